@@ -1,0 +1,45 @@
+# One library per folder of src/, and one test program per matching folder of tests/.
+
+# Every target reuses one precompiled header, so all must compile with the same definitions.
+add_library(penstock_common INTERFACE)
+target_link_libraries(penstock_common INTERFACE Arrow::arrow_shared fmt::fmt)
+file(CONFIGURE OUTPUT "${CMAKE_BINARY_DIR}/empty.cpp" CONTENT "")
+add_library(penstock_pch OBJECT "${CMAKE_BINARY_DIR}/empty.cpp")
+target_link_libraries(penstock_pch PRIVATE penstock_common)
+target_precompile_headers(penstock_pch PRIVATE "${CMAKE_CURRENT_LIST_DIR}/precompiled.h")
+
+function(penstock_layer name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "USES;LIBRARIES")
+  list(TRANSFORM arg_USES PREPEND penstock_)
+
+  # A layer's include folder holds only a link to its own sources, so including a layer that it
+  # does not use fails to compile.
+  set(include_folder "${CMAKE_BINARY_DIR}/include/${name}")
+  file(MAKE_DIRECTORY "${include_folder}")
+  file(CREATE_LINK "${PROJECT_SOURCE_DIR}/src/${name}" "${include_folder}/${name}" SYMBOLIC)
+
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS "src/${name}/*.cpp")
+  add_library(penstock_${name} STATIC "${CMAKE_BINARY_DIR}/empty.cpp" ${sources})
+  target_include_directories(penstock_${name} PUBLIC "${include_folder}")
+  target_link_libraries(penstock_${name} PUBLIC penstock_common ${arg_USES} ${arg_LIBRARIES})
+  target_precompile_headers(penstock_${name} REUSE_FROM penstock_pch)
+
+  file(GLOB_RECURSE tests CONFIGURE_DEPENDS "tests/${name}/*.cpp")
+  if(tests)
+    add_executable(${name}_tests ${tests})
+    set_target_properties(${name}_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY tests)
+    target_include_directories(${name}_tests PRIVATE "${PROJECT_SOURCE_DIR}/tests")
+    target_compile_definitions(${name}_tests PRIVATE PENSTOCK_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+    # Test bodies gain nothing from optimisation, and compile twice as fast without it.
+    target_compile_options(${name}_tests PRIVATE -O0)
+    target_link_libraries(${name}_tests PRIVATE penstock_${name} GTest::gmock_main rapidcheck)
+    target_precompile_headers(${name}_tests REUSE_FROM penstock_test_pch)
+    add_test(NAME ${name} COMMAND ${name}_tests --gtest_brief=1)
+  endif()
+endfunction()
+
+add_library(penstock_test_pch OBJECT "${CMAKE_BINARY_DIR}/empty.cpp")
+target_link_libraries(penstock_test_pch PRIVATE penstock_common GTest::gmock_main rapidcheck)
+target_compile_options(penstock_test_pch PRIVATE -O0)
+target_precompile_headers(penstock_test_pch PRIVATE "${CMAKE_CURRENT_LIST_DIR}/precompiled.h"
+                          <gmock/gmock.h> <gtest/gtest.h> <rapidcheck.h>)

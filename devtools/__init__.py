@@ -1,0 +1,1 @@
+"""Helpers behind ./dev, shared by the demo, the tests and the benchmarks."""

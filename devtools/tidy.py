@@ -1,0 +1,66 @@
+"""Runs clang-tidy on every C++ file, or on the files and folders given as arguments."""
+
+import json
+import os
+import shlex
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+def clang_flags(command: str) -> list[str]:
+    """GCC's flags as clang needs them: it cannot read GCC's precompiled header."""
+    compiler, *words = shlex.split(command)
+    flags = []
+    remaining = iter(words)
+    for word in remaining:
+        if word in ("-include", "-o", "-c"):
+            next(remaining)
+        elif word != "-Winvalid-pch":
+            flags.append(word)
+
+    def ask(question: str) -> str:
+        return subprocess.check_output([compiler, question], text=True).strip()
+
+    return [
+        *flags,
+        f"--sysroot={ask('-print-sysroot')}",
+        f"--gcc-install-dir={Path(ask('-print-libgcc-file-name')).parent}",
+        f"-isystem{Path(compiler).parent.parent / 'include'}",
+        "-Wno-c2y-extensions",  # __COUNTER__
+        "-Wno-deprecated-declarations",  # Inside rapidcheck. GCC reports our own.
+    ]
+
+
+def tidy(entry: dict[str, str]) -> bool:
+    result = subprocess.run(
+        ["clang-tidy", "--quiet", entry["file"], "--", *clang_flags(entry["command"])],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        check=False,
+    )
+    if result.returncode != 0:
+        print(result.stdout, flush=True)
+    return result.returncode == 0
+
+
+def main() -> int:
+    wanted = [Path(argument).resolve() for argument in sys.argv[1:]]
+    wanted = wanted or [ROOT / "src", ROOT / "tests"]
+    entries = [
+        entry
+        for entry in json.loads((ROOT / "build" / "compile_commands.json").read_text())
+        if any(Path(entry["file"]).is_relative_to(path) for path in wanted)
+    ]
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        passed = list(pool.map(tidy, entries))
+    print(f"clang-tidy: {passed.count(True)} of {len(passed)} files are clean")
+    return 0 if passed and all(passed) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,42 @@
+# Everything that building, testing and linting need. `./dev` installs it.
+name: penstock
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  # Toolchain
+  - cxx-compiler
+  - gxx >=15,<16
+  - cmake >=3.28
+  - ninja
+  - ccache
+  - mold
+  # Libraries
+  - libarrow >=25,<26
+  - libarrow-compute >=25,<26
+  - libpq >=18,<19
+  - libcurl >=8.10,<9
+  - libabseil
+  - fmt >=11,<13
+  - cli11 >=2.4,<3
+  - cpp-httplib
+  - openssl >=3.2,<4
+  - re2
+  - simdjson >=4,<5
+  - spdlog >=1.14,<2
+  - xxhash >=0.8,<0.9
+  - yaml-cpp >=0.8,<0.10
+  # Tests, demo and benchmarks
+  - postgresql >=18,<19
+  - gtest >=1.15,<2
+  - rapidcheck
+  - python >=3.12,<3.14
+  - pytest >=8
+  - psycopg >=3.2,<4
+  - nodejs >=22,<23
+  # Linters
+  - clang-tools >=22,<23
+  - clang-22  # the built-in headers that clang-tidy needs
+  - shellcheck
+  - ruff
+  - mypy

@@ -1,0 +1,107 @@
+# shellcheck shell=bash
+# Installs the packages of environment.yml and puts them on PATH. Sourced by ./dev.
+
+fail() {
+  printf 'dev: %s\n' "$@" >&2
+  exit 1
+}
+
+# The tools live outside the checkout: conda's compilers do not work from a path with spaces, and
+# when root runs the tests, Postgres runs as `nobody`, who cannot enter root's home folder.
+cache_folder() {
+  local usual=${XDG_CACHE_HOME:-${HOME:-/nonexistent}/.cache}/penstock
+  if [[ -n ${PENSTOCK_DEV_CACHE-} ]]; then
+    echo "$PENSTOCK_DEV_CACHE"
+  elif ((EUID == 0)); then
+    echo /var/cache/penstock
+  elif [[ $usual != *[[:space:]]* ]] && mkdir -p "$usual" 2>/dev/null; then
+    echo "$usual"
+  else
+    echo "/var/tmp/penstock-$EUID"
+  fi
+}
+
+fetch() {
+  if command -v curl >/dev/null; then
+    curl --fail --silent --show-error --location --connect-timeout 20 --output "$2" "$1"
+  else
+    wget --quiet --timeout=20 --tries=2 --output-document "$2" "$1"
+  fi
+}
+
+# download_micromamba DESTINATION
+download_micromamba() {
+  local platform=linux-64
+  [[ $(uname -m) == aarch64 ]] && platform=linux-aarch64
+  local releases=https://github.com/mamba-org/micromamba-releases/releases/latest/download
+  local url=${PENSTOCK_MICROMAMBA_URL:-$releases/micromamba-$platform}
+  local remedy="install micromamba, mamba or conda, put it on PATH, and run this again"
+  local published actual
+
+  echo "dev: downloading micromamba" >&2
+  if ! fetch "$url" "$1.part" || ! fetch "$url.sha256" "$1.sha256"; then
+    rm -f "$1.part" "$1.sha256"
+    fail "could not download micromamba (this needs curl or wget)" "$remedy"
+  fi
+  read -r published _ <"$1.sha256" || true
+  read -r actual _ < <(sha256sum "$1.part")
+  rm "$1.sha256"
+  if [[ $actual != "$published" ]]; then
+    rm "$1.part"
+    fail "the downloaded micromamba does not match its published checksum" "$remedy"
+  fi
+  chmod +x "$1.part"
+  mv "$1.part" "$1"
+}
+
+# create_environment CACHE PREFIX
+create_environment() {
+  local installer
+  if ! installer=$(type -P micromamba || type -P mamba || type -P conda); then
+    installer=$1/micromamba
+    [[ -x $installer ]] || download_micromamba "$installer"
+  fi
+  echo "dev: installing the tools of environment.yml into $2" >&2
+  rm -rf "$2"
+  local create=(env create)
+  [[ $installer == */micromamba ]] && create=(create)
+  MAMBA_ROOT_PREFIX=$1/mamba CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true \
+    "$installer" "${create[@]}" --quiet --prefix "$2" --file environment.yml >&2 ||
+    fail "$installer could not install environment.yml; its message is above"
+  touch "$2/.complete"
+}
+
+enter_environment() {
+  [[ $(uname -s) == Linux ]] || fail "Penstock builds on Linux only; elsewhere, use a Linux container"
+  local cache digest
+  cache=$(cache_folder)
+  [[ $cache == /* && $cache != *[[:space:]]* ]] ||
+    fail "PENSTOCK_DEV_CACHE must be an absolute path without spaces, not '$cache'"
+  read -r digest _ < <(sha256sum environment.yml)
+  export PENSTOCK_ENV=$cache/env-${digest:0:12}
+
+  (
+    umask 022
+    mkdir -p "$cache"
+    [[ -O $cache && ! -L $cache ]] ||
+      fail "$cache is a link or belongs to another user; set PENSTOCK_DEV_CACHE to a folder of yours"
+    exec 9>"$cache/lock"
+    flock 9
+    [[ -f $PENSTOCK_ENV/.complete ]] || create_environment "$cache" "$PENSTOCK_ENV"
+  )
+
+  export PATH=$PENSTOCK_ENV/bin:$PATH
+  export CCACHE_DIR=$cache/ccache CCACHE_MAXSIZE=2G
+  export CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime
+  # Settings meant for another toolchain or interpreter would break ours.
+  unset CC CXX CFLAGS CXXFLAGS CPPFLAGS LDFLAGS PYTHONHOME PYTHONPATH
+}
+
+# The tests' peers from npm, in build/node.
+install_node_packages() {
+  cmp --silent tests/package.json build/node/installed.json && return
+  mkdir -p build/node
+  cp tests/package.json build/node/
+  npm install --prefix build/node --no-package-lock --no-audit --no-fund --loglevel=error >&2
+  cp tests/package.json build/node/installed.json
+}

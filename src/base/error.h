@@ -1,0 +1,78 @@
+#pragma once
+
+#include <cstdint>
+#include <expected>
+#include <string>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include <arrow/result.h>
+#include <arrow/status.h>
+
+namespace penstock {
+
+// What repeating the failed step can achieve. Decided once, where the error arises.
+enum class Retry : std::uint8_t {
+  kNever,    // Bad data, bad settings or missing rights: repeating only hides the cause.
+  kBackoff,  // An outage or overload: wait, reconnect and repeat.
+  kStopped,  // Not a fault: the caller asked to stop.
+};
+
+// Secrets and endpoint keys never go into any of these fields.
+struct Error {
+  std::string message;
+  std::string hint;  // The remedy, if one is known.
+  Retry retry = Retry::kNever;
+  std::vector<std::string> context;  // Innermost first.
+
+  Error during(std::string step) &&;
+  // "outer: inner: message", then the hint on a line of its own.
+  std::string describe() const;
+};
+
+template <class T = void>
+using Result = std::expected<T, Error>;
+
+std::unexpected<Error> fail(std::string message, std::string hint = {});
+std::unexpected<Error> fail_for_now(std::string message, std::string hint = {});
+std::unexpected<Error> stopped();
+
+// Adds context to a failure; `step` returns the text and is called only then.
+template <class T, class Step>
+Result<T> during(Result<T> result, Step&& step) {
+  if (result) return result;
+  return std::unexpected(std::move(result).error().during(std::forward<Step>(step)()));
+}
+
+template <class T>
+Result<T> to_result(Result<T> result) {
+  return result;
+}
+
+inline Result<> to_result(const arrow::Status& status) {
+  if (status.ok()) return {};
+  return fail(status.message());
+}
+
+template <class T>
+Result<T> to_result(arrow::Result<T> result) {
+  if (result.ok()) return std::move(result).ValueUnsafe();
+  return fail(result.status().message());
+}
+
+}  // namespace penstock
+
+// Yields the value of a Result, arrow::Result or arrow::Status, or returns its error.
+#define TRY(...) PENSTOCK_TRY_AS(PENSTOCK_JOIN(tried_, __COUNTER__), __VA_ARGS__)
+
+#define PENSTOCK_JOIN_NOW(left, right) left##right
+#define PENSTOCK_JOIN(left, right) PENSTOCK_JOIN_NOW(left, right)
+// NOLINTBEGIN(bugprone-macro-parentheses): `name` is declared here.
+#define PENSTOCK_TRY_AS(name, ...)                              \
+  ({                                                            \
+    auto name = ::penstock::to_result(__VA_ARGS__);             \
+    if (!name) return std::unexpected(std::move(name).error()); \
+    *std::move(name);                                           \
+  })
+// NOLINTEND(bugprone-macro-parentheses)

@@ -1,0 +1,23 @@
+#include "base/retry.h"
+
+#include <algorithm>
+#include <random>
+
+#include "base/duration.h"
+
+namespace penstock {
+
+Result<> Backoff::wait_after(Error error, std::stop_token stop) {
+  if (error.retry != Retry::kBackoff) return std::unexpected(std::move(error));
+  if (stop.stop_requested()) return stopped();
+  std::random_device entropy;
+  const std::chrono::milliseconds wait(
+      std::uniform_int_distribution(delay_.count() / 2, delay_.count())(entropy));
+  delay_ = std::min(delay_ * 2, kLongestDelay);
+  error.message += fmt::format(" (trying again in {} ms)", wait.count());
+  log_.warn("{}", error.describe());
+  if (!sleep_for(wait, stop)) return stopped();
+  return {};
+}
+
+}  // namespace penstock

@@ -1,0 +1,142 @@
+#include "base/wide_int.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+#include <arrow/array/array_base.h>
+#include <arrow/extension_type.h>
+#include <fmt/format.h>
+
+namespace penstock {
+namespace {
+
+static_assert(std::endian::native == std::endian::little);
+
+using DoubleLimb = unsigned __int128;
+
+class WideType final : public arrow::ExtensionType {
+ public:
+  explicit WideType(std::string name)
+      : ExtensionType(arrow::fixed_size_binary(Uint256::kBytes)), name_(std::move(name)) {}
+
+  std::string extension_name() const override { return name_; }
+  std::string Serialize() const override { return {}; }
+
+  bool ExtensionEquals(const ExtensionType& other) const override {
+    return other.extension_name() == name_;
+  }
+
+  std::shared_ptr<arrow::Array> MakeArray(std::shared_ptr<arrow::ArrayData> data) const override {
+    return std::make_shared<arrow::ExtensionArray>(data);
+  }
+
+  arrow::Result<std::shared_ptr<DataType>> Deserialize(
+      std::shared_ptr<DataType> /*storage*/, const std::string& /*serialized*/) const override {
+    return std::make_shared<WideType>(name_);
+  }
+
+ private:
+  std::string name_;
+};
+
+bool is_same_extension(const arrow::DataType& type, const arrow::DataType& extension) {
+  return &type == &extension || (type.id() == arrow::Type::EXTENSION && type.Equals(extension));
+}
+
+}  // namespace
+
+Uint256 Uint256::from_big_endian(std::span<const std::uint8_t, kBytes> bytes) {
+  std::array<std::uint64_t, 4> words{};
+  std::memcpy(words.data(), bytes.data(), kBytes);
+  return {{std::byteswap(words[3]), std::byteswap(words[2]), std::byteswap(words[1]),
+           std::byteswap(words[0])}};
+}
+
+std::optional<Uint256> Uint256::from_decimal(std::string_view digits) {
+  if (digits.empty()) return std::nullopt;
+  Uint256 value;
+  for (const char digit : digits) {
+    if (digit < '0' || digit > '9') return std::nullopt;
+    if (!value.multiply_add(10, static_cast<std::uint64_t>(digit - '0'))) return std::nullopt;
+  }
+  return value;
+}
+
+std::array<std::uint8_t, Uint256::kBytes> Uint256::to_big_endian() const {
+  return std::bit_cast<std::array<std::uint8_t, kBytes>>(
+      std::array{std::byteswap(limbs[3]), std::byteswap(limbs[2]), std::byteswap(limbs[1]),
+                 std::byteswap(limbs[0])});
+}
+
+std::string Uint256::to_decimal() const {
+  constexpr std::uint64_t kNineteenDigits = 10'000'000'000'000'000'000ULL;
+  std::array<std::uint64_t, 5> groups{};
+  std::size_t count = 0;
+  Uint256 rest = *this;
+  do {
+    groups[count++] = rest.divide_by(kNineteenDigits);
+  } while (!rest.is_zero());
+  std::string text = fmt::to_string(groups[--count]);
+  while (count > 0) fmt::format_to(std::back_inserter(text), "{:019}", groups[--count]);
+  return text;
+}
+
+std::string Uint256::to_signed_decimal() const {
+  return sign_bit() ? "-" + negated().to_decimal() : to_decimal();
+}
+
+Uint256 Uint256::negated() const {
+  Uint256 result{{~limbs[0], ~limbs[1], ~limbs[2], ~limbs[3]}};
+  result.multiply_add(1, 1);
+  return result;
+}
+
+std::uint64_t Uint256::divide_by(std::uint64_t divisor) {
+  std::uint64_t remainder = 0;
+  for (std::size_t i = limbs.size(); i-- > 0;) {
+    if (remainder == 0 && limbs[i] == 0) continue;
+    const DoubleLimb dividend = (DoubleLimb{remainder} << 64U) | limbs[i];
+    limbs[i] = static_cast<std::uint64_t>(dividend / divisor);
+    remainder = static_cast<std::uint64_t>(dividend) - (limbs[i] * divisor);
+  }
+  return remainder;
+}
+
+bool Uint256::multiply_add(std::uint64_t factor, std::uint64_t addend) {
+  std::uint64_t carry = addend;
+  for (auto& limb : limbs) {
+    const DoubleLimb product = (DoubleLimb{limb} * factor) + carry;
+    limb = static_cast<std::uint64_t>(product);
+    carry = static_cast<std::uint64_t>(product >> 64U);
+  }
+  return carry == 0;
+}
+
+std::strong_ordering Uint256::operator<=>(const Uint256& other) const {
+  return std::lexicographical_compare_three_way(limbs.rbegin(), limbs.rend(), other.limbs.rbegin(),
+                                                other.limbs.rend());
+}
+
+const std::shared_ptr<arrow::DataType>& uint256_type() {
+  static const std::shared_ptr<arrow::DataType> type = std::make_shared<WideType>("penstock.u256");
+  return type;
+}
+
+const std::shared_ptr<arrow::DataType>& int256_type() {
+  static const std::shared_ptr<arrow::DataType> type = std::make_shared<WideType>("penstock.i256");
+  return type;
+}
+
+bool is_uint256(const arrow::DataType& type) { return is_same_extension(type, *uint256_type()); }
+
+bool is_int256(const arrow::DataType& type) { return is_same_extension(type, *int256_type()); }
+
+Uint256 wide_value(const arrow::Array& array, std::int64_t row) {
+  const auto* bytes = array.data()->GetValues<std::uint8_t>(
+      1, (array.offset() + row) * static_cast<std::int64_t>(Uint256::kBytes));
+  return Uint256::from_big_endian(
+      std::span<const std::uint8_t, Uint256::kBytes>(bytes, Uint256::kBytes));
+}
+
+}  // namespace penstock

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include <arrow/type_fwd.h>
+
+#include "base/error.h"
+#include "engine/message.h"
+
+namespace penstock::engine {
+
+// The rows that a reader must deliver. It may deliver more: the pipeline's SQL always still runs.
+struct ScanFilter {
+  // Inclusive bounds on the position's unit.
+  std::optional<std::int64_t> first_unit;
+  std::optional<std::int64_t> last_unit;
+};
+
+struct ReadRequest {
+  Cursor after;
+  ScanFilter filter;
+  // At `filter.last_unit`, end. Otherwise the reader stays, to report rewinds below that bound.
+  bool ends = false;
+};
+
+// One pass over a source, driven by one thread. Destroying it cancels its requests.
+class Reader {
+ public:
+  virtual ~Reader() = default;
+
+  // Waits for the next message; empty at the end. After a Retry::kBackoff error the engine waits,
+  // then opens a new reader after the last Progress or Rewind.
+  virtual Result<std::optional<Message>> next(std::stop_token stop) = 0;
+};
+
+// What is known of a source without connecting to it.
+struct SourceShape {
+  std::shared_ptr<arrow::Schema> schema;
+  std::vector<std::string> primary_key;
+  // Other names by which SQL may refer to a column.
+  std::map<std::string, std::string, std::less<>> column_aliases;
+  // The column that equals the position's unit, if any: bounds on it in `filter` become the range.
+  std::string unit_column;
+  // What a unit is called in messages.
+  std::string unit_name;
+  // The range given by the source's own keys.
+  ScanFilter range;
+};
+
+// Where a source stands now.
+struct Extent {
+  Cursor start;            // Where a pipeline with no stored position begins.
+  std::int64_t last_unit;  // The newest unit that can be read.
+};
+
+// Safe to call from several threads. The engine repeats calls that fail with Retry::kBackoff.
+class Source {
+ public:
+  virtual ~Source() = default;
+
+  virtual const SourceShape& shape() const = 0;
+  // Connects, and checks that the other end is the right one.
+  virtual Result<Extent> locate(const ScanFilter& filter, std::stop_token stop) = 0;
+  // `cursor` itself if it still stands; if it was orphaned, the newest cursor before it that does.
+  virtual Result<Cursor> surviving(const Cursor& cursor, std::stop_token stop) = 0;
+  // Any number of readers may be open at once.
+  virtual std::unique_ptr<Reader> read(ReadRequest request) = 0;
+};
+
+}  // namespace penstock::engine
