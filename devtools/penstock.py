@@ -1,0 +1,55 @@
+"""Runs the built program, cut off from the user's own secrets, endpoints and state."""
+
+import os
+import tempfile
+from collections.abc import Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Self
+
+from devtools.process import Process
+
+ROOT = Path(__file__).resolve().parent.parent
+PROGRAM = ROOT / "build" / "penstock"
+
+
+class Penstock:
+    """Set `secrets` and `endpoints` first. Leaving the `with` block ends what was started."""
+
+    def __init__(self) -> None:
+        self.secrets: dict[str, str] = {}  # By the name that a pipeline uses.
+        self.endpoints: dict[str, str] = {}  # By dataset prefix.
+        self._cleanup = ExitStack()
+        self.home = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory()))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cleanup.close()
+
+    def __call__(self, *arguments: object, env: Mapping[str, str] | None = None) -> Process:
+        """Runs to completion, whatever the exit status."""
+        process = self.start(*arguments, env=env)
+        process.wait_until(lambda: process.returncode is not None, "its exit")
+        return process
+
+    def start(self, *arguments: object, env: Mapping[str, str] | None = None) -> Process:
+        """Runs in the background."""
+        variables = self._variables() | dict(env or {})
+        return self._cleanup.enter_context(Process([PROGRAM, *arguments], variables))
+
+    def start_pipeline(self, file: Path, *flags: str) -> Process:
+        """Returns once its tables exist and its start position is stored."""
+        process = self.start("run", file, *flags)
+        process.wait_for_log("is running")
+        return process
+
+    def _variables(self) -> dict[str, str]:
+        return {
+            **{key: value for key, value in os.environ.items() if not key.startswith("PENSTOCK_")},
+            **{f"PENSTOCK_SECRET_{name.upper()}": url for name, url in self.secrets.items()},
+            **{f"PENSTOCK_RPC_{prefix.upper()}": url for prefix, url in self.endpoints.items()},
+            "PENSTOCK_HOME": str(self.home),
+            "no_proxy": "127.0.0.1",
+        }
