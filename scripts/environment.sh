@@ -14,7 +14,7 @@ cache_folder() {
     echo "$PENSTOCK_DEV_CACHE"
   elif ((EUID == 0)); then
     echo /var/cache/penstock
-  elif [[ $usual != *[[:space:]]* ]] && mkdir -p "$usual" 2>/dev/null; then
+  elif [[ $usual == /* && $usual != *[[:space:]]* ]] && mkdir -p "$usual" 2>/dev/null; then
     echo "$usual"
   else
     echo "/var/tmp/penstock-$EUID"

@@ -1,6 +1,7 @@
 """Fixtures for tests that drive the built program. Whatever they start ends with the test."""
 
 import functools
+import signal
 
 import pytest
 
@@ -9,6 +10,11 @@ from devtools.database import Database
 from devtools.node import Devnet
 from devtools.penstock import ROOT, Penstock
 from devtools.postgres import LocalPostgres
+
+
+def pytest_configure():
+    # So that servers are also stopped when the run is terminated.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")
