@@ -1,0 +1,32 @@
+#include "devnet/block_id.h"
+
+#include <bit>
+
+#include "devnet/random.h"
+
+namespace penstock::devnet {
+namespace {
+
+// Hides a value behind a random limb of the same hash, or uncovers it again.
+std::uint64_t masked(std::uint64_t value, std::uint64_t key) {
+  return value ^ Random(key, Stream::kHash, 0).next();
+}
+
+}  // namespace
+
+Word hash_of(std::uint64_t seed, BlockId id) {
+  Random random(seed, Stream::kHash, id.number, id.fork);
+  const std::uint64_t number_key = random.next();
+  const std::uint64_t fork_key = random.next();
+  return word_from_limbs(
+      {number_key, fork_key, masked(id.number, number_key), masked(id.fork, fork_key)});
+}
+
+std::optional<BlockId> id_of(std::uint64_t seed, const Word& hash) {
+  const BlockId id{.number = std::bit_cast<std::int64_t>(masked(limb(hash, 2), limb(hash, 0))),
+                   .fork = std::bit_cast<std::int64_t>(masked(limb(hash, 3), limb(hash, 1)))};
+  if (id.number < 0 || id.fork < 0 || hash_of(seed, id) != hash) return std::nullopt;
+  return id;
+}
+
+}  // namespace penstock::devnet

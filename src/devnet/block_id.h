@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "devnet/bytes.h"
+
+namespace penstock::devnet {
+
+// Names a simulated block. Fork 0 is the original chain, and each reorg starts the next.
+struct BlockId {
+  std::int64_t number = 0;
+  std::int64_t fork = 0;
+};
+
+// Looks random but can be read back, so finding a block by its hash needs no index.
+Word hash_of(std::uint64_t seed, BlockId id);
+std::optional<BlockId> id_of(std::uint64_t seed, const Word& hash);
+
+}  // namespace penstock::devnet

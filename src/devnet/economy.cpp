@@ -1,0 +1,226 @@
+#include "devnet/economy.h"
+
+#include <algorithm>
+#include <initializer_list>
+#include <iterator>
+#include <utility>
+
+#include "devnet/random.h"
+
+namespace penstock::devnet {
+namespace {
+
+constexpr auto kTransfer =
+    bytes_from<32>("ddf252ad1be2c89b69c2b068fc378daa952ba7f163c4a11628f55a4df523b3ef");
+constexpr auto kApproval =
+    bytes_from<32>("8c5be1e5ebec7d5bd14f71427d1e84f3dd0314c0f7b2291e5b200ac8c7c3b925");
+constexpr auto kPoolCreated =
+    bytes_from<32>("783cca1c0412dd0d695e784568c96da2e9c22ff989357a2e8b1d9b2b4e6b7118");
+constexpr auto kSwap =
+    bytes_from<32>("c42079f94a6350d7e6235f29174924f928cc2ac818eb64fed8004e115fbcca67");
+// Uniswap V3's factory on Base, so that pipelines written for it find pools here.
+constexpr auto kFactory = bytes_from<20>("33128a8fc17869897dce68ed026d694621f6fdfd");
+
+constexpr std::int64_t kTokens = 200;
+constexpr std::int64_t kWallets = 5'000;
+constexpr std::int64_t kCollections = 10;
+constexpr std::int64_t kBlocksPerNewPool = 10;
+constexpr std::int64_t kForeignPools = 20;
+constexpr std::int64_t kRememberedPools = 1'000;
+
+// Shares of the transactions; the rest are plain ERC-20 transfers.
+constexpr std::int64_t kApprovalPercent = 8;
+constexpr std::int64_t kCollectiblePercent = 3;
+constexpr std::int64_t kSwapPercent = 10;
+
+std::vector<Address> make_addresses(Random random, std::int64_t count) {
+  std::vector<Address> addresses(count);
+  for (Address& address : addresses) address = random.address();
+  return addresses;
+}
+
+}  // namespace
+
+// Fills one block. Each random draw is a statement or a list element of its own, because the order
+// of a call's arguments differs between compilers.
+class Economy::Composer {
+ public:
+  Composer(const Economy& economy, BlockId block)
+      : economy_(economy),
+        random_(economy.seed_, Stream::kActivity, block.number, block.fork),
+        newest_pool_((block.number - 1) / kBlocksPerNewPool),
+        creates_pool_((block.number - 1) % kBlocksPerNewPool == 0) {}
+
+  Activity compose(std::int64_t transfers) && {
+    activity_.transactions.reserve((2 * transfers) + 1);
+    activity_.events.reserve((2 * transfers) + 1);
+    if (creates_pool_) create_pool();
+    if (creates_pool_ && transfers >= 2) {
+      swap_in(economy_.pool(newest_pool_, true));
+      transfers -= 2;
+    }
+    while (transfers > 0) transfers -= add_transaction(transfers);
+    return std::move(activity_);
+  }
+
+ private:
+  // Returns the number of ERC-20 transfers added, at most `room`.
+  std::int64_t add_transaction(std::int64_t room) {
+    const std::int64_t roll = random_.below(100);
+    if (roll < kApprovalPercent) {
+      approve();
+      return 0;
+    }
+    if (roll < kApprovalPercent + kCollectiblePercent) {
+      send_collectible();
+      return 0;
+    }
+    if (roll < kApprovalPercent + kCollectiblePercent + kSwapPercent && room >= 2) {
+      swap_in(pick_pool());
+      return 2;
+    }
+    send_tokens();
+    return 1;
+  }
+
+  void send_tokens() {
+    const Address& token = pick(economy_.tokens_);
+    const Word sender = begin_transaction(token);
+    const Word recipient = word_of(pick(economy_.wallets_));
+    emit(token, {kTransfer, sender, recipient}, {amount()});
+  }
+
+  void approve() {
+    const Address& token = pick(economy_.tokens_);
+    const Word owner = begin_transaction(token);
+    const Word unlimited = word_of(-1);
+    emit(token, {kApproval, owner, word_of(economy_.router_)}, {unlimited});
+  }
+
+  void send_collectible() {
+    const Address& collection = pick(economy_.collections_);
+    const Word sender = begin_transaction(collection);
+    const Word recipient = word_of(pick(economy_.wallets_));
+    emit(collection, {kTransfer, sender, recipient, word_of(random_.below(10'000))}, {});
+  }
+
+  void create_pool() {
+    constexpr std::int64_t kFee = 3'000;
+    constexpr std::int64_t kTickSpacing = 60;
+    const Pool pool = economy_.pool(newest_pool_, true);
+    begin_transaction(kFactory);
+    emit(kFactory, {kPoolCreated, word_of(pool.token0), word_of(pool.token1), word_of(kFee)},
+         {word_of(kTickSpacing), word_of(pool.address)});
+  }
+
+  void swap_in(const Pool& pool) {
+    const Word trader = begin_transaction(economy_.router_);
+    const bool sells_token0 = random_.below(2) == 0;
+    const std::int64_t paid = 1 + small_amount();
+    const std::int64_t received = 1 + small_amount();
+    emit(sells_token0 ? pool.token1 : pool.token0, {kTransfer, word_of(pool.address), trader},
+         {word_of(received)});
+    emit(sells_token0 ? pool.token0 : pool.token1, {kTransfer, trader, word_of(pool.address)},
+         {word_of(paid)});
+    const Word sqrt_price = word_from_limbs({0, 0, random_.next() >> 30U, random_.next()});
+    const Word liquidity = amount();
+    const Word tick = word_of(random_.below(400'000) - 200'000);
+    emit(pool.address, {kSwap, word_of(economy_.router_), trader},
+         {word_of(sells_token0 ? paid : -received), word_of(sells_token0 ? -received : paid),
+          sqrt_price, liquidity, tick});
+  }
+
+  // One swap in four is in a pool of some other factory, which a factory filter must leave out.
+  Pool pick_pool() {
+    const bool from_factory = random_.below(4) != 0;
+    return economy_.pool(random_.skewed_below(from_factory ? newest_pool_ + 1 : kForeignPools),
+                         from_factory);
+  }
+
+  const Address& pick(const std::vector<Address>& addresses) {
+    return addresses[random_.skewed_below(std::ssize(addresses))];
+  }
+
+  // Of 20 to 62 bits.
+  std::int64_t small_amount() {
+    const auto unused_bits = static_cast<unsigned>(2 + random_.below(43));
+    return static_cast<std::int64_t>(random_.next() >> unused_bits);
+  }
+
+  // Tokens with 18 decimals often exceed 64 bits, and spam tokens use all 256.
+  Word amount() {
+    const std::int64_t roll = random_.below(1'000);
+    if (roll < 2) return random_.word();
+    if (roll < 10) return Word{};
+    if (roll < 400) return word_from_limbs({0, 0, random_.next() >> 48U, random_.next()});
+    return word_of(small_amount());
+  }
+
+  // Returns the sender as a topic.
+  Word begin_transaction(const Address& to) {
+    activity_.transactions.push_back({.hash = random_.word(),
+                                      .from = pick(economy_.wallets_),
+                                      .to = to,
+                                      .first_event = std::ssize(activity_.events)});
+    return word_of(activity_.transactions.back().from);
+  }
+
+  void emit(const Address& address, std::initializer_list<Word> topics,
+            std::initializer_list<Word> data) {
+    Event& event = activity_.events.emplace_back();
+    event.address = address;
+    event.topic_count = static_cast<std::uint8_t>(topics.size());
+    event.data_word_count = static_cast<std::uint8_t>(data.size());
+    std::ranges::copy(topics, event.topic_slots.begin());
+    std::ranges::copy(data, event.data_slots.begin());
+    ++activity_.transactions.back().event_count;
+  }
+
+  const Economy& economy_;
+  Random random_;
+  std::int64_t newest_pool_;
+  bool creates_pool_;
+  Activity activity_;
+};
+
+Result<Economy> Economy::create(std::uint64_t seed) {
+  BloomHasher hasher = TRY(BloomHasher::create());
+  return Economy(seed, std::move(hasher));
+}
+
+Economy::Economy(std::uint64_t seed, BloomHasher hasher)
+    : seed_(seed),
+      hasher_(std::move(hasher)),
+      tokens_(make_addresses({seed, Stream::kToken, 0}, kTokens)),
+      wallets_(make_addresses({seed, Stream::kWallet, 0}, kWallets)),
+      collections_(make_addresses({seed, Stream::kContract, 0}, kCollections)),
+      router_(Random(seed, Stream::kContract, 1).address()) {
+  for (const Word& topic : {kTransfer, kApproval, kSwap}) hasher_.remember(topic);
+  for (const auto* group : {&tokens_, &wallets_, &collections_}) {
+    for (const Address& address : *group) hasher_.remember(address);
+  }
+  hasher_.remember(router_);
+  for (std::int64_t i = 0; i < kRememberedPools; ++i) hasher_.remember(pool(i, true).address);
+  for (std::int64_t i = 0; i < kForeignPools; ++i) hasher_.remember(pool(i, false).address);
+}
+
+Activity Economy::activity(BlockId block, std::int64_t transfers) const {
+  if (block.number == 0) return {};
+  return Composer(*this, block).compose(transfers);
+}
+
+Bloom Economy::bloom_of(std::span<const Event> events) const {
+  Bloom bloom{};
+  for (const Event& event : events) hasher_.add(bloom, event.address, event.topics());
+  return bloom;
+}
+
+Economy::Pool Economy::pool(std::int64_t index, bool from_factory) const {
+  Random random(seed_, Stream::kPool, index, from_factory ? 0 : 1);
+  const std::int64_t one = random.skewed_below(kTokens);
+  const std::int64_t other = (one + 1 + random.skewed_below(kTokens - 1)) % kTokens;
+  const auto [token0, token1] = std::minmax(tokens_[one], tokens_[other]);
+  return {.address = random.address(), .token0 = token0, .token1 = token1};
+}
+
+}  // namespace penstock::devnet

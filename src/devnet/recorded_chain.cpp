@@ -1,0 +1,213 @@
+#include "devnet/recorded_chain.h"
+
+#include <iterator>
+#include <map>
+#include <string>
+#include <system_error>
+#include <utility>
+#include <vector>
+
+#include <fmt/format.h>
+
+#include "base/json.h"
+#include "base/text.h"
+#include "devnet/block_id.h"
+#include "devnet/json_reader.h"
+#include "devnet/simulated_block.h"
+
+namespace penstock::devnet {
+namespace {
+
+constexpr std::uint64_t kGapSeed = 0;
+
+// Keeps the recorded JSON, so that a client meets the original node's fields and their order.
+class RecordedBlock final : public Block {
+ public:
+  static Result<std::shared_ptr<const RecordedBlock>> load(const std::filesystem::path& file) {
+    simdjson::dom::parser parser;
+    const Json document = parser.load(file.string());
+    if (document.error() != simdjson::SUCCESS) {
+      return fail(simdjson::error_message(document.error()));
+    }
+    auto block = std::make_shared<RecordedBlock>();
+    TRY(block->read_block(document["block"]));
+    TRY(block->read_receipts(document["receipts"]));
+    return block;
+  }
+
+  const Header& header() const { return header_; }
+
+  void write(JsonWriter& json, bool full_transactions) const override {
+    json.raw("{").raw(header_members_).raw(R"("transactions":)");
+    json.raw(full_transactions ? transactions_ : transaction_hashes_).raw("}");
+  }
+
+  void write_receipts(JsonWriter& json) const override { json.raw(receipts_); }
+
+  std::int64_t write_logs(JsonWriter& json, const LogFilter& filter) const override {
+    std::int64_t written = 0;
+    for (const RecordedLog& log : logs_) {
+      if (!filter.matches(log.address, log.topics)) continue;
+      json.separator().raw(log.json);
+      ++written;
+    }
+    return written;
+  }
+
+ private:
+  struct RecordedLog {
+    Address address;
+    std::vector<Word> topics;
+    std::string json;
+  };
+
+  Result<> read_block(const Json& block) {
+    header_.number = TRY(read_quantity(block["number"], "block.number"));
+    header_.timestamp = TRY(read_quantity(block["timestamp"], "block.timestamp"));
+    header_.hash = TRY(read_bytes<32>(block["hash"], "block.hash"));
+    header_.parent_hash = TRY(read_bytes<32>(block["parentHash"], "block.parentHash"));
+    const simdjson::dom::object members = block.get_object().value();
+    for (const auto [key, value] : members) {
+      if (key == "transactions") continue;
+      append_json_string(header_members_, key);
+      header_members_ += fmt::format(":{},", simdjson::minify(value));
+    }
+
+    const auto transactions = TRY(read_array(block["transactions"], "block.transactions"));
+    transactions_ = simdjson::minify(transactions);
+    JsonWriter hashes(transaction_hashes_);
+    hashes.raw("[");
+    for (const simdjson::dom::element each : transactions) {
+      const Json hash = each.is_string() ? as_json(each) : each["hash"];
+      const Word bytes = TRY(read_bytes<32>(hash, "a transaction's hash"));
+      hashes.separator().hex(bytes);
+    }
+    hashes.raw("]");
+    return {};
+  }
+
+  Result<> read_receipts(const Json& json) {
+    const auto receipts = TRY(read_array(json, "receipts"));
+    receipts_ = simdjson::minify(receipts);
+    for (const simdjson::dom::element receipt : receipts) {
+      const auto logs = TRY(read_array(receipt["logs"], "a receipt's logs"));
+      for (const simdjson::dom::element log : logs) TRY(read_log(log));
+    }
+    return {};
+  }
+
+  Result<> read_log(simdjson::dom::element json) {
+    RecordedLog& log = logs_.emplace_back();
+    log.json = simdjson::minify(json);
+    log.address = TRY(read_bytes<20>(json["address"], "a log's address"));
+    const auto topics = TRY(read_array(json["topics"], "a log's topics"));
+    for (const simdjson::dom::element topic : topics) {
+      log.topics.push_back(TRY(read_bytes<32>(as_json(topic), "a topic")));
+    }
+    return {};
+  }
+
+  Header header_;
+  std::string header_members_;
+  std::string transactions_;
+  std::string transaction_hashes_;
+  std::string receipts_;
+  std::vector<RecordedLog> logs_;
+};
+
+struct Recording {
+  std::map<std::int64_t, std::shared_ptr<const RecordedBlock>> blocks;
+  // Of the recorded blocks, and of their parents.
+  std::map<std::int64_t, Word> hashes;
+  std::map<Word, std::int64_t> numbers;
+
+  Result<> add(std::int64_t number, std::shared_ptr<const RecordedBlock> block) {
+    const Header& header = block->header();
+    if (header.number != number) return fail(fmt::format("it holds block {}", header.number));
+    TRY(fix_hash(number, header.hash));
+    if (number > 0) TRY(fix_hash(number - 1, header.parent_hash));
+    blocks.emplace(number, std::move(block));
+    return {};
+  }
+
+  Result<> fix_hash(std::int64_t number, const Word& hash) {
+    if (hashes.emplace(number, hash).first->second != hash) {
+      return fail(fmt::format("block {} is not the parent of block {}", number, number + 1),
+                  "they come from different chains or forks; remove one of the two files");
+    }
+    numbers.emplace(hash, number);
+    return {};
+  }
+};
+
+class RecordedChain final : public Chain {
+ public:
+  RecordedChain(std::shared_ptr<const Recording> recording, std::int64_t head)
+      : recording_(std::move(recording)), head_(head) {}
+
+  std::int64_t head() const override { return head_; }
+
+  std::shared_ptr<const Block> block_at(std::int64_t number) const override {
+    auto nearest = recording_->blocks.upper_bound(number);
+    if (nearest != recording_->blocks.begin()) --nearest;
+    if (nearest->first == number) return nearest->second;
+    return std::make_shared<const SimulatedBlock>(
+        Header{.number = number,
+               .timestamp = nearest->second->header().timestamp,
+               .hash = hash_at(number),
+               .parent_hash = number > 0 ? hash_at(number - 1) : Word{}});
+  }
+
+  std::shared_ptr<const Block> find_block(const Word& hash) const override {
+    const auto known = recording_->numbers.find(hash);
+    if (known != recording_->numbers.end()) return block_at(known->second);
+    const auto id = id_of(kGapSeed, hash);
+    return id && id->number <= head_ && hash_at(id->number) == hash ? block_at(id->number)
+                                                                    : nullptr;
+  }
+
+  std::int64_t skip_empty_blocks(std::int64_t number) const override {
+    const auto next = recording_->blocks.lower_bound(number);
+    return next != recording_->blocks.end() ? next->first : head_ + 1;
+  }
+
+  std::shared_ptr<const Chain> after_mining(std::int64_t blocks) const override {
+    return std::make_shared<const RecordedChain>(recording_, head_ + blocks);
+  }
+
+  Result<std::shared_ptr<const Chain>> after_reorg(std::int64_t /*depth*/) const override {
+    return fail("a recorded chain has no other fork");
+  }
+
+ private:
+  Word hash_at(std::int64_t number) const {
+    const auto known = recording_->hashes.find(number);
+    return known != recording_->hashes.end() ? known->second
+                                             : hash_of(kGapSeed, {.number = number});
+  }
+
+  std::shared_ptr<const Recording> recording_;
+  std::int64_t head_;
+};
+
+}  // namespace
+
+Result<std::shared_ptr<const Chain>> load_recorded_chain(const std::filesystem::path& folder) {
+  auto recording = std::make_shared<Recording>();
+  std::error_code error;
+  for (const auto& entry : std::filesystem::directory_iterator(folder, error)) {
+    const std::filesystem::path& file = entry.path();
+    const auto number = parse_int64(file.stem().string());
+    if (!number || file.extension() != ".json") continue;
+    const auto add = [&](auto block) { return recording->add(*number, std::move(block)); };
+    TRY(during(RecordedBlock::load(file).and_then(add), [&] { return file.string(); }));
+  }
+  if (error) return fail(fmt::format("cannot read {}: {}", folder.string(), error.message()));
+  if (recording->blocks.empty()) {
+    return fail(fmt::format("{} holds no recorded blocks", folder.string()),
+                "name each file after its block, such as 17000000.json");
+  }
+  return std::make_shared<const RecordedChain>(recording, recording->blocks.rbegin()->first);
+}
+
+}  // namespace penstock::devnet

@@ -1,0 +1,142 @@
+#include "devnet/simulated_block.h"
+
+#include <algorithm>
+#include <iterator>
+#include <utility>
+
+#include "devnet/random.h"
+
+namespace penstock::devnet {
+namespace {
+
+constexpr std::int64_t kGasPerEvent = 50'000;
+constexpr std::int64_t kUsualGasLimit = 30'000'000;
+constexpr std::int64_t kGasPrice = 1'000'000'000;
+constexpr auto kEmptyTrieRoot =
+    bytes_from<32>("56e81f171bcc55a6ff8345e692c0f86e5b48e01b996cadc001622fb5e363b421");
+constexpr auto kNoUnclesHash =
+    bytes_from<32>("1dcc4de8dec75d7aab85b567b6ccd41ad312451b948a7413f0a142fd40d49347");
+constexpr Bytes<9> kExtraData{'s', 'i', 'm', 'u', 'l', 'a', 't', 'e', 'd'};
+
+}  // namespace
+
+SimulatedBlock::SimulatedBlock(const Header& header, Activity activity,
+                               std::shared_ptr<const Economy> economy, bool log_timestamps)
+    : header_(header), activity_(std::move(activity)), economy_(std::move(economy)) {
+  JsonWriter members(block_members_);
+  members.raw(R"(,"blockHash":)").hex(header.hash);
+  members.raw(R"(,"blockNumber":)").quantity(header.number);
+  if (log_timestamps) {
+    JsonWriter(log_timestamp_member_).raw(R"(,"blockTimestamp":)").quantity(header.timestamp);
+  }
+}
+
+void SimulatedBlock::write(JsonWriter& json, bool full_transactions) const {
+  Random random(limb(header_.hash, 0), Stream::kHeader, 0);
+  const std::int64_t count = std::ssize(activity_.transactions);
+  const std::int64_t gas_used = kGasPerEvent * std::ssize(activity_.events);
+  json.raw(R"({"number":)").quantity(header_.number);
+  json.raw(R"(,"hash":)").hex(header_.hash);
+  json.raw(R"(,"parentHash":)").hex(header_.parent_hash);
+  json.raw(R"(,"timestamp":)").quantity(header_.timestamp);
+  json.raw(R"(,"logsBloom":)").hex(bloom_of(activity_.events));
+  json.raw(R"(,"miner":)").hex(random.address());
+  json.raw(R"(,"mixHash":)").hex(random.word());
+  json.raw(R"(,"stateRoot":)").hex(random.word());
+  json.raw(R"(,"transactionsRoot":)").hex(count > 0 ? random.word() : kEmptyTrieRoot);
+  json.raw(R"(,"receiptsRoot":)").hex(count > 0 ? random.word() : kEmptyTrieRoot);
+  json.raw(R"(,"sha3Uncles":)").hex(kNoUnclesHash);
+  json.raw(R"(,"extraData":)").hex(kExtraData);
+  json.raw(R"(,"size":)").quantity(600 + (180 * count));
+  json.raw(R"(,"gasUsed":)").quantity(gas_used);
+  json.raw(R"(,"gasLimit":)").quantity(std::max(gas_used, kUsualGasLimit));
+  json.raw(R"(,"baseFeePerGas":)").quantity(kGasPrice);
+  json.raw(R"(,"nonce":"0x0000000000000000","difficulty":"0x0","uncles":[],"transactions":[)");
+  for (std::int64_t i = 0; i < count; ++i) {
+    json.separator();
+    if (full_transactions) {
+      write_transaction(json, i);
+    } else {
+      json.hex(activity_.transactions[i].hash);
+    }
+  }
+  json.raw("]}");
+}
+
+void SimulatedBlock::write_receipts(JsonWriter& json) const {
+  json.raw("[");
+  for (std::int64_t i = 0; i < std::ssize(activity_.transactions); ++i) {
+    write_receipt(json.separator(), i);
+  }
+  json.raw("]");
+}
+
+std::int64_t SimulatedBlock::write_logs(JsonWriter& json, const LogFilter& filter) const {
+  std::int64_t written = 0;
+  for (std::int64_t i = 0; i < std::ssize(activity_.transactions); ++i) {
+    const Transaction& transaction = activity_.transactions[i];
+    const std::int64_t end = transaction.first_event + transaction.event_count;
+    for (std::int64_t log_index = transaction.first_event; log_index < end; ++log_index) {
+      const Event& event = activity_.events[log_index];
+      if (!filter.matches(event.address, event.topics())) continue;
+      write_log(json.separator(), i, log_index);
+      ++written;
+    }
+  }
+  return written;
+}
+
+Bloom SimulatedBlock::bloom_of(std::span<const Event> events) const {
+  return events.empty() ? Bloom{} : economy_->bloom_of(events);
+}
+
+void SimulatedBlock::write_transaction(JsonWriter& json, std::int64_t index) const {
+  const Transaction& transaction = activity_.transactions[index];
+  Random random(limb(transaction.hash, 0), Stream::kHeader, 0);
+  json.raw(R"({"hash":)").hex(transaction.hash).raw(block_members_);
+  json.raw(R"(,"transactionIndex":)").quantity(index);
+  json.raw(R"(,"from":)").hex(transaction.from);
+  json.raw(R"(,"to":)").hex(transaction.to);
+  json.raw(R"(,"nonce":)").quantity(random.below(10'000));
+  json.raw(R"(,"gas":)").quantity(kGasPerEvent * transaction.event_count);
+  json.raw(R"(,"gasPrice":)").quantity(kGasPrice);
+  // The leading 1 keeps these valid as quantities, which have no leading zeros.
+  json.raw(R"(,"r":"0x1)").digits(random.address());
+  json.raw(R"(","s":"0x1)").digits(random.address());
+  json.raw(R"(","v":"0x1b","type":"0x0","value":"0x0","input":"0x"})");
+}
+
+void SimulatedBlock::write_receipt(JsonWriter& json, std::int64_t index) const {
+  const Transaction& transaction = activity_.transactions[index];
+  const std::int64_t end = transaction.first_event + transaction.event_count;
+  const auto events =
+      std::span(activity_.events).subspan(transaction.first_event, transaction.event_count);
+  json.raw(R"({"transactionHash":)").hex(transaction.hash).raw(block_members_);
+  json.raw(R"(,"transactionIndex":)").quantity(index);
+  json.raw(R"(,"from":)").hex(transaction.from);
+  json.raw(R"(,"to":)").hex(transaction.to);
+  json.raw(R"(,"gasUsed":)").quantity(kGasPerEvent * transaction.event_count);
+  json.raw(R"(,"cumulativeGasUsed":)").quantity(kGasPerEvent * end);
+  json.raw(R"(,"effectiveGasPrice":)").quantity(kGasPrice);
+  json.raw(R"(,"logsBloom":)").hex(bloom_of(events));
+  json.raw(R"(,"contractAddress":null,"status":"0x1","type":"0x0","logs":[)");
+  for (std::int64_t log_index = transaction.first_event; log_index < end; ++log_index) {
+    write_log(json.separator(), index, log_index);
+  }
+  json.raw("]}");
+}
+
+void SimulatedBlock::write_log(JsonWriter& json, std::int64_t transaction_index,
+                               std::int64_t log_index) const {
+  const Event& event = activity_.events[log_index];
+  json.raw(R"({"address":)").hex(event.address).raw(R"(,"topics":[)");
+  for (const Word& topic : event.topics()) json.separator().hex(topic);
+  json.raw(R"(],"data":"0x)");
+  for (const Word& word : event.data()) json.digits(word);
+  json.raw("\"").raw(block_members_).raw(log_timestamp_member_);
+  json.raw(R"(,"transactionHash":)").hex(activity_.transactions[transaction_index].hash);
+  json.raw(R"(,"transactionIndex":)").quantity(transaction_index);
+  json.raw(R"(,"logIndex":)").quantity(log_index).raw(R"(,"removed":false})");
+}
+
+}  // namespace penstock::devnet

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "base/error.h"
+#include "devnet/chain.h"
+
+namespace penstock::devnet {
+
+struct Simulation {
+  std::uint64_t seed = 1;
+  std::int64_t blocks = 1'000;  // The head at the start. Block 0 is empty.
+  std::int64_t transfers_per_block = 50;
+  // Before mining on top of a multiple of `reorg_every`, replace `reorg_depth` blocks. 0: never.
+  std::int64_t reorg_every = 0;
+  std::int64_t reorg_depth = 2;
+  bool log_timestamps = true;
+};
+
+// Makes each block from its seed, number and fork when asked, and stores only where forks begin.
+Result<std::shared_ptr<const Chain>> simulate_chain(const Simulation& simulation);
+
+}  // namespace penstock::devnet

@@ -1,0 +1,86 @@
+"""The wallet tracker follows a token on anvil, a real EVM node."""
+
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from devtools.node import Node
+from devtools.penstock import ROOT
+from devtools.process import Process
+from devtools.waiting import wait_until
+
+NODE_MODULES = ROOT / "build" / "node" / "node_modules"
+TRANSFER, APPROVE = "0xa9059cbb", "0x095ea7b3"
+
+
+@pytest.fixture
+def anvil():
+    # The program itself, not npm's launcher, so that ending the process ends the node.
+    programs = list(NODE_MODULES.glob("@foundry-rs/anvil-linux-*/bin/anvil"))
+    assert programs, "anvil is not installed; ./dev test installs it"
+    with Process([programs[0], "--host=127.0.0.1", "--port=0"]) as process:
+        listening = process.wait_until(lambda: re.search(r"Listening on (\S+)\n", process.stdout))
+        yield Node(f"http://{listening[1]}")
+
+
+@pytest.fixture
+def token_bytecode(tmp_path):
+    solc = NODE_MODULES / ".bin" / "solcjs"
+    command = [solc, "--bin", "--output-dir", tmp_path, "token.sol"]
+    subprocess.run(command, cwd=Path(__file__).parent, check=True)
+    return "0x" + (tmp_path / "token_sol_Token.bin").read_text()
+
+
+def transact(node, **transaction):
+    """Returns the receipt. The fixed gas lets a transaction that reverts into a block."""
+    sent = node.call("eth_sendTransaction", transaction | {"gas": hex(2_000_000)})
+    return wait_until(lambda: node.call("eth_getTransactionReceipt", sent), "a receipt")
+
+
+def test_watchlist_edits_select_exactly_the_right_transfers(
+    anvil, token_bytecode, penstock, database
+):
+    issuer, alice, bob = anvil.call("eth_accounts")[:3]
+    penstock.endpoints["ethereum"] = anvil.url
+    penstock.secrets["DATABASE"] = database.url
+    run = penstock.start_pipeline(ROOT / "examples" / "wallet-tracker.yaml")
+    token = transact(anvil, **{"from": issuer, "data": token_bytecode})["contractAddress"]
+
+    def send(sender, recipient, amount, method=TRANSFER):
+        data = f"{method}{int(recipient, 16):064x}{amount:064x}"
+        return transact(anvil, **{"from": sender, "to": token, "data": data})["status"]
+
+    def catch_up():
+        database.wait_for_block(anvil.head(), run, "wallet-tracker", "transfers")
+
+    send(issuer, alice, 1)
+    catch_up()
+    database.execute("INSERT INTO streamling.watched_wallets (value) VALUES (%s)", alice)
+    send(issuer, alice, 2**255 + 2)
+    send(issuer, bob, 3)
+    send(alice, bob, 4)
+    send(alice, bob, 5, method=APPROVE)
+    assert send(alice, bob, 2**256 - 1) == "0x0", "more than she has, so it reverts"
+    catch_up()
+    database.execute("UPDATE streamling.watched_wallets SET value = %s", bob)
+    send(alice, issuer, 6)
+    send(alice, bob, 7)
+    send(bob, bob, 0)
+    catch_up()
+    database.execute("DELETE FROM streamling.watched_wallets")
+    send(bob, alice, 8)
+    catch_up()
+    assert run.terminate() == 0
+
+    assert database.rows(
+        """SELECT address, sender, recipient, amount, direction
+           FROM wallet_transfers ORDER BY block_number"""
+    ) == [
+        (token, issuer, alice, 2**255 + 2, "in"),
+        (token, alice, bob, 4, "out"),
+        (token, alice, bob, 7, "in"),
+        (token, bob, bob, 0, "out"),
+    ]
+    assert set(database.transfers("wallet_transfers")) < set(anvil.transfers(0, anvil.head()))
