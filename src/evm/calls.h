@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "evm/log_table.h"
+
+namespace penstock::evm {
+
+struct Call {
+  std::string_view method;
+  std::string params;  // A JSON array.
+};
+
+Call chain_id_call();
+Call header_by_number(std::int64_t number);
+Call header_by_tag(std::string_view tag);
+Call header_by_hash(std::string_view hash);
+Call logs_in_range(const LogFilter& filter, std::int64_t first, std::int64_t last);
+Call logs_of_block(const LogFilter& filter, std::string_view hash);
+
+}  // namespace penstock::evm

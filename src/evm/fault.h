@@ -1,0 +1,34 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <string>
+
+namespace penstock::evm {
+
+// Why a call has no result.
+struct Fault {
+  enum class Kind : std::uint8_t {
+    kUnknown,  // Includes timeouts and malformed replies. Asking for less may help.
+    kTooWide,  // Too many blocks or results.
+    kBatchTooLarge,
+    kRateLimited,
+    kBehind,  // The node does not have the block yet.
+    kDenied,
+    kPruned,
+    kDisabled,
+  };
+
+  Kind kind = Kind::kUnknown;
+  std::string message;  // May echo the endpoint's key: show it only through RpcClient::error_for.
+  std::int64_t code = 0;
+  std::optional<std::int64_t> suggested_blocks;
+  std::chrono::milliseconds retry_after{0};
+};
+
+// Classifies a JSON-RPC error by `text`, its message followed by its data. Codes decide little,
+// because providers give one code several meanings.
+Fault classify_error(std::int64_t code, std::string text);
+
+}  // namespace penstock::evm

@@ -1,0 +1,255 @@
+#include "evm/reply_parser.h"
+
+#include <cstring>
+#include <stdexcept>
+
+#include <fmt/format.h>
+#include <simdjson.h>
+
+#include "base/hex.h"
+#include "base/text.h"
+#include "http/transport.h"
+
+namespace penstock::evm {
+namespace {
+
+namespace json = simdjson::ondemand;
+
+static_assert(http::kBodyPadding >= simdjson::SIMDJSON_PADDING);
+
+constexpr std::size_t kAnyLength = 0;
+// Leaves room for arithmetic on block numbers.
+constexpr std::int64_t kMaxQuantity = std::int64_t{1} << 62U;
+
+// simdjson reports by exception, so the checks here do too. None leaves ReplyParser::parse.
+[[noreturn]] void malformed(std::string_view field) {
+  throw std::invalid_argument(fmt::format("'{}' is missing or invalid", field));
+}
+
+// Lower-cases hex digits in place, 16 at a time. False if anything else is among them.
+bool normalise_hex(char* digits, std::size_t count) {
+  using Lanes = unsigned char __attribute__((vector_size(16)));
+  constexpr unsigned char kLowerCaseBit = 0x20;  // Decimal digits have it already.
+  if (count < sizeof(Lanes)) {
+    for (char& digit : std::span(digits, count)) {
+      if (hex_digit_value(digit) < 0) return false;
+      digit = static_cast<char>(digit | kLowerCaseBit);
+    }
+    return true;
+  }
+  Lanes invalid{};
+  const auto convert = [&](char* at) {
+    Lanes given;
+    std::memcpy(&given, at, sizeof given);
+    const Lanes lowered = given | kLowerCaseBit;
+    invalid |= std::bit_cast<Lanes>((given - '0' > 9) & (lowered - 'a' > 5));
+    std::memcpy(at, &lowered, sizeof lowered);
+  };
+  const std::size_t last = count - sizeof(Lanes);
+  for (std::size_t at = 0; at < last; at += sizeof(Lanes)) convert(digits + at);
+  convert(digits + last);
+  const auto halves = std::bit_cast<std::array<std::uint64_t, 2>>(invalid);
+  return (halves[0] | halves[1]) == 0;
+}
+
+// A scalar as written, which for hex saves unescaping it into a copy.
+std::string_view token_of(json::value value) {
+  std::string_view token = value.raw_json_token();
+  while (!token.empty() && static_cast<unsigned char>(token.back()) <= ' ') token.remove_suffix(1);
+  return token;
+}
+
+std::string_view unquoted(std::string_view token) {
+  if (token.size() < 2 || token.front() != '"') return token;
+  return token.substr(1, token.size() - 2);
+}
+
+std::int64_t read_quantity(json::value value, std::string_view field) {
+  const std::string_view token = token_of(value);
+  const auto number = token.starts_with('"') ? parse_quantity(unquoted(token)) : parse_int64(token);
+  if (!number || *number < 0 || *number > kMaxQuantity) malformed(field);
+  return *number;
+}
+
+Fault read_error(json::value error) {
+  if (error.type() != json::json_type::object) {
+    return classify_error(0, std::string(unquoted(token_of(error))));
+  }
+  std::int64_t code = 0;
+  std::string message;
+  std::string data;
+  for (json::field field : error.get_object()) {
+    const std::string_view key = field.escaped_key();
+    json::value value = field.value();
+    if (key == "code") {
+      code = parse_int64(token_of(value)).value_or(0);
+    } else if ((key == "message" || key == "data") && token_of(value) != "null") {
+      const bool is_text = value.type() == json::json_type::string;
+      (key == "data" ? data : message) =
+          is_text ? value.get_string(true).value() : trim(value.raw_json().value());
+    }
+  }
+  return classify_error(code, data.empty() ? message : fmt::format("{}: {}", message, data));
+}
+
+class BodyReader {
+ public:
+  explicit BodyReader(std::string& body) : body_(body.data()) {}
+
+  Envelope read_envelope(json::object object) {
+    Envelope envelope;
+    std::optional<Answer> result;
+    std::optional<Fault> error;
+    for (json::field field : object) {
+      const std::string_view key = field.escaped_key();
+      if (key == "id") {
+        envelope.id = parse_int64(unquoted(token_of(field.value())));
+      } else if (key == "result") {
+        result = read_result(field.value());
+      } else if (key == "error" && token_of(field.value()) != "null") {
+        error = read_error(field.value());
+      }
+    }
+    if (!error && !result) malformed("result");
+    envelope.answer = error ? Answer(*std::move(error)) : *std::move(result);
+    return envelope;
+  }
+
+ private:
+  // A result may precede its id, so its shape has to say what it is.
+  Answer read_result(json::value result) {
+    const json::json_type type = result.type();
+    if (type == json::json_type::array) return read_logs(result.get_array());
+    if (type == json::json_type::object) return read_header(result.get_object());
+    if (token_of(result) == "null") return NullResult{};
+    return read_quantity(result, "result");
+  }
+
+  std::string_view read_hex(json::value value, std::size_t chars, std::string_view field) {
+    const std::string_view token = token_of(value);
+    const std::string_view text = unquoted(token);
+    const bool fits = chars == kAnyLength ? text.size() % 2 == 0 : text.size() == chars;
+    if (!fits || !token.starts_with("\"0x")) malformed(field);
+    char* const writable = body_ + (text.data() - body_);
+    if (!normalise_hex(writable + 2, text.size() - 2)) malformed(field);
+    return text;
+  }
+
+  BlockHeader read_header(json::object object) {
+    BlockHeader header{.timestamp = -1};
+    for (json::field field : object) {
+      const std::string_view key = field.escaped_key();
+      if (key == "number") {
+        header.number = read_quantity(field.value(), "number");
+      } else if (key == "hash") {
+        header.hash = read_hex(field.value(), kWordChars, "hash");
+      } else if (key == "parentHash") {
+        header.parent_hash = read_hex(field.value(), kWordChars, "parentHash");
+      } else if (key == "timestamp") {
+        header.timestamp = read_quantity(field.value(), "timestamp");
+      }
+    }
+    if (header.number < 0) malformed("number");
+    if (header.hash.empty()) malformed("hash");
+    if (header.parent_hash.empty()) malformed("parentHash");
+    if (header.timestamp < 0) malformed("timestamp");
+    return header;
+  }
+
+  LogList read_logs(json::array array) {
+    LogList list;
+    for (json::object object : array) {
+      if (!read_log(object, list.logs.emplace_back())) {
+        list.logs.pop_back();
+        ++list.removed;
+      }
+    }
+    return list;
+  }
+
+  void read_topics(json::array topics, EventLog& log) {
+    for (json::value topic : topics) {
+      if (log.topic_count == kMaxTopics) malformed("topics");
+      log.topics[log.topic_count++] = read_hex(topic, kWordChars, "topics");
+    }
+  }
+
+  // False for a log that is marked `removed`.
+  bool read_log(json::object object, EventLog& log) {
+    bool removed = false;
+    bool has_topics = false;
+    for (json::field field : object) {
+      const std::string_view key = field.escaped_key();
+      json::value value = field.value();
+      if (key == "address") {
+        log.address = read_hex(value, kAddressChars, "address");
+      } else if (key == "topics") {
+        if (std::exchange(has_topics, true)) malformed("topics");
+        read_topics(value.get_array(), log);
+      } else if (key == "data") {
+        log.data = read_hex(value, kAnyLength, "data");
+      } else if (key == "blockNumber") {
+        log.block_number = read_quantity(value, "blockNumber");
+      } else if (key == "blockHash") {
+        log.block_hash = read_hex(value, kWordChars, "blockHash");
+      } else if (key == "transactionHash") {
+        log.transaction_hash = read_hex(value, kWordChars, "transactionHash");
+      } else if (key == "transactionIndex") {
+        log.transaction_index = read_quantity(value, "transactionIndex");
+      } else if (key == "logIndex") {
+        log.log_index = read_quantity(value, "logIndex");
+      } else if (key == "blockTimestamp" && token_of(value) != "null") {
+        log.block_timestamp = read_quantity(value, "blockTimestamp");
+      } else if (key == "removed") {
+        removed = token_of(value) == "true";
+      }
+    }
+    if (removed) return false;
+    if (log.address.empty()) malformed("address");
+    if (!has_topics) malformed("topics");
+    if (log.data.empty()) malformed("data");
+    if (log.block_number < 0) malformed("blockNumber");
+    if (log.block_hash.empty()) malformed("blockHash");
+    if (log.transaction_hash.empty()) malformed("transactionHash");
+    if (log.transaction_index < 0) malformed("transactionIndex");
+    if (log.log_index < 0) malformed("logIndex");
+    return true;
+  }
+
+  char* body_;
+};
+
+}  // namespace
+
+struct ReplyParser::Buffers {
+  json::parser parser;
+};
+
+ReplyParser::ReplyParser() : buffers_(std::make_unique<Buffers>()) {}
+ReplyParser::ReplyParser(ReplyParser&&) noexcept = default;
+ReplyParser& ReplyParser::operator=(ReplyParser&&) noexcept = default;
+ReplyParser::~ReplyParser() = default;
+
+std::expected<std::vector<Envelope>, std::string> ReplyParser::parse(std::string& body) {
+  body.reserve(body.size() + http::kBodyPadding);  // No copy for a body from a Transport.
+  try {
+    json::document document = buffers_->parser.iterate(body.data(), body.size(), body.capacity());
+    BodyReader reader(body);
+    std::vector<Envelope> envelopes;
+    if (document.type() == json::json_type::array) {
+      for (json::object object : document.get_array()) {
+        envelopes.push_back(reader.read_envelope(object));
+      }
+    } else {
+      envelopes.push_back(reader.read_envelope(document.get_object()));
+    }
+    if (!document.at_end()) return std::unexpected("text follows the JSON");
+    return envelopes;
+  } catch (const simdjson::simdjson_error&) {
+    return std::unexpected("it is not JSON-RPC, or is cut short");
+  } catch (const std::invalid_argument& problem) {
+    return std::unexpected(problem.what());
+  }
+}
+
+}  // namespace penstock::evm

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <expected>
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "evm/block.h"
+#include "evm/fault.h"
+
+namespace penstock::evm {
+
+struct NullResult {};
+
+struct LogList {
+  std::vector<EventLog> logs;  // In the node's order.
+  std::size_t removed = 0;     // How many more were marked `removed`, and dropped.
+};
+
+// What a node said to one call.
+using Answer = std::variant<Fault, NullResult, std::int64_t, BlockHeader, LogList>;
+
+struct Envelope {
+  std::optional<std::int64_t> id;
+  Answer answer;
+};
+
+// Reads JSON-RPC replies in one pass, reusing its buffers. For one thread.
+class ReplyParser {
+ public:
+  ReplyParser();
+  ReplyParser(ReplyParser&&) noexcept;
+  ReplyParser& operator=(ReplyParser&&) noexcept;
+  ~ReplyParser();
+
+  // Reads a single reply or a batch. Logs are views into `body`, whose hex is checked and
+  // lower-cased in place. The error says what is malformed, without quoting the body.
+  std::expected<std::vector<Envelope>, std::string> parse(std::string& body);
+
+ private:
+  struct Buffers;
+  std::unique_ptr<Buffers> buffers_;
+};
+
+}  // namespace penstock::evm

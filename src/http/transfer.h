@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+#include <curl/curl.h>
+
+#include "http/transport.h"
+
+namespace penstock::http {
+
+// One request as a libcurl handle, and the reply that it gathers. libcurl keeps its address.
+class Transfer {
+ public:
+  explicit Transfer(Request request) : request_(std::move(request)) {}
+  Transfer(const Transfer&) = delete;
+  Transfer& operator=(const Transfer&) = delete;
+
+  std::expected<void, Failure> prepare();
+  CURL* handle() const { return handle_.get(); }
+  // What the transfer came to, given libcurl's verdict.
+  Outcome conclude(CURLcode code);
+
+ private:
+  static std::size_t on_data(char* data, std::size_t size, std::size_t count, void* self) noexcept;
+  std::expected<void, Failure> add_headers();
+  Failure failure_for(CURLcode code) const;
+
+  Request request_;
+  std::string body_;
+  bool too_large_ = false;
+  std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)> headers_{nullptr,
+                                                                       curl_slist_free_all};
+  std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> handle_{nullptr, curl_easy_cleanup};
+};
+
+}  // namespace penstock::http

@@ -1,0 +1,88 @@
+#include "http/url.h"
+
+#include <algorithm>
+#include <memory>
+
+#include <curl/curl.h>
+#include <fmt/format.h>
+
+#include "base/text.h"
+
+namespace penstock::http {
+namespace {
+
+// Shorter pieces of a path or query ("v2", "eth") are no keys, and hiding them garbles messages.
+constexpr std::size_t kShortestKey = 4;
+
+std::string part_of(const CURLU* url, CURLUPart part, unsigned flags = 0) {
+  char* text = nullptr;
+  if (curl_url_get(url, part, &text, flags) != CURLUE_OK) return {};
+  const std::unique_ptr<char, decltype(&curl_free)> owned(text, curl_free);
+  return text;
+}
+
+std::vector<std::string> secrets_of(const CURLU* url) {
+  std::vector<std::string> secrets;
+  const auto add = [&](std::string_view piece, std::size_t shortest) {
+    if (piece.size() >= shortest) secrets.push_back(ascii_lower(piece));
+  };
+  // A server may echo either spelling.
+  for (const unsigned flags : {0U, unsigned{CURLU_URLDECODE}}) {
+    add(part_of(url, CURLUPART_USER, flags), 1);
+    add(part_of(url, CURLUPART_PASSWORD, flags), 1);
+    const std::string path = part_of(url, CURLUPART_PATH, flags);
+    add(path, kShortestKey);
+    for (const auto segment : split(path, '/')) add(segment, kShortestKey);
+    const std::string query = part_of(url, CURLUPART_QUERY, flags);
+    add(query, kShortestKey);
+    for (const auto pair : split(query, '&')) add(pair.substr(pair.find('=') + 1), kShortestKey);
+  }
+  return secrets;
+}
+
+}  // namespace
+
+Result<Url> Url::parse(std::string_view text) {
+  Url url;
+  url.whole_ = trim(text);
+  const std::string lowered = ascii_lower(url.whole_);
+  if (!lowered.starts_with("http://") && !lowered.starts_with("https://")) {
+    return fail("the address does not begin with http:// or https://");
+  }
+  const std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> parts(curl_url(), curl_url_cleanup);
+  const CURLUcode code = url.whole_.contains('\0')
+                             ? CURLUE_MALFORMED_INPUT
+                             : curl_url_set(parts.get(), CURLUPART_URL, url.whole_.c_str(), 0);
+  if (code != CURLUE_OK) {
+    return fail(fmt::format("the address is malformed ({})", curl_url_strerror(code)));
+  }
+  const std::string host = part_of(parts.get(), CURLUPART_HOST);
+  const std::string port = part_of(parts.get(), CURLUPART_PORT);
+  url.origin_ = fmt::format("{}://{}{}{}", part_of(parts.get(), CURLUPART_SCHEME), host,
+                            port.empty() ? "" : ":", port);
+  url.loopback_ = host == "localhost" || host == "127.0.0.1" || host == "[::1]";
+  url.secrets_ = secrets_of(parts.get());
+  return url;
+}
+
+std::string Url::redact(std::string_view text) const {
+  const std::string lowered = ascii_lower(text);
+  std::vector<bool> hidden(text.size());
+  for (const auto& secret : secrets_) {
+    for (auto at = lowered.find(secret); at != std::string::npos;
+         at = lowered.find(secret, at + 1)) {
+      std::fill_n(hidden.begin() + static_cast<std::ptrdiff_t>(at), secret.size(), true);
+    }
+  }
+  std::string shown;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    if (!hidden[i]) {
+      shown += text[i];
+    } else if (i == 0 || !hidden[i - 1]) {
+      shown += "***";
+    }
+  }
+  return shown;
+}
+
+}  // namespace penstock::http

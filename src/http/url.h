@@ -1,0 +1,36 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/error.h"
+
+namespace penstock::http {
+
+// An http or https address. Its path, query and user may hold an API key, so it has no formatter:
+// messages use origin().
+class Url {
+ public:
+  // The error does not quote `text`.
+  static Result<Url> parse(std::string_view text);
+
+  // scheme://host[:port], which is safe to show.
+  const std::string& origin() const { return origin_; }
+  // The whole address, for sending requests only.
+  const std::string& with_secrets() const { return whole_; }
+  bool is_loopback() const { return loopback_; }
+
+  // `text` without anything that may be this address's key. For text that a server wrote.
+  std::string redact(std::string_view text) const;
+
+ private:
+  Url() = default;
+
+  std::string whole_;
+  std::string origin_;
+  bool loopback_ = false;
+  std::vector<std::string> secrets_;  // In lower case.
+};
+
+}  // namespace penstock::http

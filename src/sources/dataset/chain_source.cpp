@@ -1,0 +1,152 @@
+#include "sources/dataset/chain_source.h"
+
+#include <algorithm>
+#include <thread>
+
+#include "base/bounded_queue.h"
+#include "evm/follower.h"
+#include "evm/fork.h"
+
+namespace penstock::sources {
+namespace {
+
+// How far a reader may run ahead of the engine.
+constexpr std::size_t kQueueBytes = std::size_t{16} << 20U;
+// What a message without rows counts as, which bounds their number too.
+constexpr std::size_t kMessageBytes = std::size_t{64} << 10U;
+
+engine::Cursor to_engine(evm::ChainCursor cursor) {
+  return {Position::end_of(cursor.block), Position::end_of(cursor.final_block),
+          std::move(cursor.hash)};
+}
+
+evm::ChainCursor to_chain(const engine::Cursor& cursor) {
+  return {cursor.through.unit, cursor.final_through.unit, cursor.anchor};
+}
+
+class ChainReader final : public engine::Reader {
+ public:
+  ChainReader(std::shared_ptr<evm::Chain> chain, evm::FollowPlan plan, std::string stream)
+      : chain_(std::move(chain)),
+        plan_(std::move(plan)),
+        stream_(std::move(stream)),
+        thread_([this](std::stop_token stop) { run(stop); }) {}
+
+  Result<std::optional<engine::Message>> next(std::stop_token stop) override {
+    if (auto message = queue_.pop(stop)) return message;
+    if (stop.stop_requested()) return stopped();
+    TRY(outcome_);
+    return std::nullopt;
+  }
+
+ private:
+  void run(std::stop_token stop) {
+    const auto handle = [&](evm::ChainEvent event) {
+      return std::visit([&](auto& kind) { return forward(std::move(kind), stop); }, event);
+    };
+    outcome_ = evm::follow(*chain_, plan_, handle, stop);
+    // A reader that was not asked to end stays, although nothing more can happen.
+    if (!outcome_ || plan_.ends) queue_.close();
+  }
+
+  Result<> forward(evm::Fork fork, std::stop_token stop) {
+    return push(engine::Rewind{stream_, to_engine(std::move(fork.surviving))}, 0, stop);
+  }
+
+  Result<> forward(evm::Segment segment, std::stop_token stop) {
+    if (segment.rows) {
+      auto resume_points = std::make_shared<std::vector<engine::Cursor>>();
+      resume_points->reserve(segment.blocks_with_rows.size());
+      for (auto& block : segment.blocks_with_rows) {
+        resume_points->push_back(to_engine(std::move(block)));
+      }
+      Batch batch{stream_, std::move(segment.rows), std::move(segment.positions)};
+      const std::size_t bytes = batch.bytes();
+      TRY(push(engine::Rows{std::move(batch), std::move(resume_points)}, bytes, stop));
+    }
+    return push(engine::Progress{stream_, to_engine(std::move(segment.through)), segment.caught_up},
+                0, stop);
+  }
+
+  Result<> push(engine::Message message, std::size_t row_bytes, std::stop_token stop) {
+    if (!queue_.push(std::move(message), kMessageBytes + row_bytes, stop)) return stopped();
+    return {};
+  }
+
+  std::shared_ptr<evm::Chain> chain_;
+  evm::FollowPlan plan_;
+  std::string stream_;
+  BoundedQueue<engine::Message> queue_{kQueueBytes};
+  Result<> outcome_;     // Written before the queue closes, and read only after.
+  std::jthread thread_;  // Last, so that it ends before the rest goes.
+};
+
+class ChainSource final : public engine::Source {
+ public:
+  ChainSource(ChainDataset dataset, std::shared_ptr<evm::Chain> chain)
+      : dataset_(std::move(dataset)), chain_(std::move(chain)) {}
+
+  const engine::SourceShape& shape() const override { return dataset_.shape; }
+
+  Result<engine::Extent> locate(const engine::ScanFilter& filter, std::stop_token stop) override {
+    return chain_->with_node(stop, [&](evm::RpcClient& node) { return locate_on(node, filter); });
+  }
+
+  Result<engine::Cursor> surviving(const engine::Cursor& cursor, std::stop_token stop) override {
+    return chain_->with_node(stop, [&](evm::RpcClient& node) -> Result<engine::Cursor> {
+      const auto tips = TRY(chain_->read_tips(node, {}, /*with_finality=*/false));
+      auto found = TRY(evm::find_surviving(*chain_, node, to_chain(cursor), tips.head));
+      if (!found) return evm::node_is_behind(node, tips.head.number, cursor.through.unit);
+      return to_engine(*std::move(found));
+    });
+  }
+
+  std::unique_ptr<engine::Reader> read(engine::ReadRequest request) override {
+    evm::FollowPlan plan{.table = dataset_.table,
+                         .after = to_chain(request.after),
+                         .first_block = first_block(request.filter),
+                         .ends = request.ends};
+    for (const auto bound : {request.filter.last_unit, dataset_.shape.range.last_unit}) {
+      if (bound) plan.last_block = std::min(plan.last_block, *bound);
+    }
+    return std::make_unique<ChainReader>(chain_, std::move(plan), dataset_.stream);
+  }
+
+ private:
+  std::int64_t first_block(const engine::ScanFilter& filter) const {
+    return std::max(filter.first_unit.value_or(0), dataset_.shape.range.first_unit.value_or(0));
+  }
+
+  Result<engine::Extent> locate_on(evm::RpcClient& node, const engine::ScanFilter& filter) {
+    const auto tips = TRY(chain_->read_tips(node));
+    const std::int64_t newest =
+        std::max<std::int64_t>(tips.head.number - chain_->options().confirmations, -1);
+    evm::ChainCursor start{.block = first_block(filter) - 1};
+    if (dataset_.starts_at_latest && newest > start.block) {
+      // With the hash, a fork that replaces this block is noticed and its successor's rows are
+      // read.
+      evm::BlockHeader header = tips.head;
+      if (newest < header.number) {
+        const auto headers = TRY(node.headers({&newest, 1}));
+        if (!headers) return evm::node_is_behind(node, tips.head.number, newest);
+        header = headers->front();
+      }
+      chain_->ancestry().remember(header);
+      start = {.block = newest, .hash = header.hash};
+    }
+    start.final_block = std::min(tips.final_block, start.block);
+    return engine::Extent{.start = to_engine(std::move(start)), .last_unit = newest};
+  }
+
+  ChainDataset dataset_;
+  std::shared_ptr<evm::Chain> chain_;
+};
+
+}  // namespace
+
+std::unique_ptr<engine::Source> make_chain_source(ChainDataset dataset,
+                                                  std::shared_ptr<evm::Chain> chain) {
+  return std::make_unique<ChainSource>(std::move(dataset), std::move(chain));
+}
+
+}  // namespace penstock::sources

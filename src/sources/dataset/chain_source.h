@@ -1,0 +1,23 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "engine/source.h"
+#include "evm/chain.h"
+#include "evm/log_table.h"
+
+namespace penstock::sources {
+
+struct ChainDataset {
+  std::string stream;
+  engine::SourceShape shape;
+  evm::LogTable table;
+  bool starts_at_latest = false;
+};
+
+// Presents a chain's table to the engine. Each reader follows the chain on a thread of its own.
+std::unique_ptr<engine::Source> make_chain_source(ChainDataset dataset,
+                                                  std::shared_ptr<evm::Chain> chain);
+
+}  // namespace penstock::sources

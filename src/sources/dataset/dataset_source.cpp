@@ -1,0 +1,239 @@
+#include "sources/dataset/dataset_source.h"
+
+#include <algorithm>
+#include <array>
+
+#include <fmt/format.h>
+
+#include "base/text.h"
+#include "http/client.h"
+#include "sources/dataset/chain_source.h"
+
+namespace penstock::sources {
+namespace {
+
+using config::Kind;
+using config::Use;
+
+constexpr std::int64_t kMaxBlock = std::int64_t{1} << 62U;
+constexpr std::size_t kMaxEndpoints = 16;
+constexpr std::string_view kAvailable = "the datasets are erc20_transfers and raw_logs (or logs)";
+
+// Turbo has these, so they are no misspellings.
+constexpr auto kOtherDatasets = std::to_array<std::string_view>(
+    {"balances", "blocks", "decoded_logs", "erc1155_transfers", "erc721_transfers",
+     "native_transfers", "raw_blocks", "raw_traces", "raw_transactions", "receipt_transactions",
+     "traces", "usdc_transfers"});
+constexpr auto kOtherChains =
+    std::to_array<std::string_view>({"bitcoin", "near", "solana", "starknet", "stellar",
+                                     "stellar_mainnet", "stellar_testnet", "sui"});
+
+std::vector<config::Key> keys() {
+  return {
+      {.name = "dataset_name",
+       .use = Use::kRequired,
+       .help = "the chain and the dataset, such as ethereum.erc20_transfers"},
+      {.name = "version", .help = "the dataset's version; all give the same columns"},
+      {.name = "start_at", .help = "earliest, latest or a block number"},
+      {.name = "end_block",
+       .kind = Kind::kInteger,
+       .help = "the last block to read",
+       .max = kMaxBlock},
+      {.name = "confirmations",
+       .kind = Kind::kInteger,
+       .help = "how many blocks to stay behind the head",
+       .max = 1'000'000},
+      {.name = "finality_depth",
+       .kind = Kind::kInteger,
+       .help = "how deep a block is final, on a node without the finalized tag",
+       .max = 1'000'000},
+      {.name = "poll_interval",
+       .kind = Kind::kDuration,
+       .help = "how long to wait before asking for a new block"},
+      {.name = "fetch_parallelism",
+       .kind = Kind::kInteger,
+       .help = "how many requests to keep in flight",
+       .min = 1,
+       .max = 32},
+      {.name = "fetch_batch_size",
+       .kind = Kind::kInteger,
+       .help = "how many JSON-RPC calls to send in one request",
+       .min = 1,
+       .max = 1000},
+      {.name = "start_block",
+       .kind = Kind::kAny,
+       .use = Use::kUnsupported,
+       .help = "it belongs to Solana sources; on an EVM chain, give start_at a block number"},
+      {.name = "block_ranges",
+       .kind = Kind::kAny,
+       .use = Use::kUnsupported,
+       .help = "it belongs to Solana sources; on an EVM chain, bound block_number in filter"},
+  };
+}
+
+struct DatasetName {
+  std::string prefix;
+  std::string dataset;
+};
+
+std::optional<DatasetName> read_name(const engine::NodeContext& context) {
+  const config::Text* text = context.settings.text("dataset_name");
+  if (text == nullptr) return std::nullopt;
+  const std::size_t dot = text->value.find('.');
+  const std::string prefix = text->value.substr(0, dot);
+  const bool is_word =
+      !prefix.empty() && ascii_lower(prefix).find_first_not_of(
+                             "abcdefghijklmnopqrstuvwxyz0123456789_") == std::string::npos;
+  if (dot == std::string::npos || !is_word) {
+    context.diagnostics.error(
+        text->span, fmt::format("'{}' is not of the form <chain>.<dataset>", text->value),
+        "write for example ethereum.erc20_transfers; the chain is letters, digits and underscores");
+    return std::nullopt;
+  }
+  DatasetName name{ascii_lower(prefix), text->value.substr(dot + 1)};
+  if (std::ranges::contains(kOtherChains, name.prefix)) {
+    context.diagnostics.error(text->locate({0, dot}),
+                              fmt::format("chain '{}' is not supported", prefix),
+                              "Penstock reads EVM chains only");
+    return std::nullopt;
+  }
+  return name;
+}
+
+std::optional<ChainDataset> find_dataset(const engine::NodeContext& context,
+                                         const DatasetName& name) {
+  ChainDataset dataset{
+      .stream = context.name,
+      .shape = {.primary_key = {"id"}, .unit_column = "block_number", .unit_name = "block"}};
+  if (name.dataset == "raw_logs" || name.dataset == "logs") {
+    dataset.table = evm::raw_logs_table();
+  } else if (name.dataset == "erc20_transfers") {
+    dataset.table = evm::erc20_transfers_table();
+    dataset.shape.column_aliases = {
+        {"contract_address", "address"}, {"from_address", "sender"}, {"to_address", "recipient"}};
+  } else {
+    const Span span = context.settings.text("dataset_name")
+                          ->locate({name.prefix.size() + 1, name.dataset.size()});
+    if (std::ranges::contains(kOtherDatasets, name.dataset)) {
+      context.diagnostics.error(span, fmt::format("dataset '{}' is not supported", name.dataset),
+                                std::string(kAvailable));
+    } else {
+      const std::array<std::string, 3> names{"erc20_transfers", "logs", "raw_logs"};
+      context.diagnostics.error(span, fmt::format("unknown dataset '{}'", name.dataset),
+                                suggest(name.dataset, names));
+    }
+    return std::nullopt;
+  }
+  dataset.shape.schema = dataset.table.schema;
+  return dataset;
+}
+
+struct BlockRange {
+  engine::ScanFilter bounds;
+  bool starts_at_latest = false;
+};
+
+BlockRange read_range(const engine::NodeContext& context) {
+  const config::Settings& settings = context.settings;
+  BlockRange range{.bounds = {.last_unit = settings.integer("end_block")}};
+  const std::string start = settings.text_or("start_at", "earliest");
+  const Span span = settings.span("start_at");
+  const auto number = parse_int64(start);
+  if (equals_ignoring_case(start, "latest")) {
+    range.starts_at_latest = true;
+    if (context.job) {
+      context.diagnostics.error(span, "a job cannot start at 'latest': it would end before any row",
+                                "use earliest or a block number, or remove `job: true`");
+    }
+  } else if (number && *number >= 0 && *number <= kMaxBlock) {
+    range.bounds.first_unit = number;
+    if (const auto last = range.bounds.last_unit; last && *last < *number) {
+      context.diagnostics.error(settings.span("end_block"),
+                                fmt::format("end_block {} is before start_at {}", *last, *number));
+    }
+  } else if (!equals_ignoring_case(start, "earliest")) {
+    const std::array<std::string, 2> words{"earliest", "latest"};
+    context.diagnostics.error(
+        span, fmt::format("start_at must be earliest, latest or a block number, not '{}'", start),
+        nearest(start, words) ? suggest(start, words) : "");
+  }
+  return range;
+}
+
+std::vector<http::Url> read_endpoints(const engine::NodeContext& context, std::string_view prefix) {
+  if (context.offline) return {};
+  const std::string variable = "PENSTOCK_RPC_" + ascii_upper(prefix);
+  const std::string list = context.environment.get(variable).value_or("");
+  const auto report = [&](std::string message) {
+    context.diagnostics.error(
+        context.settings.span("dataset_name"), std::move(message),
+        fmt::format("set {} to a JSON-RPC address such as https://host/key, or to several with "
+                    "commas between",
+                    variable));
+  };
+  auto entries = split(list, ',');
+  std::erase_if(entries, [](std::string_view entry) { return trim(entry).empty(); });
+  if (entries.empty()) report(fmt::format("no endpoint is set for chain '{}'", prefix));
+  if (entries.size() > kMaxEndpoints) {
+    report(fmt::format("{} lists more than {} endpoints", variable, kMaxEndpoints));
+    return {};
+  }
+  std::vector<http::Url> urls;
+  for (std::size_t i = 0; i < entries.size(); ++i) {
+    if (auto url = http::Url::parse(entries[i])) {
+      urls.push_back(*std::move(url));
+    } else {
+      report(fmt::format("endpoint {} in {}: {}", i + 1, variable, url.error().message));
+    }
+  }
+  return urls;
+}
+
+evm::ChainOptions read_tuning(const engine::NodeContext& context) {
+  const config::Settings& settings = context.settings;
+  evm::ChainOptions options;
+  options.confirmations = settings.integer("confirmations").value_or(options.confirmations);
+  options.finality_depth = settings.integer("finality_depth").value_or(options.finality_depth);
+  options.poll_interval = settings.duration("poll_interval").value_or(options.poll_interval);
+  if (options.poll_interval.count() <= 0) {
+    context.diagnostics.error(settings.span("poll_interval"), "poll_interval must be at least 1ms");
+  }
+  if (const auto requests = settings.integer("fetch_parallelism")) {
+    options.load.requests = static_cast<std::size_t>(*requests);
+  }
+  if (const auto calls = settings.integer("fetch_batch_size")) {
+    options.load.batch_calls = static_cast<std::size_t>(*calls);
+  }
+  return options;
+}
+
+std::unique_ptr<engine::Source> make_source(const engine::NodeContext& context,
+                                            std::shared_ptr<http::Transport> transport) {
+  const BlockRange range = read_range(context);
+  evm::ChainOptions options = read_tuning(context);
+  const auto name = read_name(context);
+  if (!name) return nullptr;
+  options.prefix = name->prefix;
+  options.endpoints = read_endpoints(context, name->prefix);
+  auto dataset = find_dataset(context, *name);
+  if (!dataset) return nullptr;
+  dataset->shape.range = range.bounds;
+  dataset->starts_at_latest = range.starts_at_latest;
+  return make_chain_source(
+      *std::move(dataset),
+      std::make_shared<evm::Chain>(std::move(options), std::move(transport), context.log));
+}
+
+}  // namespace
+
+engine::SourceType dataset_source() { return dataset_source_over(http::make_client()); }
+
+engine::SourceType dataset_source_over(std::shared_ptr<http::Transport> transport) {
+  return {.name = "dataset",
+          .keys = keys(),
+          .make = [shared = std::move(transport)](const engine::NodeContext& context) {
+            return make_source(context, shared);
+          }};
+}
+
+}  // namespace penstock::sources

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <memory>
+
+#include "engine/connector.h"
+#include "http/transport.h"
+
+namespace penstock::sources {
+
+// `type: dataset`: the logs of an EVM chain, read over JSON-RPC.
+engine::SourceType dataset_source();
+
+// The same, with its requests sent through `transport`.
+engine::SourceType dataset_source_over(std::shared_ptr<http::Transport> transport);
+
+}  // namespace penstock::sources

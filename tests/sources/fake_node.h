@@ -1,0 +1,100 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "engine/connector.h"
+#include "engine/source.h"
+#include "http/transport.h"
+
+namespace penstock::test {
+
+struct FakeCall {
+  std::string method;
+  std::string text;
+};
+
+// A scripted JSON-RPC node in this process. Its fields may be changed while no reader is open, or
+// from `on_request`.
+class FakeNode final : public http::Transport {
+ public:
+  struct Block {
+    std::int64_t number = 0;
+    std::string hash;
+    std::string parent_hash;
+    int logs = 0;
+  };
+
+  // Far more than any test needs: a reader that goes round in circles fails instead of hanging.
+  static constexpr int kMaxRequests = 20'000;
+
+  FakeNode() { mine(1, 0); }
+
+  std::unique_ptr<http::Pending> post(http::Request request) override;
+
+  void mine(int blocks, int logs_in_each);
+  void drop_blocks(std::int64_t count);
+  // Empty blocks cost no memory, so the chain can be millions long.
+  Block block(std::int64_t number) const;
+  std::int64_t final_block() const { return std::max<std::int64_t>(highest_ - finality_lag, 0); }
+  // "id@timestamp" for each log of these blocks.
+  std::vector<std::string> rows(std::int64_t first, std::int64_t last) const;
+
+  std::mutex mutex;
+  std::int64_t head = -1;
+  std::int64_t chain_id = 1;
+  std::int64_t finality_lag = 24;
+  std::int64_t lag = 0;  // How many of the newest blocks it denies having.
+  std::int64_t max_range = 1'000'000;
+  std::size_t max_batch = 1000;
+  bool has_finalized_tag = true;
+  bool keeps_orphans = true;
+  bool sends_timestamps = true;
+  int requests = 0;
+  std::map<std::string, int> calls;  // By method.
+  // May answer a whole request in the node's place.
+  std::function<std::optional<http::Outcome>(const http::Request&)> on_request;
+  // May answer one call, with a "result" or "error" member.
+  std::function<std::optional<std::string>(const FakeCall&)> on_call;
+
+  static std::string error(std::string_view message);
+
+ private:
+  struct Run {
+    int fork = 0;
+    int logs = 0;
+  };
+
+  http::Outcome answer_request(const http::Request& request);
+  std::string answer(const FakeCall& call) const;
+  std::string answer_logs(const std::string& call) const;
+  std::optional<Block> find(const std::string& hash) const;
+  std::vector<Block> blocks_with_logs(std::int64_t first, std::int64_t last) const;
+
+  std::map<std::int64_t, Run> runs_;  // By first block.
+  std::map<std::string, Block> orphans_;
+  std::int64_t highest_ = 0;
+  int forks_ = 0;
+};
+
+// A dataset source made from the YAML of its keys.
+struct Made {
+  std::unique_ptr<engine::Source> source;
+  std::string mistakes;
+};
+
+struct Surroundings {
+  std::string endpoints = "https://node.test/v2/s3cretkey";
+  bool job = false;
+  bool offline = false;
+};
+
+Made make_dataset(const std::string& yaml, std::shared_ptr<http::Transport> transport,
+                  const Surroundings& surroundings = {});
+
+}  // namespace penstock::test
