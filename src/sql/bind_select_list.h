@@ -1,0 +1,30 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "sql/ast.h"
+#include "sql/expr_builder.h"
+#include "sql/scope.h"
+
+namespace penstock::sql {
+
+struct OutputColumn {
+  std::string name;
+  ExprPtr value;  // Null after a mistake.
+  Span span;
+};
+
+struct SelectList {
+  std::vector<OutputColumn> columns;
+  ColumnAliases column_aliases;
+
+  std::optional<std::size_t> find(std::string_view name) const;
+};
+
+// Empty if a mistake leaves even the names of the columns unknown.
+std::optional<SelectList> bind_select_list(const ast::Select& select, const Scope& scope,
+                                           ExprBuilder& builder, bool carry_operation);
+
+}  // namespace penstock::sql

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string_view>
+
+#include "sql/expr_builder.h"
+
+namespace penstock::sql {
+
+// A whole number is a BIGINT if it fits, and else exact up to 2^64 - 1. Any other is a DOUBLE.
+ExprPtr bind_number(std::string_view text, Span span, ExprBuilder& builder);
+
+}  // namespace penstock::sql

@@ -1,0 +1,128 @@
+#include "sql/query.h"
+
+#include <algorithm>
+#include <numeric>
+#include <ranges>
+
+#include <arrow/array/concatenate.h>
+#include <arrow/record_batch.h>
+#include <fmt/format.h>
+
+#include "sql/evaluator.h"
+#include "sql/plan.h"
+
+namespace penstock::sql {
+namespace {
+
+using Schema = std::shared_ptr<arrow::Schema>;
+
+// Kernels read buffers by the planned types, so a mismatch must not get as far as them.
+Result<> check_columns(const Batch& batch, const arrow::Schema& planned, std::string_view table) {
+  const auto same_type = [](const auto& left, const auto& right) {
+    return left->type()->Equals(*right->type());
+  };
+  if (std::ranges::equal(batch.rows->schema()->fields(), planned.fields(), same_type)) return {};
+  return fail(
+      fmt::format("the columns of '{}' are not those that the query was planned for", table));
+}
+
+// One run of a plan. A null batch has no rows.
+class Execution {
+ public:
+  Execution(const Inputs& inputs, EvalContext& context, std::size_t steps)
+      : inputs_(inputs), context_(context), made_(steps), outputs_(steps) {}
+
+  Result<> run(StepId id, const Step& step) {
+    if (const auto* scan = std::get_if<Scan>(&step.action)) {
+      const auto found = inputs_.find(scan->table);
+      if (found == inputs_.end() || found->second.size() == 0) return {};
+      outputs_[id] = &found->second;
+      return check_columns(found->second, *step.schema, scan->table);
+    }
+    if (const auto* projection = std::get_if<Project>(&step.action)) {
+      made_[id] = TRY(project(*projection, step.schema));
+    } else if (const auto* branches = std::get_if<Union>(&step.action)) {
+      made_[id] = TRY(interleave(*branches, step.schema));
+    } else {
+      made_[id].rows = arrow::RecordBatch::Make(step.schema, 1, arrow::ArrayVector{});
+      made_[id].positions.resize(1);
+    }
+    if (made_[id].size() > 0) outputs_[id] = &made_[id];
+    return {};
+  }
+
+  Batch take_result() { return std::move(made_.back()); }
+
+ private:
+  Result<Batch> project(const Project& projection, const Schema& schema) {
+    const Batch* input = outputs_[projection.input];
+    if (input == nullptr) return Batch{};
+    Evaluator evaluator(*input, context_);
+    Selection rows(input->size());
+    if (projection.filter) rows = TRY(evaluator.select(*projection.filter, rows));
+    if (rows.empty()) return Batch{};
+
+    arrow::ArrayVector columns;
+    for (const ExprPtr& column : projection.columns) {
+      const Vector values = TRY(evaluator.evaluate(*column, rows));
+      columns.push_back(TRY(values.flatten(rows.size())));
+    }
+    Batch output{input->stream, arrow::RecordBatch::Make(schema, rows.size(), std::move(columns))};
+    output.positions.reserve(rows.size());
+    for (std::int64_t row = 0; row < rows.size(); ++row) {
+      output.positions.push_back(input->positions[rows[row]]);
+    }
+    return output;
+  }
+
+  Result<Batch> interleave(const Union& branches, const Schema& schema) {
+    Batch all;
+    std::vector<arrow::ArrayVector> pieces(schema->num_fields());
+    for (const StepId id : branches.inputs) {
+      const Batch* branch = outputs_[id];
+      if (branch == nullptr) continue;
+      all.stream = branch->stream;
+      all.positions.insert(all.positions.end(), branch->positions.begin(), branch->positions.end());
+      for (int i = 0; i < schema->num_fields(); ++i) pieces[i].push_back(branch->rows->column(i));
+    }
+    if (all.size() == 0) return all;
+
+    arrow::ArrayVector columns;
+    for (const arrow::ArrayVector& column : pieces) {
+      columns.push_back(column.size() == 1 ? column[0] : TRY(arrow::Concatenate(column)));
+    }
+    all.rows = arrow::RecordBatch::Make(schema, all.size(), std::move(columns));
+    if (std::ranges::is_sorted(all.positions)) return all;
+    std::vector<std::int32_t> order(all.size());
+    std::ranges::iota(order, 0);
+    std::ranges::stable_sort(order, {}, [&](std::int32_t row) { return all.positions[row]; });
+    return all.take(order);
+  }
+
+  const Inputs& inputs_;
+  EvalContext& context_;
+  std::vector<Batch> made_;
+  std::vector<const Batch*> outputs_;  // Into inputs_ or made_.
+};
+
+}  // namespace
+
+const Schema& Query::schema() const { return plan_->steps.back().schema; }
+
+const ColumnAliases& Query::column_aliases() const { return plan_->steps.back().column_aliases; }
+
+Result<Batch> Query::run(const Inputs& inputs, EvalContext& context) const {
+  const std::vector<Step>& steps = plan_->steps;
+  Execution execution(inputs, context, steps.size());
+  for (StepId id = 0; id < steps.size(); ++id) {
+    if (steps[id].needed) TRY(execution.run(id, steps[id]));
+  }
+  Batch result = execution.take_result();
+  if (result.size() == 0) {
+    if (!inputs.empty()) result.stream = inputs.begin()->second.stream;
+    result.rows = TRY(arrow::RecordBatch::MakeEmpty(schema()));
+  }
+  return result;
+}
+
+}  // namespace penstock::sql

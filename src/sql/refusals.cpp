@@ -1,0 +1,122 @@
+#include "sql/refusals.h"
+
+#include <algorithm>
+#include <array>
+
+#include <fmt/format.h>
+
+namespace penstock::sql {
+namespace {
+
+struct Refusal {
+  std::string_view message;
+  std::string_view hint;
+};
+
+constexpr std::string_view kAggregateInDatabase =
+    "write the rows to a database and aggregate there, in a view for instance";
+constexpr std::string_view kUseLookup =
+    "keep the keys in a dynamic table and test them with dynamic_table_check";
+
+constexpr Refusal kJoin{"JOIN is not supported: it would have to keep every row of a stream",
+                        kUseLookup};
+constexpr Refusal kWindow{"window functions are not supported: a transform sees one row at a time",
+                          kAggregateInDatabase};
+constexpr Refusal kLimit{"LIMIT and OFFSET are not supported: a stream has no fixed set of rows",
+                         "bound the source with a filter on block_number and set job: true"};
+
+struct Clause {
+  std::string_view first;
+  std::string_view second;  // Empty if one word is enough.
+  Refusal refusal;
+};
+
+constexpr auto kClauses = std::to_array<Clause>({
+    {"join", "", kJoin},
+    {"inner", "join", kJoin},
+    {"cross", "join", kJoin},
+    {"natural", "join", kJoin},
+    {"left", "join", kJoin},
+    {"left", "outer", kJoin},
+    {"left", "semi", kJoin},
+    {"left", "anti", kJoin},
+    {"right", "join", kJoin},
+    {"right", "outer", kJoin},
+    {"full", "join", kJoin},
+    {"full", "outer", kJoin},
+    {"group",
+     "by",
+     {"GROUP BY is not supported: a group of a stream is never complete", kAggregateInDatabase}},
+    {"having", "", {"HAVING is not supported: a stream has no groups", "filter rows with WHERE"}},
+    {"order",
+     "by",
+     {"ORDER BY is not supported: a stream has no end to sort up to",
+      "rows keep their source's order; sort when you query the sink"}},
+    {"limit", "", kLimit},
+    {"offset", "", kLimit},
+    {"fetch", "first", kLimit},
+    {"fetch", "next", kLimit},
+    {"window", "", kWindow},
+    {"qualify", "", kWindow},
+    {"intersect",
+     "",
+     {"INTERSECT is not supported: it would have to keep every row of a stream", kUseLookup}},
+    {"except",
+     "",
+     {"EXCEPT between queries is not supported: it would have to keep every row of a stream",
+      kUseLookup}},
+});
+
+constexpr auto kAggregates = std::to_array<std::string_view>(
+    {"any_value",   "approx_distinct", "array_agg",  "avg",     "bit_and",
+     "bit_or",      "bit_xor",         "bool_and",   "bool_or", "count",
+     "first_value", "last_value",      "max",        "mean",    "median",
+     "min",         "stddev",          "string_agg", "sum",     "var",
+     "variance"});
+
+const Clause* clause_at(const TokenCursor& tokens) {
+  const auto* found = std::ranges::find_if(kClauses, [&](const Clause& clause) {
+    return tokens.is(clause.first) && (clause.second.empty() || tokens.is(clause.second, 1));
+  });
+  return found == kClauses.end() ? nullptr : found;
+}
+
+void refuse(TokenCursor& tokens, const Refusal& refusal) {
+  tokens.refuse(tokens.peek().span, std::string(refusal.message), std::string(refusal.hint));
+}
+
+}  // namespace
+
+bool at_refused_clause(const TokenCursor& tokens) { return clause_at(tokens) != nullptr; }
+
+void refuse_clause_if_any(TokenCursor& tokens) {
+  if (const Clause* clause = clause_at(tokens)) refuse(tokens, clause->refusal);
+}
+
+void refuse_join(TokenCursor& tokens) { refuse(tokens, kJoin); }
+
+void refuse_window(TokenCursor& tokens) { refuse(tokens, kWindow); }
+
+void refuse_subquery_in_expression(TokenCursor& tokens) {
+  refuse(tokens, {"a subquery is supported only in FROM: here it would need all of another stream",
+                  kUseLookup});
+}
+
+bool is_aggregate(std::string_view function) {
+  return std::ranges::contains(kAggregates, function);
+}
+
+Diagnostic aggregate_refusal(std::string_view function, Span span) {
+  return {.span = span,
+          .message = fmt::format(
+              "the aggregate '{}' is not supported: a transform sees one row at a time", function),
+          .hint = std::string(kAggregateInDatabase)};
+}
+
+Diagnostic distinct_refusal(Span span) {
+  return {.span = span,
+          .message = "DISTINCT is not supported: it would have to keep every row of a stream",
+          .hint = "give the sink a primary_key, so that it keeps one row for each key"};
+}
+
+}  // namespace penstock::sql
