@@ -12,6 +12,7 @@
 #include "sql/plan.h"
 #include "sql/query.h"
 #include "sql/refusals.h"
+#include "sql/size_limits.h"
 
 namespace penstock::sql {
 namespace {
@@ -20,6 +21,7 @@ namespace {
 struct Relation {
   StepId step = 0;
   Scope scope;
+  std::size_t reads = 1;  // Of nodes, with WITH queries written out.
 };
 
 // A SELECT whose columns a union may still convert.
@@ -28,6 +30,7 @@ struct Branch {
   ExprPtr filter;
   SelectList list;
   Span span;
+  std::size_t reads = 1;
 
   bool is_broken() const {
     return std::ranges::contains(list.columns, nullptr, &OutputColumn::value);
@@ -108,7 +111,7 @@ class QueryBinder {
       filter = builder_.condition(bind_expression(*select.where, input.scope, builder_), "WHERE");
     }
     if (!list) return std::nullopt;
-    return Branch{input.step, std::move(filter), std::move(*list), select.span};
+    return Branch{input.step, std::move(filter), std::move(*list), select.span, input.reads};
   }
 
   Relation project(const Branch& branch) {
@@ -126,6 +129,7 @@ class QueryBinder {
     Relation result =
         add({std::move(action), arrow::schema(std::move(fields)), branch.list.column_aliases});
     result.scope.broken = std::move(broken);
+    result.reads = branch.reads;
     return result;
   }
 
@@ -141,6 +145,20 @@ class QueryBinder {
         !unify_types(branches)) {
       return {};
     }
+    return unite(branches);
+  }
+
+  Relation unite(const std::vector<Branch>& branches) {
+    std::size_t reads = 0;
+    for (const Branch& branch : branches) reads += branch.reads;
+    // Unions of WITH queries that are themselves unions multiply the rows at each level.
+    if (reads > kMaxSelects) {
+      builder_.error(
+          branches[0].span,
+          fmt::format("this union has more than {} branches once its WITH queries are written out",
+                      kMaxSelects));
+      return {};
+    }
     Union action;
     for (const Branch& branch : branches) action.inputs.push_back(project(branch).step);
     const SelectList& first = branches[0].list;
@@ -148,7 +166,10 @@ class QueryBinder {
     for (const OutputColumn& column : first.columns) {
       fields.push_back(arrow::field(column.name, column.value->type));
     }
-    return add({std::move(action), arrow::schema(std::move(fields)), first.column_aliases});
+    Relation result =
+        add({std::move(action), arrow::schema(std::move(fields)), first.column_aliases});
+    result.reads = reads;
+    return result;
   }
 
   // A branch with no operation column gives inserts.

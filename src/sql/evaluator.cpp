@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include <arrow/array/array_base.h>
 #include <arrow/array/concatenate.h>
 #include <fmt/format.h>
 

@@ -1,6 +1,7 @@
 #include "sql/expr_builder.h"
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include <arrow/array/array_base.h>

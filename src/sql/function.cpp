@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include <arrow/type.h>
 #include <fmt/format.h>
 
 #include "sql/expr.h"

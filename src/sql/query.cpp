@@ -6,6 +6,7 @@
 
 #include <arrow/array/concatenate.h>
 #include <arrow/record_batch.h>
+#include <arrow/type.h>
 #include <fmt/format.h>
 
 #include "sql/evaluator.h"

@@ -1,5 +1,9 @@
 #include "harness.h"
 
+#include <algorithm>
+
+#include <arrow/array/array_base.h>
+#include <arrow/type.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 

@@ -1,3 +1,5 @@
+#include <arrow/type.h>
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include "harness.h"
@@ -143,6 +145,15 @@ TEST_F(QueryTest, RefusesAnExpressionThatMultipliesItsWork) {
   std::string filter = "n > 0";
   for (int i = 0; i < 60; ++i) filter = fmt::format("({}) BETWEEN false AND true", filter);
   EXPECT_THAT(run("SELECT n FROM t WHERE " + filter).error().message, HasSubstr("too large"));
+}
+
+TEST_F(QueryTest, RefusesUnionsThatMultiplyTheRows) {
+  std::string sql = "WITH w0 AS (SELECT n FROM t)";
+  for (int i = 0; i < 60; ++i) {
+    sql += fmt::format(", w{1} AS (SELECT n FROM w{0} UNION ALL SELECT n FROM w{0})", i, i + 1);
+  }
+  EXPECT_THAT(bind(sql + " SELECT n FROM w60").error().message,
+              HasSubstr("more than 1000 branches"));
 }
 
 TEST(ResolveTable, PrefersExactThenUniqueIgnoringCase) {

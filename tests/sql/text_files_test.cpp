@@ -1,9 +1,15 @@
 // Runs each tests/sql/*.test file. docs/sql.md describes the format.
 
+#include <algorithm>
 #include <fstream>
 #include <sstream>
 
+#include <arrow/array/array_base.h>
 #include <arrow/array/concatenate.h>
+#include <arrow/array/util.h>
+#include <arrow/type.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <gmock/gmock.h>
 
 #include "base/text.h"

@@ -70,13 +70,13 @@ BindFunction arithmetic(Kernel on_integers, Kernel on_doubles) {
           on_doubles = std::move(on_doubles)](Call& call) -> std::optional<Binding> {
     const std::optional<Type> type = result_type(call);
     if (!type) return std::nullopt;
-    const Binding computed =
+    Binding computed =
         is_double(*type) ? Binding{*type, on_doubles} : Binding{arrow::int64(), on_integers};
     for (std::size_t i = 0; i < call.size(); ++i) {
       if (!call.cast(i, computed.type)) return std::nullopt;
     }
     if (computed.type->Equals(**type)) return computed;
-    return chain(computed, *bind_cast(computed.type, *type, OnBadValue::kFail));
+    return chain(std::move(computed), *bind_cast(arrow::int64(), *type, OnBadValue::kFail));
   };
 }
 
