@@ -1,5 +1,7 @@
 #include "evm/calls.h"
 
+#include <ranges>
+
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 

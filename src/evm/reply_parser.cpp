@@ -1,7 +1,9 @@
 #include "evm/reply_parser.h"
 
+#include <bit>
 #include <cstring>
 #include <stdexcept>
+#include <utility>
 
 #include <fmt/format.h>
 #include <simdjson.h>

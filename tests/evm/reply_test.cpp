@@ -1,5 +1,10 @@
+#include <algorithm>
+#include <map>
 #include <random>
+#include <ranges>
 
+#include <arrow/record_batch.h>
+#include <fmt/ranges.h>
 #include <gmock/gmock.h>
 
 #include "base/json.h"

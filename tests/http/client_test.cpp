@@ -1,9 +1,13 @@
 #include "http/client.h"
 
 #include <atomic>
+#include <functional>
 #include <latch>
+#include <map>
+#include <thread>
 
 #include <arpa/inet.h>
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 #include <sys/socket.h>
 #include <unistd.h>

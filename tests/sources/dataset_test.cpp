@@ -1,3 +1,7 @@
+#include <arrow/array.h>
+#include <arrow/scalar.h>
+#include <arrow/type.h>
+#include <fmt/ranges.h>
 #include <gmock/gmock.h>
 #include <simdjson.h>
 
@@ -89,7 +93,7 @@ std::vector<std::string> expected_transfers(const std::filesystem::path& file) {
   for (simdjson::dom::element row : rows) {
     const auto text = [&](const char* name) { return std::string_view(row[name]); };
     if (text("standard") != "erc20") continue;
-    expected.push_back(fmt::format("{} {} {} {} {} {}", std::int64_t(row["log_index"]),
+    expected.push_back(fmt::format("{} {} {} {} {} {}", row["log_index"].get_int64().value(),
                                    text("transaction_hash"), text("token_address"),
                                    text("from_address"), text("to_address"), text("value")));
   }

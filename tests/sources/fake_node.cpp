@@ -1,5 +1,9 @@
 #include "sources/fake_node.h"
 
+#include <algorithm>
+
+#include <fmt/ranges.h>
+
 #include "sources/dataset/dataset_source.h"
 
 namespace penstock::test {

@@ -1,5 +1,7 @@
 #include <random>
+#include <ranges>
 
+#include <arrow/array.h>
 #include <gmock/gmock.h>
 
 #include "sources/fake_node.h"
@@ -317,6 +319,22 @@ TEST_F(Following, AReaderAtItsBoundReportsForksUntilTheBoundIsFinal) {
   EXPECT_EQ(consumer.rows(), node->rows(0, 45));
 }
 
+TEST_F(Following, HeadersThatStraddleTwoForksAreNotTrusted) {
+  node->mine(10, 1);
+  bool forked = false;
+  node->on_call = [&](const FakeCall& call) -> std::optional<std::string> {
+    if (call.text.contains(R"(["0x7")") && !std::exchange(forked, true)) {
+      node->drop_blocks(6);
+      node->mine(6, 2);
+    }
+    return std::nullopt;
+  };
+  Consumer consumer(node, "");
+  must(consumer.read_through(9));
+  EXPECT_TRUE(forked);
+  EXPECT_EQ(consumer.rows(), node->rows(0, 9));
+}
+
 TEST_F(Following, AHeadThatGoesBackIsNoFork) {
   node->mine(50, 1);
   Consumer consumer(node, "");
@@ -367,9 +385,10 @@ TEST_F(Following, PermanentFaultsNameTheirRemedyButNeverTheKey) {
                                                     {"method not found", "offers this method"},
                                                     {"invalid api key", "check the API key"}};
   for (const auto& [message, remedy] : remedies) {
+    const std::string error = FakeNode::error(message + " for S3CRETKEY");
     node->on_call = [&](const FakeCall& call) -> std::optional<std::string> {
       if (call.method != "eth_getLogs") return std::nullopt;
-      return FakeNode::error(message + " for S3CRETKEY");
+      return error;
     };
     EXPECT_THAT(Consumer(node, "").read_through(50).error().describe(),
                 AllOf(HasSubstr(remedy), HasSubstr("https://node.test"), Not(HasSubstr("S3CRET"))));
