@@ -5,7 +5,7 @@
 namespace penstock {
 
 Error Error::during(std::string step) && {
-  context.push_back(std::move(step));
+  if (!step.empty()) context.push_back(std::move(step));
   return std::move(*this);
 }
 

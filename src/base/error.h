@@ -25,6 +25,7 @@ struct Error {
   std::string hint;  // The remedy, if one is known.
   Retry retry = Retry::kNever;
   std::vector<std::string> context;  // Innermost first.
+  std::string code;  // The other side's own code, such as a SQLSTATE, for callers that act on it.
 
   Error during(std::string step) &&;
   // "outer: inner: message", then the hint on a line of its own.

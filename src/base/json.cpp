@@ -35,12 +35,6 @@ void append_bytes(std::string& out, std::string_view bytes) {
   out += '"';
 }
 
-// Arrow's own text for the value.
-std::string scalar_text(const arrow::Array& array, std::int64_t row) {
-  const auto scalar = array.GetScalar(row);
-  return scalar.ok() ? (*scalar)->ToString() : scalar.status().message();
-}
-
 // Arrow writes small decimals with an exponent, which loses the look of the column's scale.
 template <class Decimal>
 std::string plain_decimal(const arrow::Array& array, std::int64_t row) {
@@ -101,6 +95,11 @@ void append_map(std::string& out, const arrow::MapArray& map, std::int64_t row, 
 
 }  // namespace
 
+std::string arrow_text(const arrow::Array& array, std::int64_t row) {
+  const auto scalar = array.GetScalar(row);
+  return scalar.ok() ? (*scalar)->ToString() : scalar.status().message();
+}
+
 void append_json_string(std::string& out, std::string_view text, JsonNul nul) {
   std::string repaired;
   if (find_invalid_utf8(text) != std::string_view::npos) {
@@ -152,7 +151,7 @@ void append_json_value(std::string& out, const arrow::Array& array, std::int64_t
     case Type::DECIMAL256:
       return append_json_string(out, plain_decimal<arrow::Decimal256>(array, row));
     case Type::TIMESTAMP:
-      return append_json_string(out, iso_timestamp(scalar_text(array, row)));
+      return append_json_string(out, iso_timestamp(arrow_text(array, row)));
     case Type::LIST:
       return append_list(out, as<arrow::ListArray>(array), row, nul);
     case Type::LARGE_LIST:
@@ -163,9 +162,9 @@ void append_json_value(std::string& out, const arrow::Array& array, std::int64_t
       return append_object(out, type.fields(), as<arrow::StructArray>(array).fields(), row, nul);
     default:
       if (type.id() == Type::BOOL || arrow::is_integer(type.id())) {
-        out += scalar_text(array, row);
+        out += arrow_text(array, row);
       } else {
-        append_json_string(out, scalar_text(array, row), nul);
+        append_json_string(out, arrow_text(array, row), nul);
       }
   }
 }

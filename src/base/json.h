@@ -13,6 +13,9 @@ enum class JsonNul : std::uint8_t {
   kReplace,  // As U+FFFD, for readers that refuse \u0000, such as Postgres's jsonb.
 };
 
+// Arrow's own text for a value, for types that have no better form.
+std::string arrow_text(const arrow::Array& array, std::int64_t row);
+
 // Appends `text` as a quoted JSON string. Ill-formed UTF-8 becomes U+FFFD.
 void append_json_string(std::string& out, std::string_view text, JsonNul nul = JsonNul::kEscape);
 

@@ -57,6 +57,7 @@ class Settings {
 
   // Where the key's value is, or else where the map is.
   Span span(std::string_view key) const;
+  Span where() const { return where_; }
   const std::string& owner() const { return owner_; }
 
  private:

@@ -46,9 +46,6 @@ struct YamlEntry {
   Yaml value;
 };
 
-// Turns a file's bytes into UTF-8: drops a byte order mark and converts UTF-16.
-std::string decode_file(std::string bytes);
-
 // Reports syntax errors and duplicate keys; empty after a syntax error.
 std::optional<Yaml> parse_yaml(std::string_view text, Diagnostics& diagnostics);
 

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+
+#include "base/diagnostics.h"
+#include "base/environment.h"
+#include "base/log.h"
+#include "config/settings.h"
+
+namespace penstock::config {
+
+// What a connector is given to build one node. Building opens no connection.
+struct NodeContext {
+  std::string pipeline;
+  std::string name;  // For a source, also the name of its stream.
+  bool job = false;
+  // Only the file is being checked: a missing secret or endpoint is no mistake, and nothing runs.
+  bool offline = false;
+  const Settings& settings;
+  const Environment& environment;
+  Log log;
+  Diagnostics& diagnostics;  // Mistakes go here, all of them.
+};
+
+}  // namespace penstock::config

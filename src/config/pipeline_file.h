@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/diagnostics.h"
+#include "config/yaml.h"
+
+namespace penstock::config {
+
+inline constexpr std::size_t kMaxNodes = 1000;
+
+// An entry of `sources`, `transforms` or `sinks`. Its keys are for the node's type to read.
+struct Node {
+  Text name;
+  std::optional<Text> type;  // Empty if that mistake has been reported.
+  Yaml body;
+};
+
+// The outline of a pipeline file. Node names are unique, whatever their case.
+struct PipelineFile {
+  std::string name;
+  bool job = false;
+  std::vector<Node> sources;
+  std::vector<Node> transforms;
+  std::vector<Node> sinks;
+};
+
+// Reports every mistake in the outline, and returns as much as could be read.
+PipelineFile parse_pipeline_file(std::string_view text, Diagnostics& diagnostics);
+
+}  // namespace penstock::config

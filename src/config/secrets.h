@@ -1,0 +1,29 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/error.h"
+#include "config/node_context.h"
+
+namespace penstock::config {
+
+// The value of the secret that the node's `secret_name` names. Empty when offline, or after
+// reporting that it is missing; `example` then shows the form that the value takes.
+std::optional<std::string> find_secret(const NodeContext& node, std::string_view example);
+
+void report_unusable_secret(const NodeContext& node, const Error& error);
+
+// The node's secret as a `Secret`, which has `kExample` and `static Result<Secret> parse(text)`.
+template <class Secret>
+std::optional<Secret> read_secret(const NodeContext& node) {
+  const auto text = find_secret(node, Secret::kExample);
+  if (!text) return std::nullopt;
+  auto secret = Secret::parse(*text);
+  if (secret) return *std::move(secret);
+  report_unusable_secret(node, secret.error());
+  return std::nullopt;
+}
+
+}  // namespace penstock::config

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string>
+
+#include "base/error.h"
+
+namespace penstock::config {
+
+// Text as editors save it, made uniform: UTF-8 with no byte order mark and "\n" line ends.
+Result<std::string> decode_text(std::string bytes);
+
+// Reads and decodes a file of at most kMaxFileBytes; "-" is standard input.
+Result<std::string> read_text_file(const std::string& path);
+
+}  // namespace penstock::config

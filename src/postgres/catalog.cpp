@@ -1,0 +1,187 @@
+#include "postgres/catalog.h"
+
+#include <algorithm>
+#include <map>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+namespace penstock::postgres {
+namespace {
+
+constexpr std::int64_t kRegistryFormatVersion = 1;
+constexpr std::string_view kRegistryDefinition = R"(
+    table_name text PRIMARY KEY,
+    format_version integer NOT NULL,
+    table_oid regclass NOT NULL,
+    purpose text NOT NULL,
+    created_at timestamptz NOT NULL DEFAULT now())";
+
+// Reads the catalog rather than casting to regclass, which needs rights on the schema.
+constexpr std::string_view kTableOid = R"(
+    SELECT c.oid FROM pg_catalog.pg_class c
+    JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
+    WHERE n.nspname = $1 AND c.relname = $2)";
+
+std::string quoted_with(char quote, std::string_view text) {
+  std::string quoted(1, quote);
+  for (const char c : text) quoted.append(c == quote ? 2 : 1, c);
+  return quoted += quote;
+}
+
+Result<bool> exists(Connection& connection, const TableName& name, std::stop_token stop) {
+  return TRY(connection.execute(std::string(kTableOid), {name.schema, name.table}, stop)).size() >
+         0;
+}
+
+Result<bool> create_if_missing(Connection& connection, const TableName& name,
+                               std::string_view definition, std::stop_token stop) {
+  if (TRY(exists(connection, name, stop))) return false;
+  TRY(check_can_create(connection, name, stop));
+  const Reply schemas = TRY(connection.execute(
+      "SELECT FROM pg_catalog.pg_namespace WHERE nspname = $1", {name.schema}, stop));
+  if (schemas.size() == 0) {
+    TRY(connection.execute("CREATE SCHEMA " + quote_name(name.schema), {}, stop));
+  }
+  TRY(connection.execute(fmt::format("CREATE TABLE {} ({})", name.quoted(), definition), {}, stop));
+  return true;
+}
+
+}  // namespace
+
+std::string quote_name(std::string_view name) { return quoted_with('"', name); }
+
+std::string quote_literal(std::string_view text) { return quoted_with('\'', text); }
+
+std::string quote_names(const std::vector<std::string>& names) {
+  std::string list;
+  for (const auto& name : names) list += (list.empty() ? "" : ", ") + quote_name(name);
+  return list;
+}
+
+void check_name(std::string_view name, Span span, Diagnostics& diagnostics) {
+  if (name.size() > kMaxNameBytes) {
+    diagnostics.error(
+        span, fmt::format("the name '{}' is too long for Postgres", name),
+        fmt::format("shorten it to {} bytes; name a computed column with AS", kMaxNameBytes));
+  } else if (name.contains('\0')) {
+    diagnostics.error(span, "a name in Postgres cannot hold a NUL character", "remove it");
+  } else if (name.starts_with(kOwnTablePrefix)) {
+    diagnostics.error(span, fmt::format("names that begin with '{}' are reserved", kOwnTablePrefix),
+                      "choose another name");
+  }
+}
+
+const TableDescription::Column* TableDescription::find(std::string_view name) const {
+  const auto found = std::ranges::find(columns, name, &Column::name);
+  return found == columns.end() ? nullptr : &*found;
+}
+
+bool TableDescription::has_unique_key(std::vector<std::string> key) const {
+  std::ranges::sort(key);
+  return std::ranges::contains(unique_keys, key);
+}
+
+Result<std::optional<TableDescription>> describe(Connection& connection, const TableName& name,
+                                                 std::stop_token stop) {
+  const Reply found =
+      TRY(connection.execute(std::string(kTableOid), {name.schema, name.table}, stop));
+  if (found.size() == 0) return std::nullopt;
+  const std::int64_t oid = found.integer(0, 0);
+
+  TableDescription table;
+  const Reply columns = TRY(connection.execute(R"(
+      SELECT attname, atttypid, pg_catalog.format_type(atttypid, atttypmod)
+      FROM pg_catalog.pg_attribute
+      WHERE attrelid = $1 AND attnum > 0 AND NOT attisdropped ORDER BY attnum)",
+                                               {oid}, stop));
+  for (int row = 0; row < columns.size(); ++row) {
+    table.columns.push_back({std::string(columns.text(row, 0)),
+                             static_cast<TypeOid>(columns.integer(row, 1)),
+                             std::string(columns.text(row, 2))});
+  }
+
+  const Reply indexed = TRY(connection.execute(R"(
+      SELECT i.indexrelid, a.attname
+      FROM pg_catalog.pg_index i JOIN pg_catalog.pg_attribute a
+        ON a.attrelid = i.indrelid AND a.attnum = ANY (i.indkey[0:i.indnkeyatts - 1])
+      WHERE i.indrelid = $1 AND i.indisunique AND i.indisvalid AND i.indimmediate
+        AND i.indpred IS NULL AND i.indexprs IS NULL)",
+                                               {oid}, stop));
+  std::map<std::int64_t, std::vector<std::string>> keys;
+  for (int row = 0; row < indexed.size(); ++row) {
+    keys[indexed.integer(row, 0)].emplace_back(indexed.text(row, 1));
+  }
+  for (auto& [index, key] : keys) {
+    std::ranges::sort(key);
+    table.unique_keys.push_back(std::move(key));
+  }
+  return table;
+}
+
+Result<> lock_schema(Connection& connection, const std::string& schema, std::stop_token stop) {
+  TRY(connection.execute("SELECT pg_advisory_xact_lock(hashtextextended($1, 0))",
+                         {fmt::format("{}{}", kOwnTablePrefix, schema)}, stop));
+  return {};
+}
+
+Result<bool> ensure_table(Connection& connection, const TableName& name,
+                          std::string_view definition, std::string_view purpose,
+                          std::stop_token stop) {
+  TRY(lock_schema(connection, name.schema, stop));
+  if (!TRY(create_if_missing(connection, name, definition, stop))) return false;
+  const TableName registry{name.schema, fmt::format("{}tables", kOwnTablePrefix)};
+  TRY(create_if_missing(connection, registry, kRegistryDefinition, stop));
+  TRY(check_privileges(connection, registry, {"SELECT", "INSERT", "UPDATE"}, stop));
+  TRY(connection.execute(fmt::format(R"(
+          INSERT INTO {} (table_name, format_version, table_oid, purpose)
+          VALUES ($1, $2, $3::regclass, $4)
+          ON CONFLICT (table_name) DO UPDATE SET format_version = $2, table_oid = $3::regclass,
+                                                 purpose = $4, created_at = now())",
+                                     registry.quoted()),
+                         {name.table, kRegistryFormatVersion, name.quoted(), std::string(purpose)},
+                         stop));
+  return true;
+}
+
+Result<> check_can_create(Connection& connection, const TableName& name, std::stop_token stop) {
+  const Reply rights = TRY(connection.execute(R"(
+      SELECT current_user, current_database(), n.oid IS NOT NULL,
+             coalesce(has_schema_privilege(n.oid, 'CREATE') AND has_schema_privilege(n.oid, 'USAGE'),
+                      has_database_privilege(current_database(), 'CREATE'))
+      FROM (SELECT) one LEFT JOIN pg_catalog.pg_namespace n ON n.nspname = $1)",
+                                              {name.schema}, stop));
+  if (rights.boolean(0, 3)) return {};
+  const std::string role = quote_name(rights.text(0, 0));
+  return fail(
+      fmt::format("the role {} may not create the table {}", role, name.quoted()),
+      rights.boolean(0, 2)
+          ? fmt::format("GRANT USAGE, CREATE ON SCHEMA {} TO {};", quote_name(name.schema), role)
+          : fmt::format("GRANT CREATE ON DATABASE {} TO {};", quote_name(rights.text(0, 1)), role));
+}
+
+Result<> check_privileges(Connection& connection, const TableName& name,
+                          const std::vector<std::string>& privileges, std::stop_token stop) {
+  // A grant on only some columns may be enough; the first write shows whether it is.
+  const Reply rights = TRY(connection.execute(
+      fmt::format(R"(
+          SELECT current_user, has_schema_privilege($1::text, 'USAGE'), string_agg(wanted, ', ') FILTER (
+              WHERE NOT CASE wanted WHEN 'DELETE' THEN has_table_privilege(t.oid, wanted)
+                                    ELSE has_any_column_privilege(t.oid, wanted) END)
+          FROM ({}) t, unnest($3::text[]) wanted)",
+                  kTableOid),
+      {name.schema, name.table, fmt::format("{{{}}}", fmt::join(privileges, ","))}, stop));
+  const std::string role = quote_name(rights.text(0, 0));
+  std::vector<std::string> grants;
+  if (!rights.boolean(0, 1)) {
+    grants.push_back(fmt::format("GRANT USAGE ON SCHEMA {} TO {};", quote_name(name.schema), role));
+  }
+  if (!rights.text(0, 2).empty()) {
+    grants.push_back(fmt::format("GRANT {} ON {} TO {};", rights.text(0, 2), name.quoted(), role));
+  }
+  if (grants.empty()) return {};
+  return fail(fmt::format("the role {} lacks rights on the table {}", role, name.quoted()),
+              fmt::format("{}", fmt::join(grants, " ")));
+}
+
+}  // namespace penstock::postgres

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/diagnostics.h"
+#include "base/error.h"
+#include "postgres/connection.h"
+
+namespace penstock::postgres {
+
+// Postgres silently cuts longer names, which could merge two tables or columns.
+inline constexpr std::size_t kMaxNameBytes = 63;
+inline constexpr std::string_view kOwnTablePrefix = "_penstock_";
+
+std::string quote_name(std::string_view name);
+std::string quote_names(const std::vector<std::string>& names);  // Joined by commas.
+std::string quote_literal(std::string_view text);
+
+// Reports a name that Postgres would cut or refuse, or that is reserved for Penstock's tables.
+void check_name(std::string_view name, Span span, Diagnostics& diagnostics);
+
+struct TableName {
+  std::string schema;
+  std::string table;
+
+  std::string quoted() const { return quote_name(schema) + "." + quote_name(table); }
+};
+
+struct TableDescription {
+  struct Column {
+    std::string name;
+    TypeOid type;
+    std::string type_name;
+  };
+
+  std::vector<Column> columns;
+  std::vector<std::vector<std::string>> unique_keys;  // Those that ON CONFLICT can use.
+
+  const Column* find(std::string_view name) const;
+  bool has_unique_key(std::vector<std::string> key) const;
+};
+
+// Empty if there is no such table or view.
+Result<std::optional<TableDescription>> describe(Connection& connection, const TableName& name,
+                                                 std::stop_token stop);
+
+// Until the current transaction ends, keeps other Penstock processes from changing the schema's
+// objects or taking over its sinks.
+Result<> lock_schema(Connection& connection, const std::string& schema, std::stop_token stop);
+
+// Within a transaction: creates the table, and its schema, unless they exist, and records in
+// `_penstock_tables` that Penstock made it. No DDL runs otherwise. True if it created the table.
+Result<bool> ensure_table(Connection& connection, const TableName& name,
+                          std::string_view definition, std::string_view purpose,
+                          std::stop_token stop);
+
+// Fails, with the GRANT to run, unless the role could create the table.
+Result<> check_can_create(Connection& connection, const TableName& name, std::stop_token stop);
+
+// Fails, with the GRANT to run, unless the role has each of the privileges on the table.
+Result<> check_privileges(Connection& connection, const TableName& name,
+                          const std::vector<std::string>& privileges, std::stop_token stop);
+
+}  // namespace penstock::postgres

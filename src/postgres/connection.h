@@ -1,0 +1,96 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/error.h"
+#include "postgres/target.h"
+
+struct pg_conn;
+struct pg_result;
+
+namespace penstock::postgres {
+
+using TypeOid = unsigned int;
+
+// A statement's parameter: text whose type the server infers, or a value in binary form.
+struct Parameter {
+  Parameter(std::string text) : bytes(std::move(text)) {}
+  Parameter(std::int64_t number) : bytes(std::to_string(number)) {}
+  Parameter(std::string binary, TypeOid type) : bytes(std::move(binary)), binary_type(type) {}
+
+  std::string bytes;
+  TypeOid binary_type = 0;
+};
+
+// A statement's result, in text form.
+class Reply {
+ public:
+  explicit Reply(pg_result* result);
+
+  int size() const;
+  std::int64_t affected_rows() const;
+  std::string_view text(int row, int column) const;  // NULL reads as empty.
+  std::int64_t integer(int row, int column) const;
+  bool boolean(int row, int column) const { return text(row, column) == "t"; }
+
+ private:
+  std::unique_ptr<pg_result, void (*)(pg_result*)> result_;
+};
+
+// A connection that opens on first use and closes after any passing fault, so that the next
+// statement reconnects. It keeps no state between transactions, which suits connection poolers.
+// Every wait ends when `stop` is requested. For one thread at a time.
+class Connection {
+ public:
+  explicit Connection(Target target);
+
+  // Without parameters, `sql` may hold several statements; the last one's reply is returned.
+  Result<Reply> execute(const std::string& sql, const std::vector<Parameter>& parameters,
+                        std::stop_token stop);
+
+  // COPY ... FROM STDIN: `execute` the statement, send its data in pieces, then finish.
+  Result<> send_copy_data(std::string_view data, std::stop_token stop);
+  Result<> finish_copy(std::stop_token stop);
+
+  // Runs `body` in a transaction: commits if it succeeds and rolls back if not.
+  template <class Body>
+  auto transaction(std::stop_token stop, Body body) -> decltype(body()) {
+    TRY(execute(std::string(kBegin), {}, stop));
+    auto result = body();
+    if (!result) {
+      roll_back(stop);
+      return result;
+    }
+    TRY(execute("COMMIT", {}, stop));
+    return result;
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  // The timeout frees the locks of a client that vanished without closing its socket.
+  static constexpr std::string_view kBegin =
+      "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL TimeZone = 'UTC'; "
+      "SET LOCAL idle_in_transaction_session_timeout = '60s'";
+
+  Result<> connect(std::stop_token stop);
+  Result<> wait_for_socket(short events, std::stop_token stop,
+                           std::optional<Clock::time_point> deadline = {});
+  Result<> flush(std::stop_token stop);
+  Result<Reply> collect(std::stop_token stop);
+  void roll_back(std::stop_token stop);
+  std::unexpected<Error> lost();
+  std::unexpected<Error> close_with(Error error);
+
+  Target target_;
+  std::unique_ptr<pg_conn, void (*)(pg_conn*)> handle_;
+};
+
+}  // namespace penstock::postgres

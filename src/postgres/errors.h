@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string_view>
+
+#include "base/error.h"
+
+namespace penstock::postgres {
+
+inline constexpr std::string_view kUniqueViolation = "23505";
+
+// Decides from a SQLSTATE whether trying again can help, and what the user can do if not.
+Error classify(std::string_view sqlstate, std::string message);
+
+// The same for a failed connection attempt, given libpq's verbose message.
+Error classify_connection_failure(std::string_view verbose_message);
+
+}  // namespace penstock::postgres
