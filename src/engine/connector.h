@@ -8,9 +8,7 @@
 
 #include <arrow/type_fwd.h>
 
-#include "base/diagnostics.h"
-#include "base/environment.h"
-#include "base/log.h"
+#include "config/node_context.h"
 #include "config/settings.h"
 
 namespace penstock::engine {
@@ -18,24 +16,17 @@ namespace penstock::engine {
 class Sink;
 class Source;
 
-// What a connector is given to build one node. Building opens no connection.
-struct NodeContext {
-  std::string pipeline;
-  std::string name;  // For a source, also the name of its stream.
-  bool job = false;
-  // Only the file is being checked: a missing secret or endpoint is no mistake, and nothing runs.
-  bool offline = false;
-  const config::Settings& settings;
-  const Environment& environment;
-  Log log;
-  Diagnostics& diagnostics;  // Mistakes go here, all of them.
-};
+using config::NodeContext;
 
 // The rows that a sink will be given.
 struct SinkInput {
   std::shared_ptr<arrow::Schema> schema;  // Null if a mistake upstream left it unknown.
   std::vector<std::string> primary_key;   // The sink's own; may be empty.
   std::vector<std::string> upstream_key;
+
+  const std::vector<std::string>& own_or_upstream_key() const {
+    return primary_key.empty() ? upstream_key : primary_key;
+  }
 };
 
 // A value of `type:` under `sources:`. The engine adds `type`, `filter`, `primary_key`,

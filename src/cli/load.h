@@ -1,0 +1,16 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "base/environment.h"
+#include "base/log.h"
+#include "engine/plan.h"
+
+namespace penstock::cli {
+
+// Reads and plans a pipeline file, printing its mistakes and warnings. Empty if it has mistakes.
+std::optional<engine::Plan> load_pipeline(const std::string& path, const Environment& environment,
+                                          const Log& log, bool offline = false);
+
+}  // namespace penstock::cli

@@ -1,0 +1,57 @@
+#include "cli/program.h"
+
+#include <algorithm>
+#include <csignal>
+#include <string>
+#include <vector>
+
+#include <CLI/CLI.hpp>
+#include <fmt/format.h>
+
+#include "base/text.h"
+
+namespace penstock::cli {
+
+Exit report(const Error& error, Exit code) {
+  fmt::print(stderr, "error: {}\n", error.describe());
+  return code;
+}
+
+Exit run_program(int argc, const char* const* argv) {
+  // A closed pipe or socket is reported where it is written to.
+  std::signal(SIGPIPE, SIG_IGN);
+
+  CLI::App app("Runs Goldsky Turbo pipeline files on your own machine.", "penstock");
+  app.set_version_flag("--version", "penstock " PENSTOCK_VERSION);
+  app.require_subcommand(1);
+  const std::vector verbs{add_run(app), add_validate(app), add_devnet(app)};
+
+  std::vector<std::string> arguments(argv + 1, argv + argc);
+  // So that `alias goldsky=penstock` works.
+  if (!arguments.empty() && arguments.front() == "turbo") arguments.erase(arguments.begin());
+  if (arguments.empty()) {
+    fmt::print(stderr, "{}", app.help());
+    return Exit::kInvalidInput;
+  }
+
+  std::vector<std::string> names;
+  names.reserve(verbs.size());
+  for (const Verb& verb : verbs) names.push_back(verb.command->get_name());
+  if (const auto& word = arguments.front();
+      !word.starts_with('-') && !std::ranges::contains(names, word)) {
+    return report({fmt::format("the verb '{}' is not supported", word), suggest(word, names)},
+                  Exit::kInvalidInput);
+  }
+
+  try {
+    std::ranges::reverse(arguments);  // CLI11 takes them from the back.
+    app.parse(arguments);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? Exit::kSuccess : Exit::kInvalidInput;
+  }
+  const auto chosen =
+      std::ranges::find_if(verbs, [](const Verb& v) { return v.command->parsed(); });
+  return chosen->run(Environment::of_process());
+}
+
+}  // namespace penstock::cli

@@ -1,0 +1,40 @@
+#include <memory>
+#include <string>
+
+#include <CLI/CLI.hpp>
+#include <fmt/format.h>
+
+#include "cli/load.h"
+#include "cli/verb.h"
+#include "engine/runner.h"
+
+namespace penstock::cli {
+
+Verb add_validate(CLI::App& app) {
+  struct Arguments {
+    std::string file;
+    bool offline = false;
+  };
+  const auto arguments = std::make_shared<Arguments>();
+  CLI::App* command = app.add_subcommand(
+      "validate", "Check a pipeline file, then its secrets, nodes and databases");
+  command->add_option("file,-f,--file", arguments->file, "The pipeline file; - is standard input")
+      ->required();
+  command->add_flag("--offline", arguments->offline, "Check only the file; open no connection");
+
+  return {command, [arguments](const Environment& environment) {
+            const auto plan = load_pipeline(arguments->file, environment, Log::to_standard_error(),
+                                            arguments->offline);
+            if (!plan) return Exit::kInvalidInput;
+            if (!arguments->offline) {
+              const std::vector<Error> failures = engine::check_connections(*plan, {});
+              for (const Error& failure : failures) report(failure);
+              if (!failures.empty()) return Exit::kFailure;
+            }
+            fmt::print("pipeline '{}' is valid{}\n", plan->name,
+                       arguments->offline ? "; its secrets and connections were not checked" : "");
+            return Exit::kSuccess;
+          }};
+}
+
+}  // namespace penstock::cli

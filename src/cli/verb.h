@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+
+#include "base/environment.h"
+#include "base/error.h"
+
+namespace CLI {  // NOLINT(readability-identifier-naming)
+class App;
+}
+
+namespace penstock::cli {
+
+enum class Exit : std::uint8_t { kSuccess = 0, kFailure = 1, kInvalidInput = 2 };
+
+// A sub-command: its declared arguments, and what to do once they are parsed.
+struct Verb {
+  CLI::App* command;
+  std::function<Exit(const Environment&)> run;
+};
+
+Verb add_run(CLI::App& app);
+Verb add_validate(CLI::App& app);
+Verb add_devnet(CLI::App& app);
+
+// Prints the error on standard error and returns `code`.
+Exit report(const Error& error, Exit code = Exit::kFailure);
+
+}  // namespace penstock::cli

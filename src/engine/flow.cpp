@@ -1,0 +1,191 @@
+#include "engine/flow.h"
+
+#include <algorithm>
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <thread>
+
+#include <fmt/format.h>
+
+namespace penstock::engine {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr std::chrono::seconds kReportInterval{10};
+
+// Threads that end together: the first failure asks the rest to stop.
+class Crew {
+ public:
+  explicit Crew(std::stop_source stop) : stop_(std::move(stop)) {}
+
+  void start(std::function<Result<>()> work) {
+    const std::scoped_lock lock(mutex_);
+    ++running_;
+    threads_.emplace_back([this, work = std::move(work)] { finish(work()); });
+  }
+
+  // True once all have ended; false at the deadline or on `stop`.
+  bool wait_until(Clock::time_point deadline, std::stop_token stop = {}) {
+    std::unique_lock lock(mutex_);
+    return changed_.wait_until(lock, stop, deadline, [&] { return running_ == 0; });
+  }
+
+  // Waits for all, and returns the first failure.
+  Result<> join() {
+    threads_.clear();
+    return outcome_;
+  }
+
+ private:
+  void finish(Result<> result) {
+    const bool failed = !result && result.error().retry != Retry::kStopped;
+    if (failed) stop_.request_stop();
+    const std::scoped_lock lock(mutex_);
+    if (failed && outcome_) outcome_ = std::move(result);
+    --running_;
+    changed_.notify_all();
+  }
+
+  std::stop_source stop_;
+  std::mutex mutex_;
+  std::condition_variable_any changed_;
+  int running_ = 0;
+  Result<> outcome_;
+  std::vector<std::jthread> threads_;
+};
+
+// A sink and its writers' outlets.
+class RunningSink {
+ public:
+  RunningSink(ActiveSink& sink, const Log& log) : sink_(sink) {
+    for (std::size_t i = 0; i < sink.state.writers.size(); ++i) {
+      outlets_.emplace_back(fmt::format("sink '{}'", sink.node->name), sink.node->sink->writer(i),
+                            sink.node->batching, sink.state.writers[i], log);
+    }
+  }
+
+  std::deque<Outlet>& outlets() { return outlets_; }
+
+  std::optional<Destination> destination(const std::string& stream) {
+    if (!sink_.node->upstream.contains(stream)) return std::nullopt;
+    Destination destination{sink_.node, sink_.state.routing};
+    for (std::size_t i = 0; i < outlets_.size(); ++i) {
+      destination.writers.push_back({&outlets_[i], sink_.state.writers[i].at(stream)});
+    }
+    return destination;
+  }
+
+  // Logs what has been committed, if that has changed.
+  void report(const Plan& plan, const Log& log) {
+    std::int64_t rows = 0;
+    for (std::size_t i = 0; i < outlets_.size(); ++i) {
+      Tally tally = outlets_[i].tally();
+      rows += tally.rows;
+      sink_.state.writers[i] = std::move(tally.checkpoint);
+    }
+    std::string line = fmt::format("sink '{}': {} rows written", sink_.node->name, rows);
+    for (const SourceNode& source : plan.sources) {
+      if (const auto to = destination(source.name); to && hindmost_unit(*to) >= 0) {
+        line += fmt::format(", '{}' through {} {}", source.name, source.source->shape().unit_name,
+                            hindmost_unit(*to));
+      }
+    }
+    if (line != last_report_) log.info("{}", line);
+    last_report_ = std::move(line);
+  }
+
+  static std::int64_t hindmost_unit(const Destination& destination) {
+    const auto unit = [](const Destination::Writer& writer) { return writer.cursor.through.unit; };
+    return unit(*std::ranges::min_element(destination.writers, {}, unit));
+  }
+
+ private:
+  ActiveSink& sink_;
+  std::deque<Outlet> outlets_;
+  std::string last_report_;
+};
+
+// The sinks of one source, in groups close enough to share a reader.
+std::vector<std::vector<Destination>> group_by_distance(std::deque<RunningSink>& sinks,
+                                                        const std::string& stream) {
+  std::vector<Destination> all;
+  for (RunningSink& sink : sinks) {
+    if (auto destination = sink.destination(stream)) all.push_back(*std::move(destination));
+  }
+  std::ranges::stable_sort(all, {}, RunningSink::hindmost_unit);
+  std::vector<std::vector<Destination>> groups;
+  for (Destination& destination : all) {
+    if (groups.empty() || RunningSink::hindmost_unit(destination) -
+                                  RunningSink::hindmost_unit(groups.back().front()) >
+                              kMostUnitsBehindToShare) {
+      groups.emplace_back();
+    }
+    groups.back().push_back(std::move(destination));
+  }
+  return groups;
+}
+
+}  // namespace
+
+Result<> flow(const Plan& plan, const Ranges& ranges, LaneEnd end, std::span<ActiveSink> sinks,
+              const Log& log, std::stop_token stop) {
+  std::deque<RunningSink> running;
+  for (ActiveSink& sink : sinks) running.emplace_back(sink, log);
+  std::deque<Lane> lanes;
+  for (const SourceNode& source : plan.sources) {
+    for (auto& group : group_by_distance(running, source.name)) {
+      lanes.emplace_back(plan, source, ranges.at(source.name), end, std::move(group), log);
+    }
+  }
+
+  // Stopping ends the reading and lets the writers finish; aborting ends them too.
+  std::stop_source stopping;
+  std::stop_source aborting;
+  const std::stop_callback relay(stop, [&] { stopping.request_stop(); });
+  Crew writers(stopping);
+  Crew readers(stopping);
+  for (RunningSink& sink : running) {
+    for (Outlet& outlet : sink.outlets()) {
+      writers.start([&] {
+        auto result = outlet.run(aborting.get_token());
+        outlet.close();
+        return result;
+      });
+    }
+  }
+  for (Lane& lane : lanes) {
+    readers.start([&] { return lane.run(stopping.get_token(), aborting.get_token()); });
+  }
+
+  const auto report = [&] {
+    for (RunningSink& sink : running) sink.report(plan, log);
+  };
+  std::optional<Clock::time_point> last_chance;
+  const auto wait_for = [&](Crew& crew) {
+    while (!stopping.stop_requested()) {
+      if (crew.wait_until(Clock::now() + kReportInterval, stopping.get_token())) return;
+      if (!stopping.stop_requested()) report();
+    }
+    if (!last_chance) last_chance = Clock::now() + kFlushGrace;
+    if (!crew.wait_until(*last_chance) && aborting.request_stop()) {
+      log.warn("gave up waiting for the sinks; the next run resumes from their stored positions");
+    }
+  };
+
+  wait_for(readers);
+  Result<> read = readers.join();
+  for (RunningSink& sink : running) {
+    for (Outlet& outlet : sink.outlets()) outlet.close();
+  }
+  wait_for(writers);
+  Result<> written = writers.join();
+  report();
+  TRY(std::move(written));
+  TRY(std::move(read));
+  if (stopping.stop_requested()) return stopped();
+  return {};
+}
+
+}  // namespace penstock::engine

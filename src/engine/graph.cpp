@@ -1,0 +1,117 @@
+#include "engine/graph.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "base/text.h"
+#include "sql/query.h"
+
+namespace penstock::engine {
+namespace {
+
+bool gives_rows(Graph::Role role) {
+  return role == Graph::Role::kSource || role == Graph::Role::kTransform;
+}
+
+std::string_view role_name(Graph::Role role) {
+  constexpr std::array kNames{"source", "transform", "dynamic table", "sink"};
+  return kNames.at(std::to_underlying(role));
+}
+
+}  // namespace
+
+void Graph::add_node(const Located<std::string>& name, Role role) {
+  nodes_.emplace(name.value, Node{name.span, role});
+}
+
+std::optional<std::string> Graph::add_input(const std::string& reader,
+                                            const Located<std::string>& input) {
+  std::vector<std::string> names;
+  std::vector<std::string> readable;
+  for (const auto& [name, node] : nodes_) {
+    names.push_back(name);
+    if (gives_rows(node.role) && name != reader) readable.push_back(name);
+  }
+  Node& reading = nodes_.at(reader);
+  auto name = sql::resolve_table(input.value, names);
+  if (name && gives_rows(nodes_.at(*name).role)) {
+    nodes_.at(*name).is_read = true;
+    reading.inputs.push_back({*name, input.span});
+    return name;
+  }
+
+  mark_incomplete();
+  const std::string who = fmt::format("{} '{}'", role_name(reading.role), reader);
+  if (!name) {
+    diagnostics_.error(input.span, fmt::format("{} reads from unknown node '{}'", who, input.value),
+                       suggest(input.value, readable));
+  } else if (nodes_.at(*name).role == Role::kSink) {
+    diagnostics_.error(input.span, fmt::format("{} cannot read from the sink '{}'", who, *name),
+                       "read from the source or transform that feeds that sink");
+  } else {
+    diagnostics_.error(input.span,
+                       fmt::format("{} cannot read rows from the dynamic table '{}'", who, *name),
+                       fmt::format("filter in SQL with dynamic_table_check('{}', value)", *name));
+  }
+  return std::nullopt;
+}
+
+std::vector<std::string> Graph::order_transforms() {
+  std::vector<std::string> ordered;
+  std::vector<std::string> path;
+  for (const auto& [name, node] : nodes_) visit(name, path, ordered);
+  return ordered;
+}
+
+void Graph::visit(const std::string& name, std::vector<std::string>& path,
+                  std::vector<std::string>& ordered) {
+  const Node& node = nodes_.at(name);
+  if (node.role != Role::kTransform || std::ranges::contains(ordered, name)) return;
+  path.push_back(name);
+  for (const auto& input : node.inputs) {
+    const auto again = std::ranges::find(path, input.value);
+    if (again == path.end()) {
+      visit(input.value, path, ordered);
+    } else {
+      diagnostics_.error(input.span,
+                         fmt::format("transforms form a cycle: {} reads {}",
+                                     fmt::join(again, path.end(), " reads "), input.value),
+                         "rows must flow one way, from sources to sinks");
+    }
+  }
+  path.pop_back();
+  ordered.push_back(name);
+}
+
+void Graph::report_unread_nodes() const {
+  if (!complete_) return;
+  for (const auto& [name, node] : nodes_) {
+    if (gives_rows(node.role) && !node.is_read) {
+      diagnostics_.error(node.span,
+                         fmt::format("nothing reads {} '{}'", role_name(node.role), name),
+                         fmt::format("remove it, or add a sink with 'from: {}'", name));
+    }
+  }
+}
+
+std::vector<std::string> Graph::inputs_of(const std::string& name) const {
+  std::vector<std::string> names;
+  for (const auto& input : nodes_.at(name).inputs) names.push_back(input.value);
+  return names;
+}
+
+std::set<std::string> Graph::upstream_of(const std::string& name) const {
+  std::set<std::string> found;
+  for (std::vector<std::string> waiting = inputs_of(name); !waiting.empty();) {
+    const std::string next = std::move(waiting.back());
+    waiting.pop_back();
+    if (found.insert(next).second) waiting.append_range(inputs_of(next));
+  }
+  return found;
+}
+
+}  // namespace penstock::engine

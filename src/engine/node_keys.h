@@ -1,0 +1,45 @@
+#pragma once
+
+// The YAML keys that the engine reads. Connectors declare the rest of their own.
+
+#include <array>
+
+#include "config/settings.h"
+
+namespace penstock::engine::keys {
+
+using config::Key;
+using config::Kind;
+using config::Use;
+
+inline constexpr std::int64_t kMaxWriters = 64;
+inline constexpr std::int64_t kMaxBatchRows = 10'000'000;
+
+inline constexpr std::array kEveryNode{
+    Key{"type", Kind::kText, Use::kRequired, "what kind of node this is"},
+    Key{"description", Kind::kAny, Use::kStray, "a YAML comment serves as well"},
+    Key{"telemetry", Kind::kAny, Use::kStray, "Penstock exports no metrics"},
+};
+
+inline constexpr std::array kSource{
+    Key{"filter", Kind::kText, Use::kOptional, "a SQL condition on the source's columns"},
+    Key{"primary_key", Kind::kText, Use::kOptional, "the columns that identify a row"},
+};
+
+inline constexpr std::array kSqlTransform{
+    Key{"sql", Kind::kText, Use::kRequired, "a SELECT over sources and other transforms"},
+    Key{"primary_key", Kind::kText, Use::kRequired, "the columns that identify a row, such as id"},
+    Key{"parallelism", Kind::kAny, Use::kStray, "SQL runs on its source's thread"},
+    Key{"from", Kind::kAny, Use::kStray, "the FROM clause of the SQL names the input"},
+};
+
+inline constexpr std::array kSink{
+    Key{"from", Kind::kText, Use::kRequired, "the source or transform whose rows it takes"},
+    Key{"primary_key", Kind::kText, Use::kOptional, "the columns that identify a row"},
+    Key{"batch_size", Kind::kInteger, Use::kOptional, "the most rows in one commit", "", 1,
+        kMaxBatchRows},
+    Key{"batch_flush_interval", Kind::kDuration, Use::kOptional, "how long rows wait for a commit"},
+    Key{"parallelism", Kind::kInteger, Use::kOptional, "the number of writers", "", 1, kMaxWriters},
+};
+
+}  // namespace penstock::engine::keys

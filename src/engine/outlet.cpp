@@ -1,0 +1,80 @@
+#include "engine/outlet.h"
+
+#include <chrono>
+#include <utility>
+
+#include "base/retry.h"
+#include "engine/batcher.h"
+
+namespace penstock::engine {
+
+Outlet::Outlet(std::string name, std::unique_ptr<SinkWriter> writer, Batching batching,
+               Checkpoint committed, Log log)
+    : name_(std::move(name)),
+      writer_(std::move(writer)),
+      batching_(batching),
+      log_(std::move(log)),
+      tally_{.checkpoint = std::move(committed)} {}
+
+Result<> Outlet::send(Item item, std::stop_token abort) {
+  // Items without rows weigh something too, or a stuck writer would collect them without end.
+  std::size_t weight = 4096;
+  if (const auto* delivery = std::get_if<Delivery>(&item); delivery != nullptr && delivery->rows) {
+    const Rows& rows = *delivery->rows;
+    weight += rows.batch.bytes();
+    if (rows.resume_points) weight += rows.resume_points->size() * sizeof(Cursor);
+  }
+  if (!queue_.push(std::move(item), weight, abort)) return stopped();
+  return {};
+}
+
+Result<> Outlet::run(std::stop_token abort) {
+  using Clock = std::chrono::steady_clock;
+  Batcher batcher(batching_, tally().checkpoint);
+  std::optional<Clock::time_point> deadline;
+
+  while (!queue_.drained()) {
+    const auto item = queue_.pop(abort, deadline);
+    if (abort.stop_requested()) return stopped();
+    std::vector<Commit> due;
+    if (item && std::holds_alternative<Rewind>(*item)) {
+      due.push_back(batcher.rewind(std::get<Rewind>(*item)));
+    } else if (item) {
+      const auto& [rows, progress] = std::get<Delivery>(*item);
+      due = batcher.add(rows, progress);
+    }
+    if (due.empty() && deadline && Clock::now() >= *deadline) due.push_back(batcher.flush());
+    if (!due.empty()) deadline.reset();
+    for (const Commit& each : due) TRY(commit(each, abort));
+    if (batcher.has_work() && !deadline) deadline = Clock::now() + batching_.max_delay;
+  }
+  if (batcher.has_work()) TRY(commit(batcher.flush(), abort));
+  return {};
+}
+
+Tally Outlet::tally() const {
+  const std::scoped_lock lock(mutex_);
+  return tally_;
+}
+
+Result<> Outlet::commit(const Commit& commit, std::stop_token abort) {
+  bool in_doubt = false;
+  TRY(retry(name_, log_, abort, [&]() -> Result<> {
+    if (std::exchange(in_doubt, true)) {
+      const auto stored = TRY(writer_->recover(abort));
+      if (stored == commit.checkpoint) return {};
+      if (stored && stored != tally().checkpoint) {
+        return fail("the stored position is not the one last committed",
+                    "the database may have been restored or have failed over; start the pipeline "
+                    "again to resume from what it holds now");
+      }
+    }
+    return writer_->commit(commit, abort);
+  }));
+  const std::scoped_lock lock(mutex_);
+  for (const Batch& batch : commit.batches) tally_.rows += batch.size();
+  tally_.checkpoint = commit.checkpoint;
+  return {};
+}
+
+}  // namespace penstock::engine

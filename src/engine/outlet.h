@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <stop_token>
+#include <variant>
+
+#include "base/bounded_queue.h"
+#include "base/log.h"
+#include "engine/message.h"
+#include "engine/sink.h"
+
+namespace penstock::engine {
+
+// A Progress together with the rows that it covers, so that a writer never holds half of a step.
+struct Delivery {
+  std::optional<Rows> rows;
+  Progress progress;
+};
+
+// What a writer has committed in this run.
+struct Tally {
+  std::int64_t rows = 0;
+  Checkpoint checkpoint;
+
+  bool operator==(const Tally&) const = default;
+};
+
+// The way into one writer of a sink: its queue, its batching and its retries.
+class Outlet {
+ public:
+  static constexpr std::size_t kQueueBytes = std::size_t{8} << 20U;
+
+  using Item = std::variant<Delivery, Rewind>;
+
+  // `name` says in messages whose writer this is.
+  Outlet(std::string name, std::unique_ptr<SinkWriter> writer, Batching batching,
+         Checkpoint committed, Log log);
+
+  // Waits while the queue is full. Fails only if the writer has ended or `abort` is requested.
+  Result<> send(Item item, std::stop_token abort);
+  // Nothing more will be sent.
+  void close() { queue_.close(); }
+
+  // Commits what is sent, until it is closed and all is committed.
+  Result<> run(std::stop_token abort);
+  Tally tally() const;
+
+ private:
+  Result<> commit(const Commit& commit, std::stop_token abort);
+
+  std::string name_;
+  std::unique_ptr<SinkWriter> writer_;
+  Batching batching_;
+  Log log_;
+  BoundedQueue<Item> queue_{kQueueBytes};
+  mutable std::mutex mutex_;
+  Tally tally_;
+};
+
+}  // namespace penstock::engine

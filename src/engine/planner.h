@@ -1,0 +1,25 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "base/diagnostics.h"
+#include "base/environment.h"
+#include "base/log.h"
+#include "engine/connector.h"
+#include "engine/plan.h"
+
+namespace penstock::engine {
+
+struct PlanOptions {
+  const Connectors& connectors;
+  const Environment& environment;
+  Log log;
+  bool offline = false;  // The plan can then be inspected but not run.
+};
+
+// Checks a pipeline file and builds its nodes. Reports every mistake; empty if there was any.
+std::optional<Plan> make_plan(std::string_view text, const PlanOptions& options,
+                              Diagnostics& diagnostics);
+
+}  // namespace penstock::engine

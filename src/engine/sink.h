@@ -1,0 +1,70 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <vector>
+
+#include "base/error.h"
+#include "engine/message.h"
+#include "engine/routing.h"
+
+namespace penstock::engine {
+
+// One writer's unit of work. Its parts take effect in this order, all or none.
+struct Commit {
+  std::optional<Rewind> rewind;  // Undo whatever was committed after this cursor.
+  std::vector<Batch> batches;    // None if only the position moves.
+  Checkpoint checkpoint;         // Where the writer then stands.
+};
+
+// Driven by one thread. The engine owns batching, routing and backoff.
+class SinkWriter {
+ public:
+  virtual ~SinkWriter() = default;
+
+  // Success: the commit survives a crash. Failure: it may or may not have happened.
+  virtual Result<> commit(const Commit& commit, std::stop_token stop) = 0;
+  // Settles a failed commit: the checkpoint now stored, or empty if this sink stores none.
+  virtual Result<std::optional<Checkpoint>> recover(std::stop_token stop) = 0;
+};
+
+// What a sink remembers between runs.
+struct SinkState {
+  Checkpoint origin;                // Where the pipeline first began to read each stream.
+  Routing routing;                  // How rows were divided among the writers.
+  std::vector<Checkpoint> writers;  // One for each; a stream not yet started is absent.
+
+  bool operator==(const SinkState&) const = default;
+};
+
+struct Batching {
+  std::int64_t max_rows = 20'000;
+  std::size_t max_bytes = std::size_t{32} << 20U;
+  std::chrono::milliseconds max_delay{1000};
+  bool flush_when_caught_up = true;
+};
+
+// The engine repeats any call that fails with Retry::kBackoff.
+class Sink {
+ public:
+  virtual ~Sink() = default;
+
+  // Finds what would make `open` or a write fail, changing nothing.
+  virtual Result<> check(std::stop_token stop) = 0;
+  // Creates what is missing and takes over from any other running copy. Returns the stored state
+  // (blank at first, or if `clear_state`), or nothing if this kind of sink stores none.
+  virtual Result<std::optional<SinkState>> open(bool clear_state, std::stop_token stop) = 0;
+  // Replaces the stored state. No writer is at work meanwhile.
+  virtual Result<> store(const SinkState& state, std::stop_token stop) = 0;
+
+  // After `open`: the columns whose equal values must reach one writer, in order.
+  virtual std::vector<std::string> key() const = 0;
+  // After `open`. Makes no connection yet.
+  virtual std::unique_ptr<SinkWriter> writer(std::size_t index) = 0;
+};
+
+}  // namespace penstock::engine

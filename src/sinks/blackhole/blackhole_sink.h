@@ -1,0 +1,10 @@
+#pragma once
+
+#include "engine/connector.h"
+
+namespace penstock::sinks {
+
+// Discards rows.
+engine::SinkType blackhole_sink();
+
+}  // namespace penstock::sinks

@@ -1,0 +1,69 @@
+"""Writes small pipeline files. JSON is YAML, so nodes are given as plain dictionaries."""
+
+import json
+
+from devtools.node import Node
+
+
+def dataset(name="matic.erc20_transfers", **keys):
+    return {"type": "dataset", "dataset_name": name, "version": "1.2.0", **keys}
+
+
+def sql(query, primary_key="id"):
+    return {"type": "sql", "primary_key": primary_key, "sql": query}
+
+
+def table(name="transfers", source="chain", **keys):
+    return {
+        "type": "postgres",
+        "from": source,
+        "schema": "public",
+        "table": name,
+        "secret_name": "DB",
+        **keys,
+    }
+
+
+def watchlist(**keys):
+    return {
+        "type": "dynamic_table",
+        "backend_type": "Postgres",
+        "backend_entity_name": "watched",
+        "secret_name": "DB",
+        **keys,
+    }
+
+
+class Pipeline:
+    """The pipeline `test`, reading `node` as the source `chain` unless told otherwise."""
+
+    def __init__(self, penstock, database, node: Node):
+        self.penstock, self.database, self.node = penstock, database, node
+        self.file = penstock.home / "pipeline.yaml"
+        penstock.secrets["DB"] = database.url
+        penstock.endpoints["matic"] = node.url
+
+    def write(self, sinks, transforms=None, sources=None, job=False):
+        document = {
+            "name": "test",
+            "job": job,
+            "sources": sources or {"chain": dataset()},
+            "transforms": transforms or {},
+            "sinks": sinks,
+        }
+        self.file.write_text(json.dumps(document, indent=2))
+        return self.file
+
+    def run_job(self, sinks, transforms=None, sources=None, flags=(), expect=0):
+        result = self.penstock("run", self.write(sinks, transforms, sources, job=True), *flags)
+        assert result.returncode == expect, result.stderr
+        return result
+
+    def start(self, sinks, transforms=None, sources=None):
+        return self.penstock.start_pipeline(self.write(sinks, transforms, sources))
+
+    def catch_up(self, run, schema="public"):
+        self.database.wait_for_block(self.node.head(), run, "test", "chain", schema)
+
+    def all_transfers(self):
+        return self.node.transfers(0, self.node.head())
