@@ -77,7 +77,8 @@ Text map_scalar(std::string_view file, std::size_t start, std::string value) {
     std::size_t bytes = 0;
     do {
       text.file_offsets.push_back(static_cast<std::uint32_t>(written.offset() + bytes++));
-    } while (++i < text.value.size() && is_utf8_continuation(text.value[i]));
+      ++i;
+    } while (i < text.value.size() && is_utf8_continuation(text.value[i]));
     written.skip_character(bytes);
     text.span.length = written.offset() - text.span.offset;
   }

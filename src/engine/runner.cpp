@@ -110,7 +110,7 @@ class Run {
     const Routing wanted{node.writers, node.sink->key()};
     if (sink.state.routing == wanted) return {};
     const auto& writers = sink.state.writers;
-    if (std::ranges::adjacent_find(writers, std::not_equal_to{}) != writers.end()) {
+    if (std::ranges::adjacent_find(writers, std::ranges::not_equal_to{}) != writers.end()) {
       log_.info("{}: bringing its {} writers level", label(node), writers.size());
       Ranges whole;
       for (const SourceNode& source : plan_.sources) whole[source.name] = source.range;
@@ -119,7 +119,8 @@ class Run {
     // They can still differ in a stream that the pipeline no longer reads.
     for (const auto& [stream, cursor] : writers.front()) {
       const auto stands_there = [&](const Checkpoint& writer) {
-        return writer.contains(stream) && writer.at(stream).through == cursor.through;
+        const auto found = writer.find(stream);
+        return found != writer.end() && found->second.through == cursor.through;
       };
       if (!std::ranges::all_of(writers, stands_there)) {
         return fail(fmt::format("{}: its writers stopped at different places in source '{}', which "

@@ -1,7 +1,9 @@
 #include "postgres/binary_format.h"
 
+#include <arrow/builder.h>
 #include <arrow/extension_type.h>
 #include <arrow/json/from_string.h>
+#include <arrow/util/decimal.h>
 #include <gmock/gmock.h>
 
 #include "base/wide_int.h"

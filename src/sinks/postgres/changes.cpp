@@ -29,7 +29,7 @@ class Operations {
 
 bool may_hold_nul(const arrow::StringArray& texts) {
   return texts.length() > 0 &&
-         std::string_view(texts.GetView(0).data(), texts.total_values_length()).contains('\0');
+         std::string_view(texts.GetView(0).begin(), texts.total_values_length()).contains('\0');
 }
 
 }  // namespace

@@ -93,7 +93,7 @@ Result<engine::SinkState> Positions::take_over(Connection& connection, bool clea
   if (raised.size() > 0 && !clear_state) return load(connection, stop);
 
   // A blank row holds the epoch until the first position is stored.
-  const engine::SinkState blank{.writers = {{}}};
+  engine::SinkState blank{.writers = {{}}};
   TRY(execute(connection, "DELETE FROM {table} WHERE {mine}", {}, stop));
   TRY(insert(connection, blank, "{}", stop));
   return blank;
