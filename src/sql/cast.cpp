@@ -7,7 +7,9 @@
 #include <arrow/type.h>
 #include <fmt/format.h>
 
+#include "sql/nested/rules.h"
 #include "sql/scalar.h"
+#include "sql/temporal/rules.h"
 #include "sql/text_forms.h"
 
 namespace penstock::sql {
@@ -114,6 +116,13 @@ bool is_small_integer(const Type& type) {
 }  // namespace
 
 Result<Type> cast_target(const ast::TypeName& written) {
+  if (written.name.ends_with("[]")) {
+    ast::TypeName element = written;
+    element.name.resize(element.name.size() - 2);
+    const Type element_type = TRY(cast_target(element));
+    return arrow::list(element_type);
+  }
+  if (Type type = temporal::cast_target(written)) return type;
   const auto is_one_of = [&](std::initializer_list<std::string_view> names) {
     return std::ranges::contains(names, written.name);
   };
@@ -138,6 +147,10 @@ std::optional<Binding> bind_cast(const Type& from, const Type& to, OnBadValue po
   }
   if (is_untyped_null(from)) {
     return Binding{to, [](const Invocation& call) { return Vector::null(call.type); }};
+  }
+  if (nested::is_nested(from) || nested::is_nested(to)) return nested::bind_cast(from, to, policy);
+  if (temporal::is_temporal(from) || temporal::is_temporal(to)) {
+    return temporal::bind_cast(from, to, policy);
   }
   if (to->id() == arrow::Type::INT64) return to_bigint(from, policy);
   // The smaller integers convert by way of BIGINT.

@@ -108,6 +108,7 @@ struct Function {
   // The same arguments may give another result later, so calls are never folded.
   bool is_volatile = false;
   BindFunction bind;
+  std::string family;  // Set by the registry.
 
   bool is_operator() const { return name[0] != '_' && (name[0] < 'a' || name[0] > 'z'); }
 };

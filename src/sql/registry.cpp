@@ -8,12 +8,12 @@ namespace penstock::sql {
 
 FunctionRegistry FunctionRegistry::builtin() {
   FunctionRegistry registry;
-  add_logic(registry);
-  add_comparisons(registry);
-  add_arithmetic(registry);
-  add_like(registry);
-  add_strings(registry);
-  add_letter_case(registry);
+  registry.add_family("Operators", add_operators);
+  registry.add_family("Numbers", add_number_functions);
+  registry.add_family("Text and bytes", add_text_functions);
+  registry.add_family("Dates and times", add_time_functions);
+  registry.add_family("Lists and structs", add_nested_functions);
+  registry.add_family("JSON", add_json_functions);
   return registry;
 }
 
@@ -21,6 +21,13 @@ void FunctionRegistry::add(Function function) {
   by_name_[function.name] = functions_.size();
   for (const std::string& alias : function.aliases) by_name_[alias] = functions_.size();
   functions_.push_back(std::move(function));
+}
+
+void FunctionRegistry::add_family(std::string_view family,
+                                  const std::function<void(FunctionRegistry&)>& add_members) {
+  const std::size_t first = functions_.size();
+  add_members(*this);
+  for (std::size_t i = first; i < functions_.size(); ++i) functions_[i].family = family;
 }
 
 const Function* FunctionRegistry::find(std::string_view name) const {

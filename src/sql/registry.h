@@ -18,6 +18,9 @@ class FunctionRegistry {
 
   // Takes over the name and the aliases from any earlier function.
   void add(Function function);
+  // Files what `add_members` adds under one heading of the reference.
+  void add_family(std::string_view family,
+                  const std::function<void(FunctionRegistry&)>& add_members);
 
   // By name or alias; null if there is none. Valid until the next add().
   const Function* find(std::string_view name) const;

@@ -4,6 +4,8 @@
 #include <arrow/type_traits.h>
 
 #include "base/wide_int.h"
+#include "sql/nested/rules.h"
+#include "sql/temporal/rules.h"
 
 namespace penstock::sql {
 
@@ -17,6 +19,8 @@ bool is_wide(const Type& type) { return is_uint256(*type) || is_int256(*type); }
 
 std::string type_name(const Type& type) {
   if (is_wide(type)) return is_uint256(*type) ? "U256" : "I256";
+  if (nested::is_nested(type)) return nested::type_name(type);
+  if (temporal::is_temporal(type)) return temporal::type_name(type);
   switch (type->id()) {
     case arrow::Type::NA:
       return "NULL";
@@ -42,6 +46,10 @@ std::string type_name(const Type& type) {
 Type common_type(const Type& left, const Type& right) {
   if (is_untyped_null(left)) return right;
   if (is_untyped_null(right) || left->Equals(*right)) return left;
+  if (nested::is_nested(left) || nested::is_nested(right)) return nested::common_type(left, right);
+  if (temporal::is_temporal(left) || temporal::is_temporal(right)) {
+    return temporal::common_type(left, right);
+  }
   if (is_integer(left) && is_integer(right)) {
     return left->byte_width() > right->byte_width() ? left : right;
   }

@@ -4,11 +4,12 @@
 
 namespace penstock::sql {
 
-void add_arithmetic(FunctionRegistry& registry);
-void add_comparisons(FunctionRegistry& registry);
-void add_letter_case(FunctionRegistry& registry);
-void add_like(FunctionRegistry& registry);
-void add_logic(FunctionRegistry& registry);
-void add_strings(FunctionRegistry& registry);
+// Each is a section of the function reference.
+void add_operators(FunctionRegistry& registry);
+void add_number_functions(FunctionRegistry& registry);
+void add_text_functions(FunctionRegistry& registry);
+void add_time_functions(FunctionRegistry& registry);
+void add_nested_functions(FunctionRegistry& registry);
+void add_json_functions(FunctionRegistry& registry);
 
 }  // namespace penstock::sql

@@ -6,8 +6,9 @@
 #include <fmt/format.h>
 
 #include "sql/cast.h"
-#include "sql/functions/families.h"
+#include "sql/functions/operators/operators.h"
 #include "sql/scalar.h"
+#include "sql/temporal/rules.h"
 
 namespace penstock::sql {
 namespace {
@@ -68,6 +69,9 @@ std::optional<Type> result_type(Call& call) {
 BindFunction arithmetic(Kernel on_integers, Kernel on_doubles) {
   return [on_integers = std::move(on_integers),
           on_doubles = std::move(on_doubles)](Call& call) -> std::optional<Binding> {
+    for (std::size_t i = 0; i < call.size(); ++i) {
+      if (temporal::is_temporal(call.type(i))) return temporal::bind_arithmetic(call);
+    }
     const std::optional<Type> type = result_type(call);
     if (!type) return std::nullopt;
     Binding computed =

@@ -1,7 +1,7 @@
 #include <utility>
 
 #include "base/text.h"
-#include "sql/functions/families.h"
+#include "sql/functions/text/text.h"
 #include "sql/scalar.h"
 
 namespace penstock::sql {

@@ -1,4 +1,4 @@
-#include "sql/functions/families.h"
+#include "sql/functions/operators/operators.h"
 #include "sql/scalar.h"
 
 namespace penstock::sql {

@@ -8,8 +8,8 @@
 #include <re2/re2.h>
 
 #include "base/text.h"
-#include "sql/functions/families.h"
-#include "sql/functions/special_casing.h"
+#include "sql/functions/text/special_casing.h"
+#include "sql/functions/text/text.h"
 #include "sql/scalar.h"
 
 namespace penstock::sql {

@@ -6,7 +6,7 @@
 #include <arrow/type.h>
 #include <fmt/format.h>
 
-#include "sql/functions/families.h"
+#include "sql/functions/operators/operators.h"
 #include "sql/scalar.h"
 
 namespace penstock::sql {

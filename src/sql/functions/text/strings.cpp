@@ -4,7 +4,7 @@
 #include <fmt/format.h>
 
 #include "base/text.h"
-#include "sql/functions/families.h"
+#include "sql/functions/text/text.h"
 #include "sql/scalar.h"
 
 namespace penstock::sql {

@@ -1,0 +1,13 @@
+#include "sql/functions/operators/operators.h"
+
+#include "sql/functions/families.h"
+
+namespace penstock::sql {
+
+void add_operators(FunctionRegistry& registry) {
+  add_logic(registry);
+  add_comparisons(registry);
+  add_arithmetic(registry);
+}
+
+}  // namespace penstock::sql

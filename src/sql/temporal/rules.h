@@ -1,0 +1,25 @@
+#pragma once
+
+// What dates, times, timestamps and intervals add to the rules for types, casts and arithmetic.
+
+#include <optional>
+#include <string>
+
+#include "sql/ast.h"
+#include "sql/cast.h"
+#include "sql/function.h"
+
+namespace penstock::sql::temporal {
+
+bool is_temporal(const Type& type);
+// Null if the name is not that of a temporal type.
+Type cast_target(const ast::TypeName& written);
+
+// In these, at least one type is temporal. Each gives nothing where the combination has no meaning.
+std::string type_name(const Type& type);
+Type common_type(const Type& left, const Type& right);
+std::optional<Binding> bind_cast(const Type& from, const Type& to, OnBadValue policy);
+// For the operator that `call` names. Reports its own mistakes.
+std::optional<Binding> bind_arithmetic(Call& call);
+
+}  // namespace penstock::sql::temporal
