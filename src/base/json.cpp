@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <iterator>
+#include <utility>
 
 #include <arrow/array.h>
 #include <arrow/record_batch.h>
@@ -10,6 +11,7 @@
 
 #include "base/hex.h"
 #include "base/text.h"
+#include "base/time_text.h"
 #include "base/wide_int.h"
 
 namespace penstock {
@@ -45,12 +47,6 @@ std::string plain_decimal(const arrow::Array& array, std::int64_t row) {
   const std::size_t sign = text.starts_with('-') ? 1 : 0;
   if (text.size() - sign <= places) text.insert(sign, places + 1 - (text.size() - sign), '0');
   return text.insert(text.size() - places, ".");
-}
-
-// "2024-01-02 03:04:05.120000Z" becomes "2024-01-02T03:04:05.120000Z".
-std::string iso_timestamp(std::string text) {
-  if (const std::size_t space = text.find(' '); space != std::string::npos) text[space] = 'T';
-  return text;
 }
 
 template <class Item>
@@ -96,6 +92,7 @@ void append_map(std::string& out, const arrow::MapArray& map, std::int64_t row, 
 }  // namespace
 
 std::string arrow_text(const arrow::Array& array, std::int64_t row) {
+  if (auto text = time_text(array, row)) return *std::move(text);
   const auto scalar = array.GetScalar(row);
   return scalar.ok() ? (*scalar)->ToString() : scalar.status().message();
 }
@@ -150,8 +147,6 @@ void append_json_value(std::string& out, const arrow::Array& array, std::int64_t
       return append_json_string(out, plain_decimal<arrow::Decimal128>(array, row));
     case Type::DECIMAL256:
       return append_json_string(out, plain_decimal<arrow::Decimal256>(array, row));
-    case Type::TIMESTAMP:
-      return append_json_string(out, iso_timestamp(arrow_text(array, row)));
     case Type::LIST:
       return append_list(out, as<arrow::ListArray>(array), row, nul);
     case Type::LARGE_LIST:

@@ -13,7 +13,8 @@ enum class JsonNul : std::uint8_t {
   kReplace,  // As U+FFFD, for readers that refuse \u0000, such as Postgres's jsonb.
 };
 
-// Arrow's own text for a value, for types that have no better form.
+// The text of a value that is not NULL, for types that have no better form: DataFusion's for dates,
+// times and lengths of time, and otherwise Arrow's own.
 std::string arrow_text(const arrow::Array& array, std::int64_t row);
 
 // Appends `text` as a quoted JSON string. Ill-formed UTF-8 becomes U+FFFD.
