@@ -76,8 +76,9 @@ void Diagnostics::warning(Span span, std::string message, std::string hint) {
 std::string Diagnostics::render(std::string_view file_name, std::string_view text) const {
   auto ordered = kept_;
   std::ranges::stable_sort(ordered, {}, [](const Diagnostic& each) { return each.span.offset; });
+  const std::string masked = mask_addresses(text);
   std::string report;
-  for (const auto& diagnostic : ordered) report += render_one(diagnostic, file_name, text);
+  for (const auto& diagnostic : ordered) report += render_one(diagnostic, file_name, masked);
   if (omitted_ > 0) report += fmt::format("{}: {} more not shown\n", file_name, omitted_);
   return report;
 }

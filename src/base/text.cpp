@@ -109,6 +109,29 @@ std::string repair_utf8(std::string_view bytes) {
   return repaired.append(bytes);
 }
 
+std::string mask_addresses(std::string_view text) {
+  constexpr std::string_view kMark = "://";
+  std::string masked(text);
+  const auto mask = [&](std::size_t from, std::size_t to) {
+    for (; from < to; ++from) {
+      if (static_cast<unsigned char>(masked[from]) < 0x80) masked[from] = '*';
+    }
+  };
+  for (std::size_t mark = 0; (mark = text.find(kMark, mark)) != std::string_view::npos;) {
+    const std::string_view scheme = text.substr(0, mark);
+    const std::size_t host = mark + kMark.size();
+    mark = std::min(text.find_first_of(" \t\n'\"", host), text.size());
+    const std::string_view address = text.substr(host, mark - host);
+    const bool is_web = scheme.ends_with("http") || scheme.ends_with("https");
+    const std::size_t path = is_web ? address.find_first_of("/?#") : std::string_view::npos;
+    if (const std::size_t at = address.substr(0, path).rfind('@'); at != std::string_view::npos) {
+      mask(host, host + at);
+    }
+    if (path != std::string_view::npos) mask(host + path + 1, mark);
+  }
+  return masked;
+}
+
 std::optional<std::string> nearest(std::string_view word, std::span<const std::string> candidates) {
   constexpr std::size_t kLongestWord = 200;
   if (word.size() > kLongestWord) return std::nullopt;

@@ -28,6 +28,10 @@ std::size_t find_invalid_utf8(std::string_view bytes);
 // Replaces each ill-formed byte with U+FFFD.
 std::string repair_utf8(std::string_view bytes);
 
+// Overwrites with '*' whatever may be a key in the text's addresses: the user and password, and all
+// after the host of an http or https one. Each character keeps its place.
+std::string mask_addresses(std::string_view text);
+
 // The candidate that `word` most plausibly misspells.
 std::optional<std::string> nearest(std::string_view word, std::span<const std::string> candidates);
 // "did you mean 'x'?", or else a short list of the candidates; empty if there are none.

@@ -195,9 +195,11 @@ bool check_characters(std::string_view text, Diagnostics& diagnostics) {
   }
   for (const std::string_view line : split(text, '\n')) {
     const std::size_t indent = std::min(line.find_first_not_of(' '), line.size());
-    if (line.substr(indent).starts_with("\u00a0")) {
-      diagnostics.error({static_cast<std::size_t>(line.data() - text.data()) + indent, 2},
-                        "this line is indented with no-break spaces",
+    const std::size_t colon = std::min(line.find(':'), line.size());
+    for (const std::size_t at : {indent, std::min(colon + 1, line.size())}) {
+      if (line.substr(indent).starts_with('#') || !line.substr(at).starts_with("\u00a0")) continue;
+      diagnostics.error({static_cast<std::size_t>(line.data() - text.data()) + at, 2},
+                        "this line has no-break spaces where YAML needs ordinary ones",
                         "they come from copying a web page; replace them with ordinary spaces");
       return false;
     }
@@ -210,6 +212,7 @@ std::string syntax_hint(std::string_view text, std::size_t offset) {
   if (line.substr(0, line.find_first_not_of(" \t")).contains('\t')) {
     return "indent with spaces, not tabs";
   }
+  if (line.starts_with("```")) return "remove the Markdown fence around the pipeline";
   return "check the indentation and quotes here and on the line above; "
          "text that contains ': ' needs quotes or a '|' block";
 }

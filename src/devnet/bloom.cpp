@@ -1,17 +1,8 @@
 #include "devnet/bloom.h"
 
-#include <new>
-
-#include <openssl/evp.h>
-
 namespace penstock::devnet {
 
-Result<BloomHasher> BloomHasher::create() {
-  BloomHasher hasher;
-  hasher.keccak_.reset(EVP_MD_fetch(nullptr, "KECCAK-256", nullptr), EVP_MD_free);
-  if (!hasher.keccak_) return fail("OpenSSL offers no Keccak-256", "use OpenSSL 3.2 or later");
-  return hasher;
-}
+Result<BloomHasher> BloomHasher::create() { return BloomHasher(TRY(evm::Keccak::create())); }
 
 void BloomHasher::remember(const Address& address) {
   addresses_.emplace(address, bits_of(address));
@@ -33,10 +24,7 @@ void BloomHasher::add(Bloom& bloom, const Address& address, std::span<const Word
 
 // The low 11 bits of each of the hash's first three pairs of bytes.
 BloomHasher::Bits BloomHasher::bits_of(std::span<const std::uint8_t> value) const {
-  Word hash{};
-  if (EVP_Digest(value.data(), value.size(), hash.data(), nullptr, keccak_.get(), nullptr) != 1) {
-    throw std::bad_alloc();  // Nothing else can go wrong once the algorithm is fetched.
-  }
+  const evm::Hash hash = keccak_(value);
   Bits bits{};
   for (std::size_t i = 0; i < bits.size(); ++i) {
     bits[i] = static_cast<std::uint16_t>(((256U * hash[2 * i]) + hash[(2 * i) + 1]) % 2048U);

@@ -3,14 +3,12 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <span>
 #include <unordered_map>
 
-#include <openssl/types.h>
-
 #include "base/error.h"
 #include "devnet/bytes.h"
+#include "evm/keccak.h"
 
 namespace penstock::devnet {
 
@@ -38,9 +36,11 @@ class BloomHasher {
     }
   };
 
+  explicit BloomHasher(evm::Keccak keccak) : keccak_(std::move(keccak)) {}
+
   Bits bits_of(std::span<const std::uint8_t> value) const;
 
-  std::shared_ptr<EVP_MD> keccak_;
+  evm::Keccak keccak_;
   std::unordered_map<Address, Bits, TailHash> addresses_;
   std::unordered_map<Word, Bits, TailHash> topics_;
 };

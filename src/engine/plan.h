@@ -9,6 +9,7 @@
 
 #include "engine/sink.h"
 #include "engine/source.h"
+#include "evm/functions/decode_tally.h"
 #include "lookup/dynamic_table.h"
 #include "sql/query.h"
 
@@ -48,6 +49,7 @@ struct Plan {
   std::vector<TableNode> tables;
   std::vector<TransformNode> transforms;  // Each after those that it reads.
   std::vector<SinkNode> sinks;
+  std::shared_ptr<evm::DecodeTally> decode_tally;
 };
 
 }  // namespace penstock::engine

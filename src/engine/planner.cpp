@@ -10,10 +10,9 @@
 
 #include "base/text.h"
 #include "config/pipeline_file.h"
+#include "engine/functions.h"
 #include "engine/graph.h"
 #include "engine/node_keys.h"
-#include "lookup/check_function.h"
-#include "sql/registry.h"
 
 namespace penstock::engine {
 namespace {
@@ -30,6 +29,17 @@ constexpr std::string_view kTurboSinks =
 
 bool has_type(const Node& node, std::string_view type) {
   return node.type && node.type->value == type;
+}
+
+bool reads_named_params(const config::PipelineFile& file) {
+  const auto in_key = [](std::string_view key) {
+    return [key](const Node& node) {
+      const config::YamlEntry* entry = node.body.find(key);
+      return entry != nullptr && evm::reads_named_params(entry->value.text.value);
+    };
+  };
+  return std::ranges::any_of(file.transforms, in_key("sql")) ||
+         std::ranges::any_of(file.sources, in_key("filter"));
 }
 
 class Planner {
@@ -49,7 +59,12 @@ class Planner {
     if (file_.sinks.empty()) graph_.mark_incomplete();
 
     for (const Node& node : file_.transforms) read_transform(node);
-    functions_.add(lookup::check_function(tables_));
+    const evm::FunctionOptions evm_options{.log = options_.log,
+                                           .named_params = reads_named_params(file_),
+                                           .offline = options_.offline,
+                                           .folder = options_.folder};
+    plan_.decode_tally = evm_options.tally;
+    functions_ = make_functions(evm_options, tables_);
     for (const Node& node : file_.sources) plan_source(node);
     for (const auto& name : graph_.order_transforms()) plan_transform(name);
     for (const Node& node : file_.sinks) plan_sink(node);
@@ -239,7 +254,7 @@ class Planner {
   Diagnostics& diagnostics_;
   Graph graph_;
   Plan plan_{.name = file_.name, .job = file_.job};
-  sql::FunctionRegistry functions_ = sql::FunctionRegistry::builtin();
+  sql::FunctionRegistry functions_;
   sql::Catalog catalog_;  // Only the nodes whose columns are known.
   lookup::Tables tables_;
   std::map<std::string, ParsedTransform> parsed_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <optional>
 #include <string_view>
 
@@ -15,7 +16,8 @@ struct PlanOptions {
   const Connectors& connectors;
   const Environment& environment;
   Log log;
-  bool offline = false;  // The plan can then be inspected but not run.
+  bool offline = false;          // The plan can then be inspected but not run.
+  std::filesystem::path folder;  // The pipeline file's, for the relative paths in it.
 };
 
 // Checks a pipeline file and builds its nodes. Reports every mistake; empty if there was any.

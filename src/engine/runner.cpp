@@ -157,6 +157,7 @@ std::vector<Error> check_connections(const Plan& plan, std::stop_token stop) {
 
 Result<> run(const Plan& plan, RunOptions options, const Log& log, std::stop_token stop) {
   auto result = Run(plan, log, std::move(stop)).execute(options);
+  plan.decode_tally->report();
   if (result || result.error().retry != Retry::kStopped) return result;
   log.info("pipeline '{}' has stopped", plan.name);
   return {};

@@ -88,7 +88,7 @@ Result<> RpcClient::send_more(Exchange& exchange) {
     if (stop_.stop_requested() || (wait.count() > 0 && !sleep_for(wait, stop_))) return stopped();
     const std::size_t count = std::min(load.batch_calls, exchange.calls_.size() - exchange.sent_);
     auto pending =
-        transport_->post({.url = endpoint_->url(),
+        transport_->send({.url = endpoint_->url(),
                           .headers = {{"Content-Type", "application/json"}},
                           .body = encode(std::span(exchange.calls_).subspan(exchange.sent_, count)),
                           .max_reply_bytes = exchange.max_reply_bytes_});

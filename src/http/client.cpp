@@ -25,7 +25,7 @@ struct Job {
 
 class Client final : public Transport, public std::enable_shared_from_this<Client> {
  public:
-  std::unique_ptr<Pending> post(Request request) override;
+  std::unique_ptr<Pending> send(Request request) override;
 
   Outcome wait(Job& job, std::stop_token stop) {
     std::unique_lock lock(mutex_);
@@ -114,7 +114,7 @@ class PendingJob final : public Pending {
   std::shared_ptr<Job> job_;
 };
 
-std::unique_ptr<Pending> Client::post(Request request) {
+std::unique_ptr<Pending> Client::send(Request request) {
   auto job = std::make_shared<Job>(std::move(request));
   if (auto prepared = job->transfer.prepare(); !prepared) {
     job->outcome = std::unexpected(std::move(prepared).error());

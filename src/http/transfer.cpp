@@ -52,8 +52,10 @@ std::expected<void, Failure> Transfer::prepare() {
   };
   set(CURLOPT_URL, request_.url.with_secrets().c_str());
   set(CURLOPT_PROTOCOLS_STR, "http,https");
-  set(CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(request_.body.size()));
-  set(CURLOPT_POSTFIELDS, request_.body.data());
+  if (request_.method == Method::kPost) {
+    set(CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(request_.body.size()));
+    set(CURLOPT_POSTFIELDS, request_.body.data());
+  }
   set(CURLOPT_HTTPHEADER, headers_.get());
   set(CURLOPT_USERAGENT, "penstock");
   set(CURLOPT_NOSIGNAL, 1L);

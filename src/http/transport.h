@@ -21,12 +21,15 @@ struct Header {
   std::string value;
 };
 
+enum class Method : std::uint8_t { kPost, kGet };
+
 struct Request {
   Url url;
   std::vector<Header> headers;
   std::string body;
   std::chrono::milliseconds timeout{60'000};             // For the whole exchange.
   std::size_t max_reply_bytes = std::size_t{32} << 20U;  // After decompression.
+  Method method = Method::kPost;
 };
 
 // Any status counts as a response: error bodies often say more than their status.
@@ -63,7 +66,7 @@ class Pending {
 class Transport {
  public:
   virtual ~Transport() = default;
-  virtual std::unique_ptr<Pending> post(Request request) = 0;
+  virtual std::unique_ptr<Pending> send(Request request) = 0;
 };
 
 }  // namespace penstock::http

@@ -53,6 +53,14 @@ TEST(Diagnostics, PointAtTheCharacter) {
             "   |    ^~~~~ hint: fix it\n");
 }
 
+TEST(Diagnostics, NeverShowTheKeyInAnAddress) {
+  const std::string text = "a: f('https://me:pw@host/v2/key?k=é', postgres://me:p/w@host/db)";
+  Diagnostics diagnostics;
+  diagnostics.error({0, 1}, "bad");
+  EXPECT_THAT(diagnostics.render("f", text),
+              testing::HasSubstr("f('https://*****@host/*********é', postgres://******@host/db)"));
+}
+
 TEST(Diagnostics, RenderAnySpanOfAnyText) {
   test::for_all([](const std::string& text, std::uint8_t offset, std::uint8_t length) {
     Diagnostics diagnostics;

@@ -2,8 +2,8 @@
 
 #include <gmock/gmock.h>
 
+#include "base/text_file.h"
 #include "config/pipeline_file.h"
-#include "config/text_file.h"
 #include "support/check.h"
 
 namespace penstock::config {
@@ -49,6 +49,8 @@ TEST(Yaml, NamesTheCauseOfEachMistake) {
   EXPECT_THAT(mistakes_in("a: 1\nb: 2\na: 3\n"), HasSubstr("f:3:1: error: duplicate key 'a'"));
   EXPECT_THAT(mistakes_in("a:\n\tb: 1\n"), HasSubstr("indent with spaces"));
   EXPECT_THAT(mistakes_in("a:\n\u00a0\u00a0b: 1\n"), HasSubstr("no-break spaces"));
+  EXPECT_THAT(mistakes_in("a:\u00a0b\n"), HasSubstr("no-break spaces"));
+  EXPECT_THAT(mistakes_in("```yaml\na: 1\n```\n"), HasSubstr("Markdown fence"));
   EXPECT_THAT(mistakes_in("a: 1\n---\nb: 2\n"), HasSubstr("more than one YAML document"));
   EXPECT_THAT(mistakes_in("a: caf\xe9\n"), HasSubstr("f:1:7: error: this text is not valid UTF-8"));
   EXPECT_THAT(mistakes_in("a: &x [*x]\n"), HasSubstr("inside its anchor"));

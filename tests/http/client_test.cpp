@@ -96,14 +96,14 @@ std::string body_of(const std::string& request) {
   return request.substr(request.find("\r\n\r\n") + 4);
 }
 
-Outcome post(Request request) { return make_client()->post(std::move(request))->wait({}); }
+Outcome post(Request request) { return make_client()->send(std::move(request))->wait({}); }
 
 TEST(HttpClient, ReusesOneConnectionAndPadsBodies) {
   const LoopbackServer server([](const std::string& request) { return reply(body_of(request)); });
   const auto client = make_client();
   for (const std::size_t size : {0, 5, 100'000}) {
     const std::string sent(size, 'x');
-    const Response response = client->post(server.request(sent))->wait({}).value();
+    const Response response = client->send(server.request(sent))->wait({}).value();
     EXPECT_EQ(response.body, sent);
     EXPECT_GE(response.body.capacity(), size + kBodyPadding);
   }
@@ -118,7 +118,7 @@ TEST(HttpClient, KeepsSeveralRequestsInFlight) {
   });
   const auto client = make_client();
   std::map<std::string, std::unique_ptr<Pending>> pending;
-  for (const char* body : {"a", "b", "c", "d"}) pending[body] = client->post(server.request(body));
+  for (const char* body : {"a", "b", "c", "d"}) pending[body] = client->send(server.request(body));
   for (auto& [body, request] : pending) EXPECT_EQ(request->wait({}).value().body, body);
 }
 
@@ -151,10 +151,10 @@ TEST(HttpClient, ASilentServerTimesOut) {
   const LoopbackServer server(
       [](const std::string& request) { return body_of(request) == "connect" ? reply("") : ""; });
   const auto client = make_client();
-  ASSERT_TRUE(client->post(server.request("connect"))->wait({}));
+  ASSERT_TRUE(client->send(server.request("connect"))->wait({}));
   Request request = server.request();
   request.timeout = std::chrono::milliseconds(200);
-  EXPECT_EQ(client->post(request)->wait({}).error().kind, Failure::Kind::kTimeout);
+  EXPECT_EQ(client->send(request)->wait({}).error().kind, Failure::Kind::kTimeout);
 }
 
 TEST(HttpClient, AStopRequestEndsTheWait) {
@@ -163,7 +163,7 @@ TEST(HttpClient, AStopRequestEndsTheWait) {
     stop.request_stop();
     return "";
   });
-  EXPECT_EQ(make_client()->post(server.request())->wait(stop.get_token()).error().kind,
+  EXPECT_EQ(make_client()->send(server.request())->wait(stop.get_token()).error().kind,
             Failure::Kind::kStopped);
 }
 

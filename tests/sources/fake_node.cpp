@@ -158,7 +158,7 @@ http::Outcome FakeNode::answer_request(const http::Request& request) {
   return http::Response{.body = fmt::format("[{}]", fmt::join(answers, ","))};
 }
 
-std::unique_ptr<http::Pending> FakeNode::post(http::Request request) {
+std::unique_ptr<http::Pending> FakeNode::send(http::Request request) {
   const std::scoped_lock lock(mutex);
   return std::make_unique<Answered>(answer_request(request));
 }

@@ -35,7 +35,7 @@ class FakeNode final : public http::Transport {
 
   FakeNode() { mine(1, 0); }
 
-  std::unique_ptr<http::Pending> post(http::Request request) override;
+  std::unique_ptr<http::Pending> send(http::Request request) override;
 
   void mine(int blocks, int logs_in_each);
   void drop_blocks(std::int64_t count);

@@ -1,4 +1,4 @@
-#include "config/text_file.h"
+#include "base/text_file.h"
 
 #include <array>
 #include <cerrno>
@@ -9,9 +9,7 @@
 #include <arrow/util/utf8.h>
 #include <fmt/format.h>
 
-#include "config/yaml.h"
-
-namespace penstock::config {
+namespace penstock {
 namespace {
 
 Result<std::string> from_utf16(std::string_view bytes, bool big_endian) {
@@ -30,7 +28,7 @@ Result<std::string> from_utf16(std::string_view bytes, bool big_endian) {
 
 std::unexpected<Error> cannot_read(const std::string& path) {
   return fail(fmt::format("cannot read '{}': {}", path, std::generic_category().message(errno)),
-              "give the path of a pipeline file, such as examples/wallet-tracker.yaml");
+              "check the path, and that it is a file that you may read");
 }
 
 }  // namespace
@@ -54,7 +52,7 @@ Result<std::string> decode_text(std::string bytes) {
   return text;
 }
 
-Result<std::string> read_text_file(const std::string& path) {
+Result<std::string> read_text_file(const std::string& path, std::size_t max_bytes) {
   const auto close = [](std::FILE* file) { return file == stdin ? 0 : std::fclose(file); };
   const std::unique_ptr<std::FILE, decltype(close)> file(
       path == "-" ? stdin : std::fopen(path.c_str(), "rb"), close);
@@ -63,13 +61,13 @@ Result<std::string> read_text_file(const std::string& path) {
   std::array<char, 65536> chunk{};
   while (const std::size_t count = std::fread(chunk.data(), 1, chunk.size(), file.get())) {
     bytes.append(chunk.data(), count);
-    if (bytes.size() > kMaxFileBytes) {
-      return fail(fmt::format("'{}' is larger than {} MiB", path, kMaxFileBytes >> 20U),
-                  "keep long lists of values in a dynamic table");
+    if (bytes.size() > max_bytes) {
+      return fail(fmt::format("'{}' is over the limit of {} MiB", path, max_bytes >> 20U),
+                  "make it smaller");
     }
   }
   if (std::ferror(file.get()) != 0) return cannot_read(path);
   return during(decode_text(std::move(bytes)), [&] { return path; });
 }
 
-}  // namespace penstock::config
+}  // namespace penstock

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstddef>
+#include <string_view>
+#include <vector>
+
+#include "base/error.h"
+#include "evm/abi/types.h"
+
+namespace penstock::evm::abi {
+
+inline constexpr std::size_t kMaxAbiBytes = std::size_t{4} << 20U;
+inline constexpr std::size_t kMaxEvents = 1000;
+inline constexpr std::size_t kMaxParameters = 256;  // Of one event or tuple.
+
+// The events of an ABI: JSON (a list, one entry, or a build artifact with an "abi" key), or
+// Solidity declarations. Functions, errors and the like are passed over.
+Result<std::vector<Event>> parse_events(std::string_view abi);
+
+// One or more of "event Transfer(address indexed from, address indexed to, uint256 value)".
+// The word `event` and the parameters' names are optional.
+Result<std::vector<Event>> parse_declarations(std::string_view text);
+
+}  // namespace penstock::evm::abi

@@ -1,0 +1,85 @@
+#include <algorithm>
+#include <utility>
+
+#include <fmt/format.h>
+#include <simdjson.h>
+
+#include "base/text.h"
+#include "evm/abi/parse.h"
+
+namespace penstock::evm::abi {
+namespace {
+
+using Json = simdjson::dom::element;
+
+template <class Value>
+Value field_or(Json object, std::string_view name, Value fallback) {
+  Value value{};
+  return object[name].get(value) == simdjson::SUCCESS ? value : fallback;
+}
+
+Result<std::vector<Parameter>> parameters_in(Json owner, std::string_view field) {
+  simdjson::dom::array list;
+  if (owner[field].get(list) != simdjson::SUCCESS) {
+    return fail(fmt::format("the list '{}' is missing", field));
+  }
+  if (list.size() > kMaxParameters) {
+    return fail(fmt::format("an event or tuple has over {} parameters", kMaxParameters));
+  }
+  std::vector<Parameter> parameters;
+  for (const Json entry : list) {
+    const auto written = field_or<std::string_view>(entry, "type", "");
+    const std::string_view name = written.substr(0, written.find('['));
+    Type base = name == "tuple" ? TRY(Type::tuple(TRY(parameters_in(entry, "components"))))
+                                : TRY(Type::named(name));
+    Type type = TRY(std::move(base).with_suffixes(written.substr(name.size())));
+    parameters.push_back({std::string(field_or<std::string_view>(entry, "name", "")),
+                          std::move(type), field == "inputs" && field_or(entry, "indexed", false)});
+  }
+  return parameters;
+}
+
+Result<> add_entry(Json entry, std::vector<Event>& events) {
+  if (std::string_view declaration; entry.get(declaration) == simdjson::SUCCESS) {
+    events.append_range(TRY(parse_declarations(declaration)));
+  } else if (field_or<std::string_view>(entry, "type", "") == "event") {
+    Event event{.name = std::string(field_or<std::string_view>(entry, "name", "")),
+                .anonymous = field_or(entry, "anonymous", false)};
+    if (event.name.empty()) return fail("an event has no name");
+    event.parameters = TRY(during(parameters_in(entry, "inputs"),
+                                  [&] { return fmt::format("event {:.100}", event.name); }));
+    events.push_back(std::move(event));
+  }
+  if (events.size() > kMaxEvents) return fail(fmt::format("it has over {} events", kMaxEvents));
+  return {};
+}
+
+}  // namespace
+
+Result<std::vector<Event>> parse_events(std::string_view abi) {
+  abi = trim(abi);
+  if (abi.size() > kMaxAbiBytes || !(abi.starts_with('[') || abi.starts_with('{'))) {
+    return parse_declarations(abi);
+  }
+  // Each level of a type takes two of JSON; artifacts also hold syntax trees.
+  constexpr std::size_t kMaxJsonDepth = 256;
+  simdjson::dom::parser parser;
+  Json root;
+  auto status = parser.allocate(abi.size(), kMaxJsonDepth);
+  if (status == simdjson::SUCCESS) status = parser.parse(simdjson::padded_string(abi)).get(root);
+  if (status != simdjson::SUCCESS) {
+    return fail(fmt::format("it is not valid JSON: {}", simdjson::error_message(status)),
+                "check that it was pasted whole, with double quotes");
+  }
+
+  root = field_or(root, "abi", root);
+  std::vector<Event> events;
+  if (simdjson::dom::array entries; root.get(entries) == simdjson::SUCCESS) {
+    for (const Json entry : entries) TRY(add_entry(entry, events));
+  } else {
+    TRY(add_entry(root, events));
+  }
+  return events;
+}
+
+}  // namespace penstock::evm::abi

@@ -1,0 +1,63 @@
+#include "evm/abi/text_form.h"
+
+#include "base/hex.h"
+#include "base/text.h"
+#include "base/wide_int.h"
+
+namespace penstock::evm::abi {
+namespace {
+
+using Kind = Type::Kind;
+
+void append_number(std::string& out, const Type& type, const Value& value) {
+  Uint256 magnitude = Uint256::from_big_endian(value.bytes.first<kWordBytes>());
+  if (type.kind == Kind::kSigned && magnitude.sign_bit()) {
+    out += '-';
+    magnitude = magnitude.negated();
+  }
+  std::string digits = magnitude.to_decimal();
+  if (type.decimals > 0) {
+    if (digits.size() <= type.decimals) digits.insert(0, type.decimals + 1 - digits.size(), '0');
+    digits.insert(digits.size() - type.decimals, ".");
+  }
+  out += digits;
+}
+
+}  // namespace
+
+void append_text_form(std::string& out, const Parameter& parameter,
+                      std::span<const Value>& values) {
+  if (parameter.is_hashed()) return append_hex(out, next(values).bytes);
+  const Type& type = parameter.type;
+  switch (type.kind) {
+    case Kind::kUnsigned:
+    case Kind::kSigned:
+      return append_number(out, type, next(values));
+    case Kind::kAddress:
+      return append_hex(out += "0x", next(values).bytes);
+    case Kind::kBool:
+      out += next(values).bytes.back() != 0 ? "true" : "false";
+      return;
+    case Kind::kFixedBytes:
+    case Kind::kBytes:
+      return append_hex(out, next(values).bytes);
+    case Kind::kString: {
+      const auto bytes = next(values).bytes;
+      out += repair_utf8({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
+      return;
+    }
+    case Kind::kArray:
+    case Kind::kTuple: {
+      const bool is_array = type.kind == Kind::kArray;
+      const std::size_t count = is_array ? take_length(type, values) : type.members.size();
+      out += is_array ? '[' : '(';
+      for (std::size_t i = 0; i < count; ++i) {
+        if (i > 0) out += ',';
+        append_text_form(out, type.members[is_array ? 0 : i], values);
+      }
+      out += is_array ? ']' : ')';
+    }
+  }
+}
+
+}  // namespace penstock::evm::abi

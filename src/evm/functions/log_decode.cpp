@@ -1,0 +1,179 @@
+#include <map>
+#include <utility>
+
+#include <absl/container/flat_hash_map.h>
+#include <arrow/array/array_nested.h>
+#include <arrow/builder.h>
+#include <fmt/format.h>
+
+#include "base/hex.h"
+#include "evm/abi/parse.h"
+#include "evm/abi/text_form.h"
+#include "evm/functions/members.h"
+#include "evm/functions/named_params.h"
+#include "evm/keccak.h"
+
+namespace penstock::evm {
+namespace {
+
+// An ABI, compiled once for a call of evm_log_decode.
+struct CompiledAbi {
+  std::vector<abi::Event> events;
+  // Several events share a topic if they differ only in what is indexed.
+  absl::flat_hash_map<Hash, std::vector<std::size_t>> events_by_topic;
+  std::optional<NamedParams> params;
+
+  const std::vector<std::size_t>* candidates(std::string_view topics) const {
+    Hash topic{};
+    if (!topics.starts_with("0x") || !decode_hex(topics.substr(2, 2 * topic.size()), topic)) {
+      return nullptr;
+    }
+    const auto found = events_by_topic.find(topic);
+    return found == events_by_topic.end() ? nullptr : &found->second;
+  }
+
+  sql::Type result_type() const {
+    arrow::FieldVector fields{arrow::field("event_signature", arrow::utf8()),
+                              arrow::field("event_params", arrow::list(arrow::utf8()))};
+    if (params) fields.push_back(arrow::field("params", params->type()));
+    return arrow::struct_(fields);
+  }
+};
+
+Result<CompiledAbi> compile(std::string_view text, bool named_params) {
+  CompiledAbi compiled{.events = TRY(abi::parse_events(text))};
+  std::erase_if(compiled.events, [](const abi::Event& event) { return event.anonymous; });
+  if (compiled.events.empty()) {
+    return fail("it has no event that a topic can identify",
+                "include the events, which for a proxy are in its implementation's ABI; "
+                "anonymous events are not supported");
+  }
+  const Keccak keccak = TRY(Keccak::create());
+  for (std::size_t i = 0; i < compiled.events.size(); ++i) {
+    compiled.events_by_topic[keccak(bytes_of(compiled.events[i].signature()))].push_back(i);
+  }
+  if (named_params) compiled.params = TRY(NamedParams::of(compiled.events));
+  return compiled;
+}
+
+// The column of results for one batch.
+class DecodedLogs {
+ public:
+  DecodedLogs(const CompiledAbi& compiled, std::optional<NamedParams::Builder> params)
+      : compiled_(compiled), params_(std::move(params)) {}
+
+  // False, with nothing appended, if the log fits none of the events.
+  Result<bool> append(std::span<const std::size_t> candidates, std::string_view topics,
+                      std::string_view data) {
+    for (const std::size_t index : candidates) {
+      const abi::Event& event = compiled_.events[index];
+      if (!decoder_.decode(event, topics, data)) continue;
+      TRY(names_.Append(event.name));
+      TRY(lists_.Append());
+      for (std::size_t i = 0; i < event.parameters.size(); ++i) {
+        auto values = decoder_.parameter(i);
+        text_.clear();
+        abi::append_text_form(text_, event.parameters[i], values);
+        TRY(texts_->Append(text_));
+      }
+      if (params_) TRY(params_->append(index, event, decoder_));
+      return true;
+    }
+    return false;
+  }
+
+  Result<> append_null() {
+    TRY(names_.AppendNull());
+    TRY(lists_.AppendNull());
+    return params_ ? params_->append_null() : Result<>();
+  }
+
+  Result<sql::Vector> finish(const sql::Type& type) {
+    arrow::ArrayVector fields;
+    fields.push_back(TRY(names_.Finish()));
+    fields.push_back(TRY(lists_.Finish()));
+    if (params_) fields.push_back(TRY(params_->finish()));
+    const arrow::Array& names = *fields.front();
+    return sql::Vector(std::make_shared<arrow::StructArray>(
+        type, names.length(), fields, names.null_bitmap(), names.null_count()));
+  }
+
+ private:
+  const CompiledAbi& compiled_;
+  abi::Decoder decoder_;
+  std::string text_;
+  arrow::StringBuilder names_;
+  std::shared_ptr<arrow::StringBuilder> texts_ = std::make_shared<arrow::StringBuilder>();
+  arrow::ListBuilder lists_{arrow::default_memory_pool(), texts_};
+  std::optional<NamedParams::Builder> params_;
+};
+
+std::string describe_misfit(const sql::Invocation& call, std::int64_t row, std::string_view topics,
+                            std::string_view data) {
+  const Position where = call.position(row);
+  return fmt::format("the one at {}:{} has {} topics and {} bytes of data", where.unit, where.index,
+                     std::ranges::count(topics, ',') + 1,
+                     (data.size() / 2) - (data.starts_with("0x") ? 1 : 0));
+}
+
+Result<sql::Vector> decode_logs(const CompiledAbi& compiled, DecodeTally& tally,
+                                const sql::Invocation& call) {
+  std::optional<NamedParams::Builder> params;
+  if (compiled.params) params = TRY(NamedParams::Builder::start(*compiled.params));
+  DecodedLogs results(compiled, std::move(params));
+  const sql::Reader<std::string_view> topics(call.arguments[1]);
+  const sql::Reader<std::string_view> data(call.arguments[2]);
+  std::map<std::size_t, DecodeTally::Counts> counts;  // By the topic's first event.
+
+  for (std::int64_t row = 0; row < call.size(); ++row) {
+    const auto* candidates =
+        topics.is_null(row) || data.is_null(row) ? nullptr : compiled.candidates(topics[row]);
+    if (candidates == nullptr) {
+      TRY(results.append_null());
+    } else if (auto& count = counts[candidates->front()];
+               TRY(results.append(*candidates, topics[row], data[row]))) {
+      ++count.decoded;
+    } else {
+      if (count.failed++ == 0) count.example = describe_misfit(call, row, topics[row], data[row]);
+      TRY(results.append_null());
+    }
+  }
+  for (const auto& [event, count] : counts) tally.add(compiled.events[event].signature(), count);
+  return results.finish(call.type);
+}
+
+std::optional<sql::Binding> bind_log_decode(const FunctionOptions& options, sql::Call& call) {
+  if (!call.expect({arrow::utf8(), arrow::utf8(), arrow::utf8()})) return std::nullopt;
+  const auto text = call.constant_text(0);
+  if (!text) return std::nullopt;
+  auto compiled = std::make_shared<CompiledAbi>();
+  if (*text != kUnfetchedAbi) {
+    auto outcome = compile(*text, options.named_params);
+    if (!outcome) return blame(call, 0, "the ABI cannot be used", std::move(outcome).error());
+    *compiled = *std::move(outcome);
+  } else if (options.named_params) {
+    options.log.warn("SQL that decodes with a fetched ABI cannot be checked offline");
+    return std::nullopt;
+  }
+  return sql::Binding{compiled->result_type(),
+                      [compiled, tally = options.tally](const sql::Invocation& rows) {
+                        return decode_logs(*compiled, *tally, rows);
+                      }};
+}
+
+}  // namespace
+
+sql::Function log_decode_function(const FunctionOptions& options) {
+  return {.name = "evm_log_decode",
+          .aliases = {"evm_decode_log", "_gs_log_decode"},
+          .signature = "evm_log_decode(abi, topics, data)",
+          .description =
+              "Decodes a log into `event_signature`, `event_params` and `params`, or gives NULL. "
+              "See [Decoding logs](decoding.md).",
+          .example = {"evm_log_decode('event Fee(int24 tick)', evm_topic('Fee(int24)'), "
+                      "'0x' || repeat('f', 64))",
+                      R"({"event_signature":"Fee","event_params":["-1"]})"},
+          .bind = [options](sql::Call& call) { return bind_log_decode(options, call); }};
+}
+
+}  // namespace penstock::evm
