@@ -1,68 +1,107 @@
-#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
 #include <cstring>
 #include <functional>
-#include <utility>
+#include <span>
+#include <string>
+#include <string_view>
 
-#include <arrow/compute/exec.h>
-#include <arrow/datum.h>
-#include <re2/re2.h>
+#include <arrow/type_fwd.h>
+#include <utf8proc.h>
 
-#include "base/text.h"
-#include "sql/functions/text/special_casing.h"
+#include "sql/functions/text/characters.h"
+#include "sql/functions/text/parameters.h"
 #include "sql/functions/text/text.h"
 #include "sql/scalar.h"
 
-namespace penstock::sql {
+namespace penstock::sql::text {
 namespace {
 
-// Arrow maps each character to one other, whatever surrounds it, while DataFusion follows Unicode
-// in full. So the exceptions are settled here first, and Arrow does the rest.
-
-std::string_view character_at(std::string_view text, std::size_t offset) {
-  std::size_t end = offset + 1;
-  while (end < text.size() && is_utf8_continuation(text[end])) ++end;
-  return text.substr(offset, end - offset);
+bool is_cased(std::int32_t code) {
+  const utf8proc_category_t category = utf8proc_category(code);
+  const bool roman_numeral = code >= 0x2160 && code <= 0x217f;
+  const bool ordinal_indicator = code == 0xaa || code == 0xba;
+  return category == UTF8PROC_CATEGORY_LU || category == UTF8PROC_CATEGORY_LL ||
+         category == UTF8PROC_CATEGORY_LT || roman_numeral || ordinal_indicator ||
+         is_enclosed_letter(code);
 }
 
-void settle_upper_exceptions(std::string& out, std::string_view text) {
-  for (std::size_t offset = 0; offset < text.size();) {
-    const std::string_view character = character_at(text, offset);
-    const auto* special =
-        std::ranges::lower_bound(kUpperCaseExpansions, character, {}, &CaseExpansion::from);
-    const bool expands = special != kUpperCaseExpansions.end() && special->from == character;
-    out += expands ? special->to : character;
-    offset += character.size();
+bool is_case_ignorable(std::string_view character) {
+  constexpr std::string_view kWithinWords = "'.:‘’․‧︓﹒﹕＇．：\u00b7\u0387\u055f\u05f4";
+  const utf8proc_category_t category = utf8proc_category(code_point(character));
+  return category == UTF8PROC_CATEGORY_MN || category == UTF8PROC_CATEGORY_ME ||
+         category == UTF8PROC_CATEGORY_CF || category == UTF8PROC_CATEGORY_LM ||
+         category == UTF8PROC_CATEGORY_SK || kWithinWords.contains(character);
+}
+
+bool is_alphanumeric(std::int32_t code) {
+  const std::string_view category = utf8proc_category_string(code);
+  return category.starts_with('L') || category.starts_with('N') || category == "Mc" ||
+         is_enclosed_letter(code);
+}
+
+// utf8proc maps one character to one. Those that become several, such as ß, are the ones that
+// fold to several and are not capitals already.
+void append_upper(std::string& out, std::int32_t code) {
+  std::array<std::int32_t, 4> folded{};
+  int boundary = 0;
+  const auto count = utf8proc_decompose_char(code, folded.data(), std::ssize(folded),
+                                             UTF8PROC_CASEFOLD, &boundary);
+  if (count < 2 || utf8proc_category(code) == UTF8PROC_CATEGORY_LU) {
+    out += character_of(utf8proc_toupper(code));
+    return;
+  }
+  for (const std::int32_t part : std::span(folded).first(count)) {
+    out += character_of(utf8proc_toupper(part));
   }
 }
 
-// Unicode's Cased and Case_Ignorable properties decide whether a sigma ends a word.
-void settle_lower_exceptions(std::string& out, std::string_view text) {
-  static const RE2 cased(R"([\p{Lu}\p{Ll}\p{Lt}ªºⅠ-ⅿⒶ-ⓩ🄰-🅉🅐-🅩🅰-🆉])");
-  static const RE2 ignorable(
-      R"([\p{Mn}\p{Me}\p{Cf}\p{Lm}\p{Sk}'.:‘’․‧︓﹒﹕＇．：\x{b7}\x{387}\x{55f}\x{5f4}])");
-  constexpr std::string_view kFinalSigma = "ς";
-  std::size_t final_sigma = std::string::npos;  // In `out`, until a letter shows that it is not.
-  bool after_letter = false;
+void append_lower(std::string& out, std::int32_t code) {
+  constexpr std::int32_t kDottedCapitalI = 0x130;
+  out += code == kDottedCapitalI ? "i\u0307" : character_of(utf8proc_tolower(code));
+}
+
+void to_upper(std::string& out, std::string_view text) {
+  while (!text.empty()) append_upper(out, code_point(take_character(text)));
+}
+
+bool letter_follows(std::string_view text) {
+  while (!text.empty()) {
+    const std::string_view character = take_character(text);
+    if (!is_case_ignorable(character)) return is_cased(code_point(character));
+  }
+  return false;
+}
+
+// A sigma that ends a word has a form of its own.
+void to_lower(std::string& out, std::string_view text) {
   const bool has_sigma = text.contains("Σ");
-  for (std::size_t offset = 0; offset < text.size();) {
-    std::string_view character = character_at(text, offset);
-    offset += character.size();
-    if (has_sigma && !RE2::FullMatch(character, ignorable)) {
-      const bool letter = RE2::FullMatch(character, cased);
-      if (letter && final_sigma != std::string::npos)
-        out.replace(final_sigma, kFinalSigma.size(), "σ");
-      final_sigma = after_letter && character == "Σ" ? out.size() : std::string::npos;
-      if (final_sigma != std::string::npos) character = kFinalSigma;
-      after_letter = letter;
+  bool after_letter = false;
+  while (!text.empty()) {
+    const std::string_view character = take_character(text);
+    const std::int32_t code = code_point(character);
+    if (after_letter && character == "Σ" && !letter_follows(text)) {
+      out += "ς";
+    } else {
+      append_lower(out, code);
     }
-    out += character == "İ" ? "i\u0307" : character;
+    if (has_sigma && !is_case_ignorable(character)) after_letter = is_cased(code);
+  }
+}
+
+void capitalise_words(std::string& out, std::string_view text) {
+  bool within_word = false;
+  while (!text.empty()) {
+    const std::int32_t code = code_point(take_character(text));
+    (within_word ? append_lower : append_upper)(out, code);
+    within_word = is_alphanumeric(code);
   }
 }
 
 struct Conversion {
   unsigned char first_letter;  // Of the ASCII letters that change.
-  void (*settle_exceptions)(std::string&, std::string_view);
-  const char* arrow_function;
+  void (*convert_unicode)(std::string&, std::string_view);
 };
 
 // False if some byte is not ASCII. Eight bytes at a time, with no branch on the data.
@@ -98,17 +137,11 @@ Result<Vector> convert(const Conversion& conversion, const Invocation& call) {
     }
   }
   if (convert_ascii(result.text(), conversion.first_letter)) return result.finish();
-  const Vector settled = TRY(row_kernel(conversion.settle_exceptions)(call));
-  const arrow::Datum converted =
-      TRY(arrow::compute::CallFunction(conversion.arrow_function, {settled.array()}));
-  return Vector(converted.make_array());
+  return row_kernel(conversion.convert_unicode)(call);
 }
 
 BindFunction letter_case(Conversion conversion) {
-  return [conversion](Call& call) -> std::optional<Binding> {
-    if (!call.expect({arrow::utf8()})) return std::nullopt;
-    return Binding{arrow::utf8(), std::bind_front(convert, conversion)};
-  };
+  return binder({{Parameter::kText}}, arrow::utf8(), std::bind_front(convert, conversion));
 }
 
 }  // namespace
@@ -119,13 +152,19 @@ void add_letter_case(FunctionRegistry& registry) {
                 .signature = "lower(text)",
                 .description = "The text in lower case.",
                 .example = {"lower('0xAbC')", R"("0xabc")"},
-                .bind = letter_case({'A', settle_lower_exceptions, "utf8_lower"})});
+                .bind = letter_case({'A', to_lower})});
   registry.add({.name = "upper",
                 .aliases = {"uppercase"},
                 .signature = "upper(text)",
                 .description = "The text in upper case.",
                 .example = {"upper('weth')", R"("WETH")"},
-                .bind = letter_case({'a', settle_upper_exceptions, "utf8_upper"})});
+                .bind = letter_case({'a', to_upper})});
+  registry.add({.name = "initcap",
+                .signature = "initcap(text)",
+                .description = "Each run of letters and digits with its first character in upper "
+                               "case and the rest in lower.",
+                .example = {"initcap('wrapped ETHER')", R"("Wrapped Ether")"},
+                .bind = scalar(capitalise_words)});
 }
 
-}  // namespace penstock::sql
+}  // namespace penstock::sql::text

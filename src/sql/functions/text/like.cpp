@@ -1,10 +1,16 @@
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
 #include <utility>
+#include <vector>
 
 #include "base/text.h"
 #include "sql/functions/text/text.h"
 #include "sql/scalar.h"
 
-namespace penstock::sql {
+namespace penstock::sql::text {
 namespace {
 
 class LikePattern {
@@ -106,4 +112,4 @@ void add_like(FunctionRegistry& registry) {
                 .bind = bind_like});
 }
 
-}  // namespace penstock::sql
+}  // namespace penstock::sql::text

@@ -1,31 +1,24 @@
 #include <algorithm>
-#include <cstring>
+#include <cstdint>
+#include <limits>
+#include <optional>
+#include <string>
+#include <string_view>
 
+#include <arrow/type_fwd.h>
 #include <fmt/format.h>
 
 #include "base/text.h"
+#include "sql/functions/text/characters.h"
+#include "sql/functions/text/parameters.h"
+#include "sql/functions/text/rows.h"
 #include "sql/functions/text/text.h"
 #include "sql/scalar.h"
 
-namespace penstock::sql {
+namespace penstock::sql::text {
 namespace {
 
-// Where the first `count` characters end, or the size of a shorter text.
-std::size_t offset_after(std::string_view text, std::uint64_t count) {
-  constexpr std::uint64_t kHighBits = 0x8080'8080'8080'8080;
-  if (count >= text.size()) return text.size();
-  std::size_t offset = 0;
-  for (std::uint64_t word = 0; count >= sizeof word; offset += sizeof word, count -= sizeof word) {
-    std::memcpy(&word, text.data() + offset, sizeof word);
-    if ((word & kHighBits) != 0) break;
-  }
-  for (; count > 0 && offset < text.size(); --count) {
-    do {
-      ++offset;
-    } while (offset < text.size() && is_utf8_continuation(text[offset]));
-  }
-  return offset;
-}
+using enum Parameter;
 
 std::string_view text_from(std::string_view text, std::int64_t start) {
   return start > 1 ? text.substr(offset_after(text, start - 1)) : text;
@@ -44,78 +37,93 @@ std::optional<Binding> bind_substr(Call& call) {
   return call.size() == 2 ? bind_scalar(call, text_from) : bind_scalar(call, text_range);
 }
 
-std::optional<std::string_view> split_index(std::string_view text, std::string_view delimiter,
-                                            std::int64_t index) {
-  if (index < 0) return std::nullopt;
-  for (;; --index) {
-    const std::size_t end = delimiter.empty() ? std::string_view::npos : text.find(delimiter);
-    if (index == 0) return text.substr(0, end);
-    if (end == std::string_view::npos) return std::nullopt;
-    text.remove_prefix(end + delimiter.size());
+std::string_view left(std::string_view text, std::int64_t count) {
+  return text.substr(
+      0, count < 0 ? offset_of_last(text, magnitude(count)) : offset_after(text, count));
+}
+
+std::string_view right(std::string_view text, std::int64_t count) {
+  return text.substr(count < 0 ? offset_after(text, magnitude(count))
+                               : offset_of_last(text, count));
+}
+
+enum class Ends : std::uint8_t { kStart, kEnd, kBoth };
+
+BindFunction trimmer(Ends ends) {
+  return binder(
+      {{kText, kText}, 1}, arrow::utf8(), each_row([ends](const Row& row, Output& out) {
+        const std::string_view unwanted = row.text_or(1, " ");
+        std::string_view text = row.text(0);
+        while (ends != Ends::kEnd && !text.empty() && unwanted.contains(left(text, 1))) {
+          text = right(text, -1);
+        }
+        while (ends != Ends::kStart && !text.empty() && unwanted.contains(right(text, 1))) {
+          text = left(text, -1);
+        }
+        out.append(text);
+        return Result<>();
+      }));
+}
+
+std::int32_t length(std::string_view text) {
+  return static_cast<std::int32_t>(count_characters(text));
+}
+
+std::int32_t octet_length(std::string_view bytes) {
+  return static_cast<std::int32_t>(bytes.size());
+}
+
+Result<> bit_length(const Row& row, Output& out) {
+  const std::int64_t bits = std::ssize(row.text(0)) * 8;
+  if (bits > std::numeric_limits<std::int32_t>::max()) {
+    return fail(fmt::format("{} bits overflows INT", bits), "use octet_length");
   }
+  out.set(bits);
+  return {};
 }
 
-bool cast_all_to_text(Call& call) {
-  bool converted = true;
-  for (std::size_t i = 0; i < call.size(); ++i)
-    converted = call.cast(i, arrow::utf8()) && converted;
-  return converted;
-}
+std::int32_t first_code(std::string_view text) { return text.empty() ? 0 : code_point(text); }
 
-Result<Vector> concat(const Invocation& call) {
-  const std::vector<Reader<std::string_view>> parts(call.arguments.begin(), call.arguments.end());
-  Writer<std::string_view> result(call.type, call.size());
-  for (std::int64_t row = 0; row < call.size(); ++row) {
-    for (const auto& part : parts) {
-      if (!part.is_null(row)) result.text() += part[row];
-    }
-    result.end_text();
+Result<> character_with_code(const Row& row, Output& out) {
+  const std::int64_t code = row.integer(0);
+  const bool surrogate = code >= 0xd800 && code <= 0xdfff;
+  if (code < 1 || code > 0x10ffff || surrogate) {
+    return fail(fmt::format("chr has no character for {}", code),
+                "give a Unicode code point from 1 to 1114111 that is not a surrogate");
   }
-  return result.finish();
-}
-
-std::optional<Binding> bind_concat(Call& call) {
-  if (!call.expect_count(1) || !cast_all_to_text(call)) return std::nullopt;
-  return Binding{arrow::utf8(), concat};
-}
-
-std::optional<Binding> bind_join_operator(Call& call) {
-  const auto can_be_text = [](const Type& type) { return is_text(type) || is_untyped_null(type); };
-  if (!can_be_text(call.type(0)) && !can_be_text(call.type(1))) {
-    return call.error(call.span(), "|| needs TEXT on at least one side", "use concat, or a CAST");
-  }
-  if (!cast_all_to_text(call)) return std::nullopt;
-  return bind_scalar(call, [](std::string& out, std::string_view left, std::string_view right) {
-    out.append(left).append(right);
-  });
+  out.append(character_of(static_cast<std::int32_t>(code)));
+  return {};
 }
 
 }  // namespace
 
 void add_strings(FunctionRegistry& registry) {
-  registry.add({.name = "||",
-                .signature = "text || value",
-                .description = "Joins two values as text; NULL if either is NULL.",
-                .example = {"'log_' || 7", R"("log_7")"},
-                .bind = bind_join_operator});
-  registry.add({.name = "concat",
-                .signature = "concat(value, ...)",
-                .description = "Joins the values as text, skipping NULLs.",
-                .example = {"concat('log_', NULL, 7)", R"("log_7")"},
-                .bind = bind_concat});
   registry.add({.name = "length",
                 .aliases = {"char_length", "character_length", "charlength"},
                 .signature = "length(text)",
                 .description = "The number of characters.",
                 .example = {"length('café')", "4"},
-                .bind = scalar([](std::string_view text) {
-                  return static_cast<std::int32_t>(count_characters(text));
-                })});
-  registry.add({.name = "split_index",
-                .signature = "split_index(text, delimiter, index)",
-                .description = "One piece of the text, counting from 0; NULL if there is none.",
-                .example = {"split_index('a,b,c', ',', 1)", R"("b")"},
-                .bind = scalar(split_index)});
+                .bind = binder({{kAnyAsText}}, arrow::int32(), row_kernel(length))});
+  registry.add({.name = "octet_length",
+                .signature = "octet_length(text or bytes)",
+                .description = "The number of bytes.",
+                .example = {"octet_length('café')", "5"},
+                .bind = binder({{kBytes}}, arrow::int32(), row_kernel(octet_length))});
+  registry.add({.name = "bit_length",
+                .signature = "bit_length(text or bytes)",
+                .description = "The number of bits.",
+                .example = {"bit_length('café')", "40"},
+                .bind = binder({{kBytes}}, arrow::int32(), each_row(bit_length))});
+  registry.add({.name = "ascii",
+                .signature = "ascii(text)",
+                .description = "The Unicode code point of the first character; 0 for empty text.",
+                .example = {"ascii('A')", "65"},
+                .bind = scalar(first_code)});
+  registry.add({.name = "chr",
+                .signature = "chr(code)",
+                .description = "The character with a Unicode code point.",
+                .example = {"chr(65)", R"("A")"},
+                .bind = binder({{kInteger}}, arrow::utf8(), each_row(character_with_code))});
   registry.add(
       {.name = "substr",
        .aliases = {"substring"},
@@ -123,6 +131,33 @@ void add_strings(FunctionRegistry& registry) {
        .description = "The characters from start, counting from 1, up to the end or length.",
        .example = {"substr('0xabcdef', 3, 4)", R"("abcd")"},
        .bind = bind_substr});
+  registry.add({.name = "left",
+                .signature = "left(text, count)",
+                .description = "The first characters; for a negative count, all but the last ones.",
+                .example = {"left('0xa9059cbb00', 10)", R"("0xa9059cbb")"},
+                .bind = binder({{kAnyAsText, kInteger}}, arrow::utf8(), row_kernel(left))});
+  registry.add({.name = "right",
+                .signature = "right(text, count)",
+                .description = "The last characters; for a negative count, all but the first ones.",
+                .example = {"right('0xabcd', -2)", R"("abcd")"},
+                .bind = binder({{kAnyAsText, kInteger}}, arrow::utf8(), row_kernel(right))});
+  registry.add({.name = "btrim",
+                .aliases = {"trim"},
+                .signature = "btrim(text[, characters])",
+                .description = "Removes spaces, or any of the characters, from both ends. Also "
+                               "written TRIM([BOTH | LEADING | TRAILING] characters FROM text).",
+                .example = {"btrim('[1,2]', '[]')", R"("1,2")"},
+                .bind = trimmer(Ends::kBoth)});
+  registry.add({.name = "ltrim",
+                .signature = "ltrim(text[, characters])",
+                .description = "Removes spaces, or any of the characters, from the start.",
+                .example = {"ltrim('00a0', '0')", R"("a0")"},
+                .bind = trimmer(Ends::kStart)});
+  registry.add({.name = "rtrim",
+                .signature = "rtrim(text[, characters])",
+                .description = "Removes spaces, or any of the characters, from the end.",
+                .example = {"rtrim('1.500', '0')", R"("1.5")"},
+                .bind = trimmer(Ends::kEnd)});
 }
 
-}  // namespace penstock::sql
+}  // namespace penstock::sql::text
