@@ -12,6 +12,7 @@
 #include "base/hex.h"
 #include "base/text.h"
 #include "base/time_text.h"
+#include "base/wide_decimal.h"
 #include "base/wide_int.h"
 
 namespace penstock {
@@ -129,6 +130,7 @@ void append_json_value(std::string& out, const arrow::Array& array, std::int64_t
   const arrow::DataType& type = *array.type();
   if (is_uint256(type)) return append_json_string(out, wide_value(array, row).to_decimal());
   if (is_int256(type)) return append_json_string(out, wide_value(array, row).to_signed_decimal());
+  if (wide_decimal_size(type)) return append_json_string(out, wide_decimal_text(array, row));
   switch (type.id()) {
     case Type::INT64:
       out += fmt::format_int(as<arrow::Int64Array>(array).Value(row)).c_str();

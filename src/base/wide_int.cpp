@@ -17,14 +17,23 @@ using DoubleLimb = unsigned __int128;
 
 class WideType final : public arrow::ExtensionType {
  public:
-  explicit WideType(std::string name)
-      : ExtensionType(arrow::fixed_size_binary(Uint256::kBytes)), name_(std::move(name)) {}
+  WideType(bool is_signed, WideDivision division)
+      : ExtensionType(arrow::fixed_size_binary(Uint256::kBytes)),
+        signed_(is_signed),
+        division_(division) {}
 
-  std::string extension_name() const override { return name_; }
+  bool is_signed() const { return signed_; }
+  WideDivision division() const { return division_; }
+
+  std::string extension_name() const override {
+    constexpr std::array kSuffixes{"", ".truncating", ".unsettled"};
+    return fmt::format("penstock.{}256{}", signed_ ? 'i' : 'u',
+                       kSuffixes[static_cast<std::size_t>(division_)]);
+  }
   std::string Serialize() const override { return {}; }
 
   bool ExtensionEquals(const ExtensionType& other) const override {
-    return other.extension_name() == name_;
+    return other.extension_name() == extension_name();
   }
 
   std::shared_ptr<arrow::Array> MakeArray(std::shared_ptr<arrow::ArrayData> data) const override {
@@ -33,15 +42,16 @@ class WideType final : public arrow::ExtensionType {
 
   arrow::Result<std::shared_ptr<DataType>> Deserialize(
       std::shared_ptr<DataType> /*storage*/, const std::string& /*serialized*/) const override {
-    return std::make_shared<WideType>(name_);
+    return wide_type(signed_, division_);
   }
 
  private:
-  std::string name_;
+  bool signed_;
+  WideDivision division_;
 };
 
-bool is_same_extension(const arrow::DataType& type, const arrow::DataType& extension) {
-  return &type == &extension || (type.id() == arrow::Type::EXTENSION && type.Equals(extension));
+const WideType* as_wide(const arrow::DataType& type) {
+  return type.id() == arrow::Type::EXTENSION ? dynamic_cast<const WideType*>(&type) : nullptr;
 }
 
 }  // namespace
@@ -119,18 +129,34 @@ std::strong_ordering Uint256::operator<=>(const Uint256& other) const {
 }
 
 const std::shared_ptr<arrow::DataType>& uint256_type() {
-  static const std::shared_ptr<arrow::DataType> type = std::make_shared<WideType>("penstock.u256");
+  static const std::shared_ptr<arrow::DataType> type = wide_type(false, WideDivision::kFractional);
   return type;
 }
 
 const std::shared_ptr<arrow::DataType>& int256_type() {
-  static const std::shared_ptr<arrow::DataType> type = std::make_shared<WideType>("penstock.i256");
+  static const std::shared_ptr<arrow::DataType> type = wide_type(true, WideDivision::kFractional);
   return type;
 }
 
-bool is_uint256(const arrow::DataType& type) { return is_same_extension(type, *uint256_type()); }
+bool is_uint256(const arrow::DataType& type) {
+  const WideType* wide = as_wide(type);
+  return wide != nullptr && !wide->is_signed();
+}
 
-bool is_int256(const arrow::DataType& type) { return is_same_extension(type, *int256_type()); }
+bool is_int256(const arrow::DataType& type) {
+  const WideType* wide = as_wide(type);
+  return wide != nullptr && wide->is_signed();
+}
+
+std::shared_ptr<arrow::DataType> wide_type(bool is_signed, WideDivision division) {
+  return std::make_shared<WideType>(is_signed, division);
+}
+
+std::optional<WideDivision> wide_division(const arrow::DataType& type) {
+  const WideType* wide = as_wide(type);
+  if (wide == nullptr) return std::nullopt;
+  return wide->division();
+}
 
 Uint256 wide_value(const arrow::Array& array, std::int64_t row) {
   const auto* bytes = array.data()->GetValues<std::uint8_t>(

@@ -47,6 +47,18 @@ const std::shared_ptr<arrow::DataType>& int256_type();
 bool is_uint256(const arrow::DataType& type);
 bool is_int256(const arrow::DataType& type);
 
+// Turbo has had two kinds of 256-bit number, which hold the same values but divide differently.
+// is_uint256 and is_int256 are true of every kind.
+enum class WideDivision : std::uint8_t {
+  kFractional,  // Dataset columns: the two types above.
+  kTruncating,  // What to_u256 and to_i256 give.
+  kUnsettled,   // Computed from both kinds.
+};
+
+std::shared_ptr<arrow::DataType> wide_type(bool is_signed, WideDivision division);
+// Empty unless the type is a 256-bit integer.
+std::optional<WideDivision> wide_division(const arrow::DataType& type);
+
 // The bits at `row` of an array of either type.
 Uint256 wide_value(const arrow::Array& array, std::int64_t row);
 

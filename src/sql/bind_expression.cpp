@@ -4,7 +4,10 @@
 #include <ranges>
 #include <utility>
 
+#include <arrow/type.h>
+
 #include "sql/literals.h"
+#include "sql/nested/rules.h"
 
 namespace penstock::sql {
 namespace {
@@ -25,8 +28,8 @@ class ExpressionBinder {
       case Kind::kName:
         return name(expr);
       case Kind::kFunction:
-        if (expr.text == "coalesce") return builder_.coalesce(expr.span, arms(expr));
-        return builder_.function(expr.text, expr.span, operands(expr));
+        return builder_.function(expr.text, expr.span,
+                                 builder_.is_lazy(expr.text) ? arms(expr) : operands(expr));
       case Kind::kOperator:
         return builder_.apply_operator(expr.text, expr.span, operands(expr));
       case Kind::kAnd:
@@ -92,8 +95,29 @@ class ExpressionBinder {
     return value;
   }
 
+  // Values that are compared in pairs still share one type. That shows only if it is text or
+  // floating, as other types compare exactly.
+  void compare_as_one_type(std::span<ExprPtr> values) {
+    Type type = arrow::null();
+    for (const ExprPtr& value : values) {
+      if (!value || is_big(value->type)) return;
+      type = common_type_or_text(type, value->type);
+      if (!type) return;
+    }
+    if (!is_text(type) && !is_floating(type)) return;
+    for (ExprPtr& value : values) value = builder_.convert(value, type);
+  }
+
   ExprPtr between(const ast::Expr& expr) {
-    const std::vector<ExprPtr> bound = operands(expr);
+    std::vector<ExprPtr> bound = operands(expr);
+    if (std::ranges::contains(bound, nullptr)) return nullptr;
+    // DataFusion lets the lower bound alone choose between the order of texts and of numbers.
+    if (is_number(bound[0]->type) && !is_text(bound[1]->type) && is_text(bound[2]->type)) {
+      return builder_.error(bound[2]->span,
+                            "BETWEEN mixes numbers with an upper bound that is text",
+                            "write the bound without quotes");
+    }
+    compare_as_one_type(bound);
     return builder_.connective(Expr::Kind::kAnd, expr.span,
                                {builder_.apply_operator(">=", expr.span, {bound[0], bound[1]}),
                                 builder_.apply_operator("<=", expr.span, {bound[0], bound[2]})});
@@ -103,10 +127,12 @@ class ExpressionBinder {
   ExprPtr in_list(const ast::Expr& expr) {
     std::vector<ExprPtr> bound = operands(expr);
     const auto list = std::span(bound).subspan(1);
-    if (std::ranges::all_of(list,
-                            [](const ExprPtr& item) { return item && item->is_constant(); })) {
+    if (std::ranges::contains(bound, nullptr)) return nullptr;
+    if (std::ranges::all_of(list, &Expr::is_constant) &&
+        std::ranges::none_of(bound, nested::is_nested, &Expr::type)) {
       return builder_.apply_operator("IN", expr.span, std::move(bound));
     }
+    compare_as_one_type(bound);
     std::vector<ExprPtr> tests;
     for (const ExprPtr& item : list) {
       tests.push_back(builder_.apply_operator("=", expr.span, {bound[0], item}));
@@ -116,8 +142,12 @@ class ExpressionBinder {
 
   ExprPtr simple_case(const ast::Expr& expr) {
     std::vector<ExprPtr> bound = arms(expr);
+    std::vector<ExprPtr> compared{bound[0]};
+    for (std::size_t i = 1; i + 1 < bound.size(); i += 2) compared.push_back(bound[i]);
+    compare_as_one_type(compared);
     for (std::size_t i = 1; i + 1 < bound.size(); i += 2) {
-      bound[i] = builder_.apply_operator("=", expr.operands[i].span, {bound[0], bound[i]});
+      bound[i] =
+          builder_.apply_operator("=", expr.operands[i].span, {compared[0], compared[(i + 1) / 2]});
     }
     bound.erase(bound.begin());
     return builder_.choice(expr.span, std::move(bound));

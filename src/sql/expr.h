@@ -31,7 +31,7 @@ struct Expr {
 
   int column = 0;  // kColumn: its place in the step's input.
   Vector value;    // kConstant.
-  ExprPtr exact;   // kConstant: a whole-number literal of type DOUBLE, again in 256 bits.
+  ExprPtr exact;   // kConstant: a literal of type DOUBLE, again as a big number.
 
   Kernel kernel;                     // kCall.
   std::size_t kernel_arguments = 0;  // kCall: how many of the arguments the kernel takes.

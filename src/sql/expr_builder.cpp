@@ -5,11 +5,15 @@
 #include <utility>
 
 #include <arrow/array/array_base.h>
+#include <arrow/extension_type.h>
 #include <arrow/type.h>
 #include <fmt/format.h>
 
 #include "base/text.h"
+#include "base/wide_int.h"
 #include "sql/evaluator.h"
+#include "sql/nested/rules.h"
+#include "sql/numbers/rules.h"
 #include "sql/refusals.h"
 #include "sql/size_limits.h"
 
@@ -38,17 +42,34 @@ bool same_expression(const ExprPtr& left, const ExprPtr& right) {
 }
 
 bool equates_to_constant(const Expr& term) {
-  return term.is_call("=") && !term.is_volatile && term.arguments[1]->is_constant();
+  return term.is_call("=") && !term.is_volatile && term.arguments[1]->is_constant() &&
+         !nested::is_nested(term.arguments[0]->type);
+}
+
+// A literal belongs to neither kind of 256-bit number, so it takes the kind of its neighbours.
+ExprPtr as_truncating(const Expr& literal) {
+  const auto& array = static_cast<const arrow::ExtensionArray&>(*literal.value.array());
+  Expr copy = literal;
+  copy.type = wide_type(is_int256(*literal.type), WideDivision::kTruncating);
+  copy.value =
+      Vector(arrow::ExtensionType::WrapArray(copy.type, array.storage())).first_as_constant();
+  return std::make_shared<const Expr>(std::move(copy));
 }
 
 }  // namespace
 
 void keep_literals_exact(std::span<ExprPtr> values) {
-  if (std::ranges::none_of(values, [](const ExprPtr& value) { return is_wide(value->type); }))
-    return;
+  if (std::ranges::none_of(values, is_big, &Expr::type)) return;
+  const bool truncating = std::ranges::any_of(values, numbers::is_older_wide, &Expr::type);
   for (ExprPtr& value : values) {
-    if (value->exact) value = value->exact;
+    if (!value->exact) continue;
+    value = truncating && is_wide(value->exact->type) ? as_truncating(*value->exact) : value->exact;
   }
+}
+
+bool ExprBuilder::is_lazy(std::string_view function) const {
+  const Function* found = functions_.find(function);
+  return found != nullptr && found->is_lazy;
 }
 
 std::nullptr_t ExprBuilder::error(Span span, std::string message, std::string hint) {
@@ -82,8 +103,7 @@ ExprPtr ExprBuilder::function(std::string_view name, Span span, std::vector<Expr
     diagnostics_.add(aggregate_refusal(name, name_span));
     return nullptr;
   }
-  std::vector<std::string> names = functions_.names();
-  names.emplace_back("coalesce");
+  const std::vector<std::string> names = functions_.names();
   const auto match = nearest(name, names);
   return error(name_span, fmt::format("the function '{}' is unknown or not supported", name),
                match ? fmt::format("did you mean '{}'?", *match) : "");
@@ -104,6 +124,7 @@ ExprPtr ExprBuilder::call(const Function& function, Span span, std::vector<ExprP
   Call site(*this, function.name, function.signature, span, arguments);
   std::optional<Binding> binding = function.bind(site);
   if (!binding) return nullptr;
+  if (binding->rewritten) return binding->rewritten;
   const std::size_t taken = binding->leading_arguments.value_or(arguments.size());
   return finish({.kind = Expr::Kind::kCall,
                  .type = std::move(binding->type),
@@ -117,6 +138,7 @@ ExprPtr ExprBuilder::call(const Function& function, Span span, std::vector<ExprP
 
 ExprPtr ExprBuilder::cast(ExprPtr value, const Type& to, Span span, OnBadValue policy) {
   if (!value || (value->type->Equals(*to) && !value->exact)) return value;
+  if (value->exact && is_big(to)) value = value->exact;
   std::optional<Binding> binding = bind_cast(value->type, to, policy);
   if (!binding) {
     return error(span, fmt::format("converting {} to {} is not supported", type_name(value->type),
@@ -175,12 +197,12 @@ std::vector<ExprPtr> ExprBuilder::merge_equalities(std::span<const ExprPtr> term
   return merged;
 }
 
-bool ExprBuilder::unify(std::span<ExprPtr> values, std::string_view what) {
+bool ExprBuilder::unify(std::span<ExprPtr> values, std::string_view what, TypeRule rule) {
   if (any_missing(values)) return false;
   keep_literals_exact(values);
   Type type = arrow::null();
   for (const ExprPtr& value : values) {
-    Type common = common_type(type, value->type);
+    Type common = rule(type, value->type);
     if (!common) {
       error(value->span,
             fmt::format("{} mixes {} and {}", what, type_name(type), type_name(value->type)),
@@ -201,7 +223,7 @@ ExprPtr ExprBuilder::choice(Span span, std::vector<ExprPtr> arms) {
     results.push_back(arms[i + 1]);
   }
   results.push_back(arms.back());
-  if (!unify(results, "CASE") || any_missing(arms)) return nullptr;
+  if (!unify(results, "CASE", common_type_or_text) || any_missing(arms)) return nullptr;
   for (std::size_t i = 0; i + 1 < results.size(); ++i) arms[(2 * i) + 1] = results[i];
   arms.back() = results.back();
   return finish({.kind = Expr::Kind::kCase,
@@ -211,8 +233,7 @@ ExprPtr ExprBuilder::choice(Span span, std::vector<ExprPtr> arms) {
 }
 
 ExprPtr ExprBuilder::coalesce(Span span, std::vector<ExprPtr> candidates) {
-  if (candidates.empty()) return error(span, "coalesce takes at least 1 argument, not 0");
-  if (!unify(candidates, "coalesce")) return nullptr;
+  if (!unify(candidates, "coalesce", common_type_or_number)) return nullptr;
   return finish({.kind = Expr::Kind::kCoalesce,
                  .type = candidates[0]->type,
                  .arguments = std::move(candidates),

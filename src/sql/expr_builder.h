@@ -48,6 +48,11 @@ class ExprBuilder {
   ExprPtr choice(Span span, std::vector<ExprPtr> arms);
   ExprPtr coalesce(Span span, std::vector<ExprPtr> candidates);
 
+  using TypeRule = Type (*)(const Type&, const Type&);
+  // Converts the values to the type that `rule` finds for them. False after a mistake.
+  bool unify(std::span<ExprPtr> values, std::string_view what, TypeRule rule = common_type);
+  bool is_lazy(std::string_view function) const;
+
   std::string_view written(Span span) const { return sql_.substr(span.offset, span.length); }
   Diagnostics& diagnostics() { return diagnostics_; }
   std::nullptr_t error(Span span, std::string message, std::string hint = {});
@@ -55,8 +60,6 @@ class ExprBuilder {
  private:
   ExprPtr call(const Function& function, Span span, std::vector<ExprPtr> arguments);
   std::vector<ExprPtr> merge_equalities(std::span<const ExprPtr> terms);
-  // Converts the values to their common type. False after a mistake.
-  bool unify(std::span<ExprPtr> values, std::string_view what);
   ExprPtr finish(Expr expr);
   ExprPtr fold(Expr expr);
 
@@ -66,7 +69,7 @@ class ExprBuilder {
   int guards_ = 0;
 };
 
-// If any of the values has 256 bits, replaces whole-number literals with their exact form.
+// If any of the values is big, replaces literals with their exact form.
 void keep_literals_exact(std::span<ExprPtr> values);
 
 }  // namespace penstock::sql

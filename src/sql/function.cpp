@@ -48,7 +48,9 @@ bool Call::expect(std::initializer_list<Type> types, std::size_t optional) {
 
 bool Call::coerce(std::size_t argument, const Type& to) {
   const Type common = common_type(type(argument), to);
-  if (common && common->Equals(*to)) return cast(argument, to);
+  const bool widens = (is_double(to) && is_decimal(type(argument))) ||
+                      (is_wide(to) && (is_integer(type(argument)) || is_wide(type(argument))));
+  if (widens || (common && common->Equals(*to))) return cast(argument, to);
   error(span(argument),
         fmt::format("{} needs {} here, not {}", name_, type_name(to), type_name(type(argument))),
         fmt::format("convert it with CAST(... AS {})", type_name(to)));

@@ -41,17 +41,19 @@ struct Invocation {
 // the context's scratch slots.
 using Kernel = std::function<Result<Vector>(const Invocation&)>;
 
+struct Expr;
+using ExprPtr = std::shared_ptr<const Expr>;
+class ExprBuilder;
+
 // A function made specific to the arguments of one call.
 struct Binding {
   Type type;
   Kernel kernel;
   // If set, the kernel gets only this many arguments; the rest are constants that it has compiled.
   std::optional<std::size_t> leading_arguments;
+  // If set, the call stands for this expression, and the other members are unused.
+  ExprPtr rewritten;
 };
-
-struct Expr;
-using ExprPtr = std::shared_ptr<const Expr>;
-class ExprBuilder;
 
 // A call as it is being bound. Methods that can fail report the mistake themselves.
 class Call {
@@ -63,6 +65,10 @@ class Call {
   std::string_view name() const { return name_; }
   Span span() const { return span_; }
   std::size_t size() const { return arguments_.size(); }
+
+  // For a function that is written in terms of other expressions.
+  ExprBuilder& builder() { return builder_; }
+  std::vector<ExprPtr>& arguments() { return arguments_; }
 
   const Type& type(std::size_t argument) const;
   Span span(std::size_t argument) const;
@@ -76,7 +82,7 @@ class Call {
   bool coerce(std::size_t argument, const Type& to);
   // Converts an argument as CAST does.
   bool cast(std::size_t argument, const Type& to);
-  // If any argument has 256 bits, makes whole-number literals such as 1e18 exact.
+  // If any argument is big, makes literals such as 1e18 and 0.1 exact.
   void keep_literals_exact();
   // Demands constant text that is not NULL.
   std::optional<std::string> constant_text(std::size_t argument);
@@ -107,6 +113,8 @@ struct Function {
   Example example;
   // The same arguments may give another result later, so calls are never folded.
   bool is_volatile = false;
+  // A row may never reach the arguments after the first, so a bad constant there fails no plan.
+  bool is_lazy = false;
   BindFunction bind;
   std::string family;  // Set by the registry.
 

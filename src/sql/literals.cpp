@@ -1,36 +1,35 @@
 #include "sql/literals.h"
 
 #include <algorithm>
-#include <string>
+#include <charconv>
+#include <optional>
 
+#include <arrow/type.h>
+
+#include "base/wide_decimal.h"
+#include "sql/numbers/columns.h"
+#include "sql/numbers/exact.h"
 #include "sql/text_forms.h"
 
 namespace penstock::sql {
 namespace {
 
-// The value of a literal such as "-12", "1e18" or "2.50e3", if it is whole and fits in 256 bits.
-std::optional<WideInteger> whole_value(std::string_view text) {
-  constexpr std::int64_t kLargestExponent = 1000;
-  const bool minus = text.starts_with('-');
-  if (minus) text.remove_prefix(1);
-  const std::size_t mark = text.find_first_of("eE");
-  std::optional<std::int64_t> exponent =
-      mark == std::string_view::npos ? 0 : integer_from_text(text.substr(mark + 1));
-  if (!exponent || *exponent > kLargestExponent || *exponent < -kLargestExponent) {
-    return std::nullopt;
-  }
-  std::string digits(text.substr(0, mark));
-  if (const std::size_t point = digits.find('.'); point != std::string::npos) {
-    digits.erase(point, 1);
-    *exponent -= static_cast<std::int64_t>(digits.size() - point);
-  }
-  for (; *exponent < 0 && digits.ends_with('0'); ++*exponent) digits.pop_back();
-  if (*exponent < 0) return std::nullopt;
-  const auto magnitude = Uint256::from_decimal("0" + digits.append(*exponent, '0'));
-  if (!magnitude) return std::nullopt;
-  if (!minus || magnitude->is_zero()) return WideInteger{false, *magnitude};
-  if (!magnitude->negated().sign_bit()) return std::nullopt;
-  return WideInteger{true, magnitude->negated()};
+// The literal as a 256-bit integer or else as a wide decimal, unless it has too many digits.
+ExprPtr exact_form(std::string_view text, Span span, ExprBuilder& builder) {
+  const auto written = numbers::WrittenDecimal::parse(text);
+  if (!written) return nullptr;
+  const std::int64_t places = written->places();
+  const std::int64_t digits = std::max<std::int64_t>(written->whole_digits(), 1) + places;
+  if (digits > kMaxWideDecimalDigits) return nullptr;
+  const DecimalSize size{static_cast<int>(digits), static_cast<int>(places)};
+  const mpz_class value = *written->at_scale(size.scale);
+  const auto constant_of = [&](const Type& type) -> ExprPtr {
+    numbers::NumberWriter writer(type, 1);
+    return writer.append_exact(value) ? builder.constant(writer.finish(), span) : nullptr;
+  };
+  const ExprPtr whole =
+      places == 0 ? constant_of(value < 0 ? int256_type() : uint256_type()) : nullptr;
+  return whole ? whole : constant_of(wide_decimal_type(size));
 }
 
 }  // namespace
@@ -39,15 +38,13 @@ ExprPtr bind_number(std::string_view text, Span span, ExprBuilder& builder) {
   if (const auto integer = integer_from_text(text)) {
     return builder.constant(make_constant(arrow::int64(), *integer), span);
   }
-  ExprPtr exact;
-  if (const auto whole = whole_value(text)) {
-    exact = builder.constant(
-        make_constant(whole->negative ? int256_type() : uint256_type(), *whole), span);
-    // DataFusion keeps these exact too, as unsigned 64-bit numbers.
-    const bool only_digits = text.find_first_of("-.eE") == std::string_view::npos;
-    if (only_digits && whole->bits <= Uint256{{UINT64_MAX}}) return exact;
+  std::uint64_t large = 0;
+  const auto [end, status] = std::from_chars(text.begin(), text.end(), large);
+  if (status == std::errc{} && end == text.end()) {
+    return builder.constant(make_constant(arrow::uint64(), large), span);
   }
-  return builder.constant(make_constant(arrow::float64(), *double_from_text(text)), span, exact);
+  return builder.constant(make_constant(arrow::float64(), *double_from_text(text)), span,
+                          exact_form(text, span, builder));
 }
 
 }  // namespace penstock::sql

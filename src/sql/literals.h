@@ -6,7 +6,7 @@
 
 namespace penstock::sql {
 
-// A whole number is a BIGINT if it fits, and else exact up to 2^64 - 1. Any other is a DOUBLE.
+// A whole number is a BIGINT if it fits, and else unsigned up to 2^64 - 1. Any other is a DOUBLE.
 ExprPtr bind_number(std::string_view text, Span span, ExprBuilder& builder);
 
 }  // namespace penstock::sql

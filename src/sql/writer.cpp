@@ -19,7 +19,7 @@ Result<Vector> RawWriter::finish() {
   arrow::BufferVector buffers{
       null_count_ > 0 ? arrow::Buffer::FromVector(std::move(validity_)) : nullptr,
       arrow::Buffer::FromVector(std::move(values_))};
-  if (arrow::is_binary_like(type_->id())) {
+  if (arrow::is_binary_like(type_->storage_id())) {
     buffers.push_back(arrow::Buffer::FromString(std::move(characters_)));
   }
   return Vector(

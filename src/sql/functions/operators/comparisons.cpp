@@ -1,90 +1,148 @@
+#include <algorithm>
 #include <bit>
-#include <compare>
+#include <initializer_list>
+#include <memory>
 #include <utility>
 
 #include <absl/container/flat_hash_set.h>
 #include <arrow/type.h>
 #include <fmt/format.h>
 
+#include "sql/expr.h"
 #include "sql/functions/operators/operators.h"
+#include "sql/functions/operators/ordering.h"
+#include "sql/nested/rules.h"
+#include "sql/numbers/rules.h"
 #include "sql/scalar.h"
 
 namespace penstock::sql {
 namespace {
 
-// The outcomes of a three-way comparison for which an operator is true.
-struct Outcomes {
-  bool less = false;
-  bool equal = false;
-  bool greater = false;
+// The orders for which an operator is true.
+class Outcomes {
+ public:
+  Outcomes(std::initializer_list<Order> orders) {
+    for (const Order order : orders) bits_ |= 1U << std::to_underlying(order);
+  }
+
+  bool has(Order order) const { return ((bits_ >> std::to_underlying(order)) & 1U) != 0; }
+  bool tests_equality() const { return has(Order::kLess) == has(Order::kGreater); }
+  bool passes_null_on() const { return !has(Order::kOneIsNull); }
+
+ private:
+  unsigned bits_ = 0;
 };
 
-std::nullopt_t refuse_mixture(Call& call, std::size_t argument, const Type& others) {
-  return call.error(
-      call.span(argument),
-      fmt::format("cannot compare {} with {}", type_name(others), type_name(call.type(argument))),
-      "CAST one side; text is written in single quotes, and numbers without");
+bool is_exact_number(const Type& type) { return is_number(type) && !is_floating(type); }
+
+// Such text equals a whole number as text exactly when it does as a number.
+bool is_plain_whole_number(const Vector* text) {
+  if (text == nullptr || text->is_null(0)) return false;
+  std::string_view digits = Reader<std::string_view>(*text)[0];
+  if (digits == "0") return true;
+  if (digits.starts_with('-')) digits.remove_prefix(1);
+  return !digits.empty() && digits[0] != '0' &&
+         digits.find_first_not_of("0123456789") == std::string_view::npos;
 }
 
-// Converts the arguments so that one Reader type reads them all, and returns their type. Signed and
-// unsigned 256-bit values stay as they are, since neither type holds the other.
-std::optional<Type> make_comparable(Call& call) {
-  call.keep_literals_exact();
+// Whether Turbo compares a big number with text as text or as a number is not known, so only the
+// cases where both agree are allowed.
+bool may_compare_as_text(const Call& call, bool only_equality) {
+  bool any_big = false;
+  bool agree = only_equality;
+  for (std::size_t i = 0; i < call.size(); ++i) {
+    const Type& type = call.type(i);
+    any_big = any_big || is_big(type);
+    if (is_text(type)) agree = agree && is_plain_whole_number(call.constant(i));
+    if (is_number(type)) agree = agree && numbers::size_of(type).scale == 0;
+  }
+  return !any_big || agree;
+}
+
+// The type in which the arguments compare.
+std::optional<Type> comparison_type(Call& call, bool only_equality) {
+  const auto rule = may_compare_as_text(call, only_equality) ? common_type_or_text : common_type;
   Type type = arrow::null();
   for (std::size_t i = 0; i < call.size(); ++i) {
-    Type common = is_wide(type) && is_wide(call.type(i)) ? type : common_type(type, call.type(i));
-    if (!common) return refuse_mixture(call, i, type);
+    Type common = rule(type, call.type(i));
+    if (!common && is_exact_number(type) && is_exact_number(call.type(i))) common = type;
+    if (!common) {
+      return call.error(
+          call.span(i),
+          fmt::format("cannot compare {} with {}", type_name(type), type_name(call.type(i))),
+          "CAST one side; text is written in single quotes, and numbers without");
+    }
     type = std::move(common);
   }
-  if (is_wide(type)) type = int256_type();
-  if (is_integer(type) || is_untyped_null(type)) type = arrow::int64();
+  if (is_untyped_null(type)) return arrow::int64();
+  return type->id() == arrow::Type::FIXED_SIZE_BINARY ? arrow::binary() : type;
+}
+
+// Converts the arguments for comparer_for. Exact numbers keep their types, so none overflows.
+bool make_comparable(Call& call, bool only_equality) {
+  call.keep_literals_exact();
+  const std::optional<Type> type = comparison_type(call, only_equality);
+  if (!type) return false;
   for (std::size_t i = 0; i < call.size(); ++i) {
-    if (!is_wide(call.type(i)) && !call.cast(i, type)) return std::nullopt;
-  }
-  return type;
-}
-
-// Calls `make` with a value of the C++ type that the arguments are read as.
-template <class Make>
-std::optional<Binding> bind_by_type(Call& call, Make make) {
-  const std::optional<Type> type = make_comparable(call);
-  if (!type) return std::nullopt;
-  if (is_text(*type)) return make(std::string_view{});
-  if (is_integer(*type)) return make(std::int64_t{});
-  if (is_double(*type)) return make(double{});
-  if (is_boolean(*type)) return make(bool{});
-  if (is_wide(*type)) return make(WideInteger{});
-  return call.error(call.span(), fmt::format("comparing {} is not supported", type_name(*type)));
-}
-
-template <class T>
-Kernel comparison_kernel(Outcomes wanted) {
-  if constexpr (std::is_same_v<T, std::string_view>) {
-    // Texts of different lengths are unequal without a look at their bytes.
-    if (wanted.less == wanted.greater) {
-      return row_kernel([wanted](T left, T right) { return (left == right) == wanted.equal; });
+    Type to = *type;
+    if (is_exact_number(to) && is_exact_number(call.type(i))) {
+      const bool small = is_integer(call.type(i)) && call.type(i)->id() != arrow::Type::UINT64;
+      to = small ? arrow::int64() : call.type(i);
+    } else if (is_decimal(to) && is_floating(call.type(i))) {
+      to = numbers::decimal_type({numbers::kDecimal256Digits, numbers::size_of(to).scale});
     }
+    if (!call.cast(i, to)) return false;
   }
-  // As in DataFusion, doubles have IEEE 754's total order: NaN equals NaN and exceeds infinity.
-  return row_kernel([wanted](T left, T right) {
-    const std::strong_ordering order = std::strong_order(left, right);
-    return (wanted.less && order < 0) || (wanted.equal && order == 0) ||
-           (wanted.greater && order > 0);
-  });
+  if (comparer_for(call.type(0), call.type(1)) != nullptr) return true;
+  call.error(call.span(), fmt::format("comparing {} is not supported", type_name(*type)));
+  return false;
+}
+
+Kernel comparison_kernel(Comparer compare, Outcomes wanted) {
+  return [compare, wanted](const Invocation& call) {
+    Writer<bool> result(call.type, call.size());
+    for (const Order order : compare(call.arguments[0], call.arguments[1], call.size())) {
+      if (order >= Order::kOneIsNull && wanted.passes_null_on()) {
+        result.append_null();
+      } else {
+        result.append(wanted.has(order));
+      }
+    }
+    return result.finish();
+  };
 }
 
 BindFunction comparison(Outcomes wanted) {
-  return [wanted](Call& call) {
-    return bind_by_type(
-        call, [&]<class T>(T) { return Binding{arrow::boolean(), comparison_kernel<T>(wanted)}; });
+  return [wanted](Call& call) -> std::optional<Binding> {
+    if (nested::is_nested(call.type(0)) || nested::is_nested(call.type(1)))
+      return nested::bind_operator(call);
+    if (!make_comparable(call, wanted.tests_equality())) return std::nullopt;
+    // Texts of different lengths are unequal without a look at their bytes.
+    if (is_text(call.type(0)) && wanted.tests_equality() && wanted.passes_null_on()) {
+      return Binding{arrow::boolean(),
+                     row_kernel([equal = wanted.has(Order::kEqual)](std::string_view left,
+                                                                    std::string_view right) {
+                       return (left == right) == equal;
+                     })};
+    }
+    return Binding{arrow::boolean(),
+                   comparison_kernel(comparer_for(call.type(0), call.type(1)), wanted)};
   };
 }
 
 std::string_view set_key(std::string_view value) { return value; }
 std::int64_t set_key(std::int64_t value) { return value; }
+std::int64_t set_key(std::int32_t value) { return value; }
 std::int64_t set_key(bool value) { return value ? 1 : 0; }
 std::int64_t set_key(double value) { return std::bit_cast<std::int64_t>(value); }
 auto set_key(const WideInteger& value) { return std::pair(value.negative, value.bits.limbs); }
+
+auto set_key(const IntervalFields& value) {
+  return set_key(WideInteger{
+      false,
+      {{static_cast<std::uint64_t>(value.months), static_cast<std::uint64_t>(value.days),
+        static_cast<std::uint64_t>(value.nanoseconds)}}});
+}
 
 template <class T>
 Binding in_constants(const Call& call) {
@@ -107,31 +165,68 @@ Binding in_constants(const Call& call) {
           .leading_arguments = 1};
 }
 
+// Gives exact numbers of several types one form in which equal values have equal bytes.
+std::optional<Binding> in_exact_numbers(Call& call) {
+  bool all_bigint = true;
+  bool all_whole = true;
+  int scale = 0;
+  for (const ExprPtr& argument : call.arguments()) {
+    const Type& type = argument->type;
+    all_bigint = all_bigint && type->id() == arrow::Type::INT64;
+    all_whole = all_whole && (is_integer(type) || is_wide(type));
+    scale = std::max(scale, numbers::size_of(type).scale);
+  }
+  if (all_bigint) return in_constants<std::int64_t>(call);
+  const Type to = all_whole ? int256_type() : wide_decimal_type({kMaxWideDecimalDigits, scale});
+  for (std::size_t i = 0; i < call.size(); ++i) {
+    if (!(all_whole && is_wide(call.type(i))) && !call.cast(i, to)) return std::nullopt;
+  }
+  return all_whole ? in_constants<WideInteger>(call) : in_constants<std::string_view>(call);
+}
+
+// The binder calls this only with a list of constants that are not nested.
+std::optional<Binding> bind_in(Call& call) {
+  if (!make_comparable(call, true)) return std::nullopt;
+  const Type type = call.type(0);
+  if (is_exact_number(type)) return in_exact_numbers(call);
+  if (is_text(type) || is_binary(type)) return in_constants<std::string_view>(call);
+  if (is_boolean(type)) return in_constants<bool>(call);
+  if (is_double(type)) return in_constants<double>(call);
+  if (type->id() == arrow::Type::INTERVAL_MONTH_DAY_NANO) return in_constants<IntervalFields>(call);
+  return type->byte_width() == 4 ? in_constants<std::int32_t>(call)
+                                 : in_constants<std::int64_t>(call);
+}
+
 }  // namespace
 
 void add_comparisons(FunctionRegistry& registry) {
+  using enum Order;
   const auto add = [&](const std::string& symbol, std::string_view meaning, Outcomes wanted) {
-    registry.add({.name = symbol,
-                  .signature = fmt::format("a {} b", symbol),
-                  .description = fmt::format("Whether a {} b. Text compares by bytes.", meaning),
-                  .example = {fmt::format("1 {} 2", symbol), fmt::to_string(wanted.less)},
-                  .bind = comparison(wanted)});
+    registry.add(
+        {.name = symbol,
+         .signature = fmt::format("a {} b", symbol),
+         .description = fmt::format(
+             "Whether a {} b. Text compares by bytes, and a number beside text becomes text.",
+             meaning),
+         .example = {fmt::format("1 {} 2", symbol), fmt::to_string(wanted.has(kLess))},
+         .bind = comparison(wanted)});
   };
-  add("=", "equals", {.equal = true});
-  add("<>", "differs from", {.less = true, .greater = true});
-  add("<", "is less than", {.less = true});
-  add("<=", "is at most", {.less = true, .equal = true});
-  add(">", "is greater than", {.greater = true});
-  add(">=", "is at least", {.equal = true, .greater = true});
-
-  // The binder calls this only with a list of constants.
+  add("=", "equals", {kEqual});
+  add("<>", "differs from", {kLess, kGreater});
+  add("<", "is less than", {kLess});
+  add("<=", "is at most", {kLess, kEqual});
+  add(">", "is greater than", {kGreater});
+  add(">=", "is at least", {kEqual, kGreater});
+  registry.add({.name = "IS DISTINCT FROM",
+                .signature = "a IS [NOT] DISTINCT FROM b",
+                .description = "Like <>, but NULL counts as a value, so the answer is never NULL.",
+                .example = {"1 IS DISTINCT FROM NULL", "true"},
+                .bind = comparison({kLess, kGreater, kOneIsNull})});
   registry.add({.name = "IN",
                 .signature = "value [NOT] IN (a, b, ...)",
                 .description = "Whether the value equals an item; NULL if not and an item is NULL.",
                 .example = {"2 IN (1, 2, 3)", "true"},
-                .bind = [](Call& call) {
-                  return bind_by_type(call, [&]<class T>(T) { return in_constants<T>(call); });
-                }});
+                .bind = bind_in});
 }
 
 }  // namespace penstock::sql

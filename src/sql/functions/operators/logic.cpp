@@ -11,6 +11,22 @@ Result<Vector> is_null(const Invocation& call) {
   return result.finish();
 }
 
+// An empty `wanted` stands for UNKNOWN.
+BindFunction truth_test(std::optional<bool> wanted) {
+  return [wanted](Call& call) -> std::optional<Binding> {
+    if (!call.expect({arrow::boolean()})) return std::nullopt;
+    return Binding{
+        arrow::boolean(), [wanted](const Invocation& rows) {
+          const Reader<bool> truth(rows.arguments[0]);
+          Writer<bool> result(rows.type, rows.size());
+          for (std::int64_t row = 0; row < rows.size(); ++row) {
+            result.append(truth.is_null(row) ? !wanted.has_value() : wanted == truth[row]);
+          }
+          return result.finish();
+        }};
+  };
+}
+
 }  // namespace
 
 void add_logic(FunctionRegistry& registry) {
@@ -24,6 +40,21 @@ void add_logic(FunctionRegistry& registry) {
                 .description = "Whether a value of any type is NULL. The answer is never NULL.",
                 .example = {"'' IS NULL", "false"},
                 .bind = [](Call&) { return Binding{arrow::boolean(), is_null}; }});
+  registry.add({.name = "IS TRUE",
+                .signature = "boolean IS [NOT] TRUE",
+                .description = "Whether the value is true. The answer is never NULL.",
+                .example = {"NULL IS TRUE", "false"},
+                .bind = truth_test(true)});
+  registry.add({.name = "IS FALSE",
+                .signature = "boolean IS [NOT] FALSE",
+                .description = "Whether the value is false. The answer is never NULL.",
+                .example = {"(1 > 2) IS FALSE", "true"},
+                .bind = truth_test(false)});
+  registry.add({.name = "IS UNKNOWN",
+                .signature = "boolean IS [NOT] UNKNOWN",
+                .description = "Whether the value is NULL.",
+                .example = {"(1 > NULL) IS UNKNOWN", "true"},
+                .bind = truth_test(std::nullopt)});
 }
 
 }  // namespace penstock::sql

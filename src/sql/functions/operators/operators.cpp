@@ -8,6 +8,9 @@ void add_operators(FunctionRegistry& registry) {
   add_logic(registry);
   add_comparisons(registry);
   add_arithmetic(registry);
+  add_bit_operators(registry);
+  add_conditionals(registry);
+  add_type_inspection(registry);
 }
 
 }  // namespace penstock::sql
