@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <optional>
 #include <ranges>
 #include <utility>
 
@@ -9,10 +10,12 @@
 #include "base/text.h"
 #include "sql/bind_expression.h"
 #include "sql/bind_select_list.h"
+#include "sql/nested/lists.h"
 #include "sql/plan.h"
 #include "sql/query.h"
 #include "sql/refusals.h"
 #include "sql/size_limits.h"
+#include "sql/trim_plan.h"
 
 namespace penstock::sql {
 namespace {
@@ -45,15 +48,16 @@ Type union_type(const Type& left, const Type& right) {
   return common_type(left, right);
 }
 
-void mark_needed(std::vector<Step>& steps) {
-  steps.back().needed = true;
-  for (const Step& step : steps | std::views::reverse) {
-    if (!step.needed) continue;
-    if (const auto* project = std::get_if<Project>(&step.action))
-      steps[project->input].needed = true;
-    if (const auto* merged = std::get_if<Union>(&step.action)) {
-      for (const StepId input : merged->inputs) steps[input].needed = true;
-    }
+// A sink needs a type for the elements of a list such as []. DataFusion's is BIGINT.
+Type with_typed_elements(const Type& type) {
+  if (!nested::is_list(type) || !is_untyped_null(nested::innermost_type(type))) return type;
+  const Type& element = nested::element_type(type);
+  return arrow::list(is_untyped_null(element) ? arrow::int64() : with_typed_elements(element));
+}
+
+void note_unnamed(const SelectList& list, Scope& scope) {
+  for (const OutputColumn& column : list.columns) {
+    if (column.unnamed) scope.unnamed.emplace(column.name, *column.unnamed);
   }
 }
 
@@ -64,11 +68,36 @@ class QueryBinder {
 
   // The plan means nothing after a mistake.
   Plan bind(const ast::Statement& statement) {
-    for (const ast::Block& block : statement.blocks) blocks_.push_back(bind_block(block));
+    for (const ast::Block& block : statement.blocks) {
+      in_last_block_ = &block == &statement.blocks.back();
+      blocks_.push_back(bind_block(block));
+    }
+    if (options_.carry_operation) demand_names(blocks_.back().scope);
     return std::move(plan_);
   }
 
  private:
+  // The name would be that of a column in the user's table, so a guess will not do.
+  void demand_names(const Scope& output) {
+    for (const Span span : output.unnamed | std::views::values) {
+      builder_.error(span, "this column needs a name", "add AS and a name after it");
+    }
+  }
+
+  std::optional<SelectList> bind_columns(const ast::Select& select, const Scope& scope) {
+    // A subquery's column may prove to be unread, and then it must not fail.
+    std::optional<ExprBuilder::Guard> guard;
+    if (!in_last_block_) guard.emplace(builder_);
+    return bind_select_list(select, scope, builder_, options_);
+  }
+
+  void type_empty_lists(Branch& branch) {
+    for (OutputColumn& column : branch.list.columns) {
+      if (!column.value || !nested::is_list(column.value->type)) continue;
+      column.value = builder_.convert(column.value, with_typed_elements(column.value->type));
+    }
+  }
+
   Relation add(Step step) {
     Relation relation{plan_.steps.size(), {step.schema, step.column_aliases}};
     plan_.steps.push_back(std::move(step));
@@ -105,7 +134,7 @@ class QueryBinder {
       builder_.diagnostics().add(distinct_refusal(*select.distinct));
     }
     const Relation input = input_of(select);
-    auto list = bind_select_list(select, input.scope, builder_, options_.carry_operation);
+    auto list = bind_columns(select, input.scope);
     ExprPtr filter;
     if (select.where) {
       filter = builder_.condition(bind_expression(*select.where, input.scope, builder_), "WHERE");
@@ -114,21 +143,24 @@ class QueryBinder {
     return Branch{input.step, std::move(filter), std::move(*list), select.span, input.reads};
   }
 
-  Relation project(const Branch& branch) {
+  Relation project(Branch& branch) {
+    if (in_last_block_ && !options_.allow_missing_from) type_empty_lists(branch);
     const arrow::Schema& input = *plan_.steps[branch.input].schema;
-    Project action{branch.input, branch.filter};
+    Project action{branch.input, branch.filter, branch.list.unnested};
     arrow::FieldVector fields;
     decltype(Scope::broken) broken;
-    for (const auto& [name, value, span] : branch.list.columns) {
+    for (const auto& [name, value, span, unnamed] : branch.list.columns) {
       action.columns.push_back(value);
       if (!value) broken.insert(name);
-      fields.push_back(value && value->kind == Expr::Kind::kColumn
+      fields.push_back(value && value->kind == Expr::Kind::kColumn &&
+                               value->column < input.num_fields()
                            ? input.field(value->column)->WithName(name)
                            : arrow::field(name, value ? value->type : arrow::null()));
     }
     Relation result =
         add({std::move(action), arrow::schema(std::move(fields)), branch.list.column_aliases});
     result.scope.broken = std::move(broken);
+    note_unnamed(branch.list, result.scope);
     result.reads = branch.reads;
     return result;
   }
@@ -148,7 +180,7 @@ class QueryBinder {
     return unite(branches);
   }
 
-  Relation unite(const std::vector<Branch>& branches) {
+  Relation unite(std::vector<Branch>& branches) {
     std::size_t reads = 0;
     for (const Branch& branch : branches) reads += branch.reads;
     // Unions of WITH queries that are themselves unions multiply the rows at each level.
@@ -160,7 +192,7 @@ class QueryBinder {
       return {};
     }
     Union action;
-    for (const Branch& branch : branches) action.inputs.push_back(project(branch).step);
+    for (Branch& branch : branches) action.inputs.push_back(project(branch).step);
     const SelectList& first = branches[0].list;
     arrow::FieldVector fields;
     for (const OutputColumn& column : first.columns) {
@@ -168,14 +200,15 @@ class QueryBinder {
     }
     Relation result =
         add({std::move(action), arrow::schema(std::move(fields)), first.column_aliases});
+    note_unnamed(first, result.scope);
     result.reads = reads;
     return result;
   }
 
-  // A branch with no operation column gives inserts.
+  // A branch with no operation column gives inserts. Outside a pipeline, rows need no operation.
   void supply_operation(std::vector<Branch>& branches) {
     const auto lacks = [](const Branch& branch) { return !branch.list.find(kOperationColumn); };
-    if (std::ranges::all_of(branches, lacks)) return;
+    if (options_.allow_missing_from && std::ranges::all_of(branches, lacks)) return;
     for (Branch& branch : branches) {
       if (!lacks(branch)) continue;
       ExprPtr insert =
@@ -234,6 +267,7 @@ class QueryBinder {
   BindOptions options_;
   Plan plan_;
   std::vector<Relation> blocks_;
+  bool in_last_block_ = false;
 };
 
 }  // namespace
@@ -250,7 +284,7 @@ std::optional<Query> bind_query(const ParsedQuery& parsed, const Catalog& catalo
   ExprBuilder builder(parsed.statement().text, functions, diagnostics);
   Plan plan = QueryBinder(catalog, builder, options).bind(parsed.statement());
   if (diagnostics.error_count() > earlier_errors) return std::nullopt;
-  mark_needed(plan.steps);
+  trim_plan(plan);
   return Query(std::make_shared<const Plan>(std::move(plan)));
 }
 

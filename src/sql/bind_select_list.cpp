@@ -7,15 +7,18 @@
 #include <arrow/type.h>
 #include <fmt/format.h>
 
-#include "sql/bind_expression.h"
+#include "sql/bind_unnest.h"
+#include "sql/column_names.h"
 
 namespace penstock::sql {
 namespace {
 
 OutputColumn pass_on(const Scope& scope, int index, Span span, ExprBuilder& builder) {
   const std::string& name = scope.schema->field(index)->name();
-  return {name, scope.broken.contains(name) ? nullptr : builder.column(*scope.schema, index, span),
-          span};
+  OutputColumn column{.name = name, .span = span};
+  if (!scope.broken.contains(name)) column.value = builder.column(*scope.schema, index, span);
+  if (scope.unnamed.contains(name)) column.unnamed = scope.unnamed.at(name);
+  return column;
 }
 
 bool expand_star(const ast::SelectItem& item, const Scope& scope, ExprBuilder& builder,
@@ -46,10 +49,25 @@ bool expand_star(const ast::SelectItem& item, const Scope& scope, ExprBuilder& b
   return true;
 }
 
-std::string output_name(const ast::SelectItem& item, const ExprBuilder& builder) {
-  if (item.alias) return item.alias->value;
-  if (item.expression->kind == ast::Expr::Kind::kName) return item.expression->path.back().value;
-  return std::string(builder.written(item.span));
+OutputColumn named_column(const ast::SelectItem& item, ExprPtr value, const Scope& scope,
+                          const ExprBuilder& builder, const BindOptions& options) {
+  const ast::Expr& written = *item.expression;
+  OutputColumn column{std::string(builder.written(item.span)), std::move(value), item.span};
+  // After a mistake, the likeliest name spares the query's reader a second one.
+  const bool is_column = written.kind == ast::Expr::Kind::kName &&
+                         (!column.value || column.value->kind == Expr::Kind::kColumn);
+  if (item.alias) {
+    column.name = item.alias->value;
+  } else if (is_column) {
+    column.name = written.path.back().value;
+  } else if (column.value && !options.allow_missing_from) {
+    if (auto name = datafusion_name(written, *column.value, scope)) {
+      column.name = std::move(*name);
+    } else {
+      column.unnamed = item.span;
+    }
+  }
+  return column;
 }
 
 // Keeps the first column of each name.
@@ -72,24 +90,26 @@ std::optional<std::size_t> SelectList::find(std::string_view name) const {
 }
 
 std::optional<SelectList> bind_select_list(const ast::Select& select, const Scope& scope,
-                                           ExprBuilder& builder, bool carry_operation) {
+                                           ExprBuilder& builder, const BindOptions& options) {
   SelectList list;
+  UnnestBinder binder(scope, builder);
   bool names_known = true;
   for (const ast::SelectItem& item : select.items) {
     if (item.expression) {
-      list.columns.push_back({output_name(item, builder),
-                              bind_expression(*item.expression, scope, builder), item.span});
+      list.columns.push_back(
+          named_column(item, binder.bind(*item.expression), scope, builder, options));
     } else if (!expand_star(item, scope, builder, list)) {
       names_known = false;
     }
   }
+  list.unnested = binder.take_lists();
   refuse_repeated_names(list, builder);
   if (!names_known || !scope.schema) return std::nullopt;
   if (list.columns.empty()) {
     builder.error(select.items[0].span, "EXCEPT leaves no columns");
     return std::nullopt;
   }
-  if (!carry_operation) return list;
+  if (!options.carry_operation) return list;
 
   if (const auto selected = list.find(kOperationColumn)) {
     OutputColumn& column = list.columns[*selected];

@@ -19,6 +19,12 @@ ast::Select select_all(ast::From from, Span span) {
   return {.span = span, .items = {{.span = span}}, .from = std::move(from)};
 }
 
+ast::Expr expression(TokenCursor& tokens) {
+  ast::Expr expr = parse_expression(tokens);
+  refuse_missing_functions(tokens, expr);
+  return expr;
+}
+
 class QueryParser {
  public:
   explicit QueryParser(TokenCursor& tokens) : tokens_(tokens) {}
@@ -128,7 +134,7 @@ class QueryParser {
       result.items.push_back(item());
     } while (tokens_.accept(",") && !at_from_clause());
     if (tokens_.accept("from")) result.from = from();
-    if (tokens_.accept("where")) result.where = parse_expression(tokens_);
+    if (tokens_.accept("where")) result.where = expression(tokens_);
     result.span = tokens_.since(result.span);
     return result;
   }
@@ -147,7 +153,7 @@ class QueryParser {
   ast::SelectItem item() {
     ast::SelectItem result{.span = tokens_.peek().span};
     if (!at_star()) {
-      result.expression = parse_expression(tokens_);
+      result.expression = expression(tokens_);
       result.span = tokens_.since(result.span);
       result.alias = alias();
       return result;
@@ -253,7 +259,7 @@ std::optional<ParsedQuery> parse_filter(std::string_view predicate, std::string 
   if (!tokens) return std::nullopt;
   TokenCursor cursor(predicate, std::move(*tokens), diagnostics);
   ast::Select select = select_all({.name = {std::move(table)}}, {0, predicate.size()});
-  select.where = parse_expression(cursor);
+  select.where = expression(cursor);
   refuse_clause_if_any(cursor);
   if (!cursor.at_end()) cursor.expected("the end of the filter");
   if (cursor.failed()) return std::nullopt;

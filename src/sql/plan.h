@@ -24,7 +24,11 @@ struct OneRow {};
 struct Project {
   StepId input = 0;
   ExprPtr filter;  // Null if every row passes.
+  // Lists that are unnested after the filter. For `columns`, their elements follow the input's
+  // columns.
+  std::vector<ExprPtr> unnested;
   std::vector<ExprPtr> columns;
+  std::vector<bool> projected_inputs;  // Which of the input's columns `columns` read.
 };
 
 // Its inputs have the same column types.
@@ -37,6 +41,8 @@ struct Step {
   std::shared_ptr<arrow::Schema> schema;
   ColumnAliases column_aliases;
   bool needed = false;  // False for a WITH query that nothing reads.
+  // For each column. One that nothing reads is not evaluated, and its type in `schema` is NULL.
+  std::vector<bool> read;
 };
 
 // Each step reads only earlier ones, and the last gives the result. Being flat, a plan is run

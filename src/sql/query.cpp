@@ -4,12 +4,15 @@
 #include <numeric>
 #include <ranges>
 
+#include <arrow/array/array_base.h>
 #include <arrow/array/concatenate.h>
 #include <arrow/record_batch.h>
 #include <arrow/type.h>
 #include <fmt/format.h>
 
 #include "sql/evaluator.h"
+#include "sql/nested/gather.h"
+#include "sql/nested/unnest.h"
 #include "sql/plan.h"
 
 namespace penstock::sql {
@@ -41,7 +44,7 @@ class Execution {
       return check_columns(found->second, *step.schema, scan->table);
     }
     if (const auto* projection = std::get_if<Project>(&step.action)) {
-      made_[id] = TRY(project(*projection, step.schema));
+      made_[id] = TRY(project(*projection, step));
     } else if (const auto* branches = std::get_if<Union>(&step.action)) {
       made_[id] = TRY(interleave(*branches, step.schema));
     } else {
@@ -55,23 +58,43 @@ class Execution {
   Batch take_result() { return std::move(made_.back()); }
 
  private:
-  Result<Batch> project(const Project& projection, const Schema& schema) {
+  Result<Batch> project(const Project& projection, const Step& step) {
     const Batch* input = outputs_[projection.input];
     if (input == nullptr) return Batch{};
     Evaluator evaluator(*input, context_);
     Selection rows(input->size());
     if (projection.filter) rows = TRY(evaluator.select(*projection.filter, rows));
     if (rows.empty()) return Batch{};
+    if (projection.unnested.empty()) return compute_columns(projection, step, *input, rows);
 
+    std::vector<Vector> lists;
+    for (const ExprPtr& list : projection.unnested) {
+      lists.push_back(TRY(evaluator.evaluate(*list, rows)));
+    }
+    const Batch expanded = TRY(nested::unnest_rows({lists, arrow::null(), *input, rows, context_},
+                                                   projection.projected_inputs));
+    if (expanded.size() == 0) return Batch{};
+    return compute_columns(projection, step, expanded, Selection(expanded.size()));
+  }
+
+  Result<Batch> compute_columns(const Project& projection, const Step& step, const Batch& input,
+                                const Selection& rows) {
+    Evaluator evaluator(input, context_);
     arrow::ArrayVector columns;
     for (const ExprPtr& column : projection.columns) {
+      if (!step.read[columns.size()]) {
+        columns.push_back(std::make_shared<arrow::NullArray>(rows.size()));
+        continue;
+      }
       const Vector values = TRY(evaluator.evaluate(*column, rows));
-      columns.push_back(TRY(values.flatten(rows.size())));
+      columns.push_back(TRY(during(nested::materialize(values, rows.size()),
+                                   [&] { return fmt::format("evaluating {}", column->text); })));
     }
-    Batch output{input->stream, arrow::RecordBatch::Make(schema, rows.size(), std::move(columns))};
+    Batch output{input.stream,
+                 arrow::RecordBatch::Make(step.schema, rows.size(), std::move(columns))};
     output.positions.reserve(rows.size());
     for (std::int64_t row = 0; row < rows.size(); ++row) {
-      output.positions.push_back(input->positions[rows[row]]);
+      output.positions.push_back(input.positions[rows[row]]);
     }
     return output;
   }

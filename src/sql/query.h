@@ -99,7 +99,8 @@ struct BindOptions {
   bool carry_operation = true;
   // Accepts DISTINCT and removes nothing, for a caller that keeps a set anyway.
   bool ignore_distinct = false;
-  // Accepts a SELECT with no FROM, which gives one row on every run.
+  // Accepts a SELECT with no FROM, which gives one row on every run. Such a caller only shows the
+  // result, so a column with no AS is named by its text.
   bool allow_missing_from = false;
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <optional>
 
 #include <fmt/format.h>
 
@@ -20,6 +21,8 @@ constexpr std::string_view kUseLookup =
 
 constexpr Refusal kJoin{"JOIN is not supported: it would have to keep every row of a stream",
                         kUseLookup};
+constexpr Refusal kJoinUnnest{"a join with UNNEST is not supported",
+                              "write unnest(list) AS name in the select list"};
 constexpr Refusal kWindow{"window functions are not supported: a transform sees one row at a time",
                           kAggregateInDatabase};
 constexpr Refusal kLimit{"LIMIT and OFFSET are not supported: a stream has no fixed set of rows",
@@ -74,6 +77,24 @@ constexpr auto kAggregates = std::to_array<std::string_view>(
      "min",         "stddev",          "string_agg", "sum",     "var",
      "variance"});
 
+// Here the message is the reason.
+std::optional<Refusal> missing_function(std::string_view name) {
+  if (name.starts_with("gs_solana_") || name.starts_with("_gs_solana_") ||
+      name == "_gs_decode_instruction_data" || name == "_gs_decode_log_message") {
+    return Refusal{"Penstock does not decode Solana data",
+                   "write the raw data to the sink and decode it there"};
+  }
+  if (name == "evm_trace_decode" || name == "_gs_tx_decode") {
+    return Refusal{"Penstock decodes logs, but not calls",
+                   "use evm_log_decode on the events, or cut the input with substr"};
+  }
+  if (name == "_gs_eth_call") {
+    return Refusal{"a query cannot call a contract",
+                   "take the value from the contract's events, or fetch it after the sink"};
+  }
+  return std::nullopt;
+}
+
 const Clause* clause_at(const TokenCursor& tokens) {
   const auto* found = std::ranges::find_if(kClauses, [&](const Clause& clause) {
     return tokens.is(clause.first) && (clause.second.empty() || tokens.is(clause.second, 1));
@@ -90,16 +111,32 @@ void refuse(TokenCursor& tokens, const Refusal& refusal) {
 bool at_refused_clause(const TokenCursor& tokens) { return clause_at(tokens) != nullptr; }
 
 void refuse_clause_if_any(TokenCursor& tokens) {
-  if (const Clause* clause = clause_at(tokens)) refuse(tokens, clause->refusal);
+  const Clause* clause = clause_at(tokens);
+  if (clause == nullptr) return;
+  refuse(tokens, tokens.is("join", 1) && tokens.is("unnest", 2) ? kJoinUnnest : clause->refusal);
 }
 
-void refuse_join(TokenCursor& tokens) { refuse(tokens, kJoin); }
+void refuse_join(TokenCursor& tokens) {
+  refuse(tokens, tokens.is("unnest", 1) ? kJoinUnnest : kJoin);
+}
 
 void refuse_window(TokenCursor& tokens) { refuse(tokens, kWindow); }
 
 void refuse_subquery_in_expression(TokenCursor& tokens) {
   refuse(tokens, {"a subquery is supported only in FROM: here it would need all of another stream",
                   kUseLookup});
+}
+
+void refuse_missing_functions(TokenCursor& tokens, const ast::Expr& expr) {
+  if (expr.kind == ast::Expr::Kind::kFunction) {
+    if (const auto refusal = missing_function(expr.text)) {
+      tokens.refuse(
+          {expr.span.offset, expr.text.size()},
+          fmt::format("the function '{}' is not supported: {}", expr.text, refusal->message),
+          std::string(refusal->hint));
+    }
+  }
+  for (const ast::Expr& operand : expr.operands) refuse_missing_functions(tokens, operand);
 }
 
 bool is_aggregate(std::string_view function) {

@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "base/diagnostics.h"
+#include "sql/ast.h"
 #include "sql/token_cursor.h"
 
 namespace penstock::sql {
@@ -16,6 +17,8 @@ void refuse_clause_if_any(TokenCursor& tokens);
 void refuse_join(TokenCursor& tokens);
 void refuse_window(TokenCursor& tokens);
 void refuse_subquery_in_expression(TokenCursor& tokens);
+// Refuses the first call within `expr` of a function that Turbo has and Penstock lacks.
+void refuse_missing_functions(TokenCursor& tokens, const ast::Expr& expr);
 
 bool is_aggregate(std::string_view function);
 Diagnostic aggregate_refusal(std::string_view function, Span span);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <set>
@@ -27,6 +28,8 @@ struct Scope {
   std::string table;  // Its alias, if it has one.
   // Columns whose own expression has a mistake, and so no type.
   std::set<std::string, std::less<>> broken;
+  // Columns that need an AS before they can reach a pipeline's output, and where they are written.
+  std::map<std::string, Span, std::less<>> unnamed;
 
   bool is_table(std::string_view qualifier) const;
   // By real name or alias. Reports a miss.

@@ -22,6 +22,7 @@ void nested::add_with_list_names(FunctionRegistry& registry, Function function) 
 
 void add_nested_functions(FunctionRegistry& registry) {
   nested::add_access(registry);
+  nested::add_unnest(registry);
   nested::add_measures(registry);
   nested::add_searches(registry);
   nested::add_reshaping(registry);
