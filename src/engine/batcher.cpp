@@ -64,7 +64,7 @@ Commit Batcher::flush() {
   rows_ = 0;
   bytes_ = 0;
   has_work_ = false;
-  return std::exchange(open_, {.checkpoint = open_.checkpoint});
+  return std::exchange(open_, {.previous = open_.checkpoint, .checkpoint = open_.checkpoint});
 }
 
 void Batcher::append(const Batch& batch, const Cursor& through) {

@@ -14,7 +14,7 @@ namespace penstock::engine {
 class Batcher {
  public:
   Batcher(Batching limits, Checkpoint committed)
-      : limits_(limits), open_{.checkpoint = std::move(committed)} {}
+      : limits_(limits), open_{.previous = committed, .checkpoint = std::move(committed)} {}
 
   // Takes the rows (if any) that `progress` covers. Returns the commits that are now due. One has
   // more than `max_rows` only where no resume point divides them.

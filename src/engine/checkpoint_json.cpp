@@ -41,6 +41,7 @@ std::string to_json(const Checkpoint& checkpoint) {
     append_position(json, "final_", cursor.final_through);
     json += R"(,"anchor":)";
     append_json_string(json, cursor.anchor);
+    if (!cursor.identity.empty()) append_json_string(json += R"(,"identity":)", cursor.identity);
     json += '}';
   }
   return json += '}';
@@ -69,6 +70,9 @@ Result<Checkpoint> checkpoint_from_json(std::string_view json) {
       return damaged();
     }
     cursor.anchor = anchor;
+    if (std::string_view identity; stored["identity"].get(identity) == simdjson::SUCCESS) {
+      cursor.identity = identity;
+    }
     checkpoint.emplace(stream, std::move(cursor));
   }
   return checkpoint;

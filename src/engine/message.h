@@ -17,6 +17,8 @@ struct Cursor {
   Position final_through;  // Nothing at or before this can be orphaned. Never above `through`.
   // The source's own proof of the place: on a chain, the block's hash. Empty before the first unit.
   std::string anchor;
+  // In the cursor from which a stream starts: which stream it is, such as "chain 137".
+  std::string identity;
 
   bool operator==(const Cursor&) const = default;
 };

@@ -60,14 +60,8 @@ Tally Outlet::tally() const {
 Result<> Outlet::commit(const Commit& commit, std::stop_token abort) {
   bool in_doubt = false;
   TRY(retry(name_, log_, abort, [&]() -> Result<> {
-    if (std::exchange(in_doubt, true)) {
-      const auto stored = TRY(writer_->recover(abort));
-      if (stored == commit.checkpoint) return {};
-      if (stored && stored != tally().checkpoint) {
-        return fail("the stored position is not the one last committed",
-                    "the database may have been restored or have failed over; start the pipeline "
-                    "again to resume from what it holds now");
-      }
+    if (std::exchange(in_doubt, true) && TRY(writer_->recover(abort)) == commit.checkpoint) {
+      return {};
     }
     return writer_->commit(commit, abort);
   }));

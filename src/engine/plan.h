@@ -19,7 +19,7 @@ struct SourceNode {
   std::string name;
   std::unique_ptr<Source> source;
   std::optional<sql::Query> filter;
-  ScanFilter range;  // From its keys and its filter together.
+  ScanFilter range;  // What its filter and its last unit allow.
 };
 
 struct TransformNode {

@@ -185,7 +185,7 @@ class Planner {
     catalog_.tables[source.name] = {shape.schema, shape.column_aliases};
     const auto key = read_key(settings, shape.schema.get());
     keys_[source.name] = key.empty() ? shape.primary_key : key;
-    source.range = shape.range;
+    source.range.last_unit = shape.range.last_unit;
     if (const config::Text* text = settings.text("filter")) plan_filter(source, *text);
     plan_.sources.push_back(std::move(source));
   }
@@ -200,9 +200,9 @@ class Planner {
 
     auto& [first, last] = source.range;
     const auto [min, max] = source.filter->integer_bounds(shape.unit_column);
-    if (min) first = std::max({*min, first.value_or(0), std::int64_t{0}});
+    if (min) first = std::max<std::int64_t>(*min, 0);
     if (max) last = std::min(*max, last.value_or(*max));
-    if (last && *last < first.value_or(0)) {
+    if (last && *last < std::max(first.value_or(0), shape.range.first_unit.value_or(0))) {
       diagnostics_.error(
           text.span, fmt::format("no {} of source '{}' can pass", shape.unit_name, source.name),
           fmt::format("check the bounds on {}, and the source's own range", shape.unit_column));

@@ -8,6 +8,7 @@
 
 #include "base/retry.h"
 #include "engine/flow.h"
+#include "engine/resume.h"
 
 namespace penstock::engine {
 namespace {
@@ -15,13 +16,6 @@ namespace {
 std::string label(const SourceNode& node) { return fmt::format("source '{}'", node.name); }
 std::string label(const TableNode& node) { return fmt::format("dynamic table '{}'", node.name); }
 std::string label(const SinkNode& node) { return fmt::format("sink '{}'", node.name); }
-
-void keep_earliest(Checkpoint& earliest, const Checkpoint& candidates) {
-  for (const auto& [stream, cursor] : candidates) {
-    const auto [kept, added] = earliest.emplace(stream, cursor);
-    if (cursor.through < kept->second.through) kept->second = cursor;
-  }
-}
 
 // One run of a pipeline, from finding where everything stands to moving rows.
 class Run {
@@ -58,11 +52,15 @@ class Run {
     for (const SourceNode& node : plan_.sources) {
       const Extent extent =
           TRY(attempt(node, [&] { return node.source->locate(node.range, stop_); }));
-      starts_[node.name] = extent.start;
+      extents_.emplace(node.name, extent);
       ScanFilter& range = ranges_[node.name] = node.range;
       const std::string& unit = node.source->shape().unit_name;
       if (plan_.job && !range.last_unit) {
         range.last_unit = extent.last_unit;
+        if (extent.start.through.unit > extent.last_unit) {
+          log_.warn("{} starts at {} {}, after its newest, {}", label(node), unit,
+                    extent.start.through.unit + 1, extent.last_unit);
+        }
       } else if (plan_.job && *range.last_unit > extent.last_unit) {
         log_.info("{} is at {} {}; the job will wait for {}", label(node), unit, extent.last_unit,
                   *range.last_unit);
@@ -74,31 +72,22 @@ class Run {
     return {};
   }
 
-  // Gives every writer a cursor for every source that feeds it. A new sink starts where the
-  // pipeline first did; one that stores nothing starts with the hindmost of those that do.
   Result<> open_sinks(bool clear_state) {
     std::vector<std::optional<SinkState>> stored;
-    Checkpoint origin;
-    Checkpoint hindmost;
+    stored.reserve(plan_.sinks.size());
     for (const SinkNode& node : plan_.sinks) {
       stored.push_back(TRY(attempt(node, [&] { return node.sink->open(clear_state, stop_); })));
-      if (!stored.back()) continue;
-      keep_earliest(origin, stored.back()->origin);
-      for (const Checkpoint& writer : stored.back()->writers) keep_earliest(hindmost, writer);
     }
-    origin.insert(starts_.begin(), starts_.end());
-    hindmost.insert(origin.begin(), origin.end());
-
-    for (std::size_t i = 0; i < stored.size(); ++i) {
-      const SinkNode& node = plan_.sinks[i];
-      SinkState state = stored[i].value_or(SinkState{.writers = {{}}});
-      for (const auto& [stream, cursor] : stored[i] ? origin : hindmost) {
-        if (!node.upstream.contains(stream)) continue;
-        const Cursor& first = state.origin.emplace(stream, cursor).first->second;
-        for (Checkpoint& writer : state.writers) writer.emplace(stream, first);
-      }
-      if (state != stored[i]) TRY(attempt(node, [&] { return node.sink->store(state, stop_); }));
-      sinks_.push_back({&node, std::move(state)});
+    sinks_ = TRY(resume(plan_, extents_, stored, log_));
+    Checkpoint origin;
+    for (std::size_t i = 0; i < sinks_.size(); ++i) {
+      const auto& [node, state] = sinks_[i];
+      if (state != stored[i]) TRY(attempt(*node, [&] { return node->sink->store(state, stop_); }));
+      keep_earliest(origin, state.origin);
+    }
+    // A rewind can reach back past the place where the pipeline began.
+    for (auto& [stream, range] : ranges_) {
+      range.first_unit = std::max(range.first_unit.value_or(0), origin.at(stream).through.unit + 1);
     }
     return {};
   }
@@ -112,8 +101,10 @@ class Run {
     const auto& writers = sink.state.writers;
     if (std::ranges::adjacent_find(writers, std::ranges::not_equal_to{}) != writers.end()) {
       log_.info("{}: bringing its {} writers level", label(node), writers.size());
-      Ranges whole;
-      for (const SourceNode& source : plan_.sources) whole[source.name] = source.range;
+      Ranges whole = ranges_;
+      for (const SourceNode& source : plan_.sources) {
+        whole[source.name].last_unit = source.range.last_unit;
+      }
       TRY(flow(plan_, whole, LaneEnd::kWhenLevel, {&sink, 1}, log_, stop_));
     }
     // They can still differ in a stream that the pipeline no longer reads.
@@ -137,7 +128,7 @@ class Run {
   const Plan& plan_;
   Log log_;
   std::stop_token stop_;
-  Checkpoint starts_;
+  Extents extents_;
   Ranges ranges_;
   std::vector<ActiveSink> sinks_;
 };

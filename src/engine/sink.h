@@ -18,6 +18,7 @@ namespace penstock::engine {
 struct Commit {
   std::optional<Rewind> rewind;  // Undo whatever was committed after this cursor.
   std::vector<Batch> batches;    // None if only the position moves.
+  Checkpoint previous;           // Where the writer stands before it.
   Checkpoint checkpoint;         // Where the writer then stands.
 };
 
@@ -27,6 +28,7 @@ class SinkWriter {
   virtual ~SinkWriter() = default;
 
   // Success: the commit survives a crash. Failure: it may or may not have happened.
+  // A sink that stores its position refuses the commit unless that is `commit.previous`.
   virtual Result<> commit(const Commit& commit, std::stop_token stop) = 0;
   // Settles a failed commit: the checkpoint now stored, or empty if this sink stores none.
   virtual Result<std::optional<Checkpoint>> recover(std::stop_token stop) = 0;
@@ -34,8 +36,8 @@ class SinkWriter {
 
 // What a sink remembers between runs.
 struct SinkState {
-  Checkpoint origin;                // Where the pipeline first began to read each stream.
-  Routing routing;                  // How rows were divided among the writers.
+  Checkpoint origin;  // Where it began each stream. For a new sink, where the pipeline did.
+  Routing routing;    // How rows were divided among the writers.
   std::vector<Checkpoint> writers;  // One for each; a stream not yet started is absent.
 
   bool operator==(const SinkState&) const = default;

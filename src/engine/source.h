@@ -50,7 +50,7 @@ struct SourceShape {
   std::string unit_column;
   // What a unit is called in messages.
   std::string unit_name;
-  // The range given by the source's own keys.
+  // The range given by the source's own keys. Its start matters only to `locate`.
   ScanFilter range;
 };
 
@@ -58,6 +58,8 @@ struct SourceShape {
 struct Extent {
   Cursor start;            // Where a pipeline with no stored position begins.
   std::int64_t last_unit;  // The newest unit that can be read.
+  // `start` means "from now", so it differs from run to run, and the first run's must be kept.
+  bool starts_now = false;
 };
 
 // Safe to call from several threads. The engine repeats calls that fail with Retry::kBackoff.

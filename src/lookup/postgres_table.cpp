@@ -14,7 +14,7 @@ namespace penstock::lookup {
 using postgres::quote_name;
 
 PostgresTable::PostgresTable(postgres::Target target, Layout layout, Log log)
-    : layout_(std::move(layout)), log_(std::move(log)), connection_(std::move(target)) {}
+    : layout_(std::move(layout)), log_(std::move(log)), connection_(std::move(target), log_) {}
 
 Result<> PostgresTable::check(std::stop_token stop) {
   const std::scoped_lock lock(mutex_);

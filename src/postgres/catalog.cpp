@@ -19,7 +19,8 @@ constexpr std::string_view kRegistryDefinition = R"(
 
 // Reads the catalog rather than casting to regclass, which needs rights on the schema.
 constexpr std::string_view kTableOid = R"(
-    SELECT c.oid FROM pg_catalog.pg_class c
+    SELECT c.oid, c.relkind <> 'v' AND NOT row_security_active(c.oid) AS accepts_copy
+    FROM pg_catalog.pg_class c
     JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
     WHERE n.nspname = $1 AND c.relname = $2)";
 
@@ -89,7 +90,7 @@ Result<std::optional<TableDescription>> describe(Connection& connection, const T
   if (found.size() == 0) return std::nullopt;
   const std::int64_t oid = found.integer(0, 0);
 
-  TableDescription table;
+  TableDescription table{.oid = oid, .accepts_copy = found.boolean(0, 1)};
   const Reply columns = TRY(connection.execute(R"(
       SELECT attname, atttypid, pg_catalog.format_type(atttypid, atttypmod)
       FROM pg_catalog.pg_attribute

@@ -37,6 +37,8 @@ struct TableDescription {
     std::string type_name;
   };
 
+  std::int64_t oid = 0;
+  bool accepts_copy = true;  // A view or row-level security does not.
   std::vector<Column> columns;
   std::vector<std::vector<std::string>> unique_keys;  // Those that ON CONFLICT can use.
 

@@ -14,6 +14,7 @@ namespace penstock::postgres {
 namespace {
 
 constexpr int kStopCheckMs = 100;
+constexpr int kSilenceWarningMs = 15'000;
 constexpr std::int64_t kConnectTimeoutSeconds = 10;
 
 std::map<std::string, std::string> with_defaults(std::map<std::string, std::string> parameters) {
@@ -64,7 +65,8 @@ std::int64_t Reply::integer(int row, int column) const {
   return parse_int64(text(row, column)).value_or(0);
 }
 
-Connection::Connection(Target target) : target_(std::move(target)), handle_(nullptr, PQfinish) {}
+Connection::Connection(Target target, Log log)
+    : target_(std::move(target)), log_(std::move(log)), handle_(nullptr, PQfinish) {}
 
 Result<> Connection::connect(std::stop_token stop) {
   const auto parameters = with_defaults(target_.parameters);
@@ -105,8 +107,13 @@ Result<> Connection::wait_for_socket(short events, std::stop_token stop,
                                      std::optional<Clock::time_point> deadline) {
   pollfd socket{.fd = PQsocket(handle_.get()), .events = events};
   if (socket.fd < 0) return lost();
-  while (!stop.stop_requested()) {
+  for (std::int64_t waited_ms = 0; !stop.stop_requested();) {
     if (poll(&socket, 1, kStopCheckMs) > 0) return {};
+    waited_ms += kStopCheckMs;
+    if (waited_ms % kSilenceWarningMs == 0) {
+      log_.warn("Postgres has not answered for {} s; pg_blocking_pids({}) shows what holds it up",
+                waited_ms / 1000, PQbackendPID(handle_.get()));
+    }
     if (deadline && Clock::now() > *deadline) {
       return close_with(
           fail_for_now(fmt::format("Postgres at {}:{} did not answer in time",

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "postgres/target.h"
 
 struct pg_conn;
@@ -49,7 +50,8 @@ class Reply {
 // Every wait ends when `stop` is requested. For one thread at a time.
 class Connection {
  public:
-  explicit Connection(Target target);
+  // A statement that takes long is reported in `log`.
+  explicit Connection(Target target, Log log = {});
 
   // Without parameters, `sql` may hold several statements; the last one's reply is returned.
   Result<Reply> execute(const std::string& sql, const std::vector<Parameter>& parameters,
@@ -75,10 +77,10 @@ class Connection {
  private:
   using Clock = std::chrono::steady_clock;
 
-  // The timeout frees the locks of a client that vanished without closing its socket.
+  // The timeouts keep one stuck client from silently holding up the others.
   static constexpr std::string_view kBegin =
       "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL TimeZone = 'UTC'; "
-      "SET LOCAL idle_in_transaction_session_timeout = '60s'";
+      "SET LOCAL lock_timeout = '10s'; SET LOCAL idle_in_transaction_session_timeout = '60s'";
 
   Result<> connect(std::stop_token stop);
   Result<> wait_for_socket(short events, std::stop_token stop,
@@ -90,6 +92,7 @@ class Connection {
   std::unexpected<Error> close_with(Error error);
 
   Target target_;
+  Log log_;
   std::unique_ptr<pg_conn, void (*)(pg_conn*)> handle_;
 };
 

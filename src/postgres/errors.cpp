@@ -26,16 +26,17 @@ constexpr std::array kStateRules{
     Rule{"25P03", Retry::kBackoff, ""},  // Idle in a transaction for too long.
     Rule{"40", Retry::kBackoff, ""},     // Deadlock or serialisation failure.
     Rule{"53", Retry::kBackoff, ""},     // Out of disk, memory or connections.
-    Rule{"55P03", Retry::kBackoff, ""},  // Lock timeout.
-    Rule{"57", Retry::kBackoff, ""},     // Cancelled, starting up or shutting down.
+    Rule{"55P03", Retry::kBackoff, "another session holds a lock; pg_stat_activity shows which"},
+    Rule{"57014", Retry::kBackoff,
+         "if this repeats, lower 'batch_size' or raise statement_timeout"},
+    Rule{"57", Retry::kBackoff, ""},  // Cancelled, starting up or shutting down.
     Rule{"28P01", Retry::kNever, kCheckCredentials},
     Rule{"28", Retry::kNever,
          "check the user in the secret and the server's pg_hba.conf; if the server demands TLS, "
          "add ?sslmode=require to the URL"},
     Rule{"3D000", Retry::kNever, "create the database, or correct its name in the secret"},
     Rule{"42501", Retry::kNever,
-         "grant the role CREATE on the database and USAGE, CREATE on the schema, or else SELECT, "
-         "INSERT, UPDATE, DELETE on tables that exist"},
+         "grant the role that right, or allow its rows in the table's security policy"},
     Rule{"42P01", Retry::kNever, "start the pipeline again to have the table created"},
     Rule{"22", Retry::kNever, "widen the column, or cast the value in SQL"},
     Rule{"23", Retry::kNever, "change the constraint, or filter such rows out in SQL"},

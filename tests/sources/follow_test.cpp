@@ -73,7 +73,10 @@ class Consumer {
 
  private:
   Result<bool> try_step() {
-    if (!cursor) cursor = TRY(source_->locate(request.filter, {})).start;
+    if (!cursor) {
+      cursor = TRY(source_->locate(request.filter, {})).start;
+      request.filter.first_unit = cursor->through.unit + 1;  // As the engine does.
+    }
     request.after = *cursor;
     if (!reader_) reader_ = source_->read(request);
     const auto message = TRY(reader_->next({}));
@@ -375,7 +378,8 @@ TEST_F(Following, LatestStartsAfterTheNewestConfirmedBlock) {
   const auto extent = must(consumer.source().locate({}, {}));
   EXPECT_EQ(extent.last_unit, 45);
   EXPECT_EQ(extent.start,
-            (Cursor{Position::end_of(45), Position::end_of(26), node->block(45).hash}));
+            (Cursor{Position::end_of(45), Position::end_of(26), node->block(45).hash, extent.start.identity}));
+  EXPECT_TRUE(extent.starts_now);
 }
 
 TEST_F(Following, PermanentFaultsNameTheirRemedyButNeverTheKey) {

@@ -5,6 +5,7 @@
 #include <absl/container/flat_hash_map.h>
 #include <arrow/array/array_binary.h>
 #include <arrow/array/builder_binary.h>
+#include <fmt/format.h>
 
 #include "engine/routing.h"
 
@@ -73,6 +74,19 @@ Changes net_changes(std::span<const Batch> batches, const std::vector<std::strin
     if (written) changes.writes.push_back(*written);
   }
   return changes;
+}
+
+Result<> refuse_null_keys(const Batch& batch, const std::vector<std::string>& key) {
+  for (const auto& name : key) {
+    const auto column = batch.rows->GetColumnByName(name);
+    if (column->null_count() == 0) continue;
+    std::int64_t row = 0;
+    while (column->IsValid(row)) ++row;
+    return fail(fmt::format("the key column '{}' is NULL in the row at {}:{} of '{}'", name,
+                            batch.positions[row].unit, batch.positions[row].index, batch.stream),
+                "filter such rows out in SQL, or give them a value with coalesce");
+  }
+  return {};
 }
 
 Result<std::int64_t> replace_nul_characters(Batch& batch) {

@@ -30,6 +30,9 @@ bool has_deletes(std::span<const Batch> batches);
 Changes net_changes(std::span<const Batch> batches, const std::vector<std::string>& key,
                     OnConflict on_conflict);
 
+// No upsert, replay or delete could find a row with a NULL in its key again.
+Result<> refuse_null_keys(const Batch& batch, const std::vector<std::string>& key);
+
 // Replaces NUL characters, which Postgres's text cannot hold, with U+FFFD. Returns how many
 // values changed.
 Result<std::int64_t> replace_nul_characters(Batch& batch);

@@ -25,6 +25,7 @@ constexpr std::string_view kDefinition = R"(
     shard text NOT NULL DEFAULT '',
     writer integer NOT NULL,
     format_version integer NOT NULL,
+    target_oid regclass NOT NULL,
     epoch bigint NOT NULL,
     writer_count integer NOT NULL,
     routing_version integer NOT NULL,
@@ -77,26 +78,69 @@ Result<> Positions::check(Connection& connection, std::stop_token stop) const {
               "upgrade Penstock");
 }
 
-Result<engine::SinkState> Positions::take_over(Connection& connection, bool clear_state,
-                                               bool target_is_new, std::stop_token stop) {
+Result<> Positions::prepare(Connection& connection, std::stop_token stop) {
   TRY(postgres::ensure_table(connection, table_, kDefinition, "positions", stop));
-  if (target_is_new) {
+  target_oid_ =
+      TRY(connection.execute("SELECT $1::regclass::oid", {target_.quoted()}, stop)).integer(0, 0);
+  constexpr std::string_view kRenamed =
+      "pipeline = $1 AND sink = $2 AND target <> $3 AND target_oid = $4::oid";
+  TRY(execute(
+      connection,
+      fmt::format(
+          "DELETE FROM {{table}} WHERE {{mine}} AND EXISTS (SELECT FROM {{table}} WHERE {})",
+          kRenamed),
+      {target_oid_}, stop));
+  TRY(execute(connection, fmt::format("UPDATE {{table}} SET target = $3 WHERE {}", kRenamed),
+              {target_oid_}, stop));
+  return {};
+}
+
+Result<engine::SinkState> Positions::take_over(Connection& connection, bool clear_state,
+                                               bool target_is_empty, std::stop_token stop) {
+  if (target_is_empty) {
+    // For every sink of this table, since it may have rows again by the time they start.
     TRY(connection.execute(
-        fmt::format("UPDATE {} SET checkpoint = origin, newest_rows = '{{}}', epoch = epoch + 1 "
-                    "WHERE target = $1",
+        fmt::format("UPDATE {} SET checkpoint = '{{}}', newest_rows = '{{}}', epoch = epoch + 1, "
+                    "target_oid = $2::oid WHERE target = $1 AND target_oid <> $2::oid",
                     table_.quoted()),
-        {target_.table}, stop));
+        {target_.table, target_oid_}, stop));
   }
-  const Reply raised = TRY(execute(
-      connection, "UPDATE {table} SET epoch = epoch + 1 WHERE {mine} RETURNING epoch", {}, stop));
+  const Reply raised = TRY(
+      execute(connection,
+              "UPDATE {table} SET epoch = epoch + 1 WHERE {mine} RETURNING epoch, target_oid::oid",
+              {}, stop));
   epoch_ = raised.size() > 0 ? raised.integer(0, 0) : 1;
-  if (raised.size() > 0 && !clear_state) return load(connection, stop);
+  if (raised.size() > 0 && !clear_state) {
+    if (raised.integer(0, 1) == target_oid_) return load(connection, stop);
+    return fail(
+        fmt::format("{} has rows, but is not the table that this sink wrote to", target_.quoted()),
+        fmt::format("if it has all the old one's rows, run UPDATE {} SET target_oid = {}::regclass "
+                    "WHERE target = {}; otherwise empty it, to have it filled again",
+                    table_.quoted(), postgres::quote_literal(target_.quoted()),
+                    postgres::quote_literal(target_.table)));
+  }
 
   // A blank row holds the epoch until the first position is stored.
   engine::SinkState blank{.writers = {{}}};
   TRY(execute(connection, "DELETE FROM {table} WHERE {mine}", {}, stop));
+  const Reply others = TRY(connection.execute(
+      fmt::format("SELECT origin FROM {} WHERE pipeline = $1 AND origin <> '{{}}' "
+                  "ORDER BY updated_at DESC LIMIT 1",
+                  table_.quoted()),
+      {pipeline_}, stop));
+  if (others.size() > 0 && !clear_state) {
+    blank.origin = TRY(engine::checkpoint_from_json(others.text(0, 0)));
+  }
   TRY(insert(connection, blank, "{}", stop));
   return blank;
+}
+
+Result<Positions::Written> Positions::written(Connection& connection, std::stop_token stop) const {
+  const Reply found = TRY(execute(connection, R"(
+      SELECT count(*) > 0, bool_or(value::bigint > (checkpoint -> key ->> 'final_unit')::bigint)
+      FROM {table}, jsonb_each_text(newest_rows) WHERE {mine} AND target_oid = $4::oid)",
+                                  {target_oid_}, stop));
+  return Written{found.boolean(0, 0), found.boolean(0, 1)};
 }
 
 Result<> Positions::store(Connection& connection, const engine::SinkState& state,
@@ -124,13 +168,18 @@ Result<> Positions::advance(Connection& connection, std::size_t writer,
                 {epoch_, index, commit.rewind->stream, commit.rewind->cursor.through.unit}, stop));
     if (reached.size() > 0) return orphaned(*commit.rewind, reached.integer(0, 0));
   }
-  const Reply moved = TRY(execute(
-      connection, R"(
+  const Reply moved =
+      TRY(execute(connection, R"(
       UPDATE {table} SET checkpoint = $6, newest_rows = newest_rows || $7::jsonb, updated_at = now()
-      WHERE {mine} AND epoch = $4 AND writer = $5)",
-      {epoch_, index, engine::to_json(commit.checkpoint), newest_rows_of(commit.batches)}, stop));
-  if (moved.affected_rows() != 1) return superseded();
-  return {};
+      WHERE {mine} AND epoch = $4 AND writer = $5 AND checkpoint = $8::jsonb)",
+                  {epoch_, index, engine::to_json(commit.checkpoint),
+                   newest_rows_of(commit.batches), engine::to_json(commit.previous)},
+                  stop));
+  if (moved.affected_rows() == 1) return {};
+  TRY(settled(connection, writer, stop));
+  return fail("the stored position is not the one last committed",
+              "the database may have been restored or have failed over; start the pipeline again "
+              "to resume from what it holds now");
 }
 
 Result<engine::Checkpoint> Positions::settled(Connection& connection, std::size_t writer,
@@ -159,11 +208,12 @@ Result<> Positions::insert(Connection& connection, const engine::SinkState& stat
   for (std::int64_t writer = 0; writer < count; ++writer) {
     TRY(execute(connection, R"(
         INSERT INTO {table} (pipeline, sink, target, writer, format_version, epoch, writer_count,
-                             routing_version, routing_key, origin, checkpoint, newest_rows)
-        VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12))",
+                             routing_version, routing_key, origin, checkpoint, newest_rows,
+                             target_oid)
+        VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13::oid))",
                 {writer, kFormatVersion, epoch_, count, engine::Routing::kVersion,
                  fmt::to_string(fmt::join(state.routing.key, ",")), engine::to_json(state.origin),
-                 engine::to_json(state.writers[writer]), newest_rows},
+                 engine::to_json(state.writers[writer]), newest_rows, target_oid_},
                 stop));
   }
   return {};
@@ -200,8 +250,9 @@ std::unexpected<Error> Positions::orphaned(const engine::Rewind& rewind,
           "blocks up to {}; undoing written rows is not supported",
           rewind.stream, surviving, target_.quoted(), newest_unit),
       fmt::format(
-          "delete the table's rows of blocks after {0}, then run UPDATE {1} SET newest_rows "
-          "= jsonb_set(newest_rows, ARRAY[{2}], '{0}') WHERE pipeline = {3} AND sink = {4}; "
+          "drop the table to have it filled again. Or, if no two blocks write the same key, "
+          "delete its rows of blocks after {0}, then run UPDATE {1} SET newest_rows = "
+          "jsonb_set(newest_rows, ARRAY[{2}], '{0}') WHERE pipeline = {3} AND sink = {4}; "
           "and start again. Set `confirmations` on the source to stay behind forks",
           surviving, table_.quoted(), postgres::quote_literal(rewind.stream),
           postgres::quote_literal(pipeline_), postgres::quote_literal(sink_)));

@@ -18,11 +18,19 @@ class Positions {
   Positions(std::string pipeline, std::string sink, postgres::TableName target);
 
   Result<> check(postgres::Connection& connection, std::stop_token stop) const;
+  // Creates `_penstock_positions` if need be, and finds the positions of a renamed table.
+  Result<> prepare(postgres::Connection& connection, std::stop_token stop);
 
-  // Raises the epoch, after which an older copy's commits fail. If the target table was just
-  // created, whatever had been written to it is gone, so its writers go back to their origin.
+  // Raises the epoch, after which an older copy's commits fail. Positions belong to the table
+  // itself, not its name, so they are dropped if an empty table has replaced it.
   Result<engine::SinkState> take_over(postgres::Connection& connection, bool clear_state,
-                                      bool target_is_new, std::stop_token stop);
+                                      bool target_is_empty, std::stop_token stop);
+  // Whether the sink has written rows at all, and any of blocks that were not final then.
+  struct Written {
+    bool any = false;
+    bool unfinalised = false;
+  };
+  Result<Written> written(postgres::Connection& connection, std::stop_token stop) const;
   Result<> store(postgres::Connection& connection, const engine::SinkState& state,
                  std::stop_token stop) const;
 
@@ -48,6 +56,7 @@ class Positions {
   std::string sink_;
   postgres::TableName target_;
   postgres::TableName table_;
+  std::int64_t target_oid_ = 0;
   std::int64_t epoch_ = 0;
 };
 

@@ -32,22 +32,18 @@ class PostgresSink final : public engine::Sink {
   }
 
   Result<std::optional<engine::SinkState>> open(bool clear_state, std::stop_token stop) override {
-    postgres::Connection connection(target_);
-    bool created = false;
+    postgres::Connection connection(target_, log_);
+    Opening found{.clear_state = clear_state};
     auto state = TRY(connection.transaction(stop, [&]() -> Result<engine::SinkState> {
-      created =
+      found.created =
           TRY(postgres::ensure_table(connection, wanted_.name, wanted_.definition(), "sink", stop));
       table_ = TRY(existing_table(connection, stop)).value_or(wanted_);
-      return positions_.take_over(connection, clear_state, created, stop);
+      found.empty = found.created || TRY(is_known_empty(connection, stop));
+      TRY(positions_.prepare(connection, stop));
+      found.written = TRY(positions_.written(connection, stop));
+      return positions_.take_over(connection, clear_state, found.empty, stop);
     }));
-    if (created) {
-      log_.info("created the table {}", table_.name.quoted());
-    } else if (state.origin.empty() && table_.key.empty() && may_have_rows(connection, stop)) {
-      log_.warn(
-          "{} has no key, and this sink starts from the beginning: any of its rows that are "
-          "already there will be written again",
-          table_.name.quoted());
-    }
+    report(found, /*starts_afresh=*/state.writers.front().empty());
     return state;
   }
 
@@ -63,6 +59,40 @@ class PostgresSink final : public engine::Sink {
   }
 
  private:
+  struct Opening {
+    bool clear_state = false;
+    bool created = false;
+    bool empty = false;
+    pg::Positions::Written written;
+  };
+
+  void report(const Opening& found, bool starts_afresh) const {
+    const std::string name = table_.name.quoted();
+    if (found.created) log_.info("created the table {}", name);
+    if (starts_afresh && !found.empty && table_.key.empty()) {
+      log_.warn(
+          "{} has no key, and this sink starts from the beginning: any of its rows that are "
+          "already there will be written again",
+          name);
+    }
+    if (found.clear_state && !found.empty && found.written.unfinalised) {
+      log_.warn("{} has rows of blocks that were not final; any that were orphaned will stay",
+                name);
+    }
+    if (!starts_afresh && found.empty && found.written.any) {
+      log_.warn(
+          "{} was emptied, and this sink keeps its position; drop the table to have it "
+          "filled again",
+          name);
+    }
+    for (const auto& column : table_.rounded) {
+      log_.warn(
+          "the column '{}' of {} is floating point, so long numbers are rounded; NUMERIC "
+          "keeps them exact",
+          column, name);
+    }
+  }
+
   Result<std::optional<pg::Table>> existing_table(postgres::Connection& connection,
                                                   std::stop_token stop) const {
     const auto existing = TRY(postgres::describe(connection, wanted_.name, stop));
@@ -89,11 +119,15 @@ class PostgresSink final : public engine::Sink {
     return {};
   }
 
-  // A role that may only insert cannot tell.
-  bool may_have_rows(postgres::Connection& connection, std::stop_token stop) const {
-    const auto some =
-        connection.execute(fmt::format("SELECT FROM {} LIMIT 1", table_.name.quoted()), {}, stop);
-    return !some || some->size() > 0;
+  // A role that may only insert cannot tell, and row-level security may hide rows.
+  Result<bool> is_known_empty(postgres::Connection& connection, std::stop_token stop) const {
+    const std::string name = table_.name.quoted();
+    const postgres::Reply sees_all = TRY(connection.execute(
+        "SELECT has_any_column_privilege($1::text, 'SELECT') AND NOT row_security_active($1::text)",
+        {name}, stop));
+    return sees_all.boolean(0, 0) &&
+           TRY(connection.execute(fmt::format("SELECT FROM {} LIMIT 1", name), {}, stop)).size() ==
+               0;
   }
 
   postgres::Target target_;
@@ -113,6 +147,11 @@ std::unique_ptr<engine::Sink> make_sink(const engine::NodeContext& node,
   postgres::check_name(table.name.table, settings.span("table"), node.diagnostics);
   if (settings.text_or("on_conflict", "") == "nothing")
     table.on_conflict = pg::OnConflict::kNothing;
+
+  if (settings.text("on_conflict") != nullptr && settings.text("primary_key") == nullptr) {
+    node.diagnostics.warning(settings.span("on_conflict"), "'on_conflict' needs a key",
+                             "add 'primary_key', unless the table exists and has one");
+  }
 
   if (input.schema) {
     table.columns = pg::Table::columns_of(*input.schema);

@@ -111,12 +111,14 @@ Result<Table> fit_to_existing(Table wanted, const std::vector<std::string>& upst
   for (const auto& column : wanted.columns) {
     if (const auto* found = existing.find(column.name)) {
       wanted.same_types &= column.type.can_copy_into(found->type);
+      if (column.type.is_rounded_by(found->type)) wanted.rounded.push_back(column.name);
     } else {
       missing.push_back(column.name);
       additions.push_back(
           fmt::format("ADD COLUMN {} {}", quote_name(column.name), column.type.name));
     }
   }
+  wanted.accepts_copy = existing.accepts_copy;
   const std::string table = wanted.name.quoted();
   if (!missing.empty()) {
     return fail(fmt::format("the table {} lacks the column{} {}", table,

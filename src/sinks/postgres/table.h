@@ -27,6 +27,8 @@ struct Table {
   OnConflict on_conflict = OnConflict::kUpdate;
   // False for a table that its user gave other types. Rows then go through INSERT, which converts.
   bool same_types = true;
+  bool accepts_copy = true;
+  std::vector<std::string> rounded;  // Columns of exact numbers that it holds as floating point.
 
   // Every column but `_gs_op`.
   static std::vector<Column> columns_of(const arrow::Schema& schema);

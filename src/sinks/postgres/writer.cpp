@@ -30,7 +30,7 @@ std::vector<postgres::Parameter> as_arrays(const std::vector<Table::Column>& col
 
 Writer::Writer(postgres::Target target, Table table, Positions positions, std::size_t index,
                Log log)
-    : connection_(std::move(target)),
+    : connection_(std::move(target), log),
       table_(std::move(table)),
       positions_(std::move(positions)),
       index_(index),
@@ -39,7 +39,10 @@ Writer::Writer(postgres::Target target, Table table, Positions positions, std::s
 Result<> Writer::commit(const engine::Commit& commit, std::stop_token stop) {
   engine::Commit clean = commit;
   std::int64_t replaced = 0;
-  for (Batch& batch : clean.batches) replaced += TRY(replace_nul_characters(batch));
+  for (Batch& batch : clean.batches) {
+    TRY(refuse_null_keys(batch, table_.key));
+    replaced += TRY(replace_nul_characters(batch));
+  }
 
   auto written = write(clean, stop);
   if (!written && written.error().code == postgres::kUniqueViolation && !table_.key.empty() &&
@@ -63,7 +66,8 @@ Result<> Writer::write(const engine::Commit& commit, std::stop_token stop) {
     TRY(positions_.advance(connection_, index_, commit, stop));
     const auto& batches = commit.batches;
     if (batches.empty()) return {};
-    const bool can_copy = upserts_left_ == 0 && table_.same_types && !has_deletes(batches);
+    const bool can_copy =
+        upserts_left_ == 0 && table_.same_types && table_.accepts_copy && !has_deletes(batches);
     return during(can_copy ? copy(batches, stop) : upsert(batches, stop), [&] {
       return fmt::format("writing the rows of '{}' from {} to {} into {}", batches.front().stream,
                          batches.front().positions.front().unit,

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <thread>
 
+#include <fmt/format.h>
+
 #include "base/bounded_queue.h"
 #include "evm/follower.h"
 #include "evm/fork.h"
@@ -104,7 +106,7 @@ class ChainSource final : public engine::Source {
   std::unique_ptr<engine::Reader> read(engine::ReadRequest request) override {
     evm::FollowPlan plan{.table = dataset_.table,
                          .after = to_chain(request.after),
-                         .first_block = first_block(request.filter),
+                         .first_block = request.filter.first_unit.value_or(0),
                          .ends = request.ends};
     for (const auto bound : {request.filter.last_unit, dataset_.shape.range.last_unit}) {
       if (bound) plan.last_block = std::min(plan.last_block, *bound);
@@ -123,8 +125,7 @@ class ChainSource final : public engine::Source {
         std::max<std::int64_t>(tips.head.number - chain_->options().confirmations, -1);
     evm::ChainCursor start{.block = first_block(filter) - 1};
     if (dataset_.starts_at_latest && newest > start.block) {
-      // With the hash, a fork that replaces this block is noticed and its successor's rows are
-      // read.
+      // With the hash, the first block read can be checked against this one.
       evm::BlockHeader header = tips.head;
       if (newest < header.number) {
         const auto headers = TRY(node.headers({&newest, 1}));
@@ -135,7 +136,9 @@ class ChainSource final : public engine::Source {
       start = {.block = newest, .hash = header.hash};
     }
     start.final_block = std::min(tips.final_block, start.block);
-    return engine::Extent{.start = to_engine(std::move(start)), .last_unit = newest};
+    engine::Extent extent{to_engine(std::move(start)), newest, dataset_.starts_at_latest};
+    extent.start.identity = fmt::format("chain {}", node.endpoint().facts().chain_id.value_or(0));
+    return extent;
   }
 
   ChainDataset dataset_;

@@ -1,0 +1,125 @@
+#include "engine/resume.h"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+namespace penstock::engine {
+namespace {
+
+// A renamed source looks like a new one, which is read from its start.
+Result<> check_for_renamed_source(const SinkNode& node, const Checkpoint& stored,
+                                  const std::string& added, const Log& log) {
+  const auto still_feeds = [&](const auto& entry) { return node.upstream.contains(entry.first); };
+  const auto gone = std::ranges::find_if_not(stored, still_feeds);
+  if (gone == stored.end()) return {};
+  const Error doubt{
+      fmt::format("it has a position in source '{}', which no longer feeds it, and none in '{}'",
+                  gone->first, added),
+      "positions are stored by source name; if you renamed the source, name it back"};
+  if (node.sink->key().empty() && std::ranges::none_of(stored, still_feeds)) {
+    return fail(doubt.message + ", and it has no key to stop rows from being doubled",
+                doubt.hint + "; if it is another source, run once with --clear-state");
+  }
+  log.warn("sink '{}': {}", node.name, doubt.describe());
+  return {};
+}
+
+Result<> check_same_stream(const std::string& stream, const Cursor& origin, const Extent& extent) {
+  if (origin.identity.empty() || origin.identity == extent.start.identity) return {};
+  return fail(fmt::format("source '{}' began on {}, and now reads {}", stream, origin.identity,
+                          extent.start.identity),
+              "check the endpoint; to start over on this one, drop the sinks' tables and use "
+              "--clear-state");
+}
+
+void log_resumption(const SinkNode& node, const SourceNode& source, const SinkState& state,
+                    const Extent& extent, const Log& log) {
+  Checkpoint hindmost;
+  for (const Checkpoint& writer : state.writers) keep_earliest(hindmost, writer);
+  const std::int64_t next = hindmost.at(source.name).through.unit + 1;
+  const std::int64_t began = state.origin.at(source.name).through.unit + 1;
+  const std::int64_t stated = extent.start.through.unit + 1;
+  const std::string& unit = source.source->shape().unit_name;
+  log.info("sink '{}' resumes source '{}' at {} {}", node.name, source.name, unit, next);
+  if (source.range.first_unit > next) {
+    log.warn("sink '{}' will not get {}s {} to {}: the filter of source '{}' now starts later",
+             node.name, unit, next, *source.range.first_unit - 1, source.name);
+  } else if (!extent.starts_now && stated != began) {
+    log.warn(
+        "source '{}' now starts at {} {}, but sink '{}' began at {} and keeps its position; "
+        "--clear-state starts over",
+        source.name, unit, stated, node.name, began);
+  }
+}
+
+class Resumption {
+ public:
+  Resumption(const Extents& extents, const std::vector<std::optional<SinkState>>& stored, Log log)
+      : extents_(extents), log_(std::move(log)) {
+    for (const auto& state : stored) {
+      if (!state) continue;
+      keep_earliest(origin_, state->origin);
+      for (const Checkpoint& writer : state->writers) keep_earliest(hindmost_, writer);
+    }
+  }
+
+  Result<> place(const SinkNode& node, const std::optional<SinkState>& stored,
+                 const SourceNode& source, SinkState& state) const {
+    const std::string& stream = source.name;
+    const Extent& extent = extents_.at(stream);
+    if (state.writers.front().contains(stream)) {
+      const Cursor& origin = state.origin.emplace(stream, extent.start).first->second;
+      TRY(check_same_stream(stream, origin, extent));
+      log_resumption(node, source, state, extent, log_);
+      return {};
+    }
+
+    if (stored) TRY(check_for_renamed_source(node, stored->writers.front(), stream, log_));
+    Cursor first = extent.start;
+    if (!stored && hindmost_.contains(stream)) {
+      first = hindmost_.at(stream);
+    } else if (extent.starts_now && origin_.contains(stream)) {
+      first = origin_.at(stream);
+      TRY(check_same_stream(stream, first, extent));
+    }
+    state.origin[stream] = first;
+    for (Checkpoint& writer : state.writers) writer[stream] = first;
+    return {};
+  }
+
+ private:
+  const Extents& extents_;
+  Log log_;
+  Checkpoint origin_;
+  Checkpoint hindmost_;
+};
+
+}  // namespace
+
+void keep_earliest(Checkpoint& earliest, const Checkpoint& candidates) {
+  for (const auto& [stream, cursor] : candidates) {
+    const auto [kept, added] = earliest.emplace(stream, cursor);
+    if (cursor.through < kept->second.through) kept->second = cursor;
+  }
+}
+
+Result<std::vector<ActiveSink>> resume(const Plan& plan, const Extents& extents,
+                                       const std::vector<std::optional<SinkState>>& stored,
+                                       const Log& log) {
+  const Resumption resumption(extents, stored, log);
+  std::vector<ActiveSink> sinks;
+  for (std::size_t i = 0; i < stored.size(); ++i) {
+    const SinkNode& node = plan.sinks[i];
+    SinkState state = stored[i].value_or(SinkState{.writers = {{}}});
+    for (const SourceNode& source : plan.sources) {
+      if (!node.upstream.contains(source.name)) continue;
+      TRY(during(resumption.place(node, stored[i], source, state),
+                 [&] { return fmt::format("sink '{}'", node.name); }));
+    }
+    sinks.push_back({&node, std::move(state)});
+  }
+  return sinks;
+}
+
+}  // namespace penstock::engine

@@ -1,0 +1,118 @@
+"""The file or the tables change while the pipeline is stopped. No row may go or double unseen."""
+
+from pipelines import dataset, sql, table
+
+OUT = {"out": table()}
+
+
+def test_a_stored_position_outranks_a_later_start_at(pipeline, database):
+    pipeline.run_job(OUT, sources={"chain": dataset(start_at=10)})
+    head = pipeline.node.mine(20)
+    again = pipeline.run_job(OUT, sources={"chain": dataset(start_at=45)})
+
+    assert "keeps its position" in again.stderr
+    assert database.transfers("transfers") == pipeline.node.transfers(10, head)
+
+
+def test_a_filter_that_now_skips_blocks_says_which(pipeline):
+    pipeline.run_job(OUT)
+    pipeline.node.mine(20)
+    again = pipeline.run_job(OUT, sources={"chain": dataset(filter="block_number >= 45")})
+
+    assert "will not get blocks 31 to 44" in again.stderr
+
+
+def test_a_table_made_anew_is_filled_from_the_start_in_the_file(pipeline, database):
+    pipeline.run_job(OUT, sources={"chain": dataset(start_at=20)})
+    database.execute("CREATE TABLE t (LIKE transfers); DROP TABLE transfers")
+    database.execute("ALTER TABLE t RENAME TO transfers")
+
+    pipeline.run_job(OUT)
+    assert database.transfers("transfers") == pipeline.all_transfers()
+
+
+def test_a_position_follows_its_table_through_a_rename(pipeline, database):
+    pipeline.run_job(OUT)
+    pipeline.node.mine(5)
+    pipeline.run_job({"out": table("second")})
+    database.execute("DROP TABLE transfers; ALTER TABLE second RENAME TO transfers")
+    pipeline.node.mine(5)
+
+    pipeline.run_job(OUT)
+    assert database.transfers("transfers") == pipeline.all_transfers()
+
+
+def test_a_copy_of_the_table_is_used_only_once_it_is_vouched_for(pipeline, database):
+    pipeline.run_job(OUT)
+    database.execute("CREATE TABLE t AS TABLE transfers; DROP TABLE transfers")
+    database.execute("ALTER TABLE t RENAME TO transfers")
+    pipeline.node.mine(5)
+    refused = pipeline.run_job(OUT, expect=1)
+
+    database.execute(refused.stderr.split("rows, run ")[1].split(";")[0])
+    pipeline.run_job(OUT)
+    assert database.transfers("transfers") == pipeline.all_transfers()
+
+
+def test_an_emptied_table_draws_a_warning(pipeline, database):
+    pipeline.run_job(OUT)
+    database.execute("TRUNCATE transfers")
+
+    assert "was emptied" in pipeline.run_job(OUT).stderr
+
+
+def test_a_renamed_sink_keeps_the_first_start_of_latest(pipeline, database):
+    sources = {"chain": dataset(start_at="latest")}
+    first = pipeline.node.head() + 1
+    pipeline.start({"old": table(primary_key="id")}, sources=sources).terminate()
+    expected = pipeline.node.transfers(first, pipeline.node.mine(5))
+
+    run = pipeline.start({"new": table("other")}, sources=sources)
+    run.wait_until(lambda: database.transfers("other") == expected, "the blocks of the downtime")
+
+
+def test_a_renamed_source_does_not_double_a_keyless_table(pipeline, database):
+    pipeline.run_job(OUT)
+    refused = pipeline.run_job({"out": table(source="new")}, sources={"new": dataset()}, expect=1)
+
+    assert "name it back" in refused.stderr
+    assert database.transfers("transfers") == pipeline.all_transfers()
+
+
+def test_another_chain_is_not_taken_for_a_reorg(pipeline, penstock, devnet):
+    pipeline.run_job(OUT)
+    penstock.endpoints["matic"] = devnet("--blocks=50", "--chain-id=137", "--seed=2").url
+
+    assert "began on chain 31337, and now reads chain 137" in pipeline.run_job(OUT, expect=1).stderr
+
+
+def test_a_database_that_went_back_in_time_is_noticed(pipeline, database, wait_until):
+    run = pipeline.start(OUT)
+    pipeline.catch_up(run)
+    database.execute(
+        """DELETE FROM transfers;
+           UPDATE _penstock_positions SET checkpoint = origin, newest_rows = '{}'"""
+    )
+    pipeline.node.mine()
+
+    assert wait_until(lambda: run.returncode) == 1
+    pipeline.run_job(OUT)
+    assert database.transfers("transfers") == pipeline.all_transfers()
+
+
+def test_a_null_key_is_refused_even_where_the_table_allows_it(pipeline, database):
+    database.execute("CREATE TABLE transfers (id text UNIQUE)")
+    transforms = {"few": sql("SELECT CASE WHEN block_number <> 7 THEN id END AS id FROM chain")}
+    failed = pipeline.run_job({"out": table(source="few", primary_key="id")}, transforms, expect=1)
+
+    assert "'id' is NULL in the row at 7:" in failed.stderr
+
+
+def test_a_view_is_written_through_and_rounding_is_pointed_out(pipeline, database):
+    database.execute("CREATE TABLE base (id text); CREATE VIEW ids AS TABLE base")
+    database.execute("CREATE TABLE amounts (id text, amount float8)")
+    transforms = {"a": sql("SELECT id FROM chain"), "b": sql("SELECT id, amount FROM chain")}
+    result = pipeline.run_job({"x": table("ids", "a"), "y": table("amounts", "b")}, transforms)
+
+    assert database.value("SELECT count(*) FROM base") == len(pipeline.all_transfers())
+    assert "long numbers are rounded" in result.stderr
