@@ -40,14 +40,6 @@ struct Branch {
   }
 };
 
-// Unlike other mixtures, text and a number make text in a union.
-Type union_type(const Type& left, const Type& right) {
-  if ((is_text(left) && is_number(right)) || (is_number(left) && is_text(right))) {
-    return arrow::utf8();
-  }
-  return common_type(left, right);
-}
-
 // A sink needs a type for the elements of a list such as []. DataFusion's is BIGINT.
 Type with_typed_elements(const Type& type) {
   if (!nested::is_list(type) || !is_untyped_null(nested::innermost_type(type))) return type;
@@ -244,7 +236,7 @@ class QueryBinder {
       Type type = arrow::null();
       for (Branch& branch : branches) {
         OutputColumn& column = branch.list.columns[place];
-        if (Type common = union_type(type, column.value->type)) {
+        if (Type common = common_type_or_text(type, column.value->type)) {
           type = std::move(common);
           continue;
         }

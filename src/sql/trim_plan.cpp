@@ -1,6 +1,7 @@
 #include "sql/trim_plan.h"
 
 #include <algorithm>
+#include <deque>
 #include <memory>
 #include <ranges>
 #include <span>
@@ -54,50 +55,133 @@ bool is_plain_read(const Expr& value, int input_columns) {
   return value.is_constant();
 }
 
-// Moves the first terms of a filter into the subquery that it reads. A term never overtakes
+void mark_columns(const ExprPtr& expr, std::vector<bool>& read) {
+  if (!expr) return;
+  // Unnested elements are numbered after the input's columns.
+  if (expr->kind == Expr::Kind::kColumn && std::cmp_less(expr->column, read.size())) {
+    read[expr->column] = true;
+  }
+  for (const ExprPtr& argument : expr->arguments) mark_columns(argument, read);
+}
+
+ExprPtr column_of(const arrow::FieldVector& fields, std::size_t index) {
+  return std::make_shared<const Expr>(Expr{.kind = Expr::Kind::kColumn,
+                                           .type = fields[index]->type(),
+                                           .name = fields[index]->name(),
+                                           .column = static_cast<int>(index),
+                                           .text = fields[index]->name()});
+}
+
+// Moves the first terms of each filter into the subquery that it reads. A term never overtakes
 // another, which may be its guard.
 class FilterMover {
  public:
-  FilterMover(std::vector<Step>& steps, std::vector<int> readers)
-      : steps_(steps), readers_(std::move(readers)) {}
+  FilterMover(const std::vector<Step>& steps, std::vector<int> readers)
+      : steps_(steps.begin(), steps.end()), written_(steps.size()), readers_(std::move(readers)) {}
 
-  void move_down(Project& outer) {
-    const std::vector<Project*> targets = sole_sources(outer.input);
-    if (targets.empty() || !outer.filter) return;
-    std::vector<ExprPtr> terms = terms_of(outer.filter);
-    std::vector<std::vector<ExprPtr>> filters;
-    filters.reserve(targets.size());
-    for (const Project* target : targets) filters.push_back(terms_of(target->filter));
-    auto kept = terms.begin();
-    for (; kept != terms.end() && !(*kept)->is_volatile; ++kept) {
-      std::vector<ExprPtr> moved;
-      moved.reserve(targets.size());
-      for (const Project* target : targets) moved.push_back(in_terms_of_input(*kept, *target));
-      if (std::ranges::contains(moved, nullptr)) break;
-      for (std::size_t i = 0; i < targets.size(); ++i) filters[i].push_back(std::move(moved[i]));
+  std::vector<Step> run() {
+    for (StepId id = written_; id-- > 0;) {
+      if (!steps_[id].needed || !std::holds_alternative<Project>(steps_[id].action)) continue;
+      for (const StepId part : parts_of(id)) move_down(project(part));
     }
-    for (std::size_t i = 0; i < targets.size(); ++i) {
-      targets[i]->filter = conjunction(std::move(filters[i]));
-    }
-    outer.filter = conjunction({kept, terms.end()});
+    return in_order();
   }
 
  private:
-  // The SELECTs that make a step's rows; none if the step has another reader too.
-  std::vector<Project*> sole_sources(StepId id) {
-    if (readers_[id] > 1) return {};
-    if (auto* project = std::get_if<Project>(&steps_[id].action)) return {project};
-    std::vector<Project*> branches;
-    for (const StepId branch : inputs_of(steps_[id])) {
-      branches.push_back(&std::get<Project>(steps_[branch].action));
+  Project& project(StepId id) { return std::get<Project>(steps_[id].action); }
+
+  // A step, then those that were split from it, each of which feeds the one before.
+  std::vector<StepId> parts_of(StepId id) {
+    std::vector<StepId> parts{id};
+    while (const auto* part = std::get_if<Project>(&steps_[parts.back()].action)) {
+      if (part->input < written_) break;
+      parts.push_back(part->input);
     }
-    return branches;
+    return parts;
+  }
+
+  std::vector<Step> in_order() {
+    std::vector<Step> ordered;
+    std::vector<StepId> places(steps_.size());
+    for (StepId id = 0; id < written_; ++id) {
+      for (const StepId part : parts_of(id) | std::views::reverse) {
+        places[part] = ordered.size();
+        auto& action = ordered.emplace_back(steps_[part]).action;
+        if (auto* moved = std::get_if<Project>(&action)) moved->input = places[moved->input];
+        if (auto* merged = std::get_if<Union>(&action)) {
+          for (StepId& input : merged->inputs) input = places[input];
+        }
+      }
+    }
+    return ordered;
+  }
+
+  void move_down(Project& outer) {
+    const std::vector<StepId> targets = sole_sources(outer.input);
+    if (targets.empty()) return;
+    const std::vector<ExprPtr> terms = terms_of(outer.filter);
+    const auto kept = std::ranges::find_if_not(
+        terms, [&](const ExprPtr& term) { return move_term(term, targets); });
+    outer.filter = conjunction({kept, terms.end()});
+  }
+
+  bool move_term(const ExprPtr& term, const std::vector<StepId>& targets) {
+    if (term->is_volatile) return false;
+    std::vector<ExprPtr> moved;
+    for (const StepId target : targets) {
+      split(target, term);
+      moved.push_back(in_terms_of_input(term, project(target)));
+      if (!moved.back()) return false;
+    }
+    for (std::size_t i = 0; i < targets.size(); ++i) {
+      ExprPtr& filter = project(targets[i]).filter;
+      std::vector<ExprPtr> terms = terms_of(filter);
+      terms.push_back(std::move(moved[i]));
+      spend(terms.size());
+      filter = conjunction(std::move(terms));
+    }
+    return true;
+  }
+
+  // The SELECTs that make a step's rows; none if the step has another reader too.
+  std::vector<StepId> sole_sources(StepId id) {
+    if (id < written_ && readers_[id] > 1) return {};
+    if (std::holds_alternative<Project>(steps_[id].action)) return {id};
+    const auto branches = inputs_of(steps_[id]);
+    return {branches.begin(), branches.end()};
+  }
+
+  // If the term reads some of a step's computed columns, moves those to a step of their own. The
+  // term can then come before the others, and nothing is computed twice.
+  void split(StepId id, const ExprPtr& term) {
+    Project& late = project(id);
+    arrow::FieldVector fields = steps_[late.input].schema->fields();
+    if (!late.unnested.empty() || !spend(fields.size() + late.columns.size())) return;
+    std::vector<bool> read(late.columns.size());
+    mark_columns(term, read);
+    std::vector<std::size_t> first;
+    bool spares_work = false;
+    for (std::size_t i = 0; i < read.size(); ++i) {
+      if (is_plain_read(*late.columns[i], static_cast<int>(fields.size()))) continue;
+      if (read[i]) first.push_back(i);
+      spares_work = spares_work || !read[i];
+    }
+    if (first.empty() || !spares_work) return;
+
+    Project early{late.input, std::exchange(late.filter, nullptr)};
+    for (std::size_t i = 0; i < fields.size(); ++i) early.columns.push_back(column_of(fields, i));
+    for (const std::size_t i : first) {
+      fields.push_back(steps_[id].schema->field(static_cast<int>(i)));
+      early.columns.push_back(std::exchange(late.columns[i], column_of(fields, fields.size() - 1)));
+    }
+    late.input = steps_.size();
+    steps_.push_back(
+        {.action = std::move(early), .schema = arrow::schema(std::move(fields)), .needed = true});
   }
 
   // Null if the expression reads a column that `source` computes.
   ExprPtr in_terms_of_input(const ExprPtr& expr, const Project& source) {
-    if (nodes_left_ == 0) return nullptr;
-    --nodes_left_;
+    if (!spend(1)) return nullptr;
     if (expr->is_constant()) return expr;
     if (expr->kind == Expr::Kind::kColumn) {
       const ExprPtr& value = source.columns[expr->column];
@@ -111,20 +195,17 @@ class FilterMover {
     return std::make_shared<const Expr>(std::move(copy));
   }
 
-  std::vector<Step>& steps_;
-  std::vector<int> readers_;
-  // A large filter would otherwise be copied for every level and branch.
-  std::size_t nodes_left_ = kMaxExpressionNodes;
-};
-
-void mark_columns(const ExprPtr& expr, std::vector<bool>& read) {
-  if (!expr) return;
-  // Unnested elements are numbered after the input's columns.
-  if (expr->kind == Expr::Kind::kColumn && std::cmp_less(expr->column, read.size())) {
-    read[expr->column] = true;
+  // Bounds the copying, since a large filter could be copied for every level and branch.
+  bool spend(std::size_t nodes) {
+    spent_ += nodes;
+    return spent_ <= kMaxExpressionNodes;
   }
-  for (const ExprPtr& argument : expr->arguments) mark_columns(argument, read);
-}
+
+  std::deque<Step> steps_;  // Those split off come last; a deque keeps references valid.
+  std::size_t written_;
+  std::vector<int> readers_;
+  std::size_t spent_ = 0;
+};
 
 void mark_inputs(Project& project, const std::vector<bool>& read, std::vector<bool>& input_read) {
   project.projected_inputs.resize(input_read.size());
@@ -158,11 +239,8 @@ void drop_unread_columns(std::vector<Step>& steps) {
 }  // namespace
 
 void trim_plan(Plan& plan) {
-  FilterMover mover(plan.steps, mark_needed(plan.steps));
-  for (Step& step : plan.steps | std::views::reverse) {
-    auto* project = std::get_if<Project>(&step.action);
-    if (step.needed && project != nullptr) mover.move_down(*project);
-  }
+  std::vector<int> readers = mark_needed(plan.steps);
+  plan.steps = FilterMover(plan.steps, std::move(readers)).run();
   drop_unread_columns(plan.steps);
 }
 

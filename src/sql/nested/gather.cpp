@@ -19,7 +19,7 @@ namespace {
 std::int64_t bytes_between(const arrow::ArrayData& data, std::int64_t begin, std::int64_t end) {
   const std::int64_t count = end - begin;
   if (count == 0) return 0;
-  switch (data.type->id()) {
+  switch (data.type->storage_id()) {
     case arrow::Type::STRING:
     case arrow::Type::BINARY: {
       const auto* offsets = data.GetValues<std::int32_t>(1);

@@ -67,6 +67,14 @@ std::strong_ordering compare_big_endian(const Value& left, const Value& right, i
   return std::memcmp(a, b, width) <=> 0;
 }
 
+// Both have the same number of places, and no needless sign or leading zero.
+std::strong_ordering compare_decimal_text(std::string_view left, std::string_view right) {
+  const bool negative = left.starts_with('-');
+  if (negative != right.starts_with('-')) return right.starts_with('-') <=> negative;
+  const auto by_size = std::tuple(left.size(), left) <=> std::tuple(right.size(), right);
+  return negative ? 0 <=> by_size : by_size;
+}
+
 std::strong_ordering compare_lists(const Value& left, const Value& right) {
   for (std::int32_t i = 0; i < std::min(left.length(), right.length()); ++i) {
     const auto order = compare(*left.data.child_data[0], left.begin() + i,
@@ -93,7 +101,7 @@ bool has_order(const Type& type) {
     return std::ranges::all_of(type->fields(),
                                [](const auto& field) { return has_order(field->type()); });
   }
-  return is_untyped_null(type) || is_wide(type) || arrow::is_primitive(id) ||
+  return is_untyped_null(type) || is_big(type) || arrow::is_primitive(id) ||
          arrow::is_binary_like(id) || arrow::is_fixed_size_binary(id);
 }
 
@@ -120,7 +128,8 @@ std::strong_ordering compare(const arrow::ArrayData& left, std::int64_t left_slo
     case arrow::Type::FIXED_SIZE_BINARY:
       return compare_big_endian(a, b, left.type->byte_width());
     case arrow::Type::EXTENSION:
-      return compare_big_endian(a, b, Uint256::kBytes);
+      return is_wide(left.type) ? compare_big_endian(a, b, Uint256::kBytes)
+                                : compare_decimal_text(a.as_text(), b.as_text());
     case arrow::Type::LIST:
       return compare_lists(a, b);
     case arrow::Type::STRUCT:

@@ -63,7 +63,7 @@ std::optional<Binding> bind_list_cast(const Type& from, const Type& to, OnBadVal
                  }};
 }
 
-// The outcomes of comparing the first argument with another for which an operator is true.
+// The outcomes of comparing two values for which an operator is true.
 struct Comparison {
   std::string_view name;
   bool less = false;
@@ -78,53 +78,37 @@ struct Comparison {
 
 constexpr auto kComparisons = std::to_array<Comparison>({
     {.name = "=", .equal = true},
-    {.name = "IN", .equal = true},
     {.name = "<>", .less = true, .greater = true},
     {.name = "<", .less = true},
     {.name = "<=", .less = true, .equal = true},
     {.name = ">", .greater = true},
     {.name = ">=", .equal = true, .greater = true},
-    {.name = "<=>", .equal = true, .null_is_value = true},
     {.name = "IS DISTINCT FROM", .less = true, .greater = true, .null_is_value = true},
 });
 
 Result<Vector> compare_rows(const Invocation& call, const Comparison& comparison) {
   const Vector& left = call.arguments[0];
+  const Vector& right = call.arguments[1];
   Writer<bool> result(call.type, call.size());
   for (std::int64_t row = 0; row < call.size(); ++row) {
-    bool holds = false;
-    bool unknown = false;
-    for (const Vector& right : call.arguments.subspan(1)) {
-      if (!comparison.null_is_value && (left.is_null(row) || right.is_null(row))) {
-        unknown = true;
-      } else if (!holds) {
-        holds = comparison.accepts(compare(*left.array()->data(), left.slot(row),
-                                           *right.array()->data(), right.slot(row)));
-      }
-    }
-    if (unknown && !holds) {
+    if (!comparison.null_is_value && (left.is_null(row) || right.is_null(row))) {
       result.append_null();
     } else {
-      result.append(holds);
+      result.append(comparison.accepts(
+          compare(*left.array()->data(), left.slot(row), *right.array()->data(), right.slot(row))));
     }
   }
   return result.finish();
 }
 
 std::optional<Binding> bind_comparison(Call& call, const Comparison& comparison) {
-  Type type = call.type(0);
-  for (std::size_t i = 1; i < call.size(); ++i) {
-    Type common = sql::common_type(type, call.type(i));
-    if (!common) {
-      return call.error(call.span(i), fmt::format("cannot compare {} with {}", sql::type_name(type),
-                                                  sql::type_name(call.type(i))));
-    }
-    type = std::move(common);
+  const Type type = sql::common_type(call.type(0), call.type(1));
+  if (!type) {
+    return call.error(call.span(1),
+                      fmt::format("cannot compare {} with {}", sql::type_name(call.type(0)),
+                                  sql::type_name(call.type(1))));
   }
-  if (!expect_order(call, type)) return std::nullopt;
-  for (std::size_t i = 0; i < call.size(); ++i) {
-    if (!call.cast(i, type)) return std::nullopt;
-  }
+  if (!expect_order(call, type) || !call.cast(0, type) || !call.cast(1, type)) return std::nullopt;
   return Binding{arrow::boolean(),
                  [comparison](const Invocation& run) { return compare_rows(run, comparison); }};
 }
