@@ -12,6 +12,7 @@
 #include <fmt/format.h>
 
 #include "base/json.h"
+#include "base/wide_decimal.h"
 #include "base/wide_int.h"
 
 namespace penstock::postgres {
@@ -103,6 +104,29 @@ void append_int256(std::string& out, const arrow::Array& column, std::int64_t ro
   put_signed_numeric(out, wide_value(column, row), 0);
 }
 
+void append_wide_decimal(std::string& out, const arrow::Array& column, std::int64_t row) {
+  std::string_view text = wide_decimal_text(column, row);
+  const bool negative = text.starts_with('-');
+  if (negative) text.remove_prefix(1);
+  const std::string_view whole = text.substr(0, text.find('.'));
+  const std::string_view fraction = text.substr(std::min(whole.size() + 1, text.size()));
+  const std::size_t whole_groups = (whole.size() + 3) / 4;
+  const std::size_t fraction_groups = (fraction.size() + 3) / 4;
+  const std::string digits =
+      fmt::format("{:0>{}}{:0<{}}", whole, whole_groups * 4, fraction, fraction_groups * 4);
+
+  // The server drops groups of zeros at either end.
+  put(out, static_cast<std::int16_t>(whole_groups + fraction_groups));
+  put(out, static_cast<std::int16_t>(whole_groups - 1));
+  put(out, static_cast<std::uint16_t>(negative ? 0x4000 : 0));
+  put(out, static_cast<std::int16_t>(fraction.size()));
+  for (std::size_t at = 0; at < digits.size(); at += 4) {
+    int group = 0;
+    for (std::size_t i = at; i < at + 4; ++i) group = (group * 10) + (digits[i] - '0');
+    put(out, static_cast<std::int16_t>(group));
+  }
+}
+
 template <class Decimal>
 void append_decimal(std::string& out, const arrow::Array& column, std::int64_t row) {
   const arrow::Decimal256 value(
@@ -180,6 +204,9 @@ ColumnType ColumnType::of(const arrow::DataType& type) {
   using arrow::Type;
   if (is_uint256(type)) return numeric(78, 0, append_uint256);
   if (is_int256(type)) return numeric(78, 0, append_int256);
+  if (const auto size = wide_decimal_size(type)) {
+    return numeric(size->precision, size->scale, append_wide_decimal);
+  }
   switch (type.id()) {
     case Type::BOOL:
       return {"BOOLEAN", 16, 1000, append_boolean};

@@ -6,6 +6,7 @@
 #include <arrow/util/decimal.h>
 #include <gmock/gmock.h>
 
+#include "base/wide_decimal.h"
 #include "base/wide_int.h"
 #include "support/postgres.h"
 
@@ -120,6 +121,20 @@ TEST_F(BinaryFormat, KeepsAnyWideInteger) {
         RC_ASSERT(stored(wide(int256_type(), values)) == with_sign);
       },
       30);
+}
+
+TEST_F(BinaryFormat, KeepsWideDecimals) {
+  const auto expect_kept = [&](DecimalSize size, const Texts& values) {
+    arrow::StringBuilder builder;
+    must(builder.AppendValues(values));
+    const auto type = wide_decimal_type(size);
+    EXPECT_EQ(ColumnType::of(*type).name,
+              fmt::format("NUMERIC({},{})", size.precision, size.scale));
+    EXPECT_EQ(stored(arrow::ExtensionType::WrapArray(type, must(builder.Finish()))), values);
+  };
+  expect_kept({78, 0}, {"0", "-1", "10000", std::string(78, '9')});
+  expect_kept({96, 5}, {"0.00000", "-0.00001", "12345.60000", "100000000.00000"});
+  expect_kept({1000, 500}, {"-" + std::string(500, '9') + "." + std::string(500, '9')});
 }
 
 TEST_F(BinaryFormat, KeepsAnyDecimalAtAnyScale) {
