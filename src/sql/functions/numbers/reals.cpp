@@ -199,7 +199,7 @@ std::optional<Type> expect_floating(Call& call, std::size_t count, bool integers
     narrow = narrow && (type->id() == arrow::Type::FLOAT ||
                         (integers_as_float && (is_integer(type) || is_untyped_null(type))));
   }
-  const Type type = narrow ? arrow::float32() : arrow::float64();
+  Type type = narrow ? arrow::float32() : arrow::float64();
   for (std::size_t i = 0; i < count; ++i) {
     if (!call.coerce(i, type)) return std::nullopt;
   }
