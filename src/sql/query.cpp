@@ -68,6 +68,7 @@ class Execution {
     if (projection.unnested.empty()) return compute_columns(projection, step, *input, rows);
 
     std::vector<Vector> lists;
+    lists.reserve(projection.unnested.size());
     for (const ExprPtr& list : projection.unnested) {
       lists.push_back(TRY(evaluator.evaluate(*list, rows)));
     }

@@ -21,7 +21,8 @@ constexpr int kMaxTypeFields = 10'000;
 
 bool fits(const arrow::DataType& type, int levels_left, int& fields_left) {
   return std::ranges::all_of(type.fields(), [&](const auto& field) {
-    return levels_left > 0 && --fields_left >= 0 &&
+    --fields_left;
+    return levels_left > 0 && fields_left >= 0 &&
            fits(*field->type(), levels_left - 1, fields_left);
   });
 }
