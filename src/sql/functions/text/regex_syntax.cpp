@@ -136,6 +136,9 @@ class Rewriter {
     }
     if (rest_[end] != ':' && (rest_[end] != ')' || end == 2))
       return invalid_pattern("unknown flag");
+    if (rest_[end] == ')' && rest_.substr(end + 1).find_first_of("*+?{") == 0) {
+      return invalid_pattern("flags cannot be repeated");
+    }
     result_.pattern += take(end + 1);
     return {};
   }
