@@ -54,41 +54,49 @@ download_micromamba() {
   mv "$1.part" "$1"
 }
 
-# create_environment CACHE PREFIX
+# create_environment CACHE PREFIX FILE
 create_environment() {
   local installer
   if ! installer=$(type -P micromamba || type -P mamba || type -P conda); then
     installer=$1/micromamba
     [[ -x $installer ]] || download_micromamba "$installer"
   fi
-  echo "dev: installing the tools of environment.yml into $2" >&2
+  echo "dev: installing the tools of $3 into $2" >&2
   rm -rf "$2"
   local create=(env create)
   [[ $installer == */micromamba ]] && create=(create)
   MAMBA_ROOT_PREFIX=$1/mamba CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true \
-    "$installer" "${create[@]}" --quiet --prefix "$2" --file environment.yml >&2 ||
-    fail "$installer could not install environment.yml; its message is above"
+    "$installer" "${create[@]}" --quiet --prefix "$2" --file "$3" >&2 ||
+    fail "$installer could not install $3; its message is above"
   touch "$2/.complete"
 }
 
+# install_environment CACHE NAME FILE
+# Prints the folder that holds the packages of FILE, after installing them if FILE has changed.
+install_environment() (
+  # Bash turns this off inside $(...).
+  set -e
+  local cache=$1 digest prefix
+  read -r digest _ < <(sha256sum "$3")
+  prefix=$cache/$2-${digest:0:12}
+  umask 022
+  mkdir -p "$cache"
+  [[ -O $cache && ! -L $cache ]] ||
+    fail "$cache is a link or belongs to another user; set PENSTOCK_DEV_CACHE to a folder of yours"
+  exec 9>"$cache/lock"
+  flock 9
+  [[ -f $prefix/.complete ]] || create_environment "$cache" "$prefix" "$3"
+  echo "$prefix"
+)
+
 enter_environment() {
   [[ $(uname -s) == Linux ]] || fail "Penstock builds on Linux only; elsewhere, use a Linux container"
-  local cache digest
+  local cache
   cache=$(cache_folder)
   [[ $cache == /* && $cache != *[[:space:]]* ]] ||
     fail "PENSTOCK_DEV_CACHE must be an absolute path without spaces, not '$cache'"
-  read -r digest _ < <(sha256sum environment.yml)
-  export PENSTOCK_ENV=$cache/env-${digest:0:12}
-
-  (
-    umask 022
-    mkdir -p "$cache"
-    [[ -O $cache && ! -L $cache ]] ||
-      fail "$cache is a link or belongs to another user; set PENSTOCK_DEV_CACHE to a folder of yours"
-    exec 9>"$cache/lock"
-    flock 9
-    [[ -f $PENSTOCK_ENV/.complete ]] || create_environment "$cache" "$PENSTOCK_ENV"
-  )
+  PENSTOCK_ENV=$(install_environment "$cache" env environment.yml)
+  export PENSTOCK_ENV
 
   export PATH=$PENSTOCK_ENV/bin:$PATH
   export CCACHE_DIR=$cache/ccache CCACHE_MAXSIZE=2G
