@@ -43,7 +43,7 @@ penstock_layer(http USES base LIBRARIES CURL::libcurl)
 penstock_layer(postgres USES base LIBRARIES PostgreSQL::PostgreSQL simdjson::simdjson)
 penstock_layer(sql USES base LIBRARIES ArrowCompute::arrow_compute_shared re2::re2
                absl::flat_hash_set OpenSSL::Crypto simdjson::simdjson ${GMP_LIBRARY}
-               ${UTF8PROC_LIBRARY} ${XXHASH_LIBRARY})
+               ${UTF8PROC_LIBRARY} ${XXHASH_LIBRARY} TEST_LIBRARIES penstock_evm)
 penstock_layer(evm USES http sql LIBRARIES simdjson::simdjson OpenSSL::Crypto)
 penstock_layer(lookup USES config postgres sql LIBRARIES absl::flat_hash_map)
 penstock_layer(engine USES config evm lookup)

@@ -9,7 +9,7 @@ target_link_libraries(penstock_pch PRIVATE penstock_common)
 target_precompile_headers(penstock_pch PRIVATE "${CMAKE_CURRENT_LIST_DIR}/precompiled.h")
 
 function(penstock_layer name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "USES;LIBRARIES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "USES;LIBRARIES;TEST_LIBRARIES")
   list(TRANSFORM arg_USES PREPEND penstock_)
 
   # A layer's include folder holds only a link to its own sources, so including a layer that it
@@ -32,7 +32,8 @@ function(penstock_layer name)
     target_compile_definitions(${name}_tests PRIVATE PENSTOCK_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
     # Test bodies gain nothing from optimisation, and compile twice as fast without it.
     target_compile_options(${name}_tests PRIVATE -O0)
-    target_link_libraries(${name}_tests PRIVATE penstock_${name} GTest::gmock_main rapidcheck)
+    target_link_libraries(${name}_tests PRIVATE penstock_${name} ${arg_TEST_LIBRARIES}
+                          GTest::gmock_main rapidcheck)
     target_precompile_headers(${name}_tests REUSE_FROM penstock_test_pch)
     add_test(NAME ${name} COMMAND ${name}_tests --gtest_brief=1)
   endif()

@@ -27,11 +27,12 @@ std::string shorten(std::string_view text) {
   constexpr std::size_t kMostBytes = 120;
   std::string result;
   for (const char byte : text) {
-    if (result.size() >= kMostBytes && !is_utf8_continuation(byte)) return result + "...";
+    if (result.size() >= kMostBytes && !is_utf8_continuation(byte))
+      return mask_addresses(result) + "...";
     const bool blank = byte == ' ' || (byte >= '\t' && byte <= '\r');
     if (!blank || !result.ends_with(' ')) result += blank ? ' ' : byte;
   }
-  return result;
+  return mask_addresses(result);
 }
 
 bool same_expression(const ExprPtr& left, const ExprPtr& right) {

@@ -50,7 +50,10 @@ bool Call::coerce(std::size_t argument, const Type& to) {
   const Type common = common_type(type(argument), to);
   const bool widens = (is_double(to) && is_decimal(type(argument))) ||
                       (is_wide(to) && (is_integer(type(argument)) || is_wide(type(argument))));
-  if (widens || (common && common->Equals(*to))) return cast(argument, to);
+  // Lengths are unsigned, and often serve as indexes. The cast checks the range.
+  const bool is_length =
+      to->id() == arrow::Type::INT64 && type(argument)->id() == arrow::Type::UINT64;
+  if (widens || is_length || (common && common->Equals(*to))) return cast(argument, to);
   error(span(argument),
         fmt::format("{} needs {} here, not {}", name_, type_name(to), type_name(type(argument))),
         fmt::format("convert it with CAST(... AS {})", type_name(to)));

@@ -367,8 +367,16 @@ class ExpressionParser {
     } else if (expr.text == "position") {
       expr.text = "strpos";
       operands.push_back(parse(Level::kCompare));
-      tokens_.expect("in");
-      operands.insert(operands.begin(), parse());
+      // position(text, part) is strpos under another name.
+      const bool is_plain_call = tokens_.accept(",");
+      if (!is_plain_call) tokens_.expect("in");
+      operands.insert(is_plain_call ? operands.end() : operands.begin(), parse());
+    } else if (expr.text == "overlay") {
+      list(operands);
+      if (operands.size() == 1 && tokens_.accept("placing")) {
+        operands.push_back(parse());
+        substring_range(operands);
+      }
     } else if (expr.text == "substring" || expr.text == "substr") {
       list(operands);
       if (operands.size() == 1) substring_range(operands);

@@ -146,9 +146,10 @@ class FilterMover {
   // The SELECTs that make a step's rows; none if the step has another reader too.
   std::vector<StepId> sole_sources(StepId id) {
     if (id < written_ && readers_[id] > 1) return {};
-    if (std::holds_alternative<Project>(steps_[id].action)) return {id};
-    const auto branches = inputs_of(steps_[id]);
-    return {branches.begin(), branches.end()};
+    const std::span<const StepId> sources = std::holds_alternative<Project>(steps_[id].action)
+                                                ? std::span<const StepId>(&id, 1)
+                                                : inputs_of(steps_[id]);
+    return {sources.begin(), sources.end()};
   }
 
   // If the term reads some of a step's computed columns, moves those to a step of their own. The

@@ -45,7 +45,11 @@ def test_watchlist_edits_select_exactly_the_right_transfers(
     issuer, alice, bob = anvil.call("eth_accounts")[:3]
     penstock.endpoints["ethereum"] = anvil.url
     penstock.secrets["DATABASE"] = database.url
-    run = penstock.start_pipeline(ROOT / "examples" / "wallet-tracker.yaml")
+    # At the very head, since anvil makes a block only for a transaction.
+    example = (ROOT / "examples" / "wallet-tracker.yaml").read_text()
+    file = penstock.home / "at-head.yaml"
+    file.write_text(example.replace("confirmations: 2", "confirmations: 0"))
+    run = penstock.start_pipeline(file)
     token = transact(anvil, **{"from": issuer, "data": token_bytecode})["contractAddress"]
 
     def send(sender, recipient, amount, method=TRANSFER):

@@ -7,7 +7,9 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "base/hex.h"
 #include "base/json.h"
+#include "evm/functions/functions.h"
 #include "sql/scalar.h"
 #include "support/check.h"
 
@@ -29,7 +31,16 @@ Function wide_maker(std::string name, const Type& type) {
 
 }  // namespace
 
+FunctionRegistry Harness::product_functions(bool named_params) {
+  FunctionRegistry registry = FunctionRegistry::builtin();
+  evm::add_functions(registry, {.named_params = named_params, .folder = PENSTOCK_SOURCE_DIR});
+  return registry;
+}
+
 Harness::Harness() {
+  functions.add({.name = "word", .bind = scalar([](std::int64_t number) {
+                                   return to_hex(WideInteger::from(number).bits.to_big_endian());
+                                 })});
   functions.add(wide_maker("u256", uint256_type()));
   functions.add(wide_maker("i256", int256_type()));
 }

@@ -9,11 +9,13 @@
 
 namespace penstock::sql {
 
-// Tables, and the means to query them. Beside the built-in functions it has u256('digits') and
-// i256('digits').
+// Tables, and the means to query them. Beside the built-in functions it has u256('digits'),
+// i256('digits') and word(integer).
 class Harness {
  public:
   Harness();
+  // All but dynamic_table_check, which has tests of its own.
+  static FunctionRegistry product_functions(bool named_params);
 
   // Row n, counting from 1, is at position n:0 of the stream "s".
   void add_table(const std::string& name, const std::vector<std::string>& column_names,
@@ -27,7 +29,7 @@ class Harness {
 
   Catalog catalog;
   Inputs inputs;
-  FunctionRegistry functions = FunctionRegistry::builtin();
+  FunctionRegistry functions = product_functions(/*named_params=*/true);
 };
 
 // A line for each row: its values as JSON, with ", " between them.

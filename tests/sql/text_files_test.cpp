@@ -171,12 +171,34 @@ INSTANTIATE_TEST_SUITE_P(Sql, TextFile, testing::ValuesIn(test_files()),
                          [](const auto& file) { return file.param; });
 
 TEST(Registry, EveryFunctionIsDescribedAndItsExampleHolds) {
-  const Harness harness;
-  const FunctionRegistry builtin = FunctionRegistry::builtin();
-  for (const Function& function : builtin.all()) {
+  Harness harness;
+  harness.functions = Harness::product_functions(/*named_params=*/false);
+  for (const Function& function : harness.functions.all()) {
     SCOPED_TRACE(function.name);
     EXPECT_FALSE(function.signature.empty() || function.description.empty());
     expect_outcome(harness.run("SELECT " + function.example.expression), function.example.result);
+  }
+}
+
+TEST(Registry, EveryFunctionHasCasesWithColumnsAndWithNull) {
+  Lines cases;
+  for (const std::string& name : test_files()) {
+    std::ifstream file(PENSTOCK_SOURCE_DIR "/tests/sql/" + name + ".test");
+    for (std::string line; std::getline(file, line);) cases.push_back(cut(line, " => ").first);
+  }
+  const FunctionRegistry functions = Harness::product_functions(/*named_params=*/false);
+  for (const Function& function : functions.all()) {
+    if (function.is_operator()) continue;
+    const auto has_case_with = [&](std::string_view part) {
+      return std::ranges::any_of(cases, [&](const std::string& each) {
+        return each.contains(function.name + "(") && each.contains(part);
+      });
+    };
+    if (function.signature == function.name + "()") {
+      EXPECT_TRUE(has_case_with("")) << function.name;
+    } else {
+      EXPECT_TRUE(has_case_with("{") && has_case_with("NULL")) << function.name;
+    }
   }
 }
 

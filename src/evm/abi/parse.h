@@ -13,6 +13,11 @@ inline constexpr std::size_t kMaxAbiBytes = std::size_t{4} << 20U;
 inline constexpr std::size_t kMaxEvents = 1000;
 inline constexpr std::size_t kMaxParameters = 256;  // Of one event or tuple.
 
+constexpr bool is_name_character(char c) {
+  return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '_' ||
+         c == '$';
+}
+
 // The events of an ABI: JSON (a list, one entry, or a build artifact with an "abi" key), or
 // Solidity declarations. Functions, errors and the like are passed over.
 Result<std::vector<Event>> parse_events(std::string_view abi);

@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <utility>
 
 #include <fmt/format.h>
@@ -72,8 +71,7 @@ class DeclarationParser {
   }
 
   std::string_view peek_word() const {
-    const auto is_letter = [](unsigned char c) { return std::isalnum(c) || c == '_' || c == '$'; };
-    return {rest_.begin(), std::ranges::find_if_not(rest_, is_letter)};
+    return {rest_.begin(), std::ranges::find_if_not(rest_, is_name_character)};
   }
 
   std::string_view skip(std::size_t bytes) {

@@ -45,7 +45,9 @@ Result<> add_entry(Json entry, std::vector<Event>& events) {
   } else if (field_or<std::string_view>(entry, "type", "") == "event") {
     Event event{.name = std::string(field_or<std::string_view>(entry, "name", "")),
                 .anonymous = field_or(entry, "anonymous", false)};
-    if (event.name.empty()) return fail("an event has no name");
+    if (event.name.empty() || !std::ranges::all_of(event.name, is_name_character)) {
+      return fail(fmt::format("'{:.100}' is not an event's name", event.name));
+    }
     event.parameters = TRY(during(parameters_in(entry, "inputs"),
                                   [&] { return fmt::format("event {:.100}", event.name); }));
     events.push_back(std::move(event));

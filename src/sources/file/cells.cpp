@@ -34,13 +34,13 @@ std::optional<sql::WideInteger> read_wide(std::string_view text, bool is_signed)
 // Empty for a number with more digits than a double is sure to keep.
 std::optional<double> read_double(std::string_view text) {
   constexpr std::ptrdiff_t kMostDigits = 17;
-  constexpr std::ptrdiff_t kMostWholeDigits = 15;
+  constexpr std::size_t kMostWholeDigits = 15;
   std::string_view digits = text.substr(0, text.find_first_of("eE"));
   digits.remove_prefix(std::min(digits.find_first_not_of("-0."), digits.size()));
-  const bool is_whole = text.find_first_of(".eE") == std::string_view::npos;
-  if (!is_whole) digits = digits.substr(0, digits.find_last_not_of("0.") + 1);
-  if (std::ssize(digits) - std::ranges::count(digits, '.') >
-      (is_whole ? kMostWholeDigits : kMostDigits)) {
+  const std::size_t whole_digits = std::min(text.find_first_of(".eE"), text.size());
+  digits = digits.substr(0, digits.find_last_not_of("0.") + 1);
+  if (whole_digits > kMostWholeDigits ||
+      std::ssize(digits) - std::ranges::count(digits, '.') > kMostDigits) {
     return std::nullopt;
   }
   double value = 0;

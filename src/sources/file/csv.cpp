@@ -28,6 +28,7 @@ char delimiter_of(std::string_view text) {
 }
 
 Cell cell_of(std::string_view text, bool quoted) {
+  if (!quoted) text = trim(text);
   if (text.empty() && !quoted) return {};
   if (is_plain_number(text)) return {Cell::Kind::kNumber, std::string(text)};
   const bool is_boolean = equals_ignoring_case(text, "true") || equals_ignoring_case(text, "false");
@@ -42,6 +43,10 @@ Result<std::shared_ptr<arrow::RecordBatch>> parse_csv(std::string_view text) {
   arrow::csv::ParseOptions options;
   options.delimiter = delimiter_of(text);
   options.newlines_in_values = true;
+  options.invalid_row_handler = [](const arrow::csv::InvalidRow& row) {
+    return trim(row.text).empty() ? arrow::csv::InvalidRowResult::Skip
+                                  : arrow::csv::InvalidRowResult::Error;
+  };
   arrow::csv::BlockParser parser(options, /*num_cols=*/-1, /*first_row=*/1, INT32_MAX);
   std::uint32_t parsed_bytes = 0;
   if (const auto status = parser.ParseFinal(text, &parsed_bytes); !status.ok()) {

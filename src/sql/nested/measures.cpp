@@ -21,7 +21,7 @@ std::optional<std::int64_t> length_at(const Vector& lists, std::int64_t row,
 
 Result<Vector> lengths_of(const Invocation& call, const Vector& lists) {
   const ListReader reader(lists);
-  Writer<std::int64_t> result(call.type, call.size());
+  Writer<std::uint64_t> result(call.type, call.size());
   for (std::int64_t row = 0; row < call.size(); ++row) {
     if (reader.is_null(row)) {
       result.append_null();
@@ -35,7 +35,7 @@ Result<Vector> lengths_of(const Invocation& call, const Vector& lists) {
 Result<Vector> length(const Invocation& call, const Operands& /*operands*/) {
   if (call.arguments.size() == 1) return lengths_of(call, call.arguments[0]);
   const Reader<std::int64_t> dimensions(call.arguments[1]);
-  Writer<std::int64_t> result(call.type, call.size());
+  Writer<std::uint64_t> result(call.type, call.size());
   for (std::int64_t row = 0; row < call.size(); ++row) {
     const auto found =
         length_at(call.arguments[0], row, dimensions.is_null(row) ? 0 : dimensions[row]);
@@ -75,14 +75,14 @@ void add_measures(FunctionRegistry& registry) {
        .example = {"array_length([4, 5, 6])", "3"},
        .bind = list_function({.roles = {Role::kList, Role::kInteger},
                               .optional = 1,
-                              .type = arrow::int64(),
+                              .type = arrow::uint64(),
                               .kernel = length})});
   registry.add({.name = "cardinality",
                 .signature = "cardinality(list)",
                 .description = "The number of elements, counting those of the lists within.",
                 .example = {"cardinality([[1, 2], [3, 4]])", "4"},
                 .bind = list_function(
-                    {.roles = {Role::kList}, .type = arrow::int64(), .kernel = cardinality})});
+                    {.roles = {Role::kList}, .type = arrow::uint64(), .kernel = cardinality})});
   add_with_list_names(
       registry, {.name = "empty",
                  .aliases = {"array_empty"},

@@ -176,13 +176,14 @@ std::optional<int> find_field(Call& call, const Type& structure, std::size_t nam
     if (field->name() == *name) return static_cast<int>(names.size());
     names.push_back(field->name());
   }
-  const auto alike = std::ranges::find_if(
-      names, [&](const std::string& known) { return equals_ignoring_case(known, *name); });
-  return call.error(
-      call.span(name_argument), fmt::format("unknown field '{}'", *name),
-      alike == names.end()
-          ? suggest(*name, names)
-          : fmt::format("did you mean \"{}\"? Only a quoted name keeps its capitals", *alike));
+  // Unquoted names fold to lower case, while an ABI's are in camel case.
+  const auto is_alike = [&](const std::string& known) {
+    return equals_ignoring_case(known, *name);
+  };
+  const auto alike = std::ranges::count_if(names, is_alike);
+  if (alike == 1) return static_cast<int>(std::ranges::find_if(names, is_alike) - names.begin());
+  return call.error(call.span(name_argument), fmt::format("unknown field '{}'", *name),
+                    alike == 0 ? suggest(*name, names) : "quote the name, to keep its capitals");
 }
 
 std::optional<Binding> bind_join(Call& call, Roles roles) {

@@ -103,7 +103,7 @@ Result<std::int64_t> last_number(const Invocation& call, std::int64_t row, std::
 }
 
 Result<Vector> position(const Invocation& call, const Operands& operands) {
-  Writer<std::int64_t> result(call.type, call.size());
+  Writer<std::uint64_t> result(call.type, call.size());
   for (std::int64_t row = 0; row < call.size(); ++row) {
     const SlotRange list = operands.slots(0, row);
     std::int64_t place = 0;
@@ -133,7 +133,7 @@ Result<Vector> positions(const Invocation& call, const Operands& operands) {
     }
     TRY(layout.add(places.size() - before));
   }
-  return layout.finish(call.type, bigint_array(std::move(places)));
+  return layout.finish(call.type, TRY(bigint_array(std::move(places))->View(arrow::uint64())));
 }
 
 // Removes or replaces the first `limit` matches; with no limit, the last argument gives it.
@@ -278,12 +278,12 @@ void add_lookups(FunctionRegistry& registry) {
        .signature = "array_position(list, value[, start])",
        .description = "The index of the first match at or after start; NULL if there is none.",
        .example = {"array_position(['a', 'b'], 'b')", "2"},
-       .bind = comparing({kList, kElement, kInteger}, position, arrow::int64(), 1)});
+       .bind = comparing({kList, kElement, kInteger}, position, arrow::uint64(), 1)});
   add({.name = "array_positions",
        .signature = "array_positions(list, value)",
        .description = "The indexes of all matches.",
        .example = {"array_positions([7, 8, 7], 7)", "[1,3]"},
-       .bind = comparing({kList, kElement}, positions, arrow::list(arrow::int64()))});
+       .bind = comparing({kList, kElement}, positions, arrow::list(arrow::uint64()))});
 }
 
 void add_edits(FunctionRegistry& registry) {

@@ -1,4 +1,5 @@
 #include <cmath>
+#include <limits>
 #include <numbers>
 #include <optional>
 #include <random>
@@ -52,14 +53,25 @@ BindFunction binary(Binary function) {
 
 BindFunction test(bool (*holds)(double)) { return scalar(holds); }
 
+// Comparisons see a NaN's sign, which C libraries choose differently. DataFusion's is positive
+// here.
+template <class T>
+T or_positive_nan(T logarithm) {
+  return std::isnan(logarithm) ? std::numeric_limits<T>::quiet_NaN() : logarithm;
+}
+
 // A quotient of natural logarithms, as in DataFusion, so log(1000.0) falls just short of 3.
 std::optional<Binding> bind_log(Call& call) {
   if (!call.expect_count(1, 2)) return std::nullopt;
   if (call.size() == 1) {
-    return bind_real(
-        call, Unary([]<class T>(T x) { return std::log(x) / std::numbers::ln10_v<T>; }), true);
+    return bind_real(call, Unary([]<class T>(T x) {
+                       return or_positive_nan(std::log(x) / std::numbers::ln10_v<T>);
+                     }),
+                     true);
   }
-  return bind_real(call, Binary([]<class T>(T base, T x) { return std::log(x) / std::log(base); }),
+  return bind_real(call, Binary([]<class T>(T base, T x) {
+                     return or_positive_nan(std::log(x) / std::log(base));
+                   }),
                    true);
 }
 
@@ -129,11 +141,12 @@ void add_powers(FunctionRegistry& registry) {
   add_unary(registry, "cbrt", "The cube root.", "-8", "-2", [](auto x) { return std::cbrt(x); });
   add_unary(registry, "exp", "e to the power of the number.", "0", "1",
             [](auto x) { return std::exp(x); });
-  add_unary(registry, "ln", "The natural logarithm.", "1", "0", [](auto x) { return std::log(x); });
+  add_unary(registry, "ln", "The natural logarithm.", "1", "0",
+            [](auto x) { return or_positive_nan(std::log(x)); });
   add_unary(registry, "log2", "The logarithm to base 2.", "8", "3",
-            [](auto x) { return std::log2(x); });
+            [](auto x) { return or_positive_nan(std::log2(x)); });
   add_unary(registry, "log10", "The logarithm to base 10.", "1000", "3",
-            [](auto x) { return std::log10(x); });
+            [](auto x) { return or_positive_nan(std::log10(x)); });
   registry.add({.name = "log",
                 .signature = "log([base,] number)",
                 .description = "The logarithm, to base 10 by default. Integers give a FLOAT.",
