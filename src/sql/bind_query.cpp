@@ -275,7 +275,7 @@ std::optional<Query> bind_query(const ParsedQuery& parsed, const Catalog& catalo
   const std::size_t earlier_errors = diagnostics.error_count();
   ExprBuilder builder(parsed.statement().text, functions, diagnostics);
   Plan plan = QueryBinder(catalog, builder, options).bind(parsed.statement());
-  if (diagnostics.error_count() > earlier_errors) return std::nullopt;
+  if (diagnostics.error_count() > earlier_errors || builder.has_unbound_call()) return std::nullopt;
   trim_plan(plan);
   return Query(std::make_shared<const Plan>(std::move(plan)));
 }

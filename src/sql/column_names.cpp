@@ -142,6 +142,12 @@ Name name_of(const ast::Expr& expr, const Scope& scope) {
 }  // namespace
 
 Name datafusion_name(const ast::Expr& written, const Expr& bound, const Scope& scope) {
+  // Turbo has no `params`, so there is no name to match, and the parameter's own serves best.
+  if (bound.is_call(".") && bound.arguments[0]->is_call(".") &&
+      Reader<std::string_view>(bound.arguments[0]->arguments[1]->value)[0] == "params" &&
+      bound.arguments[0]->arguments[0]->type->field(0)->name() == "event_signature") {
+    return std::string(Reader<std::string_view>(bound.arguments[1]->value)[0]);
+  }
   return is_rewritten(bound) ? std::nullopt : name_of(written, scope);
 }
 

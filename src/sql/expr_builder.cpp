@@ -124,6 +124,7 @@ ExprPtr ExprBuilder::call(const Function& function, Span span, std::vector<ExprP
   if (any_missing(arguments)) return nullptr;
   Call site(*this, function.name, function.signature, span, arguments);
   std::optional<Binding> binding = function.bind(site);
+  has_unbound_call_ |= !binding;
   if (!binding) return nullptr;
   if (binding->rewritten) return binding->rewritten;
   const std::size_t taken = binding->leading_arguments.value_or(arguments.size());

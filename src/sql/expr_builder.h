@@ -54,6 +54,7 @@ class ExprBuilder {
   bool is_lazy(std::string_view function) const;
 
   std::string_view written(Span span) const { return sql_.substr(span.offset, span.length); }
+  bool has_unbound_call() const { return has_unbound_call_; }
   Diagnostics& diagnostics() { return diagnostics_; }
   std::nullptr_t error(Span span, std::string message, std::string hint = {});
 
@@ -67,6 +68,7 @@ class ExprBuilder {
   const FunctionRegistry& functions_;
   Diagnostics& diagnostics_;
   int guards_ = 0;
+  bool has_unbound_call_ = false;
 };
 
 // If any of the values is big, replaces literals with their exact form.

@@ -73,7 +73,7 @@ def test_typed_parameters_reach_postgres_exactly(pipeline, database):
     )
 
     expected = [(each.id, each.recipient, each.amount) for each in pipeline.all_transfers()]
-    assert sorted(database.rows("SELECT * FROM transfers")) == sorted(expected)
+    assert sorted(database.rows('SELECT id, "to", value FROM transfers')) == sorted(expected)
     # ERC-721 transfers have the same topic: they are counted, but do not suggest a wrong ABI.
     logs = pipeline.node.call(
         "eth_getLogs", {"fromBlock": "0x0", "toBlock": "latest", "topics": [TRANSFER_TOPIC]}

@@ -188,7 +188,8 @@ TEST(Registry, EveryFunctionHasCasesWithColumnsAndWithNull) {
   }
   const FunctionRegistry functions = Harness::product_functions(/*named_params=*/false);
   for (const Function& function : functions.all()) {
-    if (function.is_operator()) continue;
+    // SQL cannot make a map, so that function is tested from C++.
+    if (function.is_operator() || function.name == "_gs_map_to_array_struct") continue;
     const auto has_case_with = [&](std::string_view part) {
       return std::ranges::any_of(cases, [&](const std::string& each) {
         return each.contains(function.name + "(") && each.contains(part);
