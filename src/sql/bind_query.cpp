@@ -129,7 +129,11 @@ class QueryBinder {
     auto list = bind_columns(select, input.scope);
     ExprPtr filter;
     if (select.where) {
-      filter = builder_.condition(bind_expression(*select.where, input.scope, builder_), "WHERE");
+      Scope scope = input.scope;
+      for (const ast::SelectItem& item : select.items) {
+        if (item.alias) scope.selected.insert(item.alias->value);
+      }
+      filter = builder_.condition(bind_expression(*select.where, scope, builder_), "WHERE");
     }
     if (!list) return std::nullopt;
     return Branch{input.step, std::move(filter), std::move(*list), select.span, input.reads};

@@ -147,8 +147,11 @@ class Lexer {
     }
     ++at_;
     skip_while(is_utf8_continuation);
-    return refuse(lexeme().size(), fmt::format("unexpected character {:?}", lexeme()),
-                  "text goes in plain single quotes, and unusual names in plain double quotes");
+    return refuse(
+        lexeme().size(), fmt::format("unexpected character {:?}", lexeme()),
+        lexeme() == "{"
+            ? "make a struct with named_struct('name', value)"
+            : "text goes in plain single quotes, and unusual names in plain double quotes");
   }
 
   std::string_view sql_;

@@ -55,6 +55,7 @@ constexpr auto kClauses = std::to_array<Clause>({
      "by",
      {"ORDER BY is not supported: a stream has no end to sort up to",
       "rows keep their source's order; sort when you query the sink"}},
+    {"similar", "to", {"SIMILAR TO is not supported", "use LIKE, or ~ with a regular expression"}},
     {"limit", "", kLimit},
     {"offset", "", kLimit},
     {"fetch", "first", kLimit},
@@ -87,6 +88,10 @@ std::optional<Refusal> missing_function(std::string_view name) {
   if (name == "evm_trace_decode" || name == "_gs_tx_decode") {
     return Refusal{"Penstock decodes logs, but not calls",
                    "use evm_log_decode on the events, or cut the input with substr"};
+  }
+  if (name == "arrow_cast") return Refusal{"types have their SQL names here", "use CAST"};
+  if (name == "any" || name == "all") {
+    return Refusal{"a comparison takes one value on each side", "use array_has(list, value)"};
   }
   if (name == "_gs_eth_call") {
     return Refusal{"a query cannot call a contract",

@@ -20,6 +20,10 @@ int index_of(const Scope& scope, const std::string& name) {
 }
 
 std::string hint_for_column(const Scope& scope, std::string_view name) {
+  if (scope.selected.contains(name)) {
+    return "WHERE cannot use a name from its own select list; repeat the expression, or use a "
+           "subquery";
+  }
   std::vector<std::string> names = scope.schema->field_names();
   for (const std::string& known : names) {
     if (equals_ignoring_case(known, name)) {

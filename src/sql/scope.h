@@ -31,6 +31,9 @@ struct Scope {
   // Columns that need an AS before they can reach a pipeline's output, and where they are written.
   std::map<std::string, Span, std::less<>> unnamed;
 
+  // What the select list calls its columns, which its WHERE cannot use.
+  std::set<std::string, std::less<>> selected;
+
   bool is_table(std::string_view qualifier) const;
   // By real name or alias. Reports a miss.
   std::optional<int> find_column(const ast::Name& name, Diagnostics& diagnostics) const;

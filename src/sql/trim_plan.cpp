@@ -10,6 +10,7 @@
 
 #include <arrow/type.h>
 
+#include "sql/defer_casts.h"
 #include "sql/size_limits.h"
 
 namespace penstock::sql {
@@ -240,6 +241,7 @@ void drop_unread_columns(std::vector<Step>& steps) {
 }  // namespace
 
 void trim_plan(Plan& plan) {
+  defer_casts(plan);
   std::vector<int> readers = mark_needed(plan.steps);
   plan.steps = FilterMover(plan.steps, std::move(readers)).run();
   drop_unread_columns(plan.steps);

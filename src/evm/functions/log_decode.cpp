@@ -143,6 +143,10 @@ Result<sql::Vector> decode_logs(const CompiledAbi& compiled, DecodeTally& tally,
 }
 
 std::optional<sql::Binding> bind_log_decode(const FunctionOptions& options, sql::Call& call) {
+  if (call.size() > 1 && call.type(1)->id() == arrow::Type::LIST) {
+    return call.error(call.span(1), "the topics must be one text, not a list",
+                      "join them with array_to_string(topics, ',')");
+  }
   if (!call.expect({arrow::utf8(), arrow::utf8(), arrow::utf8()})) return std::nullopt;
   const auto text = call.constant_text(0);
   if (!text) return std::nullopt;

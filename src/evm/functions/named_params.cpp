@@ -6,9 +6,11 @@
 
 #include <arrow/array/array_base.h>
 #include <arrow/builder.h>
+#include <arrow/extension_type.h>
 #include <arrow/type.h>
 #include <fmt/format.h>
 
+#include "base/wide_decimal.h"
 #include "base/wide_int.h"
 #include "evm/abi/text_form.h"
 
@@ -58,7 +60,7 @@ ColumnType column_type(const abi::Parameter& parameter) {
   return arrow::struct_(fields);
 }
 
-// The type of a name that several events use: theirs, a wider integer, or else text.
+// The type of a name that several events use: theirs, a number that holds them all, or else text.
 ColumnType shared_type(const std::vector<const abi::Parameter*>& uses) {
   const abi::Parameter& first = *uses.front();
   ColumnType type = column_type(first);
@@ -68,12 +70,16 @@ ColumnType shared_type(const std::vector<const abi::Parameter*>& uses) {
   const auto same_sign = [&](auto* use) {
     return is_integer(*use) && use->type.kind == first.type.kind;
   };
-  return std::ranges::all_of(uses, same_sign) ? wide_type(first.type) : arrow::utf8();
+  if (std::ranges::all_of(uses, same_sign)) return wide_type(first.type);
+  const bool all_integers = std::ranges::all_of(uses, [](auto* use) { return is_integer(*use); });
+  return all_integers ? wide_decimal_type({.precision = 78}) : arrow::utf8();
 }
 
 // Arrow has no builders for extension types.
 ColumnType storage_type(const ColumnType& type) {
-  if (type->id() == arrow::Type::EXTENSION) return arrow::fixed_size_binary(Uint256::kBytes);
+  if (type->id() == arrow::Type::EXTENSION) {
+    return static_cast<const arrow::ExtensionType&>(*type).storage_type();
+  }
   if (type->id() == arrow::Type::LIST) return arrow::list(storage_type(type->field(0)->type()));
   if (type->id() != arrow::Type::STRUCT) return type;
   arrow::FieldVector fields;

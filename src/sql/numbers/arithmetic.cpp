@@ -226,6 +226,12 @@ std::optional<Binding> bind_older_wide(Call& call, char symbol, Kernel kernel) {
 }  // namespace
 
 std::optional<Binding> bind_arithmetic(Call& call, char symbol) {
+  if (symbol == '/' && is_older_wide(call.type(0)) && is_floating(call.type(1))) {
+    return call.error(call.span(),
+                      "what to_u256 and to_i256 give drops the fraction, which a DOUBLE would keep",
+                      "to keep it, write evm_format_units(amount, decimals); to drop it, write the "
+                      "divisor in plain digits");
+  }
   if (!settle_operands(call, arrow::int64())) return std::nullopt;
   const Type left = call.type(0);
   const Type right = call.type(1);
@@ -237,7 +243,8 @@ std::optional<Binding> bind_arithmetic(Call& call, char symbol) {
     if (is_big(left) || is_big(right)) {
       return call.error(
           call.span(), fmt::format("arithmetic mixes {} and {}", type_name(left), type_name(right)),
-          "CAST both to DOUBLE if rounding will do, or both to DECIMAL");
+          "evm_format_units(amount, decimals) scales exactly; otherwise CAST both to DECIMAL, or "
+          "to DOUBLE if rounding will do");
     }
     const Type type = is_double(left) || is_double(right) ? arrow::float64() : arrow::float32();
     if (!call.cast(0, type) || !call.cast(1, type)) return std::nullopt;

@@ -45,7 +45,8 @@ Integer factorial(std::int64_t count) {
 }
 
 Integer power(std::int64_t base, std::int64_t exponent) {
-  constexpr const char* kHint = "write the base as a DOUBLE, such as 10.0";
+  constexpr const char* kHint =
+      "write the base as a DOUBLE, such as 10.0; to scale an amount, use evm_format_units";
   if (exponent < 0) return fail("a power of integers cannot have a negative exponent", kHint);
   std::int64_t result = 1;
   for (; exponent > 0; exponent /= 2) {

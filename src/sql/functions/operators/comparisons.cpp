@@ -70,7 +70,7 @@ std::optional<Type> comparison_type(Call& call, bool only_equality) {
       return call.error(
           call.span(i),
           fmt::format("cannot compare {} with {}", type_name(type), type_name(call.type(i))),
-          "CAST one side; text is written in single quotes, and numbers without");
+          "CAST one side, or write a number without quotes; text needs single quotes");
     }
     type = std::move(common);
   }
