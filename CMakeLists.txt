@@ -10,7 +10,11 @@ set(PENSTOCK_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as address,un
 
 add_compile_options(-Wall -Wextra -Wshadow -Wnon-virtual-dtor -Werror -Wno-missing-field-initializers)
 if(PENSTOCK_SANITIZE)
-  add_compile_options(-O1 -fsanitize=${PENSTOCK_SANITIZE} -fno-sanitize-recover=all)
+  add_compile_options(-Og -fsanitize=${PENSTOCK_SANITIZE} -fno-sanitize-recover=all)
+  # Abseil's headers do not compile with GCC's null checks (ASan still catches a null dereference),
+  # and if they see ASan they lay hash tables out differently from the installed library.
+  add_compile_options(-fno-sanitize=null,nonnull-attribute,returns-nonnull-attribute
+                      -U__SANITIZE_ADDRESS__)
   add_link_options(-fsanitize=${PENSTOCK_SANITIZE})
 endif()
 

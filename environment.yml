@@ -2,7 +2,6 @@
 name: penstock
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   # Toolchain
   - cxx-compiler
@@ -18,6 +17,8 @@ dependencies:
   - libcurl >=8.10,<9
   - libabseil
   - fmt >=11,<13
+  - gmp >=6,<7
+  - libutf8proc >=2.9,<3
   - cli11 >=2.4,<3
   - cpp-httplib
   - openssl >=3.2,<4

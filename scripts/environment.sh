@@ -65,7 +65,9 @@ create_environment() {
   rm -rf "$2"
   local create=(env create)
   [[ $installer == */micromamba ]] && create=(create)
+  # conda adds its default channels to the file's, and some versions misread `nodefaults` there.
   MAMBA_ROOT_PREFIX=$1/mamba CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true \
+    CONDA_DEFAULT_CHANNELS=conda-forge \
     "$installer" "${create[@]}" --quiet --prefix "$2" --file "$3" >&2 ||
     fail "$installer could not install $3; its message is above"
   touch "$2/.complete"

@@ -97,7 +97,8 @@ class Call {
   std::vector<ExprPtr>& arguments_;
 };
 
-// Empty only after reporting a mistake. "sql/scalar.h" makes one from a plain C++ function.
+// Empty after reporting a mistake, or if the type cannot be known; the query is then not bound.
+// "sql/scalar.h" makes one from a plain C++ function.
 using BindFunction = std::function<std::optional<Binding>(Call&)>;
 
 struct Example {

@@ -2,7 +2,6 @@
 name: penstock-differential
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   # differences.py describes this version.
   - datafusion >=44,<45
