@@ -108,10 +108,11 @@ class Run {
       TRY(flow(plan_, whole, LaneEnd::kWhenLevel, {&sink, 1}, log_, stop_));
     }
     // They can still differ in a stream that the pipeline no longer reads.
-    for (const auto& [stream, cursor] : writers.front()) {
+    for (const auto& entry : writers.front()) {
+      const std::string& stream = entry.first;
       const auto stands_there = [&](const Checkpoint& writer) {
         const auto found = writer.find(stream);
-        return found != writer.end() && found->second.through == cursor.through;
+        return found != writer.end() && found->second.through == entry.second.through;
       };
       if (!std::ranges::all_of(writers, stands_there)) {
         return fail(fmt::format("{}: its writers stopped at different places in source '{}', which "

@@ -65,8 +65,8 @@ class Substitution {
     if (const auto found = done_.find(expr); found != done_.end()) return found->second;
     std::vector<ExprPtr> arguments = expr->arguments;
     for (ExprPtr& argument : arguments) argument = (*this)(argument);
-    return done_[expr] =
-               arguments == expr->arguments ? expr : with_arguments(*expr, std::move(arguments));
+    if (arguments == expr->arguments) return done_[expr] = expr;
+    return done_[expr] = with_arguments(*expr, std::move(arguments));
   }
 
  private:

@@ -83,7 +83,8 @@ def test_typed_parameters_reach_postgres_exactly(pipeline, database):
 
 
 def test_without_named_parameters_the_struct_is_turbos(pipeline, database):
-    query = "SELECT id, evm_log_decode('Approval(address indexed, address indexed, uint)', topics, data) AS e FROM chain"  # noqa: E501
+    abi = "Approval(address indexed, address indexed, uint)"
+    query = f"SELECT id, evm_log_decode('{abi}', topics, data) AS e FROM chain"
     pipeline.run_job({"out": table("events", "decoded")}, {"decoded": sql(query)}, LOGS)
 
     keys = database.rows("SELECT DISTINCT jsonb_object_keys(e) FROM events ORDER BY 1")
@@ -161,7 +162,7 @@ def test_the_swap_example_decodes_every_swap(pipeline, penstock, database):
 
 
 def test_the_sql_of_turbos_factory_pipeline(pipeline, penstock, database, shared):
-    """Its population query fills the table from a first job, and Postgres takes the sink's place."""
+    """A first job runs its population query, and Postgres takes the place of ClickHouse."""
     text = (shared / "spec" / "pipelines" / "uniswap-pool-tracker.yaml").read_text()
     before, rest = text.split("    sql: |\n", 1)
     population, after = rest.split("\n\n", 1)
@@ -176,7 +177,7 @@ def test_the_sql_of_turbos_factory_pipeline(pipeline, penstock, database, shared
     )
     database.execute(
         """CREATE SCHEMA streamling;
-           CREATE VIEW streamling.factory_addresses AS SELECT contract_address AS value FROM pools"""
+           CREATE VIEW streamling.factory_addresses (value) AS SELECT contract_address FROM pools"""
     )
     sink = json.dumps({"out": table("swaps", "pool_swaps")})
     pipeline.file.write_text(f"job: true\n{before}\n{after.split('sinks:')[0]}sinks: {sink}\n")

@@ -104,6 +104,7 @@ Sample random_value(const Type& type) {
     return {word(text.size()) + padded(to_hex(bytes_of(text))), text};
   }
   std::vector<const Type*> types;
+  types.reserve(type.members.size());
   for (const Parameter& member : type.members) types.push_back(&member.type);
   if (type.kind == Kind::kTuple) {
     const Sample members = random_members(types);

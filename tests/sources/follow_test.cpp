@@ -377,8 +377,8 @@ TEST_F(Following, LatestStartsAfterTheNewestConfirmedBlock) {
   Consumer consumer(node, "start_at: latest\nconfirmations: 5");
   const auto extent = must(consumer.source().locate({}, {}));
   EXPECT_EQ(extent.last_unit, 45);
-  EXPECT_EQ(extent.start,
-            (Cursor{Position::end_of(45), Position::end_of(26), node->block(45).hash, extent.start.identity}));
+  EXPECT_EQ(extent.start, (Cursor{Position::end_of(45), Position::end_of(26), node->block(45).hash,
+                                  extent.start.identity}));
   EXPECT_TRUE(extent.starts_now);
 }
 

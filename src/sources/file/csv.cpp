@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include <arrow/array/array_base.h>
 #include <arrow/csv/options.h>
 #include <arrow/csv/parser.h>
 #include <arrow/record_batch.h>
