@@ -12,9 +12,9 @@ add_compile_options(-Wall -Wextra -Wshadow -Wnon-virtual-dtor -Werror -Wno-missi
 if(PENSTOCK_SANITIZE)
   add_compile_options(-Og -fsanitize=${PENSTOCK_SANITIZE} -fno-sanitize-recover=all)
   # Abseil's headers do not compile with GCC's null checks (ASan still catches a null dereference),
-  # and if they see ASan they lay hash tables out differently from the installed library.
+  # and without this definition they lay hash tables out differently from the installed library.
   add_compile_options(-fno-sanitize=null,nonnull-attribute,returns-nonnull-attribute
-                      -U__SANITIZE_ADDRESS__)
+                      -DNDEBUG_SANITIZER)
   add_link_options(-fsanitize=${PENSTOCK_SANITIZE})
 endif()
 
