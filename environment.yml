@@ -19,6 +19,7 @@ dependencies:
   - fmt >=11,<13
   - gmp >=6,<7
   - libutf8proc >=2.9,<3
+  - libsqlite >=3.45,<4
   - cli11 >=2.4,<3
   - cpp-httplib
   - openssl >=3.2,<4
