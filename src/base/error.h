@@ -16,6 +16,7 @@ namespace penstock {
 enum class Retry : std::uint8_t {
   kNever,    // Bad data, bad settings or missing rights: repeating only hides the cause.
   kBackoff,  // An outage or overload: wait, reconnect and repeat.
+  kResume,   // The other side lost what it had confirmed: start again from what it now holds.
   kStopped,  // Not a fault: the caller asked to stop.
 };
 

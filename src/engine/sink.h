@@ -3,9 +3,11 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <stop_token>
+#include <string>
 #include <vector>
 
 #include "base/error.h"
@@ -34,11 +36,15 @@ class SinkWriter {
   virtual Result<std::optional<Checkpoint>> recover(std::stop_token stop) = 0;
 };
 
+// A digest of each source and transform that feeds a sink, by name.
+using Definitions = std::map<std::string, std::string>;
+
 // What a sink remembers between runs.
 struct SinkState {
   Checkpoint origin;  // Where it began each stream. For a new sink, where the pipeline did.
   Routing routing;    // How rows were divided among the writers.
   std::vector<Checkpoint> writers;  // One for each; a stream not yet started is absent.
+  Definitions definitions;          // As they were when it last ran.
 
   bool operator==(const SinkState&) const = default;
 };

@@ -146,8 +146,9 @@ Result<Reply> Connection::collect(std::stop_token stop) {
     PGresult* result = PQgetResult(handle_.get());
     if (result == nullptr) break;
     last = Reply(result);
-    if (PQresultStatus(result) == PGRES_COPY_IN) return last;
-    if (PQresultStatus(result) == PGRES_FATAL_ERROR && !error) error = error_of(result);
+    const ExecStatusType status = PQresultStatus(result);
+    if (status == PGRES_COPY_IN || status == PGRES_COPY_OUT) return last;
+    if (status == PGRES_FATAL_ERROR && !error) error = error_of(result);
   }
   if (!error) return last;
   // A fresh connection also finds the new primary after a failover.
@@ -185,6 +186,28 @@ Result<> Connection::send_copy_data(std::string_view data, std::stop_token stop)
 
 Result<> Connection::finish_copy(std::stop_token stop) {
   if (PQputCopyEnd(handle_.get(), nullptr) != 1) return lost();
+  TRY(collect(stop));
+  return {};
+}
+
+Result<> Connection::copy_out(const std::string& sql,
+                              const std::function<void(std::string_view)>& consume,
+                              std::stop_token stop) {
+  TRY(execute(sql, {}, stop));
+  constexpr int kDone = -1;
+  for (;;) {
+    char* bytes = nullptr;
+    const int size = PQgetCopyData(handle_.get(), &bytes, /*async=*/1);
+    const std::unique_ptr<char, void (*)(void*)> owner(bytes, PQfreemem);
+    if (size == kDone) break;
+    if (size < 0) return lost();
+    if (size > 0) {
+      consume({bytes, static_cast<std::size_t>(size)});
+      continue;
+    }
+    TRY(wait_for_socket(POLLIN, stop));
+    if (PQconsumeInput(handle_.get()) == 0) return lost();
+  }
   TRY(collect(stop));
   return {};
 }

@@ -2,11 +2,13 @@
 
 #include <chrono>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <stop_token>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "base/error.h"
@@ -61,10 +63,33 @@ class Connection {
   Result<> send_copy_data(std::string_view data, std::stop_token stop);
   Result<> finish_copy(std::stop_token stop);
 
+  // Runs COPY ... TO STDOUT, and hands over each row's bytes as they arrive.
+  Result<> copy_out(const std::string& sql, const std::function<void(std::string_view)>& consume,
+                    std::stop_token stop);
+
   // Runs `body` in a transaction: commits if it succeeds and rolls back if not.
   template <class Body>
   auto transaction(std::stop_token stop, Body body) -> decltype(body()) {
-    TRY(execute(std::string(kBegin), {}, stop));
+    return within("BEGIN ISOLATION LEVEL READ COMMITTED", std::move(stop), std::move(body));
+  }
+  // The same, for a body that only reads, and sees the database as it is at its first query.
+  template <class Body>
+  auto snapshot(std::stop_token stop, Body body) -> decltype(body()) {
+    return within("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", std::move(stop),
+                  std::move(body));
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  // The timeouts keep one stuck client from silently holding up the others.
+  static constexpr std::string_view kTransactionSettings =
+      "; SET LOCAL TimeZone = 'UTC'; SET LOCAL lock_timeout = '10s'; "
+      "SET LOCAL idle_in_transaction_session_timeout = '60s'";
+
+  template <class Body>
+  auto within(std::string begin, std::stop_token stop, Body body) -> decltype(body()) {
+    TRY(execute(begin += kTransactionSettings, {}, stop));
     auto result = body();
     if (!result) {
       roll_back(stop);
@@ -73,14 +98,6 @@ class Connection {
     TRY(execute("COMMIT", {}, stop));
     return result;
   }
-
- private:
-  using Clock = std::chrono::steady_clock;
-
-  // The timeouts keep one stuck client from silently holding up the others.
-  static constexpr std::string_view kBegin =
-      "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL TimeZone = 'UTC'; "
-      "SET LOCAL lock_timeout = '10s'; SET LOCAL idle_in_transaction_session_timeout = '60s'";
 
   Result<> connect(std::stop_token stop);
   Result<> wait_for_socket(short events, std::stop_token stop,
