@@ -34,6 +34,7 @@ find_package(simdjson REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(yaml-cpp REQUIRED)
 find_library(GMP_LIBRARY gmp REQUIRED)
+find_library(SQLITE_LIBRARY sqlite3 REQUIRED)
 find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
 find_library(XXHASH_LIBRARY xxhash REQUIRED)
 
@@ -49,7 +50,7 @@ penstock_layer(sql USES base LIBRARIES ArrowCompute::arrow_compute_shared re2::r
                absl::flat_hash_set OpenSSL::Crypto simdjson::simdjson ${GMP_LIBRARY}
                ${UTF8PROC_LIBRARY} ${XXHASH_LIBRARY} TEST_LIBRARIES penstock_evm)
 penstock_layer(evm USES http sql LIBRARIES simdjson::simdjson OpenSSL::Crypto)
-penstock_layer(lookup USES config postgres sql LIBRARIES absl::flat_hash_map)
+penstock_layer(lookup USES config postgres sql LIBRARIES absl::flat_hash_map ${SQLITE_LIBRARY})
 penstock_layer(engine USES config evm lookup)
 penstock_layer(sources USES engine)
 penstock_layer(sinks USES engine)

@@ -11,27 +11,46 @@
 #include "sources/dataset/dataset_source.h"
 
 namespace penstock::cli {
+namespace {
 
-std::optional<engine::Plan> load_pipeline(const std::string& path, const Environment& environment,
-                                          const Log& log, bool offline) {
+// `build` takes the file's text, the options and the diagnostics.
+template <class Built, class Build>
+Built load(const std::string& path, const Environment& environment, const Log& log, bool offline,
+           Build build) {
   const auto text = read_text_file(path, config::kMaxFileBytes);
   if (!text) {
     report(text.error());
-    return std::nullopt;
+    return {};
   }
   const engine::Connectors connectors{
       .sources = {sources::dataset_source()},
       .sinks = {sinks::postgres_sink(), sinks::print_sink(), sinks::blackhole_sink()},
   };
+  const engine::PlanOptions options{connectors, environment, log, offline,
+                                    std::filesystem::path(path).parent_path()};
   Diagnostics diagnostics;
-  auto plan = engine::make_plan(
-      *text, {connectors, environment, log, offline, std::filesystem::path(path).parent_path()},
-      diagnostics);
+  Built built = build(*text, options, diagnostics);
   fmt::print(stderr, "{}", diagnostics.render(path == "-" ? "<stdin>" : path, *text));
   if (const std::size_t count = diagnostics.error_count(); count > 0) {
     fmt::print(stderr, "{} error{}\n", count, count > 1 ? "s" : "");
   }
-  return plan;
+  return built;
+}
+
+}  // namespace
+
+std::optional<engine::Plan> load_pipeline(const std::string& path, const Environment& environment,
+                                          const Log& log, bool offline) {
+  return load<std::optional<engine::Plan>>(path, environment, log, offline, engine::make_plan);
+}
+
+std::shared_ptr<lookup::DynamicTable> load_table(const std::string& path, const std::string& name,
+                                                 const Environment& environment, const Log& log) {
+  return load<std::shared_ptr<lookup::DynamicTable>>(
+      path, environment, log, /*offline=*/false,
+      [&](std::string_view text, const engine::PlanOptions& options, Diagnostics& diagnostics) {
+        return engine::plan_table(text, name, options, diagnostics);
+      });
 }
 
 }  // namespace penstock::cli

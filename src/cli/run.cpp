@@ -20,7 +20,7 @@ Verb add_run(CLI::App& app) {
   command->add_option("file,-f,--file", arguments->file, "The pipeline file; - is standard input")
       ->required();
   command->add_flag("--clear-state", arguments->options.clear_state,
-                    "Forget the stored positions, so that start_at applies again");
+                    "Forget the stored positions, and the keys that it added to dynamic tables");
 
   return {command, [arguments](const Environment& environment) {
             const Log log = Log::to_standard_error();

@@ -30,7 +30,7 @@ struct SinkInput {
 };
 
 // A value of `type:` under `sources:`. The engine adds `type`, `filter`, `primary_key`,
-// `description` and `telemetry` to the keys, and applies the filter.
+// `batch_size`, `description` and `telemetry` to the keys, and applies the filter.
 struct SourceType {
   std::string_view name;
   std::vector<config::Key> keys;

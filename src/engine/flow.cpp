@@ -15,6 +15,10 @@ using Clock = std::chrono::steady_clock;
 
 constexpr std::chrono::seconds kReportInterval{10};
 
+std::int64_t seconds_since(Clock::time_point moment) {
+  return std::chrono::duration_cast<std::chrono::seconds>(Clock::now() - moment).count();
+}
+
 // Threads that end together: the first failure asks the rest to stop.
 class Crew {
  public:
@@ -70,7 +74,7 @@ class RunningSink {
 
   std::optional<Destination> destination(const std::string& stream) {
     if (!sink_.node->upstream.contains(stream)) return std::nullopt;
-    Destination destination{sink_.node, sink_.state.routing};
+    Destination destination{sink_.node, sink_.state.routing, sink_.state.origin.at(stream).through};
     for (std::size_t i = 0; i < outlets_.size(); ++i) {
       destination.writers.push_back({&outlets_[i], sink_.state.writers[i].at(stream)});
     }
@@ -80,9 +84,11 @@ class RunningSink {
   // Logs what has been committed, if that has changed.
   void report(const Plan& plan, const Log& log) {
     std::int64_t rows = 0;
+    std::optional<Trouble> trouble;
     for (std::size_t i = 0; i < outlets_.size(); ++i) {
       Tally tally = outlets_[i].tally();
       rows += tally.rows;
+      if (tally.trouble && !trouble) trouble = std::move(tally.trouble);
       sink_.state.writers[i] = std::move(tally.checkpoint);
     }
     std::string line = fmt::format("sink '{}': {} rows written", sink_.node->name, rows);
@@ -92,7 +98,11 @@ class RunningSink {
                             hindmost_unit(*to));
       }
     }
-    if (line != last_report_) log.info("{}", line);
+    if (trouble) {
+      log.warn("{}; degraded for {} s: {}", line, seconds_since(trouble->since), trouble->cause);
+    } else if (line != last_report_) {
+      log.info("{}", line);
+    }
     last_report_ = std::move(line);
   }
 
@@ -107,36 +117,42 @@ class RunningSink {
   std::string last_report_;
 };
 
-// The sinks of one source, in groups close enough to share a reader.
-std::vector<std::vector<Destination>> group_by_distance(std::deque<RunningSink>& sinks,
-                                                        const std::string& stream) {
-  std::vector<Destination> all;
+std::vector<Load> loads_of(const std::string& stream, std::deque<RunningSink>& sinks,
+                           std::span<Population* const> populations, LaneEnd end) {
+  Load all;
   for (RunningSink& sink : sinks) {
-    if (auto destination = sink.destination(stream)) all.push_back(*std::move(destination));
+    if (auto to = sink.destination(stream)) all.destinations.push_back(*std::move(to));
   }
-  std::ranges::stable_sort(all, {}, RunningSink::hindmost_unit);
-  std::vector<std::vector<Destination>> groups;
-  for (Destination& destination : all) {
-    if (groups.empty() || RunningSink::hindmost_unit(destination) -
-                                  RunningSink::hindmost_unit(groups.back().front()) >
-                              kMostUnitsBehindToShare) {
-      groups.emplace_back();
+  for (Population* population : populations) {
+    if (population->stream() == stream) all.populations.push_back(population);
+  }
+  if (end != LaneEnd::kWhenLevel) return group_by_distance(std::move(all));
+  return all.destinations.empty() ? std::vector<Load>() : std::vector{std::move(all)};
+}
+
+void report_stale_tables(const Plan& plan, const Log& log) {
+  for (const TableNode& node : plan.tables) {
+    if (const auto age = node.table->staleness()) {
+      log.warn("dynamic table '{}' is degraded: its cached keys are {} s old", node.name,
+               age->count());
     }
-    groups.back().push_back(std::move(destination));
   }
-  return groups;
 }
 
 }  // namespace
 
 Result<> flow(const Plan& plan, const Ranges& ranges, LaneEnd end, std::span<ActiveSink> sinks,
-              const Log& log, std::stop_token stop) {
+              std::span<Population* const> populations, const Log& log, std::stop_token stop) {
   std::deque<RunningSink> running;
   for (ActiveSink& sink : sinks) running.emplace_back(sink, log);
+  std::deque<Convoy> convoys;
   std::deque<Lane> lanes;
   for (const SourceNode& source : plan.sources) {
-    for (auto& group : group_by_distance(running, source.name)) {
-      lanes.emplace_back(plan, source, ranges.at(source.name), end, std::move(group), log);
+    std::vector<Load> loads = loads_of(source.name, running, populations, end);
+    Convoy& convoy = convoys.emplace_back(loads);
+    for (std::size_t i = 0; i < loads.size(); ++i) {
+      lanes.emplace_back(plan, source, ranges.at(source.name), end, std::move(loads[i]), convoy, i,
+                         log);
     }
   }
 
@@ -161,6 +177,7 @@ Result<> flow(const Plan& plan, const Ranges& ranges, LaneEnd end, std::span<Act
 
   const auto report = [&] {
     for (RunningSink& sink : running) sink.report(plan, log);
+    report_stale_tables(plan, log);
   };
   std::optional<Clock::time_point> last_chance;
   const auto wait_for = [&](Crew& crew) {

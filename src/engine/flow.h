@@ -14,8 +14,6 @@
 
 namespace penstock::engine {
 
-// A sink more units behind than this gets a reader of its own, so that the others need not wait.
-inline constexpr std::int64_t kMostUnitsBehindToShare = 1000;
 // After a stop request or a failure, how long writers may take to commit what they hold.
 inline constexpr std::chrono::seconds kFlushGrace{10};
 
@@ -29,6 +27,6 @@ using Ranges = std::map<std::string, ScanFilter, std::less<>>;  // By source.
 // Moves rows, with a thread for each lane and each writer, until the lanes end, one thread fails
 // or `stop` is requested. Leaves the checkpoints reached in `sinks`.
 Result<> flow(const Plan& plan, const Ranges& ranges, LaneEnd end, std::span<ActiveSink> sinks,
-              const Log& log, std::stop_token stop);
+              std::span<Population* const> populations, const Log& log, std::stop_token stop);
 
 }  // namespace penstock::engine

@@ -60,6 +60,10 @@ std::optional<std::string> Graph::add_input(const std::string& reader,
   return std::nullopt;
 }
 
+void Graph::add_check(const std::string& reader, const std::string& table) {
+  nodes_.at(reader).checks.insert(table);
+}
+
 std::vector<std::string> Graph::order_transforms() {
   std::vector<std::string> ordered;
   std::vector<std::string> path;
@@ -70,7 +74,8 @@ std::vector<std::string> Graph::order_transforms() {
 void Graph::visit(const std::string& name, std::vector<std::string>& path,
                   std::vector<std::string>& ordered) {
   const Node& node = nodes_.at(name);
-  if (node.role != Role::kTransform || std::ranges::contains(ordered, name)) return;
+  const bool has_query = node.role == Role::kTransform || node.role == Role::kDynamicTable;
+  if (!has_query || std::ranges::contains(ordered, name)) return;
   path.push_back(name);
   for (const auto& input : node.inputs) {
     const auto again = std::ranges::find(path, input.value);
@@ -105,11 +110,36 @@ std::vector<std::string> Graph::inputs_of(const std::string& name) const {
 }
 
 std::set<std::string> Graph::upstream_of(const std::string& name) const {
+  return reached_from(name, /*through_checks=*/false);
+}
+
+std::set<std::string> Graph::sources_of(const std::string& name) const {
+  std::set<std::string> found = upstream_of(name);
+  found.insert(name);
+  std::erase_if(found, [&](const auto& each) { return nodes_.at(each).role != Role::kSource; });
+  return found;
+}
+
+std::set<std::string> Graph::prerequisites_of(const std::string& name) const {
+  return reached_from(name, /*through_checks=*/true);
+}
+
+std::set<std::string> Graph::tables_needed_by(const std::string& name) const {
+  std::set<std::string> found = prerequisites_of(name);
+  std::erase_if(found,
+                [&](const auto& each) { return nodes_.at(each).role != Role::kDynamicTable; });
+  return found;
+}
+
+std::set<std::string> Graph::reached_from(const std::string& name, bool through_checks) const {
   std::set<std::string> found;
-  for (std::vector<std::string> waiting = inputs_of(name); !waiting.empty();) {
-    const std::string next = std::move(waiting.back());
+  for (std::vector<std::string> waiting{name}; !waiting.empty();) {
+    std::vector<std::string> next = inputs_of(waiting.back());
+    if (through_checks) next.append_range(nodes_.at(waiting.back()).checks);
     waiting.pop_back();
-    if (found.insert(next).second) waiting.append_range(inputs_of(next));
+    for (std::string& each : next) {
+      if (found.insert(each).second) waiting.push_back(std::move(each));
+    }
   }
   return found;
 }

@@ -1,19 +1,15 @@
 #include "engine/lane.h"
 
 #include <algorithm>
-#include <tuple>
 #include <utility>
 
 #include <arrow/table.h>
 #include <fmt/format.h>
 
+#include "engine/batcher.h"
+
 namespace penstock::engine {
 namespace {
-
-// How final a place is may differ between two cursors that name it.
-bool same_place(const Cursor& left, const Cursor& right) {
-  return left.through == right.through && left.anchor == right.anchor;
-}
 
 Result<Rows> joined(Rows first, const Rows& second) {
   first.batch.rows = TRY(arrow::ConcatenateRecordBatches({first.batch.rows, second.batch.rows}));
@@ -27,163 +23,158 @@ Result<Rows> joined(Rows first, const Rows& second) {
 
 }  // namespace
 
-Lane::Lane(const Plan& plan, const SourceNode& source, ScanFilter range, LaneEnd end,
-           std::vector<Destination> destinations, Log log)
-    : source_(source),
+Lane::Lane(const Plan& plan, const SourceNode& source, ScanFilter range, LaneEnd end, Load load,
+           Convoy& convoy, std::size_t number, Log log)
+    : plan_(plan),
+      source_(source),
       range_(range),
       end_(end),
-      destinations_(std::move(destinations)),
+      load_(std::move(load)),
+      convoy_(convoy),
+      number_(number),
       log_(std::move(log)),
-      backoff_(log_) {
-  for (const TransformNode& transform : plan.transforms) {
-    const auto needs_it = [&](const Destination& to) {
-      return to.node->upstream.contains(transform.name);
-    };
-    if (std::ranges::any_of(destinations_, needs_it)) transforms_.push_back(&transform);
-  }
-}
+      backoff_(log_) {}
 
 Result<> Lane::run(std::stop_token stop, std::stop_token abort) {
-  for (;;) {
-    auto done = advance(stop, abort);
-    if (done && *done) return {};
-    if (!done) TRY(backoff_.wait_after(std::move(done).error(), stop));
+  const Dispatch dispatch{plan_, source_, load_, log_, stop, abort};
+  Result<> outcome;
+  for (bool done = false; !done && outcome;) {
+    auto step = advance(dispatch);
+    done = step && *step;
+    if (!step) outcome = backoff_.wait_after(std::move(step).error(), stop);
   }
+  if (!outcome && outcome.error().retry != Retry::kStopped) return outcome;
+  for (Population* population : load_.populations) {
+    TRY(during(population->save(abort),
+               [&] { return fmt::format("dynamic table '{}'", population->node().name); }));
+  }
+  return outcome;
 }
 
-Result<bool> Lane::advance(std::stop_token stop, std::stop_token abort) {
-  TRY(rewind_orphaned_writers(stop, abort));
-  const std::vector<Cursor> places = cursors();
+Result<bool> Lane::advance(const Dispatch& dispatch) {
+  more_load_ = convoy_.receive(number_, load_);
+  TRY(rewind_orphans(dispatch));
+  if (end_ == LaneEnd::kWhenLevel && Load{load_.destinations}.cursors().size() == 1) return true;
+  const std::vector<Cursor> places = load_.cursors();
   const Cursor& hindmost = places.front();
-  if (places.size() == 1 && end_ == LaneEnd::kWhenLevel) return true;
 
-  const bool meets_others =
-      places.size() > 1 && (!range_.last_unit || places[1].through.unit <= *range_.last_unit);
-  if (!meets_others) {
-    if (end_ == LaneEnd::kWhenLevel) {
-      return fail(
-          fmt::format("source '{}' now ends before the last block that was written", source_.name),
-          "change `parallelism` and the range in two separate runs");
-    }
-    const bool ends = end_ == LaneEnd::kAtRangeEnd;
-    if (!ends || hindmost.through < Position::end_of(*range_.last_unit)) {
-      TRY(read({.after = hindmost, .filter = range_, .ends = ends}, stop, abort));
-    }
-    return true;
-  }
-
-  const Cursor& next = places[1];
-  if (hindmost.through == next.through && !hindmost.anchor.empty()) {
-    // The next round finds which of the two was orphaned meanwhile.
-    return fail_for_now(fmt::format("source '{}' has just been reorganised", source_.name));
-  }
   ScanFilter stretch = range_;
-  stretch.last_unit = next.through.unit;
-  if (hindmost.through == next.through || stretch.first_unit > stretch.last_unit) {
-    TRY(deliver(hindmost, std::nullopt, {source_.name, next}, stop, abort));
-  } else {
-    TRY(read({.after = hindmost, .filter = stretch, .ends = true}, stop, abort));
+  const std::optional<std::int64_t> limit = convoy_.limit(number_);
+  if (limit) {
+    stretch.last_unit = std::min(*limit, range_.last_unit.value_or(*limit));
+    const std::int64_t done = std::max(hindmost.through.unit, range_.first_unit.value_or(0) - 1);
+    if (*stretch.last_unit - done <= kMostUnitsBehindToShare) {
+      convoy_.hand_over(number_, std::exchange(load_, {}));
+      return true;
+    }
   }
+
+  if (places.size() > 1 && places[1].through.unit <= stretch.last_unit.value_or(INT64_MAX)) {
+    const Cursor& next = places[1];
+    if (hindmost.through == next.through && !hindmost.anchor.empty()) {
+      // The next round finds which of the two was orphaned meanwhile.
+      return fail_for_now(fmt::format("source '{}' has just been reorganised", source_.name));
+    }
+    stretch.last_unit = next.through.unit;
+    if (hindmost.through == next.through || stretch.first_unit > stretch.last_unit) {
+      TRY(dispatch.deliver(hindmost, std::nullopt, {source_.name, next}));
+      return false;
+    }
+  } else if (!limit) {
+    return read_to_end(hindmost, dispatch);
+  }
+  TRY(read({.after = hindmost, .filter = stretch, .ends = true}, dispatch));
   return false;
 }
 
-Result<> Lane::rewind_orphaned_writers(std::stop_token stop, std::stop_token abort) {
-  for (const Cursor& cursor : cursors()) {
-    const Cursor surviving = TRY(during(source_.source->surviving(cursor, stop),
-                                        [&] { return fmt::format("source '{}'", source_.name); }));
-    if (!same_place(surviving, cursor)) TRY(rewind(cursor, surviving, abort));
+Result<bool> Lane::read_to_end(const Cursor& from, const Dispatch& dispatch) {
+  if (end_ == LaneEnd::kWhenLevel) {
+    return fail(
+        fmt::format("source '{}' now ends before the last block that was written", source_.name),
+        "change `parallelism` and the range in two separate runs");
+  }
+  const bool ends = end_ == LaneEnd::kAtRangeEnd;
+  if (!ends || from.through < Position::end_of(*range_.last_unit)) {
+    if (!TRY(read({.after = from, .filter = range_, .ends = ends}, dispatch))) return false;
+  }
+  return !TRY(convoy_.wait_for_load(number_, dispatch.stop));
+}
+
+Result<> Lane::rewind_orphans(const Dispatch& dispatch) {
+  for (const Cursor& cursor : load_.cursors()) {
+    const Cursor kept = TRY(surviving(cursor, dispatch.stop));
+    if (!same_place(kept, cursor)) TRY(dispatch.rewind(cursor, kept));
   }
   return {};
 }
 
-Result<> Lane::read(const ReadRequest& request, std::stop_token stop, std::stop_token abort) {
+Result<bool> Lane::read(const ReadRequest& request, const Dispatch& dispatch) {
+  std::stop_source interrupt;
+  const auto request_interrupt = [&] { interrupt.request_stop(); };
+  const std::stop_callback on_stop(dispatch.stop, request_interrupt);
+  const std::stop_callback on_more_load(more_load_, request_interrupt);
+
   const auto reader = source_.source->read(request);
   Cursor at = request.after;
   std::optional<Rows> uncovered;
-  while (!stop.stop_requested()) {
-    auto message =
-        TRY(during(reader->next(stop), [&] { return fmt::format("source '{}'", source_.name); }));
-    if (!message) return {};
+  while (!interrupt.stop_requested()) {
+    auto next = during(reader->next(interrupt.get_token()),
+                       [&] { return fmt::format("source '{}'", source_.name); });
+    if (!next && next.error().retry == Retry::kStopped) break;
+    auto message = TRY(std::move(next));
+    if (!message) return true;
     if (auto* rows = std::get_if<Rows>(&*message)) {
       uncovered = uncovered ? TRY(joined(*std::move(uncovered), *rows)) : std::move(*rows);
     } else if (const auto* progress = std::get_if<Progress>(&*message)) {
-      TRY(deliver(at, std::exchange(uncovered, {}), *progress, stop, abort));
+      if (uncovered && !TRY(tables_still_stand(at, progress->cursor, dispatch.stop))) return false;
+      TRY(deliver(at, std::exchange(uncovered, {}), *progress, dispatch));
       at = progress->cursor;
+      convoy_.report(number_, load_);
       backoff_.reset();
     } else {
-      const Cursor& surviving = std::get<Rewind>(*message).cursor;
+      const Cursor& kept = std::get<Rewind>(*message).cursor;
       uncovered.reset();
-      TRY(rewind(at, surviving, abort));
-      at = surviving;
+      TRY(dispatch.rewind(at, kept));
+      at = kept;
     }
   }
-  return stopped();
+  if (dispatch.stop.stop_requested()) return stopped();
+  return false;
 }
 
-Result<sql::Inputs> Lane::transform(const Batch& batch, std::stop_token stop) const {
-  sql::EvalContext context(stop);
-  sql::Inputs outputs{{source_.name, batch}};
-  if (source_.filter) {
-    outputs[source_.name] = TRY(during(source_.filter->run(outputs, context), [&] {
-      return fmt::format("the filter of source '{}'", source_.name);
-    }));
+// Cuts the rows to the source's batch size.
+Result<> Lane::deliver(const Cursor& from, std::optional<Rows> rows, const Progress& progress,
+                       const Dispatch& dispatch) {
+  if (!rows || rows->batch.size() <= source_.batch_rows.value_or(INT64_MAX)) {
+    return dispatch.deliver(from, rows, progress);
   }
-  for (const TransformNode* transform : transforms_) {
-    Batch output = TRY(during(transform->query.run(outputs, context),
-                              [&] { return fmt::format("transform '{}'", transform->name); }));
-    if (output.size() > 0) outputs.emplace(transform->name, std::move(output));
-  }
-  return outputs;
-}
-
-Result<> Lane::deliver(const Cursor& from, const std::optional<Rows>& rows,
-                       const Progress& progress, std::stop_token stop, std::stop_token abort) {
-  // Waiting here, while a dynamic table's database is away, saves fetching the rows again.
-  sql::Inputs outputs;
-  if (rows) outputs = TRY(retry({}, log_, stop, [&] { return transform(rows->batch, stop); }));
-
-  for (Destination& destination : destinations_) {
-    std::vector<Batch> parts;
-    if (const auto output = outputs.find(destination.node->from); output != outputs.end()) {
-      parts = TRY(during(destination.routing.split(output->second),
-                         [&] { return fmt::format("sink '{}'", destination.node->name); }));
-    }
-    for (std::size_t i = 0; i < destination.writers.size(); ++i) {
-      auto& [outlet, cursor] = destination.writers[i];
-      if (!same_place(cursor, from)) continue;
-      Delivery delivery{.progress = progress};
-      if (!parts.empty() && parts[i].size() > 0) {
-        delivery.rows = Rows{std::move(parts[i]), rows->resume_points};
-      }
-      TRY(outlet->send(std::move(delivery), abort));
-      cursor = progress.cursor;
-    }
+  Batcher cutter({.max_rows = *source_.batch_rows}, {{source_.name, from}});
+  std::vector<Commit> pieces = cutter.add(rows, progress);
+  if (cutter.has_work()) pieces.push_back(cutter.flush());
+  for (Commit& piece : pieces) {
+    if (dispatch.stop.stop_requested()) return stopped();
+    const bool is_last = &piece == &pieces.back();
+    rows->batch = std::move(piece.batches.front());
+    TRY(dispatch.deliver(
+        piece.previous.at(source_.name), rows,
+        {source_.name, piece.checkpoint.at(source_.name), is_last && progress.caught_up}));
   }
   return {};
 }
 
-Result<> Lane::rewind(const Cursor& from, const Cursor& to, std::stop_token abort) {
-  const std::string& unit = source_.source->shape().unit_name;
-  log_.warn("source '{}': reorganisation; going back from {} {} to {}", source_.name, unit,
-            from.through.unit, to.through.unit);
-  for (Destination& destination : destinations_) {
-    for (auto& [outlet, cursor] : destination.writers) {
-      if (!same_place(cursor, from)) continue;
-      TRY(outlet->send(Rewind{source_.name, to}, abort));
-      cursor = to;
-    }
+// A table that waits ahead holds the keys of its own fork, which may just have lost to these rows'.
+Result<bool> Lane::tables_still_stand(const Cursor& from, const Cursor& to, std::stop_token stop) {
+  for (const Population* population : load_.populations) {
+    const Cursor& cursor = population->cursor();
+    if (same_place(cursor, from) || to.through <= cursor.final_through) continue;
+    if (!same_place(TRY(surviving(cursor, stop)), cursor)) return false;
   }
-  return {};
+  return true;
 }
 
-std::vector<Cursor> Lane::cursors() const {
-  std::vector<Cursor> all;
-  for (const Destination& destination : destinations_) {
-    for (const auto& writer : destination.writers) all.push_back(writer.cursor);
-  }
-  std::ranges::sort(all, {}, [](const Cursor& c) { return std::tie(c.through, c.anchor); });
-  all.erase(std::ranges::unique(all, same_place).begin(), all.end());
-  return all;
+Result<Cursor> Lane::surviving(const Cursor& cursor, std::stop_token stop) const {
+  return during(source_.source->surviving(cursor, stop),
+                [&] { return fmt::format("source '{}'", source_.name); });
 }
 
 }  // namespace penstock::engine

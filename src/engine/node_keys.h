@@ -24,6 +24,8 @@ inline constexpr std::array kEveryNode{
 inline constexpr std::array kSource{
     Key{"filter", Kind::kText, Use::kOptional, "a SQL condition on the source's columns"},
     Key{"primary_key", Kind::kText, Use::kOptional, "the columns that identify a row"},
+    Key{"batch_size", Kind::kInteger, Use::kOptional, "the most rows that SQL sees at once", "", 1,
+        kMaxBatchRows},
 };
 
 inline constexpr std::array kSqlTransform{

@@ -58,14 +58,23 @@ Tally Outlet::tally() const {
 }
 
 Result<> Outlet::commit(const Commit& commit, std::stop_token abort) {
-  bool in_doubt = false;
-  TRY(retry(name_, log_, abort, [&]() -> Result<> {
-    if (std::exchange(in_doubt, true) && TRY(writer_->recover(abort)) == commit.checkpoint) {
-      return {};
-    }
+  const auto attempt = [&](bool in_doubt) -> Result<> {
+    if (in_doubt && TRY(writer_->recover(abort)) == commit.checkpoint) return {};
     return writer_->commit(commit, abort);
+  };
+  std::optional<std::chrono::steady_clock::time_point> failing_since;
+  TRY(retry(name_, log_, abort, [&] {
+    auto result = attempt(failing_since.has_value());
+    if (!result && result.error().retry == Retry::kBackoff) {
+      if (!failing_since) failing_since = std::chrono::steady_clock::now();
+      const std::scoped_lock lock(mutex_);
+      tally_.trouble = {*failing_since, result.error().message};
+    }
+    return result;
   }));
+  if (failing_since) log_.info("{} is writing again", name_);
   const std::scoped_lock lock(mutex_);
+  tally_.trouble.reset();
   for (const Batch& batch : commit.batches) tally_.rows += batch.size();
   tally_.checkpoint = commit.checkpoint;
   return {};

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <mutex>
 #include <optional>
 #include <stop_token>
+#include <string>
 #include <variant>
 
 #include "base/bounded_queue.h"
@@ -21,12 +23,17 @@ struct Delivery {
   Progress progress;
 };
 
+// Why a writer's commit keeps failing.
+struct Trouble {
+  std::chrono::steady_clock::time_point since;
+  std::string cause;
+};
+
 // What a writer has committed in this run.
 struct Tally {
   std::int64_t rows = 0;
   Checkpoint checkpoint;
-
-  bool operator==(const Tally&) const = default;
+  std::optional<Trouble> trouble;
 };
 
 // The way into one writer of a sink: its queue, its batching and its retries.

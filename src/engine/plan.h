@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <set>
@@ -20,8 +21,10 @@ struct SourceNode {
   std::unique_ptr<Source> source;
   std::optional<sql::Query> filter;
   ScanFilter range;  // What its filter and its last unit allow.
+  std::optional<std::int64_t> batch_rows;
 };
 
+// A SQL transform, or the query that fills the dynamic table of this name.
 struct TransformNode {
   std::string name;
   sql::Query query;
@@ -30,12 +33,17 @@ struct TransformNode {
 struct TableNode {
   std::string name;
   std::shared_ptr<lookup::DynamicTable> table;
+  std::set<std::string> upstream;  // Every source and transform that fills it.
+  std::set<std::string> checked;   // The tables on which its keys depend.
+  std::string definition;          // A digest of all that decides which keys it finds.
 };
 
 struct SinkNode {
   std::string name;
   std::string from;
   std::set<std::string> upstream;  // Every source and transform that feeds it, `from` included.
+  std::set<std::string> checked;   // The tables on which its rows depend.
+  Definitions definitions;
   std::unique_ptr<Sink> sink;
   Batching batching;
   std::size_t writers = 1;
@@ -47,7 +55,7 @@ struct Plan {
   bool job = false;
   std::vector<SourceNode> sources;
   std::vector<TableNode> tables;
-  std::vector<TransformNode> transforms;  // Each after those that it reads.
+  std::vector<TransformNode> transforms;  // Each after those that it reads or checks.
   std::vector<SinkNode> sinks;
   std::shared_ptr<evm::DecodeTally> decode_tally;
 };

@@ -7,12 +7,18 @@
 #include <arrow/type.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <xxhash.h>
 
 #include "base/text.h"
 #include "config/pipeline_file.h"
 #include "engine/functions.h"
 #include "engine/graph.h"
 #include "engine/node_keys.h"
+#include "engine/table_rules.h"
+#include "lookup/table_node.h"
+#include "sql/ast.h"
+#include "sql/canonical_text.h"
+#include "sql/types.h"
 
 namespace penstock::engine {
 namespace {
@@ -42,6 +48,11 @@ bool reads_named_params(const config::PipelineFile& file) {
          std::ranges::any_of(file.sources, in_key("filter"));
 }
 
+// Stored, so it must not change.
+std::string digest(std::string_view text) {
+  return fmt::format("{:016x}", XXH3_64bits(text.data(), text.size()));
+}
+
 class Planner {
  public:
   Planner(const config::PipelineFile& file, const PlanOptions& options, Diagnostics& diagnostics)
@@ -58,26 +69,29 @@ class Planner {
     for (const Node& node : file_.sinks) declare(node, Role::kSink);
     if (file_.sinks.empty()) graph_.mark_incomplete();
 
+    for (const Node& node : file_.sources) make_source(node);
     for (const Node& node : file_.transforms) read_transform(node);
+    for (const Node& node : file_.transforms) make_table(node);
     const evm::FunctionOptions evm_options{.log = options_.log,
                                            .named_params = reads_named_params(file_),
                                            .offline = options_.offline,
                                            .folder = options_.folder};
     plan_.decode_tally = evm_options.tally;
     functions_ = make_functions(evm_options, tables_);
-    for (const Node& node : file_.sources) plan_source(node);
+    for (SourceNode& source : plan_.sources) plan_filter(source);
     for (const auto& name : graph_.order_transforms()) plan_transform(name);
+    finish_tables();
     for (const Node& node : file_.sinks) plan_sink(node);
     graph_.report_unread_nodes();
     return std::move(plan_);
   }
 
- private:
-  struct ParsedTransform {
-    Settings settings;
-    sql::ParsedQuery query;
-  };
+  std::shared_ptr<lookup::DynamicTable> build_table(const Node& node) && {
+    const Settings settings = read_settings(node, "dynamic table", lookup::table_keys());
+    return lookup::make_table(context(node, settings), {});
+  }
 
+ private:
   Settings read_settings(const Node& node, std::string_view role, std::span<const config::Key> own,
                          std::span<const config::Key> shared = {}) {
     std::vector<config::Key> all(keys::kEveryNode.begin(), keys::kEveryNode.end());
@@ -136,29 +150,37 @@ class Planner {
     return key;
   }
 
-  std::optional<sql::Query> bind(const sql::ParsedQuery& parsed, const config::Text& text) {
+  std::optional<sql::Query> bind(const std::string& node, const sql::ParsedQuery& parsed,
+                                 const config::Text& text, sql::BindOptions options = {}) {
     Diagnostics in_sql;
-    auto query = sql::bind_query(parsed, catalog_, functions_, in_sql);
+    auto query = sql::bind_query(parsed, catalog_, functions_, in_sql, options);
     text.relay(in_sql, diagnostics_);
+    if (!query) return std::nullopt;
+    for (lookup::Check& check : lookup::checks_in(*query)) {
+      graph_.add_check(node, check.table);
+      check.span = text.locate(check.span);
+      checks_.push_back({node, std::move(check)});
+    }
     return query;
   }
 
   void read_transform(const Node& node) {
-    if (has_type(node, "sql")) return parse_sql(node);
+    const std::string& name = node.name.value;
+    if (has_type(node, "sql")) {
+      settings_[name] = read_settings(node, "transform", keys::kSqlTransform);
+      return parse_sql(name);
+    }
     if (has_type(node, "dynamic_table")) {
-      const Settings settings = read_settings(node, "dynamic table", lookup::table_keys());
-      const auto& table = tables_[node.name.value] = lookup::make_table(context(node, settings));
-      plan_.tables.push_back({node.name.value, table});
-      if (node.body.find("sql") != nullptr) graph_.mark_incomplete();
+      settings_[name] = read_settings(node, "dynamic table", lookup::table_keys());
+      if (node.body.find("sql") != nullptr) parse_sql(name);
       return;
     }
     refuse_type(node, "transform", kTurboTransforms, {"sql", "dynamic_table"});
     graph_.mark_incomplete();
   }
 
-  void parse_sql(const Node& node) {
-    Settings settings = read_settings(node, "transform", keys::kSqlTransform);
-    const config::Text* text = settings.text("sql");
+  void parse_sql(const std::string& node) {
+    const config::Text* text = settings_.at(node).text("sql");
     if (text == nullptr) return graph_.mark_incomplete();
     Diagnostics in_sql;
     auto query = sql::parse_query(text->value, in_sql);
@@ -167,35 +189,58 @@ class Planner {
 
     bool all_known = true;
     for (const auto& [name, span] : query->tables()) {
-      all_known &= graph_.add_input(node.name.value, {name, text->locate(span)}).has_value();
+      all_known &= graph_.add_input(node, {name, text->locate(span)}).has_value();
     }
-    if (all_known) {
-      parsed_.emplace(node.name.value, ParsedTransform{std::move(settings), *std::move(query)});
-    }
+    definitions_[node] = sql::canonical_text(*query);
+    if (all_known) parsed_.emplace(node, *std::move(query));
   }
 
-  void plan_source(const Node& node) {
+  void make_source(const Node& node) {
     const auto* type = find_type(node, options_.connectors.sources, "source", kTurboSources);
     if (type == nullptr) return;
-    const Settings settings = read_settings(node, "source", type->keys, keys::kSource);
-    SourceNode source{node.name.value, type->make(context(node, settings))};
+    const std::string& name = node.name.value;
+    const Settings& settings = settings_[name] =
+        read_settings(node, "source", type->keys, keys::kSource);
+    SourceNode source{name, type->make(context(node, settings))};
     if (!source.source) return;
 
     const SourceShape& shape = source.source->shape();
-    catalog_.tables[source.name] = {shape.schema, shape.column_aliases};
+    catalog_.tables[name] = {shape.schema, shape.column_aliases};
     const auto key = read_key(settings, shape.schema.get());
-    keys_[source.name] = key.empty() ? shape.primary_key : key;
+    keys_[name] = key.empty() ? shape.primary_key : key;
+    definitions_[name] = shape.definition + ' ';
     source.range.last_unit = shape.range.last_unit;
-    if (const config::Text* text = settings.text("filter")) plan_filter(source, *text);
+    source.batch_rows = settings.integer("batch_size");
     plan_.sources.push_back(std::move(source));
   }
 
-  void plan_filter(SourceNode& source, const config::Text& text) {
+  void make_table(const Node& node) {
+    if (!has_type(node, "dynamic_table")) return;
+    const std::string& name = node.name.value;
+    const std::set<std::string> upstream = graph_.upstream_of(name);
+    lookup::Feeders feeders;
+    for (const SourceNode& source : plan_.sources) {
+      if (!upstream.contains(source.name)) continue;
+      feeders.sources.push_back(source.name);
+      feeders.have_blocks &= source.source->shape().has_blocks;
+    }
+    const Settings& settings = settings_.at(name);
+    tables_[name] = lookup::make_table(context(node, settings), feeders);
+    plan_.tables.push_back({name, tables_[name], upstream});
+    declared_.push_back({name, settings.span("backend_entity_name"), lookup::place_of(settings)});
+  }
+
+  void plan_filter(SourceNode& source) {
+    const config::Text* filter = settings_.at(source.name).text("filter");
+    if (filter == nullptr) return;
+    const config::Text& text = *filter;
     Diagnostics in_sql;
     const auto parsed = sql::parse_filter(text.value, source.name, in_sql);
     text.relay(in_sql, diagnostics_);
-    if (parsed) source.filter = bind(*parsed, text);
+    if (!parsed) return;
+    source.filter = bind(source.name, *parsed, text);
     const SourceShape& shape = source.source->shape();
+    definitions_[source.name] += sql::canonical_filter(*parsed, shape.unit_column);
     if (!source.filter || shape.unit_column.empty()) return;
 
     auto& [first, last] = source.range;
@@ -213,12 +258,56 @@ class Planner {
     const auto parsed = parsed_.find(name);
     const auto is_planned = [&](const auto& input) { return catalog_.tables.contains(input); };
     if (parsed == parsed_.end() || !std::ranges::all_of(graph_.inputs_of(name), is_planned)) return;
-    const auto& [settings, syntax] = parsed->second;
-    auto query = bind(syntax, *settings.text("sql"));
+    const Settings& settings = settings_.at(name);
+    const config::Text& text = *settings.text("sql");
+    if (tables_.contains(name)) return plan_population(name, parsed->second, text);
+    auto query = bind(name, parsed->second, text);
     if (!query) return;
     catalog_.tables[name] = {query->schema(), query->column_aliases()};
     keys_[name] = read_key(settings, query->schema().get());
     plan_.transforms.push_back({name, *std::move(query)});
+  }
+
+  void plan_population(const std::string& name, const sql::ParsedQuery& parsed,
+                       const config::Text& text) {
+    auto query = bind(name, parsed, text, {.carry_operation = false, .ignore_distinct = true});
+    if (!query) return;
+    const arrow::FieldVector& columns = query->schema()->fields();
+    const auto& items = parsed.statement().blocks.back().branches.front().items;
+    if (columns.size() != 1) {
+      diagnostics_.error(
+          text.locate(items[items.size() > 1 ? 1 : 0].span),
+          fmt::format("the query of dynamic table '{}' gives {} columns", name, columns.size()),
+          "select only the key; to take several from a row, write unnest([a, b])");
+    } else if (const sql::Type& type = columns.front()->type(); !sql::is_text(type)) {
+      diagnostics_.error(text.locate(items.front().span),
+                         fmt::format("keys are text, and this is {}", sql::type_name(type)),
+                         "convert it with CAST(... AS TEXT), here and where it is checked");
+    }
+    plan_.transforms.push_back({name, *std::move(query)});
+  }
+
+  void finish_tables() {
+    enforce_table_rules(graph_, tables_, declared_, checks_, diagnostics_);
+    for (TableNode& node : plan_.tables) {
+      node.checked = graph_.tables_needed_by(node.name);
+      std::string all = definitions_[node.name] + (node.table->options().ignore_case ? "i" : "");
+      for (const auto& [name, each] : definitions_of(node.upstream)) all += name + each;
+      node.definition = digest(all);
+    }
+    // Whatever a node needs has fewer prerequisites than it has.
+    std::map<std::string, std::size_t> depth;
+    for (const auto& [name, query] : plan_.transforms) {
+      depth[name] = graph_.prerequisites_of(name).size();
+    }
+    std::ranges::stable_sort(plan_.transforms, {},
+                             [&](const TransformNode& node) { return depth.at(node.name); });
+  }
+
+  Definitions definitions_of(const std::set<std::string>& nodes) {
+    Definitions digests;
+    for (const std::string& name : nodes) digests[name] = digest(definitions_[name]);
+    return digests;
   }
 
   void plan_sink(const Node& node) {
@@ -232,6 +321,8 @@ class Planner {
       graph_.mark_incomplete();
     }
     sink.upstream = graph_.upstream_of(sink.name);
+    sink.checked = graph_.tables_needed_by(sink.name);
+    sink.definitions = definitions_of(sink.upstream);
 
     SinkInput input;
     if (const auto table = catalog_.tables.find(sink.from); table != catalog_.tables.end()) {
@@ -257,7 +348,12 @@ class Planner {
   sql::FunctionRegistry functions_;
   sql::Catalog catalog_;  // Only the nodes whose columns are known.
   lookup::Tables tables_;
-  std::map<std::string, ParsedTransform> parsed_;
+  std::vector<TableUse> declared_;
+  std::vector<CheckUse> checks_;
+  // These are by node.
+  std::map<std::string, Settings> settings_;
+  std::map<std::string, sql::ParsedQuery> parsed_;
+  std::map<std::string, std::string> definitions_;
   std::map<std::string, std::vector<std::string>> keys_;
 };
 
@@ -269,6 +365,31 @@ std::optional<Plan> make_plan(std::string_view text, const PlanOptions& options,
   Plan plan = Planner(file, options, diagnostics).build();
   if (diagnostics.has_errors()) return std::nullopt;
   return plan;
+}
+
+std::shared_ptr<lookup::DynamicTable> plan_table(std::string_view text, const std::string& name,
+                                                 const PlanOptions& options,
+                                                 Diagnostics& diagnostics) {
+  const config::PipelineFile file = config::parse_pipeline_file(text, diagnostics);
+  if (diagnostics.has_errors()) return nullptr;
+  std::vector<std::string> names;
+  for (const Node& node : file.transforms) {
+    if (has_type(node, "dynamic_table")) names.push_back(node.name.value);
+  }
+  const auto meant =
+      name.empty() && names.size() == 1 ? names.front() : sql::resolve_table(name, names);
+  if (!meant) {
+    diagnostics.error({},
+                      name.empty() ? fmt::format("the pipeline has {} dynamic tables", names.size())
+                                   : fmt::format("the pipeline has no dynamic table '{}'", name),
+                      names.empty() ? "declare a transform with 'type: dynamic_table'"
+                                    : "give the transform's name; " + suggest(name, names));
+    return nullptr;
+  }
+  const Node& node =
+      *std::ranges::find(file.transforms, *meant, [](const Node& each) { return each.name.value; });
+  auto table = Planner(file, options, diagnostics).build_table(node);
+  return diagnostics.has_errors() ? nullptr : table;
 }
 
 }  // namespace penstock::engine

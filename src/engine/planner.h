@@ -1,7 +1,9 @@
 #pragma once
 
 #include <filesystem>
+#include <memory>
 #include <optional>
+#include <string>
 #include <string_view>
 
 #include "base/diagnostics.h"
@@ -23,5 +25,11 @@ struct PlanOptions {
 // Checks a pipeline file and builds its nodes. Reports every mistake; empty if there was any.
 std::optional<Plan> make_plan(std::string_view text, const PlanOptions& options,
                               Diagnostics& diagnostics);
+
+// Builds only one dynamic table, to be edited, so that it needs no secret but that table's. An
+// empty name means the pipeline's only one. Null after reporting a mistake.
+std::shared_ptr<lookup::DynamicTable> plan_table(std::string_view text, const std::string& name,
+                                                 const PlanOptions& options,
+                                                 Diagnostics& diagnostics);
 
 }  // namespace penstock::engine

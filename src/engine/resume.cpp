@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 namespace penstock::engine {
 namespace {
@@ -25,12 +26,19 @@ Result<> check_for_renamed_source(const SinkNode& node, const Checkpoint& stored
   return {};
 }
 
-Result<> check_same_stream(const std::string& stream, const Cursor& origin, const Extent& extent) {
-  if (origin.identity.empty() || origin.identity == extent.start.identity) return {};
-  return fail(fmt::format("source '{}' began on {}, and now reads {}", stream, origin.identity,
-                          extent.start.identity),
-              "check the endpoint; to start over on this one, drop the sinks' tables and use "
-              "--clear-state");
+void report_changed_definitions(const SinkNode& node, const Definitions& stored, const Log& log) {
+  std::vector<std::string> changed;
+  for (const auto& [name, definition] : node.definitions) {
+    const auto before = stored.find(name);
+    if (before == stored.end() || before->second != definition) changed.push_back(name);
+  }
+  if (stored.empty() || (changed.empty() && stored.size() == node.definitions.size())) return;
+  if (changed.empty()) changed.push_back(node.from);
+  log.warn(
+      "sink '{}': '{}' changed since it last ran. The change applies from its stored position on: "
+      "rows already written stay as they are, and earlier rows that would now pass are not added. "
+      "To have it all written afresh, drop its table",
+      node.name, fmt::join(changed, "', '"));
 }
 
 void log_resumption(const SinkNode& node, const SourceNode& source, const SinkState& state,
@@ -70,7 +78,7 @@ class Resumption {
     const Extent& extent = extents_.at(stream);
     if (state.writers.front().contains(stream)) {
       const Cursor& origin = state.origin.emplace(stream, extent.start).first->second;
-      TRY(check_same_stream(stream, origin, extent));
+      TRY(check_same_stream(stream, origin, extent.start));
       log_resumption(node, source, state, extent, log_);
       return {};
     }
@@ -81,7 +89,7 @@ class Resumption {
       first = hindmost_.at(stream);
     } else if (extent.starts_now && origin_.contains(stream)) {
       first = origin_.at(stream);
-      TRY(check_same_stream(stream, first, extent));
+      TRY(check_same_stream(stream, first, extent.start));
     }
     state.origin[stream] = first;
     for (Checkpoint& writer : state.writers) writer[stream] = first;
@@ -96,6 +104,14 @@ class Resumption {
 };
 
 }  // namespace
+
+Result<> check_same_stream(const std::string& stream, const Cursor& origin, const Cursor& now) {
+  if (origin.identity.empty() || now.identity.empty() || origin.identity == now.identity) return {};
+  return fail(fmt::format("source '{}' began on {}, and now reads {}", stream, origin.identity,
+                          now.identity),
+              "check the endpoint; to start over on this one, drop the sinks' tables and use "
+              "--clear-state");
+}
 
 void keep_earliest(Checkpoint& earliest, const Checkpoint& candidates) {
   for (const auto& [stream, cursor] : candidates) {
@@ -112,6 +128,8 @@ Result<std::vector<ActiveSink>> resume(const Plan& plan, const Extents& extents,
   for (std::size_t i = 0; i < stored.size(); ++i) {
     const SinkNode& node = plan.sinks[i];
     SinkState state = stored[i].value_or(SinkState{.writers = {{}}});
+    if (!state.writers.front().empty()) report_changed_definitions(node, state.definitions, log);
+    state.definitions = node.definitions;
     for (const SourceNode& source : plan.sources) {
       if (!node.upstream.contains(source.name)) continue;
       TRY(during(resumption.place(node, stored[i], source, state),

@@ -24,6 +24,9 @@ Result<std::vector<ActiveSink>> resume(const Plan& plan, const Extents& extents,
                                        const std::vector<std::optional<SinkState>>& stored,
                                        const Log& log);
 
+// Fails if two cursors from which `stream` starts belong to different streams.
+Result<> check_same_stream(const std::string& stream, const Cursor& origin, const Cursor& now);
+
 // For each stream of `candidates`, keeps its cursor if that is earlier than the one in `earliest`.
 void keep_earliest(Checkpoint& earliest, const Checkpoint& candidates);
 

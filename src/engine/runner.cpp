@@ -25,24 +25,46 @@ class Run {
 
   Result<> execute(RunOptions options) {
     TRY(locate_sources());
+    clears_state_ = options.clear_state;
+    for (Backoff backoff(log_);;) {
+      auto outcome = resume_and_flow();
+      if (outcome || outcome.error().retry != Retry::kResume) return outcome;
+      Error error = std::move(outcome).error();
+      error.retry = Retry::kBackoff;
+      error.hint = "the pipeline resumes from what is stored now";
+      TRY(backoff.wait_after(std::move(error), stop_));
+    }
+  }
+
+ private:
+  Result<> resume_and_flow() {
     // Nothing is created, cleared or taken over until everything is known to be in order.
     for (const auto& node : plan_.tables)
-      TRY(attempt(node, [&] { return node.table->check(stop_); }));
+      TRY(attempt(node, [&] { return node.table->store().check(stop_); }));
     for (const auto& node : plan_.sinks)
       TRY(attempt(node, [&] { return node.sink->check(stop_); }));
     for (const auto& node : plan_.tables)
-      TRY(attempt(node, [&] { return node.table->open(stop_); }));
-    TRY(open_sinks(options.clear_state));
+      TRY(attempt(node, [&] { return node.table->store().open(stop_); }));
+    // The sinks come first, so that an older copy cannot write rows judged by a cleared table.
+    Checkpoint origin = TRY(open_sinks());
+    TRY(open_populations(origin));
+    clears_state_ = false;
+    for (const auto& node : plan_.tables)
+      TRY(attempt(node, [&] { return node.table->load(stop_); }));
+    // A rewind can reach back past the place where the pipeline began.
+    for (const SourceNode& source : plan_.sources) {
+      ranges_.at(source.name).first_unit =
+          std::max(source.range.first_unit.value_or(0), origin.at(source.name).through.unit + 1);
+    }
     for (ActiveSink& sink : sinks_) TRY(reroute(sink));
 
     log_.info("pipeline '{}' is running", plan_.name);
-    TRY(flow(plan_, ranges_, plan_.job ? LaneEnd::kAtRangeEnd : LaneEnd::kNever, sinks_, log_,
-             stop_));
+    TRY(flow(plan_, ranges_, plan_.job ? LaneEnd::kAtRangeEnd : LaneEnd::kNever, sinks_,
+             populations_for(nullptr), log_, stop_));
     log_.info("pipeline '{}' is complete", plan_.name);
     return {};
   }
 
- private:
   template <class Node, class Step>
   std::invoke_result_t<Step&> attempt(const Node& node, Step step) const {
     return retry(label(node), log_, stop_, std::move(step));
@@ -72,11 +94,12 @@ class Run {
     return {};
   }
 
-  Result<> open_sinks(bool clear_state) {
+  // Returns the earliest place at which any of them began each stream.
+  Result<Checkpoint> open_sinks() {
     std::vector<std::optional<SinkState>> stored;
     stored.reserve(plan_.sinks.size());
     for (const SinkNode& node : plan_.sinks) {
-      stored.push_back(TRY(attempt(node, [&] { return node.sink->open(clear_state, stop_); })));
+      stored.push_back(TRY(attempt(node, [&] { return node.sink->open(clears_state_, stop_); })));
     }
     sinks_ = TRY(resume(plan_, extents_, stored, log_));
     Checkpoint origin;
@@ -85,11 +108,42 @@ class Run {
       if (state != stored[i]) TRY(attempt(*node, [&] { return node->sink->store(state, stop_); }));
       keep_earliest(origin, state.origin);
     }
-    // A rewind can reach back past the place where the pipeline began.
-    for (auto& [stream, range] : ranges_) {
-      range.first_unit = std::max(range.first_unit.value_or(0), origin.at(stream).through.unit + 1);
+    return origin;
+  }
+
+  // A table begins no later than any sink, and adds where it began to `origin`.
+  Result<> open_populations(Checkpoint& origin) {
+    populations_.clear();
+    for (const TableNode& node : plan_.tables) {
+      if (!clears_state_ || node.upstream.empty()) continue;
+      const std::int64_t removed =
+          TRY(attempt(node, [&] { return node.table->store().clear(stop_); }));
+      log_.info("{}: removed the {} keys that this pipeline had added", label(node), removed);
+    }
+    for (const SourceNode& source : plan_.sources) {
+      const Extent& extent = extents_.at(source.name);
+      Checkpoint start = origin;
+      keep_earliest(start, {{source.name, extent.start}});
+      start.at(source.name).identity = extent.start.identity;
+      for (const TableNode& node : plan_.tables) {
+        if (!node.upstream.contains(source.name)) continue;
+        populations_.push_back(TRY(attempt(node, [&] {
+          return Population::resume(node, source, start.at(source.name), extent.starts_now, log_,
+                                    stop_);
+        })));
+        keep_earliest(origin, {{source.name, populations_.back().origin()}});
+      }
     }
     return {};
+  }
+
+  // Those that the sink needs, or all.
+  std::vector<Population*> populations_for(const SinkNode* sink) {
+    std::vector<Population*> chosen;
+    for (Population& each : populations_) {
+      if (sink == nullptr || sink->checked.contains(each.node().name)) chosen.push_back(&each);
+    }
+    return chosen;
   }
 
   // Writers that stand at different places are brought level under the old routing first, since
@@ -105,7 +159,7 @@ class Run {
       for (const SourceNode& source : plan_.sources) {
         whole[source.name].last_unit = source.range.last_unit;
       }
-      TRY(flow(plan_, whole, LaneEnd::kWhenLevel, {&sink, 1}, log_, stop_));
+      TRY(flow(plan_, whole, LaneEnd::kWhenLevel, {&sink, 1}, populations_for(&node), log_, stop_));
     }
     // They can still differ in a stream that the pipeline no longer reads.
     for (const auto& entry : writers.front()) {
@@ -131,7 +185,9 @@ class Run {
   std::stop_token stop_;
   Extents extents_;
   Ranges ranges_;
+  bool clears_state_ = false;
   std::vector<ActiveSink> sinks_;
+  std::vector<Population> populations_;
 };
 
 }  // namespace
@@ -142,7 +198,7 @@ std::vector<Error> check_connections(const Plan& plan, std::stop_token stop) {
     if (!result) failures.push_back(std::move(result).error().during(label(node)));
   };
   for (const auto& node : plan.sources) note(node, node.source->locate(node.range, stop));
-  for (const auto& node : plan.tables) note(node, node.table->check(stop));
+  for (const auto& node : plan.tables) note(node, node.table->store().check(stop));
   for (const auto& node : plan.sinks) note(node, node.sink->check(stop));
   return failures;
 }

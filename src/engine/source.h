@@ -52,6 +52,10 @@ struct SourceShape {
   std::string unit_name;
   // The range given by the source's own keys. Its start matters only to `locate`.
   ScanFilter range;
+  // The rows of a unit happened together, as a block's do.
+  bool has_blocks = false;
+  // What it reads, such as a dataset's name. Part of a stored digest.
+  std::string definition;
 };
 
 // Where a source stands now.

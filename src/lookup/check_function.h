@@ -3,10 +3,13 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
+#include <vector>
 
 #include "lookup/dynamic_table.h"
 #include "sql/function.h"
+#include "sql/query.h"
 
 namespace penstock::lookup {
 
@@ -14,5 +17,15 @@ using Tables = std::map<std::string, std::shared_ptr<DynamicTable>, std::less<>>
 
 // The SQL function dynamic_table_check, over these tables.
 sql::Function check_function(Tables tables);
+
+// A call of it.
+struct Check {
+  std::string table;
+  Span span;  // In the query's text.
+  bool negated = false;
+  std::set<std::string> inputs;  // The nodes whose rows it checks.
+};
+
+std::vector<Check> checks_in(const sql::Query& query);
 
 }  // namespace penstock::lookup

@@ -1,35 +1,50 @@
 #pragma once
 
-#include <cstdint>
+#include <chrono>
 #include <memory>
-#include <span>
+#include <optional>
 #include <stop_token>
-#include <string_view>
-#include <vector>
+#include <string>
 
 #include "base/error.h"
-#include "config/node_context.h"
+#include "base/log.h"
+#include "lookup/store.h"
+#include "lookup/view.h"
 
 namespace penstock::lookup {
 
-// A set of text keys that can change while the pipeline runs. Safe to call from several threads.
+class Cache;
+
+// A set of text keys that can change while the pipeline runs: a store, perhaps behind a cache.
+// Safe to call from several threads.
 class DynamicTable {
  public:
-  virtual ~DynamicTable() = default;
+  struct Options {
+    bool ignore_case = false;
+    VisibleFrom visible_from = VisibleFrom::kSameUnit;
+    std::optional<std::chrono::milliseconds> refresh_interval;  // Empty: no cache.
+  };
 
-  // Finds what would make `open` or a lookup fail, changing nothing.
-  virtual Result<> check(std::stop_token stop) = 0;
-  // Creates the table if it is missing.
-  virtual Result<> open(std::stop_token stop) = 0;
-  // 1 for each of the distinct `keys` in the table now, else 0. A failure never reads as "absent".
-  virtual Result<std::vector<std::uint8_t>> contains(std::span<const std::string_view> keys,
-                                                     std::stop_token stop) = 0;
+  DynamicTable(std::string name, std::unique_ptr<Store> store, Options options, const Log& log);
+  ~DynamicTable();
+
+  const std::string& name() const { return name_; }
+  const Options& options() const { return options_; }
+  // Filling must go through `fill`.
+  Store& store() { return *store_; }
+
+  // Call once the store is open and taken over, and before any of the following.
+  Result<> load(std::stop_token stop);
+  Result<std::unique_ptr<View>> view(std::stop_token stop);
+  Result<> fill(const Filling& filling, std::stop_token stop);
+  // How old the cached keys are, if they are older than they should be.
+  std::optional<std::chrono::seconds> staleness() const;
+
+ private:
+  std::string name_;
+  std::unique_ptr<Store> store_;
+  Options options_;
+  std::unique_ptr<Cache> cache_;
 };
-
-// The YAML keys of a `dynamic_table` node.
-std::span<const config::Key> table_keys();
-
-// Reports the node's mistakes. The table can be used only if there were none.
-std::shared_ptr<DynamicTable> make_table(const config::NodeContext& node);
 
 }  // namespace penstock::lookup

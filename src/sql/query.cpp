@@ -10,6 +10,7 @@
 #include <arrow/type.h>
 #include <fmt/format.h>
 
+#include "sql/calls.h"
 #include "sql/evaluator.h"
 #include "sql/nested/gather.h"
 #include "sql/nested/unnest.h"
@@ -61,6 +62,7 @@ class Execution {
   Result<Batch> project(const Project& projection, const Step& step) {
     const Batch* input = outputs_[projection.input];
     if (input == nullptr) return Batch{};
+    set_neighbouring_calls(context_, step, /*before_unnest=*/true);
     Evaluator evaluator(*input, context_);
     Selection rows(input->size());
     if (projection.filter) rows = TRY(evaluator.select(*projection.filter, rows));
@@ -80,6 +82,7 @@ class Execution {
 
   Result<Batch> compute_columns(const Project& projection, const Step& step, const Batch& input,
                                 const Selection& rows) {
+    set_neighbouring_calls(context_, step, /*before_unnest=*/false);
     Evaluator evaluator(input, context_);
     arrow::ArrayVector columns;
     for (const ExprPtr& column : projection.columns) {

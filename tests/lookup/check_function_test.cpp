@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "base/json.h"
+#include "lookup/fake_store.h"
 #include "sql/query.h"
 #include "sql/registry.h"
 #include "support/rows.h"
@@ -10,27 +11,17 @@
 namespace penstock::lookup {
 namespace {
 
-// Holds "watched" for one lookup only, and remembers what it was asked.
-class FickleTable final : public DynamicTable {
- public:
-  Result<> check(std::stop_token /*stop*/) override { return {}; }
-  Result<> open(std::stop_token /*stop*/) override { return {}; }
-
-  Result<std::vector<std::uint8_t>> contains(std::span<const std::string_view> keys,
-                                             std::stop_token /*stop*/) override {
-    if (away) return fail_for_now("the database is away");
-    std::vector<std::uint8_t> present;
-    for (const auto key : keys) present.push_back(key == "watched" && asked.empty() ? 1 : 0);
-    asked.push_back(fmt::to_string(fmt::join(keys, ",")));
-    return present;
-  }
-
-  bool away = false;
-  std::vector<std::string> asked;
-};
-
 class DynamicTableCheck : public testing::Test {
  protected:
+  void make_table(DynamicTable::Options options) {
+    auto fake = std::make_unique<FakeStore>();
+    store = fake.get();
+    store->keys["watched"] = {Presence::kAlways};
+    store->forgets = true;
+    table = std::make_shared<DynamicTable>("list", std::move(fake), options, Log());
+  }
+  void SetUp() override { make_table({}); }
+
   Result<std::string> run(std::string_view text) {
     auto functions = sql::FunctionRegistry::builtin();
     functions.add(check_function({{"list", table}}));
@@ -48,25 +39,58 @@ class DynamicTableCheck : public testing::Test {
     return json;
   }
 
-  std::shared_ptr<FickleTable> table = std::make_shared<FickleTable>();
+  FakeStore* store = nullptr;
+  std::shared_ptr<DynamicTable> table;
 };
 
 TEST_F(DynamicTableCheck, AsksForEachDistinctKeyOncePerBatch) {
   EXPECT_EQ(test::must(run("SELECT unit, dynamic_table_check('list', id) AS hit FROM t "
                            "WHERE dynamic_table_check('list', id)")),
             R"({"unit":1,"hit":true}{"unit":3,"hit":true})");
-  EXPECT_THAT(table->asked, testing::ElementsAre("watched,other"));
+  EXPECT_THAT(store->asked, testing::ElementsAre("watched,other"));
 }
 
 TEST_F(DynamicTableCheck, NullGivesNull) {
   EXPECT_EQ(
       test::must(run("SELECT dynamic_table_check('list', NULL) AS hit FROM t WHERE unit = 1")),
       R"({"hit":null})");
-  EXPECT_THAT(table->asked, testing::IsEmpty());
+  EXPECT_THAT(store->asked, testing::IsEmpty());
+}
+
+TEST_F(DynamicTableCheck, SeveralChecksShareARoundTrip) {
+  EXPECT_EQ(
+      test::must(run(
+          "SELECT dynamic_table_check('list', id || '!') AS hit FROM t WHERE unit < 3 "
+          "AND (dynamic_table_check('list', substr(id, 2)) OR dynamic_table_check('list', id))")),
+      R"({"hit":false})");
+  EXPECT_THAT(store->asked, testing::ElementsAre("atched,ther,watched,other,watched!,other!"));
+}
+
+TEST_F(DynamicTableCheck, SharingDoesNotDefeatAGuard) {
+  EXPECT_EQ(
+      test::must(run("SELECT unit FROM t WHERE dynamic_table_check('list', id) OR (id = '7' AND "
+                     "dynamic_table_check('list', CAST(CAST(id AS INT) AS TEXT)))")),
+      R"({"unit":1}{"unit":3})");
+}
+
+TEST_F(DynamicTableCheck, AListIsTrueIfAnyElementIs) {
+  EXPECT_EQ(test::must(run(
+                "SELECT dynamic_table_check('list', CASE WHEN unit < 3 THEN ['x', NULL, id] END) "
+                "AS a, dynamic_table_check('list', []) AS b FROM t")),
+            R"({"a":true,"b":false}{"a":false,"b":false}{"a":null,"b":false})");
+  EXPECT_FALSE(run("SELECT dynamic_table_check('list', [[id]]) FROM t"));
+  EXPECT_FALSE(run("SELECT dynamic_table_check('list', [unit]) FROM t"));
+}
+
+TEST_F(DynamicTableCheck, CaseMattersUnlessIgnored) {
+  const std::string query = "SELECT unit FROM t WHERE dynamic_table_check('list', upper(id))";
+  EXPECT_EQ(test::must(run(query)), "");
+  make_table({.ignore_case = true});
+  EXPECT_EQ(test::must(run(query)), R"({"unit":1}{"unit":3})");
 }
 
 TEST_F(DynamicTableCheck, AFailedLookupIsNeverTakenAsAbsent) {
-  table->away = true;
+  store->away = true;
   EXPECT_EQ(run("SELECT id FROM t WHERE NOT dynamic_table_check('list', id)").error().retry,
             Retry::kBackoff);
 }

@@ -104,7 +104,12 @@ std::optional<ChainDataset> find_dataset(const engine::NodeContext& context,
                                          const DatasetName& name) {
   ChainDataset dataset{
       .stream = context.name,
-      .shape = {.primary_key = {"id"}, .unit_column = "block_number", .unit_name = "block"}};
+      .shape = {.primary_key = {"id"},
+                .unit_column = "block_number",
+                .unit_name = "block",
+                .has_blocks = true,
+                .definition = fmt::format("{}.{}", name.prefix,
+                                          name.dataset == "logs" ? "raw_logs" : name.dataset)}};
   if (name.dataset == "raw_logs" || name.dataset == "logs") {
     dataset.table = evm::raw_logs_table();
   } else if (name.dataset == "erc20_transfers") {

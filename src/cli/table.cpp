@@ -1,0 +1,163 @@
+#include <algorithm>
+#include <cerrno>
+#include <cstdio>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include <CLI/CLI.hpp>
+#include <fmt/format.h>
+
+#include "base/text_file.h"
+#include "cli/load.h"
+#include "cli/verb.h"
+#include "lookup/key_list.h"
+#include "lookup/key_text.h"
+
+namespace penstock::cli {
+namespace {
+
+using lookup::DynamicTable;
+
+struct Arguments {
+  std::string file;
+  std::string table;
+  std::vector<std::string> keys;
+  std::string list_file;
+  lookup::ListOptions list;
+};
+
+std::string count_of_keys(std::size_t count) {
+  return fmt::format("{} key{}", count, count == 1 ? "" : "s");
+}
+
+// Leaves each key once, in the table's normal form.
+std::vector<std::string_view> distinct(std::vector<std::string>& keys, const DynamicTable& table) {
+  for (std::string& key : keys) {
+    if (auto normal = lookup::normal_form(key, table.options().ignore_case))
+      key = *std::move(normal);
+  }
+  std::vector<std::string_view> views(keys.begin(), keys.end());
+  std::ranges::sort(views);
+  views.erase(std::ranges::unique(views).begin(), views.end());
+  return views;
+}
+
+Exit store_keys(DynamicTable& table, std::vector<std::string> keys) {
+  const auto all = distinct(keys, table);
+  const auto added = table.store().add(all, {});
+  if (!added) return report(added.error());
+  fmt::print("added {} to '{}'; {} already there\n", count_of_keys(*added), table.name(),
+             all.size() - *added);
+  return Exit::kSuccess;
+}
+
+Exit list_keys(DynamicTable& table, const Arguments& /*arguments*/) {
+  const auto listed = table.store().list(
+      [](std::string_view key) {
+        std::fwrite(key.data(), 1, key.size(), stdout);
+        std::fputc('\n', stdout);
+      },
+      {});
+  if (!listed) return report(listed.error());
+  const bool written = std::fflush(stdout) == 0 && std::ferror(stdout) == 0;
+  return written || errno == EPIPE ? Exit::kSuccess : report({"cannot write to standard output"});
+}
+
+Exit add_keys(DynamicTable& table, const Arguments& arguments) {
+  std::vector<std::string> keys;
+  for (const std::string& typed : arguments.keys) {
+    auto key = lookup::clean_key(typed, arguments.list.any_text);
+    if (!key) return report(key.error(), Exit::kInvalidInput);
+    keys.push_back(*std::move(key));
+  }
+  return store_keys(table, std::move(keys));
+}
+
+Exit remove_keys(DynamicTable& table, const Arguments& arguments) {
+  // As typed too, so that a key that was stored with capitals or blanks can be removed.
+  std::vector<std::string> keys = arguments.keys;
+  for (const std::string& typed : arguments.keys) {
+    if (auto key = lookup::clean_key(typed, /*any_text=*/true)) keys.push_back(*std::move(key));
+  }
+  const auto removed = table.store().remove(distinct(keys, table), {});
+  if (!removed) return report(removed.error());
+  fmt::print("removed {} from '{}'\n", count_of_keys(*removed), table.name());
+  return Exit::kSuccess;
+}
+
+Exit import_keys(DynamicTable& table, const Arguments& arguments) {
+  const std::string& path = arguments.list_file;
+  auto list = read_text_file(path, lookup::kMaxListBytes).and_then([&](const std::string& text) {
+    return during(lookup::parse_key_list(text, arguments.list), [&] { return path; });
+  });
+  if (!list) return report(list.error(), Exit::kInvalidInput);
+  if (list->header_line > 0) fmt::print(stderr, "line {} is the header\n", list->header_line);
+  if (list->keys.empty()) {
+    return report({fmt::format("{} has no keys", path), "put one on each line"},
+                  Exit::kInvalidInput);
+  }
+  return store_keys(table, std::move(list->keys));
+}
+
+Exit remove_triggers(DynamicTable& table, const Arguments& /*arguments*/) {
+  const auto removed = table.store().remove_triggers({});
+  if (!removed) return report(removed.error());
+  if (*removed) {
+    fmt::print(
+        "removed the triggers and change log of '{}'; `cache_sync: poll` keeps them from coming "
+        "back\n",
+        table.name());
+  } else {
+    fmt::print("'{}' has no triggers of Penstock's\n", table.name());
+  }
+  return Exit::kSuccess;
+}
+
+}  // namespace
+
+Verb add_table(CLI::App& app) {
+  using Action = Exit (*)(DynamicTable&, const Arguments&);
+  const auto arguments = std::make_shared<Arguments>();
+  CLI::App* command = app.add_subcommand("table", "Show or edit a pipeline's dynamic table");
+  command->require_subcommand(1);
+  std::vector<std::pair<CLI::App*, Action>> actions;
+  const auto declare = [&](const char* name, const char* help, Action action, bool takes_more) {
+    CLI::App* verb = actions.emplace_back(command->add_subcommand(name, help), action).first;
+    verb->add_option("file", arguments->file, "The pipeline file")->required();
+    verb->add_option("table", arguments->table, "The name of the dynamic_table transform")
+        ->required(takes_more);
+    return verb;
+  };
+  const auto accept_any_text = [&](CLI::App* verb) {
+    verb->add_flag("--any-text", arguments->list.any_text,
+                   "Accept keys that look like damaged addresses, or stand among addresses");
+  };
+
+  declare("list", "Print its keys, one on each line", list_keys, false);
+  CLI::App* add =
+      declare("add", "Add keys, which then stay whatever the chain does", add_keys, true);
+  add->add_option("keys", arguments->keys, "Addresses are stored in lower case")->required();
+  accept_any_text(add);
+  declare("remove", "Remove keys", remove_keys, true)
+      ->add_option("keys", arguments->keys, "The keys")
+      ->required();
+  CLI::App* import = declare("import", "Add all the keys of a list, or none", import_keys, true);
+  import->add_option("list", arguments->list_file, "A text or CSV file; - is standard input")
+      ->required();
+  import->add_option("--column", arguments->list.column, "The column's name, or its number from 1");
+  import->add_flag("--header,!--no-header", arguments->list.has_header,
+                   "Whether the first line is a header; guessed by default");
+  accept_any_text(import);
+  declare("remove-triggers", "Remove the triggers that serve a cache", remove_triggers, false);
+
+  return {command, [arguments, actions](const Environment& environment) {
+            const auto table = load_table(arguments->file, arguments->table, environment,
+                                          Log::to_standard_error());
+            if (!table) return Exit::kInvalidInput;
+            const auto is_chosen = [](const auto& action) { return action.first->parsed(); };
+            return std::ranges::find_if(actions, is_chosen)->second(*table, *arguments);
+          }};
+}
+
+}  // namespace penstock::cli

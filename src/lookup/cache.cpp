@@ -1,0 +1,115 @@
+#include "lookup/cache.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/duration.h"
+
+namespace penstock::lookup {
+namespace {
+
+constexpr std::chrono::milliseconds kRetryInterval{1000};
+constexpr std::chrono::seconds kOverdueAfter{10};
+// The pipeline's own keys pass through a change log too, which must not overflow between refreshes.
+constexpr std::size_t kMostFilledBetweenRefreshes = 30'000;
+
+}  // namespace
+
+Cache::Cache(Store& store, std::chrono::milliseconds interval, std::string name, Log log)
+    : store_(store),
+      interval_(interval),
+      name_(std::move(name)),
+      log_(std::move(log)),
+      mirror_(store) {
+  feed_.add(store.feed());
+}
+
+Result<> Cache::load(std::stop_token stop) {
+  const auto feed = TRY(feed_.borrow(stop));
+  TRY(reload(*feed, stop));
+  log_.info("{}: {} keys in memory", name_, mirror_.contents().keys.size());
+  if (!thread_.joinable()) thread_ = std::jthread([this](std::stop_token own) { keep_fresh(own); });
+  return {};
+}
+
+Result<std::unique_ptr<View>> Cache::view(std::stop_token stop) {
+  std::unique_lock lock(mutex_);
+  if (interval_.count() == 0 && !failure_) {
+    lock.unlock();
+    refresh_or_report(stop);
+    if (stop.stop_requested()) return stopped();
+    lock.lock();
+  }
+  if (failure_ && failure_->retry != Retry::kBackoff) return std::unexpected(*failure_);
+  lock.unlock();
+  return mirror_.view();
+}
+
+Result<> Cache::fill(const Filling& filling, std::stop_token stop) {
+  const auto feed = TRY(feed_.borrow(stop));
+  if (filled_since_refresh_ > kMostFilledBetweenRefreshes && !in_doubt_) TRY(refresh(*feed, stop));
+  const bool is_repeat = in_doubt_;
+  in_doubt_ = in_doubt_ || filling.undo_after || !filling.keys.empty();
+  const std::vector<KeyChange> outcome = TRY(store_.fill(filling, stop));
+  // A repeated undo cannot say what the first attempt removed.
+  if (is_repeat && filling.undo_after) return reload(*feed, stop);
+  mirror_.apply(filling, outcome);
+  filled_since_refresh_ += outcome.size();
+  in_doubt_ = false;
+  return {};
+}
+
+std::optional<std::chrono::seconds> Cache::staleness() const {
+  const std::scoped_lock lock(mutex_);
+  const auto age = Clock::now() - as_of_;
+  if (!failure_ && age < interval_ + kOverdueAfter) return std::nullopt;
+  return std::chrono::duration_cast<std::chrono::seconds>(age);
+}
+
+Result<> Cache::reload(Feed& feed, std::stop_token stop) {
+  feed.start_over();
+  mirror_.replace(TRY(feed.recent_keys(stop)));
+  TRY(refresh(feed, stop));
+  in_doubt_ = false;
+  return {};
+}
+
+Result<> Cache::refresh(Feed& feed, std::stop_token stop) {
+  const Clock::time_point began = Clock::now();
+  mirror_.apply(TRY(feed.next(mirror_.contents(), stop)));
+  filled_since_refresh_ = 0;
+  const std::scoped_lock lock(mutex_);
+  as_of_ = began;
+  if (std::exchange(failure_, std::nullopt)) log_.info("{}: its cache is fresh again", name_);
+  return {};
+}
+
+void Cache::refresh_or_report(std::stop_token stop) {
+  const auto feed = feed_.borrow(stop);
+  // In doubt, a refresh could bring in keys without the positions at which they were found.
+  if (!feed || in_doubt_) return;
+  auto refreshed = refresh(**feed, stop);
+  if (refreshed || refreshed.error().retry == Retry::kStopped) return;
+  Error error = std::move(refreshed).error().during(name_);
+  const std::scoped_lock lock(mutex_);
+  if (!failure_ || failure_->retry != error.retry) {
+    log_.warn("could not refresh a cache, whose keys are {} s old: {}",
+              std::chrono::duration_cast<std::chrono::seconds>(Clock::now() - as_of_).count(),
+              error.describe());
+  }
+  failure_ = std::move(error);
+}
+
+void Cache::keep_fresh(std::stop_token stop) {
+  const auto usual = interval_.count() == 0 ? kRetryInterval : interval_;
+  for (auto wait = usual; sleep_for(wait, stop);) {
+    const Clock::time_point began = Clock::now();
+    refresh_or_report(stop);
+    const auto took = std::chrono::duration_cast<std::chrono::milliseconds>(Clock::now() - began);
+    const std::scoped_lock lock(mutex_);
+    // The pause lets a waiting filling have its turn.
+    wait = failure_ ? kRetryInterval : std::max(usual - took, std::chrono::milliseconds(1));
+  }
+}
+
+}  // namespace penstock::lookup

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <thread>
+
+#include "base/log.h"
+#include "lookup/mirror.h"
+#include "lookup/pool.h"
+
+namespace penstock::lookup {
+
+// Keeps a mirror of a store up to date, on a thread of its own. Safe to call from several threads.
+class Cache {
+ public:
+  // With an interval of zero, each view refreshes first. `name` says in messages whose it is.
+  Cache(Store& store, std::chrono::milliseconds interval, std::string name, Log log);
+
+  // Reads all keys; the first success starts the refreshing.
+  Result<> load(std::stop_token stop);
+  // While the store is away, it shows the keys last seen.
+  Result<std::unique_ptr<View>> view(std::stop_token stop);
+  // Fills the store, and shows the outcome to every later view.
+  Result<> fill(const Filling& filling, std::stop_token stop);
+  // How old the keys are, if refreshes fail or are overdue.
+  std::optional<std::chrono::seconds> staleness() const;
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  Result<> reload(Feed& feed, std::stop_token stop);
+  Result<> refresh(Feed& feed, std::stop_token stop);
+  void refresh_or_report(std::stop_token stop);
+  void keep_fresh(std::stop_token stop);
+
+  Store& store_;
+  std::chrono::milliseconds interval_;
+  std::string name_;
+  Log log_;
+  Mirror mirror_;
+
+  // Whoever borrows the one feed may change the mirror and the next two members. So a refresh
+  // never applies an answer from before a filling after it.
+  Pool<Feed> feed_;
+  bool in_doubt_ = false;  // The last filling may or may not have happened.
+  std::size_t filled_since_refresh_ = 0;
+
+  mutable std::mutex mutex_;
+  Clock::time_point as_of_;
+  std::optional<Error> failure_;  // Of the last refresh.
+  std::jthread thread_;           // Last, so that it ends before the rest goes.
+};
+
+}  // namespace penstock::lookup

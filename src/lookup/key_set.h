@@ -1,0 +1,41 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <absl/container/flat_hash_set.h>
+
+namespace penstock::lookup {
+
+// A set of text keys. Lower-case addresses are packed into 20 bytes; matching stays exact.
+class KeySet {
+ public:
+  // It is most compact with about `expected` keys, and holds any number.
+  explicit KeySet(std::size_t expected = 0);
+
+  // Each returns whether the set changed.
+  bool insert(std::string_view key);
+  bool erase(std::string_view key);
+
+  bool contains(std::string_view key) const;
+  // 1 for each key in the set, else 0. Much faster than asking one by one.
+  std::vector<std::uint8_t> contains(std::span<const std::string_view> keys) const;
+  std::size_t size() const;
+
+ private:
+  using Address = std::array<std::uint8_t, 20>;
+  using Shard = absl::flat_hash_set<Address>;
+
+  static bool pack(std::string_view key, Address& address);
+  std::size_t shard_of(const Address& address) const;
+
+  std::vector<Shard> shards_;
+  absl::flat_hash_set<std::string> others_;
+};
+
+}  // namespace penstock::lookup

@@ -1,0 +1,256 @@
+#include "lookup/local/local_store.h"
+
+#include <array>
+#include <mutex>
+#include <optional>
+#include <utility>
+
+#include <fmt/format.h>
+
+#include "lookup/local/sqlite.h"
+
+namespace penstock::lookup::local {
+namespace {
+
+using Row = Sqlite::Row;
+
+constexpr std::int64_t kFormatVersion = 1;
+
+// A key has a position if the pipeline added it. `edits` counts changes by hand.
+constexpr std::array kSchema{
+    R"(CREATE TABLE tables (
+         name TEXT PRIMARY KEY, edits INTEGER NOT NULL DEFAULT 0, source TEXT,
+         epoch INTEGER NOT NULL DEFAULT 0, progress TEXT,
+         settled_unit INTEGER NOT NULL DEFAULT -1, settled_index INTEGER NOT NULL DEFAULT 0))",
+    R"(CREATE TABLE keys (
+         name TEXT, key TEXT, unit INTEGER, idx INTEGER, PRIMARY KEY (name, key)) WITHOUT ROWID)",
+    "CREATE INDEX keys_by_position ON keys (name, unit, idx)",
+};
+
+Position position_at(const Row& row, int column) {
+  if (row.is_null(column)) return Presence::kAlways;
+  return {row.integer(column), row.integer(column + 1)};
+}
+
+Result<> create_or_check(Sqlite& database, const std::filesystem::path& file) {
+  std::int64_t version = 0;
+  TRY(database.execute("PRAGMA user_version", {},
+                       [&](const Row& row) { version = row.integer(0); }));
+  if (version > kFormatVersion) {
+    return fail(fmt::format("'{}' was stored by a newer Penstock", file.string()),
+                "upgrade Penstock");
+  }
+  if (version != 0) return {};
+  for (const char* statement : kSchema) TRY(database.execute(statement));
+  TRY(database.execute(fmt::format("PRAGMA user_version = {}", kFormatVersion)));
+  return {};
+}
+
+class LocalStore final : public Store {
+ public:
+  LocalStore(std::filesystem::path file, std::string table)
+      : file_(std::move(file)), name_(std::move(table)) {}
+
+  Result<> check(std::stop_token stop) override {
+    std::error_code ignored;
+    return std::filesystem::exists(file_, ignored) ? open(stop) : Result<>();
+  }
+
+  Result<> open(std::stop_token /*stop*/) override {
+    return reading([](Sqlite& /*database*/) { return Result<>(); });
+  }
+
+  Result<std::vector<Presence>> find(Keys keys, std::stop_token /*stop*/) override {
+    return reading([&](Sqlite& database) -> Result<std::vector<Presence>> {
+      std::vector<Presence> answers;
+      for (const std::string_view key : keys) answers.push_back(TRY(presence_of(database, key)));
+      return answers;
+    });
+  }
+
+  std::unique_ptr<Feed> feed() override { return std::make_unique<LocalFeed>(*this); }
+
+  Result<std::string> take_over(const std::string& source, std::stop_token /*stop*/) override {
+    return writing([&](Sqlite& database) -> Result<std::string> {
+      // Positions in one source say nothing about another.
+      if (TRY(database.execute("SELECT 1 FROM tables WHERE name = ? AND source <> ?",
+                               {name_, source})) > 0) {
+        TRY(forget(database));
+      }
+      std::string progress;
+      TRY(
+          database.execute("UPDATE tables SET epoch = epoch + 1, source = ? WHERE name = ? "
+                           "RETURNING epoch, progress",
+                           {source, name_}, [&](const Row& row) {
+                             epoch_ = row.integer(0);
+                             progress = row.text(1);
+                           }));
+      return progress;
+    });
+  }
+
+  Result<std::int64_t> clear(std::stop_token /*stop*/) override {
+    return writing([&](Sqlite& database) { return forget(database); });
+  }
+
+  Result<std::vector<KeyChange>> fill(const Filling& filling, std::stop_token /*stop*/) override {
+    return writing([&](Sqlite& database) -> Result<std::vector<KeyChange>> {
+      if (TRY(database.execute("UPDATE tables SET progress = ? WHERE name = ? AND epoch = ?",
+                               {filling.progress, name_, epoch_})) == 0) {
+        return taken_over();
+      }
+      TRY(
+          database.execute("UPDATE tables SET settled_unit = ?2, settled_index = ?3 "
+                           "WHERE name = ?1 AND (settled_unit, settled_index) < (?2, ?3)",
+                           {name_, filling.settled.unit, filling.settled.index}));
+      std::vector<KeyChange> outcome;
+      if (const auto after = filling.undo_after) {
+        TRY(database.execute(
+            "DELETE FROM keys INDEXED BY keys_by_position WHERE name = ? AND (unit, idx) > (?, ?) "
+            "RETURNING key",
+            {name_, after->unit, after->index},
+            [&](const Row& row) { outcome.push_back({std::string(row.text(0))}); }));
+      }
+      for (std::size_t i = 0; i < filling.keys.size(); ++i) {
+        const std::string_view key = filling.keys[i];
+        const Position at = filling.found_at[i];
+        const std::int64_t written = TRY(database.execute(
+            "INSERT INTO keys VALUES (?1, ?2, ?3, ?4) "
+            "ON CONFLICT DO UPDATE SET unit = ?3, idx = ?4 WHERE (?3, ?4) < (unit, idx)",
+            {name_, key, at.unit, at.index}));
+        outcome.push_back(
+            {std::string(key), written > 0 ? Presence{at} : TRY(presence_of(database, key))});
+      }
+      return outcome;
+    });
+  }
+
+  Result<std::int64_t> add(Keys keys, std::stop_token /*stop*/) override {
+    return edit(keys, [&](Sqlite& database, std::string_view key) -> Result<std::int64_t> {
+      TRY(database.execute("UPDATE keys SET unit = NULL, idx = NULL WHERE name = ? AND key = ?",
+                           {name_, key}));
+      return database.execute("INSERT OR IGNORE INTO keys (name, key) VALUES (?, ?)", {name_, key});
+    });
+  }
+
+  Result<std::int64_t> remove(Keys keys, std::stop_token /*stop*/) override {
+    return edit(keys, [&](Sqlite& database, std::string_view key) {
+      return database.execute("DELETE FROM keys WHERE name = ? AND key = ?", {name_, key});
+    });
+  }
+
+  Result<> list(const std::function<void(std::string_view)>& show,
+                std::stop_token /*stop*/) override {
+    return reading([&](Sqlite& database) -> Result<> {
+      TRY(database.execute("SELECT key FROM keys WHERE name = ?", {name_},
+                           [&](const Row& row) { show(row.text(0)); }));
+      return {};
+    });
+  }
+
+  Result<bool> remove_triggers(std::stop_token /*stop*/) override { return false; }
+
+ private:
+  // Only an edit by hand changes the keys behind the cache's back.
+  class LocalFeed final : public Feed {
+   public:
+    explicit LocalFeed(LocalStore& store) : store_(store) {}
+
+    Result<Update> next(const Contents& /*cached*/, std::stop_token stop) override {
+      std::int64_t edits = 0;
+      std::int64_t count = 0;
+      TRY(select("SELECT edits FROM tables WHERE name = ?",
+                 [&](const Row& row) { edits = row.integer(0); }));
+      if (edits == edits_) return Update{};
+      TRY(select("SELECT count(*) FROM keys WHERE name = ?",
+                 [&](const Row& row) { count = row.integer(0); }));
+      Contents contents{KeySet(static_cast<std::size_t>(count))};
+      TRY(store_.list([&](std::string_view key) { contents.keys.insert(key); }, stop));
+      edits_ = edits;
+      return Update{.everything = std::move(contents)};
+    }
+
+    void start_over() override { edits_.reset(); }
+
+    Result<RecentKeys> recent_keys(std::stop_token /*stop*/) override {
+      RecentKeys recent;
+      TRY(select("SELECT settled_unit, settled_index FROM tables WHERE name = ?",
+                 [&](const Row& row) { recent.settled = position_at(row, 0); }));
+      TRY(
+          select("SELECT key, unit, idx FROM tables JOIN keys USING (name) "
+                 "WHERE name = ? AND (unit, idx) > (settled_unit, settled_index)",
+                 [&](const Row& row) {
+                   recent.keys.push_back({std::string(row.text(0)), {position_at(row, 1)}});
+                 }));
+      return recent;
+    }
+
+   private:
+    Result<std::int64_t> select(std::string_view sql,
+                                const std::function<void(const Row&)>& visit) {
+      return store_.reading([&](Sqlite& each) { return each.execute(sql, {store_.name_}, visit); });
+    }
+
+    LocalStore& store_;
+    std::optional<std::int64_t> edits_;
+  };
+
+  template <class Body>
+  std::invoke_result_t<Body&, Sqlite&> reading(Body body) {
+    const std::scoped_lock lock(mutex_);
+    if (!database_) {
+      Sqlite opened = TRY(Sqlite::open(file_));
+      TRY(opened.transaction([&] { return create_or_check(opened, file_); }));
+      database_ = std::move(opened);
+    }
+    return body(*database_);
+  }
+
+  template <class Body>
+  std::invoke_result_t<Body&, Sqlite&> writing(Body body) {
+    return reading([&](Sqlite& database) {
+      return database.transaction([&]() -> std::invoke_result_t<Body&, Sqlite&> {
+        TRY(database.execute("INSERT OR IGNORE INTO tables (name) VALUES (?)", {name_}));
+        return body(database);
+      });
+    });
+  }
+
+  template <class Change>
+  Result<std::int64_t> edit(Keys keys, Change change) {
+    return writing([&](Sqlite& database) -> Result<std::int64_t> {
+      TRY(database.execute("UPDATE tables SET edits = edits + 1 WHERE name = ?", {name_}));
+      std::int64_t changed = 0;
+      for (const std::string_view key : keys) changed += TRY(change(database, key));
+      return changed;
+    });
+  }
+
+  Result<Presence> presence_of(Sqlite& database, std::string_view key) const {
+    Presence presence;
+    TRY(database.execute("SELECT unit, idx FROM keys WHERE name = ? AND key = ?", {name_, key},
+                         [&](const Row& row) { presence.since = position_at(row, 0); }));
+    return presence;
+  }
+
+  Result<std::int64_t> forget(Sqlite& database) const {
+    TRY(database.execute(
+        "UPDATE tables SET progress = NULL, settled_unit = -1, settled_index = 0 WHERE name = ?",
+        {name_}));
+    return database.execute("DELETE FROM keys WHERE name = ? AND unit IS NOT NULL", {name_});
+  }
+
+  std::filesystem::path file_;
+  std::string name_;
+  std::mutex mutex_;
+  std::optional<Sqlite> database_;
+  std::int64_t epoch_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Store> make_store(std::filesystem::path file, std::string table) {
+  return std::make_unique<LocalStore>(std::move(file), std::move(table));
+}
+
+}  // namespace penstock::lookup::local

@@ -1,0 +1,124 @@
+#include "lookup/mirror.h"
+
+#include <mutex>
+#include <utility>
+
+namespace penstock::lookup {
+
+class Mirror::Snapshot final : public View {
+ public:
+  explicit Snapshot(Mirror& mirror) : mirror_(mirror), store_(mirror.store_) {
+    const std::scoped_lock lock(mirror_.mutex_);
+    contents_ = mirror_.contents_;
+    mirror_.snapshots_.push_back(this);
+  }
+  Snapshot(const Snapshot&) = delete;
+  Snapshot& operator=(const Snapshot&) = delete;
+
+  ~Snapshot() override {
+    const std::scoped_lock lock(mirror_.mutex_);
+    std::erase(mirror_.snapshots_, this);
+  }
+
+  void note_change(const Contents& changed, const std::string& key, bool was_present) {
+    if (&changed == contents_.get()) was_present_.try_emplace(key, was_present);
+  }
+
+  Result<std::vector<Presence>> find(std::span<const std::string_view> keys, Position earliest,
+                                     std::stop_token stop) override {
+    std::shared_lock lock(mirror_.mutex_);
+    const std::vector<std::uint8_t> present = probe(keys);
+    std::vector<Presence> answers(keys.size());
+    if (earliest > mirror_.settled_) {
+      for (std::size_t i = 0; i < keys.size(); ++i) {
+        if (present[i] != 0) answers[i].since = since(keys[i]);
+      }
+      return answers;
+    }
+    lock.unlock();
+
+    std::vector<std::string_view> hits;
+    for (std::size_t i = 0; i < keys.size(); ++i) {
+      if (present[i] != 0) hits.push_back(keys[i]);
+    }
+    const std::vector<Presence> stored = TRY(store_.find(hits, earliest, stop));
+    for (std::size_t i = 0, hit = 0; i < keys.size(); ++i) {
+      if (present[i] != 0) answers[i] = stored[hit++];
+    }
+    return answers;
+  }
+
+  bool would_ask_for(std::span<const std::string_view> /*keys*/) const override { return false; }
+
+ private:
+  std::vector<std::uint8_t> probe(std::span<const std::string_view> keys) const {
+    std::vector<std::uint8_t> present = contents_->keys.contains(keys);
+    if (was_present_.empty()) return present;
+    for (std::size_t i = 0; i < keys.size(); ++i) {
+      const auto changed = was_present_.find(keys[i]);
+      if (changed != was_present_.end()) present[i] = changed->second ? 1 : 0;
+    }
+    return present;
+  }
+
+  Position since(std::string_view key) const {
+    if (mirror_.found_at_.empty()) return Presence::kAlways;
+    const auto recent = mirror_.found_at_.find(key);
+    return recent == mirror_.found_at_.end() ? Presence::kAlways : recent->second;
+  }
+
+  Mirror& mirror_;
+  StoreView store_;
+  std::shared_ptr<const Contents> contents_;
+  absl::flat_hash_map<std::string, bool> was_present_;  // The keys that have changed since.
+};
+
+std::unique_ptr<View> Mirror::view() { return std::make_unique<Snapshot>(*this); }
+
+void Mirror::apply(Feed::Update update) {
+  // Declared before the lock, since freeing a large set takes a while.
+  std::shared_ptr<Contents> other;
+  if (update.everything) other = std::make_shared<Contents>(*std::move(update.everything));
+  const std::scoped_lock lock(mutex_);
+  if (other) contents_.swap(other);
+  for (const KeyChange& each : update.changes) change(each);
+}
+
+void Mirror::apply(const Filling& filling, std::span<const KeyChange> outcome) {
+  const std::scoped_lock lock(mutex_);
+  if (filling.settled > settled_ || filling.undo_after) {
+    settled_ = std::max(settled_, filling.settled);
+    absl::erase_if(found_at_, [&](const auto& entry) {
+      return entry.second <= settled_ || entry.second > filling.undo_after.value_or(entry.second);
+    });
+  }
+  for (const KeyChange& each : outcome) {
+    change(each);
+    note_position(each);
+  }
+}
+
+void Mirror::replace(const RecentKeys& recent) {
+  const std::scoped_lock lock(mutex_);
+  settled_ = recent.settled;
+  found_at_.clear();
+  for (const KeyChange& each : recent.keys) note_position(each);
+}
+
+void Mirror::change(const KeyChange& change) {
+  const bool present = change.presence.is_present();
+  KeySet& keys = contents_->keys;
+  if (!(present ? keys.insert(change.key) : keys.erase(change.key))) return;
+  contents_->checksum += present ? change.hash : -change.hash;
+  for (Snapshot* snapshot : snapshots_) snapshot->note_change(*contents_, change.key, !present);
+}
+
+void Mirror::note_position(const KeyChange& change) {
+  if (change.presence.is_present() && change.presence.since > settled_) {
+    found_at_.insert_or_assign(change.key, change.presence.since);
+  } else {
+    found_at_.erase(change.key);
+  }
+}
+
+}  // namespace penstock::lookup

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <optional>
+
+#include "base/log.h"
+#include "lookup/postgres/case_warning.h"
+#include "lookup/postgres/change_log.h"
+#include "lookup/postgres/ledger.h"
+#include "lookup/postgres/poller.h"
+#include "lookup/postgres/settings.h"
+#include "lookup/store.h"
+
+namespace penstock::lookup::pg {
+
+// Follows a table through its change log while that works, and otherwise by polling.
+class TableFeed final : public Feed {
+ public:
+  TableFeed(const TableSettings& settings, const Ledger& ledger, CaseWarning& case_warning,
+            Log log);
+
+  Result<Update> next(const Contents& cached, std::stop_token stop) override;
+  void start_over() override;
+  Result<RecentKeys> recent_keys(std::stop_token stop) override;
+
+ private:
+  // Empty if the change log does not work.
+  Result<std::optional<Update>> read_change_log(std::stop_token stop);
+  Result<Update> poll(const Contents& cached, std::stop_token stop);
+  Result<Contents> read_everything(std::stop_token stop);
+
+  Layout layout_;
+  bool may_use_log_;
+  const Ledger& ledger_;
+  CaseWarning& case_warning_;
+  Log log_;
+  postgres::Connection connection_;
+  ChangeLog change_log_;
+  Poller poller_;
+  std::optional<ChangeLog::State> last_snapshot_;  // Set while the cache matches one.
+  bool is_polling_ = false;                        // Set while the poller knows where it stands.
+  bool used_log_ = false;
+};
+
+}  // namespace penstock::lookup::pg

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "postgres/catalog.h"
+
+namespace penstock::lookup::pg {
+
+// Where a dynamic table's keys are, and pieces of SQL about them. The table's alias is `t`.
+struct Layout {
+  postgres::TableName name;
+  std::string column;
+  std::string time_column;
+  bool ignore_case = false;
+
+  std::string from() const { return name.quoted() + " AS t"; }
+  // The row's key as it is stored, and in normal form. Both compare byte for byte.
+  std::string stored_key() const;
+  std::string key() const { return normal(stored_key()); }
+  std::string normal(std::string_view text) const;
+
+  // Conditions that use the table's index: the row has this key, or one of an array of keys.
+  std::string has(std::string_view text) const;
+  std::string has_exactly(std::string_view text) const;
+  std::string has_one_of(std::string_view array) const;
+
+  // One of Penstock's own tables in the same schema.
+  postgres::TableName beside(std::string_view suffix) const;
+};
+
+// What Contents::checksum adds up.
+std::string hash_of(std::string_view text);
+// Reads a hash, or a sum of hashes, modulo 2^64.
+std::uint64_t parse_hash(std::string_view digits);
+
+}  // namespace penstock::lookup::pg

@@ -1,0 +1,345 @@
+#include "lookup/postgres/ledger.h"
+
+#include <array>
+#include <ranges>
+#include <utility>
+
+#include <absl/container/flat_hash_map.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "postgres/binary_format.h"
+
+namespace penstock::lookup::pg {
+namespace {
+
+using postgres::ArrayParameter;
+using postgres::Connection;
+using postgres::quote_name;
+using postgres::Reply;
+
+constexpr std::int64_t kFormatVersion = 1;
+// Entries whose keys users deleted are swept once the ledger has grown by this many, or doubled.
+constexpr std::int64_t kLeastGrowthBetweenSweeps = 10'000;
+
+constexpr std::string_view kProgressDefinition = R"(
+    id integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    target text NOT NULL,
+    pipeline text NOT NULL,
+    source text NOT NULL,
+    format_version integer NOT NULL,
+    target_oid regclass NOT NULL,
+    epoch bigint NOT NULL DEFAULT 1,
+    commits bigint NOT NULL DEFAULT 0,
+    progress jsonb,
+    settled_unit bigint NOT NULL DEFAULT -1,
+    settled_index bigint NOT NULL DEFAULT 0,
+    sweep_after bigint NOT NULL DEFAULT 0,
+    updated_at timestamptz NOT NULL DEFAULT now(),
+    UNIQUE (target, pipeline, source))";
+
+// `was_there`: another population had added the key, so it counts everywhere, and this entry only
+// keeps it in the table.
+constexpr std::string_view kEntryDefinition = R"(
+    population integer NOT NULL,
+    key text COLLATE "C" NOT NULL,
+    unit bigint NOT NULL,
+    index bigint NOT NULL,
+    was_there boolean NOT NULL,
+    PRIMARY KEY (population, key))";
+
+// Continues `WITH gone AS (... RETURNING key)`, which deletes entries of the populations in $1.
+constexpr std::string_view kDeleteGoneKeys = R"(
+    DELETE FROM {table} USING gone WHERE {has_gone_key} AND NOT EXISTS (
+      SELECT FROM {ledger} l
+      WHERE l.population = ANY ({siblings}) AND l.population <> ALL ($1::integer[])
+        AND l.key = gone.key))";
+
+std::string array_of(auto&& numbers) { return fmt::format("{{{}}}", fmt::join(numbers, ",")); }
+
+Position position_at(const Reply& reply, int row, int column) {
+  return {reply.integer(row, column), reply.integer(row, column + 1)};
+}
+
+}  // namespace
+
+Ledger::Ledger(const TableSettings& settings)
+    : layout_(settings.layout),
+      pipeline_(settings.pipeline),
+      entries_(layout_.beside("ledger")),
+      progress_(layout_.beside("populations")) {
+  for (const std::string& source : settings.sources) populations_[source];
+}
+
+Result<> Ledger::check(Connection& connection, std::stop_token stop) const {
+  for (const auto& table : {entries_, progress_}) {
+    if (!TRY(postgres::describe(connection, table, stop))) {
+      return postgres::check_can_create(connection, table, stop);
+    }
+    TRY(postgres::check_privileges(connection, table, {"SELECT", "INSERT", "UPDATE", "DELETE"},
+                                   stop));
+  }
+  const Reply newer = TRY(execute(
+      connection, "SELECT FROM {populations} WHERE id = ANY ({siblings}) AND format_version > $1",
+      {kFormatVersion}, stop));
+  if (newer.size() == 0) return {};
+  return fail(fmt::format("its ledger in {} was stored by a newer Penstock", entries_.quoted()),
+              "upgrade Penstock");
+}
+
+Result<> Ledger::create(Connection& connection, std::stop_token stop) {
+  TRY(postgres::ensure_table(connection, progress_, kProgressDefinition, "populations", stop));
+  if (TRY(postgres::ensure_table(connection, entries_, kEntryDefinition, "ledger", stop))) {
+    TRY(execute(connection, "CREATE INDEX ON {ledger} (population, unit, index)", {}, stop));
+  }
+  // The ledger follows a table that was renamed.
+  TRY(execute(connection, R"(
+      UPDATE {populations} p SET target = $1 WHERE target_oid = $2::regclass AND NOT EXISTS (
+        SELECT FROM {populations} WHERE (target, pipeline, source) = ($1, p.pipeline, p.source)))",
+              {layout_.name.table, layout_.name.quoted()}, stop));
+  return find_time_column(connection, stop);
+}
+
+Result<> Ledger::find_time_column(Connection& connection, std::stop_token stop) {
+  const auto table = TRY(postgres::describe(connection, layout_.name, stop));
+  const auto* column = table ? table->find(layout_.time_column) : nullptr;
+  has_time_column_ = column != nullptr && column->type_name.starts_with("timestamp");
+  return {};
+}
+
+Result<std::string> Ledger::take_over(Connection& connection, const std::string& source,
+                                      std::stop_token stop) {
+  TRY(lock(connection, stop));
+  const Reply row = TRY(execute(
+      connection, R"(
+      INSERT INTO {populations} AS p (target, pipeline, source, format_version, target_oid)
+      VALUES ($1, $2, $3, $4, $5::regclass)
+      ON CONFLICT (target, pipeline, source) DO UPDATE SET epoch = p.epoch + 1
+      RETURNING id, epoch, commits, progress, target_oid = $5::regclass, settled_unit, settled_index)",
+      {layout_.name.table, pipeline_, source, kFormatVersion, layout_.name.quoted()}, stop));
+  const std::int64_t id = row.integer(0, 0);
+  Population& population = populations_.at(source);
+  population.id = id;
+  population.epoch = row.integer(0, 1);
+  population.commits = row.integer(0, 2);
+  if (row.boolean(0, 4)) return std::string(row.text(0, 3));
+
+  // Another table has taken this one's name, and is filled from the beginning.
+  std::vector<KeyChange> ignored;
+  TRY(sweep(connection, id, stop));
+  TRY(undo(connection, id, position_at(row, 0, 5), ignored, stop));
+  TRY(execute(connection,
+              "UPDATE {populations} SET progress = NULL, target_oid = $2::regclass WHERE id = $1",
+              {id, layout_.name.quoted()}, stop));
+  return "";
+}
+
+Result<std::int64_t> Ledger::clear(Connection& connection, std::stop_token stop) const {
+  TRY(lock(connection, stop));
+  const Reply mine = TRY(execute(connection, R"(
+      WITH cleared AS (
+        UPDATE {populations} SET progress = NULL, settled_unit = DEFAULT, settled_index = DEFAULT
+        WHERE id = ANY ({siblings}) AND pipeline = $1 RETURNING id)
+      SELECT ARRAY(SELECT id FROM cleared))",
+                                 {pipeline_}, stop));
+  constexpr std::string_view kAll =
+      "WITH gone AS (DELETE FROM {ledger} WHERE population = ANY ($1::integer[]) RETURNING key)";
+  return TRY(execute(connection, fmt::format("{} {}", kAll, kDeleteGoneKeys),
+                     {std::string(mine.text(0, 0))}, stop))
+      .affected_rows();
+}
+
+Result<std::vector<KeyChange>> Ledger::fill(Connection& connection, const Filling& filling,
+                                            std::stop_token stop) const {
+  const std::int64_t id = populations_.at(filling.source).id;
+  if (filling.undo_after || !filling.keys.empty()) TRY(lock(connection, stop));
+  const bool sweep_is_due = TRY(advance(connection, filling, stop));
+  std::vector<KeyChange> outcome;
+  if (filling.undo_after) TRY(undo(connection, id, *filling.undo_after, outcome, stop));
+  if (filling.keys.empty()) return outcome;
+  if (sweep_is_due) TRY(sweep(connection, id, stop));
+  TRY(add(connection, id, filling, outcome, stop));
+  return outcome;
+}
+
+Result<> Ledger::lock(Connection& connection, std::stop_token stop) const {
+  TRY(connection.execute(
+      "SELECT pg_advisory_xact_lock(hashtextextended($1, 0)), set_config('jit', 'off', true)",
+      {fmt::format("{}.{}", layout_.name.schema, layout_.name.table)}, stop));
+  return {};
+}
+
+Result<bool> Ledger::advance(Connection& connection, const Filling& filling,
+                             std::stop_token stop) const {
+  const auto& [id, epoch, commits] = populations_.at(filling.source);
+  // One commit more than we know of is an earlier attempt at this one.
+  const Reply moved = TRY(execute(connection, R"(
+      UPDATE {populations} SET commits = $3 + 1, progress = $4, updated_at = now(),
+        settled_index = CASE WHEN ($5::bigint, $6::bigint) > (settled_unit, settled_index)
+                             THEN $6 ELSE settled_index END,
+        settled_unit = greatest(settled_unit, $5)
+      WHERE id = $1 AND epoch = $2 AND commits - $3::bigint IN (0, 1)
+      RETURNING sweep_after <= 0)",
+                                  {id.load(), epoch, commits.load(), filling.progress,
+                                   filling.settled.unit, filling.settled.index},
+                                  stop));
+  if (moved.size() == 1) return moved.boolean(0, 0);
+  const Reply newer =
+      TRY(execute(connection, "SELECT FROM {populations} WHERE id = $1 AND epoch > $2",
+                  {id.load(), epoch}, stop));
+  return newer.size() > 0 ? taken_over() : progress_lost();
+}
+
+std::string Ledger::insertion(std::string_view keys) const {
+  return fmt::format(
+      "INSERT INTO {0} ({1}{2}) SELECT n.key{3} FROM unnest({4}) n (key) "
+      "WHERE NOT EXISTS (SELECT FROM {0} WHERE {5}) ON CONFLICT DO NOTHING RETURNING {6} AS key",
+      layout_.from(), quote_name(layout_.column),
+      has_time_column_ ? ", " + quote_name(layout_.time_column) : "",
+      has_time_column_ ? ", clock_timestamp()" : "", keys, layout_.has("n.key"),
+      layout_.stored_key());
+}
+
+// A key that nobody's ledger lists was put there by a user, and gets no entry. Entries of a key
+// that had to be added are left from before a user deleted it.
+Result<> Ledger::add(Connection& connection, std::int64_t id, const Filling& filling,
+                     std::vector<KeyChange>& outcome, std::stop_token stop) const {
+  const auto part = [&](auto member) {
+    return array_of(filling.found_at | std::views::transform(member));
+  };
+  const Reply found = TRY(execute(
+      connection, R"(
+      WITH added AS ({insertion}),
+      found AS (
+        SELECT f.*, f.key IN (SELECT key FROM added) AS is_new
+        FROM unnest($2, $3::bigint[], $4::bigint[]) WITH ORDINALITY f (key, unit, index, place)),
+      outdated AS (
+        DELETE FROM {ledger} l USING added
+        WHERE l.population = ANY (array_remove({siblings}, $1)) AND l.key = added.key),
+      noted AS (
+        INSERT INTO {ledger} AS l (population, key, unit, index, was_there)
+        SELECT $1, key, unit, index, NOT is_new FROM found f
+        WHERE is_new OR (SELECT true FROM {ledger}
+                         WHERE population = ANY ({siblings}) AND key = f.key LIMIT 1)
+        ON CONFLICT (population, key) DO UPDATE
+        SET unit = excluded.unit, index = excluded.index,
+            was_there = l.was_there AND excluded.was_there
+        WHERE NOT excluded.was_there OR (excluded.unit, excluded.index) < (l.unit, l.index)
+        RETURNING 1),
+      counted AS (
+        UPDATE {populations} SET sweep_after = sweep_after - (SELECT count(*) FROM noted)
+        WHERE id = $1)
+      SELECT is_new, {hash_of_key} FROM found ORDER BY place)",
+      {id, ArrayParameter::of_texts(filling.keys), part(&Position::unit), part(&Position::index)},
+      stop));
+  for (int row = 0; row < found.size(); ++row) {
+    outcome.push_back({std::string(filling.keys[row]),
+                       {found.boolean(row, 0) ? filling.found_at[row] : Presence::kNever},
+                       parse_hash(found.text(row, 1))});
+  }
+  return {};
+}
+
+Result<> Ledger::undo(Connection& connection, std::int64_t id, Position after,
+                      std::vector<KeyChange>& outcome, std::stop_token stop) const {
+  constexpr std::string_view kOrphans = R"(
+      WITH gone AS (
+        DELETE FROM {ledger} WHERE population = $2 AND (unit, index) > ($3, $4) RETURNING key))";
+  const Reply removed = TRY(execute(
+      connection,
+      fmt::format("{} {} RETURNING gone.key, {}", kOrphans, kDeleteGoneKeys, hash_of("gone.key")),
+      {array_of(std::array{id}), id, after.unit, after.index}, stop));
+  for (int row = 0; row < removed.size(); ++row) {
+    outcome.push_back({std::string(removed.text(row, 0)), {}, parse_hash(removed.text(row, 1))});
+  }
+  return {};
+}
+
+Result<> Ledger::sweep(Connection& connection, std::int64_t id, std::stop_token stop) const {
+  TRY(execute(connection, R"(
+      WITH swept AS (
+        DELETE FROM {ledger} gone
+        WHERE population = $1 AND NOT EXISTS (SELECT FROM {table} WHERE {has_gone_key})
+        RETURNING 1)
+      UPDATE {populations} SET sweep_after = greatest($2,
+        (SELECT count(*) FROM {ledger} WHERE population = $1) - (SELECT count(*) FROM swept))
+      WHERE id = $1)",
+              {id, kLeastGrowthBetweenSweeps}, stop));
+  return {};
+}
+
+Result<> Ledger::release(Connection& connection, Keys keys, std::stop_token stop) const {
+  if (!TRY(postgres::describe(connection, entries_, stop))) return {};
+  const Reply any = TRY(execute(connection, "SELECT cardinality({siblings}) > 0", {}, stop));
+  if (!any.boolean(0, 0)) return {};
+  TRY(execute(connection,
+              "DELETE FROM {ledger} WHERE population = ANY ({siblings}) AND key = ANY ($1)",
+              {ArrayParameter::of_texts(keys)}, stop));
+  return {};
+}
+
+Result<> Ledger::look_up(Connection& connection, Keys keys, std::span<Presence> answers,
+                         std::stop_token stop) const {
+  // A table that several sources fill is never checked.
+  const Population* own = populations_.size() == 1 ? &populations_.begin()->second : nullptr;
+  std::vector<postgres::Parameter> parameters{ArrayParameter::of_texts(keys)};
+  std::string_view sql = "SELECT DISTINCT {key}, NULL, NULL, NULL FROM {table} WHERE {has_one}";
+  if (own != nullptr) {
+    parameters.insert(parameters.end(), {own->id.load(), own->commits.load()});
+    // LIMIT keeps the join on the ledger's index, whatever its statistics say.
+    sql = R"(
+        SELECT DISTINCT {key}, l.unit, l.index, false FROM {table} LEFT JOIN LATERAL (
+          SELECT unit, index FROM {ledger}
+          WHERE population = $2 AND key = {key} AND NOT was_there LIMIT 1) l ON true
+        WHERE {has_one}
+        UNION ALL SELECT '', 0, 0, true
+        WHERE NOT EXISTS (SELECT FROM {populations} WHERE id = $2 AND commits >= $3))";
+  }
+  const Reply rows = TRY(execute(connection, sql, parameters, stop));
+  absl::flat_hash_map<std::string_view, Position> found;
+  for (int row = 0; row < rows.size(); ++row) {
+    if (rows.boolean(row, 3)) return progress_lost();
+    found.emplace(rows.text(row, 0),
+                  rows.text(row, 1).empty() ? Presence::kAlways : position_at(rows, row, 1));
+  }
+  for (std::size_t i = 0; i < keys.size(); ++i) {
+    if (const auto entry = found.find(keys[i]); entry != found.end()) answers[i] = {entry->second};
+  }
+  return {};
+}
+
+Result<RecentKeys> Ledger::recent_keys(Connection& connection, std::stop_token stop) const {
+  RecentKeys recent;
+  if (populations_.size() != 1) return recent;
+  const Reply rows = TRY(execute(connection, R"(
+      SELECT settled_unit, settled_index, l.key IS NOT NULL, l.key, l.unit, l.index
+      FROM {populations} p LEFT JOIN {ledger} l
+        ON l.population = $1 AND (l.unit, l.index) > (settled_unit, settled_index)
+           AND NOT l.was_there
+      WHERE p.id = $1)",
+                                 {populations_.begin()->second.id.load()}, stop));
+  if (rows.size() == 0) return progress_lost();
+  recent.settled = position_at(rows, 0, 0);
+  for (int row = 0; row < rows.size() && rows.boolean(row, 2); ++row) {
+    recent.keys.push_back({std::string(rows.text(row, 3)), {position_at(rows, row, 4)}});
+  }
+  return recent;
+}
+
+Result<Reply> Ledger::execute(Connection& connection, std::string_view sql,
+                              const std::vector<postgres::Parameter>& parameters,
+                              std::stop_token stop) const {
+  return connection.execute(
+      fmt::format(fmt::runtime(sql), fmt::arg("table", layout_.from()),
+                  fmt::arg("ledger", entries_.quoted()),
+                  fmt::arg("populations", progress_.quoted()),
+                  fmt::arg("siblings", fmt::format("ARRAY(SELECT id FROM {} WHERE target = {})",
+                                                   progress_.quoted(),
+                                                   postgres::quote_literal(layout_.name.table))),
+                  fmt::arg("insertion", insertion("$2")), fmt::arg("hash_of_key", hash_of("key")),
+                  fmt::arg("key", layout_.key()), fmt::arg("has_one", layout_.has_one_of("$1")),
+                  fmt::arg("has_gone_key", layout_.has_exactly("gone.key"))),
+      parameters, stop);
+}
+
+}  // namespace penstock::lookup::pg

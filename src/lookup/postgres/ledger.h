@@ -1,0 +1,78 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <map>
+#include <span>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "lookup/postgres/settings.h"
+#include "lookup/store.h"
+
+namespace penstock::lookup::pg {
+
+// Fills a table, and records in `_penstock_ledger` which keys are the pipeline's and where it found
+// them. `_penstock_populations` has a row for each table, pipeline and source, with its progress.
+// Methods that write run within the caller's transaction.
+class Ledger {
+ public:
+  explicit Ledger(const TableSettings& settings);
+
+  Result<> check(postgres::Connection& connection, std::stop_token stop) const;
+  Result<> create(postgres::Connection& connection, std::stop_token stop);
+  Result<std::string> take_over(postgres::Connection& connection, const std::string& source,
+                                std::stop_token stop);
+  Result<std::int64_t> clear(postgres::Connection& connection, std::stop_token stop) const;
+
+  // A key that was there before, or that is still there after an undo, comes back as absent: only
+  // a lookup can tell. Call `committed` once the transaction is.
+  Result<std::vector<KeyChange>> fill(postgres::Connection& connection, const Filling& filling,
+                                      std::stop_token stop) const;
+  void committed(const std::string& source) { ++populations_.at(source).commits; }
+
+  // Takes the lock that Turbo documents for writers.
+  Result<> lock(postgres::Connection& connection, std::stop_token stop) const;
+  // Adds the missing keys of an array parameter to the table, and returns them as `key`.
+  std::string insertion(std::string_view keys) const;
+  Result<> find_time_column(postgres::Connection& connection, std::stop_token stop);
+  // Makes keys nobody's, whichever pipelines added them.
+  Result<> release(postgres::Connection& connection, Keys keys, std::stop_token stop) const;
+
+  // One query, for any thread. It fails if the database has lost some of the pipeline's keys.
+  Result<> look_up(postgres::Connection& connection, Keys keys, std::span<Presence> answers,
+                   std::stop_token stop) const;
+  bool fills_table() const { return !populations_.empty(); }
+  Result<RecentKeys> recent_keys(postgres::Connection& connection, std::stop_token stop) const;
+
+ private:
+  struct Population {
+    std::atomic<std::int64_t> id = 0;
+    std::int64_t epoch = 0;
+    std::atomic<std::int64_t> commits = 0;
+  };
+
+  // Runs `sql` with the names of the tables filled in; {siblings} selects the ids of the table's
+  // populations.
+  Result<postgres::Reply> execute(postgres::Connection& connection, std::string_view sql,
+                                  const std::vector<postgres::Parameter>& parameters,
+                                  std::stop_token stop) const;
+  // True if a sweep is due.
+  Result<bool> advance(postgres::Connection& connection, const Filling& filling,
+                       std::stop_token stop) const;
+  Result<> add(postgres::Connection& connection, std::int64_t id, const Filling& filling,
+               std::vector<KeyChange>& outcome, std::stop_token stop) const;
+  Result<> undo(postgres::Connection& connection, std::int64_t id, Position after,
+                std::vector<KeyChange>& outcome, std::stop_token stop) const;
+  Result<> sweep(postgres::Connection& connection, std::int64_t id, std::stop_token stop) const;
+
+  Layout layout_;
+  std::string pipeline_;
+  postgres::TableName entries_;
+  postgres::TableName progress_;
+  bool has_time_column_ = false;
+  std::map<std::string, Population> populations_;  // By source.
+};
+
+}  // namespace penstock::lookup::pg

@@ -1,0 +1,109 @@
+#include "lookup/postgres/poller.h"
+
+#include <utility>
+
+#include <absl/container/flat_hash_set.h>
+#include <fmt/format.h>
+
+namespace penstock::lookup::pg {
+namespace {
+
+using postgres::quote_name;
+using postgres::Reply;
+using std::chrono::milliseconds;
+
+// Any more are left to the checksum.
+constexpr int kMostNewRows = 100'000;
+constexpr milliseconds kLongestUnpaced{50};
+constexpr int kPauseFactor = 9;
+
+milliseconds pause_after(std::chrono::steady_clock::duration work) {
+  const auto took = std::chrono::duration_cast<milliseconds>(work);
+  return took > kLongestUnpaced ? took * kPauseFactor : milliseconds(0);
+}
+
+}  // namespace
+
+Poller::Poller(Layout layout, milliseconds interval, Log log)
+    : layout_(std::move(layout)), interval_(interval), log_(std::move(log)) {}
+
+Result<> Poller::begin_reload(postgres::Connection& connection, std::stop_token stop) {
+  newest_.reset();
+  const Reply usable = TRY(connection.execute(R"(
+      SELECT FROM pg_catalog.pg_attribute
+      WHERE attrelid = $1::regclass AND attname = $2
+        AND atttypid IN ('timestamptz'::regtype, 'timestamp'::regtype)
+        AND has_column_privilege(attrelid, attnum, 'SELECT'))",
+                                              {layout_.name.quoted(), layout_.time_column}, stop));
+  if (usable.size() == 0) return {};
+  const Reply newest =
+      TRY(connection.execute(fmt::format("SELECT coalesce(max(t.{}), '-infinity') FROM {}",
+                                         quote_name(layout_.time_column), layout_.from()),
+                             {}, stop));
+  newest_ = newest.text(0, 0);
+  return {};
+}
+
+// One statement, so that its parts see the same rows.
+std::string Poller::query(bool with_checksum) const {
+  std::string sql;
+  if (newest_) {
+    sql = fmt::format(
+        "(SELECT 'key', {0}, {1}::text FROM {2} WHERE t.{3} > $1 AND {0} IS NOT NULL LIMIT {4}) "
+        "UNION ALL SELECT 'newest', max(t.{3})::text, '' FROM {2} WHERE t.{3} > $1",
+        layout_.key(), hash_of(layout_.key()), layout_.from(), quote_name(layout_.time_column),
+        kMostNewRows);
+  }
+  if (!with_checksum) return sql;
+  return sql + fmt::format("{}SELECT 'sum', '', sum({})::text FROM {}",
+                           newest_ ? " UNION ALL " : "", hash_of(layout_.key()), layout_.from());
+}
+
+Result<std::optional<std::vector<KeyChange>>> Poller::changes(postgres::Connection& connection,
+                                                              const Contents& cached,
+                                                              std::stop_token stop) {
+  std::vector<KeyChange> added;
+  began_ = Clock::now();
+  const bool with_checksum = began_ >= next_checksum_;
+  if (!with_checksum && (!newest_ || began_ < next_new_rows_)) return added;
+
+  std::vector<postgres::Parameter> parameters;
+  if (newest_) parameters.emplace_back(*newest_);
+  const Reply rows = TRY(connection.transaction(
+      stop, [&] { return connection.execute(query(with_checksum), parameters, stop); }));
+  std::uint64_t difference = -cached.checksum;
+  absl::flat_hash_set<std::string_view> seen;
+  for (int row = 0; row < rows.size(); ++row) {
+    const std::string_view kind = rows.text(row, 0);
+    const std::string_view text = rows.text(row, 1);
+    const std::uint64_t hash = parse_hash(rows.text(row, 2));
+    if (kind == "sum") {
+      difference += hash;
+    } else if (kind == "newest") {
+      if (!text.empty()) newest_ = text;
+    } else if (!cached.keys.contains(text) && seen.insert(text).second) {
+      added.push_back({std::string(text), {Presence::kAlways}, hash});
+      difference -= hash;
+    }
+  }
+  if (!with_checksum) {
+    next_new_rows_ = Clock::now() + pause_after(Clock::now() - began_);
+  } else if (difference != 0) {
+    return std::nullopt;
+  } else {
+    pace_checksum();
+  }
+  return added;
+}
+
+void Poller::pace_checksum() {
+  const milliseconds pause = pause_after(Clock::now() - began_);
+  next_checksum_ = Clock::now() + pause;
+  if (pause <= std::max(interval_, milliseconds(1000)) || std::exchange(has_warned_, true)) return;
+  log_.warn(
+      "polling {} took {} ms, so it is checked less often, and a delete or update can take {} s "
+      "to count; `cache_sync: triggers` has no such delay",
+      layout_.name.quoted(), pause.count() / kPauseFactor, (pause.count() / 1000) + 1);
+}
+
+}  // namespace penstock::lookup::pg

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lookup/postgres/layout.h"
+#include "postgres/target.h"
+
+namespace penstock::lookup::pg {
+
+enum class Sync : std::uint8_t { kAuto, kTriggers, kPoll };
+
+struct TableSettings {
+  postgres::Target target;
+  Layout layout;
+  std::size_t connections = 4;
+  std::optional<std::chrono::milliseconds> refresh_interval;  // Empty: no cache.
+  Sync sync = Sync::kAuto;
+  std::string pipeline;
+  std::vector<std::string> sources;  // Those that the pipeline fills it from.
+};
+
+}  // namespace penstock::lookup::pg

@@ -1,0 +1,143 @@
+#include "lookup/postgres/setup.h"
+
+#include <string>
+#include <vector>
+
+#include <fmt/format.h>
+
+#include "base/text.h"
+#include "lookup/postgres/change_log.h"
+
+namespace penstock::lookup::pg {
+namespace {
+
+using postgres::Connection;
+using postgres::quote_name;
+
+constexpr std::string_view kPurpose = "dynamic table";
+
+Result<> check_key_column(Connection& connection, const Layout& layout,
+                          const postgres::TableDescription& table, std::stop_token stop) {
+  const auto* column = table.find(layout.column);
+  if (column == nullptr) {
+    std::vector<std::string> names;
+    names.reserve(table.columns.size());
+    for (const auto& each : table.columns) names.push_back(each.name);
+    return fail(fmt::format("the table {} has no column '{}'", layout.name.quoted(), layout.column),
+                "set 'column' to the one that holds the keys; " + suggest(layout.column, names));
+  }
+  auto trial = connection.execute(
+      fmt::format("SELECT FROM {} WHERE {} LIMIT 0", layout.from(), layout.has_exactly("''")), {},
+      stop);
+  constexpr std::string_view kNoSuchOperator = "42883";
+  if (trial) return {};
+  if (trial.error().code != kNoSuchOperator) return std::unexpected(std::move(trial).error());
+  return fail(fmt::format("the column '{}' of {} has type {}, but keys are text", layout.column,
+                          layout.name.quoted(), column->type_name),
+              "use a text column, or a view that casts this one to text");
+}
+
+Result<> check_triggers(Connection& connection, const Layout& layout, std::stop_token stop) {
+  const auto state = TRY(ChangeLog(layout).inspect(connection, stop));
+  const std::string name = layout.name.quoted();
+  if (state.is_newer) {
+    return fail(fmt::format("the triggers on {} were made by a newer Penstock", name),
+                "upgrade Penstock, or use `cache_sync: poll`");
+  }
+  if (!state.obstacle.empty()) {
+    return fail(fmt::format("triggers would miss changes of {}: {}", name, state.obstacle),
+                "use `cache_sync: poll`");
+  }
+  if (state.is_working || state.may_install) return {};
+  return fail(fmt::format("this role may not put triggers on {}", name),
+              "connect to the primary as the table's owner, with CREATE on its schema; or use "
+              "`cache_sync: poll`, which needs only SELECT");
+}
+
+Result<bool> was_created_by_penstock(Connection& connection, const Layout& layout,
+                                     std::stop_token stop) {
+  const std::string registry = layout.beside("tables").quoted();
+  const postgres::Reply readable = TRY(connection.execute(
+      "SELECT has_table_privilege(to_regclass($1), 'SELECT')", {registry}, stop));
+  if (!readable.boolean(0, 0)) return false;
+  return TRY(connection.execute(
+                 fmt::format("SELECT FROM {} WHERE table_oid = $1::regclass AND purpose = $2",
+                             registry),
+                 {layout.name.quoted(), std::string(kPurpose)}, stop))
+             .size() > 0;
+}
+
+Result<> index_lower_case(Connection& connection, const Layout& layout, bool may_alter,
+                          const Log& log, std::stop_token stop) {
+  const postgres::Reply unindexed = TRY(connection.execute(R"(
+      SELECT FROM pg_catalog.pg_class t
+      WHERE t.oid = $1::regclass AND relkind <> 'v' AND NOT EXISTS (
+        SELECT FROM pg_catalog.pg_index
+        WHERE indrelid = t.oid AND pg_get_expr(indexprs, indrelid) LIKE 'lower(%'
+          AND indcollation[0] = '"C"'::regcollation))",
+                                                           {layout.name.quoted()}, stop));
+  if (unindexed.size() == 0) return {};
+  const std::string statement = fmt::format(R"(CREATE INDEX ON {} (lower({}::text COLLATE "C")))",
+                                            layout.name.quoted(), quote_name(layout.column));
+  if (may_alter) {
+    TRY(connection.execute(statement, {}, stop));
+  } else {
+    log.warn("with `ignore_case`, each lookup in {} reads the whole table until you run: {};",
+             layout.name.quoted(), statement);
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<bool> check_table(Connection& connection, const TableSettings& settings,
+                         std::stop_token stop) {
+  const Layout& layout = settings.layout;
+  const auto table = TRY(postgres::describe(connection, layout.name, stop));
+  if (!table) {
+    TRY(postgres::check_can_create(connection, layout.name, stop));
+    return false;
+  }
+  std::vector<std::string> privileges{"SELECT"};
+  if (!settings.sources.empty()) privileges.insert(privileges.end(), {"INSERT", "DELETE"});
+  TRY(postgres::check_privileges(connection, layout.name, privileges, stop));
+  TRY(check_key_column(connection, layout, *table, stop));
+  if (settings.refresh_interval && settings.sync == Sync::kTriggers) {
+    TRY(check_triggers(connection, layout, stop));
+  }
+  return true;
+}
+
+Result<> create_table(Connection& connection, const Layout& layout, const Log& log,
+                      std::stop_token stop) {
+  // Keys match byte for byte under any collation, and "C" is the fastest.
+  const std::string definition = fmt::format(
+      R"({} text COLLATE "C" PRIMARY KEY, {} timestamptz NOT NULL DEFAULT clock_timestamp())",
+      quote_name(layout.column), quote_name(layout.time_column));
+  if (TRY(postgres::ensure_table(connection, layout.name, definition, kPurpose, stop))) {
+    log.info("created the dynamic table {}", layout.name.quoted());
+  }
+  return {};
+}
+
+Result<> equip_table(Connection& connection, const TableSettings& settings, const Log& log,
+                     std::stop_token stop) {
+  const Layout& layout = settings.layout;
+  const bool is_cached = settings.refresh_interval.has_value();
+  if (!is_cached && !layout.ignore_case) return {};
+  const ChangeLog change_log(layout);
+  const auto state = TRY(change_log.inspect(connection, stop));
+  const bool is_ours = state.may_install && TRY(was_created_by_penstock(connection, layout, stop));
+
+  const bool wants_triggers =
+      is_cached && (settings.sync == Sync::kTriggers || (settings.sync == Sync::kAuto && is_ours));
+  if (wants_triggers && !state.is_working && !state.is_newer && state.obstacle.empty()) {
+    TRY(change_log.install(connection, stop));
+    log.info("put triggers on {} to follow its changes", layout.name.quoted());
+  }
+  const bool is_only_scanned = is_cached && !wants_triggers && settings.sources.empty();
+  if (!layout.ignore_case || is_only_scanned) return {};
+  return index_lower_case(connection, layout, is_ours, log, stop);
+}
+
+}  // namespace penstock::lookup::pg

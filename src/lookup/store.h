@@ -1,0 +1,106 @@
+#pragma once
+
+// What a backend of dynamic tables provides.
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <stop_token>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/error.h"
+#include "lookup/key_set.h"
+#include "lookup/presence.h"
+
+namespace penstock::lookup {
+
+// Always distinct, and as `normal_form` gives them.
+using Keys = std::span<const std::string_view>;
+
+// One step of filling a table from a source. Its parts take effect in this order, all or none.
+struct Filling {
+  std::string source;
+  std::optional<Position> undo_after;  // The keys found after it were orphaned.
+  std::vector<std::string_view> keys;
+  std::vector<Position> found_at;  // One for each key.
+  Position settled;                // Rows through here are final, and have been checked once.
+  std::string progress;            // The engine's record of how far it has come.
+};
+
+struct KeyChange {
+  std::string key;
+  Presence presence;
+  std::uint64_t hash = 0;  // The store's own.
+};
+
+// A table's keys, and the sum of the store's hashes of them, by which a store can tell that they
+// are still right without sending them.
+struct Contents {
+  KeySet keys;
+  std::uint64_t checksum = 0;
+};
+
+// Where the pipeline found those of its keys that came after `settled`.
+struct RecentKeys {
+  Position settled = Presence::kAlways;
+  std::vector<KeyChange> keys;
+};
+
+// Follows a table for a cache. For one thread at a time.
+class Feed {
+ public:
+  struct Update {
+    std::optional<Contents> everything;
+    std::vector<KeyChange> changes;  // Only whether each key is present matters.
+  };
+
+  virtual ~Feed() = default;
+
+  // What brings `cached`, the result of all earlier updates and fillings, up to date.
+  virtual Result<Update> next(const Contents& cached, std::stop_token stop) = 0;
+  // Makes the next update hold everything.
+  virtual void start_over() = 0;
+  virtual Result<RecentKeys> recent_keys(std::stop_token stop) = 0;
+};
+
+// Safe to call from several threads, but each source is filled by one. The engine repeats calls
+// that fail with Retry::kBackoff.
+class Store {
+ public:
+  virtual ~Store() = default;
+
+  // Finds what would make `open`, a lookup or a filling fail, changing nothing.
+  virtual Result<> check(std::stop_token stop) = 0;
+  // Creates what is missing, for a pipeline that is about to run.
+  virtual Result<> open(std::stop_token stop) = 0;
+  // A failure never reads as "absent".
+  virtual Result<std::vector<Presence>> find(Keys keys, std::stop_token stop) = 0;
+  virtual std::unique_ptr<Feed> feed() = 0;
+
+  // Takes over from any other running copy. Returns the stored progress, which is empty at first.
+  virtual Result<std::string> take_over(const std::string& source, std::stop_token stop) = 0;
+  // Forgets the pipeline's progress and removes its own keys. Returns how many.
+  virtual Result<std::int64_t> clear(std::stop_token stop) = 0;
+  // Returns what became of each key that it touched. After a failure it may or may not have
+  // happened, and repeating it is safe.
+  virtual Result<std::vector<KeyChange>> fill(const Filling& filling, std::stop_token stop) = 0;
+
+  // For editing by hand; these need no `open`. A key that was added so stays, whatever happens to
+  // the block in which a pipeline found it. Each returns how many keys came or went.
+  virtual Result<std::int64_t> add(Keys keys, std::stop_token stop) = 0;
+  virtual Result<std::int64_t> remove(Keys keys, std::stop_token stop) = 0;
+  virtual Result<> list(const std::function<void(std::string_view)>& show,
+                        std::stop_token stop) = 0;
+  // False if there were none.
+  virtual Result<bool> remove_triggers(std::stop_token stop) = 0;
+};
+
+// The errors of `fill` when its stored progress is not this run's.
+std::unexpected<Error> taken_over();
+std::unexpected<Error> progress_lost();
+
+}  // namespace penstock::lookup

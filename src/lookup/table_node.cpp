@@ -1,0 +1,156 @@
+#include "lookup/table_node.h"
+
+#include <array>
+#include <utility>
+
+#include <fmt/format.h>
+
+#include "config/home.h"
+#include "config/secrets.h"
+#include "lookup/local/local_store.h"
+#include "lookup/postgres/postgres_store.h"
+
+namespace penstock::lookup {
+namespace {
+
+using config::Key;
+using config::Kind;
+using config::NodeContext;
+using config::Use;
+using std::chrono::milliseconds;
+
+constexpr milliseconds kUsualRefreshInterval{1000};
+constexpr std::int64_t kLongestRefreshMs = 86'400'000;
+constexpr std::int64_t kMaxConnections = 1000;
+
+constexpr std::array kKeys{
+    Key{"backend_type", Kind::kChoice, Use::kRequired,
+        "where the keys are kept: Postgres or InMemory", "Postgres InMemory"},
+    Key{"backend_entity_name", Kind::kText, Use::kRequired, "the table's name in the database"},
+    Key{"secret_name", Kind::kText, Use::kOptional, "the secret that names the database"},
+    Key{"schema", Kind::kText, Use::kOptional, "the table's schema; streamling by default"},
+    Key{"column", Kind::kText, Use::kOptional, "the column of keys; value by default"},
+    Key{"time_column", Kind::kText, Use::kOptional, "the insertion time; updated_at by default"},
+    Key{"sql", Kind::kText, Use::kOptional, "a SELECT of one column, whose values become keys"},
+    Key{"visible_from", Kind::kChoice, Use::kOptional,
+        "the first row for which a key that 'sql' found counts", "same_block next_row"},
+    Key{"ignore_case", Kind::kBoolean, Use::kOptional, "whether A to Z match their lower case"},
+    Key{"cache", Kind::kBoolean, Use::kOptional, "whether lookups are served from memory"},
+    Key{"cache_refresh_debounce_ms", Kind::kInteger, Use::kOptional,
+        "how often the cache is refreshed; 0 is before each batch", "", 0, kLongestRefreshMs},
+    Key{"cache_sync", Kind::kChoice, Use::kOptional, "how the cache learns of changes",
+        "auto triggers poll"},
+    Key{"max_connections", Kind::kInteger, Use::kOptional, "how many lookups may run at once", "",
+        1, kMaxConnections},
+    Key{"primary_key", Kind::kAny, Use::kStray, "'column' names the column of keys"},
+};
+
+bool is_in_memory(const config::Settings& settings) {
+  return settings.text_or("backend_type", "") == "InMemory";
+}
+
+void warn_of_idle_keys(const NodeContext& node, std::initializer_list<std::string_view> keys,
+                       std::string_view reason) {
+  for (const std::string_view key : keys) {
+    if (node.settings.yaml(key) == nullptr) continue;
+    node.diagnostics.warning(node.settings.span(key), fmt::format("'{}' has no effect", key),
+                             std::string(reason));
+  }
+}
+
+pg::Layout read_layout(const NodeContext& node, bool ignore_case) {
+  const config::Settings& settings = node.settings;
+  const auto name = [&](std::string_view key, std::string_view fallback) {
+    std::string value = settings.text_or(key, fallback);
+    postgres::check_name(value, settings.span(key), node.diagnostics);
+    return value;
+  };
+  pg::Layout layout{{name("schema", "streamling"), name("backend_entity_name", "")},
+                    name("column", "value"),
+                    name("time_column", "updated_at"),
+                    ignore_case};
+  if (layout.column == layout.time_column) {
+    node.diagnostics.error(settings.span(settings.text("column") ? "column" : "time_column"),
+                           fmt::format("'column' and 'time_column' are both '{}'", layout.column),
+                           "give them different names");
+  }
+  return layout;
+}
+
+std::unique_ptr<Store> make_postgres_store(const NodeContext& node, const Feeders& feeders,
+                                           const DynamicTable::Options& options) {
+  const config::Settings& settings = node.settings;
+  if (settings.text("secret_name") == nullptr) {
+    node.diagnostics.error(settings.where(),
+                           fmt::format("{} needs the key 'secret_name'", settings.owner()),
+                           "add 'secret_name': the secret that names the database");
+  }
+  if (!options.refresh_interval) {
+    warn_of_idle_keys(node, {"cache_refresh_debounce_ms", "cache_sync"},
+                      "it applies only with 'cache: true'");
+  }
+  pg::TableSettings table{
+      .target = config::read_secret<postgres::Target>(node).value_or(postgres::Target{}),
+      .layout = read_layout(node, options.ignore_case),
+      .refresh_interval = options.refresh_interval,
+      .pipeline = node.pipeline,
+      .sources = feeders.sources};
+  if (const auto most = settings.integer("max_connections")) {
+    table.connections = static_cast<std::size_t>(*most);
+  }
+  if (const std::string sync = settings.text_or("cache_sync", "auto"); sync != "auto") {
+    table.sync = sync == "poll" ? pg::Sync::kPoll : pg::Sync::kTriggers;
+  }
+  return pg::make_store(std::move(table), node.log);
+}
+
+std::unique_ptr<Store> make_local_store(const NodeContext& node, const Feeders& feeders) {
+  const config::Settings& settings = node.settings;
+  warn_of_idle_keys(
+      node, {"secret_name", "schema", "column", "time_column", "cache_sync", "max_connections"},
+      "it applies only with 'backend_type: Postgres'");
+  if (feeders.sources.size() > 1) {
+    node.diagnostics.error(settings.span("backend_type"),
+                           "nothing could check an InMemory table that several sources fill",
+                           "give each source a table of its own");
+  }
+  const auto folder = config::state_folder(node.environment, node.pipeline);
+  if (!folder && !node.offline) {
+    node.diagnostics.error(settings.span("backend_type"), folder.error().message,
+                           folder.error().hint);
+  }
+  return local::make_store(folder.value_or("") / "tables.sqlite", node.name);
+}
+
+}  // namespace
+
+std::span<const config::Key> table_keys() { return kKeys; }
+
+std::shared_ptr<DynamicTable> make_table(const NodeContext& node, const Feeders& feeders) {
+  const config::Settings& settings = node.settings;
+  DynamicTable::Options options{.ignore_case = settings.boolean("ignore_case").value_or(false)};
+  if (settings.text_or("visible_from", "") == "next_row") {
+    options.visible_from = VisibleFrom::kNextRow;
+  } else if (!feeders.have_blocks) {
+    options.visible_from = VisibleFrom::kSameRow;
+  }
+  if (settings.text("sql") == nullptr) {
+    warn_of_idle_keys(node, {"visible_from"}, "it applies only to keys that 'sql' finds");
+  }
+  if (is_in_memory(settings) || settings.boolean("cache").value_or(false)) {
+    options.refresh_interval = milliseconds(
+        settings.integer("cache_refresh_debounce_ms").value_or(kUsualRefreshInterval.count()));
+  }
+  auto store = is_in_memory(settings) ? make_local_store(node, feeders)
+                                      : make_postgres_store(node, feeders, options);
+  return std::make_shared<DynamicTable>(node.name, std::move(store), options, node.log);
+}
+
+std::string place_of(const config::Settings& settings) {
+  if (is_in_memory(settings)) return settings.owner();
+  return fmt::format("{:?} {:?} {:?}", settings.text_or("secret_name", ""),
+                     settings.text_or("schema", "streamling"),
+                     settings.text_or("backend_entity_name", ""));
+}
+
+}  // namespace penstock::lookup

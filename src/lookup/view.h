@@ -1,0 +1,42 @@
+#pragma once
+
+#include <span>
+#include <stop_token>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <absl/container/flat_hash_map.h>
+
+#include "lookup/store.h"
+
+namespace penstock::lookup {
+
+// A table as one source batch sees it. It gives the same answer for a key every time, so that all
+// checks of the batch agree (a WHERE with its CASE, say) while the table changes.
+class View {
+ public:
+  virtual ~View() = default;
+
+  // `keys` may repeat, and come from rows at `earliest` or later.
+  virtual Result<std::vector<Presence>> find(std::span<const std::string_view> keys,
+                                             Position earliest, std::stop_token stop) = 0;
+  // Whether `find` would have to wait for a database.
+  virtual bool would_ask_for(std::span<const std::string_view> keys) const = 0;
+};
+
+// Asks the store, once for each key.
+class StoreView final : public View {
+ public:
+  explicit StoreView(Store& store) : store_(store) {}
+
+  Result<std::vector<Presence>> find(std::span<const std::string_view> keys, Position earliest,
+                                     std::stop_token stop) override;
+  bool would_ask_for(std::span<const std::string_view> keys) const override;
+
+ private:
+  Store& store_;
+  absl::flat_hash_map<std::string, Presence> answers_;
+};
+
+}  // namespace penstock::lookup
