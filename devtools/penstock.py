@@ -10,7 +10,7 @@ from typing import Self
 from devtools.process import Process
 
 ROOT = Path(__file__).resolve().parent.parent
-PROGRAM = ROOT / "build" / "penstock"
+PROGRAM = Path(os.environ.get("PENSTOCK_PROGRAM") or ROOT / "build" / "penstock").absolute()
 
 
 class Penstock:

@@ -9,7 +9,21 @@ from devtools import waiting
 from devtools.database import Database
 from devtools.node import Devnet
 from devtools.penstock import ROOT, Penstock
+from devtools.pooler import LocalPooler
 from devtools.postgres import LocalPostgres
+
+
+def pytest_addoption(parser):
+    parser.addoption("--all", action="store_true", help="also run the tests marked all_only")
+
+
+def pytest_collection_modifyitems(config, items):
+    def is_for_all_only(item):
+        return item.get_closest_marker("all_only") or "pooler" in item.fixturenames
+
+    if not config.getoption("--all"):
+        config.hook.pytest_deselected(items=list(filter(is_for_all_only, items)))
+        items[:] = [item for item in items if not is_for_all_only(item)]
 
 
 def pytest_configure():
@@ -22,6 +36,13 @@ def postgres():
     """One server for all tests. A test that stops a server needs a LocalPostgres of its own."""
     with LocalPostgres(fsync=False) as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def pooler(postgres):
+    """PgBouncer in front of that server. Tests that use it run only with --all."""
+    with LocalPooler(postgres) as bouncer:
+        yield bouncer
 
 
 @pytest.fixture
