@@ -1,11 +1,12 @@
 #include "postgres/connection.h"
 
-#include <map>
+#include <algorithm>
 #include <utility>
 
 #include <fmt/format.h>
 #include <libpq-fe.h>
 #include <poll.h>
+#include <sys/socket.h>
 
 #include "base/text.h"
 #include "postgres/errors.h"
@@ -13,19 +14,50 @@
 namespace penstock::postgres {
 namespace {
 
-constexpr int kStopCheckMs = 100;
-constexpr int kSilenceWarningMs = 15'000;
-constexpr std::int64_t kConnectTimeoutSeconds = 10;
+using namespace std::literals;
 
-std::map<std::string, std::string> with_defaults(std::map<std::string, std::string> parameters) {
-  // The keepalives notice a silent peer within a minute.
+constexpr auto kStopCheck = 100ms;
+constexpr auto kSilenceWarning = 15s;
+constexpr int kOldestServer = 14;
+constexpr int kMostCancellations = 5;
+
+// These make the server release our locks if we vanish, and keep us from waiting unseen for
+// others'.
+constexpr std::string_view kTransactionSettings =
+    "SET LOCAL TimeZone = 'UTC'; SET LOCAL lock_timeout = '10s'; "
+    "SET LOCAL idle_in_transaction_session_timeout = '60s'; SET LOCAL tcp_keepalives_idle = 30; "
+    "SET LOCAL tcp_keepalives_interval = 10; SET LOCAL tcp_keepalives_count = 3";
+
+// Names the transaction, and ends lock waits before any statement_timeout does: a lock passes,
+// while a statement that is too slow stays so.
+constexpr std::string_view kIntroduceWrite = R"(
+    SELECT pg_backend_pid(), extract(epoch FROM now()), set_config('lock_timeout', least(10000,
+        ceil(500 * extract(epoch FROM nullif(current_setting('statement_timeout'), '0')::interval))
+    )::text, true))";
+
+Target with_defaults(Target target) {
+  auto& parameters = target.parameters;
+  // The keepalives notice a vanished peer within a minute, also between statements.
   parameters.insert({{"fallback_application_name", "penstock"},
-                     {"connect_timeout", std::to_string(kConnectTimeoutSeconds)},
+                     {"connect_timeout", "10"},
                      {"keepalives_idle", "30"},
                      {"keepalives_interval", "10"},
                      {"keepalives_count", "3"}});
+  if (target.host_count() > 1) parameters.emplace("target_session_attrs", "read-write");
   parameters["client_encoding"] = "UTF8";
-  return parameters;
+  return target;
+}
+
+PGconn* start_connecting(const Target& target) {
+  std::vector<const char*> names;
+  std::vector<const char*> values;
+  for (const auto& [name, value] : target.parameters) {
+    names.push_back(name.c_str());
+    values.push_back(value.c_str());
+  }
+  names.push_back(nullptr);
+  values.push_back(nullptr);
+  return PQconnectStartParams(names.data(), values.data(), /*expand_dbname=*/0);
 }
 
 std::string first_line(const char* message) { return std::string(split(message, '\n').front()); }
@@ -43,6 +75,11 @@ Error error_of(const PGresult* result) {
       classify(state, detail == nullptr ? primary : fmt::format("{}: {}", primary, detail));
   const char* hint = PQresultErrorField(result, PG_DIAG_MESSAGE_HINT);
   if (hint != nullptr && error.hint.empty()) error.hint = hint;
+  // Poolers and crashing servers end a session with this code, which otherwise means a bug.
+  const char* severity = PQresultErrorField(result, PG_DIAG_SEVERITY_NONLOCALIZED);
+  if (error.code == kInternalError && (severity == nullptr || severity != "ERROR"sv)) {
+    error.retry = Retry::kBackoff;
+  }
   return error;
 }
 
@@ -66,63 +103,105 @@ std::int64_t Reply::integer(int row, int column) const {
 }
 
 Connection::Connection(Target target, Log log)
-    : target_(std::move(target)), log_(std::move(log)), handle_(nullptr, PQfinish) {}
+    : target_(with_defaults(std::move(target))),
+      log_(std::move(log)),
+      handle_(nullptr, PQfinish),
+      patience_(target_.socket_timeout) {}
 
 Result<> Connection::connect(std::stop_token stop) {
-  const auto parameters = with_defaults(target_.parameters);
-  std::vector<const char*> names;
-  std::vector<const char*> values;
-  for (const auto& [name, value] : parameters) {
-    names.push_back(name.c_str());
-    values.push_back(value.c_str());
+  for (Target remaining = target_; !TRY(try_hosts(remaining, stop));) {
+    const std::string host = PQhost(handle_.get());
+    const std::string port = PQport(handle_.get());
+    const std::string silence = fmt::format("Postgres at {}:{} did not answer in time", host, port);
+    if (!remaining.drop_host(host, port)) {
+      return close_with(
+          fail_for_now(silence,
+                       "check the host and port in the secret, and any firewall or allowlist")
+              .error());
+    }
+    log_.warn("{}; trying the other hosts", silence);
   }
-  names.push_back(nullptr);
-  values.push_back(nullptr);
+  if (const int version = PQserverVersion(handle_.get()) / 10'000; version < kOldestServer) {
+    return close_with(fail(fmt::format("the server at {}:{} is Postgres {}", PQhost(handle_.get()),
+                                       PQport(handle_.get()), version),
+                           fmt::format("upgrade it to Postgres {} or later", kOldestServer))
+                          .error());
+  }
+  if (PQsetnonblocking(handle_.get(), 1) != 0) return lost();
+  return end_abandoned_transaction(stop);
+}
 
-  handle_.reset(PQconnectStartParams(names.data(), values.data(), /*expand_dbname=*/0));
+// False if a host stayed silent. libpq leaves connect_timeout to callers that poll.
+Result<bool> Connection::try_hosts(const Target& target, std::stop_token stop) {
+  handle_.reset(start_connecting(target));
   if (!handle_) return fail("out of memory while connecting to Postgres");
   // Only the verbose form of a refusal includes its SQLSTATE.
   PQsetErrorVerbosity(handle_.get(), PQERRORS_VERBOSE);
   PQsetNoticeProcessor(handle_.get(), [](void* /*state*/, const char* /*notice*/) {}, nullptr);
 
-  // libpq leaves connect_timeout to callers that poll.
-  std::optional<Clock::time_point> deadline;
-  if (const auto seconds = parse_int64(parameters.at("connect_timeout")); seconds > 0) {
-    deadline = Clock::now() + std::chrono::seconds(std::min<std::int64_t>(*seconds, 3600));
-  }
+  const std::chrono::seconds limit(std::clamp<std::int64_t>(
+      parse_int64(target.parameters.at("connect_timeout")).value_or(0), 0, 3600));
   auto state =
       PQstatus(handle_.get()) == CONNECTION_BAD ? PGRES_POLLING_FAILED : PGRES_POLLING_WRITING;
   while (state != PGRES_POLLING_OK) {
     if (state == PGRES_POLLING_FAILED) {
       return close_with(classify_connection_failure(PQerrorMessage(handle_.get())));
     }
-    TRY(wait_for_socket(state == PGRES_POLLING_READING ? POLLIN : POLLOUT, stop, deadline));
+    const bool answered =
+        TRY(becomes_ready(state == PGRES_POLLING_READING ? POLLIN : POLLOUT, limit, stop));
+    if (!answered && PQstatus(handle_.get()) != CONNECTION_STARTED) return false;
+    // Failing the TCP handshake moves libpq to the name's next address, as from IPv6 to IPv4.
+    if (!answered) shutdown(PQsocket(handle_.get()), SHUT_RDWR);
     state = PQconnectPoll(handle_.get());
+    if (!answered && state == PGRES_POLLING_FAILED) return false;
   }
-  if (PQsetnonblocking(handle_.get(), 1) != 0) return lost();
+  return true;
+}
+
+// Behind a proxy the server may never learn that we left, and no timeout of its own ends a COPY
+// that waits for data. A commit that waits for a synchronous standby is left to finish.
+Result<> Connection::end_abandoned_transaction(std::stop_token stop) {
+  if (unfinished_.empty()) return {};
+  auto ended = execute(R"(
+      SELECT pg_terminate_backend(pid) FROM pg_catalog.pg_stat_activity
+      WHERE pid = $1 AND extract(epoch FROM xact_start) = $2
+        AND wait_event IS DISTINCT FROM 'SyncRep')",
+                       unfinished_, stop);
+  // A role may be denied this, and can still work.
+  if (!ended && !handle_) return std::unexpected(std::move(ended).error());
+  unfinished_.clear();
   return {};
 }
 
-Result<> Connection::wait_for_socket(short events, std::stop_token stop,
-                                     std::optional<Clock::time_point> deadline) {
+// A limit of zero means none.
+Result<bool> Connection::becomes_ready(short events, std::chrono::seconds limit,
+                                       std::stop_token stop) {
   pollfd socket{.fd = PQsocket(handle_.get()), .events = events};
   if (socket.fd < 0) return lost();
-  for (std::int64_t waited_ms = 0; !stop.stop_requested();) {
-    if (poll(&socket, 1, kStopCheckMs) > 0) return {};
-    waited_ms += kStopCheckMs;
-    if (waited_ms % kSilenceWarningMs == 0) {
+  for (auto waited = 0ms; !stop.stop_requested();) {
+    if (poll(&socket, 1, kStopCheck.count()) > 0) return true;
+    waited += kStopCheck;
+    if (waited == limit) return false;
+    if (waited % kSilenceWarning == 0ms && PQstatus(handle_.get()) == CONNECTION_OK) {
       log_.warn("Postgres has not answered for {} s; pg_blocking_pids({}) shows what holds it up",
-                waited_ms / 1000, PQbackendPID(handle_.get()));
-    }
-    if (deadline && Clock::now() > *deadline) {
-      return close_with(
-          fail_for_now(fmt::format("Postgres at {}:{} did not answer in time",
-                                   PQhost(handle_.get()), PQport(handle_.get())),
-                       "check the host and port in the secret, and any firewall or allowlist")
-              .error());
+                waited / 1s, PQbackendPID(handle_.get()));
     }
   }
   return close_with(stopped().error());
+}
+
+Result<> Connection::wait_for_socket(short events, std::stop_token stop) {
+  if (Clock::now() > patience_lapses_) patience_ = target_.socket_timeout;
+  if (TRY(becomes_ready(events, patience_, stop))) return {};
+  const auto waited = patience_;
+  // A slow statement looks the same as a dead peer, and must get through in the end.
+  patience_ *= 2;
+  patience_lapses_ = Clock::now() + 1h;
+  return close_with(
+      fail_for_now(fmt::format("Postgres at {}:{} was silent for {} s", PQhost(handle_.get()),
+                               PQport(handle_.get()), waited.count()),
+                   "if statements take this long, raise 'socket_timeout' in the secret's URL")
+          .error());
 }
 
 Result<> Connection::flush(std::stop_token stop) {
@@ -148,17 +227,33 @@ Result<Reply> Connection::collect(std::stop_token stop) {
     last = Reply(result);
     const ExecStatusType status = PQresultStatus(result);
     if (status == PGRES_COPY_IN || status == PGRES_COPY_OUT) return last;
-    if (status == PGRES_FATAL_ERROR && !error) error = error_of(result);
+    if (status == PGRES_FATAL_ERROR && !error) error = count_cancellation(error_of(result));
   }
-  if (!error) return last;
+  if (!error) {
+    if (statement_ == cancelled_statement_) cancellations_ = 0;
+    return last;
+  }
   // A fresh connection also finds the new primary after a failover.
   if (error->retry == Retry::kBackoff) return close_with(*std::move(error));
   return std::unexpected(*std::move(error));
 }
 
+// A write that runs into the server's time limit may have met a busy moment, but not every time.
+Error Connection::count_cancellation(Error error) {
+  if (!in_transaction_ || unfinished_.empty() || !is_cancellation(error.code)) return error;
+  if (std::exchange(cancelled_statement_, statement_) != statement_) cancellations_ = 0;
+  if (++cancellations_ < kMostCancellations) return error;
+  error.message += fmt::format(", {} times in a row", cancellations_);
+  error.retry = Retry::kNever;
+  return error;
+}
+
 Result<Reply> Connection::execute(const std::string& sql, const std::vector<Parameter>& parameters,
                                   std::stop_token stop) {
+  // On a new connection the statement would commit by itself.
+  if (!handle_ && in_transaction_) return fail_for_now("lost the connection to Postgres");
   if (!handle_) TRY(connect(stop));
+  statement_ = sql;
   std::vector<TypeOid> types;
   std::vector<const char*> values;
   std::vector<int> lengths;
@@ -212,12 +307,40 @@ Result<> Connection::copy_out(const std::string& sql,
   return {};
 }
 
+Result<> Connection::begin(Access access, std::stop_token stop) {
+  const bool writes = access == Access::kWrite;
+  auto begun = execute(fmt::format("BEGIN ISOLATION LEVEL {}; {}; {}",
+                                   writes ? "READ COMMITTED" : "REPEATABLE READ READ ONLY",
+                                   kTransactionSettings, writes ? kIntroduceWrite : ""),
+                       {}, stop);
+  if (!begun) return close_with(std::move(begun).error());
+  in_transaction_ = true;
+  if (writes) unfinished_ = {std::string(begun->text(0, 0)), std::string(begun->text(0, 1))};
+  return {};
+}
+
+Result<> Connection::commit(std::stop_token stop) {
+  // Postgres would answer this COMMIT with a rollback, and no error.
+  if (handle_ && PQtransactionStatus(handle_.get()) == PQTRANS_INERROR) {
+    roll_back(stop);
+    return fail("a statement failed, so its transaction was rolled back");
+  }
+  auto committed = execute("COMMIT", {}, stop);
+  in_transaction_ = false;
+  if (handle_) unfinished_.clear();
+  TRY(std::move(committed));
+  return {};
+}
+
 void Connection::roll_back(std::stop_token stop) {
-  if (!handle_) return;
   // Closing rolls back too, and is the only way out of an unfinished COPY.
-  if (PQtransactionStatus(handle_.get()) == PQTRANS_ACTIVE || !execute("ROLLBACK", {}, stop)) {
+  if (handle_ && PQtransactionStatus(handle_.get()) != PQTRANS_ACTIVE &&
+      execute("ROLLBACK", {}, stop)) {
+    unfinished_.clear();
+  } else {
     handle_.reset();
   }
+  in_transaction_ = false;
 }
 
 std::unexpected<Error> Connection::lost() {

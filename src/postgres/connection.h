@@ -49,7 +49,8 @@ class Reply {
 
 // A connection that opens on first use and closes after any passing fault, so that the next
 // statement reconnects. It keeps no state between transactions, which suits connection poolers.
-// Every wait ends when `stop` is requested. For one thread at a time.
+// Every wait ends when `stop` is requested, or the server stays silent for the target's
+// `socket_timeout`. For one thread at a time.
 class Connection {
  public:
   // A statement that takes long is reported in `log`.
@@ -70,47 +71,61 @@ class Connection {
   // Runs `body` in a transaction: commits if it succeeds and rolls back if not.
   template <class Body>
   auto transaction(std::stop_token stop, Body body) -> decltype(body()) {
-    return within("BEGIN ISOLATION LEVEL READ COMMITTED", std::move(stop), std::move(body));
+    return within(Access::kWrite, std::move(stop), std::move(body));
   }
   // The same, for a body that only reads, and sees the database as it is at its first query.
   template <class Body>
   auto snapshot(std::stop_token stop, Body body) -> decltype(body()) {
-    return within("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", std::move(stop),
-                  std::move(body));
+    return within(Access::kSnapshot, std::move(stop), std::move(body));
   }
 
  private:
   using Clock = std::chrono::steady_clock;
 
-  // The timeouts keep one stuck client from silently holding up the others.
-  static constexpr std::string_view kTransactionSettings =
-      "; SET LOCAL TimeZone = 'UTC'; SET LOCAL lock_timeout = '10s'; "
-      "SET LOCAL idle_in_transaction_session_timeout = '60s'";
+  enum class Access : std::uint8_t { kWrite, kSnapshot };
 
   template <class Body>
-  auto within(std::string begin, std::stop_token stop, Body body) -> decltype(body()) {
-    TRY(execute(begin += kTransactionSettings, {}, stop));
+  auto within(Access access, std::stop_token stop, Body body) -> decltype(body()) {
+    TRY(begin(access, stop));
     auto result = body();
     if (!result) {
       roll_back(stop);
       return result;
     }
-    TRY(execute("COMMIT", {}, stop));
+    TRY(commit(stop));
     return result;
   }
 
+  Result<> begin(Access access, std::stop_token stop);
+  Result<> commit(std::stop_token stop);
+  void roll_back(std::stop_token stop);
+
   Result<> connect(std::stop_token stop);
-  Result<> wait_for_socket(short events, std::stop_token stop,
-                           std::optional<Clock::time_point> deadline = {});
+  Result<bool> try_hosts(const Target& target, std::stop_token stop);
+  Result<> end_abandoned_transaction(std::stop_token stop);
+
+  Result<bool> becomes_ready(short events, std::chrono::seconds limit, std::stop_token stop);
+  Result<> wait_for_socket(short events, std::stop_token stop);
   Result<> flush(std::stop_token stop);
   Result<Reply> collect(std::stop_token stop);
-  void roll_back(std::stop_token stop);
+  Error count_cancellation(Error error);
   std::unexpected<Error> lost();
   std::unexpected<Error> close_with(Error error);
 
   Target target_;
   Log log_;
   std::unique_ptr<pg_conn, void (*)(pg_conn*)> handle_;
+
+  bool in_transaction_ = false;
+  // The server process and start time of a writing transaction whose end has not been seen.
+  std::vector<Parameter> unfinished_;
+
+  std::chrono::seconds patience_;  // The socket timeout, raised for a while after it has expired.
+  Clock::time_point patience_lapses_;
+
+  std::string statement_;
+  std::string cancelled_statement_;
+  int cancellations_ = 0;
 };
 
 }  // namespace penstock::postgres

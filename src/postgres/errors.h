@@ -7,6 +7,12 @@
 namespace penstock::postgres {
 
 inline constexpr std::string_view kUniqueViolation = "23505";
+inline constexpr std::string_view kInternalError = "XX000";
+
+// By statement_timeout, transaction_timeout or an administrator.
+constexpr bool is_cancellation(std::string_view sqlstate) {
+  return sqlstate == "57014" || sqlstate == "25P04";
+}
 
 // Decides from a SQLSTATE whether trying again can help, and what the user can do if not.
 Error classify(std::string_view sqlstate, std::string message);

@@ -1,10 +1,13 @@
 #include "postgres/target.h"
 
+#include <algorithm>
 #include <array>
 #include <memory>
 #include <utility>
+#include <vector>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <libpq-fe.h>
 #include <simdjson.h>
 
@@ -13,6 +16,12 @@
 namespace penstock::postgres {
 namespace {
 
+// Hosting services put these in their URLs for other drivers. None changes what Penstock does.
+constexpr std::array<std::string_view, 7> kForeignOptions{
+    "pgbouncer",        "supa",         "workaround",          "schema",
+    "connection_limit", "pool_timeout", "statement_cache_size"};
+constexpr std::int64_t kLongestSocketTimeout = 86'400;
+
 std::unexpected<Error> malformed_url() {
   return fail("it is not a well-formed Postgres URL",
               fmt::format("write {}; percent-encode special characters in the password (@ is %40, "
@@ -20,7 +29,7 @@ std::unexpected<Error> malformed_url() {
                           Target::kExample));
 }
 
-Result<Target> parse_url(const std::string& url) {
+Result<Target> parse_libpq_url(const std::string& url) {
   // libpq's own message quotes the URL.
   const std::unique_ptr<PQconninfoOption, decltype(&PQconninfoFree)> options(
       PQconninfoParse(url.c_str(), nullptr), PQconninfoFree);
@@ -36,6 +45,38 @@ Result<Target> parse_url(const std::string& url) {
     if (spilt) return malformed_url();
   }
   return target;
+}
+
+Result<Target> parse_url(std::string_view url) {
+  // As libpq reads it, a '?' ahead of the credentials' '@' belongs to the password.
+  const std::size_t mark = url.find_first_of("@/", url.find("//") + 2);
+  const std::size_t query = url.find('?', mark == std::string_view::npos ? 0 : mark);
+  if (query == std::string_view::npos) return parse_libpq_url(std::string(url));
+  const std::string_view address = url.substr(0, query);
+  auto socket_timeout = Target{}.socket_timeout;
+  std::vector<std::string_view> kept;
+  for (const std::string_view option : split(url.substr(query + 1), '&')) {
+    const std::string_view name = option.substr(0, option.find('='));
+    if (name == "socket_timeout") {
+      const auto seconds = parse_int64(split(option, '=').back());
+      if (!seconds || *seconds < 0 || *seconds > kLongestSocketTimeout) {
+        return fail("its 'socket_timeout' is not valid",
+                    fmt::format("give seconds, up to {}, or 0 for none", kLongestSocketTimeout));
+      }
+      socket_timeout = std::chrono::seconds(*seconds);
+    } else if (!option.empty() && !std::ranges::contains(kForeignOptions, name)) {
+      kept.push_back(option);
+    }
+  }
+  Target target = TRY(parse_libpq_url(fmt::format("{}?{}", address, fmt::join(kept, "&"))));
+  target.socket_timeout = socket_timeout;
+  return target;
+}
+
+std::vector<std::string_view> list_in(const Target& target, const std::string& name) {
+  const auto found = target.parameters.find(name);
+  if (found == target.parameters.end()) return {};
+  return split(found->second, ',');
 }
 
 Result<Target> parse_json(std::string_view json) {
@@ -77,9 +118,33 @@ Result<Target> Target::parse(std::string_view secret) {
   secret = trim(secret);
   if (secret.starts_with('{')) return parse_json(secret);
   if (secret.starts_with("postgres://") || secret.starts_with("postgresql://")) {
-    return parse_url(std::string(secret));
+    return parse_url(secret);
   }
   return fail("it is neither a Postgres URL nor a JSON object", fmt::format("write {}", kExample));
+}
+
+std::size_t Target::host_count() const {
+  return std::max(list_in(*this, "host").size(), list_in(*this, "hostaddr").size());
+}
+
+bool Target::drop_host(std::string_view host, std::string_view port) {
+  const std::size_t count = host_count();
+  const auto entry = [&](const std::string& name, std::size_t index) {
+    const auto list = list_in(*this, name);
+    return list.size() == count ? list[index] : std::string_view();
+  };
+  for (std::size_t index = 0; count > 1 && index < count; ++index) {
+    if (entry("host", index) != host && entry("hostaddr", index) != host) continue;
+    if (!entry("port", index).empty() && entry("port", index) != port) continue;
+    for (const std::string name : {"host", "hostaddr", "port"}) {
+      auto list = list_in(*this, name);
+      if (list.size() != count) continue;
+      list.erase(list.begin() + static_cast<std::ptrdiff_t>(index));
+      parameters[name] = fmt::to_string(fmt::join(list, ","));
+    }
+    return true;
+  }
+  return false;
 }
 
 }  // namespace penstock::postgres
