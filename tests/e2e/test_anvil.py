@@ -1,10 +1,11 @@
-"""The wallet tracker follows a token on anvil, a real EVM node."""
+"""Pipelines follow a token on anvil, a real EVM node."""
 
 import re
 import subprocess
 from pathlib import Path
 
 import pytest
+from pipelines import Pipeline, table
 
 from devtools.node import Node
 from devtools.penstock import ROOT
@@ -39,21 +40,53 @@ def transact(node, **transaction):
     return wait_until(lambda: node.call("eth_getTransactionReceipt", sent), "a receipt")
 
 
+def call_data(recipient, amount, method=TRANSFER):
+    return f"{method}{int(recipient, 16):064x}{amount:064x}"
+
+
+def test_reorgs_leave_exactly_the_canonical_rows(anvil, token_bytecode, penstock, database):
+    issuer, alice, bob, carol = anvil.call("eth_accounts")[:4]
+    token = transact(anvil, **{"from": issuer, "data": token_bytecode})["contractAddress"]
+    pipeline = Pipeline(penstock, database, anvil)
+    sinks = {"keyless": table("keyless"), "newest": table("newest", primary_key="recipient")}
+
+    def payment(recipient, amount):
+        return {"from": issuer, "to": token, "data": call_data(recipient, amount)}
+
+    def amounts_once_level(run):
+        anvil.call("anvil_mine", 1)
+        pipeline.catch_up(run)
+        canonical = pipeline.all_transfers()
+        assert database.transfers("keyless") == canonical
+        assert set(database.transfers("newest")) == set(
+            {t.recipient: t for t in canonical}.values()
+        )
+        return [each.amount for each in canonical if each.sender == issuer]
+
+    run = pipeline.start(sinks)
+    for recipient, amount in [(alice, 1), (bob, 2), (alice, 3), (carol, 4)]:
+        transact(anvil, **payment(recipient, amount))
+    assert amounts_once_level(run) == [1, 2, 3, 4]
+
+    anvil.call("anvil_reorg", 3, [[payment(bob, 5), 1]])
+    assert amounts_once_level(run) == [1, 2, 5]
+
+    run.kill()
+    anvil.call("anvil_reorg", 5, [[payment(carol, 6), 0]])
+    assert amounts_once_level(pipeline.start(sinks)) == [1, 6]
+
+
 def test_watchlist_edits_select_exactly_the_right_transfers(
     anvil, token_bytecode, penstock, database
 ):
     issuer, alice, bob = anvil.call("eth_accounts")[:3]
     penstock.endpoints["ethereum"] = anvil.url
     penstock.secrets["DATABASE"] = database.url
-    # At the very head, since anvil makes a block only for a transaction.
-    example = (ROOT / "examples" / "wallet-tracker.yaml").read_text()
-    file = penstock.home / "at-head.yaml"
-    file.write_text(example.replace("confirmations: 2", "confirmations: 0"))
-    run = penstock.start_pipeline(file)
+    run = penstock.start_pipeline(ROOT / "examples" / "wallet-tracker.yaml")
     token = transact(anvil, **{"from": issuer, "data": token_bytecode})["contractAddress"]
 
     def send(sender, recipient, amount, method=TRANSFER):
-        data = f"{method}{int(recipient, 16):064x}{amount:064x}"
+        data = call_data(recipient, amount, method)
         return transact(anvil, **{"from": sender, "to": token, "data": data})["status"]
 
     def catch_up():

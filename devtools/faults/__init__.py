@@ -1,0 +1,1 @@
+"""The seeded fault test: the real program and a real Postgres, compared with a model."""

@@ -1,0 +1,137 @@
+"""The faults. Each strikes while rows are on their way, most at a chosen protocol message."""
+
+import random
+import time
+from collections.abc import Callable
+
+from devtools.faults.rig import Rig
+from devtools.postgres import LocalPostgres
+from devtools.proxy import Link, Message, Proxy
+
+# Any change of the chain makes every sink commit, so this many commits are sure to come.
+MOST_COMMITS_SKIPPED = 8
+
+
+class Injector:
+    def __init__(self, rig: Rig, proxy: Proxy, server: LocalPostgres, chance: random.Random):
+        self._rig, self._proxy, self._server, self._chance = rig, proxy, server, chance
+        self.changes: list[str] = []  # What was changed besides, for the figures.
+
+    def inject(self) -> str:
+        """Returns the kind of fault."""
+        faults: list[tuple[int, str, Callable[[], None]]] = [
+            (3, "kill -9 at a random time", self._kill_at_random),
+            (3, "kill -9 at COMMIT", self._kill_at_commit),
+            (1, "SIGTERM", self._terminate),
+            (1, "second copy takes over", self._take_over),
+            (3, "server crash", self._crash_server),
+            (3, "cut before COMMIT arrives", lambda: self._hold().cut()),
+            (3, "cut before COMMIT's reply", lambda: self._finish(self._hold(), commits=True)),
+            (2, "COMMIT arrives after the cut", self._commit_late),
+            (3, "cut at another statement", lambda: self._hold(Message.is_statement).cut()),
+            (1, "every connection cut", self._cut_all),
+            (3, "reorg", self._reorg_after_writes),
+            (4, "reorg during a rollback", self._reorg_during_rollback),
+        ]
+        [(_, kind, fault)] = self._chance.choices(faults, [weight for weight, *_ in faults])
+        self._sometimes(0.3, "watchlist edit", self._rig.edit_watchlist)
+        fault()
+        return kind
+
+    def _kill_at_random(self) -> None:
+        self._mine()
+        self._pause()
+        self._rig.run.kill()
+        self._restart()
+
+    def _kill_at_commit(self) -> None:
+        link = self._hold()
+        self._rig.run.kill()
+        self._finish(link)
+        self._restart()
+
+    def _terminate(self) -> None:
+        self._rig.run.wait_for_log("is running")
+        self._finish(self._hold())
+        if status := self._rig.run.terminate():
+            raise RuntimeError(f"SIGTERM made it exit {status}:\n{self._rig.run.stderr}")
+        self._restart()
+
+    def _take_over(self) -> None:
+        """The older copy's COMMIT lands while the newer one starts, and both then run on."""
+        older = self._rig.run
+        older.wait_for_log("is running")
+        link = self._hold()
+        self._rig.change_parallelism()
+        self._rig.start()
+        self._pause()
+        self._finish(link, commits=True)
+        self._rig.run.wait_for_log("is running")
+        self._mine()
+        if older.wait() != 1 or "taken over" not in older.stderr:
+            raise RuntimeError(f"the older copy did not give way:\n{older.stderr}")
+
+    def _crash_server(self) -> None:
+        link = self._hold()
+        self._finish(link)
+        self._server.stop(immediate=True)
+        self._sometimes(0.3, "reorg while the server is down", self._reorg)
+        self._server.start()
+        # Lost commits come to light at the next one.
+        self._rig.chain.mine(1)
+
+    def _commit_late(self) -> None:
+        link = self._hold()
+        link.cut_client()
+        self._pause()
+        self._finish(link, commits=True)
+
+    def _cut_all(self) -> None:
+        self._hold(Message.is_statement)
+        self._proxy.cut_all()
+
+    def _reorg_after_writes(self) -> None:
+        self._finish(self._hold(), commits=True)
+        self._reorg()
+
+    def _reorg_during_rollback(self) -> None:
+        for _ in range(self._chance.randint(1, 3)):
+            link = self._hold(change=self._reorg)
+            self._reorg()
+            self._finish(link)
+
+    def _restart(self) -> None:
+        self._sometimes(0.5, "parallelism change", self._rig.change_parallelism)
+        self._sometimes(0.4, "reorg while stopped", self._reorg)
+        self._sometimes(0.1, "sink added", self._rig.add_sink)
+        self._sometimes(0.1, "table dropped", self._rig.drop_table)
+        self._rig.start()
+
+    def _hold(
+        self,
+        moment: Callable[[Message], bool] = Message.is_commit,
+        change: Callable[[], None] | None = None,
+    ) -> Link:
+        """Changes the chain, and holds one of the messages that follow."""
+        trap = self._proxy.trap(moment, self._chance.randint(0, MOST_COMMITS_SKIPPED))
+        (change or self._mine)()
+        return self._rig.run.wait_until(lambda: trap.link, "a message to hold")
+
+    def _finish(self, link: Link, commits: bool = False) -> None:
+        if commits or self._chance.random() < 0.5:
+            link.deliver()
+        link.cut()
+
+    def _mine(self) -> None:
+        self._rig.chain.mine(self._chance.choice([1, 1, 2, 3, 5, 8, 25]))
+
+    def _reorg(self) -> None:
+        self._rig.chain.reorg(self._chance.randint(1, self._rig.finality))
+
+    def _pause(self) -> None:
+        time.sleep(self._chance.uniform(0, 0.3))
+
+    def _sometimes(self, probability: float, kind: str, change: Callable[[], None]) -> None:
+        if self._chance.random() < probability:
+            self.changes.append(kind)
+            change()

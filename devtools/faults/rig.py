@@ -1,0 +1,149 @@
+"""One pipeline between a devnet and a database, with the model that says what it must write."""
+
+import json
+import random
+from collections import Counter
+
+import psycopg
+
+from devtools.faults import tables
+from devtools.faults.chain import Chain
+from devtools.faults.verdict import WatchedRows, differences
+from devtools.node import Devnet
+from devtools.penstock import Penstock
+from devtools.process import Process
+
+TRANSFERS_PER_BLOCK = 6
+
+
+class Rig:
+    """`url` reaches the database directly; the pipeline's secret must be set in `penstock`."""
+
+    def __init__(self, penstock: Penstock, url: str, chance: random.Random) -> None:
+        self._penstock, self._url, self._chance = penstock, url, chance
+        self.finality = chance.choice([8, 40])
+        # On the longer chain, a sink that starts late gets a reader of its own.
+        flags = {"blocks": chance.choice([50, 50, 1100]), "seed": chance.randrange(2**31)}
+        flags |= {"finality-depth": self.finality, "transfers-per-block": TRANSFERS_PER_BLOCK}
+        node = Devnet(penstock, *(f"--{name}={value}" for name, value in flags.items()))
+        penstock.endpoints["base"] = node.url
+        self.chain = Chain(node)
+
+        self.tables = dict(tables.TABLES)
+        self._tuning = {name: self._tune() for name in self.tables}
+        self._caching = chance.choice([False, True]), chance.choice(["triggers", "poll"])
+        self._keys = set(chance.sample(tables.WATCHLIST_KEYS, 8))
+        self._flag = False
+        self._watched = {
+            name: WatchedRows(self._keys) for name, table in self.tables.items() if not table.model
+        }
+        self.compared: Counter[str] = Counter()
+        self._execute(
+            f"""CREATE SCHEMA streamling;
+                CREATE TABLE {tables.WATCHLIST} (value text PRIMARY KEY,
+                                                 updated_at timestamptz NOT NULL DEFAULT now());
+                {_inserting(self._keys)}"""
+        )
+        self.start()
+
+    def start(self) -> None:
+        """Does not wait for it, so the next fault may strike while it starts."""
+        sinks = {name: (table, self._tuning[name]) for name, table in self.tables.items()}
+        file = self._penstock.home / f"{self._chance.randrange(2**64)}.yaml"
+        file.write_text(json.dumps(tables.pipeline_file(sinks, *self._caching)))
+        self.run: Process = self._penstock.start("run", file)
+
+    def change_parallelism(self) -> None:
+        for name in self._chance.sample(list(self.tables), 5):
+            self._tuning[name] = self._tune()
+
+    def add_sink(self) -> None:
+        name = f"late_{len(self.tables)}"
+        self.tables[name] = tables.TABLES[self._any_modelled_table()]
+        self._tuning[name] = self._tune()
+
+    def drop_table(self) -> None:
+        self._execute(f"DROP TABLE IF EXISTS {self._any_modelled_table()}")
+
+    def edit_watchlist(self) -> None:
+        listed = sorted(self._keys)
+        old = self._chance.choice(listed)
+        new = self._chance.choice([key for key in tables.WATCHLIST_KEYS if key not in listed])
+        name, others = tables.WATCHLIST, self._keys - {old}
+        edits = [(f"UPDATE {name} SET value = '{new}' WHERE value = '{old}'", others | {new})]
+        if len(listed) < 12:
+            edits.append((_inserting({new}), self._keys | {new}))
+        if len(listed) > 4:
+            edits.append((f"DELETE FROM {name} WHERE value = '{old}'", others))
+            flag = {tables.FLAG} if self._flag else set()
+            edits.append((f"TRUNCATE {name}; {_inserting(others | flag)}", others))
+        statement, self._keys = self._chance.choice(edits)
+        self._execute(statement)
+        for rows in self._watched.values():
+            rows.list_became(self._keys)
+
+    def compare(self) -> list[str]:
+        """Waits for the pipeline to reach the head, and returns what is wrong with each table."""
+        self._catch_up()
+        problems = {}
+        blocks = self.chain.blocks
+        with psycopg.connect(self._url, autocommit=True) as connection:
+
+            def read(query: str) -> list[tables.Row]:
+                found = connection.execute(query).fetchall()
+                self.compared.update(rows=len(found), tables=1)
+                return found
+
+            for name, model in tables.FILLED.items():
+                problems[name] = differences(read(f"SELECT value FROM {name}"), model(blocks))
+            for name, table in self.tables.items():
+                if table.model:
+                    found = read(f"SELECT {table.columns} FROM {name}")
+                    problems[name] = differences(found, table.model(blocks))
+            # New blocks can hide a wrong undo, so those tables came first.
+            self._await_cache()
+            for name, rows in self._watched.items():
+                problems[name] = rows.settle(read(f"SELECT id FROM {name}"), blocks, self._keys)
+        return [f"{name}: {problem}" for name, problem in problems.items() if problem]
+
+    def _catch_up(self) -> None:
+        self.run.wait_for_log("is running")
+        query = """SELECT bool_and(value ->> 'anchor' IS NOT DISTINCT FROM %s)
+                   FROM _penstock_positions, jsonb_each(checkpoint)"""
+        with psycopg.connect(self._url, autocommit=True) as connection:
+            self.run.wait_until(
+                lambda: connection.execute(query, [self.chain.head_hash]).fetchall()[0][0],
+                f"every writer to reach block {len(self.chain.blocks) - 1}",
+            )
+
+    def _await_cache(self) -> None:
+        """Flips a key after all edits so far, and mines until a new row shows it."""
+        self._flag = not self._flag
+        removal = f"DELETE FROM {tables.WATCHLIST} WHERE value = '{tables.FLAG}'"
+        self._execute(_inserting({tables.FLAG}) if self._flag else removal)
+
+        def shows_the_flag() -> bool:
+            self.chain.mine(1)
+            self._catch_up()
+            with psycopg.connect(self._url) as connection:
+                return connection.execute("SELECT flag FROM witness").fetchall() == [(self._flag,)]
+
+        self.run.wait_until(shows_the_flag, "the cache to show the last edit")
+        # No later crash may take back what is about to be judged.
+        self._execute("CHECKPOINT")
+
+    def _execute(self, statements: str) -> None:
+        with psycopg.connect(self._url) as connection:
+            connection.execute(f"SET LOCAL synchronous_commit = on; {statements}")
+
+    def _tune(self) -> dict[str, int]:
+        batch_size = 20_000 if len(self.chain.blocks) > 1000 else self._chance.choice([15, 20_000])
+        return {"parallelism": self._chance.choice([1, 1, 2, 3]), "batch_size": batch_size}
+
+    def _any_modelled_table(self) -> str:
+        return self._chance.choice([name for name, table in tables.TABLES.items() if table.model])
+
+
+def _inserting(keys: set[str]) -> str:
+    values = ", ".join(f"('{key}')" for key in sorted(keys))
+    return f"INSERT INTO {tables.WATCHLIST} (value) VALUES {values}"

@@ -1,0 +1,68 @@
+"""A round is a new database, chain and pipeline, and some faults, all chosen by one seed."""
+
+import random
+from collections import Counter
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+
+from devtools.faults.injector import Injector
+from devtools.faults.rig import Rig
+from devtools.penstock import Penstock
+from devtools.pooler import LocalPooler
+from devtools.postgres import LocalPostgres
+from devtools.proxy import Proxy
+
+FAULTS_PER_ROUND = 25
+# Often, because later writes to a key hide an earlier mistake.
+FAULTS_PER_COMPARISON = 5
+LOG_LINES_SHOWN = 40
+
+
+@dataclass
+class Figures:
+    faults: Counter[str] = field(default_factory=Counter)
+    changes: Counter[str] = field(default_factory=Counter)
+    compared: Counter[str] = field(default_factory=Counter)
+
+
+class RoundFailed(AssertionError):
+    """Says what went wrong, and how to run the round again."""
+
+
+def run_round(seed: int, count: int, figures: Figures, pooled: bool = False) -> None:
+    history: list[str] = []
+    try:
+        _run_round(random.Random(seed), count, figures, pooled, history)
+    except Exception as error:
+        replay = f"./dev faults --seed {seed} --count {count}" + (" --pooler" if pooled else "")
+        raise RoundFailed(
+            f"{error}\nThe faults so far: {'; '.join(history)}\n"
+            f"Seed {seed} failed. To replay its choices (timing will differ): {replay}"
+        ) from error
+
+
+def _run_round(
+    chance: random.Random, count: int, figures: Figures, pooled: bool, history: list[str]
+) -> None:
+    settings: dict[str, object] = {"max_connections": 200, "shared_buffers": "32MB"}
+    if chance.random() < 0.5:
+        # A crash then takes back confirmed commits, as a failover to a lagging standby does.
+        settings |= {"synchronous_commit": "off", "wal_writer_delay": "10s"}
+    with ExitStack() as stack:
+        server = stack.enter_context(LocalPostgres(fsync=False, settings=settings))
+        port = stack.enter_context(LocalPooler(server)).port if pooled else server.port
+        proxy = stack.enter_context(Proxy(port))
+        penstock = stack.enter_context(Penstock())
+        penstock.secrets["DB"] = proxy.url_for(server.url)
+        rig = Rig(penstock, server.url, chance)
+        injector = Injector(rig, proxy, server, chance)
+        for done in range(1, count + 1):
+            history.append(injector.inject())
+            if done % FAULTS_PER_COMPARISON and done < count:
+                continue
+            if problems := rig.compare():
+                log = rig.run.stderr.splitlines()[-LOG_LINES_SHOWN:]
+                raise AssertionError("\n".join([*log, "Tables differ from the model:", *problems]))
+        figures.faults.update(history)
+        figures.changes.update(injector.changes)
+        figures.compared.update(rig.compared)

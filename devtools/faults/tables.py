@@ -1,0 +1,188 @@
+"""The pipeline under test, and beside each of its sinks what the table must hold."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from devtools.faults.chain import POOL_CREATED_TOPIC, Block, Event
+
+type Row = tuple[object, ...]
+type Model = Callable[[Sequence[Block]], Iterable[Row]]
+
+WATCHLIST = "streamling.watched"
+WATCHLIST_KEYS = [f"0x{digit:040x}" for digit in range(16)]
+# A key of the watchlist that shows, in the table `witness`, how far the cache has come.
+FLAG = "flag"
+
+
+def watch_key(transfer: Event) -> str:
+    return WATCHLIST_KEYS[int(transfer.recipient[-1], 16)]
+
+
+def _transfers(blocks: Sequence[Block]) -> list[Event]:
+    return [transfer for block in blocks for transfer in block.transfers]
+
+
+def _every_transfer(blocks: Sequence[Block]) -> list[Row]:
+    return [(each.id, each.amount) for each in _transfers(blocks)]
+
+
+def _every_log(blocks: Sequence[Block]) -> list[Row]:
+    return [(log.id,) for block in blocks for log in block.logs]
+
+
+def _both_streams(blocks: Sequence[Block]) -> list[Row]:
+    return _every_log(blocks) + [(each.id,) for each in _transfers(blocks)]
+
+
+def _by_slot(*, replaces: Callable[[Event, Event], bool], deletes: bool = False) -> Model:
+    """Row by row into a table of 256 keys, which most blocks overwrite."""
+
+    def model(blocks: Sequence[Block]) -> list[Row]:
+        stored: dict[str, Event] = {}
+        for each in _transfers(blocks):
+            slot = each.recipient[-2:]
+            if deletes and each.sender[-1] < "5":
+                stored.pop(slot, None)
+            elif slot not in stored or replaces(each, stored[slot]):
+                stored[slot] = each
+        return [(slot, each.id, each.amount) for slot, each in stored.items()]
+
+    return model
+
+
+def _pool_logs(blocks: Sequence[Block]) -> Iterable[Row]:
+    pools: set[str] = set()
+    for block in blocks:
+        pools.update(block.new_pools)
+        yield from ((log.id,) for log in block.logs if log.address in pools)
+
+
+def _to_earlier_senders(blocks: Sequence[Block]) -> Iterable[Row]:
+    """As with the factory, but its keys differ between forks."""
+    senders: set[str] = set()
+    for block in blocks:
+        senders.update(each.sender[-3:] for each in block.transfers)
+        yield from ((each.id,) for each in block.transfers if each.recipient[-3:] in senders)
+
+
+def _first_sightings(blocks: Sequence[Block]) -> list[Row]:
+    first: dict[str, Row] = {}
+    for each in _transfers(blocks):
+        first.setdefault(each.recipient, (each.id,))
+    return list(first.values())
+
+
+@dataclass(frozen=True)
+class Table:
+    """`columns` are compared with `model`. A table without one is judged by the watchlist."""
+
+    source: str
+    columns: str
+    model: Model | None
+    keys: Mapping[str, object] = field(default_factory=dict)
+
+
+SLOTS = "slot, id, amount"
+BY_SLOT = {"primary_key": "slot"}
+TABLES = {
+    "keyless": Table("transfers", "id, amount", _every_transfer),
+    "keyed": Table("transfers", "id, amount", _every_transfer, {"primary_key": "id"}),
+    "last_of_slot": Table("slots", SLOTS, _by_slot(replaces=lambda *_: True), BY_SLOT),
+    "with_deletes": Table(
+        "deleting", SLOTS, _by_slot(replaces=lambda *_: True, deletes=True), BY_SLOT
+    ),
+    "first_of_slot": Table(
+        "deleting",
+        SLOTS,
+        _by_slot(replaces=lambda *_: False, deletes=True),
+        BY_SLOT | {"on_conflict": "nothing"},
+    ),
+    "largest_of_slot": Table(
+        "slots",
+        SLOTS,
+        _by_slot(replaces=lambda new, old: new.amount > old.amount),
+        BY_SLOT | {"update_where": {"amount": ">"}},
+    ),
+    "union_keyless": Table("merged", "id", _both_streams),
+    "union_keyed": Table("merged", "id", _every_log, {"primary_key": "id"}),
+    "watched_uncached": Table("uncached_rows", "id", None),
+    "watched_cached": Table("cached_rows", "id", None),
+    "pool_logs": Table("of_pools", "id", _pool_logs),
+    "to_senders": Table("of_senders", "id", _to_earlier_senders),
+    "first_sightings": Table("unseen", "id", _first_sightings),
+}
+# What the tables that the pipeline fills must hold.
+FILLED: dict[str, Model] = {
+    "streamling.pools": lambda blocks: {(pool,) for block in blocks for pool in block.new_pools},
+    "streamling.senders": lambda blocks: {(each.sender[-3:],) for each in _transfers(blocks)},
+    "streamling.seen": lambda blocks: {(each.recipient,) for each in _transfers(blocks)},
+}
+
+WATCH_KEY = "concat('0x', lpad(right(recipient, 1), 40, '0'))"
+QUERIES = {
+    "slots": "SELECT right(recipient, 2) AS slot, id, amount FROM transfers",
+    "deleting": """SELECT right(recipient, 2) AS slot, id, amount,
+                          CASE WHEN right(sender, 1) < '5' THEN 'd' ELSE 'i' END AS _gs_op
+                   FROM transfers""",
+    "merged": "SELECT id FROM transfers UNION ALL SELECT id FROM logs",
+    "uncached_rows": f"SELECT id FROM transfers WHERE dynamic_table_check('uncached', {WATCH_KEY})",
+    "cached_rows": f"SELECT id FROM transfers WHERE dynamic_table_check('cached', {WATCH_KEY})",
+    "flagged": f"""SELECT 'all' AS id,
+                          dynamic_table_check('cached', concat('{FLAG}', left(sender, 0))) AS flag
+                   FROM transfers""",
+    "of_pools": "SELECT id FROM logs WHERE dynamic_table_check('pools', address)",
+    "of_senders": """SELECT id FROM transfers
+                     WHERE dynamic_table_check('senders', right(recipient, 3))""",
+    "unseen": "SELECT id FROM transfers WHERE NOT dynamic_table_check('seen', recipient)",
+}
+POPULATIONS: dict[str, dict[str, str]] = {
+    "pools": {
+        "sql": f"""SELECT concat('0x', right(data, 40)) FROM logs
+                   WHERE topics LIKE '{POOL_CREATED_TOPIC}%'"""
+    },
+    "senders": {"sql": "SELECT right(sender, 3) FROM transfers"},
+    "seen": {"sql": "SELECT recipient FROM transfers", "visible_from": "next_row"},
+}
+
+
+def pipeline_file(
+    sinks: Mapping[str, tuple[Table, Mapping[str, int]]], caches_filled: bool, cache_sync: str
+) -> dict[str, Any]:
+    """`sinks` holds each table with the keys that may change between runs."""
+
+    def dynamic_table(entity: str, cached: bool, **keys: object) -> dict[str, object]:
+        cache = {"cache": True, "cache_refresh_debounce_ms": 100, "cache_sync": cache_sync}
+        keys |= {"type": "dynamic_table", "backend_type": "Postgres", "secret_name": "DB"}
+        return keys | {"backend_entity_name": entity} | (cache if cached else {})
+
+    def sink(name: str, source: str, **keys: object) -> dict[str, object]:
+        keys |= {"type": "postgres", "secret_name": "DB", "schema": "public"}
+        return keys | {"from": source, "table": name}
+
+    return {
+        "name": "faults",
+        "sources": {
+            name: {"type": "dataset", "dataset_name": dataset, "poll_interval": "30ms"}
+            for name, dataset in {"transfers": "base.erc20_transfers", "logs": "base.logs"}.items()
+        },
+        "transforms": {
+            "uncached": dynamic_table("watched", False),
+            "cached": dynamic_table("watched", True),
+            **{
+                name: dynamic_table(name, caches_filled, **keys)
+                for name, keys in POPULATIONS.items()
+            },
+            **{
+                name: {"type": "sql", "primary_key": "id", "sql": query}
+                for name, query in QUERIES.items()
+            },
+        },
+        "sinks": {
+            "witness": sink("witness", "flagged", primary_key="id"),
+            **{
+                name: sink(name, table.source, **table.keys, **tuning)
+                for name, (table, tuning) in sinks.items()
+            },
+        },
+    }

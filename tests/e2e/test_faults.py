@@ -1,0 +1,38 @@
+"""About a minute of the fault test. `./dev faults` runs more."""
+
+import os
+import random
+
+import pytest
+
+from devtools.faults.rig import Rig
+from devtools.faults.rounds import FAULTS_PER_ROUND, Figures, run_round
+
+FIRST_SEED = int(os.environ.get("PENSTOCK_TEST_SEED", 1))
+
+
+@pytest.mark.parametrize("seed", range(FIRST_SEED, FIRST_SEED + 3))
+def test_every_table_equals_the_model(seed):
+    run_round(seed, FAULTS_PER_ROUND, Figures())
+
+
+@pytest.mark.all_only
+def test_the_same_through_a_pooler():
+    run_round(FIRST_SEED, FAULTS_PER_ROUND, Figures(), pooled=True)
+
+
+def test_the_comparison_notices_a_lost_doubled_changed_or_orphaned_row(penstock, database):
+    penstock.secrets["DB"] = database.url
+    rig = Rig(penstock, database.url, random.Random(1))
+    assert rig.compare() == []
+
+    damage = {
+        "keyed": "DELETE FROM keyed WHERE id = (SELECT min(id) FROM keyed)",
+        "keyless": "INSERT INTO keyless SELECT * FROM keyless LIMIT 1",
+        "last_of_slot": "UPDATE last_of_slot SET amount = 7 WHERE slot < '1'",
+        "watched_cached": "INSERT INTO watched_cached VALUES ('orphan')",
+        "watched_uncached": "TRUNCATE watched_uncached",
+    }
+    for statement in damage.values():
+        database.execute(statement)
+    assert {problem.split(":")[0] for problem in rig.compare()} == set(damage)
