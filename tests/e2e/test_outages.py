@@ -66,6 +66,27 @@ def test_a_proxy_that_swallows_bytes_is_given_up(pipeline, penstock, proxy, mome
     assert "was silent for" in run.stderr
 
 
+@pytest.mark.parametrize("killed", [False, True])
+def test_a_rollback_that_only_one_sink_finished_meets_a_second_reorg(pipeline, proxy, killed):
+    sinks = {"one": table("one"), "other": table("other")}
+    run = pipeline.start(sinks)
+    pipeline.catch_up(run)
+    trap = proxy.trap(Message.is_commit, skip=1)
+    pipeline.node.reorg(3)
+    link = run.wait_until(lambda: trap.link)
+    pipeline.node.reorg(6)
+    if killed:
+        run.kill()
+    link.cut()
+    if killed:
+        run = pipeline.start(sinks)
+
+    pipeline.node.mine()
+    pipeline.catch_up(run)
+    for name in sinks:
+        assert pipeline.database.transfers(name) == pipeline.all_transfers()
+
+
 def test_a_full_disk(pipeline, database):
     run = start_level(pipeline)
     before_each_write(database, "RAISE disk_full")

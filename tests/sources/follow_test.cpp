@@ -338,6 +338,44 @@ TEST_F(Following, HeadersThatStraddleTwoForksAreNotTrusted) {
   EXPECT_EQ(consumer.rows(), node->rows(0, 9));
 }
 
+TEST_F(Following, LogsOfAnotherForkThanTheHeaderAreNotTrusted) {
+  node->mine(3, 1);
+  bool misled = false;
+  node->on_call = [&](const FakeCall& call) -> std::optional<std::string> {
+    const bool asks = call.method == "eth_getLogs" && call.text.contains(node->block(2).hash);
+    if (!asks || std::exchange(misled, true)) return std::nullopt;
+    return fmt::format(
+        R"("result":[{{"address":"0x{0:040x}","topics":[],"data":"0x","blockNumber":"0x2",)"
+        R"("blockHash":"0x{0:064x}","transactionHash":"0x{0:064x}","transactionIndex":"0x0",)"
+        R"("logIndex":"0x0","blockTimestamp":"0x1"}}])",
+        0xbad);
+  };
+  Consumer consumer(node, "");
+  must(consumer.read_through(3));
+  EXPECT_TRUE(misled);
+  EXPECT_EQ(consumer.rows(), node->rows(0, 3));
+}
+
+TEST_F(Following, ASecondForkDuringTheSearchForTheFirstIsFollowed) {
+  node->keeps_orphans = false;
+  node->mine(50, 1);
+  Consumer consumer(node, "");
+  must(consumer.read_through(50));
+  node->drop_blocks(3);
+  node->mine(4, 2);
+  bool forked_again = false;
+  node->on_call = [&](const FakeCall& call) -> std::optional<std::string> {
+    if (call.text.contains(R"(["0x30")") && !std::exchange(forked_again, true)) {
+      node->drop_blocks(9);
+      node->mine(10, 3);
+    }
+    return std::nullopt;
+  };
+  must(consumer.read_through(52));
+  EXPECT_TRUE(forked_again);
+  EXPECT_EQ(consumer.rows(), node->rows(0, 52));
+}
+
 TEST_F(Following, AHeadThatGoesBackIsNoFork) {
   node->mine(50, 1);
   Consumer consumer(node, "");
