@@ -13,7 +13,12 @@
 
 namespace penstock::engine {
 
-// Reads each row's key as bytes that are equal exactly when the keys are.
+// Clean text is well-formed UTF-8 without NUL. Cleaning puts U+FFFD in place of anything else.
+bool is_clean_text(std::string_view text);
+std::string clean_text(std::string_view text);
+
+// Reads each row's key as bytes that are equal exactly when the keys are, once their text is
+// cleaned as a sink may have to.
 class KeyReader {
  public:
   // Every name must be a column of `rows`.
@@ -27,7 +32,11 @@ class KeyReader {
   std::string buffer_;
 };
 
-// Which writer gets a row: by a hash of its key, or of its position's unit if there is no key.
+// A hash that is never negative. The row's writer is this modulo the number of writers.
+std::int64_t route_of_key(std::string_view key);
+std::int64_t route_of_unit(std::int64_t unit);
+
+// Which writer gets a row: by the route of its key, or of its position's unit if there is no key.
 // Stored positions depend on this, so any change to the hash or to KeyReader needs a new version.
 struct Routing {
   static constexpr std::int64_t kVersion = 1;
