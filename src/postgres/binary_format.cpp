@@ -303,4 +303,14 @@ Parameter ArrayParameter::of_texts(std::span<const std::string_view> texts) {
   return std::move(array).finish();
 }
 
+Parameter ArrayParameter::of_integers(std::span<const std::int64_t> integers) {
+  ArrayParameter array(bigint(nullptr));
+  for (const std::int64_t each : integers) {
+    put(array.bytes_, std::int32_t{sizeof each});
+    put(array.bytes_, each);
+    ++array.count_;
+  }
+  return std::move(array).finish();
+}
+
 }  // namespace penstock::postgres

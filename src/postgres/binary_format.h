@@ -45,6 +45,7 @@ class ArrayParameter {
   Parameter finish() &&;
 
   static Parameter of_texts(std::span<const std::string_view> texts);
+  static Parameter of_integers(std::span<const std::int64_t> integers);
 
  private:
   ColumnType type_;

@@ -19,7 +19,8 @@ constexpr std::string_view kRegistryDefinition = R"(
 
 // Reads the catalog rather than casting to regclass, which needs rights on the schema.
 constexpr std::string_view kTableOid = R"(
-    SELECT c.oid, c.relkind <> 'v' AND NOT row_security_active(c.oid) AS accepts_copy
+    SELECT c.oid, NOT c.relhasrules AND NOT row_security_active(c.oid) AS accepts_copy,
+           c.relkind IN ('r', 'p') AS is_table
     FROM pg_catalog.pg_class c
     JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
     WHERE n.nspname = $1 AND c.relname = $2)";
@@ -46,6 +47,30 @@ Result<bool> create_if_missing(Connection& connection, const TableName& name,
   }
   TRY(connection.execute(fmt::format("CREATE TABLE {} ({})", name.quoted(), definition), {}, stop));
   return true;
+}
+
+Result<> check_rights(Connection& connection, const TableName& name,
+                      const std::vector<std::string>& privileges, std::string_view test,
+                      std::stop_token stop) {
+  const Reply rights = TRY(connection.execute(
+      fmt::format(R"(
+          SELECT current_user, has_schema_privilege($1::text, 'USAGE'), string_agg(wanted, ', ') FILTER (
+              WHERE NOT CASE wanted WHEN 'DELETE' THEN has_table_privilege(t.oid, wanted)
+                                    ELSE {}(t.oid, wanted) END)
+          FROM ({}) t, unnest($3::text[]) wanted)",
+                  test, kTableOid),
+      {name.schema, name.table, fmt::format("{{{}}}", fmt::join(privileges, ","))}, stop));
+  const std::string role = quote_name(rights.text(0, 0));
+  std::vector<std::string> grants;
+  if (!rights.boolean(0, 1)) {
+    grants.push_back(fmt::format("GRANT USAGE ON SCHEMA {} TO {};", quote_name(name.schema), role));
+  }
+  if (!rights.text(0, 2).empty()) {
+    grants.push_back(fmt::format("GRANT {} ON {} TO {};", rights.text(0, 2), name.quoted(), role));
+  }
+  if (grants.empty()) return {};
+  return fail(fmt::format("the role {} lacks rights on the table {}", role, name.quoted()),
+              fmt::format("{}", fmt::join(grants, " ")));
 }
 
 }  // namespace
@@ -90,17 +115,9 @@ Result<std::optional<TableDescription>> describe(Connection& connection, const T
   if (found.size() == 0) return std::nullopt;
   const std::int64_t oid = found.integer(0, 0);
 
-  TableDescription table{.oid = oid, .accepts_copy = found.boolean(0, 1)};
-  const Reply columns = TRY(connection.execute(R"(
-      SELECT attname, atttypid, pg_catalog.format_type(atttypid, atttypmod)
-      FROM pg_catalog.pg_attribute
-      WHERE attrelid = $1 AND attnum > 0 AND NOT attisdropped ORDER BY attnum)",
-                                               {oid}, stop));
-  for (int row = 0; row < columns.size(); ++row) {
-    table.columns.push_back({std::string(columns.text(row, 0)),
-                             static_cast<TypeOid>(columns.integer(row, 1)),
-                             std::string(columns.text(row, 2))});
-  }
+  TableDescription table{
+      .oid = oid, .accepts_copy = found.boolean(0, 1), .is_table = found.boolean(0, 2)};
+  table.columns = TRY(describe_columns(connection, oid, stop));
 
   const Reply indexed = TRY(connection.execute(R"(
       SELECT i.indexrelid, a.attname
@@ -118,6 +135,27 @@ Result<std::optional<TableDescription>> describe(Connection& connection, const T
     table.unique_keys.push_back(std::move(key));
   }
   return table;
+}
+
+Result<std::vector<TableDescription::Column>> describe_columns(Connection& connection,
+                                                               std::int64_t table_oid,
+                                                               std::stop_token stop) {
+  const Reply found = TRY(connection.execute(R"(
+      SELECT attname, atttypid, pg_catalog.format_type(atttypid, atttypmod),
+             pg_catalog.format_type(atttypid,
+                                    CASE WHEN typcategory IN ('S', 'V') THEN -1 ELSE atttypmod END),
+             ' COLLATE ' || nullif(attcollation, 0)::regcollation::text, attgenerated <> ''
+      FROM pg_catalog.pg_attribute JOIN pg_catalog.pg_type t ON t.oid = atttypid
+      WHERE attrelid = $1 AND attnum > 0 AND NOT attisdropped ORDER BY attnum)",
+                                             {table_oid}, stop));
+  std::vector<TableDescription::Column> columns;
+  columns.reserve(found.size());
+  for (int row = 0; row < found.size(); ++row) {
+    columns.push_back({std::string(found.text(row, 0)), static_cast<TypeOid>(found.integer(row, 1)),
+                       std::string(found.text(row, 2)), std::string(found.text(row, 3)),
+                       std::string(found.text(row, 4)), found.boolean(row, 5)});
+  }
+  return columns;
 }
 
 Result<> lock_schema(Connection& connection, const std::string& schema, std::stop_token stop) {
@@ -164,25 +202,12 @@ Result<> check_can_create(Connection& connection, const TableName& name, std::st
 Result<> check_privileges(Connection& connection, const TableName& name,
                           const std::vector<std::string>& privileges, std::stop_token stop) {
   // A grant on only some columns may be enough; the first write shows whether it is.
-  const Reply rights = TRY(connection.execute(
-      fmt::format(R"(
-          SELECT current_user, has_schema_privilege($1::text, 'USAGE'), string_agg(wanted, ', ') FILTER (
-              WHERE NOT CASE wanted WHEN 'DELETE' THEN has_table_privilege(t.oid, wanted)
-                                    ELSE has_any_column_privilege(t.oid, wanted) END)
-          FROM ({}) t, unnest($3::text[]) wanted)",
-                  kTableOid),
-      {name.schema, name.table, fmt::format("{{{}}}", fmt::join(privileges, ","))}, stop));
-  const std::string role = quote_name(rights.text(0, 0));
-  std::vector<std::string> grants;
-  if (!rights.boolean(0, 1)) {
-    grants.push_back(fmt::format("GRANT USAGE ON SCHEMA {} TO {};", quote_name(name.schema), role));
-  }
-  if (!rights.text(0, 2).empty()) {
-    grants.push_back(fmt::format("GRANT {} ON {} TO {};", rights.text(0, 2), name.quoted(), role));
-  }
-  if (grants.empty()) return {};
-  return fail(fmt::format("the role {} lacks rights on the table {}", role, name.quoted()),
-              fmt::format("{}", fmt::join(grants, " ")));
+  return check_rights(connection, name, privileges, "has_any_column_privilege", stop);
+}
+
+Result<> check_table_privileges(Connection& connection, const TableName& name,
+                                const std::vector<std::string>& privileges, std::stop_token stop) {
+  return check_rights(connection, name, privileges, "has_table_privilege", stop);
 }
 
 }  // namespace penstock::postgres

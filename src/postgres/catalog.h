@@ -35,10 +35,15 @@ struct TableDescription {
     std::string name;
     TypeOid type;
     std::string type_name;
+    // For a cast that gives the value as it would be stored, but never cuts text short.
+    std::string cast_name;
+    std::string collate;  // A COLLATE clause, or nothing for a type that has none.
+    bool generated = false;
   };
 
   std::int64_t oid = 0;
-  bool accepts_copy = true;  // A view or row-level security does not.
+  bool accepts_copy = true;  // A view, a rule or row-level security does not.
+  bool is_table = true;      // Not a view or a foreign table.
   std::vector<Column> columns;
   std::vector<std::vector<std::string>> unique_keys;  // Those that ON CONFLICT can use.
 
@@ -49,6 +54,10 @@ struct TableDescription {
 // Empty if there is no such table or view.
 Result<std::optional<TableDescription>> describe(Connection& connection, const TableName& name,
                                                  std::stop_token stop);
+
+Result<std::vector<TableDescription::Column>> describe_columns(Connection& connection,
+                                                               std::int64_t table_oid,
+                                                               std::stop_token stop);
 
 // Until the current transaction ends, keeps other Penstock processes from changing the schema's
 // objects or taking over its sinks.
@@ -66,5 +75,9 @@ Result<> check_can_create(Connection& connection, const TableName& name, std::st
 // Fails, with the GRANT to run, unless the role has each of the privileges on the table.
 Result<> check_privileges(Connection& connection, const TableName& name,
                           const std::vector<std::string>& privileges, std::stop_token stop);
+
+// The same, where a grant on only some of the columns does not do.
+Result<> check_table_privileges(Connection& connection, const TableName& name,
+                                const std::vector<std::string>& privileges, std::stop_token stop);
 
 }  // namespace penstock::postgres
