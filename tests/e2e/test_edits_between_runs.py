@@ -86,16 +86,17 @@ def test_another_chain_is_not_taken_for_a_reorg(pipeline, penstock, devnet):
     assert "began on chain 31337, and now reads chain 137" in pipeline.run_job(OUT, expect=1).stderr
 
 
-def test_a_database_that_went_back_in_time_is_noticed(pipeline, database, wait_until):
+def test_a_database_that_went_back_in_time_is_noticed(pipeline, database):
     run = pipeline.start(OUT)
     pipeline.catch_up(run)
     database.execute(
-        """DELETE FROM transfers;
-           UPDATE _penstock_positions SET checkpoint = origin, newest_rows = '{}'"""
+        """DELETE FROM transfers; DELETE FROM _penstock_journal;
+           UPDATE _penstock_positions SET checkpoint = origin, undo_floor = '{}'"""
     )
     pipeline.node.mine()
 
-    assert wait_until(lambda: run.returncode) == 1
+    run.wait_for_log("failed over or been restored")
+    run.kill()
     pipeline.run_job(OUT)
     assert database.transfers("transfers") == pipeline.all_transfers()
 
@@ -105,7 +106,8 @@ def test_a_null_key_is_refused_even_where_the_table_allows_it(pipeline, database
     transforms = {"few": sql("SELECT CASE WHEN block_number <> 7 THEN id END AS id FROM chain")}
     failed = pipeline.run_job({"out": table(source="few", primary_key="id")}, transforms, expect=1)
 
-    assert "'id' is NULL in the row at 7:" in failed.stderr
+    assert "rejected the row at 7:" in failed.stderr
+    assert "'id' is NULL" in failed.stderr
 
 
 def test_a_view_is_written_through_and_rounding_is_pointed_out(pipeline, database):

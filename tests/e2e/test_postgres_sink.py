@@ -28,7 +28,7 @@ def test_creates_the_schema_and_a_table_with_turbos_columns(pipeline, database):
     ]
     assert database.rows(KEY, "analytics.transfers") == [("PRIMARY KEY (id)",)]
     created = database.rows("SELECT table_name FROM analytics._penstock_tables ORDER BY 1")
-    assert created == [("_penstock_positions",), ("transfers",)]
+    assert created == [("_penstock_journal",), ("_penstock_positions",), ("transfers",)]
 
 
 def test_without_a_primary_key_rows_are_plainly_inserted(pipeline, database):

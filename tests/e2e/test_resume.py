@@ -44,12 +44,15 @@ def test_a_dropped_table_is_filled_again(pipeline, database):
     assert database.transfers("kept") == database.transfers("dropped") == pipeline.all_transfers()
 
 
-def test_clear_state_starts_over_and_warns_of_doubling(pipeline, database):
-    pipeline.run_job({"out": table()})
+def test_clear_state_undoes_what_is_not_final_and_warns_of_doubling(penstock, database, devnet):
+    pipeline = Pipeline(penstock, database, devnet("--blocks=20", "--finality-depth=5"))
+    pipeline.run_job({"out": table(parallelism=2)})
+    pipeline.node.reorg(3)
     again = pipeline.run_job({"out": table()}, flags=["--clear-state"])
 
     assert "will be written again" in again.stderr
-    assert len(database.transfers("transfers")) == 2 * len(pipeline.all_transfers())
+    expected = pipeline.all_transfers() + pipeline.node.transfers(0, 15)
+    assert sorted(database.transfers("transfers")) == sorted(expected)
 
 
 def test_a_newer_copy_takes_over(pipeline, database, wait_until):
@@ -101,22 +104,6 @@ def test_a_reorg_of_blocks_without_written_rows_is_followed(pipeline, database):
     pipeline.catch_up(run)
     assert "reorganisation" in run.stderr
     assert database.transfers("transfers") == pipeline.node.transfers(0, last_wanted)
-
-
-def test_a_reorg_of_written_rows_stops_with_a_remedy_that_works(pipeline, database, wait_until):
-    run = pipeline.start({"out": table()})
-    pipeline.catch_up(run)
-    surviving = pipeline.node.reorg(2) - 2
-    pipeline.node.mine()
-
-    assert wait_until(lambda: run.returncode) == 1
-    assert f"orphaned the blocks after {surviving}" in run.stderr
-    pipeline.run_job({"out": table()}, expect=1)
-
-    database.execute(f"DELETE FROM transfers WHERE block_number > {surviving}")
-    database.execute(run.stderr.split("then run ")[1].split(";")[0])
-    pipeline.run_job({"out": table()})
-    assert database.transfers("transfers") == pipeline.all_transfers()
 
 
 def test_confirmations_keep_a_pipeline_behind_reorgs(pipeline, database):

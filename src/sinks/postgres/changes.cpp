@@ -1,114 +1,106 @@
 #include "sinks/postgres/changes.h"
 
+#include <algorithm>
 #include <optional>
+#include <utility>
 
-#include <absl/container/flat_hash_map.h>
 #include <arrow/array/array_binary.h>
-#include <arrow/array/builder_binary.h>
-#include <fmt/format.h>
 
 #include "engine/routing.h"
 
 namespace penstock::sinks::pg {
 namespace {
 
-class Operations {
- public:
-  explicit Operations(const Batch& batch)
-      : column_(std::dynamic_pointer_cast<arrow::StringArray>(
-            batch.rows->GetColumnByName(std::string(kOperationColumn)))) {}
-
-  bool is_delete(std::int64_t row) const {
-    if (!column_ || column_->IsNull(row)) return false;
-    const std::string_view operation = column_->GetView(row);
-    return operation == "d" || operation == "D";
+template <class Visit>
+void for_each_key(Changes changes, const std::vector<std::string>& key, Visit visit) {
+  std::optional<engine::KeyReader> reader;
+  for (std::size_t i = 0; i < changes.size(); ++i) {
+    if (i == 0 || changes[i].batch != changes[i - 1].batch) {
+      reader.emplace(*changes[i].batch->rows, key);
+    }
+    visit(reader->key(changes[i].row));
   }
-
- private:
-  std::shared_ptr<arrow::StringArray> column_;
-};
-
-bool may_hold_nul(const arrow::StringArray& texts) {
-  return texts.length() > 0 &&
-         std::string_view(texts.GetView(0).begin(), texts.total_values_length()).contains('\0');
 }
 
 }  // namespace
 
-bool has_deletes(std::span<const Batch> batches) {
+std::vector<Change> changes_of(std::span<const Batch> batches) {
+  std::vector<Change> changes;
   for (const Batch& batch : batches) {
-    const Operations operations(batch);
-    for (std::int64_t row = 0; row < batch.size(); ++row) {
-      if (operations.is_delete(row)) return true;
+    const auto operations = std::dynamic_pointer_cast<arrow::StringArray>(
+        batch.rows->GetColumnByName(std::string(kOperationColumn)));
+    for (std::int32_t row = 0; row < batch.size(); ++row) {
+      const std::string_view operation =
+          operations && operations->IsValid(row) ? operations->GetView(row) : "i";
+      changes.push_back({&batch, row, operation == "d" || operation == "D"});
     }
-  }
-  return false;
-}
-
-Changes net_changes(std::span<const Batch> batches, const std::vector<std::string>& key,
-                    OnConflict on_conflict) {
-  struct Fate {
-    std::optional<RowRef> deleted;
-    std::optional<RowRef> written;
-  };
-  std::vector<Fate> fates;  // In order of each key's first appearance.
-  absl::flat_hash_map<std::string, std::size_t> fate_of;
-  for (std::int32_t index = 0; index < std::ssize(batches); ++index) {
-    engine::KeyReader keys(*batches[index].rows, key);
-    const Operations operations(batches[index]);
-    for (std::int32_t row = 0; row < batches[index].size(); ++row) {
-      const std::size_t slot = key.empty()
-                                   ? fates.size()
-                                   : fate_of.try_emplace(keys.key(row), fates.size()).first->second;
-      Fate& fate = slot == fates.size() ? fates.emplace_back() : fates[slot];
-      if (operations.is_delete(row)) {
-        fate = {.deleted = RowRef{index, row}};
-      } else if (!fate.written || on_conflict == OnConflict::kUpdate) {
-        fate.written = RowRef{index, row};
-      }
-    }
-  }
-  Changes changes;
-  for (const auto& [deleted, written] : fates) {
-    if (deleted) changes.deletes.push_back(*deleted);
-    if (written) changes.writes.push_back(*written);
   }
   return changes;
 }
 
-Result<> refuse_null_keys(const Batch& batch, const std::vector<std::string>& key) {
-  for (const auto& name : key) {
-    const auto column = batch.rows->GetColumnByName(name);
-    if (column->null_count() == 0) continue;
-    std::int64_t row = 0;
-    while (column->IsValid(row)) ++row;
-    return fail(fmt::format("the key column '{}' is NULL in the row at {}:{} of '{}'", name,
-                            batch.positions[row].unit, batch.positions[row].index, batch.stream),
-                "filter such rows out in SQL, or give them a value with coalesce");
-  }
-  return {};
+std::vector<Change> pick(Changes changes, std::span<const std::size_t> indexes) {
+  std::vector<Change> picked;
+  picked.reserve(indexes.size());
+  for (const std::size_t index : indexes) picked.push_back(changes[index]);
+  return picked;
 }
 
-Result<std::int64_t> replace_nul_characters(Batch& batch) {
-  std::int64_t changed = 0;
-  for (int i = 0; i < batch.rows->num_columns(); ++i) {
-    const auto texts = std::dynamic_pointer_cast<arrow::StringArray>(batch.rows->column(i));
-    if (!texts || !may_hold_nul(*texts)) continue;
-    arrow::StringBuilder cleaned;
-    for (const std::optional<std::string_view> text : *texts) {
-      if (!text) {
-        TRY(cleaned.AppendNull());
-        continue;
-      }
-      std::string replaced;
-      for (const char c : *text) replaced += c == '\0' ? "\uFFFD" : std::string_view(&c, 1);
-      changed += text->contains('\0') ? 1 : 0;
-      TRY(cleaned.Append(replaced));
-    }
-    const auto column = TRY(cleaned.Finish());
-    batch.rows = TRY(batch.rows->SetColumn(i, batch.rows->schema()->field(i), column));
+KeyGroups group_by_key(Changes changes, const std::vector<std::string>& key) {
+  std::vector<std::pair<std::string, std::size_t>> keys;
+  keys.reserve(changes.size());
+  for_each_key(changes, key,
+               [&](std::string_view bytes) { keys.emplace_back(bytes, keys.size()); });
+  std::ranges::sort(keys);
+  KeyGroups groups;
+  for (std::size_t i = 0; i < keys.size(); ++i) {
+    if (i == 0 || keys[i].first != keys[i - 1].first) groups.emplace_back();
+    groups.back().push_back(keys[i].second);
   }
-  return changed;
+  return groups;
+}
+
+std::vector<std::int64_t> routes_of(Changes changes, const std::vector<std::string>& key) {
+  std::vector<std::int64_t> routes;
+  routes.reserve(changes.size());
+  for_each_key(changes, key, [&](std::string_view bytes) {
+    routes.push_back(key.empty() ? engine::route_of_unit(changes[routes.size()].position().unit)
+                                 : engine::route_of_key(bytes));
+  });
+  return routes;
+}
+
+Round net_round(Changes changes, const KeyGroups& groups, const ConflictRule& rule,
+                const Ranks& ranks) {
+  constexpr std::size_t kNone = SIZE_MAX;
+  Round round;
+  for (std::size_t group = 0; group < groups.size(); ++group) {
+    const std::size_t stored = changes.size() + group;
+    std::size_t holder = ranks.contains(stored) ? stored : kNone;
+    std::size_t deleter = kNone;
+    for (const std::size_t index : groups[group]) {
+      if (changes[index].deletes) {
+        deleter = index;
+        holder = kNone;
+      } else if (holder == kNone || rule.replaces(ranks, index, holder)) {
+        holder = index;
+      }
+    }
+    if (deleter != kNone) round.deletes.push_back(deleter);
+    if (holder < changes.size()) round.writes.push_back(holder);
+  }
+  return round;
+}
+
+std::vector<Round> all_rounds(Changes changes, const KeyGroups& groups) {
+  std::vector<Round> rounds;
+  for (const auto& group : groups) {
+    rounds.resize(std::max(rounds.size(), group.size()));
+    for (std::size_t turn = 0; turn < group.size(); ++turn) {
+      Round& round = rounds[turn];
+      (changes[group[turn]].deletes ? round.deletes : round.writes).push_back(group[turn]);
+    }
+  }
+  return rounds;
 }
 
 }  // namespace penstock::sinks::pg

@@ -1,6 +1,6 @@
 #include "sinks/postgres/positions.h"
 
-#include <map>
+#include <algorithm>
 #include <utility>
 
 #include <fmt/format.h>
@@ -14,9 +14,12 @@ namespace penstock::sinks::pg {
 namespace {
 
 using postgres::Connection;
+using postgres::quote_literal;
 using postgres::Reply;
 
+// Of the positions, and of the journal entries and dead letters that belong to them.
 constexpr std::int64_t kFormatVersion = 1;
+constexpr std::string_view kUndefinedTable = "42P01";
 
 constexpr std::string_view kDefinition = R"(
     pipeline text NOT NULL,
@@ -25,37 +28,77 @@ constexpr std::string_view kDefinition = R"(
     shard text NOT NULL DEFAULT '',
     writer integer NOT NULL,
     format_version integer NOT NULL,
+    sink_id bigint NOT NULL,
     target_oid regclass NOT NULL,
     epoch bigint NOT NULL,
+    sequence bigint NOT NULL,
     writer_count integer NOT NULL,
     routing_version integer NOT NULL,
     routing_key text NOT NULL,
+    definitions jsonb NOT NULL,
     origin jsonb NOT NULL,
     checkpoint jsonb NOT NULL,
-    newest_rows jsonb NOT NULL,
+    undo_floor jsonb NOT NULL,
+    wrote_rows boolean NOT NULL,
     updated_at timestamptz NOT NULL DEFAULT now(),
     PRIMARY KEY (pipeline, sink, target, shard, writer))";
 
-std::unexpected<Error> superseded() {
-  return fail(
-      "another copy of this pipeline has started and taken over, or its position was removed",
-      "run one copy of a pipeline at a time; give different pipelines different names");
+// Reads the columns `checkpoint, undo_floor, sequence, wrote_rows`.
+Result<Standing> standing_in(const Reply& rows, int row) {
+  Standing standing{.sequence = rows.integer(row, 2), .wrote_rows = rows.boolean(row, 3)};
+  standing.checkpoint = TRY(engine::checkpoint_from_json(rows.text(row, 0)));
+  standing.floor = TRY(engine::checkpoint_from_json(rows.text(row, 1)));
+  return standing;
 }
 
-// The unit of each stream's last row, as a JSON object.
-std::string newest_rows_of(const std::vector<Batch>& batches) {
-  std::map<std::string_view, std::int64_t> units;
-  for (const Batch& batch : batches) units[batch.stream] = batch.positions.back().unit;
+std::string stored_key(const engine::Routing& routing) {
+  return fmt::to_string(fmt::join(routing.key, ","));
+}
+
+std::string to_json(const engine::Definitions& definitions) {
   std::string json = "{";
-  for (const auto& [stream, unit] : units) {
+  for (const auto& [name, digest] : definitions) {
     if (json.size() > 1) json += ',';
-    append_json_string(json, stream);
-    json += fmt::format(":{}", unit);
+    append_json_string(json, name);
+    append_json_string(json += ':', digest);
   }
   return json += '}';
 }
 
+// Gives a new writer the past of an old one whose rows it may get. False unless they stand level.
+bool inherit(Standing& heir, const Standing& old, const engine::Definitions& definitions) {
+  heir.sequence = std::max(heir.sequence, old.sequence);
+  heir.wrote_rows |= old.wrote_rows;
+  for (const auto& [stream, cursor] : old.floor) raise_floor(heir.floor, stream, cursor.through);
+  for (const auto& [stream, cursor] : old.checkpoint) {
+    const auto next = heir.checkpoint.find(stream);
+    if (next == heir.checkpoint.end() || next->second.through != cursor.through) return false;
+    if (!definitions.empty() && !definitions.contains(stream)) {
+      // A source that is no longer read will never become final, and would hold up the journal.
+      raise_floor(heir.floor, stream, cursor.through);
+    } else if (next->second.anchor != cursor.anchor) {
+      return false;
+    }
+  }
+  return true;
+}
+
+std::unexpected<Error> resume_because(std::string message) {
+  return std::unexpected(Error{.message = std::move(message), .retry = Retry::kResume});
+}
+
 }  // namespace
+
+void raise_floor(engine::Checkpoint& floor, const std::string& stream, Position position) {
+  engine::Cursor& cursor = floor[stream];
+  cursor.through = cursor.final_through = std::max(cursor.through, position);
+}
+
+std::unexpected<Error> went_back_in_time() {
+  return resume_because(
+      "the stored position is not the one last committed: the database has failed over or been "
+      "restored");
+}
 
 Positions::Positions(std::string pipeline, std::string sink, postgres::TableName target)
     : pipeline_(std::move(pipeline)),
@@ -63,133 +106,192 @@ Positions::Positions(std::string pipeline, std::string sink, postgres::TableName
       target_(std::move(target)),
       table_{target_.schema, fmt::format("{}positions", postgres::kOwnTablePrefix)} {}
 
-Result<> Positions::check(Connection& connection, std::stop_token stop) const {
-  if (!TRY(postgres::describe(connection, table_, stop))) {
-    return postgres::check_can_create(connection, table_, stop);
-  }
-  TRY(postgres::check_privileges(connection, table_, {"SELECT", "INSERT", "UPDATE", "DELETE"},
-                                 stop));
-  const Reply newer = TRY(execute(connection,
-                                  "SELECT format_version FROM {table} WHERE {mine} AND "
-                                  "(format_version > $4 OR routing_version > $5)",
-                                  {kFormatVersion, engine::Routing::kVersion}, stop));
+Result<> Positions::check_version(Connection& connection, std::stop_token stop) const {
+  const Reply newer =
+      TRY(execute(connection,
+                  "SELECT FROM {table} WHERE ((pipeline = $1 AND sink = $2) OR target = $3) AND "
+                  "(format_version > $4 OR routing_version > $5)",
+                  {kFormatVersion, engine::Routing::kVersion}, stop));
   if (newer.size() == 0) return {};
   return fail(fmt::format("its position in {} was stored by a newer Penstock", table_.quoted()),
               "upgrade Penstock");
 }
 
-Result<> Positions::prepare(Connection& connection, std::stop_token stop) {
+Result<std::vector<std::int64_t>> Positions::prepare(Connection& connection,
+                                                     std::int64_t target_oid, bool target_is_empty,
+                                                     std::stop_token stop) {
   TRY(postgres::ensure_table(connection, table_, kDefinition, "positions", stop));
-  target_oid_ =
-      TRY(connection.execute("SELECT $1::regclass::oid", {target_.quoted()}, stop)).integer(0, 0);
+  target_oid_ = target_oid;
+  std::vector<std::int64_t> dropped;
+  const auto note = [&](const Reply& ids) {
+    for (int row = 0; row < ids.size(); ++row) dropped.push_back(ids.integer(row, 0));
+  };
   constexpr std::string_view kRenamed =
       "pipeline = $1 AND sink = $2 AND target <> $3 AND target_oid = $4::oid";
-  TRY(execute(
-      connection,
-      fmt::format(
-          "DELETE FROM {{table}} WHERE {{mine}} AND EXISTS (SELECT FROM {{table}} WHERE {})",
-          kRenamed),
-      {target_oid_}, stop));
+  note(TRY(execute(connection,
+                   fmt::format("DELETE FROM {{table}} WHERE {{mine}} AND "
+                               "EXISTS (SELECT FROM {{table}} WHERE {}) RETURNING sink_id",
+                               kRenamed),
+                   {target_oid_}, stop)));
   TRY(execute(connection, fmt::format("UPDATE {{table}} SET target = $3 WHERE {}", kRenamed),
               {target_oid_}, stop));
-  return {};
-}
-
-Result<engine::SinkState> Positions::take_over(Connection& connection, bool clear_state,
-                                               bool target_is_empty, std::stop_token stop) {
   if (target_is_empty) {
     // For every sink of this table, since it may have rows again by the time they start.
-    TRY(connection.execute(
-        fmt::format("UPDATE {} SET checkpoint = '{{}}', newest_rows = '{{}}', epoch = epoch + 1, "
-                    "target_oid = $2::oid WHERE target = $1 AND target_oid <> $2::oid",
-                    table_.quoted()),
-        {target_.table, target_oid_}, stop));
+    note(TRY(connection.execute(fmt::format(R"(
+        UPDATE {} SET checkpoint = '{{}}', undo_floor = '{{}}', definitions = '{{}}',
+                      wrote_rows = false, target_oid = $2::oid
+        WHERE target = $1 AND target_oid <> $2::oid RETURNING sink_id)",
+                                            table_.quoted()),
+                                {target_.table, target_oid_}, stop)));
   }
-  const Reply raised = TRY(
-      execute(connection,
-              "UPDATE {table} SET epoch = epoch + 1 WHERE {mine} RETURNING epoch, target_oid::oid",
-              {}, stop));
-  epoch_ = raised.size() > 0 ? raised.integer(0, 0) : 1;
-  if (raised.size() > 0 && !clear_state) {
-    if (raised.integer(0, 1) == target_oid_) return load(connection, stop);
-    return fail(
-        fmt::format("{} has rows, but is not the table that this sink wrote to", target_.quoted()),
-        fmt::format("if it has all the old one's rows, run UPDATE {} SET target_oid = {}::regclass "
-                    "WHERE target = {}; otherwise empty it, to have it filled again",
-                    table_.quoted(), postgres::quote_literal(target_.quoted()),
-                    postgres::quote_literal(target_.table)));
-  }
+  return dropped;
+}
 
-  // A blank row holds the epoch until the first position is stored.
+Result<Positions::Found> Positions::take_over(Connection& connection, std::stop_token stop) {
+  // With the clock in it, an epoch that a failover has lost is not given out a second time.
+  epoch_ = TRY(connection.execute(fmt::format("SELECT greatest(max(epoch) + 1, (extract(epoch FROM "
+                                              "clock_timestamp()) * 1000000)::bigint) FROM {}",
+                                              table_.quoted()),
+                                  {}, stop))
+               .integer(0, 0);
+  const Reply raised = TRY(execute(connection,
+                                   "UPDATE {table} SET epoch = $4 WHERE {mine} "
+                                   "RETURNING sink_id, target_oid::oid, writer_count, routing_key",
+                                   {epoch_}, stop));
+  sink_id_ = epoch_;
+  routing_ = {};
+  if (raised.size() == 0) return Found::kNothing;
+  sink_id_ = raised.integer(0, 0);
+  routing_.writers = static_cast<std::size_t>(raised.integer(0, 2));
+  if (!raised.text(0, 3).empty()) {
+    for (const auto column : split(raised.text(0, 3), ',')) routing_.key.emplace_back(column);
+  }
+  return raised.integer(0, 1) == target_oid_ ? Found::kThisTable : Found::kAnotherTable;
+}
+
+std::unexpected<Error> Positions::table_was_replaced() const {
+  return fail(
+      fmt::format("{} has rows, but is not the table that this sink wrote to", target_.quoted()),
+      fmt::format("if it has all the old one's rows, run UPDATE {} SET target_oid = {}::regclass "
+                  "WHERE target = {}; otherwise empty it, to have it filled again",
+                  table_.quoted(), quote_literal(target_.quoted()), quote_literal(target_.table)));
+}
+
+Result<engine::SinkState> Positions::load(Connection& connection, std::stop_token stop) const {
+  engine::SinkState state{.routing = routing_};
+  for (Standing& standing : TRY(standings(connection, stop))) {
+    state.writers.push_back(std::move(standing.checkpoint));
+  }
+  const Reply shared =
+      TRY(execute(connection,
+                  "SELECT origin, key, value FROM {table} LEFT JOIN "
+                  "jsonb_each_text(definitions) ON true WHERE {mine} AND writer = 0",
+                  {}, stop));
+  state.origin = TRY(engine::checkpoint_from_json(shared.text(0, 0)));
+  for (int row = 0; row < shared.size() && !shared.text(row, 1).empty(); ++row) {
+    state.definitions.emplace(shared.text(row, 1), shared.text(row, 2));
+  }
+  return state;
+}
+
+Result<std::vector<Standing>> Positions::standings(Connection& connection,
+                                                   std::stop_token stop) const {
+  const Reply rows =
+      TRY(execute(connection,
+                  "SELECT checkpoint, undo_floor, sequence, wrote_rows, writer_count "
+                  "FROM {table} WHERE {mine} AND epoch = $4 ORDER BY writer FOR UPDATE",
+                  {epoch_}, stop));
+  if (rows.size() == 0) TRY(explain_absence(connection, stop));
+  if (rows.integer(0, 4) != rows.size()) {
+    return fail(fmt::format("{} holds the positions of {} of its {} writers", table_.quoted(),
+                            rows.size(), rows.integer(0, 4)),
+                "restore the missing rows from a backup, or start over with --clear-state");
+  }
+  std::vector<Standing> all;
+  all.reserve(rows.size());
+  for (int row = 0; row < rows.size(); ++row) all.push_back(TRY(standing_in(rows, row)));
+  return all;
+}
+
+Result<engine::SinkState> Positions::reset(Connection& connection, bool inherit,
+                                           std::stop_token stop) {
   engine::SinkState blank{.writers = {{}}};
-  TRY(execute(connection, "DELETE FROM {table} WHERE {mine}", {}, stop));
   const Reply others = TRY(connection.execute(
       fmt::format("SELECT origin FROM {} WHERE pipeline = $1 AND origin <> '{{}}' "
                   "ORDER BY updated_at DESC LIMIT 1",
                   table_.quoted()),
       {pipeline_}, stop));
-  if (others.size() > 0 && !clear_state) {
+  if (others.size() > 0 && inherit) {
     blank.origin = TRY(engine::checkpoint_from_json(others.text(0, 0)));
   }
-  TRY(insert(connection, blank, "{}", stop));
+  // A blank row holds the epoch until the first position is stored.
+  routing_ = blank.routing;
+  TRY(replace(connection, blank, {Standing{}}, stop));
   return blank;
-}
-
-Result<Positions::Written> Positions::written(Connection& connection, std::stop_token stop) const {
-  const Reply found = TRY(execute(connection, R"(
-      SELECT count(*) > 0, bool_or(value::bigint > (checkpoint -> key ->> 'final_unit')::bigint)
-      FROM {table}, jsonb_each_text(newest_rows) WHERE {mine} AND target_oid = $4::oid)",
-                                  {target_oid_}, stop));
-  return Written{found.boolean(0, 0), found.boolean(0, 1)};
 }
 
 Result<> Positions::store(Connection& connection, const engine::SinkState& state,
                           std::stop_token stop) const {
   TRY(postgres::lock_schema(connection, table_.schema, stop));
-  const Reply old = TRY(execute(connection, R"(
-      WITH old AS (DELETE FROM {table} WHERE {mine} AND epoch = $4 RETURNING newest_rows),
-           newest AS (SELECT key, max(value::bigint) AS unit
-                      FROM old, jsonb_each_text(newest_rows) GROUP BY key)
-      SELECT (SELECT count(*) FROM old),
-             (SELECT coalesce(jsonb_object_agg(key, unit), '{{}}') FROM newest))",
-                                {epoch_}, stop));
-  if (old.integer(0, 0) == 0) return superseded();
-  return insert(connection, state, std::string(old.text(0, 1)), stop);
+  if (!TRY(postgres::describe(connection, table_, stop))) return went_back_in_time();
+  const std::vector<Standing> old = TRY(standings(connection, stop));
+  const bool rerouted = state.routing != routing_ || old.size() != state.writers.size();
+  std::vector<Standing> next;
+  for (std::size_t writer = 0; writer < state.writers.size(); ++writer) {
+    Standing& heir = next.emplace_back(state.writers[writer]);
+    for (std::size_t i = 0; i < old.size(); ++i) {
+      if (!rerouted && i != writer) continue;
+      if (!inherit(heir, old[i], state.definitions)) return went_back_in_time();
+    }
+  }
+  return replace(connection, state, next, stop);
 }
 
-Result<> Positions::advance(Connection& connection, std::size_t writer,
-                            const engine::Commit& commit, std::stop_token stop) const {
-  const auto index = static_cast<std::int64_t>(writer);
-  if (commit.rewind) {
-    const Reply reached = TRY(
-        execute(connection, R"(
-        SELECT newest_rows ->> $6::text FROM {table}
-        WHERE {mine} AND epoch = $4 AND writer = $5 AND (newest_rows ->> $6::text)::bigint > $7)",
-                {epoch_, index, commit.rewind->stream, commit.rewind->cursor.through.unit}, stop));
-    if (reached.size() > 0) return orphaned(*commit.rewind, reached.integer(0, 0));
-  }
+Result<Standing> Positions::lock(Connection& connection, std::size_t writer,
+                                 std::stop_token stop) const {
+  auto found =
+      execute(connection, R"(
+      SELECT checkpoint, undo_floor, sequence, wrote_rows FROM {table}
+      WHERE {mine} AND epoch = $4 AND writer = $5 AND writer_count = $6 AND routing_key = $7
+        AND target_oid = coalesce(to_regclass($8), target_oid)
+      FOR UPDATE)",
+              {epoch_, static_cast<std::int64_t>(writer),
+               static_cast<std::int64_t>(routing_.writers), stored_key(routing_), target_.quoted()},
+              stop);
+  if (!found && found.error().code == kUndefinedTable) return went_back_in_time();
+  if (!found) return std::unexpected(std::move(found).error());
+  if (found->size() == 0) TRY(explain_absence(connection, stop));
+  return standing_in(*found, 0);
+}
+
+Result<> Positions::update(Connection& connection, std::size_t writer, const Standing& standing,
+                           std::stop_token stop) const {
+  // The table is looked up again, since only now do this transaction's writes keep it in place.
   const Reply moved =
       TRY(execute(connection, R"(
-      UPDATE {table} SET checkpoint = $6, newest_rows = newest_rows || $7::jsonb, updated_at = now()
-      WHERE {mine} AND epoch = $4 AND writer = $5 AND checkpoint = $8::jsonb)",
-                  {epoch_, index, engine::to_json(commit.checkpoint),
-                   newest_rows_of(commit.batches), engine::to_json(commit.previous)},
+      UPDATE {table} SET checkpoint = $5, undo_floor = $6, sequence = $7, wrote_rows = $8,
+                         updated_at = now()
+      WHERE {mine} AND writer = $4 AND target_oid = coalesce(to_regclass($9), target_oid))",
+                  {static_cast<std::int64_t>(writer), engine::to_json(standing.checkpoint),
+                   engine::to_json(standing.floor), standing.sequence,
+                   std::int64_t{standing.wrote_rows}, target_.quoted()},
                   stop));
-  if (moved.affected_rows() == 1) return {};
-  TRY(settled(connection, writer, stop));
-  return fail("the stored position is not the one last committed",
-              "the database may have been restored or have failed over; start the pipeline again "
-              "to resume from what it holds now");
+  return moved.affected_rows() == 1 ? Result<>() : explain_absence(connection, stop);
 }
 
-Result<engine::Checkpoint> Positions::settled(Connection& connection, std::size_t writer,
-                                              std::stop_token stop) const {
-  const Reply stored = TRY(execute(
-      connection,
-      "SELECT checkpoint FROM {table} WHERE {mine} AND epoch = $4 AND writer = $5 FOR UPDATE",
-      {epoch_, static_cast<std::int64_t>(writer)}, stop));
-  if (stored.size() != 1) return superseded();
-  return engine::checkpoint_from_json(stored.text(0, 0));
+std::unexpected<Error> Positions::fork_is_too_deep(const engine::Rewind& rewind,
+                                                   Position floor) const {
+  return fail(
+      fmt::format(
+          "a reorganisation of source '{}' orphaned the blocks after {}, but the rows of {} "
+          "can be undone only after block {}",
+          rewind.stream, rewind.cursor.through.unit, target_.quoted(), floor.unit),
+      fmt::format(
+          "drop the table to have it filled again. Or put right its rows of blocks {} to {} "
+          "yourself, then run UPDATE {} SET undo_floor = undo_floor - {} WHERE sink_id = "
+          "{}; and start again",
+          rewind.cursor.through.unit + 1, floor.unit, table_.quoted(), quote_literal(rewind.stream),
+          sink_id_));
 }
 
 Result<Reply> Positions::execute(Connection& connection, std::string_view sql,
@@ -202,60 +304,39 @@ Result<Reply> Positions::execute(Connection& connection, std::string_view sql,
       parameters, stop);
 }
 
-Result<> Positions::insert(Connection& connection, const engine::SinkState& state,
-                           const std::string& newest_rows, std::stop_token stop) const {
-  const std::int64_t count = std::ssize(state.writers);
+Result<> Positions::replace(Connection& connection, const engine::SinkState& state,
+                            const std::vector<Standing>& standings, std::stop_token stop) const {
+  TRY(execute(connection, "DELETE FROM {table} WHERE {mine}", {}, stop));
+  const std::int64_t count = std::ssize(standings);
   for (std::int64_t writer = 0; writer < count; ++writer) {
+    const auto& [checkpoint, floor, sequence, wrote_rows] = standings[writer];
     TRY(execute(connection, R"(
-        INSERT INTO {table} (pipeline, sink, target, writer, format_version, epoch, writer_count,
-                             routing_version, routing_key, origin, checkpoint, newest_rows,
-                             target_oid)
-        VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13::oid))",
-                {writer, kFormatVersion, epoch_, count, engine::Routing::kVersion,
-                 fmt::to_string(fmt::join(state.routing.key, ",")), engine::to_json(state.origin),
-                 engine::to_json(state.writers[writer]), newest_rows, target_oid_},
+        INSERT INTO {table} (pipeline, sink, target, writer, format_version, sink_id, target_oid,
+                             epoch, sequence, writer_count, routing_version, routing_key,
+                             definitions, origin, checkpoint, undo_floor, wrote_rows)
+        VALUES ($1, $2, $3, $4, $5, $6, $7::oid, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17))",
+                {writer, kFormatVersion, sink_id_, target_oid_, epoch_, sequence, count,
+                 engine::Routing::kVersion, stored_key(state.routing), to_json(state.definitions),
+                 engine::to_json(state.origin), engine::to_json(checkpoint), engine::to_json(floor),
+                 std::int64_t{wrote_rows}},
                 stop));
   }
   return {};
 }
 
-Result<engine::SinkState> Positions::load(Connection& connection, std::stop_token stop) const {
-  const Reply rows =
-      TRY(execute(connection,
-                  "SELECT writer_count, routing_key, origin, checkpoint FROM {table} "
-                  "WHERE {mine} ORDER BY writer",
-                  {}, stop));
-  if (rows.integer(0, 0) != rows.size()) {
-    return fail(fmt::format("{} holds the positions of {} of its {} writers", table_.quoted(),
-                            rows.size(), rows.integer(0, 0)),
-                "restore the missing rows from a backup, or start over with --clear-state");
+Result<> Positions::explain_absence(Connection& connection, std::stop_token stop) const {
+  const Reply found = TRY(
+      execute(connection,
+              "SELECT max(epoch), to_regclass($5)::oid FROM {table} WHERE ({mine}) OR sink_id = $4",
+              {sink_id_, target_.quoted()}, stop));
+  if (found.integer(0, 0) > epoch_) {
+    return fail("another copy of this pipeline has started and taken over",
+                "run one copy of a pipeline at a time; give different pipelines different names");
   }
-  engine::SinkState state{.origin = TRY(engine::checkpoint_from_json(rows.text(0, 2)))};
-  state.routing.writers = static_cast<std::size_t>(rows.size());
-  if (!rows.text(0, 1).empty()) {
-    for (const auto column : split(rows.text(0, 1), ',')) state.routing.key.emplace_back(column);
+  if (found.integer(0, 0) == epoch_ && found.integer(0, 1) != target_oid_) {
+    return resume_because(fmt::format("{} has been replaced", target_.quoted()));
   }
-  for (int row = 0; row < rows.size(); ++row) {
-    state.writers.push_back(TRY(engine::checkpoint_from_json(rows.text(row, 3))));
-  }
-  return state;
-}
-
-std::unexpected<Error> Positions::orphaned(const engine::Rewind& rewind,
-                                           std::int64_t newest_unit) const {
-  const std::int64_t surviving = rewind.cursor.through.unit;
-  return fail(
-      fmt::format(
-          "a reorganisation of source '{}' orphaned the blocks after {}, and {} has rows of "
-          "blocks up to {}; undoing written rows is not supported",
-          rewind.stream, surviving, target_.quoted(), newest_unit),
-      fmt::format(
-          "drop the table to have it filled again. Or, if no two blocks write the same key, "
-          "delete its rows of blocks after {0}, then run UPDATE {1} SET newest_rows = "
-          "jsonb_set(newest_rows, ARRAY[{2}], '{0}') WHERE pipeline = {3} AND sink = {4}; "
-          "and start again. Set `confirmations` on the source to stay behind forks",
-          surviving, table_.quoted(), postgres::quote_literal(rewind.stream),
-          postgres::quote_literal(pipeline_), postgres::quote_literal(sink_)));
+  return went_back_in_time();
 }
 
 }  // namespace penstock::sinks::pg

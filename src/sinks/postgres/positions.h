@@ -2,8 +2,10 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <stop_token>
 #include <string>
+#include <vector>
 
 #include "engine/sink.h"
 #include "postgres/catalog.h"
@@ -11,53 +13,79 @@
 
 namespace penstock::sinks::pg {
 
+// One writer's row.
+struct Standing {
+  engine::Checkpoint checkpoint;
+  engine::Checkpoint floor;   // Rows at or before each cursor's `through` cannot be undone.
+  std::int64_t sequence = 0;  // Every commit raises it, and numbers its journal entries by it.
+  bool wrote_rows = false;
+};
+
+void raise_floor(engine::Checkpoint& floor, const std::string& stream, Position position);
+
+// The error that has the engine start again from what the database holds.
+std::unexpected<Error> went_back_in_time();
+
 // One sink's rows in `_penstock_positions`, one for each writer. Every method but `check` runs
 // within the caller's transaction.
 class Positions {
  public:
   Positions(std::string pipeline, std::string sink, postgres::TableName target);
 
-  Result<> check(postgres::Connection& connection, std::stop_token stop) const;
-  // Creates `_penstock_positions` if need be, and finds the positions of a renamed table.
-  Result<> prepare(postgres::Connection& connection, std::stop_token stop);
+  const postgres::TableName& table() const { return table_; }
+  // Fails if a newer Penstock stored them. The table must exist.
+  Result<> check_version(postgres::Connection& connection, std::stop_token stop) const;
 
-  // Raises the epoch, after which an older copy's commits fail. Positions belong to the table
-  // itself, not its name, so they are dropped if an empty table has replaced it.
-  Result<engine::SinkState> take_over(postgres::Connection& connection, bool clear_state,
-                                      bool target_is_empty, std::stop_token stop);
-  // Whether the sink has written rows at all, and any of blocks that were not final then.
-  struct Written {
-    bool any = false;
-    bool unfinalised = false;
-  };
-  Result<Written> written(postgres::Connection& connection, std::stop_token stop) const;
+  // Creates `_penstock_positions` if need be. Positions belong to the table itself, not its name:
+  // they follow a renamed one, and are dropped if an empty one has replaced it. Returns the ids of
+  // the sinks whose positions were dropped.
+  Result<std::vector<std::int64_t>> prepare(postgres::Connection& connection,
+                                            std::int64_t target_oid, bool target_is_empty,
+                                            std::stop_token stop);
+  // Raises the epoch, after which an older copy's commits fail.
+  enum class Found : std::uint8_t { kNothing, kThisTable, kAnotherTable };
+  Result<Found> take_over(postgres::Connection& connection, std::stop_token stop);
+  std::unexpected<Error> table_was_replaced() const;
+
+  // These follow `take_over`.
+  std::int64_t sink_id() const { return sink_id_; }
+  const engine::Routing& routing() const { return routing_; }
+  Result<engine::SinkState> load(postgres::Connection& connection, std::stop_token stop) const;
+  Result<std::vector<Standing>> standings(postgres::Connection& connection,
+                                          std::stop_token stop) const;
+  // Stores a blank state. With `inherit`, its origin is where the pipeline's other sinks began.
+  Result<engine::SinkState> reset(postgres::Connection& connection, bool inherit,
+                                  std::stop_token stop);
   Result<> store(postgres::Connection& connection, const engine::SinkState& state,
                  std::stop_token stop) const;
+  // Once `store` is committed.
+  void set_routing(engine::Routing routing) { routing_ = std::move(routing); }
 
-  // Moves a writer's position, and locks it until the transaction ends. Fails if the commit's
-  // rewind reaches rows that are in the table.
-  Result<> advance(postgres::Connection& connection, std::size_t writer,
-                   const engine::Commit& commit, std::stop_token stop) const;
-  // Waits for any unfinished commit of the writer, so that the answer is final.
-  Result<engine::Checkpoint> settled(postgres::Connection& connection, std::size_t writer,
-                                     std::stop_token stop) const;
+  // Waits for any unfinished commit of the writer, and holds off others until the transaction ends.
+  Result<Standing> lock(postgres::Connection& connection, std::size_t writer,
+                        std::stop_token stop) const;
+  Result<> update(postgres::Connection& connection, std::size_t writer, const Standing& standing,
+                  std::stop_token stop) const;
+  std::unexpected<Error> fork_is_too_deep(const engine::Rewind& rewind, Position floor) const;
 
  private:
   // Runs `sql` with {table} and {mine} filled in. Its own parameters start at $4.
   Result<postgres::Reply> execute(postgres::Connection& connection, std::string_view sql,
                                   std::vector<postgres::Parameter> parameters,
                                   std::stop_token stop) const;
-  Result<> insert(postgres::Connection& connection, const engine::SinkState& state,
-                  const std::string& newest_rows, std::stop_token stop) const;
-  Result<engine::SinkState> load(postgres::Connection& connection, std::stop_token stop) const;
-  std::unexpected<Error> orphaned(const engine::Rewind& rewind, std::int64_t newest_unit) const;
+  Result<> replace(postgres::Connection& connection, const engine::SinkState& state,
+                   const std::vector<Standing>& standings, std::stop_token stop) const;
+  // Says why this run's rows are not there.
+  Result<> explain_absence(postgres::Connection& connection, std::stop_token stop) const;
 
   std::string pipeline_;
   std::string sink_;
   postgres::TableName target_;
   postgres::TableName table_;
   std::int64_t target_oid_ = 0;
+  std::int64_t sink_id_ = 0;
   std::int64_t epoch_ = 0;
+  engine::Routing routing_;
 };
 
 }  // namespace penstock::sinks::pg

@@ -1,11 +1,14 @@
 #include "sinks/postgres/postgres_sink.h"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include <fmt/format.h>
 
+#include "base/text.h"
 #include "config/secrets.h"
+#include "sinks/postgres/opening.h"
 #include "sinks/postgres/writer.h"
 
 namespace penstock::sinks {
@@ -13,130 +16,73 @@ namespace {
 
 class PostgresSink final : public engine::Sink {
  public:
-  PostgresSink(const engine::NodeContext& node, postgres::Target target, pg::Table table,
-               std::vector<std::string> upstream_key)
-      : target_(std::move(target)),
-        wanted_(std::move(table)),
-        upstream_key_(std::move(upstream_key)),
-        positions_(node.pipeline, node.name, wanted_.name),
-        log_(node.log) {}
+  PostgresSink(pg::Request request, pg::Destination destination, Log log)
+      : request_(std::move(request)), destination_(std::move(destination)), log_(std::move(log)) {}
 
   Result<> check(std::stop_token stop) override {
-    postgres::Connection connection(target_);
-    if (const auto table = TRY(existing_table(connection, stop))) {
-      TRY(check_writable(connection, *table, stop));
-    } else {
-      TRY(postgres::check_can_create(connection, wanted_.name, stop));
-    }
-    return positions_.check(connection, stop);
+    return pg::check_sink(request_, destination_, stop);
   }
 
   Result<std::optional<engine::SinkState>> open(bool clear_state, std::stop_token stop) override {
-    postgres::Connection connection(target_, log_);
-    Opening found{.clear_state = clear_state};
-    auto state = TRY(connection.transaction(stop, [&]() -> Result<engine::SinkState> {
-      found.created =
-          TRY(postgres::ensure_table(connection, wanted_.name, wanted_.definition(), "sink", stop));
-      table_ = TRY(existing_table(connection, stop)).value_or(wanted_);
-      found.empty = found.created || TRY(is_known_empty(connection, stop));
-      TRY(positions_.prepare(connection, stop));
-      found.written = TRY(positions_.written(connection, stop));
-      return positions_.take_over(connection, clear_state, found.empty, stop);
-    }));
-    report(found, /*starts_afresh=*/state.writers.front().empty());
-    return state;
+    return pg::open_sink(request_, destination_, clear_state, log_, stop);
   }
 
   Result<> store(const engine::SinkState& state, std::stop_token stop) override {
-    postgres::Connection connection(target_);
-    return connection.transaction(stop, [&] { return positions_.store(connection, state, stop); });
-  }
-
-  std::vector<std::string> key() const override { return table_.key; }
-
-  std::unique_ptr<engine::SinkWriter> writer(std::size_t index) override {
-    return std::make_unique<pg::Writer>(target_, table_, positions_, index, log_);
-  }
-
- private:
-  struct Opening {
-    bool clear_state = false;
-    bool created = false;
-    bool empty = false;
-    pg::Positions::Written written;
-  };
-
-  void report(const Opening& found, bool starts_afresh) const {
-    const std::string name = table_.name.quoted();
-    if (found.created) log_.info("created the table {}", name);
-    if (starts_afresh && !found.empty && table_.key.empty()) {
-      log_.warn(
-          "{} has no key, and this sink starts from the beginning: any of its rows that are "
-          "already there will be written again",
-          name);
-    }
-    if (found.clear_state && !found.empty && found.written.unfinalised) {
-      log_.warn("{} has rows of blocks that were not final; any that were orphaned will stay",
-                name);
-    }
-    if (!starts_afresh && found.empty && found.written.any) {
-      log_.warn(
-          "{} was emptied, and this sink keeps its position; drop the table to have it "
-          "filled again",
-          name);
-    }
-    for (const auto& column : table_.rounded) {
-      log_.warn(
-          "the column '{}' of {} is floating point, so long numbers are rounded; NUMERIC "
-          "keeps them exact",
-          column, name);
-    }
-  }
-
-  Result<std::optional<pg::Table>> existing_table(postgres::Connection& connection,
-                                                  std::stop_token stop) const {
-    const auto existing = TRY(postgres::describe(connection, wanted_.name, stop));
-    if (!existing) return std::nullopt;
-    return pg::fit_to_existing(wanted_, upstream_key_, *existing);
-  }
-
-  static Result<> check_writable(postgres::Connection& connection, const pg::Table& table,
-                                 std::stop_token stop) {
-    std::vector<std::string> privileges{"INSERT"};
-    if (!table.key.empty()) privileges.emplace_back("SELECT");
-    if (!table.key.empty() && table.on_conflict == pg::OnConflict::kUpdate) {
-      privileges.emplace_back("UPDATE");
-    }
-    TRY(postgres::check_privileges(connection, table.name, privileges, stop));
-    // Planning the statement shows whether Postgres can convert each column.
-    std::vector<postgres::Parameter> no_rows;
-    no_rows.reserve(table.columns.size());
-    for (const auto& column : table.columns) {
-      no_rows.push_back(postgres::ArrayParameter(column.type).finish());
-    }
-    TRY(during(connection.execute("EXPLAIN " + table.insert_statement(), no_rows, stop),
-               [&] { return fmt::format("the table {}", table.name.quoted()); }));
+    postgres::Connection connection(destination_.target, log_);
+    pg::Positions& positions = destination_.positions;
+    TRY(connection.transaction(stop, [&] { return positions.store(connection, state, stop); }));
+    positions.set_routing(state.routing);
     return {};
   }
 
-  // A role that may only insert cannot tell, and row-level security may hide rows.
-  Result<bool> is_known_empty(postgres::Connection& connection, std::stop_token stop) const {
-    const std::string name = table_.name.quoted();
-    const postgres::Reply sees_all = TRY(connection.execute(
-        "SELECT has_any_column_privilege($1::text, 'SELECT') AND NOT row_security_active($1::text)",
-        {name}, stop));
-    return sees_all.boolean(0, 0) &&
-           TRY(connection.execute(fmt::format("SELECT FROM {} LIMIT 1", name), {}, stop)).size() ==
-               0;
+  std::vector<std::string> key() const override { return destination_.table.key; }
+
+  std::unique_ptr<engine::SinkWriter> writer(std::size_t index) override {
+    return std::make_unique<pg::Writer>(destination_, index, log_);
   }
 
-  postgres::Target target_;
-  pg::Table wanted_;
-  pg::Table table_;  // As `open` found it.
-  std::vector<std::string> upstream_key_;
-  pg::Positions positions_;
+ private:
+  pg::Request request_;
+  pg::Destination destination_;
   Log log_;
 };
+
+pg::ConflictRule read_rule(const engine::NodeContext& node, const pg::Table& table) {
+  const config::Settings& settings = node.settings;
+  pg::ConflictRule rule{.updates = settings.text_or("on_conflict", "") != "nothing"};
+  for (const std::string_view key : {"on_conflict", "update_where"}) {
+    if (settings.yaml(key) == nullptr || settings.text("primary_key") != nullptr) continue;
+    node.diagnostics.warning(settings.span(key), fmt::format("'{}' needs a key", key),
+                             "add 'primary_key', unless the table exists and has one");
+  }
+  const config::Yaml* conditions = settings.yaml("update_where");
+  if (conditions == nullptr) return rule;
+  if (!rule.updates) {
+    node.diagnostics.warning(settings.span("update_where"),
+                             "'update_where' has no effect with 'on_conflict: nothing'",
+                             "remove one of the two");
+    return rule;
+  }
+
+  constexpr std::array<std::string_view, 7> kComparisons{"=", ">", ">=", "<", "<=", "!=", "<>"};
+  std::vector<std::string> names;
+  for (const auto& column : table.columns) names.push_back(column.name);
+  for (const auto& [column, value] : conditions->entries) {
+    if (!names.empty() && !std::ranges::contains(names, column.value)) {
+      node.diagnostics.error(column.span,
+                             fmt::format("these rows have no column '{}'", column.value),
+                             suggest(column.value, names));
+    }
+    const std::string_view comparison = trim(value.text.value);
+    if (!std::ranges::contains(kComparisons, comparison)) {
+      node.diagnostics.error(
+          column.span, fmt::format("'update_where' needs a comparison for '{}'", column.value),
+          "write one of '=', '>', '>=', '<', '<=', '!=' or '<>', in quotes");
+    }
+    rule.conditions.push_back({column.value, std::string(comparison == "!=" ? "<>" : comparison)});
+  }
+  return rule;
+}
 
 std::unique_ptr<engine::Sink> make_sink(const engine::NodeContext& node,
                                         const engine::SinkInput& input) {
@@ -145,13 +91,6 @@ std::unique_ptr<engine::Sink> make_sink(const engine::NodeContext& node,
                   .key = input.primary_key};
   postgres::check_name(table.name.schema, settings.span("schema"), node.diagnostics);
   postgres::check_name(table.name.table, settings.span("table"), node.diagnostics);
-  if (settings.text_or("on_conflict", "") == "nothing")
-    table.on_conflict = pg::OnConflict::kNothing;
-
-  if (settings.text("on_conflict") != nullptr && settings.text("primary_key") == nullptr) {
-    node.diagnostics.warning(settings.span("on_conflict"), "'on_conflict' needs a key",
-                             "add 'primary_key', unless the table exists and has one");
-  }
 
   if (input.schema) {
     table.columns = pg::Table::columns_of(*input.schema);
@@ -167,9 +106,18 @@ std::unique_ptr<engine::Sink> make_sink(const engine::NodeContext& node,
     node.diagnostics.error(settings.span("primary_key"), "_gs_op cannot be in the primary key",
                            "it is not stored; select it under another name to keep it");
   }
-  return std::make_unique<PostgresSink>(
-      node, config::read_secret<postgres::Target>(node).value_or(postgres::Target{}),
-      std::move(table), input.upstream_key);
+  table.rule = read_rule(node, table);
+  // Postgres has to see every row for the dead letters not to depend on where batches end.
+  const bool keeps_dead_letters = settings.text_or("on_error", "") == "dead_letter";
+  table.deduplicate = settings.boolean("deduplicate").value_or(!keeps_dead_letters);
+
+  pg::Destination destination{
+      config::read_secret<postgres::Target>(node).value_or(postgres::Target{}), table,
+      pg::Positions(node.pipeline, node.name, table.name),
+      pg::DeadLetters(node.pipeline, node.name, table.name), keeps_dead_letters};
+  pg::Request request{std::move(table), input.upstream_key,
+                      settings.text_or("on_schema_change", "") == "add_columns"};
+  return std::make_unique<PostgresSink>(std::move(request), std::move(destination), node.log);
 }
 
 }  // namespace
@@ -184,10 +132,14 @@ engine::SinkType postgres_sink() {
                {"secret_name", Kind::kText, Use::kRequired, "the secret that names the database"},
                {"on_conflict", Kind::kChoice, Use::kOptional,
                 "what happens to a stored row with the same key", "update nothing"},
-               {"update_where", Kind::kMap, Use::kUnsupported,
-                "remove it; 'on_conflict' keeps either the last row of a key or the first"},
-               {"deduplicate", Kind::kBoolean, Use::kUnsupported,
-                "remove it; a batch always has the effect of writing its rows one by one"}},
+               {"update_where", Kind::kMap, Use::kOptional,
+                "for each column, how a new value must compare with the stored one to replace it"},
+               {"deduplicate", Kind::kBoolean, Use::kOptional,
+                "whether only the outcome of a key's rows in a batch is sent"},
+               {"on_error", Kind::kChoice, Use::kOptional,
+                "what happens to a row that the table rejects", "stop dead_letter"},
+               {"on_schema_change", Kind::kChoice, Use::kOptional,
+                "what happens if the table lacks columns", "stop add_columns"}},
       .make = make_sink};
 }
 

@@ -2,49 +2,70 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include <arrow/type_fwd.h>
+#include <fmt/format.h>
 
 #include "postgres/binary_format.h"
 #include "postgres/catalog.h"
+#include "sinks/postgres/conflict_rule.h"
 
 namespace penstock::sinks::pg {
 
-enum class OnConflict : std::uint8_t { kUpdate, kNothing };
+using StoredColumn = postgres::TableDescription::Column;
 
-// A sink's table, and the statements that write to it.
+// A sink's table. Statements call it `stored`, and the rows that they are given `incoming`.
 struct Table {
   struct Column {
     std::string name;
     int input_index;  // Among the columns of the rows.
     postgres::ColumnType type;
+    StoredColumn stored;  // Known once the table exists.
+
+    std::string incoming() const { return fmt::format("incoming.c{}", input_index); }
+    std::string incoming_as_stored() const { return incoming() + "::" + stored.cast_name; }
   };
 
   postgres::TableName name;
   std::vector<Column> columns;
   std::vector<std::string> key;  // Empty: plain inserts.
-  OnConflict on_conflict = OnConflict::kUpdate;
+  ConflictRule rule;
+  bool deduplicate = true;  // Whether only the outcome of a key's rows in a commit is sent.
+
+  std::int64_t oid = 0;
   // False for a table that its user gave other types. Rows then go through INSERT, which converts.
   bool same_types = true;
   bool accepts_copy = true;
+  bool can_undo = true;              // A view has neither a key nor row addresses.
   std::vector<std::string> rounded;  // Columns of exact numbers that it holds as floating point.
 
   // Every column but `_gs_op`.
   static std::vector<Column> columns_of(const arrow::Schema& schema);
+  const Column* find(std::string_view column) const;
   std::vector<Column> key_columns() const;
+  std::vector<Column> other_columns() const;
 
   // What goes between the brackets of CREATE TABLE.
   std::string definition() const;
-  std::string copy_statement() const;
-  // Takes an array for each column. With a key, it upserts and selects whether any key existed.
-  std::string insert_statement() const;
-  // Takes an array for each key column.
-  std::string delete_statement() const;
+  // The ALTER TABLE that adds the columns which `existing` lacks; empty if it lacks none.
+  std::string additions(const postgres::TableDescription& existing) const;
 };
 
 // Adapts `wanted` to the table of that name that exists, or says how to make that table fit.
 Result<Table> fit_to_existing(Table wanted, const std::vector<std::string>& upstream_key,
                               const postgres::TableDescription& existing);
+
+// The SQL that `text` makes of each item, joined.
+template <class Items, class Text>
+std::string each(const Items& items, Text text, std::string_view separator = ", ") {
+  std::string joined;
+  for (const auto& item : items) {
+    if (!joined.empty()) joined += separator;
+    joined += text(item);
+  }
+  return joined;
+}
 
 }  // namespace penstock::sinks::pg

@@ -5,118 +5,166 @@
 #include <fmt/format.h>
 
 #include "postgres/errors.h"
+#include "sinks/postgres/cleaning.h"
+#include "sinks/postgres/image.h"
+#include "sinks/postgres/rejection.h"
+#include "sinks/postgres/undo.h"
 
 namespace penstock::sinks::pg {
 namespace {
 
-// Small enough for the server to work on one piece while the next is encoded.
-constexpr std::size_t kCopyPieceBytes = std::size_t{128} << 10U;
-
-std::vector<postgres::Parameter> as_arrays(const std::vector<Table::Column>& columns,
-                                           std::span<const Batch> batches,
-                                           std::span<const RowRef> rows) {
-  std::vector<postgres::Parameter> arrays;
-  for (const Table::Column& column : columns) {
-    arrow::ArrayVector values;
-    for (const Batch& batch : batches) values.push_back(batch.rows->column(column.input_index));
-    postgres::ArrayParameter array(column.type);
-    for (const auto [batch, row] : rows) array.append(*values[batch], row);
-    arrays.push_back(std::move(array).finish());
-  }
-  return arrays;
+std::string place_of(const Change& change) {
+  return fmt::format("{}:{} of '{}'", change.position().unit, change.position().index,
+                     change.batch->stream);
 }
 
 }  // namespace
 
-Writer::Writer(postgres::Target target, Table table, Positions positions, std::size_t index,
-               Log log)
-    : connection_(std::move(target), log),
-      table_(std::move(table)),
-      positions_(std::move(positions)),
-      index_(index),
+Writer::Writer(Destination destination, std::size_t index, Log log)
+    : to_(std::move(destination)),
+      share_{to_.positions.sink_id(), to_.positions.routing().writers, index},
+      connection_(to_.target, log),
+      table_writer_(to_.table),
+      journal_(to_.table, share_),
       log_(std::move(log)) {}
 
 Result<> Writer::commit(const engine::Commit& commit, std::stop_token stop) {
-  engine::Commit clean = commit;
-  std::int64_t replaced = 0;
-  for (Batch& batch : clean.batches) {
-    TRY(refuse_null_keys(batch, table_.key));
-    replaced += TRY(replace_nul_characters(batch));
-  }
+  std::vector<Batch> batches = commit.batches;
+  std::int64_t cleaned = 0;
+  for (Batch& batch : batches) cleaned += TRY(clean_texts(batch));
+  const std::vector<Change> changes = changes_of(batches);
 
-  auto written = write(clean, stop);
-  if (!written && written.error().code == postgres::kUniqueViolation && !table_.key.empty() &&
-      upserts_left_ == 0) {
-    upserts_left_ = kCleanUpsertsBeforeCopy;
-    written = write(clean, stop);
+  Attempt attempt;
+  for (;;) {
+    auto done =
+        connection_.transaction(stop, [&] { return transact(commit, changes, attempt, stop); });
+    if (done) break;
+    if (attempt.careful || !is_rejection(done.error())) return done;
+    const bool may_be_key = done.error().code == postgres::kUniqueViolation;
+    attempt = {.careful = !(may_be_key && table_writer_.expect_conflicts())};
   }
-  if (written && replaced > 0) {
-    log_.warn("{}: replaced NUL characters with U+FFFD in {} values", table_.name.quoted(),
-              replaced);
+  sequence_ = attempt.standing.sequence;
+  in_doubt_.reset();
+
+  const std::string table = to_.table.name.quoted();
+  if (cleaned > 0) {
+    log_.warn("{}: replaced NUL or invalid UTF-8 with U+FFFD in {} values ({} so far)", table,
+              cleaned, texts_cleaned_ += cleaned);
   }
-  return written;
+  if (!attempt.rejected.empty()) {
+    const auto& [change, reason] = attempt.rejected.front();
+    log_.warn("{} rejected {} rows, which are now in {}; the first, at {}: {}", table,
+              attempt.rejected.size(), to_.dead_letters.table().quoted(), place_of(change),
+              reason.message);
+  }
+  return {};
 }
 
 Result<std::optional<engine::Checkpoint>> Writer::recover(std::stop_token stop) {
-  return positions_.settled(connection_, index_, stop);
+  const Standing stored = TRY(connection_.transaction(
+      stop, [&] { return to_.positions.lock(connection_, share_.writer, stop); }));
+  if (in_doubt_ && stored.sequence == in_doubt_->sequence &&
+      stored.checkpoint == in_doubt_->checkpoint) {
+    sequence_ = stored.sequence;
+    in_doubt_.reset();
+    return stored.checkpoint;
+  }
+  if (sequence_ && stored.sequence != *sequence_) return went_back_in_time();
+  // The commit did not happen, even if the stored checkpoint is the very one that it would store.
+  return std::nullopt;
 }
 
-Result<> Writer::write(const engine::Commit& commit, std::stop_token stop) {
-  return connection_.transaction(stop, [&]() -> Result<> {
-    TRY(positions_.advance(connection_, index_, commit, stop));
-    const auto& batches = commit.batches;
-    if (batches.empty()) return {};
-    const bool can_copy =
-        upserts_left_ == 0 && table_.same_types && table_.accepts_copy && !has_deletes(batches);
-    return during(can_copy ? copy(batches, stop) : upsert(batches, stop), [&] {
-      return fmt::format("writing the rows of '{}' from {} to {} into {}", batches.front().stream,
-                         batches.front().positions.front().unit,
-                         batches.back().positions.back().unit, table_.name.quoted());
-    });
-  });
-}
+Result<> Writer::transact(const engine::Commit& commit, Changes changes, Attempt& attempt,
+                          std::stop_token stop) {
+  // Compiling these statements would take longer than running them.
+  TRY(connection_.execute(fmt::format("{}; SET LOCAL jit = off", kImageSettings), {}, stop));
+  Standing& standing = attempt.standing;
+  standing = TRY(to_.positions.lock(connection_, share_.writer, stop));
+  if (standing.checkpoint != commit.previous ||
+      standing.sequence != sequence_.value_or(standing.sequence)) {
+    return went_back_in_time();
+  }
+  sequence_ = standing.sequence;
+  if (commit.rewind) TRY(rewind(*commit.rewind, standing.floor, stop));
 
-Result<> Writer::copy(std::span<const Batch> batches, std::stop_token stop) {
-  TRY(connection_.execute(table_.copy_statement(), {}, stop));
-  std::vector<postgres::ColumnType> types;
-  types.reserve(table_.columns.size());
-  for (const Table::Column& column : table_.columns) types.push_back(column.type);
-
-  std::string piece(postgres::kCopyHeader);
-  for (const Batch& batch : batches) {
-    arrow::ArrayVector values;
-    for (const auto& column : table_.columns)
-      values.push_back(batch.rows->column(column.input_index));
-    for (std::int64_t row = 0; row < batch.size(); ++row) {
-      postgres::append_copy_row(piece, types, values, row);
-      if (piece.size() < kCopyPieceBytes) continue;
-      TRY(connection_.send_copy_data(piece, stop));
-      piece.clear();
+  for (const auto& [stream, cursor] : commit.checkpoint) {
+    raise_floor(standing.floor, stream, cursor.final_through);
+  }
+  // The keys differ only while writers are brought level, before they are routed by a new one.
+  if (!to_.table.can_undo || to_.table.key != to_.positions.routing().key) {
+    for (const Batch& batch : commit.batches) {
+      raise_floor(standing.floor, batch.stream, batch.positions.back());
     }
   }
-  TRY(connection_.send_copy_data(piece += postgres::kCopyTrailer, stop));
-  return connection_.finish_copy(stop);
-}
+  TRY(journal_.prune(connection_, standing.floor, stop));
 
-Result<> Writer::upsert(std::span<const Batch> batches, std::stop_token stop) {
-  const Changes changes = net_changes(batches, table_.key, table_.on_conflict);
-  if (!changes.deletes.empty()) {
-    if (table_.key.empty()) {
-      return fail("a row has _gs_op = 'd', and a sink without a key cannot delete",
-                  "give the sink a 'primary_key', or filter such rows out in SQL");
-    }
-    TRY(connection_.execute(table_.delete_statement(),
-                            as_arrays(table_.key_columns(), batches, changes.deletes), stop));
+  if (attempt.careful && !changes.empty()) {
+    // A deferred constraint would otherwise fail at COMMIT, too late to tell for which row.
+    TRY(connection_.execute("SET CONSTRAINTS ALL IMMEDIATE", {}, stop));
+    TRY(write_by_halves(changes, attempt, stop));
+    TRY(to_.dead_letters.add(connection_, attempt.rejected, share_.sink_id, standing.sequence,
+                             to_.positions.routing().key, stop));
+  } else if (!changes.empty()) {
+    TRY(during(write(changes, attempt, stop), [&] {
+      return fmt::format("writing the rows from {} to {} into {}", place_of(changes.front()),
+                         place_of(changes.back()), to_.table.name.quoted());
+    }));
   }
-  const postgres::Reply reply = TRY(connection_.execute(
-      table_.insert_statement(), as_arrays(table_.columns, batches, changes.writes), stop));
-  if (upserts_left_ == 0) return {};
 
-  std::int64_t rows = 0;
-  for (const Batch& batch : batches) rows += batch.size();
-  const bool conflicted = reply.boolean(0, 0) || std::ssize(changes.writes) < rows;
-  upserts_left_ = conflicted ? kCleanUpsertsBeforeCopy : upserts_left_ - 1;
+  standing.checkpoint = commit.checkpoint;
+  standing.sequence += std::ssize(attempt.rejected) + 1;
+  standing.wrote_rows |= changes.size() > attempt.rejected.size();
+  TRY(to_.positions.update(connection_, share_.writer, standing, stop));
+  in_doubt_ = standing;
   return {};
+}
+
+Result<> Writer::rewind(const engine::Rewind& rewind, const engine::Checkpoint& floor,
+                        std::stop_token stop) {
+  const Position surviving = rewind.cursor.through;
+  if (const auto limit = floor.find(rewind.stream);
+      limit != floor.end() && surviving < limit->second.through) {
+    return to_.positions.fork_is_too_deep(rewind, limit->second.through);
+  }
+  TRY(undo(connection_, to_.table, share_, rewind.stream, surviving, log_, stop));
+  return to_.dead_letters.remove(connection_, share_.after(rewind.stream, surviving), stop);
+}
+
+Result<> Writer::write(Changes changes, Attempt& attempt, std::stop_token stop) {
+  TRY(check_keys(changes, to_.table.key));
+  Standing& standing = attempt.standing;
+  const auto [plain, journalled] = TRY(journal_.divide(connection_, changes, standing.floor, stop));
+  TRY(table_writer_.write(connection_, plain, !attempt.careful, stop));
+  if (journalled.empty()) return {};
+
+  const std::int64_t step = standing.sequence;
+  standing.sequence += std::ssize(journalled);
+  if (to_.table.key.empty()) return journal_.insert_and_record(connection_, journalled, step, stop);
+  TRY(journal_.record(connection_, journalled, standing.floor, step, stop));
+  return table_writer_.write(connection_, journalled, !attempt.careful, stop);
+}
+
+Result<> Writer::write_by_halves(Changes changes, Attempt& attempt, std::stop_token stop) {
+  TRY(connection_.execute("SAVEPOINT piece", {}, stop));
+  auto written = write(changes, attempt, stop);
+  if (!written && !is_rejection(written.error())) return written;
+  TRY(connection_.execute(written ? "RELEASE piece" : "ROLLBACK TO piece; RELEASE piece", {},
+                          stop));
+  if (written) return {};
+
+  if (changes.size() > 1) {
+    TRY(write_by_halves(changes.first(changes.size() / 2), attempt, stop));
+    return write_by_halves(changes.subspan(changes.size() / 2), attempt, stop);
+  }
+  Error reason = std::move(written).error();
+  if (to_.keeps_dead_letters) {
+    attempt.rejected.push_back({changes.front(), std::move(reason)});
+    return {};
+  }
+  reason.hint += reason.hint.empty() ? "" : "; or ";
+  reason.hint += "set 'on_error: dead_letter' to put such rows aside";
+  return std::unexpected(std::move(reason).during(fmt::format(
+      "{} rejected the row at {}", to_.table.name.quoted(), place_of(changes.front()))));
 }
 
 }  // namespace penstock::sinks::pg

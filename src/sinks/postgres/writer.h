@@ -1,40 +1,65 @@
 #pragma once
 
 #include <cstddef>
-#include <span>
+#include <cstdint>
+#include <optional>
+#include <vector>
 
 #include "base/log.h"
 #include "engine/sink.h"
 #include "postgres/connection.h"
 #include "sinks/postgres/changes.h"
+#include "sinks/postgres/dead_letters.h"
+#include "sinks/postgres/journal.h"
 #include "sinks/postgres/positions.h"
+#include "sinks/postgres/share.h"
 #include "sinks/postgres/table.h"
+#include "sinks/postgres/table_writer.h"
 
 namespace penstock::sinks::pg {
 
-// Writes by binary COPY, which is fastest but cannot upsert. When a key turns out to exist, it
-// redoes the commit as an upsert, and stays with upserts until conflicts stop.
+// Where a sink's rows and its own records go.
+struct Destination {
+  postgres::Target target;
+  Table table;
+  Positions positions;
+  DeadLetters dead_letters;
+  bool keeps_dead_letters = false;
+};
+
+// Makes each commit one transaction: the undo, the rows, their journal entries and the position.
 class Writer final : public engine::SinkWriter {
  public:
-  Writer(postgres::Target target, Table table, Positions positions, std::size_t index, Log log);
+  Writer(Destination destination, std::size_t index, Log log);
 
   Result<> commit(const engine::Commit& commit, std::stop_token stop) override;
   Result<std::optional<engine::Checkpoint>> recover(std::stop_token stop) override;
 
  private:
-  // A failed COPY leaves dead rows and a line in the server's log, so it is not retried at once.
-  static constexpr int kCleanUpsertsBeforeCopy = 3;
+  // One try at a commit's transaction.
+  struct Attempt {
+    bool careful = false;  // After a rejection: look for the rows to blame.
+    Standing standing;
+    std::vector<DeadLetter> rejected;
+  };
 
-  Result<> write(const engine::Commit& commit, std::stop_token stop);
-  Result<> copy(std::span<const Batch> batches, std::stop_token stop);
-  Result<> upsert(std::span<const Batch> batches, std::stop_token stop);
+  Result<> transact(const engine::Commit& commit, Changes changes, Attempt& attempt,
+                    std::stop_token stop);
+  Result<> rewind(const engine::Rewind& rewind, const engine::Checkpoint& floor,
+                  std::stop_token stop);
+  Result<> write(Changes changes, Attempt& attempt, std::stop_token stop);
+  Result<> write_by_halves(Changes changes, Attempt& attempt, std::stop_token stop);
 
+  Destination to_;
+  Share share_;
   postgres::Connection connection_;
-  Table table_;
-  Positions positions_;
-  std::size_t index_;
+  TableWriter table_writer_;
+  Journal journal_;
   Log log_;
-  int upserts_left_ = 0;
+  // The stored sequence, from the first time that it is read. Unlike a checkpoint, it never recurs.
+  std::optional<std::int64_t> sequence_;
+  std::optional<Standing> in_doubt_;  // What a commit whose outcome is unknown would have stored.
+  std::int64_t texts_cleaned_ = 0;
 };
 
 }  // namespace penstock::sinks::pg

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <stop_token>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/error.h"
+#include "postgres/connection.h"
+
+namespace penstock::sinks::pg {
+
+// Numbered rows, each with its place in the order of every column of `update_where`; 0 for NULL.
+// Postgres supplies the order, so that types and collations compare here just as they do there.
+using Ranks = std::map<std::size_t, std::vector<std::int64_t>>;
+
+// Whether a row replaces the stored one with the same key.
+struct ConflictRule {
+  struct Condition {
+    std::string column;
+    std::string comparison;  // One of = < <= > >= <>, with the incoming value on its left.
+  };
+
+  bool updates = true;
+  std::vector<Condition> conditions;
+
+  // `ranks` is read only if there are conditions.
+  bool replaces(const Ranks& ranks, std::size_t incoming, std::size_t stored) const;
+  // `rows` is a query for each row's number, and then its value for each condition.
+  Result<Ranks> rank(postgres::Connection& connection, std::string_view rows,
+                     const std::vector<postgres::Parameter>& parameters,
+                     std::stop_token stop) const;
+};
+
+}  // namespace penstock::sinks::pg

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "engine/message.h"
+#include "postgres/connection.h"
+#include "sinks/postgres/changes.h"
+#include "sinks/postgres/share.h"
+#include "sinks/postgres/table.h"
+
+namespace penstock::sinks::pg {
+
+// One writer's entries in `_penstock_journal`, one for each change that a reorg could undo or
+// expose. Changes that are written together form a step, and a key's first entry in a step holds
+// the row that the step found. Every method runs within the caller's transaction.
+//
+// A floor has, as each cursor's `through`, the place up to which rows are never undone.
+class Journal {
+ public:
+  static postgres::TableName table_in(const std::string& schema);
+  static Result<> create(postgres::Connection& connection, const std::string& schema,
+                         std::stop_token stop);
+
+  Journal(Table table, Share share);
+
+  struct Parts {
+    std::vector<Change> plain;       // These go first.
+    std::vector<Change> journalled;  // Those above the floor, and any that follow one in its key.
+  };
+  Result<Parts> divide(postgres::Connection& connection, Changes changes,
+                       const engine::Checkpoint& floor, std::stop_token stop) const;
+
+  // With a key: call it just before the changes are written. Entries are numbered after `step`.
+  Result<> record(postgres::Connection& connection, Changes changes,
+                  const engine::Checkpoint& floor, std::int64_t step, std::stop_token stop) const;
+  // Without a key: inserts the rows too, to learn where they went.
+  Result<> insert_and_record(postgres::Connection& connection, Changes changes, std::int64_t step,
+                             std::stop_token stop) const;
+
+  // Drops the entries that no undo above the floor can need.
+  Result<> prune(postgres::Connection& connection, const engine::Checkpoint& floor,
+                 std::stop_token stop) const;
+
+ private:
+  std::vector<Change> without_superseded(Changes changes, const engine::Checkpoint& floor) const;
+
+  Table table_;
+  Share share_;
+  std::string journal_;  // Quoted.
+};
+
+}  // namespace penstock::sinks::pg

@@ -1,0 +1,193 @@
+#include "sinks/postgres/opening.h"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "sinks/postgres/image.h"
+#include "sinks/postgres/journal.h"
+#include "sinks/postgres/undo.h"
+
+namespace penstock::sinks::pg {
+namespace {
+
+using postgres::Reply;
+
+class Opening {
+ public:
+  Opening(const Request& request, Destination& to, const Log& log, std::stop_token stop)
+      : request_(request),
+        to_(to),
+        log_(log),
+        stop_(std::move(stop)),
+        connection_(to.target, log),
+        name_(request.table.name.quoted()),
+        journal_(Journal::table_in(request.table.name.schema).quoted()) {}
+
+  Result<engine::SinkState> run(bool clear_state) {
+    auto state = TRY(connection_.transaction(stop_, [&]() -> Result<engine::SinkState> {
+      TRY(connection_.execute(std::string(kImageSettings), {}, stop_));
+      TRY(prepare_tables());
+      return take_over(clear_state);
+    }));
+    report(/*starts_afresh=*/state.writers.front().empty());
+    return state;
+  }
+
+ private:
+  Result<> prepare_tables() {
+    const Table& wanted = request_.table;
+    created_ =
+        TRY(postgres::ensure_table(connection_, wanted.name, wanted.definition(), "sink", stop_));
+    auto existing = TRY(describe());
+    if (request_.adds_columns) alteration_ = wanted.additions(existing);
+    if (!alteration_.empty()) {
+      TRY(connection_.execute(alteration_, {}, stop_));
+      existing = TRY(describe());
+    }
+    to_.table = TRY(fit_to_existing(wanted, request_.upstream_key, existing));
+    empty_ = TRY(is_known_empty());
+    TRY(Journal::create(connection_, wanted.name.schema, stop_));
+    if (to_.keeps_dead_letters) TRY(to_.dead_letters.create(connection_, stop_));
+    return forget(TRY(to_.positions.prepare(connection_, to_.table.oid, empty_, stop_)));
+  }
+
+  Result<engine::SinkState> take_over(bool clear_state) {
+    using Found = Positions::Found;
+    Positions& positions = to_.positions;
+    const Found found = TRY(positions.take_over(connection_, stop_));
+    if (found == Found::kAnotherTable && !clear_state) return positions.table_was_replaced();
+    if (found == Found::kThisTable) {
+      auto standings = positions.standings(connection_, stop_);
+      // --clear-state is also the remedy for positions that cannot be read.
+      if (standings || !clear_state || standings.error().retry != Retry::kNever) {
+        TRY(settle_journal(TRY(std::move(standings)), clear_state));
+      }
+      if (!clear_state) return positions.load(connection_, stop_);
+    }
+    if (found != Found::kNothing) {
+      const std::string any =
+          fmt::format("SELECT FROM {} WHERE sink_id = {} LIMIT 1", journal_, positions.sink_id());
+      abandoned_ |= !undone_ && TRY(connection_.execute(any, {}, stop_)).size() > 0;
+      TRY(forget({positions.sink_id()}));
+      empty_ = TRY(is_known_empty());
+    }
+    return positions.reset(connection_, /*inherit=*/!clear_state, stop_);
+  }
+
+  Result<> settle_journal(std::vector<Standing> standings, bool clear_state) {
+    wrote_rows_ = std::ranges::any_of(standings, &Standing::wrote_rows);
+    const bool same_key = to_.positions.routing().key == to_.table.key;
+    for (std::size_t writer = 0; writer < standings.size(); ++writer) {
+      const Share share{to_.positions.sink_id(), standings.size(), writer};
+      if (!same_key) {
+        TRY(give_up_entries(share, standings[writer]));
+      } else if (clear_state && to_.table.can_undo) {
+        // Nothing would be left to notice if these blocks were orphaned.
+        for (const auto& [stream, floor] : standings[writer].floor) {
+          TRY(undo(connection_, to_.table, share, stream, floor.through, log_, stop_));
+        }
+        undone_ = true;
+      }
+    }
+    return {};
+  }
+
+  // Entries made under another key cannot find their rows. A reorg that needs them has to stop.
+  Result<> give_up_entries(const Share& share, Standing& standing) {
+    const Reply newest = TRY(connection_.execute(
+        fmt::format("WITH gone AS (DELETE FROM {} WHERE {} RETURNING source, unit) "
+                    "SELECT source, max(unit) FROM gone GROUP BY source",
+                    journal_, share.all()),
+        {}, stop_));
+    for (int row = 0; row < newest.size(); ++row) {
+      raise_floor(standing.floor, std::string(newest.text(row, 0)),
+                  Position::end_of(newest.integer(row, 1)));
+      abandoned_ = true;
+    }
+    return to_.positions.update(connection_, share.writer, standing, stop_);
+  }
+
+  Result<> forget(const std::vector<std::int64_t>& sink_ids) {
+    if (sink_ids.empty()) return {};
+    const std::string theirs = fmt::format("sink_id IN ({})", fmt::join(sink_ids, ", "));
+    TRY(connection_.execute(fmt::format("DELETE FROM {} WHERE {}", journal_, theirs), {}, stop_));
+    return to_.dead_letters.remove(connection_, theirs, stop_);
+  }
+
+  Result<postgres::TableDescription> describe() {
+    auto existing = TRY(postgres::describe(connection_, request_.table.name, stop_));
+    if (!existing) return fail_for_now(fmt::format("{} has just been dropped", name_));
+    return *std::move(existing);
+  }
+
+  // A role that may only insert cannot tell, and row-level security may hide rows.
+  Result<bool> is_known_empty() {
+    const Reply sees_all = TRY(connection_.execute(
+        "SELECT has_any_column_privilege($1::text, 'SELECT') AND NOT row_security_active($1::text)",
+        {name_}, stop_));
+    if (!sees_all.boolean(0, 0)) return false;
+    return TRY(connection_.execute(fmt::format("SELECT FROM {} LIMIT 1", name_), {}, stop_))
+               .size() == 0;
+  }
+
+  void report(bool starts_afresh) const {
+    const Table& table = to_.table;
+    if (created_) log_.info("created the table {}", name_);
+    if (!alteration_.empty()) log_.info("ran {}", alteration_);
+    if (undone_) log_.info("{}: any rows of blocks that were not final have been undone", name_);
+    if (starts_afresh && !empty_ && table.key.empty()) {
+      log_.warn(
+          "{} has no key, and this sink starts from the beginning: any of its rows that are "
+          "already there will be written again",
+          name_);
+    }
+    if (abandoned_) {
+      log_.warn("{} has rows of blocks that were not final, and these can no longer be undone",
+                name_);
+    }
+    if (!table.can_undo) {
+      log_.warn(
+          "{} is not a table, so its rows cannot be undone and a reorg of them stops the "
+          "pipeline; write to a table, or set 'confirmations' on the source",
+          name_);
+    }
+    if (!starts_afresh && empty_ && wrote_rows_) {
+      log_.warn(
+          "{} was emptied, and this sink keeps its position; drop the table to have it "
+          "filled again",
+          name_);
+    }
+    for (const auto& column : table.rounded) {
+      log_.warn(
+          "the column '{}' of {} is floating point, so long numbers are rounded; NUMERIC "
+          "keeps them exact",
+          column, name_);
+    }
+  }
+
+  const Request& request_;
+  Destination& to_;
+  const Log& log_;
+  std::stop_token stop_;
+  postgres::Connection connection_;
+  std::string name_;
+  std::string journal_;
+  // What there is to report once it is committed.
+  std::string alteration_;
+  bool created_ = false;
+  bool empty_ = false;
+  bool wrote_rows_ = false;
+  bool undone_ = false;
+  bool abandoned_ = false;
+};
+
+}  // namespace
+
+Result<engine::SinkState> open_sink(const Request& request, Destination& destination,
+                                    bool clear_state, const Log& log, std::stop_token stop) {
+  return Opening(request, destination, log, std::move(stop)).run(clear_state);
+}
+
+}  // namespace penstock::sinks::pg

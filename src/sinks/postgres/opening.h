@@ -1,0 +1,28 @@
+#pragma once
+
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "base/log.h"
+#include "engine/sink.h"
+#include "sinks/postgres/table.h"
+#include "sinks/postgres/writer.h"
+
+namespace penstock::sinks::pg {
+
+// The table that a pipeline file asks for.
+struct Request {
+  Table table;
+  std::vector<std::string> upstream_key;
+  bool adds_columns = false;
+};
+
+// Finds what would make opening, a write or an undo fail. It changes nothing.
+Result<> check_sink(const Request& request, const Destination& destination, std::stop_token stop);
+
+// Creates what is missing, takes over from any other copy, and fills in `destination`.
+Result<engine::SinkState> open_sink(const Request& request, Destination& destination,
+                                    bool clear_state, const Log& log, std::stop_token stop);
+
+}  // namespace penstock::sinks::pg

@@ -1,0 +1,279 @@
+#include "sinks/postgres/undo.h"
+
+#include <algorithm>
+#include <utility>
+
+#include <fmt/format.h>
+
+#include "sinks/postgres/image.h"
+#include "sinks/postgres/journal.h"
+#include "sinks/postgres/rejection.h"
+#include "sinks/postgres/statements.h"
+#include "sinks/postgres/undo_plan.h"
+
+namespace penstock::sinks::pg {
+namespace {
+
+using postgres::quote_name;
+using postgres::Reply;
+using Images = std::span<const std::string_view>;
+
+// Bounds what an undo holds in memory.
+constexpr int kKeysAtOnce = 10'000;
+
+struct Undo {
+  postgres::Connection& connection;
+  const Table& table;
+  const Share& share;
+  std::string orphaned;  // A condition on the journal.
+  const Log& log;
+  std::stop_token stop;
+  std::string target = table.name.quoted();
+  std::string journal = Journal::table_in(table.name.schema).quoted();
+  std::vector<StoredColumn> columns;  // Those that the table has now, and that can be written.
+
+  Result<> run() {
+    columns = TRY(postgres::describe_columns(connection, table.oid, stop));
+    std::erase_if(columns, [](const StoredColumn& column) { return column.generated; });
+    if (table.key.empty()) return remove_keyless_rows();
+    while (TRY(undo_some_keys())) {
+    }
+    return {};
+  }
+
+  Result<Reply> execute(const std::string& sql, const Incoming& rows = {}) const {
+    return connection.execute(sql, rows.parameters(), stop);
+  }
+
+  // The reply to a DELETE says how many rows it found and how many went.
+  Result<> check_deleted(const Reply& counts) const {
+    if (counts.integer(0, 1) >= counts.integer(0, 0)) return {};
+    return fail_for_now(
+        fmt::format("{} orphaned rows were not deleted",
+                    counts.integer(0, 0) - counts.integer(0, 1)),
+        "if this repeats, change the trigger, rule or security policy that keeps them");
+  }
+
+  Result<bool> undo_some_keys() const {
+    const Reply taken = TRY(execute(fmt::format(
+        R"(
+        WITH taken AS (
+            DELETE FROM {0} WHERE ctid = ANY (ARRAY(
+                SELECT entry.ctid
+                FROM (SELECT route, min(step) AS step FROM {0} WHERE {1} GROUP BY route LIMIT {2}) hit,
+                LATERAL (SELECT ctid FROM {0} WHERE {3} AND step >= hit.step OFFSET 0) AS entry))
+            RETURNING *)
+        SELECT route, step, number, source, unit, unit_index, deletes, {1}, row_key, old_row, new_row
+        FROM taken ORDER BY route, row_key::text COLLATE "C", number)",
+        journal, orphaned, kKeysAtOnce, share.with_route("hit.route"))));
+    if (taken.size() == 0) return false;
+    std::vector<Entry> entries;
+    entries.reserve(taken.size());
+    for (int i = 0; i < taken.size(); ++i) {
+      entries.push_back({taken.integer(i, 0), taken.integer(i, 1), taken.integer(i, 2),
+                         taken.text(i, 3), Position{taken.integer(i, 4), taken.integer(i, 5)},
+                         taken.boolean(i, 6), taken.boolean(i, 7), taken.text(i, 8),
+                         taken.text(i, 9), taken.text(i, 10)});
+    }
+    const UndoPlan plan = plan_undo(entries, table.rule, TRY(rank(entries)));
+    TRY(delete_rows(plan.deletes));
+    TRY(update_rows(plan.updates));
+    TRY(insert_rows(plan.inserts, plan.revived));
+    TRY(put_back(plan.entries));
+    return true;
+  }
+
+  Result<Ranks> rank(std::span<const Entry> entries) const {
+    if (table.rule.conditions.empty()) return Ranks();
+    std::vector<std::string_view> images(old_row_number(entries.size()));
+    for (std::size_t i = 0; i < entries.size(); ++i) {
+      images[new_row_number(i)] = entries[i].new_row;
+      images[old_row_number(i)] = entries[i].old_row;
+    }
+    const auto value = [&](const ConflictRule::Condition& condition) {
+      const StoredColumn& column = table.find(condition.column)->stored;
+      return value_in("nullif(image, '')::jsonb", column) + column.collate;
+    };
+    const Incoming rows = Incoming().add("image", images);
+    return table.rule.rank(connection,
+                           fmt::format("SELECT ordinal - 1, {} FROM {}",
+                                       each(table.rule.conditions, value), rows.relation()),
+                           rows.parameters(), stop);
+  }
+
+  // For FROM. OFFSET has each image parsed once, not once for each value.
+  static std::string parsed(const Incoming& rows, std::string_view image = "image::jsonb") {
+    return fmt::format("(SELECT {} AS image FROM {} OFFSET 0) AS incoming", image, rows.relation());
+  }
+
+  std::string has_key_of_image() const {
+    const auto equal = [](const Table::Column& column) {
+      return fmt::format("stored.{} = {}", quote_name(column.name),
+                         value_in("incoming.image", column.stored));
+    };
+    return each(table.key_columns(), equal, " AND ");
+  }
+
+  // Images from before a column was added lack it, so each shape gets statements of its own.
+  // `write` is given a relation of the images, and their columns.
+  template <class Write>
+  Result<> for_each_shape(const std::string& images, const Incoming& rows, Write write) const {
+    const std::string shape = shape_of("image", columns);
+    const Reply shapes =
+        TRY(execute(fmt::format("SELECT DISTINCT {} FROM {}", shape, images), rows));
+    for (int i = 0; i < shapes.size(); ++i) {
+      TRY(write(fmt::format("(SELECT * FROM {} WHERE {} = '{}') AS incoming", images,
+                            shapes.size() == 1 ? fmt::format("'{}'", shapes.text(i, 0)) : shape,
+                            shapes.text(i, 0)),
+                columns_in(shapes.text(i, 0), columns)));
+    }
+    return {};
+  }
+
+  Result<> delete_rows(Images keys) const {
+    if (keys.empty()) return {};
+    const Incoming rows = Incoming().add("image", keys);
+    return check_deleted(TRY(execute(fmt::format(R"(
+        WITH gone AS (DELETE FROM {0} AS stored USING {1} WHERE {2} RETURNING 1)
+        SELECT (SELECT count(*) FROM {0} AS stored WHERE EXISTS (SELECT FROM {1} WHERE {2})),
+               (SELECT count(*) FROM gone))",
+                                                 target, parsed(rows), has_key_of_image()),
+                                     rows)));
+  }
+
+  // Only the sink's own columns go back; what the table's user has done to others stays.
+  Result<> update_rows(Images images) const {
+    if (images.empty()) return {};
+    const Incoming rows = Incoming().add("image", images);
+    return for_each_shape(parsed(rows), rows, [&](const auto& relation, const auto& present) {
+      const auto assignment = [&](const Table::Column& column) {
+        const bool known = std::ranges::contains(present, column.name, &StoredColumn::name);
+        return fmt::format("{} = {}", quote_name(column.name),
+                           known ? value_in("incoming.image", column.stored) : "DEFAULT");
+      };
+      return execute(
+          fmt::format("UPDATE {} AS stored SET {} FROM {} WHERE {}", target,
+                      each(table.other_columns(), assignment), relation, has_key_of_image()),
+          rows);
+    });
+  }
+
+  Result<> insert_rows(Images images, Images revived) const {
+    if (images.empty()) return {};
+    const Incoming rows = Incoming().add("image", images).add("revived", revived);
+    std::string own_values = "image::jsonb";
+    for (const StoredColumn& column : columns) {
+      if (table.find(column.name) != nullptr) continue;
+      own_values += " - " + postgres::quote_literal(column.name);
+    }
+    const std::string whole = parsed(
+        rows, fmt::format("coalesce(nullif(revived, ''), '{{}}')::jsonb || ({})", own_values));
+    return for_each_shape(whole, rows, [&](const auto& relation, const auto& present) {
+      return execute(
+          fmt::format("INSERT INTO {} ({}) OVERRIDING SYSTEM VALUE SELECT {} FROM {}", target,
+                      each(present, [](const auto& column) { return quote_name(column.name); }),
+                      each(present, [](const auto& column) { return value_in("image", column); }),
+                      relation),
+          rows);
+    });
+  }
+
+  Result<> put_back(std::span<const Entry> entries) const {
+    if (entries.empty()) return {};
+    Incoming rows;
+    const auto add = [&]<class Value>(std::string_view name, Value (*field)(const Entry&)) {
+      std::vector<Value> values;
+      for (const Entry& entry : entries) values.push_back(field(entry));
+      rows.add(name, values);
+    };
+    add("route", +[](const Entry& entry) { return entry.route; });
+    add("step", +[](const Entry& entry) { return entry.step; });
+    add("number", +[](const Entry& entry) { return entry.number; });
+    add("source", +[](const Entry& entry) { return entry.source; });
+    add("unit", +[](const Entry& entry) { return entry.position.unit; });
+    add("unit_index", +[](const Entry& entry) { return entry.position.index; });
+    add("deletes", +[](const Entry& entry) { return std::int64_t{entry.deletes}; });
+    add("row_key", +[](const Entry& entry) { return entry.key; });
+    add("old_row", +[](const Entry& entry) { return entry.old_row; });
+    add("new_row", +[](const Entry& entry) { return entry.new_row; });
+    TRY(execute(fmt::format(R"(
+        INSERT INTO {} (sink_id, route, step, number, source, unit, unit_index, deletes,
+                        row_key, old_row, new_row)
+        SELECT {}, route, step, number, source, unit, unit_index, deletes = 1,
+               row_key::jsonb, nullif(old_row, '')::jsonb, nullif(new_row, '')::jsonb FROM {})",
+                            journal, share.sink_id, rows.relation()),
+                rows));
+    return {};
+  }
+
+  Result<> remove_keyless_rows() const {
+    // Two writers that search at once could choose the same one of two equal rows.
+    TRY(connection.execute("SELECT pg_advisory_xact_lock(hashtextextended($1, 0))",
+                           {fmt::format("{}undo {}", postgres::kOwnTablePrefix, table.oid)}, stop));
+    const std::string orphans = fmt::format(
+        "(SELECT ctid AS entry, new_row AS image, row_table, row_address FROM {} WHERE {}) AS "
+        "orphan",
+        journal, orphaned);
+    return for_each_shape(orphans, {}, [&](const auto& relation, const auto& present) -> Result<> {
+      TRY(execute(fmt::format(R"(
+          WITH gone AS (
+              DELETE FROM {} AS stored USING {}
+              WHERE stored.ctid = incoming.row_address AND stored.tableoid = incoming.row_table
+                AND ({} = {}) IS TRUE
+              RETURNING incoming.entry)
+          DELETE FROM {} WHERE ctid = ANY (ARRAY(SELECT entry FROM gone)))",
+                              target, relation, texts_of_stored(present),
+                              texts_in("incoming.image", present), journal)));
+      const std::int64_t moved = TRY(execute("SELECT count(*) FROM " + relation)).integer(0, 0);
+      return moved > 0 ? remove_moved_rows(relation, present, moved) : Result<>();
+    });
+  }
+
+  // Deletes as many rows with the contents of each orphan as there are such orphans.
+  Result<> remove_moved_rows(const std::string& orphans, const std::vector<StoredColumn>& compared,
+                             std::int64_t count) const {
+    log.warn("{} orphaned rows have moved within {}, so all of it is searched; a key avoids that",
+             count, target);
+    // IS TRUE makes the planner hash the orphans, however few it expects.
+    const Reply counts = TRY(execute(fmt::format(
+        R"(
+        WITH orphan AS (DELETE FROM {0} WHERE ctid = ANY (ARRAY(SELECT entry FROM {1}))
+                        RETURNING {2} AS texts),
+        alike AS (SELECT tableoid AS tab, ctid AS address, {4} AS texts FROM {3} AS stored
+                  WHERE ({4} IN (SELECT texts FROM orphan)) IS TRUE
+                  UNION ALL SELECT NULL, NULL, texts FROM orphan),
+        ranked AS (SELECT tab, address,
+                          count(*) FILTER (WHERE address IS NULL) OVER (PARTITION BY texts) AS wanted,
+                          row_number() OVER (PARTITION BY texts ORDER BY address DESC NULLS LAST) AS n
+                   FROM alike),
+        chosen AS (SELECT tab, address FROM ranked WHERE address IS NOT NULL AND n <= wanted),
+        gone AS (DELETE FROM {3} AS stored USING chosen
+                 WHERE stored.ctid = chosen.address AND stored.tableoid = chosen.tab RETURNING 1)
+        SELECT (SELECT count(*) FROM chosen), (SELECT count(*) FROM gone))",
+        journal, orphans, texts_in("new_row", compared), target, texts_of_stored(compared))));
+    if (const std::int64_t lost = count - counts.integer(0, 0); lost > 0) {
+      log.warn(
+          "{} orphaned rows are no longer in {} as they were written; any that were edited stay",
+          lost, target);
+    }
+    return check_deleted(counts);
+  }
+};
+
+}  // namespace
+
+Result<> undo(postgres::Connection& connection, const Table& table, const Share& share,
+              std::string_view stream, Position surviving, const Log& log, std::stop_token stop) {
+  auto undone = Undo{connection, table, share, share.after(stream, surviving), log, stop}.run();
+  if (undone) return {};
+  Error error = std::move(undone).error();
+  if (is_rejection(error)) {
+    error.hint =
+        "change the constraint or trigger, or remove the rows that depend on orphaned ones "
+        "(ON DELETE CASCADE does), and start again";
+  }
+  return std::unexpected(std::move(error).during(fmt::format(
+      "undoing the rows of '{}' after {} in {}", stream, surviving.unit, table.name.quoted())));
+}
+
+}  // namespace penstock::sinks::pg

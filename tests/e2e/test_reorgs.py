@@ -1,0 +1,147 @@
+"""After a reorg, each table is what one run over the surviving chain would have written."""
+
+import pytest
+from pipelines import Pipeline, dataset, sql, table
+
+KEYS = pytest.mark.parametrize("key", [{}, {"primary_key": "id"}], ids=["keyless", "keyed"])
+# A row for each token, which every third transfer deletes.
+LATEST = {
+    "latest": sql(
+        """SELECT address AS "from", id AS "order", amount,
+                  CASE WHEN log_index % 3 = 0 THEN 'd' ELSE 'i' END AS _gs_op FROM chain""",
+        "from",
+    )
+}
+
+
+def fork(pipeline, depth):
+    """The new branch is one block longer, so that its head shows when it has been followed."""
+    pipeline.node.reorg(depth)
+    pipeline.node.mine()
+
+
+@KEYS
+def test_orphaned_rows_go_while_running_and_while_stopped(pipeline, database, key):
+    run = pipeline.start({"out": table(parallelism=3, **key)})
+    for depth in (1, 5, 2):
+        pipeline.catch_up(run)
+        fork(pipeline, depth)
+    pipeline.catch_up(run)
+    assert database.transfers("transfers") == pipeline.all_transfers()
+    run.kill()
+
+    fork(pipeline, 7)
+    again = pipeline.run_job({"out": table(parallelism=2, **key)})
+    assert database.transfers("transfers") == pipeline.all_transfers()
+    assert "have moved" not in run.stderr + again.stderr
+
+
+@pytest.mark.parametrize(
+    "rule", [{}, {"on_conflict": "nothing"}, {"update_where": {"amount": ">"}}], ids=str
+)
+def test_overwritten_and_deleted_rows_come_back(pipeline, database, rule):
+    def sinks(name):
+        return {name: table(name, "latest", primary_key="from", **rule)}
+
+    pipeline.run_job(sinks("forked"), LATEST)
+    before = set(database.rows("TABLE forked"))
+    pipeline.node.reorg(4)
+    # The new blocks give no rows, so that whatever is there has been put back by the undo.
+    sources = {"chain": dataset(filter="block_number + 0 <= 26")}
+    pipeline.run_job(sinks("forked") | sinks("clean"), LATEST, sources)
+
+    assert set(database.rows("TABLE forked")) == set(database.rows("TABLE clean")) != before
+
+
+def test_two_sinks_of_one_table_undo_only_their_own_rows(pipeline, database, devnet, penstock):
+    other = devnet("--blocks=30", "--transfers-per-block=2", "--seed=2")
+    penstock.endpoints["base"] = other.url
+    sources = {"chain": dataset(), "other": dataset("base.erc20_transfers")}
+    sinks = {"out": table(), "beside": table(source="other")}
+    pipeline.run_job(sinks, sources=sources)
+    fork(pipeline, 5)
+
+    pipeline.run_job(sinks, sources=sources)
+    expected = pipeline.all_transfers() + other.transfers(0, 30)
+    assert sorted(database.transfers("transfers")) == sorted(expected)
+
+
+def test_keyless_rows_that_have_moved_are_searched_for(pipeline, database):
+    database.execute("CREATE TABLE transfers (address text, note text)")
+    job = ({"out": table(source="twins")}, {"twins": sql("SELECT address FROM chain", "address")})
+    pipeline.run_job(*job)
+    database.execute("UPDATE transfers SET note = 'seen' WHERE (ctid::text::point)[1]::int % 2 = 0")
+    database.execute("VACUUM FULL transfers")
+    fork(pipeline, 5)
+
+    assert "have moved" in pipeline.run_job(*job).stderr
+    expected = sorted((each.address,) for each in pipeline.all_transfers())
+    assert sorted(database.rows("SELECT address FROM transfers")) == expected
+
+
+@KEYS
+def test_only_blocks_that_are_not_final_are_journalled(penstock, database, devnet, key):
+    pipeline = Pipeline(penstock, database, devnet("--blocks=40", "--finality-depth=5"))
+    for _ in range(2):
+        head = pipeline.node.mine(3)
+        pipeline.run_job({"out": table(**key)})
+        journalled = database.rows("SELECT unit FROM _penstock_journal ORDER BY 1")
+        assert journalled == [(t.block_number,) for t in pipeline.node.transfers(head - 4, head)]
+
+
+def test_a_failed_undo_changes_nothing_and_is_done_again(pipeline, database):
+    sinks = {"out": table(primary_key="id")}
+    pipeline.run_job(sinks)
+    before = database.transfers("transfers")
+    database.execute("CREATE TABLE payouts (id text REFERENCES transfers)")
+    database.execute("INSERT INTO payouts VALUES (%s)", before[-1].id)
+    fork(pipeline, 3)
+
+    failed = pipeline.run_job(sinks, expect=1)
+    assert "undoing the rows of 'chain' after" in failed.stderr
+    assert "payouts_id_fkey" in failed.stderr
+    assert database.transfers("transfers") == before
+
+    database.execute("DELETE FROM payouts")
+    pipeline.run_job(sinks)
+    assert database.transfers("transfers") == pipeline.all_transfers()
+
+
+def test_a_fork_deeper_than_the_journal_stops_with_a_remedy_that_works(
+    pipeline, database, wait_until
+):
+    pipeline.run_job({"out": table()})
+    database.execute("CREATE UNIQUE INDEX ON transfers (id)")
+    run = pipeline.start({"out": table(primary_key="id")})
+    assert "can no longer be undone" in run.stderr
+    fork(pipeline, 2)
+
+    assert wait_until(lambda: run.returncode) == 1
+    assert "can be undone only after block 30" in run.stderr
+    first = run.stderr.split("its rows of blocks ")[1].split()[0]
+    database.execute(f"DELETE FROM transfers WHERE block_number >= {first}")
+    database.execute(run.stderr.split("then run ")[1].split(";")[0])
+    pipeline.run_job({"out": table(primary_key="id")})
+    assert database.transfers("transfers") == pipeline.all_transfers()
+
+
+@KEYS
+@pytest.mark.parametrize(
+    ("edit", "name"),
+    [
+        ("ALTER TABLE transfers RENAME TO renamed", "renamed"),
+        ("DROP TABLE transfers", "transfers"),
+        ("ALTER TABLE transfers ADD note text DEFAULT '', ALTER amount TYPE numeric(90,2)", None),
+    ],
+    ids=["renamed", "dropped", "altered"],
+)
+def test_the_journal_keeps_up_with_its_table(pipeline, database, key, edit, name):
+    name = name or "transfers"
+    pipeline.run_job({"out": table(**key)})
+    database.execute(edit)
+    fork(pipeline, 3)
+
+    pipeline.run_job({"out": table(name, **key)})
+    expected = pipeline.all_transfers()
+    assert database.transfers(name) == expected
+    assert database.value("SELECT count(*) FROM _penstock_journal") == len(expected)
