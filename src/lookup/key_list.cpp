@@ -174,7 +174,7 @@ bool looks_like_header(std::string_view first, std::string_view second) {
       {"account", "address", "addresses", "contract", "hash", "id", "key", "keys", "name", "pool",
        "token", "value", "wallet", "wallets"});
   if (std::ranges::contains(kUsual, ascii_lower(first))) return true;
-  return second.starts_with("0x") && !first.contains("0x") && !first.contains('.') &&
+  return ascii_lower(second).starts_with("0x") && !ascii_lower(first).contains("0x") && !first.contains('.') &&
          (first.front() < '0' || first.front() > '9') && !is_damaged_address(first);
 }
 

@@ -162,28 +162,18 @@ def test_the_swap_example_decodes_every_swap(pipeline, penstock, database):
 
 
 def test_the_sql_of_turbos_factory_pipeline(pipeline, penstock, database, shared):
-    """A first job runs its population query, and Postgres takes the place of ClickHouse."""
+    """Postgres takes the place of ClickHouse."""
     text = (shared / "spec" / "pipelines" / "uniswap-pool-tracker.yaml").read_text()
-    before, rest = text.split("    sql: |\n", 1)
-    population, after = rest.split("\n\n", 1)
     penstock.secrets["MY_POSTGRES"] = database.url
     penstock.endpoints["base"] = pipeline.node.url
     pipeline.node.mine(300)
 
-    pipeline.run_job(
-        {"out": table("pools", "found")},
-        {"found": sql(population, "contract_address")},
-        {"base_logs": dataset("base.raw_logs")},
-    )
-    database.execute(
-        """CREATE SCHEMA streamling;
-           CREATE VIEW streamling.factory_addresses (value) AS SELECT contract_address FROM pools"""
-    )
     sink = json.dumps({"out": table("swaps", "pool_swaps")})
-    pipeline.file.write_text(f"job: true\n{before}\n{after.split('sinks:')[0]}sinks: {sink}\n")
+    pipeline.file.write_text(f"job: true\n{text.split('sinks:')[0]}sinks: {sink}\n")
     assert penstock("run", pipeline.file).returncode == 0
 
-    pools = {pool for (pool,) in database.rows("SELECT contract_address FROM pools")}
+    pools = {pool for (pool,) in database.rows("SELECT value FROM streamling.factory_addresses")}
+    assert len(pools) == 33
     stored = database.rows(
         """SELECT id, pool_address, sender, recipient, amount0, amount1, sqrt_price_x96, liquidity,
                   tick FROM swaps"""

@@ -76,7 +76,12 @@ Result<std::optional<Feed::Update>> TableFeed::read_change_log(std::stop_token s
 Result<Feed::Update> TableFeed::poll(const Contents& cached, std::stop_token stop) {
   const bool was_polling = std::exchange(is_polling_, false);
   Update update;
-  auto changes = was_polling ? TRY(poller_.changes(connection_, cached, stop)) : std::nullopt;
+  std::optional<std::vector<KeyChange>> changes;
+  if (was_polling) {
+    auto polled = poller_.changes(connection_, cached, stop);
+    // The time column may be gone. A reload finds that out, and any worse fault too.
+    if (polled || polled.error().retry != Retry::kNever) changes = TRY(std::move(polled));
+  }
   if (changes) {
     update.changes = *std::move(changes);
   } else {

@@ -1,0 +1,56 @@
+# Learns each pool that Uniswap V3's factory on Base creates, and keeps the swaps of those pools only.
+#
+#   export PENSTOCK_RPC_BASE=https://your-node.example
+#   export PENSTOCK_SECRET_DATABASE=postgresql://user:password@localhost/mydb
+#   penstock run examples/factory-pools.yaml
+#
+# It knows only the pools of the blocks that it has read. On the real chain, set start_at to the
+# block in which the factory was deployed. `penstock devnet` simulates this factory.
+name: factory-pools
+
+sources:
+  logs:
+    type: dataset
+    dataset_name: base.raw_logs
+    version: 1.0.0
+    start_at: earliest
+
+transforms:
+  pools:
+    type: dynamic_table
+    backend_type: Postgres
+    backend_entity_name: uniswap_pools
+    secret_name: DATABASE
+    cache: true
+    sql: |
+      SELECT evm_log_decode(
+        'event PoolCreated(address indexed token0, address indexed token1, uint24 indexed fee,
+                           int24 tickSpacing, address pool)',
+        topics, data).params.pool
+      FROM logs
+      WHERE address = lower('0x33128a8fC17869897dcE68Ed026d694621f6FDfD')
+
+  swaps:
+    type: sql
+    primary_key: id
+    sql: |
+      WITH decoded AS (
+        SELECT *, evm_log_decode(
+          'event Swap(address indexed sender, address indexed recipient, int256 amount0,
+                      int256 amount1, uint160 sqrtPriceX96, uint128 liquidity, int24 tick)',
+          topics, data).params AS swap
+        FROM logs
+        WHERE dynamic_table_check('pools', address)
+      )
+      SELECT id, block_number, address AS pool, swap.amount0 AS amount0, swap.amount1 AS amount1
+      FROM decoded
+      WHERE swap IS NOT NULL
+
+sinks:
+  archive:
+    type: postgres
+    from: swaps
+    secret_name: DATABASE
+    schema: public
+    table: pool_swaps
+    primary_key: id

@@ -1,0 +1,38 @@
+from collections import Counter
+
+import pytest
+from watchlists import first_transfers, pools_and_their_logs
+
+from devtools.penstock import ROOT
+
+
+@pytest.fixture
+def example(pipeline, penstock, database):
+    penstock.secrets["DATABASE"] = database.url
+    penstock.endpoints.update(ethereum=pipeline.node.url, base=pipeline.node.url)
+
+    def run(name, source):
+        process = penstock.start_pipeline(ROOT / "examples" / f"{name}.yaml")
+        database.wait_for_block(pipeline.node.mine(40), process, name, source)
+        assert "warning" not in process.stderr
+
+    return run
+
+
+def test_token_tracker(example, pipeline, penstock, database):
+    [(token, _)] = Counter(t.address for t in pipeline.all_transfers()).most_common(1)
+    penstock("table", "add", ROOT / "examples" / "token-tracker.yaml", "tokens", token.upper())
+    example("token-tracker", "transfers")
+    expected = [t for t in pipeline.node.transfers(31, 70) if t.address == token]
+    assert database.transfers("token_transfers") == expected != []
+
+
+def test_factory_pools(example, pipeline, database):
+    example("factory-pools", "logs")
+    swaps = sorted(id for (id,) in database.rows("SELECT id FROM pool_swaps"))
+    assert swaps == pools_and_their_logs(pipeline.node)[1] != []
+
+
+def test_first_transfers(example, pipeline, database):
+    example("first-transfers", "transfers")
+    assert database.transfers("first_transfers") == first_transfers(pipeline.node.transfers(31, 70))
