@@ -55,7 +55,7 @@ struct Record {
 // The lines that are not blank, split as in CSV.
 class Records {
  public:
-  explicit Records(std::string_view text) : rest_(text) {
+  Records(std::string_view text, bool has_columns) : rest_(text) {
     if (text.size() > 5 && text.starts_with("sep=") && text[5] == '\n') {
       delimiter_ = text[4];
       rest_.remove_prefix(5);
@@ -66,9 +66,11 @@ class Records {
       quoted = quoted != (c == '"');
       if (!quoted) unquoted += c;
     }
-    // A tab beside a line's end is a stray blank.
+    // In a plain list, a tab at a line's start or end is a stray blank.
     const auto uses = [&](char delimiter) {
-      const auto has_it = [&](std::string_view line) { return trim(line).contains(delimiter); };
+      const auto has_it = [&](std::string_view line) {
+        return (has_columns ? line : trim(line)).contains(delimiter);
+      };
       return std::ranges::count_if(split(unquoted, '\n'), has_it);
     };
     delimiter_ = std::ranges::max(kDelimiters, {}, uses);
@@ -174,8 +176,9 @@ bool looks_like_header(std::string_view first, std::string_view second) {
       {"account", "address", "addresses", "contract", "hash", "id", "key", "keys", "name", "pool",
        "token", "value", "wallet", "wallets"});
   if (std::ranges::contains(kUsual, ascii_lower(first))) return true;
-  return ascii_lower(second).starts_with("0x") && !ascii_lower(first).contains("0x") && !first.contains('.') &&
-         (first.front() < '0' || first.front() > '9') && !is_damaged_address(first);
+  return ascii_lower(second).starts_with("0x") && !ascii_lower(first).contains("0x") &&
+         !first.contains('.') && (first.front() < '0' || first.front() > '9') &&
+         !is_damaged_address(first);
 }
 
 Result<Column> find_column(Records& records, const ListOptions& options) {
@@ -218,7 +221,7 @@ Result<std::string> clean_key(std::string_view typed, bool any_text) {
 }
 
 Result<KeyList> parse_key_list(std::string_view text, const ListOptions& options) {
-  Records records(text);
+  Records records(text, !options.column.empty());
   const Column column = TRY(find_column(records, options));
   KeyList list{.header_line = column.header_line};
   bool has_address = false;

@@ -17,7 +17,9 @@ OWN_TABLE = "CREATE SCHEMA streamling; CREATE TABLE streamling.watched (value te
 
 
 def busiest_tokens(pipeline):
-    return [token for token, _ in Counter(t.address for t in pipeline.all_transfers()).most_common(2)]
+    return [
+        token for token, _ in Counter(t.address for t in pipeline.all_transfers()).most_common(2)
+    ]
 
 
 def kept_of_new_blocks(pipeline, run):
@@ -136,7 +138,9 @@ def test_while_its_database_is_away(pipeline, penstock, cache):
         server.start()
         pipeline.catch_up(run)
         kept = [t for t in pipeline.database.transfers("transfers") if t.block_number > before]
-        assert kept == [t for t in pipeline.node.transfers(before + 1, before + 15) if t.address == token]
+        assert kept == [
+            t for t in pipeline.node.transfers(before + 1, before + 15) if t.address == token
+        ]
 
         lists.execute("TRUNCATE streamling.watched")
         run.wait_until(lambda: kept_of_new_blocks(pipeline, run) == set())

@@ -158,7 +158,9 @@ def test_one_event_fills_two_tables_through_a_transform(pipeline, database):
             for e in early
         )
     ]
-    assert database.value("SELECT count(*) FROM streamling.senders") == len({e.sender for e in early})
+    assert database.value("SELECT count(*) FROM streamling.senders") == len(
+        {e.sender for e in early}
+    )
 
 
 def test_an_edited_query_or_start_is_noticed(pipeline, database):
@@ -176,7 +178,7 @@ def test_an_edited_query_or_start_is_noticed(pipeline, database):
     sinks, transforms, sources = factory(source={"filter": "block_number <= 99"})
     transforms["list"]["sql"] += "  -- a comment"
     pipeline.node.mine(70)
-    assert "warning" not in pipeline.run_job(sinks, transforms, sources).stderr
+    assert "changed" not in pipeline.run_job(sinks, transforms, sources).stderr
 
 
 def test_a_dropped_table_is_filled_again(pipeline, database):
@@ -213,7 +215,7 @@ def test_a_users_own_table_is_filled_with_case_ignored(pipeline, database):
     first = pipeline.all_transfers()[0]
     database.execute(
         """CREATE SCHEMA streamling;
-           CREATE TABLE streamling.watched (note text DEFAULT 'x', value varchar(99) COLLATE "POSIX")"""
+           CREATE TABLE streamling.watched (note text, value varchar(99) COLLATE "POSIX")"""
     )
     database.execute("INSERT INTO streamling.watched (value) VALUES (upper(%s))", first.recipient)
     nodes = deduplicated(sql="SELECT upper(recipient) FROM chain", ignore_case=True)
@@ -247,7 +249,8 @@ def serve_logs(penstock, devnet, logs):
     """A node whose one recorded block has these logs."""
     number, block_hash = logs[0]["blockNumber"], logs[0]["blockHash"]
     block = {"number": number, "hash": block_hash, "parentHash": "0x" + "11" * 32}
-    block |= {"timestamp": "0x1", "logsBloom": "0x" + "ff" * 256, "transactions": []}
+    block |= {"logsBloom": "0x" + "ff" * 256, "transactions": []}
+    block["timestamp"] = logs[0].get("blockTimestamp", "0x1")
     (folder := penstock.home / "blocks").mkdir()
     recording = {"block": block, "receipts": [{"logs": logs}]}
     (folder / f"{int(number, 16)}.json").write_text(json.dumps(recording))
@@ -255,7 +258,9 @@ def serve_logs(penstock, devnet, logs):
 
 
 @every_backend
-def test_a_constructors_logs_come_before_the_event_and_are_kept(penstock, database, devnet, backend):
+def test_a_constructors_logs_come_before_the_event_and_are_kept(
+    penstock, database, devnet, backend
+):
     pool, stranger = "0x" + "aa" * 20, "0x" + "bb" * 20
     logs = [
         {

@@ -21,7 +21,9 @@ def validate(pipeline, penstock):
 def pointed_at(result):
     """The text under the first report's caret."""
     source, caret = result.stderr.splitlines()[1:3]
-    return "".join(c for c, mark in zip(source, caret.split(" hint")[0], strict=False) if mark in "^~")
+    return "".join(
+        c for c, mark in zip(source, caret.split(" hint")[0], strict=False) if mark in "^~"
+    )
 
 
 @pytest.mark.parametrize(
@@ -35,7 +37,11 @@ def pointed_at(result):
         ("SELECT block_number FROM chain", "keys are text", "block_number"),
         ("SELECT sender FROM chian", "did you mean 'chain'", "chian"),
         ("SELECT sender FROM other", "filled from 'other', but checked", "dynamic_table_check"),
-        ("SELECT sender FROM chain UNION ALL SELECT sender FROM other", "'chain' and 'other'", "dyn"),
+        (
+            "SELECT sender FROM chain UNION ALL SELECT sender FROM other",
+            "'chain' and 'other'",
+            "dyn",
+        ),
         ("SELECT id FROM kept", "would depend on this check", "dynamic_table_check"),
         ("SELECT id FROM chain WHERE dynamic_table_check('list', id)", "would depend", "dynamic"),
     ],
