@@ -1,5 +1,6 @@
 """Dynamic tables that the pipeline fills itself."""
 
+import itertools
 import json
 import random
 
@@ -246,14 +247,17 @@ def test_state_of_a_newer_version_is_left_alone(pipeline, penstock, database):
 
 
 def serve_logs(penstock, devnet, logs):
-    """A node whose one recorded block has these logs."""
-    number, block_hash = logs[0]["blockNumber"], logs[0]["blockHash"]
-    block = {"number": number, "hash": block_hash, "parentHash": "0x" + "11" * 32}
-    block |= {"logsBloom": "0x" + "ff" * 256, "transactions": []}
-    block["timestamp"] = logs[0].get("blockTimestamp", "0x1")
+    """A node whose recorded blocks have these logs."""
     (folder := penstock.home / "blocks").mkdir()
-    recording = {"block": block, "receipts": [{"logs": logs}]}
-    (folder / f"{int(number, 16)}.json").write_text(json.dumps(recording))
+    parent = "0x" + "11" * 32
+    for number, group in itertools.groupby(logs, lambda log: log["blockNumber"]):
+        own = list(group)
+        block = {"number": number, "hash": own[0]["blockHash"], "parentHash": parent}
+        block |= {"logsBloom": "0x" + "ff" * 256, "transactions": []}
+        block["timestamp"] = own[0].get("blockTimestamp", "0x1")
+        recording = {"block": block, "receipts": [{"logs": own}]}
+        (folder / f"{int(number, 16)}.json").write_text(json.dumps(recording))
+        parent = block["hash"]
     return devnet(f"--recorded={folder}")
 
 
