@@ -51,8 +51,12 @@ std::size_t KeySet::shard_of(const Address& address) const {
 }
 
 bool KeySet::insert(std::string_view key) {
-  if (Address address; pack(key, address)) return shards_[shard_of(address)].insert(address).second;
-  return others_.emplace(key).second;
+  Address address;
+  if (!pack(key, address)) return others_.emplace(key).second;
+  Shard& shard = shards_[shard_of(address)];
+  // Doubling all the way would leave the heap full of holes. Not sooner: the keys may be text.
+  if (shards_.size() > 1 && shard.size() == kKeysPerShard / 64) shard.reserve(kKeysPerShard);
+  return shard.insert(address).second;
 }
 
 bool KeySet::erase(std::string_view key) {
