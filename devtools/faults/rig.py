@@ -98,12 +98,13 @@ class Rig:
                 problems[name] = differences(read(f"SELECT value FROM {name}"), model(blocks))
             for name, table in self.tables.items():
                 if table.model:
-                    found = read(f"SELECT {table.columns} FROM {name}")
+                    found = read(table.query.format(name=name))
                     problems[name] = differences(found, table.model(blocks))
             # New blocks can hide a wrong undo, so those tables came first.
             self._await_cache()
             for name, rows in self._watched.items():
-                problems[name] = rows.settle(read(f"SELECT id FROM {name}"), blocks, self._keys)
+                found = read(self.tables[name].query.format(name=name))
+                problems[name] = rows.settle(found, blocks, self._keys)
         return [f"{name}: {problem}" for name, problem in problems.items() if problem]
 
     def _catch_up(self) -> None:

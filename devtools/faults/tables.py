@@ -75,19 +75,23 @@ def _first_sightings(blocks: Sequence[Block]) -> list[Row]:
 
 @dataclass(frozen=True)
 class Table:
-    """`columns` are compared with `model`. A table without one is judged by the watchlist."""
+    """What `query` reads is compared with `model`, or without one is judged by the watchlist."""
 
     source: str
-    columns: str
+    query: str
     model: Model | None
     keys: Mapping[str, object] = field(default_factory=dict)
 
 
-SLOTS = "slot, id, amount"
+IDS = "SELECT id FROM {name}"
+AMOUNTS = "SELECT id, amount FROM {name}"
+SLOTS = "SELECT slot, id, amount FROM {name}"
+WITH_DEAD_LETTERS = """SELECT id, true FROM {name} UNION ALL
+    SELECT data ->> 'id', false FROM _penstock_dead_letters WHERE sink = '{name}'"""
 BY_SLOT = {"primary_key": "slot"}
 TABLES = {
-    "keyless": Table("transfers", "id, amount", _every_transfer),
-    "keyed": Table("transfers", "id, amount", _every_transfer, {"primary_key": "id"}),
+    "keyless": Table("transfers", AMOUNTS, _every_transfer),
+    "keyed": Table("transfers", AMOUNTS, _every_transfer, {"primary_key": "id"}),
     "last_of_slot": Table("slots", SLOTS, _by_slot(replaces=lambda *_: True), BY_SLOT),
     "with_deletes": Table(
         "deleting", SLOTS, _by_slot(replaces=lambda *_: True, deletes=True), BY_SLOT
@@ -104,13 +108,19 @@ TABLES = {
         _by_slot(replaces=lambda new, old: new.amount > old.amount),
         BY_SLOT | {"update_where": {"amount": ">"}},
     ),
-    "union_keyless": Table("merged", "id", _both_streams),
-    "union_keyed": Table("merged", "id", _every_log, {"primary_key": "id"}),
-    "watched_uncached": Table("uncached_rows", "id", None),
-    "watched_cached": Table("cached_rows", "id", None),
-    "pool_logs": Table("of_pools", "id", _pool_logs),
-    "to_senders": Table("of_senders", "id", _to_earlier_senders),
-    "first_sightings": Table("unseen", "id", _first_sightings),
+    "rejecting": Table(
+        "partly_null",
+        WITH_DEAD_LETTERS,
+        lambda blocks: [(each.id, each.sender[-2:] > "08") for each in _transfers(blocks)],
+        {"primary_key": "maybe", "on_error": "dead_letter"},
+    ),
+    "union_keyless": Table("merged", IDS, _both_streams),
+    "union_keyed": Table("merged", IDS, _every_log, {"primary_key": "id"}),
+    "watched_uncached": Table("uncached_rows", IDS, None),
+    "watched_cached": Table("cached_rows", IDS, None),
+    "pool_logs": Table("of_pools", IDS, _pool_logs),
+    "to_senders": Table("of_senders", IDS, _to_earlier_senders),
+    "first_sightings": Table("unseen", IDS, _first_sightings),
 }
 # What the tables that the pipeline fills must hold.
 FILLED: dict[str, Model] = {
@@ -125,6 +135,8 @@ QUERIES = {
     "deleting": """SELECT right(recipient, 2) AS slot, id, amount,
                           CASE WHEN right(sender, 1) < '5' THEN 'd' ELSE 'i' END AS _gs_op
                    FROM transfers""",
+    "partly_null": """SELECT id, CASE WHEN right(sender, 2) > '08' THEN id END AS maybe
+                      FROM transfers""",
     "merged": "SELECT id FROM transfers UNION ALL SELECT id FROM logs",
     "uncached_rows": f"SELECT id FROM transfers WHERE dynamic_table_check('uncached', {WATCH_KEY})",
     "cached_rows": f"SELECT id FROM transfers WHERE dynamic_table_check('cached', {WATCH_KEY})",

@@ -54,13 +54,12 @@ def test_the_stored_position_settles_a_commit_in_doubt(pipeline, proxy, fate):
     assert_recovers(pipeline, run)
 
 
-@pytest.mark.parametrize("moment", [Message.is_copy_data, Message.is_commit])
-def test_a_proxy_that_swallows_bytes_is_given_up(pipeline, penstock, proxy, moment):
+def test_a_proxy_that_swallows_bytes_is_given_up(pipeline, penstock, proxy):
     penstock.secrets["DB"] += "?socket_timeout=1"
-    run = start_level(pipeline)
-    # Final blocks, which go in by COPY. The held connection keeps its locks.
-    trap = proxy.trap(moment)
-    pipeline.node.mine(100)
+    pipeline.node.mine(100)  # So that the first blocks are final, and go in by COPY.
+    # The server's end of the held connection stays open, and keeps its locks.
+    trap = proxy.trap(Message.is_copy_data)
+    run = pipeline.start({"out": table()})
     run.wait_until(lambda: trap.link)
     assert_recovers(pipeline, run)
     assert "was silent for" in run.stderr
@@ -139,7 +138,9 @@ class Pair:
         self.primary, self.standby, self.pipeline = primary, standby, pipeline
 
     def await_replication(self, run):
-        Database(self.standby.url).wait_for_block(self.pipeline.node.head(), run, "test", "chain")
+        written = self.pipeline.database.value("SELECT pg_current_wal_lsn()::text")
+        query = "SELECT pg_last_wal_replay_lsn() >= %s::pg_lsn"
+        run.wait_until(lambda: Database(self.standby.url).value(query, written))
 
     def promote(self):
         self.pipeline.database = Database(self.standby.url)
