@@ -15,7 +15,6 @@ PIPELINE = "examples/wallet-tracker.yaml"
 WATCHLIST = "streamling.watched_wallets"
 TABLE = "public.wallet_transfers"
 SECONDS_PER_BLOCK = 1.0
-CONFIRMATIONS = 2  # As in the pipeline file.
 
 NEXT_STEPS = f"""\
     export PENSTOCK_RPC_ETHEREUM=https://your-node.example
@@ -42,7 +41,7 @@ class Demo:
         self._database = database
         self._run = run
         self._expected: list[Transfer] = []
-        self._wait_for(chain.head() - CONFIRMATIONS)
+        self._wait_for(chain.head())
         senders = Counter(transfer.sender for transfer in chain.transfers(1, chain.head()))
         [(self.wallet, _)] = senders.most_common(1)
 
@@ -62,7 +61,7 @@ class Demo:
         return count
 
     def _follow_block(self, watched: bool) -> int:
-        block = self._chain.mine() - CONFIRMATIONS
+        block = self._chain.mine()
         self._wait_for(block)
         on_chain = self._chain.transfers(block, block)
         own = [each for each in on_chain if self.wallet in (each.sender, each.recipient)]

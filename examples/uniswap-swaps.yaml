@@ -13,7 +13,6 @@ sources:
     dataset_name: base.raw_logs
     version: 1.0.0
     start_at: latest
-    confirmations: 2
 
 transforms:
   swaps:

@@ -16,7 +16,6 @@ sources:
     dataset_name: ethereum.erc20_transfers
     version: 1.2.0
     start_at: latest
-    confirmations: 2  # Stay behind reorgs, whose rows Penstock does not undo.
 
 transforms:
   watchlist:

@@ -147,10 +147,9 @@ def test_the_swap_example_decodes_every_swap(pipeline, penstock, database):
     penstock.endpoints["base"] = pipeline.node.url
     run = penstock.start_pipeline(ROOT / "examples" / "uniswap-swaps.yaml")
     before = set(swaps_of(pipeline.node))
-    database.wait_for_block(pipeline.node.head() - 2, run, "uniswap-swaps", "logs")
+    database.wait_for_block(pipeline.node.head(), run, "uniswap-swaps", "logs")
     last = pipeline.node.mine(30)
     expected = set(swaps_of(pipeline.node)) - before
-    pipeline.node.mine(2)
     database.wait_for_block(last, run, "uniswap-swaps", "logs")
 
     stored = database.rows(
