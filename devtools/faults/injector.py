@@ -34,6 +34,11 @@ class Injector:
             (4, "reorg during a rollback", self._reorg_during_rollback),
         ]
         [(_, kind, fault)] = self._chance.choices(faults, [weight for weight, *_ in faults])
+        # Otherwise most faults would meet a pipeline that is still starting after the last one.
+        if (readiness := self._chance.random()) < 0.3:
+            self._rig.catch_up()
+        elif readiness < 0.8:
+            self._rig.run.wait_for_log("is running")
         self._sometimes(0.3, "watchlist edit", self._rig.edit_watchlist)
         fault()
         return kind

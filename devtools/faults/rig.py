@@ -38,6 +38,7 @@ class Rig:
             name: WatchedRows(self._keys) for name, table in self.tables.items() if not table.model
         }
         self.compared: Counter[str] = Counter()
+        self._runs: list[Process] = []
         self._execute(
             f"""CREATE SCHEMA streamling;
                 CREATE TABLE {tables.WATCHLIST} (value text PRIMARY KEY,
@@ -52,6 +53,10 @@ class Rig:
         file = self._penstock.home / f"{self._chance.randrange(2**64)}.yaml"
         file.write_text(json.dumps(tables.pipeline_file(sinks, *self._caching)))
         self.run: Process = self._penstock.start("run", file)
+        self._runs.append(self.run)
+
+    def times_logged(self, text: str) -> int:
+        return sum(run.stderr.count(text) for run in self._runs)
 
     def change_parallelism(self) -> None:
         for name in self._chance.sample(list(self.tables), 5):
@@ -84,7 +89,7 @@ class Rig:
 
     def compare(self) -> list[str]:
         """Waits for the pipeline to reach the head, and returns what is wrong with each table."""
-        self._catch_up()
+        self.catch_up()
         problems = {}
         blocks = self.chain.blocks
         with psycopg.connect(self._url, autocommit=True) as connection:
@@ -107,7 +112,7 @@ class Rig:
                 problems[name] = rows.settle(found, blocks, self._keys)
         return [f"{name}: {problem}" for name, problem in problems.items() if problem]
 
-    def _catch_up(self) -> None:
+    def catch_up(self) -> None:
         self.run.wait_for_log("is running")
         query = """SELECT bool_and(value ->> 'anchor' IS NOT DISTINCT FROM %s)
                    FROM _penstock_positions, jsonb_each(checkpoint)"""
@@ -125,7 +130,7 @@ class Rig:
 
         def shows_the_flag() -> bool:
             self.chain.mine(1)
-            self._catch_up()
+            self.catch_up()
             with psycopg.connect(self._url) as connection:
                 return connection.execute("SELECT flag FROM witness").fetchall() == [(self._flag,)]
 

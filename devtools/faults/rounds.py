@@ -5,6 +5,7 @@ from collections import Counter
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 
+from devtools.database import Database
 from devtools.faults.injector import Injector
 from devtools.faults.rig import Rig
 from devtools.penstock import Penstock
@@ -16,12 +17,15 @@ FAULTS_PER_ROUND = 25
 # Often, because later writes to a key hide an earlier mistake.
 FAULTS_PER_COMPARISON = 5
 LOG_LINES_SHOWN = 40
+# Signs that the faults had an effect.
+LOG_PHRASES = ("trying again", "reorganisation; going back", "resumes from what is stored")
 
 
 @dataclass
 class Figures:
     faults: Counter[str] = field(default_factory=Counter)
     changes: Counter[str] = field(default_factory=Counter)
+    logged: Counter[str] = field(default_factory=Counter)
     compared: Counter[str] = field(default_factory=Counter)
 
 
@@ -50,6 +54,7 @@ def _run_round(
         settings |= {"synchronous_commit": "off", "wal_writer_delay": "10s"}
     with ExitStack() as stack:
         server = stack.enter_context(LocalPostgres(fsync=False, settings=settings))
+        _make_logins_cheap(server)
         port = stack.enter_context(LocalPooler(server)).port if pooled else server.port
         proxy = stack.enter_context(Proxy(port))
         penstock = stack.enter_context(Penstock())
@@ -65,4 +70,13 @@ def _run_round(
                 raise AssertionError("\n".join([*log, "Tables differ from the model:", *problems]))
         figures.faults.update(history)
         figures.changes.update(injector.changes)
+        figures.logged.update({text: rig.times_logged(text) for text in LOG_PHRASES})
         figures.compared.update(rig.compared)
+
+
+def _make_logins_cheap(server: LocalPostgres) -> None:
+    """Each start makes dozens of connections. Postgres 16 and later can hash passwords less."""
+    Database(server.url).execute(
+        f"""SELECT set_config(name, '1', false) FROM pg_settings WHERE name = 'scram_iterations';
+            ALTER ROLE CURRENT_USER PASSWORD '{server.password}'"""
+    )
