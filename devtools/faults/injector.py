@@ -9,7 +9,7 @@ from devtools.postgres import LocalPostgres
 from devtools.proxy import Link, Message, Proxy
 
 # Any change of the chain makes every sink commit, so this many commits are sure to come.
-MOST_COMMITS_SKIPPED = 8
+MOST_COMMITS_SKIPPED = 6
 
 
 class Injector:

@@ -3,6 +3,7 @@
 import json
 import random
 from collections import Counter
+from collections.abc import Sequence
 
 import psycopg
 
@@ -19,7 +20,9 @@ TRANSFERS_PER_BLOCK = 6
 class Rig:
     """`url` reaches the database directly; the pipeline's secret must be set in `penstock`."""
 
-    def __init__(self, penstock: Penstock, url: str, chance: random.Random) -> None:
+    def __init__(
+        self, penstock: Penstock, url: str, chance: random.Random, modelled: Sequence[str]
+    ) -> None:
         self._penstock, self._url, self._chance = penstock, url, chance
         self.finality = chance.choice([8, 40])
         # On the longer chain, a sink that starts late gets a reader of its own.
@@ -29,14 +32,12 @@ class Rig:
         penstock.endpoints["base"] = node.url
         self.chain = Chain(node)
 
-        self.tables = dict(tables.TABLES)
+        self.tables = {name: tables.MODELLED[name] for name in modelled} | tables.WATCHED
         self._tuning = {name: self._tune() for name in self.tables}
         self._caching = chance.choice([False, True]), chance.choice(["triggers", "poll"])
         self._keys = set(chance.sample(tables.WATCHLIST_KEYS, 8))
         self._flag = False
-        self._watched = {
-            name: WatchedRows(self._keys) for name, table in self.tables.items() if not table.model
-        }
+        self._watched = {name: WatchedRows(self._keys) for name in tables.WATCHED}
         self.compared: Counter[str] = Counter()
         self._runs: list[Process] = []
         self._execute(
@@ -59,16 +60,17 @@ class Rig:
         return sum(run.stderr.count(text) for run in self._runs)
 
     def change_parallelism(self) -> None:
-        for name in self._chance.sample(list(self.tables), 5):
+        for name in self._chance.sample(list(self.tables), 4):
             self._tuning[name] = self._tune()
 
     def add_sink(self) -> None:
         name = f"late_{len(self.tables)}"
-        self.tables[name] = tables.TABLES[self._any_modelled_table()]
+        self.tables[name] = self._chance.choice(list(tables.MODELLED.values()))
         self._tuning[name] = self._tune()
 
     def drop_table(self) -> None:
-        self._execute(f"DROP TABLE IF EXISTS {self._any_modelled_table()}")
+        name = self._chance.choice([name for name, table in self.tables.items() if table.model])
+        self._execute(f"DROP TABLE IF EXISTS {name}")
 
     def edit_watchlist(self) -> None:
         listed = sorted(self._keys)
@@ -145,9 +147,6 @@ class Rig:
     def _tune(self) -> dict[str, int]:
         batch_size = 20_000 if len(self.chain.blocks) > 1000 else self._chance.choice([15, 20_000])
         return {"parallelism": self._chance.choice([1, 1, 2, 3]), "batch_size": batch_size}
-
-    def _any_modelled_table(self) -> str:
-        return self._chance.choice([name for name, table in tables.TABLES.items() if table.model])
 
 
 def _inserting(keys: set[str]) -> str:

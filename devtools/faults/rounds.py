@@ -8,12 +8,15 @@ from dataclasses import dataclass, field
 from devtools.database import Database
 from devtools.faults.injector import Injector
 from devtools.faults.rig import Rig
+from devtools.faults.tables import MODELLED
 from devtools.penstock import Penstock
 from devtools.pooler import LocalPooler
 from devtools.postgres import LocalPostgres
 from devtools.proxy import Proxy
 
 FAULTS_PER_ROUND = 25
+# Half of them, since the cost of a fault follows the number of connections.
+TABLES_PER_ROUND = 6
 # Often, because later writes to a key hide an earlier mistake.
 FAULTS_PER_COMPARISON = 5
 LOG_LINES_SHOWN = 40
@@ -59,7 +62,7 @@ def _run_round(
         proxy = stack.enter_context(Proxy(port))
         penstock = stack.enter_context(Penstock())
         penstock.secrets["DB"] = proxy.url_for(server.url)
-        rig = Rig(penstock, server.url, chance)
+        rig = Rig(penstock, server.url, chance, chance.sample(list(MODELLED), TABLES_PER_ROUND))
         injector = Injector(rig, proxy, server, chance)
         for done in range(1, count + 1):
             history.append(injector.inject())

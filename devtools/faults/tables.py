@@ -89,7 +89,7 @@ SLOTS = "SELECT slot, id, amount FROM {name}"
 WITH_DEAD_LETTERS = """SELECT id, true FROM {name} UNION ALL
     SELECT data ->> 'id', false FROM _penstock_dead_letters WHERE sink = '{name}'"""
 BY_SLOT = {"primary_key": "slot"}
-TABLES = {
+MODELLED = {
     "keyless": Table("transfers", AMOUNTS, _every_transfer),
     "keyed": Table("transfers", AMOUNTS, _every_transfer, {"primary_key": "id"}),
     "last_of_slot": Table("slots", SLOTS, _by_slot(replaces=lambda *_: True), BY_SLOT),
@@ -116,11 +116,13 @@ TABLES = {
     ),
     "union_keyless": Table("merged", IDS, _both_streams),
     "union_keyed": Table("merged", IDS, _every_log, {"primary_key": "id"}),
-    "watched_uncached": Table("uncached_rows", IDS, None),
-    "watched_cached": Table("cached_rows", IDS, None),
     "pool_logs": Table("of_pools", IDS, _pool_logs),
     "to_senders": Table("of_senders", IDS, _to_earlier_senders),
     "first_sightings": Table("unseen", IDS, _first_sightings),
+}
+WATCHED = {
+    "watched_uncached": Table("uncached_rows", IDS, None),
+    "watched_cached": Table("cached_rows", IDS, None),
 }
 # What the tables that the pipeline fills must hold.
 FILLED: dict[str, Model] = {
@@ -172,6 +174,7 @@ def pipeline_file(
         keys |= {"type": "postgres", "secret_name": "DB", "schema": "public"}
         return keys | {"from": source, "table": name}
 
+    read = {"flagged", *(table.source for table, _ in sinks.values())}
     return {
         "name": "faults",
         "sources": {
@@ -188,6 +191,7 @@ def pipeline_file(
             **{
                 name: {"type": "sql", "primary_key": "id", "sql": query}
                 for name, query in QUERIES.items()
+                if name in read
             },
         },
         "sinks": {

@@ -7,6 +7,7 @@ import pytest
 
 from devtools.faults.rig import Rig
 from devtools.faults.rounds import FAULTS_PER_ROUND, Figures, run_round
+from devtools.faults.tables import MODELLED
 
 FIRST_SEED = int(os.environ.get("PENSTOCK_TEST_SEED", 1))
 
@@ -23,7 +24,7 @@ def test_the_same_through_a_pooler():
 
 def test_the_comparison_notices_a_lost_doubled_changed_or_orphaned_row(penstock, database):
     penstock.secrets["DB"] = database.url
-    rig = Rig(penstock, database.url, random.Random(1))
+    rig = Rig(penstock, database.url, random.Random(1), list(MODELLED))
     assert rig.compare() == []
 
     damage = {
