@@ -1,8 +1,21 @@
 #include "sinks/postgres/conflict_rule.h"
 
+#include <algorithm>
+
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 namespace penstock::sinks::pg {
+
+std::string ConflictRule::text() const {
+  std::vector<std::string> words;
+  words.reserve(conditions.size());
+  for (const auto& [column, comparison] : conditions) {
+    words.push_back(fmt::format(", {} {}", column, comparison));
+  }
+  std::ranges::sort(words);
+  return fmt::format("{}{}", updates ? "update" : "nothing", fmt::join(words, ""));
+}
 
 bool ConflictRule::replaces(const Ranks& ranks, std::size_t incoming, std::size_t stored) const {
   if (!updates) return false;

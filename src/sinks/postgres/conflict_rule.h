@@ -27,6 +27,8 @@ struct ConflictRule {
   bool updates = true;
   std::vector<Condition> conditions;
 
+  // As stored with the position: "nothing", or "update" and any conditions.
+  std::string text() const;
   // `ranks` is read only if there are conditions.
   bool replaces(const Ranks& ranks, std::size_t incoming, std::size_t stored) const;
   // `rows` is a query for each row's number, and then its value for each condition.

@@ -46,7 +46,8 @@ std::string texts_in(std::string_view image, const std::vector<StoredColumn>& co
 }
 
 std::string shape_of(std::string_view image, const std::vector<StoredColumn>& columns) {
-  return fmt::format("array_to_string(ARRAY[{}], '')", each(columns, [&](const auto& column) {
+  return fmt::format("array_to_string(ARRAY[{}]::int[], '')",
+                     each(columns, [&](const auto& column) {
                        return fmt::format("({} ? {})::int", image, quote_literal(column.name));
                      }));
 }

@@ -58,11 +58,13 @@ class Opening {
     Positions& positions = to_.positions;
     const Found found = TRY(positions.take_over(connection_, stop_));
     if (found == Found::kAnotherTable && !clear_state) return positions.table_was_replaced();
+    const bool same_rule = !TRY(positions.adopt_rule(connection_, to_.table.rule.text(), stop_)) &&
+                           positions.routing().key == to_.table.key;
     if (found == Found::kThisTable) {
       auto standings = positions.standings(connection_, stop_);
       // --clear-state is also the remedy for positions that cannot be read.
       if (standings || !clear_state || standings.error().retry != Retry::kNever) {
-        TRY(settle_journal(TRY(std::move(standings)), clear_state));
+        TRY(settle_journal(TRY(std::move(standings)), same_rule, clear_state));
       }
       if (!clear_state) return positions.load(connection_, stop_);
     }
@@ -76,12 +78,11 @@ class Opening {
     return positions.reset(connection_, /*inherit=*/!clear_state, stop_);
   }
 
-  Result<> settle_journal(std::vector<Standing> standings, bool clear_state) {
+  Result<> settle_journal(std::vector<Standing> standings, bool same_rule, bool clear_state) {
     wrote_rows_ = std::ranges::any_of(standings, &Standing::wrote_rows);
-    const bool same_key = to_.positions.routing().key == to_.table.key;
     for (std::size_t writer = 0; writer < standings.size(); ++writer) {
       const Share share{to_.positions.sink_id(), standings.size(), writer};
-      if (!same_key) {
+      if (!same_rule) {
         TRY(give_up_entries(share, standings[writer]));
       } else if (clear_state && to_.table.can_undo) {
         // Nothing would be left to notice if these blocks were orphaned.
@@ -94,7 +95,7 @@ class Opening {
     return {};
   }
 
-  // Entries made under another key cannot find their rows. A reorg that needs them has to stop.
+  // Entries cannot be replayed under another key or rule. A reorg that needs them has to stop.
   Result<> give_up_entries(const Share& share, Standing& standing) {
     const Reply newest = TRY(connection_.execute(
         fmt::format("WITH gone AS (DELETE FROM {} WHERE {} RETURNING source, unit) "
@@ -155,8 +156,8 @@ class Opening {
     }
     if (!starts_afresh && empty_ && wrote_rows_) {
       log_.warn(
-          "{} was emptied, and this sink keeps its position; drop the table to have it "
-          "filled again",
+          "{} is empty, and this sink keeps its position; if it was emptied by mistake, drop it "
+          "to have it filled again",
           name_);
     }
     for (const auto& column : table.rounded) {

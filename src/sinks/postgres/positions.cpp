@@ -35,6 +35,7 @@ constexpr std::string_view kDefinition = R"(
     writer_count integer NOT NULL,
     routing_version integer NOT NULL,
     routing_key text NOT NULL,
+    conflict_rule text NOT NULL,
     definitions jsonb NOT NULL,
     origin jsonb NOT NULL,
     checkpoint jsonb NOT NULL,
@@ -177,6 +178,14 @@ std::unexpected<Error> Positions::table_was_replaced() const {
                   table_.quoted(), quote_literal(target_.quoted()), quote_literal(target_.table)));
 }
 
+Result<bool> Positions::adopt_rule(Connection& connection, std::string rule, std::stop_token stop) {
+  rule_ = std::move(rule);
+  const Reply changed = TRY(execute(
+      connection, "UPDATE {table} SET conflict_rule = $4 WHERE {mine} AND conflict_rule <> $4",
+      {rule_}, stop));
+  return changed.affected_rows() > 0;
+}
+
 Result<engine::SinkState> Positions::load(Connection& connection, std::stop_token stop) const {
   engine::SinkState state{.routing = routing_};
   for (Standing& standing : TRY(standings(connection, stop))) {
@@ -313,12 +322,14 @@ Result<> Positions::replace(Connection& connection, const engine::SinkState& sta
     TRY(execute(connection, R"(
         INSERT INTO {table} (pipeline, sink, target, writer, format_version, sink_id, target_oid,
                              epoch, sequence, writer_count, routing_version, routing_key,
-                             definitions, origin, checkpoint, undo_floor, wrote_rows)
-        VALUES ($1, $2, $3, $4, $5, $6, $7::oid, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17))",
+                             definitions, origin, checkpoint, undo_floor, wrote_rows,
+                             conflict_rule)
+        VALUES ($1, $2, $3, $4, $5, $6, $7::oid, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17,
+                $18))",
                 {writer, kFormatVersion, sink_id_, target_oid_, epoch_, sequence, count,
                  engine::Routing::kVersion, stored_key(state.routing), to_json(state.definitions),
                  engine::to_json(state.origin), engine::to_json(checkpoint), engine::to_json(floor),
-                 std::int64_t{wrote_rows}},
+                 std::int64_t{wrote_rows}, rule_},
                 stop));
   }
   return {};

@@ -2,9 +2,10 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <optional>
 #include <stop_token>
 #include <string>
+#include <string_view>
+#include <utility>
 #include <vector>
 
 #include "engine/sink.h"
@@ -26,8 +27,8 @@ void raise_floor(engine::Checkpoint& floor, const std::string& stream, Position 
 // The error that has the engine start again from what the database holds.
 std::unexpected<Error> went_back_in_time();
 
-// One sink's rows in `_penstock_positions`, one for each writer. Every method but `check` runs
-// within the caller's transaction.
+// One sink's rows in `_penstock_positions`, one for each writer. Every method but `check_version`
+// runs within the caller's transaction.
 class Positions {
  public:
   Positions(std::string pipeline, std::string sink, postgres::TableName target);
@@ -50,6 +51,8 @@ class Positions {
   // These follow `take_over`.
   std::int64_t sink_id() const { return sink_id_; }
   const engine::Routing& routing() const { return routing_; }
+  // Says whether the stored rule was another.
+  Result<bool> adopt_rule(postgres::Connection& connection, std::string rule, std::stop_token stop);
   Result<engine::SinkState> load(postgres::Connection& connection, std::stop_token stop) const;
   Result<std::vector<Standing>> standings(postgres::Connection& connection,
                                           std::stop_token stop) const;
@@ -86,6 +89,7 @@ class Positions {
   std::int64_t sink_id_ = 0;
   std::int64_t epoch_ = 0;
   engine::Routing routing_;
+  std::string rule_;
 };
 
 }  // namespace penstock::sinks::pg

@@ -122,12 +122,21 @@ struct Undo {
     const Reply shapes =
         TRY(execute(fmt::format("SELECT DISTINCT {} FROM {}", shape, images), rows));
     for (int i = 0; i < shapes.size(); ++i) {
-      TRY(write(fmt::format("(SELECT * FROM {} WHERE {} = '{}') AS incoming", images,
-                            shapes.size() == 1 ? fmt::format("'{}'", shapes.text(i, 0)) : shape,
-                            shapes.text(i, 0)),
-                columns_in(shapes.text(i, 0), columns)));
+      const std::string_view one = shapes.text(i, 0);
+      const std::string filter = shapes.size() > 1 ? fmt::format("{} = '{}'", shape, one) : "true";
+      TRY(write(fmt::format("(SELECT * FROM {} WHERE {}) AS incoming", images, filter),
+                columns_in(one, columns)));
     }
     return {};
+  }
+
+  void warn_of_absent(const std::vector<StoredColumn>& present) const {
+    for (const Table::Column& column : table.columns) {
+      if (std::ranges::contains(present, column.name, &StoredColumn::name)) continue;
+      log.warn(
+          "{} had no column '{}' when rows that now come back were saved; they get its default",
+          target, column.name);
+    }
   }
 
   Result<> delete_rows(Images keys) const {
@@ -146,6 +155,7 @@ struct Undo {
     if (images.empty()) return {};
     const Incoming rows = Incoming().add("image", images);
     return for_each_shape(parsed(rows), rows, [&](const auto& relation, const auto& present) {
+      warn_of_absent(present);
       const auto assignment = [&](const Table::Column& column) {
         const bool known = std::ranges::contains(present, column.name, &StoredColumn::name);
         return fmt::format("{} = {}", quote_name(column.name),
@@ -169,6 +179,7 @@ struct Undo {
     const std::string whole = parsed(
         rows, fmt::format("coalesce(nullif(revived, ''), '{{}}')::jsonb || ({})", own_values));
     return for_each_shape(whole, rows, [&](const auto& relation, const auto& present) {
+      warn_of_absent(present);
       return execute(
           fmt::format("INSERT INTO {} ({}) OVERRIDING SYSTEM VALUE SELECT {} FROM {}", target,
                       each(present, [](const auto& column) { return quote_name(column.name); }),
