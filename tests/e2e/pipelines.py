@@ -65,5 +65,10 @@ class Pipeline:
     def catch_up(self, run, schema="public"):
         self.database.wait_for_block(self.node.head(), run, "test", "chain", schema)
 
+    def fork(self, depth):
+        """The new branch is one block longer, so that its head shows when it has been followed."""
+        self.node.reorg(depth)
+        self.node.mine()
+
     def all_transfers(self):
         return self.node.transfers(0, self.node.head())

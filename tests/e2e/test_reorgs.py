@@ -14,23 +14,17 @@ LATEST = {
 }
 
 
-def fork(pipeline, depth):
-    """The new branch is one block longer, so that its head shows when it has been followed."""
-    pipeline.node.reorg(depth)
-    pipeline.node.mine()
-
-
 @KEYS
 def test_orphaned_rows_go_while_running_and_while_stopped(pipeline, database, key):
     run = pipeline.start({"out": table(parallelism=3, **key)})
     for depth in (1, 5, 2):
         pipeline.catch_up(run)
-        fork(pipeline, depth)
+        pipeline.fork(depth)
     pipeline.catch_up(run)
     assert database.transfers("transfers") == pipeline.all_transfers()
     run.kill()
 
-    fork(pipeline, 7)
+    pipeline.fork(7)
     again = pipeline.run_job({"out": table(parallelism=2, **key)})
     assert database.transfers("transfers") == pipeline.all_transfers()
     assert "have moved" not in run.stderr + again.stderr
@@ -46,8 +40,8 @@ def test_overwritten_and_deleted_rows_come_back(pipeline, database, rule):
     pipeline.run_job(sinks("forked"), LATEST)
     before = set(database.rows("TABLE forked"))
     pipeline.node.reorg(4)
-    # The new blocks give no rows, so that whatever is there has been put back by the undo.
-    sources = {"chain": dataset(filter="block_number + 0 <= 26")}
+    # The new blocks are not read, so that whatever is there has been put back by the undo.
+    sources = {"chain": dataset(end_block=26)}
     pipeline.run_job(sinks("forked") | sinks("clean"), LATEST, sources)
 
     assert set(database.rows("TABLE forked")) == set(database.rows("TABLE clean")) != before
@@ -59,7 +53,7 @@ def test_two_sinks_of_one_table_undo_only_their_own_rows(pipeline, database, dev
     sources = {"chain": dataset(), "other": dataset("base.erc20_transfers")}
     sinks = {"out": table(), "beside": table(source="other")}
     pipeline.run_job(sinks, sources=sources)
-    fork(pipeline, 5)
+    pipeline.fork(5)
 
     pipeline.run_job(sinks, sources=sources)
     expected = pipeline.all_transfers() + other.transfers(0, 30)
@@ -72,7 +66,7 @@ def test_keyless_rows_that_have_moved_are_searched_for(pipeline, database):
     pipeline.run_job(*job)
     database.execute("UPDATE transfers SET note = 'seen' WHERE (ctid::text::point)[1]::int % 2 = 0")
     database.execute("VACUUM FULL transfers")
-    fork(pipeline, 5)
+    pipeline.fork(5)
 
     assert "have moved" in pipeline.run_job(*job).stderr
     expected = sorted((each.address,) for each in pipeline.all_transfers())
@@ -95,7 +89,7 @@ def test_a_failed_undo_changes_nothing_and_is_done_again(pipeline, database):
     before = database.transfers("transfers")
     database.execute("CREATE TABLE payouts (id text REFERENCES transfers)")
     database.execute("INSERT INTO payouts VALUES (%s)", before[-1].id)
-    fork(pipeline, 3)
+    pipeline.fork(3)
 
     failed = pipeline.run_job(sinks, expect=1)
     assert "undoing the rows of 'chain' after" in failed.stderr
@@ -114,7 +108,7 @@ def test_a_fork_deeper_than_the_journal_stops_with_a_remedy_that_works(
     database.execute("CREATE UNIQUE INDEX ON transfers (id)")
     run = pipeline.start({"out": table(primary_key="id")})
     assert "can no longer be undone" in run.stderr
-    fork(pipeline, 2)
+    pipeline.fork(2)
 
     assert wait_until(lambda: run.returncode) == 1
     assert "can be undone only after block 30" in run.stderr
@@ -139,7 +133,7 @@ def test_the_journal_keeps_up_with_its_table(pipeline, database, key, edit, name
     name = name or "transfers"
     pipeline.run_job({"out": table(**key)})
     database.execute(edit)
-    fork(pipeline, 3)
+    pipeline.fork(3)
 
     pipeline.run_job({"out": table(name, **key)})
     expected = pipeline.all_transfers()
