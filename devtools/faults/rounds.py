@@ -5,23 +5,30 @@ from collections import Counter
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 
+from devtools.database import Database
 from devtools.faults.injector import Injector
 from devtools.faults.rig import Rig
+from devtools.faults.tables import MODELLED
 from devtools.penstock import Penstock
 from devtools.pooler import LocalPooler
 from devtools.postgres import LocalPostgres
 from devtools.proxy import Proxy
 
 FAULTS_PER_ROUND = 25
+# Half of them, since the cost of a fault follows the number of connections.
+TABLES_PER_ROUND = 6
 # Often, because later writes to a key hide an earlier mistake.
 FAULTS_PER_COMPARISON = 5
 LOG_LINES_SHOWN = 40
+# Signs that the faults had an effect.
+LOG_PHRASES = ("trying again", "reorganisation; going back", "resumes from what is stored")
 
 
 @dataclass
 class Figures:
     faults: Counter[str] = field(default_factory=Counter)
     changes: Counter[str] = field(default_factory=Counter)
+    logged: Counter[str] = field(default_factory=Counter)
     compared: Counter[str] = field(default_factory=Counter)
 
 
@@ -50,11 +57,12 @@ def _run_round(
         settings |= {"synchronous_commit": "off", "wal_writer_delay": "10s"}
     with ExitStack() as stack:
         server = stack.enter_context(LocalPostgres(fsync=False, settings=settings))
+        _make_logins_cheap(server)
         port = stack.enter_context(LocalPooler(server)).port if pooled else server.port
         proxy = stack.enter_context(Proxy(port))
         penstock = stack.enter_context(Penstock())
         penstock.secrets["DB"] = proxy.url_for(server.url)
-        rig = Rig(penstock, server.url, chance)
+        rig = Rig(penstock, server.url, chance, chance.sample(list(MODELLED), TABLES_PER_ROUND))
         injector = Injector(rig, proxy, server, chance)
         for done in range(1, count + 1):
             history.append(injector.inject())
@@ -65,4 +73,13 @@ def _run_round(
                 raise AssertionError("\n".join([*log, "Tables differ from the model:", *problems]))
         figures.faults.update(history)
         figures.changes.update(injector.changes)
+        figures.logged.update({text: rig.times_logged(text) for text in LOG_PHRASES})
         figures.compared.update(rig.compared)
+
+
+def _make_logins_cheap(server: LocalPostgres) -> None:
+    """Each start makes dozens of connections. Postgres 16 and later can hash passwords less."""
+    Database(server.url).execute(
+        f"""SELECT set_config(name, '1', false) FROM pg_settings WHERE name = 'scram_iterations';
+            ALTER ROLE CURRENT_USER PASSWORD '{server.password}'"""
+    )
