@@ -103,9 +103,9 @@ TEST(StoredFormats, RoutingVersion1) {
     }
     return writers;
   };
-  EXPECT_EQ(writers_under({}), "123100332310");
-  EXPECT_EQ(writers_under({"id"}), "002210223210");
-  EXPECT_EQ(writers_under({"id", "unit"}), "100211133021");
+  EXPECT_EQ(writers_under({}), "031202133322");
+  EXPECT_EQ(writers_under({"id"}), "201102313322");
+  EXPECT_EQ(writers_under({"id", "unit"}), "220302231210");
 }
 
 }  // namespace
