@@ -60,6 +60,22 @@ def test_two_sinks_of_one_table_undo_only_their_own_rows(pipeline, database, dev
     assert sorted(database.transfers("transfers")) == sorted(expected)
 
 
+def test_a_key_keeps_the_final_write_of_another_source(pipeline, database, devnet, penstock):
+    other = devnet("--blocks=5", "--finality-depth=0", "--seed=2")
+    penstock.endpoints["base"] = other.url
+    query = "SELECT 1 AS one, id FROM chain UNION ALL SELECT 1 AS one, id FROM other"
+    job = ({"out": table(source="both", primary_key="one")}, {"both": sql(query, "one")})
+    sources = {"chain": dataset(), "other": dataset("base.erc20_transfers")}
+    pipeline.run_job(*job, sources)
+    last = other.transfers(6, other.mine())[-1]
+    pipeline.run_job(*job, sources)
+    pipeline.node.reorg(5)
+
+    undone = pipeline.run_job(*job, sources | {"chain": dataset(end_block=25)})
+    assert "reorganisation" in undone.stderr
+    assert database.rows("TABLE transfers") == [(1, last.id)]
+
+
 def test_keyless_rows_that_have_moved_are_searched_for(pipeline, database):
     database.execute("CREATE TABLE transfers (address text, note text)")
     job = ({"out": table(source="twins")}, {"twins": sql("SELECT address FROM chain", "address")})

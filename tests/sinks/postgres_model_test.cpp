@@ -36,11 +36,11 @@ class Model : public WithSink, public testing::WithParamInterface<Mode> {
   };
 
   std::int64_t below(std::int64_t limit) {
-    return static_cast<std::int64_t>(random_() % static_cast<std::uint64_t>(limit));
+    return static_cast<std::int64_t>((*random_)() % static_cast<std::uint64_t>(limit));
   }
 
   void play(std::uint64_t seed, const std::vector<std::string>& streams) {
-    random_.seed(seed);
+    random_.emplace(seed);
     rows_.clear();
     at_.clear();
     for (const auto& stream : streams) at_[stream] = block_cursor(-1, -1);
@@ -158,7 +158,7 @@ class Model : public WithSink, public testing::WithParamInterface<Mode> {
               rejected);
   }
 
-  std::mt19937_64 random_;
+  std::optional<std::mt19937_64> random_;
   std::int64_t serial_ = 0;
   std::vector<SinkRow> rows_;  // Those that survive, in the order in which they were sent.
   engine::Checkpoint at_;

@@ -24,6 +24,7 @@ Result<> check_can_alter(Connection& connection, const Table& table,
 // A serial column that the sink leaves to its default draws on a sequence with rights of its own.
 Result<> check_sequences(Connection& connection, const Table& table, std::stop_token stop) {
   std::vector<std::string_view> written;
+  written.reserve(table.columns.size());
   for (const Table::Column& column : table.columns) written.emplace_back(column.name);
   const Reply lacking = TRY(connection.execute(
       R"(

@@ -166,6 +166,7 @@ Result<> Journal::insert_and_record(Connection& connection, Changes changes, std
   Incoming rows(table_.columns, changes);
   rows.add_places(changes, {});
   std::vector<StoredColumn> written;
+  written.reserve(table_.columns.size());
   for (const Table::Column& column : table_.columns) written.push_back(column.stored);
   // Rows come back in the order in which they went in.
   const Reply recorded = TRY(connection.execute(

@@ -66,6 +66,7 @@ pg::ConflictRule read_rule(const engine::NodeContext& node, const pg::Table& tab
 
   constexpr std::array<std::string_view, 7> kComparisons{"=", ">", ">=", "<", "<=", "!=", "<>"};
   std::vector<std::string> names;
+  names.reserve(table.columns.size());
   for (const auto& column : table.columns) names.push_back(column.name);
   for (const auto& [column, value] : conditions->entries) {
     if (!names.empty() && !std::ranges::contains(names, column.value)) {
