@@ -8,7 +8,7 @@
 
 namespace penstock::engine {
 
-// The stored form of a checkpoint, described in docs/postgres.md.
+// The stored form of a checkpoint, described in docs/guarantees.md.
 std::string to_json(const Checkpoint& checkpoint);
 Result<Checkpoint> checkpoint_from_json(std::string_view json);
 

@@ -27,8 +27,9 @@ void Load::add(Load other) {
 
 std::vector<Cursor> Load::cursors() const {
   std::vector<Cursor> all = all_cursors(*this);
-  std::ranges::sort(all, {},
-                    [](const Cursor& c) { return std::tie(c.through, c.anchor, c.final_through); });
+  // The most final comes first and is kept: a reader may rewind as far as its cursor's final unit.
+  std::ranges::sort(all, std::ranges::greater(), &Cursor::final_through);
+  std::ranges::stable_sort(all, {}, [](const Cursor& c) { return std::tie(c.through, c.anchor); });
   all.erase(std::ranges::unique(all, same_place).begin(), all.end());
   return all;
 }

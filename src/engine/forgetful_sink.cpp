@@ -14,7 +14,9 @@ class ForgetfulWriter final : public SinkWriter {
   Result<> commit(const Commit& commit, std::stop_token /*stop*/) override {
     return consume_(commit);
   }
-  Result<std::optional<Checkpoint>> recover(std::stop_token /*stop*/) override { return {}; }
+  Result<bool> recover(const Commit& /*commit*/, std::stop_token /*stop*/) override {
+    return false;
+  }
 
  private:
   Consume consume_;

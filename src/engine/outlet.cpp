@@ -59,7 +59,7 @@ Tally Outlet::tally() const {
 
 Result<> Outlet::commit(const Commit& commit, std::stop_token abort) {
   const auto attempt = [&](bool in_doubt) -> Result<> {
-    if (in_doubt && TRY(writer_->recover(abort)) == commit.checkpoint) return {};
+    if (in_doubt && TRY(writer_->recover(commit, abort))) return {};
     return writer_->commit(commit, abort);
   };
   std::optional<std::chrono::steady_clock::time_point> failing_since;

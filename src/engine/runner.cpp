@@ -162,7 +162,8 @@ class Run {
       TRY(flow(plan_, whole, LaneEnd::kWhenLevel, {&sink, 1}, populations_for(&node), log_, stop_));
     }
     // They can still differ in a stream that the pipeline no longer reads.
-    for (const auto& entry : writers.front()) {
+    Checkpoint level = writers.front();
+    for (auto& entry : level) {
       const std::string& stream = entry.first;
       const auto stands_there = [&](const Checkpoint& writer) {
         const auto found = writer.find(stream);
@@ -174,9 +175,13 @@ class Run {
                                 label(node), stream),
                     "change `parallelism` and the sources in two separate runs");
       }
+      for (const Checkpoint& writer : writers) {
+        entry.second.final_through =
+            std::max(entry.second.final_through, writer.at(stream).final_through);
+      }
     }
     sink.state.routing = wanted;
-    sink.state.writers = std::vector(wanted.writers, writers.front());
+    sink.state.writers = std::vector(wanted.writers, level);
     return attempt(node, [&] { return node.sink->store(sink.state, stop_); });
   }
 

@@ -30,10 +30,10 @@ class SinkWriter {
   virtual ~SinkWriter() = default;
 
   // Success: the commit survives a crash. Failure: it may or may not have happened.
-  // A sink that stores its position refuses the commit unless that is `commit.previous`.
+  // A sink whose stored position is not `commit.previous` fails with Retry::kResume.
   virtual Result<> commit(const Commit& commit, std::stop_token stop) = 0;
-  // Settles a failed commit: the checkpoint now stored, or empty if this sink stores none.
-  virtual Result<std::optional<Checkpoint>> recover(std::stop_token stop) = 0;
+  // Settles a failed commit: true if it happened after all. Otherwise the engine repeats it.
+  virtual Result<bool> recover(const Commit& commit, std::stop_token stop) = 0;
 };
 
 // A digest of each source and transform that feeds a sink, by name.

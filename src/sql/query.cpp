@@ -6,6 +6,7 @@
 
 #include <arrow/array/array_base.h>
 #include <arrow/array/concatenate.h>
+#include <arrow/array/util.h>
 #include <arrow/record_batch.h>
 #include <arrow/type.h>
 #include <fmt/format.h>
@@ -148,7 +149,12 @@ Result<Batch> Query::run(const Inputs& inputs, EvalContext& context) const {
   Batch result = execution.take_result();
   if (result.size() == 0) {
     if (!inputs.empty()) result.stream = inputs.begin()->second.stream;
-    result.rows = TRY(arrow::RecordBatch::MakeEmpty(schema()));
+    // RecordBatch::MakeEmpty cannot make a 256-bit integer inside a struct or list.
+    arrow::ArrayVector columns;
+    for (const auto& field : schema()->fields()) {
+      columns.push_back(TRY(arrow::MakeArrayOfNull(field->type(), 0)));
+    }
+    result.rows = arrow::RecordBatch::Make(schema(), 0, std::move(columns));
   }
   return result;
 }

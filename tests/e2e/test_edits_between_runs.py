@@ -96,9 +96,22 @@ def test_a_database_that_went_back_in_time_is_noticed(pipeline, database):
     pipeline.node.mine()
 
     run.wait_for_log("failed over or been restored")
-    run.kill()
-    pipeline.run_job(OUT)
+    pipeline.catch_up(run)
     assert database.transfers("transfers") == pipeline.all_transfers()
+
+
+def test_a_changed_query_or_filter_is_reported_once(pipeline):
+    def stderr_of(query="SELECT id FROM chain", **keys):
+        sources = {"chain": dataset(**keys)}
+        return pipeline.run_job({"out": table(source="ids")}, {"ids": sql(query)}, sources).stderr
+
+    assert "changed" not in stderr_of()
+    assert "changed" not in stderr_of("select ID\n from chain", filter="block_number < 99")
+    assert "'ids' changed" in stderr_of("SELECT id FROM chain WHERE log_index > 0")
+    assert "rows already written stay" in stderr_of()
+    assert "'chain' changed" in stderr_of(filter="log_index > 0")
+    assert "changed" not in stderr_of(filter="log_index > 0")
+    assert "'chain' changed" in stderr_of(dataset_name="matic.raw_logs", filter="log_index > 0")
 
 
 def test_a_null_key_is_refused_even_where_the_table_allows_it(pipeline, database):

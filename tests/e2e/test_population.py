@@ -294,3 +294,28 @@ def test_a_pool_created_on_ethereum(penstock, database, devnet, shared, batch_si
 
     assert listed(pipeline) == {own_mint["address"]} != {other_mint["address"]}
     assert pool_logs(database) == [f"log_{own_mint['blockHash']}_{int(own_mint['logIndex'], 16)}"]
+
+
+@pytest.mark.parametrize("backend", ["uncached", "triggers", "poll"])
+def test_keys_that_a_failover_lost_are_found_again(pipeline, database, backend):
+    nodes = deduplicated(cache_refresh_debounce_ms=0, **BACKENDS[backend])
+    names = ["watched", "_penstock_ledger", "_penstock_populations"]
+    run = pipeline.start(*nodes)
+    pipeline.catch_up(run)
+    # In one statement, so that the copies are of one moment.
+    copies = ", ".join(f"(SELECT jsonb_agg(t) FROM streamling.{name} t) {name}" for name in names)
+    database.execute(f"CREATE TABLE backup AS SELECT {copies}")
+    pipeline.node.mine(20)
+    pipeline.catch_up(run)
+
+    database.execute(
+        "; ".join(
+            f"""DELETE FROM streamling.{name}; INSERT INTO streamling.{name} OVERRIDING SYSTEM VALUE
+                SELECT r.* FROM backup, jsonb_populate_recordset(NULL::streamling.{name}, {name}) r"""
+            for name in names
+        )
+    )
+    pipeline.node.mine(20)
+    pipeline.catch_up(run)
+    assert "resumes from what is stored now" in run.stderr
+    assert database.transfers("transfers") == first_transfers(pipeline.all_transfers())

@@ -154,9 +154,9 @@ class StoreWriter final : public SinkWriter {
     return {};
   }
 
-  Result<std::optional<Checkpoint>> recover(std::stop_token /*stop*/) override {
+  Result<bool> recover(const Commit& commit, std::stop_token /*stop*/) override {
     const std::scoped_lock lock(store_.mutex);
-    return store_.state.writers.at(index_);
+    return store_.state.writers.at(index_) == commit.checkpoint;
   }
 
  private:

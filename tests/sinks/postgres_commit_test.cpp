@@ -184,12 +184,12 @@ TEST_F(Commits, OneThatFailedIsNotTakenForDoneBecauseItsCheckpointIsStored) {
          CREATE CONSTRAINT TRIGGER cut AFTER UPDATE ON sinks._penstock_positions INITIALLY DEFERRED
          FOR EACH ROW EXECUTE FUNCTION sinks.cut())");
   EXPECT_EQ(rewind("a", 1).error().retry, Retry::kBackoff);
-  EXPECT_EQ(must(writer->recover({})), std::nullopt);
+  EXPECT_FALSE(must(writer->recover({}, {})));
 
   // As if the COMMIT had arrived, and only its reply had been lost.
   sql("DROP TRIGGER cut ON sinks._penstock_positions");
   sql("UPDATE sinks._penstock_positions SET sequence = sequence + 1");
-  EXPECT_EQ(must(writer->recover({})), at);
+  EXPECT_TRUE(must(writer->recover({}, {})));
   must(write({{"a", 2, "k", 2}}));
 }
 
@@ -206,7 +206,7 @@ TEST_F(Commits, ADatabaseThatLostSomethingHasTheEngineResume) {
     must(write({{"a", at["a"].through.unit + 1, "k", 1}}));
     sql(loss);
     EXPECT_EQ(write({{"a", 99, "k", 2}}).error().retry, Retry::kResume) << loss;
-    EXPECT_EQ(writer->recover({}).error().retry, Retry::kResume) << loss;
+    EXPECT_EQ(writer->recover({}, {}).error().retry, Retry::kResume) << loss;
   }
 }
 

@@ -60,18 +60,18 @@ Result<> Writer::commit(const engine::Commit& commit, std::stop_token stop) {
   return {};
 }
 
-Result<std::optional<engine::Checkpoint>> Writer::recover(std::stop_token stop) {
+Result<bool> Writer::recover(const engine::Commit& /*commit*/, std::stop_token stop) {
   const Standing stored = TRY(connection_.transaction(
       stop, [&] { return to_.positions.lock(connection_, share_.writer, stop); }));
   if (in_doubt_ && stored.sequence == in_doubt_->sequence &&
       stored.checkpoint == in_doubt_->checkpoint) {
     sequence_ = stored.sequence;
     in_doubt_.reset();
-    return stored.checkpoint;
+    return true;
   }
   if (sequence_ && stored.sequence != *sequence_) return went_back_in_time();
   // The commit did not happen, even if the stored checkpoint is the very one that it would store.
-  return std::nullopt;
+  return false;
 }
 
 Result<> Writer::transact(const engine::Commit& commit, Changes changes, Attempt& attempt,

@@ -33,7 +33,7 @@ class Writer final : public engine::SinkWriter {
   Writer(Destination destination, std::size_t index, Log log);
 
   Result<> commit(const engine::Commit& commit, std::stop_token stop) override;
-  Result<std::optional<engine::Checkpoint>> recover(std::stop_token stop) override;
+  Result<bool> recover(const engine::Commit& commit, std::stop_token stop) override;
 
  private:
   // One try at a commit's transaction.
