@@ -311,7 +311,8 @@ def test_keys_that_a_failover_lost_are_found_again(pipeline, database, backend):
     database.execute(
         "; ".join(
             f"""DELETE FROM streamling.{name}; INSERT INTO streamling.{name} OVERRIDING SYSTEM VALUE
-                SELECT r.* FROM backup, jsonb_populate_recordset(NULL::streamling.{name}, {name}) r"""
+                SELECT r.*
+                FROM backup, jsonb_populate_recordset(NULL::streamling.{name}, {name}) r"""
             for name in names
         )
     )
