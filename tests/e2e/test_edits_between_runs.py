@@ -106,7 +106,7 @@ def test_a_changed_query_or_filter_is_reported_once(pipeline):
         return pipeline.run_job({"out": table(source="ids")}, {"ids": sql(query)}, sources).stderr
 
     assert "changed" not in stderr_of()
-    assert "changed" not in stderr_of("select ID\n from chain", filter="block_number < 99")
+    assert "changed" not in stderr_of("select ID\n from chain", filter="block_number <= 30")
     assert "'ids' changed" in stderr_of("SELECT id FROM chain WHERE log_index > 0")
     assert "rows already written stay" in stderr_of()
     assert "'chain' changed" in stderr_of(filter="log_index > 0")
