@@ -23,6 +23,7 @@ std::vector<Cursor> all_cursors(const Load& load) {
 void Load::add(Load other) {
   destinations.append_range(std::move(other.destinations) | std::views::as_rvalue);
   populations.append_range(other.populations);
+  replays.merge(other.replays);
 }
 
 std::vector<Cursor> Load::cursors() const {

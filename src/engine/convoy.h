@@ -3,15 +3,18 @@
 #include <condition_variable>
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <mutex>
 #include <optional>
 #include <stop_token>
+#include <string>
 #include <vector>
 
 #include "engine/outlet.h"
 #include "engine/plan.h"
 #include "engine/population.h"
 #include "engine/routing.h"
+#include "lookup/replay.h"
 
 namespace penstock::engine {
 
@@ -35,6 +38,7 @@ struct Destination {
 struct Load {
   std::vector<Destination> destinations;
   std::vector<Population*> populations;
+  std::map<std::string, lookup::Replay> replays;  // By table.
 
   void add(Load other);
   bool empty() const { return destinations.empty() && populations.empty(); }

@@ -11,28 +11,47 @@
 namespace penstock::engine {
 namespace {
 
-std::string table_label(const Population& population) {
-  return fmt::format("dynamic table '{}'", population.node().name);
+std::string table_label(const std::string& name) { return fmt::format("dynamic table '{}'", name); }
+
+// What the parts of a load that stand at one cursor need done.
+struct Needs {
+  std::set<std::string_view> transforms;
+  std::map<std::string_view, Population*> tables;
+  std::map<std::string_view, lookup::DynamicTable*> replayed;  // Deduplicating, and further on.
+};
+
+Needs needs_at(const Dispatch& step, const Cursor& from) {
+  Needs needs;
+  std::set<std::string_view> checked;
+  const auto serve = [&](const auto& node) {
+    needs.transforms.insert_range(node.upstream);
+    checked.insert_range(node.checked);
+  };
+  for (const Destination& destination : step.load.destinations) {
+    const auto is_here = [&](const auto& writer) { return same_place(writer.cursor, from); };
+    if (std::ranges::any_of(destination.writers, is_here)) serve(*destination.node);
+  }
+  for (Population* population : step.load.populations) {
+    if (!same_place(population->cursor(), from)) continue;
+    serve(population->node());
+    needs.tables.emplace(population->node().name, population);
+  }
+  for (const TableNode& node : step.plan.tables) {
+    if (checked.contains(node.name) && !needs.tables.contains(node.name) &&
+        node.upstream.contains(step.source.name) &&
+        node.table->options().visible_from == lookup::VisibleFrom::kNextRow) {
+      needs.transforms.insert_range(node.upstream);
+      needs.replayed.emplace(node.name, node.table.get());
+    }
+  }
+  return needs;
 }
 
 // One attempt at running the queries that are needed at `from`. Each table gets its keys as soon as
 // its query has run, so that the later ones see them; a second attempt finds it moved on.
 Result<sql::Inputs> transform(const Dispatch& step, const Cursor& from,
                               const std::optional<Rows>& rows, const Cursor& to) {
-  std::set<std::string_view> needed;
-  std::map<std::string_view, Population*> tables;
-  for (const Destination& destination : step.load.destinations) {
-    const auto is_here = [&](const auto& writer) { return same_place(writer.cursor, from); };
-    if (std::ranges::any_of(destination.writers, is_here)) {
-      needed.insert_range(destination.node->upstream);
-    }
-  }
-  for (Population* population : step.load.populations) {
-    if (!same_place(population->cursor(), from)) continue;
-    needed.insert_range(population->node().upstream);
-    tables.emplace(population->node().name, population);
-  }
-
+  const Needs needs = needs_at(step, from);
   sql::EvalContext context(step.stop);
   sql::Inputs outputs;
   const std::string& stream = step.source.name;
@@ -42,14 +61,22 @@ Result<sql::Inputs> transform(const Dispatch& step, const Cursor& from,
                                  [&] { return fmt::format("the filter of source '{}'", stream); }));
   }
   for (const auto& [name, query] : step.plan.transforms) {
-    if (const auto table = tables.find(name); table != tables.end()) {
-      const auto fill = [&]() -> Result<> {
-        if (!rows) return table->second->advance(nullptr, to, step.stop);
-        const Batch found = TRY(query.run(outputs, context));
-        return table->second->advance(&found, to, step.stop);
-      };
-      TRY(during(fill(), [&] { return table_label(*table->second); }));
-    } else if (rows && needed.contains(name)) {
+    const auto fill = [&](Population& population) -> Result<> {
+      step.load.replays.erase(name);
+      if (!rows) return population.advance({}, to, step.stop);
+      const Batch found = TRY(query.run(outputs, context));
+      return population.advance({found, population.node().table->options().ignore_case}, to,
+                                step.stop);
+    };
+    const auto replay = [&](lookup::DynamicTable& table) -> Result<> {
+      const Batch found = TRY(query.run(outputs, context));
+      return step.load.replays[name].prepare(table, {found, table.options().ignore_case}, context);
+    };
+    if (needs.tables.contains(name)) {
+      TRY(during(fill(*needs.tables.at(name)), [&] { return table_label(name); }));
+    } else if (rows && needs.replayed.contains(name)) {
+      TRY(during(replay(*needs.replayed.at(name)), [&] { return table_label(name); }));
+    } else if (rows && needs.transforms.contains(name)) {
       Batch output = TRY(
           during(query.run(outputs, context), [&] { return fmt::format("transform '{}'", name); }));
       if (output.size() > 0) outputs.emplace(name, std::move(output));
@@ -100,10 +127,15 @@ Result<> Dispatch::rewind(const Cursor& from, const Cursor& to) const {
       TRY(outlet->send(Rewind{source.name, to}, abort));
       cursor = to;
     }
+    // Under a second unique index, one writer's orphans could keep out another's new rows.
+    if (destination.writers.size() == 1) continue;
+    for (const auto& writer : destination.writers) TRY(writer.outlet->wait_for_rewinds(stop));
   }
+  for (auto& [name, replay] : load.replays) replay.rewind(to.through);
   for (Population* population : load.populations) {
     if (!same_place(population->cursor(), from)) continue;
-    TRY(retry(table_label(*population), log, stop, [&] { return population->rewind(to, stop); }));
+    TRY(retry(table_label(population->node().name), log, stop,
+              [&] { return population->rewind(to, stop); }));
   }
   return {};
 }

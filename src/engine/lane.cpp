@@ -94,10 +94,19 @@ Result<bool> Lane::read_to_end(const Cursor& from, const Dispatch& dispatch) {
         "change `parallelism` and the range in two separate runs");
   }
   const bool ends = end_ == LaneEnd::kAtRangeEnd;
-  if (!ends || from.through < Position::end_of(*range_.last_unit)) {
+  // With nothing left to read, a reader still tells what has become final.
+  if (!ends || from.final_through < std::max(from.through, Position::end_of(*range_.last_unit))) {
     if (!TRY(read({.after = from, .filter = range_, .ends = ends}, dispatch))) return false;
   }
-  return !TRY(convoy_.wait_for_load(number_, dispatch.stop));
+  if (TRY(convoy_.wait_for_load(number_, dispatch.stop))) return false;
+  if (const Cursor end = load_.cursors().front(); end.final_through < end.through) {
+    const std::string& unit = source_.source->shape().unit_name;
+    log_.info(
+        "source '{}': {}s {} to {} are not final; running the job again undoes any that are "
+        "orphaned",
+        source_.name, unit, end.final_through.unit + 1, end.through.unit);
+  }
+  return true;
 }
 
 Result<> Lane::rewind_orphans(const Dispatch& dispatch) {
@@ -126,7 +135,7 @@ Result<bool> Lane::read(const ReadRequest& request, const Dispatch& dispatch) {
     if (auto* rows = std::get_if<Rows>(&*message)) {
       uncovered = uncovered ? TRY(joined(*std::move(uncovered), *rows)) : std::move(*rows);
     } else if (const auto* progress = std::get_if<Progress>(&*message)) {
-      if (uncovered && !TRY(tables_still_stand(at, progress->cursor, dispatch.stop))) return false;
+      if (uncovered && !TRY(others_still_stand(at, progress->cursor, dispatch.stop))) return false;
       TRY(deliver(at, std::exchange(uncovered, {}), *progress, dispatch));
       at = progress->cursor;
       convoy_.report(number_, load_);
@@ -162,10 +171,10 @@ Result<> Lane::deliver(const Cursor& from, std::optional<Rows> rows, const Progr
   return {};
 }
 
-// A table that waits ahead holds the keys of its own fork, which may just have lost to these rows'.
-Result<bool> Lane::tables_still_stand(const Cursor& from, const Cursor& to, std::stop_token stop) {
-  for (const Population* population : load_.populations) {
-    const Cursor& cursor = population->cursor();
+// Whatever waits ahead holds the keys or rows of its own fork, which may just have lost to this
+// one.
+Result<bool> Lane::others_still_stand(const Cursor& from, const Cursor& to, std::stop_token stop) {
+  for (const Cursor& cursor : load_.cursors()) {
     if (same_place(cursor, from) || to.through <= cursor.final_through) continue;
     if (!same_place(TRY(surviving(cursor, stop)), cursor)) return false;
   }

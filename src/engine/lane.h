@@ -42,7 +42,7 @@ class Lane {
   Result<bool> read(const ReadRequest& request, const Dispatch& dispatch);
   Result<> deliver(const Cursor& from, std::optional<Rows> rows, const Progress& progress,
                    const Dispatch& dispatch);
-  Result<bool> tables_still_stand(const Cursor& from, const Cursor& to, std::stop_token stop);
+  Result<bool> others_still_stand(const Cursor& from, const Cursor& to, std::stop_token stop);
   Result<Cursor> surviving(const Cursor& cursor, std::stop_token stop) const;
 
   const Plan& plan_;

@@ -24,7 +24,17 @@ Result<> Outlet::send(Item item, std::stop_token abort) {
     weight += rows.batch.bytes();
     if (rows.resume_points) weight += rows.resume_points->size() * sizeof(Cursor);
   }
+  if (std::holds_alternative<Rewind>(item)) {
+    const std::scoped_lock lock(mutex_);
+    ++rewinds_waiting_;
+  }
   if (!queue_.push(std::move(item), weight, abort)) return stopped();
+  return {};
+}
+
+Result<> Outlet::wait_for_rewinds(std::stop_token stop) {
+  std::unique_lock lock(mutex_);
+  if (!rewound_.wait(lock, stop, [&] { return rewinds_waiting_ == 0; })) return stopped();
   return {};
 }
 
@@ -75,6 +85,7 @@ Result<> Outlet::commit(const Commit& commit, std::stop_token abort) {
   if (failing_since) log_.info("{} is writing again", name_);
   const std::scoped_lock lock(mutex_);
   tally_.trouble.reset();
+  if (commit.rewind && --rewinds_waiting_ == 0) rewound_.notify_all();
   for (const Batch& batch : commit.batches) tally_.rows += batch.size();
   tally_.checkpoint = commit.checkpoint;
   return {};

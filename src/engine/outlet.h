@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <condition_variable>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -49,6 +50,8 @@ class Outlet {
 
   // Waits while the queue is full. Fails only if the writer has ended or `abort` is requested.
   Result<> send(Item item, std::stop_token abort);
+  // Waits until every rewind that was sent is committed.
+  Result<> wait_for_rewinds(std::stop_token stop);
   // Nothing more will be sent.
   void close() { queue_.close(); }
 
@@ -66,6 +69,8 @@ class Outlet {
   BoundedQueue<Item> queue_{kQueueBytes};
   mutable std::mutex mutex_;
   Tally tally_;
+  int rewinds_waiting_ = 0;
+  std::condition_variable_any rewound_;
 };
 
 }  // namespace penstock::engine

@@ -220,7 +220,10 @@ class Planner {
     const std::set<std::string> upstream = graph_.upstream_of(name);
     lookup::Feeders feeders;
     for (const SourceNode& source : plan_.sources) {
-      if (!upstream.contains(source.name)) continue;
+      if (!upstream.contains(source.name)) {
+        feeders.other_sources.push_back(source.name);
+        continue;
+      }
       feeders.sources.push_back(source.name);
       feeders.have_blocks &= source.source->shape().has_blocks;
     }
@@ -291,9 +294,7 @@ class Planner {
     enforce_table_rules(graph_, tables_, declared_, checks_, diagnostics_);
     for (TableNode& node : plan_.tables) {
       node.checked = graph_.tables_needed_by(node.name);
-      std::string all = definitions_[node.name] + (node.table->options().ignore_case ? "i" : "");
-      for (const auto& [name, each] : definitions_of(node.upstream)) all += name + each;
-      node.definition = digest(all);
+      if (parsed_.contains(node.name)) node.definition = definition_of(node);
     }
     // Whatever a node needs has fewer prerequisites than it has.
     std::map<std::string, std::size_t> depth;
@@ -302,6 +303,19 @@ class Planner {
     }
     std::ranges::stable_sort(plan_.transforms, {},
                              [&](const TransformNode& node) { return depth.at(node.name); });
+  }
+
+  std::string definition_of(const TableNode& node) {
+    std::string text = node.table->options().ignore_case ? "ignore_case " : "";
+    std::vector<sql::ParsedQuery> feeders;
+    for (const std::string& name : node.upstream) {
+      if (parsed_.contains(name)) {
+        feeders.push_back(parsed_.at(name));
+      } else {
+        text += definitions_[name];
+      }
+    }
+    return digest(text + sql::canonical_lineage(parsed_.at(node.name), feeders));
   }
 
   Definitions definitions_of(const std::set<std::string>& nodes) {

@@ -1,11 +1,9 @@
 #include "engine/population.h"
 
-#include <deque>
-#include <optional>
+#include <algorithm>
+#include <ranges>
 #include <utility>
 
-#include <absl/container/flat_hash_set.h>
-#include <arrow/array/array_binary.h>
 #include <fmt/format.h>
 #include <simdjson.h>
 
@@ -23,12 +21,14 @@ struct Stored {
   Cursor origin;
   Cursor cursor;
   std::string definition;
+  std::optional<Cursor> earlier_pass;
 };
 
 // Each cursor has its version.
 std::string progress_json(const Stored& stored) {
-  return fmt::format(R"({{"definition":"{}","cursors":{}}})", stored.definition,
-                     to_json({{"origin", stored.origin}, {"newest", stored.cursor}}));
+  Checkpoint cursors{{"origin", stored.origin}, {"newest", stored.cursor}};
+  if (stored.earlier_pass) cursors["earlier_pass"] = *stored.earlier_pass;
+  return fmt::format(R"({{"definition":"{}","cursors":{}}})", stored.definition, to_json(cursors));
 }
 
 Result<Stored> parse_progress(const std::string& json) {
@@ -43,9 +43,11 @@ Result<Stored> parse_progress(const std::string& json) {
       document["cursors"].get(cursors) != simdjson::SUCCESS) {
     return damaged();
   }
-  const Checkpoint both = TRY(checkpoint_from_json(simdjson::minify(cursors)));
-  if (!both.contains("origin") || !both.contains("newest")) return damaged();
-  return Stored{both.at("origin"), both.at("newest"), std::string(definition)};
+  const Checkpoint all = TRY(checkpoint_from_json(simdjson::minify(cursors)));
+  if (!all.contains("origin") || !all.contains("newest")) return damaged();
+  Stored stored{all.at("origin"), all.at("newest"), std::string(definition)};
+  if (all.contains("earlier_pass")) stored.earlier_pass = all.at("earlier_pass");
+  return stored;
 }
 
 }  // namespace
@@ -53,56 +55,64 @@ Result<Stored> parse_progress(const std::string& json) {
 Result<Population> Population::resume(const TableNode& node, const SourceNode& source,
                                       const Cursor& start, bool starts_now, const Log& log,
                                       std::stop_token stop) {
-  Population population(node, source.name);
-  population.origin_ = population.cursor_ = start;
-  const std::string progress = TRY(node.table->store().take_over(source.name, stop));
-  lookup::Filling first;
+  Population population(node, source);
+  population.origin_ = start;
+  const auto [progress, is_new_table] = TRY(node.table->store().take_over(source.name, stop));
   if (!progress.empty()) {
     const Stored stored = TRY(parse_progress(progress));
     TRY(check_same_stream(source.name, stored.origin, start));
-    const bool starts_earlier = start.through < stored.origin.through;
-    if (!starts_earlier && stored.definition == node.definition) {
+    population.earlier_pass_ = stored.earlier_pass;
+    std::string_view reason;
+    if (start.through < stored.origin.through) {
+      reason = "its source now starts earlier";
+    } else if (is_new_table) {
+      reason = "its table was dropped or replaced";
+    } else if (stored.definition != node.definition) {
+      reason = "what fills it has changed";
+    } else {
       population.origin_ = stored.origin;
       population.cursor_ = stored.cursor;
       return population;
     }
-    if (starts_now && !starts_earlier) population.origin_ = stored.origin;
+    if (starts_now && stored.origin.through < start.through) population.origin_ = stored.origin;
+    if (!stored.earlier_pass || stored.earlier_pass->through < stored.cursor.through) {
+      population.earlier_pass_ = stored.cursor;
+    }
     log.warn(
-        "dynamic table '{}': {}, so it reads source '{}' again from {} {}. Its keys stay, and the "
-        "sinks that check it wait and keep their positions; --clear-state starts both over",
-        node.name, starts_earlier ? "its source now starts earlier" : "what fills it has changed",
-        source.name, source.source->shape().unit_name, population.origin_.through.unit + 1);
-    // It will not be there to see whether their blocks survive.
-    first.undo_after = stored.cursor.final_through;
+        "dynamic table '{}': {}, so it reads source '{}' again from {} {}. Its keys stay, and "
+        "deleted ones that it finds come back. The sinks that check it wait, and keep their "
+        "positions; --clear-state starts both over",
+        node.name, reason, source.name, source.source->shape().unit_name,
+        population.origin_.through.unit + 1);
   }
   population.cursor_ = population.origin_;
-  TRY(population.commit(std::move(first), population.origin_, stop));
+  TRY(population.commit({}, population.origin_, stop));
   return population;
 }
 
-Result<> Population::advance(const Batch* found, const Cursor& to, std::stop_token stop) {
-  lookup::Filling filling;
-  std::deque<std::string> normal_forms;
-  absl::flat_hash_set<std::string_view> seen;
-  const auto values = found != nullptr ? found->rows->column(0) : nullptr;
-  for (std::int64_t row = 0; values && row < values->length(); ++row) {
-    if (values->IsNull(row)) continue;
-    std::string_view key = static_cast<const arrow::StringArray&>(*values).GetView(row);
-    if (auto normal = lookup::normal_form(key, node_->table->options().ignore_case)) {
-      key = normal_forms.emplace_back(*std::move(normal));
-    }
-    const Position at = found->positions[row];
-    if (key.size() > lookup::kMaxKeyBytes) {
-      return fail(fmt::format("the row at {}:{} of '{}' gives a key of {} bytes; the limit is {}",
-                              at.unit, at.index, stream_, key.size(), lookup::kMaxKeyBytes),
-                  "filter such rows out, or store and check md5(...) of the value");
-    }
-    if (!seen.insert(key).second) continue;
-    filling.keys.push_back(key);
-    filling.found_at.push_back(at);
+Result<> Population::check_earlier_pass(const Cursor& to, std::stop_token stop) {
+  if (!earlier_pass_ || to.through <= earlier_pass_->final_through) return {};
+  const Cursor kept = TRY(source_->source->surviving(*earlier_pass_, stop));
+  // A fork below this pass's own cursor is for the reader to report.
+  if (kept.through < earlier_pass_->through) {
+    TRY(commit({.undo_after = std::max(kept.through, cursor_.through)}, cursor_, stop));
   }
-  if (!filling.keys.empty()) return commit(std::move(filling), to, stop);
+  earlier_pass_ = to.through < kept.through ? std::optional(kept) : std::nullopt;
+  return {};
+}
 
+Result<> Population::advance(const lookup::Sightings& found, const Cursor& to,
+                             std::stop_token stop) {
+  for (const auto& [key, at] : std::views::zip(found.keys(), found.found_at())) {
+    if (key.size() <= lookup::kMaxKeyBytes) continue;
+    return fail(fmt::format("the row at {}:{} of '{}' gives a key of {} bytes; the limit is {}",
+                            at.unit, at.index, stream(), key.size(), lookup::kMaxKeyBytes),
+                "filter such rows out, or store and check md5(...) of the value");
+  }
+  TRY(check_earlier_pass(to, stop));
+  if (!found.keys().empty()) {
+    return commit({.keys = found.keys(), .found_at = found.found_at()}, to, stop);
+  }
   if (to == cursor_) return {};
   is_saved_ = false;
   if (Clock::now() >= next_save_) TRY(save_at(to, stop));
@@ -126,9 +136,9 @@ Result<> Population::save_at(const Cursor& cursor, std::stop_token stop) {
 }
 
 Result<> Population::commit(lookup::Filling filling, const Cursor& to, std::stop_token stop) {
-  filling.source = stream_;
+  filling.source = stream();
   filling.settled = std::min(cursor_.final_through, to.final_through);
-  filling.progress = progress_json({origin_, to, node_->definition});
+  filling.progress = progress_json({origin_, to, node_->definition, earlier_pass_});
   TRY(node_->table->fill(filling, stop));
   cursor_ = to;
   is_saved_ = true;

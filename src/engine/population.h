@@ -1,12 +1,13 @@
 #pragma once
 
 #include <chrono>
+#include <optional>
 #include <stop_token>
 #include <string>
-#include <utility>
 
 #include "base/log.h"
 #include "engine/plan.h"
+#include "lookup/sightings.h"
 
 namespace penstock::engine {
 
@@ -22,12 +23,12 @@ class Population {
                                    std::stop_token stop);
 
   const TableNode& node() const { return *node_; }
-  const std::string& stream() const { return stream_; }
+  const std::string& stream() const { return source_->name; }
   const Cursor& origin() const { return origin_; }
   const Cursor& cursor() const { return cursor_; }
 
-  // `found` has the values that its query gave for the rows up to `to`, or is null if none.
-  Result<> advance(const Batch* found, const Cursor& to, std::stop_token stop);
+  // `found` is what its query gave for the rows up to `to`.
+  Result<> advance(const lookup::Sightings& found, const Cursor& to, std::stop_token stop);
   // Removes the keys found after `to`.
   Result<> rewind(const Cursor& to, std::stop_token stop);
   // Stores a cursor that has passed no key since it was last stored. That only saves reading those
@@ -37,15 +38,18 @@ class Population {
  private:
   using Clock = std::chrono::steady_clock;
 
-  Population(const TableNode& node, std::string stream)
-      : node_(&node), stream_(std::move(stream)) {}
+  Population(const TableNode& node, const SourceNode& source) : node_(&node), source_(&source) {}
+  Result<> check_earlier_pass(const Cursor& to, std::stop_token stop);
   Result<> save_at(const Cursor& cursor, std::stop_token stop);
   Result<> commit(lookup::Filling filling, const Cursor& to, std::stop_token stop);
 
   const TableNode* node_;
-  std::string stream_;
+  const SourceNode* source_;
   Cursor origin_;
   Cursor cursor_;
+  // While the source is read again: where the pass before ended, on blocks that may yet be
+  // orphaned.
+  std::optional<Cursor> earlier_pass_;
   bool is_saved_ = true;
   Clock::time_point next_save_;
 };

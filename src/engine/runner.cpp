@@ -115,9 +115,10 @@ class Run {
   Result<> open_populations(Checkpoint& origin) {
     populations_.clear();
     for (const TableNode& node : plan_.tables) {
-      if (!clears_state_ || node.upstream.empty()) continue;
+      if (!clears_state_) break;
       const std::int64_t removed =
           TRY(attempt(node, [&] { return node.table->store().clear(stop_); }));
+      if (removed == 0 && node.upstream.empty()) continue;
       log_.info("{}: removed the {} keys that this pipeline had added", label(node), removed);
     }
     for (const SourceNode& source : plan_.sources) {

@@ -36,7 +36,7 @@ Result<std::unique_ptr<View>> Cache::view(std::stop_token stop) {
   std::unique_lock lock(mutex_);
   if (interval_.count() == 0 && !failure_) {
     lock.unlock();
-    refresh_or_report(stop);
+    refresh_or_report(/*even_if_failing=*/false, stop);
     if (stop.stop_requested()) return stopped();
     lock.lock();
   }
@@ -84,10 +84,11 @@ Result<> Cache::refresh(Feed& feed, std::stop_token stop) {
   return {};
 }
 
-void Cache::refresh_or_report(std::stop_token stop) {
+void Cache::refresh_or_report(bool even_if_failing, std::stop_token stop) {
   const auto feed = feed_.borrow(stop);
   // In doubt, a refresh could bring in keys without the positions at which they were found.
   if (!feed || in_doubt_) return;
+  if (const std::scoped_lock lock(mutex_); failure_ && !even_if_failing) return;
   auto refreshed = refresh(**feed, stop);
   if (refreshed || refreshed.error().retry == Retry::kStopped) return;
   Error error = std::move(refreshed).error().during(name_);
@@ -104,7 +105,7 @@ void Cache::keep_fresh(std::stop_token stop) {
   const auto usual = interval_.count() == 0 ? kRetryInterval : interval_;
   for (auto wait = usual; sleep_for(wait, stop);) {
     const Clock::time_point began = Clock::now();
-    refresh_or_report(stop);
+    refresh_or_report(/*even_if_failing=*/true, stop);
     const auto took = std::chrono::duration_cast<std::chrono::milliseconds>(Clock::now() - began);
     const std::scoped_lock lock(mutex_);
     // The pause lets a waiting filling have its turn.

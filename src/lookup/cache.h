@@ -35,7 +35,7 @@ class Cache {
 
   Result<> reload(Feed& feed, std::stop_token stop);
   Result<> refresh(Feed& feed, std::stop_token stop);
-  void refresh_or_report(std::stop_token stop);
+  void refresh_or_report(bool even_if_failing, std::stop_token stop);
   void keep_fresh(std::stop_token stop);
 
   Store& store_;

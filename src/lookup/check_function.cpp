@@ -73,7 +73,7 @@ struct CheckKernel {
 
   Result<sql::Vector> operator()(const sql::Invocation& call) const {
     // After a failure the batch starts again, with a new context.
-    auto& view = call.context.scratch<std::unique_ptr<View>>(table.get());
+    auto& view = view_in(call.context, *table);
     if (!view) view = TRY(table->view(call.context.stop()));
 
     const sql::Vector& values = call.arguments[1];
@@ -139,6 +139,10 @@ sql::Function check_function(Tables tables) {
       .example = {"dynamic_table_check('wallets', NULL)", "null"},
       .is_volatile = true,
       .bind = [tables = std::move(tables)](sql::Call& call) { return bind_check(tables, call); }};
+}
+
+std::unique_ptr<View>& view_in(sql::EvalContext& context, const DynamicTable& table) {
+  return context.scratch<std::unique_ptr<View>>(&table);
 }
 
 std::vector<Check> checks_in(const sql::Query& query) {

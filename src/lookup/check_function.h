@@ -18,7 +18,10 @@ using Tables = std::map<std::string, std::shared_ptr<DynamicTable>, std::less<>>
 // The SQL function dynamic_table_check, over these tables.
 sql::Function check_function(Tables tables);
 
-// A call of it.
+// The view that the checks of one batch share; null until one of them needs it.
+std::unique_ptr<View>& view_in(sql::EvalContext& context, const DynamicTable& table);
+
+// A call of dynamic_table_check.
 struct Check {
   std::string table;
   Span span;  // In the query's text.

@@ -38,13 +38,19 @@ std::string shown(std::string_view text) {
 
 // Such a key would never match, and nobody would notice.
 bool is_damaged_address(std::string_view key) {
+  if (is_address(key)) return false;
   const bool has_prefix = key.starts_with("0x") || key.starts_with("0X");
-  const std::string_view rest = key.substr(has_prefix ? 2 : 0);
-  const auto digits = static_cast<std::size_t>(
-      std::ranges::find_if(rest, [](char c) { return hex_digit_value(c) < 0; }) - rest.begin());
-  if (!has_prefix) return digits == 40 && rest.size() == 40;
-  if (digits == 40 && rest.size() > 40) return std::string_view(" \t\n,;|").contains(rest[40]);
-  return !is_address(key) && rest.size() >= 37 && rest.size() <= 43;
+  if (has_prefix &&
+      ((key.size() >= 39 && key.size() <= 45) || key.contains("..") || key.contains("…"))) {
+    return true;
+  }
+  // Without its prefix, or with more text around it.
+  std::size_t digits = 0;
+  for (const char c : key) {
+    if (hex_digit_value(c) < 0 && digits == 40) return true;
+    digits = hex_digit_value(c) < 0 ? 0 : digits + 1;
+  }
+  return digits == 40;
 }
 
 struct Record {
@@ -175,10 +181,11 @@ bool looks_like_header(std::string_view first, std::string_view second) {
   constexpr auto kUsual = std::to_array<std::string_view>(
       {"account", "address", "addresses", "contract", "hash", "id", "key", "keys", "name", "pool",
        "token", "value", "wallet", "wallets"});
-  if (std::ranges::contains(kUsual, ascii_lower(first))) return true;
-  return ascii_lower(second).starts_with("0x") && !ascii_lower(first).contains("0x") &&
-         !first.contains('.') && (first.front() < '0' || first.front() > '9') &&
-         !is_damaged_address(first);
+  const std::string lower = ascii_lower(first);
+  const auto last_word = std::string_view(lower).substr(lower.find_last_of(" _") + 1);
+  if (std::ranges::contains(kUsual, last_word) && !is_damaged_address(first)) return true;
+  return ascii_lower(second).starts_with("0x") && !lower.contains("0x") && !first.contains('.') &&
+         (first.front() < '0' || first.front() > '9') && !is_damaged_address(first);
 }
 
 Result<Column> find_column(Records& records, const ListOptions& options) {

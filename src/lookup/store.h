@@ -25,10 +25,10 @@ using Keys = std::span<const std::string_view>;
 struct Filling {
   std::string source;
   std::optional<Position> undo_after;  // The keys found after it were orphaned.
-  std::vector<std::string_view> keys;
-  std::vector<Position> found_at;  // One for each key.
-  Position settled;                // Rows through here are final, and have been checked once.
-  std::string progress;            // The engine's record of how far it has come.
+  Keys keys;
+  std::span<const Position> found_at;  // One for each key.
+  Position settled;                    // Rows through here are final, and have been checked once.
+  std::string progress;                // The engine's record of how far it has come.
 };
 
 struct KeyChange {
@@ -48,6 +48,11 @@ struct Contents {
 struct RecentKeys {
   Position settled = Presence::kAlways;
   std::vector<KeyChange> keys;
+};
+
+struct Takeover {
+  std::string progress;       // Empty at first.
+  bool is_new_table = false;  // Another has taken the place of the one that was filled.
 };
 
 // Follows a table for a cache. For one thread at a time.
@@ -81,8 +86,8 @@ class Store {
   virtual Result<std::vector<Presence>> find(Keys keys, std::stop_token stop) = 0;
   virtual std::unique_ptr<Feed> feed() = 0;
 
-  // Takes over from any other running copy. Returns the stored progress, which is empty at first.
-  virtual Result<std::string> take_over(const std::string& source, std::stop_token stop) = 0;
+  // Takes over from any other running copy. A renamed source inherits its progress.
+  virtual Result<Takeover> take_over(const std::string& source, std::stop_token stop) = 0;
   // Forgets the pipeline's progress and removes its own keys. Returns how many.
   virtual Result<std::int64_t> clear(std::stop_token stop) = 0;
   // Returns what became of each key that it touched. After a failure it may or may not have

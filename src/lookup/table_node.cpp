@@ -94,7 +94,9 @@ std::unique_ptr<Store> make_postgres_store(const NodeContext& node, const Feeder
       .layout = read_layout(node, options.ignore_case),
       .refresh_interval = options.refresh_interval,
       .pipeline = node.pipeline,
-      .sources = feeders.sources};
+      .sources = feeders.sources,
+      .other_sources = feeders.other_sources,
+      .deduplicates = options.visible_from == VisibleFrom::kNextRow};
   if (const auto most = settings.integer("max_connections")) {
     table.connections = static_cast<std::size_t>(*most);
   }

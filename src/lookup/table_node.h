@@ -17,6 +17,7 @@ std::span<const config::Key> table_keys();
 struct Feeders {
   std::vector<std::string> sources;
   bool have_blocks = true;
+  std::vector<std::string> other_sources;  // The rest of the pipeline's.
 };
 
 // Reports the node's mistakes. The table can be used only if there were none.

@@ -171,7 +171,6 @@ Result<bool> ensure_table(Connection& connection, const TableName& name,
   if (!TRY(create_if_missing(connection, name, definition, stop))) return false;
   const TableName registry{name.schema, fmt::format("{}tables", kOwnTablePrefix)};
   TRY(create_if_missing(connection, registry, kRegistryDefinition, stop));
-  TRY(check_privileges(connection, registry, {"SELECT", "INSERT", "UPDATE"}, stop));
   TRY(connection.execute(fmt::format(R"(
           INSERT INTO {} (table_name, format_version, table_oid, purpose)
           VALUES ($1, $2, $3::regclass, $4)
@@ -190,7 +189,11 @@ Result<> check_can_create(Connection& connection, const TableName& name, std::st
                       has_database_privilege(current_database(), 'CREATE'))
       FROM (SELECT) one LEFT JOIN pg_catalog.pg_namespace n ON n.nspname = $1)",
                                               {name.schema}, stop));
-  if (rights.boolean(0, 3)) return {};
+  if (rights.boolean(0, 3)) {
+    const TableName registry{name.schema, fmt::format("{}tables", kOwnTablePrefix)};
+    if (!TRY(exists(connection, registry, stop))) return {};
+    return check_privileges(connection, registry, {"SELECT", "INSERT", "UPDATE"}, stop);
+  }
   const std::string role = quote_name(rights.text(0, 0));
   return fail(
       fmt::format("the role {} may not create the table {}", role, name.quoted()),

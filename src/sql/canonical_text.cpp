@@ -4,6 +4,7 @@
 
 #include <fmt/format.h>
 
+#include "base/text.h"
 #include "sql/ast.h"
 #include "sql/lexer.h"
 
@@ -46,7 +47,42 @@ std::string terms_of(const ast::Expr& condition, std::string_view sql, std::stri
   return text;
 }
 
+std::size_t mentions(std::string_view sql, std::string_view word) {
+  Diagnostics none;
+  return std::ranges::count_if(
+      tokenize(sql, none).value_or(std::vector<Token>()),
+      [&](const Token& token) { return equals_ignoring_case(token.text, word); });
+}
+
+// `all` is the text of every query, so that it shows whether any could read the item.
+bool is_unread(const ast::SelectItem& item, std::string_view own_text, std::string_view all) {
+  const bool is_column = item.expression && item.expression->kind == Kind::kName;
+  if ((!item.alias && !is_column) || mentions(own_text, "unnest") > 0) return false;
+  const std::string& name = item.alias ? item.alias->value : item.expression->path.back().value;
+  return mentions(all, name) == mentions(own_text, name);
+}
+
 }  // namespace
+
+std::string canonical_lineage(const ParsedQuery& last, std::span<const ParsedQuery> feeders) {
+  std::string all = last.statement().text;
+  for (const ParsedQuery& feeder : feeders) all += '\n' + feeder.statement().text;
+  // These two read columns by their place.
+  const bool reads_any = mentions(all, "union") > 0 || mentions(last.statement().text, "*") > 0;
+
+  std::string text = canonical_text(last);
+  for (const ParsedQuery& feeder : feeders) {
+    const std::string_view sql = feeder.statement().text;
+    const auto& items = feeder.statement().blocks.back().branches.front().items;
+    text += "; " + tokens_of(sql.substr(0, items.front().span.offset));
+    for (const ast::SelectItem& item : items) {
+      const std::string_view own = sql.substr(item.span.offset, item.span.length);
+      if (reads_any || !is_unread(item, own, all)) text += tokens_of(own) + ", ";
+    }
+    text += tokens_of(sql.substr(items.back().span.end()));
+  }
+  return text;
+}
 
 std::string canonical_text(const ParsedQuery& query) { return tokens_of(query.statement().text); }
 

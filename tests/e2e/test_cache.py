@@ -4,6 +4,7 @@ import os
 import subprocess
 from collections import Counter
 
+import psycopg
 import pytest
 from pipelines import Pipeline
 from watchlists import deduplicated, first_transfers, watched
@@ -67,6 +68,27 @@ def test_only_a_table_that_penstock_made_gets_triggers_unasked(pipeline, penstoc
     database.execute("DROP TABLE streamling.watched")
     pipeline.run_job(*watched(cache=True))
     assert database.value(TRIGGERS) == 4
+
+
+def test_renames_break_no_write_and_leave_no_stray_triggers(pipeline, penstock, database):
+    pipeline.run_job(*watched(cache=True))
+    database.execute("ALTER SCHEMA streamling RENAME TO lists; ALTER TABLE lists.watched RENAME TO w")
+    database.execute("INSERT INTO lists.w VALUES ('a')")
+    moved = {"schema": "lists", "backend_entity_name": "w", "cache_sync": "triggers"}
+    pipeline.run_job(*watched(cache=True, **moved))
+    triggers = TRIGGERS.replace("streamling.watched", "lists.w")
+    assert database.value(triggers) == 4
+    assert database.value("SELECT count(*) FROM pg_tables WHERE tablename ~ 'changes'") == 1
+    penstock("table", "remove-triggers", pipeline.file)
+    assert database.value(triggers) == 0
+
+
+def test_a_busy_table_is_polled_rather_than_locked(pipeline, database):
+    pipeline.run_job(*watched())
+    with psycopg.connect(database.url) as writer:
+        writer.execute("INSERT INTO streamling.watched VALUES ('a')")
+        assert "is busy" in pipeline.run_job(*watched(cache=True)).stderr
+    assert database.value(TRIGGERS) == 0
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """After a reorg, each table is what one run over the surviving chain would have written."""
 
+import psycopg
 import pytest
 from pipelines import Pipeline, dataset, sql, table
 
@@ -155,3 +156,26 @@ def test_the_journal_keeps_up_with_its_table(pipeline, database, key, edit, name
     expected = pipeline.all_transfers()
     assert database.transfers(name) == expected
     assert database.value("SELECT count(*) FROM _penstock_journal") == len(expected)
+
+
+def test_no_writer_gets_past_a_reorg_before_all_have_undone_it(pipeline, database):
+    sinks = {"out": table(primary_key="id", parallelism=4, on_error="dead_letter")}
+    run = pipeline.start(sinks)
+    database.execute("CREATE UNIQUE INDEX ON transfers (block_number, log_index)")
+    pipeline.catch_up(run)
+    with psycopg.connect(database.url) as holder:
+        holder.execute("SELECT FROM _penstock_positions WHERE writer = 0 FOR UPDATE")
+        pipeline.node.reorg(10)
+        pipeline.node.mine()
+        rewound = "SELECT count(*) FROM _penstock_positions WHERE checkpoint @> %s"
+        run.wait_until(lambda: database.value(rewound, '{"chain": {"unit": 20}}') == 3)
+    pipeline.catch_up(run)
+    assert database.transfers("transfers") == pipeline.all_transfers()
+
+
+def test_a_finished_job_drops_its_journal_once_its_blocks_are_final(pipeline, database):
+    sources = {"chain": dataset(end_block=30)}
+    assert "to 30 are not final" in pipeline.run_job({"out": table()}, sources=sources).stderr
+    pipeline.node.mine(100)
+    assert "not final" not in pipeline.run_job({"out": table()}, sources=sources).stderr
+    assert database.value("SELECT count(*) FROM _penstock_journal") == 0

@@ -136,5 +136,18 @@ TEST(Definition, IgnoresLayoutAndBlockBounds) {
   EXPECT_EQ(sql::canonical_filter(filter.value(), "n"), "x = 1 ; n <> 3 ; n < x ; ");
 }
 
+TEST(Definition, LeavesOutOnlyTheColumnsThatNothingCanRead) {
+  const auto lineage = [](std::string_view last, std::string_view feeder) {
+    Diagnostics diagnostics;
+    return sql::canonical_lineage(sql::parse_query(last, diagnostics).value(),
+                                  std::vector{sql::parse_query(feeder, diagnostics).value()});
+  };
+  EXPECT_EQ(lineage("SELECT k FROM f",
+                    "SELECT n + 1 AS x, id AS k, y, 2 AS z, unnest(l) AS u FROM a WHERE z > 1"),
+            "select k from f ; select id as k , 2 as z , unnest ( l ) as u , from a where z > 1 ");
+  EXPECT_NE(lineage("SELECT * FROM f", "SELECT a FROM t"),
+            lineage("SELECT * FROM f", "SELECT b FROM t"));
+}
+
 }  // namespace
 }  // namespace penstock::engine::scripted

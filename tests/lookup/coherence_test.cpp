@@ -155,6 +155,7 @@ class Coherence : public test::WithPostgres {
     for (int round = 1; round <= 60; ++round) {
       std::atomic<int> working = kWriters;
       std::vector<std::jthread> threads;
+      threads.reserve(kWriters + 1);
       const bool truncates = round % 15 == 0;
       for (RandomWriter& writer : writers) {
         threads.emplace_back([&] {
@@ -253,11 +254,15 @@ TEST_F(Coherence, SurvivesWhateverBypassesTheTriggers) {
       "INSERT INTO {0} SELECT generate_series(100, 60000)",
       "ALTER TABLE {0} DISABLE TRIGGER ALL; DELETE FROM {0}; ALTER TABLE {0} ENABLE TRIGGER ALL",
       "INSERT INTO {0} VALUES ('a')",
+      "ALTER TABLE {0} RENAME value TO v; INSERT INTO {0} VALUES ('r'); ALTER TABLE {0} RENAME v "
+      "TO value",
+      "ALTER SCHEMA {1} RENAME TO away; DELETE FROM away.keys WHERE value = 'r'; ALTER SCHEMA away "
+      "RENAME TO {1}",
       "ALTER TABLE {0} ALTER value TYPE text USING value || 'x'",
       "DROP TABLE {0}; CREATE TABLE {0} (value text); INSERT INTO {0} VALUES ('b')",
       "UPDATE {0} SET value = 'c'"};
   for (const std::string& upset : upsets) {
-    sql(fmt::format(fmt::runtime(upset), table));
+    sql(fmt::format(fmt::runtime(upset), table, schema));
     EXPECT_TRUE(catches_up(Sync::kAuto)) << upset;
   }
 }

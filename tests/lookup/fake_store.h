@@ -24,7 +24,7 @@ class FakeStore final : public Store {
   Result<> check(std::stop_token /*stop*/) override { return unused(); }
   Result<> open(std::stop_token /*stop*/) override { return unused(); }
   std::unique_ptr<Feed> feed() override { return nullptr; }
-  Result<std::string> take_over(const std::string& /*source*/, std::stop_token /*stop*/) override {
+  Result<Takeover> take_over(const std::string& /*source*/, std::stop_token /*stop*/) override {
     return unused();
   }
   Result<std::int64_t> clear(std::stop_token /*stop*/) override { return unused(); }

@@ -37,7 +37,9 @@ TEST(KeyList, ReadsAddressesHoweverTheyAreSaved) {
       const std::string quote = *rc::gen::element<std::string>("", "\"", "'");
       if (has_labels)
         text += *rc::gen::element<std::string>("x", "", "\"a,;\t\"\"\nb\"") + delimiter;
-      text += blank() + quote + (i % 2 == 0 ? key : ascii_upper(key)) + quote + blank();
+      const std::string before = blank();
+      text += fmt::format("{0}{1}{2}{1}{3}", before, quote, i % 2 == 0 ? key : ascii_upper(key),
+                          blank());
       text += *rc::gen::element<std::string>("\n", "\n\n", delimiter + "\n", "\n \n");
     }
     if (*rc::gen::arbitrary<bool>()) text.pop_back();
@@ -76,8 +78,11 @@ TEST(KeyList, NamesTheLineThatItCannotUse) {
   EXPECT_THAT(error_in(kOne + "\n\n" + kTwo.substr(0, 41)), HasSubstr("line 3: \"0x"));
   EXPECT_THAT(error_in(kOne + "\n1.23E+47\n"), HasSubstr("line 2: \"1.23E+47\" is not an address"));
   EXPECT_THAT(error_in("vitalik.eth\n" + kOne), HasSubstr("line 1: \"vitalik.eth\""));
-  EXPECT_THAT(error_in(kOne.substr(2)), HasSubstr("line 1"));
-  EXPECT_THAT(error_in(kOne + " treasury\n"), HasSubstr("line 1"));
+  for (const std::string& damaged : {kOne.substr(2), kOne + " treasury", "treasury " + kOne,
+                                     "base:" + kOne, std::string("0xd8dA...6045")}) {
+    EXPECT_THAT(error_in(damaged), HasSubstr("line 1")) << damaged;
+  }
+  EXPECT_THAT(keys_in("Wallet Address"), testing::IsEmpty());
   EXPECT_THAT(error_in(kOne + "\n\"" + kTwo), HasSubstr("line 2: a quote is not closed"));
   EXPECT_THAT(error_in("a,b\n1," + kOne), HasSubstr("line 1 has 2 columns"));
   EXPECT_THAT(error_in("a,b\n\"x\ny\"," + kOne + "\n2,", {.column = "b"}),

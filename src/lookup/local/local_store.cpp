@@ -19,7 +19,7 @@ constexpr std::int64_t kFormatVersion = 1;
 // A key has a position if the pipeline added it. `edits` counts changes by hand.
 constexpr std::array kSchema{
     R"(CREATE TABLE tables (
-         name TEXT PRIMARY KEY, edits INTEGER NOT NULL DEFAULT 0, source TEXT,
+         name TEXT PRIMARY KEY, edits INTEGER NOT NULL DEFAULT 0,
          epoch INTEGER NOT NULL DEFAULT 0, progress TEXT,
          settled_unit INTEGER NOT NULL DEFAULT -1, settled_index INTEGER NOT NULL DEFAULT 0))",
     R"(CREATE TABLE keys (
@@ -70,22 +70,17 @@ class LocalStore final : public Store {
 
   std::unique_ptr<Feed> feed() override { return std::make_unique<LocalFeed>(*this); }
 
-  Result<std::string> take_over(const std::string& source, std::stop_token /*stop*/) override {
-    return writing([&](Sqlite& database) -> Result<std::string> {
-      // Positions in one source say nothing about another.
-      if (TRY(database.execute("SELECT 1 FROM tables WHERE name = ? AND source <> ?",
-                               {name_, source})) > 0) {
-        TRY(forget(database));
-      }
-      std::string progress;
-      TRY(
-          database.execute("UPDATE tables SET epoch = epoch + 1, source = ? WHERE name = ? "
-                           "RETURNING epoch, progress",
-                           {source, name_}, [&](const Row& row) {
-                             epoch_ = row.integer(0);
-                             progress = row.text(1);
-                           }));
-      return progress;
+  Result<Takeover> take_over(const std::string& /*source*/, std::stop_token /*stop*/) override {
+    return writing([&](Sqlite& database) -> Result<Takeover> {
+      Takeover found;
+      const auto note = [&](const Row& row) {
+        epoch_ = row.integer(0);
+        found.progress = row.text(1);
+      };
+      TRY(database.execute(
+          "UPDATE tables SET epoch = epoch + 1 WHERE name = ? RETURNING epoch, progress", {name_},
+          note));
+      return found;
     });
   }
 

@@ -16,6 +16,7 @@ using postgres::Reply;
 
 // Each trigger's argument.
 constexpr int kFormatVersion = 1;
+constexpr std::string_view kLogPrefix = "changes_";
 // A larger statement is noted as "read everything", which also spares its writer the work.
 constexpr int kMostKeysPerStatement = 50'000;
 constexpr int kEntriesKept = 100'000;
@@ -34,7 +35,7 @@ constexpr std::array kEvents{
 };
 
 // An entry without a key says that changes of the transactions in its range are not in the log.
-// Pruning never waits for another writer, and never fails a user's transaction.
+// Neither pruning, which waits for nobody, nor renaming anything fails a user's transaction.
 constexpr std::string_view kFunctionBody = R"(
 DECLARE
   me bigint := pg_current_xact_id()::text::bigint;
@@ -42,7 +43,10 @@ DECLARE
   first_id bigint;
   last_id bigint;
 BEGIN
-  IF TG_OP = 'INSERT' THEN
+  IF to_regclass({log_text}) IS NULL OR NOT EXISTS (
+      SELECT FROM pg_attribute WHERE attrelid = TG_RELID AND attname = {column_text}) THEN
+    RETURN NULL;
+  ELSIF TG_OP = 'INSERT' THEN
     changed := ARRAY({new} LIMIT {most} + 1);
   ELSIF TG_OP = 'DELETE' THEN
     changed := ARRAY({old} LIMIT {most} + 1);
@@ -71,7 +75,7 @@ BEGIN
   RETURN NULL;
 END)";
 
-// A standby's snapshot does not list the transactions in progress.
+// A standby's snapshot does not list the transactions in progress, so the log is no use there.
 constexpr std::string_view kInspection = R"(
     SELECT CASE WHEN t.relkind NOT IN ('r', 'p') THEN 'it is not an ordinary table'
                 WHEN t.relkind = 'p' OR t.relispartition OR EXISTS (
@@ -84,17 +88,18 @@ constexpr std::string_view kInspection = R"(
            pg_has_role(t.relowner, 'USAGE') AND has_schema_privilege(n.oid, 'CREATE')
              AND NOT pg_is_in_recovery(),
            g.enabled = 4 AND has_table_privilege(t.oid, 'SELECT')
-             AND has_table_privilege(l.oid, 'SELECT'),
+             AND has_table_privilege(l.oid, 'SELECT') AND NOT pg_is_in_recovery(),
            g.version > $4,
-           concat_ws(' ', t.oid, t.relfilenode, l.relfilenode, g.identities,
+           concat_ws(' ', t.oid, t.relfilenode, l.relfilenode, l.xmin, n.xmin, g.identities,
+                     (SELECT xmin FROM pg_catalog.pg_attribute WHERE attrelid = t.oid AND attname = $6),
                      extract(epoch FROM pg_postmaster_start_time())),
-           CASE WHEN pg_is_in_recovery() THEN pg_snapshot_xmin(s) ELSE pg_snapshot_xmax(s) END,
-           ARRAY(SELECT pg_snapshot_xip(s)),
-           pg_snapshot_xmax(s)
+           pg_snapshot_xmax(s),
+           ARRAY(SELECT pg_snapshot_xip(s))
     FROM pg_catalog.pg_namespace n
     JOIN pg_catalog.pg_class t ON t.relnamespace = n.oid AND t.relname = $2
     LEFT JOIN pg_catalog.pg_class l ON l.relnamespace = n.oid AND l.relname = $3,
-    LATERAL (SELECT count(*) FILTER (WHERE tgenabled = 'A') AS enabled,
+    LATERAL (SELECT count(*) FILTER (WHERE tgenabled = 'A' AND $5 = (
+                      SELECT prosrc FROM pg_catalog.pg_proc WHERE oid = tgfoid)) AS enabled,
                     string_agg(oid || ':' || xmin::text, ',' ORDER BY oid) AS identities,
                     max(substring(encode(tgargs, 'escape') FROM '^[0-9]+')::integer) AS version
              FROM pg_catalog.pg_trigger
@@ -105,7 +110,7 @@ constexpr std::string_view kInspection = R"(
 // The table's own name could be too long to be part of another.
 std::string log_suffix(const Layout& layout) {
   const std::string both = layout.name.table + '\0' + layout.column;
-  return fmt::format("changes_{:016x}", XXH3_64bits(both.data(), both.size()));
+  return fmt::format("{}{:016x}", kLogPrefix, XXH3_64bits(both.data(), both.size()));
 }
 
 }  // namespace
@@ -114,9 +119,11 @@ ChangeLog::ChangeLog(Layout layout)
     : layout_(std::move(layout)), log_(layout_.beside(log_suffix(layout_))) {}
 
 Result<ChangeLog::State> ChangeLog::inspect(Connection& connection, std::stop_token stop) const {
-  const Reply found = TRY(connection.execute(
-      std::string(kInspection),
-      {layout_.name.schema, layout_.name.table, log_.table, std::int64_t{kFormatVersion}}, stop));
+  const Reply found =
+      TRY(connection.execute(std::string(kInspection),
+                             {layout_.name.schema, layout_.name.table, log_.table,
+                              std::int64_t{kFormatVersion}, function_body(), layout_.column},
+                             stop));
   if (found.size() == 0) return State{};
   return State{
       .obstacle = std::string(found.text(0, 0)),
@@ -125,8 +132,7 @@ Result<ChangeLog::State> ChangeLog::inspect(Connection& connection, std::stop_to
       .is_newer = found.boolean(0, 3),
       .fingerprint = std::string(found.text(0, 4)),
       .unseen_from = found.integer(0, 5),
-      .unseen_before = std::string(found.text(0, 6)),
-      .next_id = found.integer(0, 7)};
+      .unseen_before = std::string(found.text(0, 6))};
 }
 
 std::string ChangeLog::function_body() const {
@@ -135,6 +141,8 @@ std::string ChangeLog::function_body() const {
                        rows);
   };
   return fmt::format(kFunctionBody, fmt::arg("log", log_.quoted()),
+                     fmt::arg("log_text", quote_literal(log_.quoted())),
+                     fmt::arg("column_text", quote_literal(layout_.column)),
                      fmt::arg("old", keys_of("old_rows")), fmt::arg("new", keys_of("new_rows")),
                      fmt::arg("most", kMostKeysPerStatement), fmt::arg("kept", kEntriesKept),
                      fmt::arg("step", kEntriesBetweenPrunings));
@@ -170,13 +178,21 @@ Result<> ChangeLog::install(Connection& connection, std::stop_token stop) const 
 
 Result<bool> ChangeLog::remove(Connection& connection, std::stop_token stop) const {
   TRY(postgres::lock_schema(connection, log_.schema, stop));
-  const Reply found = TRY(connection.execute(
-      "SELECT to_regclass($1) IS NOT NULL OR to_regproc($1) IS NOT NULL", {log_.quoted()}, stop));
-  if (!found.boolean(0, 0)) return false;
-  TRY(connection.execute(
-      fmt::format("DROP FUNCTION IF EXISTS {0}() CASCADE; DROP TABLE IF EXISTS {0}", log_.quoted()),
-      {}, stop));
-  return true;
+  // Triggers that were made before the table or its column was renamed have another name.
+  const Reply names = TRY(connection.execute(
+      R"(
+      SELECT $1::text WHERE to_regclass($1) IS NOT NULL OR to_regproc($1) IS NOT NULL
+      UNION SELECT tgfoid::regproc::text FROM pg_catalog.pg_trigger
+      JOIN pg_catalog.pg_proc p ON p.oid = tgfoid
+      WHERE tgrelid = to_regclass($2) AND starts_with(proname, $3::text))",
+      {log_.quoted(), layout_.name.quoted(), layout_.beside(kLogPrefix).table}, stop));
+  for (int row = 0; row < names.size(); ++row) {
+    TRY(connection.execute(
+        fmt::format("DROP FUNCTION IF EXISTS {0}() CASCADE; DROP TABLE IF EXISTS {0}",
+                    names.text(row, 0)),
+        {}, stop));
+  }
+  return names.size() > 0;
 }
 
 Result<> ChangeLog::lock(Connection& connection, std::stop_token stop) const {
@@ -202,7 +218,7 @@ Result<std::optional<std::vector<KeyChange>>> ChangeLog::changes(Connection& con
                          WHERE unseen BETWEEN lost_from AND lost_through))) c)",
                                          layout_.from(), layout_.has("c.key"), hash_of("c.key"),
                                          layout_.normal("key"), log_.quoted()),
-                             {before.unseen_from, before.unseen_before, now.next_id}, stop));
+                             {before.unseen_from, before.unseen_before, now.unseen_from}, stop));
   std::vector<KeyChange> changes;
   for (int row = 0; row < keys.size(); ++row) {
     if (keys.boolean(row, 0)) return std::nullopt;

@@ -26,7 +26,6 @@ class ChangeLog {
     // The transactions that the snapshot cannot see: those from an id on, and some before it.
     std::int64_t unseen_from = 0;
     std::string unseen_before;  // As an array literal.
-    std::int64_t next_id = 0;
   };
 
   explicit ChangeLog(Layout layout);

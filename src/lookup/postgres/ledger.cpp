@@ -39,18 +39,20 @@ constexpr std::string_view kProgressDefinition = R"(
     UNIQUE (target, pipeline, source))";
 
 // `was_there`: another population had added the key, so it counts everywhere, and this entry only
-// keeps it in the table.
+// keeps it in the table. `added_at` tells the row from one that a user has since put in its place.
 constexpr std::string_view kEntryDefinition = R"(
     population integer NOT NULL,
     key text COLLATE "C" NOT NULL,
     unit bigint NOT NULL,
     index bigint NOT NULL,
     was_there boolean NOT NULL,
+    added_at timestamptz,
     PRIMARY KEY (population, key))";
 
-// Continues `WITH gone AS (... RETURNING key)`, which deletes entries of the populations in $1.
+// Continues `WITH gone AS (... RETURNING *)`, which deletes entries of the populations in $1.
 constexpr std::string_view kDeleteGoneKeys = R"(
-    DELETE FROM {table} USING gone WHERE {has_gone_key} AND NOT EXISTS (
+    DELETE FROM {table} USING gone
+    WHERE {has_gone_key} AND coalesce(gone.added_at = {added_at}, true) AND NOT EXISTS (
       SELECT FROM {ledger} l
       WHERE l.population = ANY ({siblings}) AND l.population <> ALL ($1::integer[])
         AND l.key = gone.key))";
@@ -63,9 +65,10 @@ Position position_at(const Reply& reply, int row, int column) {
 
 }  // namespace
 
-Ledger::Ledger(const TableSettings& settings)
-    : layout_(settings.layout),
-      pipeline_(settings.pipeline),
+Ledger::Ledger(const TableSettings& settings, Log log)
+    : settings_(settings),
+      layout_(settings.layout),
+      log_(std::move(log)),
       entries_(layout_.beside("ledger")),
       progress_(layout_.beside("populations")) {
   for (const std::string& source : settings.sources) populations_[source];
@@ -107,43 +110,87 @@ Result<> Ledger::find_time_column(Connection& connection, std::stop_token stop) 
   return {};
 }
 
-Result<std::string> Ledger::take_over(Connection& connection, const std::string& source,
-                                      std::stop_token stop) {
+Result<Takeover> Ledger::take_over(Connection& connection, const std::string& source,
+                                   std::stop_token stop) {
   TRY(lock(connection, stop));
+  if (populations_.size() == 1) TRY(adopt_renamed_source(connection, source, stop));
   const Reply row = TRY(execute(
       connection, R"(
       INSERT INTO {populations} AS p (target, pipeline, source, format_version, target_oid)
       VALUES ($1, $2, $3, $4, $5::regclass)
       ON CONFLICT (target, pipeline, source) DO UPDATE SET epoch = p.epoch + 1
-      RETURNING id, epoch, commits, progress, target_oid = $5::regclass, settled_unit, settled_index)",
-      {layout_.name.table, pipeline_, source, kFormatVersion, layout_.name.quoted()}, stop));
+      RETURNING id, epoch, commits, progress, target_oid <> $5::regclass)",
+      {layout_.name.table, settings_.pipeline, source, kFormatVersion, layout_.name.quoted()},
+      stop));
   const std::int64_t id = row.integer(0, 0);
   Population& population = populations_.at(source);
   population.id = id;
   population.epoch = row.integer(0, 1);
   population.commits = row.integer(0, 2);
-  if (row.boolean(0, 4)) return std::string(row.text(0, 3));
-
-  // Another table has taken this one's name, and is filled from the beginning.
-  std::vector<KeyChange> ignored;
-  TRY(sweep(connection, id, stop));
-  TRY(undo(connection, id, position_at(row, 0, 5), ignored, stop));
-  TRY(execute(connection,
-              "UPDATE {populations} SET progress = NULL, target_oid = $2::regclass WHERE id = $1",
-              {id, layout_.name.quoted()}, stop));
-  return "";
+  if (settings_.deduplicates) TRY(warn_of_others(connection, id, stop));
+  return Takeover{std::string(row.text(0, 3)), row.boolean(0, 4)};
 }
 
-Result<std::int64_t> Ledger::clear(Connection& connection, std::stop_token stop) const {
+Result<> Ledger::adopt_renamed_source(Connection& connection, const std::string& source,
+                                      std::stop_token stop) const {
+  const std::vector<std::string_view> others(settings_.other_sources.begin(),
+                                             settings_.other_sources.end());
+  TRY(execute(connection, R"(
+      UPDATE {populations} SET source = $2 WHERE id = (
+        SELECT id FROM {populations}
+        WHERE id = ANY ({siblings}) AND pipeline = $1 AND source <> ALL ($3)
+        ORDER BY source = $2 DESC, updated_at DESC LIMIT 1))",
+              {settings_.pipeline, source, ArrayParameter::of_texts(others)}, stop));
+  return {};
+}
+
+Result<> Ledger::warn_of_others(Connection& connection, std::int64_t id,
+                                std::stop_token stop) const {
+  const Reply others = TRY(execute(connection, R"(
+      SELECT pipeline, source FROM {populations} p
+      WHERE id = ANY ({siblings}) AND id <> $1
+        AND (SELECT true FROM {ledger} WHERE population = p.id ORDER BY key LIMIT 1))",
+                                   {id}, stop));
+  for (int row = 0; row < others.size(); ++row) {
+    log_.warn(
+        "{} has keys from source '{}' of pipeline '{}', which count here as already seen; if that "
+        "is this pipeline's old name, empty the table and run once with --clear-state",
+        layout_.name.quoted(), others.text(row, 1), others.text(row, 0));
+  }
+  return {};
+}
+
+Result<bool> Ledger::is_in_use(Connection& connection, std::stop_token stop) const {
+  const Reply readable = TRY(connection.execute(
+      "SELECT has_table_privilege(to_regclass($1), 'SELECT')", {progress_.quoted()}, stop));
+  if (readable.text(0, 0) == "f") {
+    log_.warn("this role may not read {}, so any keys that a pipeline added to {} remain its own",
+              progress_.quoted(), layout_.name.quoted());
+  }
+  if (!readable.boolean(0, 0)) return false;
+  if (!TRY(execute(connection, "SELECT {siblings} <> '{{}}'", {}, stop)).boolean(0, 0))
+    return false;
+  TRY(postgres::check_privileges(connection, entries_, {"SELECT", "DELETE"}, stop));
+  return true;
+}
+
+Result<std::int64_t> Ledger::clear(Connection& connection, std::stop_token stop) {
+  // The pipeline may have filled the table before its `sql` was taken out.
+  if (!TRY(is_in_use(connection, stop))) return 0;
+  const Reply any = TRY(
+      execute(connection, "SELECT FROM {populations} WHERE id = ANY ({siblings}) AND pipeline = $1",
+              {settings_.pipeline}, stop));
+  if (any.size() == 0) return 0;
   TRY(lock(connection, stop));
+  TRY(find_time_column(connection, stop));
   const Reply mine = TRY(execute(connection, R"(
       WITH cleared AS (
         UPDATE {populations} SET progress = NULL, settled_unit = DEFAULT, settled_index = DEFAULT
         WHERE id = ANY ({siblings}) AND pipeline = $1 RETURNING id)
       SELECT ARRAY(SELECT id FROM cleared))",
-                                 {pipeline_}, stop));
+                                 {settings_.pipeline}, stop));
   constexpr std::string_view kAll =
-      "WITH gone AS (DELETE FROM {ledger} WHERE population = ANY ($1::integer[]) RETURNING key)";
+      "WITH gone AS (DELETE FROM {ledger} WHERE population = ANY ($1::integer[]) RETURNING *)";
   return TRY(execute(connection, fmt::format("{} {}", kAll, kDeleteGoneKeys),
                      {std::string(mine.text(0, 0))}, stop))
       .affected_rows();
@@ -173,16 +220,18 @@ Result<bool> Ledger::advance(Connection& connection, const Filling& filling,
                              std::stop_token stop) const {
   const auto& [id, epoch, commits] = populations_.at(filling.source);
   // One commit more than we know of is an earlier attempt at this one.
-  const Reply moved = TRY(execute(connection, R"(
+  const Reply moved =
+      TRY(execute(connection, R"(
       UPDATE {populations} SET commits = $3 + 1, progress = $4, updated_at = now(),
+        target_oid = $7::regclass,
         settled_index = CASE WHEN ($5::bigint, $6::bigint) > (settled_unit, settled_index)
                              THEN $6 ELSE settled_index END,
         settled_unit = greatest(settled_unit, $5)
       WHERE id = $1 AND epoch = $2 AND commits - $3::bigint IN (0, 1)
       RETURNING sweep_after <= 0)",
-                                  {id.load(), epoch, commits.load(), filling.progress,
-                                   filling.settled.unit, filling.settled.index},
-                                  stop));
+                  {id.load(), epoch, commits.load(), filling.progress, filling.settled.unit,
+                   filling.settled.index, layout_.name.quoted()},
+                  stop));
   if (moved.size() == 1) return moved.boolean(0, 0);
   const Reply newer =
       TRY(execute(connection, "SELECT FROM {populations} WHERE id = $1 AND epoch > $2",
@@ -193,11 +242,16 @@ Result<bool> Ledger::advance(Connection& connection, const Filling& filling,
 std::string Ledger::insertion(std::string_view keys) const {
   return fmt::format(
       "INSERT INTO {0} ({1}{2}) SELECT n.key{3} FROM unnest({4}) n (key) "
-      "WHERE NOT EXISTS (SELECT FROM {0} WHERE {5}) ON CONFLICT DO NOTHING RETURNING {6} AS key",
+      "WHERE NOT EXISTS (SELECT FROM {0} WHERE {5}) RETURNING {6} AS key, {7} AS added_at",
       layout_.from(), quote_name(layout_.column),
       has_time_column_ ? ", " + quote_name(layout_.time_column) : "",
       has_time_column_ ? ", clock_timestamp()" : "", keys, layout_.has("n.key"),
-      layout_.stored_key());
+      layout_.stored_key(), added_at());
+}
+
+std::string Ledger::added_at() const {
+  return fmt::format("{}::timestamptz",
+                     has_time_column_ ? "t." + quote_name(layout_.time_column) : "NULL");
 }
 
 // A key that nobody's ledger lists was put there by a user, and gets no entry. Entries of a key
@@ -211,18 +265,22 @@ Result<> Ledger::add(Connection& connection, std::int64_t id, const Filling& fil
       connection, R"(
       WITH added AS ({insertion}),
       found AS (
-        SELECT f.*, f.key IN (SELECT key FROM added) AS is_new
-        FROM unnest($2, $3::bigint[], $4::bigint[]) WITH ORDINALITY f (key, unit, index, place)),
+        SELECT f.*, added.key IS NOT NULL AS is_new, added.added_at
+        FROM unnest($2, $3::bigint[], $4::bigint[]) WITH ORDINALITY f (key, unit, index, place)
+        LEFT JOIN added ON added.key = f.key),
       outdated AS (
         DELETE FROM {ledger} l USING added
-        WHERE l.population = ANY (array_remove({siblings}, $1)) AND l.key = added.key),
+        WHERE cardinality({siblings}) > 1
+          AND l.population = ANY (array_remove({siblings}, $1)) AND l.key = added.key),
       noted AS (
-        INSERT INTO {ledger} AS l (population, key, unit, index, was_there)
-        SELECT $1, key, unit, index, NOT is_new FROM found f
-        WHERE is_new OR (SELECT true FROM {ledger}
-                         WHERE population = ANY ({siblings}) AND key = f.key LIMIT 1)
+        INSERT INTO {ledger} AS l (population, key, unit, index, was_there, added_at)
+        SELECT $1, key, unit, index, NOT is_new, coalesce(f.added_at, known.added_at)
+        FROM found f LEFT JOIN LATERAL (
+          SELECT true AS is_listed, added_at FROM {ledger}
+          WHERE NOT is_new AND population = ANY ({siblings}) AND key = f.key LIMIT 1) known ON true
+        WHERE is_new OR is_listed
         ON CONFLICT (population, key) DO UPDATE
-        SET unit = excluded.unit, index = excluded.index,
+        SET unit = excluded.unit, index = excluded.index, added_at = excluded.added_at,
             was_there = l.was_there AND excluded.was_there
         WHERE NOT excluded.was_there OR (excluded.unit, excluded.index) < (l.unit, l.index)
         RETURNING 1),
@@ -244,7 +302,7 @@ Result<> Ledger::undo(Connection& connection, std::int64_t id, Position after,
                       std::vector<KeyChange>& outcome, std::stop_token stop) const {
   constexpr std::string_view kOrphans = R"(
       WITH gone AS (
-        DELETE FROM {ledger} WHERE population = $2 AND (unit, index) > ($3, $4) RETURNING key))";
+        DELETE FROM {ledger} WHERE population = $2 AND (unit, index) > ($3, $4) RETURNING *))";
   const Reply removed = TRY(execute(
       connection,
       fmt::format("{} {} RETURNING gone.key, {}", kOrphans, kDeleteGoneKeys, hash_of("gone.key")),
@@ -269,9 +327,6 @@ Result<> Ledger::sweep(Connection& connection, std::int64_t id, std::stop_token 
 }
 
 Result<> Ledger::release(Connection& connection, Keys keys, std::stop_token stop) const {
-  if (!TRY(postgres::describe(connection, entries_, stop))) return {};
-  const Reply any = TRY(execute(connection, "SELECT cardinality({siblings}) > 0", {}, stop));
-  if (!any.boolean(0, 0)) return {};
   TRY(execute(connection,
               "DELETE FROM {ledger} WHERE population = ANY ({siblings}) AND key = ANY ($1)",
               {ArrayParameter::of_texts(keys)}, stop));
@@ -338,6 +393,7 @@ Result<Reply> Ledger::execute(Connection& connection, std::string_view sql,
                                                    postgres::quote_literal(layout_.name.table))),
                   fmt::arg("insertion", insertion("$2")), fmt::arg("hash_of_key", hash_of("key")),
                   fmt::arg("key", layout_.key()), fmt::arg("has_one", layout_.has_one_of("$1")),
+                  fmt::arg("added_at", added_at()),
                   fmt::arg("has_gone_key", layout_.has_exactly("gone.key"))),
       parameters, stop);
 }

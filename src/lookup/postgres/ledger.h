@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "base/log.h"
 #include "lookup/postgres/settings.h"
 #include "lookup/store.h"
 
@@ -18,13 +19,13 @@ namespace penstock::lookup::pg {
 // Methods that write run within the caller's transaction.
 class Ledger {
  public:
-  explicit Ledger(const TableSettings& settings);
+  Ledger(const TableSettings& settings, Log log);
 
   Result<> check(postgres::Connection& connection, std::stop_token stop) const;
   Result<> create(postgres::Connection& connection, std::stop_token stop);
-  Result<std::string> take_over(postgres::Connection& connection, const std::string& source,
-                                std::stop_token stop);
-  Result<std::int64_t> clear(postgres::Connection& connection, std::stop_token stop) const;
+  Result<Takeover> take_over(postgres::Connection& connection, const std::string& source,
+                             std::stop_token stop);
+  Result<std::int64_t> clear(postgres::Connection& connection, std::stop_token stop);
 
   // A key that was there before, or that is still there after an undo, comes back as absent: only
   // a lookup can tell. Call `committed` once the transaction is.
@@ -34,10 +35,12 @@ class Ledger {
 
   // Takes the lock that Turbo documents for writers.
   Result<> lock(postgres::Connection& connection, std::stop_token stop) const;
-  // Adds the missing keys of an array parameter to the table, and returns them as `key`.
+  // Adds the missing keys of an array parameter to the table, and returns `key` and `added_at`.
   std::string insertion(std::string_view keys) const;
   Result<> find_time_column(postgres::Connection& connection, std::stop_token stop);
-  // Makes keys nobody's, whichever pipelines added them.
+  // Whether any pipeline fills the table, as far as this role may see.
+  Result<bool> is_in_use(postgres::Connection& connection, std::stop_token stop) const;
+  // If so: makes keys nobody's, whichever pipelines added them.
   Result<> release(postgres::Connection& connection, Keys keys, std::stop_token stop) const;
 
   // One query, for any thread. It fails if the database has lost some of the pipeline's keys.
@@ -58,6 +61,11 @@ class Ledger {
   Result<postgres::Reply> execute(postgres::Connection& connection, std::string_view sql,
                                   const std::vector<postgres::Parameter>& parameters,
                                   std::stop_token stop) const;
+  Result<> adopt_renamed_source(postgres::Connection& connection, const std::string& source,
+                                std::stop_token stop) const;
+  Result<> warn_of_others(postgres::Connection& connection, std::int64_t id,
+                          std::stop_token stop) const;
+  std::string added_at() const;
   // True if a sweep is due.
   Result<bool> advance(postgres::Connection& connection, const Filling& filling,
                        std::stop_token stop) const;
@@ -67,8 +75,9 @@ class Ledger {
                 std::vector<KeyChange>& outcome, std::stop_token stop) const;
   Result<> sweep(postgres::Connection& connection, std::int64_t id, std::stop_token stop) const;
 
-  Layout layout_;
-  std::string pipeline_;
+  const TableSettings& settings_;
+  const Layout& layout_;
+  Log log_;
   postgres::TableName entries_;
   postgres::TableName progress_;
   bool has_time_column_ = false;

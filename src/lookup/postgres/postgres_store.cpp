@@ -12,6 +12,7 @@
 #include "lookup/postgres/scan.h"
 #include "lookup/postgres/setup.h"
 #include "postgres/binary_format.h"
+#include "postgres/errors.h"
 
 namespace penstock::lookup::pg {
 namespace {
@@ -22,6 +23,7 @@ using postgres::Connection;
 // With many more, the planner gives up the index for a scan of the whole table.
 constexpr std::size_t kKeysPerLookup = 1000;
 constexpr std::size_t kKeysPerEdit = 20'000;
+constexpr std::string_view kLockNotAvailable = "55P03";
 
 Keys chunk_at(Keys keys, std::size_t first, std::size_t size) {
   return keys.subspan(first, std::min(size, keys.size() - first));
@@ -32,7 +34,7 @@ class PostgresStore final : public Store {
   PostgresStore(TableSettings settings, Log log)
       : settings_(std::move(settings)),
         log_(std::move(log)),
-        ledger_(settings_),
+        ledger_(settings_, log_),
         case_warning_(layout(), log_) {
     for (std::size_t i = 0; i < settings_.connections; ++i) {
       connections_.add(std::make_unique<Connection>(settings_.target, log_));
@@ -49,9 +51,17 @@ class PostgresStore final : public Store {
   Result<> open(std::stop_token stop) override {
     TRY(transaction(stop, [&](Connection& connection) -> Result<> {
       TRY(create_table(connection, layout(), log_, stop));
-      TRY(equip_table(connection, settings_, log_, stop));
       return settings_.sources.empty() ? Result<>() : ledger_.create(connection, stop);
     }));
+    auto equipped = transaction(
+        stop, [&](Connection& each) { return equip_table(each, settings_, log_, stop); });
+    if (!equipped && equipped.error().code == kLockNotAvailable &&
+        settings_.sync != Sync::kTriggers) {
+      log_.warn("{} is busy, so it gets its triggers or index only at a later start",
+                layout().name.quoted());
+    } else {
+      TRY(std::move(equipped));
+    }
     // A cache sees every key anyway.
     if (settings_.refresh_interval) return {};
     case_search_ = std::jthread(
@@ -89,7 +99,7 @@ class PostgresStore final : public Store {
     return std::make_unique<TableFeed>(settings_, ledger_, case_warning_, log_);
   }
 
-  Result<std::string> take_over(const std::string& source, std::stop_token stop) override {
+  Result<Takeover> take_over(const std::string& source, std::stop_token stop) override {
     return transaction(stop,
                        [&](Connection& each) { return ledger_.take_over(each, source, stop); });
   }
@@ -104,14 +114,14 @@ class PostgresStore final : public Store {
       touched = TRY(ledger_.fill(connection, filling, stop));
       return settings_.refresh_interval ? settle(connection, touched, stop) : Result<>();
     };
-    TRY(during(transaction(stop, write),
+    TRY(during(inserting(stop, write),
                [&] { return fmt::format("writing keys to {}", layout().name.quoted()); }));
     ledger_.committed(filling.source);
     return touched;
   }
 
   Result<std::int64_t> add(Keys keys, std::stop_token stop) override {
-    return transaction(stop, [&](Connection& connection) -> Result<std::int64_t> {
+    return inserting(stop, [&](Connection& connection) -> Result<std::int64_t> {
       TRY(check_table(connection, settings_, stop));
       TRY(create_table(connection, layout(), log_, stop));
       TRY(ledger_.find_time_column(connection, stop));
@@ -157,6 +167,20 @@ class PostgresStore final : public Store {
     return connection->transaction(stop, [&] { return body(*connection); });
   }
 
+  // A transaction that inserts missing keys. ON CONFLICT would also hide those that the table
+  // refuses; a key that someone else has just inserted is no longer missing the next time.
+  template <class Body>
+  std::invoke_result_t<Body&, Connection&> inserting(std::stop_token stop, Body body) {
+    for (std::string last_refusal;;) {
+      auto result = transaction(stop, body);
+      if (result || result.error().code != postgres::kUniqueViolation) return result;
+      if (std::exchange(last_refusal, result.error().message) != result.error().message) continue;
+      result.error().hint =
+          "only the key column may be unique; if its type ignores case, set 'ignore_case: true'";
+      return result;
+    }
+  }
+
   Result<> require_table(Connection& connection, std::stop_token stop) const {
     if (!TRY(postgres::describe(connection, layout().name, stop))) {
       return fail(fmt::format("the table {} does not exist", layout().name.quoted()),
@@ -194,12 +218,13 @@ class PostgresStore final : public Store {
   Result<std::int64_t> edit(Connection& connection, const std::string& statement, Keys keys,
                             std::stop_token stop) const {
     TRY(ledger_.lock(connection, stop));
+    const bool has_ledger = TRY(ledger_.is_in_use(connection, stop));
     std::int64_t changed = 0;
     for (std::size_t first = 0; first < keys.size(); first += kKeysPerEdit) {
       const Keys chunk = chunk_at(keys, first, kKeysPerEdit);
       changed +=
           TRY(connection.execute(statement, {ArrayParameter::of_texts(chunk)}, stop)).integer(0, 0);
-      TRY(ledger_.release(connection, chunk, stop));
+      if (has_ledger) TRY(ledger_.release(connection, chunk, stop));
     }
     return changed;
   }

@@ -22,6 +22,8 @@ struct TableSettings {
   Sync sync = Sync::kAuto;
   std::string pipeline;
   std::vector<std::string> sources;  // Those that the pipeline fills it from.
+  std::vector<std::string> other_sources;
+  bool deduplicates = false;
 };
 
 }  // namespace penstock::lookup::pg

@@ -37,6 +37,21 @@ Result<> check_key_column(Connection& connection, const Layout& layout,
               "use a text column, or a view that casts this one to text");
 }
 
+Result<> check_other_columns(Connection& connection, const Layout& layout, std::stop_token stop) {
+  const postgres::Reply required =
+      TRY(connection.execute(R"(
+      SELECT attname FROM pg_catalog.pg_attribute
+      WHERE attrelid = $1::regclass AND attnum > 0 AND attnotnull AND NOT atthasdef
+        AND attidentity = '' AND attname NOT IN ($2, $3) AND NOT EXISTS (
+          SELECT FROM pg_catalog.pg_trigger
+          WHERE tgrelid = attrelid AND pg_get_triggerdef(oid) ~ ' BEFORE INSERT '))",
+                             {layout.name.quoted(), layout.column, layout.time_column}, stop));
+  if (required.size() == 0) return {};
+  return fail(fmt::format("'sql' gives only keys, and the column '{}' of {} must have a value",
+                          required.text(0, 0), layout.name.quoted()),
+              "give the column a default, or let it be NULL");
+}
+
 Result<> check_triggers(Connection& connection, const Layout& layout, std::stop_token stop) {
   const auto state = TRY(ChangeLog(layout).inspect(connection, stop));
   const std::string name = layout.name.quoted();
@@ -102,6 +117,7 @@ Result<bool> check_table(Connection& connection, const TableSettings& settings,
   if (!settings.sources.empty()) privileges.insert(privileges.end(), {"INSERT", "DELETE"});
   TRY(postgres::check_privileges(connection, layout.name, privileges, stop));
   TRY(check_key_column(connection, layout, *table, stop));
+  if (!settings.sources.empty()) TRY(check_other_columns(connection, layout, stop));
   if (settings.refresh_interval && settings.sync == Sync::kTriggers) {
     TRY(check_triggers(connection, layout, stop));
   }
@@ -125,6 +141,9 @@ Result<> equip_table(Connection& connection, const TableSettings& settings, cons
   const Layout& layout = settings.layout;
   const bool is_cached = settings.refresh_interval.has_value();
   if (!is_cached && !layout.ignore_case) return {};
+  // Every other writer queues behind a statement that waits to alter the table.
+  TRY(postgres::lock_schema(connection, layout.name.schema, stop));
+  TRY(connection.execute("SET LOCAL lock_timeout = '250ms'", {}, stop));
   const ChangeLog change_log(layout);
   const auto state = TRY(change_log.inspect(connection, stop));
   const bool is_ours = state.may_install && TRY(was_created_by_penstock(connection, layout, stop));

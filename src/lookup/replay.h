@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+
+#include <absl/container/flat_hash_map.h>
+
+#include "lookup/dynamic_table.h"
+#include "lookup/sightings.h"
+#include "sql/context.h"
+
+namespace penstock::lookup {
+
+// Rows that are read again add no keys, so one that a user has deleted would make each of its rows
+// a first sighting. This remembers such keys instead, for one reader.
+class Replay {
+ public:
+  // Past this it forgets them all, and each can be a first sighting once more.
+  static constexpr std::size_t kMostKeys = 2'000'000;
+
+  // Call before the batch of `context` checks the table.
+  Result<> prepare(DynamicTable& table, const Sightings& sightings, sql::EvalContext& context);
+  void rewind(Position surviving);
+
+ private:
+  absl::flat_hash_map<std::string, Position> found_at_;
+};
+
+}  // namespace penstock::lookup
