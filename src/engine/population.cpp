@@ -129,6 +129,9 @@ Result<> Population::commit(lookup::Filling filling, const Cursor& to, std::stop
   filling.source = stream_;
   filling.settled = std::min(cursor_.final_through, to.final_through);
   filling.progress = progress_json({origin_, to, node_->definition});
+  // If this fails it may still have happened, and saving the old cursor would then hide its keys
+  // from a later rewind.
+  if (filling.undo_after || !filling.keys.empty()) is_saved_ = true;
   TRY(node_->table->fill(filling, stop));
   cursor_ = to;
   is_saved_ = true;

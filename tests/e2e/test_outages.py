@@ -5,7 +5,7 @@ from pathlib import Path
 
 import psycopg
 import pytest
-from pipelines import Pipeline, table
+from pipelines import Pipeline, table, watchlist
 
 from devtools.database import Database
 from devtools.postgres import LocalPostgres
@@ -84,6 +84,24 @@ def test_a_rollback_that_only_one_sink_finished_meets_a_second_reorg(pipeline, p
     pipeline.catch_up(run)
     for name in sinks:
         assert pipeline.database.transfers(name) == pipeline.all_transfers()
+
+
+def test_keys_committed_unawares_at_a_stop_go_with_their_block(pipeline, database, proxy):
+    sinks = {"out": table()}
+    transforms = {"list": watchlist(sql="SELECT id FROM chain WHERE block_number > 32")}
+    run = pipeline.start(sinks, transforms)
+    for _ in range(2):  # Blocks without keys leave a position to be saved at the stop.
+        pipeline.node.mine()
+        pipeline.catch_up(run)
+    trap = proxy.trap(Message.is_commit)
+    pipeline.node.mine()
+    run.wait_until(lambda: trap.link).deliver()
+    assert run.terminate() == 0
+
+    pipeline.node.reorg(1)
+    pipeline.run_job(sinks, transforms)
+    keys = {key for (key,) in database.rows("SELECT value FROM streamling.watched")}
+    assert keys == {each.id for each in pipeline.node.transfers(33, 33)}
 
 
 def test_a_full_disk(pipeline, database):

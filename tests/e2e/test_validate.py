@@ -159,6 +159,7 @@ def test_a_wrong_password_stops_without_being_shown(pipeline, penstock, database
 
 
 def test_missing_rights_come_with_the_grant_that_fixes_them(pipeline, penstock, database):
+    database.execute("REVOKE CREATE ON SCHEMA public FROM PUBLIC")  # Postgres 14 grants it.
     database.execute("CREATE ROLE newcomer LOGIN PASSWORD 'plain'")
     penstock.secrets["DB"] = "postgres://newcomer:plain@" + database.url.split("@")[1]
     failed = pipeline.run_job({"out": table()}, expect=1)
