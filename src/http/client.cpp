@@ -54,7 +54,13 @@ class Client final : public Transport, public std::enable_shared_from_this<Clien
       collect(active);
       curl_multi_poll(multi_.get(), nullptr, 0, kIdleWaitMs, nullptr);
     }
-    for (const auto& job : active) curl_multi_remove_handle(multi_.get(), job->transfer.handle());
+    for (const auto& job : active) retire(*job);
+  }
+
+  // A handle shares memory with the pooled connections, so only this thread may close it.
+  void retire(Job& job) {
+    curl_multi_remove_handle(multi_.get(), job.transfer.handle());
+    job.transfer.close();
   }
 
   // Starts the submitted jobs and drops the abandoned ones.
@@ -71,7 +77,7 @@ class Client final : public Transport, public std::enable_shared_from_this<Clien
       }
     }
     active.remove_if([&](const auto& job) {
-      if (job->abandoned) curl_multi_remove_handle(multi_.get(), job->transfer.handle());
+      if (job->abandoned) retire(*job);
       return job->abandoned;
     });
   }
@@ -83,7 +89,7 @@ class Client final : public Transport, public std::enable_shared_from_this<Clien
                                            [](const auto& job) { return job->transfer.handle(); });
       Job& job = **found;
       Outcome outcome = job.transfer.conclude(message->data.result);
-      curl_multi_remove_handle(multi_.get(), job.transfer.handle());
+      retire(job);
       const std::scoped_lock lock(mutex_);
       job.outcome = std::move(outcome);
       active.erase(found);

@@ -18,6 +18,7 @@ class Transfer {
 
   std::expected<void, Failure> prepare();
   CURL* handle() const { return handle_.get(); }
+  void close() { handle_.reset(); }
   // What the transfer came to, given libcurl's verdict.
   Outcome conclude(CURLcode code);
 
