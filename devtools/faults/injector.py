@@ -77,6 +77,7 @@ class Injector:
             raise RuntimeError(f"the older copy did not give way:\n{older.stderr}")
 
     def _crash_server(self) -> None:
+        self._rig.secure_first_start()
         link = self._hold()
         self._finish(link)
         self._server.stop(immediate=True)

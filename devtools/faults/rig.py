@@ -40,6 +40,7 @@ class Rig:
         self._watched = {name: WatchedRows(self._keys) for name in tables.WATCHED}
         self.compared: Counter[str] = Counter()
         self._runs: list[Process] = []
+        self._first_start_is_secure = False
         self._execute(
             f"""CREATE SCHEMA streamling;
                 CREATE TABLE {tables.WATCHLIST} (value text PRIMARY KEY,
@@ -55,6 +56,13 @@ class Rig:
         file.write_text(json.dumps(tables.pipeline_file(sinks, *self._caching)))
         self.run: Process = self._penstock.start("run", file)
         self._runs.append(self.run)
+
+    def secure_first_start(self) -> None:
+        """Keeps a crash from taking back the dynamic tables, whose loss rightly stops a run."""
+        if not self._first_start_is_secure:
+            self.run.wait_for_log("is running")
+            self._execute("CHECKPOINT")
+            self._first_start_is_secure = True
 
     def times_logged(self, text: str) -> int:
         return sum(run.stderr.count(text) for run in self._runs)
