@@ -115,3 +115,16 @@ def test_confirmations_keep_a_pipeline_behind_reorgs(pipeline, database):
 
     database.wait_for_block(head - 3, run, "test", "chain")
     assert database.transfers("transfers") == pipeline.node.transfers(0, head - 3)
+
+
+def test_clear_state_puts_nothing_back_into_an_emptied_table(penstock, database, devnet):
+    pipeline = Pipeline(penstock, database, devnet("--blocks=30", "--finality-depth=5"))
+    query = "SELECT address, CASE WHEN block_number > 25 THEN 'd' END AS _gs_op FROM chain"
+    sinks = {"out": table(source="tokens", primary_key="address")}
+    pipeline.run_job(sinks, {"tokens": sql(query, "address")})
+    database.execute("TRUNCATE transfers")
+
+    nothing = {"tokens": sql(query + " WHERE block_number > 99", "address")}
+    again = pipeline.run_job(sinks, nothing, flags=["--clear-state"])
+    assert database.rows("TABLE transfers") == []
+    assert "undone" not in again.stderr

@@ -60,7 +60,8 @@ class Opening {
     if (found == Found::kAnotherTable && !clear_state) return positions.table_was_replaced();
     const bool same_rule = !TRY(positions.adopt_rule(connection_, to_.table.rule.text(), stop_)) &&
                            positions.routing().key == to_.table.key;
-    if (found == Found::kThisTable) {
+    // An undo would put deleted rows back into a table that was emptied in order to start over.
+    if (found == Found::kThisTable && !(clear_state && empty_)) {
       auto standings = positions.standings(connection_, stop_);
       // --clear-state is also the remedy for positions that cannot be read.
       if (standings || !clear_state || standings.error().retry != Retry::kNever) {
@@ -71,7 +72,7 @@ class Opening {
     if (found != Found::kNothing) {
       const std::string any =
           fmt::format("SELECT FROM {} WHERE sink_id = {} LIMIT 1", journal_, positions.sink_id());
-      abandoned_ |= !undone_ && TRY(connection_.execute(any, {}, stop_)).size() > 0;
+      abandoned_ |= !undone_ && !empty_ && TRY(connection_.execute(any, {}, stop_)).size() > 0;
       TRY(forget({positions.sink_id()}));
       empty_ = TRY(is_known_empty());
     }
