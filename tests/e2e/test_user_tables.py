@@ -107,3 +107,24 @@ def test_pipelines_that_start_at_once_share_a_new_table(pipeline, penstock, data
     wait_until(lambda: all(run.returncode is not None for run in runs))
     assert [run.returncode for run in runs] == [0, 0, 0]
     assert sorted(database.transfers("new.transfers")) == sorted(3 * pipeline.all_transfers())
+
+
+@pytest.mark.parametrize(
+    "tables",
+    [
+        "CREATE UNLOGGED TABLE transfers (id text, block_number int8)",
+        """CREATE TABLE transfers (id text, block_number int8) PARTITION BY LIST (id);
+           CREATE UNLOGGED TABLE "The rest" PARTITION OF transfers DEFAULT""",
+        """CREATE UNLOGGED TABLE base (id text, block_number int8);
+           CREATE VIEW transfers AS TABLE base""",
+    ],
+    ids=["table", "partition", "view"],
+)
+def test_an_unlogged_table_is_refused_with_a_remedy_that_works(pipeline, database, tables):
+    database.execute(tables)
+    failed = pipeline.run_job({"out": table(source="few")}, FEW, expect=1)
+    assert "UNLOGGED" in failed.stderr
+
+    database.execute(failed.stderr.split("hint: ")[1])
+    pipeline.run_job({"out": table(source="few")}, FEW)
+    assert stored(database) == on_chain(pipeline)

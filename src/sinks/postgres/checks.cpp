@@ -43,8 +43,31 @@ Result<> check_sequences(Connection& connection, const Table& table, std::stop_t
       fmt::format("GRANT USAGE ON SEQUENCE {} TO {};", lacking.text(0, 1), role));
 }
 
+// A crash empties an unlogged table, after which the rows and the position disagree.
+Result<> check_logged(Connection& connection, const postgres::TableName& name, std::int64_t oid,
+                      std::stop_token stop) {
+  const Reply unlogged = TRY(connection.execute(R"(
+      WITH RECURSIVE holder (oid) AS (
+          SELECT $1::oid UNION
+          SELECT part FROM holder, LATERAL (
+              SELECT inhrelid FROM pg_catalog.pg_inherits WHERE inhparent = holder.oid UNION ALL
+              SELECT d.refobjid FROM pg_catalog.pg_rewrite r
+              JOIN pg_catalog.pg_depend d ON d.classid = r.tableoid AND d.objid = r.oid
+              WHERE r.ev_class = holder.oid AND d.refclassid = 'pg_catalog.pg_class'::regclass
+          ) AS parts (part))
+      SELECT string_agg(format('ALTER TABLE %s.%I SET LOGGED;', relnamespace::regnamespace, relname),
+                        ' ' ORDER BY oid)
+      FROM holder JOIN pg_catalog.pg_class USING (oid) WHERE relkind = 'r' AND relpersistence = 'u')",
+                                                {oid}, stop));
+  if (unlogged.text(0, 0).empty()) return {};
+  return fail(fmt::format("rows of {} are stored UNLOGGED, so a crash of Postgres would lose them",
+                          name.quoted()),
+              std::string(unlogged.text(0, 0)));
+}
+
 Result<> check_table(Connection& connection, const Request& request,
                      postgres::TableDescription existing, std::stop_token stop) {
+  TRY(check_logged(connection, request.table.name, existing.oid, stop));
   const bool grows = request.adds_columns && !request.table.additions(existing).empty();
   if (grows) {
     TRY(check_can_alter(connection, request.table, existing, stop));
@@ -73,10 +96,11 @@ Result<> check_table(Connection& connection, const Request& request,
 // Says whether the table exists.
 Result<bool> check_own_table(Connection& connection, const postgres::TableName& name,
                              const std::vector<std::string>& privileges, std::stop_token stop) {
-  const bool exists = TRY(postgres::describe(connection, name, stop)).has_value();
-  TRY(exists ? postgres::check_table_privileges(connection, name, privileges, stop)
-             : postgres::check_can_create(connection, name, stop));
-  return exists;
+  const auto existing = TRY(postgres::describe(connection, name, stop));
+  TRY(existing ? postgres::check_table_privileges(connection, name, privileges, stop)
+               : postgres::check_can_create(connection, name, stop));
+  if (existing) TRY(check_logged(connection, name, existing->oid, stop));
+  return existing.has_value();
 }
 
 }  // namespace
