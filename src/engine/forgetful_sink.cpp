@@ -27,7 +27,9 @@ class ForgetfulSink final : public Sink {
   ForgetfulSink(std::vector<std::string> key, Consume consume)
       : key_(std::move(key)), consume_(std::move(consume)) {}
 
-  Result<> check(std::stop_token /*stop*/) override { return {}; }
+  Result<std::optional<SinkState>> check(bool /*clear_state*/, std::stop_token /*stop*/) override {
+    return {};
+  }
   Result<std::optional<SinkState>> open(bool /*clear_state*/, std::stop_token /*stop*/) override {
     return {};
   }

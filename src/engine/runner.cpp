@@ -41,8 +41,7 @@ class Run {
     // Nothing is created, cleared or taken over until everything is known to be in order.
     for (const auto& node : plan_.tables)
       TRY(attempt(node, [&] { return node.table->store().check(stop_); }));
-    for (const auto& node : plan_.sinks)
-      TRY(attempt(node, [&] { return node.sink->check(stop_); }));
+    TRY(check_sinks());
     for (const auto& node : plan_.tables)
       TRY(attempt(node, [&] { return node.table->store().open(stop_); }));
     // The sinks come first, so that an older copy cannot write rows judged by a cleared table.
@@ -91,6 +90,16 @@ class Run {
                   *range.last_unit);
       }
     }
+    return {};
+  }
+
+  Result<> check_sinks() const {
+    std::vector<std::optional<SinkState>> stored;
+    stored.reserve(plan_.sinks.size());
+    for (const SinkNode& node : plan_.sinks) {
+      stored.push_back(TRY(attempt(node, [&] { return node.sink->check(clears_state_, stop_); })));
+    }
+    TRY(resume(plan_, extents_, stored, Log()));
     return {};
   }
 
@@ -204,7 +213,7 @@ std::vector<Error> check_connections(const Plan& plan, std::stop_token stop) {
   };
   for (const auto& node : plan.sources) note(node, node.source->locate(node.range, stop));
   for (const auto& node : plan.tables) note(node, node.table->store().check(stop));
-  for (const auto& node : plan.sinks) note(node, node.sink->check(stop));
+  for (const auto& node : plan.sinks) note(node, node.sink->check(/*clear_state=*/false, stop));
   return failures;
 }
 

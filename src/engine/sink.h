@@ -61,15 +61,16 @@ class Sink {
  public:
   virtual ~Sink() = default;
 
-  // Finds what would make `open` or a write fail, changing nothing.
-  virtual Result<> check(std::stop_token stop) = 0;
+  // Finds what would make `open` or a write fail, changing nothing. Returns the cursors that
+  // `open` would, so that a start can be refused before it has taken over.
+  virtual Result<std::optional<SinkState>> check(bool clear_state, std::stop_token stop) = 0;
   // Creates what is missing and takes over from any other running copy. Returns the stored state
   // (blank at first, or if `clear_state`), or nothing if this kind of sink stores none.
   virtual Result<std::optional<SinkState>> open(bool clear_state, std::stop_token stop) = 0;
   // Replaces the stored state. No writer is at work meanwhile.
   virtual Result<> store(const SinkState& state, std::stop_token stop) = 0;
 
-  // After `open`: the columns whose equal values must reach one writer, in order.
+  // After `check` or `open`: the columns whose equal values must reach one writer, in order.
   virtual std::vector<std::string> key() const = 0;
   // After `open`. Makes no connection yet.
   virtual std::unique_ptr<SinkWriter> writer(std::size_t index) = 0;

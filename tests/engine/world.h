@@ -176,7 +176,9 @@ class StoreSink final : public Sink {
  public:
   StoreSink(Store& store, std::vector<std::string> key) : store_(store), key_(std::move(key)) {}
 
-  Result<> check(std::stop_token /*stop*/) override { return {}; }
+  Result<std::optional<SinkState>> check(bool /*clear_state*/, std::stop_token /*stop*/) override {
+    return store_.state;
+  }
   Result<std::optional<SinkState>> open(bool /*clear_state*/, std::stop_token /*stop*/) override {
     store_.rows_at_open = store_.rows;
     store_.state_at_open = store_.state;

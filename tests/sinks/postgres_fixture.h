@@ -79,7 +79,7 @@ class WithSink : public WithPostgres {
   // Opens the sink, at `start` if it is new, and divides its rows among `writers`.
   static engine::SinkState begin(engine::Sink& sink, const engine::Checkpoint& start,
                                  std::size_t writers = 1) {
-    must(sink.check({}));
+    must(sink.check(false, {}));
     engine::SinkState state = *must(sink.open(false, {}));
     const engine::Checkpoint at = state.writers.front().empty() ? start : state.writers.front();
     state.routing = {writers, sink.key()};

@@ -65,8 +65,8 @@ Result<> check_logged(Connection& connection, const postgres::TableName& name, s
               std::string(unlogged.text(0, 0)));
 }
 
-Result<> check_table(Connection& connection, const Request& request,
-                     postgres::TableDescription existing, std::stop_token stop) {
+Result<Table> check_table(Connection& connection, const Request& request,
+                          postgres::TableDescription existing, std::stop_token stop) {
   TRY(check_logged(connection, request.table.name, existing.oid, stop));
   const bool grows = request.adds_columns && !request.table.additions(existing).empty();
   if (grows) {
@@ -75,14 +75,14 @@ Result<> check_table(Connection& connection, const Request& request,
       if (existing.find(column.name) == nullptr) existing.columns.push_back({column.name});
     }
   }
-  const Table table = TRY(fit_to_existing(request.table, request.upstream_key, existing));
+  Table table = TRY(fit_to_existing(request.table, request.upstream_key, existing));
 
   std::vector<std::string> privileges{"INSERT"};
   if (table.can_undo) privileges = {"SELECT", "INSERT", "DELETE"};
   if (table.rule.updates) privileges.emplace_back("UPDATE");
   TRY(postgres::check_table_privileges(connection, table.name, privileges, stop));
   TRY(check_sequences(connection, table, stop));
-  if (grows) return {};
+  if (grows) return table;
 
   // Planning the statement shows whether Postgres can convert and compare each column.
   const Incoming none(table.columns, {});
@@ -90,7 +90,7 @@ Result<> check_table(Connection& connection, const Request& request,
       table.key.empty() ? insert_statement(table, none) : upsert_statement(table, table.rule, none);
   TRY(during(connection.execute("EXPLAIN " + statement, none.parameters(), stop),
              [&] { return fmt::format("the table {}", table.name.quoted()); }));
-  return {};
+  return table;
 }
 
 // Says whether the table exists.
@@ -105,25 +105,41 @@ Result<bool> check_own_table(Connection& connection, const postgres::TableName& 
 
 }  // namespace
 
-Result<> check_sink(const Request& request, const Destination& destination, std::stop_token stop) {
+Result<engine::SinkState> check_sink(const Request& request, Destination& destination,
+                                     bool clear_state, std::stop_token stop) {
   Connection connection(destination.target);
   const postgres::TableName& name = request.table.name;
-  if (const auto existing = TRY(postgres::describe(connection, name, stop))) {
-    TRY(check_table(connection, request, *existing, stop));
+  const auto existing = TRY(postgres::describe(connection, name, stop));
+  if (existing) {
+    destination.table.key = TRY(check_table(connection, request, *existing, stop)).key;
   } else {
     TRY(postgres::check_can_create(connection, name, stop));
+    destination.table.key = request.table.key;
   }
 
-  if (TRY(check_own_table(connection, destination.positions.table(),
-                          {"SELECT", "INSERT", "UPDATE", "DELETE"}, stop))) {
-    TRY(destination.positions.check_version(connection, stop));
-  }
+  const Positions& positions = destination.positions;
+  const bool has_positions = TRY(check_own_table(connection, positions.table(),
+                                                 {"SELECT", "INSERT", "UPDATE", "DELETE"}, stop));
+  if (has_positions) TRY(positions.check_version(connection, stop));
   const std::vector<std::string> privileges{"SELECT", "INSERT", "DELETE"};
   TRY(check_own_table(connection, Journal::table_in(name.schema), privileges, stop));
   if (destination.keeps_dead_letters) {
     TRY(check_own_table(connection, destination.dead_letters.table(), privileges, stop));
   }
-  return {};
+
+  if (!has_positions || clear_state) return engine::SinkState{.writers = {{}}};
+  const bool empty = !existing || TRY(is_known_empty(connection, name, stop));
+  return positions.peek(connection, existing ? existing->oid : 0, empty, stop);
+}
+
+Result<bool> is_known_empty(Connection& connection, const postgres::TableName& name,
+                            std::stop_token stop) {
+  const Reply sees_all = TRY(connection.execute(
+      "SELECT has_any_column_privilege($1::text, 'SELECT') AND NOT row_security_active($1::text)",
+      {name.quoted()}, stop));
+  if (!sees_all.boolean(0, 0)) return false;
+  const std::string any = fmt::format("SELECT FROM {} LIMIT 1", name.quoted());
+  return TRY(connection.execute(any, {}, stop)).size() == 0;
 }
 
 }  // namespace penstock::sinks::pg

@@ -47,7 +47,7 @@ class Opening {
       existing = TRY(describe());
     }
     to_.table = TRY(fit_to_existing(wanted, request_.upstream_key, existing));
-    empty_ = TRY(is_known_empty());
+    empty_ = TRY(is_known_empty(connection_, to_.table.name, stop_));
     TRY(Journal::create(connection_, wanted.name.schema, stop_));
     if (to_.keeps_dead_letters) TRY(to_.dead_letters.create(connection_, stop_));
     return forget(TRY(to_.positions.prepare(connection_, to_.table.oid, empty_, stop_)));
@@ -74,7 +74,7 @@ class Opening {
           fmt::format("SELECT FROM {} WHERE sink_id = {} LIMIT 1", journal_, positions.sink_id());
       abandoned_ |= !undone_ && !empty_ && TRY(connection_.execute(any, {}, stop_)).size() > 0;
       TRY(forget({positions.sink_id()}));
-      empty_ = TRY(is_known_empty());
+      empty_ = TRY(is_known_empty(connection_, to_.table.name, stop_));
     }
     return positions.reset(connection_, /*inherit=*/!clear_state, stop_);
   }
@@ -122,16 +122,6 @@ class Opening {
     auto existing = TRY(postgres::describe(connection_, request_.table.name, stop_));
     if (!existing) return fail_for_now(fmt::format("{} has just been dropped", name_));
     return *std::move(existing);
-  }
-
-  // A role that may only insert cannot tell, and row-level security may hide rows.
-  Result<bool> is_known_empty() {
-    const Reply sees_all = TRY(connection_.execute(
-        "SELECT has_any_column_privilege($1::text, 'SELECT') AND NOT row_security_active($1::text)",
-        {name_}, stop_));
-    if (!sees_all.boolean(0, 0)) return false;
-    return TRY(connection_.execute(fmt::format("SELECT FROM {} LIMIT 1", name_), {}, stop_))
-               .size() == 0;
   }
 
   void report(bool starts_afresh) const {

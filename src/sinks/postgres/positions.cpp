@@ -118,6 +118,28 @@ Result<> Positions::check_version(Connection& connection, std::stop_token stop) 
               "upgrade Penstock");
 }
 
+Result<engine::SinkState> Positions::peek(Connection& connection, std::int64_t target_oid,
+                                          bool target_is_empty, std::stop_token stop) const {
+  const Reply rows = TRY(execute(connection, R"(
+      SELECT checkpoint, origin, target_oid::oid, writer_count FROM {table}
+      WHERE pipeline = $1 AND sink = $2 AND shard = '' AND target = coalesce(
+          (SELECT min(target) FROM {table}
+           WHERE pipeline = $1 AND sink = $2 AND target <> $3 AND target_oid = $4::oid), $3)
+      ORDER BY writer)",
+                                 {target_oid}, stop));
+  if (rows.size() == 0) return newcomer(connection, stop);
+  const bool replaced = rows.integer(0, 2) != target_oid;
+  if (replaced && !target_is_empty) return table_was_replaced();
+  TRY(check_complete(rows.size(), rows.integer(0, 3)));
+  engine::SinkState state;
+  state.origin = TRY(engine::checkpoint_from_json(rows.text(0, 1)));
+  state.writers.resize(rows.size());
+  for (int row = 0; row < rows.size() && !replaced; ++row) {
+    state.writers[row] = TRY(engine::checkpoint_from_json(rows.text(row, 0)));
+  }
+  return state;
+}
+
 Result<std::vector<std::int64_t>> Positions::prepare(Connection& connection,
                                                      std::int64_t target_oid, bool target_is_empty,
                                                      std::stop_token stop) {
@@ -211,11 +233,7 @@ Result<std::vector<Standing>> Positions::standings(Connection& connection,
                   "FROM {table} WHERE {mine} AND epoch = $4 ORDER BY writer FOR UPDATE",
                   {epoch_}, stop));
   if (rows.size() == 0) TRY(explain_absence(connection, stop));
-  if (rows.integer(0, 4) != rows.size()) {
-    return fail(fmt::format("{} holds the positions of {} of its {} writers", table_.quoted(),
-                            rows.size(), rows.integer(0, 4)),
-                "restore the missing rows from a backup, or start over with --clear-state");
-  }
+  TRY(check_complete(rows.size(), rows.integer(0, 4)));
   std::vector<Standing> all;
   all.reserve(rows.size());
   for (int row = 0; row < rows.size(); ++row) all.push_back(TRY(standing_in(rows, row)));
@@ -225,14 +243,7 @@ Result<std::vector<Standing>> Positions::standings(Connection& connection,
 Result<engine::SinkState> Positions::reset(Connection& connection, bool inherit,
                                            std::stop_token stop) {
   engine::SinkState blank{.writers = {{}}};
-  const Reply others = TRY(connection.execute(
-      fmt::format("SELECT origin FROM {} WHERE pipeline = $1 AND origin <> '{{}}' "
-                  "ORDER BY updated_at DESC LIMIT 1",
-                  table_.quoted()),
-      {pipeline_}, stop));
-  if (others.size() > 0 && inherit) {
-    blank.origin = TRY(engine::checkpoint_from_json(others.text(0, 0)));
-  }
+  if (inherit) blank = TRY(newcomer(connection, stop));
   // A blank row holds the epoch until the first position is stored.
   routing_ = blank.routing;
   TRY(replace(connection, blank, {Standing{}}, stop));
@@ -333,6 +344,26 @@ Result<> Positions::replace(Connection& connection, const engine::SinkState& sta
                 stop));
   }
   return {};
+}
+
+Result<engine::SinkState> Positions::newcomer(Connection& connection, std::stop_token stop) const {
+  engine::SinkState blank{.writers = {{}}};
+  const Reply others = TRY(connection.execute(
+      fmt::format("SELECT origin FROM {} WHERE pipeline = $1 AND origin <> '{{}}' "
+                  "ORDER BY updated_at DESC LIMIT 1",
+                  table_.quoted()),
+      {pipeline_}, stop));
+  if (others.size() > 0) {
+    blank.origin = TRY(engine::checkpoint_from_json(others.text(0, 0)));
+  }
+  return blank;
+}
+
+Result<> Positions::check_complete(std::int64_t rows, std::int64_t writers) const {
+  if (rows == writers) return {};
+  return fail(
+      fmt::format("{} holds the positions of {} of its {} writers", table_.quoted(), rows, writers),
+      "restore the missing rows from a backup, or start over with --clear-state");
 }
 
 Result<> Positions::explain_absence(Connection& connection, std::stop_token stop) const {

@@ -28,7 +28,7 @@ void raise_floor(engine::Checkpoint& floor, const std::string& stream, Position 
 std::unexpected<Error> went_back_in_time();
 
 // One sink's rows in `_penstock_positions`, one for each writer. Every method but `check_version`
-// runs within the caller's transaction.
+// and `peek` runs within the caller's transaction.
 class Positions {
  public:
   Positions(std::string pipeline, std::string sink, postgres::TableName target);
@@ -36,6 +36,9 @@ class Positions {
   const postgres::TableName& table() const { return table_; }
   // Fails if a newer Penstock stored them. The table must exist.
   Result<> check_version(postgres::Connection& connection, std::stop_token stop) const;
+  // The cursors that a start would find, read without taking over. The table must exist.
+  Result<engine::SinkState> peek(postgres::Connection& connection, std::int64_t target_oid,
+                                 bool target_is_empty, std::stop_token stop) const;
 
   // Creates `_penstock_positions` if need be. Positions belong to the table itself, not its name:
   // they follow a renamed one, and are dropped if an empty one has replaced it. Returns the ids of
@@ -78,6 +81,9 @@ class Positions {
                                   std::stop_token stop) const;
   Result<> replace(postgres::Connection& connection, const engine::SinkState& state,
                    const std::vector<Standing>& standings, std::stop_token stop) const;
+  // The state of a sink that is new to the pipeline.
+  Result<engine::SinkState> newcomer(postgres::Connection& connection, std::stop_token stop) const;
+  Result<> check_complete(std::int64_t rows, std::int64_t writers) const;
   // Says why this run's rows are not there.
   Result<> explain_absence(postgres::Connection& connection, std::stop_token stop) const;
 

@@ -19,8 +19,8 @@ class PostgresSink final : public engine::Sink {
   PostgresSink(pg::Request request, pg::Destination destination, Log log)
       : request_(std::move(request)), destination_(std::move(destination)), log_(std::move(log)) {}
 
-  Result<> check(std::stop_token stop) override {
-    return pg::check_sink(request_, destination_, stop);
+  Result<std::optional<engine::SinkState>> check(bool clear_state, std::stop_token stop) override {
+    return pg::check_sink(request_, destination_, clear_state, stop);
   }
 
   Result<std::optional<engine::SinkState>> open(bool clear_state, std::stop_token stop) override {
