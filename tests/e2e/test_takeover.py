@@ -1,5 +1,6 @@
 """The newest start of a pipeline takes over, unless it is refused."""
 
+import pytest
 from pipelines import dataset, table
 
 
@@ -33,3 +34,21 @@ def test_a_renamed_source_is_accepted_where_the_table_supplies_the_key(pipeline,
     pipeline.run_job({"out": table(source="new")}, sources={"new": dataset()})
 
     assert database.transfers("transfers") == pipeline.all_transfers()
+
+
+@pytest.mark.parametrize(
+    "sinks", [{"renamed": table()}, {"out": table("other")}], ids=["sink", "table"]
+)
+def test_a_newer_copy_takes_over_under_other_names(pipeline, database, wait_until, sinks):
+    older = pipeline.start({"out": table()})
+    pipeline.catch_up(older)
+    newer = pipeline.start(sinks | {"beside": table("beside")})
+    head = pipeline.node.mine(3)
+
+    assert wait_until(lambda: older.returncode) == 1
+    assert "taken over" in older.stderr
+    at_head = (
+        f"SELECT count(*) FROM _penstock_positions WHERE checkpoint #> '{{chain,unit}}' = '{head}'"
+    )
+    newer.wait_until(lambda: database.value(at_head) == 2, "both sinks of the newer copy")
+    assert database.position("test", "chain") == head - 3

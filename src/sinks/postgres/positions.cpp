@@ -31,6 +31,7 @@ constexpr std::string_view kDefinition = R"(
     sink_id bigint NOT NULL,
     target_oid regclass NOT NULL,
     epoch bigint NOT NULL,
+    copy_id bigint NOT NULL,
     sequence bigint NOT NULL,
     writer_count integer NOT NULL,
     routing_version integer NOT NULL,
@@ -101,8 +102,10 @@ std::unexpected<Error> went_back_in_time() {
       "restored");
 }
 
-Positions::Positions(std::string pipeline, std::string sink, postgres::TableName target)
+Positions::Positions(std::string pipeline, std::int64_t copy_id, std::string sink,
+                     postgres::TableName target)
     : pipeline_(std::move(pipeline)),
+      copy_id_(copy_id),
       sink_(std::move(sink)),
       target_(std::move(target)),
       table_{target_.schema, fmt::format("{}positions", postgres::kOwnTablePrefix)} {}
@@ -177,10 +180,14 @@ Result<Positions::Found> Positions::take_over(Connection& connection, std::stop_
                                               table_.quoted()),
                                   {}, stop))
                .integer(0, 0);
+  TRY(execute(connection,
+              "UPDATE {table} SET epoch = $4, copy_id = $5 "
+              "WHERE pipeline = $1 AND shard = '' AND copy_id <> $5 AND NOT ({mine})",
+              {epoch_, copy_id_}, stop));
   const Reply raised = TRY(execute(connection,
-                                   "UPDATE {table} SET epoch = $4 WHERE {mine} "
+                                   "UPDATE {table} SET epoch = $4, copy_id = $5 WHERE {mine} "
                                    "RETURNING sink_id, target_oid::oid, writer_count, routing_key",
-                                   {epoch_}, stop));
+                                   {epoch_, copy_id_}, stop));
   sink_id_ = epoch_;
   routing_ = {};
   if (raised.size() == 0) return Found::kNothing;
@@ -334,13 +341,13 @@ Result<> Positions::replace(Connection& connection, const engine::SinkState& sta
         INSERT INTO {table} (pipeline, sink, target, writer, format_version, sink_id, target_oid,
                              epoch, sequence, writer_count, routing_version, routing_key,
                              definitions, origin, checkpoint, undo_floor, wrote_rows,
-                             conflict_rule)
+                             conflict_rule, copy_id)
         VALUES ($1, $2, $3, $4, $5, $6, $7::oid, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17,
-                $18))",
+                $18, $19))",
                 {writer, kFormatVersion, sink_id_, target_oid_, epoch_, sequence, count,
                  engine::Routing::kVersion, stored_key(state.routing), to_json(state.definitions),
                  engine::to_json(state.origin), engine::to_json(checkpoint), engine::to_json(floor),
-                 std::int64_t{wrote_rows}, rule_},
+                 std::int64_t{wrote_rows}, rule_, copy_id_},
                 stop));
   }
   return {};

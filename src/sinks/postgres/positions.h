@@ -31,7 +31,9 @@ std::unexpected<Error> went_back_in_time();
 // and `peek` runs within the caller's transaction.
 class Positions {
  public:
-  Positions(std::string pipeline, std::string sink, postgres::TableName target);
+  // All sinks of one running copy of the pipeline have the same `copy_id`.
+  Positions(std::string pipeline, std::int64_t copy_id, std::string sink,
+            postgres::TableName target);
 
   const postgres::TableName& table() const { return table_; }
   // Fails if a newer Penstock stored them. The table must exist.
@@ -46,7 +48,8 @@ class Positions {
   Result<std::vector<std::int64_t>> prepare(postgres::Connection& connection,
                                             std::int64_t target_oid, bool target_is_empty,
                                             std::stop_token stop);
-  // Raises the epoch, after which an older copy's commits fail.
+  // Raises the epoch, after which an older copy's commits fail, whichever sinks it has in the
+  // schema.
   enum class Found : std::uint8_t { kNothing, kThisTable, kAnotherTable };
   Result<Found> take_over(postgres::Connection& connection, std::stop_token stop);
   std::unexpected<Error> table_was_replaced() const;
@@ -88,6 +91,7 @@ class Positions {
   Result<> explain_absence(postgres::Connection& connection, std::stop_token stop) const;
 
   std::string pipeline_;
+  std::int64_t copy_id_;
   std::string sink_;
   postgres::TableName target_;
   postgres::TableName table_;

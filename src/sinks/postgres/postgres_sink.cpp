@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <random>
 #include <utility>
 
 #include <fmt/format.h>
@@ -86,7 +87,7 @@ pg::ConflictRule read_rule(const engine::NodeContext& node, const pg::Table& tab
 }
 
 std::unique_ptr<engine::Sink> make_sink(const engine::NodeContext& node,
-                                        const engine::SinkInput& input) {
+                                        const engine::SinkInput& input, std::int64_t copy_id) {
   const config::Settings& settings = node.settings;
   pg::Table table{.name = {settings.text_or("schema", ""), settings.text_or("table", "")},
                   .key = input.primary_key};
@@ -114,7 +115,7 @@ std::unique_ptr<engine::Sink> make_sink(const engine::NodeContext& node,
 
   pg::Destination destination{
       config::read_secret<postgres::Target>(node).value_or(postgres::Target{}), table,
-      pg::Positions(node.pipeline, node.name, table.name),
+      pg::Positions(node.pipeline, copy_id, node.name, table.name),
       pg::DeadLetters(node.pipeline, node.name, table.name), keeps_dead_letters};
   pg::Request request{std::move(table), input.upstream_key,
                       settings.text_or("on_schema_change", "") == "add_columns"};
@@ -126,6 +127,8 @@ std::unique_ptr<engine::Sink> make_sink(const engine::NodeContext& node,
 engine::SinkType postgres_sink() {
   using config::Kind;
   using config::Use;
+  std::random_device random;
+  const std::int64_t copy_id = std::uniform_int_distribution<std::int64_t>()(random);
   return {
       .name = "postgres",
       .keys = {{"schema", Kind::kText, Use::kRequired, "the table's schema, such as public"},
@@ -141,7 +144,9 @@ engine::SinkType postgres_sink() {
                 "what happens to a row that the table rejects", "stop dead_letter"},
                {"on_schema_change", Kind::kChoice, Use::kOptional,
                 "what happens if the table lacks columns", "stop add_columns"}},
-      .make = make_sink};
+      .make = [copy_id](const auto& node, const auto& input) {
+        return make_sink(node, input, copy_id);
+      }};
 }
 
 }  // namespace penstock::sinks
