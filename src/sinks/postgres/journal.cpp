@@ -29,6 +29,7 @@ constexpr std::string_view kDefinition = R"(
     row_key jsonb,
     old_row jsonb,
     new_row jsonb,
+    written jsonb,
     row_table oid,
     row_address tid,
     PRIMARY KEY (route, step, number, sink_id))";
@@ -138,16 +139,18 @@ Result<> Journal::record(Connection& connection, Changes changes, const engine::
   Incoming rows(sent, entries);
   rows.add_places(entries, table_.key);
   rows.add("opens", opens).add("deletes", deletes).add("content", contents);
+  const auto name = [](const auto& column) { return postgres::quote_literal(column.name); };
   // The table's user may add or drop columns of their own at any time.
   const auto stored = TRY(postgres::describe_columns(connection, table_.oid, stop));
   TRY(connection.execute(
       fmt::format(
           R"(
           INSERT INTO {journal} (sink_id, route, step, number, source, unit, unit_index, deletes,
-                                 row_key, old_row, new_row)
+                                 row_key, old_row, new_row, written)
           SELECT {sink}, route, {step}, {step} + ordinal, source, unit, unit_index, deletes = 1,
                  {key}, CASE opens WHEN 1 THEN found.image END,
-                 CASE content WHEN {incoming_row} THEN {new} WHEN {deleted_row} THEN found.image END
+                 CASE content WHEN {incoming_row} THEN {new} WHEN {deleted_row} THEN found.image END,
+                 CASE WHEN opens = 0 OR found.image IS NOT NULL THEN to_jsonb(ARRAY[{written}]) END
           FROM {rows} LEFT JOIN LATERAL (
               SELECT {old} AS image FROM {table} AS stored
               WHERE (incoming.opens = 1 OR incoming.content = {deleted_row}) AND {same_key}
@@ -156,7 +159,8 @@ Result<> Journal::record(Connection& connection, Changes changes, const engine::
           fmt::arg("key", image_of_incoming(keys)), fmt::arg("incoming_row", int{kIncomingRow}),
           fmt::arg("deleted_row", int{kDeletedRow}), fmt::arg("new", image_of_incoming(sent)),
           fmt::arg("rows", rows.relation()), fmt::arg("old", image_of_stored(stored)),
-          fmt::arg("table", table_.name.quoted()), fmt::arg("same_key", same_key(table_))),
+          fmt::arg("written", each(table_.columns, name)), fmt::arg("table", table_.name.quoted()),
+          fmt::arg("same_key", same_key(table_))),
       rows.parameters(), stop));
   return {};
 }

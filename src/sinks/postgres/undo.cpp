@@ -1,9 +1,11 @@
 #include "sinks/postgres/undo.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "sinks/postgres/image.h"
 #include "sinks/postgres/journal.h"
@@ -17,6 +19,7 @@ namespace {
 using postgres::quote_name;
 using postgres::Reply;
 using Images = std::span<const std::string_view>;
+using Names = std::set<std::string>;
 
 // Bounds what an undo holds in memory.
 constexpr int kKeysAtOnce = 10'000;
@@ -63,24 +66,41 @@ struct Undo {
                 FROM (SELECT route, min(step) AS step FROM {0} WHERE {1} GROUP BY route LIMIT {2}) hit,
                 LATERAL (SELECT ctid FROM {0} WHERE {3} AND step >= hit.step OFFSET 0) AS entry))
             RETURNING *)
-        SELECT route, step, number, source, unit, unit_index, deletes, {1}, row_key, old_row, new_row
+        SELECT route, step, number, source, unit, unit_index, deletes, {1}, row_key, old_row, new_row,
+               written, {4}
         FROM taken ORDER BY route, row_key::text COLLATE "C", number)",
-        journal, orphaned, kKeysAtOnce, share.with_route("hit.route"))));
+        journal, orphaned, kKeysAtOnce, share.with_route("hit.route"),
+        shape_of("written", columns))));
     if (taken.size() == 0) return false;
     std::vector<Entry> entries;
     entries.reserve(taken.size());
+    std::set<std::string_view> shapes;
     for (int i = 0; i < taken.size(); ++i) {
       entries.push_back({taken.integer(i, 0), taken.integer(i, 1), taken.integer(i, 2),
                          taken.text(i, 3), Position{taken.integer(i, 4), taken.integer(i, 5)},
                          taken.boolean(i, 6), taken.boolean(i, 7), taken.text(i, 8),
-                         taken.text(i, 9), taken.text(i, 10)});
+                         taken.text(i, 9), taken.text(i, 10), taken.text(i, 11)});
+      if (!entries.back().written.empty() && entries.back().orphaned)
+        shapes.insert(taken.text(i, 12));
     }
+    const Names written = written_in(shapes);
     const UndoPlan plan = plan_undo(entries, table.rule, TRY(rank(entries)));
     TRY(delete_rows(plan.deletes));
-    TRY(update_rows(plan.updates));
-    TRY(insert_rows(plan.inserts, plan.revived));
+    TRY(update_rows(plan.updates, written));
+    TRY(insert_rows(plan.inserts, plan.revived, written));
     TRY(put_back(plan.entries));
     return true;
+  }
+
+  // The sink's columns, and those that it has stopped writing since it wrote entries of these
+  // shapes.
+  Names written_in(const std::set<std::string_view>& shapes) const {
+    Names names;
+    for (const Table::Column& column : table.columns) names.insert(column.name);
+    for (const std::string_view shape : shapes) {
+      for (const StoredColumn& column : columns_in(shape, columns)) names.insert(column.name);
+    }
+    return names;
   }
 
   Result<Ranks> rank(std::span<const Entry> entries) const {
@@ -151,29 +171,32 @@ struct Undo {
   }
 
   // Only the sink's own columns go back; what the table's user has done to others stays.
-  Result<> update_rows(Images images) const {
+  Result<> update_rows(Images images, const Names& written) const {
     if (images.empty()) return {};
     const Incoming rows = Incoming().add("image", images);
     return for_each_shape(parsed(rows), rows, [&](const auto& relation, const auto& present) {
       warn_of_absent(present);
-      const auto assignment = [&](const Table::Column& column) {
+      std::vector<std::string> assignments;
+      for (const StoredColumn& column : columns) {
+        if (!written.contains(column.name) || std::ranges::contains(table.key, column.name))
+          continue;
         const bool known = std::ranges::contains(present, column.name, &StoredColumn::name);
-        return fmt::format("{} = {}", quote_name(column.name),
-                           known ? value_in("incoming.image", column.stored) : "DEFAULT");
-      };
-      return execute(
-          fmt::format("UPDATE {} AS stored SET {} FROM {} WHERE {}", target,
-                      each(table.other_columns(), assignment), relation, has_key_of_image()),
-          rows);
+        if (!known && table.find(column.name) == nullptr) continue;
+        assignments.push_back(fmt::format("{} = {}", quote_name(column.name),
+                                          known ? value_in("incoming.image", column) : "DEFAULT"));
+      }
+      return execute(fmt::format("UPDATE {} AS stored SET {} FROM {} WHERE {}", target,
+                                 fmt::join(assignments, ", "), relation, has_key_of_image()),
+                     rows);
     });
   }
 
-  Result<> insert_rows(Images images, Images revived) const {
+  Result<> insert_rows(Images images, Images revived, const Names& written) const {
     if (images.empty()) return {};
     const Incoming rows = Incoming().add("image", images).add("revived", revived);
     std::string own_values = "image::jsonb";
     for (const StoredColumn& column : columns) {
-      if (table.find(column.name) != nullptr) continue;
+      if (written.contains(column.name)) continue;
       own_values += " - " + postgres::quote_literal(column.name);
     }
     const std::string whole = parsed(
@@ -207,11 +230,13 @@ struct Undo {
     add("row_key", +[](const Entry& entry) { return entry.key; });
     add("old_row", +[](const Entry& entry) { return entry.old_row; });
     add("new_row", +[](const Entry& entry) { return entry.new_row; });
+    add("written", +[](const Entry& entry) { return entry.written; });
     TRY(execute(fmt::format(R"(
         INSERT INTO {} (sink_id, route, step, number, source, unit, unit_index, deletes,
-                        row_key, old_row, new_row)
+                        row_key, old_row, new_row, written)
         SELECT {}, route, step, number, source, unit, unit_index, deletes = 1,
-               row_key::jsonb, nullif(old_row, '')::jsonb, nullif(new_row, '')::jsonb FROM {})",
+               row_key::jsonb, nullif(old_row, '')::jsonb, nullif(new_row, '')::jsonb,
+               nullif(written, '')::jsonb FROM {})",
                             journal, share.sink_id, rows.relation()),
                 rows));
     return {};

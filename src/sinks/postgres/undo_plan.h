@@ -23,6 +23,7 @@ struct Entry {
   std::string_view key;
   std::string_view old_row;  // In a key's first entry of a step: the row that the step found.
   std::string_view new_row;  // The row to write, or the row that was deleted.
+  std::string_view written;  // The sink's columns at the time, if the key may have had a row.
 };
 
 // The images of the entry at an index are numbered thus, in ranks too.

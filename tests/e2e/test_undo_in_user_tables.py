@@ -1,0 +1,33 @@
+"""An undo leaves what a clean run would, whatever types, triggers and indexes the table has."""
+
+import pytest
+from pipelines import dataset, sql, table
+
+
+def run_job(pipeline, names, columns, end_block=30, **keys):
+    sinks = {name: table(name, "rows", primary_key="k", **keys) for name in names}
+    transforms = {"rows": sql(f"SELECT {columns} FROM chain", "k")}
+    pipeline.run_job(sinks, transforms, {"chain": dataset(end_block=end_block)})
+
+
+def assert_undone(pipeline, definition, columns, **keys):
+    """`definition` makes the table {t}. The new blocks are not read, so only the undo shows."""
+    database = pipeline.database
+    for name in ("forked", "clean"):
+        database.execute(definition.format(t=name))
+    run_job(pipeline, ["forked"], columns, **keys)
+    pipeline.node.reorg(7)
+    run_job(pipeline, ["forked", "clean"], columns, 23, **keys)
+    assert sorted(database.rows("TABLE forked")) == sorted(database.rows("TABLE clean")) != []
+
+
+@pytest.mark.parametrize("last", ["i", "d"])
+def test_a_column_that_is_no_longer_written_goes_back_too(pipeline, database, last):
+    columns = f"1 AS k, id, CASE block_number WHEN 30 THEN '{last}' END AS _gs_op"
+    run_job(pipeline, ["forked"], columns + ", block_hash", 28)
+    run_job(pipeline, ["forked"], columns)
+    pipeline.node.reorg(4)
+    run_job(pipeline, ["forked"], columns, 26)
+
+    survivor = pipeline.node.transfers(0, 26)[-1]
+    assert database.rows("TABLE forked") == [(1, survivor.id, survivor.block_hash)]
