@@ -31,3 +31,9 @@ def test_a_column_that_is_no_longer_written_goes_back_too(pipeline, database, la
 
     survivor = pipeline.node.transfers(0, 26)[-1]
     assert database.rows("TABLE forked") == [(1, survivor.id, survivor.block_hash)]
+
+
+def test_update_where_on_a_domain_that_forbids_null(pipeline, database):
+    database.execute("CREATE DOMAIN u256 AS numeric(78,0) NOT NULL")
+    definition = "CREATE TABLE {t} (k text PRIMARY KEY, amount u256)"
+    assert_undone(pipeline, definition, "address AS k, amount", update_where={"amount": ">"})

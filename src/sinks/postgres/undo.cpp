@@ -112,11 +112,11 @@ struct Undo {
     }
     const auto value = [&](const ConflictRule::Condition& condition) {
       const StoredColumn& column = table.find(condition.column)->stored;
-      return value_in("nullif(image, '')::jsonb", column) + column.collate;
+      return value_in("image::jsonb", column) + column.collate;
     };
     const Incoming rows = Incoming().add("image", images);
     return table.rule.rank(connection,
-                           fmt::format("SELECT ordinal - 1, {} FROM {}",
+                           fmt::format("SELECT ordinal - 1, {} FROM {} WHERE image <> ''",
                                        each(table.rule.conditions, value), rows.relation()),
                            rows.parameters(), stop);
   }
