@@ -75,6 +75,8 @@ Error error_of(const PGresult* result) {
       classify(state, detail == nullptr ? primary : fmt::format("{}: {}", primary, detail));
   const char* hint = PQresultErrorField(result, PG_DIAG_MESSAGE_HINT);
   if (hint != nullptr && error.hint.empty()) error.hint = hint;
+  const char* origin = PQresultErrorField(result, PG_DIAG_SOURCE_FUNCTION);
+  if (origin != nullptr && origin == "exec_stmt_raise"sv) error.context.emplace_back(kRaised);
   // Poolers and crashing servers end a session with this code, which otherwise means a bug.
   const char* severity = PQresultErrorField(result, PG_DIAG_SEVERITY_NONLOCALIZED);
   if (error.code == kInternalError && (severity == nullptr || severity != "ERROR"sv)) {

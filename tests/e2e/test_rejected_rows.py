@@ -22,6 +22,8 @@ TABLES = {
         CREATE TRIGGER refuse AFTER INSERT ON transfers
             FOR EACH ROW WHEN (NEW.log_index = 2) EXECUTE FUNCTION refuse()""",
 }
+for code in ("AC001", "0A000"):
+    TABLES[code] = TABLES["not two"].replace("RAISE 'not two'", f"RAISE SQLSTATE '{code}'")
 
 
 @pytest.mark.parametrize("reason", TABLES)

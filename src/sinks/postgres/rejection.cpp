@@ -8,6 +8,8 @@
 #include <arrow/array/array_base.h>
 #include <fmt/format.h>
 
+#include "postgres/errors.h"
+
 namespace penstock::sinks::pg {
 
 bool is_rejection(const Error& error) {
@@ -17,8 +19,11 @@ bool is_rejection(const Error& error) {
       "23",     // A constraint.
       "44",     // A view's check option.
       "54000",  // Too large for an index.
-      "P0001",  // RAISE in a trigger.
+      "P0",     // ASSERT or STRICT in a trigger.
   };
+  if (error.retry == Retry::kNever && std::ranges::contains(error.context, postgres::kRaised)) {
+    return true;
+  }
   return std::ranges::any_of(kStates, [&](auto state) { return error.code.starts_with(state); });
 }
 
