@@ -37,3 +37,17 @@ def test_update_where_on_a_domain_that_forbids_null(pipeline, database):
     database.execute("CREATE DOMAIN u256 AS numeric(78,0) NOT NULL")
     definition = "CREATE TABLE {t} (k text PRIMARY KEY, amount u256)"
     assert_undone(pipeline, definition, "address AS k, amount", update_where={"amount": ">"})
+
+
+@pytest.mark.parametrize(
+    "body",
+    ["NEW.v = NEW.v * 100 + 7", "IF NEW.v = 23 THEN RETURN NULL; END IF"],
+    ids=["edit", "skip"],
+)
+def test_a_fork_within_a_commit_keeps_the_work_of_a_trigger(pipeline, database, body):
+    database.execute(
+        f"CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN {body}; RETURN NEW; END'"
+    )
+    definition = """CREATE TABLE {t} (k int8 PRIMARY KEY, v int8);
+                    CREATE TRIGGER f BEFORE INSERT ON {t} FOR EACH ROW EXECUTE FUNCTION f()"""
+    assert_undone(pipeline, definition, "log_index AS k, block_number AS v", deduplicate=False)

@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 
 #include "sinks/postgres/image.h"
+#include "sinks/postgres/quirks.h"
 #include "sinks/postgres/rejection.h"
 #include "sinks/postgres/statements.h"
 
@@ -87,6 +88,23 @@ Result<Journal::Parts> Journal::divide(Connection& connection, Changes changes,
     (unsettled.contains(routes[i]) ? parts.journalled : parts.plain).push_back(changes[i]);
   }
   return parts;
+}
+
+Result<std::vector<Changes>> Journal::steps(Connection& connection, Changes changes,
+                                            const engine::Checkpoint& floor,
+                                            std::stop_token stop) const {
+  std::vector<Changes> blocks;
+  for (Changes rest = changes; !rest.empty(); rest = rest.subspan(blocks.back().size())) {
+    const Change& first = rest.front();
+    const auto is_apart = [&](const Change& change) {
+      if (is_final(first, floor)) return !is_final(change, floor);
+      return change.batch->stream != first.batch->stream ||
+             change.position().unit != first.position().unit;
+    };
+    blocks.emplace_back(rest.begin(), std::ranges::find_if(rest, is_apart));
+  }
+  if (blocks.size() > 1 && !TRY(quirks_of(connection, table_, stop)).any()) blocks = {changes};
+  return blocks;
 }
 
 // Of final changes in a row, only the outcome matters. This keeps the journal small while one

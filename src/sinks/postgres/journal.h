@@ -33,6 +33,11 @@ class Journal {
   Result<Parts> divide(postgres::Connection& connection, Changes changes,
                        const engine::Checkpoint& floor, std::stop_token stop) const;
 
+  // With a key: cuts journalled changes into steps. A table with quirks gets one for each block, so
+  // that an undo only has to restore rows that the table has held.
+  Result<std::vector<Changes>> steps(postgres::Connection& connection, Changes changes,
+                                     const engine::Checkpoint& floor, std::stop_token stop) const;
+
   // With a key: call it just before the changes are written. Entries are numbered after `step`.
   Result<> record(postgres::Connection& connection, Changes changes,
                   const engine::Checkpoint& floor, std::int64_t step, std::stop_token stop) const;

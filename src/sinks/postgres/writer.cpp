@@ -137,11 +137,18 @@ Result<> Writer::write(Changes changes, Attempt& attempt, std::stop_token stop) 
   TRY(table_writer_.write(connection_, plain, !attempt.careful, stop));
   if (journalled.empty()) return {};
 
-  const std::int64_t step = standing.sequence;
-  standing.sequence += std::ssize(journalled);
-  if (to_.table.key.empty()) return journal_.insert_and_record(connection_, journalled, step, stop);
-  TRY(journal_.record(connection_, journalled, standing.floor, step, stop));
-  return table_writer_.write(connection_, journalled, !attempt.careful, stop);
+  const auto begin_step = [&](Changes step) {
+    return std::exchange(standing.sequence, standing.sequence + std::ssize(step));
+  };
+  if (to_.table.key.empty()) {
+    return journal_.insert_and_record(connection_, journalled, begin_step(journalled), stop);
+  }
+  const auto steps = TRY(journal_.steps(connection_, journalled, standing.floor, stop));
+  for (const Changes step : steps) {
+    TRY(journal_.record(connection_, step, standing.floor, begin_step(step), stop));
+    TRY(table_writer_.write(connection_, step, !attempt.careful, stop));
+  }
+  return {};
 }
 
 Result<> Writer::write_by_halves(Changes changes, Attempt& attempt, std::stop_token stop) {
