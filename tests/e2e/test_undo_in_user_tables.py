@@ -51,3 +51,25 @@ def test_a_fork_within_a_commit_keeps_the_work_of_a_trigger(pipeline, database, 
     definition = """CREATE TABLE {t} (k int8 PRIMARY KEY, v int8);
                     CREATE TRIGGER f BEFORE INSERT ON {t} FOR EACH ROW EXECUTE FUNCTION f()"""
     assert_undone(pipeline, definition, "log_index AS k, block_number AS v", deduplicate=False)
+
+
+@pytest.mark.parametrize("rule", ["update", "nothing"])
+@pytest.mark.parametrize(
+    ("key_type", "key"),
+    [("date", "to_timestamp(block_timestamp)"), ("char(40)", "rpad('k', block_number + 1)")],
+    ids=["date", "padded"],
+)
+def test_keys_that_are_one_key_in_the_table(pipeline, key_type, key, rule):
+    definition = f"CREATE TABLE {{t}} (k {key_type} PRIMARY KEY, v int8)"
+    columns = f"{key} AS k, block_number AS v"
+    assert_undone(pipeline, definition, columns, on_conflict=rule)
+
+
+def test_values_that_moved_between_keys_of_a_second_unique_index(pipeline):
+    definition = "CREATE TABLE {t} (k int8 PRIMARY KEY, v int8 UNIQUE)"
+    assert_undone(pipeline, definition, "block_number % 5 AS k, block_number % 6 AS v")
+
+
+def test_values_that_moved_along_keys_within_a_block(pipeline):
+    definition = "CREATE TABLE {t} (k int8 PRIMARY KEY, v int8 UNIQUE)"
+    assert_undone(pipeline, definition, "log_index AS k, log_index - block_number AS v")

@@ -7,8 +7,10 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "postgres/errors.h"
 #include "sinks/postgres/image.h"
 #include "sinks/postgres/journal.h"
+#include "sinks/postgres/quirks.h"
 #include "sinks/postgres/rejection.h"
 #include "sinks/postgres/statements.h"
 #include "sinks/postgres/undo_plan.h"
@@ -34,12 +36,48 @@ struct Undo {
   std::string target = table.name.quoted();
   std::string journal = Journal::table_in(table.name.schema).quoted();
   std::vector<StoredColumn> columns;  // Those that the table has now, and that can be written.
+  Quirks quirks;
+  bool stepwise = false;
 
   Result<> run() {
     columns = TRY(postgres::describe_columns(connection, table.oid, stop));
     std::erase_if(columns, [](const StoredColumn& column) { return column.generated; });
     if (table.key.empty()) return remove_keyless_rows();
-    while (TRY(undo_some_keys())) {
+    quirks = TRY(quirks_of(connection, table, stop));
+    // The entries of a merged key lie under several routes, and only their steps put them in order.
+    if (quirks.merges_keys) return undo_step_by_step();
+    if (!quirks.second_index) return undo_keys(orphaned);
+    // Values that have moved between keys may only fit if they go back the way that they came.
+    return TRY(fits([&] { return undo_keys(orphaned); })) ? Result<>() : undo_step_by_step();
+  }
+
+  // False, with nothing changed, if a row that `write` writes collides with another.
+  template <class Write>
+  Result<bool> fits(Write write) const {
+    TRY(execute("SAVEPOINT fits"));
+    Result<> written = write();
+    if (!written && written.error().code != postgres::kUniqueViolation &&
+        written.error().code != postgres::kExclusionViolation) {
+      return std::unexpected(std::move(written).error());
+    }
+    TRY(execute(written ? "RELEASE fits" : "ROLLBACK TO fits; RELEASE fits"));
+    return written.has_value();
+  }
+
+  Result<> undo_step_by_step() {
+    stepwise = true;
+    const Reply steps = TRY(execute(
+        fmt::format("SELECT step, min(unit) FROM {} WHERE {} GROUP BY step ORDER BY step DESC",
+                    journal, orphaned)));
+    for (int i = 0; i < steps.size(); ++i) {
+      TRY(undo_keys(fmt::format("{} AND step >= {} AND unit >= {}", orphaned, steps.integer(i, 0),
+                                steps.integer(i, 1))));
+    }
+    return {};
+  }
+
+  Result<> undo_keys(const std::string& due) const {
+    while (TRY(undo_some_keys(due))) {
     }
     return {};
   }
@@ -57,7 +95,7 @@ struct Undo {
         "if this repeats, change the trigger, rule or security policy that keeps them");
   }
 
-  Result<bool> undo_some_keys() const {
+  Result<bool> undo_some_keys(const std::string& due) const {
     const Reply taken = TRY(execute(fmt::format(
         R"(
         WITH taken AS (
@@ -69,8 +107,7 @@ struct Undo {
         SELECT route, step, number, source, unit, unit_index, deletes, {1}, row_key, old_row, new_row,
                written, {4}
         FROM taken ORDER BY route, row_key::text COLLATE "C", number)",
-        journal, orphaned, kKeysAtOnce, share.with_route("hit.route"),
-        shape_of("written", columns))));
+        journal, due, kKeysAtOnce, share.with_route("hit.route"), shape_of("written", columns))));
     if (taken.size() == 0) return false;
     std::vector<Entry> entries;
     entries.reserve(taken.size());
@@ -86,7 +123,7 @@ struct Undo {
     const Names written = written_in(shapes);
     const UndoPlan plan = plan_undo(entries, table.rule, TRY(rank(entries)));
     TRY(delete_rows(plan.deletes));
-    TRY(update_rows(plan.updates, written));
+    TRY(stepwise ? update_in_any_order(plan.updates, written) : update_rows(plan.updates, written));
     TRY(insert_rows(plan.inserts, plan.revived, written));
     TRY(put_back(plan.entries));
     return true;
@@ -191,6 +228,23 @@ struct Undo {
     });
   }
 
+  // A row that needs a value which another still holds waits for its turn.
+  Result<> update_in_any_order(std::vector<std::string_view> images, const Names& written) const {
+    const auto update = [&](Images some) {
+      return fits([&] { return update_rows(some, written); });
+    };
+    while (!images.empty() && !TRY(update(images))) {
+      std::vector<std::string_view> waiting;
+      for (const std::string_view& image : images) {
+        if (!TRY(update({&image, 1}))) waiting.push_back(image);
+      }
+      // None fits, so have Postgres say why.
+      if (waiting.size() == images.size()) return update_rows(images, written);
+      images = std::move(waiting);
+    }
+    return {};
+  }
+
   Result<> insert_rows(Images images, Images revived, const Names& written) const {
     if (images.empty()) return {};
     const Incoming rows = Incoming().add("image", images).add("revived", revived);
@@ -201,11 +255,17 @@ struct Undo {
     }
     const std::string whole = parsed(
         rows, fmt::format("coalesce(nullif(revived, ''), '{{}}')::jsonb || ({})", own_values));
+    const auto key_value = [](const auto& column) { return value_in("image", column.stored); };
+    // Each spelling of a merged key that one step deleted has an image of the same row.
+    const std::string distinct =
+        quirks.merges_keys ? fmt::format("DISTINCT ON ({})", each(table.key_columns(), key_value))
+                           : "";
     return for_each_shape(whole, rows, [&](const auto& relation, const auto& present) {
       warn_of_absent(present);
       return execute(
-          fmt::format("INSERT INTO {} ({}) OVERRIDING SYSTEM VALUE SELECT {} FROM {}", target,
+          fmt::format("INSERT INTO {} ({}) OVERRIDING SYSTEM VALUE SELECT {} {} FROM {}", target,
                       each(present, [](const auto& column) { return quote_name(column.name); }),
+                      distinct,
                       each(present, [](const auto& column) { return value_in("image", column); }),
                       relation),
           rows);
