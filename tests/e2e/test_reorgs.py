@@ -155,3 +155,12 @@ def test_the_journal_keeps_up_with_its_table(pipeline, database, key, edit, name
     expected = pipeline.all_transfers()
     assert database.transfers(name) == expected
     assert database.value("SELECT count(*) FROM _penstock_journal") == len(expected)
+
+
+def test_stalled_finality_draws_one_warning(penstock, database, devnet):
+    node = devnet("--blocks=10010", "--transfers-per-block=1", "--finality-depth=99999")
+    pipeline = Pipeline(penstock, database, node)
+    sinks = {"out": table(parallelism=2, batch_size=1)}
+    result = pipeline.run_job(sinks, sources={"chain": dataset(start_at=9990)})
+
+    assert result.stderr.count("blocks of source 'chain' are not final") == 1

@@ -13,6 +13,9 @@
 namespace penstock::sinks::pg {
 namespace {
 
+// Above the usual distance to finality of the fastest chains.
+constexpr std::int64_t kStalledBlocks = 10'000;
+
 std::string place_of(const Change& change) {
   return fmt::format("{}:{} of '{}'", change.position().unit, change.position().index,
                      change.batch->stream);
@@ -57,7 +60,23 @@ Result<> Writer::commit(const engine::Commit& commit, std::stop_token stop) {
               attempt.rejected.size(), to_.dead_letters.table().quoted(), place_of(change),
               reason.message);
   }
+  if (share_.writer == 0 && to_.table.can_undo) report_stalled_finality(attempt.standing);
   return {};
+}
+
+void Writer::report_stalled_finality(const Standing& standing) {
+  for (const auto& [stream, cursor] : standing.checkpoint) {
+    const std::int64_t block = cursor.through.unit;
+    const std::int64_t span = block - standing.floor.at(stream).through.unit;
+    std::int64_t& reported = stall_reported_at_[stream];
+    if (span <= kStalledBlocks || block - reported < kStalledBlocks) continue;
+    reported = block;
+    log_.warn(
+        "the last {} blocks of source '{}' are not final, so the journal of {} keeps growing; "
+        "check that the node's 'finalized' block advances, or lower 'finality_depth' if it has "
+        "none",
+        span, stream, to_.table.name.quoted());
+  }
 }
 
 Result<bool> Writer::recover(const engine::Commit& /*commit*/, std::stop_token stop) {

@@ -2,7 +2,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "base/log.h"
@@ -50,6 +52,8 @@ class Writer final : public engine::SinkWriter {
   Result<> write(Changes changes, Attempt& attempt, std::stop_token stop);
   Result<> write_by_halves(Changes changes, Attempt& attempt, std::stop_token stop);
 
+  void report_stalled_finality(const Standing& standing);
+
   Destination to_;
   Share share_;
   postgres::Connection connection_;
@@ -60,6 +64,7 @@ class Writer final : public engine::SinkWriter {
   std::optional<std::int64_t> sequence_;
   std::optional<Standing> in_doubt_;  // What a commit whose outcome is unknown would have stored.
   std::int64_t texts_cleaned_ = 0;
+  std::map<std::string, std::int64_t> stall_reported_at_;  // A block, by stream.
 };
 
 }  // namespace penstock::sinks::pg
