@@ -164,3 +164,26 @@ def test_stalled_finality_draws_one_warning(penstock, database, devnet):
     result = pipeline.run_job(sinks, sources={"chain": dataset(start_at=9990)})
 
     assert result.stderr.count("blocks of source 'chain' are not final") == 1
+
+
+@KEYS
+def test_a_reorg_leaves_the_rows_of_another_pipeline(pipeline, database, devnet, penstock, key):
+    """Both have the same table, and the same names for their sink and source."""
+    other = devnet("--blocks=30", "--transfers-per-block=2", "--seed=2")
+    penstock.endpoints["base"] = other.url
+    text = pipeline.write(
+        {"out": table(**key)}, sources={"chain": dataset("base.erc20_transfers")}
+    ).read_text()
+    file = penstock.home / "other.yaml"
+    file.write_text(text.replace('"test"', '"other"'))
+    beside = penstock.start_pipeline(file)
+    run = pipeline.start({"out": table(**key)})
+
+    for node in (pipeline.node, other, None):
+        pipeline.catch_up(run)
+        database.wait_for_block(other.head(), beside, "other", "chain")
+        expected = pipeline.all_transfers() + other.transfers(0, other.head())
+        assert sorted(database.transfers("transfers")) == sorted(expected)
+        if node:
+            node.reorg(5)
+            node.mine()
