@@ -68,8 +68,3 @@ def test_keys_that_are_one_key_in_the_table(pipeline, key_type, key, rule):
 def test_values_that_moved_between_keys_of_a_second_unique_index(pipeline):
     definition = "CREATE TABLE {t} (k int8 PRIMARY KEY, v int8 UNIQUE)"
     assert_undone(pipeline, definition, "block_number % 5 AS k, block_number % 6 AS v")
-
-
-def test_values_that_moved_along_keys_within_a_block(pipeline):
-    definition = "CREATE TABLE {t} (k int8 PRIMARY KEY, v int8 UNIQUE)"
-    assert_undone(pipeline, definition, "log_index AS k, log_index - block_number AS v")

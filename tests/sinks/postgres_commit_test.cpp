@@ -100,6 +100,24 @@ TEST_F(Commits, AnOrphanThatCannotBeDeletedIsNotPassedOver) {
   EXPECT_THAT(rewind("a", 0).error().describe(), HasSubstr("1 orphaned rows were not deleted"));
 }
 
+TEST_F(Commits, UniqueValuesThatMovedAlongKeysInOneBlockGoBack) {
+  sql("CREATE TABLE sinks.t (key text PRIMARY KEY, level int8 UNIQUE, serial int8)");
+  start();
+  must(write({{"a", 1, "x", 1}, {"a", 1, "y", 2}, {"a", 1, "z", 3}}));
+  must(write({{"a", 2, "x", 0}, {"a", 2, "y", 1}, {"a", 2, "z", 2}}));
+  must(rewind("a", 1));
+  EXPECT_THAT(table(), ElementsAre("(x,1,0)", "(y,2,0)", "(z,3,0)"));
+}
+
+TEST_F(Commits, ARowDeletedUnderTwoSpellingsOfItsKeyComesBackOnce) {
+  sql("CREATE TABLE sinks.t (key bpchar PRIMARY KEY, level int8, serial int8)");
+  start();
+  must(write({{"a", 1, "k", 1}}));
+  must(write({{"a", 2, "k", {}, 0, true}, {"a", 2, "k ", {}, 0, true}}));
+  must(rewind("a", 1));
+  EXPECT_THAT(table(), ElementsAre("(k,1,0)"));
+}
+
 TEST_F(Commits, AForkBelowWhatWasFinalIsRefused) {
   start();
   must(write({{"a", 9, "k", 1}}, 5));
