@@ -50,7 +50,9 @@ def test_a_fork_within_a_commit_keeps_the_work_of_a_trigger(pipeline, database, 
     )
     definition = """CREATE TABLE {t} (k int8 PRIMARY KEY, v int8);
                     CREATE TRIGGER f BEFORE INSERT ON {t} FOR EACH ROW EXECUTE FUNCTION f()"""
-    assert_undone(pipeline, definition, "log_index AS k, block_number AS v", deduplicate=False)
+    columns = """log_index AS k, block_number AS v,
+                 CASE WHEN block_number = 27 AND log_index % 2 = 0 THEN 'd' END AS _gs_op"""
+    assert_undone(pipeline, definition, columns, deduplicate=False)
 
 
 @pytest.mark.parametrize("rule", ["update", "nothing"])

@@ -125,6 +125,8 @@ struct Undo {
     TRY(delete_rows(plan.deletes));
     TRY(stepwise ? update_in_any_order(plan.updates, written) : update_rows(plan.updates, written));
     TRY(insert_rows(plan.inserts, plan.revived, written));
+    // A trigger has now edited these a second time.
+    if (quirks.edits_rows && table.rule.updates) TRY(update_rows(plan.reinserted, written));
     TRY(put_back(plan.entries));
     return true;
   }

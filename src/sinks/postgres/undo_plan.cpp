@@ -60,11 +60,13 @@ class Replay {
   void repair(std::string_view key) {
     if (wanted_ == kNoRow) return plan_.deletes.push_back(key);
     const Entry& entry = entries_[wanted_ / 2];
-    const auto row = wanted_ == new_row_number(wanted_ / 2) ? entry.new_row : entry.old_row;
+    const bool was_stored = wanted_ == old_row_number(wanted_ / 2);
+    const auto row = was_stored ? entry.old_row : entry.new_row;
     if (rule_.updates && actual_ != kNoRow && revived_.empty()) return plan_.updates.push_back(row);
     plan_.deletes.push_back(key);
     plan_.inserts.push_back(row);
     plan_.revived.push_back(revived_);
+    if (was_stored) plan_.reinserted.push_back(row);
   }
 
   std::span<const Entry> entries_;

@@ -37,7 +37,8 @@ struct UndoPlan {
   std::vector<std::string_view> inserts;
   // For each insert, the deleted row whose other columns come back with it.
   std::vector<std::string_view> revived;
-  std::vector<Entry> entries;  // In place of those given.
+  std::vector<std::string_view> reinserted;  // The inserts that the table has held before.
+  std::vector<Entry> entries;                // In place of those given.
 };
 
 // `entries` are sorted by key and then by number. Each key's begin with a step and go to the end.
