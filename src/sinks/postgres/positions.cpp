@@ -31,6 +31,7 @@ constexpr std::string_view kDefinition = R"(
     sink_id bigint NOT NULL,
     target_oid regclass NOT NULL,
     epoch bigint NOT NULL,
+    copy_id bigint NOT NULL,
     sequence bigint NOT NULL,
     writer_count integer NOT NULL,
     routing_version integer NOT NULL,
@@ -101,8 +102,10 @@ std::unexpected<Error> went_back_in_time() {
       "restored");
 }
 
-Positions::Positions(std::string pipeline, std::string sink, postgres::TableName target)
+Positions::Positions(std::string pipeline, std::int64_t copy_id, std::string sink,
+                     postgres::TableName target)
     : pipeline_(std::move(pipeline)),
+      copy_id_(copy_id),
       sink_(std::move(sink)),
       target_(std::move(target)),
       table_{target_.schema, fmt::format("{}positions", postgres::kOwnTablePrefix)} {}
@@ -116,6 +119,28 @@ Result<> Positions::check_version(Connection& connection, std::stop_token stop) 
   if (newer.size() == 0) return {};
   return fail(fmt::format("its position in {} was stored by a newer Penstock", table_.quoted()),
               "upgrade Penstock");
+}
+
+Result<engine::SinkState> Positions::peek(Connection& connection, std::int64_t target_oid,
+                                          bool target_is_empty, std::stop_token stop) const {
+  const Reply rows = TRY(execute(connection, R"(
+      SELECT checkpoint, origin, target_oid::oid, writer_count FROM {table}
+      WHERE pipeline = $1 AND sink = $2 AND shard = '' AND target = coalesce(
+          (SELECT min(target) FROM {table}
+           WHERE pipeline = $1 AND sink = $2 AND target <> $3 AND target_oid = $4::oid), $3)
+      ORDER BY writer)",
+                                 {target_oid}, stop));
+  if (rows.size() == 0) return newcomer(connection, stop);
+  const bool replaced = rows.integer(0, 2) != target_oid;
+  if (replaced && !target_is_empty) return table_was_replaced();
+  TRY(check_complete(rows.size(), rows.integer(0, 3)));
+  engine::SinkState state;
+  state.origin = TRY(engine::checkpoint_from_json(rows.text(0, 1)));
+  state.writers.resize(rows.size());
+  for (int row = 0; row < rows.size() && !replaced; ++row) {
+    state.writers[row] = TRY(engine::checkpoint_from_json(rows.text(row, 0)));
+  }
+  return state;
 }
 
 Result<std::vector<std::int64_t>> Positions::prepare(Connection& connection,
@@ -155,10 +180,14 @@ Result<Positions::Found> Positions::take_over(Connection& connection, std::stop_
                                               table_.quoted()),
                                   {}, stop))
                .integer(0, 0);
+  TRY(execute(connection,
+              "UPDATE {table} SET epoch = $4, copy_id = $5 "
+              "WHERE pipeline = $1 AND shard = '' AND copy_id <> $5 AND NOT ({mine})",
+              {epoch_, copy_id_}, stop));
   const Reply raised = TRY(execute(connection,
-                                   "UPDATE {table} SET epoch = $4 WHERE {mine} "
+                                   "UPDATE {table} SET epoch = $4, copy_id = $5 WHERE {mine} "
                                    "RETURNING sink_id, target_oid::oid, writer_count, routing_key",
-                                   {epoch_}, stop));
+                                   {epoch_, copy_id_}, stop));
   sink_id_ = epoch_;
   routing_ = {};
   if (raised.size() == 0) return Found::kNothing;
@@ -211,11 +240,7 @@ Result<std::vector<Standing>> Positions::standings(Connection& connection,
                   "FROM {table} WHERE {mine} AND epoch = $4 ORDER BY writer FOR UPDATE",
                   {epoch_}, stop));
   if (rows.size() == 0) TRY(explain_absence(connection, stop));
-  if (rows.integer(0, 4) != rows.size()) {
-    return fail(fmt::format("{} holds the positions of {} of its {} writers", table_.quoted(),
-                            rows.size(), rows.integer(0, 4)),
-                "restore the missing rows from a backup, or start over with --clear-state");
-  }
+  TRY(check_complete(rows.size(), rows.integer(0, 4)));
   std::vector<Standing> all;
   all.reserve(rows.size());
   for (int row = 0; row < rows.size(); ++row) all.push_back(TRY(standing_in(rows, row)));
@@ -225,14 +250,7 @@ Result<std::vector<Standing>> Positions::standings(Connection& connection,
 Result<engine::SinkState> Positions::reset(Connection& connection, bool inherit,
                                            std::stop_token stop) {
   engine::SinkState blank{.writers = {{}}};
-  const Reply others = TRY(connection.execute(
-      fmt::format("SELECT origin FROM {} WHERE pipeline = $1 AND origin <> '{{}}' "
-                  "ORDER BY updated_at DESC LIMIT 1",
-                  table_.quoted()),
-      {pipeline_}, stop));
-  if (others.size() > 0 && inherit) {
-    blank.origin = TRY(engine::checkpoint_from_json(others.text(0, 0)));
-  }
+  if (inherit) blank = TRY(newcomer(connection, stop));
   // A blank row holds the epoch until the first position is stored.
   routing_ = blank.routing;
   TRY(replace(connection, blank, {Standing{}}, stop));
@@ -323,16 +341,36 @@ Result<> Positions::replace(Connection& connection, const engine::SinkState& sta
         INSERT INTO {table} (pipeline, sink, target, writer, format_version, sink_id, target_oid,
                              epoch, sequence, writer_count, routing_version, routing_key,
                              definitions, origin, checkpoint, undo_floor, wrote_rows,
-                             conflict_rule)
+                             conflict_rule, copy_id)
         VALUES ($1, $2, $3, $4, $5, $6, $7::oid, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17,
-                $18))",
+                $18, $19))",
                 {writer, kFormatVersion, sink_id_, target_oid_, epoch_, sequence, count,
                  engine::Routing::kVersion, stored_key(state.routing), to_json(state.definitions),
                  engine::to_json(state.origin), engine::to_json(checkpoint), engine::to_json(floor),
-                 std::int64_t{wrote_rows}, rule_},
+                 std::int64_t{wrote_rows}, rule_, copy_id_},
                 stop));
   }
   return {};
+}
+
+Result<engine::SinkState> Positions::newcomer(Connection& connection, std::stop_token stop) const {
+  engine::SinkState blank{.writers = {{}}};
+  const Reply others = TRY(connection.execute(
+      fmt::format("SELECT origin FROM {} WHERE pipeline = $1 AND origin <> '{{}}' "
+                  "ORDER BY updated_at DESC LIMIT 1",
+                  table_.quoted()),
+      {pipeline_}, stop));
+  if (others.size() > 0) {
+    blank.origin = TRY(engine::checkpoint_from_json(others.text(0, 0)));
+  }
+  return blank;
+}
+
+Result<> Positions::check_complete(std::int64_t rows, std::int64_t writers) const {
+  if (rows == writers) return {};
+  return fail(
+      fmt::format("{} holds the positions of {} of its {} writers", table_.quoted(), rows, writers),
+      "restore the missing rows from a backup, or start over with --clear-state");
 }
 
 Result<> Positions::explain_absence(Connection& connection, std::stop_token stop) const {

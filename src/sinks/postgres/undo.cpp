@@ -1,12 +1,16 @@
 #include "sinks/postgres/undo.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
+#include "postgres/errors.h"
 #include "sinks/postgres/image.h"
 #include "sinks/postgres/journal.h"
+#include "sinks/postgres/quirks.h"
 #include "sinks/postgres/rejection.h"
 #include "sinks/postgres/statements.h"
 #include "sinks/postgres/undo_plan.h"
@@ -17,6 +21,7 @@ namespace {
 using postgres::quote_name;
 using postgres::Reply;
 using Images = std::span<const std::string_view>;
+using Names = std::set<std::string>;
 
 // Bounds what an undo holds in memory.
 constexpr int kKeysAtOnce = 10'000;
@@ -31,12 +36,48 @@ struct Undo {
   std::string target = table.name.quoted();
   std::string journal = Journal::table_in(table.name.schema).quoted();
   std::vector<StoredColumn> columns;  // Those that the table has now, and that can be written.
+  Quirks quirks;
+  bool stepwise = false;
 
   Result<> run() {
     columns = TRY(postgres::describe_columns(connection, table.oid, stop));
     std::erase_if(columns, [](const StoredColumn& column) { return column.generated; });
     if (table.key.empty()) return remove_keyless_rows();
-    while (TRY(undo_some_keys())) {
+    quirks = TRY(quirks_of(connection, table, stop));
+    // The entries of a merged key lie under several routes, and only their steps put them in order.
+    if (quirks.merges_keys) return undo_step_by_step();
+    if (!quirks.second_index) return undo_keys(orphaned);
+    // Values that have moved between keys may only fit if they go back the way that they came.
+    return TRY(fits([&] { return undo_keys(orphaned); })) ? Result<>() : undo_step_by_step();
+  }
+
+  // False, with nothing changed, if a row that `write` writes collides with another.
+  template <class Write>
+  Result<bool> fits(Write write) const {
+    TRY(execute("SAVEPOINT fits"));
+    Result<> written = write();
+    if (!written && written.error().code != postgres::kUniqueViolation &&
+        written.error().code != postgres::kExclusionViolation) {
+      return std::unexpected(std::move(written).error());
+    }
+    TRY(execute(written ? "RELEASE fits" : "ROLLBACK TO fits; RELEASE fits"));
+    return written.has_value();
+  }
+
+  Result<> undo_step_by_step() {
+    stepwise = true;
+    const Reply steps = TRY(execute(
+        fmt::format("SELECT step, min(unit) FROM {} WHERE {} GROUP BY step ORDER BY step DESC",
+                    journal, orphaned)));
+    for (int i = 0; i < steps.size(); ++i) {
+      TRY(undo_keys(fmt::format("{} AND step >= {} AND unit >= {}", orphaned, steps.integer(i, 0),
+                                steps.integer(i, 1))));
+    }
+    return {};
+  }
+
+  Result<> undo_keys(const std::string& due) const {
+    while (TRY(undo_some_keys(due))) {
     }
     return {};
   }
@@ -54,7 +95,7 @@ struct Undo {
         "if this repeats, change the trigger, rule or security policy that keeps them");
   }
 
-  Result<bool> undo_some_keys() const {
+  Result<bool> undo_some_keys(const std::string& due) const {
     const Reply taken = TRY(execute(fmt::format(
         R"(
         WITH taken AS (
@@ -63,24 +104,42 @@ struct Undo {
                 FROM (SELECT route, min(step) AS step FROM {0} WHERE {1} GROUP BY route LIMIT {2}) hit,
                 LATERAL (SELECT ctid FROM {0} WHERE {3} AND step >= hit.step OFFSET 0) AS entry))
             RETURNING *)
-        SELECT route, step, number, source, unit, unit_index, deletes, {1}, row_key, old_row, new_row
+        SELECT route, step, number, source, unit, unit_index, deletes, {1}, row_key, old_row, new_row,
+               written, {4}
         FROM taken ORDER BY route, row_key::text COLLATE "C", number)",
-        journal, orphaned, kKeysAtOnce, share.with_route("hit.route"))));
+        journal, due, kKeysAtOnce, share.with_route("hit.route"), shape_of("written", columns))));
     if (taken.size() == 0) return false;
     std::vector<Entry> entries;
     entries.reserve(taken.size());
+    std::set<std::string_view> shapes;
     for (int i = 0; i < taken.size(); ++i) {
       entries.push_back({taken.integer(i, 0), taken.integer(i, 1), taken.integer(i, 2),
                          taken.text(i, 3), Position{taken.integer(i, 4), taken.integer(i, 5)},
                          taken.boolean(i, 6), taken.boolean(i, 7), taken.text(i, 8),
-                         taken.text(i, 9), taken.text(i, 10)});
+                         taken.text(i, 9), taken.text(i, 10), taken.text(i, 11)});
+      if (!entries.back().written.empty() && entries.back().orphaned)
+        shapes.insert(taken.text(i, 12));
     }
+    const Names written = written_in(shapes);
     const UndoPlan plan = plan_undo(entries, table.rule, TRY(rank(entries)));
     TRY(delete_rows(plan.deletes));
-    TRY(update_rows(plan.updates));
-    TRY(insert_rows(plan.inserts, plan.revived));
+    TRY(stepwise ? update_in_any_order(plan.updates, written) : update_rows(plan.updates, written));
+    TRY(insert_rows(plan.inserts, plan.revived, written));
+    // A trigger has now edited these a second time.
+    if (quirks.edits_rows && table.rule.updates) TRY(update_rows(plan.reinserted, written));
     TRY(put_back(plan.entries));
     return true;
+  }
+
+  // The sink's columns, and those that it has stopped writing since it wrote entries of these
+  // shapes.
+  Names written_in(const std::set<std::string_view>& shapes) const {
+    Names names;
+    for (const Table::Column& column : table.columns) names.insert(column.name);
+    for (const std::string_view shape : shapes) {
+      for (const StoredColumn& column : columns_in(shape, columns)) names.insert(column.name);
+    }
+    return names;
   }
 
   Result<Ranks> rank(std::span<const Entry> entries) const {
@@ -92,11 +151,11 @@ struct Undo {
     }
     const auto value = [&](const ConflictRule::Condition& condition) {
       const StoredColumn& column = table.find(condition.column)->stored;
-      return value_in("nullif(image, '')::jsonb", column) + column.collate;
+      return value_in("image::jsonb", column) + column.collate;
     };
     const Incoming rows = Incoming().add("image", images);
     return table.rule.rank(connection,
-                           fmt::format("SELECT ordinal - 1, {} FROM {}",
+                           fmt::format("SELECT ordinal - 1, {} FROM {} WHERE image <> ''",
                                        each(table.rule.conditions, value), rows.relation()),
                            rows.parameters(), stop);
   }
@@ -151,38 +210,64 @@ struct Undo {
   }
 
   // Only the sink's own columns go back; what the table's user has done to others stays.
-  Result<> update_rows(Images images) const {
+  Result<> update_rows(Images images, const Names& written) const {
     if (images.empty()) return {};
     const Incoming rows = Incoming().add("image", images);
     return for_each_shape(parsed(rows), rows, [&](const auto& relation, const auto& present) {
       warn_of_absent(present);
-      const auto assignment = [&](const Table::Column& column) {
+      std::vector<std::string> assignments;
+      for (const StoredColumn& column : columns) {
+        if (!written.contains(column.name) || std::ranges::contains(table.key, column.name))
+          continue;
         const bool known = std::ranges::contains(present, column.name, &StoredColumn::name);
-        return fmt::format("{} = {}", quote_name(column.name),
-                           known ? value_in("incoming.image", column.stored) : "DEFAULT");
-      };
-      return execute(
-          fmt::format("UPDATE {} AS stored SET {} FROM {} WHERE {}", target,
-                      each(table.other_columns(), assignment), relation, has_key_of_image()),
-          rows);
+        if (!known && table.find(column.name) == nullptr) continue;
+        assignments.push_back(fmt::format("{} = {}", quote_name(column.name),
+                                          known ? value_in("incoming.image", column) : "DEFAULT"));
+      }
+      return execute(fmt::format("UPDATE {} AS stored SET {} FROM {} WHERE {}", target,
+                                 fmt::join(assignments, ", "), relation, has_key_of_image()),
+                     rows);
     });
   }
 
-  Result<> insert_rows(Images images, Images revived) const {
+  // A row that needs a value which another still holds waits for its turn.
+  Result<> update_in_any_order(std::vector<std::string_view> images, const Names& written) const {
+    const auto update = [&](Images some) {
+      return fits([&] { return update_rows(some, written); });
+    };
+    while (!images.empty() && !TRY(update(images))) {
+      std::vector<std::string_view> waiting;
+      for (const std::string_view& image : images) {
+        if (!TRY(update({&image, 1}))) waiting.push_back(image);
+      }
+      // None fits, so have Postgres say why.
+      if (waiting.size() == images.size()) return update_rows(images, written);
+      images = std::move(waiting);
+    }
+    return {};
+  }
+
+  Result<> insert_rows(Images images, Images revived, const Names& written) const {
     if (images.empty()) return {};
     const Incoming rows = Incoming().add("image", images).add("revived", revived);
     std::string own_values = "image::jsonb";
     for (const StoredColumn& column : columns) {
-      if (table.find(column.name) != nullptr) continue;
+      if (written.contains(column.name)) continue;
       own_values += " - " + postgres::quote_literal(column.name);
     }
     const std::string whole = parsed(
         rows, fmt::format("coalesce(nullif(revived, ''), '{{}}')::jsonb || ({})", own_values));
+    const auto key_value = [](const auto& column) { return value_in("image", column.stored); };
+    // Each spelling of a merged key that one step deleted has an image of the same row.
+    const std::string distinct =
+        quirks.merges_keys ? fmt::format("DISTINCT ON ({})", each(table.key_columns(), key_value))
+                           : "";
     return for_each_shape(whole, rows, [&](const auto& relation, const auto& present) {
       warn_of_absent(present);
       return execute(
-          fmt::format("INSERT INTO {} ({}) OVERRIDING SYSTEM VALUE SELECT {} FROM {}", target,
+          fmt::format("INSERT INTO {} ({}) OVERRIDING SYSTEM VALUE SELECT {} {} FROM {}", target,
                       each(present, [](const auto& column) { return quote_name(column.name); }),
+                      distinct,
                       each(present, [](const auto& column) { return value_in("image", column); }),
                       relation),
           rows);
@@ -207,11 +292,13 @@ struct Undo {
     add("row_key", +[](const Entry& entry) { return entry.key; });
     add("old_row", +[](const Entry& entry) { return entry.old_row; });
     add("new_row", +[](const Entry& entry) { return entry.new_row; });
+    add("written", +[](const Entry& entry) { return entry.written; });
     TRY(execute(fmt::format(R"(
         INSERT INTO {} (sink_id, route, step, number, source, unit, unit_index, deletes,
-                        row_key, old_row, new_row)
+                        row_key, old_row, new_row, written)
         SELECT {}, route, step, number, source, unit, unit_index, deletes = 1,
-               row_key::jsonb, nullif(old_row, '')::jsonb, nullif(new_row, '')::jsonb FROM {})",
+               row_key::jsonb, nullif(old_row, '')::jsonb, nullif(new_row, '')::jsonb,
+               nullif(written, '')::jsonb FROM {})",
                             journal, share.sink_id, rows.relation()),
                 rows));
     return {};

@@ -23,6 +23,7 @@ struct Entry {
   std::string_view key;
   std::string_view old_row;  // In a key's first entry of a step: the row that the step found.
   std::string_view new_row;  // The row to write, or the row that was deleted.
+  std::string_view written;  // The sink's columns at the time, if the key may have had a row.
 };
 
 // The images of the entry at an index are numbered thus, in ranks too.
@@ -36,7 +37,8 @@ struct UndoPlan {
   std::vector<std::string_view> inserts;
   // For each insert, the deleted row whose other columns come back with it.
   std::vector<std::string_view> revived;
-  std::vector<Entry> entries;  // In place of those given.
+  std::vector<std::string_view> reinserted;  // The inserts that the table has held before.
+  std::vector<Entry> entries;                // In place of those given.
 };
 
 // `entries` are sorted by key and then by number. Each key's begin with a step and go to the end.
