@@ -104,7 +104,7 @@ class Store {
   virtual Result<bool> remove_triggers(std::stop_token stop) = 0;
 };
 
-// The errors of `fill` when its stored progress is not this run's.
+// The errors for a stored position that is not this run's.
 std::unexpected<Error> taken_over();
 std::unexpected<Error> progress_lost();
 

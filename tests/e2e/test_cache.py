@@ -72,7 +72,9 @@ def test_only_a_table_that_penstock_made_gets_triggers_unasked(pipeline, penstoc
 
 def test_renames_break_no_write_and_leave_no_stray_triggers(pipeline, penstock, database):
     pipeline.run_job(*watched(cache=True))
-    database.execute("ALTER SCHEMA streamling RENAME TO lists; ALTER TABLE lists.watched RENAME TO w")
+    database.execute(
+        "ALTER SCHEMA streamling RENAME TO lists; ALTER TABLE lists.watched RENAME TO w"
+    )
     database.execute("INSERT INTO lists.w VALUES ('a')")
     moved = {"schema": "lists", "backend_entity_name": "w", "cache_sync": "triggers"}
     pipeline.run_job(*watched(cache=True, **moved))

@@ -95,3 +95,13 @@ def test_a_table_that_cannot_take_a_key_stops_the_run(pipeline, database, column
         f"CREATE SCHEMA streamling; CREATE TABLE streamling.watched (value text UNIQUE, {column})"
     )
     assert message in pipeline.run_job(*deduplicated(), expect=1).stderr
+
+
+@pytest.mark.parametrize("backend", ["uncached", "triggers"])
+def test_a_ledger_that_vanishes_mid_run_is_made_again(pipeline, database, backend):
+    run = pipeline.start(*deduplicated(**BACKENDS[backend]))
+    pipeline.catch_up(run)
+    database.execute("DROP SCHEMA streamling CASCADE")
+    pipeline.node.mine(20)
+    pipeline.catch_up(run)
+    assert database.transfers("transfers") == first_transfers(pipeline.all_transfers())

@@ -128,3 +128,20 @@ def test_clear_state_puts_nothing_back_into_an_emptied_table(penstock, database,
     again = pipeline.run_job(sinks, nothing, flags=["--clear-state"])
     assert database.rows("TABLE transfers") == []
     assert "undone" not in again.stderr
+
+
+def test_a_copy_that_resumes_does_not_take_the_pipeline_back(pipeline, database, wait_until):
+    transforms = {
+        "list": watchlist(sql="SELECT id FROM chain"),
+        "kept": sql("SELECT * FROM chain WHERE dynamic_table_check('list', id)"),
+    }
+    older = pipeline.start({"out": table(source="kept")}, transforms)
+    pipeline.catch_up(older)
+    # A newer copy has the sink, and the older one is about to find that its keys were lost.
+    database.execute(
+        """UPDATE _penstock_positions SET epoch = epoch + 1, copy_id = copy_id + 1;
+           UPDATE streamling._penstock_populations SET commits = 0"""
+    )
+    pipeline.node.mine()
+    assert wait_until(lambda: older.returncode) == 1
+    assert "taken over" in older.stderr

@@ -20,6 +20,18 @@ TableFeed::TableFeed(const TableSettings& settings, const Ledger& ledger, CaseWa
       poller_(layout_, settings.refresh_interval.value(), log_) {}
 
 Result<Feed::Update> TableFeed::next(const Contents& cached, std::stop_token stop) {
+  auto update = read(cached, stop);
+  const bool has_news = update ? update->everything || !update->changes.empty()
+                               : update.error().retry == Retry::kNever;
+  if (!has_news || !ledger_.fills_table()) return update;
+  // Keys that a failover lost must not leave the cache as if a user had deleted them.
+  auto intact = ledger_.look_up(connection_, {}, {}, stop);
+  if (intact) return update;
+  start_over();
+  return std::unexpected(std::move(intact).error());
+}
+
+Result<Feed::Update> TableFeed::read(const Contents& cached, std::stop_token stop) {
   std::optional<Update> update;
   if (may_use_log_) update = TRY(read_change_log(stop));
   if (std::exchange(used_log_, update.has_value()) && !update) {
@@ -29,12 +41,6 @@ Result<Feed::Update> TableFeed::next(const Contents& cached, std::stop_token sto
     is_polling_ = false;
   } else {
     update = TRY(poll(cached, stop));
-  }
-  if (ledger_.fills_table() && (update->everything || !update->changes.empty())) {
-    // Keys that a failover lost must not leave the cache as if a user had deleted them.
-    auto intact = ledger_.look_up(connection_, {}, {}, stop);
-    if (!intact) start_over();
-    TRY(std::move(intact));
   }
   for (const KeyChange& change : update->changes) {
     if (change.presence.is_present()) case_warning_.consider(change.key);

@@ -23,6 +23,7 @@ class TableFeed final : public Feed {
   Result<RecentKeys> recent_keys(std::stop_token stop) override;
 
  private:
+  Result<Update> read(const Contents& cached, std::stop_token stop);
   // Empty if the change log does not work.
   Result<std::optional<Update>> read_change_log(std::stop_token stop);
   Result<Update> poll(const Contents& cached, std::stop_token stop);

@@ -19,6 +19,7 @@ using postgres::quote_name;
 using postgres::Reply;
 
 constexpr std::int64_t kFormatVersion = 1;
+constexpr std::string_view kUndefinedTable = "42P01";
 // Entries whose keys users deleted are swept once the ledger has grown by this many, or doubled.
 constexpr std::int64_t kLeastGrowthBetweenSweeps = 10'000;
 
@@ -29,7 +30,7 @@ constexpr std::string_view kProgressDefinition = R"(
     source text NOT NULL,
     format_version integer NOT NULL,
     target_oid regclass NOT NULL,
-    epoch bigint NOT NULL DEFAULT 1,
+    epoch bigint NOT NULL,
     commits bigint NOT NULL DEFAULT 0,
     progress jsonb,
     settled_unit bigint NOT NULL DEFAULT -1,
@@ -114,16 +115,20 @@ Result<Takeover> Ledger::take_over(Connection& connection, const std::string& so
                                    std::stop_token stop) {
   TRY(lock(connection, stop));
   if (populations_.size() == 1) TRY(adopt_renamed_source(connection, source, stop));
-  const Reply row = TRY(execute(
-      connection, R"(
-      INSERT INTO {populations} AS p (target, pipeline, source, format_version, target_oid)
-      VALUES ($1, $2, $3, $4, $5::regclass)
-      ON CONFLICT (target, pipeline, source) DO UPDATE SET epoch = p.epoch + 1
-      RETURNING id, epoch, commits, progress, target_oid <> $5::regclass)",
-      {layout_.name.table, settings_.pipeline, source, kFormatVersion, layout_.name.quoted()},
-      stop));
-  const std::int64_t id = row.integer(0, 0);
+  // As with a sink's, the epoch comes from the clock, and a copy that resumes keeps it.
   Population& population = populations_.at(source);
+  const Reply row = TRY(execute(connection, R"(
+      INSERT INTO {populations} AS p (target, pipeline, source, format_version, target_oid, epoch)
+      VALUES ($1, $2, $3, $4, $5::regclass,
+              coalesce(nullif($6::bigint, 0), extract(epoch FROM clock_timestamp()) * 1000000))
+      ON CONFLICT (target, pipeline, source) DO UPDATE
+      SET epoch = greatest(excluded.epoch, p.epoch + ($6 = 0)::integer) WHERE $6 = 0 OR p.epoch <= $6
+      RETURNING id, epoch, commits, progress, target_oid <> $5::regclass)",
+                                {layout_.name.table, settings_.pipeline, source, kFormatVersion,
+                                 layout_.name.quoted(), population.epoch},
+                                stop));
+  if (row.size() == 0) return taken_over();
+  const std::int64_t id = row.integer(0, 0);
   population.id = id;
   population.epoch = row.integer(0, 1);
   population.commits = row.integer(0, 2);
@@ -197,7 +202,7 @@ Result<std::int64_t> Ledger::clear(Connection& connection, std::stop_token stop)
 }
 
 Result<std::vector<KeyChange>> Ledger::fill(Connection& connection, const Filling& filling,
-                                            std::stop_token stop) const {
+                                            std::stop_token stop) {
   const std::int64_t id = populations_.at(filling.source).id;
   if (filling.undo_after || !filling.keys.empty()) TRY(lock(connection, stop));
   const bool sweep_is_due = TRY(advance(connection, filling, stop));
@@ -216,23 +221,30 @@ Result<> Ledger::lock(Connection& connection, std::stop_token stop) const {
   return {};
 }
 
-Result<bool> Ledger::advance(Connection& connection, const Filling& filling,
-                             std::stop_token stop) const {
-  const auto& [id, epoch, commits] = populations_.at(filling.source);
-  // One commit more than we know of is an earlier attempt at this one.
+void Ledger::committed(const std::string& source) {
+  Population& population = populations_.at(source);
+  population.commits = population.commits_if_committed;
+}
+
+Result<bool> Ledger::advance(Connection& connection, const Filling& filling, std::stop_token stop) {
+  auto& [id, epoch, commits, commits_if_committed] = populations_.at(filling.source);
+  // There can be more commits than we know of, whose replies were lost.
   const Reply moved =
       TRY(execute(connection, R"(
-      UPDATE {populations} SET commits = $3 + 1, progress = $4, updated_at = now(),
+      UPDATE {populations} SET commits = commits + 1, progress = $4, updated_at = now(),
         target_oid = $7::regclass,
         settled_index = CASE WHEN ($5::bigint, $6::bigint) > (settled_unit, settled_index)
                              THEN $6 ELSE settled_index END,
         settled_unit = greatest(settled_unit, $5)
-      WHERE id = $1 AND epoch = $2 AND commits - $3::bigint IN (0, 1)
-      RETURNING sweep_after <= 0)",
+      WHERE id = $1 AND epoch = $2 AND commits >= $3
+      RETURNING sweep_after <= 0, commits)",
                   {id.load(), epoch, commits.load(), filling.progress, filling.settled.unit,
                    filling.settled.index, layout_.name.quoted()},
                   stop));
-  if (moved.size() == 1) return moved.boolean(0, 0);
+  if (moved.size() == 1) {
+    commits_if_committed = moved.integer(0, 1);
+    return moved.boolean(0, 0);
+  }
   const Reply newer =
       TRY(execute(connection, "SELECT FROM {populations} WHERE id = $1 AND epoch > $2",
                   {id.load(), epoch}, stop));
@@ -384,7 +396,7 @@ Result<RecentKeys> Ledger::recent_keys(Connection& connection, std::stop_token s
 Result<Reply> Ledger::execute(Connection& connection, std::string_view sql,
                               const std::vector<postgres::Parameter>& parameters,
                               std::stop_token stop) const {
-  return connection.execute(
+  auto reply = connection.execute(
       fmt::format(fmt::runtime(sql), fmt::arg("table", layout_.from()),
                   fmt::arg("ledger", entries_.quoted()),
                   fmt::arg("populations", progress_.quoted()),
@@ -396,6 +408,11 @@ Result<Reply> Ledger::execute(Connection& connection, std::string_view sql,
                   fmt::arg("added_at", added_at()),
                   fmt::arg("has_gone_key", layout_.has_exactly("gone.key"))),
       parameters, stop);
+  // Starting again creates whichever table a failover or a user has taken away.
+  if (!reply && reply.error().code == kUndefinedTable && fills_table()) {
+    reply.error().retry = Retry::kResume;
+  }
+  return reply;
 }
 
 }  // namespace penstock::lookup::pg

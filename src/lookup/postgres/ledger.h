@@ -30,8 +30,8 @@ class Ledger {
   // A key that was there before, or that is still there after an undo, comes back as absent: only
   // a lookup can tell. Call `committed` once the transaction is.
   Result<std::vector<KeyChange>> fill(postgres::Connection& connection, const Filling& filling,
-                                      std::stop_token stop) const;
-  void committed(const std::string& source) { ++populations_.at(source).commits; }
+                                      std::stop_token stop);
+  void committed(const std::string& source);
 
   // Takes the lock that Turbo documents for writers.
   Result<> lock(postgres::Connection& connection, std::stop_token stop) const;
@@ -54,6 +54,7 @@ class Ledger {
     std::atomic<std::int64_t> id = 0;
     std::int64_t epoch = 0;
     std::atomic<std::int64_t> commits = 0;
+    std::int64_t commits_if_committed = 0;
   };
 
   // Runs `sql` with the names of the tables filled in; {siblings} selects the ids of the table's
@@ -68,7 +69,7 @@ class Ledger {
   std::string added_at() const;
   // True if a sweep is due.
   Result<bool> advance(postgres::Connection& connection, const Filling& filling,
-                       std::stop_token stop) const;
+                       std::stop_token stop);
   Result<> add(postgres::Connection& connection, std::int64_t id, const Filling& filling,
                std::vector<KeyChange>& outcome, std::stop_token stop) const;
   Result<> undo(postgres::Connection& connection, std::int64_t id, Position after,

@@ -9,10 +9,12 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "engine/checkpoint_json.h"
+#include "lookup/store.h"
 
 namespace penstock::sinks::pg {
 namespace {
 
+using lookup::taken_over;
 using postgres::Connection;
 using postgres::quote_literal;
 using postgres::Reply;
@@ -173,13 +175,28 @@ Result<std::vector<std::int64_t>> Positions::prepare(Connection& connection,
   return dropped;
 }
 
-Result<Positions::Found> Positions::take_over(Connection& connection, std::stop_token stop) {
+// A copy keeps its epoch when it resumes, so that it never takes the pipeline back from a newer
+// one.
+Result<> Positions::choose_epoch(Connection& connection, std::stop_token stop) {
+  if (epoch_ != 0) {
+    const Reply newer = TRY(connection.execute(
+        fmt::format(
+            "SELECT FROM {} WHERE pipeline = $1 AND shard = '' AND copy_id <> $2 AND epoch > $3",
+            table_.quoted()),
+        {pipeline_, copy_id_, epoch_}, stop));
+    return newer.size() > 0 ? taken_over() : Result<>();
+  }
   // With the clock in it, an epoch that a failover has lost is not given out a second time.
   epoch_ = TRY(connection.execute(fmt::format("SELECT greatest(max(epoch) + 1, (extract(epoch FROM "
                                               "clock_timestamp()) * 1000000)::bigint) FROM {}",
                                               table_.quoted()),
                                   {}, stop))
                .integer(0, 0);
+  return {};
+}
+
+Result<Positions::Found> Positions::take_over(Connection& connection, std::stop_token stop) {
+  TRY(choose_epoch(connection, stop));
   TRY(execute(connection,
               "UPDATE {table} SET epoch = $4, copy_id = $5 "
               "WHERE pipeline = $1 AND shard = '' AND copy_id <> $5 AND NOT ({mine})",
@@ -378,10 +395,7 @@ Result<> Positions::explain_absence(Connection& connection, std::stop_token stop
       execute(connection,
               "SELECT max(epoch), to_regclass($5)::oid FROM {table} WHERE ({mine}) OR sink_id = $4",
               {sink_id_, target_.quoted()}, stop));
-  if (found.integer(0, 0) > epoch_) {
-    return fail("another copy of this pipeline has started and taken over",
-                "run one copy of a pipeline at a time; give different pipelines different names");
-  }
+  if (found.integer(0, 0) > epoch_) return taken_over();
   if (found.integer(0, 0) == epoch_ && found.integer(0, 1) != target_oid_) {
     return resume_because(fmt::format("{} has been replaced", target_.quoted()));
   }

@@ -78,6 +78,7 @@ class Positions {
   std::unexpected<Error> fork_is_too_deep(const engine::Rewind& rewind, Position floor) const;
 
  private:
+  Result<> choose_epoch(postgres::Connection& connection, std::stop_token stop);
   // Runs `sql` with {table} and {mine} filled in. Its own parameters start at $4.
   Result<postgres::Reply> execute(postgres::Connection& connection, std::string_view sql,
                                   std::vector<postgres::Parameter> parameters,
