@@ -74,12 +74,19 @@ std::string canonical_lineage(const ParsedQuery& last, std::span<const ParsedQue
   for (const ParsedQuery& feeder : feeders) {
     const std::string_view sql = feeder.statement().text;
     const auto& items = feeder.statement().blocks.back().branches.front().items;
-    text += "; " + tokens_of(sql.substr(0, items.front().span.offset));
+    std::size_t at = items.front().span.offset;
+    text += "; " + tokens_of(sql.substr(0, at));
     for (const ast::SelectItem& item : items) {
-      const std::string_view own = sql.substr(item.span.offset, item.span.length);
-      if (reads_any || !is_unread(item, own, all)) text += tokens_of(own) + ", ";
+      const std::size_t end = &item != &items.back() ? (&item + 1)->span.offset
+                              : item.alias           ? item.alias->span.end()
+                                                     : item.span.end();
+      const std::string_view own = sql.substr(at, end - at);
+      at = end;
+      if (!reads_any && is_unread(item, own, all)) continue;
+      text += tokens_of(own);
+      if (!text.ends_with(", ")) text += ", ";
     }
-    text += tokens_of(sql.substr(items.back().span.end()));
+    text += tokens_of(sql.substr(at));
   }
   return text;
 }

@@ -27,8 +27,8 @@ def test_a_new_query_keeps_the_old_keys_but_not_their_orphans(pipeline, backend)
     pipeline.node.reorg(12)
     pipeline.node.mine(100)
     pipeline.run_job(*factory(NOBODY, **backend))
-    assert listed(pipeline) == pools & pools_and_their_logs(pipeline.node)[0] != pools
-    assert len(listed(pipeline)) == 2
+    assert listed(pipeline) == pools - pools_and_their_logs(pipeline.node, 19)[0]
+    assert (len(pools), len(listed(pipeline))) == (3, 2)
 
 
 def test_an_unread_column_upstream_is_no_change(pipeline, database):
