@@ -254,10 +254,10 @@ TEST_F(Coherence, SurvivesWhateverBypassesTheTriggers) {
       "INSERT INTO {0} SELECT generate_series(100, 60000)",
       "ALTER TABLE {0} DISABLE TRIGGER ALL; DELETE FROM {0}; ALTER TABLE {0} ENABLE TRIGGER ALL",
       "INSERT INTO {0} VALUES ('a')",
-      "ALTER TABLE {0} RENAME value TO v; INSERT INTO {0} VALUES ('r'); ALTER TABLE {0} RENAME v "
-      "TO value",
-      "ALTER SCHEMA {1} RENAME TO away; DELETE FROM away.keys WHERE value = 'r'; ALTER SCHEMA away "
-      "RENAME TO {1}",
+      R"(ALTER TABLE {0} RENAME value TO v; INSERT INTO {0} VALUES ('r');
+         ALTER TABLE {0} RENAME v TO value)",
+      R"(ALTER SCHEMA {1} RENAME TO away; DELETE FROM away.keys WHERE value = 'r';
+         ALTER SCHEMA away RENAME TO {1})",
       "ALTER TABLE {0} ALTER value TYPE text USING value || 'x'",
       "DROP TABLE {0}; CREATE TABLE {0} (value text); INSERT INTO {0} VALUES ('b')",
       "UPDATE {0} SET value = 'c'"};
