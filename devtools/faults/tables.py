@@ -196,6 +196,8 @@ def pipeline_file(
         },
         "sinks": {
             "witness": sink("witness", "flagged", primary_key="id"),
+            # Only a sink's position shows that `pools` has caught up.
+            "pool_witness": sink("pool_witness", "of_pools"),
             **{
                 name: sink(name, table.source, **table.keys, **tuning)
                 for name, (table, tuning) in sinks.items()
