@@ -174,7 +174,7 @@ def pipeline_file(
         keys |= {"type": "postgres", "secret_name": "DB", "schema": "public"}
         return keys | {"from": source, "table": name}
 
-    read = {"flagged", *(table.source for table, _ in sinks.values())}
+    read = {"flagged", "of_pools", *(table.source for table, _ in sinks.values())}
     return {
         "name": "faults",
         "sources": {
