@@ -31,6 +31,10 @@ std::string quoted_with(char quote, std::string_view text) {
   return quoted += quote;
 }
 
+TableName registry_beside(const TableName& name) {
+  return {name.schema, fmt::format("{}tables", kOwnTablePrefix)};
+}
+
 Result<bool> exists(Connection& connection, const TableName& name, std::stop_token stop) {
   return TRY(connection.execute(std::string(kTableOid), {name.schema, name.table}, stop)).size() >
          0;
@@ -169,7 +173,7 @@ Result<bool> ensure_table(Connection& connection, const TableName& name,
                           std::stop_token stop) {
   TRY(lock_schema(connection, name.schema, stop));
   if (!TRY(create_if_missing(connection, name, definition, stop))) return false;
-  const TableName registry{name.schema, fmt::format("{}tables", kOwnTablePrefix)};
+  const TableName registry = registry_beside(name);
   TRY(create_if_missing(connection, registry, kRegistryDefinition, stop));
   TRY(connection.execute(fmt::format(R"(
           INSERT INTO {} (table_name, format_version, table_oid, purpose)
@@ -190,7 +194,7 @@ Result<> check_can_create(Connection& connection, const TableName& name, std::st
       FROM (SELECT) one LEFT JOIN pg_catalog.pg_namespace n ON n.nspname = $1)",
                                               {name.schema}, stop));
   if (rights.boolean(0, 3)) {
-    const TableName registry{name.schema, fmt::format("{}tables", kOwnTablePrefix)};
+    const TableName registry = registry_beside(name);
     if (!TRY(exists(connection, registry, stop))) return {};
     return check_privileges(connection, registry, {"SELECT", "INSERT", "UPDATE"}, stop);
   }

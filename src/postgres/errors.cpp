@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <optional>
+#include <span>
 #include <utility>
 
 #include <fmt/format.h>
@@ -90,6 +91,14 @@ std::optional<Error> refusal_by_server(std::string_view line) {
                   fmt::format("{}: {}", line.substr(0, mark), rest.substr(kStateLength + 2)));
 }
 
+template <class Matches>
+void apply_first_match(std::span<const Rule> rules, Matches matches, Error& error) {
+  const auto rule = std::ranges::find_if(rules, matches);
+  if (rule == rules.end()) return;
+  error.retry = rule->retry;
+  error.hint = rule->hint;
+}
+
 Error classify_attempt(std::string_view line) {
   Error error = refusal_by_server(line).value_or(
       Error{.message = std::string(line),
@@ -97,12 +106,8 @@ Error classify_attempt(std::string_view line) {
             .retry = Retry::kBackoff});
   // Hosted proxies report a full pool or a database that is waking with this code.
   if (error.code == kInternalError) error.retry = Retry::kBackoff;
-  const auto* rule = std::ranges::find_if(
-      kRefusalRules, [&](const Rule& each) { return line.contains(each.match); });
-  if (rule != kRefusalRules.end()) {
-    error.retry = rule->retry;
-    error.hint = rule->hint;
-  }
+  apply_first_match(
+      kRefusalRules, [&](const Rule& each) { return line.contains(each.match); }, error);
   return error;
 }
 
@@ -111,12 +116,8 @@ Error classify_attempt(std::string_view line) {
 Error classify(std::string_view sqlstate, std::string message) {
   Error error{.message = fmt::format("{} (SQLSTATE {})", message, sqlstate),
               .code = std::string(sqlstate)};
-  const auto* rule = std::ranges::find_if(
-      kStateRules, [&](const Rule& each) { return sqlstate.starts_with(each.match); });
-  if (rule != kStateRules.end()) {
-    error.retry = rule->retry;
-    error.hint = rule->hint;
-  }
+  apply_first_match(
+      kStateRules, [&](const Rule& each) { return sqlstate.starts_with(each.match); }, error);
   return error;
 }
 

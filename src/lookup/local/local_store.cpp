@@ -85,7 +85,12 @@ class LocalStore final : public Store {
   }
 
   Result<std::int64_t> clear(std::stop_token /*stop*/) override {
-    return writing([&](Sqlite& database) { return forget(database); });
+    return writing([&](Sqlite& database) -> Result<std::int64_t> {
+      TRY(database.execute(
+          "UPDATE tables SET progress = NULL, settled_unit = -1, settled_index = 0 WHERE name = ?",
+          {name_}));
+      return database.execute("DELETE FROM keys WHERE name = ? AND unit IS NOT NULL", {name_});
+    });
   }
 
   Result<std::vector<KeyChange>> fill(const Filling& filling, std::stop_token /*stop*/) override {
@@ -226,13 +231,6 @@ class LocalStore final : public Store {
     TRY(database.execute("SELECT unit, idx FROM keys WHERE name = ? AND key = ?", {name_, key},
                          [&](const Row& row) { presence.since = position_at(row, 0); }));
     return presence;
-  }
-
-  Result<std::int64_t> forget(Sqlite& database) const {
-    TRY(database.execute(
-        "UPDATE tables SET progress = NULL, settled_unit = -1, settled_index = 0 WHERE name = ?",
-        {name_}));
-    return database.execute("DELETE FROM keys WHERE name = ? AND unit IS NOT NULL", {name_});
   }
 
   std::filesystem::path file_;
