@@ -10,9 +10,11 @@ dependencies:
   - ninja
   - ccache
   - mold
+  - patchelf
   # Libraries
   - libarrow >=25,<26
   - libarrow-compute >=25,<26
+  - libparquet >=25,<26
   - libpq >=18,<19
   - libcurl >=8.10,<9
   - libabseil
@@ -23,6 +25,7 @@ dependencies:
   - cli11 >=2.4,<3
   - cpp-httplib
   - openssl >=3.2,<4
+  - prometheus-cpp >=1.3,<2
   - re2
   - simdjson >=4,<5
   - spdlog >=1.14,<2
@@ -35,6 +38,7 @@ dependencies:
   - python >=3.12,<3.14
   - pytest >=8
   - psycopg >=3.2,<4
+  - jsonschema >=4,<5
   - nodejs >=22,<23
   # Linters
   - clang-tools >=22,<23

@@ -6,7 +6,9 @@ target_link_libraries(penstock_common INTERFACE Arrow::arrow_shared fmt::fmt)
 file(CONFIGURE OUTPUT "${CMAKE_BINARY_DIR}/empty.cpp" CONTENT "")
 add_library(penstock_pch OBJECT "${CMAKE_BINARY_DIR}/empty.cpp")
 target_link_libraries(penstock_pch PRIVATE penstock_common)
-target_precompile_headers(penstock_pch PRIVATE "${CMAKE_CURRENT_LIST_DIR}/precompiled.h")
+# Named without its folder, so that checkouts in different places share ccache's results.
+target_include_directories(penstock_common INTERFACE "${CMAKE_CURRENT_LIST_DIR}")
+target_precompile_headers(penstock_pch PRIVATE <precompiled.h>)
 
 function(penstock_layer name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "USES;LIBRARIES;TEST_LIBRARIES")
@@ -42,5 +44,5 @@ endfunction()
 add_library(penstock_test_pch OBJECT "${CMAKE_BINARY_DIR}/empty.cpp")
 target_link_libraries(penstock_test_pch PRIVATE penstock_common GTest::gmock_main rapidcheck)
 target_compile_options(penstock_test_pch PRIVATE -O0)
-target_precompile_headers(penstock_test_pch PRIVATE "${CMAKE_CURRENT_LIST_DIR}/precompiled.h"
-                          <gmock/gmock.h> <gtest/gtest.h> <rapidcheck.h>)
+target_precompile_headers(penstock_test_pch PRIVATE <precompiled.h> <gmock/gmock.h> <gtest/gtest.h>
+                          <rapidcheck.h>)

@@ -101,7 +101,7 @@ enter_environment() {
   export PENSTOCK_ENV
 
   export PATH=$PENSTOCK_ENV/bin:$PATH
-  export CCACHE_DIR=$cache/ccache CCACHE_MAXSIZE=2G
+  export CCACHE_DIR=$cache/ccache CCACHE_MAXSIZE=2G CCACHE_BASEDIR=$PWD CCACHE_NOHASHDIR=1
   export CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime
   # Settings meant for another toolchain or interpreter would break ours.
   unset CC CXX CFLAGS CXXFLAGS CPPFLAGS LDFLAGS PYTHONHOME PYTHONPATH

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "evm/log_table.h"
+#include "evm/log_filter.h"
 
 namespace penstock::evm {
 

@@ -76,7 +76,7 @@ Result<> LogFetcher::request_ranges(std::int64_t first, std::int64_t last, bool 
     std::vector<Call> calls;
     if (with_first_header && from == first && from < to) calls.push_back(header_by_number(from));
     calls.push_back(header_by_number(to));
-    calls.push_back(logs_in_range(table_->filter, from, to));
+    calls.push_back(logs_in_range(table_->filters.front(), from, to));
     auto exchange = TRY(node_->start(std::move(calls), reply_limit(from, to)));
     ahead_.push_back({from, to, std::move(exchange)});
   }
@@ -126,7 +126,8 @@ Result<std::optional<FetchedLogs>> LogFetcher::by_hash(std::vector<BlockHeader> 
   for (;;) {
     std::vector<Call> calls;
     calls.reserve(headers.size());
-    for (const auto& header : headers) calls.push_back(logs_of_block(table_->filter, header.hash));
+    for (const auto& header : headers)
+      calls.push_back(logs_of_block(table_->filters.front(), header.hash));
     Reply reply = TRY(node_->call(std::move(calls), reply_limit(first, headers.back().number)));
 
     FetchedLogs fetched{.bodies = std::move(reply.bodies)};

@@ -157,7 +157,7 @@ LogTable erc20_transfers_table() {
                                    text("block_hash"), integer("block_number"),
                                    integer("block_timestamp"), integer("transaction_index"),
                                    integer("log_index"), text(kOperationColumn)}),
-          .filter = {.topics = {{std::string(kTransferTopic)}}},
+          .filters = {LogFilter{.topics = {{std::string(kTransferTopic)}}}},
           .has_row = is_erc20_transfer,
           .build_columns = erc20_transfer_columns};
 }

@@ -2,26 +2,21 @@
 
 #include <memory>
 #include <span>
-#include <string>
 #include <vector>
 
 #include <arrow/type_fwd.h>
 
 #include "base/error.h"
 #include "evm/block.h"
+#include "evm/log_filter.h"
 
 namespace penstock::evm {
-
-// Which logs to ask a node for. An empty list allows anything.
-struct LogFilter {
-  std::vector<std::string> addresses;
-  std::vector<std::vector<std::string>> topics;  // The alternatives for each place.
-};
 
 // A table with one row for each log of some kind.
 struct LogTable {
   std::shared_ptr<arrow::Schema> schema;
-  LogFilter filter;  // Lets at least those logs through.
+  // The node is asked for the logs that pass any of these. With none, it is asked for no logs.
+  std::vector<LogFilter> filters{LogFilter{}};
   bool (*has_row)(const EventLog&) = nullptr;
   Result<arrow::ArrayVector> (*build_columns)(std::span<const EventLog>) = nullptr;
 };

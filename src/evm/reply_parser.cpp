@@ -96,7 +96,7 @@ Fault read_error(json::value error) {
 
 class BodyReader {
  public:
-  explicit BodyReader(std::string& body) : body_(body.data()) {}
+  BodyReader(std::string& body, Results results) : body_(body.data()), results_(results) {}
 
   Envelope read_envelope(json::object object) {
     Envelope envelope;
@@ -121,6 +121,8 @@ class BodyReader {
   // A result may precede its id, so its shape has to say what it is.
   Answer read_result(json::value result) {
     const json::json_type type = result.type();
+    const bool is_nested = type == json::json_type::array || type == json::json_type::object;
+    if (is_nested && results_ == Results::kRaw) return RawResult{result.raw_json()};
     if (type == json::json_type::array) return read_logs(result.get_array());
     if (type == json::json_type::object) return read_header(result.get_object());
     if (token_of(result) == "null") return NullResult{};
@@ -219,6 +221,7 @@ class BodyReader {
   }
 
   char* body_;
+  Results results_;
 };
 
 }  // namespace
@@ -232,11 +235,12 @@ ReplyParser::ReplyParser(ReplyParser&&) noexcept = default;
 ReplyParser& ReplyParser::operator=(ReplyParser&&) noexcept = default;
 ReplyParser::~ReplyParser() = default;
 
-std::expected<std::vector<Envelope>, std::string> ReplyParser::parse(std::string& body) {
+std::expected<std::vector<Envelope>, std::string> ReplyParser::parse(std::string& body,
+                                                                     Results results) {
   body.reserve(body.size() + http::kBodyPadding);  // No copy for a body from a Transport.
   try {
     json::document document = buffers_->parser.iterate(body.data(), body.size(), body.capacity());
-    BodyReader reader(body);
+    BodyReader reader(body, results);
     std::vector<Envelope> envelopes;
     if (document.type() == json::json_type::array) {
       for (json::object object : document.get_array()) {

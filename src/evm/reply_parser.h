@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <variant>
 #include <vector>
 
@@ -21,8 +22,16 @@ struct LogList {
   std::size_t removed = 0;     // How many more were marked `removed`, and dropped.
 };
 
+// An object or array as the node wrote it: a view into the body, and so followed by its padding.
+struct RawResult {
+  std::string_view json;
+};
+
 // What a node said to one call.
-using Answer = std::variant<Fault, NullResult, std::int64_t, BlockHeader, LogList>;
+using Answer = std::variant<Fault, NullResult, std::int64_t, BlockHeader, LogList, RawResult>;
+
+// Whether objects are read as headers and arrays as logs, or both are left to the caller.
+enum class Results : std::uint8_t { kTyped, kRaw };
 
 struct Envelope {
   std::optional<std::int64_t> id;
@@ -39,7 +48,8 @@ class ReplyParser {
 
   // Reads a single reply or a batch. Logs are views into `body`, whose hex is checked and
   // lower-cased in place. The error says what is malformed, without quoting the body.
-  std::expected<std::vector<Envelope>, std::string> parse(std::string& body);
+  std::expected<std::vector<Envelope>, std::string> parse(std::string& body,
+                                                          Results results = Results::kTyped);
 
  private:
   struct Buffers;

@@ -73,10 +73,12 @@ std::string printable(std::string text) {
 
 }  // namespace
 
-Result<Exchange> RpcClient::start(std::vector<Call> calls, std::size_t max_reply_bytes) {
+Result<Exchange> RpcClient::start(std::vector<Call> calls, std::size_t max_reply_bytes,
+                                  Results results) {
   Exchange exchange;
   exchange.calls_ = std::move(calls);
   exchange.max_reply_bytes_ = max_reply_bytes;
+  exchange.results_ = results;
   TRY(send_more(exchange));
   return exchange;
 }
@@ -98,7 +100,8 @@ Result<> RpcClient::send_more(Exchange& exchange) {
   return {};
 }
 
-Result<std::vector<Answer>> RpcClient::receive(const Exchange::Part& part, Reply& reply) {
+Result<std::vector<Answer>> RpcClient::receive(const Exchange::Part& part, Results results,
+                                               Reply& reply) {
   const std::string& origin = endpoint_->url().origin();
   auto response = part.pending->wait(stop_);
   if (!response) {
@@ -122,7 +125,7 @@ Result<std::vector<Answer>> RpcClient::receive(const Exchange::Part& part, Reply
   }
 
   reply.bytes += response->body.size();
-  auto envelopes = parser_.parse(reply.bodies.emplace_back(std::move(response->body)));
+  auto envelopes = parser_.parse(reply.bodies.emplace_back(std::move(response->body)), results);
   Fault otherwise{.message = "the reply leaves this call unanswered"};
   if (!envelopes) otherwise.message = "the reply is malformed: " + envelopes.error();
   if (response->status != 200) otherwise.message = fmt::format("HTTP {}", response->status);
@@ -159,7 +162,7 @@ Result<Reply> RpcClient::finish(Exchange exchange) {
   while (!exchange.parts_.empty()) {
     const Exchange::Part part = std::move(exchange.parts_.front());
     exchange.parts_.pop_front();
-    auto answers = TRY(receive(part, reply));
+    auto answers = TRY(receive(part, exchange.results_, reply));
     const auto refuses_batch = [](const Answer& one) {
       return is_fault(one, Kind::kBatchTooLarge);
     };
@@ -176,8 +179,9 @@ Result<Reply> RpcClient::finish(Exchange exchange) {
   return reply;
 }
 
-Result<Reply> RpcClient::call(std::vector<Call> calls, std::size_t max_reply_bytes) {
-  auto exchange = TRY(start(std::move(calls), max_reply_bytes));
+Result<Reply> RpcClient::call(std::vector<Call> calls, std::size_t max_reply_bytes,
+                              Results results) {
+  auto exchange = TRY(start(std::move(calls), max_reply_bytes, results));
   return finish(std::move(exchange));
 }
 

@@ -43,6 +43,7 @@ class Exchange {
 
   std::vector<Call> calls_;
   std::size_t max_reply_bytes_ = 0;
+  Results results_ = Results::kTyped;
   std::size_t sent_ = 0;
   std::deque<Part> parts_;
 };
@@ -59,9 +60,11 @@ class RpcClient {
   Endpoint& endpoint() const { return *endpoint_; }
   const std::stop_token& stop() const { return stop_; }
 
-  Result<Exchange> start(std::vector<Call> calls, std::size_t max_reply_bytes = kMaxReplyBytes);
+  Result<Exchange> start(std::vector<Call> calls, std::size_t max_reply_bytes = kMaxReplyBytes,
+                         Results results = Results::kTyped);
   Result<Reply> finish(Exchange exchange);
-  Result<Reply> call(std::vector<Call> calls, std::size_t max_reply_bytes = kMaxReplyBytes);
+  Result<Reply> call(std::vector<Call> calls, std::size_t max_reply_bytes = kMaxReplyBytes,
+                     Results results = Results::kTyped);
 
   // The header in `answer`, checked against `number` if given. Empty if the node lacks the block.
   Result<std::optional<BlockHeader>> header_in(const Answer& answer,
@@ -75,7 +78,7 @@ class RpcClient {
  private:
   Result<> send_more(Exchange& exchange);
   // The answers to one request; a failure of the whole request is repeated for each of its calls.
-  Result<std::vector<Answer>> receive(const Exchange::Part& part, Reply& reply);
+  Result<std::vector<Answer>> receive(const Exchange::Part& part, Results results, Reply& reply);
   Result<> check_endpoint_faults(std::span<const Answer> answers, std::string_view method);
 
   http::Transport* transport_;
