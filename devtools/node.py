@@ -70,6 +70,7 @@ class Node:
             )
             for log in self._transfer_logs(first, last)
             if len(log["topics"]) == 3 and len(log["data"]) >= 66
+            if all(int(topic, 16) < 2**160 for topic in log["topics"][1:])
         ]
 
     def _transfer_logs(self, first: int, last: int) -> list[Any]:

@@ -203,11 +203,6 @@ class Follower {
   Result<> deliver(std::span<const EventLog> logs, const ChainCursor& through) {
     cursor_ = through;
     Segment segment{.through = through, .caught_up = next_block() > target()};
-    if (!logs.empty()) {
-      auto columns = TRY(plan_.table.build_columns(logs));
-      segment.rows =
-          arrow::RecordBatch::Make(plan_.table.schema, std::ssize(logs), std::move(columns));
-    }
     segment.positions.reserve(logs.size());
     for (const auto& log : logs) {
       const std::int64_t block = log.block_number;
@@ -215,7 +210,13 @@ class Follower {
         segment.blocks_with_rows.push_back(
             {block, std::min(block, through.final_block), std::string(log.block_hash)});
       }
-      segment.positions.push_back({block, log.log_index});
+      segment.positions.insert(segment.positions.end(), plan_.table.count_rows(log),
+                               {block, log.log_index});
+    }
+    if (!logs.empty()) {
+      auto columns = TRY(plan_.table.build_columns(logs));
+      segment.rows = arrow::RecordBatch::Make(plan_.table.schema, std::ssize(segment.positions),
+                                              std::move(columns));
     }
     node_.endpoint().made_progress();
     return handle_(std::move(segment));

@@ -1,6 +1,7 @@
 #include "evm/log_table.h"
 
 #include <algorithm>
+#include <functional>
 
 #include <arrow/array/builder_binary.h>
 #include <arrow/array/builder_primitive.h>
@@ -12,6 +13,7 @@
 #include "base/batch.h"
 #include "base/hex.h"
 #include "base/wide_int.h"
+#include "evm/transfer_log.h"
 
 namespace penstock::evm {
 namespace {
@@ -19,22 +21,19 @@ namespace {
 using Logs = std::span<const EventLog>;
 using Column = Result<std::shared_ptr<arrow::Array>>;
 
-constexpr std::string_view kTransferTopic =
-    "0xddf252ad1be2c89b69c2b068fc378daa952ba7f163c4a11628f55a4df523b3ef";
-
-// `write(log, put)` calls `put` with each piece of the log's value. It runs twice: once to size the
+// `write(row, put)` calls `put` with each piece of the row's value. It runs twice: once to size the
 // column exactly, and once to fill it.
-template <class Write>
-Column joined_column(Logs logs, Write write) {
+template <class Rows, class Write>
+Column joined_column(const Rows& rows, Write write) {
   std::int64_t bytes = 0;
-  for (const auto& log : logs)
-    write(log, [&](std::string_view piece) { bytes += std::ssize(piece); });
+  for (const auto& row : rows)
+    write(row, [&](std::string_view piece) { bytes += std::ssize(piece); });
   arrow::StringBuilder builder;
-  TRY(builder.Reserve(std::ssize(logs)));
+  TRY(builder.Reserve(std::ssize(rows)));
   TRY(builder.ReserveData(bytes));
-  for (const auto& log : logs) {
+  for (const auto& row : rows) {
     builder.UnsafeAppend(std::string_view(""));
-    write(log, [&](std::string_view piece) { builder.UnsafeExtendCurrent(piece); });
+    write(row, [&](std::string_view piece) { builder.UnsafeExtendCurrent(piece); });
   }
   return to_result(builder.Finish());
 }
@@ -50,14 +49,22 @@ Column integer_column(Logs logs, std::int64_t EventLog::* field) {
   return to_result(builder.Finish());
 }
 
+template <class Put>
+void put_suffix(std::int64_t number, Put put) {
+  const fmt::format_int digits(number);
+  put("_");
+  put({digits.data(), digits.size()});
+}
+
+template <class Put>
+void put_id(const EventLog& log, Put put) {
+  put("log_");
+  put(log.block_hash);
+  put_suffix(log.log_index, put);
+}
+
 Column id_column(Logs logs) {
-  return joined_column(logs, [](const EventLog& log, auto put) {
-    const fmt::format_int index(log.log_index);
-    put("log_");
-    put(log.block_hash);
-    put("_");
-    put({index.data(), index.size()});
-  });
+  return joined_column(logs, [](const EventLog& log, auto put) { put_id(log, put); });
 }
 
 Column topics_column(Logs logs) {
@@ -69,7 +76,6 @@ Column topics_column(Logs logs) {
   });
 }
 
-// The low 20 bytes of a topic, as the EVM reads an address.
 Column address_column(Logs logs, std::size_t topic) {
   return joined_column(logs, [topic](const EventLog& log, auto put) {
     put("0x");
@@ -77,12 +83,14 @@ Column address_column(Logs logs, std::size_t topic) {
   });
 }
 
-Column first_word_column(Logs logs) {
+// `digits_of(row)` begins with the word's hex digits, which the parser has checked.
+template <class Rows, class Digits>
+Column word_column(const Rows& rows, Digits digits_of) {
   arrow::FixedSizeBinaryBuilder builder(arrow::fixed_size_binary(Uint256::kBytes));
-  TRY(builder.Reserve(std::ssize(logs)));
+  TRY(builder.Reserve(std::ssize(rows)));
   std::array<std::uint8_t, Uint256::kBytes> word{};
-  for (const auto& log : logs) {
-    decode_hex(log.data.substr(2, 2 * word.size()), word);  // The parser has checked the digits.
+  for (const auto& row : rows) {
+    decode_hex(std::invoke(digits_of, row).substr(0, kWordDigits), word);
     builder.UnsafeAppend(word.data());
   }
   return arrow::ExtensionType::WrapArray(uint256_type(), TRY(builder.Finish()));
@@ -114,13 +122,16 @@ Result<arrow::ArrayVector> raw_log_columns(Logs logs) {
   });
 }
 
-Result<arrow::ArrayVector> erc20_transfer_columns(Logs logs) {
-  return gather({
-      id_column(logs),
+Result<arrow::ArrayVector> transfer_columns(Logs logs, const Column& ids, std::size_t sender_place,
+                                            std::initializer_list<Column> moved) {
+  auto columns = TRY(gather({
+      ids,
       text_column(logs, &EventLog::address),
-      address_column(logs, 1),
-      address_column(logs, 2),
-      first_word_column(logs),
+      address_column(logs, sender_place),
+      address_column(logs, sender_place + 1),
+  }));
+  columns.append_range(TRY(gather(moved)));
+  columns.append_range(TRY(gather({
       text_column(logs, &EventLog::transaction_hash),
       text_column(logs, &EventLog::block_hash),
       integer_column(logs, &EventLog::block_number),
@@ -128,17 +139,58 @@ Result<arrow::ArrayVector> erc20_transfer_columns(Logs logs) {
       integer_column(logs, &EventLog::transaction_index),
       integer_column(logs, &EventLog::log_index),
       insert_marks(logs),
-  });
+  })));
+  return columns;
 }
 
-// ERC-721 shares the first topic, but indexes its token id as a fourth.
-bool is_erc20_transfer(const EventLog& log) {
-  return log.topic_count == 3 && log.data.size() >= kWordChars && log.topics[0] == kTransferTopic;
+Result<arrow::ArrayVector> erc20_transfer_columns(Logs logs) {
+  const auto amount = [](const EventLog& log) { return log.data.substr(2); };
+  return transfer_columns(logs, id_column(logs), 1, {word_column(logs, amount)});
+}
+
+Result<arrow::ArrayVector> erc721_transfer_columns(Logs logs) {
+  const auto token_id = [](const EventLog& log) { return log.topics[3].substr(2); };
+  return transfer_columns(logs, id_column(logs), 1, {word_column(logs, token_id)});
+}
+
+Result<arrow::ArrayVector> erc1155_transfer_columns(Logs logs) {
+  struct Item {
+    const EventLog* log;
+    std::int64_t place;  // From 1.
+    std::string_view token_id;
+    std::string_view amount;
+  };
+  std::vector<Item> items;
+  std::vector<EventLog> log_of_each;
+  for (const auto& log : logs) {
+    const TokenAmounts moved = erc1155_amounts(log);
+    for (std::size_t i = 0; i < moved.size(); ++i) {
+      items.push_back({&log, static_cast<std::int64_t>(i + 1), moved.ids.substr(i * kWordDigits),
+                       moved.amounts.substr(i * kWordDigits)});
+      log_of_each.push_back(log);
+    }
+  }
+  const Column ids = joined_column(items, [](const Item& item, auto put) {
+    put_id(*item.log, put);
+    if (item.log->topics[0] == kTransferBatchTopic) put_suffix(item.place, put);
+  });
+  return transfer_columns(log_of_each, ids, 2,
+                          {word_column(items, &Item::token_id), word_column(items, &Item::amount)});
 }
 
 auto id_field() { return arrow::field("id", arrow::utf8(), /*nullable=*/false); }
 auto text(std::string_view name) { return arrow::field(std::string(name), arrow::utf8()); }
 auto integer(std::string_view name) { return arrow::field(std::string(name), arrow::int64()); }
+
+std::shared_ptr<arrow::Schema> transfer_schema(std::initializer_list<const char*> moved) {
+  arrow::FieldVector fields{id_field(), text("address"), text("sender"), text("recipient")};
+  for (const char* name : moved) fields.push_back(arrow::field(name, uint256_type()));
+  fields.insert(fields.end(),
+                {text("transaction_hash"), text("block_hash"), integer("block_number"),
+                 integer("block_timestamp"), integer("transaction_index"), integer("log_index"),
+                 text(kOperationColumn)});
+  return arrow::schema(std::move(fields));
+}
 
 }  // namespace
 
@@ -152,14 +204,29 @@ LogTable raw_logs_table() {
 }
 
 LogTable erc20_transfers_table() {
-  return {.schema = arrow::schema({id_field(), text("address"), text("sender"), text("recipient"),
-                                   arrow::field("amount", uint256_type()), text("transaction_hash"),
-                                   text("block_hash"), integer("block_number"),
-                                   integer("block_timestamp"), integer("transaction_index"),
-                                   integer("log_index"), text(kOperationColumn)}),
+  return {.schema = transfer_schema({"amount"}),
           .filters = {LogFilter{.topics = {{std::string(kTransferTopic)}}}},
+          .address_topics = {{"sender", 1}, {"recipient", 2}},
           .has_row = is_erc20_transfer,
           .build_columns = erc20_transfer_columns};
+}
+
+LogTable erc721_transfers_table() {
+  return {.schema = transfer_schema({"token_id"}),
+          .filters = {LogFilter{.topics = {{std::string(kTransferTopic)}}}},
+          .address_topics = {{"sender", 1}, {"recipient", 2}},
+          .has_row = is_erc721_transfer,
+          .build_columns = erc721_transfer_columns};
+}
+
+LogTable erc1155_transfers_table() {
+  const std::vector events{std::string(kTransferBatchTopic), std::string(kTransferSingleTopic)};
+  return {.schema = transfer_schema({"token_id", "amount"}),
+          .filters = {LogFilter{.topics = {events}}},
+          .address_topics = {{"sender", 2}, {"recipient", 3}},
+          .has_row = [](const EventLog& log) { return erc1155_amounts(log).size() > 0; },
+          .count_rows = [](const EventLog& log) { return erc1155_amounts(log).size(); },
+          .build_columns = erc1155_transfer_columns};
 }
 
 Result<> put_in_order(std::vector<EventLog>& logs) {

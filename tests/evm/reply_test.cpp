@@ -168,8 +168,10 @@ TEST(Erc20Transfers, TakesThreeTopicsAndAWordOfData) {
   EXPECT_TRUE(transfers({word(1), word(2)}, "0x01").empty());
 
   const std::string all_ones = "0x" + std::string(64, 'f');
+  EXPECT_TRUE(transfers({all_ones, word(2)}, word(1)).empty());
+  EXPECT_TRUE(transfers({word(2), all_ones}, word(1)).empty());
   EXPECT_THAT(
-      transfers({all_ones, word(2)}, all_ones + "1234"),
+      transfers({fmt::format("0x{:0>64}", std::string(40, 'f')), word(2)}, all_ones + "1234"),
       testing::ElementsAre(HasSubstr(fmt::format(
           R"("sender":"0x{:f<40}","recipient":"0x{:040x}","amount":"{}{}")", "", 2,
           "115792089237316195423570985008687907853", "269984665640564039457584007913129639935"))));

@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "http/client.h"
+#include "sources/dataset/catalogue.h"
 #include "sources/dataset/chain_source.h"
 
 namespace penstock::sources {
@@ -17,16 +18,6 @@ using config::Use;
 
 constexpr std::int64_t kMaxBlock = std::int64_t{1} << 62U;
 constexpr std::size_t kMaxEndpoints = 16;
-constexpr std::string_view kAvailable = "the datasets are erc20_transfers and raw_logs (or logs)";
-
-// Turbo has these, so they are no misspellings.
-constexpr auto kOtherDatasets = std::to_array<std::string_view>(
-    {"balances", "blocks", "decoded_logs", "erc1155_transfers", "erc721_transfers",
-     "native_transfers", "raw_blocks", "raw_traces", "raw_transactions", "receipt_transactions",
-     "traces", "usdc_transfers"});
-constexpr auto kOtherChains =
-    std::to_array<std::string_view>({"bitcoin", "near", "solana", "starknet", "stellar",
-                                     "stellar_mainnet", "stellar_testnet", "sui"});
 
 std::vector<config::Key> keys() {
   return {
@@ -80,57 +71,32 @@ std::optional<DatasetName> read_name(const engine::NodeContext& context) {
   const config::Text* text = context.settings.text("dataset_name");
   if (text == nullptr) return std::nullopt;
   const std::size_t dot = text->value.find('.');
-  const std::string prefix = text->value.substr(0, dot);
-  const bool is_word =
-      !prefix.empty() && ascii_lower(prefix).find_first_not_of(
-                             "abcdefghijklmnopqrstuvwxyz0123456789_") == std::string::npos;
-  if (dot == std::string::npos || !is_word) {
-    context.diagnostics.error(
-        text->span, fmt::format("'{}' is not of the form <chain>.<dataset>", text->value),
-        "write for example ethereum.erc20_transfers; the chain is letters, digits and underscores");
+  if (dot == std::string::npos || dot == 0) {
+    context.diagnostics.error(text->span,
+                              fmt::format("'{}' is not of the form <chain>.<dataset>", text->value),
+                              "write for example ethereum.erc20_transfers");
     return std::nullopt;
   }
-  DatasetName name{ascii_lower(prefix), text->value.substr(dot + 1)};
-  if (std::ranges::contains(kOtherChains, name.prefix)) {
-    context.diagnostics.error(text->locate({0, dot}),
-                              fmt::format("chain '{}' is not supported", prefix),
-                              "Penstock reads EVM chains only");
+  auto prefix = check_chain_prefix(text->value.substr(0, dot));
+  if (!prefix) {
+    context.diagnostics.error(text->locate({0, dot}), prefix.error().message, prefix.error().hint);
     return std::nullopt;
   }
-  return name;
+  return DatasetName{*std::move(prefix), text->value.substr(dot + 1)};
 }
 
-std::optional<ChainDataset> find_dataset(const engine::NodeContext& context,
+std::optional<ChainDataset> read_dataset(const engine::NodeContext& context,
                                          const DatasetName& name) {
-  ChainDataset dataset{
-      .stream = context.name,
-      .shape = {.primary_key = {"id"},
-                .unit_column = "block_number",
-                .unit_name = "block",
-                .has_blocks = true,
-                .definition = fmt::format("{}.{}", name.prefix,
-                                          name.dataset == "logs" ? "raw_logs" : name.dataset)}};
-  if (name.dataset == "raw_logs" || name.dataset == "logs") {
-    dataset.table = evm::raw_logs_table();
-  } else if (name.dataset == "erc20_transfers") {
-    dataset.table = evm::erc20_transfers_table();
-    dataset.shape.column_aliases = {
-        {"contract_address", "address"}, {"from_address", "sender"}, {"to_address", "recipient"}};
-  } else {
+  auto found = find_dataset(name.dataset);
+  if (!found) {
     const Span span = context.settings.text("dataset_name")
                           ->locate({name.prefix.size() + 1, name.dataset.size()});
-    if (std::ranges::contains(kOtherDatasets, name.dataset)) {
-      context.diagnostics.error(span, fmt::format("dataset '{}' is not supported", name.dataset),
-                                std::string(kAvailable));
-    } else {
-      const std::array<std::string, 3> names{"erc20_transfers", "logs", "raw_logs"};
-      context.diagnostics.error(span, fmt::format("unknown dataset '{}'", name.dataset),
-                                suggest(name.dataset, names));
-    }
+    context.diagnostics.error(span, found.error().message, found.error().hint);
     return std::nullopt;
   }
-  dataset.shape.schema = dataset.table.schema;
-  return dataset;
+  found->shape.definition = fmt::format("{}.{}", name.prefix, found->name);
+  return ChainDataset{
+      .stream = context.name, .shape = std::move(found->shape), .table = std::move(found->table)};
 }
 
 struct BlockRange {
@@ -220,7 +186,7 @@ std::unique_ptr<engine::Source> make_source(const engine::NodeContext& context,
   if (!name) return nullptr;
   options.prefix = name->prefix;
   options.endpoints = read_endpoints(context, name->prefix);
-  auto dataset = find_dataset(context, *name);
+  auto dataset = read_dataset(context, *name);
   if (!dataset) return nullptr;
   dataset->shape.range = range.bounds;
   dataset->starts_at_latest = range.starts_at_latest;

@@ -1,0 +1,81 @@
+#include "sources/dataset/catalogue.h"
+
+#include <algorithm>
+#include <array>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "base/text.h"
+
+namespace penstock::sources {
+namespace {
+
+// Turbo has these, so they are no misspellings.
+constexpr auto kOtherDatasets = std::to_array<std::string_view>(
+    {"balances", "blocks", "decoded_logs", "native_transfers", "raw_blocks", "raw_traces",
+     "raw_transactions", "receipt_transactions", "traces", "usdc_transfers"});
+constexpr auto kOtherChains =
+    std::to_array<std::string_view>({"bitcoin", "near", "solana", "starknet", "stellar",
+                                     "stellar_mainnet", "stellar_testnet", "sui"});
+
+Dataset dataset(std::string name, std::vector<std::string> aliases, std::string summary,
+                evm::LogTable table) {
+  engine::SourceShape shape{.schema = table.schema,
+                            .primary_key = {"id"},
+                            .unit_column = "block_number",
+                            .unit_name = "block",
+                            .has_blocks = true};
+  return {std::move(name), std::move(aliases), std::move(summary), std::move(table),
+          std::move(shape)};
+}
+
+Dataset transfers(std::string name, std::string summary, evm::LogTable table) {
+  Dataset made = dataset(std::move(name), {}, std::move(summary), std::move(table));
+  made.shape.column_aliases = {
+      {"contract_address", "address"}, {"from_address", "sender"}, {"to_address", "recipient"}};
+  return made;
+}
+
+}  // namespace
+
+std::vector<Dataset> all_datasets() {
+  return {
+      dataset("raw_logs", {"logs"}, "Every event log", evm::raw_logs_table()),
+      transfers("erc20_transfers", "Transfers of fungible tokens", evm::erc20_transfers_table()),
+      transfers("erc721_transfers", "Transfers of NFTs", evm::erc721_transfers_table()),
+      transfers("erc1155_transfers", "Transfers of multi-tokens, a row for each token id",
+                evm::erc1155_transfers_table()),
+  };
+}
+
+Result<Dataset> find_dataset(std::string_view name) {
+  std::vector<std::string> names;
+  for (Dataset& one : all_datasets()) {
+    if (one.name == name || std::ranges::contains(one.aliases, name)) return std::move(one);
+    names.push_back(one.name);
+    names.append_range(one.aliases);
+  }
+  const std::string available = fmt::format("the datasets are {}", fmt::join(names, ", "));
+  if (std::ranges::contains(kOtherDatasets, name)) {
+    return fail(fmt::format("dataset '{}' is not supported", name), available);
+  }
+  return fail(fmt::format("unknown dataset '{}'", name),
+              nearest(name, names) ? suggest(name, names) : available);
+}
+
+Result<std::string> check_chain_prefix(std::string_view prefix) {
+  std::string lower = ascii_lower(prefix);
+  if (lower.empty() ||
+      lower.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") != std::string::npos) {
+    return fail(fmt::format("'{}' cannot name a chain", prefix),
+                "the chain is letters, digits and underscores, as in base_sepolia.erc20_transfers");
+  }
+  if (std::ranges::contains(kOtherChains, lower)) {
+    return fail(fmt::format("chain '{}' is not supported", prefix),
+                "Penstock reads EVM chains only");
+  }
+  return lower;
+}
+
+}  // namespace penstock::sources
