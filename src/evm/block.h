@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 // All hex in these types is in lower case, with its "0x".
 namespace penstock::evm {
@@ -18,6 +19,9 @@ struct BlockHeader {
   std::string hash;
   std::string parent_hash;
   std::int64_t timestamp = 0;
+  // The bloom is not empty. The reverse proves nothing: some chains leave logs out of it.
+  bool promises_logs = false;
+  std::vector<std::string> transactions;  // Their hashes.
 };
 
 // A log, as views into the reply that held it.

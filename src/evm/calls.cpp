@@ -53,4 +53,13 @@ Call logs_of_block(const LogFilter& filter, std::string_view hash) {
   return logs_call(filter, R"("blockHash":)" + json_string(hash));
 }
 
+// By number, because not every node takes a hash here. Receipts name their block's hash anyway.
+Call receipts_of_block(std::int64_t number) {
+  return {"eth_getBlockReceipts", fmt::format(R"(["{:#x}"])", number)};
+}
+
+Call receipt_of_transaction(std::string_view hash) {
+  return {"eth_getTransactionReceipt", fmt::format("[{}]", json_string(hash))};
+}
+
 }  // namespace penstock::evm

@@ -19,5 +19,7 @@ Call header_by_tag(std::string_view tag);
 Call header_by_hash(std::string_view hash);
 Call logs_in_range(const LogFilter& filter, std::int64_t first, std::int64_t last);
 Call logs_of_block(const LogFilter& filter, std::string_view hash);
+Call receipts_of_block(std::int64_t number);
+Call receipt_of_transaction(std::string_view hash);
 
 }  // namespace penstock::evm

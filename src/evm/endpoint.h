@@ -6,7 +6,7 @@
 #include <mutex>
 #include <optional>
 
-#include "evm/range_sizer.h"
+#include "evm/log_memory.h"
 #include "http/url.h"
 
 namespace penstock::evm {
@@ -27,7 +27,7 @@ class Endpoint {
   struct Facts {
     std::optional<std::int64_t> chain_id;  // Set once it has been accepted.
     bool has_finalized_tag = false;
-    RangeSizer range;
+    LogMemory logs;
   };
 
   Endpoint(http::Url url, Load most) : url_(std::move(url)), most_(most), load_(most) {}

@@ -32,6 +32,9 @@ Kind kind_of(std::string_view text) {
       // "Deadline exceeded" and the like are no size limits, and must never stop a pipeline.
       {Kind::kUnknown, RE2("time.?out|timed out|deadline|retries|connections")},
       {Kind::kBatchTooLarge, RE2("batch")},
+      {Kind::kFilterTooLarge,
+       RE2(R"((max|maximum|maximum of \d+|too many|more than \d+) (addresses|topics)|)"
+           R"(filters\. the current limit)")},
       {Kind::kBehind,
        RE2("beyond (the )?(current )?head|unknown block|(header|block)( \\S+)? not found|"
            "block is out of range|invalid block height|unfinalized data|after last accepted|"

@@ -13,6 +13,7 @@ struct Fault {
     kUnknown,  // Includes timeouts and malformed replies. Asking for less may help.
     kTooWide,  // Too many blocks or results.
     kBatchTooLarge,
+    kFilterTooLarge,  // Too many addresses or topics.
     kRateLimited,
     kBehind,  // The node does not have the block yet.
     kDenied,

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "evm/log_query.h"
 #include "evm/log_table.h"
 #include "evm/range_sizer.h"
 #include "evm/rpc_client.h"
@@ -25,8 +26,7 @@ struct FetchedLogs {
 // lacks a block, or is changing forks; asking again later is then the remedy.
 class LogFetcher {
  public:
-  LogFetcher(RpcClient& node, const LogTable& table)
-      : node_(&node), table_(&table), sizer_(node.endpoint().facts().range) {}
+  LogFetcher(RpcClient& node, const LogTable& table);
 
   // By number, for final blocks: reads from `first`, as far towards `last` as fits one reply, and
   // fetches further ranges ahead. Timestamps may be missing. With `with_first_header`, the headers
@@ -44,18 +44,20 @@ class LogFetcher {
   struct RangeRequest {
     std::int64_t first = 0;
     std::int64_t last = 0;
+    std::size_t header_count = 0;  // The calls for logs follow these.
     Exchange exchange;
   };
 
   Result<> request_ranges(std::int64_t first, std::int64_t last, bool with_first_header);
   // Learns from an answer that holds no logs. Success means: ask again at once, for fewer blocks.
   Result<> shrink_after(const Answer& answer, std::int64_t first, std::int64_t last);
-  Result<std::optional<FetchedLogs>> accept(FetchedLogs fetched, std::int64_t first,
-                                            std::size_t bytes);
+  Result<std::optional<FetchedLogs>> accept(FetchedLogs fetched, std::int64_t first);
   void share_sizer();
 
   RpcClient* node_;
   const LogTable* table_;
+  LogQuery query_;
+  std::size_t likeness_;
   RangeSizer sizer_;  // A copy, because readers at different heights see different densities.
   std::deque<RangeRequest> ahead_;
   std::size_t window_ = 1;  // Grows with each success, so that a bad guess is not made many times.

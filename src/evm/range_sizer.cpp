@@ -15,8 +15,17 @@ std::int64_t blocks_to_reach(std::int64_t target, std::int64_t blocks, std::size
 
 }  // namespace
 
+RangeSizer RangeSizer::restarted() const {
+  RangeSizer sizer = *this;
+  sizer.blocks_ = std::min(kFirstBlocks, ceiling_);
+  return sizer;
+}
+
 void RangeSizer::accepted(std::int64_t blocks, std::size_t logs, std::size_t bytes) {
-  single_block_refusals_ = 0;
+  if (most_logs_) {
+    most_logs_ = std::max(*most_logs_, logs);
+    if (logs * kMaxGrowth < *most_logs_) obstacle_passed();
+  }
   if (blocks >= ceiling_ && ++successes_ >= patience_) {
     // Small steps close in on a fixed limit; once several have passed, there seems to be none.
     const std::int64_t step = patience_ > kBoldPatience ? 1 + (ceiling_ / 4) : ceiling_;
@@ -37,6 +46,12 @@ void RangeSizer::failed(std::int64_t blocks, std::optional<std::int64_t> suggest
   blocks_ = std::min(blocks_, ceiling_);
   patience_ = std::min(4 * patience_, kMaxPatience);
   successes_ = 0;
+  most_logs_.reset();
+}
+
+void RangeSizer::overflowed(std::int64_t blocks, std::optional<std::int64_t> suggested) {
+  failed(blocks, suggested);
+  most_logs_ = 0;
 }
 
 }  // namespace penstock::evm

@@ -1,7 +1,9 @@
 #include "evm/reply_parser.h"
 
+#include <algorithm>
 #include <bit>
 #include <cstring>
+#include <functional>
 #include <stdexcept>
 #include <utility>
 
@@ -117,6 +119,28 @@ class BodyReader {
     return envelope;
   }
 
+  Receipt read_receipt(json::object object) {
+    Receipt receipt{.json = object.raw_json()};
+    object.reset().value();
+    bool has_logs = false;
+    for (json::field field : object) {
+      const std::string_view key = field.escaped_key();
+      if (key == "blockHash") {
+        receipt.block_hash = read_hex(field.value(), kWordChars, "blockHash");
+      } else if (key == "transactionHash") {
+        receipt.transaction_hash = read_hex(field.value(), kWordChars, "transactionHash");
+      } else if (key == "logs") {
+        has_logs = true;
+        // Nodes written in Go may send an empty list as null.
+        if (token_of(field.value()) != "null") receipt.logs = read_logs(field.value().get_array());
+      }
+    }
+    if (receipt.block_hash.empty()) malformed("blockHash");
+    if (receipt.transaction_hash.empty()) malformed("transactionHash");
+    if (!has_logs) malformed("logs");
+    return receipt;
+  }
+
  private:
   // A result may precede its id, so its shape has to say what it is.
   Answer read_result(json::value result) {
@@ -151,6 +175,15 @@ class BodyReader {
         header.parent_hash = read_hex(field.value(), kWordChars, "parentHash");
       } else if (key == "timestamp") {
         header.timestamp = read_quantity(field.value(), "timestamp");
+      } else if (key == "logsBloom") {
+        header.promises_logs =
+            token_of(field.value()).find_first_of("123456789abcdefABCDEF") != std::string::npos;
+      } else if (key == "transactions" && token_of(field.value()) != "null") {
+        for (json::value entry : field.value().get_array()) {
+          json::value hash =
+              entry.type() == json::json_type::object ? entry["hash"].value() : entry;
+          header.transactions.emplace_back(read_hex(hash, kWordChars, "transactions"));
+        }
       }
     }
     if (header.number < 0) malformed("number");
@@ -253,6 +286,32 @@ std::expected<std::vector<Envelope>, std::string> ReplyParser::parse(std::string
     return envelopes;
   } catch (const simdjson::simdjson_error&) {
     return std::unexpected("it is not JSON-RPC, or is cut short");
+  } catch (const std::invalid_argument& problem) {
+    return std::unexpected(problem.what());
+  }
+}
+
+std::expected<std::vector<Receipt>, std::string> ReplyParser::parse_receipts(
+    RawResult result, std::list<std::string>& bodies) {
+  const char* const start = result.json.data();
+  const auto body = std::ranges::find_if(bodies, [&](const std::string& one) {
+    return std::less_equal{}(one.data(), start) && std::less{}(start, one.data() + one.size());
+  });
+  if (body == bodies.end()) return std::unexpected("it is not part of the reply");
+  try {
+    const std::size_t size = result.json.size();
+    json::document document = buffers_->parser.iterate(start, size, size + http::kBodyPadding);
+    BodyReader reader(*body, Results::kRaw);
+    if (document.type() != json::json_type::array) {
+      return std::vector{reader.read_receipt(document.get_object())};
+    }
+    std::vector<Receipt> receipts;
+    for (json::object object : document.get_array()) {
+      receipts.push_back(reader.read_receipt(object));
+    }
+    return receipts;
+  } catch (const simdjson::simdjson_error&) {
+    return std::unexpected("it holds something other than receipts");
   } catch (const std::invalid_argument& problem) {
     return std::unexpected(problem.what());
   }

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <expected>
+#include <list>
 #include <memory>
 #include <optional>
 #include <string>
@@ -27,8 +28,23 @@ struct RawResult {
   std::string_view json;
 };
 
+// A transaction's receipt, as views into the body.
+struct Receipt {
+  std::string_view json;  // The whole object, followed by the body's padding.
+  std::string_view block_hash;
+  std::string_view transaction_hash;
+  LogList logs;
+};
+
 // What a node said to one call.
 using Answer = std::variant<Fault, NullResult, std::int64_t, BlockHeader, LogList, RawResult>;
+
+// The node does not have what was asked for, but may soon.
+inline bool is_not_yet(const Answer& answer) {
+  const auto* fault = std::get_if<Fault>(&answer);
+  return std::holds_alternative<NullResult>(answer) ||
+         (fault != nullptr && fault->kind == Fault::Kind::kBehind);
+}
 
 // Whether objects are read as headers and arrays as logs, or both are left to the caller.
 enum class Results : std::uint8_t { kTyped, kRaw };
@@ -50,6 +66,9 @@ class ReplyParser {
   // lower-cased in place. The error says what is malformed, without quoting the body.
   std::expected<std::vector<Envelope>, std::string> parse(std::string& body,
                                                           Results results = Results::kTyped);
+  // Reads one receipt or an array of them, from a result that lies in one of `bodies`.
+  std::expected<std::vector<Receipt>, std::string> parse_receipts(RawResult result,
+                                                                  std::list<std::string>& bodies);
 
  private:
   struct Buffers;

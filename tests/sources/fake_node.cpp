@@ -1,6 +1,8 @@
 #include "sources/fake_node.h"
 
 #include <algorithm>
+#include <ranges>
+#include <set>
 
 #include <fmt/ranges.h>
 
@@ -32,11 +34,44 @@ std::int64_t timestamp_of(const FakeNode::Block& block) {
   return 1 + (block.number * 1000) + from_hex(block.hash.substr(2, 32));
 }
 
-std::string header_result(const std::optional<FakeNode::Block>& block) {
-  if (!block) return R"("result":null)";
-  return fmt::format(R"("result":{{"number":"{:#x}","hash":"{}","parentHash":"{}",)"
-                     R"("transactions":[],"timestamp":"{:#x}"}})",
-                     block->number, block->hash, block->parent_hash, timestamp_of(*block));
+// The block's hash with the index in its first digits.
+std::string transaction_of(const FakeNode::Block& block, int index) {
+  return fmt::format("0x{:08x}{}", index, block.hash.substr(10));
+}
+
+// The lists of an eth_getLogs call: its addresses, then each place's topics. Empty means any.
+std::vector<std::set<std::string>> lists_in(const std::string& call) {
+  const auto read_list = [&](std::size_t& at) {
+    const std::size_t end =
+        call[at] == '[' ? call.find(']', at) + 1 : call.find_first_of(",]}", at);
+    std::set<std::string> values;
+    for (; at < end; ++at) {
+      if (call[at] != '"') continue;
+      const std::size_t close = call.find('"', at + 1);
+      values.insert(call.substr(at + 1, close - at - 1));
+      at = close;
+    }
+    return values;
+  };
+  constexpr std::string_view kAddress = R"("address":)";
+  constexpr std::string_view kTopics = R"("topics":)";
+  std::vector<std::set<std::string>> lists(1);
+  if (std::size_t at = call.find(kAddress); at != std::string::npos) {
+    lists.front() = read_list(at += kAddress.size());
+  }
+  if (std::size_t at = call.find(kTopics); at != std::string::npos) {
+    for (at += kTopics.size(); call[at] != ']';) lists.push_back(read_list(++at));
+  }
+  return lists;
+}
+
+bool matches(const std::vector<std::set<std::string>>& lists, const FakeNode::Log& log) {
+  if (lists.size() > log.topics.size() + 1) return false;  // Even for null, as in geth.
+  for (std::size_t i = 0; i < lists.size(); ++i) {
+    const std::string& value = i == 0 ? log.address : log.topics[i - 1];
+    if (!lists[i].empty() && !lists[i].contains(value)) return false;
+  }
+  return true;
 }
 
 }  // namespace
@@ -85,14 +120,66 @@ std::vector<FakeNode::Block> FakeNode::blocks_with_logs(std::int64_t first,
   return blocks;
 }
 
-std::vector<std::string> FakeNode::rows(std::int64_t first, std::int64_t last) const {
+std::vector<FakeNode::Log> FakeNode::logs_of(const Block& block) const {
+  std::vector<Log> logs;
+  logs.reserve(block.logs);
+  for (int i = 0; i < block.logs; ++i) {
+    logs.push_back({fmt::format("0x{:040x}", i), {}, transaction_of(block, i / 2), i / 2, i});
+  }
+  if (on_logs && !logs.empty()) on_logs(block, logs);
+  return logs;
+}
+
+std::vector<std::string> FakeNode::rows(
+    std::int64_t first, std::int64_t last,
+    const std::function<bool(const Block&, const Log&)>& keep) const {
   std::vector<std::string> found;
   for (const Block& one : blocks_with_logs(first, last)) {
-    for (int i = 0; i < one.logs; ++i) {
-      found.push_back(fmt::format("log_{}_{}@{}", one.hash, i, timestamp_of(one)));
+    for (const Log& log : logs_of(one)) {
+      if (keep && !keep(one, log)) continue;
+      found.push_back(fmt::format("log_{}_{}@{}", one.hash, log.log_index, timestamp_of(one)));
     }
   }
   return found;
+}
+
+std::string FakeNode::header_result(const std::optional<Block>& block) const {
+  if (!block) return R"("result":null)";
+  std::vector<std::string> transactions;
+  for (int i = 0; 2 * i < block->logs; ++i) transactions.push_back(transaction_of(*block, i));
+  return fmt::format(R"("result":{{"number":"{:#x}","hash":"{}","parentHash":"{}",)"
+                     R"("logsBloom":"0x{:0512x}","transactions":{},"timestamp":"{:#x}"}})",
+                     block->number, block->hash, block->parent_hash, has_blooms ? block->logs : 0,
+                     transactions, timestamp_of(*block));
+}
+
+std::string FakeNode::log_json(const Block& block, const Log& log) const {
+  const std::string stamp =
+      sends_timestamps ? fmt::format(R"(,"blockTimestamp":"{:#x}")", timestamp_of(block)) : "";
+  return fmt::format(R"({{"address":"{}","topics":{},"data":"0x","blockNumber":"{:#x}",)"
+                     R"("blockHash":"{}","transactionHash":"{}","transactionIndex":"{:#x}",)"
+                     R"("logIndex":"{:#x}"{}}})",
+                     log.address, log.topics, block.number, block.hash, log.transaction_hash,
+                     log.transaction_index, log.log_index, stamp);
+}
+
+std::string FakeNode::answer_receipts(const std::string& method, const std::string& wanted) const {
+  const bool of_block = method == "eth_getBlockReceipts";
+  if (of_block && !has_block_receipts) return error("the method does not exist");
+  const std::int64_t number = of_block ? from_hex(wanted) : from_hex(wanted.substr(34)) - 1;
+  if (number > head - lag) return R"("result":null)";
+  const Block one = block(number);
+  std::map<std::string, std::vector<std::string>> logs;  // By transaction.
+  for (int i = 0; 2 * i < one.logs; ++i) logs.try_emplace(transaction_of(one, i));
+  for (const Log& log : logs_of(one)) logs[log.transaction_hash].push_back(log_json(one, log));
+  std::vector<std::string> receipts;
+  for (const auto& [hash, own] : logs | std::views::reverse) {  // Only hashes may be relied on.
+    if (!of_block && hash != wanted) continue;
+    receipts.push_back(fmt::format(R"({{"logs":[{}],"blockHash":"{}","transactionHash":"{}"}})",
+                                   fmt::join(own, ","), one.hash, hash));
+  }
+  if (of_block) return fmt::format(R"("result":[{}])", fmt::join(receipts, ","));
+  return R"("result":)" + (receipts.empty() ? "null" : receipts.front());
 }
 
 std::string FakeNode::answer_logs(const std::string& call) const {
@@ -106,16 +193,19 @@ std::string FakeNode::answer_logs(const std::string& call) const {
     if (last - first >= max_range) return error("block range is too wide");
     blocks = blocks_with_logs(first, std::min(last, head - lag));  // Silently, as real nodes do.
   }
+  const auto lists = lists_in(call);
+  if (std::ranges::any_of(lists, [&](const auto& one) { return one.size() > max_filter_values; })) {
+    return error("exceed max addresses or topics per search position");
+  }
   std::vector<std::string> logs;
   for (const Block& one : blocks) {
-    const std::string stamp =
-        sends_timestamps ? fmt::format(R"(,"blockTimestamp":"{:#x}")", timestamp_of(one)) : "";
-    for (int i = 0; i < one.logs; ++i) {
-      logs.push_back(
-          fmt::format(R"({{"address":"0x{0:040x}","topics":[],"data":"0x","blockNumber":"{1:#x}",)"
-                      R"("blockHash":"{2}","transactionHash":"{2}","transactionIndex":"0x0",)"
-                      R"("logIndex":"{0:#x}"{3}}})",
-                      i, one.number, one.hash, stamp));
+    auto indexed = logs_of(one);
+    if (on_indexed_logs) on_indexed_logs(one, indexed);
+    for (const Log& log : indexed) {
+      if (matches(lists, log)) logs.push_back(log_json(one, log));
+    }
+    if (logs.size() > max_results) {
+      return error(fmt::format("query returned more than {} results", max_results));
     }
   }
   return fmt::format(R"("result":[{}])", fmt::join(logs, ","));
@@ -126,6 +216,7 @@ std::string FakeNode::answer(const FakeCall& call) const {
   if (call.method == "eth_chainId") return fmt::format(R"("result":"{:#x}")", chain_id);
   if (call.method == "eth_getLogs") return answer_logs(call.text);
   const std::string wanted = after(call.text, R"("params":[")");
+  if (call.method.contains("Receipt")) return answer_receipts(call.method, wanted);
   if (call.method == "eth_getBlockByHash") return header_result(find(wanted));
   const std::int64_t newest = std::max<std::int64_t>(head - lag, 0);
   if (wanted == "latest") return header_result(block(newest));

@@ -30,6 +30,14 @@ class FakeNode final : public http::Transport {
     int logs = 0;
   };
 
+  struct Log {
+    std::string address;
+    std::vector<std::string> topics;
+    std::string transaction_hash;
+    int transaction_index = 0;
+    int log_index = 0;
+  };
+
   // Far more than any test needs: a reader that goes round in circles fails instead of hanging.
   static constexpr int kMaxRequests = 20'000;
 
@@ -42,8 +50,10 @@ class FakeNode final : public http::Transport {
   // Empty blocks cost no memory, so the chain can be millions long.
   Block block(std::int64_t number) const;
   std::int64_t final_block() const { return std::max<std::int64_t>(highest_ - finality_lag, 0); }
-  // "id@timestamp" for each log of these blocks.
-  std::vector<std::string> rows(std::int64_t first, std::int64_t last) const;
+  // "id@timestamp" for each log of these blocks, or for those that pass `keep`.
+  std::vector<std::string> rows(
+      std::int64_t first, std::int64_t last,
+      const std::function<bool(const Block&, const Log&)>& keep = {}) const;
 
   std::mutex mutex;
   std::int64_t head = -1;
@@ -52,6 +62,10 @@ class FakeNode final : public http::Transport {
   std::int64_t lag = 0;  // How many of the newest blocks it denies having.
   std::int64_t max_range = 1'000'000;
   std::size_t max_batch = 1000;
+  std::size_t max_results = 1'000'000;
+  std::size_t max_filter_values = 1000;
+  bool has_block_receipts = true;
+  bool has_blooms = true;
   bool has_finalized_tag = true;
   bool keeps_orphans = true;
   bool sends_timestamps = true;
@@ -61,6 +75,11 @@ class FakeNode final : public http::Transport {
   std::function<std::optional<http::Outcome>(const http::Request&)> on_request;
   // May answer one call, with a "result" or "error" member.
   std::function<std::optional<std::string>(const FakeCall&)> on_call;
+  // May change a block's logs, in every answer. Left alone, log n comes from address n, has no
+  // topics, and is part of transaction n / 2.
+  std::function<void(const Block&, std::vector<Log>&)> on_logs;
+  // May change them further, for eth_getLogs only.
+  std::function<void(const Block&, std::vector<Log>&)> on_indexed_logs;
 
   static std::string error(std::string_view message);
 
@@ -73,6 +92,10 @@ class FakeNode final : public http::Transport {
   http::Outcome answer_request(const http::Request& request);
   std::string answer(const FakeCall& call) const;
   std::string answer_logs(const std::string& call) const;
+  std::string answer_receipts(const std::string& method, const std::string& wanted) const;
+  std::string header_result(const std::optional<Block>& block) const;
+  std::vector<Log> logs_of(const Block& block) const;
+  std::string log_json(const Block& block, const Log& log) const;
   std::optional<Block> find(const std::string& hash) const;
   std::vector<Block> blocks_with_logs(std::int64_t first, std::int64_t last) const;
 

@@ -1,0 +1,122 @@
+#include "evm/log_query.h"
+
+#include <algorithm>
+#include <functional>
+#include <ranges>
+#include <set>
+#include <string>
+
+namespace penstock::evm {
+namespace {
+
+using Values = std::vector<std::string>;
+
+// Place 0 holds the addresses, and the topics follow.
+template <class Filter>
+auto& list_at(Filter& filter, std::size_t place) {
+  return place == 0 ? filter.addresses : filter.topics[place - 1];
+}
+
+auto places_of(const LogFilter& filter) { return std::views::iota(0UZ, filter.topics.size() + 1); }
+
+std::size_t longest_place(const LogFilter& filter) {
+  return std::ranges::max(places_of(filter), {},
+                          [&](std::size_t place) { return list_at(filter, place).size(); });
+}
+
+bool has_too_many_chunks(const LogFilter& filter, std::size_t max_values) {
+  std::size_t count = 1;
+  for (const std::size_t place : places_of(filter)) {
+    count *= std::max(1UZ, (list_at(filter, place).size() + max_values - 1) / max_values);
+    if (count > LogQuery::kMaxChunks) return true;
+  }
+  return false;
+}
+
+std::vector<LogFilter> chunks_of(LogFilter filter, std::size_t max_values) {
+  while (has_too_many_chunks(filter, max_values)) list_at(filter, longest_place(filter)).clear();
+  // Nodes take a trailing null to mean that a log must have a topic there.
+  while (!filter.topics.empty() && filter.topics.back().empty()) filter.topics.pop_back();
+
+  std::vector<LogFilter> chunks{filter};
+  for (const std::size_t place : places_of(filter)) {
+    const Values& values = list_at(filter, place);
+    if (values.size() <= max_values) continue;
+    std::vector<LogFilter> finer;
+    for (LogFilter& chunk : chunks) {
+      for (const auto part : values | std::views::chunk(max_values)) {
+        list_at(chunk, place).assign(part.begin(), part.end());
+        finer.push_back(chunk);
+      }
+    }
+    chunks = std::move(finer);
+  }
+  return chunks;
+}
+
+}  // namespace
+
+LogQuery::LogQuery(std::span<const LogFilter> filters, std::size_t max_values) : filters_(filters) {
+  for (const auto& filter : filters) chunks_.append_range(chunks_of(filter, max_values));
+}
+
+std::vector<Call> LogQuery::calls_for(std::int64_t first, std::int64_t last) const {
+  std::vector<Call> calls;
+  for (const auto& chunk : chunks_) {
+    const std::int64_t from = std::max(first, chunk.first_block);
+    const std::int64_t to = std::min(last, chunk.last_block);
+    if (from <= to) calls.push_back(logs_in_range(chunk, from, to));
+  }
+  return calls;
+}
+
+std::vector<Call> LogQuery::calls_for(const BlockHeader& block) const {
+  std::vector<Call> calls;
+  for (const auto& chunk : chunks_) {
+    if (chunk.applies_to(block.number)) calls.push_back(logs_of_block(chunk, block.hash));
+  }
+  return calls;
+}
+
+std::size_t LogQuery::longest_list() const {
+  std::size_t longest = 0;
+  for (const auto& chunk : chunks_) {
+    longest = std::max(longest, list_at(chunk, longest_place(chunk)).size());
+  }
+  return longest;
+}
+
+bool LogQuery::allows(const EventLog& log) const {
+  return std::ranges::any_of(filters_, [&](const LogFilter& one) { return one.allows(log); });
+}
+
+std::optional<std::int64_t> LogQuery::next_wanted(std::int64_t block) const {
+  std::optional<std::int64_t> next;
+  for (const auto& filter : filters_) {
+    const std::int64_t from = std::max(block, filter.first_block);
+    if (from <= filter.last_block) next = std::min(from, next.value_or(from));
+  }
+  return next;
+}
+
+bool LogQuery::wants_every_log_of(std::int64_t block) const {
+  return std::ranges::any_of(filters_, [&](const LogFilter& filter) {
+    return filter.applies_to(block) && list_at(filter, longest_place(filter)).empty();
+  });
+}
+
+// Each list counts by its least value, which the nth value added changes one time in n.
+std::size_t LogQuery::likeness() const {
+  std::set<std::string> sketches;
+  for (const auto& filter : filters_) {
+    std::string sketch;
+    for (const std::size_t place : places_of(filter)) {
+      const Values& values = list_at(filter, place);
+      sketch += values.empty() ? "," : values.front() + ",";
+    }
+    sketches.insert(sketch + ";");
+  }
+  return std::hash<std::string>{}(std::ranges::fold_left(sketches, std::string(), std::plus{}));
+}
+
+}  // namespace penstock::evm

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "evm/block.h"
+#include "evm/calls.h"
+#include "evm/log_filter.h"
+
+namespace penstock::evm {
+
+// The union of some filters, as eth_getLogs calls. The calls may overlap and may ask for more than
+// the filters allow, so their answers are to be merged and passed through `allows`.
+class LogQuery {
+ public:
+  // Beyond this many calls for one filter, its longest list is not sent.
+  static constexpr std::size_t kMaxChunks = 100;
+
+  // No call lists more than `max_values` in one place. `filters` must outlive the query.
+  LogQuery(std::span<const LogFilter> filters, std::size_t max_values);
+
+  std::vector<Call> calls_for(std::int64_t first, std::int64_t last) const;
+  std::vector<Call> calls_for(const BlockHeader& block) const;
+  std::size_t most_calls_for_a_block() const { return chunks_.size(); }
+  std::size_t longest_list() const;
+
+  bool allows(const EventLog& log) const;
+  // The first block from `block` on that any filter applies to.
+  std::optional<std::int64_t> next_wanted(std::int64_t block) const;
+  bool wants(std::int64_t block) const { return next_wanted(block) == block; }
+  bool wants_every_log_of(std::int64_t block) const;
+
+  // Differs between unrelated filters, and seldom changes when a list gains a value.
+  std::size_t likeness() const;
+
+ private:
+  std::span<const LogFilter> filters_;
+  std::vector<LogFilter> chunks_;
+};
+
+}  // namespace penstock::evm
