@@ -99,6 +99,8 @@ Verb add_devnet(CLI::App& app) {
            command->add_flag_callback(
                "--no-log-timestamps", [&simulation] { simulation.log_timestamps = false; },
                "Leave blockTimestamp out of logs, as older nodes do"),
+           command->add_flag("--erc1155", simulation.erc1155,
+                             "End each block with an ERC-1155 transfer and a batch of two"),
        }) {
     option->group("Simulation")->excludes(recorded);
   }

@@ -24,8 +24,8 @@ Exit run_program(int argc, const char* const* argv) {
   CLI::App app("Runs Goldsky Turbo pipeline files on your own machine.", "penstock");
   app.set_version_flag("--version", "penstock " PENSTOCK_VERSION);
   app.require_subcommand(1);
-  const std::vector verbs{add_run(app), add_validate(app), add_sql(app), add_table(app),
-                          add_devnet(app)};
+  const std::vector verbs{add_run(app),   add_validate(app), add_sql(app),
+                          add_table(app), add_dataset(app),  add_devnet(app)};
 
   std::vector<std::string> arguments(argv + 1, argv + argc);
   // So that `alias goldsky=penstock` works.

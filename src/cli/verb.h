@@ -24,6 +24,7 @@ Verb add_run(CLI::App& app);
 Verb add_validate(CLI::App& app);
 Verb add_sql(CLI::App& app);
 Verb add_table(CLI::App& app);
+Verb add_dataset(CLI::App& app);
 Verb add_devnet(CLI::App& app);
 
 // Prints the error on standard error and returns `code`.

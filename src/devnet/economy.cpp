@@ -12,6 +12,10 @@ namespace {
 
 constexpr auto kTransfer =
     bytes_from<32>("ddf252ad1be2c89b69c2b068fc378daa952ba7f163c4a11628f55a4df523b3ef");
+constexpr auto kTransferSingle =
+    bytes_from<32>("c3d58168c5ae7397731d063d5bbf3d657854427343f4c083240f7aacaa2d0f62");
+constexpr auto kTransferBatch =
+    bytes_from<32>("4a39dc06d4c0dbc64b70af90fd698a233a518aa5d07e595d983b8c0526c8f7fb");
 constexpr auto kApproval =
     bytes_from<32>("8c5be1e5ebec7d5bd14f71427d1e84f3dd0314c0f7b2291e5b200ac8c7c3b925");
 constexpr auto kPoolCreated =
@@ -51,7 +55,7 @@ class Economy::Composer {
         newest_pool_((block.number - 1) / kBlocksPerNewPool),
         creates_pool_((block.number - 1) % kBlocksPerNewPool == 0) {}
 
-  Activity compose(std::int64_t transfers) && {
+  Activity compose(std::int64_t transfers, bool with_erc1155) && {
     activity_.transactions.reserve((2 * transfers) + 1);
     activity_.events.reserve((2 * transfers) + 1);
     if (creates_pool_) create_pool();
@@ -60,6 +64,7 @@ class Economy::Composer {
       transfers -= 2;
     }
     while (transfers > 0) transfers -= add_transaction(transfers);
+    if (with_erc1155) send_multi_tokens();
     return std::move(activity_);
   }
 
@@ -102,6 +107,18 @@ class Economy::Composer {
     const Word sender = begin_transaction(collection);
     const Word recipient = word_of(pick(economy_.wallets_));
     emit(collection, {kTransfer, sender, recipient, word_of(random_.below(10'000))}, {});
+  }
+
+  void send_multi_tokens() {
+    const Address& collection = pick(economy_.collections_);
+    const Word agent = word_of(economy_.router_);
+    const Word sender = begin_transaction(collection);
+    const Word recipient = word_of(pick(economy_.wallets_));
+    emit(collection, {kTransferSingle, agent, sender, recipient}, {random_.word(), amount()});
+    // The offsets of two arrays, then each with its length.
+    emit(collection, {kTransferBatch, agent, recipient, sender},
+         {word_of(64), word_of(160), word_of(2), random_.word(), random_.word(), word_of(2),
+          amount(), amount()});
   }
 
   void create_pool() {
@@ -204,9 +221,9 @@ Economy::Economy(std::uint64_t seed, BloomHasher hasher)
   for (std::int64_t i = 0; i < kForeignPools; ++i) hasher_.remember(pool(i, false).address);
 }
 
-Activity Economy::activity(BlockId block, std::int64_t transfers) const {
+Activity Economy::activity(BlockId block, std::int64_t transfers, bool with_erc1155) const {
   if (block.number == 0) return {};
-  return Composer(*this, block).compose(transfers);
+  return Composer(*this, block).compose(transfers, with_erc1155);
 }
 
 Bloom Economy::bloom_of(std::span<const Event> events) const {

@@ -18,7 +18,7 @@ struct Event {
   std::uint8_t topic_count = 0;
   std::uint8_t data_word_count = 0;
   std::array<Word, 4> topic_slots;
-  std::array<Word, 5> data_slots;
+  std::array<Word, 8> data_slots;
 
   std::span<const Word> topics() const { return {topic_slots.data(), topic_count}; }
   std::span<const Word> data() const { return {data_slots.data(), data_word_count}; }
@@ -45,8 +45,9 @@ class Economy {
  public:
   static Result<Economy> create(std::uint64_t seed);
 
-  // Holds exactly `transfers` ERC-20 transfers, among other events.
-  Activity activity(BlockId block, std::int64_t transfers) const;
+  // Holds exactly `transfers` ERC-20 transfers, among other events. ERC-1155 events come last, and
+  // change nothing before them.
+  Activity activity(BlockId block, std::int64_t transfers, bool with_erc1155) const;
   Bloom bloom_of(std::span<const Event> events) const;
 
  private:

@@ -90,8 +90,8 @@ class SimulatedChain final : public Chain {
                         .hash = hash_of(simulation_.seed, id),
                         .parent_hash = id.number > 0 ? hash_of(simulation_.seed, parent) : Word{}};
     return std::make_shared<const SimulatedBlock>(
-        header, economy_->activity(id, simulation_.transfers_per_block), economy_,
-        simulation_.log_timestamps);
+        header, economy_->activity(id, simulation_.transfers_per_block, simulation_.erc1155),
+        economy_, simulation_.log_timestamps);
   }
 
   Simulation simulation_;

@@ -16,6 +16,7 @@ struct Simulation {
   std::int64_t reorg_every = 0;
   std::int64_t reorg_depth = 2;
   bool log_timestamps = true;
+  bool erc1155 = false;
 };
 
 // Makes each block from its seed, number and fork when asked, and stores only where forks begin.

@@ -37,6 +37,10 @@ Call chain_id_call() { return {"eth_chainId", "[]"}; }
 
 Call header_by_number(std::int64_t number) { return header_by_tag(fmt::format("{:#x}", number)); }
 
+Call block_with_transactions(std::int64_t number) {
+  return {"eth_getBlockByNumber", fmt::format(R"(["{:#x}",true])", number)};
+}
+
 Call header_by_tag(std::string_view tag) {
   return {"eth_getBlockByNumber", fmt::format("[{},false]", json_string(tag))};
 }

@@ -15,6 +15,7 @@ struct Call {
 
 Call chain_id_call();
 Call header_by_number(std::int64_t number);
+Call block_with_transactions(std::int64_t number);
 Call header_by_tag(std::string_view tag);
 Call header_by_hash(std::string_view hash);
 Call logs_in_range(const LogFilter& filter, std::int64_t first, std::int64_t last);

@@ -1,13 +1,11 @@
 #include "evm/follower.h"
 
 #include <algorithm>
-#include <numeric>
-
-#include <arrow/record_batch.h>
 
 #include "base/duration.h"
+#include "evm/block_feed.h"
 #include "evm/fork.h"
-#include "evm/log_fetcher.h"
+#include "evm/log_feed.h"
 
 namespace penstock::evm {
 namespace {
@@ -17,19 +15,18 @@ namespace {
 constexpr std::int64_t kNearHeadBlocks = 16;
 // After this many polls of "not yet", the wait is reported and another endpoint gets its turn.
 constexpr int kPatiencePolls = 8;
-// A segment ends with the block that takes it past this.
-constexpr std::size_t kMaxSegmentRows = 16'384;
 
 enum class Step : std::uint8_t { kMoved, kCaughtUp, kNotYet };
 
 class Follower {
  public:
-  Follower(Chain& chain, RpcClient& node, const FollowPlan& plan, const EventHandler& handle)
+  Follower(Chain& chain, RpcClient& node, Feed& feed, const FollowPlan& plan,
+           const EventHandler& handle)
       : chain_(chain),
         node_(node),
+        feed_(feed),
         plan_(plan),
         handle_(handle),
-        fetcher_(node, plan.table),
         cursor_(plan.after) {}
 
   Result<> run() {
@@ -119,114 +116,54 @@ class Follower {
     return Step::kCaughtUp;
   }
 
+  bool breaks_link(const Stretch& stretch) const {
+    const BlockHeader& first = stretch.headers.front();
+    return needs_link() && first.number == next_block() && first.parent_hash != cursor_.hash;
+  }
+
   Result<Step> read_history(std::int64_t last) {
     for (bool check_link = needs_link(); next_block() <= last; check_link = false) {
-      auto fetched = TRY(fetcher_.next_range(next_block(), last, check_link));
-      if (!fetched) return Step::kNotYet;
-      if (check_link && fetched->headers.front().parent_hash != cursor_.hash) {
-        return after_broken_link();
-      }
-      const BlockHeader& end = fetched->headers.back();
+      auto stretch = TRY(feed_.read_final(next_block(), last, check_link));
+      if (!stretch) return Step::kNotYet;
+      if (breaks_link(*stretch)) return after_broken_link();
+      const BlockHeader& end = stretch->headers.back();
       const bool is_final_tip = end.number == tips_.final_block && !tips_.final_hash.empty();
       if (is_final_tip && end.hash != tips_.final_hash) return Step::kNotYet;
-      if (!TRY(deliver_history(fetched->logs, end))) return Step::kNotYet;
+      ChainCursor through = stretch->through;
+      through.final_block = through.block;
+      TRY(deliver(*std::move(stretch), through));
     }
     return step_after_reading();
-  }
-
-  // Delivers in pieces that each need one round of headers at most, so that a rate limit cannot
-  // undo the whole range. False if the node lacks a header or contradicts its logs.
-  Result<bool> deliver_history(std::span<EventLog> logs, const BlockHeader& end) {
-    for (;;) {
-      const Load load = node_.endpoint().load();
-      std::vector<std::int64_t> undated;
-      std::size_t count = 0;
-      for (; count < logs.size(); ++count) {
-        const EventLog& log = logs[count];
-        const bool starts_block = count == 0 || logs[count - 1].block_number != log.block_number;
-        const bool is_full =
-            count >= kMaxSegmentRows || undated.size() >= load.batch_calls * load.requests;
-        if (starts_block && is_full) break;
-        if (log.block_timestamp == 0 && (undated.empty() || undated.back() != log.block_number)) {
-          undated.push_back(log.block_number);
-        }
-      }
-      const auto piece = logs.first(count);
-      logs = logs.subspan(count);
-      if (!TRY(add_timestamps(piece, undated))) return false;
-      if (logs.empty()) {
-        TRY(deliver(piece, {end.number, end.number, end.hash}));
-        return true;
-      }
-      const EventLog& last = piece.back();
-      TRY(deliver(piece, {last.block_number, last.block_number, std::string(last.block_hash)}));
-    }
-  }
-
-  Result<bool> add_timestamps(std::span<EventLog> logs, std::span<const std::int64_t> blocks) {
-    const auto headers = TRY(node_.headers(blocks));
-    return headers && std::ranges::all_of(*headers, [&](const BlockHeader& header) {
-             return stamp_logs(logs, header);
-           });
-  }
-
-  // The headers of the next few blocks. Empty if some are missing, or they straddle two forks.
-  Result<std::optional<std::vector<BlockHeader>>> next_headers() {
-    const std::int64_t first = next_block();
-    const std::int64_t last = std::min(target(), first + fetcher_.blocks_at_once() - 1);
-    const bool reaches_head = last == tips_.head.number;
-    std::vector<std::int64_t> numbers(static_cast<std::size_t>(last - first + 1));
-    std::ranges::iota(numbers, first);
-    if (reaches_head) numbers.pop_back();
-    auto headers = TRY(node_.headers(numbers));
-    if (!headers) return std::nullopt;
-    if (reaches_head) headers->push_back(tips_.head);
-    const auto breaks = [](const BlockHeader& parent, const BlockHeader& child) {
-      return child.parent_hash != parent.hash;
-    };
-    if (std::ranges::adjacent_find(*headers, breaks) != headers->end()) return std::nullopt;
-    return headers;
   }
 
   Result<Step> read_recent() {
-    auto headers = TRY(next_headers());
-    if (!headers) return Step::kNotYet;
-    if (needs_link() && headers->front().parent_hash != cursor_.hash) return after_broken_link();
-    const auto fetched = TRY(fetcher_.by_hash(*std::move(headers)));
-    if (!fetched) return Step::kNotYet;
-    for (const auto& header : fetched->headers) chain_.ancestry().remember(header);
-    const BlockHeader& end = fetched->headers.back();
-    TRY(deliver(fetched->logs, cursor_at(end.number, end.hash)));
+    auto stretch = TRY(feed_.read_recent(next_block(), target(), tips_.head));
+    if (!stretch) return Step::kNotYet;
+    if (breaks_link(*stretch)) return after_broken_link();
+    for (const auto& header : stretch->headers) chain_.ancestry().remember(header);
+    const ChainCursor through = cursor_at(stretch->through.block, stretch->through.hash);
+    TRY(deliver(*std::move(stretch), through));
     return step_after_reading();
   }
 
-  Result<> deliver(std::span<const EventLog> logs, const ChainCursor& through) {
+  Result<> deliver(Stretch stretch, const ChainCursor& through) {
     cursor_ = through;
-    Segment segment{.through = through, .caught_up = next_block() > target()};
-    segment.positions.reserve(logs.size());
-    for (const auto& log : logs) {
-      const std::int64_t block = log.block_number;
-      if (segment.positions.empty() || segment.positions.back().unit != block) {
-        segment.blocks_with_rows.push_back(
-            {block, std::min(block, through.final_block), std::string(log.block_hash)});
-      }
-      segment.positions.insert(segment.positions.end(), plan_.table.count_rows(log),
-                               {block, log.log_index});
-    }
-    if (!logs.empty()) {
-      auto columns = TRY(plan_.table.build_columns(logs));
-      segment.rows = arrow::RecordBatch::Make(plan_.table.schema, std::ssize(segment.positions),
-                                              std::move(columns));
+    for (ChainCursor& one : stretch.blocks_with_rows) {
+      one.final_block = std::min(one.block, through.final_block);
     }
     node_.endpoint().made_progress();
-    return handle_(std::move(segment));
+    return handle_(Segment{.rows = std::move(stretch.rows),
+                           .positions = std::move(stretch.positions),
+                           .blocks_with_rows = std::move(stretch.blocks_with_rows),
+                           .through = through,
+                           .caught_up = next_block() > target()});
   }
 
   Chain& chain_;
   RpcClient& node_;
+  Feed& feed_;
   const FollowPlan& plan_;
   const EventHandler& handle_;
-  LogFetcher fetcher_;
   ChainCursor cursor_;
   Tips tips_;
   std::string checked_head_;  // The head under which the cursor was last reported as caught up.
@@ -236,8 +173,11 @@ class Follower {
 
 Result<> follow(Chain& chain, const FollowPlan& plan, const EventHandler& handle,
                 std::stop_token stop) {
-  return chain.with_node(
-      std::move(stop), [&](RpcClient& node) { return Follower(chain, node, plan, handle).run(); });
+  return chain.with_node(std::move(stop), [&](RpcClient& node) {
+    const auto feed =
+        std::visit([&](const auto& table) { return make_feed(node, table); }, plan.table);
+    return Follower(chain, node, *feed, plan, handle).run();
+  });
 }
 
 }  // namespace penstock::evm

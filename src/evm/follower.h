@@ -14,12 +14,12 @@
 #include "base/error.h"
 #include "evm/block.h"
 #include "evm/chain.h"
-#include "evm/log_table.h"
+#include "evm/table.h"
 
 namespace penstock::evm {
 
 struct FollowPlan {
-  LogTable table;
+  Table table;
   ChainCursor after;
   std::int64_t first_block = 0;
   std::int64_t last_block = std::numeric_limits<std::int64_t>::max();

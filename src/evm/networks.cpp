@@ -6,11 +6,6 @@
 namespace penstock::evm {
 namespace {
 
-struct Network {
-  std::string_view prefix;
-  std::int64_t chain_id;
-};
-
 constexpr auto kNetworks = std::to_array<Network>({
     {"0g", 16661},
     {"arbitrum", 42161},
@@ -43,6 +38,8 @@ constexpr auto kNetworks = std::to_array<Network>({
 });
 
 }  // namespace
+
+std::span<const Network> known_networks() { return kNetworks; }
 
 std::optional<std::int64_t> chain_id_of(std::string_view prefix) {
   const auto* found = std::ranges::find(kNetworks, prefix, &Network::prefix);

@@ -2,9 +2,17 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string_view>
 
 namespace penstock::evm {
+
+struct Network {
+  std::string_view prefix;
+  std::int64_t chain_id;
+};
+
+std::span<const Network> known_networks();
 
 // The chain id that a dataset prefix stands for. Empty for a prefix that names a user's own chain.
 std::optional<std::int64_t> chain_id_of(std::string_view prefix);

@@ -2,6 +2,7 @@
 
 import json
 
+from devtools.datasets import NAMES, canonical_tables, stored_tables
 from devtools.node import Node
 
 
@@ -72,3 +73,25 @@ class Pipeline:
 
     def all_transfers(self):
         return self.node.transfers(0, self.node.head())
+
+
+class EveryDataset(Pipeline):
+    """Loads each dataset, through a source of that name, into a table of that name."""
+
+    def __init__(self, penstock, database, node: Node, **sink_keys):
+        super().__init__(penstock, database, node)
+        self.sinks = {f"to_{name}": table(name, name, **sink_keys) for name in NAMES}
+
+    def follow(self):
+        sources = {name: dataset(f"matic.{name}", poll_interval="20ms") for name in NAMES}
+        return self.start(self.sinks, sources=sources)
+
+    def tables_once_level(self, run):
+        """Checks every field against the node's chain."""
+        head = self.node.head()
+        query = """SELECT count(*) FROM _penstock_positions, jsonb_each(checkpoint::jsonb)
+                   WHERE (value ->> 'unit')::bigint = %s"""
+        run.wait_until(lambda: self.database.value(query, head) == len(NAMES), f"block {head}")
+        stored = stored_tables(self.database)
+        assert stored == canonical_tables(self.node)
+        return stored

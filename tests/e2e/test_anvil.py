@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from pipelines import Pipeline, table
+from pipelines import EveryDataset, Pipeline, table
 
 from devtools.node import Node
 from devtools.penstock import ROOT
@@ -26,12 +26,18 @@ def anvil():
         yield Node(f"http://{listening[1]}")
 
 
-@pytest.fixture
-def token_bytecode(tmp_path):
+@pytest.fixture(scope="module")
+def compiled(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("contracts")
     solc = NODE_MODULES / ".bin" / "solcjs"
-    command = [solc, "--bin", "--output-dir", tmp_path, "token.sol"]
+    command = [solc, "--bin", "--output-dir", folder, "token.sol", "collectibles.sol"]
     subprocess.run(command, cwd=Path(__file__).parent, check=True)
-    return "0x" + (tmp_path / "token_sol_Token.bin").read_text()
+    return folder
+
+
+@pytest.fixture
+def token_bytecode(compiled):
+    return "0x" + (compiled / "token_sol_Token.bin").read_text()
 
 
 def transact(node, **transaction):
@@ -74,6 +80,31 @@ def test_reorgs_leave_exactly_the_canonical_rows(anvil, token_bytecode, penstock
     run.kill()
     anvil.call("anvil_reorg", 5, [[payment(carol, 6), 0]])
     assert amounts_once_level(pipeline.start(sinks)) == [1, 6]
+
+
+def test_every_dataset_follows_a_reorg(anvil, compiled, token_bytecode, penstock, database):
+    issuer, alice = anvil.call("eth_accounts")[:2]
+    collectibles_bytecode = "0x" + (compiled / "collectibles_sol_Collectibles.bin").read_text()
+    token, collectibles = (
+        transact(anvil, **{"from": issuer, "data": code})["contractAddress"]
+        for code in (token_bytecode, collectibles_bytecode)
+    )
+
+    def payment(contract, amount, sender=issuer):
+        return {"from": sender, "to": contract, "data": call_data(alice, amount)}
+
+    pipeline = EveryDataset(penstock, database, anvil, primary_key="id")
+    run = pipeline.follow()
+    transact(anvil, **payment(token, 1, sender=alice))  # Reverts.
+    for count in (0, 3, 5):
+        transact(anvil, **payment(collectibles, count))
+    tables = pipeline.tables_once_level(run)
+    assert [len(rows) for rows in tables.values()] == [10, 1, 3, 3 + 8, 7, 6]
+    assert sorted(row["receipt_status"] for row in tables["raw_transactions"]) == [0, 1, 1, 1, 1, 1]
+
+    anvil.call("anvil_reorg", 2, [[payment(collectibles, 2), 1]])
+    anvil.call("anvil_mine", 1)
+    assert len(pipeline.tables_once_level(run)["erc1155_transfers"]) == 2 + 2
 
 
 def test_watchlist_edits_select_exactly_the_right_transfers(

@@ -53,6 +53,40 @@ TEST(DatasetKeys, TransfersHaveTurbosColumns) {
   EXPECT_EQ(shape.column_aliases.at("to_address"), "recipient");
 }
 
+TEST(DatasetKeys, BlocksAndTransactionsHaveTurbosColumns) {
+  const auto columns = [](const std::string& name) {
+    const Made made = make_dataset("dataset_name: ethereum." + name, nullptr);
+    return fmt::to_string(fmt::join(made.source->shape().schema->field_names(), " "));
+  };
+  EXPECT_EQ(columns("erc1155_transfers"),
+            "id address sender recipient token_id amount transaction_hash block_hash block_number "
+            "block_timestamp transaction_index log_index _gs_op");
+  EXPECT_EQ(columns("raw_blocks"),
+            "id number hash parent_hash nonce sha3_uncles logs_bloom transactions_root state_root "
+            "receipts_root miner difficulty total_difficulty size extra_data gas_limit gas_used "
+            "timestamp transaction_count base_fee_per_gas withdrawals_root _gs_op");
+  EXPECT_EQ(
+      columns("raw_transactions"),
+      "id hash nonce block_hash block_number transaction_index from_address to_address value "
+      "gas gas_price input max_fee_per_gas max_priority_fee_per_gas transaction_type "
+      "block_timestamp receipt_cumulative_gas_used receipt_gas_used receipt_contract_address "
+      "receipt_status receipt_effective_gas_price receipt_root_hash receipt_l1_fee "
+      "receipt_l1_gas_used receipt_l1_gas_price receipt_l1_fee_scalar "
+      "receipt_l1_blob_base_fee receipt_l1_blob_base_fee_scalar blob_versioned_hashes _gs_op");
+}
+
+// Definitions are part of stored digests.
+TEST(DatasetKeys, AnAliasHasTheDefinitionOfItsMainName) {
+  for (const auto& [name, main] :
+       std::map<std::string, std::string>{{"logs", "raw_logs"},
+                                          {"erc20_transfers", "erc20_transfers"},
+                                          {"blocks", "raw_blocks"},
+                                          {"receipt_transactions", "raw_transactions"}}) {
+    const Made made = make_dataset("dataset_name: Ethereum." + name, nullptr);
+    EXPECT_EQ(made.source->shape().definition, "ethereum." + main);
+  }
+}
+
 // The transfers that the source finds in a recorded block, served as the node's only block.
 std::vector<std::string> transfers_in(const std::filesystem::path& file) {
   simdjson::dom::parser parser;

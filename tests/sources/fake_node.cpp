@@ -143,14 +143,17 @@ std::vector<std::string> FakeNode::rows(
   return found;
 }
 
-std::string FakeNode::header_result(const std::optional<Block>& block) const {
+std::string FakeNode::header_result(const std::optional<Block>& block, bool is_full) const {
   if (!block) return R"("result":null)";
   std::vector<std::string> transactions;
-  for (int i = 0; 2 * i < block->logs; ++i) transactions.push_back(transaction_of(*block, i));
+  for (int i = 0; 2 * i < block->logs; ++i) {
+    const std::string hash = fmt::format("{:?}", transaction_of(*block, i));
+    transactions.push_back(is_full ? fmt::format(R"({{"hash":{}}})", hash) : hash);
+  }
   return fmt::format(R"("result":{{"number":"{:#x}","hash":"{}","parentHash":"{}",)"
-                     R"("logsBloom":"0x{:0512x}","transactions":{},"timestamp":"{:#x}"}})",
+                     R"("logsBloom":"0x{:0512x}","transactions":[{}],"timestamp":"{:#x}"}})",
                      block->number, block->hash, block->parent_hash, has_blooms ? block->logs : 0,
-                     transactions, timestamp_of(*block));
+                     fmt::join(transactions, ","), timestamp_of(*block));
 }
 
 std::string FakeNode::log_json(const Block& block, const Log& log) const {
@@ -225,7 +228,7 @@ std::string FakeNode::answer(const FakeCall& call) const {
     return header_result(block(std::min(final_block(), newest)));
   }
   if (from_hex(wanted) > newest) return header_result(std::nullopt);
-  return header_result(block(from_hex(wanted)));
+  return header_result(block(from_hex(wanted)), call.text.contains("true"));
 }
 
 http::Outcome FakeNode::answer_request(const http::Request& request) {

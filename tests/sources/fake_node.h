@@ -93,7 +93,7 @@ class FakeNode final : public http::Transport {
   std::string answer(const FakeCall& call) const;
   std::string answer_logs(const std::string& call) const;
   std::string answer_receipts(const std::string& method, const std::string& wanted) const;
-  std::string header_result(const std::optional<Block>& block) const;
+  std::string header_result(const std::optional<Block>& block, bool is_full = false) const;
   std::vector<Log> logs_of(const Block& block) const;
   std::string log_json(const Block& block, const Log& log) const;
   std::optional<Block> find(const std::string& hash) const;

@@ -20,7 +20,9 @@ class Consumer {
  public:
   Consumer(std::shared_ptr<FakeNode> node, const std::string& keys, Surroundings surroundings = {})
       : node_(std::move(node)),
-        yaml_("dataset_name: ethereum.raw_logs\npoll_interval: 1ms\n" + keys),
+        yaml_(fmt::format("{}poll_interval: 1ms\n{}",
+                          keys.contains("dataset_name") ? "" : "dataset_name: ethereum.raw_logs\n",
+                          keys)),
         surroundings_(std::move(surroundings)) {
     restart_process();
   }
@@ -86,7 +88,9 @@ class Consumer {
   void handle(const engine::Rows& rows) {
     const Batch& batch = rows.batch;
     const arrow::StringArray ids(batch.rows->GetColumnByName("id")->data());
-    const arrow::Int64Array times(batch.rows->GetColumnByName("block_timestamp")->data());
+    const auto of_block = batch.rows->GetColumnByName("timestamp");
+    const arrow::Int64Array times(
+        (of_block ? of_block : batch.rows->GetColumnByName("block_timestamp"))->data());
     largest_batch = std::max(largest_batch, batch.size());
     for (std::int64_t i = 0; i < batch.size(); ++i) {
       const Position position = batch.positions[i];

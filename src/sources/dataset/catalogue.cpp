@@ -13,19 +13,21 @@ namespace {
 
 // Turbo has these, so they are no misspellings.
 constexpr auto kOtherDatasets = std::to_array<std::string_view>(
-    {"balances", "blocks", "decoded_logs", "native_transfers", "raw_blocks", "raw_traces",
-     "raw_transactions", "receipt_transactions", "traces", "usdc_transfers"});
+    {"balances", "decoded_logs", "native_transfers", "raw_traces", "traces", "usdc_transfers"});
 constexpr auto kOtherChains =
     std::to_array<std::string_view>({"bitcoin", "near", "solana", "starknet", "stellar",
                                      "stellar_mainnet", "stellar_testnet", "sui"});
 
+std::shared_ptr<arrow::Schema> schema_of(const evm::LogTable& table) { return table.schema; }
+
 Dataset dataset(std::string name, std::vector<std::string> aliases, std::string summary,
-                evm::LogTable table) {
-  engine::SourceShape shape{.schema = table.schema,
-                            .primary_key = {"id"},
-                            .unit_column = "block_number",
-                            .unit_name = "block",
-                            .has_blocks = true};
+                evm::Table table, std::string unit_column = "block_number") {
+  engine::SourceShape shape{
+      .schema = std::visit([](const auto& one) { return schema_of(one); }, table),
+      .primary_key = {"id"},
+      .unit_column = std::move(unit_column),
+      .unit_name = "block",
+      .has_blocks = true};
   return {std::move(name), std::move(aliases), std::move(summary), std::move(table),
           std::move(shape)};
 }
@@ -46,6 +48,9 @@ std::vector<Dataset> all_datasets() {
       transfers("erc721_transfers", "Transfers of NFTs", evm::erc721_transfers_table()),
       transfers("erc1155_transfers", "Transfers of multi-tokens, a row for each token id",
                 evm::erc1155_transfers_table()),
+      dataset("raw_blocks", {"blocks"}, "Block headers", evm::BlockTable::kBlocks, "number"),
+      dataset("raw_transactions", {"receipt_transactions"}, "Transactions with their receipts",
+              evm::BlockTable::kTransactions),
   };
 }
 
@@ -60,8 +65,9 @@ Result<Dataset> find_dataset(std::string_view name) {
   if (std::ranges::contains(kOtherDatasets, name)) {
     return fail(fmt::format("dataset '{}' is not supported", name), available);
   }
+  const std::string_view meant = name == "transactions" ? "raw_transactions" : name;
   return fail(fmt::format("unknown dataset '{}'", name),
-              nearest(name, names) ? suggest(name, names) : available);
+              nearest(meant, names) ? suggest(meant, names) : available);
 }
 
 Result<std::string> check_chain_prefix(std::string_view prefix) {

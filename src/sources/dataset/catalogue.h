@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 #include "engine/source.h"
-#include "evm/log_table.h"
+#include "evm/table.h"
 
 namespace penstock::sources {
 
@@ -15,7 +15,7 @@ struct Dataset {
   std::string name;  // Part of a stored digest, whichever name the pipeline used.
   std::vector<std::string> aliases;
   std::string summary;
-  evm::LogTable table;
+  evm::Table table;
   engine::SourceShape shape;  // Without a range or a definition.
 };
 

@@ -5,14 +5,14 @@
 
 #include "engine/source.h"
 #include "evm/chain.h"
-#include "evm/log_table.h"
+#include "evm/table.h"
 
 namespace penstock::sources {
 
 struct ChainDataset {
   std::string stream;
   engine::SourceShape shape;
-  evm::LogTable table;
+  evm::Table table;
   bool starts_at_latest = false;
 };
 
