@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pytest
-from pipelines import dataset, table
+from pipelines import dataset, sql, table
 
 from devtools.database import Database
 from devtools.datasets import NAMES, expected_tables, stored_tables
@@ -34,17 +34,22 @@ class Loaded(NamedTuple):
         return [row for row in self.tables[name] if row["block_number"] in blocks]
 
 
-def job(prefix, block):
-    def source(name):
-        column = "number" if name == "raw_blocks" else "block_number"
-        return dataset(f"{prefix}.{name}", filter=f"{column} BETWEEN {block} AND {block}")
-
-    return {
-        "name": f"block-{block}",
-        "job": True,
-        "sources": {name: source(name) for name in NAMES},
-        "sinks": {f"to_{name}": table(name, name, primary_key="id") for name in NAMES},
-    }
+def job(prefix, blocks):
+    """Logs are read across the gaps between recordings; whole blocks need a source each."""
+    columns = {"raw_blocks": "number", "raw_transactions": "block_number"}
+    sources = {name: dataset(f"{prefix}.{name}") for name in NAMES if name not in columns}
+    unions = {}
+    for name, column in columns.items():
+        parts = {
+            f"{name}_{block}": dataset(
+                f"{prefix}.{name}", start_at=block, filter=f"{column} <= {block}"
+            )
+            for block in blocks
+        }
+        sources |= parts
+        unions[name] = sql(" UNION ALL ".join(f"SELECT * FROM {part}" for part in parts))
+    sinks = {f"to_{name}": table(name, name, primary_key="id") for name in NAMES}
+    return {"name": "all", "job": True, "sources": sources, "transforms": unions, "sinks": sinks}
 
 
 def load(chain, database):
@@ -55,10 +60,9 @@ def load(chain, database):
         penstock.endpoints[prefix] = node.url
         penstock.secrets["DB"] = database.url
         pipeline = penstock.home / "pipeline.yaml"
-        for file in files:
-            pipeline.write_text(json.dumps(job(prefix, file.stem)))
-            run = penstock("run", pipeline)
-            assert run.returncode == 0, run.stderr
+        pipeline.write_text(json.dumps(job(prefix, [int(file.stem) for file in files])))
+        run = penstock("run", pipeline)
+        assert run.returncode == 0, run.stderr
     return Loaded(chain, files, stored_tables(database))
 
 
