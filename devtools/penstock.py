@@ -3,7 +3,7 @@
 import os
 import tempfile
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 from typing import Self
 
@@ -27,6 +27,10 @@ class Penstock:
 
     def __exit__(self, *_: object) -> None:
         self._cleanup.close()
+
+    def enter[T](self, server: AbstractContextManager[T]) -> T:
+        """Keeps something running for as long as the program."""
+        return self._cleanup.enter_context(server)
 
     def __call__(self, *arguments: object, env: Mapping[str, str] | None = None) -> Process:
         """Runs to completion, whatever the exit status."""

@@ -131,6 +131,8 @@ FILLED: dict[str, Model] = {
     "streamling.seen": lambda blocks: {(each.recipient,) for each in _transfers(blocks)},
 }
 
+# Only the factory reads `narrow`, so the node is asked for its pools' logs alone.
+SOURCES = {"transfers": "base.erc20_transfers", "logs": "base.logs", "narrow": "base.logs"}
 WATCH_KEY = "concat('0x', lpad(right(recipient, 1), 40, '0'))"
 QUERIES = {
     "slots": "SELECT right(recipient, 2) AS slot, id, amount FROM transfers",
@@ -145,14 +147,14 @@ QUERIES = {
     "flagged": f"""SELECT 'all' AS id,
                           dynamic_table_check('cached', concat('{FLAG}', left(sender, 0))) AS flag
                    FROM transfers""",
-    "of_pools": "SELECT id FROM logs WHERE dynamic_table_check('pools', address)",
+    "of_pools": "SELECT id FROM narrow WHERE dynamic_table_check('pools', address)",
     "of_senders": """SELECT id FROM transfers
                      WHERE dynamic_table_check('senders', right(recipient, 3))""",
     "unseen": "SELECT id FROM transfers WHERE NOT dynamic_table_check('seen', recipient)",
 }
 POPULATIONS: dict[str, dict[str, str]] = {
     "pools": {
-        "sql": f"""SELECT concat('0x', right(data, 40)) FROM logs
+        "sql": f"""SELECT concat('0x', right(data, 40)) FROM narrow
                    WHERE topics LIKE '{POOL_CREATED_TOPIC}%'"""
     },
     "senders": {"sql": "SELECT right(sender, 3) FROM transfers"},
@@ -179,7 +181,8 @@ def pipeline_file(
         "name": "faults",
         "sources": {
             name: {"type": "dataset", "dataset_name": dataset, "poll_interval": "30ms"}
-            for name, dataset in {"transfers": "base.erc20_transfers", "logs": "base.logs"}.items()
+            for name, dataset in SOURCES.items()
+            if name != "logs" or "merged" in read
         },
         "transforms": {
             "uncached": dynamic_table("watched", False),

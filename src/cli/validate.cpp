@@ -6,6 +6,7 @@
 
 #include "cli/load.h"
 #include "cli/verb.h"
+#include "engine/explain.h"
 #include "engine/runner.h"
 
 namespace penstock::cli {
@@ -14,6 +15,7 @@ Verb add_validate(CLI::App& app) {
   struct Arguments {
     std::string file;
     bool offline = false;
+    bool explain = false;
   };
   const auto arguments = std::make_shared<Arguments>();
   CLI::App* command = app.add_subcommand(
@@ -21,11 +23,14 @@ Verb add_validate(CLI::App& app) {
   command->add_option("file,-f,--file", arguments->file, "The pipeline file; - is standard input")
       ->required();
   command->add_flag("--offline", arguments->offline, "Check only the file; open no connection");
+  command->add_flag("--explain", arguments->explain,
+                    "Print each node's columns, and what will be asked of the chain's node");
 
   return {command, [arguments](const Environment& environment) {
             const auto plan = load_pipeline(arguments->file, environment, Log::to_standard_error(),
                                             arguments->offline);
             if (!plan) return Exit::kInvalidInput;
+            if (arguments->explain) fmt::print("{}\n", engine::explain(*plan));
             if (!arguments->offline) {
               const std::vector<Error> failures = engine::check_connections(*plan, {});
               for (const Error& failure : failures) report(failure);

@@ -7,14 +7,14 @@
 #include <fmt/format.h>
 
 #include "base/retry.h"
+#include "engine/demand.h"
 
 namespace penstock::engine {
 namespace {
 
-std::string table_label(const std::string& name) { return fmt::format("dynamic table '{}'", name); }
-
 // What the parts of a load that stand at one cursor need done.
 struct Needs {
+  std::set<std::string> outputs;  // The nodes whose rows they take.
   std::set<std::string_view> transforms;
   std::map<std::string_view, Population*> tables;
   std::map<std::string_view, lookup::DynamicTable*> replayed;  // Deduplicating, and further on.
@@ -29,11 +29,14 @@ Needs needs_at(const Dispatch& step, const Cursor& from) {
   };
   for (const Destination& destination : step.load.destinations) {
     const auto is_here = [&](const auto& writer) { return same_place(writer.cursor, from); };
-    if (std::ranges::any_of(destination.writers, is_here)) serve(*destination.node);
+    if (std::ranges::none_of(destination.writers, is_here)) continue;
+    serve(*destination.node);
+    needs.outputs.insert(destination.node->from);
   }
   for (Population* population : step.load.populations) {
     if (!same_place(population->cursor(), from)) continue;
     serve(population->node());
+    needs.outputs.insert(population->node().name);
     needs.tables.emplace(population->node().name, population);
   }
   for (const TableNode& node : step.plan.tables) {
@@ -41,6 +44,7 @@ Needs needs_at(const Dispatch& step, const Cursor& from) {
         node.upstream.contains(step.source.name) &&
         node.table->options().visible_from == lookup::VisibleFrom::kNextRow) {
       needs.transforms.insert_range(node.upstream);
+      needs.outputs.insert(node.name);
       needs.replayed.emplace(node.name, node.table.get());
     }
   }
@@ -48,12 +52,16 @@ Needs needs_at(const Dispatch& step, const Cursor& from) {
 }
 
 // One attempt at running the queries that are needed at `from`. Each table gets its keys as soon as
-// its query has run, so that the later ones see them; a second attempt finds it moved on.
-Result<sql::Inputs> transform(const Dispatch& step, const Cursor& from,
-                              const std::optional<Rows>& rows, const Cursor& to) {
+// its query has run, so that the later ones see them; a second attempt finds it moved on. Empty if
+// a table outgrew the coverage.
+Result<std::optional<sql::Inputs>> transform(const Dispatch& step, const Cursor& from,
+                                             const std::optional<Rows>& rows, const Cursor& to,
+                                             const Coverage& coverage) {
   const Needs needs = needs_at(step, from);
   sql::EvalContext context(step.stop);
+  coverage.limit_checks(context);
   sql::Inputs outputs;
+  bool is_outgrown = false;
   const std::string& stream = step.source.name;
   if (rows) outputs.emplace(stream, rows->batch);
   if (rows && step.source.filter) {
@@ -65,17 +73,21 @@ Result<sql::Inputs> transform(const Dispatch& step, const Cursor& from,
       step.load.replays.erase(name);
       if (!rows) return population.advance({}, to, step.stop);
       const Batch found = TRY(query.run(outputs, context));
-      return population.advance({found, population.node().table->options().ignore_case}, to,
-                                step.stop);
+      const lookup::Sightings sightings(found, population.node().table->options().ignore_case);
+      is_outgrown = coverage.is_outgrown_by(name, sightings.keys());
+      return population.advance(sightings, to, step.stop);
     };
     const auto replay = [&](lookup::DynamicTable& table) -> Result<> {
       const Batch found = TRY(query.run(outputs, context));
       return step.load.replays[name].prepare(table, {found, table.options().ignore_case}, context);
     };
     if (needs.tables.contains(name)) {
-      TRY(during(fill(*needs.tables.at(name)), [&] { return table_label(name); }));
+      Population& population = *needs.tables.at(name);
+      TRY(during(fill(population), [&] { return population.node().table->label(); }));
+      if (is_outgrown) return std::nullopt;
     } else if (rows && needs.replayed.contains(name)) {
-      TRY(during(replay(*needs.replayed.at(name)), [&] { return table_label(name); }));
+      lookup::DynamicTable& table = *needs.replayed.at(name);
+      TRY(during(replay(table), [&] { return table.label(); }));
     } else if (rows && needs.transforms.contains(name)) {
       Batch output = TRY(
           during(query.run(outputs, context), [&] { return fmt::format("transform '{}'", name); }));
@@ -97,13 +109,18 @@ Result<std::vector<Batch>> share_of(const Destination& destination, const sql::I
 
 }  // namespace
 
-Result<> Dispatch::deliver(const Cursor& from, const std::optional<Rows>& rows,
-                           const Progress& progress) const {
+sql::Condition Dispatch::demand_at(const Cursor& from) const {
+  return demand_of(plan, source, needs_at(*this, from).outputs);
+}
+
+Result<bool> Dispatch::deliver(const Cursor& from, const std::optional<Rows>& rows,
+                               const Progress& progress, const Coverage& coverage) const {
   // Waiting here, while a dynamic table's database is away, saves fetching the rows again.
-  const sql::Inputs outputs =
-      TRY(retry({}, log, stop, [&] { return transform(*this, from, rows, progress.cursor); }));
+  const auto outputs = TRY(retry(
+      {}, log, stop, [&] { return transform(*this, from, rows, progress.cursor, coverage); }));
+  if (!outputs) return false;
   for (Destination& destination : load.destinations) {
-    std::vector<Batch> parts = TRY(share_of(destination, outputs));
+    std::vector<Batch> parts = TRY(share_of(destination, *outputs));
     for (std::size_t i = 0; i < destination.writers.size(); ++i) {
       auto& [outlet, cursor] = destination.writers[i];
       if (!same_place(cursor, from)) continue;
@@ -115,7 +132,7 @@ Result<> Dispatch::deliver(const Cursor& from, const std::optional<Rows>& rows,
       cursor = progress.cursor;
     }
   }
-  return {};
+  return true;
 }
 
 Result<> Dispatch::rewind(const Cursor& from, const Cursor& to) const {
@@ -134,7 +151,7 @@ Result<> Dispatch::rewind(const Cursor& from, const Cursor& to) const {
   for (auto& [name, replay] : load.replays) replay.rewind(to.through);
   for (Population* population : load.populations) {
     if (!same_place(population->cursor(), from)) continue;
-    TRY(retry(table_label(population->node().name), log, stop,
+    TRY(retry(population->node().table->label(), log, stop,
               [&] { return population->rewind(to, stop); }));
   }
   return {};

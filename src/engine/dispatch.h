@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "engine/convoy.h"
+#include "engine/coverage.h"
 #include "engine/plan.h"
 
 namespace penstock::engine {
@@ -20,8 +21,12 @@ struct Dispatch {
   std::stop_token stop;
   std::stop_token abort;
 
-  Result<> deliver(const Cursor& from, const std::optional<Rows>& rows,
-                   const Progress& progress) const;
+  // Which rows can matter to the parts at `from`.
+  sql::Condition demand_at(const Cursor& from) const;
+  // False if a table gained a key that the rows do not cover. That table has then moved on, and
+  // whatever comes after it has not.
+  Result<bool> deliver(const Cursor& from, const std::optional<Rows>& rows,
+                       const Progress& progress, const Coverage& coverage) const;
   Result<> rewind(const Cursor& from, const Cursor& to) const;
 };
 

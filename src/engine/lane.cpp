@@ -11,6 +11,11 @@
 namespace penstock::engine {
 namespace {
 
+// Tables are filled ahead for this many of a reader's steps at a time, so that rows soon follow,
+// and only where that many units are final.
+constexpr int kStepsAhead = 32;
+constexpr std::int64_t kFewestUnitsAhead = 64;
+
 Result<Rows> joined(Rows first, const Rows& second) {
   first.batch.rows = TRY(arrow::ConcatenateRecordBatches({first.batch.rows, second.batch.rows}));
   first.batch.positions.append_range(second.batch.positions);
@@ -45,8 +50,7 @@ Result<> Lane::run(std::stop_token stop, std::stop_token abort) {
   }
   if (!outcome && outcome.error().retry != Retry::kStopped) return outcome;
   for (Population* population : load_.populations) {
-    TRY(during(population->save(abort),
-               [&] { return fmt::format("dynamic table '{}'", population->node().name); }));
+    TRY(during(population->save(abort), [&] { return population->node().table->label(); }));
   }
   return outcome;
 }
@@ -69,6 +73,13 @@ Result<bool> Lane::advance(const Dispatch& dispatch) {
     }
   }
 
+  if (TRY(fill_tables_ahead(hindmost, stretch, dispatch))) return false;
+  // Keys may keep coming, so dropped rows are read again on their own; see `take`.
+  const std::int64_t dropped = dropped_through_ ? dropped_through_->through.unit : -1;
+  const bool reads_again =
+      hindmost.through.unit < dropped && dropped <= stretch.last_unit.value_or(dropped);
+  if (reads_again) stretch.last_unit = dropped;
+
   if (places.size() > 1 && places[1].through.unit <= stretch.last_unit.value_or(INT64_MAX)) {
     const Cursor& next = places[1];
     if (hindmost.through == next.through && !hindmost.anchor.empty()) {
@@ -77,14 +88,37 @@ Result<bool> Lane::advance(const Dispatch& dispatch) {
     }
     stretch.last_unit = next.through.unit;
     if (hindmost.through == next.through || stretch.first_unit > stretch.last_unit) {
-      TRY(dispatch.deliver(hindmost, std::nullopt, {source_.name, next}));
+      TRY(dispatch.deliver(hindmost, std::nullopt, {source_.name, next}, Coverage()));
       return false;
     }
-  } else if (!limit) {
+  } else if (!limit && !reads_again) {
     return read_to_end(hindmost, dispatch);
   }
   TRY(read({.after = hindmost, .filter = stretch, .ends = true}, dispatch));
   return false;
+}
+
+// A factory's table would outgrow nearly every batch of history. Filled first, it lets the rest be
+// asked for once, with the keys that they will need. True if it was.
+Result<bool> Lane::fill_tables_ahead(const Cursor& from, ScanFilter stretch,
+                                     const Dispatch& dispatch) {
+  Load tables{.populations = load_.populations};
+  if (end_ == LaneEnd::kWhenLevel || load_.destinations.empty() || tables.empty() ||
+      from.final_through < from.through || !same_place(tables.cursors().back(), from)) {
+    return false;
+  }
+  const Coverage coverage = TRY(Coverage::of(dispatch.demand_at(from), plan_, dispatch.stop));
+  const auto is_listed = [&](const Population* each) { return coverage.lists(each->node().name); };
+  if (std::ranges::none_of(tables.populations, is_listed)) return false;
+
+  const Extent extent =
+      TRY(during(source_.source->locate(stretch, dispatch.stop), [&] { return source_.label(); }));
+  stretch.last_unit = std::min(extent.final_unit, stretch.last_unit.value_or(INT64_MAX));
+  const std::int64_t first = std::max(from.through.unit + 1, stretch.first_unit.value_or(0));
+  if (*stretch.last_unit - first < kFewestUnitsAhead) return false;
+  TRY(read({.after = from, .filter = stretch, .ends = true},
+           {plan_, source_, tables, log_, dispatch.stop, dispatch.abort}, kStepsAhead));
+  return true;
 }
 
 Result<bool> Lane::read_to_end(const Cursor& from, const Dispatch& dispatch) {
@@ -117,27 +151,28 @@ Result<> Lane::rewind_orphans(const Dispatch& dispatch) {
   return {};
 }
 
-Result<bool> Lane::read(const ReadRequest& request, const Dispatch& dispatch) {
+Result<bool> Lane::read(ReadRequest request, const Dispatch& dispatch, int most_steps) {
   std::stop_source interrupt;
   const auto request_interrupt = [&] { interrupt.request_stop(); };
   const std::stop_callback on_stop(dispatch.stop, request_interrupt);
   const std::stop_callback on_more_load(more_load_, request_interrupt);
 
-  const auto reader = source_.source->read(request);
   Cursor at = request.after;
+  const Coverage coverage = TRY(Coverage::of(dispatch.demand_at(at), plan_, dispatch.stop));
+  request.wanted = coverage.wanted();
+  const auto reader = source_.source->read(std::move(request));
   std::optional<Rows> uncovered;
-  while (!interrupt.stop_requested()) {
-    auto next = during(reader->next(interrupt.get_token()),
-                       [&] { return fmt::format("source '{}'", source_.name); });
+  while (!interrupt.stop_requested() && most_steps > 0) {
+    auto next = during(reader->next(interrupt.get_token()), [&] { return source_.label(); });
     if (!next && next.error().retry == Retry::kStopped) break;
     auto message = TRY(std::move(next));
     if (!message) return true;
     if (auto* rows = std::get_if<Rows>(&*message)) {
       uncovered = uncovered ? TRY(joined(*std::move(uncovered), *rows)) : std::move(*rows);
     } else if (const auto* progress = std::get_if<Progress>(&*message)) {
-      if (uncovered && !TRY(others_still_stand(at, progress->cursor, dispatch.stop))) return false;
-      TRY(deliver(at, std::exchange(uncovered, {}), *progress, dispatch));
+      if (!TRY(take(at, std::exchange(uncovered, {}), *progress, coverage, dispatch))) break;
       at = progress->cursor;
+      --most_steps;
       convoy_.report(number_, load_);
       backoff_.reset();
     } else {
@@ -151,11 +186,32 @@ Result<bool> Lane::read(const ReadRequest& request, const Dispatch& dispatch) {
   return false;
 }
 
+Result<bool> Lane::take(const Cursor& from, std::optional<Rows> rows, const Progress& progress,
+                        const Coverage& coverage, const Dispatch& dispatch) {
+  const Cursor& to = progress.cursor;
+  // Rows that were dropped once are older than this coverage, so no later key is owed them.
+  const auto dropped = std::exchange(dropped_through_, std::nullopt);
+  const bool is_old = dropped && (same_place(to, *dropped) || to.through <= dropped->final_through);
+  auto fit = Coverage::Fit::kExact;
+  if (!is_old && from.through < to.through) {
+    fit = TRY(
+        retry({}, log_, dispatch.stop, [&] { return coverage.fit(to.through, dispatch.stop); }));
+  }
+  if (fit == Coverage::Fit::kOutgrown) {
+    dropped_through_ = to;
+    return false;
+  }
+  if (rows && !TRY(others_still_stand(from, to, dispatch))) return false;
+  if (!TRY(deliver(from, std::move(rows), progress, coverage, dispatch))) return false;
+  // With nothing fetched ahead, it costs little to stop asking for keys that have gone.
+  return fit == Coverage::Fit::kExact || !progress.caught_up;
+}
+
 // Cuts the rows to the source's batch size.
-Result<> Lane::deliver(const Cursor& from, std::optional<Rows> rows, const Progress& progress,
-                       const Dispatch& dispatch) {
+Result<bool> Lane::deliver(const Cursor& from, std::optional<Rows> rows, const Progress& progress,
+                           const Coverage& coverage, const Dispatch& dispatch) {
   if (!rows || rows->batch.size() <= source_.batch_rows.value_or(INT64_MAX)) {
-    return dispatch.deliver(from, rows, progress);
+    return dispatch.deliver(from, rows, progress, coverage);
   }
   Batcher cutter({.max_rows = *source_.batch_rows}, {{source_.name, from}});
   std::vector<Commit> pieces = cutter.add(rows, progress);
@@ -164,26 +220,26 @@ Result<> Lane::deliver(const Cursor& from, std::optional<Rows> rows, const Progr
     if (dispatch.stop.stop_requested()) return stopped();
     const bool is_last = &piece == &pieces.back();
     rows->batch = std::move(piece.batches.front());
-    TRY(dispatch.deliver(
-        piece.previous.at(source_.name), rows,
-        {source_.name, piece.checkpoint.at(source_.name), is_last && progress.caught_up}));
+    const Progress part{source_.name, piece.checkpoint.at(source_.name),
+                        is_last && progress.caught_up};
+    if (!TRY(dispatch.deliver(piece.previous.at(source_.name), rows, part, coverage))) return false;
   }
-  return {};
+  return true;
 }
 
 // Whatever waits ahead holds the keys or rows of its own fork, which may just have lost to this
 // one.
-Result<bool> Lane::others_still_stand(const Cursor& from, const Cursor& to, std::stop_token stop) {
-  for (const Cursor& cursor : load_.cursors()) {
+Result<bool> Lane::others_still_stand(const Cursor& from, const Cursor& to,
+                                      const Dispatch& dispatch) {
+  for (const Cursor& cursor : dispatch.load.cursors()) {
     if (same_place(cursor, from) || to.through <= cursor.final_through) continue;
-    if (!same_place(TRY(surviving(cursor, stop)), cursor)) return false;
+    if (!same_place(TRY(surviving(cursor, dispatch.stop)), cursor)) return false;
   }
   return true;
 }
 
 Result<Cursor> Lane::surviving(const Cursor& cursor, std::stop_token stop) const {
-  return during(source_.source->surviving(cursor, stop),
-                [&] { return fmt::format("source '{}'", source_.name); });
+  return during(source_.source->surviving(cursor, stop), [&] { return source_.label(); });
 }
 
 }  // namespace penstock::engine

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <climits>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -23,7 +24,8 @@ enum class LaneEnd : std::uint8_t {
 // Reads one source for some sinks and dynamic tables, on the calling thread.
 //
 // They may start from different cursors. The lane reads for the hindmost only, up to where the next
-// ones wait, so that none is ever sent a row twice.
+// ones wait, so that none is ever sent a row twice. Each reader is asked only for the rows that can
+// matter to those, and is replaced when a dynamic table gains a key that it was not asked for.
 class Lane {
  public:
   // `number` is its place in the convoy.
@@ -38,11 +40,15 @@ class Lane {
   Result<bool> advance(const Dispatch& dispatch);
   Result<bool> read_to_end(const Cursor& from, const Dispatch& dispatch);
   Result<> rewind_orphans(const Dispatch& dispatch);
-  // False if it left off because its load has changed or must be rewound.
-  Result<bool> read(const ReadRequest& request, const Dispatch& dispatch);
-  Result<> deliver(const Cursor& from, std::optional<Rows> rows, const Progress& progress,
-                   const Dispatch& dispatch);
-  Result<bool> others_still_stand(const Cursor& from, const Cursor& to, std::stop_token stop);
+  Result<bool> fill_tables_ahead(const Cursor& from, ScanFilter stretch, const Dispatch& dispatch);
+  // False if it left off: its load has changed or must be rewound, or other rows are wanted now.
+  Result<bool> read(ReadRequest request, const Dispatch& dispatch, int most_steps = INT_MAX);
+  // False if the reader must be replaced.
+  Result<bool> take(const Cursor& from, std::optional<Rows> rows, const Progress& progress,
+                    const Coverage& coverage, const Dispatch& dispatch);
+  Result<bool> deliver(const Cursor& from, std::optional<Rows> rows, const Progress& progress,
+                       const Coverage& coverage, const Dispatch& dispatch);
+  Result<bool> others_still_stand(const Cursor& from, const Cursor& to, const Dispatch& dispatch);
   Result<Cursor> surviving(const Cursor& cursor, std::stop_token stop) const;
 
   const Plan& plan_;
@@ -53,6 +59,8 @@ class Lane {
   Convoy& convoy_;
   std::size_t number_;
   std::stop_token more_load_;
+  // Where the rows ended that were dropped because a key had been added.
+  std::optional<Cursor> dropped_through_;
   Log log_;
   Backoff backoff_;
 };

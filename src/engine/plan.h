@@ -22,6 +22,8 @@ struct SourceNode {
   std::optional<sql::Query> filter;
   ScanFilter range;  // What its filter and its last unit allow.
   std::optional<std::int64_t> batch_rows;
+
+  std::string label() const { return "source '" + name + "'"; }
 };
 
 // A SQL transform, or the query that fills the dynamic table of this name.

@@ -13,8 +13,8 @@
 namespace penstock::engine {
 namespace {
 
-std::string label(const SourceNode& node) { return fmt::format("source '{}'", node.name); }
-std::string label(const TableNode& node) { return fmt::format("dynamic table '{}'", node.name); }
+std::string label(const SourceNode& node) { return node.label(); }
+std::string label(const TableNode& node) { return node.table->label(); }
 std::string label(const SinkNode& node) { return fmt::format("sink '{}'", node.name); }
 
 // One run of a pipeline, from finding where everything stands to moving rows.

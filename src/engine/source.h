@@ -13,12 +13,12 @@
 
 #include "base/error.h"
 #include "engine/message.h"
+#include "sql/condition.h"
 
 namespace penstock::engine {
 
-// The rows that a reader must deliver. It may deliver more: the pipeline's SQL always still runs.
+// Inclusive bounds on the position's unit.
 struct ScanFilter {
-  // Inclusive bounds on the position's unit.
   std::optional<std::int64_t> first_unit;
   std::optional<std::int64_t> last_unit;
 };
@@ -28,6 +28,8 @@ struct ReadRequest {
   ScanFilter filter;
   // At `filter.last_unit`, end. Otherwise the reader stays, to report rewinds below that bound.
   bool ends = false;
+  // The rows that it must deliver. It may deliver more: the pipeline's SQL always still runs.
+  sql::Condition wanted = sql::Condition::always();
 };
 
 // One pass over a source, driven by one thread. Destroying it cancels its requests.
@@ -39,6 +41,9 @@ class Reader {
   // then opens a new reader after the last Progress or Rewind.
   virtual Result<std::optional<Message>> next(std::stop_token stop) = 0;
 };
+
+// What the engine tells a source's readers of the pipeline's conditions.
+enum class Pushdown : std::uint8_t { kNothing, kStatic, kWithTables };
 
 // What is known of a source without connecting to it.
 struct SourceShape {
@@ -56,6 +61,8 @@ struct SourceShape {
   bool has_blocks = false;
   // What it reads, such as a dataset's name. Part of a stored digest.
   std::string definition;
+  Pushdown pushdown = Pushdown::kNothing;
+  std::vector<sql::SearchColumn> search_columns;
 };
 
 // Where a source stands now.
@@ -64,6 +71,7 @@ struct Extent {
   std::int64_t last_unit;  // The newest unit that can be read.
   // `start` means "from now", so it differs from run to run, and the first run's must be kept.
   bool starts_now = false;
+  std::int64_t final_unit = -1;  // The newest unit known to be final.
 };
 
 // Safe to call from several threads. The engine repeats calls that fail with Retry::kBackoff.
@@ -78,6 +86,8 @@ class Source {
   virtual Result<Cursor> surviving(const Cursor& cursor, std::stop_token stop) = 0;
   // Any number of readers may be open at once.
   virtual std::unique_ptr<Reader> read(ReadRequest request) = 0;
+  // For people: a line for each thing that a reader of these rows asks for. They may name tables.
+  virtual std::vector<std::string> explain(const sql::Condition& /*wanted*/) const { return {}; }
 };
 
 }  // namespace penstock::engine

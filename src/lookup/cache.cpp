@@ -32,7 +32,7 @@ Result<> Cache::load(std::stop_token stop) {
   return {};
 }
 
-Result<std::unique_ptr<View>> Cache::view(std::stop_token stop) {
+Result<> Cache::get_ready(std::stop_token stop) {
   std::unique_lock lock(mutex_);
   if (interval_.count() == 0 && !failure_) {
     lock.unlock();
@@ -41,8 +41,17 @@ Result<std::unique_ptr<View>> Cache::view(std::stop_token stop) {
     lock.lock();
   }
   if (failure_ && failure_->retry != Retry::kBackoff) return std::unexpected(*failure_);
-  lock.unlock();
+  return {};
+}
+
+Result<std::unique_ptr<View>> Cache::view(std::stop_token stop) {
+  TRY(get_ready(stop));
   return mirror_.view();
+}
+
+Result<SomeKeys> Cache::keys_if_at_most(std::size_t most, std::stop_token stop) {
+  TRY(get_ready(stop));
+  return mirror_.keys_if_at_most(most);
 }
 
 Result<> Cache::fill(const Filling& filling, std::stop_token stop) {

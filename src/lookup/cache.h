@@ -25,6 +25,7 @@ class Cache {
   Result<> load(std::stop_token stop);
   // While the store is away, it shows the keys last seen.
   Result<std::unique_ptr<View>> view(std::stop_token stop);
+  Result<SomeKeys> keys_if_at_most(std::size_t most, std::stop_token stop);
   // Fills the store, and shows the outcome to every later view.
   Result<> fill(const Filling& filling, std::stop_token stop);
   // How old the keys are, if refreshes fail or are overdue.
@@ -33,6 +34,7 @@ class Cache {
  private:
   using Clock = std::chrono::steady_clock;
 
+  Result<> get_ready(std::stop_token stop);
   Result<> reload(Feed& feed, std::stop_token stop);
   Result<> refresh(Feed& feed, std::stop_token stop);
   void refresh_or_report(bool even_if_failing, std::stop_token stop);

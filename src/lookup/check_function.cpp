@@ -74,7 +74,11 @@ struct CheckKernel {
   Result<sql::Vector> operator()(const sql::Invocation& call) const {
     // After a failure the batch starts again, with a new context.
     auto& view = view_in(call.context, *table);
-    if (!view) view = TRY(table->view(call.context.stop()));
+    if (!view) {
+      view = TRY(table->view(call.context.stop()));
+      const Listing* limit = call.context.scratch<const Listing*>(table.get());
+      if (limit != nullptr) view = limited_to(*limit, std::move(view));
+    }
 
     const sql::Vector& values = call.arguments[1];
     Questions questions(table->options().ignore_case);
@@ -145,12 +149,20 @@ std::unique_ptr<View>& view_in(sql::EvalContext& context, const DynamicTable& ta
   return context.scratch<std::unique_ptr<View>>(&table);
 }
 
+void limit_checks(sql::EvalContext& context, const DynamicTable& table, const Listing& listing) {
+  context.scratch<const Listing*>(&table) = &listing;
+}
+
+const DynamicTable* table_checked_by(const sql::Expr& call) {
+  const auto* kernel = call.kernel.target<CheckKernel>();
+  return kernel == nullptr ? nullptr : kernel->table.get();
+}
+
 std::vector<Check> checks_in(const sql::Query& query) {
   std::vector<Check> checks;
   for (sql::CallSite& site : sql::volatile_calls(query)) {
-    if (const auto* kernel = site.call->kernel.target<CheckKernel>()) {
-      checks.push_back(
-          {kernel->table->name(), site.call->span, site.negated, std::move(site.tables)});
+    if (const DynamicTable* table = table_checked_by(*site.call)) {
+      checks.push_back({table->name(), site.call->span, site.negated, std::move(site.tables)});
     }
   }
   return checks;

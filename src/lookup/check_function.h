@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "lookup/dynamic_table.h"
+#include "lookup/listing.h"
 #include "sql/function.h"
 #include "sql/query.h"
 
@@ -20,6 +21,12 @@ sql::Function check_function(Tables tables);
 
 // The view that the checks of one batch share; null until one of them needs it.
 std::unique_ptr<View>& view_in(sql::EvalContext& context, const DynamicTable& table);
+
+// Makes the checks of one batch count only the listed keys.
+void limit_checks(sql::EvalContext& context, const DynamicTable& table, const Listing& listing);
+
+// Null unless it is a call of dynamic_table_check.
+const DynamicTable* table_checked_by(const sql::Expr& call);
 
 // A call of dynamic_table_check.
 struct Check {

@@ -29,6 +29,8 @@ class DynamicTable {
   ~DynamicTable();
 
   const std::string& name() const { return name_; }
+  // What it is called in messages.
+  std::string label() const;
   const Options& options() const { return options_; }
   // Filling must go through `fill`.
   Store& store() { return *store_; }
@@ -36,6 +38,7 @@ class DynamicTable {
   // Call once the store is open and taken over, and before any of the following.
   Result<> load(std::stop_token stop);
   Result<std::unique_ptr<View>> view(std::stop_token stop);
+  Result<SomeKeys> keys_if_at_most(std::size_t most, std::stop_token stop);
   Result<> fill(const Filling& filling, std::stop_token stop);
   // How old the cached keys are, if they are older than they should be.
   std::optional<std::chrono::seconds> staleness() const;

@@ -88,6 +88,14 @@ std::vector<std::uint8_t> KeySet::contains(std::span<const std::string_view> key
   return present;
 }
 
+std::vector<std::string> KeySet::all() const {
+  std::vector<std::string> keys(others_.begin(), others_.end());
+  for (const Shard& shard : shards_) {
+    for (const Address& address : shard) append_hex(keys.emplace_back("0x"), address);
+  }
+  return keys;
+}
+
 std::size_t KeySet::size() const {
   std::size_t total = others_.size();
   for (const Shard& shard : shards_) total += shard.size();

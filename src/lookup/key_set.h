@@ -26,6 +26,7 @@ class KeySet {
   // 1 for each key in the set, else 0. Much faster than asking one by one.
   std::vector<std::uint8_t> contains(std::span<const std::string_view> keys) const;
   std::size_t size() const;
+  std::vector<std::string> all() const;
 
  private:
   using Address = std::array<std::uint8_t, 20>;

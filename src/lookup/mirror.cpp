@@ -28,22 +28,13 @@ class Mirror::Snapshot final : public View {
                                      std::stop_token stop) override {
     std::shared_lock lock(mirror_.mutex_);
     const std::vector<std::uint8_t> present = probe(keys);
+    if (earliest <= mirror_.settled_) {
+      lock.unlock();
+      return find_among(store_, keys, present, earliest, stop);
+    }
     std::vector<Presence> answers(keys.size());
-    if (earliest > mirror_.settled_) {
-      for (std::size_t i = 0; i < keys.size(); ++i) {
-        if (present[i] != 0) answers[i].since = since(keys[i]);
-      }
-      return answers;
-    }
-    lock.unlock();
-
-    std::vector<std::string_view> hits;
     for (std::size_t i = 0; i < keys.size(); ++i) {
-      if (present[i] != 0) hits.push_back(keys[i]);
-    }
-    const std::vector<Presence> stored = TRY(store_.find(hits, earliest, stop));
-    for (std::size_t i = 0, hit = 0; i < keys.size(); ++i) {
-      if (present[i] != 0) answers[i] = stored[hit++];
+      if (present[i] != 0) answers[i].since = since(keys[i]);
     }
     return answers;
   }
@@ -74,6 +65,12 @@ class Mirror::Snapshot final : public View {
 };
 
 std::unique_ptr<View> Mirror::view() { return std::make_unique<Snapshot>(*this); }
+
+SomeKeys Mirror::keys_if_at_most(std::size_t most) {
+  const std::shared_lock lock(mutex_);
+  if (contents_->keys.size() > most) return std::nullopt;
+  return contents_->keys.all();
+}
 
 void Mirror::apply(Feed::Update update) {
   // Declared before the lock, since freeing a large set takes a while.

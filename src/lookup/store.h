@@ -21,6 +21,9 @@ namespace penstock::lookup {
 // Always distinct, and as `normal_form` gives them.
 using Keys = std::span<const std::string_view>;
 
+// All of a table's keys in normal form, or empty if there are too many.
+using SomeKeys = std::optional<std::vector<std::string>>;
+
 // One step of filling a table from a source. Its parts take effect in this order, all or none.
 struct Filling {
   std::string source;
@@ -84,6 +87,7 @@ class Store {
   virtual Result<> open(std::stop_token stop) = 0;
   // A failure never reads as "absent".
   virtual Result<std::vector<Presence>> find(Keys keys, std::stop_token stop) = 0;
+  virtual Result<SomeKeys> keys_if_at_most(std::size_t most, std::stop_token stop) = 0;
   virtual std::unique_ptr<Feed> feed() = 0;
 
   // Takes over from any other running copy. A renamed source inherits its progress.

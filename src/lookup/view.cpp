@@ -6,6 +6,21 @@
 
 namespace penstock::lookup {
 
+Result<std::vector<Presence>> find_among(View& view, std::span<const std::string_view> keys,
+                                         std::span<const std::uint8_t> flags, Position earliest,
+                                         std::stop_token stop) {
+  std::vector<std::string_view> asked;
+  for (std::size_t i = 0; i < keys.size(); ++i) {
+    if (flags[i] != 0) asked.push_back(keys[i]);
+  }
+  const std::vector<Presence> found = TRY(view.find(asked, earliest, stop));
+  std::vector<Presence> answers(keys.size());
+  for (std::size_t i = 0, next = 0; i < keys.size(); ++i) {
+    if (flags[i] != 0) answers[i] = found[next++];
+  }
+  return answers;
+}
+
 Result<std::vector<Presence>> StoreView::find(std::span<const std::string_view> keys,
                                               Position /*earliest*/, std::stop_token stop) {
   absl::flat_hash_set<std::string_view> seen;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <span>
 #include <stop_token>
 #include <string>
@@ -24,6 +25,11 @@ class View {
   // Whether `find` would have to wait for a database.
   virtual bool would_ask_for(std::span<const std::string_view> keys) const = 0;
 };
+
+// Asks `view` only for the keys whose flag is set; the others are absent.
+Result<std::vector<Presence>> find_among(View& view, std::span<const std::string_view> keys,
+                                         std::span<const std::uint8_t> flags, Position earliest,
+                                         std::stop_token stop);
 
 // Asks the store, once for each key.
 class StoreView final : public View {

@@ -1,3 +1,5 @@
+#include "sql/integer_bounds.h"
+
 #include <algorithm>
 #include <limits>
 #include <ranges>
@@ -5,7 +7,6 @@
 #include <arrow/type.h>
 
 #include "sql/plan.h"
-#include "sql/query.h"
 
 namespace penstock::sql {
 namespace {
@@ -25,6 +26,10 @@ struct Range {
     if (min > max) return other;
     if (other.min > other.max) return *this;
     return {std::min(min, other.min), std::max(max, other.max)};
+  }
+  IntegerBounds bounds() const {
+    return {min == kLeast ? std::nullopt : std::optional(min),
+            max == kGreatest ? std::nullopt : std::optional(max)};
   }
 };
 
@@ -80,6 +85,10 @@ Range implied(const Expr& filter, int column) {
 
 }  // namespace
 
+IntegerBounds implied_bounds(const Expr& filter, int column) {
+  return implied(filter, column).bounds();
+}
+
 IntegerBounds Query::integer_bounds(std::string_view column) const {
   const std::vector<Step>& steps = plan_->steps;
   std::vector<const Project*> projections;
@@ -101,10 +110,7 @@ IntegerBounds Query::integer_bounds(std::string_view column) const {
     if (passed == columns.end()) break;
     index = static_cast<int>(passed - columns.begin());
   }
-  IntegerBounds bounds;
-  if (range.min != kLeast) bounds.min = range.min;
-  if (range.max != kGreatest) bounds.max = range.max;
-  return bounds;
+  return range.bounds();
 }
 
 }  // namespace penstock::sql

@@ -21,6 +21,9 @@ class FakeStore final : public Store {
     return answers;
   }
 
+  Result<SomeKeys> keys_if_at_most(std::size_t /*most*/, std::stop_token /*stop*/) override {
+    return unused();
+  }
   Result<> check(std::stop_token /*stop*/) override { return unused(); }
   Result<> open(std::stop_token /*stop*/) override { return unused(); }
   std::unique_ptr<Feed> feed() override { return nullptr; }

@@ -148,6 +148,16 @@ class LocalStore final : public Store {
     });
   }
 
+  Result<SomeKeys> keys_if_at_most(std::size_t most, std::stop_token stop) override {
+    SomeKeys keys(std::in_place);
+    const auto keep = [&](std::string_view key) {
+      if (keys && keys->size() == most) keys.reset();
+      if (keys) keys->emplace_back(key);
+    };
+    TRY(list(keep, stop));
+    return keys;
+  }
+
   Result<bool> remove_triggers(std::stop_token /*stop*/) override { return false; }
 
  private:

@@ -95,6 +95,22 @@ class PostgresStore final : public Store {
     return answers;
   }
 
+  Result<SomeKeys> keys_if_at_most(std::size_t most, std::stop_token stop) override {
+    const auto connection = TRY(connections_.borrow(stop));
+    // Rows are counted, not keys, so that a large table is never read to its end.
+    const auto rows = TRY(
+        during(connection->execute(
+                   fmt::format("SELECT {} FROM {} WHERE {} IS NOT NULL LIMIT {}", layout().key(),
+                               layout().from(), layout().stored_key(), most + 1),
+                   {}, stop),
+               [&] { return fmt::format("looking up keys in {}", layout().name.quoted()); }));
+    if (std::cmp_greater(rows.size(), most)) return std::nullopt;
+    std::vector<std::string> keys;
+    keys.reserve(rows.size());
+    for (int row = 0; row < rows.size(); ++row) keys.emplace_back(rows.text(row, 0));
+    return keys;
+  }
+
   std::unique_ptr<Feed> feed() override {
     return std::make_unique<TableFeed>(settings_, ledger_, case_warning_, log_);
   }

@@ -7,6 +7,7 @@
 #include <fmt/ranges.h>
 
 #include "base/text.h"
+#include "sources/dataset/log_search.h"
 
 namespace penstock::sources {
 namespace {
@@ -28,6 +29,9 @@ Dataset dataset(std::string name, std::vector<std::string> aliases, std::string 
       .unit_column = std::move(unit_column),
       .unit_name = "block",
       .has_blocks = true};
+  if (const auto* logs = std::get_if<evm::LogTable>(&table)) {
+    shape.search_columns = search_columns_of(*logs);
+  }
   return {std::move(name), std::move(aliases), std::move(summary), std::move(table),
           std::move(shape)};
 }

@@ -8,6 +8,7 @@
 #include "base/bounded_queue.h"
 #include "evm/follower.h"
 #include "evm/fork.h"
+#include "sources/dataset/log_search.h"
 
 namespace penstock::sources {
 namespace {
@@ -108,10 +109,24 @@ class ChainSource final : public engine::Source {
                          .after = to_chain(request.after),
                          .first_block = request.filter.first_unit.value_or(0),
                          .ends = request.ends};
+    if (auto* logs = std::get_if<evm::LogTable>(&plan.table)) {
+      logs->filters = filters_for(*logs, request.wanted);
+    }
     for (const auto bound : {request.filter.last_unit, dataset_.shape.range.last_unit}) {
       if (bound) plan.last_block = std::min(plan.last_block, *bound);
     }
     return std::make_unique<ChainReader>(chain_, std::move(plan), dataset_.stream);
+  }
+
+  std::vector<std::string> explain(const sql::Condition& wanted) const override {
+    if (const auto* logs = std::get_if<evm::LogTable>(&dataset_.table)) {
+      return explain_filters(*logs, wanted);
+    }
+    if (std::get<evm::BlockTable>(dataset_.table) == evm::BlockTable::kBlocks) {
+      return {"eth_getBlockByNumber: every block"};
+    }
+    return {"eth_getBlockByNumber: every block, with its transactions",
+            "eth_getBlockReceipts: the receipts of every block"};
   }
 
  private:
@@ -136,7 +151,8 @@ class ChainSource final : public engine::Source {
       start = {.block = newest, .hash = header.hash};
     }
     start.final_block = std::min(tips.final_block, start.block);
-    engine::Extent extent{to_engine(std::move(start)), newest, dataset_.starts_at_latest};
+    engine::Extent extent{to_engine(std::move(start)), newest, dataset_.starts_at_latest,
+                          std::min(tips.final_block, newest)};
     extent.start.identity = fmt::format("chain {}", node.endpoint().facts().chain_id.value_or(0));
     return extent;
   }

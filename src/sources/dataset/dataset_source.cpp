@@ -30,6 +30,10 @@ std::vector<config::Key> keys() {
        .kind = Kind::kInteger,
        .help = "the last block to read",
        .max = kMaxBlock},
+      {.name = "pushdown",
+       .kind = Kind::kChoice,
+       .help = "whether the node is told the SQL's conditions; static hides dynamic tables",
+       .choices = "true static false"},
       {.name = "start_block",
        .kind = Kind::kAny,
        .use = Use::kUnsupported,
@@ -80,6 +84,12 @@ std::optional<ChainDataset> read_dataset(const engine::NodeContext& context,
       .stream = context.name, .shape = std::move(found->shape), .table = std::move(found->table)};
 }
 
+engine::Pushdown read_pushdown(const config::Settings& settings) {
+  const std::string choice = settings.text_or("pushdown", "true");
+  if (choice == "true") return engine::Pushdown::kWithTables;
+  return choice == "static" ? engine::Pushdown::kStatic : engine::Pushdown::kNothing;
+}
+
 struct BlockRange {
   engine::ScanFilter bounds;
   bool starts_at_latest = false;
@@ -123,6 +133,7 @@ std::unique_ptr<engine::Source> make_source(const engine::NodeContext& context,
   auto dataset = read_dataset(context, *name);
   if (!dataset) return nullptr;
   dataset->shape.range = range.bounds;
+  if (!dataset->shape.search_columns.empty()) dataset->shape.pushdown = read_pushdown(context.settings);
   dataset->starts_at_latest = range.starts_at_latest;
   return make_chain_source(
       *std::move(dataset),

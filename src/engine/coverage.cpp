@@ -1,0 +1,90 @@
+#include "engine/coverage.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "lookup/check_function.h"
+
+namespace penstock::engine {
+namespace {
+
+Result<std::optional<std::vector<std::string>>> keys_of(lookup::DynamicTable& table,
+                                                        std::stop_token stop) {
+  auto keys = table.keys_if_at_most(kMostPushedKeys, stop);
+  if (!keys) return std::unexpected(std::move(keys).error().during(table.label()));
+  return keys;
+}
+
+// A table that is filled ahead of this reader gains keys that count only for later rows.
+Result<bool> any_counts(lookup::DynamicTable& table, std::span<const std::string_view> keys,
+                        Position through, std::stop_token stop) {
+  const auto view = TRY(table.view(stop));
+  const auto found = TRY(view->find(keys, through, stop));
+  return std::ranges::any_of(found, [&](const lookup::Presence& key) {
+    return key.counts_for(through, lookup::VisibleFrom::kSameUnit);
+  });
+}
+
+}  // namespace
+
+Result<Coverage> Coverage::of(const sql::Condition& demand, const Plan& plan,
+                              std::stop_token stop) {
+  Coverage coverage;
+  for (const std::string& name : demand.tables()) {
+    lookup::DynamicTable& table = *std::ranges::find(plan.tables, name, &TableNode::name)->table;
+    if (const auto keys = TRY(keys_of(table, stop))) {
+      coverage.listings_.emplace(name, Listed{&table, {keys->begin(), keys->end()}});
+    }
+  }
+  for (const sql::Term& term : demand.terms()) coverage.wanted_.add(coverage.with_keys(term));
+  return coverage;
+}
+
+sql::Term Coverage::with_keys(sql::Term term) const {
+  for (auto& [field, restriction] : term.fields) {
+    auto& [values, tables] = restriction;
+    for (const std::string& table : std::exchange(tables, {})) {
+      if (!lists(table)) continue;
+      const lookup::Listing& keys = listings_.at(table).keys;
+      if (!values) values.emplace(keys.begin(), keys.end());
+      std::erase_if(*values, [&](const std::string& value) { return !keys.contains(value); });
+    }
+  }
+  std::erase_if(term.fields, [](const auto& entry) { return !entry.second.values; });
+  return term;
+}
+
+Result<Coverage::Fit> Coverage::fit(Position through, std::stop_token stop) const {
+  Fit fit = Fit::kExact;
+  for (const auto& [name, listed] : listings_) {
+    const auto now = TRY(keys_of(*listed.table, stop));
+    if (!now) return Fit::kOutgrown;
+    std::vector<std::string_view> added;
+    for (const std::string& key : *now) {
+      if (!listed.keys.contains(key)) added.push_back(key);
+    }
+    if (now->size() - added.size() < listed.keys.size()) fit = Fit::kLoose;
+    if (added.empty()) continue;
+    if (TRY(during(any_counts(*listed.table, added, through, stop),
+                   [&] { return listed.table->label(); }))) {
+      return Fit::kOutgrown;
+    }
+  }
+  return fit;
+}
+
+bool Coverage::is_outgrown_by(const std::string& table,
+                              std::span<const std::string_view> keys) const {
+  const auto listed = listings_.find(table);
+  return listed != listings_.end() && !std::ranges::all_of(keys, [&](std::string_view key) {
+           return listed->second.keys.contains(key);
+         });
+}
+
+void Coverage::limit_checks(sql::EvalContext& context) const {
+  for (const auto& [name, listed] : listings_) {
+    lookup::limit_checks(context, *listed.table, listed.keys);
+  }
+}
+
+}  // namespace penstock::engine

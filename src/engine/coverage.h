@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <span>
+#include <stop_token>
+#include <string>
+#include <string_view>
+
+#include "engine/plan.h"
+#include "lookup/listing.h"
+#include "sql/condition.h"
+
+namespace penstock::engine {
+
+// A dynamic table with more keys is not sent to the source.
+inline constexpr std::size_t kMostPushedKeys = 5000;
+
+// The rows that one reader is asked for, with the keys that each dynamic table had then. What it
+// delivers is complete for those keys only, so checks of its rows must count no other.
+class Coverage {
+ public:
+  enum class Fit : std::uint8_t {
+    kExact,
+    kLoose,  // Keys have gone.
+    kOutgrown,
+  };
+
+  static Result<Coverage> of(const sql::Condition& demand, const Plan& plan, std::stop_token stop);
+
+  // It names no table.
+  const sql::Condition& wanted() const { return wanted_; }
+  bool lists(const std::string& table) const { return listings_.contains(table); }
+
+  // Compares it with the tables as they are now, for the rows up to `through`.
+  Result<Fit> fit(Position through, std::stop_token stop) const;
+  bool is_outgrown_by(const std::string& table, std::span<const std::string_view> keys) const;
+  void limit_checks(sql::EvalContext& context) const;
+
+ private:
+  struct Listed {
+    lookup::DynamicTable* table;
+    lookup::Listing keys;
+  };
+
+  sql::Term with_keys(sql::Term term) const;
+
+  sql::Condition wanted_ = sql::Condition::never();
+  std::map<std::string, Listed, std::less<>> listings_;
+};
+
+}  // namespace penstock::engine

@@ -1,0 +1,31 @@
+#include "engine/demand.h"
+
+#include "lookup/check_function.h"
+#include "sql/trace.h"
+
+namespace penstock::engine {
+
+sql::Condition demand_of(const Plan& plan, const SourceNode& source,
+                         const std::set<std::string>& nodes) {
+  const SourceShape& shape = source.source->shape();
+  if (shape.pushdown == Pushdown::kNothing) return sql::Condition::always();
+  const auto pushed_table = [&](const sql::Expr& call) -> std::optional<std::string> {
+    const lookup::DynamicTable* table = lookup::table_checked_by(call);
+    // Under `next_row`, rows that are read again also count keys that the table no longer has.
+    if (table == nullptr || shape.pushdown == Pushdown::kStatic ||
+        table->options().visible_from == lookup::VisibleFrom::kNextRow) {
+      return std::nullopt;
+    }
+    return table->name();
+  };
+  sql::Tracer tracer(source.name, *shape.schema, shape.search_columns, shape.unit_column,
+                     pushed_table);
+  if (source.filter) tracer.add(source.name, *source.filter);
+  for (const auto& [name, query] : plan.transforms) tracer.add(name, query);
+
+  sql::Condition any = sql::Condition::never();
+  for (const std::string& node : nodes) any.add(tracer.condition_of(node));
+  return any;
+}
+
+}  // namespace penstock::engine

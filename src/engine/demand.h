@@ -1,0 +1,16 @@
+#pragma once
+
+#include <set>
+#include <string>
+
+#include "engine/plan.h"
+#include "sql/condition.h"
+
+namespace penstock::engine {
+
+// Which of the source's rows can matter to these nodes: itself, transforms, and tables that it
+// fills.
+sql::Condition demand_of(const Plan& plan, const SourceNode& source,
+                         const std::set<std::string>& nodes);
+
+}  // namespace penstock::engine

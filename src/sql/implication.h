@@ -1,0 +1,26 @@
+#pragma once
+
+// Reads one expression for what it says about the source's row.
+
+#include <optional>
+#include <span>
+
+#include "sql/condition.h"
+#include "sql/expr.h"
+#include "sql/trace.h"
+
+namespace penstock::sql {
+
+// What is known of a value.
+struct Meaning {
+  const SearchColumn* column = nullptr;  // It equals this column of the source,
+  std::optional<std::size_t> piece;      // or this piece of it, or NULL or '' if that is missing.
+  bool is_unit = false;
+  Condition if_true = Condition::always();
+};
+
+// `inputs` has an entry for each column that the expression can read, except unnested ones.
+Meaning meaning_of(const Expr& expr, std::span<const Meaning> inputs,
+                   const Tracer::TableOf& table_of);
+
+}  // namespace penstock::sql
