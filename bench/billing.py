@@ -28,12 +28,12 @@ def measure(example: str, pushdown: bool, database: Database) -> tuple[str, int]
         file.write_text(re.sub(r"start_at: (latest|earliest)\n", start + "\n", text))
 
         sample = chain.transfers(1, 100)
-        [(busiest_token, _)] = Counter(each.address for each in sample).most_common(1)
+        fifth_busiest_token, _ = Counter(each.address for each in sample).most_common()[4]
         wallets = list(dict.fromkeys(each.sender for each in sample))[:WALLETS]
         if example == "wallet-tracker":
             penstock("table", "add", file, "watchlist", *wallets)
         elif example == "token-tracker":
-            penstock("table", "add", file, "tokens", busiest_token)
+            penstock("table", "add", file, "tokens", fifth_busiest_token)
 
         run = penstock.start_pipeline(file)
         source = "logs" if example == "factory-pools" else "transfers"
@@ -51,7 +51,9 @@ def measure(example: str, pushdown: bool, database: Database) -> tuple[str, int]
     [table] = re.findall(r"^    table: (\w+)", text, re.MULTILINE)
     cells = [example, str(pushdown).lower(), requests, calls.total(), f"{size / 1e6:.1f}"]
     cells += [f"{each:.1f}" for each in live]
-    return f"| {' | '.join(map(str, cells))} |", int(database.value(f"SELECT count(*) FROM {table}"))
+    return f"| {' | '.join(map(str, cells))} |", int(
+        database.value(f"SELECT count(*) FROM {table}")
+    )
 
 
 def main() -> None:
