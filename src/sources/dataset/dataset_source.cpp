@@ -133,7 +133,8 @@ std::unique_ptr<engine::Source> make_source(const engine::NodeContext& context,
   auto dataset = read_dataset(context, *name);
   if (!dataset) return nullptr;
   dataset->shape.range = range.bounds;
-  if (!dataset->shape.search_columns.empty()) dataset->shape.pushdown = read_pushdown(context.settings);
+  if (!dataset->shape.search_columns.empty())
+    dataset->shape.pushdown = read_pushdown(context.settings);
   dataset->starts_at_latest = range.starts_at_latest;
   return make_chain_source(
       *std::move(dataset),
