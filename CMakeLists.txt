@@ -45,7 +45,7 @@ enable_testing()
 # Each folder may include only the folders that it USES, and what those use.
 penstock_layer(base LIBRARIES spdlog::spdlog)
 penstock_layer(config USES base LIBRARIES yaml-cpp::yaml-cpp)
-penstock_layer(http USES base LIBRARIES CURL::libcurl)
+penstock_layer(http USES base LIBRARIES CURL::libcurl simdjson::simdjson)
 penstock_layer(postgres USES base LIBRARIES PostgreSQL::PostgreSQL simdjson::simdjson)
 penstock_layer(sql USES base LIBRARIES ArrowCompute::arrow_compute_shared re2::re2
                absl::flat_hash_set OpenSSL::Crypto simdjson::simdjson ${GMP_LIBRARY}

@@ -4,80 +4,171 @@
 
 #include <fmt/format.h>
 
-#include "base/text.h"
+#include "base/duration.h"
 #include "evm/networks.h"
 
 namespace penstock::evm {
+namespace {
 
-Chain::Chain(ChainOptions options, std::shared_ptr<http::Transport> transport, Log log)
-    : options_(std::move(options)), transport_(std::move(transport)), log_(std::move(log)) {
-  for (const auto& url : options_.endpoints) endpoints_.emplace_back(url, options_.load);
+// The code of the error that moves a reader away from an endpoint that has not failed it.
+constexpr std::string_view kMoving = "moving";
+// A head that stands for this many health check intervals is reported.
+constexpr int kIntervalsToStall = 4;
+constexpr std::int64_t kUnremarkableLag = 3;
+// A node that has never named a final block is asked this often, and then only by new readers.
+constexpr int kFinalityAttempts = 8;
+
+}  // namespace
+
+EndpointPool& Chain::pool() {
+  std::call_once(has_pool_, [&] {
+    pool_ = pool_source_();
+    for (std::size_t i = 0; i < pool_->size(); ++i) {
+      endpoints_.emplace_back(pool_->upstream(i), options_.load);
+    }
+    refusals_.resize(pool_->size());
+  });
+  return *pool_;
 }
 
-std::size_t Chain::current_endpoint() {
+std::size_t Chain::choose_endpoint() {
   const std::scoped_lock lock(mutex_);
-  return current_;
+  const auto now = Clock::now();
+  std::vector<std::size_t> candidates;
+  for (std::size_t i = 0; i < refusals_.size(); ++i) {
+    if (!refusals_[i].lasts_at(now)) candidates.push_back(i);
+  }
+  return candidates.empty() ? 0 : pool().choose(candidates);
 }
 
-void Chain::leave_endpoint(std::size_t index) {
+Error Chain::judge(std::size_t index, Error error) {
+  if (error.retry == Retry::kBackoff && error.code != kMoving) pool().set_aside(index);
+  if (error.retry != Retry::kNever) return error;
   const std::scoped_lock lock(mutex_);
-  // Another reader may have met the same fault and moved on already.
-  if (current_ == index) current_ = (index + 1) % endpoints_.size();
+  const auto now = Clock::now();
+  // Long enough for the engine's slowest retries to reach every other endpoint.
+  const auto shortest = std::chrono::seconds(20) * std::ssize(refusals_);
+  refusals_[index].begin(now, shortest);
+  if (!std::ranges::all_of(refusals_, [&](const Rest& rest) { return rest.lasts_at(now); })) {
+    error.retry = Retry::kBackoff;
+    error.message += "; turning to another endpoint";
+  } else if (refusals_.size() > 1) {
+    error.message += "; no other endpoint can serve this either";
+  }
+  return error;
 }
 
 Result<> Chain::check_chain_id(RpcClient& node) {
-  Endpoint& endpoint = node.endpoint();
-  if (endpoint.facts().chain_id) return {};
-  const Reply reply = TRY(node.call({chain_id_call()}));
-  const auto* id = std::get_if<std::int64_t>(&reply.answers.front());
-  if (id == nullptr) return node.error_for(reply.answers.front(), "its chain id");
-
-  const std::string& origin = endpoint.url().origin();
-  const auto expected = chain_id_of(options_.prefix);
-  if (expected && *id != *expected && !is_development_chain(*id)) {
-    return fail(fmt::format("{} serves chain id {}, but '{}' is chain id {}", origin, *id,
-                            options_.prefix, *expected),
-                fmt::format("correct PENSTOCK_RPC_{} or the prefix of dataset_name",
-                            ascii_upper(options_.prefix)));
-  }
-  const std::scoped_lock lock(mutex_);
-  if (chain_id_ && *chain_id_ != *id) {
-    return fail(fmt::format("{} serves chain id {}, but an earlier endpoint serves {}", origin, *id,
-                            *chain_id_),
-                fmt::format("list only nodes of one chain in PENSTOCK_RPC_{}",
-                            ascii_upper(options_.prefix)));
-  }
-  if (!chain_id_ && is_development_chain(*id)) {
-    log_.info("{} is a development chain (id {}); reading it as '{}'", origin, *id,
-              options_.prefix);
-  }
-  chain_id_ = *id;
-  endpoint.learn([&](Endpoint::Facts& facts) { facts.chain_id = *id; });
+  const std::int64_t id = TRY(pool().check_chain_id(node));
+  node.endpoint().learn([&](Endpoint::Facts& facts) { facts.chain_id = id; });
   return {};
 }
 
-Result<Tips> Chain::read_tips(RpcClient& node, const Tips& before, bool with_finality) const {
+bool Chain::is_recent(const HeadPoll& poll) const {
+  return Clock::now() - poll.answered_at < options_.poll_interval;
+}
+
+Result<Tips> Chain::read_tips(RpcClient& node, const Tips& before) {
+  const auto suits = [&](const HeadPoll& poll) {
+    return poll.answered_at > before.polled_at && is_recent(poll);
+  };
+  return tips_from(node, suits, /*is_first=*/before.head.hash.empty());
+}
+
+Result<Tips> Chain::read_fresh_tips(RpcClient& node) {
+  const auto suits = [now = Clock::now()](const HeadPoll& poll) { return poll.asked_at >= now; };
+  return tips_from(node, suits, /*is_first=*/true);
+}
+
+Result<Tips> Chain::tips_from(RpcClient& node, const HeadWatch::Suits& suits, bool is_first) {
+  const auto ask = [&](HeadPoll last) { return ask_for_head(node, std::move(last), is_first); };
+  HeadPoll poll = TRY(node.endpoint().upstream().heads.get(suits, ask, node.stop()));
+  Tips tips{.head = std::move(poll.head), .polled_at = poll.answered_at};
+  if (poll.finalized) {
+    tips.final_block = poll.finalized->number;
+    tips.final_hash = poll.finalized->hash;
+  } else {
+    tips.final_block = std::max<std::int64_t>(tips.head.number - options_.finality_depth, -1);
+  }
+  return tips;
+}
+
+Result<HeadPoll> Chain::ask_for_head(RpcClient& node, HeadPoll poll, bool is_first) {
+  // Finality moves only with the head. Asking in the next poll costs new rows no time.
+  const bool with_finality =
+      is_first || (poll.finality_head != poll.head.hash &&
+                   (poll.finalized || poll.finality_refusals < kFinalityAttempts));
   // Finality comes first, so that the head descends from it.
   std::vector<Call> calls;
   if (with_finality) calls.push_back(header_by_tag("finalized"));
   calls.push_back(header_by_tag("latest"));
+  poll.asked_at = Clock::now();
   const Reply reply = TRY(node.call(std::move(calls)));
   const auto* head = std::get_if<BlockHeader>(&reply.answers.back());
   if (head == nullptr) return node.error_for(reply.answers.back(), "the latest block");
-
-  Tips tips = before;
-  tips.head = *head;
-  if (!with_finality) return tips;
-  if (const auto* finalized = std::get_if<BlockHeader>(&reply.answers.front())) {
-    node.endpoint().learn([](Endpoint::Facts& facts) { facts.has_finalized_tag = true; });
-    tips.final_block = finalized->number;
-    tips.final_hash = finalized->hash;
-  } else if (!node.endpoint().facts().has_finalized_tag) {
-    tips.final_block = std::max<std::int64_t>(head->number - options_.finality_depth, -1);
-  } else if (before.head.hash.empty()) {
-    return node.error_for(reply.answers.front(), "the finalized block");
+  if (head->number == 0 &&
+      chain_id_of(pool().options().prefix) == node.endpoint().facts().chain_id) {
+    return fail_for_now(fmt::format("{} lags: it reports its head as 0, so it is still syncing",
+                                    node.endpoint().url().origin()));
   }
-  return tips;
+
+  ancestry().remember(*head);
+  poll.answered_at = Clock::now();
+  if (head->hash != poll.head.hash) poll.moved_at = poll.answered_at;
+  poll.head = *head;
+  if (!with_finality) return poll;
+  if (const auto* finalized = std::get_if<BlockHeader>(&reply.answers.front())) {
+    poll.finalized = *finalized;
+    poll.finality_head = head->hash;
+  } else {
+    poll.finality_refusals = std::min(poll.finality_refusals + 1, kFinalityAttempts);
+    if (!poll.finalized) poll.finality_head = head->hash;
+  }
+  return poll;
+}
+
+bool Chain::is_known_to_stand(RpcClient& node, const ChainCursor& cursor) {
+  const auto poll = node.endpoint().upstream().heads.newest();
+  return poll && is_recent(*poll) &&
+         ancestry().hash_at(cursor.block, poll->head.number, poll->head.hash) == cursor.hash &&
+         ancestry().all_lead_to(poll->head, poll->asked_at);
+}
+
+Result<> Chain::wait_for_next_poll(RpcClient& node, const Tips& tips, std::int64_t wanted_block) {
+  report_lag(node, wanted_block);
+  const auto left = tips.polled_at + options_.poll_interval - Clock::now();
+  if (!sleep_for(std::chrono::ceil<std::chrono::milliseconds>(left), node.stop())) return stopped();
+
+  const Endpoint& best = endpoints_[choose_endpoint()];
+  if (&best == &node.endpoint()) return {};
+  return std::unexpected(Error{
+      .message =
+          fmt::format("moving from {} to {}", node.endpoint().url().origin(), best.url().origin()),
+      .retry = Retry::kBackoff,
+      .code = std::string(kMoving)});
+}
+
+void Chain::report_lag(RpcClient& node, std::int64_t wanted_block) {
+  const auto poll = node.endpoint().upstream().heads.newest();
+  const auto now = Clock::now();
+  const Clock::duration stall = kIntervalsToStall * pool().options().health_check_interval;
+  const std::scoped_lock lock(mutex_);
+  if (!poll || now < next_lag_report_) return;
+  const std::string& origin = node.endpoint().url().origin();
+  const std::int64_t head = poll->head.number;
+  const Clock::duration still = poll->answered_at - poll->moved_at;
+  // A head that goes back by a block or two, as behind a balancer, is no news.
+  if (wanted_block > head + kUnremarkableLag) {
+    log_.warn("{} lags: it is at block {}, and block {} is wanted next; waiting for it", origin,
+              head, wanted_block);
+  } else if (still >= stall) {
+    log_.warn("{} may lag: its head has stayed at block {} for {} s", origin, head,
+              std::chrono::round<std::chrono::seconds>(still).count());
+  } else {
+    return;
+  }
+  // A chain that stays idle is reported ever more rarely.
+  next_lag_report_ = now + std::clamp<Clock::duration>(still, stall, 60 * stall);
 }
 
 }  // namespace penstock::evm

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <stop_token>
@@ -14,13 +15,12 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "evm/ancestry.h"
+#include "evm/endpoint_pool.h"
 #include "evm/rpc_client.h"
 
 namespace penstock::evm {
 
 struct ChainOptions {
-  std::string prefix;
-  std::vector<http::Url> endpoints;
   Load load;
   std::chrono::milliseconds poll_interval{250};
   std::int64_t finality_depth = 256;  // For nodes without the `finalized` tag.
@@ -32,49 +32,67 @@ struct Tips {
   BlockHeader head;
   std::int64_t final_block = -1;
   std::string final_hash;  // Empty if finality comes from a depth.
+  HeadPoll::Clock::time_point polled_at;
 };
 
-// What all readers of one chain share. Safe to call from several threads.
+// One source's way to a chain, shared by its readers. Safe to call from several threads.
 class Chain {
  public:
-  Chain(ChainOptions options, std::shared_ptr<http::Transport> transport, Log log);
+  // Called at the first use, by when every source has had its say about the pool.
+  using PoolSource = std::function<std::shared_ptr<EndpointPool>()>;
+
+  Chain(ChainOptions options, PoolSource pool, Log log)
+      : options_(options), pool_source_(std::move(pool)), log_(std::move(log)) {}
 
   const ChainOptions& options() const { return options_; }
-  Ancestry& ancestry() { return ancestry_; }
+  Ancestry& ancestry() { return pool().ancestry(); }
 
-  // Runs `work` against one endpoint whose chain id has been checked, so that it never mixes two
-  // providers' answers. After a passing fault, the next run gets the next endpoint.
+  // Runs `work` against the best endpoint, whose chain id has been checked, so that it never mixes
+  // two providers' answers. A failure is permanent only once every endpoint has failed for good.
   template <class Work>
   std::invoke_result_t<Work&, RpcClient&> with_node(std::stop_token stop, Work work) {
-    if (endpoints_.empty()) return fail("no endpoint is set");
-    const std::size_t index = current_endpoint();
-    RpcClient node(*transport_, endpoints_[index], std::move(stop));
+    if (pool().size() == 0) return fail("no endpoint is set");
+    const std::size_t index = choose_endpoint();
+    RpcClient node(pool().transport(), endpoints_[index], std::move(stop));
     auto result = check_chain_id(node).and_then([&] { return work(node); });
-    if (result) {
-      node.endpoint().made_progress();
-    } else if (result.error().retry == Retry::kBackoff) {
-      leave_endpoint(index);
-    }
+    if (!result) return std::unexpected(judge(index, std::move(result).error()));
+    node.endpoint().made_progress();
     return result;
   }
 
-  // Asks for the head and, if `with_finality`, for the newest final block. Finality that is not
-  // asked for, or that the node withholds for once, is carried over from `before`.
-  Result<Tips> read_tips(RpcClient& node, const Tips& before = {}, bool with_finality = true) const;
+  // Tips that are newer than `before`, and no older than the poll interval. They cost a request
+  // only if no other reader of the chain has asked for them.
+  Result<Tips> read_tips(RpcClient& node, const Tips& before = {});
+  // Tips that the node gives after this call begins.
+  Result<Tips> read_fresh_tips(RpcClient& node);
+  // Whether the tips known prove that the block stands, and nothing read since contradicts them.
+  bool is_known_to_stand(RpcClient& node, const ChainCursor& cursor);
+  // Waits until `tips` are as old as the poll interval, so readers that saw one poll share the
+  // next. Fails, for now, if another endpoint has become the better one.
+  Result<> wait_for_next_poll(RpcClient& node, const Tips& tips, std::int64_t wanted_block);
 
  private:
-  std::size_t current_endpoint();
-  void leave_endpoint(std::size_t index);
+  using Clock = HeadPoll::Clock;
+
+  EndpointPool& pool();
+  std::size_t choose_endpoint();
+  Error judge(std::size_t index, Error error);
   Result<> check_chain_id(RpcClient& node);
+  bool is_recent(const HeadPoll& poll) const;
+  Result<Tips> tips_from(RpcClient& node, const HeadWatch::Suits& suits, bool is_first);
+  Result<HeadPoll> ask_for_head(RpcClient& node, HeadPoll poll, bool is_first);
+  void report_lag(RpcClient& node, std::int64_t wanted_block);
 
   ChainOptions options_;
-  std::shared_ptr<http::Transport> transport_;
+  PoolSource pool_source_;
   Log log_;
+  std::once_flag has_pool_;
+  std::shared_ptr<EndpointPool> pool_;
   std::deque<Endpoint> endpoints_;
-  Ancestry ancestry_;
   std::mutex mutex_;
-  std::size_t current_ = 0;
-  std::optional<std::int64_t> chain_id_;
+  // Not shared, since a node may lack only the blocks or the method that this source needs.
+  std::vector<Rest> refusals_;
+  Clock::time_point next_lag_report_;
 };
 
 }  // namespace penstock::evm

@@ -10,8 +10,9 @@ namespace penstock::evm {
 // Why a call has no result.
 struct Fault {
   enum class Kind : std::uint8_t {
-    kUnknown,  // Includes timeouts and malformed replies. Asking for less may help.
-    kTooWide,  // Too many blocks or results.
+    kUnknown,     // Includes timeouts and malformed replies. Asking for less may help.
+    kUnanswered,  // The reply answers other calls, but not this one.
+    kTooWide,     // Too many blocks or results.
     kBatchTooLarge,
     kFilterTooLarge,  // Too many addresses or topics.
     kRateLimited,

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/duration.h"
 #include "evm/block_feed.h"
 #include "evm/fork.h"
 #include "evm/log_feed.h"
@@ -30,22 +29,15 @@ class Follower {
         cursor_(plan.after) {}
 
   Result<> run() {
-    bool with_finality = true;
     for (int waits = 0;;) {
-      Tips tips = TRY(chain_.read_tips(node_, tips_, with_finality));
-      // Finality moves only with the head. Asking in the next poll costs new rows no time.
-      with_finality = tips.head.hash != tips_.head.hash;
-      tips_ = std::move(tips);
-
+      tips_ = TRY(chain_.read_tips(node_, tips_));
       const Step step = TRY(advance());
       if (step == Step::kNotYet && ++waits >= kPatiencePolls) {
         return node_is_behind(node_, tips_.head.number, next_block());
       }
       if (step != Step::kNotYet) waits = 0;
       if (step == Step::kCaughtUp && is_finished()) return {};
-      if (step != Step::kMoved && !sleep_for(chain_.options().poll_interval, node_.stop())) {
-        return stopped();
-      }
+      if (step != Step::kMoved) TRY(chain_.wait_for_next_poll(node_, tips_, next_block()));
     }
   }
 

@@ -59,7 +59,10 @@ Result<std::optional<ChainCursor>> fall_back_to_final(RpcClient& node, std::int6
 Result<std::optional<ChainCursor>> find_surviving(Chain& chain, RpcClient& node,
                                                   const ChainCursor& cursor,
                                                   const BlockHeader& head) {
-  if (cursor.hash.empty() || cursor.hash == head.hash) return cursor;
+  if (cursor.hash.empty() ||
+      chain.ancestry().hash_at(cursor.block, head.number, head.hash) == cursor.hash) {
+    return cursor;
+  }
   if (head.number < cursor.final_block) return wait_or_report_restart(chain, node, cursor, head);
 
   bool forked = false;
@@ -93,8 +96,9 @@ Result<std::optional<ChainCursor>> find_surviving(Chain& chain, RpcClient& node,
 
 std::unexpected<Error> node_is_behind(const RpcClient& node, std::int64_t head,
                                       std::int64_t wanted) {
-  return fail_for_now(fmt::format("{} does not serve block {} yet (it reports its head as {})",
-                                  node.endpoint().url().origin(), wanted, head));
+  return fail_for_now(
+      fmt::format("{} lags: it does not serve block {} yet (it reports its head as {})",
+                  node.endpoint().url().origin(), wanted, head));
 }
 
 }  // namespace penstock::evm

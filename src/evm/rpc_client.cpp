@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <iterator>
+#include <ranges>
 
 #include <fmt/format.h>
 
-#include "base/duration.h"
 #include "base/text.h"
 
 namespace penstock::evm {
@@ -17,20 +17,52 @@ constexpr std::size_t kMaxQuotedBytes = 300;
 constexpr std::int64_t kInvalidRequest = -32600;
 // Splitting a batch this small only adds requests, unless the node counts each call.
 constexpr std::size_t kSmallBatch = 4;
+constexpr int kRepeatsBeforeSplitting = 3;
 
-std::string encode(std::span<const Call> calls) {
-  std::string body = calls.size() > 1 ? "[" : "";
-  for (std::size_t i = 0; i < calls.size(); ++i) {
+std::string encode(std::span<const Call> calls, std::span<const std::size_t> chosen) {
+  std::string body = chosen.size() > 1 ? "[" : "";
+  for (std::size_t i = 0; i < chosen.size(); ++i) {
+    const Call& call = calls[chosen[i]];
     fmt::format_to(std::back_inserter(body),
                    R"({}{{"jsonrpc":"2.0","id":{},"method":"{}","params":{}}})", i > 0 ? "," : "",
-                   i + 1, calls[i].method, calls[i].params);
+                   i + 1, call.method, call.params);
   }
-  return calls.size() > 1 ? body + "]" : body;
+  return chosen.size() > 1 ? body + "]" : body;
 }
 
 bool is_fault(const Answer& answer, Kind kind) {
   const auto* fault = std::get_if<Fault>(&answer);
   return fault != nullptr && fault->kind == kind;
+}
+
+bool has_fault(std::span<const Answer> answers, Kind kind) {
+  return std::ranges::any_of(answers, [&](const Answer& answer) { return is_fault(answer, kind); });
+}
+
+bool is_served(const Answer& answer) {
+  return !std::holds_alternative<Fault>(answer) || is_fault(answer, Kind::kBehind);
+}
+
+// Which of a request's calls to send again. Every repeat follows a rate limit, which slows down
+// until it fails, or some success, or leads to smaller batches; so they end.
+std::vector<bool> worth_repeating(std::span<const Call> calls, std::span<const std::size_t> sent,
+                                  std::span<const Answer> answers) {
+  const bool is_batch = sent.size() > 1;
+  // A range of logs is vouched for by the header in its request, and a head by the finality before
+  // it. Behind a balancer, another request may reach another node.
+  const bool belong_together = std::ranges::any_of(sent, [&](std::size_t index) {
+    return calls[index].params.contains("fromBlock") || calls[index].params.contains("finalized");
+  });
+  const bool some_served = std::ranges::any_of(answers, is_served);
+  std::vector<bool> again;
+  for (const Answer& answer : answers) {
+    again.push_back(is_fault(answer, Kind::kRateLimited) ||
+                    (is_batch && is_fault(answer, Kind::kUnanswered)) ||
+                    (some_served && !belong_together && is_fault(answer, Kind::kUnknown)) ||
+                    (is_batch && is_fault(answer, Kind::kBatchTooLarge)));
+  }
+  if (belong_together && std::ranges::contains(again, true)) again.assign(again.size(), true);
+  return again;
 }
 
 // Calls that the reply leaves out get its error without an id, if it has one, or else `otherwise`.
@@ -60,7 +92,7 @@ std::vector<Answer> match_by_id(std::vector<Envelope> envelopes, std::size_t cou
 void apply_status(const http::Response& response, Fault& fault) {
   const int status = response.status;
   if (status == 429) fault.kind = Kind::kRateLimited;
-  if (fault.kind == Kind::kUnknown && (status == 401 || status == 403)) fault.kind = Kind::kDenied;
+  if (fault.kind == Kind::kUnknown && status >= 401 && status <= 403) fault.kind = Kind::kDenied;
   if (fault.kind == Kind::kUnknown && status == 413) fault.kind = Kind::kTooWide;
   fault.retry_after = std::max<std::chrono::milliseconds>(fault.retry_after, response.retry_after);
 }
@@ -77,6 +109,7 @@ Result<Exchange> RpcClient::start(std::vector<Call> calls, std::size_t max_reply
                                   Results results) {
   Exchange exchange;
   exchange.calls_ = std::move(calls);
+  exchange.unsent_.append_range(std::views::iota(0UZ, exchange.calls_.size()));
   exchange.max_reply_bytes_ = max_reply_bytes;
   exchange.results_ = results;
   TRY(send_more(exchange));
@@ -84,25 +117,42 @@ Result<Exchange> RpcClient::start(std::vector<Call> calls, std::size_t max_reply
 }
 
 Result<> RpcClient::send_more(Exchange& exchange) {
+  Upstream& upstream = endpoint_->upstream();
   const Load load = endpoint_->load();
-  while (exchange.sent_ < exchange.calls_.size() && exchange.parts_.size() < load.requests) {
-    const auto wait = endpoint_->book_request();
-    if (stop_.stop_requested() || (wait.count() > 0 && !sleep_for(wait, stop_))) return stopped();
-    const std::size_t count = std::min(load.batch_calls, exchange.calls_.size() - exchange.sent_);
-    auto pending =
-        transport_->send({.url = endpoint_->url(),
-                          .headers = {{"Content-Type", "application/json"}},
-                          .body = encode(std::span(exchange.calls_).subspan(exchange.sent_, count)),
-                          .max_reply_bytes = exchange.max_reply_bytes_});
-    exchange.parts_.push_back({exchange.sent_, count, std::move(pending)});
-    exchange.sent_ += count;
+  auto& unsent = exchange.unsent_;
+  while (!unsent.empty() && exchange.parts_.size() < load.requests) {
+    if (stop_.stop_requested()) return stopped();
+    const std::size_t count = upstream.budget->fit(std::min(load.batch_calls, unsent.size()));
+    const auto end = unsent.begin() + static_cast<std::ptrdiff_t>(count);
+    std::vector<std::size_t> chosen(unsent.begin(), end);
+    unsent.erase(unsent.begin(), end);
+
+    http::Request request = upstream.request;
+    request.body = encode(exchange.calls_, chosen);
+    request.max_reply_bytes = exchange.max_reply_bytes_;
+    do {  // Another request may meet a limit while this one waits for the budget.
+      request.permit.reset();
+      TRY(upstream.throttle.wait_for_turn(stop_));
+      request.permit = TRY(upstream.budget->admit(count, stop_));
+    } while (upstream.throttle.is_paused());
+    exchange.parts_.push_back(
+        {std::move(chosen), Throttle::Clock::now(), transport_->send(std::move(request))});
   }
   return {};
+}
+
+std::unexpected<Error> RpcClient::error_for_certificate(std::string_view cause) const {
+  auto error = fail(fmt::format("{}: {}", endpoint_->url().origin(), cause),
+                    "for a private authority, set SSL_CERT_FILE to the file with its certificate");
+  // An endpoint that has worked is likely to have its certificate renewed.
+  if (endpoint_->upstream().is_verified) error.error().retry = Retry::kBackoff;
+  return error;
 }
 
 Result<std::vector<Answer>> RpcClient::receive(const Exchange::Part& part, Results results,
                                                Reply& reply) {
   const std::string& origin = endpoint_->url().origin();
+  const std::size_t count = part.calls.size();
   auto response = part.pending->wait(stop_);
   if (!response) {
     const auto& [kind, message] = response.error();
@@ -111,12 +161,14 @@ Result<std::vector<Answer>> RpcClient::receive(const Exchange::Part& part, Resul
         return stopped();
       case http::Failure::Kind::kBadRequest:
         return fail(fmt::format("{}: {}", origin, message));
+      case http::Failure::Kind::kUntrusted:
+        return error_for_certificate(message);
       case http::Failure::Kind::kConnection:
         return fail_for_now(fmt::format("{}: {}", origin, message));
       case http::Failure::Kind::kTooLarge:
-        return match_by_id({}, part.count, {.kind = Kind::kTooWide, .message = message});
+        return match_by_id({}, count, {.kind = Kind::kTooWide, .message = message});
       case http::Failure::Kind::kTimeout:
-        return match_by_id({}, part.count, {.message = message});
+        return match_by_id({}, count, {.message = message});
     }
   }
   if (response->status / 100 == 3) {
@@ -126,10 +178,10 @@ Result<std::vector<Answer>> RpcClient::receive(const Exchange::Part& part, Resul
 
   reply.bytes += response->body.size();
   auto envelopes = parser_.parse(reply.bodies.emplace_back(std::move(response->body)), results);
-  Fault otherwise{.message = "the reply leaves this call unanswered"};
-  if (!envelopes) otherwise.message = "the reply is malformed: " + envelopes.error();
-  if (response->status != 200) otherwise.message = fmt::format("HTTP {}", response->status);
-  auto answers = match_by_id(std::move(envelopes).value_or(std::vector<Envelope>{}), part.count,
+  Fault otherwise{.kind = Kind::kUnanswered, .message = "the reply leaves this call unanswered"};
+  if (!envelopes) otherwise = {.message = "the reply is malformed: " + envelopes.error()};
+  if (response->status != 200) otherwise = {.message = fmt::format("HTTP {}", response->status)};
+  auto answers = match_by_id(std::move(envelopes).value_or(std::vector<Envelope>{}), count,
                              std::move(otherwise));
   for (auto& answer : answers) {
     if (auto* fault = std::get_if<Fault>(&answer)) apply_status(*response, *fault);
@@ -137,42 +189,55 @@ Result<std::vector<Answer>> RpcClient::receive(const Exchange::Part& part, Resul
   return answers;
 }
 
-Result<> RpcClient::check_endpoint_faults(std::span<const Answer> answers,
-                                          std::string_view method) {
-  const auto all_failed = std::ranges::all_of(answers, [](const Answer& answer) {
-    return std::holds_alternative<Fault>(answer) && !is_fault(answer, Kind::kBehind);
-  });
+Result<> RpcClient::learn_from(const Exchange& exchange, const Exchange::Part& part,
+                               std::span<const Answer> answers) {
+  const std::string_view method = exchange.calls_[part.calls.back()].method;
+  const bool some_served = std::ranges::any_of(answers, is_served);
+  const bool is_limited = has_fault(answers, Kind::kRateLimited);
+  const bool is_partial = has_fault(answers, Kind::kUnanswered) || (is_limited && some_served);
   const std::size_t half = answers.size() / 2;
-  if (all_failed && answers.size() > kSmallBatch) {
+  if (answers.size() > 1 && has_fault(answers, Kind::kBatchTooLarge)) {
+    endpoint_->limit_batches(half);
+  } else if (is_partial && exchange.fruitless_requests_ >= kRepeatsBeforeSplitting) {
+    endpoint_->lighten_batches(half);
+  } else if ((is_partial || !some_served) && answers.size() > kSmallBatch) {
     endpoint_->lighten_batches(std::max(half, kSmallBatch));
   }
+
+  Throttle& throttle = endpoint_->upstream().throttle;
+  if (some_served) throttle.passed(/*wholly=*/!is_limited);
+  if (is_limited) endpoint_->lighten_requests();
   for (const auto& answer : answers) {
     if (is_fault(answer, Kind::kDenied)) return error_for(answer, method);
     if (is_fault(answer, Kind::kRateLimited)) {
-      if (!all_failed) endpoint_->lighten_batches(half);
-      endpoint_->rate_limited(std::get<Fault>(answer).retry_after);
-      return error_for(answer, method);
+      throttle.limited(part.sent_at, std::get<Fault>(answer).retry_after,
+                       error_for(answer, method).error().message);
     }
   }
   return {};
 }
 
 Result<Reply> RpcClient::finish(Exchange exchange) {
-  Reply reply;
+  Reply reply{.answers = std::vector<Answer>(exchange.calls_.size())};
   while (!exchange.parts_.empty()) {
     const Exchange::Part part = std::move(exchange.parts_.front());
     exchange.parts_.pop_front();
-    auto answers = TRY(receive(part, exchange.results_, reply));
-    const auto refuses_batch = [](const Answer& one) {
-      return is_fault(one, Kind::kBatchTooLarge);
-    };
-    if (part.count > 1 && std::ranges::any_of(answers, refuses_batch)) {
-      endpoint_->limit_batches(part.count / 2);
-      exchange.parts_.clear();
-      exchange.sent_ = part.first;
-    } else {
-      TRY(check_endpoint_faults(answers, exchange.calls_[part.first + part.count - 1].method));
-      std::ranges::move(answers, std::back_inserter(reply.answers));
+    Reply received;
+    auto answers = TRY(receive(part, exchange.results_, received));
+    TRY(learn_from(exchange, part, answers));
+    const std::vector<bool> again = worth_repeating(exchange.calls_, part.calls, answers);
+    for (std::size_t i = answers.size(); i-- > 0;) {
+      if (again[i]) {
+        exchange.unsent_.push_front(part.calls[i]);
+      } else {
+        reply.answers[part.calls[i]] = std::move(answers[i]);
+      }
+    }
+    ++exchange.fruitless_requests_;
+    if (std::ranges::contains(again, false)) {
+      exchange.fruitless_requests_ = 0;
+      reply.bytes += received.bytes;
+      reply.bodies.splice(reply.bodies.end(), received.bodies);
     }
     TRY(send_more(exchange));
   }
@@ -218,8 +283,9 @@ std::unexpected<Error> RpcClient::error_for(const Answer& answer,
   std::string message = fmt::format("{}, asked for {}: {}", url.origin(), asked_for, cause);
   switch (fault != nullptr ? fault->kind : Kind::kUnknown) {
     case Kind::kDenied:
-      return fail(std::move(message),
-                  "the endpoint denies access; check the API key in its address");
+      return fail(
+          std::move(message),
+          "the endpoint denies access; check the API key in its address or headers, and its plan");
     case Kind::kPruned:
       return fail(std::move(message),
                   "the node no longer has these blocks; use an archive node or a later start_at");

@@ -36,22 +36,25 @@ class Exchange {
   friend class RpcClient;
 
   struct Part {
-    std::size_t first = 0;
-    std::size_t count = 0;
+    std::vector<std::size_t> calls;  // Indexes into `calls_`.
+    Throttle::Clock::time_point sent_at;
     std::unique_ptr<http::Pending> pending;
   };
 
   std::vector<Call> calls_;
   std::size_t max_reply_bytes_ = 0;
   Results results_ = Results::kTyped;
-  std::size_t sent_ = 0;
+  std::deque<std::size_t> unsent_;
+  int fruitless_requests_ = 0;  // In a row.
   std::deque<Part> parts_;
 };
 
 // Talks JSON-RPC to one endpoint, in batches of a size that it accepts. For one thread.
 //
-// What concerns the endpoint as a whole (no connection, a rate limit, a wrong key) is an Error.
-// What concerns a call is a Fault among the answers, since the caller may have a way round it.
+// Calls that meet a rate limit, or fail in a batch that otherwise succeeds, are sent again.
+// What concerns the endpoint as a whole (no connection, a lasting rate limit, a wrong key) is an
+// Error. What concerns a call is a Fault among the answers, since the caller may have a way round
+// it.
 class RpcClient {
  public:
   RpcClient(http::Transport& transport, Endpoint& endpoint, std::stop_token stop)
@@ -79,7 +82,10 @@ class RpcClient {
   Result<> send_more(Exchange& exchange);
   // The answers to one request; a failure of the whole request is repeated for each of its calls.
   Result<std::vector<Answer>> receive(const Exchange::Part& part, Results results, Reply& reply);
-  Result<> check_endpoint_faults(std::span<const Answer> answers, std::string_view method);
+  // Adapts the load to how a request fared. Fails if the endpoint denies access.
+  Result<> learn_from(const Exchange& exchange, const Exchange::Part& part,
+                      std::span<const Answer> answers);
+  std::unexpected<Error> error_for_certificate(std::string_view cause) const;
 
   http::Transport* transport_;
   Endpoint* endpoint_;

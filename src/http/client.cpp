@@ -71,6 +71,7 @@ class Client final : public Transport, public std::enable_shared_from_this<Clien
       if (code == CURLM_OK) {
         active.push_back(std::move(job));
       } else {
+        job->transfer.close();
         job->outcome =
             std::unexpected(Failure{Failure::Kind::kConnection, curl_multi_strerror(code)});
         finished_.notify_all();
@@ -123,6 +124,7 @@ class PendingJob final : public Pending {
 std::unique_ptr<Pending> Client::send(Request request) {
   auto job = std::make_shared<Job>(std::move(request));
   if (auto prepared = job->transfer.prepare(); !prepared) {
+    job->transfer.close();
     job->outcome = std::unexpected(std::move(prepared).error());
   } else {
     const std::scoped_lock lock(mutex_);

@@ -65,6 +65,8 @@ std::expected<void, Failure> Transfer::prepare() {
   set(CURLOPT_TIMEOUT_MS, static_cast<long>(request_.timeout.count()));
   set(CURLOPT_WRITEFUNCTION, &Transfer::on_data);
   set(CURLOPT_WRITEDATA, this);
+  if (!request_.trust.file.empty()) set(CURLOPT_CAINFO, request_.trust.file.c_str());
+  if (!request_.trust.folder.empty()) set(CURLOPT_CAPATH, request_.trust.folder.c_str());
   if (request_.url.is_loopback()) {
     // A proxy cannot reach this machine, and compressing for it only costs time.
     set(CURLOPT_PROXY, "");
@@ -109,6 +111,15 @@ Failure Transfer::failure_for(CURLcode code) const {
   if (code == CURLE_OPERATION_TIMEDOUT && info_of<long>(handle(), CURLINFO_REQUEST_SIZE) > 0) {
     return {Failure::Kind::kTimeout,
             fmt::format("no complete reply within {} ms", request_.timeout.count())};
+  }
+  if (code == CURLE_PEER_FAILED_VERIFICATION) {
+    return {Failure::Kind::kUntrusted,
+            "its TLS certificate is not trusted: it is from an unknown authority, has expired, or "
+            "is for another host"};
+  }
+  if (code == CURLE_SSL_CACERT_BADFILE) {
+    return {Failure::Kind::kUntrusted,
+            fmt::format("no trusted certificates can be read from '{}'", request_.trust.file)};
   }
   std::string message = curl_easy_strerror(code);
   if (const auto cause = static_cast<int>(info_of<long>(handle(), CURLINFO_OS_ERRNO)); cause != 0) {

@@ -18,7 +18,10 @@ class Transfer {
 
   std::expected<void, Failure> prepare();
   CURL* handle() const { return handle_.get(); }
-  void close() { handle_.reset(); }
+  void close() {
+    handle_.reset();
+    request_.permit.reset();
+  }
   // What the transfer came to, given libcurl's verdict.
   Outcome conclude(CURLcode code);
 

@@ -9,17 +9,14 @@
 #include <string>
 #include <vector>
 
+#include "http/headers.h"
+#include "http/trust.h"
 #include "http/url.h"
 
 namespace penstock::http {
 
 // The spare capacity after a reply's body, which lets SIMD parsers read it in place.
 inline constexpr std::size_t kBodyPadding = 64;
-
-struct Header {
-  std::string name;
-  std::string value;
-};
 
 enum class Method : std::uint8_t { kPost, kGet };
 
@@ -30,6 +27,9 @@ struct Request {
   std::chrono::milliseconds timeout{60'000};             // For the whole exchange.
   std::size_t max_reply_bytes = std::size_t{32} << 20U;  // After decompression.
   Method method = Method::kPost;
+  Trust trust;
+  // Dropped as soon as the transfer ends, even if nobody waits for it yet.
+  std::shared_ptr<void> permit;
 };
 
 // Any status counts as a response: error bodies often say more than their status.
@@ -44,6 +44,7 @@ struct Failure {
     kConnection,  // No connection, or one that broke.
     kTimeout,     // The request was sent, but the reply did not end in time.
     kTooLarge,
+    kUntrusted,   // The server's certificate could not be verified.
     kBadRequest,  // Nothing was sent.
     kStopped,
   };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <memory>
 
+#include <arrow/util/base64.h>
 #include <curl/curl.h>
 #include <fmt/format.h>
 
@@ -62,7 +63,20 @@ Result<Url> Url::parse(std::string_view text) {
                             port.empty() ? "" : ":", port);
   url.loopback_ = host == "localhost" || host == "127.0.0.1" || host == "[::1]";
   url.secrets_ = secrets_of(parts.get());
+  const std::string login = part_of(parts.get(), CURLUPART_USER, CURLU_URLDECODE) + ":" +
+                            part_of(parts.get(), CURLUPART_PASSWORD, CURLU_URLDECODE);
+  if (login != ":") url.also_redact(arrow::util::base64_encode(login));  // As it is sent.
   return url;
+}
+
+void Url::also_redact(std::string_view header_value) {
+  const std::string_view token = header_value.substr(header_value.rfind(' ') + 1);
+  // JSON may escape a slash, so the pieces between slashes count on their own.
+  auto pieces = split(token, '/');
+  pieces.insert(pieces.end(), {token, header_value});
+  for (const std::string_view piece : pieces) {
+    if (piece.size() >= kShortestKey) secrets_.push_back(ascii_lower(piece));
+  }
 }
 
 std::string Url::redact(std::string_view text) const {

@@ -23,6 +23,8 @@ class Url {
 
   // `text` without anything that may be this address's key. For text that a server wrote.
   std::string redact(std::string_view text) const;
+  // Makes redact() hide a header's value too, and the token in one such as "Bearer token".
+  void also_redact(std::string_view header_value);
 
  private:
   Url() = default;

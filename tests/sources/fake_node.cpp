@@ -259,12 +259,14 @@ std::unique_ptr<http::Pending> FakeNode::send(http::Request request) {
 
 Made make_dataset(const std::string& yaml, std::shared_ptr<http::Transport> transport,
                   const Surroundings& surroundings) {
-  const engine::SourceType type = sources::dataset_source_over(std::move(transport));
+  const engine::SourceType type =
+      surroundings.type ? *surroundings.type : sources::dataset_source_over(std::move(transport));
   Diagnostics diagnostics;
   const auto settings = config::Settings::read(config::parse_yaml(yaml, diagnostics).value(),
                                                type.keys, "source 'chain'", {}, diagnostics);
-  const Environment environment({{"PENSTOCK_RPC_ETHEREUM", surroundings.endpoints},
-                                 {"PENSTOCK_RPC_MY_CHAIN", surroundings.endpoints}});
+  Environment::Variables variables = surroundings.variables;
+  variables["PENSTOCK_RPC_ETHEREUM"] = variables["PENSTOCK_RPC_MY_CHAIN"] = surroundings.endpoints;
+  const Environment environment(std::move(variables));
   auto source = type.make({.name = "chain",
                            .job = surroundings.job,
                            .offline = surroundings.offline,

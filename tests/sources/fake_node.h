@@ -115,6 +115,9 @@ struct Surroundings {
   std::string endpoints = "https://node.test/v2/s3cretkey";
   bool job = false;
   bool offline = false;
+  Environment::Variables variables;
+  // If set, sources are made by this type, and so share their chain.
+  std::shared_ptr<engine::SourceType> type;
 };
 
 Made make_dataset(const std::string& yaml, std::shared_ptr<http::Transport> transport,

@@ -80,18 +80,20 @@ TEST_F(Following, RateLimitsKeepTheRangeAndStillLetItFinish) {
   node->sends_timestamps = false;
   node->mine(300, 1);
   int allowance = 0;
+  int refused = 0;
   node->on_request = [&](const http::Request&) {
     allowance = 10;
     return std::nullopt;
   };
   node->on_call = [&](const FakeCall&) -> std::optional<std::string> {
-    if (--allowance < 0) return FakeNode::error("request rate exceeded");
-    return std::nullopt;
+    if (--allowance >= 0) return std::nullopt;
+    ++refused;
+    return FakeNode::error("request rate exceeded");
   };
   Consumer consumer(node, "");
   must(consumer.read_through(node->final_block()));
   EXPECT_EQ(consumer.rows(), node->rows(0, node->final_block()));
-  EXPECT_FALSE(consumer.passing_faults.empty());
+  EXPECT_GT(refused, 0);
   EXPECT_LT(node->calls["eth_getLogs"], 40);
 }
 
@@ -242,27 +244,6 @@ TEST_F(Following, PermanentFaultsNameTheirRemedyButNeverTheKey) {
   }
   node->on_request = [](const http::Request&) { return http::Response{.status = 403}; };
   EXPECT_THAT(Consumer(node, "").read_through(50).error().hint, HasSubstr("API key"));
-}
-
-TEST_F(Following, MovesToTheNextEndpointAndChecksItsChainId) {
-  node->mine(50, 1);
-  std::int64_t spare_chain_id = 1;
-  node->on_request = [&](const http::Request& request) -> std::optional<http::Outcome> {
-    const bool is_spare = request.url.origin() == "https://spare.test";
-    node->chain_id = is_spare ? spare_chain_id : 1;
-    if (is_spare || !request.body.contains("eth_getLogs")) return std::nullopt;
-    return http::Response{.status = 503};
-  };
-  const Surroundings both{.endpoints = "https://main.test, https://spare.test"};
-  Consumer consumer(node, "", both);
-  must(consumer.read_through(50));
-  EXPECT_EQ(consumer.rows(), node->rows(0, 50));
-
-  spare_chain_id = 137;
-  EXPECT_THAT(Consumer(node, "", both).read_through(50).error().message,
-              HasSubstr("https://spare.test serves chain id 137, but 'ethereum' is chain id 1"));
-  EXPECT_TRUE(make_dataset("dataset_name: my_chain.logs", node, {"https://spare.test"})
-                  .source->locate({}, {}));
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <map>
 #include <random>
 #include <ranges>
+#include <thread>
 
 #include <arrow/array.h>
 #include <gmock/gmock.h>
@@ -59,6 +60,8 @@ class Consumer {
     while (TRY(step())) {
     }
     close_reader();
+    // So that what the test does next is not hidden by the last poll, which is still fresh.
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
     return {};
   }
 

@@ -33,9 +33,10 @@ struct Rig {
   Rig() { forget(); }
 
   void forget() {
-    chain.emplace(evm::ChainOptions{.prefix = "own",
-                                    .endpoints = {must(http::Url::parse("https://node.test"))}},
-                  node, Log());
+    const auto pool = std::make_shared<evm::EndpointPool>(
+        evm::PoolOptions{.endpoints = {{must(http::Url::parse("https://node.test"))}}}, node,
+        Log());
+    chain.emplace(evm::ChainOptions(), [pool] { return pool; }, Log());
   }
 
   // Opens a new fetcher after each passing fault, and gives up after many.

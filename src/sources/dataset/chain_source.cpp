@@ -1,6 +1,7 @@
 #include "sources/dataset/chain_source.h"
 
 #include <algorithm>
+#include <atomic>
 #include <thread>
 
 #include <fmt/format.h>
@@ -97,7 +98,10 @@ class ChainSource final : public engine::Source {
 
   Result<engine::Cursor> surviving(const engine::Cursor& cursor, std::stop_token stop) override {
     return chain_->with_node(stop, [&](evm::RpcClient& node) -> Result<engine::Cursor> {
-      const auto tips = TRY(chain_->read_tips(node, {}, /*with_finality=*/false));
+      if (cursor.anchor.empty() || chain_->is_known_to_stand(node, to_chain(cursor))) {
+        return to_engine(to_chain(cursor));
+      }
+      const auto tips = TRY(chain_->read_fresh_tips(node));
       auto found = TRY(evm::find_surviving(*chain_, node, to_chain(cursor), tips.head));
       if (!found) return evm::node_is_behind(node, tips.head.number, cursor.through.unit);
       return to_engine(*std::move(found));
@@ -135,7 +139,8 @@ class ChainSource final : public engine::Source {
   }
 
   Result<engine::Extent> locate_on(evm::RpcClient& node, const engine::ScanFilter& filter) {
-    const auto tips = TRY(chain_->read_tips(node));
+    // The first answer fixes where `latest` begins and where a job ends.
+    const auto tips = TRY(is_located_ ? chain_->read_tips(node) : chain_->read_fresh_tips(node));
     const std::int64_t newest =
         std::max<std::int64_t>(tips.head.number - chain_->options().confirmations, -1);
     evm::ChainCursor start{.block = first_block(filter) - 1};
@@ -154,11 +159,13 @@ class ChainSource final : public engine::Source {
     engine::Extent extent{to_engine(std::move(start)), newest, dataset_.starts_at_latest,
                           std::min(tips.final_block, newest)};
     extent.start.identity = fmt::format("chain {}", node.endpoint().facts().chain_id.value_or(0));
+    is_located_ = true;
     return extent;
   }
 
   ChainDataset dataset_;
   std::shared_ptr<evm::Chain> chain_;
+  std::atomic<bool> is_located_ = false;
 };
 
 }  // namespace

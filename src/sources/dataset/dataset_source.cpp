@@ -123,22 +123,20 @@ BlockRange read_range(const engine::NodeContext& context) {
 }
 
 std::unique_ptr<engine::Source> make_source(const engine::NodeContext& context,
-                                            std::shared_ptr<http::Transport> transport) {
+                                            SharedChains& chains) {
   const BlockRange range = read_range(context);
-  evm::ChainOptions options = read_tuning(context);
+  const evm::ChainOptions options = read_tuning(context);
   const auto name = read_name(context);
   if (!name) return nullptr;
-  options.prefix = name->prefix;
-  options.endpoints = read_endpoints(context, name->prefix);
+  auto pool = chains.join(context, name->prefix);
   auto dataset = read_dataset(context, *name);
   if (!dataset) return nullptr;
   dataset->shape.range = range.bounds;
   if (!dataset->shape.search_columns.empty())
     dataset->shape.pushdown = read_pushdown(context.settings);
   dataset->starts_at_latest = range.starts_at_latest;
-  return make_chain_source(
-      *std::move(dataset),
-      std::make_shared<evm::Chain>(std::move(options), std::move(transport), context.log));
+  return make_chain_source(*std::move(dataset),
+                           std::make_shared<evm::Chain>(options, std::move(pool), context.log));
 }
 
 }  // namespace
@@ -146,11 +144,11 @@ std::unique_ptr<engine::Source> make_source(const engine::NodeContext& context,
 engine::SourceType dataset_source() { return dataset_source_over(http::make_client()); }
 
 engine::SourceType dataset_source_over(std::shared_ptr<http::Transport> transport) {
-  return {.name = "dataset",
-          .keys = keys(),
-          .make = [shared = std::move(transport)](const engine::NodeContext& context) {
-            return make_source(context, shared);
-          }};
+  return {
+      .name = "dataset",
+      .keys = keys(),
+      .make = [chains = std::make_shared<SharedChains>(std::move(transport))](
+                  const engine::NodeContext& context) { return make_source(context, *chains); }};
 }
 
 }  // namespace penstock::sources

@@ -1,15 +1,91 @@
 #include "sources/dataset/endpoint_settings.h"
 
+#include <mutex>
+
 #include <fmt/format.h>
 
 #include "base/text.h"
+#include "config/secrets.h"
 
 namespace penstock::sources {
 namespace {
 
 using config::Kind;
+using Addresses = std::vector<evm::PoolOptions::Address>;
 
 constexpr std::size_t kMaxEndpoints = 16;
+
+// Headers belong to one endpoint, so that no provider is sent another's key.
+std::vector<http::Header> read_headers(const config::NodeContext& context, std::string_view prefix,
+                                       std::size_t index) {
+  std::string variable = "PENSTOCK_HEADERS_" + ascii_upper(prefix);
+  if (index > 0) variable += fmt::format("_{}", index + 1);
+  auto headers = http::parse_headers(context.environment.get(variable).value_or(""));
+  if (headers) return *std::move(headers);
+  context.diagnostics.error(context.settings.span("dataset_name"),
+                            fmt::format("{}, {}", variable, headers.error().message),
+                            "write one `Name: value` on each line");
+  return {};
+}
+
+Addresses read_endpoints(const config::NodeContext& context, std::string_view prefix) {
+  if (context.offline) return {};
+  const std::string variable = "PENSTOCK_RPC_" + ascii_upper(prefix);
+  const std::string list = context.environment.get(variable).value_or("");
+  const auto report = [&](std::string message) {
+    context.diagnostics.error(
+        context.settings.span("dataset_name"), std::move(message),
+        fmt::format("set {} to a JSON-RPC address such as https://host/key, or to several with "
+                    "commas between",
+                    variable));
+  };
+  auto entries = split(list, ',');
+  std::erase_if(entries, [](std::string_view entry) { return trim(entry).empty(); });
+  if (entries.empty()) report(fmt::format("no endpoint is set for chain '{}'", prefix));
+  if (entries.size() > kMaxEndpoints) {
+    report(fmt::format("{} lists more than {} endpoints", variable, kMaxEndpoints));
+    return {};
+  }
+  Addresses addresses;
+  for (std::size_t i = 0; i < entries.size(); ++i) {
+    if (auto url = http::Url::parse(entries[i])) {
+      addresses.push_back({*std::move(url), read_headers(context, prefix, i)});
+    } else {
+      report(fmt::format("endpoint {} in {}: {}", i + 1, variable, url.error().message));
+    }
+  }
+  return addresses;
+}
+
+std::optional<std::chrono::milliseconds> read_wait(const config::NodeContext& context,
+                                                   std::string_view key) {
+  const auto wait = context.settings.duration(key);
+  if (!wait || wait->count() > 0) return wait;
+  context.diagnostics.error(context.settings.span(key),
+                            fmt::format("{} must be at least 1ms", key));
+  return std::nullopt;
+}
+
+// A key that holds for a whole chain. Any of its sources may give it, and those that do must agree.
+template <class Value>
+struct ChainKey {
+  void merge(const config::NodeContext& context, std::string_view key, std::optional<Value> given) {
+    if (!given) return;
+    if (!value) {
+      value = std::move(given);
+      source = context.name;
+    } else if (value != given) {
+      context.diagnostics.error(
+          context.settings.span(key),
+          fmt::format("{} differs from that of source '{}', which reads the same chain", key,
+                      source),
+          "it holds for all sources of a chain: give it once, or the same each time");
+    }
+  }
+
+  std::optional<Value> value;
+  std::string source;
+};
 
 }  // namespace
 
@@ -28,7 +104,7 @@ std::vector<config::Key> endpoint_keys() {
        .help = "how long to wait before asking for a new block"},
       {.name = "fetch_parallelism",
        .kind = Kind::kInteger,
-       .help = "how many requests to keep in flight",
+       .help = "how many requests each reader keeps in flight",
        .min = 1,
        .max = 32},
       {.name = "fetch_batch_size",
@@ -36,36 +112,22 @@ std::vector<config::Key> endpoint_keys() {
        .help = "how many JSON-RPC calls to send in one request",
        .min = 1,
        .max = 1000},
+      {.name = "requests_per_second",
+       .kind = Kind::kInteger,
+       .help = "how many JSON-RPC calls the chain's sources may make in a second, batched or not",
+       .min = 1,
+       .max = 100'000},
+      {.name = "max_requests_in_flight",
+       .kind = Kind::kInteger,
+       .help = "how many requests the chain's sources may have in flight together",
+       .min = 1,
+       .max = 64},
+      {.name = "request_timeout", .kind = Kind::kDuration, .help = "how long to wait for a reply"},
+      {.name = "health_check_interval",
+       .kind = Kind::kDuration,
+       .help = "how often to compare the heads of the chain's endpoints"},
+      {.name = "secret_name", .help = "an httpauth secret, sent to the chain's first endpoint"},
   };
-}
-
-std::vector<http::Url> read_endpoints(const config::NodeContext& context, std::string_view prefix) {
-  if (context.offline) return {};
-  const std::string variable = "PENSTOCK_RPC_" + ascii_upper(prefix);
-  const std::string list = context.environment.get(variable).value_or("");
-  const auto report = [&](std::string message) {
-    context.diagnostics.error(
-        context.settings.span("dataset_name"), std::move(message),
-        fmt::format("set {} to a JSON-RPC address such as https://host/key, or to several with "
-                    "commas between",
-                    variable));
-  };
-  auto entries = split(list, ',');
-  std::erase_if(entries, [](std::string_view entry) { return trim(entry).empty(); });
-  if (entries.empty()) report(fmt::format("no endpoint is set for chain '{}'", prefix));
-  if (entries.size() > kMaxEndpoints) {
-    report(fmt::format("{} lists more than {} endpoints", variable, kMaxEndpoints));
-    return {};
-  }
-  std::vector<http::Url> urls;
-  for (std::size_t i = 0; i < entries.size(); ++i) {
-    if (auto url = http::Url::parse(entries[i])) {
-      urls.push_back(*std::move(url));
-    } else {
-      report(fmt::format("endpoint {} in {}: {}", i + 1, variable, url.error().message));
-    }
-  }
-  return urls;
 }
 
 evm::ChainOptions read_tuning(const config::NodeContext& context) {
@@ -73,10 +135,7 @@ evm::ChainOptions read_tuning(const config::NodeContext& context) {
   evm::ChainOptions options;
   options.confirmations = settings.integer("confirmations").value_or(options.confirmations);
   options.finality_depth = settings.integer("finality_depth").value_or(options.finality_depth);
-  options.poll_interval = settings.duration("poll_interval").value_or(options.poll_interval);
-  if (options.poll_interval.count() <= 0) {
-    context.diagnostics.error(settings.span("poll_interval"), "poll_interval must be at least 1ms");
-  }
+  options.poll_interval = read_wait(context, "poll_interval").value_or(options.poll_interval);
   if (const auto requests = settings.integer("fetch_parallelism")) {
     options.load.requests = static_cast<std::size_t>(*requests);
   }
@@ -84,6 +143,69 @@ evm::ChainOptions read_tuning(const config::NodeContext& context) {
     options.load.batch_calls = static_cast<std::size_t>(*calls);
   }
   return options;
+}
+
+class SharedChains::Shared {
+ public:
+  Shared(std::shared_ptr<http::Transport> transport, Log log)
+      : transport_(std::move(transport)), log_(std::move(log)) {}
+
+  void add_source(const config::NodeContext& context, const std::string& prefix) {
+    options_ = {.prefix = prefix,
+                .endpoints = read_endpoints(context, prefix),
+                .trust = http::find_trust(context.environment)};
+    const config::Settings& settings = context.settings;
+    rate_.merge(context, "requests_per_second", settings.integer("requests_per_second"));
+    in_flight_.merge(context, "max_requests_in_flight", settings.integer("max_requests_in_flight"));
+    timeout_.merge(context, "request_timeout", read_wait(context, "request_timeout"));
+    checks_.merge(context, "health_check_interval", read_wait(context, "health_check_interval"));
+    if (auto secret = config::read_secret<http::AuthSecret>(context)) {
+      auth_.merge(context, "secret_name", std::move(secret->header));
+    }
+  }
+
+  std::shared_ptr<evm::EndpointPool> pool() {
+    std::call_once(has_pool_, [&] {
+      pool_ = std::make_shared<evm::EndpointPool>(merged_options(), transport_, log_);
+    });
+    return pool_;
+  }
+
+ private:
+  evm::PoolOptions merged_options() const {
+    evm::PoolOptions options = options_;
+    options.calls_per_second = rate_.value;
+    options.most_in_flight = in_flight_.value.value_or(options.most_in_flight);
+    options.request_timeout = timeout_.value.value_or(options.request_timeout);
+    options.health_check_interval = checks_.value.value_or(options.health_check_interval);
+    if (auth_.value && !options.endpoints.empty()) {
+      options.endpoints.front().headers.push_back(*auth_.value);
+    }
+    return options;
+  }
+
+  std::shared_ptr<http::Transport> transport_;
+  Log log_;
+  evm::PoolOptions options_;
+  ChainKey<std::size_t> rate_;
+  ChainKey<std::size_t> in_flight_;
+  ChainKey<std::chrono::milliseconds> timeout_;
+  ChainKey<std::chrono::milliseconds> checks_;
+  ChainKey<http::Header> auth_;
+  std::once_flag has_pool_;
+  std::shared_ptr<evm::EndpointPool> pool_;
+};
+
+evm::Chain::PoolSource SharedChains::join(const config::NodeContext& context,
+                                          const std::string& prefix) {
+  std::weak_ptr<Shared>& known = chains_[{context.pipeline, prefix}];
+  std::shared_ptr<Shared> shared = known.lock();
+  if (!shared) {
+    shared = std::make_shared<Shared>(transport_, context.log);
+    known = shared;
+  }
+  shared->add_source(context, prefix);
+  return [shared] { return shared->pool(); };
 }
 
 }  // namespace penstock::sources

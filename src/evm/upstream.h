@@ -1,0 +1,27 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+
+#include "evm/head_watch.h"
+#include "evm/request_budget.h"
+#include "evm/throttle.h"
+#include "http/transport.h"
+
+namespace penstock::evm {
+
+// One node, as all sources of its chain share it.
+struct Upstream {
+  Upstream(http::Request blank_request, std::shared_ptr<RequestBudget> chain_budget, Log log)
+      : request(std::move(blank_request)),
+        budget(std::move(chain_budget)),
+        throttle(std::move(log)) {}
+
+  const http::Request request;  // All but the body.
+  const std::shared_ptr<RequestBudget> budget;
+  Throttle throttle;
+  HeadWatch heads;
+  std::atomic<bool> is_verified = false;  // Its chain id has been accepted.
+};
+
+}  // namespace penstock::evm
