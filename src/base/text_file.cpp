@@ -33,13 +33,24 @@ std::unexpected<Error> cannot_read(const std::string& path) {
 
 }  // namespace
 
-Result<std::string> decode_text(std::string bytes) {
+Encoding encoding_of(std::string_view start) {
+  if (start.size() < 2) return Encoding::kUtf8;
   // Without a mark, UTF-16 shows itself by the zero half of a first ASCII character.
-  if (bytes.size() >= 2) {
-    const bool big_endian = bytes.starts_with("\xfe\xff") || (bytes[0] == 0 && bytes[1] != 0);
-    const bool little_endian = bytes.starts_with("\xff\xfe") || (bytes[0] != 0 && bytes[1] == 0);
-    if (big_endian || little_endian) bytes = TRY(from_utf16(bytes, big_endian));
+  if (start.starts_with("\xfe\xff") || (start[0] == 0 && start[1] != 0)) {
+    return Encoding::kUtf16BigEndian;
   }
+  const bool little_endian = start.starts_with("\xff\xfe") || (start[0] != 0 && start[1] == 0);
+  return little_endian ? Encoding::kUtf16LittleEndian : Encoding::kUtf8;
+}
+
+Result<std::string> to_utf8(std::string bytes, Encoding encoding) {
+  if (encoding == Encoding::kUtf8) return bytes;
+  return from_utf16(bytes, encoding == Encoding::kUtf16BigEndian);
+}
+
+Result<std::string> decode_text(std::string bytes) {
+  const Encoding encoding = encoding_of(bytes);
+  bytes = TRY(to_utf8(std::move(bytes), encoding));
   std::string text;
   text.reserve(bytes.size());
   for (std::size_t i = bytes.starts_with("\uFEFF") ? 3 : 0; i < bytes.size(); ++i) {

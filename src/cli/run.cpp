@@ -24,7 +24,8 @@ Verb add_run(CLI::App& app) {
 
   return {command, [arguments](const Environment& environment) {
             const Log log = Log::to_standard_error();
-            const auto plan = load_pipeline(arguments->file, environment, log);
+            const auto plan = load_pipeline(arguments->file, environment, log, /*offline=*/false,
+                                            arguments->options.clear_state);
             if (!plan) return Exit::kInvalidInput;
             const StopSignals signals;
             const auto ran = engine::run(*plan, arguments->options, log, signals.token());

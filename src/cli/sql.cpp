@@ -34,7 +34,8 @@ Result<sql::Inputs> read_tables(const std::vector<std::string>& options) {
       return fail(fmt::format("--from '{}' does not name a new table", option),
                   "write --from NAME=FILE, once for each name");
     }
-    tables.emplace(name, TRY(sources::file::read_table(option.substr(equals + 1), name)));
+    tables.emplace(name, TRY(sources::file::read_table(option.substr(equals + 1), name,
+                                                       Log::to_standard_error())));
   }
   return tables;
 }
@@ -80,7 +81,9 @@ Verb add_sql(CLI::App& app) {
   const auto arguments = std::make_shared<Arguments>();
   CLI::App* command = app.add_subcommand("sql", "Run one query, on constants or on files");
   command->add_option("query", arguments->query, "The SQL; - is standard input");
-  command->add_option("--from", arguments->tables, "A CSV or JSON Lines file to query as NAME")
+  command
+      ->add_option("--from", arguments->tables,
+                   "A CSV, JSON Lines or Parquet file to query as NAME")
       ->type_name("NAME=FILE")
       ->allow_extra_args(false);
   command->add_option("--format", arguments->format, "How to print the rows")

@@ -20,6 +20,8 @@ struct NodeContext {
   const Environment& environment;
   Log log;
   Diagnostics& diagnostics;  // Mistakes go here, all of them.
+  std::string folder;        // The pipeline file's, from which relative paths start.
+  bool clear_state = false;  // The run starts over, so stored state is to be ignored.
 };
 
 }  // namespace penstock::config

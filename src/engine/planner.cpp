@@ -102,8 +102,10 @@ class Planner {
   }
 
   NodeContext context(const Node& node, const Settings& settings) {
-    return {file_.name, node.name.value,      file_.job,    options_.offline,
-            settings,   options_.environment, options_.log, diagnostics_};
+    return {file_.name,          node.name.value, file_.job,
+            options_.offline,    settings,        options_.environment,
+            options_.log,        diagnostics_,    options_.folder.string(),
+            options_.clear_state};
   }
 
   void refuse_type(const Node& node, std::string_view role, std::string_view turbo_types,

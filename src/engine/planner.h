@@ -20,6 +20,7 @@ struct PlanOptions {
   Log log;
   bool offline = false;          // The plan can then be inspected but not run.
   std::filesystem::path folder;  // The pipeline file's, for the relative paths in it.
+  bool clear_state = false;
 };
 
 // Checks a pipeline file and builds its nodes. Reports every mistake; empty if there was any.

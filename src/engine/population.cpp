@@ -113,7 +113,7 @@ Result<> Population::advance(const lookup::Sightings& found, const Cursor& to,
   if (!found.keys().empty()) {
     return commit({.keys = found.keys(), .found_at = found.found_at()}, to, stop);
   }
-  if (to == cursor_) return {};
+  if (to == cursor_ && is_saved_) return {};
   is_saved_ = false;
   if (Clock::now() >= next_save_) TRY(save_at(to, stop));
   cursor_ = to;

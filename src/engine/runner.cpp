@@ -48,6 +48,7 @@ class Run {
     Checkpoint origin = TRY(open_sinks());
     TRY(open_populations(origin));
     clears_state_ = false;
+    TRY(show_sources_their_cursors());
     for (const auto& node : plan_.tables)
       TRY(attempt(node, [&] { return node.table->load(stop_); }));
     // A rewind can reach back past the place where the pipeline began.
@@ -112,8 +113,10 @@ class Run {
     }
     sinks_ = TRY(resume(plan_, extents_, stored, log_));
     Checkpoint origin;
+    stored_writers_.clear();
     for (std::size_t i = 0; i < sinks_.size(); ++i) {
       const auto& [node, state] = sinks_[i];
+      if (stored[i]) stored_writers_.append_range(state.writers);
       if (state != stored[i]) TRY(attempt(*node, [&] { return node->sink->store(state, stop_); }));
       keep_earliest(origin, state.origin);
     }
@@ -143,6 +146,20 @@ class Run {
         })));
         keep_earliest(origin, {{source.name, populations_.back().origin()}});
       }
+    }
+    return {};
+  }
+
+  Result<> show_sources_their_cursors() {
+    for (const SourceNode& node : plan_.sources) {
+      std::vector<Cursor> cursors;
+      for (const Checkpoint& writer : stored_writers_) {
+        if (writer.contains(node.name)) cursors.push_back(writer.at(node.name));
+      }
+      for (const Population& each : populations_) {
+        if (each.stream() == node.name) cursors.push_back(each.cursor());
+      }
+      TRY(attempt(node, [&] { return node.source->adopt(cursors, stop_); }));
     }
     return {};
   }
@@ -202,6 +219,7 @@ class Run {
   Ranges ranges_;
   bool clears_state_ = false;
   std::vector<ActiveSink> sinks_;
+  std::vector<Checkpoint> stored_writers_;  // Of the sinks that keep a position.
   std::vector<Population> populations_;
 };
 

@@ -82,6 +82,11 @@ class Source {
   virtual const SourceShape& shape() const = 0;
   // Connects, and checks that the other end is the right one.
   virtual Result<Extent> locate(const ScanFilter& filter, std::stop_token stop) = 0;
+  // Before any read: every cursor that a sink or table has stored. A source that decides the order
+  // of its rows itself checks here that they still mean the same rows.
+  virtual Result<> adopt(const std::vector<Cursor>& /*stored*/, std::stop_token /*stop*/) {
+    return {};
+  }
   // `cursor` itself if it still stands; if it was orphaned, the newest cursor before it that does.
   virtual Result<Cursor> surviving(const Cursor& cursor, std::stop_token stop) = 0;
   // Any number of readers may be open at once.

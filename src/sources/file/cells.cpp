@@ -1,157 +1,113 @@
 #include "sources/file/cells.h"
 
 #include <algorithm>
-#include <charconv>
 #include <map>
-#include <optional>
 
-#include <arrow/array/array_nested.h>
-#include <arrow/array/builder_primitive.h>
+#include <arrow/type.h>
 #include <fmt/format.h>
 
 #include "base/text.h"
-#include "sql/writer.h"
+#include "sources/file/numbers.h"
 
 namespace penstock::sources::file {
-namespace {
 
-using Cells = std::span<const Cell* const>;
-using Column = Result<std::shared_ptr<arrow::Array>>;
-
-constexpr std::size_t kMaxFields = 2000;
-
-bool is_null(const Cell* cell) { return cell == nullptr || cell->kind == Cell::Kind::kNull; }
-
-std::optional<sql::WideInteger> read_wide(std::string_view text, bool is_signed) {
-  const bool negative = is_signed && text.starts_with('-');
-  const auto magnitude = Uint256::from_decimal(text.substr(negative ? 1 : 0));
-  if (!magnitude) return std::nullopt;
-  const Uint256 bits = negative ? magnitude->negated() : *magnitude;
-  if (is_signed && !bits.is_zero() && bits.sign_bit() != negative) return std::nullopt;
-  return sql::WideInteger{is_signed && bits.sign_bit(), bits};
-}
-
-// Empty for a number with more digits than a double is sure to keep.
-std::optional<double> read_double(std::string_view text) {
-  constexpr std::ptrdiff_t kMostDigits = 17;
-  constexpr std::size_t kMostWholeDigits = 15;
-  std::string_view digits = text.substr(0, text.find_first_of("eE"));
-  digits.remove_prefix(std::min(digits.find_first_not_of("-0."), digits.size()));
-  const std::size_t whole_digits = std::min(text.find_first_of(".eE"), text.size());
-  digits = digits.substr(0, digits.find_last_not_of("0.") + 1);
-  if (whole_digits > kMostWholeDigits ||
-      std::ssize(digits) - std::ranges::count(digits, '.') > kMostDigits) {
-    return std::nullopt;
+bool is_plain_number(std::string_view text) {
+  const auto skip = [&](char c) {
+    const bool is_there = text.starts_with(c);
+    if (is_there) text.remove_prefix(1);
+    return is_there;
+  };
+  const auto skip_digits = [&] {
+    const auto end = std::ranges::find_if(text, [](char c) { return c < '0' || c > '9'; });
+    const bool has_any = end != text.begin();
+    text = {end, text.end()};
+    return has_any;
+  };
+  skip('-');
+  if (!skip('0') && !skip_digits()) return false;
+  if (skip('.') && !skip_digits()) return false;
+  if (skip('e') || skip('E')) {
+    if (!skip('-')) skip('+');
+    if (!skip_digits()) return false;
   }
-  double value = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
-  if (error != std::errc{} || end != text.end()) return std::nullopt;
-  return value;
+  return text.empty();
 }
 
-// Null if `read` refuses any cell.
-template <class T, class Read>
-Column try_column(Cells cells, const sql::Type& type, Read read) {
-  sql::Writer<T> writer(type, std::ssize(cells));
-  for (const Cell* cell : cells) {
-    if (is_null(cell)) {
-      writer.append_null();
-    } else if (const std::optional<T> value = read(cell->text)) {
-      writer.append(*value);
-    } else {
-      return nullptr;
-    }
-  }
-  return TRY(writer.finish()).array();
-}
-
-Column texts(Cells cells) {
-  return try_column<std::string_view>(cells, arrow::utf8(),
-                                      [](std::string_view text) { return text; });
-}
-
-Column numbers(Cells cells) {
-  if (auto column = TRY(try_column<std::int64_t>(cells, arrow::int64(), parse_int64)))
-    return column;
-  for (const bool is_signed : {false, true}) {
-    const auto read = [&](std::string_view text) { return read_wide(text, is_signed); };
-    const sql::Type& type = is_signed ? int256_type() : uint256_type();
-    if (auto column = TRY(try_column<sql::WideInteger>(cells, type, read))) return column;
-  }
-  if (auto column = TRY(try_column<double>(cells, arrow::float64(), read_double))) return column;
-  return texts(cells);
-}
-
-Result<std::shared_ptr<arrow::Buffer>> validity_of(Cells cells) {
-  arrow::BooleanBuilder valid;
-  for (const Cell* cell : cells) TRY(valid.Append(!is_null(cell)));
-  return TRY(valid.Finish())->data()->buffers[1];
-}
-
-Column lists(Cells cells) {
-  std::vector<const Cell*> elements;
-  arrow::Int32Builder offsets;
-  TRY(offsets.Append(0));
-  for (const Cell* cell : cells) {
-    if (cell != nullptr) {
-      for (const Cell& element : cell->members) elements.push_back(&element);
-    }
-    TRY(offsets.Append(static_cast<std::int32_t>(elements.size())));
-  }
-  const auto values = TRY(make_column(elements));
-  const auto starts = TRY(offsets.Finish());
-  const auto validity = TRY(validity_of(cells));
-  return std::make_shared<arrow::ListArray>(arrow::list(values->type()), cells.size(),
-                                            starts->data()->buffers[1], values, validity);
-}
-
-Column structs(Cells cells) {
-  std::vector<std::string_view> names;  // In order of first appearance.
-  std::map<std::string_view, std::vector<const Cell*>> members;
-  for (std::size_t row = 0; row < cells.size(); ++row) {
-    if (cells[row] == nullptr) continue;
-    for (const Cell& member : cells[row]->members) {
-      const auto [column, is_new] = members.try_emplace(member.name, cells.size());
-      if (is_new) names.push_back(member.name);
-      if (names.size() > kMaxFields) {
-        return fail(fmt::format("its objects have over {} different keys", kMaxFields));
+Fitted<std::vector<Member>> members_of(Cells objects) {
+  std::vector<Member> members;
+  std::map<std::string_view, std::size_t> indexes;
+  for (std::size_t row = 0; row < objects.size(); ++row) {
+    if (objects[row] == nullptr) continue;
+    for (const Cell& cell : objects[row]->members) {
+      const auto [index, is_new] = indexes.try_emplace(cell.name, members.size());
+      if (indexes.size() > kMaxFields) {
+        return std::unexpected(
+            Misfit{cell.row, fmt::format("the objects have over {} different keys", kMaxFields)});
       }
-      column->second[row] = &member;
+      if (is_new) members.push_back({cell.name, std::vector<const Cell*>(objects.size())});
+      if (std::exchange(members[index->second].cells[row], &cell) != nullptr) {
+        return std::unexpected(
+            Misfit{cell.row, fmt::format("an object has the key {:?} twice", cell.name)});
+      }
     }
   }
-  arrow::FieldVector fields;
-  arrow::ArrayVector columns;
-  for (const std::string_view name : names) {
-    columns.push_back(TRY(make_column(members.at(name))));
-    fields.push_back(arrow::field(std::string(name), columns.back()->type()));
-  }
-  const auto validity = TRY(validity_of(cells));
-  return std::make_shared<arrow::StructArray>(arrow::struct_(fields), cells.size(), columns,
-                                              validity);
+  return members;
 }
 
-}  // namespace
+void TypeGuess::add(const Cell& cell) {
+  using enum Cell::Kind;
+  if (cell.kind == kNull || cell.kind == kEmpty || kind_ == kText) return;
+  kind_ = kind_ == kNull || kind_ == cell.kind ? cell.kind : kText;
+  if (kind_ == kNumber) add_number(cell.text);
+  if (kind_ != kList && kind_ != kObject) return;
+  for (std::size_t i = 0; i < cell.members.size(); ++i) {
+    TypeGuess* guess = member(cell.members[i].name, kind_ == kList ? 0 : i);
+    if (guess == nullptr) {
+      kind_ = kText;  // Its keys are data, so it stays JSON.
+      return;
+    }
+    guess->add(cell.members[i]);
+  }
+}
 
-Column make_column(Cells cells) {
-  Cell::Kind kind = Cell::Kind::kNull;
-  for (const Cell* cell : cells) {
-    if (is_null(cell)) continue;
-    kind = kind == Cell::Kind::kNull || kind == cell->kind ? cell->kind : Cell::Kind::kText;
+TypeGuess* TypeGuess::member(std::string_view name, std::size_t likely_index) {
+  if (likely_index < names_.size() && names_[likely_index] == name) return &members_[likely_index];
+  const auto found = std::ranges::find(names_, name);
+  if (found != names_.end()) return &members_[found - names_.begin()];
+  if (names_.size() == kMaxFields) return nullptr;
+  names_.emplace_back(name);
+  return &members_.emplace_back();
+}
+
+void TypeGuess::add_number(std::string_view text) {
+  constexpr std::size_t kAlwaysExactDigits = 15;
+  constexpr std::size_t kAlwaysWideDigits = 76;
+  const bool is_whole =
+      std::ranges::none_of(text, [](char c) { return c == '.' || c == 'e' || c == 'E'; });
+  const bool is_short = is_whole && text.size() <= kAlwaysExactDigits;
+  const bool is_wide = is_whole && text.size() <= kAlwaysWideDigits;
+  fits_int64_ = fits_int64_ && (is_short || parse_int64(text));
+  fits_uint256_ = fits_uint256_ && !text.starts_with('-') && (is_wide || read_wide(text, false));
+  fits_int256_ = fits_int256_ && (is_wide || read_wide(text, true));
+  fits_double_ = fits_double_ && (is_short || read_exact_double(text));
+}
+
+sql::Type TypeGuess::type() const {
+  using enum Cell::Kind;
+  if (kind_ == kBoolean) return arrow::boolean();
+  if (kind_ == kList) return arrow::list(members_.empty() ? arrow::utf8() : members_[0].type());
+  if (kind_ == kObject) {
+    arrow::FieldVector fields;
+    for (std::size_t i = 0; i < names_.size(); ++i) {
+      fields.push_back(arrow::field(names_[i], members_[i].type()));
+    }
+    return arrow::struct_(fields);
   }
-  switch (kind) {
-    case Cell::Kind::kBoolean:
-      return try_column<bool>(cells, arrow::boolean(), [](std::string_view text) {
-        return equals_ignoring_case(text, "true");
-      });
-    case Cell::Kind::kNumber:
-      return numbers(cells);
-    case Cell::Kind::kList:
-      return lists(cells);
-    case Cell::Kind::kObject:
-      return structs(cells);
-    default:
-      return texts(cells);
-  }
+  if (kind_ != kNumber) return arrow::utf8();
+  if (fits_int64_) return arrow::int64();
+  if (fits_uint256_) return uint256_type();
+  if (fits_int256_) return int256_type();
+  return fits_double_ ? arrow::float64() : arrow::utf8();
 }
 
 }  // namespace penstock::sources::file

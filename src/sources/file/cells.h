@@ -1,30 +1,79 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
+#include <expected>
 #include <memory>
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
-#include <arrow/type_fwd.h>
-
-#include "base/error.h"
+#include "sql/types.h"
 
 namespace penstock::sources::file {
 
+inline constexpr std::size_t kMaxFields = 2000;
+
 // A value as a file spells it, before its column's type is known.
 struct Cell {
-  enum class Kind : std::uint8_t { kNull, kBoolean, kNumber, kText, kList, kObject };
+  // kEmpty is CSV's "": empty in a text column, and NULL in any other.
+  enum class Kind : std::uint8_t { kNull, kEmpty, kBoolean, kNumber, kText, kList, kObject };
 
   Kind kind = Kind::kNull;
-  std::string text;  // For a list or object, its JSON.
-  std::string name;  // As a member of an object.
-  std::vector<Cell> members;
+  std::uint32_t row = 0;  // In its chunk.
+  std::string_view text;  // For a list or object, its JSON.
+  std::string_view name;  // As a member of an object.
+  std::span<const Cell> members;
 };
 
-// The narrowest column that holds every cell without loss: whole numbers become BIGINT or 256-bit
-// integers, never doubles, and a mixture becomes text. A null pointer is NULL.
-Result<std::shared_ptr<arrow::Array>> make_column(std::span<const Cell* const> cells);
+// A null pointer is NULL.
+using Cells = std::span<const Cell* const>;
+
+// A cell that cannot be what it should.
+struct Misfit {
+  std::uint32_t row = 0;
+  std::string problem;
+};
+
+template <class T>
+using Fitted = std::expected<T, Misfit>;
+
+// Whether the text is a number as JSON writes one, which rules out hex and leading zeros.
+bool is_plain_number(std::string_view text);
+
+struct Member {
+  std::string_view name;
+  std::vector<const Cell*> cells;  // One for each object.
+};
+
+// In order of first appearance.
+Fitted<std::vector<Member>> members_of(Cells objects);
+
+// Finds the narrowest type that holds every cell without loss: whole numbers become BIGINT or
+// 256-bit integers, never doubles, and a mixture becomes text.
+class TypeGuess {
+ public:
+  void add(const Cell& cell);
+  sql::Type type() const;
+
+ private:
+  void add_number(std::string_view text);
+  TypeGuess* member(std::string_view name, std::size_t likely_index);
+
+  Cell::Kind kind_ = Cell::Kind::kNull;
+  bool fits_int64_ = true;
+  bool fits_uint256_ = true;
+  bool fits_int256_ = true;
+  bool fits_double_ = true;
+  std::vector<std::string> names_;
+  std::vector<TypeGuess> members_;  // For a list, its one kind of element.
+};
+
+// Unless the user declared the type, a cell must be one from which it could have been inferred:
+// "007" is then no integer.
+Fitted<std::shared_ptr<arrow::Array>> make_column(Cells cells, const sql::Type& type,
+                                                  bool is_declared);
 
 }  // namespace penstock::sources::file

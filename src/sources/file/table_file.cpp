@@ -1,36 +1,65 @@
 #include "sources/file/table_file.h"
 
-#include <algorithm>
-#include <filesystem>
+#include <utility>
 
+#include <arrow/table.h>
+#include <arrow/util/byte_size.h>
 #include <fmt/format.h>
-#include <re2/re2.h>
 
-#include "base/text.h"
-#include "base/text_file.h"
+#include "sources/file/columns.h"
+#include "sources/file/file_reader.h"
 
 namespace penstock::sources::file {
+namespace {
 
-bool is_plain_number(std::string_view text) {
-  static const RE2 number(R"(-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?)");
-  return RE2::FullMatch(text, number);
+// Ends with a chunk that has no rows, but may have columns.
+template <class Visit>
+Result<> for_each_chunk(FileReader& reader, Visit visit) {
+  for (bool more = true; more;) {
+    const Chunk chunk = TRY(reader.next(kChunkRows, OpenLine::kTake));
+    TRY(visit(TRY(chunk.parse(chunk)), chunk));
+    more = chunk.size() > 0;
+  }
+  if (reader.remarks().ending != Ending::kUnfinished) return {};
+  return fail(reader.remarks().lack, "correct it, or wait until it is written");
 }
 
-Result<Batch> read_table(const std::string& path, std::string stream) {
-  const std::string ending = ascii_lower(std::filesystem::path(path).extension().string());
-  const bool is_csv = ending == ".csv" || ending == ".tsv";
-  if (!is_csv && ending != ".jsonl" && ending != ".ndjson" && ending != ".json") {
-    return fail(fmt::format("the format of '{}' is not supported", path),
-                "give a .csv, .tsv, .jsonl, .ndjson or .json file");
+Result<std::shared_ptr<arrow::RecordBatch>> read_rows(const std::string& path, Format format,
+                                                      const Log& log) {
+  Inference inference;
+  const auto reader = TRY(open_file(path, format));
+  TRY(for_each_chunk(*reader, [&](const RawTable& table, const Chunk& chunk) {
+    return inference.add(table, chunk);
+  }));
+  if (reader->remarks().title_lines > 0) {
+    log.info("{}: the header is taken from line {}", path, reader->remarks().title_lines + 1);
   }
-  const std::string text = TRY(read_text_file(path, kMaxTableBytes));
-  if (const std::size_t bad = find_invalid_utf8(text); bad != std::string::npos) {
-    const auto line = std::ranges::count(std::string_view(text).substr(0, bad), '\n') + 1;
-    return fail(fmt::format("{}: line {} is not valid UTF-8", path, line),
-                "save the file as UTF-8");
+  const Columns columns = Columns::of(inference.columns(), {});
+  if (columns.schema->num_fields() == 0) return fail("it is empty, so its columns are unknown");
+
+  arrow::RecordBatchVector parts;
+  std::size_t bytes = 0;
+  const auto keep = [&](const RawTable& table, const Chunk& chunk) -> Result<> {
+    parts.push_back(TRY(columns.convert(table, chunk)));
+    bytes += arrow::util::TotalBufferSize(*parts.back());
+    if (bytes <= kMaxTableBytes) return {};
+    return fail(fmt::format("its rows take over {} MiB of memory", kMaxTableBytes >> 20U),
+                "read it with a pipeline, as a `file` source");
+  };
+  TRY(for_each_chunk(*TRY(open_file(path, format)), keep));
+  return TRY(arrow::ConcatenateRecordBatches(parts));
+}
+
+}  // namespace
+
+Result<Batch> read_table(const std::string& path, std::string stream, const Log& log) {
+  const std::optional<Format> format = format_of(path);
+  if (!format) {
+    return fail(fmt::format("the format of '{}' is not supported", path),
+                "give a .csv, .tsv, .jsonl, .ndjson, .json or .parquet file");
   }
   Batch batch{std::move(stream)};
-  batch.rows = TRY(during(is_csv ? parse_csv(text) : parse_json_lines(text), [&] { return path; }));
+  batch.rows = TRY(during(read_rows(path, *format, log), [&] { return path; }));
   for (std::int64_t row = 1; row <= batch.rows->num_rows(); ++row)
     batch.positions.push_back({row, 0});
   return batch;

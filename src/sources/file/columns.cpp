@@ -1,0 +1,185 @@
+#include "sources/file/columns.h"
+
+#include <algorithm>
+#include <cctype>
+#include <utility>
+
+#include <arrow/array/array_binary.h>
+#include <arrow/array/util.h>
+#include <arrow/compute/cast.h>
+#include <arrow/record_batch.h>
+#include <arrow/type.h>
+#include <fmt/format.h>
+
+#include "base/wide_int.h"
+#include "sources/file/column_types.h"
+
+namespace penstock::sources::file {
+namespace {
+
+using ArrayPtr = std::shared_ptr<arrow::Array>;
+
+std::string schema_hint(const std::string& column, const sql::Type& type) {
+  const std::string name = name_of_type(type);
+  const bool is_plain =
+      std::ranges::all_of(column, [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; });
+  return fmt::format("add `{}: {}` under the source's `schema`",
+                     is_plain ? column : fmt::format("{:?}", column),
+                     type_named(name) ? name : "string");
+}
+
+// A type for these cells and for whatever fitted `type` before.
+sql::Type wider_type(Cells cells, const sql::Type& type) {
+  std::vector<sql::Type> candidates;
+  if (sql::is_integer(type)) candidates = {int256_type(), uint256_type(), arrow::float64()};
+  if (is_uint256(*type)) candidates = {int256_type()};
+  for (const sql::Type& each : candidates) {
+    if (make_column(cells, each, /*is_declared=*/false)) return each;
+  }
+  return arrow::utf8();
+}
+
+Result<ArrayPtr> from_cells(const std::string& name, Cells cells, const sql::Type& type,
+                            bool is_declared, const Chunk& chunk) {
+  auto column = make_column(cells, type, is_declared);
+  if (column) return *std::move(column);
+  return fail(fmt::format("{}, column '{}': {}", chunk.where(column.error().row), name,
+                          column.error().problem),
+              fmt::format("correct the value, or {}; a sink's table may need the new type too",
+                          schema_hint(name, wider_type(cells, type))));
+}
+
+Result<sql::Type> our_type(const RawColumn& column) {
+  if (sql::Type type = supported_type(column.array->type())) return type;
+  return fail(fmt::format("column '{}' has the type {}, which is not supported", column.name,
+                          column.array->type()->ToString()),
+              "write the file without it, or with it as text");
+}
+
+// By way of text, so that it follows the rules of the other formats and a misfit has a row.
+Result<ArrayPtr> as_declared(const RawColumn& column, const ArrayPtr& values, const sql::Type& type,
+                             const Chunk& chunk) {
+  const auto cast = arrow::compute::Cast(*values, arrow::utf8());
+  if (!cast.ok()) {
+    return fail(fmt::format("column '{}' is {}, which cannot be read as {}", column.name,
+                            name_of_type(values->type()), name_of_type(type)),
+                "leave it out of `schema`, and convert it in SQL");
+  }
+  const auto& texts = static_cast<const arrow::StringArray&>(**cast);
+  std::vector<Cell> cells(texts.length());
+  std::vector<const Cell*> pointers;
+  for (std::uint32_t row = 0; row < cells.size(); ++row) {
+    const Cell::Kind kind = texts.IsNull(row) ? Cell::Kind::kNull : Cell::Kind::kText;
+    cells[row] = {kind, row, texts.GetView(row)};
+    pointers.push_back(&cells[row]);
+  }
+  return from_cells(column.name, pointers, type, /*is_declared=*/true, chunk);
+}
+
+std::unexpected<Error> types_differ(const RawColumn& column, const sql::Type& own,
+                                    const sql::Type& others) {
+  const sql::Type both = type_for_both(own, others);
+  return fail(fmt::format("column '{}' is {} here, and {} in earlier files", column.name,
+                          name_of_type(own), name_of_type(others)),
+              schema_hint(column.name, both ? both : arrow::utf8()));
+}
+
+Result<ArrayPtr> convert_column(const RawColumn& column, const sql::Type& type, bool is_declared,
+                                const Chunk& chunk) {
+  if (!column.array) return from_cells(column.name, column.cells, type, is_declared, chunk);
+  if (column.array->null_count() == column.array->length()) {
+    return TRY(arrow::MakeArrayOfNull(type, column.array->length()));
+  }
+  const auto cast_to = [&](const sql::Type& target) {
+    return during(to_result(arrow::compute::Cast(*column.array, target)),
+                  [&] { return fmt::format("column '{}'", column.name); });
+  };
+  const sql::Type own = TRY(our_type(column));
+  if (is_declared && !own->Equals(type)) return as_declared(column, TRY(cast_to(own)), type, chunk);
+  const sql::Type both = type_for_both(type, own);
+  if (!both || !both->Equals(type)) return types_differ(column, own, type);
+  return cast_to(type);
+}
+
+Result<> check_is_empty(const RawColumn& column, const Chunk& chunk) {
+  TypeGuess guess;
+  std::optional<std::size_t> first;
+  for (const Cell* cell : column.cells) {
+    if (cell == nullptr || cell->text.empty()) continue;
+    guess.add(*cell);
+    if (!first) first = cell->row;
+  }
+  if (column.array && column.array->null_count() < column.array->length()) first = 0;
+  if (!first) return {};
+  return fail(fmt::format("{}: column '{}' is new", chunk.where(*first), column.name),
+              schema_hint(column.name, column.array ? TRY(our_type(column)) : guess.type()));
+}
+
+const std::string& name_of(const std::shared_ptr<arrow::Field>& field) { return field->name(); }
+
+}  // namespace
+
+Columns Columns::of(arrow::FieldVector inferred, const arrow::FieldVector& declared) {
+  Columns columns;
+  for (const auto& field : declared) {
+    columns.declared.insert(field->name());
+    const auto same = std::ranges::find(inferred, field->name(), name_of);
+    (same != inferred.end() ? *same : inferred.emplace_back()) = field;
+  }
+  columns.schema = arrow::schema(std::move(inferred));
+  return columns;
+}
+
+Result<std::shared_ptr<arrow::RecordBatch>> Columns::convert(const RawTable& table,
+                                                             const Chunk& chunk) const {
+  arrow::ArrayVector arrays(schema->num_fields());
+  for (const RawColumn& column : table.columns) {
+    const int index = schema->GetFieldIndex(column.name);
+    if (index < 0) {
+      TRY(check_is_empty(column, chunk));
+    } else {
+      arrays[index] = TRY(convert_column(column, schema->field(index)->type(),
+                                         declared.contains(column.name), chunk));
+    }
+  }
+  for (int i = 0; i < schema->num_fields(); ++i) {
+    if (!arrays[i]) arrays[i] = TRY(arrow::MakeArrayOfNull(schema->field(i)->type(), chunk.size()));
+  }
+  return arrow::RecordBatch::Make(schema, chunk.size(), std::move(arrays));
+}
+
+Result<> Inference::add(const RawTable& table, const Chunk& chunk) {
+  for (const RawColumn& column : table.columns) {
+    if (!found_.contains(column.name)) names_.push_back(column.name);
+    if (names_.size() > kMaxFields) {
+      return fail(fmt::format("there are over {} different columns", kMaxFields));
+    }
+    auto& [guess, exact] = found_[column.name];
+    const auto declared = std::ranges::find(declared_, column.name, name_of);
+    if (declared != declared_.end()) {
+      exact = (*declared)->type();
+      if (!sql::is_text(exact)) TRY(convert_column(column, exact, /*is_declared=*/true, chunk));
+    } else if (column.array && column.array->type_id() != arrow::Type::NA) {
+      const sql::Type own = TRY(our_type(column));
+      const sql::Type both = exact ? type_for_both(exact, own) : own;
+      if (!both) return types_differ(column, own, exact);
+      exact = both;
+    } else {
+      for (const Cell* cell : column.cells) {
+        if (cell != nullptr) guess.add(*cell);
+      }
+    }
+  }
+  return {};
+}
+
+arrow::FieldVector Inference::columns() const {
+  arrow::FieldVector fields;
+  for (const std::string& name : names_) {
+    const auto& [guess, exact] = found_.at(name);
+    fields.push_back(arrow::field(name, exact ? exact : guess.type()));
+  }
+  return fields;
+}
+
+}  // namespace penstock::sources::file

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include <arrow/type_fwd.h>
+
+#include "base/error.h"
+#include "sources/file/file_reader.h"
+
+namespace penstock::sources::file {
+
+// The columns that rows are given, whatever their file has.
+struct Columns {
+  std::shared_ptr<arrow::Schema> schema;
+  std::set<std::string> declared;
+
+  // Declared columns replace inferred ones of their name, or else follow them.
+  static Columns of(arrow::FieldVector inferred, const arrow::FieldVector& declared);
+
+  // A column that the table lacks is NULL. A value that does not fit is an error, as is one in an
+  // unknown column.
+  Result<std::shared_ptr<arrow::RecordBatch>> convert(const RawTable& table,
+                                                      const Chunk& chunk) const;
+};
+
+// Finds the columns and types that hold every row shown to it.
+class Inference {
+ public:
+  explicit Inference(arrow::FieldVector declared = {}) : declared_(std::move(declared)) {}
+
+  // Also checks the values of the declared columns.
+  Result<> add(const RawTable& table, const Chunk& chunk);
+  arrow::FieldVector columns() const;
+
+ private:
+  struct Found {
+    TypeGuess guess;
+    sql::Type exact;  // If a file states it.
+  };
+
+  arrow::FieldVector declared_;
+  std::vector<std::string> names_;  // In order of first appearance.
+  std::map<std::string, Found> found_;
+};
+
+}  // namespace penstock::sources::file

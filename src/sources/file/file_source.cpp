@@ -1,0 +1,236 @@
+#include "sources/file/file_source.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include <arrow/type.h>
+#include <arrow/util/uri.h>
+#include <fmt/format.h>
+
+#include "base/text.h"
+#include "config/home.h"
+#include "engine/source.h"
+#include "sources/file/catalogue.h"
+#include "sources/file/column_types.h"
+#include "sources/file/row_stream.h"
+
+namespace penstock::sources {
+namespace {
+
+using config::Key;
+using config::Kind;
+using config::Use;
+using engine::NodeContext;
+using file::Catalogue;
+
+constexpr std::chrono::seconds kUsualPollInterval{5};
+constexpr std::int64_t kMaxParallelism = 64;
+
+constexpr std::array kKeys{
+    Key{"path", Kind::kText, Use::kRequired, "a file, or a folder of files"},
+    Key{"format", Kind::kChoice, Use::kRequired, "how the files are written",
+        "csv json ndjson jsonl parquet avro"},
+    Key{"mode", Kind::kMap, Use::kOptional, "{type: bounded} or {type: continuous}"},
+    Key{"schema", Kind::kMap, Use::kOptional, "the types of columns, in place of inferred ones"},
+    Key{"parallelism", Kind::kInteger, Use::kOptional, "the number of threads that parse", "", 1,
+        kMaxParallelism},
+};
+
+constexpr std::array kModeKeys{
+    Key{"type", Kind::kChoice, Use::kRequired, "whether it ends, or waits for more rows",
+        "bounded continuous"},
+    Key{"poll_interval", Kind::kDuration, Use::kOptional, "how often it looks for more rows"},
+};
+
+class FileSource final : public engine::Source {
+ public:
+  FileSource(std::unique_ptr<Catalogue> catalogue, std::string stream, std::size_t parallelism)
+      : catalogue_(std::move(catalogue)),
+        stream_(std::move(stream)),
+        parallelism_(parallelism),
+        shape_{.schema = catalogue_->columns().schema, .unit_name = "row", .definition = "file"} {
+    // They are stored, and so change only if the ledger is lost; the sinks then report it.
+    for (const auto& column : catalogue_->inferred()) {
+      shape_.definition +=
+          fmt::format(" {}:{}", column->name(), file::name_of_type(column->type()));
+    }
+  }
+
+  const engine::SourceShape& shape() const override { return shape_; }
+
+  Result<engine::Extent> locate(const engine::ScanFilter& /*filter*/,
+                                std::stop_token /*stop*/) override {
+    engine::Extent extent{file::Mark().cursor(), catalogue_->rows()};
+    extent.start.identity = "files";
+    return extent;
+  }
+
+  Result<> adopt(const std::vector<engine::Cursor>& stored, std::stop_token stop) override {
+    return catalogue_->adopt(stored, stop);
+  }
+
+  Result<engine::Cursor> surviving(const engine::Cursor& cursor,
+                                   std::stop_token /*stop*/) override {
+    return cursor;
+  }
+
+  std::unique_ptr<engine::Reader> read(engine::ReadRequest request) override {
+    return file::make_row_stream(*catalogue_, stream_, request, parallelism_);
+  }
+
+ private:
+  std::unique_ptr<Catalogue> catalogue_;
+  std::string stream_;
+  std::size_t parallelism_;
+  engine::SourceShape shape_;
+};
+
+void report(const NodeContext& context, Span span, Error error) {
+  std::string hint = std::exchange(error.hint, {});
+  context.diagnostics.error(span, error.describe(), std::move(hint));
+}
+
+std::optional<file::Format> read_format(const NodeContext& context) {
+  const std::string format = context.settings.text_or("format", "");
+  if (format == "avro") {
+    context.diagnostics.error(context.settings.span("format"), "`avro` files are not supported",
+                              "the formats are csv, json and parquet");
+  }
+  if (format.empty() || format == "avro") return std::nullopt;
+  if (format == "parquet") return file::Format::kParquet;
+  return format == "csv" ? file::Format::kCsv : file::Format::kJson;
+}
+
+std::optional<std::filesystem::path> read_path(const NodeContext& context) {
+  const config::Text* text = context.settings.text("path");
+  if (text == nullptr) return std::nullopt;
+  std::string_view path = text->value;
+  if (path.starts_with("file://")) path.remove_prefix(7);
+  if (const std::size_t end = path.find("://"); end != std::string_view::npos) {
+    context.diagnostics.error(text->span,
+                              fmt::format("`{}://` paths are not supported", path.substr(0, end)),
+                              "copy the files to this machine, and give their folder");
+    return std::nullopt;
+  }
+  if (path.empty()) {
+    context.diagnostics.error(text->span, "the path is empty", "give a file or a folder");
+    return std::nullopt;
+  }
+  return (std::filesystem::path(context.folder) / path).lexically_normal();
+}
+
+void read_mode(const NodeContext& context, Catalogue::Options& options) {
+  const Span span = context.settings.span("mode");
+  options.files.is_continuous = true;
+  options.poll_interval = kUsualPollInterval;
+  if (const config::Yaml* map = context.settings.yaml("mode")) {
+    const auto mode = config::Settings::read(
+        *map, kModeKeys, "the mode of " + context.settings.owner(), span, context.diagnostics);
+    options.files.is_continuous = mode.text_or("type", "") == "continuous";
+    options.poll_interval = mode.duration("poll_interval").value_or(kUsualPollInterval);
+    if (options.poll_interval.count() <= 0) {
+      context.diagnostics.error(mode.span("poll_interval"), "poll_interval must be at least 1ms");
+    }
+  }
+  if (context.job && options.files.is_continuous) {
+    context.diagnostics.error(
+        span, fmt::format("a job must end, and source '{}' is continuous", context.name),
+        "give it `mode: {type: bounded}`, or remove `job: true`");
+  }
+}
+
+// Empty after a mistake.
+std::optional<arrow::FieldVector> read_schema(const NodeContext& context) {
+  arrow::FieldVector declared;
+  const config::Yaml* map = context.settings.yaml("schema");
+  if (map == nullptr) return declared;
+  for (const auto& [name, value] : map->entries) {
+    auto type = file::type_named(value.text.value);
+    if (type && name.value == kOperationColumn && !sql::is_text(*type)) {
+      type = fail(fmt::format("{} is always a string", kOperationColumn));
+    }
+    if (type) {
+      declared.push_back(arrow::field(name.value, *type));
+    } else {
+      report(context, value.text.value.empty() ? name.span : value.text.span, type.error());
+    }
+  }
+  if (declared.size() < map->entries.size()) return std::nullopt;
+  return declared;
+}
+
+void warn_of_unseen_columns(const NodeContext& context, const arrow::FieldVector& inferred) {
+  const config::Yaml* map = context.settings.yaml("schema");
+  if (map == nullptr) return;
+  const std::vector<std::string> names = arrow::Schema(inferred).field_names();
+  for (const auto& [name, value] : map->entries) {
+    if (std::ranges::contains(names, name.value) || !nearest(name.value, names)) continue;
+    context.diagnostics.warning(name.span,
+                                fmt::format("the first files had no column '{}'", name.value),
+                                suggest(name.value, names));
+  }
+}
+
+// False unless the files can be looked for. A pipeline may be checked where its data is not.
+bool check_exists(const NodeContext& context, const std::filesystem::path& root, bool has_schema) {
+  if (std::error_code error; std::filesystem::exists(root, error) || error) return true;
+  const Span span = context.settings.span("path");
+  const std::string problem = fmt::format("'{}' does not exist", root.string());
+  if (!context.offline) {
+    context.diagnostics.error(span, problem,
+                              root.string().contains('*')
+                                  ? "patterns are not supported; give the folder"
+                                  : "a relative path starts from the pipeline file's folder");
+    return false;
+  }
+  context.diagnostics.warning(span, problem,
+                              has_schema ? "its columns are taken to be those of `schema`"
+                                         : "without a `schema`, what reads it is not checked");
+  return has_schema;
+}
+
+std::unique_ptr<engine::Source> make_source(const NodeContext& context) {
+  Catalogue::Options options{.files = {.source = context.name, .log = context.log},
+                             .starts_over = context.clear_state};
+  read_mode(context, options);
+  const auto format = read_format(context);
+  const auto root = read_path(context);
+  const auto declared = read_schema(context);
+  if (!format || !root || !declared || !check_exists(context, *root, !declared->empty())) {
+    return nullptr;
+  }
+  options.files.location = {*root, *format};
+  options.declared = *declared;
+  options.declared.push_back(arrow::field(std::string(kOperationColumn), arrow::utf8()));
+  const Span span = context.settings.span("path");
+  if (const auto folder = config::state_folder(context.environment, context.pipeline)) {
+    options.ledger_file =
+        *folder / fmt::format("files-{}.sqlite", arrow::util::UriEscape(context.name));
+  } else if (!context.offline) {
+    report(context, span, folder.error());
+  }
+
+  auto catalogue = std::make_unique<Catalogue>(std::move(options));
+  if (const auto opened = catalogue->open(); !opened) {
+    report(context, span, opened.error());
+    return nullptr;
+  }
+  if (catalogue->columns().schema->num_fields() == 1) {
+    context.diagnostics.error(
+        span, fmt::format("'{}' has no rows yet, so its columns are unknown", root->string()),
+        "add a file, or list the columns and their types under `schema`");
+    return nullptr;
+  }
+  warn_of_unseen_columns(context, catalogue->inferred());
+  const auto parallelism = context.settings.integer("parallelism").value_or(1);
+  return std::make_unique<FileSource>(std::move(catalogue), context.name, parallelism);
+}
+
+}  // namespace
+
+engine::SourceType file_source() {
+  return {.name = "file", .keys = {kKeys.begin(), kKeys.end()}, .make = make_source};
+}
+
+}  // namespace penstock::sources

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <map>
+#include <optional>
+#include <set>
+#include <stop_token>
+#include <string>
+#include <utility>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "sources/file/ledger.h"
+#include "sources/file/listing.h"
+
+namespace penstock::sources::file {
+
+// Brings a ledger up to date with the files: notes those that were renamed or removed, and numbers
+// the rows that are new. A failure leaves the ledger valid.
+class Survey {
+ public:
+  struct Options {
+    std::string source;
+    Location location;
+    bool is_continuous = false;
+    Log log;
+  };
+
+  // Sees each new chunk before its rows are numbered.
+  using Check = std::function<Result<>(const RawTable&, const Chunk&)>;
+
+  // A file that no longer has the rows that were found in it.
+  struct Rewrite {
+    std::string path;
+    std::size_t piece = 0;  // The first that differs.
+  };
+
+  explicit Survey(Options options) : options_(std::move(options)) {}
+
+  // Stops at a rewritten file, before it numbers any row.
+  Result<std::optional<Rewrite>> update(Ledger& ledger, const Check& check, std::stop_token stop);
+  // For a ledger that was cut or replaced.
+  void forget() { seen_.clear(); }
+
+ private:
+  class Round;
+
+  Options options_;
+  // The stamps of the files as last examined, which covers those that the ledger has none for.
+  std::map<std::string, std::string> seen_;
+  std::set<std::string> warned_of_;  // By name. Only files that are still there.
+  bool has_reported_others_ = false;
+};
+
+}  // namespace penstock::sources::file
