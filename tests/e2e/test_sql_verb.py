@@ -53,6 +53,27 @@ def test_csv_keeps_hex_as_text_and_long_integers_exact(query, content):
     ]
 
 
+@pytest.mark.parametrize(
+    ("content", "first_row", "warning"),
+    [
+        (
+            "Sales, March\n\na,b,c\n1,2,3\n",
+            {"a": 1, "b": 2, "c": 3},
+            "line 3 is taken for the header",
+        ),
+        ("Sales;;\n;;\na;b;c\n1;2;3\n", {"a": 1, "b": 2, "c": 3}, "line 3 is taken for the header"),
+        ("tags\nx;y\nz;w\n", {"tags": "x;y"}, "it is read as one column"),
+        ("a,b\n1,2\nTotal,2\n", {"a": "1", "b": 2}, 'because of "Total" on line 3'),
+        ("a;b\n1;2,5\n", {"a": 1, "b": "2,5"}, 'because of "2,5" on line 2'),
+        ('a,b\n="007", "x,y",\n', {"a": "007", "b": "x,y"}, ""),
+    ],
+)
+def test_what_is_guessed_about_a_spreadsheet_is_said(query, content, first_row, warning):
+    result = query("SELECT * FROM t", "a.csv", content, "--format=jsonl")
+    assert rows_of(result)[0] == first_row
+    assert warning in result.stderr if warning else not result.stderr
+
+
 def test_a_number_too_long_for_a_double_stays_text(query):
     result = query("SELECT * FROM t", "a.csv", "n\n12345678901234567.0\n", "--format=jsonl")
     assert rows_of(result) == [{"n": "12345678901234567.0"}]

@@ -16,6 +16,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
+#include "base/wide_int.h"
 #include "sources/file/catalogue.h"
 #include "sources/file/column_types.h"
 #include "sources/file/row_stream.h"
@@ -220,7 +221,8 @@ TEST(FileSource, AFileCutAnywhereGivesOnlyWholeRowsAndLaterTheRest) {
     const auto columns =
         Columns::of({arrow::field("id", arrow::int64()), arrow::field("note", arrow::utf8())}, {});
     Strings rows;
-    const auto keep = [&](const RawTable& table, const Chunk& chunk) -> Result<> {
+    const auto keep = [&](const RawTable& table, const Chunk& chunk,
+                          const std::string& /*path*/) -> Result<> {
       rows.append_range(json_rows(*TRY(columns.convert(table, chunk))));
       return {};
     };

@@ -29,6 +29,9 @@ Result<> Catalogue::open() {
   }
   Inference inference(options_.declared);
   TRY(renumber(std::bind_front(&Inference::add, &inference), {}));
+  for (const std::string& doubt : inference.doubts()) {
+    options_.files.log.warn("source '{}': {}", options_.files.source, doubt);
+  }
   inferred_ = inference.columns();
   columns_ = Columns::of(inferred_, options_.declared);
   ledger_.columns = TRY(encode_columns(inferred_));
@@ -37,10 +40,11 @@ Result<> Catalogue::open() {
 }
 
 Survey::Check Catalogue::type_check() const {
-  return [this](const RawTable& table, const Chunk& chunk) -> Result<> {
-    TRY(columns_.convert(table, chunk));
-    return {};
-  };
+  return
+      [this](const RawTable& table, const Chunk& chunk, const std::string& /*path*/) -> Result<> {
+        TRY(columns_.convert(table, chunk));
+        return {};
+      };
 }
 
 Result<> Catalogue::renumber(const Survey::Check& check, std::stop_token stop) {
@@ -168,7 +172,7 @@ Result<std::optional<Catalogue::Loaded>> Catalogue::read(const Piece& piece,
                                                          const std::string& name,
                                                          Bookmark& bookmark) const {
   const Location& location = options_.files.location;
-  const std::string path = location.path_of(name);
+  std::string path = location.path_of(name);
   const auto read_chunk = [&]() -> Result<std::optional<Chunk>> {
     if (!bookmark.reader || bookmark.name != name) {
       auto opened = open_partitioned(location, name);
@@ -179,7 +183,7 @@ Result<std::optional<Catalogue::Loaded>> Catalogue::read(const Piece& piece,
   };
   auto chunk = TRY(during(read_chunk(), [&] { return path; }));
   if (!chunk) return std::nullopt;
-  return Loaded{path, piece.from, *std::move(chunk)};
+  return Loaded{std::move(path), piece.from, *std::move(chunk)};
 }
 
 std::unexpected<Error> Catalogue::unreadable(const Piece& piece) const {

@@ -148,13 +148,26 @@ Result<std::shared_ptr<arrow::RecordBatch>> Columns::convert(const RawTable& tab
   return arrow::RecordBatch::Make(schema, chunk.size(), std::move(arrays));
 }
 
-Result<> Inference::add(const RawTable& table, const Chunk& chunk) {
+void Inference::Found::add(const Cell& cell, const Chunk& chunk, const std::string& path) {
+  constexpr std::size_t kLongestShown = 40;
+  guess.add(cell);
+  if (cell.kind == Cell::Kind::kNumber) ++numbers;
+  if (cell.kind != Cell::Kind::kText) return;
+  words_are_figures = words_are_figures && cell.text.contains(',') &&
+                      cell.text.find_first_not_of("0123456789,.- ") == std::string_view::npos;
+  if (words++ > 0) return;
+  first_word = fmt::format("{:?} on {} of {}", cell.text.substr(0, kLongestShown),
+                           chunk.where(cell.row), path);
+}
+
+Result<> Inference::add(const RawTable& table, const Chunk& chunk, const std::string& path) {
   for (const RawColumn& column : table.columns) {
     if (!found_.contains(column.name)) names_.push_back(column.name);
     if (names_.size() > kMaxFields) {
       return fail(fmt::format("there are over {} different columns", kMaxFields));
     }
-    auto& [guess, exact] = found_[column.name];
+    Found& found = found_[column.name];
+    sql::Type& exact = found.exact;
     const auto declared = std::ranges::find(declared_, column.name, name_of);
     if (declared != declared_.end()) {
       exact = (*declared)->type();
@@ -166,7 +179,7 @@ Result<> Inference::add(const RawTable& table, const Chunk& chunk) {
       exact = both;
     } else {
       for (const Cell* cell : column.cells) {
-        if (cell != nullptr) guess.add(*cell);
+        if (cell != nullptr) found.add(*cell, chunk, path);
       }
     }
   }
@@ -176,10 +189,20 @@ Result<> Inference::add(const RawTable& table, const Chunk& chunk) {
 arrow::FieldVector Inference::columns() const {
   arrow::FieldVector fields;
   for (const std::string& name : names_) {
-    const auto& [guess, exact] = found_.at(name);
-    fields.push_back(arrow::field(name, exact ? exact : guess.type()));
+    const Found& found = found_.at(name);
+    fields.push_back(arrow::field(name, found.exact ? found.exact : found.guess.type()));
   }
   return fields;
+}
+
+std::vector<std::string> Inference::doubts() const {
+  std::vector<std::string> doubts;
+  for (const auto& [name, found] : found_) {
+    if (found.words == 0 || (found.words > found.numbers && !found.words_are_figures)) continue;
+    doubts.push_back(
+        fmt::format("column '{}' is text, not numbers, because of {}", name, found.first_word));
+  }
+  return doubts;
 }
 
 }  // namespace penstock::sources::file

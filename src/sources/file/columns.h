@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <map>
 #include <memory>
 #include <optional>
@@ -34,13 +35,21 @@ class Inference {
   explicit Inference(arrow::FieldVector declared = {}) : declared_(std::move(declared)) {}
 
   // Also checks the values of the declared columns.
-  Result<> add(const RawTable& table, const Chunk& chunk);
+  Result<> add(const RawTable& table, const Chunk& chunk, const std::string& path);
   arrow::FieldVector columns() const;
+  // Of the text columns that look meant as numbers: a row of totals, say, or decimal commas.
+  std::vector<std::string> doubts() const;
 
  private:
   struct Found {
     TypeGuess guess;
     sql::Type exact;  // If a file states it.
+    std::int64_t numbers = 0;
+    std::int64_t words = 0;
+    bool words_are_figures = true;  // Such as "1.234,5".
+    std::string first_word;         // And where it is.
+
+    void add(const Cell& cell, const Chunk& chunk, const std::string& path);
   };
 
   arrow::FieldVector declared_;

@@ -101,7 +101,7 @@ class CsvReader final : public FileReader {
       : lines_(std::move(lines)),
         layout_(std::make_shared<CsvLayout>(std::move(layout))),
         seed_(hash_of(layout_->header.text, static_cast<unsigned char>(layout_->delimiter))) {
-    remarks_.title_lines = layout_->title_lines;
+    remarks_.guess = layout_->guess;
   }
 
   Result<Chunk> next(std::int64_t most_rows, OpenLine open_line) override {

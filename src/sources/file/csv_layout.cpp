@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 #include <tuple>
 #include <utility>
 
@@ -60,6 +61,7 @@ struct Sampled {
 
 struct Sample {
   char delimiter = ',';
+  Place start;
   std::vector<Sampled> rows;
   std::size_t usual_width = 1;
   int usual_rows = 0;  // How many have that width, if it is more than 1.
@@ -86,7 +88,7 @@ Result<std::vector<std::string>> values_of(const std::string& record, char delim
 
 Result<Sample> take_sample(TextLines& lines, Place start, char delimiter) {
   TRY(lines.seek(start));
-  Sample sample{delimiter};
+  Sample sample{delimiter, start};
   std::map<std::size_t, int> widths;
   for (CsvRecord record; sample.rows.size() < kSampleRecords;) {
     // With the right delimiter, the same failure is met again when the rows are read.
@@ -205,8 +207,16 @@ Result<> read_record(TextLines& lines, char delimiter, CsvRecord& record) {
 }
 
 Result<CsvLayout> read_layout(TextLines& lines) {
-  const Sample sample = TRY(best_sample(lines));
-  CsvLayout layout{sample.delimiter};
+  Sample sample = TRY(best_sample(lines));
+  CsvLayout layout;
+  if (sample.delimiter != ',' && sample.usual_width > 1 &&
+      sample.rows[find_header(sample)].values.size() == 1) {
+    layout.guess = fmt::format(
+        "it is read as one column, though its rows hold {:?}; if line {} is a title, delete it",
+        sample.delimiter, sample.rows[0].record.line);
+    sample = TRY(take_sample(lines, sample.start, ','));
+  }
+  layout.delimiter = sample.delimiter;
   if (sample.rows.empty()) {
     TRY(lines.seek({}));
     return layout;
@@ -215,7 +225,10 @@ Result<CsvLayout> read_layout(TextLines& lines) {
   const Sampled& header = sample.rows[index];
   layout.names = header.values;
   layout.header = header.record;
-  layout.title_lines = index > 0 ? header.record.line - 1 : 0;
+  if (index > 0) {
+    layout.guess = fmt::format("line {} is taken for the header, and what is above it for a title",
+                               header.record.line);
+  }
   // Only the rows, or only the header, may end with a delimiter. Then all rows must be alike.
   if (index + 1 < sample.rows.size()) {
     const auto& first = sample.rows[index + 1].values;

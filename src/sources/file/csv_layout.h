@@ -28,7 +28,7 @@ struct CsvLayout {
   // One for each value of a row; empty where there must be none. No names: there is no header yet.
   std::vector<std::string> names;
   CsvRecord header;
-  std::int64_t title_lines = 0;
+  std::string guess;  // What may have been meant otherwise.
 };
 
 // Finds the delimiter and the header, and leaves `lines` after it.

@@ -73,7 +73,7 @@ enum class Ending : std::uint8_t {
 struct Remarks {
   Ending ending = Ending::kClean;  // Known once no more rows are found.
   std::string lack;                // What an unfinished file lacks.
-  std::int64_t title_lines = 0;    // Skipped above the header.
+  std::string guess;               // One about the layout, which the user should hear of.
 
   void mark_unfinished(std::string what) {
     ending = Ending::kUnfinished;

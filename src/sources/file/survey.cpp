@@ -159,10 +159,10 @@ class Survey::Round {
       if (chunk.size() > 0 && remarks.ending == Ending::kOpenLine) {
         TRY(check_is_at_rest(path, written));
       }
-      TRY(check_(TRY(chunk.parse(chunk)), chunk));
+      TRY(check_(TRY(chunk.parse(chunk)), chunk, path));
       if (chunk.size() == 0) break;
       TRY(ledger_.append(id.value_or(ledger_.files.size()), chunk));
-      if (!id) id = add_file(name, chunk.hashes.front(), remarks.title_lines);
+      if (!id) id = add_file(name, chunk.hashes.front(), remarks.guess);
     }
     if (remarks.ending == Ending::kUnfinished) TRY(note_unfinished(name, remarks.lack));
     if (id) ledger_.edit(*id).stamp = remarks.ending == Ending::kUnfinished ? "" : stamp;
@@ -171,12 +171,9 @@ class Survey::Round {
   }
 
   std::size_t add_file(const std::string& name, std::uint64_t first_row_hash,
-                       std::int64_t title_lines) {
+                       const std::string& guess) {
     const std::string path = options_.location.path_of(name);
-    if (title_lines > 0) {
-      options_.log.info("source '{}': the header of '{}' is taken from line {}", options_.source,
-                        path, title_lines + 1);
-    }
+    if (!guess.empty()) options_.log.warn("source '{}': {}: {}", options_.source, path, guess);
     if (const auto twin = by_first_row_.find(first_row_hash); twin != by_first_row_.end()) {
       options_.log.warn(
           "source '{}': '{}' begins with the same row as '{}'; all its rows are read as new ones",

@@ -28,7 +28,7 @@ class Survey {
   };
 
   // Sees each new chunk before its rows are numbered.
-  using Check = std::function<Result<>(const RawTable&, const Chunk&)>;
+  using Check = std::function<Result<>(const RawTable&, const Chunk&, const std::string& path)>;
 
   // A file that no longer has the rows that were found in it.
   struct Rewrite {

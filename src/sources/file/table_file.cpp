@@ -29,11 +29,11 @@ Result<std::shared_ptr<arrow::RecordBatch>> read_rows(const std::string& path, F
   Inference inference;
   const auto reader = TRY(open_file(path, format));
   TRY(for_each_chunk(*reader, [&](const RawTable& table, const Chunk& chunk) {
-    return inference.add(table, chunk);
+    return inference.add(table, chunk, path);
   }));
-  if (reader->remarks().title_lines > 0) {
-    log.info("{}: the header is taken from line {}", path, reader->remarks().title_lines + 1);
-  }
+  if (const std::string& guess = reader->remarks().guess; !guess.empty())
+    log.warn("{}: {}", path, guess);
+  for (const std::string& doubt : inference.doubts()) log.warn("{}", doubt);
   const Columns columns = Columns::of(inference.columns(), {});
   if (columns.schema->num_fields() == 0) return fail("it is empty, so its columns are unknown");
 
