@@ -8,9 +8,10 @@
 #include <vector>
 
 #include "base/error.h"
-#include "evm/log_query.h"
+#include "evm/log_audit.h"
+#include "evm/log_sizer.h"
 #include "evm/log_table.h"
-#include "evm/range_sizer.h"
+#include "evm/receipts.h"
 #include "evm/rpc_client.h"
 
 namespace penstock::evm {
@@ -22,8 +23,9 @@ struct FetchedLogs {
   std::list<std::string> bodies;     // What `logs` points into.
 };
 
-// Fetches a table's logs in amounts that the provider accepts. Each call gives nothing if the node
-// lacks a block, or is changing forks; asking again later is then the remedy.
+// Fetches a table's logs in amounts that the provider accepts, and from receipts where eth_getLogs
+// fails or cannot be believed. Each call gives nothing if the node lacks a block, is changing forks
+// or contradicts itself; asking again later is then the remedy.
 class LogFetcher {
  public:
   LogFetcher(RpcClient& node, const LogTable& table);
@@ -42,23 +44,39 @@ class LogFetcher {
 
  private:
   struct RangeRequest {
-    std::int64_t first = 0;
-    std::int64_t last = 0;
+    BlockSpan blocks;
     std::size_t header_count = 0;  // The calls for logs follow these.
     Exchange exchange;
   };
 
+  enum class Remedy : std::uint8_t { kAskAgain, kUseReceipts };
+  enum class Origin : std::uint8_t { kLogs, kReceipts };
+  using Fetched = Result<std::optional<FetchedLogs>>;
+
+  // The blocks that are to be read from receipts, if any filter applies to them.
+  BlockSpan receipts_only() const;
+  bool needs_receipts(std::int64_t block) const;
   Result<> request_ranges(std::int64_t first, std::int64_t last, bool with_first_header);
-  // Learns from an answer that holds no logs. Success means: ask again at once, for fewer blocks.
-  Result<> shrink_after(const Answer& answer, std::int64_t first, std::int64_t last);
-  Result<std::optional<FetchedLogs>> accept(FetchedLogs fetched, std::int64_t first);
-  void share_sizer();
+  Fetched accept_range(const RangeRequest& request, Reply reply);
+  // Takes the leading blocks that were answered. The calls for block i begin at `starts[i]`.
+  Fetched accept_blocks(std::vector<BlockHeader> headers, std::span<const std::size_t> starts,
+                        Reply reply);
+  // Learns from an answer that holds no logs.
+  Result<Remedy> remedy_for(const Answer& answer, BlockSpan asked);
+  // Reads from receipts the one block for which eth_getLogs gave `failure`.
+  Fetched rescue(const BlockHeader& block, const Answer& failure);
+  // Both may read only the first few blocks.
+  Fetched from_receipts(BlockSpan blocks);
+  Fetched from_receipts(std::vector<BlockHeader> headers);
+  // Filters, orders and checks the logs of the blocks from `first` to the last header's.
+  Fetched accept(FetchedLogs fetched, std::int64_t first, Origin origin);
+  int count(LogMemory::Setback setback, std::int64_t block);
 
   RpcClient* node_;
   const LogTable* table_;
-  LogQuery query_;
-  std::size_t likeness_;
-  RangeSizer sizer_;  // A copy, because readers at different heights see different densities.
+  LogSizer sizer_;
+  LogAudit audit_;
+  ReceiptFetcher receipts_;
   std::deque<RangeRequest> ahead_;
   std::size_t window_ = 1;  // Grows with each success, so that a bad guess is not made many times.
 };

@@ -1,13 +1,12 @@
 #include "evm/log_filter.h"
 
 #include <algorithm>
-#include <functional>
 
 namespace penstock::evm {
 
 bool LogFilter::allows(const EventLog& log) const {
   const auto admits = [](const std::vector<std::string>& values, std::string_view value) {
-    return values.empty() || std::binary_search(values.begin(), values.end(), value, std::less{});
+    return values.empty() || std::ranges::binary_search(values, value);
   };
   if (!applies_to(log.block_number) || !admits(addresses, log.address)) return false;
   for (std::size_t place = 0; place < topics.size(); ++place) {

@@ -9,10 +9,19 @@
 
 namespace penstock::evm {
 
+// The blocks from `first` to `last`; at first, none.
+struct BlockSpan {
+  std::int64_t first = 0;
+  std::int64_t last = -1;
+
+  std::int64_t size() const { return last - first + 1; }
+  bool holds(std::int64_t block) const { return block >= first && block <= last; }
+};
+
 // What one endpoint has taught about fetching logs and receipts, kept for the next reader.
 class LogMemory {
  public:
-  enum class Setback : std::uint8_t { kLogsFailed, kLogsDoubted, kReceiptsFailed };
+  enum class Setback : std::uint8_t { kLogsFailed, kLogsDoubted, kLogsClashed, kReceiptsFailed };
 
   static constexpr std::size_t kMaxEntries = 64;  // Of each kind; the oldest goes first.
 
@@ -28,9 +37,8 @@ class LogMemory {
 
   std::size_t max_filter_values = 1000;  // In one place of one call.
   bool has_block_receipts = true;
-  // Blocks among which the node keeps leaving out logs.
-  std::int64_t first_distrusted = 0;
-  std::int64_t last_distrusted = -1;
+  bool indexes_follow_list = true;  // A log's transaction index is a place in its block's list.
+  BlockSpan distrusted;             // The node's logs for these blocks were wrong time and again.
 
  private:
   RangeSizer for_new_filters_;

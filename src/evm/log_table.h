@@ -26,6 +26,7 @@ struct LogTable {
   std::shared_ptr<arrow::Schema> schema;
   // The node is asked for the logs that pass any of these. With none, it is asked for no logs.
   std::vector<LogFilter> filters{LogFilter{}};
+  bool from_receipts = false;  // Takes the logs from receipts and never from eth_getLogs.
   std::vector<AddressTopic> address_topics;
   bool (*has_row)(const EventLog&) = nullptr;
   // Both are given only logs that have a row. The rows of one log share its position.

@@ -42,18 +42,22 @@ std::size_t ReceiptFetcher::blocks_at_once() const {
   return std::min(blocks_, node_->endpoint().load().batch_calls);
 }
 
+std::unexpected<Error> ReceiptFetcher::failure(const Answer& cause,
+                                               const BlockHeader& block) const {
+  auto error = node_->error_for(cause, fmt::format("the receipts of block {}", block.number));
+  error.error().code = kNoReceipts;
+  return error;
+}
+
 Result<std::vector<Receipt>> ReceiptFetcher::receipts_in(const Answer& answer,
                                                          const BlockHeader& block,
                                                          std::list<std::string>& bodies) {
-  const auto failure = [&](const Answer& cause) {
-    auto error = node_->error_for(cause, fmt::format("the receipts of block {}", block.number));
-    error.error().code = kNoReceipts;
-    return error;
-  };
   const auto* raw = std::get_if<RawResult>(&answer);
-  if (raw == nullptr) return failure(answer);
+  if (raw == nullptr) return failure(answer, block);
   auto receipts = parser_.parse_receipts(*raw, bodies);
-  if (!receipts) return failure(Fault{.message = "the reply is malformed: " + receipts.error()});
+  if (!receipts) {
+    return failure(Fault{.message = "the reply is malformed: " + receipts.error()}, block);
+  }
   return *std::move(receipts);
 }
 
@@ -136,6 +140,10 @@ Result<std::optional<FetchedReceipts>> ReceiptFetcher::fetch(std::span<const Blo
     return fetched;
   }
   blocks_ = 1;
+  if (blocks.front().promises_logs && blocks.front().transactions.empty()) {
+    return failure(Fault{.message = "it has logs, but lists no transaction to ask for"},
+                   blocks.front());
+  }
   if (!TRY(complete(blocks.front(), fetched.blocks.emplace_back(), fetched.bodies))) {
     return std::nullopt;
   }

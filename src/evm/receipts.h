@@ -45,6 +45,7 @@ class ReceiptFetcher {
                         std::list<std::string>& bodies);
   Result<std::vector<Receipt>> receipts_in(const Answer& answer, const BlockHeader& block,
                                            std::list<std::string>& bodies);
+  std::unexpected<Error> failure(const Answer& cause, const BlockHeader& block) const;
   // Learns from a failure to read `block` alone. Success means: ask for each transaction's.
   Result<> give_up_on_block_call(const Fault& fault, Error error, const BlockHeader& block);
 

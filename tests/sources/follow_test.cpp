@@ -229,14 +229,14 @@ TEST_F(Following, LatestStartsAfterTheNewestConfirmedBlock) {
 
 TEST_F(Following, PermanentFaultsNameTheirRemedyButNeverTheKey) {
   node->mine(50, 1);
-  const std::map<std::string, std::string> remedies{{"response too large", "logs of block 0"},
+  const std::map<std::string, std::string> remedies{{"response too large", "logs of block 1"},
                                                     {"pruned history", "archive node"},
                                                     {"method not found", "offers this method"},
                                                     {"invalid api key", "check the API key"}};
   for (const auto& [message, remedy] : remedies) {
     const std::string error = FakeNode::error(message + " for S3CRETKEY");
     node->on_call = [&](const FakeCall& call) -> std::optional<std::string> {
-      if (call.method != "eth_getLogs") return std::nullopt;
+      if (call.method != "eth_getLogs" && !call.method.contains("Receipt")) return std::nullopt;
       return error;
     };
     EXPECT_THAT(Consumer(node, "").read_through(50).error().describe(),

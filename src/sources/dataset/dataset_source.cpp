@@ -34,6 +34,10 @@ std::vector<config::Key> keys() {
        .kind = Kind::kChoice,
        .help = "whether the node is told the SQL's conditions; static hides dynamic tables",
        .choices = "true static false"},
+      {.name = "verify",
+       .kind = Kind::kChoice,
+       .help = "whether logs are taken from every block's receipts",
+       .choices = "off receipts"},
       {.name = "start_block",
        .kind = Kind::kAny,
        .use = Use::kUnsupported,
@@ -131,6 +135,8 @@ std::unique_ptr<engine::Source> make_source(const engine::NodeContext& context,
   auto pool = chains.join(context, name->prefix);
   auto dataset = read_dataset(context, *name);
   if (!dataset) return nullptr;
+  const bool verifies = context.settings.text_or("verify", "off") == "receipts";
+  if (auto* logs = std::get_if<evm::LogTable>(&dataset->table)) logs->from_receipts = verifies;
   dataset->shape.range = range.bounds;
   if (!dataset->shape.search_columns.empty())
     dataset->shape.pushdown = read_pushdown(context.settings);
