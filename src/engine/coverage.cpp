@@ -18,9 +18,10 @@ Result<std::optional<std::vector<std::string>>> keys_of(lookup::DynamicTable& ta
 // A table that is filled ahead of this reader gains keys that count only for later rows.
 Result<bool> any_counts(lookup::DynamicTable& table, std::span<const std::string_view> keys,
                         Position through, std::stop_token stop) {
-  const auto view = TRY(table.view(stop));
-  const auto found = TRY(view->find(keys, through, stop));
-  return std::ranges::any_of(found, [&](const lookup::Presence& key) {
+  auto found =
+      table.view(stop).and_then([&](const auto& view) { return view->find(keys, through, stop); });
+  if (!found) return std::unexpected(std::move(found).error().during(table.label()));
+  return std::ranges::any_of(*found, [&](const lookup::Presence& key) {
     return key.counts_for(through, lookup::VisibleFrom::kSameUnit);
   });
 }
@@ -57,18 +58,15 @@ sql::Term Coverage::with_keys(sql::Term term) const {
 Result<Coverage::Fit> Coverage::fit(Position through, std::stop_token stop) const {
   Fit fit = Fit::kExact;
   for (const auto& [name, listed] : listings_) {
-    const auto now = TRY(keys_of(*listed.table, stop));
+    lookup::DynamicTable& table = *listed.table;
+    const auto now = TRY(keys_of(table, stop));
     if (!now) return Fit::kOutgrown;
     std::vector<std::string_view> added;
     for (const std::string& key : *now) {
       if (!listed.keys.contains(key)) added.push_back(key);
     }
     if (now->size() - added.size() < listed.keys.size()) fit = Fit::kLoose;
-    if (added.empty()) continue;
-    if (TRY(during(any_counts(*listed.table, added, through, stop),
-                   [&] { return listed.table->label(); }))) {
-      return Fit::kOutgrown;
-    }
+    if (!added.empty() && TRY(any_counts(table, added, through, stop))) return Fit::kOutgrown;
   }
   return fit;
 }
