@@ -278,13 +278,13 @@ TEST_F(Fetching, ALaggingNodeBehindABalancerLosesNothing) {
 TEST_F(Fetching, GapsInABusyRangeAreFoundWhereverTheyLie) {
   node->mine(100, 2);
   const std::vector<evm::BlockSpan> gaps{{1, 3}, {40, 40}, {45, 60}, {90, 100}, {1, 100}};
-  for (const auto& [first, last] : gaps) {
+  for (const evm::BlockSpan& gap : gaps) {
     forget();
     node->on_indexed_logs = [&](const Block& block, Logs& logs) {
-      if (block.number >= first && block.number <= last) logs.clear();
+      if (gap.holds(block.number)) logs.clear();
     };
-    EXPECT_EQ(must(read()), all_rows()) << first;
-    EXPECT_LE(take_calls()["eth_getBlockReceipts"], last - first + 2) << first;
+    EXPECT_EQ(must(read()), all_rows()) << gap.first;
+    EXPECT_LE(take_calls()["eth_getBlockReceipts"], gap.size() + 1) << gap.first;
   }
 }
 
