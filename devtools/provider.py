@@ -1,9 +1,12 @@
 """A JSON-RPC proxy on loopback that counts what a paid provider would bill."""
 
 import json
+import ssl
 import threading
+import time
 from collections import Counter
 from contextlib import closing, suppress
+from dataclasses import dataclass, field
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
@@ -13,15 +16,28 @@ from devtools.node import Node
 from devtools.waiting import PATIENCE_SECONDS
 
 
+@dataclass
+class Reply:
+    body: bytes = b""
+    status: int = 200
+    headers: dict[str, str] = field(default_factory=dict)
+    delay: float = 0  # In seconds.
+    is_cut: bool = False  # The connection closes halfway through the body.
+
+
 class Provider(Node):
     """Passes requests on to `upstream` while in a `with` block. Ask `upstream` to go uncounted."""
 
-    def __init__(self, upstream: Node) -> None:
+    def __init__(self, upstream: Node, tls: ssl.SSLContext | None = None) -> None:
         self.upstream = upstream
         self.requests = 0
         self.calls: Counter[str] = Counter()  # By method.
         self.reply_bytes = 0
         self.log_filters: list[dict[str, Any]] = []  # The parameter of each eth_getLogs.
+        self.request_headers: dict[str, str] = {}  # Of the last request.
+        self.most_in_flight = 0
+        self.delay = 0.0  # Seconds added to every reply.
+        self._in_flight = 0
         self._lock = threading.Lock()
         provider = self
 
@@ -34,17 +50,25 @@ class Provider(Node):
                     super().handle()
 
             def do_POST(self) -> None:
-                reply = provider._answer(self.rfile.read(int(self.headers["Content-Length"])))
-                self.send_response(200)
-                self.send_header("Content-Length", str(len(reply)))
+                provider.request_headers = dict(self.headers)
+                reply = provider._serve(self.rfile.read(int(self.headers["Content-Length"])))
+                self.send_response(reply.status)
+                for name, value in {"Content-Length": len(reply.body), **reply.headers}.items():
+                    self.send_header(name, str(value))
                 self.end_headers()
-                self.wfile.write(reply)
+                self.wfile.write(reply.body[: len(reply.body) // 2] if reply.is_cut else reply.body)
+                self.close_connection |= reply.is_cut
 
             def log_message(self, *_: object) -> None:
                 pass
 
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-        super().__init__(f"http://127.0.0.1:{self._server.server_port}")
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler, bind_and_activate=False)
+        self._server.request_queue_size = 64
+        self._server.server_bind()
+        self._server.server_activate()
+        if tls:
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
+        super().__init__(f"{'https' if tls else 'http'}://127.0.0.1:{self._server.server_port}")
 
     def __enter__(self) -> Self:
         threading.Thread(target=self._server.serve_forever, args=[0.02], daemon=True).start()
@@ -54,18 +78,26 @@ class Provider(Node):
         self._server.shutdown()
         self._server.server_close()
 
-    def _answer(self, body: bytes) -> bytes:
+    def answer(self, body: bytes) -> Reply:
+        """The upstream's reply. Subclasses may answer otherwise."""
+        address = urlsplit(self.upstream.url).netloc
+        with closing(HTTPConnection(address, timeout=PATIENCE_SECONDS)) as http:
+            http.request("POST", "/", body, {"Content-Type": "application/json"})
+            return Reply(http.getresponse().read())
+
+    def _serve(self, body: bytes) -> Reply:
         request = json.loads(body)
         with self._lock:
             self.requests += 1
+            self._in_flight += 1
+            self.most_in_flight = max(self.most_in_flight, self._in_flight)
             for call in request if isinstance(request, list) else [request]:
                 self.calls[call["method"]] += 1
                 if call["method"] == "eth_getLogs":
                     self.log_filters.append(call["params"][0])
-        address = urlsplit(self.upstream.url).netloc
-        with closing(HTTPConnection(address, timeout=PATIENCE_SECONDS)) as http:
-            http.request("POST", "/", body, {"Content-Type": "application/json"})
-            reply = http.getresponse().read()
+        reply = self.answer(body)
+        time.sleep(self.delay + reply.delay)
         with self._lock:
-            self.reply_bytes += len(reply)
+            self._in_flight -= 1
+            self.reply_bytes += len(reply.body)
         return reply
