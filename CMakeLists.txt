@@ -29,6 +29,7 @@ find_package(httplib REQUIRED)
 find_package(OpenSSL REQUIRED)
 find_package(Parquet REQUIRED)
 find_package(PostgreSQL REQUIRED)
+find_package(prometheus-cpp REQUIRED)
 find_package(rapidcheck REQUIRED)
 find_package(re2 REQUIRED)
 find_package(simdjson REQUIRED)
@@ -43,9 +44,9 @@ include(cmake/layers.cmake)
 enable_testing()
 
 # Each folder may include only the folders that it USES, and what those use.
-penstock_layer(base LIBRARIES spdlog::spdlog)
+penstock_layer(base)
 penstock_layer(config USES base LIBRARIES yaml-cpp::yaml-cpp)
-penstock_layer(http USES base LIBRARIES CURL::libcurl simdjson::simdjson)
+penstock_layer(http USES base LIBRARIES CURL::libcurl httplib::httplib simdjson::simdjson)
 penstock_layer(postgres USES base LIBRARIES PostgreSQL::PostgreSQL simdjson::simdjson)
 penstock_layer(sql USES base LIBRARIES ArrowCompute::arrow_compute_shared re2::re2
                absl::flat_hash_set OpenSSL::Crypto simdjson::simdjson ${GMP_LIBRARY}
@@ -55,8 +56,9 @@ penstock_layer(lookup USES config postgres sql LIBRARIES absl::flat_hash_map ${S
 penstock_layer(engine USES config evm lookup)
 penstock_layer(sources USES engine LIBRARIES Parquet::parquet_shared)
 penstock_layer(sinks USES engine)
-penstock_layer(devnet USES evm LIBRARIES httplib::httplib)
-penstock_layer(cli USES sources sinks devnet LIBRARIES CLI11::CLI11)
+penstock_layer(devnet USES evm)
+penstock_layer(ops USES engine LIBRARIES prometheus-cpp::core spdlog::spdlog)
+penstock_layer(cli USES sources sinks devnet ops LIBRARIES CLI11::CLI11)
 
 add_executable(penstock src/main.cpp)
 target_link_libraries(penstock PRIVATE penstock_cli)

@@ -40,7 +40,7 @@ class Penstock:
 
     def start(self, *arguments: object, env: Mapping[str, str] | None = None) -> Process:
         """Runs in the background."""
-        variables = self._variables() | dict(env or {})
+        variables = self.variables() | dict(env or {})
         return self._cleanup.enter_context(Process([PROGRAM, *arguments], variables))
 
     def start_pipeline(self, file: Path, *flags: str) -> Process:
@@ -49,7 +49,7 @@ class Penstock:
         process.wait_for_log("is running")
         return process
 
-    def _variables(self) -> dict[str, str]:
+    def variables(self) -> dict[str, str]:
         return {
             **{key: value for key, value in os.environ.items() if not key.startswith("PENSTOCK_")},
             **{f"PENSTOCK_SECRET_{name.upper()}": url for name, url in self.secrets.items()},

@@ -30,6 +30,7 @@ def clang_flags(command: str) -> list[str]:
         f"--sysroot={ask('-print-sysroot')}",
         f"--gcc-install-dir={Path(ask('-print-libgcc-file-name')).parent}",
         f"-isystem{Path(compiler).parent.parent / 'include'}",
+        "-Wno-c23-extensions",  # #embed
         "-Wno-c2y-extensions",  # __COUNTER__
         "-Wno-deprecated-declarations",  # Inside rapidcheck. GCC reports our own.
     ]

@@ -4,6 +4,7 @@
 #include <random>
 
 #include "base/duration.h"
+#include "base/troubles.h"
 
 namespace penstock {
 
@@ -14,10 +15,21 @@ Result<> Backoff::wait_after(Error error, std::stop_token stop) {
   const std::chrono::milliseconds wait(
       std::uniform_int_distribution(delay_.count() / 2, delay_.count())(entropy));
   delay_ = std::min(delay_ * 2, kLongestDelay);
+  if (log_.troubles() != nullptr) log_.troubles()->report(this, error.describe());
   error.message += fmt::format(" (trying again in {} ms)", wait.count());
   log_.warn("{}", error.describe());
   if (!sleep_for(wait, stop)) return stopped();
   return {};
+}
+
+void Backoff::resolve() {
+  const bool has_waited = delay_ != kFirstDelay;
+  if (has_waited && log_.troubles() != nullptr) log_.troubles()->resolve(this);
+}
+
+void Backoff::reset() {
+  resolve();
+  delay_ = kFirstDelay;
 }
 
 }  // namespace penstock

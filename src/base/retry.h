@@ -10,14 +10,20 @@
 
 namespace penstock {
 
-// The one retry policy: waits that double from 100 ms to 10 s, with jitter.
+// The one retry policy: waits that double from 100 ms to 10 s, with jitter. From its first
+// wait until it is resolved or destroyed, the failure stands among the log's troubles.
 class Backoff {
  public:
   explicit Backoff(Log log) : log_(std::move(log)) {}
+  Backoff(const Backoff&) = delete;
+  Backoff& operator=(const Backoff&) = delete;
+  ~Backoff() { resolve(); }
 
   // Logs a passing error and waits. Gives back any other error, or `stopped`.
   Result<> wait_after(Error error, std::stop_token stop);
-  void reset() { delay_ = kFirstDelay; }
+  // The failure has passed. `reset` also makes the next wait short again.
+  void resolve();
+  void reset();
 
  private:
   static constexpr std::chrono::milliseconds kFirstDelay{100};

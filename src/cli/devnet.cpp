@@ -14,8 +14,9 @@
 #include "cli/verb.h"
 #include "devnet/node.h"
 #include "devnet/recorded_chain.h"
-#include "devnet/server.h"
+#include "devnet/rpc.h"
 #include "devnet/simulated_chain.h"
+#include "http/server.h"
 
 namespace penstock::cli {
 namespace {
@@ -47,7 +48,15 @@ Exit serve(const Options& options) {
   if (!chain) return report(chain.error(), options.recorded ? Exit::kInvalidInput : Exit::kFailure);
 
   devnet::Node node(*chain, options.node);
-  const auto server = devnet::Server::start(node, options.port);
+  // Any path will do, as providers put their keys there.
+  const auto answer = [&](const http::Server::Question& question) {
+    return http::Server::Answer{
+        200, "application/json",
+        devnet::answer_rpc(node, std::string(question.body), signals.token())};
+  };
+  const auto server = http::Server::listen(
+      {.port = options.port},
+      {.answer = answer, .threads = 64, .keeps_alive = true, .max_request_bytes = 5U << 20U});
   if (!server) return report(server.error());
   fmt::print("{}\n", (*server)->url());
   std::fflush(stdout);

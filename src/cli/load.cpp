@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "base/text.h"
 #include "base/text_file.h"
 #include "cli/verb.h"
 #include "engine/planner.h"
@@ -14,25 +15,39 @@
 namespace penstock::cli {
 namespace {
 
+void log_each(const Diagnostics& diagnostics, std::string_view name, std::string_view text,
+              const Log& log) {
+  for (const Diagnostic& each : diagnostics.all()) {
+    Diagnostics alone;
+    alone.add(each);
+    log.write(each.severity == Severity::kError ? Log::Level::kError : Log::Level::kWarning,
+              trim(alone.render(name, text)));
+  }
+}
+
 // `build` takes the file's text, the options and the diagnostics.
 template <class Built, class Build>
-Built load(const std::string& path, const Environment& environment, const Log& log, bool offline,
-           bool clear_state, Build build) {
+Built load(const std::string& path, const Environment& environment, const Log& log,
+           const LoadOptions& how, Build build) {
   const auto text = read_text_file(path, config::kMaxFileBytes);
-  if (!text) {
-    report(text.error());
-    return {};
-  }
-  const engine::Connectors connectors{
-      .sources = {sources::dataset_source(), sources::file_source()},
-      .sinks = {sinks::postgres_sink(), sinks::print_sink(), sinks::blackhole_sink()},
-  };
-  const engine::PlanOptions options{
-      connectors, environment, log, offline, std::filesystem::path(path).parent_path(),
-      clear_state};
+  if (!text && how.logs_mistakes) log.write(Log::Level::kError, text.error().describe());
+  if (!text && !how.logs_mistakes) report(text.error());
+  if (!text) return {};
+  const engine::Connectors connectors = all_connectors();
+  const engine::PlanOptions options{connectors,
+                                    environment,
+                                    log,
+                                    how.offline,
+                                    how.folder.value_or(std::filesystem::path(path).parent_path()),
+                                    how.clear_state};
   Diagnostics diagnostics;
   Built built = build(*text, options, diagnostics);
-  fmt::print(stderr, "{}", diagnostics.render(path == "-" ? "<stdin>" : path, *text));
+  const std::string name = path == "-" ? "<stdin>" : path;
+  if (how.logs_mistakes) {
+    log_each(diagnostics, name, *text, log);
+    return built;
+  }
+  fmt::print(stderr, "{}", diagnostics.render(name, *text));
   if (const std::size_t count = diagnostics.error_count(); count > 0) {
     fmt::print(stderr, "{} error{}\n", count, count > 1 ? "s" : "");
   }
@@ -41,16 +56,20 @@ Built load(const std::string& path, const Environment& environment, const Log& l
 
 }  // namespace
 
+engine::Connectors all_connectors() {
+  return {.sources = {sources::dataset_source(), sources::file_source()},
+          .sinks = {sinks::postgres_sink(), sinks::print_sink(), sinks::blackhole_sink()}};
+}
+
 std::optional<engine::Plan> load_pipeline(const std::string& path, const Environment& environment,
-                                          const Log& log, bool offline, bool clear_state) {
-  return load<std::optional<engine::Plan>>(path, environment, log, offline, clear_state,
-                                           engine::make_plan);
+                                          const Log& log, const LoadOptions& options) {
+  return load<std::optional<engine::Plan>>(path, environment, log, options, engine::make_plan);
 }
 
 std::shared_ptr<lookup::DynamicTable> load_table(const std::string& path, const std::string& name,
                                                  const Environment& environment, const Log& log) {
   return load<std::shared_ptr<lookup::DynamicTable>>(
-      path, environment, log, /*offline=*/false, /*clear_state=*/false,
+      path, environment, log, {},
       [&](std::string_view text, const engine::PlanOptions& options, Diagnostics& diagnostics) {
         return engine::plan_table(text, name, options, diagnostics);
       });

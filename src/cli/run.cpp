@@ -1,4 +1,5 @@
 #include <memory>
+#include <optional>
 #include <string>
 
 #include <CLI/CLI.hpp>
@@ -6,31 +7,87 @@
 #include "cli/load.h"
 #include "cli/stop_signals.h"
 #include "cli/verb.h"
+#include "engine/monitor.h"
 #include "engine/runner.h"
+#include "ops/console.h"
+#include "ops/status_server.h"
 
 namespace penstock::cli {
+namespace {
+
+struct Arguments {
+  std::string file;
+  LoadOptions load;
+  std::optional<std::string> listen;
+  std::optional<std::string> log_format;
+  std::optional<std::string> control_socket;
+};
+
+Result<> watch_and_run(const engine::Plan& plan, const Arguments& arguments,
+                       const std::optional<http::Address>& address,
+                       const std::optional<ops::Console>& console, const Log& log) {
+  const StopSignals signals;
+  engine::Monitor monitor(plan, log);
+  std::unique_ptr<http::Server> page;
+  std::unique_ptr<http::Server> control;
+  if (address) {
+    page = TRY(ops::serve_status(monitor, *address));
+    log.info("status page at {}", page->url());
+  }
+  if (arguments.control_socket)
+    control = TRY(ops::serve_control(monitor, *arguments.control_socket));
+  const std::jthread progress = console ? console->show_progress(monitor) : std::jthread();
+  return engine::run(plan, {.clear_state = arguments.load.clear_state}, log, signals.token());
+}
+
+Exit run(Arguments arguments, const Environment& environment) {
+  std::optional<http::Address> address;
+  if (arguments.listen) {
+    const auto parsed = http::Address::parse(*arguments.listen);
+    if (!parsed) return report(parsed.error(), Exit::kInvalidInput);
+    address = *parsed;
+  }
+  std::optional<ops::Console> console;
+  if (!arguments.log_format && ops::Console::is_available(environment))
+    console.emplace(environment);
+  const bool is_json = arguments.log_format == "json";
+  const Log log = console
+                      ? console->log()
+                      : Log::to_standard_error(is_json ? Log::Format::kJson : Log::Format::kPlain);
+
+  arguments.load.logs_mistakes = is_json;
+  const auto plan = load_pipeline(arguments.file, environment, log, arguments.load);
+  if (!plan) return Exit::kInvalidInput;
+  const auto ran = watch_and_run(*plan, arguments, address, console, log);
+  if (ran) return Exit::kSuccess;
+  if (!is_json) return report(ran.error());
+  log.write(Log::Level::kError, ran.error().describe());
+  return Exit::kFailure;
+}
+
+}  // namespace
 
 Verb add_run(CLI::App& app) {
-  struct Arguments {
-    std::string file;
-    engine::RunOptions options;
-  };
   const auto arguments = std::make_shared<Arguments>();
   CLI::App* command = app.add_subcommand("run", "Run a pipeline in the foreground");
   command->add_option("file,-f,--file", arguments->file, "The pipeline file; - is standard input")
       ->required();
-  command->add_flag("--clear-state", arguments->options.clear_state,
+  command->add_flag("--clear-state", arguments->load.clear_state,
                     "Forget the stored positions, and the keys that it added to dynamic tables");
+  command
+      ->add_option("--listen", arguments->listen,
+                   "Serve a status page and /metrics at PORT (on loopback) or HOST:PORT")
+      ->type_name("ADDRESS");
+  command
+      ->add_option("--log-format", arguments->log_format,
+                   "Write log lines only, also on a terminal")
+      ->check(CLI::IsMember({"plain", "json"}));
+  // For a pipeline in the background; an empty group hides them from the help.
+  command->add_option("--control-socket", arguments->control_socket)->group("");
+  command->add_option("--folder", arguments->load.folder)->group("");
 
-  return {command, [arguments](const Environment& environment) {
-            const Log log = Log::to_standard_error();
-            const auto plan = load_pipeline(arguments->file, environment, log, /*offline=*/false,
-                                            arguments->options.clear_state);
-            if (!plan) return Exit::kInvalidInput;
-            const StopSignals signals;
-            const auto ran = engine::run(*plan, arguments->options, log, signals.token());
-            return ran ? Exit::kSuccess : report(ran.error());
-          }};
+  return {command,
+          [arguments](const Environment& environment) { return run(*arguments, environment); }};
 }
 
 }  // namespace penstock::cli

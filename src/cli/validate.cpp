@@ -28,7 +28,7 @@ Verb add_validate(CLI::App& app) {
 
   return {command, [arguments](const Environment& environment) {
             const auto plan = load_pipeline(arguments->file, environment, Log::to_standard_error(),
-                                            arguments->offline);
+                                            {.offline = arguments->offline});
             if (!plan) return Exit::kInvalidInput;
             if (arguments->explain) fmt::print("{}\n", engine::explain(*plan));
             if (!arguments->offline) {

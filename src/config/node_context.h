@@ -5,6 +5,7 @@
 #include "base/diagnostics.h"
 #include "base/environment.h"
 #include "base/log.h"
+#include "config/resources.h"
 #include "config/settings.h"
 
 namespace penstock::config {
@@ -22,6 +23,7 @@ struct NodeContext {
   Diagnostics& diagnostics;  // Mistakes go here, all of them.
   std::string folder;        // The pipeline file's, from which relative paths start.
   bool clear_state = false;  // The run starts over, so stored state is to be ignored.
+  Resources resources;
 };
 
 }  // namespace penstock::config

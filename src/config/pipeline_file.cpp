@@ -1,5 +1,6 @@
 #include "config/pipeline_file.h"
 
+#include <algorithm>
 #include <array>
 #include <set>
 
@@ -12,10 +13,12 @@ namespace penstock::config {
 namespace {
 
 constexpr std::size_t kMaxNameBytes = 200;
+constexpr std::string_view kSizes = "xs s m l xl xxl";
 
 constexpr std::array kPipelineKeys{
     Key{"name", Kind::kText, Use::kRequired, "the name under which positions are stored"},
-    Key{"resource_size", Kind::kChoice, Use::kOptional, "Turbo's size class", "xs s m l xl xxl"},
+    Key{"resource_size", Kind::kChoice, Use::kOptional, "the memory budget and number of workers",
+        kSizes},
     Key{"description", Kind::kAny, Use::kOptional, "a note for readers of the file"},
     Key{"job", Kind::kBoolean, Use::kOptional, "whether the run ends when its sources end"},
     Key{"use_dedicated_ip", Kind::kBoolean, Use::kOptional, "Turbo's fixed outgoing address"},
@@ -24,6 +27,11 @@ constexpr std::array kPipelineKeys{
     Key{"transforms", Kind::kMap, Use::kOptional, "SQL and dynamic tables, by name"},
     Key{"sinks", Kind::kMap, Use::kRequired, "where rows go, by name"},
 };
+
+Resources resources_of(std::string_view size) {
+  const auto sizes = split(kSizes, ' ');
+  return {std::size_t{1} << static_cast<unsigned>(std::ranges::find(sizes, size) - sizes.begin())};
+}
 
 void check_pipeline_name(const Text& name, Diagnostics& diagnostics) {
   const auto bad = name.value.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-");
@@ -98,6 +106,7 @@ PipelineFile parse_pipeline_file(std::string_view text, Diagnostics& diagnostics
   std::set<std::string> taken;
   return {.name = settings.text_or("name", ""),
           .job = settings.boolean("job").value_or(false),
+          .resources = resources_of(settings.text_or("resource_size", "s")),
           .sources = read_nodes(settings, "source", taken, diagnostics),
           .transforms = read_nodes(settings, "transform", taken, diagnostics),
           .sinks = read_nodes(settings, "sink", taken, diagnostics)};

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/diagnostics.h"
+#include "config/resources.h"
 #include "config/yaml.h"
 
 namespace penstock::config {
@@ -23,6 +24,7 @@ struct Node {
 struct PipelineFile {
   std::string name;
   bool job = false;
+  Resources resources;
   std::vector<Node> sources;
   std::vector<Node> transforms;
   std::vector<Node> sinks;

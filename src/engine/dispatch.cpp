@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 
 #include "base/retry.h"
+#include "engine/board.h"
 #include "engine/demand.h"
 
 namespace penstock::engine {
@@ -73,6 +74,7 @@ Result<std::optional<sql::Inputs>> transform(const Dispatch& step, const Cursor&
       step.load.replays.erase(name);
       if (!rows) return population.advance({}, to, step.stop);
       const Batch found = TRY(query.run(outputs, context));
+      step.plan.board->gauge(name).count(found);
       const lookup::Sightings sightings(found, population.node().table->options().ignore_case);
       is_outgrown = coverage.is_outgrown_by(name, sightings.keys());
       return population.advance(sightings, to, step.stop);
@@ -119,6 +121,7 @@ Result<bool> Dispatch::deliver(const Cursor& from, const std::optional<Rows>& ro
   const auto outputs = TRY(retry(
       {}, log, stop, [&] { return transform(*this, from, rows, progress.cursor, coverage); }));
   if (!outputs) return false;
+  for (const auto& [node, batch] : *outputs) plan.board->gauge(node).count(batch);
   for (Destination& destination : load.destinations) {
     std::vector<Batch> parts = TRY(share_of(destination, *outputs));
     for (std::size_t i = 0; i < destination.writers.size(); ++i) {

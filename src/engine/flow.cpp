@@ -8,6 +8,8 @@
 
 #include <fmt/format.h>
 
+#include "engine/board.h"
+
 namespace penstock::engine {
 namespace {
 
@@ -63,12 +65,17 @@ class Crew {
 // A sink and its writers' outlets.
 class RunningSink {
  public:
-  RunningSink(ActiveSink& sink, const Log& log) : sink_(sink) {
+  RunningSink(ActiveSink& sink, Board& board, const Log& log) : sink_(sink), board_(board) {
     for (std::size_t i = 0; i < sink.state.writers.size(); ++i) {
       outlets_.emplace_back(fmt::format("sink '{}'", sink.node->name), sink.node->sink->writer(i),
-                            sink.node->batching, sink.state.writers[i], log);
+                            sink.node->batching, sink.state.writers[i],
+                            board.gauge(sink.node->name), log);
     }
+    board_.show(sink.node->name, outlets_);
   }
+  RunningSink(const RunningSink&) = delete;
+  RunningSink& operator=(const RunningSink&) = delete;
+  ~RunningSink() { board_.withdraw(sink_.node->name); }
 
   std::deque<Outlet>& outlets() { return outlets_; }
 
@@ -84,11 +91,14 @@ class RunningSink {
   // Logs what has been committed, if that has changed.
   void report(const Plan& plan, const Log& log) {
     std::int64_t rows = 0;
-    std::optional<Trouble> trouble;
+    std::string trouble;
     for (std::size_t i = 0; i < outlets_.size(); ++i) {
       Tally tally = outlets_[i].tally();
       rows += tally.rows;
-      if (tally.trouble && !trouble) trouble = std::move(tally.trouble);
+      if (tally.failure && trouble.empty()) {
+        trouble = fmt::format("degraded for {} s: {}", seconds_since(*tally.committing_since),
+                              *tally.failure);
+      }
       sink_.state.writers[i] = std::move(tally.checkpoint);
     }
     std::string line = fmt::format("sink '{}': {} rows written", sink_.node->name, rows);
@@ -98,8 +108,8 @@ class RunningSink {
                             hindmost_unit(*to));
       }
     }
-    if (trouble) {
-      log.warn("{}; degraded for {} s: {}", line, seconds_since(trouble->since), trouble->cause);
+    if (!trouble.empty()) {
+      log.warn("{}; {}", line, trouble);
     } else if (line != last_report_) {
       log.info("{}", line);
     }
@@ -113,6 +123,7 @@ class RunningSink {
 
  private:
   ActiveSink& sink_;
+  Board& board_;
   std::deque<Outlet> outlets_;
   std::string last_report_;
 };
@@ -144,7 +155,7 @@ void report_stale_tables(const Plan& plan, const Log& log) {
 Result<> flow(const Plan& plan, const Ranges& ranges, LaneEnd end, std::span<ActiveSink> sinks,
               std::span<Population* const> populations, const Log& log, std::stop_token stop) {
   std::deque<RunningSink> running;
-  for (ActiveSink& sink : sinks) running.emplace_back(sink, log);
+  for (ActiveSink& sink : sinks) running.emplace_back(sink, *plan.board, log);
   std::deque<Convoy> convoys;
   std::deque<Lane> lanes;
   for (const SourceNode& source : plan.sources) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <ranges>
 #include <utility>
 
 #include <fmt/format.h>
@@ -107,6 +108,15 @@ std::vector<std::string> Graph::inputs_of(const std::string& name) const {
   std::vector<std::string> names;
   for (const auto& input : nodes_.at(name).inputs) names.push_back(input.value);
   return names;
+}
+
+std::map<std::string, Edges> Graph::edges() const {
+  std::map<std::string, Edges> all;
+  for (const auto& [name, node] : nodes_) {
+    const auto inputs = inputs_of(name) | std::ranges::to<std::set>();
+    all[name] = {{inputs.begin(), inputs.end()}, {node.checks.begin(), node.checks.end()}};
+  }
+  return all;
 }
 
 std::set<std::string> Graph::upstream_of(const std::string& name) const {

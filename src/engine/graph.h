@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/diagnostics.h"
+#include "engine/plan.h"
 
 namespace penstock::engine {
 
@@ -33,6 +34,7 @@ class Graph {
   void report_unread_nodes() const;
 
   std::vector<std::string> inputs_of(const std::string& name) const;
+  std::map<std::string, Edges> edges() const;
   // The nodes whose rows reach it.
   std::set<std::string> upstream_of(const std::string& name) const;
   // The sources among them, or itself if it is one.

@@ -9,11 +9,13 @@
 namespace penstock::engine {
 
 Outlet::Outlet(std::string name, std::unique_ptr<SinkWriter> writer, Batching batching,
-               Checkpoint committed, Log log)
+               Checkpoint committed, Gauge& gauge, Log log)
     : name_(std::move(name)),
       writer_(std::move(writer)),
       batching_(batching),
+      gauge_(gauge),
       log_(std::move(log)),
+      queue_(batching.queue_bytes),
       tally_{.checkpoint = std::move(committed)} {}
 
 Result<> Outlet::send(Item item, std::stop_token abort) {
@@ -72,19 +74,25 @@ Result<> Outlet::commit(const Commit& commit, std::stop_token abort) {
     if (in_doubt && TRY(writer_->recover(commit, abort))) return {};
     return writer_->commit(commit, abort);
   };
-  std::optional<std::chrono::steady_clock::time_point> failing_since;
+  std::unique_lock lock(mutex_);
+  tally_.committing_since = std::chrono::steady_clock::now();
+  lock.unlock();
+  bool has_failed = false;
   TRY(retry(name_, log_, abort, [&] {
-    auto result = attempt(failing_since.has_value());
+    auto result = attempt(has_failed);
     if (!result && result.error().retry == Retry::kBackoff) {
-      if (!failing_since) failing_since = std::chrono::steady_clock::now();
-      const std::scoped_lock lock(mutex_);
-      tally_.trouble = {*failing_since, result.error().message};
+      has_failed = true;
+      const std::scoped_lock while_noting(mutex_);
+      tally_.failure = result.error().message;
     }
     return result;
   }));
-  if (failing_since) log_.info("{} is writing again", name_);
-  const std::scoped_lock lock(mutex_);
-  tally_.trouble.reset();
+  if (has_failed) log_.info("{} is writing again", name_);
+  for (const Batch& batch : commit.batches) gauge_.count(batch);
+  lock.lock();
+  tally_.committing_since.reset();
+  tally_.failure.reset();
+  ++tally_.commits;
   if (commit.rewind && --rewinds_waiting_ == 0) rewound_.notify_all();
   for (const Batch& batch : commit.batches) tally_.rows += batch.size();
   tally_.checkpoint = commit.checkpoint;

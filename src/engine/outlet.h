@@ -13,6 +13,7 @@
 
 #include "base/bounded_queue.h"
 #include "base/log.h"
+#include "engine/gauge.h"
 #include "engine/message.h"
 #include "engine/sink.h"
 
@@ -24,29 +25,24 @@ struct Delivery {
   Progress progress;
 };
 
-// Why a writer's commit keeps failing.
-struct Trouble {
-  std::chrono::steady_clock::time_point since;
-  std::string cause;
-};
-
 // What a writer has committed in this run.
 struct Tally {
   std::int64_t rows = 0;
   Checkpoint checkpoint;
-  std::optional<Trouble> trouble;
+  std::int64_t commits = 0;
+  // Of the commit that is under way, if one is.
+  std::optional<std::chrono::steady_clock::time_point> committing_since;
+  std::optional<std::string> failure;
 };
 
 // The way into one writer of a sink: its queue, its batching and its retries.
 class Outlet {
  public:
-  static constexpr std::size_t kQueueBytes = std::size_t{8} << 20U;
-
   using Item = std::variant<Delivery, Rewind>;
 
   // `name` says in messages whose writer this is.
   Outlet(std::string name, std::unique_ptr<SinkWriter> writer, Batching batching,
-         Checkpoint committed, Log log);
+         Checkpoint committed, Gauge& gauge, Log log);
 
   // Waits while the queue is full. Fails only if the writer has ended or `abort` is requested.
   Result<> send(Item item, std::stop_token abort);
@@ -65,8 +61,9 @@ class Outlet {
   std::string name_;
   std::unique_ptr<SinkWriter> writer_;
   Batching batching_;
+  Gauge& gauge_;
   Log log_;
-  BoundedQueue<Item> queue_{kQueueBytes};
+  BoundedQueue<Item> queue_;
   mutable std::mutex mutex_;
   Tally tally_;
   int rewinds_waiting_ = 0;

@@ -2,12 +2,14 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <set>
 #include <string>
 #include <vector>
 
+#include "config/resources.h"
 #include "engine/sink.h"
 #include "engine/source.h"
 #include "evm/functions/decode_tally.h"
@@ -15,6 +17,8 @@
 #include "sql/query.h"
 
 namespace penstock::engine {
+
+class Board;
 
 struct SourceNode {
   std::string name;
@@ -51,10 +55,19 @@ struct SinkNode {
   std::size_t writers = 1;
 };
 
+// What a node itself reads and checks.
+struct Edges {
+  std::vector<std::string> inputs;
+  std::vector<std::string> checks;
+};
+
 // A checked pipeline, ready to run. It has opened no connection yet.
 struct Plan {
   std::string name;
   bool job = false;
+  config::Resources resources;
+  std::shared_ptr<Board> board;
+  std::map<std::string, Edges> edges;  // By node.
   std::vector<SourceNode> sources;
   std::vector<TableNode> tables;
   std::vector<TransformNode> transforms;  // Each after those that it reads or checks.

@@ -11,6 +11,7 @@
 
 #include "base/text.h"
 #include "config/pipeline_file.h"
+#include "engine/board.h"
 #include "engine/functions.h"
 #include "engine/graph.h"
 #include "engine/node_keys.h"
@@ -83,6 +84,7 @@ class Planner {
     finish_tables();
     for (const Node& node : file_.sinks) plan_sink(node);
     graph_.report_unread_nodes();
+    plan_.edges = graph_.edges();
     return std::move(plan_);
   }
 
@@ -102,10 +104,10 @@ class Planner {
   }
 
   NodeContext context(const Node& node, const Settings& settings) {
-    return {file_.name,          node.name.value, file_.job,
-            options_.offline,    settings,        options_.environment,
-            options_.log,        diagnostics_,    options_.folder.string(),
-            options_.clear_state};
+    return {file_.name,           node.name.value, file_.job,
+            options_.offline,     settings,        options_.environment,
+            options_.log,         diagnostics_,    options_.folder.string(),
+            options_.clear_state, file_.resources};
   }
 
   void refuse_type(const Node& node, std::string_view role, std::string_view turbo_types,
@@ -349,6 +351,7 @@ class Planner {
 
     sink.writers = static_cast<std::size_t>(settings.integer("parallelism").value_or(1));
     sink.batching.max_rows = settings.integer("batch_size").value_or(sink.batching.max_rows);
+    sink.batching.queue_bytes = file_.resources.scaled(sink.batching.queue_bytes);
     if (const auto interval = settings.duration("batch_flush_interval")) {
       sink.batching.max_delay = *interval;
       sink.batching.flush_when_caught_up = false;
@@ -360,7 +363,10 @@ class Planner {
   const PlanOptions& options_;
   Diagnostics& diagnostics_;
   Graph graph_;
-  Plan plan_{.name = file_.name, .job = file_.job};
+  Plan plan_{.name = file_.name,
+             .job = file_.job,
+             .resources = file_.resources,
+             .board = std::make_shared<Board>()};
   sql::FunctionRegistry functions_;
   sql::Catalog catalog_;  // Only the nodes whose columns are known.
   lookup::Tables tables_;

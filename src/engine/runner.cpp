@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 
 #include "base/retry.h"
+#include "engine/board.h"
 #include "engine/flow.h"
 #include "engine/resume.h"
 
@@ -27,7 +28,8 @@ class Run {
     TRY(locate_sources());
     clears_state_ = options.clear_state;
     for (Backoff backoff(log_);;) {
-      auto outcome = resume_and_flow();
+      auto outcome = resume_and_flow(backoff);
+      plan_.board->set_phase(outcome ? State::kCompleted : State::kStarting);
       if (outcome || outcome.error().retry != Retry::kResume) return outcome;
       Error error = std::move(outcome).error();
       error.retry = Retry::kBackoff;
@@ -37,7 +39,7 @@ class Run {
   }
 
  private:
-  Result<> resume_and_flow() {
+  Result<> resume_and_flow(Backoff& backoff) {
     // Nothing is created, cleared or taken over until everything is known to be in order.
     for (const auto& node : plan_.tables)
       TRY(attempt(node, [&] { return node.table->store().check(stop_); }));
@@ -55,9 +57,13 @@ class Run {
     for (const SourceNode& source : plan_.sources) {
       ranges_.at(source.name).first_unit =
           std::max(source.range.first_unit.value_or(0), origin.at(source.name).through.unit + 1);
+      plan_.board->set_stretch(source.name,
+                               {ranges_.at(source.name), extents_.at(source.name).last_unit});
     }
     for (ActiveSink& sink : sinks_) TRY(reroute(sink));
 
+    backoff.resolve();
+    plan_.board->set_phase(State::kRunning);
     log_.info("pipeline '{}' is running", plan_.name);
     TRY(flow(plan_, ranges_, plan_.job ? LaneEnd::kAtRangeEnd : LaneEnd::kNever, sinks_,
              populations_for(nullptr), log_, stop_));

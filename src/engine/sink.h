@@ -52,6 +52,7 @@ struct SinkState {
 struct Batching {
   std::int64_t max_rows = 20'000;
   std::size_t max_bytes = std::size_t{32} << 20U;
+  std::size_t queue_bytes = std::size_t{8} << 20U;  // What may wait for a writer that is busy.
   std::chrono::milliseconds max_delay{1000};
   bool flush_when_caught_up = true;
 };

@@ -91,6 +91,8 @@ class Source {
   virtual Result<Cursor> surviving(const Cursor& cursor, std::stop_token stop) = 0;
   // Any number of readers may be open at once.
   virtual std::unique_ptr<Reader> read(ReadRequest request) = 0;
+  // What `Extent::last_unit` would be by the latest news, at no cost. Empty if there is none.
+  virtual std::optional<std::int64_t> newest_unit_seen() const { return std::nullopt; }
   // For people: a line for each thing that a reader of these rows asks for. They may name tables.
   virtual std::vector<std::string> explain(const sql::Condition& /*wanted*/) const { return {}; }
 };

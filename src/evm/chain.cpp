@@ -83,6 +83,7 @@ Result<Tips> Chain::read_fresh_tips(RpcClient& node) {
 Result<Tips> Chain::tips_from(RpcClient& node, const HeadWatch::Suits& suits, bool is_first) {
   const auto ask = [&](HeadPoll last) { return ask_for_head(node, std::move(last), is_first); };
   HeadPoll poll = TRY(node.endpoint().upstream().heads.get(suits, ask, node.stop()));
+  last_head_seen_ = poll.head.number;
   Tips tips{.head = std::move(poll.head), .polled_at = poll.answered_at};
   if (poll.finalized) {
     tips.final_block = poll.finalized->number;

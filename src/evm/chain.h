@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
@@ -45,6 +46,7 @@ class Chain {
       : options_(options), pool_source_(std::move(pool)), log_(std::move(log)) {}
 
   const ChainOptions& options() const { return options_; }
+  std::int64_t last_head_seen() const { return last_head_seen_; }  // -1 before the first.
   Ancestry& ancestry() { return pool().ancestry(); }
 
   // Runs `work` against the best endpoint, whose chain id has been checked, so that it never mixes
@@ -89,6 +91,7 @@ class Chain {
   std::once_flag has_pool_;
   std::shared_ptr<EndpointPool> pool_;
   std::deque<Endpoint> endpoints_;
+  std::atomic<std::int64_t> last_head_seen_ = -1;
   std::mutex mutex_;
   // Not shared, since a node may lack only the blocks or the method that this source needs.
   std::vector<Rest> refusals_;

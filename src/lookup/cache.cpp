@@ -68,6 +68,11 @@ Result<> Cache::fill(const Filling& filling, std::stop_token stop) {
   return {};
 }
 
+std::chrono::milliseconds Cache::age() const {
+  const std::scoped_lock lock(mutex_);
+  return std::chrono::duration_cast<std::chrono::milliseconds>(Clock::now() - as_of_);
+}
+
 std::optional<std::chrono::seconds> Cache::staleness() const {
   const std::scoped_lock lock(mutex_);
   const auto age = Clock::now() - as_of_;

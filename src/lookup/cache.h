@@ -28,6 +28,8 @@ class Cache {
   Result<SomeKeys> keys_if_at_most(std::size_t most, std::stop_token stop);
   // Fills the store, and shows the outcome to every later view.
   Result<> fill(const Filling& filling, std::stop_token stop);
+  std::size_t size() { return mirror_.size(); }
+  std::chrono::milliseconds age() const;
   // How old the keys are, if refreshes fail or are overdue.
   std::optional<std::chrono::seconds> staleness() const;
 

@@ -38,6 +38,14 @@ Result<> DynamicTable::fill(const Filling& filling, std::stop_token stop) {
   return {};
 }
 
+Result<std::int64_t> DynamicTable::count(std::stop_token stop) {
+  return cache_ ? static_cast<std::int64_t>(cache_->size()) : store_->count(stop);
+}
+
+std::optional<std::chrono::milliseconds> DynamicTable::cache_age() const {
+  return cache_ ? std::optional(cache_->age()) : std::nullopt;
+}
+
 std::optional<std::chrono::seconds> DynamicTable::staleness() const {
   return cache_ ? cache_->staleness() : std::nullopt;
 }

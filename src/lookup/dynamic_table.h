@@ -40,6 +40,9 @@ class DynamicTable {
   Result<std::unique_ptr<View>> view(std::stop_token stop);
   Result<SomeKeys> keys_if_at_most(std::size_t most, std::stop_token stop);
   Result<> fill(const Filling& filling, std::stop_token stop);
+  // For an uncached table that is large, an estimate.
+  Result<std::int64_t> count(std::stop_token stop);
+  std::optional<std::chrono::milliseconds> cache_age() const;
   // How old the cached keys are, if they are older than they should be.
   std::optional<std::chrono::seconds> staleness() const;
 

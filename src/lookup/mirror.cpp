@@ -66,6 +66,11 @@ class Mirror::Snapshot final : public View {
 
 std::unique_ptr<View> Mirror::view() { return std::make_unique<Snapshot>(*this); }
 
+std::size_t Mirror::size() {
+  const std::shared_lock lock(mutex_);
+  return contents_->keys.size();
+}
+
 SomeKeys Mirror::keys_if_at_most(std::size_t most) {
   const std::shared_lock lock(mutex_);
   if (contents_->keys.size() > most) return std::nullopt;

@@ -23,6 +23,7 @@ class Mirror {
   explicit Mirror(Store& store) : store_(store) {}
 
   std::unique_ptr<View> view();
+  std::size_t size();
   SomeKeys keys_if_at_most(std::size_t most);
 
   // For the changing thread only.

@@ -88,6 +88,8 @@ class Store {
   // A failure never reads as "absent".
   virtual Result<std::vector<Presence>> find(Keys keys, std::stop_token stop) = 0;
   virtual Result<SomeKeys> keys_if_at_most(std::size_t most, std::stop_token stop) = 0;
+  // Quick, and so only an estimate for a large table.
+  virtual Result<std::int64_t> count(std::stop_token stop) = 0;
   virtual std::unique_ptr<Feed> feed() = 0;
 
   // Takes over from any other running copy. A renamed source inherits its progress.

@@ -41,6 +41,7 @@ class Pipeline:
     def __init__(self, penstock, database, node: Node):
         self.penstock, self.database, self.node = penstock, database, node
         self.file = penstock.home / "pipeline.yaml"
+        self.top_keys = {}
         penstock.secrets["DB"] = database.url
         penstock.endpoints["matic"] = node.url
 
@@ -52,7 +53,7 @@ class Pipeline:
             "transforms": transforms or {},
             "sinks": sinks,
         }
-        self.file.write_text(json.dumps(document, indent=2))
+        self.file.write_text(json.dumps(document | self.top_keys, indent=2))
         return self.file
 
     def run_job(self, sinks, transforms=None, sources=None, flags=(), expect=0):

@@ -24,6 +24,7 @@ class FakeStore final : public Store {
   Result<SomeKeys> keys_if_at_most(std::size_t /*most*/, std::stop_token /*stop*/) override {
     return unused();
   }
+  Result<std::int64_t> count(std::stop_token /*stop*/) override { return unused(); }
   Result<> check(std::stop_token /*stop*/) override { return unused(); }
   Result<> open(std::stop_token /*stop*/) override { return unused(); }
   std::unique_ptr<Feed> feed() override { return nullptr; }

@@ -158,6 +158,12 @@ class LocalStore final : public Store {
     return keys;
   }
 
+  Result<std::int64_t> count(std::stop_token stop) override {
+    std::int64_t total = 0;
+    TRY(list([&](std::string_view /*key*/) { ++total; }, stop));
+    return total;
+  }
+
   Result<bool> remove_triggers(std::stop_token /*stop*/) override { return false; }
 
  private:

@@ -23,6 +23,7 @@ using postgres::Connection;
 // With many more, the planner gives up the index for a scan of the whole table.
 constexpr std::size_t kKeysPerLookup = 1000;
 constexpr std::size_t kKeysPerEdit = 20'000;
+constexpr std::size_t kMostKeysCounted = 100'000;
 constexpr std::string_view kLockNotAvailable = "55P03";
 
 Keys chunk_at(Keys keys, std::size_t first, std::size_t size) {
@@ -109,6 +110,16 @@ class PostgresStore final : public Store {
     keys.reserve(rows.size());
     for (int row = 0; row < rows.size(); ++row) keys.emplace_back(rows.text(row, 0));
     return keys;
+  }
+
+  Result<std::int64_t> count(std::stop_token stop) override {
+    const auto connection = TRY(connections_.borrow(stop));
+    const std::string query = fmt::format(
+        "SELECT CASE WHEN n < {0} THEN n ELSE greatest(n, reltuples::bigint) END FROM pg_class, "
+        "(SELECT count(*) AS n FROM (SELECT FROM {1} LIMIT {0}) AS head) AS counted "
+        "WHERE oid = $1::regclass",
+        kMostKeysCounted, layout().from());
+    return TRY(connection->execute(query, {layout().name.quoted()}, stop)).integer(0, 0);
   }
 
   std::unique_ptr<Feed> feed() override {

@@ -30,10 +30,12 @@ evm::ChainCursor to_chain(const engine::Cursor& cursor) {
 
 class ChainReader final : public engine::Reader {
  public:
-  ChainReader(std::shared_ptr<evm::Chain> chain, evm::FollowPlan plan, std::string stream)
+  ChainReader(std::shared_ptr<evm::Chain> chain, evm::FollowPlan plan, std::string stream,
+              std::size_t queue_bytes)
       : chain_(std::move(chain)),
         plan_(std::move(plan)),
         stream_(std::move(stream)),
+        queue_(queue_bytes),
         thread_([this](std::stop_token stop) { run(stop); }) {}
 
   Result<std::optional<engine::Message>> next(std::stop_token stop) override {
@@ -80,7 +82,7 @@ class ChainReader final : public engine::Reader {
   std::shared_ptr<evm::Chain> chain_;
   evm::FollowPlan plan_;
   std::string stream_;
-  BoundedQueue<engine::Message> queue_{kQueueBytes};
+  BoundedQueue<engine::Message> queue_;
   Result<> outcome_;     // Written before the queue closes, and read only after.
   std::jthread thread_;  // Last, so that it ends before the rest goes.
 };
@@ -119,7 +121,12 @@ class ChainSource final : public engine::Source {
     for (const auto bound : {request.filter.last_unit, dataset_.shape.range.last_unit}) {
       if (bound) plan.last_block = std::min(plan.last_block, *bound);
     }
-    return std::make_unique<ChainReader>(chain_, std::move(plan), dataset_.stream);
+    return std::make_unique<ChainReader>(chain_, std::move(plan), dataset_.stream,
+                                         dataset_.resources.scaled(kQueueBytes));
+  }
+
+  std::optional<std::int64_t> newest_unit_seen() const override {
+    return std::max<std::int64_t>(chain_->last_head_seen() - chain_->options().confirmations, -1);
   }
 
   std::vector<std::string> explain(const sql::Condition& wanted) const override {

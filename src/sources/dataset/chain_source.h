@@ -3,6 +3,7 @@
 #include <memory>
 #include <string>
 
+#include "config/resources.h"
 #include "engine/source.h"
 #include "evm/chain.h"
 #include "evm/table.h"
@@ -14,6 +15,7 @@ struct ChainDataset {
   engine::SourceShape shape;
   evm::Table table;
   bool starts_at_latest = false;
+  config::Resources resources;
 };
 
 // Presents a chain's table to the engine. Each reader follows the chain on a thread of its own.

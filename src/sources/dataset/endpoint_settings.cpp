@@ -136,6 +136,7 @@ evm::ChainOptions read_tuning(const config::NodeContext& context) {
   options.confirmations = settings.integer("confirmations").value_or(options.confirmations);
   options.finality_depth = settings.integer("finality_depth").value_or(options.finality_depth);
   options.poll_interval = read_wait(context, "poll_interval").value_or(options.poll_interval);
+  options.load.requests = context.resources.requests();
   if (const auto requests = settings.integer("fetch_parallelism")) {
     options.load.requests = static_cast<std::size_t>(*requests);
   }

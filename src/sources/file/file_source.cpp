@@ -59,6 +59,8 @@ class FileSource final : public engine::Source {
 
   const engine::SourceShape& shape() const override { return shape_; }
 
+  std::optional<std::int64_t> newest_unit_seen() const override { return catalogue_->rows(); }
+
   Result<engine::Extent> locate(const engine::ScanFilter& /*filter*/,
                                 std::stop_token /*stop*/) override {
     engine::Extent extent{file::Mark().cursor(), catalogue_->rows()};
@@ -223,7 +225,8 @@ std::unique_ptr<engine::Source> make_source(const NodeContext& context) {
     return nullptr;
   }
   warn_of_unseen_columns(context, catalogue->inferred());
-  const auto parallelism = context.settings.integer("parallelism").value_or(1);
+  const auto parallelism =
+      context.settings.integer("parallelism").value_or(context.resources.cores());
   return std::make_unique<FileSource>(std::move(catalogue), context.name, parallelism);
 }
 

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "engine/gauge.h"
+#include "engine/outlet.h"
+#include "engine/source.h"
+#include "engine/status.h"
+
+namespace penstock::engine {
+
+// Where a run posts how far it has come, for a Monitor to read. Safe to call from several threads.
+class Board {
+ public:
+  struct Stretch {
+    ScanFilter range;
+    std::int64_t newest_unit = -1;
+  };
+
+  struct Facts {
+    State phase = State::kStarting;
+    std::map<std::string, Stretch> sources;
+    std::map<std::string, std::vector<Tally>> sinks;  // One for each writer.
+  };
+
+  Gauge& gauge(const std::string& node);
+
+  void set_phase(State phase);
+  void set_stretch(const std::string& source, Stretch stretch);
+  // The outlets are read until they are withdrawn; their last tallies then stay.
+  void show(const std::string& sink, const std::deque<Outlet>& outlets);
+  void withdraw(const std::string& sink);
+
+  Facts facts();
+
+ private:
+  void read_outlets();
+
+  std::mutex mutex_;
+  std::map<std::string, Gauge> gauges_;
+  std::map<std::string, const std::deque<Outlet>*> outlets_;
+  Facts facts_;
+};
+
+}  // namespace penstock::engine

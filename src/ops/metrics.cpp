@@ -1,0 +1,91 @@
+#include "ops/metrics.h"
+
+#include <algorithm>
+#include <vector>
+
+#include <prometheus/metric_family.h>
+#include <prometheus/text_serializer.h>
+
+namespace penstock::ops {
+namespace {
+
+using engine::State;
+using Labels = std::vector<prometheus::ClientMetric::Label>;
+using Role = engine::NodeStatus::Role;
+
+class Families {
+ public:
+  explicit Families(std::string pipeline) : pipeline_(std::move(pipeline)) {}
+
+  // A name that ends in _total is a counter's.
+  template <class Number>
+  void add(std::string_view suffix, std::string_view help, Labels labels, Number value) {
+    const std::string name = "penstock_" + std::string(suffix);
+    auto family = std::ranges::find(families_, name, &prometheus::MetricFamily::name);
+    if (family == families_.end()) {
+      using enum prometheus::MetricType;
+      family = families_.insert(
+          family, {name, std::string(help), name.ends_with("_total") ? Counter : Gauge});
+    }
+    prometheus::ClientMetric& metric = family->metric.emplace_back();
+    metric.label = std::move(labels);
+    metric.label.insert(metric.label.begin(), {"pipeline", pipeline_});
+    metric.counter.value = metric.gauge.value = static_cast<double>(value);
+  }
+
+  std::string text() const { return prometheus::TextSerializer().Serialize(families_); }
+
+ private:
+  std::string pipeline_;
+  std::vector<prometheus::MetricFamily> families_;
+};
+
+template <class Duration>
+double in_seconds(Duration duration) {
+  return std::chrono::duration<double>(duration).count();
+}
+
+void add_node(Families& all, const engine::NodeStatus& node) {
+  const Labels own{{"node", node.name}};
+  all.add("rows_total", "Rows that left a node; for a sink, rows committed.",
+          {own[0], {"role", std::string(name_of(node.role))}}, node.rows);
+  if (const auto& progress = node.progress) {
+    all.add("source_committed", "The last block that every sink has committed.", own,
+            progress->committed);
+    all.add("source_newest", "The newest block seen.", own, progress->newest);
+    all.add("source_lag", "Blocks seen but not yet committed.", own, progress->lag());
+  }
+  if (node.keys) all.add("dynamic_table_keys", "Keys in a dynamic table.", own, *node.keys);
+  if (node.age) {
+    all.add("dynamic_table_age_seconds", "The time since a cache was refreshed.", own,
+            in_seconds(*node.age));
+  }
+  if (node.role == Role::kSink) {
+    all.add("sink_commits_total", "Commits of a sink.", own, node.commits);
+    all.add("sink_failing", "1 while a sink's writes fail or hang.", own, node.trouble.has_value());
+  }
+}
+
+}  // namespace
+
+std::string metrics_text(const engine::Status& status) {
+  Families all(status.pipeline);
+  for (const State state :
+       {State::kStarting, State::kRunning, State::kDegraded, State::kCompleted}) {
+    all.add("state", "1 for the pipeline's state.", {{"state", std::string(name_of(state))}},
+            status.state == state);
+  }
+  all.add("start_time_seconds", "When the process began.", {},
+          in_seconds(status.started_at.time_since_epoch()));
+  if (status.last_error) {
+    all.add("last_error_time_seconds", "When something last failed.", {},
+            in_seconds(status.last_error->since.time_since_epoch()));
+  }
+  all.add("memory_bytes", "Resident memory.", {}, status.memory_bytes);
+  all.add("memory_budget_bytes", "The memory that resource_size grants.", {},
+          status.memory_budget_bytes);
+  for (const engine::NodeStatus& node : status.nodes) add_node(all, node);
+  return all.text();
+}
+
+}  // namespace penstock::ops
