@@ -127,6 +127,16 @@ Verb add_dataset(CLI::App& app) {
         ->check(CLI::IsMember({"json", "table"}))
         ->excludes(json);
   }
+  command->footer(
+      "Examples:\n"
+      "  penstock dataset list\n"
+      "  penstock dataset get base.raw_logs");
+  list->footer(
+      "Examples:\n"
+      "  penstock dataset list --json");
+  one->footer(
+      "Examples:\n"
+      "  penstock dataset get erc20_transfers --json");
 
   return {command, [arguments, list](const Environment& /*environment*/) {
             if (list->parsed()) {

@@ -113,6 +113,10 @@ Verb add_devnet(CLI::App& app) {
        }) {
     option->group("Simulation")->excludes(recorded);
   }
+  command->footer(
+      "Examples:\n"
+      "  penstock devnet\n"
+      "  penstock devnet --port 0 --block-time 250ms --reorg-every 20");
   return {command, [options](const Environment&) { return serve(*options); }};
 }
 

@@ -24,6 +24,7 @@ Exit run_program(int argc, const char* const* argv) {
   CLI::App app("Runs Goldsky Turbo pipeline files on your own machine.", "penstock");
   app.set_version_flag("--version", "penstock " PENSTOCK_VERSION);
   app.require_subcommand(1);
+  app.get_formatter()->enable_footer_formatting(false);  // Examples keep their lines.
   const std::vector verbs{add_run(app),   add_validate(app), add_sql(app),
                           add_table(app), add_dataset(app),  add_devnet(app)};
 

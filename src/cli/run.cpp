@@ -82,6 +82,11 @@ Verb add_run(CLI::App& app) {
       ->add_option("--log-format", arguments->log_format,
                    "Write log lines only, also on a terminal")
       ->check(CLI::IsMember({"plain", "json"}));
+  command->footer(
+      "Examples:\n"
+      "  penstock run wallet.yaml\n"
+      "  penstock run wallet.yaml --listen 9090 --log-format json\n"
+      "  penstock run wallet.yaml --clear-state");
   // For a pipeline in the background; an empty group hides them from the help.
   command->add_option("--control-socket", arguments->control_socket)->group("");
   command->add_option("--folder", arguments->load.folder)->group("");

@@ -91,6 +91,10 @@ Verb add_sql(CLI::App& app) {
       ->capture_default_str();
   command->add_flag("--functions", arguments->list_functions, "List every function instead");
   command->require_option();
+  command->footer(
+      "Examples:\n"
+      "  penstock sql \"SELECT evm_format_units(1500000, 6) AS usdc\"\n"
+      "  penstock sql \"SELECT lower(wallet) AS w FROM t\" --from t=wallets.csv --format csv");
   return {command,
           [arguments](const Environment& /*environment*/) { return run_query(*arguments); }};
 }

@@ -150,6 +150,26 @@ Verb add_table(CLI::App& app) {
                    "Whether the first line is a header; guessed by default");
   accept_any_text(import);
   declare("remove-triggers", "Remove the triggers that serve a cache", remove_triggers, false);
+  command->footer(
+      "Examples:\n"
+      "  penstock table list wallet.yaml\n"
+      "  penstock table import wallet.yaml watchlist wallets.csv");
+  command->get_subcommand("list")->footer(
+      "Examples:\n"
+      "  penstock table list wallet.yaml watchlist");
+  add->footer(
+      "Examples:\n"
+      "  penstock table add wallet.yaml watchlist 0x28c6c06298d514db089934071355e5743bf21d60");
+  command->get_subcommand("remove")->footer(
+      "Examples:\n"
+      "  penstock table remove wallet.yaml watchlist 0x28c6c06298d514db089934071355e5743bf21d60");
+  import->footer(
+      "Examples:\n"
+      "  penstock table import wallet.yaml watchlist wallets.csv --column address");
+  command->get_subcommand("remove-triggers")
+      ->footer(
+          "Examples:\n"
+          "  penstock table remove-triggers wallet.yaml watchlist");
 
   return {command, [arguments, actions](const Environment& environment) {
             const auto table = load_table(arguments->file, arguments->table, environment,

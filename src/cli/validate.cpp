@@ -25,6 +25,10 @@ Verb add_validate(CLI::App& app) {
   command->add_flag("--offline", arguments->offline, "Check only the file; open no connection");
   command->add_flag("--explain", arguments->explain,
                     "Print each node's columns, and what will be asked of the chain's node");
+  command->footer(
+      "Examples:\n"
+      "  penstock validate wallet.yaml\n"
+      "  penstock validate wallet.yaml --offline --explain");
 
   return {command, [arguments](const Environment& environment) {
             const auto plan = load_pipeline(arguments->file, environment, Log::to_standard_error(),
