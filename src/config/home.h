@@ -6,10 +6,20 @@
 #include "base/environment.h"
 #include "base/error.h"
 
+// Penstock's folders: under PENSTOCK_HOME, or else the XDG ones. None of them may exist yet.
 namespace penstock::config {
 
-// Where a pipeline keeps local state. The folder may not exist yet.
+// Where a pipeline keeps local state.
 Result<std::filesystem::path> state_folder(const Environment& environment,
                                            std::string_view pipeline);
+
+// Secrets and chains.
+Result<std::filesystem::path> config_folder(const Environment& environment);
+
+// The local database.
+Result<std::filesystem::path> data_folder(const Environment& environment);
+
+// The definitions and logs of background pipelines. No pipeline's state folder lies in it.
+Result<std::filesystem::path> background_folder(const Environment& environment);
 
 }  // namespace penstock::config
