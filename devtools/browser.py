@@ -29,7 +29,7 @@ def render(url: str, screenshot: Path | None = None, dark: bool = False) -> str:
             f"--user-data-dir={profile}",
             f"--blink-settings=preferredColorScheme={0 if dark else 1}",
             "--virtual-time-budget=1500",
-            "--window-size=1160,800",
+            "--window-size=1160,730",
             "--hide-scrollbars",
             f"--screenshot={screenshot}" if screenshot else "--dump-dom",
             url,

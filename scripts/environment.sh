@@ -115,3 +115,13 @@ install_node_packages() {
   npm install --prefix build/node --no-package-lock --no-audit --no-fund --loglevel=error >&2
   cp tests/package.json build/node/installed.json
 }
+
+# conda-forge has none, and Debian's needs too many other packages to be unpacked privately.
+install_chromium() {
+  command -v chromium >/dev/null && return
+  if ((EUID != 0)) || ! command -v apt-get >/dev/null; then
+    fail "the status page's test needs chromium on PATH" "install it, and run this again"
+  fi
+  apt-get update -qq >&2
+  apt-get install -qq --no-install-recommends chromium fonts-dejavu-core >&2
+}

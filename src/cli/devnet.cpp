@@ -57,7 +57,10 @@ Exit serve(const Options& options) {
   const auto server = http::Server::listen(
       {.port = options.port},
       {.answer = answer, .threads = 64, .keeps_alive = true, .max_request_bytes = 5U << 20U});
-  if (!server) return report(server.error());
+  if (!server) {
+    return report(
+        {server.error().message, "choose another with --port, or let --port 0 pick a free one"});
+  }
   fmt::print("{}\n", (*server)->url());
   std::fflush(stdout);
   Log::to_standard_error().info("serving a {} chain with id {}, from head {}",

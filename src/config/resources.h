@@ -14,7 +14,7 @@ struct Resources {
   // Threads that may compute for one reader: Turbo's share of a processor, rounded up.
   std::size_t cores() const { return ((2 * share) + 4) / 5; }
   // Requests that one reader keeps in flight.
-  std::size_t requests() const { return std::min<std::size_t>(2 * share, 32); }
+  std::size_t requests() const { return std::min<std::size_t>(2 * share, 16); }
   // The size of a queue that has `bytes` under size s.
   std::size_t scaled(std::size_t bytes) const { return bytes / 2 * share; }
 };

@@ -45,7 +45,7 @@ sql::Term Coverage::with_keys(sql::Term term) const {
   for (auto& [field, restriction] : term.fields) {
     auto& [values, tables] = restriction;
     for (const std::string& table : std::exchange(tables, {})) {
-      if (!lists(table)) continue;
+      if (!listings_.contains(table)) continue;
       const lookup::Listing& keys = listings_.at(table).keys;
       if (!values) values.emplace(keys.begin(), keys.end());
       std::erase_if(*values, [&](const std::string& value) { return !keys.contains(value); });

@@ -31,7 +31,6 @@ class Coverage {
 
   // It names no table.
   const sql::Condition& wanted() const { return wanted_; }
-  bool lists(const std::string& table) const { return listings_.contains(table); }
 
   // Compares it with the tables as they are now, for the rows up to `through`.
   Result<Fit> fit(Position through, std::stop_token stop) const;

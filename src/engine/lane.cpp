@@ -107,9 +107,19 @@ Result<bool> Lane::fill_tables_ahead(const Cursor& from, ScanFilter stretch,
       from.final_through < from.through || !same_place(tables.cursors().back(), from)) {
     return false;
   }
-  const Coverage coverage = TRY(Coverage::of(dispatch.demand_at(from), plan_, dispatch.stop));
-  const auto is_listed = [&](const Population* each) { return coverage.lists(each->node().name); };
-  if (std::ranges::none_of(tables.populations, is_listed)) return false;
+  const std::set<std::string> demanded = dispatch.demand_at(from).tables();
+  // If a table is away, the reading that follows says so.
+  const auto is_pushed = [&](const Population* each) {
+    return demanded.contains(each->node().name) &&
+           each->node()
+               .table->keys_if_at_most(kMostPushedKeys, dispatch.stop)
+               .value_or(std::nullopt);
+  };
+  if (std::ranges::none_of(tables.populations, is_pushed)) return false;
+  int steps = 0;
+  const auto has_enough = [&] {
+    return ++steps == kStepsAhead || std::ranges::none_of(tables.populations, is_pushed);
+  };
 
   const Extent extent =
       TRY(during(source_.source->locate(stretch, dispatch.stop), [&] { return source_.label(); }));
@@ -117,7 +127,7 @@ Result<bool> Lane::fill_tables_ahead(const Cursor& from, ScanFilter stretch,
   const std::int64_t first = std::max(from.through.unit + 1, stretch.first_unit.value_or(0));
   if (*stretch.last_unit - first < kFewestUnitsAhead) return false;
   TRY(read({.after = from, .filter = stretch, .ends = true},
-           {plan_, source_, tables, log_, dispatch.stop, dispatch.abort}, kStepsAhead));
+           {plan_, source_, tables, log_, dispatch.stop, dispatch.abort}, has_enough));
   return true;
 }
 
@@ -151,7 +161,8 @@ Result<> Lane::rewind_orphans(const Dispatch& dispatch) {
   return {};
 }
 
-Result<bool> Lane::read(ReadRequest request, const Dispatch& dispatch, int most_steps) {
+Result<bool> Lane::read(ReadRequest request, const Dispatch& dispatch,
+                        const std::function<bool()>& has_enough) {
   std::stop_source interrupt;
   const auto request_interrupt = [&] { interrupt.request_stop(); };
   const std::stop_callback on_stop(dispatch.stop, request_interrupt);
@@ -162,7 +173,7 @@ Result<bool> Lane::read(ReadRequest request, const Dispatch& dispatch, int most_
   request.wanted = coverage.wanted();
   const auto reader = source_.source->read(std::move(request));
   std::optional<Rows> uncovered;
-  while (!interrupt.stop_requested() && most_steps > 0) {
+  while (!interrupt.stop_requested()) {
     auto next = during(reader->next(interrupt.get_token()), [&] { return source_.label(); });
     if (!next && next.error().retry == Retry::kStopped) break;
     auto message = TRY(std::move(next));
@@ -172,9 +183,9 @@ Result<bool> Lane::read(ReadRequest request, const Dispatch& dispatch, int most_
     } else if (const auto* progress = std::get_if<Progress>(&*message)) {
       if (!TRY(take(at, std::exchange(uncovered, {}), *progress, coverage, dispatch))) break;
       at = progress->cursor;
-      --most_steps;
       convoy_.report(number_, load_);
       backoff_.reset();
+      if (has_enough && has_enough()) break;
     } else {
       const Cursor& kept = std::get<Rewind>(*message).cursor;
       uncovered.reset();

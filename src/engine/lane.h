@@ -1,8 +1,8 @@
 #pragma once
 
-#include <climits>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <stop_token>
 
@@ -42,7 +42,8 @@ class Lane {
   Result<> rewind_orphans(const Dispatch& dispatch);
   Result<bool> fill_tables_ahead(const Cursor& from, ScanFilter stretch, const Dispatch& dispatch);
   // False if it left off: its load has changed or must be rewound, or other rows are wanted now.
-  Result<bool> read(ReadRequest request, const Dispatch& dispatch, int most_steps = INT_MAX);
+  Result<bool> read(ReadRequest request, const Dispatch& dispatch,
+                    const std::function<bool()>& has_enough = {});
   // False if the reader must be replaced.
   Result<bool> take(const Cursor& from, std::optional<Rows> rows, const Progress& progress,
                     const Coverage& coverage, const Dispatch& dispatch);

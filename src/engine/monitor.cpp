@@ -83,6 +83,7 @@ std::optional<std::string> cause_of(const Status& status, const Plan& plan, cons
 }
 
 void add_rates(Status& now, const Status& before, std::chrono::duration<double> between) {
+  between = std::max<decltype(between)>(between, seconds(1));
   for (auto&& [node, old] : std::views::zip(now.nodes, before.nodes)) {
     node.rows_per_second = static_cast<double>(node.rows - old.rows) / between.count();
     if (!node.progress || !old.progress) continue;
@@ -175,6 +176,8 @@ void Monitor::tick() {
   }
 
   const std::scoped_lock lock(mutex_);
+  // Rates are of the run, without the time that it took to start.
+  if (status.state == State::kStarting) return readings_.clear();
   if (!readings_.empty())
     add_rates(now.status, readings_.back().status, now.at - readings_.back().at);
   Moment moment{status.rows_written_per_second()};
@@ -183,8 +186,6 @@ void Monitor::tick() {
   }
   if (history_.size() == kMomentsKept) history_.pop_front();
   history_.push_back(moment);
-  // Rates are of the run, without the time that it took to start.
-  if (status.state == State::kStarting) readings_.clear();
   if (readings_.size() == kSecondsInRates) readings_.pop_front();
   readings_.push_back(std::move(now));
 }

@@ -109,8 +109,7 @@ Result<std::unique_ptr<Server>> Server::listen(Address address, Options options)
   const int port = address.port == 0 ? http.bind_to_any_port(address.host) : address.port;
   if (port <= 0 || (address.port != 0 && !http.bind_to_port(address.host, port))) {
     const std::string reason = last_error();
-    return fail(fmt::format("cannot listen on {}: {}", joined(address), reason),
-                "choose another port; 0 picks a free one");
+    return fail(fmt::format("cannot listen on {}: {}", joined(address), reason));
   }
   server->address_ = {std::move(address.host), port};
   server->start();

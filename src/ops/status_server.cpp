@@ -105,7 +105,9 @@ Result<std::unique_ptr<http::Server>> serve_status(engine::Monitor& monitor,
                      {"Cache-Control", "no-store"}};
     return given;
   };
-  return http::Server::listen(address, {.answer = answer, .threads = 8});
+  auto server = http::Server::listen(address, {.answer = answer, .threads = 8});
+  if (!server) server.error().hint = "give --listen another port, or 0 for a free one";
+  return server;
 }
 
 Result<std::unique_ptr<http::Server>> serve_control(engine::Monitor& monitor,

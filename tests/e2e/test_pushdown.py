@@ -206,3 +206,13 @@ def test_a_backfill_ends_while_keys_keep_coming(billed):
     assert pipeline.database.transfers("transfers") == [
         each for each in everything if each.address == everything[0].address
     ]
+
+
+def test_verified_rows_come_from_receipts_and_no_list_is_sent(billed):
+    pipeline, provider = billed("--blocks=40", "--transfers-per-block=6", "--finality-depth=8")
+
+    sinks, transforms, _ = factory()
+    pipeline.run_job(sinks, transforms, {"chain": dataset("matic.raw_logs", verify="receipts")})
+
+    assert pool_logs(pipeline.database) == pools_and_their_logs(pipeline.node)[1] != []
+    assert provider.calls["eth_getBlockReceipts"] >= 40 and provider.log_filters == []
