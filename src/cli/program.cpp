@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <cstdio>
 #include <string>
 #include <vector>
 
@@ -11,6 +12,13 @@
 #include "base/text.h"
 
 namespace penstock::cli {
+
+Exit print_result(std::string_view text) {
+  if (std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0) {
+    return Exit::kSuccess;
+  }
+  return report({"cannot write to standard output"});
+}
 
 Exit report(const Error& error, Exit code) {
   fmt::print(stderr, "error: {}\n", error.describe());
@@ -25,8 +33,15 @@ Exit run_program(int argc, const char* const* argv) {
   app.set_version_flag("--version", "penstock " PENSTOCK_VERSION);
   app.require_subcommand(1);
   app.get_formatter()->enable_footer_formatting(false);  // Examples keep their lines.
-  const std::vector verbs{add_run(app),   add_validate(app), add_sql(app),
-                          add_table(app), add_dataset(app),  add_devnet(app)};
+  const std::vector verbs{add_init(app),       add_run(app),     add_validate(app), add_sql(app),
+                          add_table(app),      add_dataset(app), add_devnet(app),   add_schema(app),
+                          add_completion(app), add_help(app)};
+  // Set last, or the verbs would inherit it.
+  app.footer(
+      "Examples:\n"
+      "  penstock init wallet\n"
+      "  penstock run wallet.yaml\n"
+      "  penstock help init");
 
   std::vector<std::string> arguments(argv + 1, argv + argc);
   // So that `alias goldsky=penstock` works.

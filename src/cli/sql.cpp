@@ -40,15 +40,9 @@ Result<sql::Inputs> read_tables(const std::vector<std::string>& options) {
   return tables;
 }
 
-Exit print(const std::string& text) {
-  if (std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0) {
-    return Exit::kSuccess;
-  }
-  return report({"cannot write to standard output"});
-}
-
 Exit run_query(const Arguments& arguments) {
-  if (arguments.list_functions) return print(function_reference(engine::make_functions({}, {})));
+  if (arguments.list_functions)
+    return print_result(function_reference(engine::make_functions({}, {})));
   const auto text = arguments.query == "-" ? read_text_file("-", sql::kMaxSqlBytes)
                                            : Result<std::string>(arguments.query);
   if (!text) return report(text.error(), Exit::kInvalidInput);
@@ -71,8 +65,8 @@ Exit run_query(const Arguments& arguments) {
   const auto result = query->run(*tables, context);
   if (!result) return report(result.error());
   options.tally->report();
-  if (arguments.format == "jsonl") return print(as_json_lines(*result->rows));
-  return print(arguments.format == "csv" ? as_csv(*result->rows) : as_table(*result->rows));
+  if (arguments.format == "jsonl") return print_result(as_json_lines(*result->rows));
+  return print_result(arguments.format == "csv" ? as_csv(*result->rows) : as_table(*result->rows));
 }
 
 }  // namespace

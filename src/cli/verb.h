@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <string_view>
 
 #include "base/environment.h"
 #include "base/error.h"
@@ -20,12 +21,19 @@ struct Verb {
   std::function<Exit(const Environment&)> run;
 };
 
+Verb add_init(CLI::App& app);
+Verb add_schema(CLI::App& app);
+Verb add_completion(CLI::App& app);
+Verb add_help(CLI::App& app);
 Verb add_run(CLI::App& app);
 Verb add_validate(CLI::App& app);
 Verb add_sql(CLI::App& app);
 Verb add_table(CLI::App& app);
 Verb add_dataset(CLI::App& app);
 Verb add_devnet(CLI::App& app);
+
+// Writes all of `text` to standard output, or reports that it could not.
+Exit print_result(std::string_view text);
 
 // Prints the error on standard error and returns `code`.
 Exit report(const Error& error, Exit code = Exit::kFailure);

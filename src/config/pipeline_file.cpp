@@ -16,13 +16,17 @@ constexpr std::size_t kMaxNameBytes = 200;
 constexpr std::string_view kSizes = "xs s m l xl xxl";
 
 constexpr std::array kPipelineKeys{
-    Key{"name", Kind::kText, Use::kRequired, "the name under which positions are stored"},
-    Key{"resource_size", Kind::kChoice, Use::kOptional, "the memory budget and number of workers",
-        kSizes},
+    Key{"name", Kind::kText, Use::kRequired,
+        "the name under which positions are stored: lower-case letters, digits and hyphens"},
+    Key{"resource_size", Kind::kChoice, Use::kOptional,
+        "the memory budget and number of workers; s by default", kSizes},
     Key{"description", Kind::kAny, Use::kOptional, "a note for readers of the file"},
-    Key{"job", Kind::kBoolean, Use::kOptional, "whether the run ends when its sources end"},
-    Key{"use_dedicated_ip", Kind::kBoolean, Use::kOptional, "Turbo's fixed outgoing address"},
-    Key{"apiVersion", Kind::kAny, Use::kOptional, "left over from Mirror files"},
+    Key{"job", Kind::kBoolean, Use::kOptional,
+        "whether the run ends when its sources end; false by default"},
+    Key{"use_dedicated_ip", Kind::kBoolean, Use::kOptional,
+        "whether validate prints the address that each database sees, to allowlist; false by "
+        "default"},
+    Key{"apiVersion", Kind::kAny, Use::kOptional, "left over from Mirror files, and ignored"},
     Key{"sources", Kind::kMap, Use::kRequired, "where rows come from, by name"},
     Key{"transforms", Kind::kMap, Use::kOptional, "SQL and dynamic tables, by name"},
     Key{"sinks", Kind::kMap, Use::kRequired, "where rows go, by name"},
@@ -90,6 +94,8 @@ std::vector<Node> read_nodes(const Settings& settings, std::string_view role,
 }
 
 }  // namespace
+
+std::span<const Key> pipeline_keys() { return kPipelineKeys; }
 
 PipelineFile parse_pipeline_file(std::string_view text, Diagnostics& diagnostics) {
   const auto root = parse_yaml(text, diagnostics);

@@ -1,12 +1,14 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "base/diagnostics.h"
 #include "config/resources.h"
+#include "config/settings.h"
 #include "config/yaml.h"
 
 namespace penstock::config {
@@ -29,6 +31,9 @@ struct PipelineFile {
   std::vector<Node> transforms;
   std::vector<Node> sinks;
 };
+
+// The keys at the top of the file.
+std::span<const Key> pipeline_keys();
 
 // Reports every mistake in the outline, and returns as much as could be read.
 PipelineFile parse_pipeline_file(std::string_view text, Diagnostics& diagnostics);

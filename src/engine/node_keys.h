@@ -23,9 +23,10 @@ inline constexpr std::array kEveryNode{
 
 inline constexpr std::array kSource{
     Key{"filter", Kind::kText, Use::kOptional, "a SQL condition on the source's columns"},
-    Key{"primary_key", Kind::kText, Use::kOptional, "the columns that identify a row"},
-    Key{"batch_size", Kind::kInteger, Use::kOptional, "the most rows that SQL sees at once", "", 1,
-        kMaxBatchRows},
+    Key{"primary_key", Kind::kText, Use::kOptional,
+        "the columns that identify a row, separated by commas; a dataset's id by default"},
+    Key{"batch_size", Kind::kInteger, Use::kOptional,
+        "the most rows that SQL sees at once; about 16000 by default", "", 1, kMaxBatchRows},
 };
 
 inline constexpr std::array kSqlTransform{
@@ -37,11 +38,14 @@ inline constexpr std::array kSqlTransform{
 
 inline constexpr std::array kSink{
     Key{"from", Kind::kText, Use::kRequired, "the source or transform whose rows it takes"},
-    Key{"primary_key", Kind::kText, Use::kOptional, "the columns that identify a row"},
-    Key{"batch_size", Kind::kInteger, Use::kOptional, "the most rows in one commit", "", 1,
-        kMaxBatchRows},
-    Key{"batch_flush_interval", Kind::kDuration, Use::kOptional, "how long rows wait for a commit"},
-    Key{"parallelism", Kind::kInteger, Use::kOptional, "the number of writers", "", 1, kMaxWriters},
+    Key{"primary_key", Kind::kText, Use::kOptional,
+        "the columns that identify a row, separated by commas; they make writes upserts"},
+    Key{"batch_size", Kind::kInteger, Use::kOptional,
+        "the most rows in one commit; 20000 by default", "", 1, kMaxBatchRows},
+    Key{"batch_flush_interval", Kind::kDuration, Use::kOptional,
+        "how long rows wait for a commit; 1s (0 once caught up) by default"},
+    Key{"parallelism", Kind::kInteger, Use::kOptional, "the number of writers; 1 by default", "", 1,
+        kMaxWriters},
 };
 
 }  // namespace penstock::engine::keys

@@ -135,15 +135,18 @@ engine::SinkType postgres_sink() {
                {"table", Kind::kText, Use::kRequired, "the table, which is created if missing"},
                {"secret_name", Kind::kText, Use::kRequired, "the secret that names the database"},
                {"on_conflict", Kind::kChoice, Use::kOptional,
-                "what happens to a stored row with the same key", "update nothing"},
+                "what happens to a stored row with the same key; update by default",
+                "update nothing"},
                {"update_where", Kind::kMap, Use::kOptional,
                 "for each column, how a new value must compare with the stored one to replace it"},
                {"deduplicate", Kind::kBoolean, Use::kOptional,
-                "whether only the outcome of a key's rows in a batch is sent"},
+                "whether only the outcome of a key's rows in a batch is sent; true (false with "
+                "dead_letter) by default"},
                {"on_error", Kind::kChoice, Use::kOptional,
-                "what happens to a row that the table rejects", "stop dead_letter"},
+                "what happens to a row that the table rejects; stop by default",
+                "stop dead_letter"},
                {"on_schema_change", Kind::kChoice, Use::kOptional,
-                "what happens if the table lacks columns", "stop add_columns"}},
+                "what happens if the table lacks columns; stop by default", "stop add_columns"}},
       .make = [copy_id](const auto& node, const auto& input) {
         return make_sink(node, input, copy_id);
       }};

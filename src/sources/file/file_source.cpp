@@ -29,18 +29,21 @@ constexpr std::int64_t kMaxParallelism = 64;
 
 constexpr std::array kKeys{
     Key{"path", Kind::kText, Use::kRequired, "a file, or a folder of files"},
-    Key{"format", Kind::kChoice, Use::kRequired, "how the files are written",
+    Key{"format", Kind::kChoice, Use::kRequired, "how the files are written; avro is refused",
         "csv json ndjson jsonl parquet avro"},
-    Key{"mode", Kind::kMap, Use::kOptional, "{type: bounded} or {type: continuous}"},
+    Key{"mode", Kind::kMap, Use::kOptional,
+        "{type: bounded} or {type: continuous}; continuous by default"},
     Key{"schema", Kind::kMap, Use::kOptional, "the types of columns, in place of inferred ones"},
-    Key{"parallelism", Kind::kInteger, Use::kOptional, "the number of threads that parse", "", 1,
+    Key{"parallelism", Kind::kInteger, Use::kOptional,
+        "the number of threads that parse; set by resource_size by default", "", 1,
         kMaxParallelism},
 };
 
 constexpr std::array kModeKeys{
     Key{"type", Kind::kChoice, Use::kRequired, "whether it ends, or waits for more rows",
         "bounded continuous"},
-    Key{"poll_interval", Kind::kDuration, Use::kOptional, "how often it looks for more rows"},
+    Key{"poll_interval", Kind::kDuration, Use::kOptional,
+        "how often it looks for more rows; 5s by default"},
 };
 
 class FileSource final : public engine::Source {
@@ -231,6 +234,8 @@ std::unique_ptr<engine::Source> make_source(const NodeContext& context) {
 }
 
 }  // namespace
+
+std::span<const config::Key> file_mode_keys() { return kModeKeys; }
 
 engine::SourceType file_source() {
   return {.name = "file", .keys = {kKeys.begin(), kKeys.end()}, .make = make_source};

@@ -1,0 +1,120 @@
+#include "cli/init.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdio>
+#include <filesystem>
+#include <system_error>
+#include <utility>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "base/text.h"
+#include "base/text_file.h"
+#include "cli/load.h"
+#include "engine/planner.h"
+#include "evm/abi/parse.h"
+#include "ops/scaffold/sql_names.h"
+#include "sources/dataset/catalogue.h"
+
+namespace penstock::cli {
+namespace {
+
+std::string name_from(const std::string& file) {
+  std::string name = ops::snake_case(std::filesystem::path(file).stem().string());
+  std::ranges::replace(name, '_', '-');
+  return name;
+}
+
+// An ABI within its own limits can still exceed those of SQL or of a pipeline file.
+Result<> check(const std::string& yaml, const Environment& environment) {
+  const engine::Connectors connectors = all_connectors();
+  const engine::PlanOptions options{connectors, environment, Log::to_standard_error(), true};
+  Diagnostics diagnostics;
+  if (yaml.size() > config::kMaxFileBytes) {
+    return fail("the pipeline would be too large", "choose fewer events with --event");
+  }
+  if (engine::make_plan(yaml, options, diagnostics)) return {};
+  return fail(fmt::format("the pipeline would not be valid:\n{}",
+                          trim(diagnostics.render("<draft>", yaml))));
+}
+
+Result<ops::Draft> draft(ops::Template kind, const InitArguments& arguments,
+                         const Environment& environment) {
+  ops::Choices choices = arguments.choices;
+  if (!choices.chain.empty()) choices.chain = TRY(sources::check_chain_prefix(choices.chain));
+  if (arguments.abi_file) {
+    choices.abi = TRY(read_text_file(*arguments.abi_file, evm::abi::kMaxAbiBytes));
+  }
+  ops::Draft pipeline = TRY(ops::draft_pipeline(kind, std::move(choices)));
+  TRY(check(pipeline.yaml, environment));
+  return pipeline;
+}
+
+Exit save(const std::string& path, const std::string& text, bool force) {
+  std::FILE* file = std::fopen(path.c_str(), force ? "we" : "wxe");
+  if (file == nullptr && errno == EEXIST) {
+    return report({fmt::format("{} exists", path), "name another file, or replace it with --force"},
+                  Exit::kInvalidInput);
+  }
+  if (file != nullptr) {
+    const bool is_whole = std::fwrite(text.data(), 1, text.size(), file) == text.size();
+    if (std::fclose(file) == 0 && is_whole) return Exit::kSuccess;
+  }
+  const std::string cause = std::generic_category().message(errno);
+  if (file != nullptr && !force) std::remove(path.c_str());
+  return report({fmt::format("cannot write {}: {}", path, cause)});
+}
+
+std::string as_argument(const std::string& path) {
+  std::string word = path.starts_with('-') ? "./" : "";
+  for (const char c : path) word += c == '\'' ? std::string(R"('\'')") : std::string(1, c);
+  const bool is_plain = ascii_lower(word).find_first_not_of(
+                            "abcdefghijklmnopqrstuvwxyz0123456789_-./") == std::string::npos;
+  return is_plain ? word : fmt::format("'{}'", word);
+}
+
+void print_next_steps(const InitArguments& arguments, const ops::Draft& pipeline) {
+  const std::string file = as_argument(arguments.file);
+  const std::string& secret = arguments.choices.secret;
+  const auto step = [](const std::string& command, std::string_view remark) {
+    fmt::print("  {:52}  # {}\n", command, remark);
+  };
+  fmt::print("wrote {}, which fills {}\n\nNext:\n", file, fmt::join(pipeline.tables, ", "));
+  step(fmt::format("penstock chain add {}", pipeline.chain), "your node's address, once");
+  if (secret == ops::Choices().secret) {
+    step("penstock db start", "or, for your own Postgres: penstock secret create " + secret);
+  } else {
+    step("penstock secret create " + secret, "your database's address, once");
+  }
+  if (pipeline.has_watchlist) {
+    step(fmt::format("penstock table add {} watchlist 0x...", file),
+         arguments.choices.addresses.empty() ? "what to watch; add more at any time"
+                                             : "to watch more, at any time");
+  }
+  step("penstock run " + file, "or apply, to run it in the background");
+}
+
+}  // namespace
+
+Exit init(ops::Template kind, const std::string& usual_name, InitArguments arguments,
+          const Environment& environment) {
+  std::string& name = arguments.choices.name;
+  if (name.empty()) name = name_from(arguments.file);
+  if (name.empty()) name = usual_name;
+  if (arguments.file.empty()) arguments.file = name + ".yaml";
+
+  const auto pipeline = draft(kind, arguments, environment);
+  if (!pipeline) {
+    // An endpoint, with its key, is easily given for --chain.
+    return report({mask_addresses(pipeline.error().describe())}, Exit::kInvalidInput);
+  }
+  for (const std::string& note : pipeline->notes) fmt::print(stderr, "note: {}\n", note);
+  if (arguments.file == "-") return print_result(pipeline->yaml);
+  const Exit saved = save(arguments.file, pipeline->yaml, arguments.force);
+  if (saved == Exit::kSuccess) print_next_steps(arguments, *pipeline);
+  return saved;
+}
+
+}  // namespace penstock::cli

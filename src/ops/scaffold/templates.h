@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+
+namespace penstock::ops {
+
+enum class Template : std::uint8_t { kWallet, kToken, kFactory, kEvents };
+
+// The flags of `penstock init`, as typed. An empty one takes the template's default.
+struct Choices {
+  std::string name;
+  std::string chain;  // A checked dataset prefix.
+  std::string secret = "DATABASE";
+  std::string start_at;
+  std::vector<std::string> addresses;
+  std::optional<std::string> abi;  // Its text.
+  std::vector<std::string> events;
+  std::string created;  // The factory's event, as a declaration.
+  std::string child;
+};
+
+struct Draft {
+  std::string yaml;
+  std::string chain;
+  std::vector<std::string> tables;  // That its sinks write, in the schema public.
+  bool has_watchlist = false;       // The dynamic table `watchlist`, for the user to fill.
+  std::vector<std::string> notes;
+};
+
+// Writes a pipeline. Its tables' names begin with its own, so several can share a database.
+Result<Draft> draft_pipeline(Template kind, Choices choices);
+
+}  // namespace penstock::ops
