@@ -1,0 +1,78 @@
+"""What is shipped, and where in the tree it goes."""
+
+import os
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from devtools.package import elf
+from devtools.package.conda import Environment
+from devtools.penstock import ROOT
+
+PROGRAM = Path("bin/penstock")
+# `penstock db` looks for the server in bin under this.
+PRIVATE = Path("libexec/penstock")
+# Not share/penstock: under the prefix ~/.local, that is the XDG folder for the user's own data.
+DOCUMENTS = Path("share/doc/penstock")
+
+POSTGRES_PACKAGES = ("postgresql", "libpq")
+POSTGRES_PROGRAMS = ("initdb", "pg_ctl", "postgres", "psql", "pg_dump", "pg_restore")
+# Linked statically or all in headers, so no loaded library leads to their licences.
+COMPILED_IN = ("cli11", "cpp-httplib", "prometheus-cpp")
+
+
+def assemble(program: Path, environment: Environment, tree: Path) -> str:
+    """Fills the folder `tree`, and returns the oldest glibc that it runs on."""
+
+    def private(file: Path) -> Path:
+        return tree / PRIVATE / file.relative_to(environment.prefix)
+
+    library_folder = tree / PRIVATE / "lib"
+    server, server_data = _postgres_files(environment)
+    binaries = {tree / PROGRAM: program} | {private(file): file for file in server}
+    loaded = elf.libraries(binaries.values(), environment)
+    binaries |= {library_folder / name: file for name, file in loaded.items()}
+
+    def relocate(target: Path) -> None:
+        elf.relocate(binaries[target], target, library_folder, environment)
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        list(pool.map(relocate, binaries))
+    for file in server_data:
+        private(file).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file, private(file))
+
+    _copy_documents(tree / DOCUMENTS)
+    bundled = environment.owners(binaries.values())
+    bundled |= {environment.packages[name] for name in COMPILED_IN}
+    environment.write_licences(bundled, tree / DOCUMENTS / "licenses")
+
+    # Whatever the umask: under root, the server runs as another user.
+    for path in [tree, *tree.rglob("*")]:
+        path.chmod(0o755 if path.is_dir() or path in binaries else 0o644)
+    return elf.oldest_glibc(binaries, environment)
+
+
+def _postgres_files(environment: Environment) -> tuple[list[Path], list[Path]]:
+    """The programs and loadable modules, and the data that they read."""
+    prefix = environment.prefix
+    files = [file for name in POSTGRES_PACKAGES for file in environment.packages[name].files]
+    programs = [prefix / "bin" / name for name in POSTGRES_PROGRAMS]
+    modules = [
+        file
+        for file in files
+        if file.parent == prefix / "lib" and file.suffix == ".so" and not file.is_symlink()
+    ]
+    data = [
+        file
+        for file in files
+        if file.is_relative_to(prefix / "share") and not file.is_relative_to(prefix / "share/doc")
+    ]
+    return programs + modules, data
+
+
+def _copy_documents(folder: Path) -> None:
+    shutil.copytree(ROOT / "examples", folder / "examples")
+    shutil.copytree(ROOT / "docs", folder / "docs")
+    shutil.copytree(ROOT / "deploy" / "systemd", folder / "systemd")
+    shutil.copyfile(ROOT / "README.md", folder / "README.md")
