@@ -29,7 +29,7 @@ void log_each(const Diagnostics& diagnostics, std::string_view name, std::string
 template <class Built, class Build>
 Built load(const std::string& path, const Environment& environment, const Log& log,
            const LoadOptions& how, Build build) {
-  const auto text = read_text_file(path, config::kMaxFileBytes);
+  const auto text = how.text ? *how.text : read_text_file(path, config::kMaxFileBytes);
   if (!text && how.logs_mistakes) log.write(Log::Level::kError, text.error().describe());
   if (!text && !how.logs_mistakes) report(text.error());
   if (!text) return {};

@@ -22,6 +22,8 @@ struct LoadOptions {
   std::optional<std::filesystem::path> folder;
   // Mistakes go to the log, one entry each, rather than straight to standard error.
   bool logs_mistakes = false;
+  // The file's text, if it has been read already.
+  std::optional<std::string> text;
 };
 
 // Reads and plans a pipeline file, printing its mistakes and warnings. Empty if it has mistakes.

@@ -10,6 +10,7 @@
 #include <fmt/format.h>
 
 #include "base/text.h"
+#include "cli/lifecycle.h"
 
 namespace penstock::cli {
 
@@ -33,9 +34,10 @@ Exit run_program(int argc, const char* const* argv) {
   app.set_version_flag("--version", "penstock " PENSTOCK_VERSION);
   app.require_subcommand(1);
   app.get_formatter()->enable_footer_formatting(false);  // Examples keep their lines.
-  const std::vector verbs{add_init(app),       add_run(app),     add_validate(app), add_sql(app),
-                          add_table(app),      add_dataset(app), add_devnet(app),   add_schema(app),
-                          add_completion(app), add_help(app)};
+  std::vector verbs{add_init(app),       add_run(app),     add_validate(app), add_sql(app),
+                    add_table(app),      add_dataset(app), add_devnet(app),   add_schema(app),
+                    add_completion(app), add_help(app)};
+  verbs.append_range(add_lifecycle(app));
   // Set last, or the verbs would inherit it.
   app.footer(
       "Examples:\n"
@@ -56,7 +58,9 @@ Exit run_program(int argc, const char* const* argv) {
   for (const Verb& verb : verbs) names.push_back(verb.command->get_name());
   if (const auto& word = arguments.front();
       !word.starts_with('-') && !std::ranges::contains(names, word)) {
-    return report({fmt::format("the verb '{}' is not supported", word), suggest(word, names)},
+    std::erase(names, "supervise");  // Hidden.
+    return report({fmt::format("the verb '{}' is not supported", word),
+                   verb_meant_by(word).value_or(suggest(word, names))},
                   Exit::kInvalidInput);
   }
 

@@ -231,14 +231,14 @@ class Run {
 
 }  // namespace
 
-std::vector<Error> check_connections(const Plan& plan, std::stop_token stop) {
+std::vector<Error> check_connections(const Plan& plan, std::stop_token stop, bool clear_state) {
   std::vector<Error> failures;
   const auto note = [&](const auto& node, auto result) {
     if (!result) failures.push_back(std::move(result).error().during(label(node)));
   };
   for (const auto& node : plan.sources) note(node, node.source->locate(node.range, stop));
   for (const auto& node : plan.tables) note(node, node.table->store().check(stop));
-  for (const auto& node : plan.sinks) note(node, node.sink->check(/*clear_state=*/false, stop));
+  for (const auto& node : plan.sinks) note(node, node.sink->check(clear_state, stop));
   return failures;
 }
 

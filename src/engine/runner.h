@@ -10,7 +10,8 @@
 namespace penstock::engine {
 
 // Tries each source, dynamic table and sink once, changing nothing. Returns every failure.
-std::vector<Error> check_connections(const Plan& plan, std::stop_token stop);
+std::vector<Error> check_connections(const Plan& plan, std::stop_token stop,
+                                     bool clear_state = false);
 
 struct RunOptions {
   bool clear_state = false;

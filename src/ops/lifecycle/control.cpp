@@ -1,0 +1,248 @@
+#include "ops/lifecycle/control.h"
+
+#include <algorithm>
+#include <optional>
+#include <thread>
+#include <vector>
+
+#include <fmt/chrono.h>
+
+#include "config/home.h"
+#include "config/pipeline_file.h"
+#include "http/server.h"
+
+namespace penstock::ops::lifecycle {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using std::chrono::seconds;
+
+constexpr std::chrono::milliseconds kPause{25};
+// Longer than the supervisor gives a worker to stop.
+constexpr seconds kOrderPatience{45};
+constexpr seconds kFirstCommitPatience{2};
+
+// A sink that would write a row twice if its position were forgotten.
+std::optional<std::string> keyless_sink(const Definition& definition) {
+  Diagnostics ignored;
+  const auto file = config::parse_pipeline_file(definition.text, ignored);
+  for (const config::Node& sink : file.sinks) {
+    const std::string type = sink.type ? sink.type->value : "";
+    if (type == "print" || type == "blackhole") continue;
+    const config::YamlEntry* key = sink.body.find("primary_key");
+    if (key == nullptr || key->value.kind == config::Yaml::Kind::kNull) return sink.name.value;
+  }
+  return std::nullopt;
+}
+
+std::string why_positions_stay(const std::string& sink, const std::string& pipeline) {
+  return fmt::format(
+      "sink '{}' has no primary_key, so starting over would double its rows\n"
+      "  hint: to start over, empty its table, and once the pipeline is applied run `penstock "
+      "restart {} --clear-state`",
+      sink, pipeline);
+}
+
+bool has_committed(const Standing& standing) {
+  return std::ranges::all_of(standing.nodes, [](const NodeStanding& node) {
+    return node.role != "sink" || node.commits > 0;
+  });
+}
+
+}  // namespace
+
+Result<Control> Control::take(const Place& place, const Environment& environment, Tell tell) {
+  TRY(make_private_folder(place.folder().parent_path()));
+  auto lock = TRY(FileLock::try_acquire(place.verb_lock()));
+  if (!lock) {
+    tell(fmt::format("waiting for another command on pipeline '{}'", place.name()));
+    lock = TRY(FileLock::acquire(place.verb_lock()));
+  }
+  return Control(place, environment, std::move(tell), *std::move(lock));
+}
+
+Result<> Control::apply(const Definition& definition, bool replaces_job,
+                        const CheckDefinition& check) {
+  std::optional<Standing> old;
+  if (place_.exists()) old = TRY(standing_of(place_));
+  const bool is_job = old && old->order.definition.job;
+  if (is_job && !replaces_job && (old->is_active() || old->state == State::kCompleted)) {
+    return fail(fmt::format("the job '{}' exists, and is {}", place_.name(), name_of(old->state)),
+                "delete it first, or add --reapply-on-job-conflict");
+  }
+  const bool deletes = is_job && replaces_job;
+  const bool is_afresh =
+      place_.has(Mark::kDeleted) || (deletes && !keyless_sink(old->order.definition));
+  const auto keyless = keyless_sink(definition);
+  const bool clears = is_afresh ? !keyless : place_.has(Mark::kClearState) && !deletes;
+  TRY(check(definition, clears));
+  TRY(check_address(definition.listen));
+
+  // A new supervisor takes this process's variables, and this version of the program.
+  Order order;
+  if (old) order.number = TRY(give(Wish::kEnd)).number + 1;
+  if (deletes) TRY(remove());
+  order.definition = definition;
+  order.applied_at =
+      fmt::format("{:%FT%TZ}", std::chrono::floor<seconds>(std::chrono::system_clock::now()));
+  TRY(make_private_folder(place_.folder()));
+  TRY(place_.set(Mark::kClearState, clears));
+  // Until a worker has started over, each new definition is judged again.
+  TRY(place_.set(Mark::kDeleted, is_afresh && clears));
+  if (clears) {
+    tell_(fmt::format("pipeline '{}' starts over, since it was {}", place_.name(),
+                      is_afresh ? "deleted" : "restarted with --clear-state"));
+  } else if (is_afresh) {
+    tell_("any positions of the deleted pipeline are kept: " +
+          why_positions_stay(*keyless, place_.name()));
+  }
+  return launch(std::move(order));
+}
+
+Result<> Control::pause() {
+  if (TRY(standing_of(place_)).state == State::kCompleted) {
+    return fail(
+        fmt::format("the job '{}' has completed, so there is nothing to pause", place_.name()));
+  }
+  TRY(give(Wish::kPause));
+  return {};
+}
+
+Result<> Control::resume(const CheckDefinition& check) {
+  const Standing standing = TRY(standing_of(place_));
+  if (standing.is_active()) return {};
+  if (standing.state == State::kCompleted) {
+    return fail(
+        fmt::format("the job '{}' has completed", place_.name()),
+        fmt::format("`penstock restart {}` runs it again, from its position", place_.name()));
+  }
+  return restart(/*clear_state=*/false, check);
+}
+
+Result<> Control::restart(bool clear_state, const CheckDefinition& check) {
+  Order order = TRY(place_.order());
+  if (place_.has_supervisor()) {
+    order = TRY(give(Wish::kRun, clear_state));
+    if (const Report report = TRY(place_.report()); report.order == order.number) {
+      if (report.refusal.empty()) return {};
+      return fail(fmt::format("pipeline '{}' could not start again, so it was left running:\n{}",
+                              place_.name(), report.refusal));
+    }
+  }
+  if (const auto usable = check(order.definition, clear_state || place_.has(Mark::kClearState));
+      !usable) {
+    return fail(
+        fmt::format("pipeline '{}' no longer has the variables that it was applied with, "
+                    "and cannot start from this shell:\n{}",
+                    place_.name(), usable.error().describe()));
+  }
+  ++order.number;
+  order.wish = Wish::kRun;
+  order.clear_state = clear_state;
+  return launch(std::move(order));
+}
+
+Result<> Control::remove() {
+  const auto keyless = keyless_sink(TRY(give(Wish::kEnd)).definition);
+  if (!keyless) {
+    TRY(place_.set(Mark::kDeleted, true));
+    TRY(remove_folder(TRY(config::state_folder(*environment_, place_.name()))));
+  }
+  TRY(place_.remove());
+  const std::string_view kept = "its tables and their rows are kept";
+  if (keyless) {
+    tell_(fmt::format("pipeline '{}' and its logs are deleted; {}", place_.name(), kept));
+    tell_("so are its positions and local state, and the next apply continues from them: " +
+          why_positions_stay(*keyless, place_.name()));
+  } else {
+    tell_(fmt::format("pipeline '{}', its logs and its local state are deleted; {}", place_.name(),
+                      kept));
+    tell_("the next apply of this name forgets the positions stored beside them, and starts over");
+  }
+  return {};
+}
+
+Result<Order> Control::give(Wish wish, bool clear_state) {
+  Order order = TRY(place_.order());
+  ++order.number;
+  order.wish = wish;
+  order.clear_state = clear_state;
+  TRY(place_.store(order));
+  ring(place_);
+  const auto deadline = Clock::now() + kOrderPatience;
+  while (place_.has_supervisor()) {
+    if (wish != Wish::kEnd && TRY(place_.report()).order == order.number) break;
+    if (Clock::now() > deadline) {
+      return fail(fmt::format("the supervisor of '{}' has not answered for {} s", place_.name(),
+                              kOrderPatience.count()),
+                  fmt::format("end the process `penstock supervise --name={}`, and try again",
+                              place_.name()));
+    }
+    std::this_thread::sleep_for(kPause);
+  }
+  return order;
+}
+
+Result<> Control::launch(Order order) {
+  TRY(place_.store(Report{}));
+  TRY(place_.store(order));
+  TRY(start_supervisor(place_, *environment_));
+  // Another order must not replace this one before it is read.
+  const auto deadline = Clock::now() + kOrderPatience;
+  while (place_.has_supervisor() && TRY(place_.report()).order != order.number &&
+         Clock::now() < deadline) {
+    std::this_thread::sleep_for(kPause);
+  }
+  return {};
+}
+
+Result<> Control::check_address(const std::string& listen) const {
+  if (listen.empty()) return {};
+  const http::Address address = TRY(http::Address::parse(listen));
+  // The worker that is about to be replaced may have the port.
+  if (place_.has_supervisor() &&
+      TRY(place_.report()).page.ends_with(fmt::format(":{}", address.port))) {
+    return {};
+  }
+  const auto refuse = [](const http::Server::Question& /*question*/) {
+    return http::Server::Answer{.status = 503};
+  };
+  TRY(http::Server::listen(address, {.answer = refuse, .threads = 1}));
+  return {};
+}
+
+Result<Standing> await_running(const Place& place, seconds patience, const Tell& tell) {
+  const auto deadline = Clock::now() + patience;
+  std::optional<Clock::time_point> running_since;
+  for (bool has_told = false;; std::this_thread::sleep_for(2 * kPause)) {
+    Standing standing = TRY(standing_of(place));
+    // One that has only just stopped may be in the hands of another `apply`.
+    if (standing.state == State::kStopped) {
+      const FileLock turn = TRY(FileLock::acquire(place.verb_lock()));
+      standing = TRY(standing_of(place));
+    }
+    const auto now = Clock::now();
+    const std::string because = standing.cause.empty() ? "" : ": " + standing.cause;
+    if (standing.state == State::kCompleted) return standing;
+    if (standing.state == State::kRunning) {
+      // A failure of the first write is worth waiting for, but there may be nothing to write.
+      running_since = running_since.value_or(now);
+      if (has_committed(standing) || now - *running_since > kFirstCommitPatience) return standing;
+    } else if (!standing.is_active()) {
+      return fail(fmt::format("pipeline '{}' {}{}", place.name(),
+                              standing.state == State::kError
+                                  ? "has failed"
+                                  : fmt::format("is {}", name_of(standing.state)),
+                              because));
+    } else if (now > deadline) {
+      return fail(fmt::format("pipeline '{}' is still {} after {} s{}", place.name(),
+                              name_of(standing.state), patience.count(), because),
+                  fmt::format("it keeps trying in the background; see `penstock logs {} --follow`",
+                              place.name()));
+    } else if (!because.empty() && !standing.nodes.empty() && !std::exchange(has_told, true)) {
+      tell(fmt::format("waiting up to {} s{}", patience.count(), because));
+    }
+  }
+}
+
+}  // namespace penstock::ops::lifecycle

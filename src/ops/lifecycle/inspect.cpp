@@ -1,0 +1,94 @@
+#include "ops/lifecycle/inspect.h"
+
+#include <algorithm>
+#include <chrono>
+#include <map>
+#include <thread>
+
+#include <fmt/format.h>
+
+#include "base/json.h"
+#include "base/text.h"
+#include "config/pipeline_file.h"
+#include "http/server.h"
+#include "ops/lifecycle/json_fields.h"
+#include "ops/lifecycle/standing.h"
+
+namespace penstock::ops::lifecycle {
+namespace {
+
+constexpr std::chrono::milliseconds kPause{200};
+
+Result<std::vector<std::string>> choose_nodes(const Definition& definition,
+                                              const std::vector<std::string>& asked) {
+  Diagnostics ignored;
+  const auto file = config::parse_pipeline_file(definition.text, ignored);
+  std::vector<std::string> all;
+  for (const auto* section : {&file.sources, &file.transforms, &file.sinks}) {
+    for (const config::Node& node : *section) all.push_back(node.name.value);
+  }
+  for (const std::string& name : asked) {
+    if (std::ranges::contains(all, name)) continue;
+    return fail(fmt::format("pipeline '{}' has no node '{}'", file.name, name), suggest(name, all));
+  }
+  if (!asked.empty()) {
+    std::erase_if(all, [&](const auto& name) { return !std::ranges::contains(asked, name); });
+  }
+  return all;
+}
+
+// The node's rows from `next` on, which it moves. Empty if the worker does not give them.
+std::optional<std::vector<std::string>> sample(const Place& place, const std::string& node,
+                                               std::int64_t& next) {
+  const auto answer = http::get_from_socket(place.socket(), "/rows",
+                                            {{"node", node}, {"from", fmt::to_string(next)}});
+  simdjson::dom::parser parser;
+  Json json;
+  if (!answer || parser.parse(answer->body).get(json) != simdjson::SUCCESS) return std::nullopt;
+  next = number_of(json, "next");
+  std::string name;
+  append_json_string(name, node);
+  std::vector<std::string> lines;
+  for (const Json row : items_of(json, "rows")) {
+    lines.push_back(fmt::format(R"({{"node":{},"row":{}}})", name, simdjson::minify(row)));
+  }
+  return lines;
+}
+
+std::unexpected<Error> not_running(const Standing& standing) {
+  return fail(fmt::format("pipeline '{}' is not running: its state is {}", standing.name,
+                          name_of(standing.state)),
+              fmt::format("only live rows can be shown; see `penstock get {}`", standing.name));
+}
+
+}  // namespace
+
+Result<> inspect(const Place& place, const Inspection& inspection, const Print& print) {
+  Standing standing = TRY(standing_of(place));
+  if (!standing.is_active()) return not_running(standing);
+  std::vector<std::string> nodes = TRY(choose_nodes(standing.order.definition, inspection.nodes));
+  std::map<std::string, std::int64_t> next;
+  for (std::size_t printed = 0;; std::this_thread::sleep_for(kPause)) {
+    bool is_answering = true;
+    for (const std::string& node : nodes) {
+      const auto lines = sample(place, node, next[node]);
+      is_answering = lines.has_value();
+      if (!lines) break;
+      for (const std::string& line : *lines) {
+        if (!print(line) || ++printed == inspection.limit) return {};
+      }
+    }
+    if (is_answering) continue;
+    standing = TRY(standing_of(place));
+    if (standing.state == State::kCompleted) return {};
+    // Between two supervisors, during an `apply`, it is stopped for a moment.
+    if (!standing.is_active()) {
+      std::this_thread::sleep_for(5 * kPause);
+      standing = TRY(standing_of(place));
+      if (!standing.is_active()) return not_running(standing);
+    }
+    nodes = TRY(choose_nodes(standing.order.definition, inspection.nodes));
+  }
+}
+
+}  // namespace penstock::ops::lifecycle

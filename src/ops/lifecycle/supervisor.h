@@ -1,0 +1,25 @@
+#pragma once
+
+#include <functional>
+
+#include "base/environment.h"
+#include "base/error.h"
+#include "ops/lifecycle/place.h"
+
+namespace penstock::ops::lifecycle {
+
+// Says what the definition lacks in this process, such as a secret.
+using CheckDefinition = std::function<Result<>(const Definition&, bool clear_state)>;
+
+// Starts `penstock supervise NAME` in the background. It holds the lock when this returns.
+Result<> start_supervisor(const Place& place, const Environment& environment);
+
+// Tells the supervisor, if there is one, that there is a new order.
+void ring(const Place& place);
+
+// The supervisor itself: carries out orders, runs the worker and keeps its log. It stays through a
+// pause or an error, as the only keeper of the variables with which the pipeline was applied.
+Result<> supervise(const Place& place, const Environment& environment,
+                   const CheckDefinition& check);
+
+}  // namespace penstock::ops::lifecycle

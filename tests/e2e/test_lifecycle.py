@@ -1,0 +1,333 @@
+"""Pipelines in the background: apply, list, get, logs, inspect, pause, resume, restart, delete."""
+
+import contextlib
+import json
+import os
+import signal
+import socket
+import subprocess
+import urllib.request
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from pipelines import dataset, table
+from watchlists import watched
+
+from devtools.penstock import PROGRAM
+from devtools.waiting import PATIENCE_SECONDS, wait_until
+
+KEY = "endpoint-key-5f3a9c"
+CHAIN = {"chain": dataset(poll_interval="20ms")}
+KEYED = {"out": table(primary_key="id")}
+KEYLESS = {"out": table()}
+
+
+class Operator:
+    """Runs verbs on one pipeline, and keeps all that they print."""
+
+    def __init__(self, pipeline):
+        self.pipeline, self.penstock = pipeline, pipeline.penstock
+        self.name = "test"
+        self.seen = []
+
+    def __call__(self, *arguments, expect=0, bare=False, text=None):
+        """`bare` is a shell without secrets or endpoints. Pipes show that none is held open."""
+        variables = {
+            name: value
+            for name, value in self.penstock.variables().items()
+            if not (bare and name.startswith(("PENSTOCK_SECRET_", "PENSTOCK_RPC_")))
+        }
+        done = subprocess.run(
+            [PROGRAM, *map(str, arguments)],
+            env=variables,
+            cwd=self.penstock.home,
+            input=text or "",
+            text=True,
+            capture_output=True,
+            timeout=PATIENCE_SECONDS,
+            check=False,
+        )
+        output = done.stdout + done.stderr
+        self.seen.append(output)
+        assert done.returncode == expect, output
+        return output
+
+    def apply(self, sinks, *flags, transforms=None, job=False, expect=0):
+        file = self.pipeline.write(sinks, transforms, CHAIN, job)
+        return self("apply", file, *flags, expect=expect)
+
+    def get(self):
+        return json.loads(self("get", self.name, "--json"))
+
+    def wait_for(self, state):
+        return wait_until(lambda: (now := self.get())["state"] == state and now, state)
+
+    def catch_up(self):
+        head = self.pipeline.node.head()
+        wait_until(lambda: self.pipeline.database.position(self.name, "chain") >= head)
+
+    def processes(self):
+        """The command line of each process that holds one of this test's locks, by id."""
+        found = {}
+        for process in Path("/proc").glob("[0-9]*"):
+            with contextlib.suppress(OSError):
+                if (process / "fd/3").readlink().is_relative_to(self.folder.parent):
+                    found[int(process.name)] = (process / "cmdline").read_text().split("\0")
+        return found
+
+    def process(self, verb):
+        [pid] = [pid for pid, words in self.processes().items() if words[1:2] == [verb]]
+        return pid
+
+    @property
+    def folder(self):
+        return self.penstock.home.resolve() / "pipelines" / self.name
+
+
+@pytest.fixture
+def op(pipeline):
+    operator = Operator(pipeline)
+    yield operator
+    for pid, words in operator.processes().items():
+        if words[1:2] == ["supervise"]:
+            os.kill(pid, signal.SIGKILL)
+    wait_until(lambda: not operator.processes(), "the workers to end with their supervisors")
+
+
+def test_a_pipeline_from_secret_to_delete(op, pipeline, penstock, database, postgres):
+    node = pipeline.node
+    penstock.endpoints["matic"] = f"{node.url}/{KEY}"
+    pipeline.top_keys = {"description": f"reported to https://hooks.example/{KEY}"}
+    sinks, transforms = watched()
+    op("validate", pipeline.write(sinks, transforms, CHAIN))
+    assert "is running" in op.apply(sinks, "--listen=0", transforms=transforms)
+    op.catch_up()
+
+    token, first = node.transfers(0, 5)[0].address, node.head() + 1
+    database.execute("INSERT INTO streamling.watched (value) VALUES (%s)", token)
+
+    def check_rows():
+        node.mine(3)
+        op.catch_up()
+        model = [each for each in node.transfers(first, node.head()) if each.address == token]
+        assert database.transfers("transfers") == model
+        op.seen += [" ".join(words) for words in op.processes().values()]
+        return model
+
+    inspection = penstock.start("inspect", pipeline.file, "-n", "kept", "-p", "--limit=2")
+    inspection.wait_until(lambda: node.mine() and inspection.returncode == 0, "two rows")
+    samples = [json.loads(line) for line in inspection.stdout.splitlines()]
+    assert [each["node"] for each in samples] == ["kept", "kept"]
+    assert {each["row"]["id"] for each in samples} <= {each.id for each in check_rows()}
+
+    op("pause", "test", bare=True)
+    assert [words[1] for words in op.processes().values()] == ["supervise"]
+    assert op("list").splitlines()[1].split()[:2] == ["test", "paused"]
+    assert "its state is paused" in op("inspect", "test", expect=1)
+    node.mine(3)
+    op("resume", "test", bare=True)
+    check_rows()
+
+    os.kill(op.process("run"), signal.SIGKILL)
+    check_rows()
+    assert op.wait_for("running")["crashes"] == 1
+    assert "the worker crashed with signal 9" in op("logs", "test")
+    for route in ("/status", "/metrics"):
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with opener.open(op.get()["status_page"] + route) as page:
+            op.seen.append(page.read().decode())
+
+    worker = op.process("run")
+    assert "nothing has changed" in op.apply({"out": table(source="nowhere")}, expect=2)
+    assert op.process("run") == worker
+    op.apply(sinks | {"void": {"type": "blackhole", "from": "chain"}}, transforms=transforms)
+    model = check_rows()
+    details = op("get", "test")
+    assert "void" in details
+    assert "https://hooks.example/***" in details
+    assert f"block {node.head()}, caught up" in details
+
+    op("logs", "test", "--json")
+    for path in (op.folder, *op.folder.iterdir()):
+        assert path.stat().st_mode & 0o077 == 0, path
+        assert not path.is_file() or postgres.password not in path.read_text()
+    assert "its tables and their rows are kept" in op("delete", "-f", pipeline.file)
+    assert not op.processes()
+    assert not op.folder.exists()
+    assert json.loads(op("list", "--json")) == []
+    assert database.transfers("transfers") == model != []
+    for secret in (postgres.password, KEY):
+        assert not [text for text in op.seen if secret in text]
+
+
+def test_a_killed_supervisor_leaves_it_stopped(op, pipeline, database):
+    op.apply(KEYLESS)
+    os.kill(op.process("supervise"), signal.SIGKILL)
+    op.wait_for("stopped")
+    assert not op.processes()
+    refusal = op("resume", "test", bare=True, expect=1)
+    assert "PENSTOCK_SECRET_DB" in refusal
+    assert "PENSTOCK_RPC_MATIC" in refusal
+    pipeline.node.mine(2)
+    op("resume", "test")
+    op.catch_up()
+    assert database.transfers("transfers") == pipeline.all_transfers()
+
+
+def test_state_is_cleared_exactly_once(op, pipeline, database):
+    op.apply(KEYLESS)
+    op.catch_up()
+    op("pause", "test")
+    database.execute("TRUNCATE transfers")
+    op("restart", "test", "--clear-state", bare=True)
+    op.catch_up()
+    os.kill(op.process("run"), signal.SIGKILL)
+    pipeline.node.mine()
+    op.catch_up()
+    assert database.transfers("transfers") == pipeline.all_transfers()
+    assert "--clear-state" not in op.processes()[op.process("run")]
+
+
+@pytest.mark.parametrize(
+    ("before", "after"), [(KEYED, KEYED), (KEYLESS, KEYLESS), (KEYED, KEYLESS)]
+)
+def test_delete_forgets_positions_only_where_no_row_can_double(
+    op, pipeline, database, before, after
+):
+    op.apply(before)
+    op.catch_up()
+    assert ("no primary_key" in op("delete", "test")) == (before is KEYLESS)
+    lost = pipeline.all_transfers()[0]
+    database.execute("DELETE FROM transfers WHERE id = %s", lost.id)
+    pipeline.fork(2)
+    assert ("starts over" in op.apply(after)) == (after is KEYED)
+    op.catch_up()
+    assert database.transfers("transfers") == pipeline.all_transfers()[0 if after is KEYED else 1 :]
+
+
+def test_a_deletion_is_judged_again_until_a_worker_has_started_over(op):
+    op.apply(KEYED)
+    op.catch_up()
+    op("delete", "test")
+    broken = {"out": table(primary_key="id", secret_name="UNSET")}
+    assert "starts over" in op.apply(broken, "--skip-validation", expect=1)
+    assert op.get()["clears_state"]
+    assert "are kept" in op.apply(KEYLESS)
+    assert "starts over" not in op.apply(KEYED)
+
+
+def test_a_permanent_error_is_shown_and_not_retried(op, pipeline, database):
+    op.apply(KEYLESS)
+    op.catch_up()
+    database.execute("ALTER TABLE transfers ADD CONSTRAINT shut CHECK (false) NOT VALID")
+    pipeline.node.mine()
+    failed = op.wait_for("error")
+    assert "shut" in failed["cause"]
+    assert failed["crashes"] == 0
+    assert "shut" in op.apply(KEYLESS, expect=1)
+    database.execute("ALTER TABLE transfers DROP CONSTRAINT shut")
+    op("restart", "test", bare=True)
+    op.catch_up()
+    assert database.transfers("transfers") == pipeline.all_transfers()
+
+
+def test_writes_that_keep_failing_are_not_called_running(op, pipeline, database):
+    op.apply(KEYLESS)
+    op.catch_up()
+    database.execute(
+        """CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS
+             $$BEGIN RAISE 'no room' USING ERRCODE = '53100'; END$$;
+           CREATE TRIGGER refuse BEFORE INSERT ON transfers EXECUTE FUNCTION refuse()"""
+    )
+    pipeline.node.mine()
+    assert "no room" in op.wait_for("degraded")["cause"]
+    database.execute("DROP TRIGGER refuse ON transfers")
+    op.wait_for("running")
+
+
+def test_what_is_away_is_named(op, penstock):
+    with socket.socket() as taken:
+        taken.bind(("127.0.0.1", 0))
+        port = taken.getsockname()[1]
+        assert "cannot listen" in op.apply(KEYED, f"--listen={port}", expect=1)
+        penstock.endpoints["matic"] = f"http://127.0.0.1:{port}/{KEY}"
+        assert "source 'chain'" in op.apply(KEYED, expect=1)
+        assert json.loads(op("list", "--json")) == []
+        waited = op.apply(KEYED, "--skip-validation", "--timeout=1", expect=1)
+        assert "is still starting after 1 s" in waited
+        assert "source 'chain'" in wait_until(lambda: op.get()["cause"])
+    assert KEY not in op("logs", "test") + "".join(op.seen)
+
+
+def test_a_job_from_standard_input_with_the_longest_name(op, pipeline, penstock):
+    op.name = "-" + "j" * 199
+    pipeline.top_keys = {"name": op.name}
+    (penstock.home / "rows.csv").write_text("id,note\n1,first\n")
+    source = {"type": "file", "path": "rows.csv", "format": "csv", "mode": {"type": "bounded"}}
+    sinks = {"out": {"type": "print", "from": "rows"}}
+    text = pipeline.write(sinks, sources={"rows": source}, job=True).read_text()
+    op("apply", "-", text=text)
+    wait_until(lambda: json.loads(op("list", "--json"))[0]["state"] == "completed")
+    wait_until(lambda: not op.processes(), "the supervisor to end")
+    assert "first" in op("logs", pipeline.file)
+    assert "has completed" in op("pause", "--", op.name, expect=1)
+    assert "--reapply-on-job-conflict" in op("apply", "-", text=text, expect=1)
+    assert "are deleted" in op("apply", "-", "--reapply-on-job-conflict", text=text)
+
+
+def test_verbs_at_the_same_time_leave_one_worker(op, pipeline, database):
+    op.apply(KEYLESS)
+    verbs = [("apply", pipeline.file), ("restart", "test")] * 2
+    with ThreadPoolExecutor(len(verbs)) as pool:
+        list(pool.map(lambda words: op(*words), verbs))
+    assert sorted(words[1] for words in op.processes().values()) == ["run", "supervise"]
+    op.catch_up()
+    assert database.transfers("transfers") == pipeline.all_transfers()
+
+
+def test_logs_are_chosen_and_followed_through_a_rotation(op, penstock):
+    op.apply(KEYED)
+    op("pause", "test")
+    os.kill(op.process("supervise"), signal.SIGTERM)
+    wait_until(lambda: not op.processes())
+    assert op.get()["state"] == "paused"
+    old = json.dumps({"time": "2020-01-01T00:00:00.000Z", "level": "info", "message": "x" * 999})
+    (op.folder / "log.4.jsonl").write_text(old + "\n")
+    assert op("logs", "test", "--timestamps").startswith("2020-01-01T00:00:00.000Z info: xxx")
+    assert "xxx" not in op("logs", "test", "--since=3600")
+    assert op("logs", "test", "--tail=1") == "info: pipeline 'test' is paused\n"
+
+    with (op.folder / "log.jsonl").open("a") as log:
+        log.write(f"{old}\n" * 10_000)
+    follower = penstock.start("logs", "test", "--follow", "--tail=1", "--json")
+    follower.wait_until(lambda: follower.stdout == old + "\n")
+    op("resume", "test")
+    follower.wait_until(lambda: "is running" in follower.stdout)
+    assert (op.folder / "log.jsonl").stat().st_size < 100_000
+    op("delete", "test")
+    assert follower.wait() == 0
+    assert follower.stdout.count("is running") == 1
+
+
+def test_mistakes_are_refused_with_a_remedy(op):
+    op.apply(KEYED)
+    for words, status, remedy in [
+        (("get", "tset"), 1, "test"),
+        (("delete", "../state"), 2, "neither a pipeline's name nor a pipeline file"),
+        (("inspect", "test", "-n", "chian"), 1, "chain"),
+        (("inspect", "test", "-b", "10"), 2, "--buffer-size is not supported"),
+        (("supervise", "--name=test"), 1, "penstock apply"),
+        (("turbo", "stop", "test"), 2, "penstock pause"),
+        (("status",), 2, "penstock list"),
+    ]:
+        assert remedy in op(*words, expect=status)
+
+    order = op.folder / "order.json"
+    order.write_text(json.dumps(json.loads(order.read_text()) | {"version": 2}))
+    assert "newer Penstock" in op("delete", "test", expect=1)
+    assert "newer Penstock" in op("list")
+    order.write_text("{")
+    assert "is damaged" in op("get", "test", expect=1)
+    op.folder.rename(op.folder.with_name("moved"))
+    wait_until(lambda: not op.processes(), "the pipeline to end without its folder")
