@@ -34,9 +34,10 @@ Exit run_program(int argc, const char* const* argv) {
   app.set_version_flag("--version", "penstock " PENSTOCK_VERSION);
   app.require_subcommand(1);
   app.get_formatter()->enable_footer_formatting(false);  // Examples keep their lines.
-  std::vector verbs{add_init(app),       add_run(app),     add_validate(app), add_sql(app),
-                    add_table(app),      add_dataset(app), add_devnet(app),   add_schema(app),
-                    add_completion(app), add_help(app)};
+  std::vector verbs{add_init(app),  add_run(app),     add_validate(app), add_sql(app),
+                    add_table(app), add_dataset(app), add_secret(app),   add_chain(app),
+                    add_db(app),    add_devnet(app),  add_schema(app),   add_completion(app),
+                    add_help(app)};
   verbs.append_range(add_lifecycle(app));
   // Set last, or the verbs would inherit it.
   app.footer(

@@ -4,10 +4,12 @@
 #include <CLI/CLI.hpp>
 #include <fmt/format.h>
 
+#include "base/text_file.h"
 #include "cli/load.h"
 #include "cli/verb.h"
 #include "engine/explain.h"
 #include "engine/runner.h"
+#include "ops/database/client_address.h"
 
 namespace penstock::cli {
 
@@ -31,14 +33,19 @@ Verb add_validate(CLI::App& app) {
       "  penstock validate wallet.yaml --offline --explain");
 
   return {command, [arguments](const Environment& environment) {
+            const auto text = read_text_file(arguments->file, config::kMaxFileBytes);
+            if (!text) return report(text.error(), Exit::kInvalidInput);
             const auto plan = load_pipeline(arguments->file, environment, Log::to_standard_error(),
-                                            {.offline = arguments->offline});
+                                            {.offline = arguments->offline, .text = *text});
             if (!plan) return Exit::kInvalidInput;
             if (arguments->explain) fmt::print("{}\n", engine::explain(*plan));
             if (!arguments->offline) {
               const std::vector<Error> failures = engine::check_connections(*plan, {});
               for (const Error& failure : failures) report(failure);
               if (!failures.empty()) return Exit::kFailure;
+              const auto addresses = ops::describe_client_addresses(*text, environment);
+              if (!addresses) return report(addresses.error());
+              fmt::print("{}", *addresses);
             }
             fmt::print("pipeline '{}' is valid{}\n", plan->name,
                        arguments->offline ? "; its secrets and connections were not checked" : "");

@@ -31,6 +31,9 @@ Verb add_sql(CLI::App& app);
 Verb add_table(CLI::App& app);
 Verb add_dataset(CLI::App& app);
 Verb add_devnet(CLI::App& app);
+Verb add_secret(CLI::App& app);
+Verb add_chain(CLI::App& app);
+Verb add_db(CLI::App& app);
 
 // Writes all of `text` to standard output, or reports that it could not.
 Exit print_result(std::string_view text);

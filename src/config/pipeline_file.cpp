@@ -112,6 +112,7 @@ PipelineFile parse_pipeline_file(std::string_view text, Diagnostics& diagnostics
   std::set<std::string> taken;
   return {.name = settings.text_or("name", ""),
           .job = settings.boolean("job").value_or(false),
+          .use_dedicated_ip = settings.boolean("use_dedicated_ip").value_or(false),
           .resources = resources_of(settings.text_or("resource_size", "s")),
           .sources = read_nodes(settings, "source", taken, diagnostics),
           .transforms = read_nodes(settings, "transform", taken, diagnostics),

@@ -26,6 +26,7 @@ struct Node {
 struct PipelineFile {
   std::string name;
   bool job = false;
+  bool use_dedicated_ip = false;
   Resources resources;
   std::vector<Node> sources;
   std::vector<Node> transforms;

@@ -1,26 +1,45 @@
 #include "config/secrets.h"
 
-#include <algorithm>
 #include <vector>
 
 #include <fmt/format.h>
 
 #include "base/text.h"
+#include "config/secret_store.h"
 
 namespace penstock::config {
 namespace {
 
 constexpr std::string_view kPrefix = "PENSTOCK_SECRET_";
 
-// Secret names may hold characters that a shell does not allow in a variable's.
-std::string variable_for(std::string_view secret) {
-  std::string name = ascii_upper(secret);
-  std::ranges::replace_if(
-      name, [](char c) { return (c < 'A' || c > 'Z') && (c < '0' || c > '9'); }, '_');
-  return fmt::format("{}{}", kPrefix, name);
+std::vector<std::string> known_secrets(const Environment& environment) {
+  auto known = SecretStore::open(environment)
+                   .and_then(&SecretStore::keys)
+                   .value_or(std::vector<std::string>{});
+  for (const auto& [other, value] : environment.all()) {
+    if (other.starts_with(kPrefix) && !value.empty()) known.push_back(other.substr(kPrefix.size()));
+  }
+  return known;
 }
 
 }  // namespace
+
+std::optional<std::string> secret_variable(const Environment& environment, std::string_view name) {
+  for (const std::string& suffix : {std::string(name), secret_key(name)}) {
+    if (std::string variable = std::string(kPrefix) + suffix; environment.get(variable)) {
+      return variable;
+    }
+  }
+  return std::nullopt;
+}
+
+Result<std::optional<std::string>> secret_value(const Environment& environment,
+                                                std::string_view name) {
+  if (const auto variable = secret_variable(environment, name)) return environment.get(*variable);
+  const auto store = SecretStore::open(environment);
+  if (!store) return std::nullopt;  // With no home, nothing is stored.
+  return TRY(store->find(name)).transform([](const StoredSecret& secret) { return secret.value; });
+}
 
 std::optional<std::string> find_secret(const NodeContext& node, std::string_view example) {
   const Text* name = node.settings.text("secret_name");
@@ -29,21 +48,25 @@ std::optional<std::string> find_secret(const NodeContext& node, std::string_view
     node.diagnostics.error(
         node.settings.where(),
         fmt::format("'secret_name' in {} looks like the secret itself", node.settings.owner()),
-        "write a name there, such as MY_SECRET, and put the value in the "
-        "variable PENSTOCK_SECRET_MY_SECRET");
+        "write a name there, such as MY_SECRET, and store the value with `penstock secret create "
+        "MY_SECRET` or put it in the variable PENSTOCK_SECRET_MY_SECRET");
     return std::nullopt;
   }
   if (node.offline) return std::nullopt;
-  const std::string variable = variable_for(name->value);
-  if (auto value = node.environment.get(std::string(kPrefix) + name->value)) return value;
-  if (auto value = node.environment.get(variable)) return value;
-
-  std::vector<std::string> known;
-  for (const auto& [other, value] : node.environment.all()) {
-    if (other.starts_with(kPrefix) && !value.empty()) known.push_back(other.substr(kPrefix.size()));
+  const auto value = secret_value(node.environment, name->value);
+  if (!value) {
+    report_unusable_secret(node, value.error());
+    return std::nullopt;
   }
-  std::string hint = fmt::format("export {}='{}'", variable, example);
-  if (const auto meant = nearest(name->value, known)) {
+  if (*value) return *value;
+
+  std::string hint = fmt::format("run `penstock secret create {0}`, or export {1}{0}='{2}'",
+                                 secret_key(name->value), kPrefix, example);
+  if (example.starts_with("postgres")) {
+    hint += fmt::format("; `penstock db start --secret {}` makes a local database",
+                        secret_key(name->value));
+  }
+  if (const auto meant = nearest(name->value, known_secrets(node.environment))) {
     hint = fmt::format("did you mean '{}'? Otherwise, {}", *meant, hint);
   }
   node.diagnostics.error(name->span, fmt::format("the secret '{}' is not set", name->value), hint);

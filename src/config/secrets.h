@@ -9,6 +9,13 @@
 
 namespace penstock::config {
 
+// The variable that holds this secret, if one is set. It outranks a stored secret.
+std::optional<std::string> secret_variable(const Environment& environment, std::string_view name);
+
+// From the variable, or else the store.
+Result<std::optional<std::string>> secret_value(const Environment& environment,
+                                                std::string_view name);
+
 // The value of the secret that the node's `secret_name` names. Empty when offline, or after
 // reporting that it is missing; `example` then shows the form that the value takes.
 std::optional<std::string> find_secret(const NodeContext& node, std::string_view example);

@@ -5,22 +5,22 @@
 #include <fmt/format.h>
 
 #include "base/text.h"
+#include "config/chain_store.h"
 #include "config/secrets.h"
 
 namespace penstock::sources {
 namespace {
 
 using config::Kind;
+using config::kMaxEndpoints;
 using Addresses = std::vector<evm::PoolOptions::Address>;
-
-constexpr std::size_t kMaxEndpoints = 16;
 
 // Headers belong to one endpoint, so that no provider is sent another's key.
 std::vector<http::Header> read_headers(const config::NodeContext& context, std::string_view prefix,
-                                       std::size_t index) {
+                                       std::size_t index, const std::string& stored) {
   std::string variable = "PENSTOCK_HEADERS_" + ascii_upper(prefix);
   if (index > 0) variable += fmt::format("_{}", index + 1);
-  auto headers = http::parse_headers(context.environment.get(variable).value_or(""));
+  auto headers = http::parse_headers(context.environment.get(variable).value_or(stored));
   if (headers) return *std::move(headers);
   context.diagnostics.error(context.settings.span("dataset_name"),
                             fmt::format("{}, {}", variable, headers.error().message),
@@ -28,19 +28,40 @@ std::vector<http::Header> read_headers(const config::NodeContext& context, std::
   return {};
 }
 
+// Those of the variable, or else the stored ones.
+Result<std::vector<config::StoredEndpoint>> list_endpoints(const Environment& environment,
+                                                           const std::string& variable,
+                                                           std::string_view prefix) {
+  std::vector<config::StoredEndpoint> entries;
+  if (const auto list = environment.get(variable)) {
+    for (const std::string_view entry : split(*list, ',')) {
+      if (!trim(entry).empty()) entries.push_back({.url = std::string(entry)});
+    }
+  } else if (const auto store = config::ChainStore::open(environment)) {
+    return store->find(std::string(prefix));
+  }
+  return entries;
+}
+
 Addresses read_endpoints(const config::NodeContext& context, std::string_view prefix) {
   if (context.offline) return {};
   const std::string variable = "PENSTOCK_RPC_" + ascii_upper(prefix);
-  const std::string list = context.environment.get(variable).value_or("");
+  const bool is_set = context.environment.get(variable).has_value();
   const auto report = [&](std::string message) {
     context.diagnostics.error(
         context.settings.span("dataset_name"), std::move(message),
-        fmt::format("set {} to a JSON-RPC address such as https://host/key, or to several with "
+        fmt::format("{}set {} to a JSON-RPC address such as https://host/key, or to several with "
                     "commas between",
+                    is_set ? "" : fmt::format("run `penstock chain add {}`, or ", prefix),
                     variable));
   };
-  auto entries = split(list, ',');
-  std::erase_if(entries, [](std::string_view entry) { return trim(entry).empty(); });
+  const auto listed = list_endpoints(context.environment, variable, prefix);
+  if (!listed) {
+    context.diagnostics.error(context.settings.span("dataset_name"), listed.error().message,
+                              listed.error().hint);
+    return {};
+  }
+  const auto& entries = *listed;
   if (entries.empty()) report(fmt::format("no endpoint is set for chain '{}'", prefix));
   if (entries.size() > kMaxEndpoints) {
     report(fmt::format("{} lists more than {} endpoints", variable, kMaxEndpoints));
@@ -48,10 +69,11 @@ Addresses read_endpoints(const config::NodeContext& context, std::string_view pr
   }
   Addresses addresses;
   for (std::size_t i = 0; i < entries.size(); ++i) {
-    if (auto url = http::Url::parse(entries[i])) {
-      addresses.push_back({*std::move(url), read_headers(context, prefix, i)});
+    if (auto url = http::Url::parse(entries[i].url)) {
+      addresses.push_back({*std::move(url), read_headers(context, prefix, i, entries[i].headers)});
     } else {
-      report(fmt::format("endpoint {} in {}: {}", i + 1, variable, url.error().message));
+      report(fmt::format("endpoint {} in {}: {}", i + 1, is_set ? variable : "the stored list",
+                         url.error().message));
     }
   }
   return addresses;
