@@ -98,6 +98,7 @@ def op(pipeline):
 def test_a_pipeline_from_secret_to_delete(op, pipeline, penstock, database, postgres):
     node = pipeline.node
     penstock.endpoints["matic"] = f"{node.url}/{KEY}"
+    op("secret", "create", "DB", text=penstock.secrets.pop("DB"))
     pipeline.top_keys = {"description": f"reported to https://hooks.example/{KEY}"}
     sinks, transforms = watched()
     op("validate", pipeline.write(sinks, transforms, CHAIN))
@@ -173,6 +174,16 @@ def test_a_killed_supervisor_leaves_it_stopped(op, pipeline, database):
     op("resume", "test")
     op.catch_up()
     assert database.transfers("transfers") == pipeline.all_transfers()
+
+
+def test_a_restart_that_cannot_succeed_leaves_it_running(op, penstock):
+    op("secret", "create", "DB", text=penstock.secrets.pop("DB"))
+    op.apply(KEYLESS)
+    worker = op.process("run")
+    op("secret", "delete", "DB", "-f")
+    assert "the secret 'DB'" in op("restart", "test", "--clear-state", expect=1)
+    assert op.process("run") == worker
+    assert (op.get()["state"], op.get()["clears_state"]) == ("running", False)
 
 
 def test_state_is_cleared_exactly_once(op, pipeline, database):

@@ -96,7 +96,7 @@ Result<> Control::apply(const Definition& definition, bool replaces_job,
     tell_("any positions of the deleted pipeline are kept: " +
           why_positions_stay(*keyless, place_.name()));
   }
-  return launch(std::move(order));
+  return launch(order);
 }
 
 Result<> Control::pause() {
@@ -139,7 +139,7 @@ Result<> Control::restart(bool clear_state, const CheckDefinition& check) {
   ++order.number;
   order.wish = Wish::kRun;
   order.clear_state = clear_state;
-  return launch(std::move(order));
+  return launch(order);
 }
 
 Result<> Control::remove() {
@@ -183,7 +183,7 @@ Result<Order> Control::give(Wish wish, bool clear_state) {
   return order;
 }
 
-Result<> Control::launch(Order order) {
+Result<> Control::launch(const Order& order) {
   TRY(place_.store(Report{}));
   TRY(place_.store(order));
   TRY(start_supervisor(place_, *environment_));

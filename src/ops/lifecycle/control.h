@@ -42,7 +42,7 @@ class Control {
 
   // Returns once the supervisor has carried it out, or there is none.
   Result<Order> give(Wish wish, bool clear_state = false);
-  Result<> launch(Order order);
+  Result<> launch(const Order& order);
   Result<> check_address(const std::string& listen) const;
 
   Place place_;
