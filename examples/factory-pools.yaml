@@ -40,7 +40,9 @@ transforms:
                       int256 amount1, uint160 sqrtPriceX96, uint128 liquidity, int24 tick)',
           topics, data).params AS swap
         FROM logs
-        WHERE dynamic_table_check('pools', address)
+        -- The topic of Swap keeps the download small also when there are too many pools to list.
+        WHERE topics LIKE '0xc42079f94a6350d7e6235f29174924f928cc2ac818eb64fed8004e115fbcca67%'
+          AND dynamic_table_check('pools', address)
       )
       SELECT id, block_number, address AS pool, swap.amount0 AS amount0, swap.amount1 AS amount1
       FROM decoded

@@ -28,6 +28,11 @@ Result<bool> any_counts(lookup::DynamicTable& table, std::span<const std::string
 
 }  // namespace
 
+bool is_small_enough_to_push(lookup::DynamicTable& table, std::stop_token stop) {
+  const auto keys = table.keys_if_at_most(kMostPushedKeys, stop);
+  return keys && keys->has_value();
+}
+
 Result<Coverage> Coverage::of(const sql::Condition& demand, const Plan& plan,
                               std::stop_token stop) {
   Coverage coverage;
@@ -35,6 +40,8 @@ Result<Coverage> Coverage::of(const sql::Condition& demand, const Plan& plan,
     lookup::DynamicTable& table = *std::ranges::find(plan.tables, name, &TableNode::name)->table;
     if (const auto keys = TRY(keys_of(table, stop))) {
       coverage.listings_.emplace(name, Listed{&table, {keys->begin(), keys->end()}});
+    } else {
+      coverage.too_large_.insert(&table);
     }
   }
   for (const sql::Term& term : demand.terms()) coverage.wanted_.add(coverage.with_keys(term));

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <set>
 #include <span>
 #include <stop_token>
 #include <string>
@@ -16,6 +17,9 @@ namespace penstock::engine {
 
 // A dynamic table with more keys is not sent to the source.
 inline constexpr std::size_t kMostPushedKeys = 5000;
+
+// False also if the table is away, which whoever needs it reports.
+bool is_small_enough_to_push(lookup::DynamicTable& table, std::stop_token stop);
 
 // The rows that one reader is asked for, with the keys that each dynamic table had then. What it
 // delivers is complete for those keys only, so checks of its rows must count no other.
@@ -31,6 +35,8 @@ class Coverage {
 
   // It names no table.
   const sql::Condition& wanted() const { return wanted_; }
+  // The tables that would have narrowed it, but have too many keys.
+  const std::set<lookup::DynamicTable*>& too_large() const { return too_large_; }
 
   // Compares it with the tables as they are now, for the rows up to `through`.
   Result<Fit> fit(Position through, std::stop_token stop) const;
@@ -46,6 +52,7 @@ class Coverage {
   sql::Term with_keys(sql::Term term) const;
 
   sql::Condition wanted_ = sql::Condition::never();
+  std::set<lookup::DynamicTable*> too_large_;
   std::map<std::string, Listed, std::less<>> listings_;
 };
 

@@ -15,6 +15,7 @@ namespace {
 // and only where that many units are final.
 constexpr int kStepsAhead = 32;
 constexpr std::int64_t kFewestUnitsAhead = 64;
+constexpr std::chrono::seconds kSizeCheckInterval{2};
 
 Result<Rows> joined(Rows first, const Rows& second) {
   first.batch.rows = TRY(arrow::ConcatenateRecordBatches({first.batch.rows, second.batch.rows}));
@@ -108,12 +109,9 @@ Result<bool> Lane::fill_tables_ahead(const Cursor& from, ScanFilter stretch,
     return false;
   }
   const std::set<std::string> demanded = dispatch.demand_at(from).tables();
-  // If a table is away, the reading that follows says so.
   const auto is_pushed = [&](const Population* each) {
     return demanded.contains(each->node().name) &&
-           each->node()
-               .table->keys_if_at_most(kMostPushedKeys, dispatch.stop)
-               .value_or(std::nullopt);
+           is_small_enough_to_push(*each->node().table, dispatch.stop);
   };
   if (std::ranges::none_of(tables.populations, is_pushed)) return false;
   int steps = 0;
@@ -171,6 +169,11 @@ Result<bool> Lane::read(ReadRequest request, const Dispatch& dispatch,
   Cursor at = request.after;
   const Coverage coverage = TRY(Coverage::of(dispatch.demand_at(at), plan_, dispatch.stop));
   request.wanted = coverage.wanted();
+  for (lookup::DynamicTable* table : coverage.too_large()) {
+    if (!reported_too_large_.insert(table).second) continue;
+    log_.info("{} has over {} keys, so {} is not asked for their rows alone", table->label(),
+              kMostPushedKeys, source_.label());
+  }
   const auto reader = source_.source->read(std::move(request));
   std::optional<Rows> uncovered;
   while (!interrupt.stop_requested()) {
@@ -214,8 +217,18 @@ Result<bool> Lane::take(const Cursor& from, std::optional<Rows> rows, const Prog
   }
   if (rows && !TRY(others_still_stand(from, to, dispatch))) return false;
   if (!TRY(deliver(from, std::move(rows), progress, coverage, dispatch))) return false;
-  // With nothing fetched ahead, it costs little to stop asking for keys that have gone.
-  return fit == Coverage::Fit::kExact || !progress.caught_up;
+  return !progress.caught_up || !could_ask_for_less(coverage, fit, dispatch.stop);
+}
+
+// Asked only with nothing fetched ahead, when a new reader costs little.
+bool Lane::could_ask_for_less(const Coverage& coverage, Coverage::Fit fit, std::stop_token stop) {
+  if (fit == Coverage::Fit::kLoose) return true;
+  const auto now = std::chrono::steady_clock::now();
+  if (now < next_size_check_) return false;
+  next_size_check_ = now + kSizeCheckInterval;
+  return std::ranges::any_of(coverage.too_large(), [&](lookup::DynamicTable* table) {
+    return is_small_enough_to_push(*table, stop);
+  });
 }
 
 // Cuts the rows to the source's batch size.

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <set>
 #include <stop_token>
 
 #include "base/log.h"
@@ -47,6 +49,7 @@ class Lane {
   // False if the reader must be replaced.
   Result<bool> take(const Cursor& from, std::optional<Rows> rows, const Progress& progress,
                     const Coverage& coverage, const Dispatch& dispatch);
+  bool could_ask_for_less(const Coverage& coverage, Coverage::Fit fit, std::stop_token stop);
   Result<bool> deliver(const Cursor& from, std::optional<Rows> rows, const Progress& progress,
                        const Coverage& coverage, const Dispatch& dispatch);
   Result<bool> others_still_stand(const Cursor& from, const Cursor& to, const Dispatch& dispatch);
@@ -62,6 +65,8 @@ class Lane {
   std::stop_token more_load_;
   // Where the rows ended that were dropped because a key had been added.
   std::optional<Cursor> dropped_through_;
+  std::set<const lookup::DynamicTable*> reported_too_large_;
+  std::chrono::steady_clock::time_point next_size_check_;
   Log log_;
   Backoff backoff_;
 };

@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "config/pipeline_file.h"
 #include "engine/board.h"
+#include "engine/demand.h"
 #include "engine/functions.h"
 #include "engine/graph.h"
 #include "engine/node_keys.h"
@@ -82,6 +83,7 @@ class Planner {
     for (SourceNode& source : plan_.sources) plan_filter(source);
     for (const auto& name : graph_.order_transforms()) plan_transform(name);
     finish_tables();
+    for (const SourceNode& source : plan_.sources) warn_of_wrong_case(source);
     for (const Node& node : file_.sinks) plan_sink(node);
     graph_.report_unread_nodes();
     plan_.edges = graph_.edges();
@@ -307,6 +309,19 @@ class Planner {
     }
     std::ranges::stable_sort(plan_.transforms, {},
                              [&](const TransformNode& node) { return depth.at(node.name); });
+  }
+
+  void warn_of_wrong_case(const SourceNode& source) {
+    for (const auto& [node, constants] : constants_in_wrong_case(plan_, source)) {
+      const config::Text& text = *settings_.at(node).text(node == source.name ? "filter" : "sql");
+      const std::string& first = *constants.begin();
+      const std::size_t place = text.value.find(first);
+      diagnostics_.warning(
+          place == std::string::npos ? text.span : text.locate({place, first.size()}),
+          fmt::format("no row can match '{}'{}: chain data is in lower case", first,
+                      constants.size() > 1 ? fmt::format(" or {} more", constants.size() - 1) : ""),
+          "write it in lower case, or inside lower(...)");
+    }
   }
 
   std::string definition_of(const TableNode& node) {

@@ -11,7 +11,15 @@ namespace penstock::evm {
 struct Call {
   std::string_view method;
   std::string params;  // A JSON array.
+  // This header shows that the node has what the other calls ask for. Behind a balancer each
+  // request may reach another node, so it is sent with every one of them.
+  bool is_witness = false;
 };
+
+inline Call as_witness(Call call) {
+  call.is_witness = true;
+  return call;
+}
 
 Call chain_id_call();
 Call header_by_number(std::int64_t number);

@@ -1,6 +1,7 @@
 #include "evm/chain.h"
 
 #include <algorithm>
+#include <utility>
 
 #include <fmt/format.h>
 
@@ -17,6 +18,13 @@ constexpr int kIntervalsToStall = 4;
 constexpr std::int64_t kUnremarkableLag = 3;
 // A node that has never named a final block is asked this often, and then only by new readers.
 constexpr int kFinalityAttempts = 8;
+// Depth stands in for finality only after this many refusals, as a final block is never undone.
+constexpr int kRefusalsBeforeDepth = 4;
+constexpr std::chrono::milliseconds kFirstFinalityPause{100};
+constexpr std::int64_t kInvalidParameters = -32602;
+// A node that has served stops the pipeline with this many refusals, each soon after the last.
+constexpr int kRefusalsToStop = 6;
+constexpr std::chrono::seconds kRefusalsForgottenAfter{20};
 
 }  // namespace
 
@@ -52,10 +60,18 @@ Error Chain::judge(std::size_t index, Error error) {
   if (!std::ranges::all_of(refusals_, [&](const Rest& rest) { return rest.lasts_at(now); })) {
     error.retry = Retry::kBackoff;
     error.message += "; turning to another endpoint";
+  } else if (error.code == kRefused && pool_->upstream(index).is_verified &&
+             forgives_refusal(now)) {
+    error.retry = Retry::kBackoff;
   } else if (refusals_.size() > 1) {
     error.message += "; no other endpoint can serve this either";
   }
   return error;
+}
+
+bool Chain::forgives_refusal(Clock::time_point now) {
+  if (now - std::exchange(last_refusal_, now) > kRefusalsForgottenAfter) recent_refusals_ = 0;
+  return ++recent_refusals_ < kRefusalsToStop;
 }
 
 Result<> Chain::check_chain_id(RpcClient& node) {
@@ -81,7 +97,15 @@ Result<Tips> Chain::read_fresh_tips(RpcClient& node) {
 }
 
 Result<Tips> Chain::tips_from(RpcClient& node, const HeadWatch::Suits& suits, bool is_first) {
-  const auto ask = [&](HeadPoll last) { return ask_for_head(node, std::move(last), is_first); };
+  const auto ask = [&](HeadPoll last) -> Result<HeadPoll> {
+    last = TRY(ask_for_head(node, std::move(last), is_first));
+    for (auto pause = std::min(kFirstFinalityPause, options_.poll_interval);
+         !last.finalized && last.finality_refusals < kRefusalsBeforeDepth; pause *= 2) {
+      if (!sleep_for(pause, node.stop())) return stopped();
+      last = TRY(ask_for_head(node, std::move(last), /*is_first=*/true));
+    }
+    return last;
+  };
   HeadPoll poll = TRY(node.endpoint().upstream().heads.get(suits, ask, node.stop()));
   last_head_seen_ = poll.head.number;
   Tips tips{.head = std::move(poll.head), .polled_at = poll.answered_at};
@@ -101,7 +125,7 @@ Result<HeadPoll> Chain::ask_for_head(RpcClient& node, HeadPoll poll, bool is_fir
                    (poll.finalized || poll.finality_refusals < kFinalityAttempts));
   // Finality comes first, so that the head descends from it.
   std::vector<Call> calls;
-  if (with_finality) calls.push_back(header_by_tag("finalized"));
+  if (with_finality) calls.push_back(as_witness(header_by_tag("finalized")));
   calls.push_back(header_by_tag("latest"));
   poll.asked_at = Clock::now();
   const Reply reply = TRY(node.call(std::move(calls)));
@@ -122,7 +146,10 @@ Result<HeadPoll> Chain::ask_for_head(RpcClient& node, HeadPoll poll, bool is_fir
     poll.finalized = *finalized;
     poll.finality_head = head->hash;
   } else {
-    poll.finality_refusals = std::min(poll.finality_refusals + 1, kFinalityAttempts);
+    const auto* fault = std::get_if<Fault>(&reply.answers.front());
+    const bool lacks_tag = fault != nullptr && fault->code == kInvalidParameters;
+    poll.finality_refusals = std::min(
+        poll.finality_refusals + (lacks_tag ? kRefusalsBeforeDepth : 1), kFinalityAttempts);
     if (!poll.finalized) poll.finality_head = head->hash;
   }
   return poll;

@@ -79,6 +79,7 @@ class Chain {
   EndpointPool& pool();
   std::size_t choose_endpoint();
   Error judge(std::size_t index, Error error);
+  bool forgives_refusal(Clock::time_point now);
   Result<> check_chain_id(RpcClient& node);
   bool is_recent(const HeadPoll& poll) const;
   Result<Tips> tips_from(RpcClient& node, const HeadWatch::Suits& suits, bool is_first);
@@ -95,6 +96,8 @@ class Chain {
   std::mutex mutex_;
   // Not shared, since a node may lack only the blocks or the method that this source needs.
   std::vector<Rest> refusals_;
+  int recent_refusals_ = 0;
+  Clock::time_point last_refusal_;
   Clock::time_point next_lag_report_;
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <string_view>
 
+#include <fmt/format.h>
 #include <re2/re2.h>
 
 #include "base/duration.h"
@@ -16,6 +17,8 @@ using Kind = Fault::Kind;
 constexpr std::int64_t kMethodNotFound = -32601;
 constexpr std::int64_t kPrunedHistory = 4444;
 constexpr std::int64_t kTooManyRequests = 429;
+constexpr const char* kBilling =
+    "request (count|limit)|compute units|credits|quota|throughput|capacity";
 
 struct Rule {
   Kind kind;
@@ -26,9 +29,10 @@ struct Rule {
 Kind kind_of(std::string_view text) {
   // NOLINTNEXTLINE(modernize-avoid-c-arrays): RE2 cannot be moved into a container.
   static const Rule rules[] = {
-      {Kind::kRateLimited,
-       RE2(R"(\brate.?limit|request rate|too many requests|request (count|limit)|compute units|)"
-           R"(credits|quota|throughput|per second|/sec|capacity)")},
+      {Kind::kRateLimited, RE2(R"(\brate.?limit|request rate|too many requests|per second|/sec)")},
+      // Limits on a range come with words about plans and credits too.
+      {Kind::kTooWide, RE2(fmt::format(R"(\brange\b.*({0})|({0}).*\brange\b)", kBilling))},
+      {Kind::kRateLimited, RE2(kBilling)},
       // "Deadline exceeded" and the like are no size limits, and must never stop a pipeline.
       {Kind::kUnknown, RE2("time.?out|timed out|deadline|retries|connections")},
       {Kind::kBatchTooLarge, RE2("batch")},
@@ -83,7 +87,10 @@ std::chrono::milliseconds stated_delay(std::string_view text) {
 }  // namespace
 
 Fault classify_error(std::int64_t code, std::string text) {
-  const std::string lowered = ascii_lower(text);
+  // An address that it echoes, or a link to its manual, may hold any word.
+  static const RE2 address(R"(https?://\S+)");
+  std::string lowered = ascii_lower(text);
+  RE2::GlobalReplace(&lowered, address, "");
   Fault fault{.kind = kind_of(lowered), .message = std::move(text), .code = code};
   if (code == kTooManyRequests) fault.kind = Kind::kRateLimited;
   if (code == kPrunedHistory) fault.kind = Kind::kPruned;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <limits>
 #include <ranges>
 #include <unordered_map>
@@ -154,13 +155,17 @@ Result<LogFetcher::Remedy> LogFetcher::remedy_for(const Answer& answer, BlockSpa
 
 LogFetcher::Fetched LogFetcher::rescue(const BlockHeader& block, const Answer& failure) {
   auto fetched = from_receipts(std::vector{block});
+  const std::string cause =
+      node_->error_for(failure, describe_logs({block.number, block.number})).error().message;
   if (fetched) sizer_.obstacle_passed();
+  Upstream& upstream = node_->endpoint().upstream();
+  if (fetched && *fetched && std::has_single_bit(++upstream.blocks_rescued)) {
+    upstream.log.warn("{}; read its receipts instead, which costs more (blocks read so: {})", cause,
+                      upstream.blocks_rescued.load());
+  }
   if (fetched || fetched.error().code != kNoReceipts) return fetched;
 
-  const BlockSpan asked{block.number, block.number};
-  std::string message =
-      fmt::format("{}; and {}", node_->error_for(failure, describe_logs(asked)).error().message,
-                  fetched.error().message);
+  std::string message = fmt::format("{}; and {}", cause, fetched.error().message);
   // Without a refusal this looks like any outage, and is waited out like one.
   if (!is_refusal(failure) || count(Setback::kLogsFailed, block.number) < 2 * kAttempts) {
     return fail_for_now(std::move(message));
@@ -178,10 +183,9 @@ Result<> LogFetcher::request_ranges(std::int64_t first, std::int64_t last, bool 
     if (from > last || (wanted == from && avoided.holds(from))) break;
     std::int64_t to = std::min(last, (wanted > from ? wanted : from + sizer_.blocks()) - 1);
     if (avoided.first > from) to = std::min(to, avoided.first - 1);
-    // The last header shares the logs' request, to show that the node serving them has it.
     std::vector<Call> calls;
     if (with_first_header && from == first && from < to) calls.push_back(header_by_number(from));
-    calls.push_back(header_by_number(to));
+    calls.push_back(as_witness(header_by_number(to)));
     const std::size_t header_count = calls.size();
     calls.append_range(sizer_.query().calls_for(from, to));
     auto exchange = TRY(node_->start(std::move(calls), reply_limit({from, to})));

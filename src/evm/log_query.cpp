@@ -33,10 +33,22 @@ bool has_too_many_chunks(const LogFilter& filter, std::size_t max_values) {
   return false;
 }
 
+// Nodes take a trailing null to mean that a log must have a topic there.
+void trim_topics(LogFilter& filter) {
+  while (!filter.topics.empty() && filter.topics.back().empty()) filter.topics.pop_back();
+}
+
+LogFilter without_long_lists(LogFilter filter, std::size_t max_values) {
+  for (const std::size_t place : places_of(filter)) {
+    if (list_at(filter, place).size() > max_values) list_at(filter, place).clear();
+  }
+  trim_topics(filter);
+  return filter;
+}
+
 std::vector<LogFilter> chunks_of(LogFilter filter, std::size_t max_values) {
   while (has_too_many_chunks(filter, max_values)) list_at(filter, longest_place(filter)).clear();
-  // Nodes take a trailing null to mean that a log must have a topic there.
-  while (!filter.topics.empty() && filter.topics.back().empty()) filter.topics.pop_back();
+  trim_topics(filter);
 
   std::vector<LogFilter> chunks{filter};
   for (const std::size_t place : places_of(filter)) {
@@ -57,7 +69,11 @@ std::vector<LogFilter> chunks_of(LogFilter filter, std::size_t max_values) {
 }  // namespace
 
 LogQuery::LogQuery(std::span<const LogFilter> filters, std::size_t max_values) : filters_(filters) {
-  for (const auto& filter : filters) chunks_.append_range(chunks_of(filter, max_values));
+  for (const auto& filter : filters) {
+    chunks_.append_range(chunks_of(filter, max_values));
+    LogFilter wider = without_long_lists(filter, max_values);
+    if (!std::ranges::contains(for_one_block_, wider)) for_one_block_.push_back(std::move(wider));
+  }
 }
 
 std::vector<Call> LogQuery::calls_for(std::int64_t first, std::int64_t last) const {
@@ -72,8 +88,8 @@ std::vector<Call> LogQuery::calls_for(std::int64_t first, std::int64_t last) con
 
 std::vector<Call> LogQuery::calls_for(const BlockHeader& block) const {
   std::vector<Call> calls;
-  for (const auto& chunk : chunks_) {
-    if (chunk.applies_to(block.number)) calls.push_back(logs_of_block(chunk, block.hash));
+  for (const auto& filter : for_one_block_) {
+    if (filter.applies_to(block.number)) calls.push_back(logs_of_block(filter, block.hash));
   }
   return calls;
 }

@@ -24,7 +24,7 @@ class LogQuery {
 
   std::vector<Call> calls_for(std::int64_t first, std::int64_t last) const;
   std::vector<Call> calls_for(const BlockHeader& block) const;
-  std::size_t most_calls_for_a_block() const { return chunks_.size(); }
+  std::size_t most_calls_for_a_block() const { return for_one_block_.size(); }
   std::size_t longest_list() const;
 
   bool allows(const EventLog& log) const;
@@ -39,6 +39,8 @@ class LogQuery {
  private:
   std::span<const LogFilter> filters_;
   std::vector<LogFilter> chunks_;
+  // One block has too few logs to be worth several calls for one list.
+  std::vector<LogFilter> for_one_block_;
 };
 
 }  // namespace penstock::evm

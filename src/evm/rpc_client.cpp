@@ -45,14 +45,8 @@ bool is_served(const Answer& answer) {
 
 // Which of a request's calls to send again. Every repeat follows a rate limit, which slows down
 // until it fails, or some success, or leads to smaller batches; so they end.
-std::vector<bool> worth_repeating(std::span<const Call> calls, std::span<const std::size_t> sent,
-                                  std::span<const Answer> answers) {
-  const bool is_batch = sent.size() > 1;
-  // A range of logs is vouched for by the header in its request, and a head by the finality before
-  // it. Behind a balancer, another request may reach another node.
-  const bool belong_together = std::ranges::any_of(sent, [&](std::size_t index) {
-    return calls[index].params.contains("fromBlock") || calls[index].params.contains("finalized");
-  });
+std::vector<bool> worth_repeating(std::span<const Answer> answers, bool belong_together) {
+  const bool is_batch = answers.size() > 1;
   const bool some_served = std::ranges::any_of(answers, is_served);
   std::vector<bool> again;
   for (const Answer& answer : answers) {
@@ -105,11 +99,44 @@ std::string printable(std::string text) {
 
 }  // namespace
 
+std::vector<std::size_t> Exchange::take_calls(std::size_t most) {
+  std::vector<std::size_t> chosen;
+  if (witness_ && most > 1) {
+    chosen.push_back(*witness_);
+    std::erase(unsent_, *witness_);
+  }
+  for (std::size_t bytes = 0; !unsent_.empty() && chosen.size() < most && bytes < kRequestBytes;) {
+    chosen.push_back(unsent_.front());
+    unsent_.pop_front();
+    bytes += calls_[chosen.back()].params.size();
+  }
+  std::ranges::sort(chosen);
+  return chosen;
+}
+
+void Exchange::send_again(std::size_t call) {
+  if (call != witness_ || !std::ranges::contains(unsent_, call)) unsent_.push_front(call);
+}
+
+// The witness's answer is a header only if every request gave that one.
+void Exchange::keep(std::size_t call, Answer answer, Reply& reply) {
+  Answer& kept = reply.answers[call];
+  if (call == witness_ && std::exchange(has_testimony_, true)) {
+    const auto* before = std::get_if<BlockHeader>(&kept);
+    const auto* now = std::get_if<BlockHeader>(&answer);
+    if (before == nullptr) return;
+    if (now != nullptr && now->hash != before->hash) answer = NullResult{};
+  }
+  kept = std::move(answer);
+}
+
 Result<Exchange> RpcClient::start(std::vector<Call> calls, std::size_t max_reply_bytes,
                                   Results results) {
   Exchange exchange;
   exchange.calls_ = std::move(calls);
   exchange.unsent_.append_range(std::views::iota(0UZ, exchange.calls_.size()));
+  const auto witness = std::ranges::find_if(exchange.calls_, &Call::is_witness);
+  if (witness != exchange.calls_.end()) exchange.witness_ = witness - exchange.calls_.begin();
   exchange.max_reply_bytes_ = max_reply_bytes;
   exchange.results_ = results;
   TRY(send_more(exchange));
@@ -119,13 +146,9 @@ Result<Exchange> RpcClient::start(std::vector<Call> calls, std::size_t max_reply
 Result<> RpcClient::send_more(Exchange& exchange) {
   Upstream& upstream = endpoint_->upstream();
   const Load load = endpoint_->load();
-  auto& unsent = exchange.unsent_;
-  while (!unsent.empty() && exchange.parts_.size() < load.requests) {
+  while (!exchange.unsent_.empty() && exchange.parts_.size() < load.requests) {
     if (stop_.stop_requested()) return stopped();
-    const std::size_t count = upstream.budget->fit(std::min(load.batch_calls, unsent.size()));
-    const auto end = unsent.begin() + static_cast<std::ptrdiff_t>(count);
-    std::vector<std::size_t> chosen(unsent.begin(), end);
-    unsent.erase(unsent.begin(), end);
+    std::vector<std::size_t> chosen = exchange.take_calls(upstream.budget->fit(load.batch_calls));
 
     http::Request request = upstream.request;
     request.body = encode(exchange.calls_, chosen);
@@ -133,7 +156,7 @@ Result<> RpcClient::send_more(Exchange& exchange) {
     do {  // Another request may meet a limit while this one waits for the budget.
       request.permit.reset();
       TRY(upstream.throttle.wait_for_turn(stop_));
-      request.permit = TRY(upstream.budget->admit(count, stop_));
+      request.permit = TRY(upstream.budget->admit(chosen.size(), stop_));
     } while (upstream.throttle.is_paused());
     exchange.parts_.push_back(
         {std::move(chosen), Throttle::Clock::now(), transport_->send(std::move(request))});
@@ -225,12 +248,12 @@ Result<Reply> RpcClient::finish(Exchange exchange) {
     Reply received;
     auto answers = TRY(receive(part, exchange.results_, received));
     TRY(learn_from(exchange, part, answers));
-    const std::vector<bool> again = worth_repeating(exchange.calls_, part.calls, answers);
+    const std::vector<bool> again = worth_repeating(answers, exchange.witness_.has_value());
     for (std::size_t i = answers.size(); i-- > 0;) {
       if (again[i]) {
-        exchange.unsent_.push_front(part.calls[i]);
+        exchange.send_again(part.calls[i]);
       } else {
-        reply.answers[part.calls[i]] = std::move(answers[i]);
+        exchange.keep(part.calls[i], std::move(answers[i]), reply);
       }
     }
     ++exchange.fruitless_requests_;
@@ -281,16 +304,19 @@ std::unexpected<Error> RpcClient::error_for(const Answer& answer,
   const std::string cause = fault != nullptr ? printable(url.redact(fault->message))
                                              : "the answer is not what was asked for";
   std::string message = fmt::format("{}, asked for {}: {}", url.origin(), asked_for, cause);
+  const auto refusal = [&](std::string hint) {
+    return std::unexpected(
+        Error{std::move(message), std::move(hint), Retry::kNever, {}, std::string(kRefused)});
+  };
   switch (fault != nullptr ? fault->kind : Kind::kUnknown) {
     case Kind::kDenied:
-      return fail(
-          std::move(message),
+      return refusal(
           "the endpoint denies access; check the API key in its address or headers, and its plan");
     case Kind::kPruned:
-      return fail(std::move(message),
-                  "the node no longer has these blocks; use an archive node or a later start_at");
+      return refusal(
+          "the node no longer has these blocks; use an archive node or a later start_at");
     case Kind::kDisabled:
-      return fail(std::move(message), "use an endpoint or a plan that offers this method");
+      return refusal("use an endpoint or a plan that offers this method");
     default:
       return fail_for_now(std::move(message));
   }

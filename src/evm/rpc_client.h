@@ -21,6 +21,10 @@
 namespace penstock::evm {
 
 inline constexpr std::size_t kMaxReplyBytes = std::size_t{32} << 20U;
+// A request ends with the call that takes it past this. Nodes refuse 5 MiB, and gateways less.
+inline constexpr std::size_t kRequestBytes = std::size_t{768} << 10U;
+// The code of an Error by which a node refuses its service.
+inline constexpr std::string_view kRefused = "refused";
 // A single block's logs cannot be split, so they are allowed more.
 inline constexpr std::size_t kMaxBlockReplyBytes = std::size_t{256} << 20U;
 
@@ -41,7 +45,14 @@ class Exchange {
     std::unique_ptr<http::Pending> pending;
   };
 
+  // Takes the calls of the next request from `unsent_`: at most `most`, and not too many bytes.
+  std::vector<std::size_t> take_calls(std::size_t most);
+  void send_again(std::size_t call);
+  void keep(std::size_t call, Answer answer, Reply& reply);
+
   std::vector<Call> calls_;
+  std::optional<std::size_t> witness_;
+  bool has_testimony_ = false;
   std::size_t max_reply_bytes_ = 0;
   Results results_ = Results::kTyped;
   std::deque<std::size_t> unsent_;

@@ -12,16 +12,19 @@ namespace penstock::evm {
 
 // One node, as all sources of its chain share it.
 struct Upstream {
-  Upstream(http::Request blank_request, std::shared_ptr<RequestBudget> chain_budget, Log log)
+  Upstream(http::Request blank_request, std::shared_ptr<RequestBudget> chain_budget, Log chain_log)
       : request(std::move(blank_request)),
         budget(std::move(chain_budget)),
-        throttle(std::move(log)) {}
+        log(std::move(chain_log)),
+        throttle(log) {}
 
   const http::Request request;  // All but the body.
   const std::shared_ptr<RequestBudget> budget;
+  const Log log;
   Throttle throttle;
   HeadWatch heads;
-  std::atomic<bool> is_verified = false;  // Its chain id has been accepted.
+  std::atomic<unsigned> blocks_rescued = 0;  // Read from receipts, as their logs were refused.
+  std::atomic<bool> is_verified = false;     // Its chain id has been accepted.
 };
 
 }  // namespace penstock::evm

@@ -36,6 +36,7 @@ Condition beginning_with(const Meaning& value, std::string_view start, bool is_w
 }
 
 Condition equal(const Meaning& value, const Expr& wanted) {
+  if (wanted.is_constant() && wanted.value.is_null(0)) return Condition::never();
   if (is_true(wanted)) return value.if_true;
   const auto whole = text(wanted);
   return whole ? beginning_with(value, *whole, true) : Condition::always();

@@ -1,13 +1,14 @@
 import base64
+import json
 import os
 import ssl
 import subprocess
 
 import pytest
-from pipelines import Pipeline, dataset, table
+from pipelines import Pipeline, dataset, sql, table, watchlist
 
 from devtools.faulty_provider import MISHAPS, FaultyProvider, Limits
-from devtools.provider import Provider
+from devtools.provider import Provider, Reply
 
 OUT = {"out": table(primary_key="id")}
 
@@ -116,3 +117,82 @@ def test_a_login_in_the_address_and_an_httpauth_secret_are_sent(pipeline, pensto
     assert provider.request_headers["X-Key"] == "s3cret"
     login = base64.b64encode(b"joe:p@ss").decode()
     assert provider.request_headers["Authorization"] == f"Basic {login}"
+
+
+class Tampering(Provider):
+    """`tamper(calls, answers)` may change the answers, or give a whole reply in their place."""
+
+    def __init__(self, pipeline, tamper):
+        super().__init__(pipeline.node)
+        self.tamper = tamper
+        pipeline.penstock.endpoints["matic"] = self.url
+
+    def answer(self, body):
+        request = json.loads(body)
+        calls = request if isinstance(request, list) else [request]
+        answers = json.loads(super().answer(json.dumps(calls).encode()).body)
+        whole = answers if calls is request else answers[0]
+        return self.tamper(calls, answers) or Reply(json.dumps(whole).encode())
+
+
+def refuse(answer, message):
+    del answer["result"]
+    answer["error"] = {"code": -32000, "message": message}
+
+
+def test_a_range_split_over_requests_is_vouched_for_in_each(penstock, database, devnet):
+    node = devnet("--blocks=120", "--transfers-per-block=4", "--finality-depth=2")
+    pipeline, lagged = Pipeline(penstock, database, node), []
+    expected = pipeline.all_transfers()
+    wallets = {each.recipient for each in expected} | {f"0x{n << 148:040x}" for n in range(2500)}
+    query = sql("SELECT * FROM chain WHERE dynamic_table_check('list', [sender, recipient])")
+    nodes = {"out": table(source="kept")}, {"list": watchlist(), "kept": query}
+    penstock("table", "add", pipeline.write(*nodes), "list", *wallets)
+
+    def lag_once_for_recipients(calls, answers):
+        ranges = [call["params"][0] for call in calls if "fromBlock" in str(call["params"])]
+        ends_late = ranges and int(ranges[0]["toBlock"], 16) > 80
+        if lagged or not ends_late or len(ranges[0]["topics"]) < 3:
+            return
+        lagged.append(ranges)
+        for answer in answers:
+            answer["result"] = [] if isinstance(answer["result"], list) else None
+
+    with Tampering(pipeline, lag_once_for_recipients):
+        pipeline.run_job(*nodes, {"chain": dataset(fetch_batch_size=3, poll_interval="20ms")})
+
+    assert lagged and database.transfers("transfers") == expected
+
+
+def test_one_error_of_the_finalized_tag_makes_no_block_final(penstock, database, devnet):
+    node = devnet("--blocks=60", "--transfers-per-block=1", "--finality-depth=50")
+    pipeline, refused = Pipeline(penstock, database, node), []
+
+    def refuse_finality_once(calls, answers):
+        if not refused and calls[0]["params"][:1] == ["finalized"]:
+            refused.append(refuse(answers[0], "internal error"))
+
+    with Tampering(pipeline, refuse_finality_once):
+        run = pipeline.start(OUT, sources={"chain": dataset(finality_depth=5)})
+        pipeline.catch_up(run)
+        pipeline.fork(30)
+        pipeline.catch_up(run)
+
+    assert refused and database.transfers("transfers") == pipeline.all_transfers()
+
+
+@pytest.mark.parametrize(("times", "status"), [(2, 0), (1000, 1)])
+@pytest.mark.parametrize("message", ["Receipt not available", None])
+def test_only_a_lasting_refusal_stops_the_pipeline(pipeline, message, times, status):
+    refused = []
+
+    def refuse_logs(calls, answers):
+        if calls[-1]["method"] == "eth_getLogs" and len(refused) < times:
+            refused.append(calls)
+            return refuse(answers[0], message) if message else Reply(b"<html>No</html>", 403)
+
+    with Tampering(pipeline, refuse_logs):
+        pipeline.run_job(OUT, expect=status)
+
+    assert len(refused) == min(times, 6)
+    assert status or pipeline.database.transfers("transfers") == pipeline.all_transfers()

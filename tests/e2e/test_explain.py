@@ -40,6 +40,7 @@ CONDITIONS = [
     (f"address = '{A}'", [f"address is {A}"]),
     (f"lower('{A.upper()}') = lower(address)", [f"address is {A}"]),
     (f"address IN ('{A}', '{B.upper()}') OR address = '{B}'", [f"address is {A} or {B}"]),
+    (f"address IN ('{A}', NULL)", [f"address is {A}"]),
     (f"address ILIKE '{A.upper()}'", [f"address is {A}"]),
     (f"SPLIT_INDEX(topics, ',', 2) = '{T}' AND length(data) > 2", [f"topic 2 is {T}"]),
     (f"split_part(topics, ',', 1) IN ('{T}', '{U}')", [f"topic 0 is {T} or {U}"]),
@@ -118,3 +119,15 @@ def test_columns_and_shown_lists_are_named(penstock):
     assert "source 'transfers' columns id TEXT address TEXT" in words
     assert "direction TEXT sink 'archive' takes the rows of 'watched_transfers'" in words
     assert "dynamic table 'watchlist' the provider of source 'transfers' sees its keys" in words
+
+
+def test_a_checksummed_constant_draws_one_warning_at_its_place(penstock):
+    checksummed = "0x" + "aB" * 20
+    file = penstock.home / "pipeline.yaml"
+    example = (ROOT / "examples/token-tracker.yaml").read_text()
+    file.write_text(
+        example.replace("latest", f"latest\n    filter: sender IN ('{A}', '{checksummed}')")
+    )
+    result = penstock("validate", file, "--offline")
+    assert result.returncode == 0 and result.stderr.count("warning") == 1
+    assert f":18:71: warning: no row can match '{checksummed}'" in result.stderr

@@ -1,5 +1,6 @@
 """`type: file`, from files on disk to Postgres."""
 
+import gzip
 import json
 import os
 import random
@@ -316,3 +317,37 @@ def test_the_pipeline_file_may_be_saved_in_any_of_the_same_ways(penstock, encodi
     assert "did you mean 'amount'?" in clean
     file.write_bytes(text.replace("\n", line_end).encode(encoding))
     assert penstock("validate", "--offline", file).stderr == clean
+
+
+def test_a_file_that_is_compressed_while_followed_is_not_read_twice(files):
+    files.numbers("a.csv", range(20_000))
+    run = files.follow()
+    files.wait_for(run, list(range(20_000)))
+    packed = gzip.compress((files.folder / "a.csv").read_bytes())
+
+    (files.folder / "a.csv.gz").write_bytes(packed[:-100])
+    files.numbers("b.csv", [20_000])
+    files.wait_for(run, list(range(20_001)))
+    (files.folder / "a.csv.gz").write_bytes(packed)
+    (files.folder / "a.csv").unlink()
+
+    run.wait_for_log("was 'a.csv', so those rows are not read again")
+    assert files.written() == list(range(20_001))
+
+
+def test_a_new_file_that_begins_as_a_removed_one_did_is_read_whole(files):
+    files.numbers("january.csv", [100, 50])
+    files.run()
+    (files.folder / "january.csv").unlink()
+    files.numbers("february.csv", [100, 50, 7])
+
+    assert "begins with the same row as 'january.csv'" in files.run()
+    assert files.written() == [7, 50, 50, 100, 100]
+
+
+def test_a_first_line_of_data_is_no_header_and_a_labelled_value_is_a_title(files):
+    files.put("a.csv", "0xaa,5\n0xbb,6\n")
+    assert "line 1 holds data, not the names of the columns" in files.run(expect=2)
+    files.put("a.csv", "Account:,12345\n\nto,n\na,5\nb,6\n")
+    files.run()
+    assert files.written() == [5, 6]

@@ -150,7 +150,7 @@ def test_one_token_of_200_takes_under_a_tenth_of_the_bytes(billed):
 @pytest.mark.parametrize(("size", "is_pushed"), [(2500, True), (5000, True), (5001, False)])
 @pytest.mark.parametrize("backend", ["uncached", "poll"])
 def test_a_long_list_goes_in_chunks_up_to_the_limit(billed, backend, size, is_pushed):
-    pipeline, provider = billed("--blocks=10", "--transfers-per-block=10", "--finality-depth=0")
+    pipeline, provider = billed("--blocks=30", "--transfers-per-block=10", "--finality-depth=0")
     tokens = sorted({each.address for each in pipeline.all_transfers()})[::3]
     watch(pipeline, tokens + [f"0x{n * 2**147:040x}" for n in range(size - len(tokens))])
 
@@ -160,6 +160,19 @@ def test_a_long_list_goes_in_chunks_up_to_the_limit(billed, backend, size, is_pu
         each for each in pipeline.all_transfers() if each.address in tokens
     ]
     assert max(len(each.get("address", [])) for each in provider.log_filters) == 1000 * is_pushed
+    assert ["address" in each for each in provider.log_filters if "blockHash" in each] == [
+        False
+    ] * 16
+
+
+def test_a_list_that_shrinks_below_the_limit_is_pushed_again(billed):
+    pipeline, provider = billed("--blocks=5", "--transfers-per-block=2")
+    watch(pipeline, [f"0x{n:040x}" for n in range(5001)])
+    run = pipeline.start(*watched())
+    run.wait_for_log("dynamic table 'list' has over 5000 keys")
+
+    pipeline.database.execute("DELETE FROM streamling.watched WHERE value > %s", f"0x{2:040x}")
+    run.wait_until(lambda: pipeline.node.mine() and any(map(is_narrow, provider.log_filters[-1:])))
 
 
 def test_a_removed_key_is_no_longer_sent_and_an_empty_list_asks_for_no_logs(billed):

@@ -58,6 +58,9 @@ TEST(ProviderWordings, OfARangeThatIsTooWide) {
           {-32602, "Block range limit exceeded"},
           {-32602, "limited to 1024 block range", 1024},
           {-32000, "Max range: 800", 800},
+          {-32000, "block range exceeds the per-request limit of 50", 50},
+          {-32000, "block range too large; buy credits for more"},
+          {-32000, "too many results, see https://node.test/rate-limits/sec"},
           {-32000, "block range too large (2000), maximum allowed is 1000", 1000},
           {-32005, "limit exceeded"},  // Shrinking ends at one block, which names the remedy.
       });

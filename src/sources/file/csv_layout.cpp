@@ -144,7 +144,10 @@ std::size_t find_header(const Sample& sample) {
                          row.filled() * 2 > static_cast<std::ptrdiff_t>(sample.usual_width);
     const bool is_set_off = i + 1 < rows.size() && rows[i + 1].record.line > row.end.line;
     const bool is_comment = row.record.text.starts_with('#');
-    if (is_full && (row.values.size() == sample.usual_width || !(is_set_off || is_comment))) {
+    // As in "Account:,12345".
+    const bool is_labelled_value = is_set_off && row.values.front().ends_with(':');
+    if (is_full && !is_labelled_value &&
+        (row.values.size() == sample.usual_width || !(is_set_off || is_comment))) {
       return has_doubtful_line || std::ranges::any_of(row.values, looks_like_data) ? 0 : i;
     }
     const bool is_phrase = row.filled() == 1 && row.values.front().contains(' ');
@@ -167,8 +170,9 @@ Result<> check_names(const CsvLayout& layout) {
   if (names.size() > kMaxFields) {
     return refuse(fmt::format(" names over {} columns", kMaxFields), kRemedy);
   }
+  const bool is_all_data = !names.empty() && std::ranges::all_of(names, looks_like_data);
   for (auto name = names.begin(); name != names.end(); ++name) {
-    if (name->starts_with("0x") && name->size() >= 42) {
+    if (is_all_data || (name->starts_with("0x") && name->size() >= 42)) {
       return refuse(" holds data, not the names of the columns", kRemedy);
     }
     if (!name->empty() && std::find(names.begin(), name, *name) != name) {

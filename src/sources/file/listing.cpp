@@ -6,6 +6,7 @@
 #include <set>
 #include <system_error>
 
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/stat.h>
 
@@ -20,14 +21,15 @@ bool is_hidden(std::string_view name) {
          std::ranges::any_of(kEndings, [&](auto ending) { return name.ends_with(ending); });
 }
 
-std::string stamp_of(const struct stat& status) {
-#ifdef __APPLE__
-  const timespec changed = status.st_ctimespec;
-#else
-  const timespec changed = status.st_ctim;
-#endif
-  return fmt::format("{}:{} {} {} {}.{}", status.st_dev, status.st_ino, status.st_size,
-                     status.st_mtime, changed.tv_sec, changed.tv_nsec);
+// The time of birth tells a file from an earlier one that had its inode.
+std::string stamp_of(const struct statx& status) {
+  const auto text = [](statx_timestamp time) {
+    return fmt::format("{}.{}", time.tv_sec, time.tv_nsec);
+  };
+  return fmt::format("{}:{}:{}:{} {} {} {}", status.stx_dev_major, status.stx_dev_minor,
+                     status.stx_ino,
+                     (status.stx_mask & STATX_BTIME) != 0 ? text(status.stx_btime) : "",
+                     status.stx_size, text(status.stx_ctime), text(status.stx_mtime));
 }
 
 class Lister {
@@ -41,16 +43,17 @@ class Lister {
 
  private:
   Result<> visit(const std::string& name) {
-    struct stat status{};
-    if (stat(location_.path_of(name).c_str(), &status) != 0) {
+    struct statx status{};
+    if (statx(AT_FDCWD, location_.path_of(name).c_str(), 0, STATX_BASIC_STATS | STATX_BTIME,
+              &status) != 0) {
       return unless_gone(name, {errno, std::generic_category()});
     }
     std::string stamp = stamp_of(status);
-    if (S_ISDIR(status.st_mode)) {
+    if (S_ISDIR(status.stx_mode)) {
       // Links can lead to a folder twice, or in a circle.
       return folders_.emplace(identity_in(stamp)).second ? visit_folder(name) : Result<>();
     }
-    if (!S_ISREG(status.st_mode)) {
+    if (!S_ISREG(status.stx_mode)) {
       if (!name.empty()) return {};
       return fail(fmt::format("'{}' is neither a file nor a folder", location_.path_of(name)),
                   "a pipe cannot be read again after a restart; write it to a file");
@@ -96,5 +99,9 @@ class Lister {
 Result<Listing> list_files(const Location& location) { return Lister(location).list(); }
 
 std::string_view identity_in(std::string_view stamp) { return stamp.substr(0, stamp.find(' ')); }
+
+std::string_view time_written_in(std::string_view stamp) {
+  return stamp.substr(stamp.rfind(' ') + 1);
+}
 
 }  // namespace penstock::sources::file

@@ -34,5 +34,6 @@ struct Listing {
 Result<Listing> list_files(const Location& location);
 // Equal for the names of one file.
 std::string_view identity_in(std::string_view stamp);
+std::string_view time_written_in(std::string_view stamp);
 
 }  // namespace penstock::sources::file

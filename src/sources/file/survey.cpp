@@ -16,6 +16,7 @@ constexpr int kMostRounds = 4;
 // A longer file that grows while it is followed is compared only at its start and its end.
 constexpr std::size_t kMostPiecesCompared = 64;
 constexpr std::chrono::seconds kQuietTime{1};
+constexpr std::chrono::seconds kQuietTimeOfCopies{2};
 
 // Nothing in a last line without a line end shows whether it is whole, but a writer gives itself
 // away by going on.
@@ -114,7 +115,8 @@ class Survey::Round {
     if (first.size() == 0) return false;
     for (auto [each, end] = by_first_row_.equal_range(first.hashes.front()); each != end; ++each) {
       const std::size_t id = each->second;
-      if (is_found_[id] || TRY(first_difference(id, name, /*is_followed=*/false))) continue;
+      if (is_found_[id] || !may_have_become(ledger_.files[id], name)) continue;
+      if (TRY(first_difference(id, name, /*is_followed=*/false))) continue;
       options_.log.info("source '{}': '{}' was '{}', so those rows are not read again",
                         options_.source, options_.location.path_of(name), ledger_.files[id].name);
       ledger_.edit(id).name = name;
@@ -123,6 +125,31 @@ class Survey::Round {
       return true;
     }
     return false;
+  }
+
+  // Equal rows are not enough: this month's payouts may well begin as last month's did.
+  bool may_have_become(const KnownFile& old, const std::string& name) const {
+    const std::string& stamp = stamps_.at(name);
+    const bool was_rotated = differences_.contains(old.name);
+    const bool was_compressed_or_not =
+        name.starts_with(old.name + '.') || old.name.starts_with(name + '.');
+    const bool was_unfinished = old.stamp.empty();
+    return was_rotated || was_compressed_or_not || was_unfinished ||
+           identity_in(old.stamp) == identity_in(stamp) ||
+           time_written_in(old.stamp) == time_written_in(stamp);
+  }
+
+  // Compressing or rotating a file makes a copy first, and then removes the original.
+  bool may_be_about_to_replace(const std::string& name, std::uint64_t first_row_hash) {
+    const auto [first, end] = by_first_row_.equal_range(first_row_hash);
+    const auto is_here = [&](const auto& twin) {
+      return twin.second < is_found_.size() && is_found_[twin.second];
+    };
+    if (!options_.is_continuous || std::none_of(first, end, is_here)) return false;
+    const auto now = std::chrono::steady_clock::now();
+    auto& [stamp, since] = survey_.copies_[name];
+    if (std::exchange(stamp, stamps_.at(name)) != stamps_.at(name)) since = now;
+    return now - since < kQuietTimeOfCopies;
   }
 
   Result<std::optional<std::size_t>> first_difference(std::size_t id, const std::string& name,
@@ -156,6 +183,7 @@ class Survey::Round {
       if (stop_.stop_requested()) return stopped();
       const Chunk chunk = TRY(
           reader->next(kChunkRows, options_.is_continuous ? OpenLine::kLeave : OpenLine::kTake));
+      if (!id && chunk.size() > 0 && may_be_about_to_replace(name, chunk.hashes.front())) return {};
       if (chunk.size() > 0 && remarks.ending == Ending::kOpenLine) {
         TRY(check_is_at_rest(path, written));
       }
@@ -228,6 +256,7 @@ Result<std::optional<Survey::Rewrite>> Survey::update(Ledger& ledger, const Chec
   const auto is_gone = [&](const std::string& name) { return !listing.stamps.contains(name); };
   for (int round = 1;; ++round) {
     std::erase_if(seen_, [&](const auto& entry) { return is_gone(entry.first); });
+    std::erase_if(copies_, [&](const auto& entry) { return is_gone(entry.first); });
     std::erase_if(warned_of_, is_gone);
     auto outcome = Round(*this, ledger, listing, check, stop).run();
     if ((outcome && !*outcome) || round == kMostRounds || stop.stop_requested()) return outcome;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <functional>
 #include <map>
@@ -49,6 +50,8 @@ class Survey {
   Options options_;
   // The stamps of the files as last examined, which covers those that the ledger has none for.
   std::map<std::string, std::string> seen_;
+  // The stamps of new files that begin as another does, and since when they have had them.
+  std::map<std::string, std::pair<std::string, std::chrono::steady_clock::time_point>> copies_;
   std::set<std::string> warned_of_;  // By name. Only files that are still there.
   bool has_reported_others_ = false;
 };
