@@ -160,7 +160,7 @@ class Writer {
 };
 
 std::string is_watched(std::string_view column, const Choices& choices, std::string_view margin) {
-  const std::string listed = fmt::format("dynamic_table_check('watchlist', {})", column);
+  std::string listed = fmt::format("dynamic_table_check('watchlist', {})", column);
   if (choices.addresses.empty()) return listed;
   return fmt::format("{}\n{}OR {}", listed, margin, is_among(column, choices.addresses));
 }
