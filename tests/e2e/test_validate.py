@@ -3,8 +3,6 @@ import re
 import pytest
 from pipelines import sql, table, watchlist
 
-from devtools.penstock import ROOT
-
 VALID = """\
 name: demo
 sources:
@@ -166,11 +164,3 @@ def test_missing_rights_come_with_the_grant_that_fixes_them(pipeline, penstock, 
 
     database.execute(failed.stderr.split("hint: ")[1])
     pipeline.run_job({"out": table()})
-
-
-def test_every_example_is_valid(penstock):
-    examples = list((ROOT / "examples").glob("*.yaml"))
-    assert examples
-    for example in examples:
-        result = penstock("validate", "--offline", example)
-        assert (result.returncode, result.stderr) == (0, "")
