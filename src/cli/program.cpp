@@ -34,11 +34,13 @@ Exit run_program(int argc, const char* const* argv) {
   app.set_version_flag("--version", "penstock " PENSTOCK_VERSION);
   app.require_subcommand(1);
   app.get_formatter()->enable_footer_formatting(false);  // Examples keep their lines.
-  std::vector verbs{add_init(app),  add_run(app),     add_validate(app), add_sql(app),
-                    add_table(app), add_dataset(app), add_secret(app),   add_chain(app),
-                    add_db(app),    add_devnet(app),  add_schema(app),   add_completion(app),
-                    add_help(app)};
+  // In the order of the help.
+  std::vector verbs{add_init(app), add_validate(app), add_run(app)};
   verbs.append_range(add_lifecycle(app));
+  for (const auto add : {add_secret, add_chain, add_db, add_table, add_dataset, add_sql, add_devnet,
+                         add_schema, add_completion, add_help}) {
+    verbs.push_back(add(app));
+  }
   // Set last, or the verbs would inherit it.
   app.footer(
       "Examples:\n"
