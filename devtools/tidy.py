@@ -9,17 +9,18 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
+PRECOMPILED = str(ROOT / "build" / "clang.pch")
 
 
 def clang_flags(command: str) -> list[str]:
-    """GCC's flags as clang needs them: it cannot read GCC's precompiled header."""
+    """GCC's flags as clang needs them, and such that one precompiled header suits all files."""
     compiler, *words = shlex.split(command)
     flags = []
     remaining = iter(words)
     for word in remaining:
         if word in ("-include", "-o", "-c"):
             next(remaining)
-        elif word != "-Winvalid-pch":
+        elif word != "-Winvalid-pch" and not word.startswith("-O"):
             flags.append(word)
 
     def ask(question: str) -> str:
@@ -36,9 +37,16 @@ def clang_flags(command: str) -> list[str]:
     ]
 
 
+def precompile(entry: dict[str, str]) -> None:
+    header = ROOT / "cmake" / "precompiled.h"
+    command = ["clang++-22", "-x", "c++-header", "-fpch-instantiate-templates", str(header)]
+    subprocess.run([*command, "-o", PRECOMPILED, *clang_flags(entry["command"])], check=True)
+
+
 def tidy(entry: dict[str, str]) -> bool:
+    flags = [*clang_flags(entry["command"]), "-include-pch", PRECOMPILED]
     result = subprocess.run(
-        ["clang-tidy", "--quiet", entry["file"], "--", *clang_flags(entry["command"])],
+        ["clang-tidy", "--quiet", entry["file"], "--", *flags],
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
@@ -52,9 +60,11 @@ def tidy(entry: dict[str, str]) -> bool:
 def main() -> int:
     wanted = [Path(argument).resolve() for argument in sys.argv[1:]]
     wanted = wanted or [ROOT / "src", ROOT / "tests"]
+    commands = json.loads((ROOT / "build" / "compile_commands.json").read_text())
+    precompile(next(entry for entry in commands if "/src/base/" in entry["file"]))
     entries = [
         entry
-        for entry in json.loads((ROOT / "build" / "compile_commands.json").read_text())
+        for entry in commands
         if any(Path(entry["file"]).is_relative_to(path) for path in wanted)
     ]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:

@@ -108,13 +108,15 @@ enter_environment() {
 }
 
 # The tests' peers from npm, in build/node.
-install_node_packages() {
-  cmp --silent tests/package.json build/node/installed.json && return
+install_node_packages() (
   mkdir -p build/node
+  exec 9>build/node/lock
+  flock 9
+  cmp --silent tests/package.json build/node/installed.json && return
   cp tests/package.json build/node/
   npm install --prefix build/node --no-package-lock --no-audit --no-fund --loglevel=error >&2
   cp tests/package.json build/node/installed.json
-}
+)
 
 # conda-forge has none, and Debian's needs too many other packages to be unpacked privately.
 install_chromium() {
