@@ -62,16 +62,17 @@ Result<std::int64_t> EndpointPool::check_chain_id(RpcClient& node) {
   const std::string& origin = node.endpoint().url().origin();
   const auto expected = chain_id_of(options_.prefix);
   if (expected && *id != *expected && !is_development_chain(*id)) {
-    return fail(fmt::format("{} serves chain id {}, but '{}' is chain id {}", origin, *id,
-                            options_.prefix, *expected),
-                fmt::format("correct PENSTOCK_RPC_{} or the prefix of dataset_name",
-                            ascii_upper(options_.prefix)));
+    return fail(
+        fmt::format("{} serves chain id {}, but '{}' is chain id {}", origin, *id, options_.prefix,
+                    *expected),
+        fmt::format("correct the stored chain, PENSTOCK_RPC_{} or the prefix of dataset_name",
+                    ascii_upper(options_.prefix)));
   }
   const std::scoped_lock lock(mutex_);
   if (chain_id_ && *chain_id_ != *id) {
     return fail(fmt::format("{} serves chain id {}, but an earlier endpoint serves {}", origin, *id,
                             *chain_id_),
-                fmt::format("list only nodes of one chain in PENSTOCK_RPC_{}",
+                fmt::format("list only nodes of one chain, stored or in PENSTOCK_RPC_{}",
                             ascii_upper(options_.prefix)));
   }
   if (!chain_id_ && is_development_chain(*id)) {

@@ -193,7 +193,7 @@ Result<> become_psql(const Environment& environment, std::vector<std::string> ar
   // These would lead to another server.
   variables.erase("PGHOSTADDR");
   variables.erase("PGSERVICE");
-  return std::unexpected(become(std::move(arguments), variables));
+  return std::unexpected(become(arguments, variables));
 }
 
 }  // namespace penstock::ops

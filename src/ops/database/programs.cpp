@@ -17,6 +17,7 @@
 
 #include "base/private_file.h"
 #include "base/text.h"
+#include "ops/exec_words.h"
 
 namespace penstock::ops {
 namespace {
@@ -55,14 +56,6 @@ std::vector<path> program_folders(const Environment& environment) {
     if (!folder.empty()) folders.emplace_back(folder);
   }
   return folders;
-}
-
-std::vector<char*> pointers_to(std::vector<std::string>& words) {
-  std::vector<char*> pointers;
-  pointers.reserve(words.size() + 1);
-  for (std::string& word : words) pointers.push_back(word.data());
-  pointers.push_back(nullptr);
-  return pointers;
 }
 
 // A server that inherited a pipe would keep its reader waiting for good.
@@ -119,10 +112,9 @@ std::string name_from_within(const path& folder) {
 }
 
 Result<pid_t> spawn_postgres(const PostgresLaunch& launch) {
-  std::vector<std::string> command = launch.command;
-  std::vector<std::string> variables{"PATH=/usr/bin:/bin", "LC_ALL=C", "TZ=UTC"};
-  const std::vector<char*> argv = pointers_to(command);
-  const std::vector<char*> envp = pointers_to(variables);
+  const std::vector<std::string>& command = launch.command;
+  const ExecWords arguments(command);
+  const ExecWords variables({"PATH=/usr/bin:/bin", "LC_ALL=C", "TZ=UTC"});
   const auto user = server_user();
   keep_descriptors_from_children();
 
@@ -136,7 +128,8 @@ Result<pid_t> spawn_postgres(const PostgresLaunch& launch) {
     child = ::fork();
     if (child < 0) return file_failure("run", command.front());
     if (child == 0) {
-      if (prepare_child(launch, user)) ::execve(argv.front(), argv.data(), envp.data());
+      if (prepare_child(launch, user))
+        ::execve(command.front().c_str(), arguments.get(), variables.get());
       const int cause = errno;
       ::_exit(::write(writer.get(), &cause, sizeof cause) < 0 ? 126 : 127);
     }
@@ -170,13 +163,10 @@ Result<std::string> run_to_end(std::vector<std::string> command, const path& fol
   return output;
 }
 
-Error become(std::vector<std::string> command, const Environment::Variables& variables) {
-  std::vector<std::string> assignments;
-  for (const auto& [name, value] : variables) {
-    assignments.push_back(fmt::format("{}={}", name, value));
-  }
+Error become(const std::vector<std::string>& command, const Environment::Variables& variables) {
   std::signal(SIGPIPE, SIG_DFL);
-  ::execve(command.front().c_str(), pointers_to(command).data(), pointers_to(assignments).data());
+  ::execve(command.front().c_str(), ExecWords(command).get(),
+           ExecWords::of_variables(variables).get());
   return file_failure("run", command.front()).error();
 }
 

@@ -42,6 +42,6 @@ Result<std::string> run_to_end(std::vector<std::string> command,
                                const std::filesystem::path& folder, std::string_view input = {});
 
 // Replaces this process, and so returns only a failure.
-Error become(std::vector<std::string> command, const Environment::Variables& variables);
+Error become(const std::vector<std::string>& command, const Environment::Variables& variables);
 
 }  // namespace penstock::ops

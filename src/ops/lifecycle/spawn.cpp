@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "base/private_file.h"
+#include "ops/exec_words.h"
 
 namespace penstock::ops::lifecycle {
 namespace {
@@ -21,16 +22,9 @@ namespace {
 // Older C libraries lack the name. The number is the same on every architecture.
 constexpr long kCloseRangeCall = 436;
 
-std::vector<char*> pointers_to(std::vector<std::string>& words) {
-  std::vector<char*> pointers;
-  pointers.reserve(words.size() + 1);
-  for (std::string& word : words) pointers.push_back(word.data());
-  pointers.push_back(nullptr);
-  return pointers;
-}
-
 // Runs between fork and exec, where nothing may be allocated.
-[[noreturn]] void become(std::array<int, 4> descriptors, char** arguments, char** variables) {
+[[noreturn]] void become(std::array<int, 4> descriptors, char* const* arguments,
+                         char* const* variables) {
   // Each is first moved out of the way, since it may have the number that another is to get.
   for (int& each : descriptors) each = ::fcntl(each, F_DUPFD, kLockDescriptor + 1);
   for (int number = 0; const int each : descriptors) {
@@ -53,13 +47,8 @@ template <class Prepare>
 Result<pid_t> spawn(const Launch& launch, Prepare prepare_child) {
   std::vector<std::string> words{launch.program};
   words.append_range(launch.arguments);
-  std::vector<std::string> settings;
-  settings.reserve(launch.variables.size());
-  for (const auto& [name, value] : launch.variables) {
-    settings.push_back(fmt::format("{}={}", name, value));
-  }
-  auto arguments = pointers_to(words);
-  auto variables = pointers_to(settings);
+  const ExecWords arguments(std::move(words));
+  const auto variables = ExecWords::of_variables(launch.variables);
   const Descriptor null(::open("/dev/null", O_RDWR | O_CLOEXEC));
   if (!null) return file_failure("open", "/dev/null");
   const auto or_null = [&](int descriptor) { return descriptor < 0 ? null.get() : descriptor; };
@@ -69,7 +58,7 @@ Result<pid_t> spawn(const Launch& launch, Prepare prepare_child) {
   if (child > 0) return child;
   prepare_child();
   become({null.get(), or_null(launch.output), or_null(launch.errors), or_null(launch.lock)},
-         arguments.data(), variables.data());
+         arguments.get(), variables.get());
 }
 
 }  // namespace
