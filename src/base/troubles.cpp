@@ -12,6 +12,11 @@ void Troubles::report(const void* owner, std::string cause) {
   current_.try_emplace(owner, *last_).first->second.cause = std::move(cause);
 }
 
+void Troubles::expect(const void* owner, Trouble trouble) {
+  const std::scoped_lock lock(mutex_);
+  current_[owner] = std::move(trouble);
+}
+
 void Troubles::resolve(const void* owner) {
   const std::scoped_lock lock(mutex_);
   current_.erase(owner);
@@ -20,6 +25,9 @@ void Troubles::resolve(const void* owner) {
 std::vector<Trouble> Troubles::current() const {
   const std::scoped_lock lock(mutex_);
   auto all = current_ | std::views::values | std::ranges::to<std::vector>();
+  std::erase_if(all, [now = std::chrono::system_clock::now()](const Trouble& each) {
+    return each.since > now;
+  });
   std::ranges::sort(all, {}, &Trouble::since);
   return all;
 }

@@ -18,6 +18,8 @@ struct Trouble {
 class Troubles {
  public:
   void report(const void* owner, std::string cause);
+  // It counts from `since` on, unless it is resolved before.
+  void expect(const void* owner, Trouble trouble);
   void resolve(const void* owner);
 
   // The oldest first.

@@ -5,11 +5,14 @@
 #include <chrono>
 #include <cstdio>
 #include <memory>
+#include <thread>
 #include <utility>
 
 #include <CLI/CLI.hpp>
+#include <fmt/chrono.h>
 #include <fmt/format.h>
 
+#include "base/duration.h"
 #include "base/text.h"
 #include "base/text_file.h"
 #include "cli/load.h"
@@ -26,6 +29,8 @@ namespace {
 using namespace ops::lifecycle;
 
 constexpr int kMostSeconds = 1'000'000'000;
+constexpr std::chrono::seconds kCheckPatience{10};
+constexpr std::size_t kMostLinesOfStart = 500;
 
 struct Arguments {
   std::string pipeline;  // A name or a file.
@@ -40,6 +45,7 @@ struct Arguments {
   std::optional<std::string> buffer_size;
   LogQuery logs;
   Inspection inspection;
+  std::chrono::system_clock::time_point given_at = std::chrono::system_clock::now();
 };
 
 bool print(std::string_view line) {
@@ -59,35 +65,63 @@ Result<Place> find(const std::string& word, const Environment& environment) {
       "`penstock list` shows the names");
 }
 
-// Finds the secrets and endpoints of a stored definition, without trying them.
-CheckDefinition secrets_check(const Place& place, const Environment& environment) {
-  return [&place, &environment](const Definition& definition, bool clear_state) -> Result<> {
-    std::string mistakes;
-    const Log log(Log::Format::kJson, [&](Log::Level level, std::string_view line) {
-      if (level == Log::Level::kError) mistakes += LogEntry::parse(line)->message + '\n';
-    });
-    const LoadOptions options{.clear_state = clear_state,
-                              .folder = definition.folder,
-                              .logs_mistakes = true,
-                              .text = definition.text};
-    if (load_pipeline(place.name(), environment, log, options)) return {};
-    return fail(std::string(trim(mistakes)));
-  };
+// A restart may be meant to end an outage or a hang, so those do not count.
+Result<> check_for_lasting_failure(const engine::Plan& plan, bool clear_state) {
+  std::stop_source patience;
+  const std::jthread timer([&](std::stop_token finished) {
+    if (sleep_for(kCheckPatience, finished)) patience.request_stop();
+  });
+  for (Error& failure : engine::check_connections(plan, patience.get_token(), clear_state)) {
+    if (failure.retry == Retry::kNever) return std::unexpected(std::move(failure));
+  }
+  return {};
+}
+
+// Finds the secrets and endpoints of a stored definition, and may try them.
+CheckDefinition secrets_check(const Place& place, const Environment& environment,
+                              bool connects = false) {
+  return
+      [&place, &environment, connects](const Definition& definition, bool clear_state) -> Result<> {
+        std::string mistakes;
+        const Log log(Log::Format::kJson, [&](Log::Level level, std::string_view line) {
+          if (level == Log::Level::kError) mistakes += LogEntry::parse(line)->message + '\n';
+        });
+        const LoadOptions options{.clear_state = clear_state,
+                                  .folder = definition.folder,
+                                  .logs_mistakes = true,
+                                  .text = definition.text};
+        const auto plan = load_pipeline(place.name(), environment, log, options);
+        if (!plan) return fail(std::string(trim(mistakes)));
+        return connects ? check_for_lasting_failure(*plan, clear_state) : Result<>();
+      };
+}
+
+bool remark(std::string_view line) {
+  fmt::print(stderr, "{}\n", line);
+  return true;
+}
+
+// They may tell of rows that are skipped or written again, and nobody would look in the log.
+Result<> repeat_warnings(const Place& place, std::chrono::system_clock::time_point since) {
+  const std::string earliest =
+      fmt::format("{:%FT%TZ}", std::chrono::floor<std::chrono::milliseconds>(since));
+  return print_log(place, {.tail = kMostLinesOfStart, .json = true}, [&](std::string_view line) {
+    const auto entry = LogEntry::parse(line);
+    const bool is_news = entry && entry->level == "warning" && entry->time >= earliest &&
+                         !entry->message.contains("(trying again in");
+    return !is_news || remark("warning: " + entry->message);
+  });
 }
 
 Result<State> await(const Place& place, const Arguments& arguments,
                     bool (*tell)(std::string_view)) {
   const Standing standing =
       TRY(await_running(place, std::chrono::seconds(arguments.timeout_seconds), tell));
+  TRY(repeat_warnings(place, arguments.given_at));
   tell(fmt::format("pipeline '{}' {}", place.name(),
                    standing.state == State::kCompleted ? "has completed" : "is running"));
   if (!standing.report.page.empty()) tell("status page at " + standing.report.page);
   return standing.state;
-}
-
-bool remark(std::string_view line) {
-  fmt::print(stderr, "{}\n", line);
-  return true;
 }
 
 Result<std::string> folder_of(const std::string& path) {
@@ -316,7 +350,8 @@ class Declarations {
                         const auto place = Place::of(environment, arguments->pipeline);
                         if (!place) return report(place.error(), Exit::kInvalidInput);
                         const auto done =
-                            supervise(*place, environment, secrets_check(*place, environment));
+                            supervise(*place, environment,
+                                      secrets_check(*place, environment, /*connects=*/true));
                         return done ? Exit::kSuccess : report(done.error());
                       }});
   }

@@ -31,7 +31,7 @@ Built load(const std::string& path, const Environment& environment, const Log& l
            const LoadOptions& how, Build build) {
   const auto text = how.text ? *how.text : read_text_file(path, config::kMaxFileBytes);
   if (!text && how.logs_mistakes) log.write(Log::Level::kError, text.error().describe());
-  if (!text && !how.logs_mistakes) report(text.error());
+  if (!text && !how.logs_mistakes) report(text.error(), Exit::kInvalidInput);
   if (!text) return {};
   const engine::Connectors connectors = all_connectors();
   const engine::PlanOptions options{connectors,

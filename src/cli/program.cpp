@@ -22,7 +22,10 @@ Exit print_result(std::string_view text) {
 }
 
 Exit report(const Error& error, Exit code) {
-  fmt::print(stderr, "error: {}\n", error.describe());
+  // A mistyped argument, which the message quotes, may be an address with a password.
+  Error masked = error;
+  if (code == Exit::kInvalidInput) masked.message = mask_addresses(error.message);
+  fmt::print(stderr, "error: {}\n", masked.describe());
   return code;
 }
 
@@ -33,6 +36,9 @@ Exit run_program(int argc, const char* const* argv) {
   CLI::App app("Runs Goldsky Turbo pipeline files on your own machine.", "penstock");
   app.set_version_flag("--version", "penstock " PENSTOCK_VERSION);
   app.require_subcommand(1);
+  app.failure_message([](const CLI::App* command, const CLI::Error& error) {
+    return mask_addresses(CLI::FailureMessage::simple(command, error));
+  });
   app.get_formatter()->enable_footer_formatting(false);  // Examples keep their lines.
   // In the order of the help.
   std::vector verbs{add_init(app), add_validate(app), add_run(app)};

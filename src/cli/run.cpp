@@ -10,6 +10,7 @@
 #include "engine/monitor.h"
 #include "engine/runner.h"
 #include "ops/console.h"
+#include "ops/lifecycle/standing.h"
 #include "ops/status_server.h"
 
 namespace penstock::cli {
@@ -22,6 +23,21 @@ struct Arguments {
   std::optional<std::string> log_format;
   std::optional<std::string> control_socket;
 };
+
+// A run takes the stored positions over, which would end a background pipeline of its name for
+// good.
+Result<> claim_name(const std::string& name, const Environment& environment) {
+  using namespace ops::lifecycle;
+  const auto place = Place::of(environment, name);
+  if (!place) return {};
+  if (place->exists() && TRY(standing_of(*place)).is_active()) {
+    return fail(fmt::format("pipeline '{}' is running in the background", name),
+                fmt::format("`penstock pause {}` first, or `penstock apply` the file", name));
+  }
+  // The positions are now this run's, and no longer those of a pipeline that was deleted.
+  return place->has(Mark::kDeleted) && !place->exists() ? place->set(Mark::kDeleted, false)
+                                                        : Result<>();
+}
 
 Result<> watch_and_run(const engine::Plan& plan, const Arguments& arguments,
                        const std::optional<http::Address>& address,
@@ -58,7 +74,8 @@ Exit run(Arguments arguments, const Environment& environment) {
   arguments.load.logs_mistakes = is_json;
   const auto plan = load_pipeline(arguments.file, environment, log, arguments.load);
   if (!plan) return Exit::kInvalidInput;
-  const auto ran = watch_and_run(*plan, arguments, address, console, log);
+  auto ran = arguments.control_socket ? Result<>() : claim_name(plan->name, environment);
+  if (ran) ran = watch_and_run(*plan, arguments, address, console, log);
   if (ran) return Exit::kSuccess;
   if (!is_json) return report(ran.error());
   log.write(Log::Level::kError, ran.error().describe());

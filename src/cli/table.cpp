@@ -8,6 +8,7 @@
 #include <CLI/CLI.hpp>
 #include <fmt/format.h>
 
+#include "base/json.h"
 #include "base/text_file.h"
 #include "cli/load.h"
 #include "cli/verb.h"
@@ -25,6 +26,7 @@ struct Arguments {
   std::vector<std::string> keys;
   std::string list_file;
   lookup::ListOptions list;
+  bool json = false;
 };
 
 std::string count_of_keys(std::size_t count) {
@@ -52,14 +54,16 @@ Exit store_keys(DynamicTable& table, std::vector<std::string> keys) {
   return Exit::kSuccess;
 }
 
-Exit list_keys(DynamicTable& table, const Arguments& /*arguments*/) {
-  const auto listed = table.store().list(
-      [](std::string_view key) {
-        std::fwrite(key.data(), 1, key.size(), stdout);
-        std::fputc('\n', stdout);
-      },
-      {});
-  if (!listed) return report(listed.error());
+Exit list_keys(DynamicTable& table, const Arguments& arguments) {
+  bool is_first = true;
+  const auto show = [&](std::string_view key) {
+    std::string text =
+        arguments.json ? (std::exchange(is_first, false) ? "[" : ",") : std::string(key) + '\n';
+    if (arguments.json) append_json_string(text, key);
+    std::fwrite(text.data(), 1, text.size(), stdout);
+  };
+  if (const auto listed = table.store().list(show, {}); !listed) return report(listed.error());
+  if (arguments.json) std::fputs(is_first ? "[]\n" : "]\n", stdout);
   const bool written = std::fflush(stdout) == 0 && std::ferror(stdout) == 0;
   return written || errno == EPIPE ? Exit::kSuccess : report({"cannot write to standard output"});
 }
@@ -134,7 +138,8 @@ Verb add_table(CLI::App& app) {
                    "Accept keys that look like damaged addresses, or stand among addresses");
   };
 
-  declare("list", "Print its keys, one on each line", list_keys, false);
+  declare("list", "Print its keys, one on each line", list_keys, false)
+      ->add_flag("--json", arguments->json, "Print a JSON array");
   CLI::App* add =
       declare("add", "Add keys, which then stay whatever the chain does", add_keys, true);
   add->add_option("keys", arguments->keys, "Addresses are stored in lower case")->required();

@@ -30,7 +30,8 @@ class ForgetfulSink final : public Sink {
   Result<std::optional<SinkState>> check(bool /*clear_state*/, std::stop_token /*stop*/) override {
     return {};
   }
-  Result<std::optional<SinkState>> open(bool /*clear_state*/, std::stop_token /*stop*/) override {
+  Result<std::optional<SinkState>> open(const std::optional<Clearing>& /*clearing*/,
+                                        std::stop_token /*stop*/) override {
     return {};
   }
   Result<> store(const SinkState& /*state*/, std::stop_token /*stop*/) override { return {}; }

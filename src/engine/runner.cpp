@@ -8,6 +8,7 @@
 
 #include "base/retry.h"
 #include "engine/board.h"
+#include "engine/clearing.h"
 #include "engine/flow.h"
 #include "engine/resume.h"
 
@@ -61,13 +62,14 @@ class Run {
                                {ranges_.at(source.name), extents_.at(source.name).last_unit});
     }
     for (ActiveSink& sink : sinks_) TRY(reroute(sink));
+    warn_of_empty_lists();
 
     backoff.resolve();
     plan_.board->set_phase(State::kRunning);
-    log_.info("pipeline '{}' is running", plan_.name);
+    log_.info("{}", running_message(plan_.name));
     TRY(flow(plan_, ranges_, plan_.job ? LaneEnd::kAtRangeEnd : LaneEnd::kNever, sinks_,
              populations_for(nullptr), log_, stop_));
-    log_.info("pipeline '{}' is complete", plan_.name);
+    log_.info("{}", complete_message(plan_.name));
     return {};
   }
 
@@ -115,7 +117,12 @@ class Run {
     std::vector<std::optional<SinkState>> stored;
     stored.reserve(plan_.sinks.size());
     for (const SinkNode& node : plan_.sinks) {
-      stored.push_back(TRY(attempt(node, [&] { return node.sink->open(clears_state_, stop_); })));
+      std::optional<Clearing> clearing;
+      if (clears_state_) {
+        clearing = TRY(attempt(
+            node, [&] { return plan_clearing(plan_, node, extents_, ranges_, log_, stop_); }));
+      }
+      stored.push_back(TRY(attempt(node, [&] { return node.sink->open(clearing, stop_); })));
     }
     sinks_ = TRY(resume(plan_, extents_, stored, log_));
     Checkpoint origin;
@@ -137,7 +144,17 @@ class Run {
       const std::int64_t removed =
           TRY(attempt(node, [&] { return node.table->store().clear(stop_); }));
       if (removed == 0 && node.upstream.empty()) continue;
-      log_.info("{}: removed the {} keys that this pipeline had added", label(node), removed);
+      const bool starts_now = std::ranges::any_of(extents_, [&](const auto& entry) {
+        return node.upstream.contains(entry.first) && entry.second.starts_now;
+      });
+      if (removed > 0 && starts_now) {
+        log_.warn(
+            "{}: removed the {} keys that this pipeline had added; to find them again, start at an "
+            "earlier block",
+            label(node), removed);
+      } else {
+        log_.info("{}: removed the {} keys that this pipeline had added", label(node), removed);
+      }
     }
     for (const SourceNode& source : plan_.sources) {
       const Extent& extent = extents_.at(source.name);
@@ -168,6 +185,25 @@ class Run {
       TRY(attempt(node, [&] { return node.source->adopt(cursors, stop_); }));
     }
     return {};
+  }
+
+  void warn_of_empty_lists() const {
+    constexpr std::int64_t kUnitsOfHistory = 100;
+    for (const TableNode& node : plan_.tables) {
+      const auto reads_history = [&](const ActiveSink& sink) {
+        return sink.node->checked.contains(node.name) &&
+               std::ranges::any_of(sink.state.writers.front(), [&](const auto& entry) {
+                 return extents_.contains(entry.first) &&
+                        extents_.at(entry.first).last_unit - entry.second.through.unit >
+                            kUnitsOfHistory;
+               });
+      };
+      if (!node.upstream.empty() || std::ranges::none_of(sinks_, reads_history)) continue;
+      if (const auto none = node.table->keys_if_at_most(0, stop_); !none || !*none) continue;
+      log_.warn(
+          "{} is empty, and keys that are added later do not count for the history read until then",
+          label(node));
+    }
   }
 
   // Those that the sink needs, or all.
@@ -231,14 +267,34 @@ class Run {
 
 }  // namespace
 
+std::string running_message(std::string_view pipeline) {
+  return fmt::format("pipeline '{}' is running", pipeline);
+}
+
+std::string complete_message(std::string_view pipeline) {
+  return fmt::format("pipeline '{}' is complete", pipeline);
+}
+
 std::vector<Error> check_connections(const Plan& plan, std::stop_token stop, bool clear_state) {
   std::vector<Error> failures;
   const auto note = [&](const auto& node, auto result) {
-    if (!result) failures.push_back(std::move(result).error().during(label(node)));
+    if (!result) failures.push_back(Error(result.error()).during(label(node)));
+    return result;
   };
-  for (const auto& node : plan.sources) note(node, node.source->locate(node.range, stop));
+  Extents extents;
+  for (const auto& node : plan.sources) {
+    if (auto extent = note(node, node.source->locate(node.range, stop)))
+      extents.emplace(node.name, *extent);
+  }
   for (const auto& node : plan.tables) note(node, node.table->store().check(stop));
-  for (const auto& node : plan.sinks) note(node, node.sink->check(clear_state, stop));
+  std::vector<std::optional<SinkState>> stored;
+  stored.reserve(plan.sinks.size());
+  for (const auto& node : plan.sinks) {
+    stored.push_back(note(node, node.sink->check(clear_state, stop)).value_or(std::nullopt));
+  }
+  if (!failures.empty()) return failures;
+  if (auto resumed = resume(plan, extents, stored, Log()); !resumed)
+    failures.push_back(std::move(resumed).error());
   return failures;
 }
 

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <stop_token>
+#include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/error.h"
@@ -9,7 +11,12 @@
 
 namespace penstock::engine {
 
-// Tries each source, dynamic table and sink once, changing nothing. Returns every failure.
+// What a run logs once its state is settled, and when a job ends. A supervisor goes by these.
+std::string running_message(std::string_view pipeline);
+std::string complete_message(std::string_view pipeline);
+
+// Tries each source, dynamic table and sink once, and whether the sinks can resume, changing
+// nothing. Returns every failure.
 std::vector<Error> check_connections(const Plan& plan, std::stop_token stop,
                                      bool clear_state = false);
 

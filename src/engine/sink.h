@@ -57,6 +57,11 @@ struct Batching {
   bool flush_when_caught_up = true;
 };
 
+// Starting over: the positions go, and with them the rows that are not final.
+struct Clearing {
+  std::map<std::string, Position> spared_through;  // By stream. Rows up to there stay anyway.
+};
+
 // The engine repeats any call that fails with Retry::kBackoff.
 class Sink {
  public:
@@ -66,8 +71,9 @@ class Sink {
   // `open` would, so that a start can be refused before it has taken over.
   virtual Result<std::optional<SinkState>> check(bool clear_state, std::stop_token stop) = 0;
   // Creates what is missing and takes over from any other running copy. Returns the stored state
-  // (blank at first, or if `clear_state`), or nothing if this kind of sink stores none.
-  virtual Result<std::optional<SinkState>> open(bool clear_state, std::stop_token stop) = 0;
+  // (blank at first, or after a clearing), or nothing if this kind of sink stores none.
+  virtual Result<std::optional<SinkState>> open(const std::optional<Clearing>& clearing,
+                                                std::stop_token stop) = 0;
   // Replaces the stored state. No writer is at work meanwhile.
   virtual Result<> store(const SinkState& state, std::stop_token stop) = 0;
 

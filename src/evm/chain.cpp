@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "base/duration.h"
+#include "base/troubles.h"
 #include "evm/networks.h"
 
 namespace penstock::evm {
@@ -16,6 +17,7 @@ constexpr std::string_view kMoving = "moving";
 // A head that stands for this many health check intervals is reported.
 constexpr int kIntervalsToStall = 4;
 constexpr std::int64_t kUnremarkableLag = 3;
+constexpr std::chrono::seconds kHeadOverdueAfter{5};
 // A node that has never named a final block is asked this often, and then only by new readers.
 constexpr int kFinalityAttempts = 8;
 // Depth stands in for finality only after this many refusals, as a final block is never undone.
@@ -128,7 +130,15 @@ Result<HeadPoll> Chain::ask_for_head(RpcClient& node, HeadPoll poll, bool is_fir
   if (with_finality) calls.push_back(as_witness(header_by_tag("finalized")));
   calls.push_back(header_by_tag("latest"));
   poll.asked_at = Clock::now();
-  const Reply reply = TRY(node.call(std::move(calls)));
+  Troubles* troubles = log_.troubles();
+  if (troubles != nullptr) {
+    troubles->expect(&poll,
+                     {std::chrono::system_clock::now() + kHeadOverdueAfter,
+                      node.endpoint().url().origin() + " does not answer when asked for its head"});
+  }
+  auto answered = node.call(std::move(calls));
+  if (troubles != nullptr) troubles->resolve(&poll);
+  const Reply reply = TRY(std::move(answered));
   const auto* head = std::get_if<BlockHeader>(&reply.answers.back());
   if (head == nullptr) return node.error_for(reply.answers.back(), "the latest block");
   if (head->number == 0 &&

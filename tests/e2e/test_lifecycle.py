@@ -342,3 +342,63 @@ def test_mistakes_are_refused_with_a_remedy(op):
     assert "is damaged" in op("get", "test", expect=1)
     op.folder.rename(op.folder.with_name("moved"))
     wait_until(lambda: not op.processes(), "the pipeline to end without its folder")
+
+
+def test_deleting_and_applying_from_the_latest_block_loses_no_row(op):
+    pipeline = op.pipeline
+    file = pipeline.write(
+        KEYED, sources={"chain": dataset(start_at="latest", poll_interval="20ms")}
+    )
+    op("apply", file)
+    pipeline.node.mine(5)
+    op.catch_up()
+
+    op("delete", "test")
+    assert "warning: sink 'out' keeps its rows" in op("apply", file)
+
+    assert pipeline.database.transfers("transfers") == pipeline.node.transfers(31, 35)
+
+
+def test_what_could_not_resume_or_connect_leaves_the_running_pipeline_alone(op):
+    url = op.penstock.secrets.pop("DB")
+    op("secret", "create", "DB", text=url)
+    op.apply(KEYLESS)
+    op.catch_up()
+    worker = op.process("run")
+
+    renamed = op.pipeline.write({"out": table(source="other")}, sources={"other": dataset()})
+    assert "name it back" in op("apply", renamed, expect=1)
+    assert "running in the background" in op("run", renamed, expect=1)
+    op("secret", "update", "DB", text=url.rsplit("/", 1)[0] + "/absent")
+    assert "left running" in op("restart", "test", expect=1)
+
+    assert (op.get()["state"], op.process("run")) == ("running", worker)
+
+
+def test_a_run_after_a_deletion_is_not_cleared_by_the_next_apply(op):
+    op.apply(KEYED)
+    op("delete", "test")
+    op.pipeline.run_job(KEYED)
+    assert "starts over" not in op.apply(KEYED)
+
+
+def test_the_warnings_of_a_start_are_shown(op):
+    op.pipeline.node.mine(100)
+    sinks, transforms = watched()
+    assert "warning: dynamic table 'list' is empty" in op.apply(sinks, transforms=transforms)
+    assert json.loads(op("table", "list", op.pipeline.file, "--json")) == []
+    tokens = sorted({each.address for each in op.pipeline.node.transfers(1, 1)})
+    op("table", "add", op.pipeline.file, "list", *tokens)
+    assert sorted(json.loads(op("table", "list", op.pipeline.file, "--json"))) == tokens
+
+    assert "warning" not in op("restart", "test", "--clear-state")
+    op.catch_up()
+    assert "will be written again" in op("restart", "test", "--clear-state")
+
+
+def test_a_mistyped_argument_does_not_show_its_password(op):
+    url = "postgres://user:HUNTER2@db.test/name"
+    file = op.pipeline.write(KEYED)
+    for words in [[], ["db", "url"], ["apply", file, "--listen"], ["logs", "x", "--tail"], ["run"]]:
+        output = op(*words, url, expect=2)
+        assert "db.test" in output and "HUNTER2" not in output

@@ -2,6 +2,7 @@
 
 import random
 
+import pytest
 from pipelines import Pipeline, dataset, sql, table, watchlist
 
 from devtools.database import Database
@@ -145,3 +146,21 @@ def test_a_copy_that_resumes_does_not_take_the_pipeline_back(pipeline, database,
     pipeline.node.mine()
     assert wait_until(lambda: older.returncode) == 1
     assert "taken over" in older.stderr
+
+
+@pytest.mark.parametrize("orphaned", [0, 4])
+@pytest.mark.parametrize("start", [26, 31, 35])
+def test_clear_state_keeps_the_rows_that_stand_and_are_not_read_again(pipeline, start, orphaned):
+    node, sinks = pipeline.node, {"out": table(parallelism=2)}
+    pipeline.run_job(sinks)
+    if orphaned:
+        node.reorg(orphaned)
+    node.mine(10)
+
+    later = {"chain": dataset(filter=f"block_number >= {start}")}
+    again = pipeline.run_job(sinks, sources=later, flags=["--clear-state"])
+
+    kept_through = min(30 - orphaned, start - 1)
+    expected = node.transfers(0, kept_through) + node.transfers(start, 40)
+    assert pipeline.database.transfers("transfers") == expected
+    assert f" to {kept_through}, which will not be read again" in again.stderr

@@ -5,6 +5,7 @@ import os
 import pty
 import re
 import shutil
+import signal
 import socket
 import subprocess
 import urllib.error
@@ -221,3 +222,13 @@ def first_pixel(picture):
     data = picture.read_bytes()
     start = data.index(b"IDAT") + 4
     return list(zlib.decompressobj().decompress(data[start : start + 2000], 4)[1:4])
+
+
+@pytest.mark.all_only
+def test_a_node_that_hangs_is_not_running(pipeline):
+    site = Site(pipeline, {"out": table()})
+    site.wait_for_block(30)
+    os.kill(pipeline.node.process.pid, signal.SIGSTOP)
+    site.run.wait_until(lambda: "does not answer" in site.get("/readyz")[1])
+    os.kill(pipeline.node.process.pid, signal.SIGCONT)
+    site.run.wait_until(lambda: site.get("/readyz")[0] == 200)

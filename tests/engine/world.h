@@ -179,7 +179,8 @@ class StoreSink final : public Sink {
   Result<std::optional<SinkState>> check(bool /*clear_state*/, std::stop_token /*stop*/) override {
     return store_.state;
   }
-  Result<std::optional<SinkState>> open(bool /*clear_state*/, std::stop_token /*stop*/) override {
+  Result<std::optional<SinkState>> open(const std::optional<Clearing>& /*clearing*/,
+                                        std::stop_token /*stop*/) override {
     store_.rows_at_open = store_.rows;
     store_.state_at_open = store_.state;
     store_.has_failed_over = false;

@@ -162,7 +162,7 @@ TEST_F(Commits, DefinitionsAreRemembered) {
   start();
   state.definitions = {{"a", "1f"}, {"b", "2e"}, {"it's \"odd\"", "3d"}};
   must(sink->store(state, {}));
-  EXPECT_EQ(must(make("", {"key"})->open(false, {})), state);
+  EXPECT_EQ(must(make("", {"key"})->open(std::nullopt, {})), state);
 }
 
 TEST_F(Commits, KeysAreCleanedBeforeTheyAreRoutedOrCompared) {

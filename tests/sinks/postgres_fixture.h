@@ -80,7 +80,7 @@ class WithSink : public WithPostgres {
   static engine::SinkState begin(engine::Sink& sink, const engine::Checkpoint& start,
                                  std::size_t writers = 1) {
     must(sink.check(false, {}));
-    engine::SinkState state = *must(sink.open(false, {}));
+    engine::SinkState state = *must(sink.open(std::nullopt, {}));
     const engine::Checkpoint at = state.writers.front().empty() ? start : state.writers.front();
     state.routing = {writers, sink.key()};
     state.writers.assign(writers, at);

@@ -38,7 +38,7 @@ struct Rig {
   Rig() { forget(); }
 
   void forget() {
-    const auto pool = std::make_shared<evm::EndpointPool>(
+    auto pool = std::make_shared<evm::EndpointPool>(
         evm::PoolOptions{.endpoints = {{must(http::Url::parse("https://node.test"))}}}, node,
         Log());
     chain.emplace(evm::ChainOptions(), [pool] { return pool; }, Log());

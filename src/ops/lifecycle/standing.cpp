@@ -40,10 +40,13 @@ void ask_worker(const Place& place, Standing& standing) {
   standing.cause = text_of(status, "cause");
   standing.status_json = trim(answer->body);
   for (const Json node : items_of(status, "nodes")) {
+    const auto keys = member<std::int64_t>(node, "keys").transform([](std::int64_t count) {
+      return fmt::format("keys: {}", count);
+    });
     standing.nodes.push_back(
         {text_of(node, "name"), text_of(node, "role"), number_of(node, "rows"),
          number_of(node, "commits"),
-         member<Json>(node, "progress").transform(progress_text).value_or("")});
+         member<Json>(node, "progress").transform(progress_text).value_or(keys.value_or(""))});
   }
 }
 
@@ -75,7 +78,8 @@ std::string summary_of(const Standing& standing) {
   if (!standing.cause.empty()) return standing.cause.substr(0, standing.cause.find('\n'));
   std::vector<std::string> sources;
   for (const NodeStanding& node : standing.nodes) {
-    if (!node.progress.empty()) sources.push_back(fmt::format("{}: {}", node.name, node.progress));
+    if (node.role == "source" && !node.progress.empty())
+      sources.push_back(fmt::format("{}: {}", node.name, node.progress));
   }
   return fmt::to_string(fmt::join(sources, "; "));
 }

@@ -14,7 +14,7 @@ struct NodeStanding {
   std::string role;
   std::int64_t rows = 0;
   std::int64_t commits = 0;
-  std::string progress;  // A source's, in words.
+  std::string progress;  // A source's, or a table's size, in words.
 };
 
 // How a background pipeline stands, by its files, its lock and its worker's own word.

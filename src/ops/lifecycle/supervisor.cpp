@@ -18,6 +18,7 @@
 
 #include "base/log.h"
 #include "base/private_file.h"
+#include "engine/runner.h"
 #include "ops/lifecycle/log_file.h"
 #include "ops/lifecycle/spawn.h"
 
@@ -207,14 +208,11 @@ class Supervisor {
       worker_->last_error = line;
       return log_.write(Log::Level::kError, line);
     }
-    const auto says = [&](std::string_view what) {
-      return entry->message == fmt::format("pipeline '{}' is {}", place_.name(), what);
-    };
     constexpr std::string_view kPage = "status page at ";
     if (entry->level == "error") worker_->last_error = entry->message;
     if (entry->message.starts_with(kPage)) report_.page = entry->message.substr(kPage.size());
-    worker_->is_complete |= says("complete");
-    if (says("running")) {
+    worker_->is_complete |= entry->message == engine::complete_message(place_.name());
+    if (entry->message == engine::running_message(place_.name())) {
       warn_unless(place_.set(Mark::kDeleted, false));
       warn_unless(place_.set(Mark::kClearState, false));
       enter(State::kRunning);

@@ -25,11 +25,11 @@ class Opening {
         name_(request.table.name.quoted()),
         journal_(Journal::table_in(request.table.name.schema).quoted()) {}
 
-  Result<engine::SinkState> run(bool clear_state) {
+  Result<engine::SinkState> run(const std::optional<engine::Clearing>& clearing) {
     auto state = TRY(connection_.transaction(stop_, [&]() -> Result<engine::SinkState> {
       TRY(connection_.execute(std::string(kImageSettings), {}, stop_));
       TRY(prepare_tables());
-      return take_over(clear_state);
+      return take_over(clearing);
     }));
     report(/*starts_afresh=*/state.writers.front().empty());
     return state;
@@ -53,7 +53,8 @@ class Opening {
     return forget(TRY(to_.positions.prepare(connection_, to_.table.oid, empty_, stop_)));
   }
 
-  Result<engine::SinkState> take_over(bool clear_state) {
+  Result<engine::SinkState> take_over(const std::optional<engine::Clearing>& clearing) {
+    const bool clear_state = clearing.has_value();
     using Found = Positions::Found;
     Positions& positions = to_.positions;
     const Found found = TRY(positions.take_over(connection_, stop_));
@@ -65,7 +66,7 @@ class Opening {
       auto standings = positions.standings(connection_, stop_);
       // --clear-state is also the remedy for positions that cannot be read.
       if (standings || !clear_state || standings.error().retry != Retry::kNever) {
-        TRY(settle_journal(TRY(std::move(standings)), same_rule, clear_state));
+        TRY(settle_journal(TRY(std::move(standings)), same_rule, clearing));
       }
       if (!clear_state) return positions.load(connection_, stop_);
     }
@@ -79,16 +80,20 @@ class Opening {
     return positions.reset(connection_, /*inherit=*/!clear_state, stop_);
   }
 
-  Result<> settle_journal(std::vector<Standing> standings, bool same_rule, bool clear_state) {
+  Result<> settle_journal(std::vector<Standing> standings, bool same_rule,
+                          const std::optional<engine::Clearing>& clearing) {
     wrote_rows_ = std::ranges::any_of(standings, &Standing::wrote_rows);
     for (std::size_t writer = 0; writer < standings.size(); ++writer) {
       const Share share{to_.positions.sink_id(), standings.size(), writer};
       if (!same_rule) {
         TRY(give_up_entries(share, standings[writer]));
-      } else if (clear_state && to_.table.can_undo) {
-        // Nothing would be left to notice if these blocks were orphaned.
+      } else if (clearing && to_.table.can_undo) {
         for (const auto& [stream, floor] : standings[writer].floor) {
-          TRY(undo(connection_, to_.table, share, stream, floor.through, log_, stop_));
+          Position kept = floor.through;
+          if (clearing->spared_through.contains(stream)) {
+            kept = std::max(kept, clearing->spared_through.at(stream));
+          }
+          TRY(undo(connection_, to_.table, share, stream, kept, log_, stop_));
         }
         undone_ = true;
       }
@@ -128,7 +133,11 @@ class Opening {
     const Table& table = to_.table;
     if (created_) log_.info("created the table {}", name_);
     if (!alteration_.empty()) log_.info("ran {}", alteration_);
-    if (undone_) log_.info("{}: any rows of blocks that were not final have been undone", name_);
+    if (undone_)
+      log_.info(
+          "{}: any rows of blocks that were not final have been undone, if orphaned or to be read "
+          "again",
+          name_);
     if (starts_afresh && !empty_ && table.key.empty()) {
       log_.warn(
           "{} has no key, and this sink starts from the beginning: any of its rows that are "
@@ -178,8 +187,9 @@ class Opening {
 }  // namespace
 
 Result<engine::SinkState> open_sink(const Request& request, Destination& destination,
-                                    bool clear_state, const Log& log, std::stop_token stop) {
-  return Opening(request, destination, log, std::move(stop)).run(clear_state);
+                                    const std::optional<engine::Clearing>& clearing, const Log& log,
+                                    std::stop_token stop) {
+  return Opening(request, destination, log, std::move(stop)).run(clearing);
 }
 
 }  // namespace penstock::sinks::pg

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <stop_token>
 #include <string>
 #include <vector>
@@ -29,6 +30,7 @@ Result<bool> is_known_empty(postgres::Connection& connection, const postgres::Ta
 
 // Creates what is missing, takes over from any other copy, and fills in `destination`.
 Result<engine::SinkState> open_sink(const Request& request, Destination& destination,
-                                    bool clear_state, const Log& log, std::stop_token stop);
+                                    const std::optional<engine::Clearing>& clearing, const Log& log,
+                                    std::stop_token stop);
 
 }  // namespace penstock::sinks::pg

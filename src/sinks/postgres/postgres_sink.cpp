@@ -24,8 +24,9 @@ class PostgresSink final : public engine::Sink {
     return pg::check_sink(request_, destination_, clear_state, stop);
   }
 
-  Result<std::optional<engine::SinkState>> open(bool clear_state, std::stop_token stop) override {
-    return pg::open_sink(request_, destination_, clear_state, log_, stop);
+  Result<std::optional<engine::SinkState>> open(const std::optional<engine::Clearing>& clearing,
+                                                std::stop_token stop) override {
+    return pg::open_sink(request_, destination_, clearing, log_, stop);
   }
 
   Result<> store(const engine::SinkState& state, std::stop_token stop) override {
