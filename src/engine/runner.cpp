@@ -277,20 +277,20 @@ std::string complete_message(std::string_view pipeline) {
 
 std::vector<Error> check_connections(const Plan& plan, std::stop_token stop, bool clear_state) {
   std::vector<Error> failures;
-  const auto note = [&](const auto& node, auto result) {
+  const auto passes = [&](const auto& node, const auto& result) {
     if (!result) failures.push_back(Error(result.error()).during(label(node)));
-    return result;
+    return result.has_value();
   };
   Extents extents;
   for (const auto& node : plan.sources) {
-    if (auto extent = note(node, node.source->locate(node.range, stop)))
-      extents.emplace(node.name, *extent);
+    const auto extent = node.source->locate(node.range, stop);
+    if (passes(node, extent)) extents.emplace(node.name, *extent);
   }
-  for (const auto& node : plan.tables) note(node, node.table->store().check(stop));
+  for (const auto& node : plan.tables) passes(node, node.table->store().check(stop));
   std::vector<std::optional<SinkState>> stored;
-  stored.reserve(plan.sinks.size());
   for (const auto& node : plan.sinks) {
-    stored.push_back(note(node, node.sink->check(clear_state, stop)).value_or(std::nullopt));
+    const auto state = node.sink->check(clear_state, stop);
+    if (passes(node, state)) stored.push_back(*state);
   }
   if (!failures.empty()) return failures;
   if (auto resumed = resume(plan, extents, stored, Log()); !resumed)

@@ -8,6 +8,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import time
 import urllib.error
 import urllib.request
 import zlib
@@ -199,6 +200,10 @@ def test_the_page_in_a_browser(pipeline, tmp_path):
     )
     pipeline.node.mine()
     site.wait_for_block(31)
+    cut_at = time.monotonic()
+    site.run.wait_until(
+        lambda: site.nodes()["tokens"]["age_ms"] < 1000 * (time.monotonic() - cut_at) - 100
+    )
 
     page = render(site.url)
 
