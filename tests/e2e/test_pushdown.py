@@ -49,7 +49,7 @@ def is_narrow(asked):
 
 @pytest.mark.parametrize("name", ["raw_logs", "erc20_transfers"])
 def test_random_jobs_give_the_same_rows_with_pushdown_on_and_off(billed, name):
-    pipeline, provider = billed("--blocks=120", "--transfers-per-block=4", "--finality-depth=8")
+    pipeline, provider = billed("--blocks=120", "--transfers-per-block=4", "--finality-depth=40")
     filters = Filters(Random(SEED), pipeline.node, name == "raw_logs")
     narrowed_with_rows = 0
     for _ in range(20):
@@ -76,10 +76,14 @@ def test_edits_and_reorgs_give_the_same_rows_with_pushdown_on_and_off(pipeline, 
     filters = Filters(random, node, is_raw=case % 2 == 0)
     cache = {"cache": True, "cache_refresh_debounce_ms": 0} if case < 2 else {}
     transforms = random_transforms(filters, ["list"], **cache)
-    transforms["b"] = sql(
-        "SELECT id, 'b' AS tag FROM chain WHERE "
-        + " OR ".join(f"dynamic_table_check('list', {each})" for each in filters.address_columns)
-    )
+    receivers = f"SELECT recipient FROM chain WHERE address = '{filters.logs[0]['address']}'"
+    transforms["found_surely"] = watchlist(sql=POOLS if filters.is_raw else receivers, **cache)
+    checks = [
+        f"dynamic_table_check('{name}', {column})"
+        for name in ["list", "found_surely"]
+        for column in filters.address_columns
+    ]
+    transforms["b"] = sql(f"SELECT id, 'b' AS tag FROM chain WHERE {' OR '.join(checks)}")
     runs = {}
     for mode in ["true", "static", "false"]:
         own = {
