@@ -50,8 +50,7 @@ Result<Clearing> plan_clearing(const Plan& plan, const SinkNode& sink, const Ext
     if (spared.unit <= extent.final_unit) continue;
     log.warn(
         "sink '{}' keeps its rows of {}s {} to {}, which will not be read again. They are not "
-        "final "
-        "yet, and a reorg of them will not be undone",
+        "final yet, and a reorg of them will not be undone",
         sink.name, source.source->shape().unit_name, extent.final_unit + 1, spared.unit);
   }
   return clearing;

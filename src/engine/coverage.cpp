@@ -8,11 +8,8 @@
 namespace penstock::engine {
 namespace {
 
-Result<std::optional<std::vector<std::string>>> keys_of(lookup::DynamicTable& table,
-                                                        std::stop_token stop) {
-  auto keys = table.keys_if_at_most(kMostPushedKeys, stop);
-  if (!keys) return std::unexpected(std::move(keys).error().during(table.label()));
-  return keys;
+Result<lookup::SomeKeys> keys_of(lookup::DynamicTable& table, std::stop_token stop) {
+  return during(table.keys_if_at_most(kMostPushedKeys, stop), [&] { return table.label(); });
 }
 
 // A table that is filled ahead of this reader gains keys that count only for later rows.
@@ -29,7 +26,7 @@ Result<bool> any_counts(lookup::DynamicTable& table, std::span<const std::string
 }  // namespace
 
 bool is_small_enough_to_push(lookup::DynamicTable& table, std::stop_token stop) {
-  const auto keys = table.keys_if_at_most(kMostPushedKeys, stop);
+  const auto keys = keys_of(table, stop);
   return keys && keys->has_value();
 }
 
