@@ -44,7 +44,7 @@ include(cmake/layers.cmake)
 enable_testing()
 
 # Each folder may include only the folders that it USES, and what those use.
-penstock_layer(base)
+penstock_layer(base LIBRARIES ${SQLITE_LIBRARY})
 penstock_layer(config USES base LIBRARIES yaml-cpp::yaml-cpp)
 penstock_layer(http USES base LIBRARIES CURL::libcurl httplib::httplib simdjson::simdjson)
 penstock_layer(postgres USES base LIBRARIES PostgreSQL::PostgreSQL simdjson::simdjson)
@@ -52,7 +52,7 @@ penstock_layer(sql USES base LIBRARIES ArrowCompute::arrow_compute_shared re2::r
                absl::flat_hash_set OpenSSL::Crypto simdjson::simdjson ${GMP_LIBRARY}
                ${UTF8PROC_LIBRARY} ${XXHASH_LIBRARY} TEST_LIBRARIES penstock_evm)
 penstock_layer(evm USES http sql LIBRARIES simdjson::simdjson OpenSSL::Crypto)
-penstock_layer(lookup USES config postgres sql LIBRARIES absl::flat_hash_map ${SQLITE_LIBRARY})
+penstock_layer(lookup USES config postgres sql LIBRARIES absl::flat_hash_map)
 penstock_layer(engine USES config evm lookup)
 penstock_layer(sources USES engine LIBRARIES Parquet::parquet_shared)
 penstock_layer(sinks USES engine)

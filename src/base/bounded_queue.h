@@ -23,11 +23,17 @@ class BoundedQueue {
   // Waits for room. False if the queue is closed or `stop` is requested first.
   bool push(T item, std::size_t weight, std::stop_token stop) {
     std::unique_lock lock(mutex_);
-    const auto ready = [&] { return closed_ || items_.empty() || weight_ + weight <= capacity_; };
-    if (!changed_.wait(lock, stop, ready) || closed_) return false;
-    items_.emplace_back(std::move(item), weight);
-    weight_ += weight;
-    changed_.notify_all();
+    if (!changed_.wait(lock, stop, [&] { return takes(weight); }) || closed_) return false;
+    add(std::move(item), weight);
+    return true;
+  }
+
+  // The same, but also false at the deadline. The item is moved only if it is taken.
+  bool push_until(Clock::time_point deadline, T& item, std::size_t weight, std::stop_token stop) {
+    std::unique_lock lock(mutex_);
+    const auto ready = [&] { return takes(weight); };
+    if (!changed_.wait_until(lock, stop, deadline, ready) || closed_) return false;
+    add(std::move(item), weight);
     return true;
   }
 
@@ -55,12 +61,27 @@ class BoundedQueue {
     changed_.notify_all();
   }
 
+  bool is_closed() const {
+    const std::scoped_lock lock(mutex_);
+    return closed_;
+  }
+
   bool drained() const {
     const std::scoped_lock lock(mutex_);
     return closed_ && items_.empty();
   }
 
  private:
+  bool takes(std::size_t weight) const {
+    return closed_ || items_.empty() || weight_ + weight <= capacity_;
+  }
+
+  void add(T item, std::size_t weight) {
+    items_.emplace_back(std::move(item), weight);
+    weight_ += weight;
+    changed_.notify_all();
+  }
+
   std::size_t capacity_;
   mutable std::mutex mutex_;
   std::condition_variable_any changed_;

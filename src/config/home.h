@@ -12,6 +12,8 @@ namespace penstock::config {
 // Where a pipeline keeps local state.
 Result<std::filesystem::path> state_folder(const Environment& environment,
                                            std::string_view pipeline);
+// In that folder: the positions and journals of sinks whose destinations cannot hold them.
+inline constexpr std::string_view kSinksFolder = "sinks";
 
 // Secrets and chains.
 Result<std::filesystem::path> config_folder(const Environment& environment);

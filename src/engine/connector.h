@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -10,10 +11,10 @@
 
 #include "config/node_context.h"
 #include "config/settings.h"
+#include "engine/sink.h"
 
 namespace penstock::engine {
 
-class Sink;
 class Source;
 
 using config::NodeContext;
@@ -23,6 +24,9 @@ struct SinkInput {
   std::shared_ptr<arrow::Schema> schema;  // Null if a mistake upstream left it unknown.
   std::vector<std::string> primary_key;   // The sink's own; may be empty.
   std::vector<std::string> upstream_key;
+  bool has_blocks = false;              // Some of them come from a chain, and can be orphaned.
+  std::set<std::string> block_columns;  // No value of these occurs in two blocks.
+  Definitions definitions;
 
   const std::vector<std::string>& own_or_upstream_key() const {
     return primary_key.empty() ? upstream_key : primary_key;
@@ -46,6 +50,7 @@ struct SinkType {
   std::vector<config::Key> keys;
   // May return null after reporting a mistake.
   std::function<std::unique_ptr<Sink>(const NodeContext&, const SinkInput&)> make;
+  Batching batching;  // Where the file says nothing.
 };
 
 struct Connectors {

@@ -104,11 +104,31 @@ std::stop_token Convoy::receive(std::size_t lane, Load& load) {
 Result<bool> Convoy::wait_for_load(std::size_t lane, std::stop_token stop) {
   std::unique_lock lock(mutex_);
   const auto is_decided = [&] {
-    return !lanes_[lane].arrivals.empty() ||
-           std::ranges::all_of(lanes_ | std::views::drop(lane + 1), &Place::has_ended);
+    return is_disbanded_ || !lanes_[lane].arrivals.empty() || is_last(lane);
   };
-  if (!handed_over_.wait(lock, stop, is_decided)) return stopped();
+  if (!handed_over_.wait(lock, stop, is_decided) || is_disbanded_) return stopped();
   return !lanes_[lane].arrivals.empty();
+}
+
+bool Convoy::has_lane_behind(std::size_t lane) {
+  const std::scoped_lock lock(mutex_);
+  return !is_last(lane) || !lanes_[lane].arrivals.empty();
+}
+
+void Convoy::disband() {
+  const std::scoped_lock lock(mutex_);
+  is_disbanded_ = true;
+  for (Place& lane : lanes_) lane.bell.request_stop();
+  handed_over_.notify_all();
+}
+
+bool Convoy::is_disbanded() {
+  const std::scoped_lock lock(mutex_);
+  return is_disbanded_;
+}
+
+bool Convoy::is_last(std::size_t lane) const {
+  return std::ranges::all_of(lanes_ | std::views::drop(lane + 1), &Place::has_ended);
 }
 
 }  // namespace penstock::engine

@@ -74,6 +74,11 @@ class Convoy {
   std::stop_token receive(std::size_t lane, Load& load);
   // Waits until there is something to receive. False if no lane is left behind it.
   Result<bool> wait_for_load(std::size_t lane, std::stop_token stop);
+  bool has_lane_behind(std::size_t lane);
+
+  // Asks every lane to end, so that the load can be divided anew.
+  void disband();
+  bool is_disbanded();
 
  private:
   struct Place {
@@ -83,9 +88,12 @@ class Convoy {
     std::stop_source bell;
   };
 
+  bool is_last(std::size_t lane) const;
+
   std::mutex mutex_;
   std::condition_variable_any handed_over_;
   std::vector<Place> lanes_;
+  bool is_disbanded_ = false;
 };
 
 }  // namespace penstock::engine

@@ -131,7 +131,7 @@ Result<bool> Dispatch::deliver(const Cursor& from, const std::optional<Rows>& ro
       if (!parts.empty() && parts[i].size() > 0) {
         delivery.rows = Rows{std::move(parts[i]), rows->resume_points};
       }
-      TRY(outlet->send(std::move(delivery), abort));
+      TRY(outlet->send(std::move(delivery), abort, gives_up));
       cursor = progress.cursor;
     }
   }
@@ -144,12 +144,13 @@ Result<> Dispatch::rewind(const Cursor& from, const Cursor& to) const {
   for (Destination& destination : load.destinations) {
     for (auto& [outlet, cursor] : destination.writers) {
       if (!same_place(cursor, from)) continue;
-      TRY(outlet->send(Rewind{source.name, to}, abort));
+      TRY(outlet->send(Rewind{source.name, to}, abort, gives_up));
       cursor = to;
     }
     // Under a second unique index, one writer's orphans could keep out another's new rows.
     if (destination.writers.size() == 1) continue;
-    for (const auto& writer : destination.writers) TRY(writer.outlet->wait_for_rewinds(stop));
+    for (const auto& writer : destination.writers)
+      TRY(writer.outlet->wait_for_rewinds(abort, gives_up));
   }
   for (auto& [name, replay] : load.replays) replay.rewind(to.through);
   for (Population* population : load.populations) {

@@ -20,6 +20,7 @@ struct Dispatch {
   const Log& log;
   std::stop_token stop;
   std::stop_token abort;
+  Outlet::GivesUp gives_up;  // Also ends that wait.
 
   // Which rows can matter to the parts at `from`.
   sql::Condition demand_at(const Cursor& from) const;

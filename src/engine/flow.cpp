@@ -1,14 +1,13 @@
 #include "engine/flow.h"
 
 #include <algorithm>
-#include <condition_variable>
 #include <deque>
-#include <mutex>
-#include <thread>
 
 #include <fmt/format.h>
 
 #include "engine/board.h"
+#include "engine/crew.h"
+#include "engine/haul.h"
 
 namespace penstock::engine {
 namespace {
@@ -20,47 +19,6 @@ constexpr std::chrono::seconds kReportInterval{10};
 std::int64_t seconds_since(Clock::time_point moment) {
   return std::chrono::duration_cast<std::chrono::seconds>(Clock::now() - moment).count();
 }
-
-// Threads that end together: the first failure asks the rest to stop.
-class Crew {
- public:
-  explicit Crew(std::stop_source stop) : stop_(std::move(stop)) {}
-
-  void start(std::function<Result<>()> work) {
-    const std::scoped_lock lock(mutex_);
-    ++running_;
-    threads_.emplace_back([this, work = std::move(work)] { finish(work()); });
-  }
-
-  // True once all have ended; false at the deadline or on `stop`.
-  bool wait_until(Clock::time_point deadline, std::stop_token stop = {}) {
-    std::unique_lock lock(mutex_);
-    return changed_.wait_until(lock, stop, deadline, [&] { return running_ == 0; });
-  }
-
-  // Waits for all, and returns the first failure.
-  Result<> join() {
-    threads_.clear();
-    return outcome_;
-  }
-
- private:
-  void finish(Result<> result) {
-    const bool failed = !result && result.error().retry != Retry::kStopped;
-    if (failed) stop_.request_stop();
-    const std::scoped_lock lock(mutex_);
-    if (failed && outcome_) outcome_ = std::move(result);
-    --running_;
-    changed_.notify_all();
-  }
-
-  std::stop_source stop_;
-  std::mutex mutex_;
-  std::condition_variable_any changed_;
-  int running_ = 0;
-  Result<> outcome_;
-  std::vector<std::jthread> threads_;
-};
 
 // A sink and its writers' outlets.
 class RunningSink {
@@ -128,8 +86,8 @@ class RunningSink {
   std::string last_report_;
 };
 
-std::vector<Load> loads_of(const std::string& stream, std::deque<RunningSink>& sinks,
-                           std::span<Population* const> populations, LaneEnd end) {
+Load load_of(const std::string& stream, std::deque<RunningSink>& sinks,
+             std::span<Population* const> populations) {
   Load all;
   for (RunningSink& sink : sinks) {
     if (auto to = sink.destination(stream)) all.destinations.push_back(*std::move(to));
@@ -137,8 +95,7 @@ std::vector<Load> loads_of(const std::string& stream, std::deque<RunningSink>& s
   for (Population* population : populations) {
     if (population->stream() == stream) all.populations.push_back(population);
   }
-  if (end != LaneEnd::kWhenLevel) return group_by_distance(std::move(all));
-  return all.destinations.empty() ? std::vector<Load>() : std::vector{std::move(all)};
+  return all;
 }
 
 void report_stale_tables(const Plan& plan, const Log& log) {
@@ -156,16 +113,6 @@ Result<> flow(const Plan& plan, const Ranges& ranges, LaneEnd end, std::span<Act
               std::span<Population* const> populations, const Log& log, std::stop_token stop) {
   std::deque<RunningSink> running;
   for (ActiveSink& sink : sinks) running.emplace_back(sink, *plan.board, log);
-  std::deque<Convoy> convoys;
-  std::deque<Lane> lanes;
-  for (const SourceNode& source : plan.sources) {
-    std::vector<Load> loads = loads_of(source.name, running, populations, end);
-    Convoy& convoy = convoys.emplace_back(loads);
-    for (std::size_t i = 0; i < loads.size(); ++i) {
-      lanes.emplace_back(plan, source, ranges.at(source.name), end, std::move(loads[i]), convoy, i,
-                         log);
-    }
-  }
 
   // Stopping ends the reading and lets the writers finish; aborting ends them too.
   std::stop_source stopping;
@@ -178,12 +125,17 @@ Result<> flow(const Plan& plan, const Ranges& ranges, LaneEnd end, std::span<Act
       writers.start([&] {
         auto result = outlet.run(aborting.get_token());
         outlet.close();
+        // A sink may also end the run because it has had enough.
+        if (!result) stopping.request_stop();
         return result;
       });
     }
   }
-  for (Lane& lane : lanes) {
-    readers.start([&] { return lane.run(stopping.get_token(), aborting.get_token()); });
+  for (const SourceNode& source : plan.sources) {
+    const Load load = load_of(source.name, running, populations);
+    if (end == LaneEnd::kWhenLevel && load.destinations.empty()) continue;
+    const Haul haul{plan, source, ranges.at(source.name), end, log, stopping, aborting.get_token()};
+    readers.start([haul, load] { return haul.run(load); });
   }
 
   const auto report = [&] {

@@ -42,7 +42,9 @@ Lane::Lane(const Plan& plan, const SourceNode& source, ScanFilter range, LaneEnd
       backoff_(log_) {}
 
 Result<> Lane::run(std::stop_token stop, std::stop_token abort) {
-  const Dispatch dispatch{plan_, source_, load_, log_, stop, abort};
+  const Dispatch dispatch{plan_, source_, load_, log_, stop, abort, [this](const Outlet& outlet) {
+                            return gives_up_on(outlet);
+                          }};
   Result<> outcome;
   for (bool done = false; !done && outcome;) {
     auto step = advance(dispatch);
@@ -56,8 +58,20 @@ Result<> Lane::run(std::stop_token stop, std::stop_token abort) {
   return outcome;
 }
 
+Load Lane::unload() {
+  convoy_.receive(number_, load_);
+  return std::exchange(load_, {});
+}
+
+bool Lane::gives_up_on(const Outlet& outlet) {
+  const bool holds_up_others = load_.destinations.size() > 1 || convoy_.has_lane_behind(number_);
+  if (holds_up_others && outlet.is_stuck()) convoy_.disband();
+  return convoy_.is_disbanded();
+}
+
 Result<bool> Lane::advance(const Dispatch& dispatch) {
   more_load_ = convoy_.receive(number_, load_);
+  if (convoy_.is_disbanded()) return stopped();
   TRY(rewind_orphans(dispatch));
   if (end_ == LaneEnd::kWhenLevel && Load{load_.destinations}.cursors().size() == 1) return true;
   const std::vector<Cursor> places = load_.cursors();

@@ -36,8 +36,11 @@ class Lane {
 
   // `stop` ends it between deliveries; `abort` also ends a wait for a full queue.
   Result<> run(std::stop_token stop, std::stop_token abort);
+  // Once the convoy is disbanded and all its lanes have ended.
+  Load unload();
 
  private:
+  bool gives_up_on(const Outlet& outlet);
   // One reader's worth of work. True if the lane is done.
   Result<bool> advance(const Dispatch& dispatch);
   Result<bool> read_to_end(const Cursor& from, const Dispatch& dispatch);

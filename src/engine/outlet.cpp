@@ -7,6 +7,13 @@
 #include "engine/batcher.h"
 
 namespace penstock::engine {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr std::chrono::milliseconds kGiveUpCheckInterval{200};
+
+}  // namespace
 
 Outlet::Outlet(std::string name, std::unique_ptr<SinkWriter> writer, Batching batching,
                Checkpoint committed, Gauge& gauge, Log log)
@@ -18,7 +25,7 @@ Outlet::Outlet(std::string name, std::unique_ptr<SinkWriter> writer, Batching ba
       queue_(batching.queue_bytes),
       tally_{.checkpoint = std::move(committed)} {}
 
-Result<> Outlet::send(Item item, std::stop_token abort) {
+Result<> Outlet::send(Item item, std::stop_token abort, const GivesUp& gives_up) {
   // Items without rows weigh something too, or a stuck writer would collect them without end.
   std::size_t weight = 4096;
   if (const auto* delivery = std::get_if<Delivery>(&item); delivery != nullptr && delivery->rows) {
@@ -26,22 +33,39 @@ Result<> Outlet::send(Item item, std::stop_token abort) {
     weight += rows.batch.bytes();
     if (rows.resume_points) weight += rows.resume_points->size() * sizeof(Cursor);
   }
-  if (std::holds_alternative<Rewind>(item)) {
-    const std::scoped_lock lock(mutex_);
-    ++rewinds_waiting_;
+  const int rewinds = std::holds_alternative<Rewind>(item) ? 1 : 0;
+  while (!queue_.push_until(Clock::now() + kGiveUpCheckInterval, item, weight, abort)) {
+    if (abort.stop_requested() || queue_.is_closed() || gives_up(*this)) return stopped();
   }
-  if (!queue_.push(std::move(item), weight, abort)) return stopped();
+  const std::scoped_lock lock(mutex_);
+  rewinds_sent_ += rewinds;
   return {};
 }
 
-Result<> Outlet::wait_for_rewinds(std::stop_token stop) {
-  std::unique_lock lock(mutex_);
-  if (!rewound_.wait(lock, stop, [&] { return rewinds_waiting_ == 0; })) return stopped();
+Result<> Outlet::wait_for_rewinds(std::stop_token abort, const GivesUp& gives_up) {
+  const auto are_committed = [&] {
+    std::unique_lock lock(mutex_);
+    return rewound_.wait_for(lock, abort, kGiveUpCheckInterval,
+                             [&] { return rewinds_committed_ >= rewinds_sent_; });
+  };
+  while (!are_committed()) {
+    if (abort.stop_requested() || queue_.is_closed() || gives_up(*this)) return stopped();
+  }
   return {};
+}
+
+bool Outlet::is_rewinding() const {
+  const std::scoped_lock lock(mutex_);
+  return rewinds_committed_ < rewinds_sent_;
+}
+
+bool Outlet::is_stuck() const {
+  const std::scoped_lock lock(mutex_);
+  return tally_.committing_since && Clock::now() - *tally_.committing_since > kStuckAfter;
 }
 
 Result<> Outlet::run(std::stop_token abort) {
-  using Clock = std::chrono::steady_clock;
+  TRY(persist(abort, [&](bool /*has_failed*/) { return writer_->begin(abort); }));
   Batcher batcher(batching_, tally().checkpoint);
   std::optional<Clock::time_point> deadline;
 
@@ -70,12 +94,25 @@ Tally Outlet::tally() const {
 }
 
 Result<> Outlet::commit(const Commit& commit, std::stop_token abort) {
-  const auto attempt = [&](bool in_doubt) -> Result<> {
+  TRY(persist(abort, [&](bool in_doubt) -> Result<> {
     if (in_doubt && TRY(writer_->recover(commit, abort))) return {};
     return writer_->commit(commit, abort);
-  };
+  }));
+  for (const Batch& batch : commit.batches) gauge_.count(batch);
+  const std::scoped_lock lock(mutex_);
+  ++tally_.commits;
+  for (const Batch& batch : commit.batches) tally_.rows += batch.size();
+  tally_.checkpoint = commit.checkpoint;
+  if (commit.rewind) {
+    ++rewinds_committed_;
+    rewound_.notify_all();
+  }
+  return {};
+}
+
+Result<> Outlet::persist(std::stop_token abort, const std::function<Result<>(bool)>& attempt) {
   std::unique_lock lock(mutex_);
-  tally_.committing_since = std::chrono::steady_clock::now();
+  tally_.committing_since = Clock::now();
   lock.unlock();
   bool has_failed = false;
   TRY(retry(name_, log_, abort, [&] {
@@ -88,14 +125,9 @@ Result<> Outlet::commit(const Commit& commit, std::stop_token abort) {
     return result;
   }));
   if (has_failed) log_.info("{} is writing again", name_);
-  for (const Batch& batch : commit.batches) gauge_.count(batch);
   lock.lock();
   tally_.committing_since.reset();
   tally_.failure.reset();
-  ++tally_.commits;
-  if (commit.rewind && --rewinds_waiting_ == 0) rewound_.notify_all();
-  for (const Batch& batch : commit.batches) tally_.rows += batch.size();
-  tally_.checkpoint = commit.checkpoint;
   return {};
 }
 

@@ -4,6 +4,7 @@
 #include <condition_variable>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -39,15 +40,22 @@ struct Tally {
 class Outlet {
  public:
   using Item = std::variant<Delivery, Rewind>;
+  using GivesUp = std::function<bool(const Outlet&)>;
+
+  static constexpr std::chrono::seconds kStuckAfter{3};
 
   // `name` says in messages whose writer this is.
   Outlet(std::string name, std::unique_ptr<SinkWriter> writer, Batching batching,
          Checkpoint committed, Gauge& gauge, Log log);
 
-  // Waits while the queue is full. Fails only if the writer has ended or `abort` is requested.
-  Result<> send(Item item, std::stop_token abort);
-  // Waits until every rewind that was sent is committed.
-  Result<> wait_for_rewinds(std::stop_token stop);
+  // Waits while the queue is full. Fails only if the writer has ended, `abort` is requested or
+  // `gives_up` says so, which is asked a few times a second.
+  Result<> send(Item item, std::stop_token abort, const GivesUp& gives_up);
+  // Waits likewise until every rewind that was sent is committed.
+  Result<> wait_for_rewinds(std::stop_token abort, const GivesUp& gives_up);
+  bool is_rewinding() const;
+  // One commit has taken more than kStuckAfter so far.
+  bool is_stuck() const;
   // Nothing more will be sent.
   void close() { queue_.close(); }
 
@@ -57,6 +65,8 @@ class Outlet {
 
  private:
   Result<> commit(const Commit& commit, std::stop_token abort);
+  // Repeats `attempt` until it succeeds, telling it whether it has failed before.
+  Result<> persist(std::stop_token abort, const std::function<Result<>(bool)>& attempt);
 
   std::string name_;
   std::unique_ptr<SinkWriter> writer_;
@@ -66,7 +76,8 @@ class Outlet {
   BoundedQueue<Item> queue_;
   mutable std::mutex mutex_;
   Tally tally_;
-  int rewinds_waiting_ = 0;
+  std::int64_t rewinds_sent_ = 0;
+  std::int64_t rewinds_committed_ = 0;
   std::condition_variable_any rewound_;
 };
 

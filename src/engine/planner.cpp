@@ -15,6 +15,7 @@
 #include "engine/demand.h"
 #include "engine/functions.h"
 #include "engine/graph.h"
+#include "engine/lineage.h"
 #include "engine/node_keys.h"
 #include "engine/table_rules.h"
 #include "lookup/table_node.h"
@@ -347,7 +348,7 @@ class Planner {
     const auto* type = find_type(node, options_.connectors.sinks, "sink", kTurboSinks);
     if (type == nullptr) return graph_.mark_incomplete();
     const Settings settings = read_settings(node, "sink", type->keys, keys::kSink);
-    SinkNode sink{.name = node.name.value};
+    SinkNode sink{.name = node.name.value, .batching = type->batching};
     if (const config::Text* from = settings.text("from")) {
       sink.from = graph_.add_input(sink.name, {from->value, from->span}).value_or("");
     } else {
@@ -359,8 +360,14 @@ class Planner {
 
     SinkInput input;
     if (const auto table = catalog_.tables.find(sink.from); table != catalog_.tables.end()) {
-      input = {.schema = table->second.schema, .upstream_key = keys_.at(sink.from)};
+      input = {.schema = table->second.schema,
+               .upstream_key = keys_.at(sink.from),
+               .block_columns = block_columns_of(plan_, sink.from),
+               .definitions = sink.definitions};
     }
+    input.has_blocks = std::ranges::any_of(plan_.sources, [&](const SourceNode& source) {
+      return sink.upstream.contains(source.name) && source.source->shape().has_blocks;
+    });
     input.primary_key = read_key(settings, input.schema.get());
     sink.sink = type->make(context(node, settings), input);
 

@@ -37,7 +37,7 @@ void report_changed_definitions(const SinkNode& node, const Definitions& stored,
   log.warn(
       "sink '{}': '{}' changed since it last ran. The change applies from its stored position on: "
       "rows already written stay as they are, and earlier rows that would now pass are not added. "
-      "To have it all written afresh, drop its table",
+      "To have it all written afresh, drop its table or, if it has none, use --clear-state",
       node.name, fmt::join(changed, "', '"));
 }
 
@@ -68,6 +68,7 @@ class Resumption {
     for (const auto& state : stored) {
       if (!state) continue;
       keep_earliest(origin_, state->origin);
+      keep_furthest(foremost_, *state);
       for (const Checkpoint& writer : state->writers) keep_earliest(hindmost_, writer);
     }
   }
@@ -87,6 +88,13 @@ class Resumption {
     Cursor first = extent.start;
     if (!stored && hindmost_.contains(stream)) {
       first = hindmost_.at(stream);
+    } else if (const auto present = place_to_join(node, stream)) {
+      first = *present;
+      TRY(check_same_stream(stream, first, extent.start));
+      log_.warn(
+          "sink '{}' is new to the pipeline, so it gets only the rows of source '{}' after {} {}; "
+          "one with `backfill: true` would get the earlier ones too",
+          node.name, stream, source.source->shape().unit_name, first.through.unit);
     } else if (extent.starts_now && origin_.contains(stream)) {
       first = origin_.at(stream);
       TRY(check_same_stream(stream, first, extent.start));
@@ -97,10 +105,19 @@ class Resumption {
   }
 
  private:
+  std::optional<Cursor> place_to_join(const SinkNode& node, const std::string& stream) const {
+    const auto former = node.sink->joins_after();
+    if (!former) return std::nullopt;
+    const Checkpoint& present = foremost_.contains(stream) ? foremost_ : *former;
+    if (!present.contains(stream)) return std::nullopt;
+    return present.at(stream);
+  }
+
   const Extents& extents_;
   Log log_;
   Checkpoint origin_;
   Checkpoint hindmost_;
+  Checkpoint foremost_;
 };
 
 }  // namespace
@@ -117,6 +134,16 @@ void keep_earliest(Checkpoint& earliest, const Checkpoint& candidates) {
   for (const auto& [stream, cursor] : candidates) {
     const auto [kept, added] = earliest.emplace(stream, cursor);
     if (cursor.through < kept->second.through) kept->second = cursor;
+  }
+}
+
+void keep_furthest(Checkpoint& furthest, const SinkState& state) {
+  for (const Checkpoint& writer : state.writers) {
+    for (auto [stream, cursor] : writer) {
+      if (state.origin.contains(stream)) cursor.identity = state.origin.at(stream).identity;
+      const auto [kept, added] = furthest.emplace(stream, cursor);
+      if (kept->second.through < cursor.through) kept->second = cursor;
+    }
   }
 }
 

@@ -19,7 +19,7 @@ using Extents = std::map<std::string, Extent, std::less<>>;  // By source.
 //
 // A stored position always outranks the file. A sink without one starts where the file says, except
 // that "from now" means the pipeline's first start. A sink that stores nothing starts with the
-// hindmost of those that do.
+// hindmost of those that do, and one that takes only new rows with the foremost.
 Result<std::vector<ActiveSink>> resume(const Plan& plan, const Extents& extents,
                                        const std::vector<std::optional<SinkState>>& stored,
                                        const Log& log);
@@ -29,5 +29,7 @@ Result<> check_same_stream(const std::string& stream, const Cursor& origin, cons
 
 // For each stream of `candidates`, keeps its cursor if that is earlier than the one in `earliest`.
 void keep_earliest(Checkpoint& earliest, const Checkpoint& candidates);
+// Likewise keeps the furthest of a sink's cursors, each with the identity of its stream.
+void keep_furthest(Checkpoint& furthest, const SinkState& state);
 
 }  // namespace penstock::engine

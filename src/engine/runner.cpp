@@ -106,6 +106,8 @@ class Run {
     std::vector<std::optional<SinkState>> stored;
     stored.reserve(plan_.sinks.size());
     for (const SinkNode& node : plan_.sinks) {
+      auto reached = during(node.sink->reach(stop_), [&] { return label(node); });
+      if (!reached && reached.error().retry != Retry::kBackoff) return reached;
       stored.push_back(TRY(attempt(node, [&] { return node.sink->check(clears_state_, stop_); })));
     }
     TRY(resume(plan_, extents_, stored, Log()));
@@ -289,6 +291,7 @@ std::vector<Error> check_connections(const Plan& plan, std::stop_token stop, boo
   for (const auto& node : plan.tables) passes(node, node.table->store().check(stop));
   std::vector<std::optional<SinkState>> stored;
   for (const auto& node : plan.sinks) {
+    passes(node, node.sink->reach(stop));
     const auto state = node.sink->check(clear_state, stop);
     if (passes(node, state)) stored.push_back(*state);
   }

@@ -29,6 +29,8 @@ class SinkWriter {
  public:
   virtual ~SinkWriter() = default;
 
+  // Before the first commit: finishes whatever an earlier run left half done.
+  virtual Result<> begin(std::stop_token /*stop*/) { return {}; }
   // Success: the commit survives a crash. Failure: it may or may not have happened.
   // A sink whose stored position is not `commit.previous` fails with Retry::kResume.
   virtual Result<> commit(const Commit& commit, std::stop_token stop) = 0;
@@ -67,6 +69,9 @@ class Sink {
  public:
   virtual ~Sink() = default;
 
+  // For a sink whose state is not at its destination: finds what would make a write fail there. A
+  // start does not wait for this to pass.
+  virtual Result<> reach(std::stop_token /*stop*/) { return {}; }
   // Finds what would make `open` or a write fail, changing nothing. Returns the cursors that
   // `open` would, so that a start can be refused before it has taken over.
   virtual Result<std::optional<SinkState>> check(bool clear_state, std::stop_token stop) = 0;
@@ -79,6 +84,9 @@ class Sink {
 
   // After `check` or `open`: the columns whose equal values must reach one writer, in order.
   virtual std::vector<std::string> key() const = 0;
+  // After `open`, for a sink that gets only new rows if it is added later: how far sinks that the
+  // pipeline may no longer have had come. Empty for one that backfills.
+  virtual std::optional<Checkpoint> joins_after() const { return std::nullopt; }
   // After `open`. Makes no connection yet.
   virtual std::unique_ptr<SinkWriter> writer(std::size_t index) = 0;
 };

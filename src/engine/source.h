@@ -53,6 +53,8 @@ struct SourceShape {
   std::map<std::string, std::string, std::less<>> column_aliases;
   // The column that equals the position's unit, if any: bounds on it in `filter` become the range.
   std::string unit_column;
+  // Columns that hold the hash of a block, or of something that is in only one.
+  std::vector<std::string> hash_columns;
   // What a unit is called in messages.
   std::string unit_name;
   // The range given by the source's own keys. Its start matters only to `locate`.

@@ -7,7 +7,7 @@
 
 #include <fmt/format.h>
 
-#include "lookup/local/sqlite.h"
+#include "base/sqlite.h"
 
 namespace penstock::lookup::local {
 namespace {
@@ -215,7 +215,8 @@ class LocalStore final : public Store {
   std::invoke_result_t<Body&, Sqlite&> reading(Body body) {
     const std::scoped_lock lock(mutex_);
     if (!database_) {
-      Sqlite opened = TRY(Sqlite::open(file_));
+      Sqlite opened = TRY(
+          Sqlite::open(file_, "restore the file, or delete it to have the tables filled again"));
       TRY(opened.transaction([&] { return create_or_check(opened, file_); }));
       database_ = std::move(opened);
     }

@@ -27,12 +27,23 @@ std::optional<std::string> keyless_sink(const Definition& definition) {
   Diagnostics ignored;
   const auto file = config::parse_pipeline_file(definition.text, ignored);
   for (const config::Node& sink : file.sinks) {
-    const std::string type = sink.type ? sink.type->value : "";
-    if (type == "print" || type == "blackhole") continue;
+    // The other sinks that store or send rows take the upstream key, and deliver at least once.
+    if (!sink.type || sink.type->value != "postgres") continue;
     const config::YamlEntry* key = sink.body.find("primary_key");
     if (key == nullptr || key->value.kind == config::Yaml::Kind::kNull) return sink.name.value;
   }
   return std::nullopt;
+}
+
+// Sinks keep theirs as they would in a database, so that starting over can still undo orphans.
+Result<> remove_local_state(const std::filesystem::path& folder) {
+  std::error_code ignored;
+  if (!std::filesystem::exists(folder / config::kSinksFolder, ignored))
+    return remove_folder(folder);
+  for (const auto& entry : std::filesystem::directory_iterator(folder, ignored)) {
+    if (entry.path().filename() != config::kSinksFolder) TRY(remove_folder(entry.path()));
+  }
+  return {};
 }
 
 std::string why_positions_stay(const std::string& sink, const std::string& pipeline) {
@@ -146,7 +157,7 @@ Result<> Control::remove() {
   const auto keyless = keyless_sink(TRY(give(Wish::kEnd)).definition);
   if (!keyless) {
     TRY(place_.set(Mark::kDeleted, true));
-    TRY(remove_folder(TRY(config::state_folder(*environment_, place_.name()))));
+    TRY(remove_local_state(TRY(config::state_folder(*environment_, place_.name()))));
   }
   TRY(place_.remove());
   const std::string_view kept = "its tables and their rows are kept";

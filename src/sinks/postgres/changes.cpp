@@ -4,8 +4,7 @@
 #include <optional>
 #include <utility>
 
-#include <arrow/array/array_binary.h>
-
+#include "engine/operation.h"
 #include "engine/routing.h"
 
 namespace penstock::sinks::pg {
@@ -27,12 +26,9 @@ void for_each_key(Changes changes, const std::vector<std::string>& key, Visit vi
 std::vector<Change> changes_of(std::span<const Batch> batches) {
   std::vector<Change> changes;
   for (const Batch& batch : batches) {
-    const auto operations = std::dynamic_pointer_cast<arrow::StringArray>(
-        batch.rows->GetColumnByName(std::string(kOperationColumn)));
+    const engine::OperationReader operations(*batch.rows);
     for (std::int32_t row = 0; row < batch.size(); ++row) {
-      const std::string_view operation =
-          operations && operations->IsValid(row) ? operations->GetView(row) : "i";
-      changes.push_back({&batch, row, operation == "d" || operation == "D"});
+      changes.push_back({&batch, row, operations.deletes(row)});
     }
   }
   return changes;

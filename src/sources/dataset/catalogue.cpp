@@ -27,6 +27,7 @@ Dataset dataset(std::string name, std::vector<std::string> aliases, std::string 
       .schema = std::visit([](const auto& one) { return schema_of(one); }, table),
       .primary_key = {"id"},
       .unit_column = std::move(unit_column),
+      .hash_columns = {"id", "hash", "block_hash", "transaction_hash"},
       .unit_name = "block",
       .has_blocks = true};
   if (const auto* logs = std::get_if<evm::LogTable>(&table)) {

@@ -3,12 +3,10 @@
 #include <array>
 #include <system_error>
 
-#include <fmt/format.h>
-
 namespace penstock::sources::file {
 namespace {
 
-using Row = lookup::local::Sqlite::Row;
+using Row = Sqlite::Row;
 
 constexpr std::int64_t kVersion = 1;
 
@@ -27,25 +25,16 @@ std::uint64_t unsigned_at(const Row& row, int column) {
 
 }  // namespace
 
-Result<std::int64_t> LedgerStore::number(std::string_view query) {
-  std::int64_t value = 0;
-  TRY(database_->execute(query, {}, [&](const Row& row) { value = row.integer(0); }));
-  return value;
-}
-
 Result<> LedgerStore::open() {
   if (database_) return {};
-  database_.emplace(TRY(lookup::local::Sqlite::open(file_)));
+  database_.emplace(TRY(Sqlite::open(file_, "delete it")));
   return database_->transaction([&]() -> Result<> {
-    if (TRY(number("SELECT count(*) FROM sqlite_schema")) == 0) {
+    if (TRY(database_->integer("SELECT count(*) FROM sqlite_schema")) == 0) {
       for (const std::string_view statement : kSetUp) TRY(database_->execute(statement));
       TRY(database_->execute("INSERT INTO ledger VALUES (?, 0, '')", {kVersion}));
     }
-    const std::int64_t version = TRY(number("SELECT version FROM ledger"));
-    if (version == kVersion) return {};
-    return fail(fmt::format("'{}' has version {}, and this Penstock reads only {}", file_.string(),
-                            version, kVersion),
-                "upgrade Penstock");
+    return database_->check_version(TRY(database_->integer("SELECT version FROM ledger")),
+                                    kVersion);
   });
 }
 
@@ -76,14 +65,14 @@ Result<Ledger> LedgerStore::read_ledger() {
     ledger.pieces.push_back(piece);
   }));
   if (is_sound) return ledger;
-  return fail(fmt::format("'{}' is damaged", file_.string()), "delete it");
+  return database_->damaged();
 }
 
 Result<bool> LedgerStore::take_over() {
   TRY(open());
   const std::int64_t now = TRY(database_->transaction([&]() -> Result<std::int64_t> {
     TRY(database_->execute("UPDATE ledger SET revision = revision + 1"));
-    return number("SELECT revision FROM ledger");
+    return database_->integer("SELECT revision FROM ledger");
   }));
   return std::exchange(revision_, now) != now - 1;
 }
@@ -98,7 +87,7 @@ Result<> LedgerStore::save(Ledger& ledger) {
 }
 
 Result<> LedgerStore::write_changes(const Ledger& ledger) {
-  if (TRY(number("SELECT revision FROM ledger")) != revision_) {
+  if (TRY(database_->integer("SELECT revision FROM ledger")) != revision_) {
     return fail("another copy of the pipeline has taken over", "run only one");
   }
   TRY(database_->execute("UPDATE ledger SET revision = revision + 1, columns = ?",

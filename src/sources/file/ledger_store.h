@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "base/error.h"
-#include "lookup/local/sqlite.h"
+#include "base/sqlite.h"
 #include "sources/file/ledger.h"
 
 namespace penstock::sources::file {
@@ -27,10 +27,9 @@ class LedgerStore {
   Result<> open();
   Result<Ledger> read_ledger();
   Result<> write_changes(const Ledger& ledger);
-  Result<std::int64_t> number(std::string_view query);
 
   std::filesystem::path file_;
-  std::optional<lookup::local::Sqlite> database_;
+  std::optional<Sqlite> database_;
   std::int64_t revision_ = 0;
 };
 

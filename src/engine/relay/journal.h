@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/batch.h"
+#include "base/sqlite.h"
+#include "engine/relay/outbox.h"
+
+namespace penstock::engine::relay {
+
+// What an undo needs: every row that is not final and, if one block can overwrite the row of
+// another, each key's newest final row. Part of a Logbook, whose transactions it joins.
+class Journal {
+ public:
+  struct Entry {
+    std::int64_t number = 0;  // Rises in the order of sending.
+    std::string_view key;     // Empty without one.
+    bool deletes = false;
+    StoredRow row;
+  };
+  // Takes a row of an undo, and its operation.
+  using Send = std::function<Result<>(const StoredRow&, std::string_view)>;
+
+  Journal(Sqlite& database, bool keys_recur) : database_(database), keys_recur_(keys_recur) {}
+
+  Result<> create();
+  Result<> add(const Entry& entry, std::string_view stream, Position position);
+  Result<> add_final(const Entry& entry);
+  // The rows through `position` have become final.
+  Result<> settle(Share share, std::string_view stream, Position position);
+  // Removes the rows after `position`, and gives those that take them back.
+  Result<> undo(Share share, std::string_view stream, Position position, const Send& send);
+
+  Result<std::vector<std::string>> streams();
+  // Removes the rows that are still in the outbox.
+  Result<> forget_unsent(Share share);
+  Result<> forget_final_rows();
+
+ private:
+  Result<> restore(std::string_view key, const Send& send);
+
+  Sqlite& database_;
+  bool keys_recur_;
+};
+
+}  // namespace penstock::engine::relay

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "engine/relay/journal.h"
+#include "engine/relay/outbox.h"
+#include "engine/relay/standing.h"
+#include "engine/sink.h"
+
+namespace penstock::engine::relay {
+
+// The local state of one sink: where its writers stand, their outbox and their journal. Each call
+// takes effect wholly or not at all, and fails once another copy has opened the file. Safe to call
+// from several threads.
+class Logbook {
+ public:
+  struct Owner {
+    std::string sink;
+    std::string target;
+    std::vector<std::string> key;
+    bool keys_recur = false;  // A later block may write the key of an earlier one.
+    Definitions definitions;
+  };
+
+  Logbook(Sqlite database, Owner owner);
+
+  // Takes over from any other copy.
+  Result<SinkState> open(const std::optional<Clearing>& clearing);
+  Result<> store(const SinkState& state);
+  // True if the rows went to an earlier incarnation, and have been forgotten.
+  Result<bool> meet(const Incarnation& incarnation);
+
+  Checkpoint position(std::size_t writer);
+  // These put rows into the outbox and the journal. The position follows with `confirm`.
+  Result<> stage_undo(std::size_t writer, const Rewind& rewind);
+  Result<> stage(std::size_t writer, const Commit& commit);
+
+  Result<std::optional<Outbox::Waiting>> next_parcel(std::size_t writer, std::int64_t after,
+                                                     ParcelLimits limits);
+  // The outbox's rows through `number` have arrived.
+  Result<> confirm_part(std::size_t writer, std::int64_t number, bool is_rest_refused);
+  // They have all arrived.
+  Result<> confirm(std::size_t writer);
+
+  // Final rows may bypass the outbox: they are sent under this stamp, and then recorded.
+  Stamp new_stamp();
+  Result<> record_sent(std::size_t writer, const Commit& commit);
+
+  // A parcel that failed may yet arrive, so what follows it needs a later time.
+  void note_failure();
+
+ private:
+  // `change` edits a copy of the standing, which is kept if the transaction commits.
+  Result<> update(const std::function<Result<>(Standing&)>& change);
+  Result<> check_epoch();
+  Share share_of(std::size_t writer) const;
+  Stamp stamp(Standing& standing, bool undoes);
+
+  Result<> record(Standing& standing, const Commit& commit, bool is_to_be_sent);
+  Result<> undo(Standing& standing, Share share, const std::string& stream, Position after);
+  Result<> advance(Standing& standing, std::size_t writer, Checkpoint checkpoint);
+  Result<> withdraw_refused(Standing& standing, std::size_t writer);
+  Result<> clear(Standing& standing, const Clearing& clearing);
+
+  std::mutex mutex_;
+  Sqlite database_;
+  Owner owner_;
+  std::string key_prefix_;  // Keeps these keys apart from those of other columns.
+  Outbox outbox_;
+  Journal journal_;
+  Standing standing_;
+  bool needs_later_time_ = false;
+};
+
+}  // namespace penstock::engine::relay

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "base/sqlite.h"
+#include "engine/relay/recipient.h"
+
+namespace penstock::engine::relay {
+
+// The rows of one writer: those whose route is `index` modulo `count`.
+struct Share {
+  std::int64_t index = 0;
+  std::int64_t count = 1;
+};
+
+// What the parcels of one commit have in common.
+struct Stamp {
+  std::string token;  // Random.
+  std::chrono::sys_seconds time;
+
+  std::string parcel_id(std::int64_t first, std::int64_t count) const;
+};
+
+// A row as it is stored.
+struct StoredRow {
+  std::int64_t route = 0;
+  std::int64_t shape = 0;  // Its schema's number.
+  std::string bytes;
+};
+
+struct ParcelLimits {
+  std::int64_t rows = 0;
+  std::size_t bytes = 0;
+};
+
+// Rows that are to be sent, in order, from before the first attempt until they are confirmed. Part
+// of a Logbook, whose transactions it joins.
+class Outbox {
+ public:
+  struct Waiting {
+    Parcel parcel;
+    std::int64_t last_number = 0;
+  };
+
+  explicit Outbox(Sqlite& database) : database_(database) {}
+
+  Result<> create();
+  Result<std::int64_t> shape_of(const arrow::Schema& schema);
+  // Numbers must rise. The rows of an undo are sent as `operation`; others have none.
+  Result<> add(std::int64_t number, const StoredRow& row, const Stamp& stamp,
+               std::string_view operation = {});
+  // The parcel that follows the row numbered `after`. The same rows and limits give the same one.
+  Result<std::optional<Waiting>> next(Share share, std::int64_t after, ParcelLimits limits);
+  Result<> remove_through(Share share, std::int64_t number);
+
+  Result<bool> holds_an_undo(Share share);
+  // Removes all but undos.
+  Result<> remove_writes(Share share);
+
+ private:
+  Result<std::shared_ptr<arrow::Schema>> schema_of(std::int64_t shape);
+
+  Sqlite& database_;
+};
+
+}  // namespace penstock::engine::relay

@@ -1,0 +1,60 @@
+#pragma once
+
+// What a connector provides for a destination that has no transactions.
+
+#include <chrono>
+#include <memory>
+#include <stop_token>
+#include <string>
+
+#include <arrow/record_batch.h>
+
+#include "base/error.h"
+
+namespace penstock::engine::relay {
+
+// Rows that travel together, in the order in which they take effect.
+struct Parcel {
+  // Never empty. After a change of the SQL, rows that were kept still have their earlier columns.
+  std::shared_ptr<arrow::RecordBatch> rows;
+  // The same whenever these rows are sent again, and never that of other rows. Letters, digits and
+  // hyphens.
+  std::string id;
+  // The clock, but as constant as `id`, and never below that of an earlier parcel. It is higher
+  // wherever arrival cannot be trusted to give the order: around an undo, a failure and a restart.
+  std::chrono::sys_seconds time;
+  // The rows take back a reorganisation: the orphans as deletes, newest first, and after a key's
+  // last delete the row that it had before them.
+  bool undoes = false;
+};
+
+// Carries the parcels of one writer, one at a time.
+class Courier {
+ public:
+  virtual ~Courier() = default;
+
+  // Success: the destination has confirmed every row. After Retry::kBackoff the engine waits and
+  // sends the same parcel again. Retry::kNever must mean that the parcel was not taken.
+  virtual Result<> send(const Parcel& parcel, std::stop_token stop) = 0;
+};
+
+// A destination that may be dropped and made again under its name.
+struct Incarnation {
+  std::string id;  // Empty if that cannot happen, or cannot be told.
+  bool is_empty = false;
+};
+
+// The engine repeats any call that fails with Retry::kBackoff.
+class Recipient {
+ public:
+  virtual ~Recipient() = default;
+
+  // Finds what would make `prepare` or a parcel fail, changing nothing.
+  virtual Result<> check(std::stop_token stop) = 0;
+  // Creates what is missing. It has succeeded before any courier sends, and none sends meanwhile.
+  virtual Result<Incarnation> prepare(std::stop_token stop) = 0;
+  // Makes no connection yet. Each courier has a thread of its own.
+  virtual std::unique_ptr<Courier> courier() = 0;
+};
+
+}  // namespace penstock::engine::relay

@@ -1,0 +1,160 @@
+#include "engine/relay/relay.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <mutex>
+#include <utility>
+
+#include <fmt/format.h>
+#include <xxhash.h>
+
+#include "config/home.h"
+#include "engine/relay/logbook.h"
+#include "engine/relay/row_codec.h"
+#include "engine/relay/writer.h"
+#include "engine/resume.h"
+#include "sql/types.h"
+
+namespace penstock::engine::relay {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kExtension = ".sqlite";
+constexpr std::string_view kIfDamaged =
+    "restore the file, or delete it to have the sink start as a new one";
+
+// A sink's name may hold any character.
+std::string file_name(const std::string& sink, const std::string& target) {
+  const std::string both = sink + '\0' + target;
+  return fmt::format("{:016x}{}", XXH3_64bits(both.data(), both.size()), kExtension);
+}
+
+Result<std::optional<SinkState>> peek(const fs::path& file) {
+  if (std::error_code ignored; !fs::exists(file, ignored)) return std::nullopt;
+  Sqlite database = TRY(Sqlite::open(file, kIfDamaged));
+  const auto standing = TRY(database.transaction([&] { return read_standing(database); }));
+  return standing.transform(&Standing::as_state);
+}
+
+// How far the sinks whose files are in `folder` have come, whether or not the pipeline has them.
+Result<Checkpoint> furthest_in(const fs::path& folder) {
+  Checkpoint furthest;
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
+    if (entry.path().extension() != kExtension) continue;
+    if (const auto state = TRY(peek(entry.path()))) keep_furthest(furthest, *state);
+  }
+  return furthest;
+}
+
+class RelaySink final : public Sink {
+ public:
+  RelaySink(fs::path file, Logbook::Owner owner, Options options,
+            std::unique_ptr<Recipient> recipient)
+      : file_(std::move(file)),
+        owner_(std::move(owner)),
+        options_(std::move(options)),
+        recipient_(std::move(recipient)) {}
+
+  Result<> reach(std::stop_token stop) override { return recipient_->check(stop); }
+
+  Result<std::optional<SinkState>> check(bool clear_state, std::stop_token /*stop*/) override {
+    if (!options_.keeps_position) return std::nullopt;
+    const auto stored = TRY(peek(file_));
+    return stored && !clear_state ? *stored : Standing().as_state();
+  }
+
+  Result<std::optional<SinkState>> open(const std::optional<Clearing>& clearing,
+                                        std::stop_token /*stop*/) override {
+    is_prepared_ = false;
+    has_started_over_ = false;
+    if (!options_.keeps_position) {
+      logbook_ = std::make_unique<Logbook>(TRY(Sqlite::temporary()), owner_);
+      TRY(logbook_->open({}));
+      return std::nullopt;
+    }
+    predecessors_.clear();
+    if (!options_.backfills && !clearing && !TRY(peek(file_))) {
+      predecessors_ = TRY(furthest_in(file_.parent_path()));
+    }
+    logbook_ = std::make_unique<Logbook>(TRY(Sqlite::open(file_, kIfDamaged)), owner_);
+    return TRY(logbook_->open(clearing));
+  }
+
+  Result<> store(const SinkState& state, std::stop_token /*stop*/) override {
+    return logbook_->store(state);
+  }
+
+  std::vector<std::string> key() const override { return owner_.key; }
+
+  std::optional<Checkpoint> joins_after() const override {
+    return options_.backfills ? std::nullopt : std::optional(predecessors_);
+  }
+
+  std::unique_ptr<SinkWriter> writer(std::size_t index) override {
+    return std::make_unique<Writer>(*logbook_, index, options_, owner_.key, recipient_->courier(),
+                                    [this](std::stop_token stop) { return prepare(stop); });
+  }
+
+ private:
+  // Left to the writers, so that a destination that is away does not hold up the start.
+  Result<> prepare(std::stop_token stop) {
+    const std::scoped_lock lock(preparing_);
+    if (!is_prepared_) {
+      has_started_over_ = TRY(logbook_->meet(TRY(recipient_->prepare(stop))));
+      is_prepared_ = true;
+    }
+    if (!has_started_over_) return {};
+    return std::unexpected(
+        Error{.message = fmt::format("{} was dropped, so it is filled again", options_.target),
+              .retry = Retry::kResume});
+  }
+
+  fs::path file_;
+  Logbook::Owner owner_;
+  Options options_;
+  std::unique_ptr<Recipient> recipient_;
+  std::unique_ptr<Logbook> logbook_;
+  Checkpoint predecessors_;
+  std::mutex preparing_;
+  bool is_prepared_ = false;
+  bool has_started_over_ = false;
+};
+
+bool keys_recur(const SinkInput& input) {
+  const auto& key = input.own_or_upstream_key();
+  const auto names_a_block = [&](const std::string& column) {
+    return input.block_columns.contains(column);
+  };
+  return input.has_blocks && !key.empty() && std::ranges::none_of(key, names_a_block);
+}
+
+}  // namespace
+
+std::unique_ptr<Sink> make_sink(const NodeContext& node, const SinkInput& input, Options options,
+                                std::unique_ptr<Recipient> recipient) {
+  if (!input.schema) return nullptr;
+  for (const auto& field : input.schema->fields()) {
+    if (can_encode(*field->type())) continue;
+    node.diagnostics.error(node.settings.span("from"),
+                           fmt::format("the column '{}' is {}, which this sink cannot keep",
+                                       field->name(), sql::type_name(field->type())),
+                           "convert it with CAST, or leave it out");
+  }
+  fs::path file;
+  if (options.keeps_position && !node.offline) {
+    const auto folder = config::state_folder(node.environment, node.pipeline);
+    if (!folder) {
+      node.diagnostics.error(node.settings.where(), folder.error().message, folder.error().hint);
+      return nullptr;
+    }
+    file = *folder / config::kSinksFolder / file_name(node.name, options.target);
+  }
+  Logbook::Owner owner{node.name, options.target, input.own_or_upstream_key(), keys_recur(input),
+                       input.definitions};
+  return std::make_unique<RelaySink>(std::move(file), std::move(owner), std::move(options),
+                                     std::move(recipient));
+}
+
+}  // namespace penstock::engine::relay

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "config/settings.h"
+#include "engine/connector.h"
+#include "engine/relay/recipient.h"
+
+namespace penstock::engine::relay {
+
+// For a sink that sends rows on, where a repeat of all history would be a surprise.
+inline constexpr config::Key kBackfillKey{
+    "backfill", config::Kind::kBoolean, config::Use::kOptional,
+    "whether a sink that is added to a pipeline also gets the earlier rows; false by default"};
+
+struct Options {
+  // Names the destination, with no secret in it. Another target has another position.
+  std::string target;
+  // The most in one parcel. The bytes are those of the values, and one row may exceed them.
+  std::int64_t parcel_rows = 100'000;
+  std::size_t parcel_bytes = std::size_t{32} << 20U;
+  // A parcel holds only the last of each key's rows.
+  bool deduplicates = false;
+  // Final rows are kept until they are confirmed too, so that no restart changes a parcel's id.
+  bool keeps_every_parcel = false;
+  // Added to a pipeline that has run, it starts where the pipeline did, not where that is now.
+  bool backfills = true;
+  // If false, nothing outlives the run.
+  bool keeps_position = true;
+};
+
+// A sink that delivers each row at least once, and takes back the orphans of a reorganisation. Its
+// position, and what it needs for that, are in the pipeline's local state. Null after a mistake.
+std::unique_ptr<Sink> make_sink(const NodeContext& node, const SinkInput& input, Options options,
+                                std::unique_ptr<Recipient> recipient);
+
+}  // namespace penstock::engine::relay

@@ -1,0 +1,104 @@
+#include "engine/relay/standing.h"
+
+#include <fmt/format.h>
+
+#include "engine/checkpoint_json.h"
+
+namespace penstock::engine::relay {
+namespace {
+
+using Row = Sqlite::Row;
+
+Result<std::vector<WriterStanding>> read_writers(Sqlite& database) {
+  struct Stored {
+    std::string confirmed;
+    std::string staged;
+    bool is_refused;
+  };
+  std::vector<Stored> stored;
+  TRY(database.execute(
+      "SELECT confirmed, staged, is_refused FROM writers ORDER BY writer", {}, [&](const Row& row) {
+        stored.push_back({std::string(row.text(0)), std::string(row.text(1)), row.integer(2) != 0});
+      }));
+  if (stored.empty()) return database.damaged();
+  std::vector<WriterStanding> writers;
+  for (const auto& [confirmed, staged, is_refused] : stored) {
+    writers.push_back(
+        {.confirmed = TRY(checkpoint_from_json(confirmed)), .is_refused = is_refused});
+    if (!staged.empty()) writers.back().staged = TRY(checkpoint_from_json(staged));
+  }
+  return writers;
+}
+
+}  // namespace
+
+SinkState Standing::as_state() const {
+  SinkState state{origin, {writers.size(), routing_key}, {}, definitions};
+  for (const WriterStanding& writer : writers) state.writers.push_back(writer.furthest());
+  return state;
+}
+
+Result<std::optional<Standing>> read_standing(Sqlite& database) {
+  if (TRY(database.integer("SELECT count(*) FROM sqlite_schema")) == 0) return std::nullopt;
+  TRY(database.check_version(TRY(database.integer("SELECT version FROM sink")),
+                             Standing::kVersion));
+  TRY(database.check_version(TRY(database.integer("SELECT routing_version FROM sink")),
+                             Routing::kVersion));
+  Standing standing{.writers = TRY(read_writers(database))};
+  std::string origin;
+  TRY(database.execute("SELECT epoch, next_number, clock, incarnation, origin FROM sink", {},
+                       [&](const Row& row) {
+                         standing.epoch = row.integer(0);
+                         standing.next_number = row.integer(1);
+                         standing.clock += std::chrono::seconds(row.integer(2));
+                         standing.incarnation = row.text(3);
+                         origin = row.text(4);
+                       }));
+  standing.origin = TRY(checkpoint_from_json(origin));
+  TRY(database.execute("SELECT name FROM routing_key ORDER BY rowid", {},
+                       [&](const Row& row) { standing.routing_key.emplace_back(row.text(0)); }));
+  TRY(database.execute("SELECT node, digest FROM definitions", {}, [&](const Row& row) {
+    standing.definitions.emplace(row.text(0), row.text(1));
+  }));
+  return standing;
+}
+
+Result<> create_standing(Sqlite& database, const std::string& sink, const std::string& target) {
+  for (const std::string_view statement :
+       {"CREATE TABLE sink (version INTEGER, routing_version INTEGER, name TEXT, target TEXT,"
+        " epoch INTEGER, next_number INTEGER, clock INTEGER, incarnation TEXT, origin TEXT)",
+        "CREATE TABLE writers (writer INTEGER PRIMARY KEY, confirmed TEXT, staged TEXT,"
+        " is_refused INTEGER)",
+        "CREATE TABLE routing_key (name TEXT)",
+        "CREATE TABLE definitions (node TEXT, digest TEXT)"}) {
+    TRY(database.execute(statement));
+  }
+  TRY(database.execute(
+      "INSERT INTO sink (version, routing_version, name, target) VALUES (?, ?, ?, ?)",
+      {Standing::kVersion, Routing::kVersion, sink, target}));
+  return {};
+}
+
+Result<> write_standing(Sqlite& database, const Standing& standing) {
+  TRY(database.execute(
+      "UPDATE sink SET epoch = ?, next_number = ?, clock = ?, incarnation = ?, origin = ?",
+      {standing.epoch, standing.next_number, standing.clock.time_since_epoch().count(),
+       standing.incarnation, to_json(standing.origin)}));
+  for (const std::string_view table : {"writers", "routing_key", "definitions"}) {
+    TRY(database.execute(fmt::format("DELETE FROM {}", table)));
+  }
+  for (std::int64_t index = 0; const auto& [confirmed, staged, is_refused] : standing.writers) {
+    TRY(database.execute("INSERT INTO writers VALUES (?, ?, ?, ?)",
+                         {index++, to_json(confirmed), staged ? to_json(*staged) : "",
+                          std::int64_t{is_refused ? 1 : 0}}));
+  }
+  for (const std::string& name : standing.routing_key) {
+    TRY(database.execute("INSERT INTO routing_key VALUES (?)", {name}));
+  }
+  for (const auto& [node, digest] : standing.definitions) {
+    TRY(database.execute("INSERT INTO definitions VALUES (?, ?)", {node, digest}));
+  }
+  return {};
+}
+
+}  // namespace penstock::engine::relay

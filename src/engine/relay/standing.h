@@ -1,0 +1,45 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/sqlite.h"
+#include "engine/sink.h"
+
+namespace penstock::engine::relay {
+
+struct WriterStanding {
+  Checkpoint confirmed;
+  // Where it stands once the outbox has been sent.
+  std::optional<Checkpoint> staged;
+  bool is_refused = false;  // The destination would not take the outbox's first parcel.
+
+  const Checkpoint& furthest() const { return staged ? *staged : confirmed; }
+};
+
+// All of a logbook but its rows.
+struct Standing {
+  static constexpr std::int64_t kVersion = 1;
+
+  std::int64_t epoch = 0;  // Raised by each start.
+  std::int64_t next_number = 1;
+  std::chrono::sys_seconds clock;  // The newest time that a parcel has had.
+  std::string incarnation;
+  Checkpoint origin;
+  std::vector<std::string> routing_key;
+  Definitions definitions;
+  std::vector<WriterStanding> writers{1};
+
+  SinkState as_state() const;
+};
+
+// Empty in a new file.
+Result<std::optional<Standing>> read_standing(Sqlite& database);
+// `sink` and `target` tell a person whose file it is.
+Result<> create_standing(Sqlite& database, const std::string& sink, const std::string& target);
+Result<> write_standing(Sqlite& database, const Standing& standing);
+
+}  // namespace penstock::engine::relay

@@ -1,0 +1,134 @@
+#include "engine/relay/writer.h"
+
+#include <algorithm>
+#include <chrono>
+#include <utility>
+
+#include <absl/container/flat_hash_set.h>
+#include <arrow/table.h>
+
+namespace penstock::engine::relay {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+// After a crash, the parcels of at most this long are sent again.
+constexpr std::chrono::milliseconds kConfirmInterval{200};
+
+bool is_all_final(const Commit& commit) {
+  return std::ranges::all_of(commit.batches, [&](const Batch& batch) {
+    return batch.positions.back() <= commit.checkpoint.at(batch.stream).final_through;
+  });
+}
+
+Result<std::deque<Parcel>> parcels_of(const Commit& commit, const Stamp& stamp,
+                                      const Options& options) {
+  arrow::RecordBatchVector parts;
+  std::size_t bytes = 1;
+  for (const Batch& batch : commit.batches) {
+    parts.push_back(batch.rows);
+    bytes += batch.bytes();
+  }
+  const auto rows = parts.size() == 1 ? parts.front() : TRY(arrow::ConcatenateRecordBatches(parts));
+  const auto fitting = static_cast<std::int64_t>(rows->num_rows() * options.parcel_bytes / bytes);
+  const std::int64_t most = std::clamp<std::int64_t>(fitting, 1, options.parcel_rows);
+  std::deque<Parcel> parcels;
+  for (std::int64_t first = 0; first < rows->num_rows(); first += most) {
+    auto slice = rows->Slice(first, most);
+    std::string id = stamp.parcel_id(first, slice->num_rows());
+    parcels.push_back({std::move(slice), std::move(id), stamp.time});
+  }
+  return parcels;
+}
+
+Result<std::shared_ptr<arrow::RecordBatch>> last_of_each_key(
+    const std::shared_ptr<arrow::RecordBatch>& rows, const std::vector<std::string>& key) {
+  const auto is_column = [&](const std::string& name) {
+    return rows->GetColumnByName(name) != nullptr;
+  };
+  if (key.empty() || !std::ranges::all_of(key, is_column)) return rows;
+  KeyReader keys(*rows, key);
+  absl::flat_hash_set<std::string> seen;
+  std::vector<std::int32_t> chosen;
+  for (auto row = static_cast<std::int32_t>(rows->num_rows()) - 1; row >= 0; --row) {
+    if (seen.emplace(keys.key(row)).second) chosen.push_back(row);
+  }
+  if (std::ssize(chosen) == rows->num_rows()) return rows;
+  std::ranges::reverse(chosen);
+  return TRY(Batch{{}, rows, std::vector<Position>(rows->num_rows())}.take(chosen)).rows;
+}
+
+}  // namespace
+
+Writer::Writer(Logbook& logbook, std::size_t index, Options options, std::vector<std::string> key,
+               std::unique_ptr<Courier> courier, std::function<Result<>(std::stop_token)> prepare)
+    : logbook_(logbook),
+      index_(index),
+      options_(std::move(options)),
+      key_(std::move(key)),
+      courier_(std::move(courier)),
+      prepare_(std::move(prepare)) {}
+
+Result<> Writer::begin(std::stop_token stop) {
+  TRY(prepare_(stop));
+  return send_outbox(stop);
+}
+
+Result<> Writer::commit(const Commit& commit, std::stop_token stop) {
+  if (commit.rewind) {
+    TRY(logbook_.stage_undo(index_, *commit.rewind));
+    has_outbox_ = true;
+    TRY(send_outbox(stop));
+  }
+  if (commit.batches.empty()) return logbook_.record_sent(index_, commit);
+  if (!options_.keeps_every_parcel && is_all_final(commit)) return send_final_rows(commit, stop);
+  TRY(logbook_.stage(index_, commit));
+  has_outbox_ = true;
+  return send_outbox(stop);
+}
+
+Result<bool> Writer::recover(const Commit& commit, std::stop_token stop) {
+  TRY(send_outbox(stop));
+  return logbook_.position(index_) == commit.checkpoint;
+}
+
+Result<> Writer::send_outbox(std::stop_token stop) {
+  if (!has_outbox_) return {};
+  const ParcelLimits limits{options_.parcel_rows, options_.parcel_bytes};
+  std::int64_t arrived = 0;
+  auto next_confirmation = Clock::now() + kConfirmInterval;
+  while (auto waiting = TRY(logbook_.next_parcel(index_, arrived, limits))) {
+    if (Clock::now() >= next_confirmation) {
+      TRY(logbook_.confirm_part(index_, arrived, /*is_rest_refused=*/false));
+      next_confirmation = Clock::now() + kConfirmInterval;
+    }
+    if (auto sent = send(std::move(waiting->parcel), stop); !sent) {
+      TRY(logbook_.confirm_part(index_, arrived, sent.error().retry == Retry::kNever));
+      return sent;
+    }
+    arrived = waiting->last_number;
+  }
+  TRY(logbook_.confirm(index_));
+  has_outbox_ = false;
+  return {};
+}
+
+Result<> Writer::send_final_rows(const Commit& commit, std::stop_token stop) {
+  if (!unsent_) unsent_ = TRY(parcels_of(commit, logbook_.new_stamp(), options_));
+  for (auto& parcels = *unsent_; !parcels.empty(); parcels.pop_front()) {
+    TRY(send(parcels.front(), stop));
+  }
+  TRY(logbook_.record_sent(index_, commit));
+  unsent_.reset();
+  return {};
+}
+
+Result<> Writer::send(Parcel parcel, std::stop_token stop) {
+  if (stop.stop_requested()) return stopped();
+  if (options_.deduplicates) parcel.rows = TRY(last_of_each_key(parcel.rows, key_));
+  auto sent = courier_->send(parcel, stop);
+  if (!sent) logbook_.note_failure();
+  return sent;
+}
+
+}  // namespace penstock::engine::relay
