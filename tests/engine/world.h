@@ -98,7 +98,10 @@ class ChainSource final : public Source {
  private:
   Chain& chain_;
   std::string stream_;
-  SourceShape shape_{.schema = test::keyed_schema(), .primary_key = {"id"}, .unit_name = "block"};
+  SourceShape shape_{.schema = test::keyed_schema(),
+                     .primary_key = {"id"},
+                     .hash_columns = {"id"},
+                     .unit_name = "block"};
 };
 
 // A transactional destination that only appends, so that any row sent twice shows.
@@ -203,6 +206,7 @@ class StoreSink final : public Sink {
 struct World {
   Chain chain;
   std::map<std::string, Store> stores;
+  std::vector<SinkType> sink_types;  // Besides `store`.
   test::TemporaryFolder home;
 
   // Orphans some of the units that are not final, and adds others.
@@ -226,7 +230,7 @@ struct World {
   }
 
   Result<> run_file(const std::string& nodes) {
-    const Connectors connectors{
+    Connectors connectors{
         .sources = {{"chain",
                      {},
                      [&](const NodeContext& node) {
@@ -235,6 +239,7 @@ struct World {
         .sinks = {{"store", {}, [&](const NodeContext& node, const SinkInput& input) {
                      return std::make_unique<StoreSink>(stores[node.name], input.primary_key);
                    }}}};
+    connectors.sinks.append_range(sink_types);
     const std::string text = "name: test\njob: true\n" + nodes;
     const Environment environment({{"PENSTOCK_HOME", home.path().string()}});
     Diagnostics diagnostics;

@@ -1,7 +1,6 @@
 #include "engine/relay/logbook.h"
 
 #include <algorithm>
-#include <random>
 #include <ranges>
 #include <utility>
 
@@ -21,11 +20,6 @@ constexpr Share kAllRows;
 
 std::chrono::sys_seconds now() {
   return std::chrono::floor<seconds>(std::chrono::system_clock::now());
-}
-
-std::string random_token() {
-  std::random_device random;
-  return fmt::format("{:08x}{:08x}{:08x}{:08x}", random(), random(), random(), random());
 }
 
 }  // namespace
@@ -51,6 +45,9 @@ Result<SinkState> Logbook::open(const std::optional<Clearing>& clearing) {
       TRY(journal_.create());
     }
     ++standing_.epoch;
+    // Rows that are cut into other parcels must not pass for repeats of the earlier ones.
+    if (std::exchange(standing_.limits, owner_.limits) != owner_.limits || clearing)
+      TRY(outbox_.relabel());
     if (!owner_.keys_recur) TRY(journal_.forget_final_rows());
     if (clearing) TRY(clear(standing_, *clearing));
     for (std::size_t writer = 0; writer < standing_.writers.size(); ++writer) {
@@ -65,6 +62,7 @@ Result<> Logbook::store(const SinkState& state) {
   return update([&](Standing& standing) -> Result<> {
     if (state.routing != standing.as_state().routing) {
       standing.writers = std::vector<WriterStanding>(state.writers.size());
+      TRY(outbox_.relabel());
     }
     for (const auto& [writer, checkpoint] : std::views::zip(standing.writers, state.writers)) {
       (writer.staged ? *writer.staged : writer.confirmed) = checkpoint;
@@ -122,11 +120,11 @@ Result<> Logbook::stage(std::size_t writer, const Commit& commit) {
   });
 }
 
-Result<std::optional<Outbox::Waiting>> Logbook::next_parcel(std::size_t writer, std::int64_t after,
-                                                            ParcelLimits limits) {
+Result<std::optional<Outbox::Waiting>> Logbook::next_parcel(std::size_t writer,
+                                                            std::int64_t after) {
   const std::scoped_lock lock(mutex_);
   TRY(check_epoch());
-  return outbox_.next(share_of(writer), after, limits);
+  return outbox_.next(share_of(writer), after, owner_.limits);
 }
 
 Result<> Logbook::confirm_part(std::size_t writer, std::int64_t number, bool is_rest_refused) {
@@ -185,7 +183,7 @@ Share Logbook::share_of(std::size_t writer) const {
 Stamp Logbook::stamp(Standing& standing, bool undoes) {
   const bool must_be_later = std::exchange(needs_later_time_, undoes) || undoes;
   standing.clock = std::max(now(), standing.clock + seconds(must_be_later ? 1 : 0));
-  return {random_token(), standing.clock};
+  return Stamp::at(standing.clock);
 }
 
 // Newest first, so that of a key's final rows only the last is written.

@@ -27,6 +27,7 @@ class Logbook {
     std::vector<std::string> key;
     bool keys_recur = false;  // A later block may write the key of an earlier one.
     Definitions definitions;
+    ParcelLimits limits;
   };
 
   Logbook(Sqlite database, Owner owner);
@@ -42,8 +43,7 @@ class Logbook {
   Result<> stage_undo(std::size_t writer, const Rewind& rewind);
   Result<> stage(std::size_t writer, const Commit& commit);
 
-  Result<std::optional<Outbox::Waiting>> next_parcel(std::size_t writer, std::int64_t after,
-                                                     ParcelLimits limits);
+  Result<std::optional<Outbox::Waiting>> next_parcel(std::size_t writer, std::int64_t after);
   // The outbox's rows through `number` have arrived.
   Result<> confirm_part(std::size_t writer, std::int64_t number, bool is_rest_refused);
   // They have all arrived.

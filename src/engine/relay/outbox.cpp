@@ -1,5 +1,6 @@
 #include "engine/relay/outbox.h"
 
+#include <random>
 #include <vector>
 
 #include <arrow/array/builder_binary.h>
@@ -13,6 +14,11 @@ namespace {
 
 using Blob = Sqlite::Blob;
 
+std::string random_token() {
+  std::random_device random;
+  return fmt::format("{:08x}{:08x}{:08x}{:08x}", random(), random(), random(), random());
+}
+
 Result<std::shared_ptr<arrow::RecordBatch>> with_operations(
     const arrow::RecordBatch& rows, const std::vector<std::string>& operations) {
   arrow::StringBuilder column;
@@ -24,6 +30,8 @@ Result<std::shared_ptr<arrow::RecordBatch>> with_operations(
 }
 
 }  // namespace
+
+Stamp Stamp::at(std::chrono::sys_seconds time) { return {random_token(), time}; }
 
 std::string Stamp::parcel_id(std::int64_t first, std::int64_t count) const {
   return fmt::format("{}-{}-{}", token, first, count);
@@ -97,6 +105,13 @@ Result<std::optional<Outbox::Waiting>> Outbox::next(Share share, std::int64_t af
 Result<> Outbox::remove_through(Share share, std::int64_t number) {
   TRY(database_.execute("DELETE FROM outbox WHERE number <= ? AND route % ? = ?",
                         {number, share.count, share.index}));
+  return {};
+}
+
+// Half of each token stays, so that the rows of two commits are still told apart.
+Result<> Outbox::relabel() {
+  TRY(database_.execute("UPDATE outbox SET token = substr(token, 1, 16) || substr(?, 17)",
+                        {random_token()}));
   return {};
 }
 

@@ -23,6 +23,7 @@ struct Stamp {
   std::string token;  // Random.
   std::chrono::sys_seconds time;
 
+  static Stamp at(std::chrono::sys_seconds time);
   std::string parcel_id(std::int64_t first, std::int64_t count) const;
 };
 
@@ -36,6 +37,8 @@ struct StoredRow {
 struct ParcelLimits {
   std::int64_t rows = 0;
   std::size_t bytes = 0;
+
+  bool operator==(const ParcelLimits&) const = default;
 };
 
 // Rows that are to be sent, in order, from before the first attempt until they are confirmed. Part
@@ -57,6 +60,9 @@ class Outbox {
   // The parcel that follows the row numbered `after`. The same rows and limits give the same one.
   Result<std::optional<Waiting>> next(Share share, std::int64_t after, ParcelLimits limits);
   Result<> remove_through(Share share, std::int64_t number);
+
+  // Gives every parcel another id.
+  Result<> relabel();
 
   Result<bool> holds_an_undo(Share share);
   // Removes all but undos.

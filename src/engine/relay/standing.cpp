@@ -46,14 +46,16 @@ Result<std::optional<Standing>> read_standing(Sqlite& database) {
                              Routing::kVersion));
   Standing standing{.writers = TRY(read_writers(database))};
   std::string origin;
-  TRY(database.execute("SELECT epoch, next_number, clock, incarnation, origin FROM sink", {},
-                       [&](const Row& row) {
-                         standing.epoch = row.integer(0);
-                         standing.next_number = row.integer(1);
-                         standing.clock += std::chrono::seconds(row.integer(2));
-                         standing.incarnation = row.text(3);
-                         origin = row.text(4);
-                       }));
+  TRY(database.execute(
+      "SELECT epoch, next_number, clock, incarnation, origin, parcel_rows, parcel_bytes FROM sink",
+      {}, [&](const Row& row) {
+        standing.epoch = row.integer(0);
+        standing.next_number = row.integer(1);
+        standing.clock += std::chrono::seconds(row.integer(2));
+        standing.incarnation = row.text(3);
+        origin = row.text(4);
+        standing.limits = {row.integer(5), static_cast<std::size_t>(row.integer(6))};
+      }));
   standing.origin = TRY(checkpoint_from_json(origin));
   TRY(database.execute("SELECT name FROM routing_key ORDER BY rowid", {},
                        [&](const Row& row) { standing.routing_key.emplace_back(row.text(0)); }));
@@ -66,7 +68,8 @@ Result<std::optional<Standing>> read_standing(Sqlite& database) {
 Result<> create_standing(Sqlite& database, const std::string& sink, const std::string& target) {
   for (const std::string_view statement :
        {"CREATE TABLE sink (version INTEGER, routing_version INTEGER, name TEXT, target TEXT,"
-        " epoch INTEGER, next_number INTEGER, clock INTEGER, incarnation TEXT, origin TEXT)",
+        " epoch INTEGER, next_number INTEGER, clock INTEGER, incarnation TEXT, origin TEXT,"
+        " parcel_rows INTEGER, parcel_bytes INTEGER)",
         "CREATE TABLE writers (writer INTEGER PRIMARY KEY, confirmed TEXT, staged TEXT,"
         " is_refused INTEGER)",
         "CREATE TABLE routing_key (name TEXT)",
@@ -81,9 +84,11 @@ Result<> create_standing(Sqlite& database, const std::string& sink, const std::s
 
 Result<> write_standing(Sqlite& database, const Standing& standing) {
   TRY(database.execute(
-      "UPDATE sink SET epoch = ?, next_number = ?, clock = ?, incarnation = ?, origin = ?",
+      "UPDATE sink SET epoch = ?, next_number = ?, clock = ?, incarnation = ?, origin = ?, "
+      "parcel_rows = ?, parcel_bytes = ?",
       {standing.epoch, standing.next_number, standing.clock.time_since_epoch().count(),
-       standing.incarnation, to_json(standing.origin)}));
+       standing.incarnation, to_json(standing.origin), standing.limits.rows,
+       static_cast<std::int64_t>(standing.limits.bytes)}));
   for (const std::string_view table : {"writers", "routing_key", "definitions"}) {
     TRY(database.execute(fmt::format("DELETE FROM {}", table)));
   }

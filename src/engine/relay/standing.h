@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/sqlite.h"
+#include "engine/relay/outbox.h"
 #include "engine/sink.h"
 
 namespace penstock::engine::relay {
@@ -28,6 +29,7 @@ struct Standing {
   std::int64_t next_number = 1;
   std::chrono::sys_seconds clock;  // The newest time that a parcel has had.
   std::string incarnation;
+  ParcelLimits limits;  // By which the outbox was last cut.
   Checkpoint origin;
   std::vector<std::string> routing_key;
   Definitions definitions;

@@ -94,10 +94,9 @@ Result<bool> Writer::recover(const Commit& commit, std::stop_token stop) {
 
 Result<> Writer::send_outbox(std::stop_token stop) {
   if (!has_outbox_) return {};
-  const ParcelLimits limits{options_.parcel_rows, options_.parcel_bytes};
   std::int64_t arrived = 0;
   auto next_confirmation = Clock::now() + kConfirmInterval;
-  while (auto waiting = TRY(logbook_.next_parcel(index_, arrived, limits))) {
+  while (auto waiting = TRY(logbook_.next_parcel(index_, arrived))) {
     if (Clock::now() >= next_confirmation) {
       TRY(logbook_.confirm_part(index_, arrived, /*is_rest_refused=*/false));
       next_confirmation = Clock::now() + kConfirmInterval;
