@@ -9,6 +9,7 @@
 #include "sinks/blackhole/blackhole_sink.h"
 #include "sinks/postgres/postgres_sink.h"
 #include "sinks/print/print_sink.h"
+#include "sinks/webhook/webhook_sink.h"
 #include "sources/dataset/dataset_source.h"
 #include "sources/file/file_source.h"
 
@@ -58,7 +59,8 @@ Built load(const std::string& path, const Environment& environment, const Log& l
 
 engine::Connectors all_connectors() {
   return {.sources = {sources::dataset_source(), sources::file_source()},
-          .sinks = {sinks::postgres_sink(), sinks::print_sink(), sinks::blackhole_sink()}};
+          .sinks = {sinks::postgres_sink(), sinks::webhook_sink(), sinks::print_sink(),
+                    sinks::blackhole_sink()}};
 }
 
 std::optional<engine::Plan> load_pipeline(const std::string& path, const Environment& environment,

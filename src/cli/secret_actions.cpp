@@ -13,6 +13,7 @@
 #include "http/headers.h"
 #include "http/url.h"
 #include "postgres/target.h"
+#include "sinks/webhook/signing_key.h"
 
 namespace penstock::cli {
 namespace {
@@ -25,7 +26,8 @@ constexpr std::array<std::string_view, 9> kTurboTypes{
     "jdbc", "httpauth", "clickHouse",    "kafka",     "s3",
     "sqs",  "dynamodb", "elasticSearch", "opensearch"};
 constexpr auto kForms =
-    "give a postgres:// URL, a header as `Name: value`, or Turbo's JSON, which has a \"type\"";
+    "give a postgres:// URL, a header as `Name: value`, a whsec_ key, or Turbo's JSON, which has a "
+    "\"type\"";
 
 Result<std::string> type_of_json(const std::string& value) {
   simdjson::dom::parser parser;
@@ -64,6 +66,10 @@ Result<std::string> type_of(const std::string& value) {
   if (value.starts_with("postgres:") || value.starts_with("postgresql:")) {
     TRY(postgres::Target::parse(value));
     return "jdbc";
+  }
+  if (value.starts_with(sinks::webhook::SigningKey::kPrefix)) {
+    TRY(sinks::webhook::SigningKey::parse(value));
+    return "signing";
   }
   if (value.starts_with("mysql://")) return "jdbc";
   if (http::Url::parse(value)) return "clickHouse";

@@ -41,13 +41,14 @@ Result<std::optional<std::string>> secret_value(const Environment& environment,
   return TRY(store->find(name)).transform([](const StoredSecret& secret) { return secret.value; });
 }
 
-std::optional<std::string> find_secret(const NodeContext& node, std::string_view example) {
-  const Text* name = node.settings.text("secret_name");
+std::optional<std::string> find_secret(const NodeContext& node, std::string_view example,
+                                       std::string_view key) {
+  const Text* name = node.settings.text(key);
   if (name == nullptr) return std::nullopt;
-  if (name->value.find_first_of(":={@") != std::string::npos) {
+  if (name->value.find_first_of(":={@") != std::string::npos || name->value.starts_with("whsec_")) {
     node.diagnostics.error(
         node.settings.where(),
-        fmt::format("'secret_name' in {} looks like the secret itself", node.settings.owner()),
+        fmt::format("'{}' in {} looks like the secret itself", key, node.settings.owner()),
         "write a name there, such as MY_SECRET, and store the value with `penstock secret create "
         "MY_SECRET` or put it in the variable PENSTOCK_SECRET_MY_SECRET");
     return std::nullopt;
@@ -55,7 +56,7 @@ std::optional<std::string> find_secret(const NodeContext& node, std::string_view
   if (node.offline) return std::nullopt;
   const auto value = secret_value(node.environment, name->value);
   if (!value) {
-    report_unusable_secret(node, value.error());
+    report_unusable_secret(node, value.error(), key);
     return std::nullopt;
   }
   if (*value) return *value;
@@ -73,10 +74,10 @@ std::optional<std::string> find_secret(const NodeContext& node, std::string_view
   return std::nullopt;
 }
 
-void report_unusable_secret(const NodeContext& node, const Error& error) {
-  node.diagnostics.error(node.settings.span("secret_name"),
+void report_unusable_secret(const NodeContext& node, const Error& error, std::string_view key) {
+  node.diagnostics.error(node.settings.span(key),
                          fmt::format("the secret '{}' cannot be used: {}",
-                                     node.settings.text_or("secret_name", ""), error.message),
+                                     node.settings.text_or(key, ""), error.message),
                          error.hint);
 }
 

@@ -16,20 +16,24 @@ std::optional<std::string> secret_variable(const Environment& environment, std::
 Result<std::optional<std::string>> secret_value(const Environment& environment,
                                                 std::string_view name);
 
-// The value of the secret that the node's `secret_name` names. Empty when offline, or after
-// reporting that it is missing; `example` then shows the form that the value takes.
-std::optional<std::string> find_secret(const NodeContext& node, std::string_view example);
+inline constexpr std::string_view kSecretNameKey = "secret_name";
 
-void report_unusable_secret(const NodeContext& node, const Error& error);
+// The value of the secret that the node's `key` names. Empty when offline, or after
+// reporting that it is missing; `example` then shows the form that the value takes.
+std::optional<std::string> find_secret(const NodeContext& node, std::string_view example,
+                                       std::string_view key = kSecretNameKey);
+
+void report_unusable_secret(const NodeContext& node, const Error& error,
+                            std::string_view key = kSecretNameKey);
 
 // The node's secret as a `Secret`, which has `kExample` and `static Result<Secret> parse(text)`.
 template <class Secret>
-std::optional<Secret> read_secret(const NodeContext& node) {
-  const auto text = find_secret(node, Secret::kExample);
+std::optional<Secret> read_secret(const NodeContext& node, std::string_view key = kSecretNameKey) {
+  const auto text = find_secret(node, Secret::kExample, key);
   if (!text) return std::nullopt;
   auto secret = Secret::parse(*text);
   if (secret) return *std::move(secret);
-  report_unusable_secret(node, secret.error());
+  report_unusable_secret(node, secret.error(), key);
   return std::nullopt;
 }
 

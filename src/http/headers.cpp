@@ -14,19 +14,6 @@ constexpr std::string_view kNameCharacters = "abcdefghijklmnopqrstuvwxyz01234567
 constexpr std::string_view kSecretForms =
     R"(write `Name: value`, or {"type":"httpauth","secretKey":"Name","secretValue":"value"})";
 
-Result<Header> make_header(std::string_view name, std::string_view value) {
-  Header header{std::string(trim(name)), std::string(trim(value))};
-  if (header.name.empty() ||
-      ascii_lower(header.name).find_first_not_of(kNameCharacters) != std::string::npos) {
-    return fail("the header's name is empty, or holds a character that HTTP does not allow");
-  }
-  if (header.value.empty()) return fail("the header's value is empty");
-  if (std::ranges::any_of(header.value, [](unsigned char byte) { return byte < ' '; })) {
-    return fail("the header's value holds a control character");
-  }
-  return header;
-}
-
 Result<Header> parse_line(std::string_view line) {
   const std::size_t colon = line.find(':');
   if (colon == std::string_view::npos) return fail("no colon follows the header's name");
@@ -46,6 +33,19 @@ Result<Header> parse_json(std::string_view text) {
 }
 
 }  // namespace
+
+Result<Header> make_header(std::string_view name, std::string_view value) {
+  Header header{std::string(trim(name)), std::string(trim(value))};
+  if (header.name.empty() ||
+      ascii_lower(header.name).find_first_not_of(kNameCharacters) != std::string::npos) {
+    return fail("the header's name is empty, or holds a character that HTTP does not allow");
+  }
+  if (header.value.empty()) return fail("the header's value is empty");
+  if (std::ranges::any_of(header.value, [](unsigned char byte) { return byte < ' '; })) {
+    return fail("the header's value holds a control character");
+  }
+  return header;
+}
 
 Result<std::vector<Header>> parse_headers(std::string_view text) {
   std::vector<Header> headers;

@@ -15,6 +15,9 @@ struct Header {
   bool operator==(const Header&) const = default;
 };
 
+// Trims both, and refuses whatever could split the header. The error quotes neither.
+Result<Header> make_header(std::string_view name, std::string_view value);
+
 // Reads one "Name: value" from each line that is not blank. The error does not quote `text`.
 Result<std::vector<Header>> parse_headers(std::string_view text);
 

@@ -10,6 +10,8 @@ namespace {
 
 constexpr long kConnectTimeoutMs = 10'000;
 constexpr long kReceiveBufferBytes = 512L << 10U;
+// Where the status suffices, the body is awaited only for its words and to keep the connection.
+constexpr std::chrono::milliseconds kBodyPatience{500};
 
 template <class T>
 T info_of(CURL* handle, CURLINFO what) {
@@ -65,6 +67,14 @@ std::expected<void, Failure> Transfer::prepare() {
   set(CURLOPT_TIMEOUT_MS, static_cast<long>(request_.timeout.count()));
   set(CURLOPT_WRITEFUNCTION, &Transfer::on_data);
   set(CURLOPT_WRITEDATA, this);
+  if (request_.status_suffices) {
+    set(CURLOPT_NOPROGRESS, 0L);
+    set(CURLOPT_XFERINFOFUNCTION, &Transfer::on_progress);
+    set(CURLOPT_XFERINFODATA, this);
+    // A speed limit, here one that never bites, makes libcurl report on a silent transfer too.
+    set(CURLOPT_LOW_SPEED_LIMIT, 1L);
+    set(CURLOPT_LOW_SPEED_TIME, static_cast<long>(request_.timeout.count() / 1000) + 1);
+  }
   if (!request_.trust.file.empty()) set(CURLOPT_CAINFO, request_.trust.file.c_str());
   if (!request_.trust.folder.empty()) set(CURLOPT_CAPATH, request_.trust.folder.c_str());
   if (request_.url.is_loopback()) {
@@ -102,6 +112,22 @@ std::size_t Transfer::on_data(char* data, std::size_t size, std::size_t count,
   return bytes;
 }
 
+int Transfer::on_progress(void* self, curl_off_t /*to_receive*/, curl_off_t /*received*/,
+                          curl_off_t /*to_send*/, curl_off_t /*sent*/) noexcept {
+  auto& transfer = *static_cast<Transfer*>(self);
+  if (!transfer.has_status()) return 0;
+  const auto now = std::chrono::steady_clock::now();
+  if (!transfer.body_deadline_) transfer.body_deadline_ = now + kBodyPatience;
+  return now > *transfer.body_deadline_ ? 1 : 0;
+}
+
+// An interim status (1xx) does not count, nor a success before the whole request has left.
+bool Transfer::has_status() const {
+  const auto status = info_of<long>(handle(), CURLINFO_RESPONSE_CODE);
+  const auto sent = info_of<curl_off_t>(handle(), CURLINFO_SIZE_UPLOAD_T);
+  return status >= 300 || (status >= 200 && sent >= std::ssize(request_.body));
+}
+
 // Uses libcurl's fixed texts only: its detailed ones can quote the address.
 Failure Transfer::failure_for(CURLcode code) const {
   if (too_large_) {
@@ -129,7 +155,8 @@ Failure Transfer::failure_for(CURLcode code) const {
 }
 
 Outcome Transfer::conclude(CURLcode code) {
-  if (code != CURLE_OK) return std::unexpected(failure_for(code));
+  const bool is_answered = code == CURLE_OK || (request_.status_suffices && has_status());
+  if (!is_answered) return std::unexpected(failure_for(code));
   body_.reserve(body_.size() + kBodyPadding);  // Has an effect only on an empty body.
   return Response{
       .status = static_cast<int>(info_of<long>(handle(), CURLINFO_RESPONSE_CODE)),

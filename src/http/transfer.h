@@ -1,7 +1,9 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <memory>
+#include <optional>
 
 #include <curl/curl.h>
 
@@ -27,12 +29,16 @@ class Transfer {
 
  private:
   static std::size_t on_data(char* data, std::size_t size, std::size_t count, void* self) noexcept;
+  static int on_progress(void* self, curl_off_t /*to_receive*/, curl_off_t /*received*/,
+                         curl_off_t /*to_send*/, curl_off_t /*sent*/) noexcept;
+  bool has_status() const;
   std::expected<void, Failure> add_headers();
   Failure failure_for(CURLcode code) const;
 
   Request request_;
   std::string body_;
   bool too_large_ = false;
+  std::optional<std::chrono::steady_clock::time_point> body_deadline_;
   std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)> headers_{nullptr,
                                                                        curl_slist_free_all};
   std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> handle_{nullptr, curl_easy_cleanup};

@@ -30,6 +30,8 @@ struct Request {
   Trust trust;
   // Dropped as soon as the transfer ends, even if nobody waits for it yet.
   std::shared_ptr<void> permit;
+  // A body that is too large, lags behind its status or breaks off is cut short, and is no failure.
+  bool status_suffices = false;
 };
 
 // Any status counts as a response: error bodies often say more than their status.

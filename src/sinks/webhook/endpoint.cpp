@@ -1,0 +1,160 @@
+#include "sinks/webhook/endpoint.h"
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <utility>
+
+#include <fmt/format.h>
+
+#include "base/duration.h"
+#include "base/json.h"
+#include "base/text.h"
+#include "engine/operation.h"
+#include "http/client.h"
+
+namespace penstock::sinks::webhook {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using engine::relay::Parcel;
+
+constexpr std::chrono::seconds kRequestTimeout{300};
+constexpr std::chrono::seconds kLongestPause{300};
+// Far more is read than shown, so that a secret which the reply repeats is whole when it is hidden.
+constexpr std::size_t kReplyBytesRead = std::size_t{128} << 10U;
+constexpr std::size_t kReplyBytesShown = 200;
+
+std::string body_of(const arrow::RecordBatch& rows, const Endpoint& endpoint) {
+  const engine::OperationReader operations(rows);
+  std::string body = endpoint.sends_bare_rows ? "" : "[";
+  for (std::int64_t row = 0; row < rows.num_rows(); ++row) {
+    if (row > 0) body += ',';
+    if (endpoint.wraps_rows) {
+      body += fmt::format(R"({{"metadata":{{"op":"{}"}},"data":)", operations.at(row));
+    }
+    append_json_row(body, rows, row);
+    if (endpoint.wraps_rows) body += '}';
+  }
+  if (!endpoint.sends_bare_rows) body += ']';
+  return body;
+}
+
+std::string describe(const http::Response& response, const http::Url& url) {
+  std::string words = repair_utf8(url.redact(response.body).substr(0, kReplyBytesShown));
+  std::ranges::replace_if(words, [](unsigned char c) { return c < ' ' || c == 0x7f; }, ' ');
+  return fmt::format("{} answered HTTP {}{}{}", url.origin(), response.status,
+                     trim(words).empty() ? "" : ": ", trim(words));
+}
+
+std::unexpected<Error> error_for(const http::Failure& failure, const http::Url& url) {
+  using Kind = http::Failure::Kind;
+  if (failure.kind == Kind::kStopped) return stopped();
+  std::string message = fmt::format("cannot post to {}: {}", url.origin(), failure.message);
+  if (failure.kind == Kind::kUntrusted) {
+    return fail(std::move(message),
+                "check 'url'; to trust a private authority, name its certificate in SSL_CERT_FILE");
+  }
+  return failure.kind == Kind::kBadRequest ? fail(std::move(message))
+                                           : fail_for_now(std::move(message));
+}
+
+std::string remedy_for(int status) {
+  if (status == 401 || status == 403) return "check 'secret_name' and 'headers'";
+  if (status == 404 || status == 405) return "check 'url', which must take a POST";
+  if (status == 413) return "lower 'batch_size'";
+  return "mend the receiver and run again, or set 'skip_on_error: true' to drop such rows";
+}
+
+// What the couriers of one sink have in common.
+struct Route {
+  Endpoint endpoint;
+  Log log;
+  std::shared_ptr<http::Transport> transport = http::make_client();
+  std::atomic<std::int64_t> dropped_rows = 0;
+};
+
+class Poster final : public engine::relay::Courier {
+ public:
+  explicit Poster(Route& route) : route_(route), endpoint_(route.endpoint) {}
+
+  Result<> send(const Parcel& parcel, std::stop_token stop) override {
+    const auto pause = std::chrono::ceil<std::chrono::milliseconds>(not_before_ - Clock::now());
+    if (pause.count() > 0 && !sleep_for(pause, stop)) return stopped();
+    http::Request request = TRY(request_for(parcel));
+    const http::Outcome outcome = route_.transport->send(std::move(request))->wait(stop);
+    if (!outcome) return error_for(outcome.error(), endpoint_.url);
+    return judge(*outcome, parcel.rows->num_rows());
+  }
+
+ private:
+  Result<http::Request> request_for(const Parcel& parcel) const {
+    http::Request request{.url = endpoint_.url,
+                          .headers = endpoint_.headers,
+                          .body = body_of(*parcel.rows, endpoint_),
+                          .timeout = kRequestTimeout,
+                          .max_reply_bytes = kReplyBytesRead,
+                          .trust = endpoint_.trust,
+                          .status_suffices = true};
+    request.headers.push_back({"Idempotency-Key", parcel.id});
+    if (endpoint_.signing_key) {
+      // The time of this attempt, not of the parcel: receivers refuse an old one as a replay.
+      const auto now = std::chrono::floor<std::chrono::seconds>(std::chrono::system_clock::now());
+      const auto proof = TRY(endpoint_.signing_key->sign(parcel.id, now, request.body));
+      request.headers.insert(request.headers.end(), proof.begin(), proof.end());
+    }
+    return request;
+  }
+
+  Result<> judge(const http::Response& response, std::int64_t rows) {
+    const int status = response.status;
+    if (status / 100 == 2) return {};
+    if (status / 100 == 3) {
+      return fail(fmt::format("{} answered HTTP {}, a redirect, which is not followed",
+                              endpoint_.url.origin(), status),
+                  "set 'url' to the final address; check its scheme and any closing slash");
+    }
+    std::string message = describe(response, endpoint_.url);
+    const bool may_pass = status == 408 || status == 429 || status / 100 == 5;
+    if (may_pass && response.retry_after.count() > 0) {
+      const auto pause = std::min(response.retry_after, kLongestPause);
+      not_before_ = Clock::now() + pause;
+      message += fmt::format("; its Retry-After holds the next request for {} s", pause.count());
+    }
+    if (endpoint_.skips_on_error) {
+      route_.log.warn("sink '{}' dropped {} row{} ({} in this run) under skip_on_error: {}",
+                      endpoint_.sink, rows, rows == 1 ? "" : "s", route_.dropped_rows += rows,
+                      message);
+      return {};
+    }
+    return may_pass ? fail_for_now(std::move(message))
+                    : fail(std::move(message), remedy_for(status));
+  }
+
+  Route& route_;
+  const Endpoint& endpoint_;
+  Clock::time_point not_before_;
+};
+
+class Receiver final : public engine::relay::Recipient {
+ public:
+  Receiver(Endpoint endpoint, Log log) : route_{std::move(endpoint), std::move(log)} {}
+
+  // Any request might set something off at the other end, so none is made without rows.
+  Result<> check(std::stop_token /*stop*/) override { return {}; }
+  Result<engine::relay::Incarnation> prepare(std::stop_token /*stop*/) override { return {}; }
+  std::unique_ptr<engine::relay::Courier> courier() override {
+    return std::make_unique<Poster>(route_);
+  }
+
+ private:
+  Route route_;
+};
+
+}  // namespace
+
+std::unique_ptr<engine::relay::Recipient> recipient_at(Endpoint endpoint, Log log) {
+  return std::make_unique<Receiver>(std::move(endpoint), std::move(log));
+}
+
+}  // namespace penstock::sinks::webhook

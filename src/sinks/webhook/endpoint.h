@@ -1,0 +1,32 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/log.h"
+#include "engine/relay/recipient.h"
+#include "http/headers.h"
+#include "http/trust.h"
+#include "http/url.h"
+#include "sinks/webhook/signing_key.h"
+
+namespace penstock::sinks::webhook {
+
+// Where requests go, and what they look like.
+struct Endpoint {
+  std::string sink;
+  http::Url url;  // Redacts the headers' values too.
+  std::vector<http::Header> headers;
+  http::Trust trust;
+  std::optional<SigningKey> signing_key;
+  bool sends_bare_rows = false;  // A parcel has one row, which is sent with no array around it.
+  bool wraps_rows = false;       // Payload version 1.
+  bool skips_on_error = false;
+};
+
+// Posts each parcel as one request.
+std::unique_ptr<engine::relay::Recipient> recipient_at(Endpoint endpoint, Log log);
+
+}  // namespace penstock::sinks::webhook
