@@ -1,0 +1,83 @@
+"""The local state of sinks without transactions, seen through webhooks."""
+
+import sqlite3
+from contextlib import closing
+
+import pytest
+from pipelines import dataset, table
+
+from devtools.receiver import Receiver
+
+
+@pytest.fixture
+def hooks(penstock):
+    class Hooks(Receiver):
+        def sink(self, path, **keys):
+            return {"type": "webhook", "from": "chain", "url": f"{self.url}/{path}", **keys}
+
+        def ids(self, path, operation="i"):
+            rows = (row for each in self.requests if each.path == f"/{path}" for row in each.rows)
+            return [row["id"] for row in rows if row["_gs_op"] == operation]
+
+    return penstock.enter(Hooks())
+
+
+def ids_of(transfers):
+    return [each.id for each in transfers]
+
+
+def test_an_added_webhook_gets_only_new_rows_unless_it_backfills(pipeline, hooks):
+    first = {"table": table(), "first": hooks.sink("first")}
+    pipeline.run_job(first)
+    pipeline.node.mine(5)
+    added = {"new": hooks.sink("new"), "all": hooks.sink("all", backfill=True)}
+    log = pipeline.run_job(first | added).stderr
+
+    assert hooks.ids("first") == hooks.ids("all") == ids_of(pipeline.all_transfers())
+    assert hooks.ids("new") == ids_of(pipeline.node.transfers(31, 35))
+    assert "sink 'new' is new to the pipeline" in log
+
+
+def test_renaming_the_only_webhook_does_not_repeat_history(pipeline, hooks):
+    pipeline.run_job({"before": hooks.sink("same")})
+    pipeline.node.mine(5)
+    pipeline.run_job({"after": hooks.sink("same")})
+    assert hooks.ids("same") == ids_of(pipeline.all_transfers())
+
+
+def test_starting_over_takes_back_what_is_not_final(pipeline, hooks):
+    sinks = {"hook": hooks.sink("hook")}
+    pipeline.node.mine(50)
+    pipeline.run_job(sinks)
+    everything = ids_of(pipeline.all_transfers())
+    pipeline.run_job(sinks, flags=["--clear-state"])
+
+    assert hooks.ids("hook", "d") == ids_of(pipeline.node.transfers(80 - 63, 80))[::-1]
+    assert hooks.ids("hook") == everything * 2
+
+
+def test_a_second_copy_takes_over(pipeline, hooks):
+    sinks, sources = {"hook": hooks.sink("hook")}, {"chain": dataset(poll_interval="20ms")}
+    older = pipeline.start(sinks, sources=sources)
+    older.wait_until(lambda: len(hooks.rows) == 300)
+    newer = pipeline.start(sinks, sources=sources)
+    pipeline.node.mine()
+
+    assert older.wait() == 1
+    assert "another copy of the pipeline has taken over" in older.stderr
+    newer.wait_until(lambda: set(hooks.ids("hook")) == set(ids_of(pipeline.all_transfers())))
+    assert hooks.ids("hook").count(pipeline.all_transfers()[-1].id) == 1
+
+
+def test_state_that_is_newer_or_damaged_is_refused(pipeline, hooks, penstock):
+    sinks = {"hook": hooks.sink("hook")}
+    pipeline.run_job(sinks)
+    [file] = penstock.home.glob("**/sinks/*.sqlite")
+    assert file.parent.stat().st_mode & 0o077 == 0
+    with closing(sqlite3.connect(file, autocommit=True)) as state:
+        state.execute("UPDATE sink SET version = 2")
+    assert "upgrade Penstock" in pipeline.run_job(sinks, expect=1).stderr
+
+    file.write_text("not a database " * 100)
+    assert "restore the file" in pipeline.run_job(sinks, expect=1).stderr
+    assert len(hooks.rows) == 300
