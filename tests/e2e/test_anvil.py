@@ -1,49 +1,17 @@
 """Pipelines follow a token on anvil, a real EVM node."""
 
-import re
-import subprocess
-from pathlib import Path
-
 import pytest
+from contracts import transact
 from pipelines import EveryDataset, Pipeline, table
 
-from devtools.node import Node
 from devtools.penstock import ROOT
-from devtools.process import Process
-from devtools.waiting import wait_until
 
-NODE_MODULES = ROOT / "build" / "node" / "node_modules"
 TRANSFER, APPROVE = "0xa9059cbb", "0x095ea7b3"
-
-
-@pytest.fixture
-def anvil():
-    # The program itself, not npm's launcher, so that ending the process ends the node.
-    programs = list(NODE_MODULES.glob("@foundry-rs/anvil-linux-*/bin/anvil"))
-    assert programs, "anvil is not installed; ./dev test installs it"
-    with Process([programs[0], "--host=127.0.0.1", "--port=0"]) as process:
-        listening = process.wait_until(lambda: re.search(r"Listening on (\S+)\n", process.stdout))
-        yield Node(f"http://{listening[1]}")
-
-
-@pytest.fixture(scope="module")
-def compiled(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("contracts")
-    solc = NODE_MODULES / ".bin" / "solcjs"
-    command = [solc, "--bin", "--output-dir", folder, "token.sol", "collectibles.sol"]
-    subprocess.run(command, cwd=Path(__file__).parent, check=True)
-    return folder
 
 
 @pytest.fixture
 def token_bytecode(compiled):
     return "0x" + (compiled / "token_sol_Token.bin").read_text()
-
-
-def transact(node, **transaction):
-    """Returns the receipt. The fixed gas lets a transaction that reverts into a block."""
-    sent = node.call("eth_sendTransaction", transaction | {"gas": hex(2_000_000)})
-    return wait_until(lambda: node.call("eth_getTransactionReceipt", sent), "a receipt")
 
 
 def call_data(recipient, amount, method=TRANSFER):

@@ -3,6 +3,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
+from contracts import swaps_of
 from pipelines import dataset, sql, table
 
 from devtools.node import TRANSFER_TOPIC
@@ -10,7 +11,6 @@ from devtools.penstock import ROOT
 
 ERC20_ABI = (ROOT / "examples" / "erc20.abi.json").read_text()
 LOGS = {"chain": dataset("matic.raw_logs")}
-SWAP_TOPIC = "0xc42079f94a6350d7e6235f29174924f928cc2ac818eb64fed8004e115fbcca67"
 
 
 def decoding(abi):
@@ -21,24 +21,6 @@ def decoding(abi):
                WHERE event.event_signature = 'Transfer'"""
         ),
     }
-
-
-def signed(word):
-    return int.from_bytes(bytes.fromhex(word), signed=True)
-
-
-def swaps_of(node):
-    """id, sender, recipient and the five numbers of each Uniswap V3 swap."""
-    query = {"fromBlock": "0x0", "toBlock": "latest", "topics": [SWAP_TOPIC]}
-    return [
-        (
-            f"log_{log['blockHash']}_{int(log['logIndex'], 16)}",
-            log["address"],
-            *("0x" + topic[-40:] for topic in log["topics"][1:]),
-            *(signed(log["data"][at : at + 64]) for at in range(2, 322, 64)),
-        )
-        for log in node.call("eth_getLogs", query)
-    ]
 
 
 @pytest.fixture
@@ -157,25 +139,4 @@ def test_the_swap_example_decodes_every_swap(pipeline, penstock, database):
            FROM swaps WHERE block_number > %s""",
         last - 30,
     )
-    assert set(stored) == expected != set()
-
-
-def test_the_sql_of_turbos_factory_pipeline(pipeline, penstock, database, shared):
-    """Postgres takes the place of ClickHouse."""
-    text = (shared / "spec" / "pipelines" / "uniswap-pool-tracker.yaml").read_text()
-    penstock.secrets["MY_POSTGRES"] = database.url
-    penstock.endpoints["base"] = pipeline.node.url
-    pipeline.node.mine(300)
-
-    sink = json.dumps({"out": table("swaps", "pool_swaps")})
-    pipeline.file.write_text(f"job: true\n{text.split('sinks:')[0]}sinks: {sink}\n")
-    assert penstock("run", pipeline.file).returncode == 0
-
-    pools = {pool for (pool,) in database.rows("SELECT value FROM streamling.factory_addresses")}
-    assert len(pools) == 33
-    stored = database.rows(
-        """SELECT id, pool_address, sender, recipient, amount0, amount1, sqrt_price_x96, liquidity,
-                  tick FROM swaps"""
-    )
-    expected = {tuple(map(str, swap)) for swap in swaps_of(pipeline.node) if swap[1] in pools}
     assert set(stored) == expected != set()

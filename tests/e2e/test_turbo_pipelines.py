@@ -1,8 +1,9 @@
-"""Turbo's documented Postgres pipelines run unchanged while their watchlists are edited."""
+"""Turbo's documented pipelines run unchanged, most while their watchlists are edited."""
 
 from collections import Counter
 
 import pytest
+from contracts import swaps_of
 
 
 def watch_in_phases(chain, database, run, pipeline, source, watchlist, phases):
@@ -85,3 +86,20 @@ def test_wallet_tracker(start, chain, database):
     assert database.transfers("wallet_activity") == list(expected)
     directions = database.rows("SELECT id, direction FROM wallet_activity")
     assert dict(directions) == {transfer.id: way for transfer, way in expected.items()}
+
+
+def test_uniswap_pool_tracker(start, chain, database, penstock, clickhouse):
+    penstock.endpoints["base"] = chain.url
+    penstock.secrets["MY_CLICKHOUSE"] = clickhouse.url
+    chain.mine(280)
+    run = start("uniswap-pool-tracker")
+    run.wait_until(lambda: clickhouse.has_table("uniswap_swaps"))
+
+    pools = "SELECT value FROM streamling.factory_addresses"
+    run.wait_until(lambda: len(database.rows(pools)) == 33, "every pool")
+    known = {pool for (pool,) in database.rows(pools)}
+    expected = {tuple(map(str, swap)) for swap in swaps_of(chain) if swap[1] in known}
+    swaps = """SELECT id, pool_address, sender, recipient, amount0, amount1, sqrt_price_x96,
+                      liquidity, tick FROM uniswap_swaps FINAL"""
+    run.wait_until(lambda: len(clickhouse.rows(swaps)) >= len(expected), "every swap")
+    assert set(clickhouse.rows(swaps)) == expected != set()
