@@ -6,6 +6,7 @@ import signal
 import pytest
 
 from devtools import waiting
+from devtools.clickhouse import ClickHouseServer
 from devtools.database import Database
 from devtools.node import Devnet
 from devtools.penstock import ROOT, Penstock
@@ -19,7 +20,8 @@ def pytest_addoption(parser):
 
 def pytest_collection_modifyitems(config, items):
     def is_for_all_only(item):
-        return item.get_closest_marker("all_only") or "pooler" in item.fixturenames
+        needs_download = {"pooler", "clickhouse_server"} & set(item.fixturenames)
+        return item.get_closest_marker("all_only") or needs_download
 
     if not config.getoption("--all"):
         config.hook.pytest_deselected(items=list(filter(is_for_all_only, items)))
@@ -43,6 +45,20 @@ def pooler(postgres):
     """PgBouncer in front of that server. Tests that use it run only with --all."""
     with LocalPooler(postgres) as bouncer:
         yield bouncer
+
+
+@pytest.fixture(scope="session")
+def clickhouse_server():
+    with ClickHouseServer() as server:
+        yield server
+
+
+@pytest.fixture
+def clickhouse(clickhouse_server):
+    """An empty ClickHouse database. Tests that use it run only with --all."""
+    created = clickhouse_server.create_database()
+    yield created
+    clickhouse_server.drop_database(created)
 
 
 @pytest.fixture

@@ -13,6 +13,7 @@
 #include "http/headers.h"
 #include "http/url.h"
 #include "postgres/target.h"
+#include "sinks/clickhouse/account.h"
 #include "sinks/webhook/signing_key.h"
 
 namespace penstock::cli {
@@ -50,6 +51,7 @@ Result<std::string> type_of_json(const std::string& value) {
       object["protocol"].get(protocol) == simdjson::SUCCESS && protocol == "mysql";
   if (*known == "jdbc" && !is_mysql) TRY(postgres::Target::parse(value));
   if (*known == "httpauth") TRY(http::AuthSecret::parse(value));
+  if (*known == "clickHouse") TRY(sinks::clickhouse::Account::parse(value));
   return std::string(*known);
 }
 

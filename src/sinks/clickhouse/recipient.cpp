@@ -1,0 +1,133 @@
+#include "sinks/clickhouse/recipient.h"
+
+#include <random>
+#include <utility>
+
+#include <arrow/type.h>
+#include <fmt/format.h>
+
+#include "sinks/clickhouse/statements.h"
+#include "sinks/clickhouse/table.h"
+
+namespace penstock::sinks::clickhouse {
+namespace {
+
+using engine::relay::Incarnation;
+using engine::relay::Parcel;
+
+struct Destination {
+  Client client;
+  Design design;
+  std::string uuid;  // Of the table that was prepared.
+};
+
+class TableCourier final : public engine::relay::Courier {
+ public:
+  explicit TableCourier(const Destination& destination) : destination_(destination) {}
+
+  // The table is described each time, so that no row goes into one that was altered or replaced.
+  Result<> send(const Parcel& parcel, std::stop_token stop) override {
+    const auto& [client, design, uuid] = destination_;
+    const auto table = TRY(Table::describe(client, design, stop));
+    if (!table || table->uuid != uuid) {
+      return std::unexpected(
+          Error{.message = fmt::format("table {} was dropped or replaced", design.shown_name()),
+                .retry = Retry::kResume});
+    }
+    TRY(table->check(design));
+    return during(write(parcel, *table, stop),
+                  [&] { return "writing to " + destination_.design.shown_name(); });
+  }
+
+ private:
+  // The server refuses a query id that is still running, so no repeat overtakes a slow attempt.
+  Result<> write(const Parcel& parcel, const Table& table, std::stop_token stop) const {
+    const Client& client = destination_.client;
+    Statements statements = TRY(statements_for(parcel, destination_.design, table));
+    for (std::size_t place = 0; place < statements.deletes.size(); ++place) {
+      TRY(client.execute(
+          std::move(statements.deletes[place]),
+          {{"query_id", fmt::format("{}-delete-{}", parcel.id, place)}, {"mutations_sync", "2"}},
+          stop));
+    }
+    if (statements.insert.empty()) return {};
+    Parameters parameters{{"query_id", parcel.id},
+                          {"async_insert", "0"},
+                          {"insert_deduplication_token", token_for(parcel)}};
+    if (statements.has_json)
+      parameters.emplace_back("input_format_binary_read_json_as_string", "1");
+    return client.insert(std::move(statements.insert), std::move(statements.data),
+                         std::move(parameters), stop);
+  }
+
+  // A repeated mutation removes rows that were inserted after it, so their repeat must not be
+  // ignored. The table's engine merges what is then there twice.
+  std::string token_for(const Parcel& parcel) const {
+    const Mode mode = destination_.design.mode;
+    if (mode == Mode::kByTime || (mode == Mode::kByVersion && !parcel.undoes)) return parcel.id;
+    std::random_device random;
+    return fmt::format("{}-{:08x}{:08x}", parcel.id, random(), random());
+  }
+
+  const Destination& destination_;
+};
+
+class TableRecipient final : public engine::relay::Recipient {
+ public:
+  TableRecipient(Destination destination, Log log)
+      : destination_(std::move(destination)), log_(std::move(log)) {}
+
+  Result<> check(std::stop_token stop) override {
+    const auto table = TRY(Table::describe(destination_.client, destination_.design, stop));
+    return table ? table->check(destination_.design) : Result<>();
+  }
+
+  Result<Incarnation> prepare(std::stop_token stop) override {
+    auto& [client, design, uuid] = destination_;
+    auto table = TRY(Table::describe(client, design, stop));
+    if (!table) {
+      TRY(during(client.execute(design.create_statement(), {}, stop),
+                 [&] { return "creating table " + destination_.design.shown_name(); }));
+      table = TRY(Table::describe(client, design, stop));
+    }
+    if (!table) return fail_for_now(fmt::format("table {} is not there yet", design.shown_name()));
+    TRY(table->check(design));
+    warn_of_rounding(*table);
+    const std::string answer = TRY(client.select_row(
+        fmt::format("SELECT if(count() = 0, 'empty', 'used') FROM (SELECT 1 FROM {} LIMIT 1)",
+                    design.quoted_name()),
+        stop));
+    uuid = table->uuid;
+    return Incarnation{uuid, answer.contains("empty")};
+  }
+
+  std::unique_ptr<engine::relay::Courier> courier() override {
+    return std::make_unique<TableCourier>(destination_);
+  }
+
+ private:
+  void warn_of_rounding(const Table& table) const {
+    const Design& design = destination_.design;
+    for (const auto& field : design.input->fields()) {
+      const Column* column = table.find(field->name());
+      if (column == nullptr || !column->type.holds(ColumnType::Kind::kFloat)) continue;
+      const std::string natural = type_for(*field->type(), false);
+      const bool narrows = natural.contains("Float64") && column->type.text.contains("Float32");
+      if (natural.contains("Float") && !narrows) continue;
+      log_.warn("the column '{}' of {} is {}, so its values may be rounded", column->name,
+                design.shown_name(), column->type.text);
+    }
+  }
+
+  Destination destination_;
+  Log log_;
+};
+
+}  // namespace
+
+std::unique_ptr<engine::relay::Recipient> make_recipient(Client client, Design design, Log log) {
+  return std::make_unique<TableRecipient>(Destination{std::move(client), std::move(design)},
+                                          std::move(log));
+}
+
+}  // namespace penstock::sinks::clickhouse

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <memory>
+
+#include "base/log.h"
+#include "engine/relay/recipient.h"
+#include "sinks/clickhouse/client.h"
+#include "sinks/clickhouse/design.h"
+
+namespace penstock::sinks::clickhouse {
+
+std::unique_ptr<engine::relay::Recipient> make_recipient(Client client, Design design, Log log);
+
+}  // namespace penstock::sinks::clickhouse
