@@ -67,8 +67,11 @@ class Run {
     backoff.resolve();
     plan_.board->set_phase(State::kRunning);
     log_.info("{}", running_message(plan_.name));
-    TRY(flow(plan_, ranges_, plan_.job ? LaneEnd::kAtRangeEnd : LaneEnd::kNever, sinks_,
-             populations_for(nullptr), log_, stop_));
+    auto flowed = flow(plan_, ranges_, plan_.job ? LaneEnd::kAtRangeEnd : LaneEnd::kNever, sinks_,
+                       populations_for(nullptr), log_, stop_);
+    // A stop that nobody asked for is that of a sink which has had enough, and completes the run.
+    if (!flowed && (flowed.error().retry != Retry::kStopped || stop_.stop_requested()))
+      return flowed;
     log_.info("{}", complete_message(plan_.name));
     return {};
   }

@@ -2,29 +2,72 @@
 
 #include <cerrno>
 #include <cstdio>
+#include <mutex>
+#include <optional>
 #include <system_error>
+#include <utility>
 
 #include "base/json.h"
-#include "engine/forgetful_sink.h"
+#include "engine/relay/relay.h"
 
 namespace penstock::sinks {
 namespace {
 
-Result<> print(const engine::Commit& commit) {
-  for (const Batch& batch : commit.batches) {
-    std::string lines;
-    for (std::int64_t row = 0; row < batch.size(); ++row) {
-      append_json_row(lines, *batch.rows, row);
-      lines += '\n';
+namespace relay = engine::relay;
+
+// Counts the rows of all of a sink's writers together.
+class Printer final : public relay::Recipient {
+ public:
+  explicit Printer(const engine::NodeContext& node)
+      : name_(node.name),
+        log_(node.log),
+        sample_every_(node.settings.integer("sample_every").value_or(1)),
+        limit_(node.settings.integer("num_records_before_stop")) {}
+
+  Result<> check(std::stop_token /*stop*/) override { return {}; }
+  Result<relay::Incarnation> prepare(std::stop_token /*stop*/) override { return {}; }
+  std::unique_ptr<relay::Courier> courier() override { return std::make_unique<Feeder>(*this); }
+
+ private:
+  class Feeder final : public relay::Courier {
+   public:
+    explicit Feeder(Printer& printer) : printer_(printer) {}
+    Result<> send(const relay::Parcel& parcel, std::stop_token /*stop*/) override {
+      return printer_.print(*parcel.rows);
     }
-    // One call, which stdio makes atomic, so that the lines of several writers never mix.
+
+   private:
+    Printer& printer_;
+  };
+
+  Result<> print(const arrow::RecordBatch& rows) {
+    const std::scoped_lock lock(mutex_);
+    if (printed_ == limit_) return stopped();
+    std::string lines;
+    for (std::int64_t row = 0; row < rows.num_rows() && printed_ != limit_; ++row) {
+      if (seen_++ % sample_every_ != 0) continue;
+      append_json_row(lines, rows, row);
+      lines += '\n';
+      ++printed_;
+    }
+    // One call, which stdio makes atomic, so that the lines of several sinks never mix.
     if (std::fwrite(lines.data(), 1, lines.size(), stdout) != lines.size() ||
         std::fflush(stdout) != 0) {
       return fail("cannot write to standard output: " + std::generic_category().message(errno));
     }
+    if (printed_ != limit_) return {};
+    log_.info("sink '{}' ends the run at num_records_before_stop: {}", name_, printed_);
+    return stopped();
   }
-  return {};
-}
+
+  std::string name_;
+  Log log_;
+  std::int64_t sample_every_;
+  std::optional<std::int64_t> limit_;
+  std::mutex mutex_;
+  std::int64_t seen_ = 0;
+  std::int64_t printed_ = 0;
+};
 
 }  // namespace
 
@@ -32,11 +75,13 @@ engine::SinkType print_sink() {
   using config::Kind;
   using config::Use;
   return {.name = "print",
-          .keys = {{"sample_every", Kind::kInteger, Use::kUnsupported, "thin the rows out in SQL"},
-                   {"num_records_before_stop", Kind::kInteger, Use::kUnsupported,
-                    "bound the source's range and set 'job: true'"}},
-          .make = [](const engine::NodeContext& /*node*/, const engine::SinkInput& input) {
-            return engine::forgetful_sink(input.own_or_upstream_key(), print);
+          .keys = {{"sample_every", Kind::kInteger, Use::kOptional,
+                    "one row in this many is printed; 1 by default", "", 1},
+                   {"num_records_before_stop", Kind::kInteger, Use::kOptional,
+                    "how many printed rows end the run; no limit by default", "", 1}},
+          .make = [](const engine::NodeContext& node, const engine::SinkInput& input) {
+            return relay::make_sink(node, input, {.keeps_position = false},
+                                    std::make_unique<Printer>(node));
           }};
 }
 
