@@ -5,6 +5,7 @@
 
 #include <fmt/format.h>
 
+#include "base/header_masking.h"
 #include "base/text.h"
 
 namespace penstock {
@@ -76,7 +77,7 @@ void Diagnostics::warning(Span span, std::string message, std::string hint) {
 std::string Diagnostics::render(std::string_view file_name, std::string_view text) const {
   auto ordered = kept_;
   std::ranges::stable_sort(ordered, {}, [](const Diagnostic& each) { return each.span.offset; });
-  const std::string masked = mask_addresses(text);
+  const std::string masked = mask_addresses(mask_header_values(text));
   std::string report;
   for (const auto& diagnostic : ordered) report += render_one(diagnostic, file_name, masked);
   if (omitted_ > 0) report += fmt::format("{}: {} more not shown\n", file_name, omitted_);

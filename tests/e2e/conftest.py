@@ -1,4 +1,5 @@
 import re
+import ssl
 import subprocess
 from pathlib import Path
 
@@ -33,3 +34,19 @@ def compiled(tmp_path_factory):
     command = [solc, "--bin", "--output-dir", folder, "token.sol", "collectibles.sol", "trader.sol"]
     subprocess.run(command, cwd=Path(__file__).parent, check=True)
     return folder
+
+
+def authority(tmp_path):
+    """A folder with ca.pem, and the context of a server at 127.0.0.1 that it vouches for."""
+    new = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -days 2"
+    (tmp_path / "trusted").mkdir()
+    for command in (
+        f"{new} -subj /CN=authority -keyout ca.key -out trusted/ca.pem",
+        f"{new} -subj /CN=node -keyout node.key -out node.pem -CA trusted/ca.pem -CAkey ca.key "
+        "-addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE",
+        "rehash trusted",
+    ):
+        subprocess.run(["openssl", *command.split()], cwd=tmp_path, check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(tmp_path / "node.pem", tmp_path / "node.key")
+    return tmp_path / "trusted", context

@@ -1,8 +1,6 @@
 import base64
 import json
 import os
-import ssl
-import subprocess
 
 import pytest
 from pipelines import Pipeline, dataset, sql, table, watchlist
@@ -62,23 +60,6 @@ def test_a_stalled_head_and_a_distant_start_are_reported_as_lag(pipeline):
     )
     run.wait_for_log(f"may lag: its head has stayed at block {head}")
     run.wait_for_log(f"lags: it is at block {head}, and block 5000 is wanted next")
-
-
-@pytest.fixture
-def authority(tmp_path):
-    """A folder with ca.pem, and the context of a server at 127.0.0.1 that it vouches for."""
-    new = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -days 2"
-    (tmp_path / "trusted").mkdir()
-    for command in (
-        f"{new} -subj /CN=authority -keyout ca.key -out trusted/ca.pem",
-        f"{new} -subj /CN=node -keyout node.key -out node.pem -CA trusted/ca.pem -CAkey ca.key "
-        "-addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE",
-        "rehash trusted",
-    ):
-        subprocess.run(["openssl", *command.split()], cwd=tmp_path, check=True, capture_output=True)
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(tmp_path / "node.pem", tmp_path / "node.key")
-    return tmp_path / "trusted", context
 
 
 def test_https_needs_a_trusted_certificate_for_the_right_host(pipeline, penstock, authority):

@@ -4,6 +4,7 @@ import pytest
 from watchlists import first_transfers, pools_and_their_logs
 
 from devtools.penstock import ROOT
+from devtools.receiver import Receiver
 
 
 @pytest.fixture
@@ -45,3 +46,16 @@ def test_load_csv(penstock, database):
         ("a1", 15 * 10**17),
         ("b2", 250 * 10**18),
     ]
+
+
+def test_transfer_alerts(pipeline, penstock):
+    receiver = penstock.enter(Receiver())
+    text = (ROOT / "examples" / "transfer-alerts.yaml").read_text()
+    pipeline.file.write_text(text.replace("http://127.0.0.1:8000", receiver.url))
+    penstock.secrets["HOOK_KEY"] = "whsec_" + "a" * 32
+    penstock.endpoints["ethereum"] = pipeline.node.url
+    run = penstock.start_pipeline(pipeline.file)
+    large = [t for t in pipeline.node.transfers(31, pipeline.node.mine(5)) if t.amount >= 10**6]
+    run.wait_until(lambda: len(receiver.rows) >= len(large))
+    sent = [(row["id"], row["amount"]) for row in receiver.rows]
+    assert sent == [(t.id, str(t.amount)) for t in large] != []

@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "base/header_masking.h"
 #include "base/json_object.h"
 #include "base/text.h"
 #include "http/server.h"
@@ -54,6 +55,10 @@ std::optional<std::string> unless_empty(const std::string& text) {
   return text.empty() ? std::nullopt : std::optional(text);
 }
 
+std::string masked_definition(const Standing& standing) {
+  return mask_addresses(mask_header_values(standing.order.definition.text));
+}
+
 std::string json_of(const Standing& standing, bool with_definition) {
   JsonObject json;
   json.add("name", standing.name)
@@ -66,7 +71,7 @@ std::string json_of(const Standing& standing, bool with_definition) {
       .add("status_page", unless_empty(standing.report.page));
   if (with_definition) {
     json.add("folder", standing.order.definition.folder)
-        .add("definition", mask_addresses(standing.order.definition.text));
+        .add("definition", masked_definition(standing));
   }
   std::string text = json.text();
   text.insert(text.size() - 1,
@@ -178,7 +183,7 @@ std::string details_text(const Standing& standing, bool as_json) {
     }
     text += fmt::format("\n{}\n", aligned(rows));
   }
-  std::string definition = mask_addresses(standing.order.definition.text);
+  std::string definition = masked_definition(standing);
   if (definition.ends_with('\n')) definition.pop_back();
   return fmt::format("{}\n{}", text, definition);
 }
