@@ -56,7 +56,7 @@ def test_templates_pass(schema, penstock, template):
         ("sinks", [], [ABSENT, {}, [], {"out": "postgres"}]),
         ("sources.chain.type", [], [ABSENT, "kafka", "postgres"]),
         ("sources.chain.start_at", [5, "latest"], [" ", {}]),
-        ("sources.chain.start_block", [], [5]),
+        ("sources.chain.start_block", [5], []),
         ("sources.chain.pushdown", [True, False, "static"], ["sometimes"]),
         ("sources.chain.poll_interval", ["1m 30s", "1.5s"], [5, "5", "soon"]),
         ("sources.chain.fetch_parallelism", [1, 32, "8"], [0, 33, 1.5, "many"]),
@@ -69,7 +69,7 @@ def test_templates_pass(schema, penstock, template):
         ("transforms.list.backend_type", ["postgres", "in_memory"], [ABSENT, "Redis"]),
         ("sinks.out.update_where", [None], ["id"]),
         ("sinks.out.from", [], [ABSENT]),
-        ("sinks.shown.sample_every", [], [10]),
+        ("sinks.shown.sample_every", [1, 10], [0]),
     ],
 )
 def test_the_schema_agrees_with_the_parser(schema, penstock, path, good, bad):

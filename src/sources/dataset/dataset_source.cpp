@@ -42,11 +42,11 @@ std::vector<config::Key> keys() {
        .choices = "off receipts"},
       {.name = "start_block",
        .kind = Kind::kAny,
-       .use = Use::kUnsupported,
+       .use = Use::kStray,
        .help = "it belongs to Solana sources; on an EVM chain, give start_at a block number"},
       {.name = "block_ranges",
        .kind = Kind::kAny,
-       .use = Use::kUnsupported,
+       .use = Use::kStray,
        .help = "it belongs to Solana sources; on an EVM chain, bound block_number in filter"},
   };
   all.append_range(endpoint_keys());
