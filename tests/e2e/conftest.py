@@ -36,6 +36,7 @@ def compiled(tmp_path_factory):
     return folder
 
 
+@pytest.fixture
 def authority(tmp_path):
     """A folder with ca.pem, and the context of a server at 127.0.0.1 that it vouches for."""
     new = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -days 2"
