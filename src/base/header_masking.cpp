@@ -29,7 +29,11 @@ Entry entry_at(std::string_view line, std::size_t at) {
   const std::size_t first = skip(line, " \t\"'", at);
   const std::size_t end = skip(line, kNameCharacters, first);
   const std::size_t colon = skip(line, " \"'", end);
-  if (!line.substr(colon).starts_with(':')) return {};
+  const std::string_view rest = line.substr(colon);
+  // Only after a quoted key may the value touch the colon.
+  const bool is_key = rest.starts_with(": ") || rest.starts_with(":\t") || rest == ":\r" ||
+                      rest == ":" || (rest.starts_with(':') && colon > end);
+  if (!is_key) return {};
   return {line.substr(first, end - first), colon + 1};
 }
 
@@ -53,9 +57,11 @@ class Masker {
     }
     // An anchor comes before its aliases, so going backwards also finds those of an anchor's own.
     for (std::size_t i = lines_.size(); i-- > 0 && !aliases_.empty();) {
+      std::size_t value = 0;
       for_each_name(lines_[i], '&', [&](std::string_view name, std::size_t end) {
-        if (aliases_.erase(name) > 0) mask_value(i, end);
+        if (aliases_.erase(name) > 0 && value == 0) value = end;
       });
+      if (value > 0) mask_value(i, value);
     }
     return std::move(masked_);
   }

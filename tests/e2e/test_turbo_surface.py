@@ -69,6 +69,25 @@ NODES = {
     "sinks": [
         table(on_conflict="update", update_where={"block_number": ">="}, deduplicate=False),
         {
+            "type": "clickhouse",
+            "table": "transfers",
+            "secret_name": "WAREHOUSE",
+            "database": "default",
+            "append_only_mode": True,
+            "version_column_name": "block_number",
+            "schema_override": {"block_number": "UInt64"},
+            "deduplicate": False,
+            "compression": "gzip",
+            "compression_level": 9,
+        },
+        {
+            "type": "clickhouse",
+            "table": "mutated",
+            "secret_name": "WAREHOUSE",
+            "append_only_mode": False,
+            "schema_overrides": {"amount": "String"},
+        },
+        {
             "type": "webhook",
             "url": "http://127.0.0.1/hook",
             "headers": {"X-Origin": "test"},
@@ -85,7 +104,7 @@ NODES = {
 REFUSED = {
     "Sources": "kafka clickhouse hybrid",
     "Transforms": "handler script throttle",
-    "Sinks": "postgres_aggregate clickhouse kafka s3_sink mysql sqs_sink pubsub s2_sink",
+    "Sinks": "postgres_aggregate kafka s3_sink mysql sqs_sink pubsub s2_sink",
     "Datasets": "raw_traces traces balances native_transfers usdc_transfers decoded_logs",
     "Chains": "solana bitcoin near starknet stellar stellar_mainnet stellar_testnet sui",
     "File formats": "avro",
