@@ -264,3 +264,15 @@ def test_get_shows_neither_key_nor_header_value(hook, penstock):
             assert KEY not in shown
     finally:
         penstock("delete", "test")
+
+
+def test_no_mangling_of_a_header_shows_its_value(hook, penstock):
+    random = Random(1)
+    scraps = [*"\"'{}[]:,#&*|>\t ", "é", ": ", "\n        "]
+    for _ in range(60):
+        before, after = ("".join(random.choices(scraps, k=random.randrange(4))) for _ in "ab")
+        header = f"      X-A: a{before} b {TOKEN}{after}\n"
+        hook.file.write_text(f"sinks:\n  out:\n    type: webhook\n    headers:\n{header * 2}")
+        result = penstock("validate", "--offline", hook.file)
+        assert result.returncode == 2
+        assert TOKEN not in result.stderr, header
