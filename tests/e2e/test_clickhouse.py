@@ -144,11 +144,12 @@ def test_mutations_delete_many_keys_of_any_type(penstock, clickhouse):
     assert clickhouse.rows("SELECT id FROM t") == [(0,)]
 
 
-def chain_pipeline(penstock, node, **keys):
+def chain_pipeline(penstock, node, operation="'i'", **keys):
     """Keeps each recipient's last transfer."""
     penstock.endpoints["devnet"] = node.url
     dataset = {"dataset_name": "devnet.erc20_transfers", "version": "1.2.0", "start_at": "earliest"}
-    sql = "SELECT recipient, id, block_number * 10000 + log_index AS v FROM transfers"
+    sql = f"""SELECT recipient, id, block_number * 10000 + log_index AS v, {operation} AS _gs_op
+              FROM transfers"""
     sink = {"type": "clickhouse", "from": "last", "table": "t", "secret_name": "CH"}
     pipeline = {
         "name": "last",
@@ -175,7 +176,7 @@ def wait_for_chain(run, node, clickhouse):
 
 @pytest.mark.parametrize("mode", MODES, ids=str)
 def test_a_reorg_restores_each_keys_earlier_row(penstock, clickhouse, devnet, mode):
-    node = devnet()
+    node = devnet("--blocks=80")
     node.mine(8)
     run = chain_pipeline(penstock, node, **mode)
     wait_for_chain(run, node, clickhouse)
@@ -186,8 +187,20 @@ def test_a_reorg_restores_each_keys_earlier_row(penstock, clickhouse, devnet, mo
         wait_for_chain(run, node, clickhouse)
 
 
+def test_an_orphaned_delete_does_not_outrank_the_row_that_replaces_it(penstock, clickhouse, devnet):
+    node = devnet("--blocks=1")
+    doomed = node.transfers(node.head() + 1, node.mine(6))
+    hashes = ", ".join({f"'{each.block_hash}'" for each in doomed})
+    operation = f"CASE WHEN block_hash IN ({hashes}) THEN 'd' ELSE 'i' END"
+    run = chain_pipeline(penstock, node, operation, version_column_name="v")
+    last = f"SELECT 1 FROM t WHERE id = '{doomed[-1].id}'"
+    run.wait_until(lambda: clickhouse.has_table("t") and clickhouse.rows(last), "the deletes")
+    node.reorg(6)
+    wait_for_chain(run, node, clickhouse)
+
+
 def test_a_table_dropped_during_a_run_is_filled_again(penstock, clickhouse, devnet):
-    node = devnet()
+    node = devnet("--blocks=80")
     node.mine(5)
     run = chain_pipeline(penstock, node)
     wait_for_chain(run, node, clickhouse)
@@ -197,7 +210,7 @@ def test_a_table_dropped_during_a_run_is_filled_again(penstock, clickhouse, devn
 
 
 def test_a_column_dropped_during_a_run_stops_it(penstock, clickhouse, devnet):
-    node = devnet()
+    node = devnet("--blocks=80")
     node.mine(5)
     run = chain_pipeline(penstock, node)
     wait_for_chain(run, node, clickhouse)

@@ -90,7 +90,7 @@ Result<> Journal::undo(Share share, std::string_view stream, Position position, 
   };
   while (TRY(find(newest_orphan, orphan.number, read)) > 0) {
     TRY(database_.execute("DELETE FROM journal WHERE number = ?", {orphan.number}));
-    if (!orphan.deletes) TRY(send(orphan.row, "d"));
+    if (!orphan.deletes || undoes_deletes_) TRY(send(orphan.row, "d"));
     if (!key.empty() && TRY(find(orphan_of_key, Blob{key}, {})) == 0) TRY(restore(key, send));
   }
   return {};

@@ -25,7 +25,8 @@ class Journal {
   // Takes a row of an undo, and its operation.
   using Send = std::function<Result<>(const StoredRow&, std::string_view)>;
 
-  Journal(Sqlite& database, bool keys_recur) : database_(database), keys_recur_(keys_recur) {}
+  Journal(Sqlite& database, bool keys_recur, bool undoes_deletes)
+      : database_(database), keys_recur_(keys_recur), undoes_deletes_(undoes_deletes) {}
 
   Result<> create();
   Result<> add(const Entry& entry, std::string_view stream, Position position);
@@ -45,6 +46,7 @@ class Journal {
 
   Sqlite& database_;
   bool keys_recur_;
+  bool undoes_deletes_;
 };
 
 }  // namespace penstock::engine::relay

@@ -29,7 +29,7 @@ Logbook::Logbook(Sqlite database, Owner owner)
       owner_(std::move(owner)),
       key_prefix_(fmt::format("{}:", fmt::join(owner_.key, ","))),
       outbox_(database_),
-      journal_(database_, owner_.keys_recur) {}
+      journal_(database_, owner_.keys_recur, owner_.undoes_deletes) {}
 
 Result<SinkState> Logbook::open(const std::optional<Clearing>& clearing) {
   const std::scoped_lock lock(mutex_);

@@ -28,6 +28,7 @@ class Logbook {
     bool keys_recur = false;  // A later block may write the key of an earlier one.
     Definitions definitions;
     ParcelLimits limits;
+    bool undoes_deletes = false;
   };
 
   Logbook(Sqlite database, Owner owner);

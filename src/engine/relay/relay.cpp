@@ -151,9 +151,13 @@ std::unique_ptr<Sink> make_sink(const NodeContext& node, const SinkInput& input,
     }
     file = *folder / config::kSinksFolder / file_name(node.name, options.target);
   }
-  Logbook::Owner owner{
-      node.name,         options.target,    input.own_or_upstream_key(),
-      keys_recur(input), input.definitions, {options.parcel_rows, options.parcel_bytes}};
+  Logbook::Owner owner{node.name,
+                       options.target,
+                       input.own_or_upstream_key(),
+                       keys_recur(input),
+                       input.definitions,
+                       {options.parcel_rows, options.parcel_bytes},
+                       options.undoes_deletes};
   return std::make_unique<RelaySink>(std::move(file), std::move(owner), std::move(options),
                                      std::move(recipient));
 }

@@ -24,6 +24,8 @@ struct Options {
   std::size_t parcel_bytes = std::size_t{32} << 20U;
   // A parcel holds only the last of each key's rows.
   bool deduplicates = false;
+  // An undo repeats the orphans that were deletes too, for a destination that keeps those as rows.
+  bool undoes_deletes = false;
   // Final rows are kept until they are confirmed too, so that no restart changes a parcel's id.
   bool keeps_every_parcel = false;
   // Added to a pipeline that has run, it starts where the pipeline did, not where that is now.

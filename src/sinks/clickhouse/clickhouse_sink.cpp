@@ -126,7 +126,8 @@ std::unique_ptr<engine::Sink> make_sink(const NodeContext& node, const engine::S
       (design.mode == Mode::kByTime && settings.boolean("deduplicate").value_or(true));
   engine::relay::Options options{.target = design.shown_name(),
                                  .parcel_rows = settings.integer("batch_size").value_or(kBatchRows),
-                                 .deduplicates = deduplicates};
+                                 .deduplicates = deduplicates,
+                                 .undoes_deletes = design.mode == Mode::kByVersion};
   return engine::relay::make_sink(
       node, input, std::move(options),
       clickhouse::make_recipient({std::move(account), std::move(compression)}, std::move(design),
