@@ -1,0 +1,101 @@
+"""What every benchmark shares: interleaved runs, medians, and figures that know their target."""
+
+import os
+import re
+import resource
+import statistics
+import sys
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from devtools.process import Process
+
+
+@dataclass(frozen=True)
+class Options:
+    runs: int  # Of each side.
+    scale: float  # 1 is the size that the docs state.
+
+    def scaled(self, size: int, multiple: int = 1) -> int:
+        return max(round(size * self.scale / multiple), 1) * multiple
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A measured value and its target. Most are ratios of Penstock to something else."""
+
+    work: str
+    beside: str
+    value: float
+    unit: str = "x"
+    at_least: float | None = None
+    at_most: float | None = None
+    basis: str = ""  # The medians behind the value.
+
+    def is_met(self) -> bool:
+        return (self.at_least is None or self.value >= self.at_least) and (
+            self.at_most is None or self.value <= self.at_most
+        )
+
+
+@dataclass
+class Outcome:
+    figures: list[Figure]
+    versions: dict[str, str] = field(default_factory=dict)  # Of the peers.
+
+
+@dataclass(frozen=True)
+class Usage:
+    seconds: float
+    cpu_seconds: float
+    peak_bytes: int
+
+
+def say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+def interleave[T](sides: Mapping[str, Callable[[], T]], runs: int) -> dict[str, list[T]]:
+    """Calls each side in turn, `runs` times over. Each side checks its own output."""
+    results: dict[str, list[T]] = {name: [] for name in sides}
+    for number in range(1, runs + 1):
+        for name, side in sides.items():
+            results[name].append(side())
+            say(f"  run {number}, {name}: {results[name][-1]}")
+    return results
+
+
+def medians(sides: Mapping[str, Callable[[], float]], runs: int) -> dict[str, float]:
+    return {name: statistics.median(values) for name, values in interleave(sides, runs).items()}
+
+
+def cpu_seconds_of(pid: int) -> float:
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def memory_of(pid: int, kind: str = "VmHWM") -> int:
+    """Read while the program runs: getrusage would count the memory of this script, its parent."""
+    found = re.search(rf"{kind}:\s+(\d+) kB", Path(f"/proc/{pid}/status").read_text())
+    return int(found[1]) * 1024 if found else 0
+
+
+def _cpu_seconds_of_ended_children() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def run_to_end(start: Callable[[], Process]) -> Usage:
+    """Times a whole process, which must succeed."""
+    cpu, began = _cpu_seconds_of_ended_children(), time.perf_counter()
+    process = start()
+    peak_bytes = 0
+    while process.returncode is None:
+        peak_bytes = max(peak_bytes, memory_of(process.pid))
+        time.sleep(0.005)
+    seconds = time.perf_counter() - began
+    if process.returncode != 0:
+        raise RuntimeError(f"exit status {process.returncode}:\n{process.stderr}")
+    return Usage(round(seconds, 3), round(_cpu_seconds_of_ended_children() - cpu, 2), peak_bytes)
