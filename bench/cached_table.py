@@ -4,7 +4,7 @@ import argparse
 import json
 import time
 
-from bench.end_to_end import peak_bytes_of
+from bench.measure import memory_of
 from devtools.database import Database
 from devtools.node import Devnet
 from devtools.penstock import Penstock
@@ -40,7 +40,7 @@ PIPELINE = {
 
 def report(what: str, start: float, run: Process) -> None:
     seconds = time.perf_counter() - start
-    print(f"  {what:<8} {seconds:>5.1f} s, peak RSS so far {peak_bytes_of(run.pid) / 1e6:.0f} MB")
+    print(f"  {what:<8} {seconds:>5.1f} s, peak RSS so far {memory_of(run.pid) / 1e6:.0f} MB")
 
 
 def wait_for_row_of(block: int, chain: Devnet, run: Process) -> None:
