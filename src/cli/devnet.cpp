@@ -54,9 +54,10 @@ Exit serve(const Options& options) {
         200, "application/json",
         devnet::answer_rpc(node, std::string(question.body), signals.token())};
   };
+  // Each open connection holds a thread, and indexers such as Ponder keep over 100 open.
   const auto server = http::Server::listen(
       {.port = options.port},
-      {.answer = answer, .threads = 64, .keeps_alive = true, .max_request_bytes = 5U << 20U});
+      {.answer = answer, .threads = 256, .keeps_alive = true, .max_request_bytes = 5U << 20U});
   if (!server) {
     return report(
         {server.error().message, "choose another with --port, or let --port 0 pick a free one"});

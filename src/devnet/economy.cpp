@@ -140,7 +140,8 @@ class Economy::Composer {
     emit(sells_token0 ? pool.token0 : pool.token1, {kTransfer, trader, word_of(pool.address)},
          {word_of(paid)});
     const Word sqrt_price = word_from_limbs({0, 0, random_.next() >> 30U, random_.next()});
-    const Word liquidity = amount();
+    const Word wide = amount();
+    const Word liquidity = word_from_limbs({0, 0, limb(wide, 2), limb(wide, 3)});  // A uint128.
     const Word tick = word_of(random_.below(400'000) - 200'000);
     emit(pool.address, {kSwap, word_of(economy_.router_), trader},
          {word_of(sells_token0 ? paid : -received), word_of(sells_token0 ? -received : paid),
