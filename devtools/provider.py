@@ -63,7 +63,7 @@ class Provider(Node):
                 pass
 
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler, bind_and_activate=False)
-        self._server.request_queue_size = 64
+        self._server.request_queue_size = 256
         self._server.server_bind()
         self._server.server_activate()
         if tls:
