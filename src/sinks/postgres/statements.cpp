@@ -84,6 +84,14 @@ std::string Incoming::relation() const {
                      fmt::join(names_, ", "));
 }
 
+std::string Incoming::stream() const {
+  std::string columns;
+  for (std::size_t i = 0; i < names_.size(); ++i) {
+    columns += fmt::format("{}unnest(${}) AS {}", i > 0 ? ", " : "", i + 1, names_[i]);
+  }
+  return fmt::format("(SELECT {}) AS incoming", columns);
+}
+
 std::string same_key(const Table& table) {
   const auto equal = [](const Table::Column& column) {
     return fmt::format("stored.{} = {}", quote_name(column.name), column.incoming_as_stored());
@@ -97,10 +105,10 @@ std::string copy_statement(const Table& table) {
 }
 
 std::string insert_statement(const Table& table, const Incoming& rows) {
-  return fmt::format("INSERT INTO {} AS stored ({}) SELECT {} FROM {} ORDER BY ordinal",
+  return fmt::format("INSERT INTO {} AS stored ({}) SELECT {} FROM {}",
                      table.name.quoted(), each_name(table.columns),
                      each(table.columns, [](const auto& column) { return column.incoming(); }),
-                     rows.relation());
+                     rows.stream());
 }
 
 std::string upsert_statement(const Table& table, const ConflictRule& rule, const Incoming& rows) {
@@ -109,7 +117,7 @@ std::string upsert_statement(const Table& table, const ConflictRule& rule, const
       "WITH written AS ({} ON CONFLICT ({}) {}) "
       "SELECT EXISTS (SELECT FROM {}, LATERAL (SELECT FROM {} AS stored WHERE {} LIMIT 1) AS hit)",
       insert_statement(table, rows), postgres::quote_names(table.key), conflict_action(table, rule),
-      rows.relation(), table.name.quoted(), same_key(table));
+      rows.stream(), table.name.quoted(), same_key(table));
 }
 
 std::string delete_statement(const Table& table, const Incoming& keys) {

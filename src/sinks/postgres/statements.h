@@ -26,6 +26,8 @@ class Incoming {
 
   // For FROM: the relation `incoming`, whose rows `ordinal` numbers from 1.
   std::string relation() const;
+  // The same rows in order, without `ordinal`. The server need not store them all before the first.
+  std::string stream() const;
   const std::vector<postgres::Parameter>& parameters() const { return arrays_; }
 
  private:

@@ -15,7 +15,7 @@ namespace penstock::sources {
 namespace {
 
 // How far a reader may run ahead of the engine.
-constexpr std::size_t kQueueBytes = std::size_t{16} << 20U;
+constexpr std::size_t kQueueBytes = std::size_t{4} << 20U;
 // What a message without rows counts as, which bounds their number too.
 constexpr std::size_t kMessageBytes = std::size_t{64} << 10U;
 
