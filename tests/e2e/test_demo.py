@@ -58,7 +58,8 @@ def test_interrupted_demo_cleans_up(demo):
     assert_servers_are_gone(demo.stdout)
 
 
-def test_benchmark_finds_both_outputs_equal():
-    with start_module("bench.end_to_end", "--rows=2000", "--runs=1") as bench:
+@pytest.mark.parametrize("suite", ["latency", "scale", "soak"])
+def test_a_benchmark_finds_its_outputs_equal(suite):
+    with start_module("bench", suite, "--scale=0.002", "--runs=1") as bench:
         assert bench.wait() == 0, bench.stderr
-        assert re.search(r"outputs equal.*ratio +\d", bench.stdout, re.DOTALL)
+        assert re.search(r": [\d.]+ .*\(at most", bench.stdout)

@@ -105,8 +105,8 @@ std::string copy_statement(const Table& table) {
 }
 
 std::string insert_statement(const Table& table, const Incoming& rows) {
-  return fmt::format("INSERT INTO {} AS stored ({}) SELECT {} FROM {}",
-                     table.name.quoted(), each_name(table.columns),
+  return fmt::format("INSERT INTO {} AS stored ({}) SELECT {} FROM {}", table.name.quoted(),
+                     each_name(table.columns),
                      each(table.columns, [](const auto& column) { return column.incoming(); }),
                      rows.stream());
 }
