@@ -41,6 +41,7 @@ Result<Clearing> plan_clearing(const Plan& plan, const SinkNode& sink, const Ext
   const auto stored = TRY(unless_lasting(sink.sink->check(/*clear_state=*/false, stop), {}));
   for (const SourceNode& source : plan.sources) {
     const Extent& extent = extents.at(source.name);
+    clearing.starts_after[source.name] = extent.start.through;
     if (!stored || !stored->origin.contains(source.name) ||
         !check_same_stream(source.name, stored->origin.at(source.name), extent.start)) {
       continue;

@@ -62,6 +62,7 @@ struct Batching {
 // Starting over: the positions go, and with them the rows that are not final.
 struct Clearing {
   std::map<std::string, Position> spared_through;  // By stream. Rows up to there stay anyway.
+  std::map<std::string, Position> starts_after;    // By stream: what follows is read again.
 };
 
 // The engine repeats any call that fails with Retry::kBackoff.

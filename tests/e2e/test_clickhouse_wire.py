@@ -36,8 +36,6 @@ class Scripted(ThreadingHTTPServer):
             return 200, json.dumps(
                 [[["u", self.engine, "id"]], columns] if self.exists else [[], []]
             )
-        if body.startswith(b"SELECT"):
-            return 200, '["empty"]'
         self.exists = True
         self.writes.append((parameters, headers, body))
         return self.replies.pop(0) if self.replies else (200, "")

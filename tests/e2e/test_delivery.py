@@ -4,9 +4,9 @@ import sqlite3
 from contextlib import closing
 
 import pytest
-from pipelines import dataset, table
+from pipelines import dataset, sql, table
 
-from devtools.receiver import Receiver
+from devtools.receiver import Answer, Receiver
 
 
 @pytest.fixture
@@ -43,6 +43,35 @@ def test_renaming_the_only_webhook_does_not_repeat_history(pipeline, hooks):
     pipeline.node.mine(5)
     pipeline.run_job({"after": hooks.sink("same")})
     assert hooks.ids("same") == ids_of(pipeline.all_transfers())
+
+
+def test_a_renamed_webhook_gets_what_the_old_one_was_refused(pipeline, hooks):
+    pipeline.run_job({"before": hooks.sink("hook")})
+    pipeline.node.mine(5)
+    hooks.script.append(Answer(404))
+    pipeline.run_job({"before": hooks.sink("wrong")}, expect=1)
+    pipeline.run_job({"after": hooks.sink("hook")})
+    assert hooks.ids("hook") == ids_of(pipeline.all_transfers())
+
+
+def test_starting_over_restores_no_row_that_is_read_again(pipeline, hooks):
+    sinks = {"hook": hooks.sink("hook", **{"from": "some", "primary_key": "address"})}
+    pipeline.node.mine(50)
+    pipeline.run_job(sinks, {"some": sql("SELECT * FROM chain")})
+    hooks.requests.clear()
+    nothing = {"some": sql("SELECT * FROM chain WHERE log_index < 0")}
+    pipeline.run_job(sinks, nothing, flags=["--clear-state"])
+    assert {row["_gs_op"] for row in hooks.rows} == {"d"}
+
+
+def test_starting_over_gets_past_an_undo_that_is_refused(pipeline, hooks):
+    sinks = {"hook": hooks.sink("hook")}
+    pipeline.run_job(sinks)
+    pipeline.fork(30)
+    hooks.answer = lambda request: Answer(400 if request.rows[0]["_gs_op"] == "d" else 200)
+    assert "taking rows back" in pipeline.run_job(sinks, expect=1).stderr
+    pipeline.run_job(sinks, flags=["--clear-state"])
+    assert hooks.ids("hook")[300:] == ids_of(pipeline.all_transfers())
 
 
 def test_starting_over_takes_back_what_is_not_final(pipeline, hooks):

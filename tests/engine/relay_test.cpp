@@ -31,9 +31,7 @@ class Postman final : public relay::Recipient, public relay::Courier {
   explicit Postman(Mailbox& box) : box_(box) {}
 
   Result<> check(std::stop_token /*stop*/) override { return {}; }
-  Result<relay::Incarnation> prepare(std::stop_token /*stop*/) override {
-    return relay::Incarnation{box_.incarnation, box_.table.empty()};
-  }
+  Result<relay::Incarnation> prepare(std::stop_token /*stop*/) override { return box_.incarnation; }
   std::unique_ptr<Courier> courier() override { return std::make_unique<Postman>(box_); }
 
   Result<> send(const relay::Parcel& parcel, std::stop_token /*stop*/) override {
@@ -161,20 +159,65 @@ TEST(Relay, NewSqlGetsPastARowThatIsRefused) {
   EXPECT_THAT(post.news(), ElementsAre("i a-0-1-0", "d a-0-1-0", "i a-0-1-2"));
 }
 
-TEST(Relay, ADestinationThatWasDroppedIsFilledAgain) {
+TEST(Relay, ARowThatMayHaveArrivedBeforeItWasRefusedIsTakenBack) {
+  Post post;
+  post.grow(0, 1);
+  post.box.options.parcel_rows = 1;
+  post.box.after = [] { return Result<>(stopped()); };
+  must(post.send(kByRow));
+  post.box.after = Mailbox().after;
+  post.box.before = [](const std::string& /*id*/) { return Result<>(fail("a repeat")); };
+  EXPECT_FALSE(post.send(kByRow));
+  post.box.before = Mailbox().before;
+  must(post.send(kByRow + std::string(" WHERE id LIKE '%-2'")));
+  EXPECT_THAT(post.news(), ElementsAre("i a-0-1-0", "d a-0-1-0", "i a-0-1-2"));
+}
+
+TEST(Relay, AFinalRowThatWasRefusedIsNeverRestored) {
   Post post;
   post.grow(0, 2);
-  must(post.send(kByRow));
-  const auto filled = post.box.table;
-  post.box.incarnation = "a copy";
-  post.news();
-  must(post.send(kByRow));
-  EXPECT_THAT(post.news(), ElementsAre());
+  post.chain.final_unit = 1;
+  post.box.options.parcel_rows = 1;
+  post.box.before = [](const std::string& id) {
+    return id == "a-1-1-0" ? fail("refused") : Result<>();
+  };
+  EXPECT_FALSE(post.send(kFirstOfEach));
+  const std::string without_it =
+      kFirstOfEach + std::string(" AND unit <> 1 AND id NOT LIKE 'a-2-3%'");
+  post.grow(0, 1);
+  must(post.send(without_it));
+  post.grow(1, 0);
+  must(post.send(without_it));
+  EXPECT_EQ(post.box.table.at("only"), "a-0-1-0");
+}
 
-  post.box.incarnation = "a new one";
-  post.box.table.clear();
+TEST(Relay, WritersThatAreBroughtLevelForANewKeyLoseNothing) {
+  test::for_all(
+      [] {
+        Post post;
+        post.grow(0, 12);
+        int until_crash = between(1, 12);
+        post.box.after = [&] { return until_crash-- <= 0 ? Result<>(stopped()) : Result<>(); };
+        must(post.send(kByRow, "parallelism: 4, batch_size: 2"));
+        until_crash = INT32_MAX;
+        must(post.send(kByRow, "parallelism: 4, batch_size: 2, primary_key: 'id,k'"));
+        RC_ASSERT(post.box.table.size() == 36U);
+      },
+      15);
+}
+
+TEST(Relay, ADestinationThatWasReplacedIsFilledAgain) {
+  Post post;
+  post.grow(0, 4);
+  post.chain.final_unit = 1;
   must(post.send(kByRow));
-  EXPECT_EQ(post.box.table, filled);
+  // A copy that lacks a row, and has some that are about to be orphaned.
+  post.box.incarnation = "another";
+  post.box.table.erase(post.box.table.begin());
+  post.grow(1, 0);
+  must(post.send(kByRow));
+  EXPECT_THAT(std::ranges::to<std::vector>(std::views::keys(post.box.table)),
+              testing::ElementsAreArray(post.canonical_ids({"a"})));
 }
 
 TEST(Relay, AStuckSinkDoesNotHoldUpAnotherAndCatchesUp) {

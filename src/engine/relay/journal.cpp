@@ -15,9 +15,21 @@ constexpr std::string_view kThrough =
 constexpr std::string_view kAfter =
     "+stream = ?1 AND (unit, unit_index) > (?2, ?3) AND route % ?4 = ?5";
 constexpr std::string_view kIfNewer =
-    "ON CONFLICT (key) DO UPDATE SET (number, deletes, route, shape, row) = (excluded.number,"
-    " excluded.deletes, excluded.route, excluded.shape, excluded.row)"
-    " WHERE excluded.number > final_rows.number";
+    "ON CONFLICT (key) DO UPDATE SET (number, deletes, route, shape, stream, unit, unit_index, row)"
+    " = (excluded.number, excluded.deletes, excluded.route, excluded.shape, excluded.stream,"
+    " excluded.unit, excluded.unit_index, excluded.row) WHERE excluded.number > final_rows.number";
+// The columns that follow `number` and `key`, in both tables.
+constexpr std::string_view kColumns =
+    "deletes INTEGER, route INTEGER, shape INTEGER, stream TEXT, unit INTEGER, unit_index INTEGER,"
+    " row BLOB";
+
+Result<> insert(Sqlite& database, std::string_view statement, const Journal::Entry& entry) {
+  TRY(database.execute(statement,
+                       {entry.number, Blob{entry.key}, std::int64_t{entry.deletes ? 1 : 0},
+                        entry.row.route, entry.row.shape, entry.stream, entry.position.unit,
+                        entry.position.index, Blob{entry.row.bytes}}));
+  return {};
+}
 
 // Of a query that begins with route, shape and row.
 StoredRow stored_row(const Sqlite::Row& row) {
@@ -27,32 +39,23 @@ StoredRow stored_row(const Sqlite::Row& row) {
 }  // namespace
 
 Result<> Journal::create() {
-  for (const std::string_view statement :
-       {"CREATE TABLE journal (number INTEGER PRIMARY KEY, key BLOB, deletes INTEGER,"
-        " route INTEGER, shape INTEGER, stream TEXT, unit INTEGER, unit_index INTEGER, row BLOB)",
-        "CREATE INDEX journal_by_place ON journal (stream, unit, unit_index)",
-        "CREATE INDEX journal_by_key ON journal (key, number)",
-        "CREATE TABLE final_rows (number INTEGER, key BLOB PRIMARY KEY, deletes INTEGER,"
-        " route INTEGER, shape INTEGER, row BLOB)"}) {
-    TRY(database_.execute(statement));
-  }
+  TRY(database_.execute(
+      fmt::format("CREATE TABLE journal (number INTEGER PRIMARY KEY, key BLOB, {})", kColumns)));
+  TRY(database_.execute("CREATE INDEX journal_by_place ON journal (stream, unit, unit_index)"));
+  TRY(database_.execute("CREATE INDEX journal_by_key ON journal (key, number)"));
+  TRY(database_.execute(
+      fmt::format("CREATE TABLE final_rows (number INTEGER, key BLOB PRIMARY KEY, {})", kColumns)));
   return {};
 }
 
-Result<> Journal::add(const Entry& entry, std::string_view stream, Position position) {
-  TRY(database_.execute(
-      "INSERT INTO journal VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-      {entry.number, Blob{entry.key}, std::int64_t{entry.deletes ? 1 : 0}, entry.row.route,
-       entry.row.shape, stream, position.unit, position.index, Blob{entry.row.bytes}}));
-  return {};
+Result<> Journal::add(const Entry& entry) {
+  return insert(database_, "INSERT INTO journal VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", entry);
 }
 
 Result<> Journal::add_final(const Entry& entry) {
-  TRY(database_.execute(
-      fmt::format("INSERT INTO final_rows VALUES (?, ?, ?, ?, ?, ?) {}", kIfNewer),
-      {entry.number, Blob{entry.key}, std::int64_t{entry.deletes ? 1 : 0}, entry.row.route,
-       entry.row.shape, Blob{entry.row.bytes}}));
-  return {};
+  return insert(
+      database_,
+      fmt::format("INSERT INTO final_rows VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) {}", kIfNewer), entry);
 }
 
 Result<> Journal::settle(Share share, std::string_view stream, Position position) {
@@ -61,10 +64,8 @@ Result<> Journal::settle(Share share, std::string_view stream, Position position
                              {stream, position.unit, position.index, share.count, share.index});
   };
   if (keys_recur_) {
-    TRY(
-        run(fmt::format("INSERT INTO final_rows SELECT number, key, deletes, route, shape, row"
-                        " FROM journal WHERE {} {}",
-                        kThrough, kIfNewer)));
+    TRY(run(fmt::format("INSERT INTO final_rows SELECT * FROM journal WHERE {} {}", kThrough,
+                        kIfNewer)));
   }
   TRY(run(fmt::format("DELETE FROM journal WHERE {}", kThrough)));
   return {};
@@ -81,7 +82,7 @@ Result<> Journal::undo(Share share, std::string_view stream, Position position, 
   std::string key;
   const auto read = [&](const Sqlite::Row& row) {
     key = row.text(4);
-    orphan = {row.integer(3), key, row.integer(5) != 0, stored_row(row)};
+    orphan = {.number = row.integer(3), .deletes = row.integer(5) != 0, .row = stored_row(row)};
   };
   const auto find = [&](const std::string& query, Sqlite::Value sixth,
                         const std::function<void(const Sqlite::Row&)>& visit) {
@@ -115,15 +116,20 @@ Result<std::vector<std::string>> Journal::streams() {
   return names;
 }
 
-Result<> Journal::forget_unsent(Share share) {
-  TRY(database_.execute(
-      "DELETE FROM journal WHERE number IN (SELECT number FROM outbox WHERE route % ? = ?)",
-      {share.count, share.index}));
+Result<> Journal::forget_untried(Share share, std::int64_t tried_through) {
+  TRY(
+      database_.execute("DELETE FROM journal WHERE number IN"
+                        " (SELECT number FROM outbox WHERE number > ? AND route % ? = ?)",
+                        {tried_through, share.count, share.index}));
   return {};
 }
 
-Result<> Journal::forget_final_rows() {
-  TRY(database_.execute("DELETE FROM final_rows"));
+Result<> Journal::forget_final_rows(const std::map<std::string, Position>& kept_through) {
+  if (kept_through.empty()) TRY(database_.execute("DELETE FROM final_rows"));
+  for (const auto& [stream, position] : kept_through) {
+    TRY(database_.execute("DELETE FROM final_rows WHERE stream = ? AND (unit, unit_index) > (?, ?)",
+                          {stream, position.unit, position.index}));
+  }
   return {};
 }
 

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -20,6 +21,8 @@ class Journal {
     std::int64_t number = 0;  // Rises in the order of sending.
     std::string_view key;     // Empty without one.
     bool deletes = false;
+    std::string_view stream;
+    Position position;
     StoredRow row;
   };
   // Takes a row of an undo, and its operation.
@@ -29,7 +32,7 @@ class Journal {
       : database_(database), keys_recur_(keys_recur), undoes_deletes_(undoes_deletes) {}
 
   Result<> create();
-  Result<> add(const Entry& entry, std::string_view stream, Position position);
+  Result<> add(const Entry& entry);
   Result<> add_final(const Entry& entry);
   // The rows through `position` have become final.
   Result<> settle(Share share, std::string_view stream, Position position);
@@ -37,9 +40,10 @@ class Journal {
   Result<> undo(Share share, std::string_view stream, Position position, const Send& send);
 
   Result<std::vector<std::string>> streams();
-  // Removes the rows that are still in the outbox.
-  Result<> forget_unsent(Share share);
-  Result<> forget_final_rows();
+  // Removes the rows that are in the outbox, with a number above `tried_through`.
+  Result<> forget_untried(Share share, std::int64_t tried_through);
+  // Removes the final rows, or only those that follow these positions of their streams.
+  Result<> forget_final_rows(const std::map<std::string, Position>& kept_through = {});
 
  private:
   Result<> restore(std::string_view key, const Send& send);

@@ -22,12 +22,49 @@ std::chrono::sys_seconds now() {
   return std::chrono::floor<seconds>(std::chrono::system_clock::now());
 }
 
+// Makes a batch's rows into entries. Their key is the one by which the engine chose their writer,
+// which is the former one while writers are brought level.
+class Entries {
+ public:
+  Entries(const Batch& batch, std::int64_t shape, Standing& standing)
+      : batch_(batch),
+        shape_(shape),
+        first_number_(std::exchange(standing.next_number, standing.next_number + batch.size())),
+        has_key_(!standing.routing_key.empty()),
+        prefix_(fmt::format("{}:", fmt::join(standing.routing_key, ","))),
+        keys_(*batch.rows, standing.routing_key),
+        operations_(*batch.rows) {}
+
+  // Both are valid until the next call.
+  std::string_view key(std::int64_t row) {
+    if (has_key_) (key_ = prefix_) += keys_.key(row);
+    return key_;
+  }
+
+  Journal::Entry entry(std::int64_t row) {
+    const Position position = batch_.positions[row];
+    const std::int64_t route =
+        has_key_ ? route_of_key(keys_.key(row)) : route_of_unit(position.unit);
+    return {first_number_ + row, key(row), operations_.deletes(row),
+            batch_.stream,       position, {route, shape_, encode_row(*batch_.rows, row)}};
+  }
+
+ private:
+  const Batch& batch_;
+  std::int64_t shape_;
+  std::int64_t first_number_;
+  bool has_key_;
+  std::string prefix_;  // Keeps these keys apart from those of other columns.
+  KeyReader keys_;
+  OperationReader operations_;
+  std::string key_;
+};
+
 }  // namespace
 
 Logbook::Logbook(Sqlite database, Owner owner)
     : database_(std::move(database)),
       owner_(std::move(owner)),
-      key_prefix_(fmt::format("{}:", fmt::join(owner_.key, ","))),
       outbox_(database_),
       journal_(database_, owner_.keys_recur, owner_.undoes_deletes) {}
 
@@ -46,12 +83,14 @@ Result<SinkState> Logbook::open(const std::optional<Clearing>& clearing) {
     }
     ++standing_.epoch;
     // Rows that are cut into other parcels must not pass for repeats of the earlier ones.
-    if (std::exchange(standing_.limits, owner_.limits) != owner_.limits || clearing)
-      TRY(outbox_.relabel());
+    if (std::exchange(standing_.limits, owner_.limits) != owner_.limits) TRY(outbox_.relabel());
     if (!owner_.keys_recur) TRY(journal_.forget_final_rows());
-    if (clearing) TRY(clear(standing_, *clearing));
+    if (clearing) {
+      TRY(start_over(standing_, *clearing));
+      standing_.origin.clear();
+    }
     for (std::size_t writer = 0; writer < standing_.writers.size(); ++writer) {
-      if (standing_.definitions != owner_.definitions) TRY(withdraw_refused(standing_, writer));
+      if (standing_.definitions != owner_.definitions) TRY(withdraw_staged(standing_, writer));
     }
     return write_standing(database_, standing_);
   }));
@@ -76,24 +115,19 @@ Result<> Logbook::store(const SinkState& state) {
 }
 
 Result<bool> Logbook::meet(const Incarnation& incarnation) {
-  bool starts_over = false;
-  TRY(update([&](Standing& standing) -> Result<> {
-    const std::string before = std::exchange(standing.incarnation, incarnation.id);
-    starts_over = !before.empty() && before != incarnation.id && incarnation.is_empty;
-    if (!starts_over) return {};
-    for (const std::string& stream : TRY(journal_.streams())) {
-      TRY(journal_.settle(kAllRows, stream, Position::end_of(INT64_MAX)));
-    }
-    TRY(journal_.forget_final_rows());
-    standing.writers = std::vector<WriterStanding>(standing.writers.size());
-    return outbox_.remove_through(kAllRows, INT64_MAX);
+  bool is_another = false;
+  TRY(update([&](Standing& standing) {
+    const Incarnation before = std::exchange(standing.incarnation, incarnation);
+    is_another = !before.empty() && before != incarnation;
+    // It may be a copy of the old one, with that one's rows that are not final.
+    return is_another ? start_over(standing, {}) : Result<>();
   }));
-  return starts_over;
+  return is_another;
 }
 
-Checkpoint Logbook::position(std::size_t writer) {
+WriterStanding Logbook::standing_of(std::size_t writer) {
   const std::scoped_lock lock(mutex_);
-  return standing_.writers[writer].furthest();
+  return standing_.writers[writer];
 }
 
 Result<> Logbook::stage_undo(std::size_t writer, const Rewind& rewind) {
@@ -114,9 +148,13 @@ Result<> Logbook::stage_undo(std::size_t writer, const Rewind& rewind) {
 }
 
 Result<> Logbook::stage(std::size_t writer, const Commit& commit) {
-  return update([&](Standing& standing) {
+  return update([&](Standing& standing) -> Result<> {
     standing.writers[writer].staged = commit.checkpoint;
-    return record(standing, commit, /*is_to_be_sent=*/true);
+    const Stamp shared = stamp(standing, /*undoes=*/false);
+    for (const Batch& batch : commit.batches) {
+      TRY(stage_rows(standing, batch, commit.checkpoint.at(batch.stream), shared));
+    }
+    return {};
   });
 }
 
@@ -127,16 +165,17 @@ Result<std::optional<Outbox::Waiting>> Logbook::next_parcel(std::size_t writer,
   return outbox_.next(share_of(writer), after, owner_.limits);
 }
 
-Result<> Logbook::confirm_part(std::size_t writer, std::int64_t number, bool is_rest_refused) {
+Result<> Logbook::note_progress(std::size_t writer, const Headway& headway) {
   return update([&](Standing& standing) {
-    standing.writers[writer].is_refused = is_rest_refused;
-    return outbox_.remove_through(share_of(writer), number);
+    standing.writers[writer].tried_through = headway.tried_through;
+    standing.writers[writer].is_refused = headway.is_refused;
+    return outbox_.remove_through(share_of(writer), headway.arrived_through);
   });
 }
 
-Result<> Logbook::confirm(std::size_t writer) {
+Result<> Logbook::confirm(std::size_t writer, std::int64_t last_number) {
   return update([&](Standing& standing) -> Result<> {
-    TRY(outbox_.remove_through(share_of(writer), INT64_MAX));
+    TRY(outbox_.remove_through(share_of(writer), last_number));
     return advance(standing, writer, standing.writers[writer].furthest());
   });
 }
@@ -148,7 +187,9 @@ Stamp Logbook::new_stamp() {
 
 Result<> Logbook::record_sent(std::size_t writer, const Commit& commit) {
   return update([&](Standing& standing) -> Result<> {
-    if (owner_.keys_recur) TRY(record(standing, commit, /*is_to_be_sent=*/false));
+    for (const Batch& batch : commit.batches) {
+      if (owner_.keys_recur) TRY(remember_final_rows(standing, batch));
+    }
     return advance(standing, writer, commit.checkpoint);
   });
 }
@@ -186,33 +227,23 @@ Stamp Logbook::stamp(Standing& standing, bool undoes) {
   return Stamp::at(standing.clock);
 }
 
-// Newest first, so that of a key's final rows only the last is written.
-Result<> Logbook::record(Standing& standing, const Commit& commit, bool is_to_be_sent) {
-  const Stamp shared = is_to_be_sent ? stamp(standing, /*undoes=*/false) : Stamp();
-  for (const Batch& batch : commit.batches) {
-    const std::int64_t shape = TRY(outbox_.shape_of(*batch.rows->schema()));
-    const std::int64_t first_number =
-        std::exchange(standing.next_number, standing.next_number + batch.size());
-    const std::int64_t final_rows =
-        batch.count_through(commit.checkpoint.at(batch.stream).final_through);
-    const OperationReader operations(*batch.rows);
-    KeyReader keys(*batch.rows, owner_.key);
-    absl::flat_hash_set<std::string> final_keys;
-    for (std::int64_t row = batch.size() - 1; row >= 0; --row) {
-      const Position position = batch.positions[row];
-      const std::string_view values = keys.key(row);
-      const std::string key = owner_.key.empty() ? "" : key_prefix_ + std::string(values);
-      const bool is_kept = row < final_rows && owner_.keys_recur && final_keys.insert(key).second;
-      if (!is_to_be_sent && !is_kept) continue;
-      const std::int64_t route = key.empty() ? route_of_unit(position.unit) : route_of_key(values);
-      const Journal::Entry entry{first_number + row,
-                                 key,
-                                 operations.deletes(row),
-                                 {route, shape, encode_row(*batch.rows, row)}};
-      if (is_to_be_sent) TRY(outbox_.add(entry.number, entry.row, shared));
-      if (is_kept) TRY(journal_.add_final(entry));
-      if (row >= final_rows) TRY(journal_.add(entry, batch.stream, position));
-    }
+// A final row that a later undo may restore waits in the journal too, until it is confirmed.
+Result<> Logbook::stage_rows(Standing& standing, const Batch& batch, const Cursor& through,
+                             const Stamp& stamp) {
+  Entries entries(batch, TRY(outbox_.shape_of(*batch.rows->schema())), standing);
+  for (std::int64_t row = 0; row < batch.size(); ++row) {
+    const Journal::Entry entry = entries.entry(row);
+    TRY(outbox_.add(entry.number, entry.row, stamp));
+    if (owner_.keys_recur || through.final_through < entry.position) TRY(journal_.add(entry));
+  }
+  return {};
+}
+
+Result<> Logbook::remember_final_rows(Standing& standing, const Batch& batch) {
+  Entries entries(batch, TRY(outbox_.shape_of(*batch.rows->schema())), standing);
+  absl::flat_hash_set<std::string> newer;
+  for (std::int64_t row = batch.size() - 1; row >= 0; --row) {
+    if (newer.emplace(entries.key(row)).second) TRY(journal_.add_final(entries.entry(row)));
   }
   return {};
 }
@@ -233,32 +264,42 @@ Result<> Logbook::advance(Standing& standing, std::size_t writer, Checkpoint che
   return {};
 }
 
-// New SQL is how a user gets past rows that the destination refuses, so their commit is read again.
-// What was taken of it may not come again, and so is undone unless it is final.
-Result<> Logbook::withdraw_refused(Standing& standing, std::size_t writer) {
-  auto& [confirmed, staged, is_refused] = standing.writers[writer];
+// New SQL is how a user gets past rows that the destination will not take, so their commit is read
+// again. What may have arrived of it may not come again, and so is undone unless it is final.
+Result<> Logbook::withdraw_staged(Standing& standing, std::size_t writer) {
+  WriterStanding& was = standing.writers[writer];
   const Share share = share_of(writer);
-  if (!staged || !is_refused || TRY(outbox_.holds_an_undo(share))) return {};
-  TRY(journal_.forget_unsent(share));
+  if (!was.staged || TRY(outbox_.holds_an_undo(share))) return {};
+  TRY(journal_.forget_untried(share, was.tried_through));
   TRY(outbox_.remove_writes(share));
-  for (const auto& [stream, cursor] : confirmed) TRY(undo(standing, share, stream, cursor.through));
-  staged.reset();
-  is_refused = false;
+  for (const auto& [stream, cursor] : *was.staged) {
+    TRY(journal_.settle(share, stream, cursor.final_through));
+    TRY(undo(standing, share, stream, was.confirmed[stream].through));
+  }
+  was = {was.confirmed};
   return {};
 }
 
-Result<> Logbook::clear(Standing& standing, const Clearing& clearing) {
+Result<> Logbook::start_over(Standing& standing, const Clearing& clearing) {
   for (std::size_t writer = 0; writer < standing.writers.size(); ++writer) {
-    if (standing.writers[writer].is_refused) TRY(journal_.forget_unsent(share_of(writer)));
+    const WriterStanding& was = standing.writers[writer];
+    const Share share = share_of(writer);
+    TRY(journal_.forget_untried(share, was.tried_through));
+    // Starting over is also the way past an undo that the destination refuses.
+    if (was.is_refused) TRY(outbox_.remove_through(share, kAnyRow));
+    for (const auto& [stream, cursor] : was.furthest()) {
+      TRY(journal_.settle(share, stream, cursor.final_through));
+    }
   }
   TRY(outbox_.remove_writes(kAllRows));
+  TRY(outbox_.relabel());
+  TRY(journal_.forget_final_rows(clearing.starts_after));
   for (const std::string& stream : TRY(journal_.streams())) {
     const auto spared = clearing.spared_through.find(stream);
     const Position last = spared == clearing.spared_through.end() ? Position() : spared->second;
     TRY(undo(standing, kAllRows, stream, last));
     TRY(journal_.settle(kAllRows, stream, last));
   }
-  standing.origin.clear();
   standing.definitions.clear();
   standing.writers = std::vector<WriterStanding>(1);
   return {};

@@ -31,6 +31,13 @@ class Logbook {
     bool undoes_deletes = false;
   };
 
+  // By the numbers of the outbox's rows.
+  struct Headway {
+    std::int64_t arrived_through = 0;
+    std::int64_t tried_through = kAnyRow;
+    bool is_refused = false;
+  };
+
   Logbook(Sqlite database, Owner owner);
 
   // Takes over from any other copy.
@@ -39,16 +46,15 @@ class Logbook {
   // True if the rows went to an earlier incarnation, and have been forgotten.
   Result<bool> meet(const Incarnation& incarnation);
 
-  Checkpoint position(std::size_t writer);
+  WriterStanding standing_of(std::size_t writer);
   // These put rows into the outbox and the journal. The position follows with `confirm`.
   Result<> stage_undo(std::size_t writer, const Rewind& rewind);
   Result<> stage(std::size_t writer, const Commit& commit);
 
   Result<std::optional<Outbox::Waiting>> next_parcel(std::size_t writer, std::int64_t after);
-  // The outbox's rows through `number` have arrived.
-  Result<> confirm_part(std::size_t writer, std::int64_t number, bool is_rest_refused);
-  // They have all arrived.
-  Result<> confirm(std::size_t writer);
+  Result<> note_progress(std::size_t writer, const Headway& headway);
+  // The outbox's rows, of which the last has this number, have all arrived.
+  Result<> confirm(std::size_t writer, std::int64_t last_number);
 
   // Final rows may bypass the outbox: they are sent under this stamp, and then recorded.
   Stamp new_stamp();
@@ -64,16 +70,17 @@ class Logbook {
   Share share_of(std::size_t writer) const;
   Stamp stamp(Standing& standing, bool undoes);
 
-  Result<> record(Standing& standing, const Commit& commit, bool is_to_be_sent);
+  Result<> stage_rows(Standing& standing, const Batch& batch, const Cursor& through,
+                      const Stamp& stamp);
+  Result<> remember_final_rows(Standing& standing, const Batch& batch);
   Result<> undo(Standing& standing, Share share, const std::string& stream, Position after);
   Result<> advance(Standing& standing, std::size_t writer, Checkpoint checkpoint);
-  Result<> withdraw_refused(Standing& standing, std::size_t writer);
-  Result<> clear(Standing& standing, const Clearing& clearing);
+  Result<> withdraw_staged(Standing& standing, std::size_t writer);
+  Result<> start_over(Standing& standing, const Clearing& clearing);
 
   std::mutex mutex_;
   Sqlite database_;
   Owner owner_;
-  std::string key_prefix_;  // Keeps these keys apart from those of other columns.
   Outbox outbox_;
   Journal journal_;
   Standing standing_;

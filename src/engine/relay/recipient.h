@@ -34,15 +34,13 @@ class Courier {
   virtual ~Courier() = default;
 
   // Success: the destination has confirmed every row. After Retry::kBackoff the engine waits and
-  // sends the same parcel again. Retry::kNever must mean that the parcel was not taken.
+  // sends the same parcel again. Retry::kNever must mean that this attempt was not taken.
   virtual Result<> send(const Parcel& parcel, std::stop_token stop) = 0;
 };
 
-// A destination that may be dropped and made again under its name.
-struct Incarnation {
-  std::string id;  // Empty if that cannot happen, or cannot be told.
-  bool is_empty = false;
-};
+// Tells a destination from one that has replaced it under its name, and must be filled again. Empty
+// if that cannot happen, or cannot be told.
+using Incarnation = std::string;
 
 // The engine repeats any call that fails with Retry::kBackoff.
 class Recipient {

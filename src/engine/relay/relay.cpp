@@ -30,11 +30,10 @@ std::string file_name(const std::string& sink, const std::string& target) {
   return fmt::format("{:016x}{}", XXH3_64bits(both.data(), both.size()), kExtension);
 }
 
-Result<std::optional<SinkState>> peek(const fs::path& file) {
+Result<std::optional<Standing>> peek(const fs::path& file) {
   if (std::error_code ignored; !fs::exists(file, ignored)) return std::nullopt;
   Sqlite database = TRY(Sqlite::open(file, kIfDamaged));
-  const auto standing = TRY(database.transaction([&] { return read_standing(database); }));
-  return standing.transform(&Standing::as_state);
+  return database.transaction([&] { return read_standing(database); });
 }
 
 // How far the sinks whose files are in `folder` have come, whether or not the pipeline has them.
@@ -43,7 +42,12 @@ Result<Checkpoint> furthest_in(const fs::path& folder) {
   std::error_code ignored;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
     if (entry.path().extension() != kExtension) continue;
-    if (const auto state = TRY(peek(entry.path()))) keep_furthest(furthest, *state);
+    const auto standing = TRY(peek(entry.path()));
+    if (!standing) continue;
+    Checkpoint delivered;
+    for (const WriterStanding& writer : standing->writers)
+      keep_earliest(delivered, writer.confirmed);
+    keep_furthest(furthest, {.origin = standing->origin, .writers = {delivered}});
   }
   return furthest;
 }
@@ -62,7 +66,7 @@ class RelaySink final : public Sink {
   Result<std::optional<SinkState>> check(bool clear_state, std::stop_token /*stop*/) override {
     if (!options_.keeps_position) return std::nullopt;
     const auto stored = TRY(peek(file_));
-    return stored && !clear_state ? *stored : Standing().as_state();
+    return (stored && !clear_state ? *stored : Standing()).as_state();
   }
 
   Result<std::optional<SinkState>> open(const std::optional<Clearing>& clearing,
@@ -107,7 +111,8 @@ class RelaySink final : public Sink {
     }
     if (!has_started_over_) return {};
     return std::unexpected(
-        Error{.message = fmt::format("{} was dropped, so it is filled again", options_.target),
+        Error{.message = fmt::format("{} is not the one that was written to, so it is filled again",
+                                     options_.target),
               .retry = Retry::kResume});
   }
 

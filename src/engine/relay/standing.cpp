@@ -13,18 +13,22 @@ Result<std::vector<WriterStanding>> read_writers(Sqlite& database) {
   struct Stored {
     std::string confirmed;
     std::string staged;
+    std::int64_t tried_through;
     bool is_refused;
   };
   std::vector<Stored> stored;
   TRY(database.execute(
-      "SELECT confirmed, staged, is_refused FROM writers ORDER BY writer", {}, [&](const Row& row) {
-        stored.push_back({std::string(row.text(0)), std::string(row.text(1)), row.integer(2) != 0});
+      "SELECT confirmed, staged, tried_through, is_refused FROM writers ORDER BY writer", {},
+      [&](const Row& row) {
+        stored.push_back({std::string(row.text(0)), std::string(row.text(1)), row.integer(2),
+                          row.integer(3) != 0});
       }));
   if (stored.empty()) return database.damaged();
   std::vector<WriterStanding> writers;
-  for (const auto& [confirmed, staged, is_refused] : stored) {
-    writers.push_back(
-        {.confirmed = TRY(checkpoint_from_json(confirmed)), .is_refused = is_refused});
+  for (const auto& [confirmed, staged, tried_through, is_refused] : stored) {
+    writers.push_back({.confirmed = TRY(checkpoint_from_json(confirmed)),
+                       .tried_through = tried_through,
+                       .is_refused = is_refused});
     if (!staged.empty()) writers.back().staged = TRY(checkpoint_from_json(staged));
   }
   return writers;
@@ -71,7 +75,7 @@ Result<> create_standing(Sqlite& database, const std::string& sink, const std::s
         " epoch INTEGER, next_number INTEGER, clock INTEGER, incarnation TEXT, origin TEXT,"
         " parcel_rows INTEGER, parcel_bytes INTEGER)",
         "CREATE TABLE writers (writer INTEGER PRIMARY KEY, confirmed TEXT, staged TEXT,"
-        " is_refused INTEGER)",
+        " tried_through INTEGER, is_refused INTEGER)",
         "CREATE TABLE routing_key (name TEXT)",
         "CREATE TABLE definitions (node TEXT, digest TEXT)"}) {
     TRY(database.execute(statement));
@@ -92,10 +96,11 @@ Result<> write_standing(Sqlite& database, const Standing& standing) {
   for (const std::string_view table : {"writers", "routing_key", "definitions"}) {
     TRY(database.execute(fmt::format("DELETE FROM {}", table)));
   }
-  for (std::int64_t index = 0; const auto& [confirmed, staged, is_refused] : standing.writers) {
-    TRY(database.execute("INSERT INTO writers VALUES (?, ?, ?, ?)",
+  for (std::int64_t index = 0;
+       const auto& [confirmed, staged, tried_through, is_refused] : standing.writers) {
+    TRY(database.execute("INSERT INTO writers VALUES (?, ?, ?, ?, ?)",
                          {index++, to_json(confirmed), staged ? to_json(*staged) : "",
-                          std::int64_t{is_refused ? 1 : 0}}));
+                          tried_through, std::int64_t{is_refused ? 1 : 0}}));
   }
   for (const std::string& name : standing.routing_key) {
     TRY(database.execute("INSERT INTO routing_key VALUES (?)", {name}));

@@ -12,10 +12,14 @@
 
 namespace penstock::engine::relay {
 
+inline constexpr std::int64_t kAnyRow = INT64_MAX;
+
 struct WriterStanding {
   Checkpoint confirmed;
   // Where it stands once the outbox has been sent.
   std::optional<Checkpoint> staged;
+  // Rows of the outbox with a higher number have surely not arrived.
+  std::int64_t tried_through = kAnyRow;
   bool is_refused = false;  // The destination would not take the outbox's first parcel.
 
   const Checkpoint& furthest() const { return staged ? *staged : confirmed; }

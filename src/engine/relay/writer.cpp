@@ -13,7 +13,7 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 // After a crash, the parcels of at most this long are sent again.
-constexpr std::chrono::milliseconds kConfirmInterval{200};
+constexpr std::chrono::milliseconds kNoteInterval{200};
 
 bool is_all_final(const Commit& commit) {
   return std::ranges::all_of(commit.batches, [&](const Batch& batch) {
@@ -71,44 +71,51 @@ Writer::Writer(Logbook& logbook, std::size_t index, Options options, std::vector
 
 Result<> Writer::begin(std::stop_token stop) {
   TRY(prepare_(stop));
+  tried_through_ = logbook_.standing_of(index_).tried_through;
   return send_outbox(stop);
 }
 
 Result<> Writer::commit(const Commit& commit, std::stop_token stop) {
   if (commit.rewind) {
     TRY(logbook_.stage_undo(index_, *commit.rewind));
-    has_outbox_ = true;
+    tried_through_ = 0;
     TRY(send_outbox(stop));
   }
   if (commit.batches.empty()) return logbook_.record_sent(index_, commit);
   if (!options_.keeps_every_parcel && is_all_final(commit)) return send_final_rows(commit, stop);
   TRY(logbook_.stage(index_, commit));
-  has_outbox_ = true;
+  tried_through_ = 0;
   return send_outbox(stop);
 }
 
 Result<bool> Writer::recover(const Commit& commit, std::stop_token stop) {
   TRY(send_outbox(stop));
-  return logbook_.position(index_) == commit.checkpoint;
+  return logbook_.standing_of(index_).furthest() == commit.checkpoint;
 }
 
 Result<> Writer::send_outbox(std::stop_token stop) {
-  if (!has_outbox_) return {};
+  if (!tried_through_) return {};
   std::int64_t arrived = 0;
-  auto next_confirmation = Clock::now() + kConfirmInterval;
+  // A record of what has not been tried must go before anything more is.
+  const bool has_failed = logbook_.standing_of(index_).tried_through != kAnyRow;
+  auto next_note = has_failed ? Clock::now() : Clock::now() + kNoteInterval;
   while (auto waiting = TRY(logbook_.next_parcel(index_, arrived))) {
-    if (Clock::now() >= next_confirmation) {
-      TRY(logbook_.confirm_part(index_, arrived, /*is_rest_refused=*/false));
-      next_confirmation = Clock::now() + kConfirmInterval;
+    if (Clock::now() >= next_note) {
+      TRY(logbook_.note_progress(index_, {arrived}));
+      next_note = Clock::now() + kNoteInterval;
     }
-    if (auto sent = send(std::move(waiting->parcel), stop); !sent) {
-      TRY(logbook_.confirm_part(index_, arrived, sent.error().retry == Retry::kNever));
-      return sent;
+    auto sent = send(waiting->parcel, stop);
+    const bool is_refused = !sent && sent.error().retry == Retry::kNever;
+    if (!is_refused) tried_through_ = std::max(*tried_through_, waiting->last_number);
+    if (!sent) {
+      TRY(logbook_.note_progress(index_, {arrived, *tried_through_, is_refused}));
+      return waiting->parcel.undoes ? during(std::move(sent), [] { return "taking rows back"; })
+                                    : sent;
     }
     arrived = waiting->last_number;
   }
-  TRY(logbook_.confirm(index_));
-  has_outbox_ = false;
+  TRY(logbook_.confirm(index_, arrived));
+  tried_through_.reset();
   return {};
 }
 

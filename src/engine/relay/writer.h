@@ -37,7 +37,8 @@ class Writer final : public SinkWriter {
   std::vector<std::string> key_;
   std::unique_ptr<Courier> courier_;
   std::function<Result<>(std::stop_token)> prepare_;
-  bool has_outbox_ = true;
+  // While the outbox may have rows: those with a higher number have surely not arrived.
+  std::optional<std::int64_t> tried_through_;
   std::optional<std::deque<Parcel>> unsent_;  // Of a commit that bypasses the outbox.
 };
 

@@ -93,12 +93,8 @@ class TableRecipient final : public engine::relay::Recipient {
     if (!table) return fail_for_now(fmt::format("table {} is not there yet", design.shown_name()));
     TRY(table->check(design));
     warn_of_rounding(*table);
-    const std::string answer = TRY(client.select_row(
-        fmt::format("SELECT if(count() = 0, 'empty', 'used') FROM (SELECT 1 FROM {} LIMIT 1)",
-                    design.quoted_name()),
-        stop));
     uuid = table->uuid;
-    return Incarnation{uuid, answer.contains("empty")};
+    return uuid;
   }
 
   std::unique_ptr<engine::relay::Courier> courier() override {
