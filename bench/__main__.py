@@ -6,22 +6,18 @@ import json
 from dataclasses import asdict
 from pathlib import Path
 
-from bench.measure import Figure, Options, Outcome, say
-from devtools.penstock import ROOT
+from bench.measure import RESULTS, SUITES, Figure, Options, Outcome, say
 from devtools.signals import exit_on_stop_signals
 
-# Each is a module with `measure(options) -> Outcome`.
-SUITES = ["sink", "kernels", "peers", "latency", "scale"]
-LONG_SUITES = ["soak"]
-RESULTS = ROOT / "build" / "bench"
+# It takes half an hour.
+USUAL_SUITES = [suite for suite in SUITES if suite != "soak"]
 
 
 def describe(figure: Figure) -> str:
-    bounds = [("at least", figure.at_least), ("at most", figure.at_most)]
-    target = ", ".join(f"{word} {bound:g}" for word, bound in bounds if bound is not None)
-    verdict = f" ({target}: {'met' if figure.is_met() else 'MISSED'})" if target else ""
+    verdict = f" ({figure.target()}: {'met' if figure.is_met() else 'MISSED'})"
     beside = f", beside {figure.beside}" if figure.beside else ""
-    return f"{figure.work}{beside}: {figure.value:.3g} {figure.unit}{verdict}\n    {figure.basis}"
+    result = figure.result() + (verdict if figure.target() else "")
+    return f"{figure.work}{beside}: {result}\n    {figure.basis}"
 
 
 def save(outcome: Outcome, file: Path) -> None:
@@ -32,7 +28,7 @@ def save(outcome: Outcome, file: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     parser.add_argument(
-        "suites", nargs="*", choices=SUITES + LONG_SUITES, help=f"default: {' '.join(SUITES)}"
+        "suites", nargs="*", choices=SUITES, help=f"default: {' '.join(USUAL_SUITES)}"
     )
     parser.add_argument("--runs", type=int, default=5, help="of each side; default: %(default)s")
     parser.add_argument("--scale", type=float, default=1, help="of the inputs; default: 1")
@@ -41,7 +37,7 @@ def main() -> None:
         parser.error("--runs and --scale must be positive")
 
     exit_on_stop_signals()
-    for suite in arguments.suites or SUITES:
+    for suite in arguments.suites or USUAL_SUITES:
         say(f"{suite}:")
         module = importlib.import_module(f"bench.{suite}")
         outcome: Outcome = module.measure(Options(arguments.runs, arguments.scale))

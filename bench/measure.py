@@ -10,7 +10,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from devtools.penstock import ROOT
 from devtools.process import Process
+
+# Each is a module with `measure(options) -> Outcome`.
+SUITES = ["sink", "kernels", "peers", "latency", "scale", "soak"]
+RESULTS = ROOT / "build" / "bench"
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,18 @@ class Figure:
     at_least: float | None = None
     at_most: float | None = None
     basis: str = ""  # The medians behind the value.
+
+    def result(self) -> str:
+        return self._with_unit(f"{self.value:.3g}" if self.value < 1000 else f"{self.value:,.0f}")
+
+    def target(self) -> str:
+        bounds = [("at least", self.at_least), ("at most", self.at_most)]
+        return ", ".join(
+            f"{word} {self._with_unit(f'{n:g}')}" for word, n in bounds if n is not None
+        )
+
+    def _with_unit(self, number: str) -> str:
+        return number + ("" if self.unit[:1] in "x%" else " ") + self.unit
 
     def is_met(self) -> bool:
         return (self.at_least is None or self.value >= self.at_least) and (

@@ -62,4 +62,4 @@ def test_interrupted_demo_cleans_up(demo):
 def test_a_benchmark_finds_its_outputs_equal(suite):
     with start_module("bench", suite, "--scale=0.002", "--runs=1") as bench:
         assert bench.wait() == 0, bench.stderr
-        assert re.search(r": [\d.]+ .*\(at most", bench.stdout)
+        assert re.search(r": [\d.]+.*\(at most", bench.stdout)

@@ -1,0 +1,96 @@
+"""Puts the last results of every suite into docs/benchmarks.md and its chart."""
+
+import json
+import math
+import os
+import re
+from html import escape
+from pathlib import Path
+
+from bench.measure import RESULTS, SUITES, Figure
+from devtools.penstock import ROOT
+
+PAGE = ROOT / "docs" / "benchmarks.md"
+CHART = PAGE.with_suffix(".svg")
+WIDTH, ROW_HEIGHT, LEFT = 900, 34, 420
+TICKS = (0.5, 1, 2, 5, 10, 20, 50, 100, 200)
+
+
+def load(suite: str) -> tuple[list[Figure], dict[str, str]]:
+    file = RESULTS / f"{suite}.json"
+    if not file.exists():
+        raise SystemExit(f"there are no results of '{suite}'; run ./dev bench {suite}")
+    stored = json.loads(file.read_text())
+    return [Figure(**figure) for figure in stored["figures"]], stored["versions"]
+
+
+def table(figures: list[Figure]) -> str:
+    lines = ["| Work | Beside | Result | Target | Medians |", "|---|---|---|---|---|"]
+    for each in figures:
+        target = each.target() + ("" if each.is_met() else ": **missed**")
+        cells = [each.work, each.beside, each.result(), target, each.basis]
+        lines.append("| " + " | ".join(cell.replace("\\", "\\\\") for cell in cells) + " |")
+    return "\n".join(lines)
+
+
+def chart(figures: list[Figure]) -> str:
+    """A bar for each ratio of speed, on a logarithmic scale, and a mark at its target."""
+
+    def x(ratio: float) -> int:
+        share = math.log(max(ratio, 0.4) / 0.4) / math.log(TICKS[-1] / 0.4)
+        return round(LEFT + min(share, 1) * (WIDTH - LEFT - 60))
+
+    ratios = [each for each in figures if each.at_least]
+    bottom = 40 + ROW_HEIGHT * len(ratios)
+    parts = [
+        f'<rect width="{WIDTH}" height="{bottom + 30}" fill="#fff"/>',
+        f'<text x="{LEFT}" y="20">Speed against the other; the black mark is the target</text>',
+    ]
+    for tick in TICKS:
+        shade = "#888" if tick == 1 else "#ddd"
+        parts.append(f'<path d="M{x(tick)} 32V{bottom}" stroke="{shade}"/>')
+        parts.append(f'<text x="{x(tick)}" y="{bottom + 18}" text-anchor="middle">{tick:g}x</text>')
+    for row, each in enumerate(ratios):
+        y, end, target = 40 + ROW_HEIGHT * row, x(each.value), x(each.at_least or 1)
+        colour = "#2b7bba" if each.is_met() else "#d9822b"
+        label = f'<text x="{LEFT - 10}" text-anchor="end"'
+        parts += [
+            f'{label} y="{y + 10}">{escape(each.work)}</text>',
+            f'{label} y="{y + 24}" fill="#666">beside {escape(each.beside)}</text>',
+            f'<rect x="{LEFT}" y="{y + 3}" width="{end - LEFT}" height="18" fill="{colour}"/>',
+            f'<path d="M{target} {y}v24" stroke="#000" stroke-width="2"/>',
+            f'<text x="{max(end, target) + 6}" y="{y + 17}">{each.result()}</text>',
+        ]
+    size = f'viewBox="0 0 {WIDTH} {bottom + 30}" font-family="sans-serif" font-size="12"'
+    return "\n".join([f'<svg xmlns="http://www.w3.org/2000/svg" {size}>', *parts, "</svg>\n"])
+
+
+def machine() -> str:
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    gigabytes = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 2**30
+    return f"{os.cpu_count()} cores ({model[1] if model else 'unknown'}), {gigabytes:.0f} GiB"
+
+
+def main() -> None:
+    page, everything = PAGE.read_text(), []
+    versions: dict[str, str] = {}
+
+    def fill(name: str, text: str) -> str:
+        place = re.compile(rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
+        filled, places = place.subn(lambda _: text + "\n", page)
+        if places != 1:
+            raise SystemExit(f"{PAGE} has no place for '{name}'")
+        return filled
+
+    for suite in SUITES:
+        figures, peers = load(suite)
+        page = fill(suite, table(figures))
+        everything += figures
+        versions |= peers
+    programs = ", ".join(f"{name} {version}" for name, version in versions.items())
+    PAGE.write_text(fill("machine", f"Measured on {machine()}, with {programs}."))
+    CHART.write_text(chart(everything))
+
+
+if __name__ == "__main__":
+    main()
