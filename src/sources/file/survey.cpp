@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <chrono>
+#include <future>
+#include <memory>
 #include <thread>
 #include <vector>
 
@@ -28,6 +30,16 @@ Result<> check_is_at_rest(const std::string& path, std::filesystem::file_time_ty
   }
   return fail("it is still being written", "wait until it is, or use the continuous mode");
 }
+
+// A chunk that another thread is parsing.
+struct Parsing {
+  explicit Parsing(Chunk read)
+      : chunk(std::move(read)),
+        table(std::async(std::launch::async, [this] { return chunk.parse(chunk); })) {}
+
+  const Chunk chunk;
+  std::future<Result<RawTable>> table;
+};
 
 }  // namespace
 
@@ -179,18 +191,24 @@ class Survey::Round {
     if (id && !TRY(ledger_.pieces[pieces_of_[*id].back()].read(*reader))) {
       return fail("it was rewritten while it was being read", "start the pipeline again");
     }
-    for (;;) {
+    const auto read_next = [&]() -> Result<std::unique_ptr<Parsing>> {
       if (stop_.stop_requested()) return stopped();
-      const Chunk chunk = TRY(
+      Chunk chunk = TRY(
           reader->next(kChunkRows, options_.is_continuous ? OpenLine::kLeave : OpenLine::kTake));
-      if (!id && chunk.size() > 0 && may_be_about_to_replace(name, chunk.hashes.front())) return {};
-      if (chunk.size() > 0 && remarks.ending == Ending::kOpenLine) {
+      if (chunk.size() > 0 && remarks.ending == Ending::kOpenLine)
         TRY(check_is_at_rest(path, written));
-      }
-      TRY(check_(TRY(chunk.parse(chunk)), chunk, path));
+      return std::make_unique<Parsing>(std::move(chunk));
+    };
+    // No row is written until all are checked, so each chunk is parsed while the next is read.
+    for (auto current = TRY(read_next());;) {
+      const Chunk& chunk = current->chunk;
+      if (!id && chunk.size() > 0 && may_be_about_to_replace(name, chunk.hashes.front())) return {};
+      auto following = chunk.size() > 0 ? read_next() : nullptr;
+      TRY(check_(TRY(current->table.get()), chunk, path));
       if (chunk.size() == 0) break;
       TRY(ledger_.append(id.value_or(ledger_.files.size()), chunk));
       if (!id) id = add_file(name, chunk.hashes.front(), remarks.guess);
+      current = TRY(std::move(following));
     }
     if (remarks.ending == Ending::kUnfinished) TRY(note_unfinished(name, remarks.lack));
     if (id) ledger_.edit(*id).stamp = remarks.ending == Ending::kUnfinished ? "" : stamp;
