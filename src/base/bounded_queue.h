@@ -61,6 +61,11 @@ class BoundedQueue {
     changed_.notify_all();
   }
 
+  bool empty() const {
+    const std::scoped_lock lock(mutex_);
+    return items_.empty();
+  }
+
   bool is_closed() const {
     const std::scoped_lock lock(mutex_);
     return closed_;

@@ -24,6 +24,7 @@ class Batcher {
 
   // Whether rows, or a newer position, are waiting.
   bool has_work() const { return has_work_; }
+  bool has_enough() const { return rows_ >= limits_.enough_rows.value_or(INT64_MAX); }
   Commit flush();
 
  private:

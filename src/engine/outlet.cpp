@@ -79,7 +79,9 @@ Result<> Outlet::run(std::stop_token abort) {
       const auto& [rows, progress] = std::get<Delivery>(*item);
       due = batcher.add(rows, progress);
     }
-    if (due.empty() && deadline && Clock::now() >= *deadline) due.push_back(batcher.flush());
+    const bool is_late = deadline && Clock::now() >= *deadline;
+    if (due.empty() && (is_late || (batcher.has_enough() && queue_.empty())))
+      due.push_back(batcher.flush());
     if (!due.empty()) deadline.reset();
     for (const Commit& each : due) TRY(commit(each, abort));
     if (batcher.has_work() && !deadline) deadline = Clock::now() + batching_.max_delay;

@@ -372,7 +372,10 @@ class Planner {
     sink.sink = type->make(context(node, settings), input);
 
     sink.writers = static_cast<std::size_t>(settings.integer("parallelism").value_or(1));
-    sink.batching.max_rows = settings.integer("batch_size").value_or(sink.batching.max_rows);
+    if (const auto rows = settings.integer("batch_size")) {
+      sink.batching.max_rows = *rows;
+      sink.batching.enough_rows.reset();
+    }
     sink.batching.queue_bytes = file_.resources.scaled(sink.batching.queue_bytes);
     if (const auto interval = settings.duration("batch_flush_interval")) {
       sink.batching.max_delay = *interval;

@@ -53,6 +53,8 @@ struct SinkState {
 
 struct Batching {
   std::int64_t max_rows = 20'000;
+  // With this many, a commit is due as soon as no more rows are waiting.
+  std::optional<std::int64_t> enough_rows;
   std::size_t max_bytes = std::size_t{32} << 20U;
   std::size_t queue_bytes = std::size_t{8} << 20U;  // What may wait for a writer that is busy.
   std::chrono::milliseconds max_delay{1000};

@@ -148,9 +148,11 @@ engine::SinkType postgres_sink() {
                 "stop dead_letter"},
                {"on_schema_change", Kind::kChoice, Use::kOptional,
                 "what happens if the table lacks columns; stop by default", "stop add_columns"}},
-      .make = [copy_id](const auto& node, const auto& input) {
-        return make_sink(node, input, copy_id);
-      }};
+      .make = [copy_id](const auto& node,
+                        const auto& input) { return make_sink(node, input, copy_id); },
+      // The server idles while each commit is flushed, so a backlog is written in larger ones.
+      .batching = {
+          .max_rows = 50'000, .enough_rows = 20'000, .queue_bytes = std::size_t{16} << 20U}};
 }
 
 }  // namespace penstock::sinks
