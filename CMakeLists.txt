@@ -63,3 +63,7 @@ penstock_layer(cli USES sources sinks devnet ops LIBRARIES CLI11::CLI11)
 add_executable(penstock src/main.cpp)
 target_link_libraries(penstock PRIVATE penstock_cli)
 target_compile_definitions(penstock_cli PRIVATE PENSTOCK_VERSION="${PROJECT_VERSION}")
+
+add_executable(kernels_bench EXCLUDE_FROM_ALL bench/kernels/kernels.cpp)
+target_link_libraries(kernels_bench PRIVATE penstock_evm penstock_lookup)
+target_precompile_headers(kernels_bench REUSE_FROM penstock_pch)

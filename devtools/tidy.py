@@ -59,7 +59,7 @@ def tidy(entry: dict[str, str]) -> bool:
 
 def main() -> int:
     wanted = [Path(argument).resolve() for argument in sys.argv[1:]]
-    wanted = wanted or [ROOT / "src", ROOT / "tests"]
+    wanted = wanted or [ROOT / "src", ROOT / "tests", ROOT / "bench"]
     commands = json.loads((ROOT / "build" / "compile_commands.json").read_text())
     precompile(next(entry for entry in commands if "/src/base/" in entry["file"]))
     entries = [
