@@ -8,6 +8,8 @@
 #include <arrow/extension_type.h>
 #include <fmt/format.h>
 
+#include "base/wide_text.h"
+
 namespace penstock {
 namespace {
 
@@ -80,15 +82,8 @@ std::array<std::uint8_t, Uint256::kBytes> Uint256::to_big_endian() const {
 }
 
 std::string Uint256::to_decimal() const {
-  constexpr std::uint64_t kNineteenDigits = 10'000'000'000'000'000'000ULL;
-  std::array<std::uint64_t, 5> groups{};
-  std::size_t count = 0;
-  Uint256 rest = *this;
-  do {
-    groups[count++] = rest.divide_by(kNineteenDigits);
-  } while (!rest.is_zero());
-  std::string text = fmt::to_string(groups[--count]);
-  while (count > 0) fmt::format_to(std::back_inserter(text), "{:019}", groups[--count]);
+  std::string text;
+  append_decimal(text, *this);
   return text;
 }
 

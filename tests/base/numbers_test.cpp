@@ -3,6 +3,7 @@
 #include "base/duration.h"
 #include "base/hex.h"
 #include "base/wide_int.h"
+#include "base/wide_text.h"
 #include "support/check.h"
 
 namespace penstock {
@@ -40,6 +41,56 @@ TEST(Hex, RoundTrips) {
     RC_ASSERT(decode_hex(to_hex(bytes), decoded));
     RC_ASSERT(decoded == bytes);
   });
+}
+
+// The lengths cover each width of instruction, with and without a remainder.
+TEST(Hex, ReadsEveryByteAtEveryPlaceAsItsDigit) {
+  for (const std::size_t size : {1, 7, 8, 9, 15, 16, 17, 20, 32, 33}) {
+    for (std::size_t place = 0; place < 2 * size; ++place) {
+      for (int byte = 0; byte < 256; ++byte) {
+        std::string digits(2 * size, '0');
+        digits[place] = static_cast<char>(byte);
+        const int value = hex_digit_value(digits[place]);
+        std::vector<std::uint8_t> decoded(size, 0xee);
+        ASSERT_EQ(decode_hex(digits, decoded), value >= 0) << byte << " at " << place;
+        if (value < 0) continue;
+        std::vector<std::uint8_t> expected(size);
+        expected[place / 2] = place % 2 == 0 ? value * 16 : value;
+        ASSERT_EQ(decoded, expected);
+      }
+    }
+  }
+}
+
+TEST(Hex, WritesWhatFormatWrites) {
+  test::for_all([](const std::vector<std::uint8_t>& bytes, std::int64_t number) {
+    std::string text = "0x";
+    append_hex(text, bytes);
+    RC_ASSERT(text == fmt::format("0x{:02x}", fmt::join(bytes, "")));
+    const std::int64_t quantity = number < 0 ? ~number : number;
+    RC_ASSERT(parse_quantity(fmt::format("0x{:X}", quantity)) == quantity);
+    RC_ASSERT(parse_quantity(fmt::format("0x{:064x}", quantity)) == quantity);
+  });
+  EXPECT_EQ(parse_quantity("0x7fffffffffffffff"), INT64_MAX);
+}
+
+TEST(WideText, GivesBackTheDigitsOfAnyLength) {
+  test::for_all(
+      [] {
+        std::string digits(1, *rc::gen::element('1', '9'));
+        const auto digit =
+            rc::gen::element('0', '0', '9', '9', '1', '2', '3', '4', '5', '6', '7', '8');
+        digits +=
+            *rc::gen::container<std::string>(*rc::gen::resize(100, rc::gen::inRange(0, 77)), digit);
+        std::string text = "-";
+        append_decimal(text, Uint256::from_decimal(digits).value());
+        RC_ASSERT(text == "-" + digits);
+      },
+      2000);
+  EXPECT_EQ(Uint256{}.to_decimal(), "0");
+  for (std::string power = "1"; power.size() <= 78; power += '0') {
+    EXPECT_EQ(Uint256::from_decimal(power)->to_decimal(), power);
+  }
 }
 
 TEST(Hex, RefusesOtherText) {
