@@ -1,17 +1,41 @@
 #include "sql/evaluator.h"
 
+#include <algorithm>
 #include <utility>
 
 #include <arrow/array/array_base.h>
 #include <arrow/array/concatenate.h>
 #include <fmt/format.h>
 
+#include "sql/prefix_filter.h"
+
 namespace penstock::sql {
+namespace {
+
+// The processor cannot foresee which texts a filter has left, so a kernel would wait for each in
+// turn. Here it waits for many at once. These are real reads: it drops so dense a run of
+// prefetches.
+Vector prefetched(Vector column) {
+  if (!column.slots() || !is_text(column.type())) return column;
+  constexpr std::size_t kCacheLine = 64;
+  const Reader<std::string_view> texts(column);
+  const std::int64_t size = std::ssize(*column.slots());
+  [[maybe_unused]] volatile char seen = 0;
+  for (std::int64_t row = 0; row < size; ++row) {
+    const std::string_view text = texts[row];
+    if (text.empty()) continue;
+    seen = text.front();
+    seen = text[std::min(text.size() - 1, kCacheLine)];
+  }
+  return column;
+}
+
+}  // namespace
 
 Result<Vector> Evaluator::evaluate(const Expr& expr, const Selection& rows) {
   switch (expr.kind) {
     case Expr::Kind::kColumn:
-      return Vector(batch_.rows->column(expr.column), rows.rows());
+      return prefetched(Vector(batch_.rows->column(expr.column), rows.rows()));
     case Expr::Kind::kConstant:
       return expr.value;
     case Expr::Kind::kCall:
@@ -42,6 +66,7 @@ Result<Selection> Evaluator::select(const Expr& condition, const Selection& rows
     }
     return rows.without(failed);
   }
+  if (const auto filter = PrefixFilter::of(condition)) return filter->select(batch_, rows);
   const Vector values = TRY(evaluate(condition, rows));
   const Reader<bool> truth(values);
   return rows.where([truth](std::int64_t row) { return !truth.is_null(row) && truth[row]; });

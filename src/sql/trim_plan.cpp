@@ -12,6 +12,7 @@
 
 #include "sql/defer_casts.h"
 #include "sql/size_limits.h"
+#include "sql/unread_fields.h"
 
 namespace penstock::sql {
 namespace {
@@ -245,6 +246,7 @@ void trim_plan(Plan& plan) {
   std::vector<int> readers = mark_needed(plan.steps);
   plan.steps = FilterMover(plan.steps, std::move(readers)).run();
   drop_unread_columns(plan.steps);
+  spare_unread_fields(plan);
 }
 
 }  // namespace penstock::sql

@@ -4,6 +4,7 @@
 
 #include "harness.h"
 #include "sql/scalar.h"
+#include "sql/unread_fields.h"
 #include "support/check.h"
 
 namespace penstock::sql {
@@ -37,6 +38,74 @@ class QueryTest : public testing::Test, protected Harness {
 TEST_F(QueryTest, AFilterThatKeepsEverythingSharesTheColumns) {
   const Batch output = must(run("SELECT * FROM t WHERE n > 0 AND (m = 1 OR m > 1)"));
   EXPECT_EQ(output.rows->column_data(0), inputs["t"].rows->column_data(0));
+}
+
+TEST_F(QueryTest, AFilterOnAPrefixKeepsWhatThePlainKernelsKeep) {
+  test::for_all([&] {
+    const std::string stem(*rc::gen::element(0, 1, 14, 15, 16, 17, 31, 66), 'a');
+    const auto random_text = [&] {
+      std::string text = stem;
+      if (!text.empty() && *rc::gen::element(true, false, false)) {
+        text[*rc::gen::resize(100, rc::gen::inRange<std::size_t>(0, text.size()))] = 'b';
+      }
+      return text +
+             *rc::gen::element<std::string>("", "", ",", "a", "a,", ",a", "é", "_", "%", "\\");
+    };
+    Writer<std::string_view> texts(arrow::utf8(), 51);
+    Writer<std::int64_t> numbers(arrow::int64(), 50);
+    texts.append("sliced off");
+    for (int row = 0; row < 50; ++row) {
+      row % 7 == 0 ? texts.append_null() : texts.append(row % 11 == 0 ? "" : random_text());
+      numbers.append(row);
+    }
+    add_table("logs", {"s", "n"},
+              {must(texts.finish()).array()->Slice(1), must(numbers.finish()).array()});
+    const std::string split = fmt::format(
+        "split_index(s, {}, {})", *rc::gen::element("','", "','", "'a'", "''", "'a,'", "NULL"),
+        *rc::gen::element("0", "0", "0", "1", "NULL"));
+    const std::string wanted = random_text();
+    for (const std::string& condition :
+         {fmt::format("{} = '{}'", split, wanted), fmt::format("'{}' = {}", wanted, split),
+          fmt::format("s LIKE '{}%'", wanted)}) {
+      for (const std::string query :
+           {"SELECT n FROM logs WHERE ", "SELECT n FROM logs WHERE n % 3 > 0 AND "}) {
+        RC_ASSERT(lines_of(must(run(query + condition))) ==
+                  lines_of(must(run(fmt::format("{}coalesce({}, false)", query, condition)))));
+      }
+    }
+  });
+}
+
+TEST_F(QueryTest, AKernelSparesAFieldOnlyIfNothingCanReadIt) {
+  bool spared = false;
+  Vector pair = Vector(value_of("named_struct('a', 1, 'b', 2)")).first_as_constant();
+  const auto kernel = [&](bool spares) {
+    return [&, spares](const Invocation&) {
+      spared = spares;
+      return Result<Vector>(pair);
+    };
+  };
+  functions.add({.name = "pair", .bind = [&](Call&) {
+                   return Binding{pair.type(), SparingKernel{kernel(false), "b", kernel(true)}};
+                 }});
+  const auto spares = [&](const std::string& query) {
+    must(run("WITH w AS (SELECT n, pair(n) AS p FROM t) " + query));
+    return spared;
+  };
+  for (const char* query : {"SELECT pair(n).a FROM t", "SELECT p.a FROM w WHERE p IS NOT NULL",
+                            "SELECT p.a FROM (SELECT * FROM w UNION ALL SELECT * FROM w)",
+                            "SELECT a FROM (SELECT p.a AS a, p.b AS b FROM w)"}) {
+    EXPECT_TRUE(spares(query)) << query;
+  }
+  for (const char* query :
+       {"SELECT * FROM w", "SELECT p.B FROM w", "SELECT p.\"B\" FROM w", "SELECT p['b'] FROM w",
+        "SELECT p.a FROM w WHERE p.b = 2", "SELECT p.a, unnest([p.b]) AS x FROM w",
+        "SELECT p.b, unnest([p.a]) AS x FROM w", "SELECT named_struct('a', p).a FROM w",
+        "SELECT (CASE WHEN n > 1 THEN p END).b FROM w",
+        "SELECT p.a FROM w UNION ALL SELECT p.b FROM w",
+        "SELECT p.b FROM (SELECT * FROM w UNION ALL SELECT * FROM w)"}) {
+    EXPECT_FALSE(spares(query)) << query;
+  }
 }
 
 TEST_F(QueryTest, AnAbsentTableHasNoRows) {
