@@ -12,6 +12,7 @@
 
 #include "base/batch.h"
 #include "base/hex.h"
+#include "base/lanes.h"
 #include "base/wide_int.h"
 #include "evm/transfer_log.h"
 
@@ -21,21 +22,37 @@ namespace {
 using Logs = std::span<const EventLog>;
 using Column = Result<std::shared_ptr<arrow::Array>>;
 
+constexpr std::int64_t kRowsAhead = 16;
+
+constexpr auto prefetch = [](std::string_view piece) {
+  __builtin_prefetch(piece.data());
+  __builtin_prefetch(piece.data() + piece.size());
+};
+
 // `write(row, put)` calls `put` with each piece of the row's value. It runs twice: once to size the
 // column exactly, and once to fill it.
 template <class Rows, class Write>
-Column joined_column(const Rows& rows, Write write) {
+[[gnu::flatten]] Column joined_column(const Rows& rows, Write write) {
+  const std::int64_t size = std::ssize(rows);
   std::int64_t bytes = 0;
   for (const auto& row : rows)
     write(row, [&](std::string_view piece) { bytes += std::ssize(piece); });
-  arrow::StringBuilder builder;
-  TRY(builder.Reserve(std::ssize(rows)));
-  TRY(builder.ReserveData(bytes));
-  for (const auto& row : rows) {
-    builder.UnsafeAppend(std::string_view(""));
-    write(row, [&](std::string_view piece) { builder.UnsafeExtendCurrent(piece); });
+  if (bytes > arrow::kBinaryMemoryLimit) {
+    return fail("one batch of a column holds more than 2 GiB of text");
   }
-  return to_result(builder.Finish());
+  auto offsets = TRY(arrow::AllocateBuffer((size + 1) * std::int64_t{sizeof(std::int32_t)}));
+  auto characters = TRY(arrow::AllocateBuffer(bytes));
+  auto* next_offset = offsets->mutable_data_as<std::int32_t>();
+  char* const start = characters->mutable_data_as<char>();
+  char* end = start;
+  *next_offset++ = 0;
+  for (std::int64_t row = 0; row < size; ++row) {
+    // The pieces lie far apart in the reply.
+    write(rows[std::min(row + kRowsAhead, size - 1)], prefetch);
+    write(rows[row], [&](std::string_view piece) { end = lanes::copy(piece, end); });
+    *next_offset++ = static_cast<std::int32_t>(end - start);
+  }
+  return std::make_shared<arrow::StringArray>(size, std::move(offsets), std::move(characters));
 }
 
 Column text_column(Logs logs, std::string_view EventLog::* field) {
@@ -89,8 +106,13 @@ Column word_column(const Rows& rows, Digits digits_of) {
   arrow::FixedSizeBinaryBuilder builder(arrow::fixed_size_binary(Uint256::kBytes));
   TRY(builder.Reserve(std::ssize(rows)));
   std::array<std::uint8_t, Uint256::kBytes> word{};
-  for (const auto& row : rows) {
-    decode_hex(std::invoke(digits_of, row).substr(0, kWordDigits), word);
+  const std::int64_t size = std::ssize(rows);
+  const auto digits = [&](std::int64_t row) {
+    return std::invoke(digits_of, rows[row]).substr(0, kWordDigits);
+  };
+  for (std::int64_t row = 0; row < size; ++row) {
+    prefetch(digits(std::min(row + kRowsAhead, size - 1)));
+    decode_hex(digits(row), word);
     builder.UnsafeAppend(word.data());
   }
   return arrow::ExtensionType::WrapArray(uint256_type(), TRY(builder.Finish()));

@@ -1,8 +1,6 @@
 #include "evm/reply_parser.h"
 
 #include <algorithm>
-#include <bit>
-#include <cstring>
 #include <functional>
 #include <stdexcept>
 #include <utility>
@@ -11,6 +9,7 @@
 #include <simdjson.h>
 
 #include "base/hex.h"
+#include "base/lanes.h"
 #include "base/text.h"
 #include "http/transport.h"
 
@@ -22,6 +21,8 @@ namespace json = simdjson::ondemand;
 static_assert(http::kBodyPadding >= simdjson::SIMDJSON_PADDING);
 
 constexpr std::size_t kAnyLength = 0;
+constexpr std::size_t kShortLogBytes = 600;  // A token transfer takes a little more.
+constexpr EventLog kBlankLog;                // Copying it is quicker than clearing a log.
 // Leaves room for arithmetic on block numbers.
 constexpr std::int64_t kMaxQuantity = std::int64_t{1} << 62U;
 
@@ -30,30 +31,20 @@ constexpr std::int64_t kMaxQuantity = std::int64_t{1} << 62U;
   throw std::invalid_argument(fmt::format("'{}' is missing or invalid", field));
 }
 
-// Lower-cases hex digits in place, 16 at a time. False if anything else is among them.
+// Lower-cases hex digits in place. False if anything else is among them.
 bool normalise_hex(char* digits, std::size_t count) {
-  using Lanes = unsigned char __attribute__((vector_size(16)));
-  constexpr unsigned char kLowerCaseBit = 0x20;  // Decimal digits have it already.
-  if (count < sizeof(Lanes)) {
-    for (char& digit : std::span(digits, count)) {
-      if (hex_digit_value(digit) < 0) return false;
-      digit = static_cast<char>(digit | kLowerCaseBit);
-    }
-    return true;
+  if (count >= lanes::kWidth) {
+    lanes::Characters valid = lanes::kAllSet;
+    lanes::for_each_run(count, [&](std::size_t at) {
+      valid &= lanes::is_lower_case_hex(lanes::load(digits + at));
+    });
+    if (lanes::all(valid)) return true;  // As nearly every node sends them.
   }
-  Lanes invalid{};
-  const auto convert = [&](char* at) {
-    Lanes given;
-    std::memcpy(&given, at, sizeof given);
-    const Lanes lowered = given | kLowerCaseBit;
-    invalid |= std::bit_cast<Lanes>((given - '0' > 9) & (lowered - 'a' > 5));
-    std::memcpy(at, &lowered, sizeof lowered);
-  };
-  const std::size_t last = count - sizeof(Lanes);
-  for (std::size_t at = 0; at < last; at += sizeof(Lanes)) convert(digits + at);
-  convert(digits + last);
-  const auto halves = std::bit_cast<std::array<std::uint64_t, 2>>(invalid);
-  return (halves[0] | halves[1]) == 0;
+  for (char& digit : std::span(digits, count)) {
+    if (hex_digit_value(digit) < 0) return false;
+    digit = static_cast<char>(digit | lanes::kLowerCaseBit);
+  }
+  return true;
 }
 
 // A scalar as written, which for hex saves unescaping it into a copy.
@@ -99,6 +90,9 @@ Fault read_error(json::value error) {
 class BodyReader {
  public:
   BodyReader(std::string& body, Results results) : body_(body.data()), results_(results) {}
+
+  // Saves the next list of logs from growing.
+  void expect_logs(std::size_t count) { expected_logs_ = count; }
 
   Envelope read_envelope(json::object object) {
     Envelope envelope;
@@ -195,8 +189,9 @@ class BodyReader {
 
   LogList read_logs(json::array array) {
     LogList list;
+    list.logs.reserve(std::exchange(expected_logs_, 0));
     for (json::object object : array) {
-      if (!read_log(object, list.logs.emplace_back())) {
+      if (!read_log(object, list.logs.emplace_back(kBlankLog))) {
         list.logs.pop_back();
         ++list.removed;
       }
@@ -204,15 +199,30 @@ class BodyReader {
     return list;
   }
 
+  // For a word that is mostly the same as in the log before, whose token is `last`. Such logs share
+  // one view, which stays in the processor's cache for whoever reads them.
+  std::string_view read_repeated_word(json::value value, std::string_view& last,
+                                      std::string_view field) {
+    const std::string_view token = token_of(value);
+    if (last.empty() || !lanes::equal(token, last)) {
+      read_hex(value, kWordChars, field);
+      last = token;
+    }
+    return unquoted(last);
+  }
+
   void read_topics(json::array topics, EventLog& log) {
     for (json::value topic : topics) {
       if (log.topic_count == kMaxTopics) malformed("topics");
-      log.topics[log.topic_count++] = read_hex(topic, kWordChars, "topics");
+      log.topics[log.topic_count] = log.topic_count == 0
+                                        ? read_repeated_word(topic, last_event_, "topics")
+                                        : read_hex(topic, kWordChars, "topics");
+      ++log.topic_count;
     }
   }
 
-  // False for a log that is marked `removed`.
-  bool read_log(json::object object, EventLog& log) {
+  // False for a log that is marked `removed`. Flattened, its keys and lengths are constants.
+  [[gnu::flatten]] bool read_log(json::object object, EventLog& log) {
     bool removed = false;
     bool has_topics = false;
     for (json::field field : object) {
@@ -228,7 +238,7 @@ class BodyReader {
       } else if (key == "blockNumber") {
         log.block_number = read_quantity(value, "blockNumber");
       } else if (key == "blockHash") {
-        log.block_hash = read_hex(value, kWordChars, "blockHash");
+        log.block_hash = read_repeated_word(value, last_block_hash_, "blockHash");
       } else if (key == "transactionHash") {
         log.transaction_hash = read_hex(value, kWordChars, "transactionHash");
       } else if (key == "transactionIndex") {
@@ -255,6 +265,9 @@ class BodyReader {
 
   char* body_;
   Results results_;
+  std::string_view last_block_hash_;
+  std::string_view last_event_;
+  std::size_t expected_logs_ = 0;
 };
 
 }  // namespace
@@ -280,6 +293,7 @@ std::expected<std::vector<Envelope>, std::string> ReplyParser::parse(std::string
         envelopes.push_back(reader.read_envelope(object));
       }
     } else {
+      reader.expect_logs(body.size() / kShortLogBytes);
       envelopes.push_back(reader.read_envelope(document.get_object()));
     }
     if (!document.at_end()) return std::unexpected("text follows the JSON");

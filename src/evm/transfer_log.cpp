@@ -3,12 +3,17 @@
 #include <charconv>
 #include <optional>
 
+#include "base/lanes.h"
+
 namespace penstock::evm {
 namespace {
 
 // A node is asked for an address as a zero-padded topic. Were other paddings accepted, the rows
 // would depend on whether it was asked.
-bool is_address(std::string_view topic) { return topic.starts_with("0x000000000000000000000000"); }
+bool is_address(std::string_view topic) {
+  constexpr std::string_view kPadding = "0x000000000000000000000000";
+  return lanes::equal(topic.substr(0, kPadding.size()), kPadding);
+}
 
 bool has_parties(const EventLog& log, std::size_t sender_place) {
   return is_address(log.topics[sender_place]) && is_address(log.topics[sender_place + 1]);
@@ -39,12 +44,12 @@ std::string_view word_array(std::string_view digits, std::size_t argument) {
 }  // namespace
 
 bool is_erc20_transfer(const EventLog& log) {
-  return log.topic_count == 3 && log.topics[0] == kTransferTopic && log.data.size() >= kWordChars &&
-         has_parties(log, 1);
+  return log.topic_count == 3 && lanes::equal(log.topics[0], kTransferTopic) &&
+         log.data.size() >= kWordChars && has_parties(log, 1);
 }
 
 bool is_erc721_transfer(const EventLog& log) {
-  return log.topic_count == 4 && log.topics[0] == kTransferTopic && has_parties(log, 1);
+  return log.topic_count == 4 && lanes::equal(log.topics[0], kTransferTopic) && has_parties(log, 1);
 }
 
 TokenAmounts erc1155_amounts(const EventLog& log) {

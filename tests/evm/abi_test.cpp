@@ -167,6 +167,22 @@ TEST(AbiDecoder, ADamagedLogNeverDecodesToMuchMoreThanItsSize) {
       600);
 }
 
+TEST(AbiDecoder, RefusesAStrayBitAnywhereInANumbersPadding) {
+  for (int bytes = 1; bytes <= 32; ++bytes) {
+    for (const char* type : {"uint", "int"}) {
+      const Event event = must(parse_events(fmt::format("E({}{})", type, 8 * bytes))).at(0);
+      for (int place = 0; place < 32; ++place) {
+        const bool is_padding = place < 32 - bytes;
+        std::string hex(64, '0');
+        hex[(2 * place) + 1] = '1';
+        EXPECT_EQ(decoded(event, hex).has_value(), !is_padding);
+        hex.assign(64, 'f')[(2 * place) + 1] = 'e';
+        EXPECT_EQ(decoded(event, hex).has_value(), bytes == 32 || (!is_padding && *type == 'i'));
+      }
+    }
+  }
+}
+
 TEST(AbiDecoder, RefusesOffsetsThatMultiplyTheData) {
   // Each of 100 lists is the same list of 100 numbers.
   std::string hex = word(32) + word(100);

@@ -124,6 +124,27 @@ TEST(LogParser, EveryByteThatIsNotHexIsRefusedAtEveryPlace) {
   }
 }
 
+TEST(LogParser, AWordThatNearlyRepeatsIsReadAnew) {
+  for (std::size_t place = 2; place < kWordChars; ++place) {
+    for (const char digit : {'B', 'g'}) {
+      std::string other = word(1);
+      other[place] = digit;
+      for (const std::string field : {"blockHash", "topics"}) {
+        std::vector logs{log_fields(1, 0), log_fields(2, 0)};
+        const auto as_field = [&](const std::string& text) {
+          return field == "topics" ? "[" + in_quotes(text) + "]" : in_quotes(text);
+        };
+        logs[0][field] = as_field(word(1));
+        logs[1][field] = as_field(other);
+        const auto rows = rows_of(raw_logs_table(), reply_of(logs));
+        ASSERT_EQ(rows.has_value(), digit != 'g');
+        EXPECT_THAT(rows ? rows->back() : rows.error().message,
+                    HasSubstr(rows ? ascii_lower(other) : field));
+      }
+    }
+  }
+}
+
 TEST(LogParser, AMissingOrInvalidFieldIsNamed) {
   for (const auto& name : std::views::keys(log_fields(1, 0))) {
     Fields log = log_fields(1, 0);

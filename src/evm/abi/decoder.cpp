@@ -1,8 +1,10 @@
 #include "evm/abi/decoder.h"
 
 #include <algorithm>
+#include <array>
 
 #include "base/hex.h"
+#include "base/lanes.h"
 
 namespace penstock::evm::abi {
 namespace {
@@ -12,11 +14,22 @@ using Bytes = std::span<const std::uint8_t>;
 
 constexpr std::size_t kTopicCharacters = 2 + (2 * kWordBytes);
 
+// From offset n, it covers the padding of a number of n bytes.
+constexpr auto kPaddingMask = [] {
+  std::array<char, 2 * kWordBytes> mask{};
+  std::ranges::fill_n(mask.begin(), kWordBytes, '\xff');
+  return mask;
+}();
+
 // Whether the word is a number of `size` bytes, widened as the ABI demands.
-bool fits(Bytes word, std::size_t size, bool is_signed) {
+inline bool fits(Bytes word, std::size_t size, bool is_signed) {
   const std::size_t padding = kWordBytes - size;
   const std::uint8_t fill = is_signed && word[padding] >= 0x80 ? 0xff : 0;
-  return std::ranges::all_of(word.first(padding), [&](std::uint8_t byte) { return byte == fill; });
+  const auto strays = [&](std::size_t at) {
+    const auto* bytes = reinterpret_cast<const char*>(word.data());
+    return (lanes::load(bytes + at) ^ fill) & lanes::load(&kPaddingMask[size + at]);
+  };
+  return !lanes::any(strays(0) | strays(lanes::kWidth));
 }
 
 }  // namespace

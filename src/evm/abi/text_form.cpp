@@ -2,7 +2,7 @@
 
 #include "base/hex.h"
 #include "base/text.h"
-#include "base/wide_int.h"
+#include "base/wide_text.h"
 
 namespace penstock::evm::abi {
 namespace {
@@ -10,17 +10,15 @@ namespace {
 using Kind = Type::Kind;
 
 void append_number(std::string& out, const Type& type, const Value& value) {
-  Uint256 magnitude = Uint256::from_big_endian(value.bytes.first<kWordBytes>());
-  if (type.kind == Kind::kSigned && magnitude.sign_bit()) {
-    out += '-';
-    magnitude = magnitude.negated();
-  }
-  std::string digits = magnitude.to_decimal();
-  if (type.decimals > 0) {
-    if (digits.size() <= type.decimals) digits.insert(0, type.decimals + 1 - digits.size(), '0');
-    digits.insert(digits.size() - type.decimals, ".");
-  }
-  out += digits;
+  const Uint256 bits = Uint256::from_big_endian(value.bytes.first<kWordBytes>());
+  const bool is_negative = type.kind == Kind::kSigned && bits.sign_bit();
+  if (is_negative) out += '-';
+  const std::size_t start = out.size();
+  is_negative ? append_decimal(out, bits.negated()) : append_decimal(out, bits);
+  if (type.decimals == 0) return;
+  const std::size_t digits = out.size() - start;
+  if (digits <= type.decimals) out.insert(start, type.decimals + 1 - digits, '0');
+  out.insert(out.size() - type.decimals, ".");
 }
 
 }  // namespace

@@ -12,6 +12,7 @@
 #include "evm/functions/members.h"
 #include "evm/functions/named_params.h"
 #include "evm/keccak.h"
+#include "sql/unread_fields.h"
 
 namespace penstock::evm {
 namespace {
@@ -56,11 +57,46 @@ Result<CompiledAbi> compile(std::string_view text, bool named_params) {
   return compiled;
 }
 
+// The field event_params for one batch. Its texts are written in place.
+class TextLists {
+ public:
+  // False once it holds more text than a column can.
+  bool add_item(const abi::Parameter& parameter, std::span<const abi::Value> values) {
+    abi::append_text_form(characters_, parameter, values);
+    item_ends_.push_back(static_cast<std::int32_t>(characters_.size()));
+    return std::cmp_less_equal(characters_.size(), arrow::kBinaryMemoryLimit);
+  }
+  void end_list() { list_ends_.push_back(static_cast<std::int32_t>(item_ends_.size() - 1)); }
+
+  // A list is NULL where `model` is.
+  sql::ArrayPtr finish(const sql::Type& type, const arrow::Array& model) {
+    const std::int64_t count = list_ends_.back();
+    const auto items = std::make_shared<arrow::StringArray>(
+        count, arrow::Buffer::FromVector(std::move(item_ends_)),
+        arrow::Buffer::FromString(std::move(characters_)));
+    return std::make_shared<arrow::ListArray>(type, model.length(),
+                                              arrow::Buffer::FromVector(std::move(list_ends_)),
+                                              items, model.null_bitmap(), model.null_count());
+  }
+
+ private:
+  std::string characters_;
+  std::vector<std::int32_t> item_ends_{0};
+  std::vector<std::int32_t> list_ends_{0};
+};
+
+// Whether event_params is filled, or left empty because nothing reads it.
+enum class Texts : std::uint8_t { kWanted, kUnread };
+
 // The column of results for one batch.
 class DecodedLogs {
  public:
-  DecodedLogs(const CompiledAbi& compiled, std::optional<NamedParams::Builder> params)
-      : compiled_(compiled), params_(std::move(params)) {}
+  DecodedLogs(const CompiledAbi& compiled, std::int64_t size, Texts texts,
+              std::optional<NamedParams::Builder> params)
+      : compiled_(compiled),
+        texts_(texts),
+        names_(arrow::utf8(), size),
+        params_(std::move(params)) {}
 
   // False, with nothing appended, if the log fits none of the events.
   Result<bool> append(std::span<const std::size_t> candidates, std::string_view topics,
@@ -68,14 +104,13 @@ class DecodedLogs {
     for (const std::size_t index : candidates) {
       const abi::Event& event = compiled_.events[index];
       if (!decoder_.decode(event, topics, data)) continue;
-      TRY(names_.Append(event.name));
-      TRY(lists_.Append());
-      for (std::size_t i = 0; i < event.parameters.size(); ++i) {
-        auto values = decoder_.parameter(i);
-        text_.clear();
-        abi::append_text_form(text_, event.parameters[i], values);
-        TRY(texts_->Append(text_));
+      names_.append(event.name);
+      for (std::size_t i = 0; texts_ == Texts::kWanted && i < event.parameters.size(); ++i) {
+        if (!lists_.add_item(event.parameters[i], decoder_.parameter(i))) {
+          return fail("one batch of a column holds more than 2 GiB of text");
+        }
       }
+      lists_.end_list();
       if (params_) TRY(params_->append(index, event, decoder_));
       return true;
     }
@@ -83,28 +118,26 @@ class DecodedLogs {
   }
 
   Result<> append_null() {
-    TRY(names_.AppendNull());
-    TRY(lists_.AppendNull());
-    return params_ ? params_->append_null() : Result<>();
+    names_.append_null();
+    lists_.end_list();
+    if (params_) TRY(params_->append_null());
+    return {};
   }
 
   Result<sql::Vector> finish(const sql::Type& type) {
-    arrow::ArrayVector fields;
-    fields.push_back(TRY(names_.Finish()));
-    fields.push_back(TRY(lists_.Finish()));
+    const sql::ArrayPtr names = TRY(names_.finish()).array();
+    arrow::ArrayVector fields{names, lists_.finish(type->field(1)->type(), *names)};
     if (params_) fields.push_back(TRY(params_->finish()));
-    const arrow::Array& names = *fields.front();
     return sql::Vector(std::make_shared<arrow::StructArray>(
-        type, names.length(), fields, names.null_bitmap(), names.null_count()));
+        type, names->length(), fields, names->null_bitmap(), names->null_count()));
   }
 
  private:
   const CompiledAbi& compiled_;
+  Texts texts_;
   abi::Decoder decoder_;
-  std::string text_;
-  arrow::StringBuilder names_;
-  std::shared_ptr<arrow::StringBuilder> texts_ = std::make_shared<arrow::StringBuilder>();
-  arrow::ListBuilder lists_{arrow::default_memory_pool(), texts_};
+  sql::Writer<std::string_view> names_;
+  TextLists lists_;
   std::optional<NamedParams::Builder> params_;
 };
 
@@ -116,11 +149,11 @@ std::string describe_misfit(const sql::Invocation& call, std::int64_t row, std::
                      (data.size() / 2) - (data.starts_with("0x") ? 1 : 0));
 }
 
-Result<sql::Vector> decode_logs(const CompiledAbi& compiled, DecodeTally& tally,
+Result<sql::Vector> decode_logs(const CompiledAbi& compiled, DecodeTally& tally, Texts texts,
                                 const sql::Invocation& call) {
   std::optional<NamedParams::Builder> params;
-  if (compiled.params) params = TRY(NamedParams::Builder::start(*compiled.params));
-  DecodedLogs results(compiled, std::move(params));
+  if (compiled.params) params = TRY(NamedParams::Builder::start(*compiled.params, call.size()));
+  DecodedLogs results(compiled, call.size(), texts, std::move(params));
   const sql::Reader<std::string_view> topics(call.arguments[1]);
   const sql::Reader<std::string_view> data(call.arguments[2]);
   std::map<std::size_t, DecodeTally::Counts> counts;  // By the topic's first event.
@@ -159,10 +192,15 @@ std::optional<sql::Binding> bind_log_decode(const FunctionOptions& options, sql:
     options.log.warn("SQL that decodes with a fetched ABI cannot be checked offline");
     return std::nullopt;
   }
+  const auto kernel = [&](Texts texts) {
+    return [compiled, texts, tally = options.tally](const sql::Invocation& rows) {
+      return decode_logs(*compiled, *tally, texts, rows);
+    };
+  };
   return sql::Binding{compiled->result_type(),
-                      [compiled, tally = options.tally](const sql::Invocation& rows) {
-                        return decode_logs(*compiled, *tally, rows);
-                      }};
+                      sql::SparingKernel{.whole = kernel(Texts::kWanted),
+                                         .field = "event_params",
+                                         .without_field = kernel(Texts::kUnread)}};
 }
 
 }  // namespace

@@ -118,73 +118,81 @@ Result<NamedParams> NamedParams::of(std::span<const abi::Event> events) {
   return layout;
 }
 
-Result<NamedParams::Builder> NamedParams::Builder::start(const NamedParams& layout) {
-  return Builder(layout, TRY(arrow::MakeBuilder(storage_type(layout.type_))));
+Result<NamedParams::Builder> NamedParams::Builder::start(const NamedParams& layout,
+                                                         std::int64_t rows) {
+  auto structs = TRY(arrow::MakeBuilder(storage_type(layout.type_)));
+  for (int i = 0; i < structs->num_children(); ++i) TRY(structs->child(i)->Reserve(rows));
+  return Builder(layout, std::move(structs));
 }
 
-Result<> NamedParams::Builder::append(std::size_t index, const abi::Event& event,
-                                      const abi::Decoder& decoder) {
-  TRY(static_cast<arrow::StructBuilder&>(*structs_).Append());
+arrow::Status NamedParams::Builder::append(std::size_t index, const abi::Event& event,
+                                           const abi::Decoder& decoder) {
+  ARROW_RETURN_NOT_OK(static_cast<arrow::StructBuilder&>(*structs_).Append());
   int field = 0;
   for (const int parameter : layout_->parameter_of_[index]) {
+    const arrow::DataType& type = *layout_->type_->field(field)->type();
     arrow::ArrayBuilder& column = *structs_->child(field++);
     if (parameter < 0) {
-      TRY(column.AppendNull());
+      ARROW_RETURN_NOT_OK(column.AppendNull());
     } else {
       auto values = decoder.parameter(parameter);
-      TRY(append_value(column, event.parameters[parameter], values));
+      ARROW_RETURN_NOT_OK(append_value(column, type, event.parameters[parameter], values));
     }
   }
-  return {};
+  return arrow::Status::OK();
 }
 
-Result<> NamedParams::Builder::append_null() {
+arrow::Status NamedParams::Builder::append_null() {
   // StructBuilder::AppendNull would give the fields empty values rather than NULL.
-  TRY(static_cast<arrow::StructBuilder&>(*structs_).Append(false));
+  ARROW_RETURN_NOT_OK(static_cast<arrow::StructBuilder&>(*structs_).Append(false));
   for (int field = 0; field < structs_->num_children(); ++field) {
-    TRY(structs_->child(field)->AppendNull());
+    ARROW_RETURN_NOT_OK(structs_->child(field)->AppendNull());
   }
-  return {};
+  return arrow::Status::OK();
 }
 
 Result<std::shared_ptr<arrow::Array>> NamedParams::Builder::finish() {
   return to_result(TRY(structs_->Finish())->View(layout_->type_));
 }
 
-Result<> NamedParams::Builder::append_value(arrow::ArrayBuilder& column,
-                                            const abi::Parameter& parameter,
-                                            std::span<const abi::Value>& values) {
+arrow::Status NamedParams::Builder::append_value(arrow::ArrayBuilder& column,
+                                                 const arrow::DataType& stored,
+                                                 const abi::Parameter& parameter,
+                                                 std::span<const abi::Value>& values) {
   const abi::Type& type = parameter.type;
-  if (auto* texts = dynamic_cast<arrow::StringBuilder*>(&column)) {
+  if (stored.storage_id() == arrow::Type::STRING) {
     const bool is_bytes = type.kind == Kind::kFixedBytes || type.kind == Kind::kBytes;
-    text_ = is_bytes || parameter.is_hashed() ? "0x" : "";
+    text_.clear();
+    if (is_bytes || parameter.is_hashed()) text_ += "0x";
     abi::append_text_form(text_, parameter, values);
-    return to_result(texts->Append(text_));
+    return static_cast<arrow::StringBuilder&>(column).Append(text_);
   }
   if (type.kind == Kind::kArray) {
     auto& lists = static_cast<arrow::ListBuilder&>(column);
-    TRY(lists.Append());
+    ARROW_RETURN_NOT_OK(lists.Append());
     for (std::size_t left = abi::take_length(type, values); left > 0; --left) {
-      TRY(append_value(*lists.value_builder(), type.members.front(), values));
+      ARROW_RETURN_NOT_OK(append_value(*lists.value_builder(), *stored.field(0)->type(),
+                                       type.members.front(), values));
     }
-    return {};
+    return arrow::Status::OK();
   }
   if (type.kind == Kind::kTuple) {
-    TRY(static_cast<arrow::StructBuilder&>(column).Append());
+    ARROW_RETURN_NOT_OK(static_cast<arrow::StructBuilder&>(column).Append());
     for (int i = 0; i < column.num_children(); ++i) {
-      TRY(append_value(*column.child(i), type.members[i], values));
+      ARROW_RETURN_NOT_OK(
+          append_value(*column.child(i), *stored.field(i)->type(), type.members[i], values));
     }
-    return {};
+    return arrow::Status::OK();
   }
   const auto word = abi::next(values).bytes.first<abi::kWordBytes>();
   if (type.kind == Kind::kBool) {
-    return to_result(static_cast<arrow::BooleanBuilder&>(column).Append(word.back() != 0));
+    return static_cast<arrow::BooleanBuilder&>(column).Append(word.back() != 0);
   }
-  if (auto* integers = dynamic_cast<arrow::Int64Builder*>(&column)) {
-    return to_result(
-        integers->Append(static_cast<std::int64_t>(Uint256::from_big_endian(word).limbs[0])));
+  if (stored.storage_id() == arrow::Type::INT64) {
+    return static_cast<arrow::Int64Builder&>(column).Append(
+        static_cast<std::int64_t>(Uint256::from_big_endian(word).limbs[0]));
   }
-  return to_result(static_cast<arrow::FixedSizeBinaryBuilder&>(column).Append(word.data()));
+  return static_cast<arrow::FixedSizeBinaryBuilder&>(column).Append(word.data());
 }
 
 }  // namespace penstock::evm

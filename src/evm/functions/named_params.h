@@ -22,22 +22,23 @@ class NamedParams {
 
   const std::shared_ptr<arrow::DataType>& type() const { return type_; }
 
-  // Builds one column of such structs.
+  // Builds one column of such structs. For each value, a Status is much cheaper than a Result.
   class Builder {
    public:
-    static Result<Builder> start(const NamedParams& layout);
+    static Result<Builder> start(const NamedParams& layout, std::int64_t rows);
 
     // `event` is the one at `index` in the ABI, and `decoder` has just decoded a log of it.
-    Result<> append(std::size_t index, const abi::Event& event, const abi::Decoder& decoder);
-    Result<> append_null();
+    arrow::Status append(std::size_t index, const abi::Event& event, const abi::Decoder& decoder);
+    arrow::Status append_null();
     Result<std::shared_ptr<arrow::Array>> finish();
 
    private:
     Builder(const NamedParams& layout, std::shared_ptr<arrow::ArrayBuilder> structs)
         : layout_(&layout), structs_(std::move(structs)) {}
 
-    Result<> append_value(arrow::ArrayBuilder& column, const abi::Parameter& parameter,
-                          std::span<const abi::Value>& values);
+    arrow::Status append_value(arrow::ArrayBuilder& column, const arrow::DataType& stored,
+                               const abi::Parameter& parameter,
+                               std::span<const abi::Value>& values);
 
     const NamedParams* layout_;
     std::shared_ptr<arrow::ArrayBuilder> structs_;
