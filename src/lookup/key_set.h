@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -9,6 +8,8 @@
 #include <vector>
 
 #include <absl/container/flat_hash_set.h>
+
+#include "lookup/address_set.h"
 
 namespace penstock::lookup {
 
@@ -29,13 +30,9 @@ class KeySet {
   std::vector<std::string> all() const;
 
  private:
-  using Address = std::array<std::uint8_t, 20>;
-  using Shard = absl::flat_hash_set<Address>;
+  std::size_t shard_of(std::uint64_t hash) const;
 
-  static bool pack(std::string_view key, Address& address);
-  std::size_t shard_of(const Address& address) const;
-
-  std::vector<Shard> shards_;
+  std::vector<AddressSet> shards_;
   absl::flat_hash_set<std::string> others_;
 };
 

@@ -1,8 +1,10 @@
+#include <random>
 #include <set>
 
 #include <gmock/gmock.h>
 
 #include "lookup/fake_store.h"
+#include "lookup/key_text.h"
 #include "lookup/mirror.h"
 #include "support/check.h"
 
@@ -15,7 +17,8 @@ using testing::ElementsAre;
 std::string random_key() {
   std::string key = fmt::format("0x{:040x}", *rc::gen::inRange(0, 300));
   if (*rc::gen::arbitrary<bool>()) {
-    key[*rc::gen::element(0, 1, 2, 41)] = *rc::gen::element('A', 'F', 'X', 'g', '\0', '\xff');
+    key[*rc::gen::element(0, 1, 2, 20, 41)] =
+        *rc::gen::element('A', 'F', 'X', '/', ':', '`', 'g', '\0', '\xff');
   }
   key.resize(*rc::gen::element(42, 42, 42, 41, 43, 0), '0');
   return key;
@@ -43,6 +46,46 @@ TEST(KeySet, MatchesExactlyAsText) {
         RC_ASSERT(set.size() == model.size());
       },
       50);
+}
+
+TEST(KeySet, GrowsAndChurnsLikeASet) {
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
+  // The smallest sets wrap around, and the largest takes huge pages.
+  for (const unsigned range : {3U, 10U, 40U, 1000U, 60'000U}) {
+    KeySet set(2 * range);
+    std::set<std::string> model;
+    for (unsigned step = 0; step < 5000 + range; ++step) {
+      const unsigned number = random() % range;
+      // Each of an address's words is the only one to tell some keys apart.
+      const std::string key =
+          fmt::format("0x{:016x}{:016x}{:08x}", number % 2, number / 2 % 2, number / 4);
+      ASSERT_EQ(set.contains(key), model.contains(key));
+      if (random() % 3 != 0) {
+        ASSERT_EQ(set.insert(key), model.insert(key).second);
+      } else {
+        ASSERT_EQ(set.erase(key), model.erase(key) > 0);
+      }
+    }
+    std::vector<std::string> all = set.all();
+    std::ranges::sort(all);
+    EXPECT_TRUE(std::ranges::equal(all, model));
+  }
+}
+
+TEST(NormalForm, ChangesEachByteAsIfItStoodAlone) {
+  for (const bool ignore_case : {false, true}) {
+    for (int byte = 0; byte < 256; ++byte) {
+      const std::string alone(1, static_cast<char>(byte));
+      const auto changed = normal_form(alone, ignore_case);
+      ASSERT_EQ(changed.has_value(), byte == 0 || (ignore_case && byte >= 'A' && byte <= 'Z'));
+      for (std::size_t place = 0; place < 42; ++place) {
+        const auto within = [&](const std::string& text) {
+          return std::string(42, 'x').replace(place, 1, text);
+        };
+        ASSERT_EQ(normal_form(within(alone), ignore_case), changed.transform(within));
+      }
+    }
+  }
 }
 
 constexpr Presence kThere{Presence::kAlways};
