@@ -165,7 +165,11 @@ def measure_decoding(options: Options, folder: Path) -> Outcome:
             for form, columns in forms.items()
         }
         seconds = medians(sides | {"viem": viem.side("decode", digest)}, options.runs)
-    figures = [speedup(f"Swap decoding to {f}", count, seconds, f, "viem", 30) for f in forms]
+    # viem gives typed values, as params does. event_params also writes each number in decimal.
+    figures = [
+        speedup(f"Swap decoding to {form}", count, seconds, form, "viem", target)
+        for form, target in (("params", 30), ("event_params", None))
+    ]
     return Outcome(figures, viem.facts)
 
 
