@@ -67,10 +67,20 @@ struct Clearing {
   std::map<std::string, Position> starts_after;    // By stream: what follows is read again.
 };
 
+// A part of a pipeline's rows that is written on its own, with its own positions and takeover.
+struct Shard {
+  std::string name;  // Stored. Empty for a pipeline that is not divided.
+  // It passes from process to process, so a position in local state would mislead.
+  bool moves = false;
+};
+
 // The engine repeats any call that fails with Retry::kBackoff.
 class Sink {
  public:
   virtual ~Sink() = default;
+
+  // The same sink for one shard, not yet open. Several may run at once, and this one outlives them.
+  virtual std::unique_ptr<Sink> for_shard(const Shard& shard) const = 0;
 
   // For a sink whose state is not at its destination: finds what would make a write fail there. A
   // start does not wait for this to pass.

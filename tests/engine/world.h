@@ -193,6 +193,9 @@ class StoreSink final : public Sink {
     store_.state = state;
     return {};
   }
+  std::unique_ptr<Sink> for_shard(const Shard& /*shard*/) const override {
+    return std::make_unique<StoreSink>(store_, key_);
+  }
   std::vector<std::string> key() const override { return key_; }
   std::unique_ptr<SinkWriter> writer(std::size_t index) override {
     return std::make_unique<StoreWriter>(store_, index);

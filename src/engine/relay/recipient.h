@@ -51,7 +51,8 @@ class Recipient {
   virtual Result<> check(std::stop_token stop) = 0;
   // Creates what is missing. It has succeeded before any courier sends, and none sends meanwhile.
   virtual Result<Incarnation> prepare(std::stop_token stop) = 0;
-  // Makes no connection yet. Each courier has a thread of its own.
+  // Makes no connection yet, and may be called during `prepare`. Each courier has a thread of its
+  // own.
   virtual std::unique_ptr<Courier> courier() = 0;
 };
 

@@ -11,6 +11,7 @@
 #include "config/home.h"
 #include "engine/relay/logbook.h"
 #include "engine/relay/row_codec.h"
+#include "engine/relay/shared_recipient.h"
 #include "engine/relay/writer.h"
 #include "engine/resume.h"
 #include "sql/types.h"
@@ -25,9 +26,8 @@ constexpr std::string_view kIfDamaged =
     "restore the file, or delete it to have the sink start as a new one";
 
 // A sink's name may hold any character.
-std::string file_name(const std::string& sink, const std::string& target) {
-  const std::string both = sink + '\0' + target;
-  return fmt::format("{:016x}{}", XXH3_64bits(both.data(), both.size()), kExtension);
+std::string hashed(std::string_view name) {
+  return fmt::format("{:016x}", XXH3_64bits(name.data(), name.size()));
 }
 
 Result<std::optional<Standing>> peek(const fs::path& file) {
@@ -55,11 +55,18 @@ Result<Checkpoint> furthest_in(const fs::path& folder) {
 class RelaySink final : public Sink {
  public:
   RelaySink(fs::path file, Logbook::Owner owner, Options options,
-            std::unique_ptr<Recipient> recipient)
+            std::shared_ptr<Recipient> recipient)
       : file_(std::move(file)),
         owner_(std::move(owner)),
         options_(std::move(options)),
         recipient_(std::move(recipient)) {}
+
+  std::unique_ptr<Sink> for_shard(const Shard& shard) const override {
+    Options options = options_;
+    options.keeps_position &= !shard.moves;
+    return std::make_unique<RelaySink>(file_.parent_path() / hashed(shard.name) / file_.filename(),
+                                       owner_, std::move(options), recipient_);
+  }
 
   Result<> reach(std::stop_token stop) override { return recipient_->check(stop); }
 
@@ -119,7 +126,7 @@ class RelaySink final : public Sink {
   fs::path file_;
   Logbook::Owner owner_;
   Options options_;
-  std::unique_ptr<Recipient> recipient_;
+  std::shared_ptr<Recipient> recipient_;
   std::unique_ptr<Logbook> logbook_;
   Checkpoint predecessors_;
   std::mutex preparing_;
@@ -154,7 +161,8 @@ std::unique_ptr<Sink> make_sink(const NodeContext& node, const SinkInput& input,
       node.diagnostics.error(node.settings.where(), folder.error().message, folder.error().hint);
       return nullptr;
     }
-    file = *folder / config::kSinksFolder / file_name(node.name, options.target);
+    file =
+        *folder / config::kSinksFolder / (hashed(node.name + '\0' + options.target) += kExtension);
   }
   Logbook::Owner owner{node.name,
                        options.target,
@@ -164,7 +172,7 @@ std::unique_ptr<Sink> make_sink(const NodeContext& node, const SinkInput& input,
                        {options.parcel_rows, options.parcel_bytes},
                        options.undoes_deletes};
   return std::make_unique<RelaySink>(std::move(file), std::move(owner), std::move(options),
-                                     std::move(recipient));
+                                     shared_among_shards(std::move(recipient)));
 }
 
 }  // namespace penstock::engine::relay

@@ -21,6 +21,9 @@ class Blackhole final : public engine::Sink {
  public:
   explicit Blackhole(std::vector<std::string> key) : key_(std::move(key)) {}
 
+  std::unique_ptr<Sink> for_shard(const engine::Shard& /*shard*/) const override {
+    return std::make_unique<Blackhole>(key_);
+  }
   Result<std::optional<SinkState>> check(bool /*clear_state*/, std::stop_token /*stop*/) override {
     return {};
   }

@@ -112,6 +112,12 @@ Positions::Positions(std::string pipeline, std::int64_t copy_id, std::string sin
       target_(std::move(target)),
       table_{target_.schema, fmt::format("{}positions", postgres::kOwnTablePrefix)} {}
 
+Positions Positions::for_shard(std::string shard) const {
+  Positions other(pipeline_, copy_id_, sink_, target_);
+  other.shard_ = std::move(shard);
+  return other;
+}
+
 Result<> Positions::check_version(Connection& connection, std::stop_token stop) const {
   const Reply newer =
       TRY(execute(connection,
@@ -127,7 +133,7 @@ Result<engine::SinkState> Positions::peek(Connection& connection, std::int64_t t
                                           bool target_is_empty, std::stop_token stop) const {
   const Reply rows = TRY(execute(connection, R"(
       SELECT checkpoint, origin, target_oid::oid, writer_count FROM {table}
-      WHERE pipeline = $1 AND sink = $2 AND shard = '' AND target = coalesce(
+      WHERE pipeline = $1 AND sink = $2 AND shard = {shard} AND target = coalesce(
           (SELECT min(target) FROM {table}
            WHERE pipeline = $1 AND sink = $2 AND target <> $3 AND target_oid = $4::oid), $3)
       ORDER BY writer)",
@@ -156,11 +162,12 @@ Result<std::vector<std::int64_t>> Positions::prepare(Connection& connection,
   };
   constexpr std::string_view kRenamed =
       "pipeline = $1 AND sink = $2 AND target <> $3 AND target_oid = $4::oid";
-  note(TRY(execute(connection,
-                   fmt::format("DELETE FROM {{table}} WHERE {{mine}} AND "
-                               "EXISTS (SELECT FROM {{table}} WHERE {}) RETURNING sink_id",
-                               kRenamed),
-                   {target_oid_}, stop)));
+  note(TRY(execute(
+      connection,
+      fmt::format("DELETE FROM {{table}} WHERE pipeline = $1 AND sink = $2 AND target = $3 AND "
+                  "EXISTS (SELECT FROM {{table}} WHERE {}) RETURNING sink_id",
+                  kRenamed),
+      {target_oid_}, stop)));
   TRY(execute(connection, fmt::format("UPDATE {{table}} SET target = $3 WHERE {}", kRenamed),
               {target_oid_}, stop));
   if (target_is_empty) {
@@ -181,9 +188,9 @@ Result<> Positions::choose_epoch(Connection& connection, std::stop_token stop) {
   if (epoch_ != 0) {
     const Reply newer = TRY(connection.execute(
         fmt::format(
-            "SELECT FROM {} WHERE pipeline = $1 AND shard = '' AND copy_id <> $2 AND epoch > $3",
+            "SELECT FROM {} WHERE pipeline = $1 AND shard = $4 AND copy_id <> $2 AND epoch > $3",
             table_.quoted()),
-        {pipeline_, copy_id_, epoch_}, stop));
+        {pipeline_, copy_id_, epoch_, shard_}, stop));
     return newer.size() > 0 ? taken_over() : Result<>();
   }
   // With the clock in it, an epoch that a failover has lost is not given out a second time.
@@ -199,7 +206,7 @@ Result<Positions::Found> Positions::take_over(Connection& connection, std::stop_
   TRY(choose_epoch(connection, stop));
   TRY(execute(connection,
               "UPDATE {table} SET epoch = $4, copy_id = $5 "
-              "WHERE pipeline = $1 AND shard = '' AND copy_id <> $5 AND NOT ({mine})",
+              "WHERE pipeline = $1 AND shard = {shard} AND copy_id <> $5 AND NOT ({mine})",
               {epoch_, copy_id_}, stop));
   const Reply raised = TRY(execute(connection,
                                    "UPDATE {table} SET epoch = $4, copy_id = $5 WHERE {mine} "
@@ -342,9 +349,11 @@ Result<Reply> Positions::execute(Connection& connection, std::string_view sql,
                                  std::vector<postgres::Parameter> parameters,
                                  std::stop_token stop) const {
   parameters.insert(parameters.begin(), {pipeline_, sink_, target_.table});
+  const std::string shard = quote_literal(shard_);
   return connection.execute(
-      fmt::format(fmt::runtime(sql), fmt::arg("table", table_.quoted()),
-                  fmt::arg("mine", "pipeline = $1 AND sink = $2 AND target = $3 AND shard = ''")),
+      fmt::format(
+          fmt::runtime(sql), fmt::arg("table", table_.quoted()), fmt::arg("shard", shard),
+          fmt::arg("mine", "pipeline = $1 AND sink = $2 AND target = $3 AND shard = " + shard)),
       parameters, stop);
 }
 
@@ -358,9 +367,9 @@ Result<> Positions::replace(Connection& connection, const engine::SinkState& sta
         INSERT INTO {table} (pipeline, sink, target, writer, format_version, sink_id, target_oid,
                              epoch, sequence, writer_count, routing_version, routing_key,
                              definitions, origin, checkpoint, undo_floor, wrote_rows,
-                             conflict_rule, copy_id)
+                             conflict_rule, copy_id, shard)
         VALUES ($1, $2, $3, $4, $5, $6, $7::oid, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17,
-                $18, $19))",
+                $18, $19, {shard}))",
                 {writer, kFormatVersion, sink_id_, target_oid_, epoch_, sequence, count,
                  engine::Routing::kVersion, stored_key(state.routing), to_json(state.definitions),
                  engine::to_json(state.origin), engine::to_json(checkpoint), engine::to_json(floor),
@@ -373,10 +382,10 @@ Result<> Positions::replace(Connection& connection, const engine::SinkState& sta
 Result<engine::SinkState> Positions::newcomer(Connection& connection, std::stop_token stop) const {
   engine::SinkState blank{.writers = {{}}};
   const Reply others = TRY(connection.execute(
-      fmt::format("SELECT origin FROM {} WHERE pipeline = $1 AND origin <> '{{}}' "
+      fmt::format("SELECT origin FROM {} WHERE pipeline = $1 AND shard = $2 AND origin <> '{{}}' "
                   "ORDER BY updated_at DESC LIMIT 1",
                   table_.quoted()),
-      {pipeline_}, stop));
+      {pipeline_, shard_}, stop));
   if (others.size() > 0) {
     blank.origin = TRY(engine::checkpoint_from_json(others.text(0, 0)));
   }

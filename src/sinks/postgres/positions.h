@@ -35,6 +35,9 @@ class Positions {
   Positions(std::string pipeline, std::int64_t copy_id, std::string sink,
             postgres::TableName target);
 
+  // Not yet taken over.
+  Positions for_shard(std::string shard) const;
+
   const postgres::TableName& table() const { return table_; }
   // Fails if a newer Penstock stored them. The table must exist.
   Result<> check_version(postgres::Connection& connection, std::stop_token stop) const;
@@ -79,7 +82,7 @@ class Positions {
 
  private:
   Result<> choose_epoch(postgres::Connection& connection, std::stop_token stop);
-  // Runs `sql` with {table} and {mine} filled in. Its own parameters start at $4.
+  // Runs `sql` with {table}, {shard} and {mine} filled in. Its own parameters start at $4.
   Result<postgres::Reply> execute(postgres::Connection& connection, std::string_view sql,
                                   std::vector<postgres::Parameter> parameters,
                                   std::stop_token stop) const;
@@ -94,6 +97,7 @@ class Positions {
   std::string pipeline_;
   std::int64_t copy_id_;
   std::string sink_;
+  std::string shard_;
   postgres::TableName target_;
   postgres::TableName table_;
   std::int64_t target_oid_ = 0;

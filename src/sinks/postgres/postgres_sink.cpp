@@ -20,6 +20,12 @@ class PostgresSink final : public engine::Sink {
   PostgresSink(pg::Request request, pg::Destination destination, Log log)
       : request_(std::move(request)), destination_(std::move(destination)), log_(std::move(log)) {}
 
+  std::unique_ptr<Sink> for_shard(const engine::Shard& shard) const override {
+    pg::Destination destination = destination_;
+    destination.positions = destination_.positions.for_shard(shard.name);
+    return std::make_unique<PostgresSink>(request_, std::move(destination), log_);
+  }
+
   Result<std::optional<engine::SinkState>> check(bool clear_state, std::stop_token stop) override {
     return pg::check_sink(request_, destination_, clear_state, stop);
   }

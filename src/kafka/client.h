@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <librdkafka/rdkafka.h>
+
+#include "base/error.h"
+#include "kafka/cluster.h"
+
+namespace penstock::kafka {
+
+// A librdkafka handle. It connects in the background and writes nothing to standard error.
+class Client {
+ public:
+  // `customise` may set callbacks, but not those for logs and errors, nor the opaque pointer.
+  static Result<Client> open(rd_kafka_type_t role, const Cluster& cluster, const Properties& extra,
+                             const std::function<void(rd_kafka_conf_t*)>& customise = {});
+  Client(Client&&) noexcept;
+  Client& operator=(Client&&) noexcept;
+  // A consumer that has joined a group must be closed first.
+  ~Client();
+
+  rd_kafka_t* get() const;
+
+  // The topic's partitions, ascending; empty if it does not exist. Asking does not create it.
+  Result<std::optional<std::vector<std::int32_t>>> partitions(const std::string& topic,
+                                                              std::stop_token stop) const;
+  // Says whether `code` passes or lasts, and adds what the connections have reported, such as a
+  // refused password. `doing` is like "reading topic 'x'".
+  std::unexpected<Error> failure(rd_kafka_resp_err_t code, std::string_view doing) const;
+  // Fails while no broker can be reached, or one refuses this client for good. It does not poll.
+  Result<> health() const;
+
+ private:
+  struct State;
+  explicit Client(std::unique_ptr<State> state);
+
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace penstock::kafka
