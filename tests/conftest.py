@@ -8,6 +8,7 @@ import pytest
 from devtools import waiting
 from devtools.clickhouse import ClickHouseServer
 from devtools.database import Database
+from devtools.kafka import open_kafka
 from devtools.node import Devnet
 from devtools.penstock import ROOT, Penstock
 from devtools.pooler import LocalPooler
@@ -59,6 +60,21 @@ def clickhouse(clickhouse_server):
     created = clickhouse_server.create_database()
     yield created
     clickhouse_server.drop_database(created)
+
+
+@pytest.fixture
+def kafka():
+    """A mock cluster of three brokers, or the cluster that PENSTOCK_TEST_KAFKA names."""
+    with open_kafka() as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def mock_kafka(kafka):
+    """The same, for a test that injects faults, which only the mock can."""
+    if not kafka.is_mock:
+        pytest.skip("needs the mock cluster")
+    return kafka
 
 
 @pytest.fixture

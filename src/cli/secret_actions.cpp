@@ -12,6 +12,7 @@
 #include "config/secrets.h"
 #include "http/headers.h"
 #include "http/url.h"
+#include "kafka/cluster.h"
 #include "postgres/target.h"
 #include "sinks/clickhouse/account.h"
 #include "sinks/webhook/signing_key.h"
@@ -27,7 +28,8 @@ constexpr std::array<std::string_view, 9> kTurboTypes{
     "jdbc", "httpauth", "clickHouse",    "kafka",     "s3",
     "sqs",  "dynamodb", "elasticSearch", "opensearch"};
 constexpr auto kForms =
-    "give a postgres:// URL, a header as `Name: value`, a whsec_ key, or Turbo's JSON, which has a "
+    "give a postgres:// or kafka:// URL, a header as `Name: value`, a whsec_ key, or Turbo's JSON, "
+    "which has a "
     "\"type\"";
 
 Result<std::string> type_of_json(const std::string& value) {
@@ -52,6 +54,7 @@ Result<std::string> type_of_json(const std::string& value) {
   if (*known == "jdbc" && !is_mysql) TRY(postgres::Target::parse(value));
   if (*known == "httpauth") TRY(http::AuthSecret::parse(value));
   if (*known == "clickHouse") TRY(sinks::clickhouse::Account::parse(value));
+  if (*known == "kafka") TRY(kafka::Cluster::parse(value));
   return std::string(*known);
 }
 
@@ -72,6 +75,10 @@ Result<std::string> type_of(const std::string& value) {
   if (value.starts_with(sinks::webhook::SigningKey::kPrefix)) {
     TRY(sinks::webhook::SigningKey::parse(value));
     return "signing";
+  }
+  if (value.starts_with("kafka://") || value.starts_with("kafkas://")) {
+    TRY(kafka::Cluster::parse(value));
+    return "kafka";
   }
   if (value.starts_with("mysql://")) return "jdbc";
   if (http::Url::parse(value)) return "clickHouse";

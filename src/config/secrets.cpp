@@ -42,10 +42,11 @@ Result<std::optional<std::string>> secret_value(const Environment& environment,
 }
 
 std::optional<std::string> find_secret(const NodeContext& node, std::string_view example,
-                                       std::string_view key) {
-  const Text* name = node.settings.text(key);
-  if (name == nullptr) return std::nullopt;
-  if (name->value.find_first_of(":={@") != std::string::npos || name->value.starts_with("whsec_")) {
+                                       std::string_view key, std::string_view default_name) {
+  const bool is_named = node.settings.text(key) != nullptr;
+  if (!is_named && default_name.empty()) return std::nullopt;
+  const std::string name = node.settings.text_or(key, default_name);
+  if (name.find_first_of(":={@") != std::string::npos || name.starts_with("whsec_")) {
     node.diagnostics.error(
         node.settings.where(),
         fmt::format("'{}' in {} looks like the secret itself", key, node.settings.owner()),
@@ -54,30 +55,33 @@ std::optional<std::string> find_secret(const NodeContext& node, std::string_view
     return std::nullopt;
   }
   if (node.offline) return std::nullopt;
-  const auto value = secret_value(node.environment, name->value);
+  const auto value = secret_value(node.environment, name);
   if (!value) {
-    report_unusable_secret(node, value.error(), key);
+    report_unusable_secret(node, value.error(), key, default_name);
     return std::nullopt;
   }
   if (*value) return *value;
 
   std::string hint = fmt::format("run `penstock secret create {0}`, or export {1}{0}='{2}'",
-                                 secret_key(name->value), kPrefix, example);
+                                 secret_key(name), kPrefix, example);
   if (example.starts_with("postgres")) {
-    hint += fmt::format("; `penstock db start --secret {}` makes a local database",
-                        secret_key(name->value));
+    hint +=
+        fmt::format("; `penstock db start --secret {}` makes a local database", secret_key(name));
   }
-  if (const auto meant = nearest(name->value, known_secrets(node.environment))) {
+  if (const auto meant = nearest(name, known_secrets(node.environment))) {
     hint = fmt::format("did you mean '{}'? Otherwise, {}", *meant, hint);
   }
-  node.diagnostics.error(name->span, fmt::format("the secret '{}' is not set", name->value), hint);
+  std::string message = fmt::format("the secret '{}' is not set", name);
+  if (!is_named) message += fmt::format(", and {} has no '{}'", node.settings.owner(), key);
+  node.diagnostics.error(node.settings.span(key), message, hint);
   return std::nullopt;
 }
 
-void report_unusable_secret(const NodeContext& node, const Error& error, std::string_view key) {
+void report_unusable_secret(const NodeContext& node, const Error& error, std::string_view key,
+                            std::string_view default_name) {
   node.diagnostics.error(node.settings.span(key),
                          fmt::format("the secret '{}' cannot be used: {}",
-                                     node.settings.text_or(key, ""), error.message),
+                                     node.settings.text_or(key, default_name), error.message),
                          error.hint);
 }
 

@@ -105,8 +105,8 @@ def test_bad_input_is_refused_and_never_quoted(run):
 
 
 def test_turbos_other_types_are_stored_as_they_are(run):
-    value = '{\n "type": "kafka",\n "saslJaasPassword": "s3cret é"\n}'
-    assert "kafka" in run("secret", "create", "BUS", given=value).stdout
+    value = '{\n "type": "sqs",\n "secretAccessKey": "s3cret é"\n}'
+    assert "sqs" in run("secret", "create", "BUS", given=value).stdout
     assert json.loads(run("secret", "reveal", "BUS", "--json").stdout)["value"] == value
 
 
