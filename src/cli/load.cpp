@@ -13,6 +13,7 @@
 #include "sinks/webhook/webhook_sink.h"
 #include "sources/dataset/dataset_source.h"
 #include "sources/file/file_source.h"
+#include "sources/kafka/kafka_source.h"
 
 namespace penstock::cli {
 namespace {
@@ -59,7 +60,7 @@ Built load(const std::string& path, const Environment& environment, const Log& l
 }  // namespace
 
 engine::Connectors all_connectors() {
-  return {.sources = {sources::dataset_source(), sources::file_source()},
+  return {.sources = {sources::dataset_source(), sources::file_source(), sources::kafka_source()},
           .sinks = {sinks::postgres_sink(), sinks::clickhouse_sink(), sinks::webhook_sink(),
                     sinks::print_sink(), sinks::blackhole_sink()}};
 }

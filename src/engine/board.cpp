@@ -2,7 +2,22 @@
 
 namespace penstock::engine {
 
+Board::Board(Board& whole) : whole_(&whole) {
+  const std::scoped_lock lock(whole.mutex_);
+  whole.parts_.push_back(this);
+}
+
+Board::~Board() {
+  if (whole_ == nullptr) return;
+  const std::scoped_lock lock(whole_->mutex_);
+  std::erase(whole_->parts_, this);
+  for (const auto& [sink, writers] : facts_.sinks) {
+    for (const Tally& each : writers) whole_->facts_.commits_of_past_parts[sink] += each.commits;
+  }
+}
+
 Gauge& Board::gauge(const std::string& node) {
+  if (whole_ != nullptr) return whole_->gauge(node);
   const std::scoped_lock lock(mutex_);
   return gauges_[node];
 }
@@ -15,6 +30,11 @@ void Board::set_phase(State phase) {
 void Board::set_stretch(const std::string& source, Stretch stretch) {
   const std::scoped_lock lock(mutex_);
   facts_.sources[source] = stretch;
+}
+
+void Board::set_newest(const std::string& source, std::int64_t unit) {
+  const std::scoped_lock lock(mutex_);
+  facts_.sources[source].newest_unit = unit;
 }
 
 void Board::show(const std::string& sink, const std::deque<Outlet>& outlets) {
@@ -31,7 +51,9 @@ void Board::withdraw(const std::string& sink) {
 Board::Facts Board::facts() {
   const std::scoped_lock lock(mutex_);
   read_outlets();
-  return facts_;
+  Facts facts = facts_;
+  for (Board* part : parts_) facts.parts.push_back(part->facts());
+  return facts;
 }
 
 void Board::read_outlets() {

@@ -27,12 +27,20 @@ class Board {
     State phase = State::kStarting;
     std::map<std::string, Stretch> sources;
     std::map<std::string, std::vector<Tally>> sinks;  // One for each writer.
+    std::vector<Facts> parts;
+    std::map<std::string, std::int64_t> commits_of_past_parts;  // By sink.
   };
+
+  Board() = default;
+  // For the run of one partition. Its rows count in `whole`, which outlives it.
+  explicit Board(Board& whole);
+  ~Board();
 
   Gauge& gauge(const std::string& node);
 
   void set_phase(State phase);
   void set_stretch(const std::string& source, Stretch stretch);
+  void set_newest(const std::string& source, std::int64_t unit);
   // The outlets are read until they are withdrawn; their last tallies then stay.
   void show(const std::string& sink, const std::deque<Outlet>& outlets);
   void withdraw(const std::string& sink);
@@ -42,7 +50,9 @@ class Board {
  private:
   void read_outlets();
 
-  std::mutex mutex_;
+  Board* whole_ = nullptr;
+  std::mutex mutex_;  // A whole's is taken before a part's.
+  std::vector<Board*> parts_;
   std::map<std::string, Gauge> gauges_;
   std::map<std::string, const std::deque<Outlet>*> outlets_;
   Facts facts_;

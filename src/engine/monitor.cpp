@@ -10,6 +10,7 @@
 
 #include "base/duration.h"
 #include "engine/board.h"
+#include "engine/group/partitions.h"
 
 namespace penstock::engine {
 namespace {
@@ -48,6 +49,22 @@ std::optional<SourceProgress> progress_of(const SourceNode& source, const Plan& 
       .committed = *committed,
       .newest = std::max(source.source->newest_unit_seen().value_or(newest_at_start), *committed),
       .last = range.last_unit};
+}
+
+// As if the partitions that this process holds were laid end to end, so that their lags add up.
+std::optional<SourceProgress> progress_of_partitions(const SourceNode& source, const Plan& plan,
+                                                     const Board::Facts& facts) {
+  if (facts.phase == State::kStarting) return std::nullopt;
+  SourceProgress sum{
+      .unit_name = source.source->shape().unit_name, .first = 1, .committed = 0, .newest = 0};
+  for (const Board::Facts& part : facts.parts) {
+    const auto progress = progress_of(source, plan, part);
+    if (!progress) continue;
+    sum.first += progress->first;
+    sum.committed += progress->committed + 1;
+    sum.newest += progress->newest + 1;
+  }
+  return sum;
 }
 
 void add_writers(NodeStatus& sink, const std::vector<Tally>& writers) {
@@ -118,7 +135,9 @@ Status Monitor::read() const {
                                      plan_.board->gauge(name).rows());
   };
   for (const SourceNode& node : plan_.sources) {
-    add(node.name, Role::kSource).progress = progress_of(node, plan_, facts);
+    add(node.name, Role::kSource).progress = is_partitioned(*node.source)
+                                                 ? progress_of_partitions(node, plan_, facts)
+                                                 : progress_of(node, plan_, facts);
   }
   for (const TableNode& node : plan_.tables) {
     NodeStatus& table = add(node.name, Role::kTable);
@@ -132,6 +151,12 @@ Status Monitor::read() const {
   for (const SinkNode& node : plan_.sinks) {
     NodeStatus& sink = add(node.name, Role::kSink);
     if (facts.sinks.contains(node.name)) add_writers(sink, facts.sinks.at(node.name));
+    for (const Board::Facts& part : facts.parts) {
+      if (part.sinks.contains(node.name)) add_writers(sink, part.sinks.at(node.name));
+    }
+    if (facts.commits_of_past_parts.contains(node.name)) {
+      sink.commits += facts.commits_of_past_parts.at(node.name);
+    }
   }
   if (log_.troubles() != nullptr) status.last_error = log_.troubles()->last();
   status.cause = cause_of(status, plan_, log_);

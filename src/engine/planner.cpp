@@ -15,6 +15,7 @@
 #include "engine/demand.h"
 #include "engine/functions.h"
 #include "engine/graph.h"
+#include "engine/group/worker.h"
 #include "engine/lineage.h"
 #include "engine/node_keys.h"
 #include "engine/table_rules.h"
@@ -84,6 +85,7 @@ class Planner {
     for (SourceNode& source : plan_.sources) plan_filter(source);
     for (const auto& name : graph_.order_transforms()) plan_transform(name);
     finish_tables();
+    enforce_group_rules(plan_, settings_, diagnostics_);
     for (const SourceNode& source : plan_.sources) warn_of_wrong_case(source);
     for (const Node& node : file_.sinks) plan_sink(node);
     graph_.report_unread_nodes();

@@ -5,6 +5,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "engine/group/partitions.h"
+
 namespace penstock::engine {
 namespace {
 
@@ -53,7 +55,7 @@ void log_resumption(const SinkNode& node, const SourceNode& source, const SinkSt
   if (source.range.first_unit > next) {
     log.warn("sink '{}' will not get {}s {} to {}: the filter of source '{}' now starts later",
              node.name, unit, next, *source.range.first_unit - 1, source.name);
-  } else if (!extent.starts_now && stated != began) {
+  } else if (!extent.starts_now && stated != began && !is_partition(*source.source)) {
     log.warn(
         "source '{}' now starts at {} {}, but sink '{}' began at {} and keeps its position; "
         "--clear-state starts over",
@@ -86,7 +88,9 @@ class Resumption {
 
     if (stored) TRY(check_for_renamed_source(node, stored->writers.front(), stream, log_));
     Cursor first = extent.start;
-    if (!stored && hindmost_.contains(stream)) {
+    if (is_partition(*source.source)) {
+      // The other sinks' positions say nothing of what this one got from the last owner.
+    } else if (!stored && hindmost_.contains(stream)) {
       first = hindmost_.at(stream);
     } else if (const auto present = place_to_join(node, stream)) {
       first = *present;

@@ -10,6 +10,8 @@
 #include "engine/board.h"
 #include "engine/clearing.h"
 #include "engine/flow.h"
+#include "engine/group/partitions.h"
+#include "engine/group/worker.h"
 #include "engine/resume.h"
 
 namespace penstock::engine {
@@ -66,13 +68,14 @@ class Run {
 
     backoff.resolve();
     plan_.board->set_phase(State::kRunning);
-    log_.info("{}", running_message(plan_.name));
+    const bool is_part = is_partition(*plan_.sources.front().source);
+    if (!is_part) log_.info("{}", running_message(plan_.name));
     auto flowed = flow(plan_, ranges_, plan_.job ? LaneEnd::kAtRangeEnd : LaneEnd::kNever, sinks_,
                        populations_for(nullptr), log_, stop_);
     // A stop that nobody asked for is that of a sink which has had enough, and completes the run.
     if (!flowed && (flowed.error().retry != Retry::kStopped || stop_.stop_requested()))
       return flowed;
-    log_.info("{}", complete_message(plan_.name));
+    if (!is_part) log_.info("{}", complete_message(plan_.name));
     return {};
   }
 
@@ -304,8 +307,13 @@ std::vector<Error> check_connections(const Plan& plan, std::stop_token stop, boo
   return failures;
 }
 
+Result<> run_part(const Plan& part, const Log& log, std::stop_token stop) {
+  return Run(part, log, std::move(stop)).execute({});
+}
+
 Result<> run(const Plan& plan, RunOptions options, const Log& log, std::stop_token stop) {
-  auto result = Run(plan, log, std::move(stop)).execute(options);
+  auto result = runs_as_group(plan) ? run_as_worker(plan, options.clear_state, log, stop)
+                                    : Run(plan, log, stop).execute(options);
   plan.decode_tally->report();
   if (result || result.error().retry != Retry::kStopped) return result;
   log.info("pipeline '{}' has stopped", plan.name);

@@ -27,4 +27,7 @@ struct RunOptions {
 // Runs until a job ends, something fails for good, or `stop` is requested, which is a success.
 Result<> run(const Plan& plan, RunOptions options, const Log& log, std::stop_token stop);
 
+// Runs the plan of one partition. A stop gives `stopped`.
+Result<> run_part(const Plan& part, const Log& log, std::stop_token stop);
+
 }  // namespace penstock::engine

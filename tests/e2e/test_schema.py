@@ -54,7 +54,7 @@ def test_templates_pass(schema, penstock, template):
         ("job", [False, "FALSE", None], ["no", 0]),
         ("resource_size", ["xs", "XXL"], ["xxxl", 1]),
         ("sinks", [], [ABSENT, {}, [], {"out": "postgres"}]),
-        ("sources.chain.type", [], [ABSENT, "kafka", "postgres"]),
+        ("sources.chain.type", [], [ABSENT, "hybrid", "postgres"]),
         ("sources.chain.start_at", [5, "latest"], [" ", {}]),
         ("sources.chain.start_block", [5], []),
         ("sources.chain.pushdown", [True, False, "static"], ["sometimes"]),

@@ -5,6 +5,7 @@ import re
 
 import pytest
 from pipelines import dataset, sql, table, watchlist
+from workers import topic_source
 
 from devtools.penstock import ROOT
 
@@ -100,9 +101,20 @@ NODES = {
         {"type": "blackhole"},
     ],
 }
+# It can share a file neither with the sources above nor with `job`.
+TOPIC = topic_source(
+    data_format="json",
+    starting_offsets="latest",
+    include_metadata=True,
+    filter="id > 0",
+    primary_key="id",
+    batch_size=100,
+    batch_flush_interval="100ms",
+    parallelism=2,
+)
 # By the rows of the page's table.
 REFUSED = {
-    "Sources": "kafka clickhouse hybrid",
+    "Sources": "clickhouse hybrid",
     "Transforms": "handler script throttle",
     "Sinks": "postgres_aggregate kafka s3_sink mysql sqs_sink pubsub s2_sink",
     "Datasets": "raw_traces traces balances native_transfers usdc_transfers decoded_logs",
@@ -178,12 +190,16 @@ def test_every_key_is_accepted_and_those_without_effect_are_listed(validate):
             r"'(\w+)' has no effect in [\w ]+ 'node_(\d+)'", result.stderr
         ):
             idle.add(("any" if key in EVERY_NODE else nodes[int(number)]["type"], key))
+    result = validate("sources", [], sources={"chain": TOPIC})
+    assert result.returncode == 0, result.stderr
+    idle |= {("kafka", key) for key in re.findall(r"'(\w+)' has no effect", result.stderr)}
     rows = listed("Keys without effect")
     assert idle == {(node.strip("`").lower(), key) for node, keys in rows for key in names_in(keys)}
 
 
 def test_the_page_lists_the_node_types_that_there_are(penstock):
     types = {(section, node["type"]) for section, nodes in NODES.items() for node in nodes}
+    types.add(("sources", TOPIC["type"]))
     assert {(row[0].strip("`"), row[1].strip("`")) for row in listed("Nodes")} == types
     built = re.findall(r"## The `(\w+)` (\w+)", penstock("schema", "--markdown").stdout)
     assert {(f"{role}s", name) for name, role in built} == types

@@ -89,7 +89,7 @@ def test_one_run_reports_every_mistake_where_it_is(validate):
         ("type: sql", "type: script", "14:11", "`script` transforms are not supported"),
         ("type: postgres", "type: kafka", "22:11", "`kafka` sinks are not supported"),
         ("type: postgres", "type: postgress", "22:11", "unknown sink type"),
-        ("type: dataset", "type: kafka", "4:11", "`kafka` sources are not supported"),
+        ("type: dataset", "type: hybrid", "4:11", "`hybrid` sources are not supported"),
         ("table: transfers", "table: " + "t" * 64, "25:12", "too long for Postgres"),
         ("table: transfers", "table: t\n    on_conflict: skip", "26:18", "one of update, nothing"),
         ("table: transfers", "table: t\n    batch_flush_interval: 5", "26:27", "a duration"),

@@ -13,6 +13,7 @@
 #include "engine/source.h"
 #include "sources/file/catalogue.h"
 #include "sources/file/column_types.h"
+#include "sources/file/declared_schema.h"
 #include "sources/file/row_stream.h"
 
 namespace penstock::sources {
@@ -145,26 +146,6 @@ void read_mode(const NodeContext& context, Catalogue::Options& options) {
   }
 }
 
-// Empty after a mistake.
-std::optional<arrow::FieldVector> read_schema(const NodeContext& context) {
-  arrow::FieldVector declared;
-  const config::Yaml* map = context.settings.yaml("schema");
-  if (map == nullptr) return declared;
-  for (const auto& [name, value] : map->entries) {
-    auto type = file::type_named(value.text.value);
-    if (type && name.value == kOperationColumn && !sql::is_text(*type)) {
-      type = fail(fmt::format("{} is always a string", kOperationColumn));
-    }
-    if (type) {
-      declared.push_back(arrow::field(name.value, *type));
-    } else {
-      report(context, value.text.value.empty() ? name.span : value.text.span, type.error());
-    }
-  }
-  if (declared.size() < map->entries.size()) return std::nullopt;
-  return declared;
-}
-
 void warn_of_unseen_columns(const NodeContext& context, const arrow::FieldVector& inferred) {
   const config::Yaml* map = context.settings.yaml("schema");
   if (map == nullptr) return;
@@ -201,7 +182,7 @@ std::unique_ptr<engine::Source> make_source(const NodeContext& context) {
   read_mode(context, options);
   const auto format = read_format(context);
   const auto root = read_path(context);
-  const auto declared = read_schema(context);
+  const auto declared = file::read_schema(context);
   if (!format || !root || !declared || !check_exists(context, *root, !declared->empty())) {
     return nullptr;
   }

@@ -1,0 +1,182 @@
+#include "engine/group/member.h"
+
+#include <algorithm>
+#include <ranges>
+#include <utility>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "base/duration.h"
+#include "base/retry.h"
+#include "base/troubles.h"
+
+namespace penstock::engine {
+namespace {
+
+constexpr std::chrono::milliseconds kStep{50};
+constexpr std::chrono::seconds kCommitInterval{1};
+
+bool has_failed(const Tenure& tenure) {
+  return !tenure.outcome() && tenure.outcome().error().retry != Retry::kStopped;
+}
+
+}  // namespace
+
+Member::Member(const Plan& plan, const SourceNode& source, std::unique_ptr<Membership> membership,
+               Log log)
+    : plan_(plan), source_(source), log_(std::move(log)), membership_(std::move(membership)) {}
+
+Member::~Member() {
+  if (log_.troubles() != nullptr) log_.troubles()->resolve(this);
+}
+
+// Nobody else can be reading what this member holds, so holding all is also the lock on them.
+Result<> Member::insist_on_being_alone(std::stop_token stop) {
+  auto& source = dynamic_cast<PartitionedSource&>(*source_.source);
+  const PartitionIds all =
+      TRY(retry(source_.label(), log_, stop, [&] { return source.partitions(stop); }));
+  while (!gained_) {
+    if (stop.stop_requested()) return stopped();
+    if (auto change = TRY(poll())) gained_ = std::move(change->partitions);
+  }
+  if (std::ranges::includes(*gained_, all)) return {};
+  return fail(fmt::format("{}: other workers are in its group, so its state cannot be cleared",
+                          source_.label()),
+              "stop them all, start one with --clear-state, and then the others without");
+}
+
+Result<> Member::start_over(std::stop_token stop) {
+  for (const SinkNode& node : plan_.sinks) {
+    if (!node.upstream.contains(source_.name)) continue;
+    for (const std::int32_t partition : *gained_) {
+      const auto sink = node.sink->for_shard(shard_of(source_, partition));
+      TRY(retry(fmt::format("sink '{}'", node.name), log_, stop,
+                [&] { return sink->open(Clearing(), stop); }));
+    }
+  }
+  if (TRY(retry(source_.label(), log_, stop, [&] { return membership_->start_over(); }))) return {};
+  return fail(fmt::format("{}: another worker joined its group while its state was being cleared",
+                          source_.label()),
+              "stop them all, and start one with --clear-state again");
+}
+
+Result<bool> Member::step() {
+  if (gained_) {
+    take(*std::exchange(gained_, std::nullopt));
+  } else if (leaving_) {
+    std::this_thread::sleep_for(kStep);
+    TRY(release_if_ended());
+  } else if (auto change = TRY(poll())) {
+    (change->is_gain ? gained_ : leaving_) = std::move(change->partitions);
+  }
+
+  for (auto& [partition, tenure] : tenures_) {
+    if (leaving_ && std::ranges::contains(*leaving_, partition)) tenure.ask_to_end();
+    tenure.pass_on_troubles();
+    if (!tenure.has_ended()) continue;
+    if (has_failed(tenure)) TRY(tenure.outcome());
+    if (tenure.outcome()) return true;
+  }
+  if (Clock::now() >= next_commit_ && !leaving_) {
+    if (auto done = commit_offsets(); !done && done.error().retry == Retry::kNever) TRY(done);
+    look_at_ends();
+    next_commit_ = Clock::now() + kCommitInterval;
+  }
+  return false;
+}
+
+bool Member::is_running() const {
+  return has_joined_ && std::ranges::all_of(std::views::values(tenures_), &Tenure::is_running);
+}
+
+void Member::ask_to_end() {
+  for (auto& [partition, tenure] : tenures_) tenure.ask_to_end();
+}
+
+Result<> Member::finish() {
+  while (!std::ranges::all_of(std::views::values(tenures_), &Tenure::has_ended)) {
+    std::this_thread::sleep_for(kStep);
+  }
+  TRY(commit_last_offsets());
+  for (const auto& [partition, tenure] : tenures_) {
+    if (has_failed(tenure)) return tenure.outcome();
+  }
+  return {};
+}
+
+// The client mends its own connections, so a passing failure is only made known.
+Result<std::optional<Rebalance>> Member::poll() {
+  auto change = during(membership_->poll(kStep), [&] { return source_.label(); });
+  if (!change && change.error().retry != Retry::kBackoff) return change;
+  const std::string trouble = change ? "" : change.error().describe();
+  if (trouble_.empty() && !trouble.empty()) log_.warn("{}", trouble);
+  if (std::exchange(trouble_, trouble) != trouble && log_.troubles() != nullptr) {
+    change ? log_.troubles()->resolve(this) : log_.troubles()->report(this, trouble);
+  }
+  return change.value_or(std::nullopt);
+}
+
+void Member::take(const PartitionIds& partitions) {
+  for (const std::int32_t partition : partitions) {
+    tenures_.try_emplace(partition, plan_, source_, partition, *membership_, log_);
+  }
+  if (!std::exchange(has_joined_, true) || !partitions.empty()) log_holdings();
+  next_commit_ = {};
+}
+
+Result<> Member::release_if_ended() {
+  for (const auto& [partition, tenure] : tenures_) {
+    if (!std::ranges::contains(*leaving_, partition)) continue;
+    if (!tenure.has_ended() || tenure.outcome() || has_failed(tenure)) return {};
+  }
+  TRY(commit_last_offsets());
+  for (const std::int32_t partition : *leaving_) {
+    tenures_.erase(partition);
+    committed_.erase(partition);
+  }
+  leaving_.reset();
+  log_holdings();
+  return during(membership_->release(), [&] { return source_.label(); });
+}
+
+Result<> Member::commit_offsets() {
+  Offsets moved;
+  for (const auto& [partition, tenure] : tenures_) {
+    const auto offset = tenure.confirmed_offset();
+    if (offset && (!committed_.contains(partition) || committed_.at(partition) != *offset)) {
+      moved[partition] = *offset;
+    }
+  }
+  if (moved.empty()) return {};
+  if (!TRY(during(membership_->commit(moved), [&] { return source_.label(); }))) {
+    return fail_for_now(fmt::format("{}: its group has changed", source_.label()));
+  }
+  for (const auto& [partition, offset] : moved) committed_[partition] = offset;
+  return {};
+}
+
+Result<> Member::commit_last_offsets() {
+  auto done = commit_offsets();
+  if (done || done.error().retry == Retry::kNever) return done;
+  log_.warn("{}; the last offsets are not committed, so sinks other than postgres may repeat rows",
+            done.error().describe());
+  return {};
+}
+
+// Not left to the readers, which stand still while a sink does.
+void Member::look_at_ends() {
+  if (tenures_.empty()) return;
+  for (const auto& [partition, offset] : membership_->ends(held()).value_or(Offsets())) {
+    tenures_.at(partition).note_end(offset);
+  }
+}
+
+PartitionIds Member::held() const { return {std::from_range, std::views::keys(tenures_)}; }
+
+void Member::log_holdings() const {
+  if (tenures_.empty()) return log_.info("{}: this worker holds no partition", source_.label());
+  log_.info("{}: this worker holds partitions {}", source_.label(), held());
+}
+
+}  // namespace penstock::engine

@@ -1,0 +1,120 @@
+#include "engine/group/tenure.h"
+
+#include <algorithm>
+#include <utility>
+
+#include <fmt/format.h>
+
+#include "base/duration.h"
+#include "base/retry.h"
+#include "base/text.h"
+#include "base/troubles.h"
+#include "engine/board.h"
+#include "engine/runner.h"
+#include "lookup/store.h"
+
+namespace penstock::engine {
+namespace {
+
+constexpr std::chrono::milliseconds kClaimInterval{250};
+
+const PartitionedSource& partitions_of(const SourceNode& source) {
+  return dynamic_cast<const PartitionedSource&>(*source.source);
+}
+
+Log labelled(const Log& log, const std::string& label) {
+  return {Log::Format::kPlain, [log, label](Log::Level level, std::string_view line) {
+            const std::string_view after_time_and_level = line.substr(line.find(": ") + 2);
+            log.write(level, fmt::format("{}: {}", label, trim(after_time_and_level)));
+          }};
+}
+
+bool was_taken_over(const Result<>& outcome) {
+  return !outcome && outcome.error().message == lookup::taken_over().error().message;
+}
+
+}  // namespace
+
+Shard shard_of(const SourceNode& source, std::int32_t partition) {
+  return {fmt::format("{}/{}", source.name, partitions_of(source).name_of(partition)),
+          /*moves=*/true};
+}
+
+Tenure::Tenure(const Plan& plan, const SourceNode& source, std::int32_t partition,
+               Membership& membership, const Log& log)
+    : plan_(plan),
+      source_(source),
+      partition_(partition),
+      membership_(membership),
+      label_("partition " + partitions_of(source).name_of(partition)),
+      whole_log_(log),
+      log_(labelled(log, label_)),
+      board_(std::make_shared<Board>(*plan.board)),
+      thread_([this](std::stop_token stop) {
+        outcome_ = during(hold(std::move(stop)), [&] { return label_; });
+        has_ended_ = true;
+      }) {}
+
+Tenure::~Tenure() {
+  if (whole_log_.troubles() != nullptr) whole_log_.troubles()->resolve(this);
+}
+
+// Opening a sink takes the partition from whoever wrote it last, so the group is asked first: a
+// process that was frozen may no longer be the owner. If it takes the partition all the same, the
+// owner comes by here again, and each goes on from the stored position.
+Result<> Tenure::hold(std::stop_token stop) {
+  do {
+    const auto offset =
+        TRY(retry(source_.label(), log_, stop, [&] { return membership_.claim(partition_); }));
+    if (!offset) continue;
+    auto outcome = run_part(part_from(*offset), log_, stop);
+    if (!was_taken_over(outcome)) return outcome;
+    log_.info("another worker has taken it over, so the rows in hand are dropped");
+  } while (sleep_for(kClaimInterval, stop));
+  return stopped();
+}
+
+// The queries keep their hold on the dynamic tables, which are not the part's to open.
+Plan Tenure::part_from(std::int64_t offset) const {
+  Plan part{.name = plan_.name,
+            .resources = plan_.resources,
+            .board = board_,
+            .transforms = plan_.transforms};
+  part.sources.push_back({source_.name, partitions_of(source_).open(partition_, offset, log_),
+                          source_.filter, source_.range, source_.batch_rows});
+  for (const SinkNode& node : plan_.sinks) {
+    if (!node.upstream.contains(source_.name)) continue;
+    part.sinks.push_back({node.name, node.from, node.upstream, node.checked, node.definitions,
+                          node.sink->for_shard(shard_of(source_, partition_)), node.batching,
+                          node.writers});
+  }
+  return part;
+}
+
+bool Tenure::is_running() const { return board_->facts().phase == State::kRunning; }
+
+std::optional<std::int64_t> Tenure::confirmed_offset() const {
+  const Board::Facts facts = board_->facts();
+  std::optional<std::int64_t> least;
+  for (const SinkNode& node : plan_.sinks) {
+    if (!node.upstream.contains(source_.name)) continue;
+    if (!facts.sinks.contains(node.name)) return std::nullopt;
+    for (const Tally& writer : facts.sinks.at(node.name)) {
+      const std::int64_t next = writer.checkpoint.at(source_.name).through.unit + 1;
+      least = std::min(next, least.value_or(next));
+    }
+  }
+  return least;
+}
+
+void Tenure::note_end(std::int64_t offset) { board_->set_newest(source_.name, offset - 1); }
+
+void Tenure::pass_on_troubles() {
+  Troubles* whole = whole_log_.troubles();
+  const std::vector<Trouble> own = log_.troubles()->current();
+  const std::string trouble = own.empty() ? "" : fmt::format("{}: {}", label_, own.front().cause);
+  if (whole == nullptr || std::exchange(trouble_, trouble) == trouble) return;
+  trouble.empty() ? whole->resolve(this) : whole->report(this, trouble);
+}
+
+}  // namespace penstock::engine

@@ -1,0 +1,182 @@
+#include "sources/kafka/decoder.h"
+
+#include <utility>
+#include <vector>
+
+#include <arrow/type.h>
+#include <fmt/format.h>
+
+#include "base/text.h"
+#include "sources/file/json_cells.h"
+#include "sql/writer.h"
+
+namespace penstock::sources::consumer {
+namespace {
+
+using file::Cell;
+
+constexpr std::size_t kLongestQuote = 40;
+
+// Null if the object lacks it.
+Result<const Cell*> member_of(const Cell& object, std::string_view name) {
+  const Cell* found = nullptr;
+  for (const Cell& member : object.members) {
+    if (member.name == name && std::exchange(found, &member) != nullptr) {
+      return fail(fmt::format("it has the key {:?} twice", name));
+    }
+  }
+  return found;
+}
+
+Result<std::string_view> operation_of(const Envelope& message, const Cell& object) {
+  const Cell* own = TRY(member_of(object, kOperationColumn));
+  if (own != nullptr && own->kind != Cell::Kind::kNull) {
+    for (const std::string_view known : {"i", "u", "d"}) {
+      if (equals_ignoring_case(own->text, known)) return known;
+    }
+    return fail(fmt::format("its {} is {:?}, not i, u or d", kOperationColumn,
+                            own->text.substr(0, kLongestQuote)));
+  }
+  const std::string_view header = message.operation.value_or("c");
+  if (header == "c" || header == "r") return "i";
+  if (header == "u" || header == "d") return header;
+  return fail(
+      fmt::format("its header dbz.op is {:?}, not c, r, u or d", header.substr(0, kLongestQuote)));
+}
+
+class Decoding {
+ public:
+  Decoding(const Subscription& subscription, std::span<const Envelope> messages)
+      : subscription_(subscription),
+        fields_(subscription.payload),
+        messages_(messages),
+        documents_(joined(messages)),
+        cells_(messages.size() * fields_.size()),
+        operations_(messages.size()) {}
+
+  Result<Decoded> run(std::int32_t partition) && {
+    for (std::size_t i = 0; i < messages_.size(); ++i) {
+      if (auto parsed = parse(i); !parsed) problems_[i] = std::move(parsed).error().message;
+    }
+    auto columns = payload_columns();
+    if (!columns) {
+      find_misfits();
+      columns = payload_columns();
+    }
+    if (!columns) return fail(columns.error().problem);
+
+    const std::vector<std::size_t> good = good_messages();
+    if (subscription_.includes_metadata) {
+      columns->push_back(TRY(column<std::int32_t>(arrow::int32(), good,
+                                                  [&](std::size_t /*i*/) { return partition; })));
+      columns->push_back(TRY(column<std::int64_t>(
+          arrow::int64(), good, [&](std::size_t i) { return messages_[i].offset; })));
+      columns->push_back(
+          TRY(column<std::int64_t>(arrow::timestamp(arrow::TimeUnit::MILLI), good,
+                                   [&](std::size_t i) { return messages_[i].timestamp_ms; })));
+    }
+    columns->push_back(TRY(column<std::string_view>(
+        arrow::utf8(), good, [&](std::size_t i) { return operations_[i]; })));
+    Batch batch{subscription_.stream,
+                arrow::RecordBatch::Make(schema_of(subscription_), std::ssize(good), *columns)};
+    for (const std::size_t i : good) batch.positions.push_back({messages_[i].offset, 0});
+    return Decoded{std::move(batch), std::move(problems_)};
+  }
+
+ private:
+  static std::string joined(std::span<const Envelope> messages) {
+    std::string text;
+    for (const Envelope& message : messages) text += message.payload;
+    return text;
+  }
+
+  template <class T, class ValueOf>
+  static Result<std::shared_ptr<arrow::Array>> column(const sql::Type& type,
+                                                      const std::vector<std::size_t>& chosen,
+                                                      ValueOf value_of) {
+    sql::Writer<T> writer(type, std::ssize(chosen));
+    for (const std::size_t i : chosen) {
+      const std::optional<T> value = value_of(i);
+      value ? writer.append(*value) : writer.append_null();
+    }
+    return TRY(writer.finish()).array();
+  }
+
+  const Cell*& cell(std::size_t message, std::size_t field) {
+    return cells_[(message * fields_.size()) + field];
+  }
+
+  Result<> parse(std::size_t i) {
+    const Envelope& message = messages_[i];
+    if (message.payload.empty()) return fail("it has no payload (a tombstone)");
+    const auto object = documents_.read(message.payload.size());
+    if (!object) return fail("it " + object.error().message);
+    operations_[i] = TRY(operation_of(message, **object));
+    for (std::size_t field = 0; field < fields_.size(); ++field) {
+      cell(i, field) = TRY(member_of(**object, fields_[field]->name()));
+    }
+    return {};
+  }
+
+  std::vector<std::size_t> good_messages() const {
+    std::vector<std::size_t> good;
+    for (std::size_t i = 0; i < messages_.size(); ++i) {
+      if (!problems_.contains(i)) good.push_back(i);
+    }
+    return good;
+  }
+
+  file::Fitted<arrow::ArrayVector> payload_columns() {
+    const std::vector<std::size_t> good = good_messages();
+    std::vector<const Cell*> cells(good.size());
+    arrow::ArrayVector columns;
+    for (std::size_t field = 0; field < fields_.size(); ++field) {
+      for (std::size_t row = 0; row < good.size(); ++row) cells[row] = cell(good[row], field);
+      auto made = file::make_column(cells, fields_[field]->type(), /*is_declared=*/true);
+      if (!made) return std::unexpected(std::move(made).error());
+      columns.push_back(*std::move(made));
+    }
+    return columns;
+  }
+
+  // A column tells only of its first misfit, so each cell is tried alone.
+  void find_misfits() {
+    for (const std::size_t i : good_messages()) {
+      for (std::size_t field = 0; field < fields_.size(); ++field) {
+        const auto made =
+            file::make_column({&cell(i, field), 1}, fields_[field]->type(), /*is_declared=*/true);
+        if (made) continue;
+        problems_[i] = fmt::format("in '{}', {}", fields_[field]->name(), made.error().problem);
+        break;
+      }
+    }
+  }
+
+  const Subscription& subscription_;
+  const arrow::FieldVector& fields_;
+  std::span<const Envelope> messages_;
+  file::Documents documents_;
+  std::vector<const Cell*> cells_;
+  std::vector<std::string_view> operations_;
+  std::map<std::size_t, std::string> problems_;
+};
+
+}  // namespace
+
+std::shared_ptr<arrow::Schema> schema_of(const Subscription& subscription) {
+  arrow::FieldVector fields = subscription.payload;
+  if (subscription.includes_metadata) {
+    fields.push_back(arrow::field("__kafka_partition", arrow::int32()));
+    fields.push_back(arrow::field("__kafka_offset", arrow::int64()));
+    fields.push_back(arrow::field("__kafka_timestamp", arrow::timestamp(arrow::TimeUnit::MILLI)));
+  }
+  fields.push_back(arrow::field(std::string(kOperationColumn), arrow::utf8()));
+  return arrow::schema(std::move(fields));
+}
+
+Result<Decoded> decode(const Subscription& subscription, std::int32_t partition,
+                       std::span<const Envelope> messages) {
+  return Decoding(subscription, messages).run(partition);
+}
+
+}  // namespace penstock::sources::consumer

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include <arrow/type_fwd.h>
+
+#include "base/batch.h"
+#include "sources/kafka/subscription.h"
+
+namespace penstock::sources::consumer {
+
+struct Envelope {
+  std::int64_t offset = 0;
+  std::optional<std::int64_t> timestamp_ms;
+  std::optional<std::string_view> operation;  // The header `dbz.op`.
+  std::string_view payload;
+};
+
+struct Decoded {
+  Batch batch;                                  // A row for each good message.
+  std::map<std::size_t, std::string> problems;  // By index, what is wrong with each of the others.
+};
+
+// The payload's columns, then any metadata, then `_gs_op`.
+std::shared_ptr<arrow::Schema> schema_of(const Subscription& subscription);
+
+Result<Decoded> decode(const Subscription& subscription, std::int32_t partition,
+                       std::span<const Envelope> messages);
+
+}  // namespace penstock::sources::consumer

@@ -1,0 +1,228 @@
+#include "sources/kafka/partition_reader.h"
+
+#include <algorithm>
+#include <deque>
+#include <utility>
+#include <vector>
+
+#include <fmt/format.h>
+
+#include "kafka/client.h"
+#include "sources/kafka/dead_letters.h"
+#include "sources/kafka/decoder.h"
+#include "sources/kafka/handles.h"
+
+namespace penstock::sources::consumer {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr std::size_t kMostMessages = 16'384;
+constexpr int kPollMs = 50;
+constexpr int kQueryMs = 5000;
+
+Envelope envelope_of(const rd_kafka_message_t& message) {
+  Envelope envelope{.offset = message.offset,
+                    .payload = {static_cast<const char*>(message.payload), message.len}};
+  if (const std::int64_t time = rd_kafka_message_timestamp(&message, nullptr); time >= 0) {
+    envelope.timestamp_ms = time;
+  }
+  rd_kafka_headers_t* headers = nullptr;
+  const void* value = nullptr;
+  std::size_t size = 0;
+  if (rd_kafka_message_headers(&message, &headers) == RD_KAFKA_RESP_ERR_NO_ERROR &&
+      rd_kafka_header_get_last(headers, "dbz.op", &value, &size) == RD_KAFKA_RESP_ERR_NO_ERROR) {
+    envelope.operation = {static_cast<const char*>(value), size};
+  }
+  return envelope;
+}
+
+class PartitionReader final : public engine::Reader {
+ public:
+  PartitionReader(const Subscription& subscription, std::int32_t partition,
+                  const engine::ReadRequest& request, Log log)
+      : subscription_(subscription),
+        partition_(partition),
+        through_(request.after.through.unit),
+        last_(request.filter.last_unit.value_or(INT64_MAX)),
+        log_(std::move(log)),
+        dead_letters_(subscription) {}
+
+  Result<std::optional<engine::Message>> next(std::stop_token stop) override {
+    if (!client_) TRY(connect());
+    while (ready_.empty()) {
+      if (failure_) return std::unexpected(*failure_);
+      if (through_ >= last_) return std::nullopt;
+      TRY(pass_on(TRY(gather(stop)), stop));
+    }
+    engine::Message message = std::move(ready_.front());
+    ready_.pop_front();
+    return message;
+  }
+
+ private:
+  // Offsets without a message are those of compacted messages and of transactions' markers.
+  struct Stretch {
+    std::vector<Fetched> messages;
+    std::int64_t through = -1;
+    bool is_at_end = false;
+  };
+
+  Result<> connect() {
+    client_ = TRY(kafka::Client::open(
+        RD_KAFKA_CONSUMER, subscription_.cluster,
+        {{"group.id", subscription_.group},
+         {"enable.auto.commit", "false"},
+         {"enable.auto.offset.store", "false"},
+         {"enable.partition.eof", "true"},
+         {"auto.offset.reset", "error"},
+         {"isolation.level", "read_committed"},
+         {"check.crcs", "true"},
+         {"queued.max.messages.kbytes", std::to_string(subscription_.buffer_bytes >> 10U)},
+         {"fetch.queue.backoff.ms", "10"},
+         {"fetch.wait.max.ms", "250"}}));
+    rd_kafka_poll_set_consumer(client_->get());
+    const PartitionList list(rd_kafka_topic_partition_list_new(1));
+    rd_kafka_topic_partition_list_add(list.get(), subscription_.topic.c_str(), partition_)->offset =
+        through_ + 1;
+    const rd_kafka_resp_err_t code = rd_kafka_assign(client_->get(), list.get());
+    if (code != RD_KAFKA_RESP_ERR_NO_ERROR) return explain(code, through_ + 1);
+    return {};
+  }
+
+  Result<Stretch> gather(std::stop_token stop) {
+    Stretch stretch{.through = through_};
+    std::size_t bytes = 0;
+    Clock::time_point due;
+    while (stretch.messages.size() < kMostMessages && bytes < subscription_.buffer_bytes &&
+           stretch.through < last_ && !failure_) {
+      if (stop.stop_requested()) return stopped();
+      const bool has_news = stretch.through > through_ || stretch.is_at_end;
+      const bool is_due = has_news && Clock::now() >= due;
+      Fetched message(rd_kafka_consumer_poll(client_->get(), is_due ? 0 : kPollMs));
+      if (!message) {
+        if (is_due) break;
+        if (!has_news) TRY(client_->health());
+      } else if (message->err == RD_KAFKA_RESP_ERR__PARTITION_EOF) {
+        stretch.through = std::clamp(message->offset - 1, stretch.through, last_);
+        stretch.is_at_end = true;
+      } else if (message->err != RD_KAFKA_RESP_ERR_NO_ERROR) {
+        failure_ = explain(message->err, stretch.through + 1).error();
+      } else if (message->offset > last_) {
+        stretch.through = last_;
+      } else if (message->offset > stretch.through) {
+        if (stretch.messages.empty()) due = Clock::now() + subscription_.linger;
+        stretch.through = message->offset;
+        stretch.is_at_end = false;
+        bytes += message->len + message->key_len;
+        stretch.messages.push_back(std::move(message));
+      }
+    }
+    // The end is announced only after a fetch that brings nothing, which a trickle never allows.
+    std::int64_t low = 0;
+    std::int64_t high = -1;
+    rd_kafka_get_watermark_offsets(client_->get(), subscription_.topic.c_str(), partition_, &low,
+                                   &high);
+    stretch.is_at_end |= stretch.through + 1 == high;
+    return stretch;
+  }
+
+  Result<> pass_on(Stretch stretch, std::stop_token stop) {
+    std::vector<Envelope> envelopes;
+    envelopes.reserve(stretch.messages.size());
+    for (const Fetched& message : stretch.messages) envelopes.push_back(envelope_of(*message));
+    Decoded decoded =
+        envelopes.empty() ? Decoded() : TRY(decode(subscription_, partition_, envelopes));
+    Batch& batch = decoded.batch;
+
+    if (!decoded.problems.empty()) {
+      const auto& [index, problem] = *decoded.problems.begin();
+      const std::int64_t offset = envelopes[index].offset;
+      const std::string first = fmt::format("the message at {} is bad: {}", place(offset), problem);
+      if (subscription_.dead_letter_topic) {
+        for (const auto& [i, why] : decoded.problems)
+          TRY(dead_letters_.add(*stretch.messages[i], why));
+        TRY(dead_letters_.flush(stop));
+        log_.warn("{}; it and {} more went to topic '{}'", first, decoded.problems.size() - 1,
+                  *subscription_.dead_letter_topic);
+      } else {
+        failure_ = Error{first,
+                         "correct `schema` if the message is right; to put such messages aside, "
+                         "set `on_error: dead_letter` and `dead_letter_topic`"};
+        stretch.through = offset - 1;
+        batch = batch.slice(0, static_cast<std::int64_t>(index));
+      }
+    }
+    if (batch.size() > 0) {
+      auto points = std::make_shared<std::vector<engine::Cursor>>();
+      points->reserve(batch.positions.size());
+      for (const Position& each : batch.positions) points->push_back(cursor_through(each.unit));
+      ready_.emplace_back(engine::Rows{std::move(batch), std::move(points)});
+    }
+    // Progress would pass for a recovery, and shorten the wait before the next attempt.
+    if (failure_ && stretch.through == through_) return {};
+    through_ = stretch.through;
+    ready_.emplace_back(
+        engine::Progress{subscription_.stream, cursor_through(through_), stretch.is_at_end});
+    return {};
+  }
+
+  std::string place(std::int64_t offset) const {
+    return fmt::format("topic '{}', partition {}, offset {}", subscription_.topic, partition_,
+                       offset);
+  }
+
+  std::unexpected<Error> explain(rd_kafka_resp_err_t code, std::int64_t wanted) const {
+    const std::string doing = "reading " + place(wanted);
+    if (code != RD_KAFKA_RESP_ERR__AUTO_OFFSET_RESET &&
+        code != RD_KAFKA_RESP_ERR_OFFSET_OUT_OF_RANGE) {
+      return client_->failure(code, doing);
+    }
+    std::int64_t low = 0;
+    std::int64_t high = 0;
+    code = rd_kafka_query_watermark_offsets(client_->get(), subscription_.topic.c_str(), partition_,
+                                            &low, &high, kQueryMs);
+    if (code != RD_KAFKA_RESP_ERR_NO_ERROR) return client_->failure(code, doing);
+    if (wanted < low) {
+      return fail(
+          fmt::format("{} is next, but retention has removed all before offset {}", place(wanted),
+                      low),
+          fmt::format("to go on without those messages, stop the workers, set this partition's "
+                      "offset in group '{}' to {} or later, and delete the rows of shard "
+                      "'{}/{}/{}' from _penstock_positions; or start over with --clear-state",
+                      subscription_.group, low, subscription_.stream, subscription_.topic,
+                      partition_));
+    }
+    if (wanted > high) {
+      return fail(fmt::format("{} is next, but the partition ends at offset {}: the topic has "
+                              "been created anew or cut short, or this is another cluster",
+                              place(wanted), high),
+                  "check the secret; to read this topic from its start, use --clear-state");
+    }
+    return fail_for_now(doing + ": the broker does not have that offset yet");
+  }
+
+  const Subscription& subscription_;
+  std::int32_t partition_;
+  std::int64_t through_;
+  std::int64_t last_;
+  Log log_;
+  DeadLetters dead_letters_;
+  std::optional<kafka::Client> client_;
+  std::deque<engine::Message> ready_;
+  std::optional<Error> failure_;  // It comes after what is ready.
+};
+
+}  // namespace
+
+engine::Cursor cursor_through(std::int64_t offset) {
+  return {Position::end_of(offset), Position::end_of(offset)};
+}
+
+std::unique_ptr<engine::Reader> read_partition(const Subscription& subscription,
+                                               std::int32_t partition,
+                                               const engine::ReadRequest& request, Log log) {
+  return std::make_unique<PartitionReader>(subscription, partition, request, std::move(log));
+}
+
+}  // namespace penstock::sources::consumer

@@ -1,0 +1,198 @@
+"""What a `kafka` source makes of messages, and what it refuses."""
+
+import json
+import random
+from datetime import datetime, timedelta
+from decimal import Decimal
+
+import pytest
+from confluent_kafka import KafkaError
+from pipelines import dataset, table, watchlist
+from workers import GROUP, Workers, status, topic_source
+
+from devtools.kafka import Api
+
+PRINTED = {"out": {"type": "print", "from": "events"}}
+RANGES = {
+    f"{sign}int{bits}": (0, 2**bits - 1) if sign else (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1)
+    for sign in ("", "u")
+    for bits in (8, 16, 32, 64, 256)
+}
+SCHEMA = {name: name for name in [*RANGES, "float64", "string", "boolean", "timestamp"]}
+SCHEMA["price"] = "decimal128(20,4)"
+
+
+@pytest.fixture
+def group(penstock, database, kafka):
+    return Workers(penstock, database, kafka, partitions=1)
+
+
+def random_message(dice):
+    """Its fields, and the row that they must give."""
+    row = {
+        name: dice.choice([*ends, dice.randint(*ends), None]) for name, ends in RANGES.items()
+    } | {
+        "float64": dice.uniform(-1e9, 1e9),
+        "string": "".join(dice.choices('a"\\\n{é😀 ', k=dice.randrange(9))),
+        "boolean": dice.random() < 0.5,
+        "timestamp": datetime(2020, 1, 1) + timedelta(microseconds=dice.randrange(10**14)),
+        "price": Decimal(dice.randrange(-(10**19), 10**19)).scaleb(-4),
+    }
+    fields = row | {"timestamp": row["timestamp"].isoformat(), "price": str(row["price"])}
+    fields |= {name: str(row[name]) for name in dice.sample([*RANGES], 3) if row[name] is not None}
+    fields["unlisted"] = [{"int8": "deep"}]
+    kept = [each for each in fields.items() if each[1] is not None or dice.random() < 0.5]
+    return dict(dice.sample(kept, len(kept))), row
+
+
+def spoiled(dice, fields):
+    text = json.dumps(fields).encode()
+    name, (low, high) = dice.choice(list(RANGES.items()))
+    misfit = dice.choice([low - 1, high + 1, 1.5, "", "1x", [1], True])
+    return dice.choice(
+        [
+            text[: dice.randrange(len(text))],
+            text + dice.choice([b"}", b" 1", b"{}"]),
+            b"[" + text + b"]",
+            text.replace(b"deep", b"\xff"),
+            text[:-1] + b', "string": ""}',
+            json.dumps(fields | {name: misfit}).encode(),
+            json.dumps(fields | {name: misfit}).encode(),
+            json.dumps(fields | {"price": "0.00001"}).encode(),
+            json.dumps(fields | {"_gs_op": "x"}).encode(),
+            None,
+        ]
+    )
+
+
+def test_each_random_message_becomes_its_exact_row_or_a_dead_letter(group, database, kafka):
+    dice, payloads, rows, bad = random.Random(10), [], [], {}
+    for offset in range(1500):
+        fields, row = random_message(dice)
+        if dice.random() < 0.3:
+            bad[offset] = spoiled(dice, fields)
+        else:
+            rows.append((offset, *(row[name] for name in SCHEMA)))
+        payloads.append(bad.get(offset, json.dumps(fields, ensure_ascii=dice.random() < 0.5)))
+    kafka.produce(group.topic, payloads, key=b"\0key", headers={"own": b"kept"})
+    group.sent, aside = len(payloads), kafka.create_topic()
+    group.write(
+        schema=SCHEMA, include_metadata=True, on_error="dead_letter", dead_letter_topic=aside
+    )
+    group.wait_for_group(group.start())
+
+    columns = ", ".join(f'"{name}"' for name in SCHEMA)
+    assert database.rows(f"SELECT __kafka_offset, {columns} FROM events ORDER BY 1") == rows
+    letters = kafka.messages(aside)
+    assert {int(each.headers["penstock.offset"]): each.value for each in letters} == bad
+    assert {(each.key, each.headers["own"]) for each in letters} == {(b"\0key", b"kept")}
+    assert all(each.headers["penstock.error"] for each in letters)
+
+
+def test_operations_metadata_and_a_filter(group, penstock, kafka):
+    for id, operation in enumerate("crud"):
+        kafka.produce(group.topic, [json.dumps({"id": id})], headers={"dbz.op": operation})
+    kafka.produce(group.topic, ['{"id": 4, "_gs_op": "u"}'], headers={"dbz.op": "d"})
+    kafka.produce(group.topic, ['{"id": 5}', '{"id": 6}'])
+    sinks = {"out": PRINTED["out"] | {"num_records_before_stop": 6}}
+    result = penstock("run", group.write(sinks, filter="id <> 5", include_metadata=True))
+
+    assert result.returncode == 0, result.stderr
+    rows = [json.loads(line) for line in result.stdout.splitlines()]
+    assert "".join(row["_gs_op"] for row in rows) == "iiudui"
+    places = [(row["id"], row["__kafka_partition"], row["__kafka_offset"]) for row in rows]
+    assert places == [(id, 0, id) for id in (0, 1, 2, 3, 4, 6)]
+    assert abs(int(rows[0]["__kafka_timestamp"][:4]) - datetime.now().year) <= 1
+
+
+@pytest.mark.parametrize(
+    ("payload", "headers", "reason"),
+    [
+        ('{"id": "three"}', {}, """in 'id', "three" does not fit int64"""),
+        (None, {}, "it has no payload (a tombstone)"),
+        ('{"id": 3}', {"dbz.op": "t"}, 'its header dbz.op is "t"'),
+    ],
+)
+def test_a_bad_message_stops_after_those_before_it(
+    group, penstock, kafka, payload, headers, reason
+):
+    before = group.send(3)
+    kafka.produce(group.topic, [payload], headers=headers)
+    group.send(3)
+    result = penstock("run", group.write())
+
+    assert result.returncode == 1
+    assert f"topic '{group.topic}', partition 0, offset 3 is bad: {reason}" in result.stderr
+    assert (group.ids(), kafka.committed(GROUP, group.topic)) == (before, {0: 3})
+
+
+def test_an_offset_stays_before_a_dead_letter_that_is_refused(group, penstock, mock_kafka):
+    mock_kafka.produce(group.topic, ["{", '{"id": 1}'])
+    group.write(on_error="dead_letter", dead_letter_topic=mock_kafka.create_topic())
+    mock_kafka.fail_requests(Api.PRODUCE, KafkaError.TOPIC_AUTHORIZATION_FAILED)
+    result = penstock("run", group.file)
+
+    assert result.returncode == 1
+    assert "writing to the dead-letter topic" in result.stderr
+    assert (group.ids(), mock_kafka.committed(GROUP, group.topic)) == ([], {0: 0})
+
+
+def test_an_offset_that_the_partition_lacks_stops_the_worker(group, penstock, database, mock_kafka):
+    group.write()
+    worker = group.start()
+    group.send(3)
+    group.wait_for_all(worker)
+    worker.wait_until(lambda: status(worker)["nodes"]["events"]["progress"]["committed"] == 3)
+    assert worker.terminate() == 0
+    for _ in range(12):  # More than the mock keeps.
+        group.send(1, padding="x" * 600_000)
+    result = penstock("run", group.file, "--log-format=plain")
+    assert result.returncode == 1
+    assert "offset 3 is next, but retention has removed" in result.stderr
+
+    moved = r"regexp_replace(checkpoint::text, '\m2\M', '99', 'g')::jsonb"
+    database.execute(f"UPDATE _penstock_positions SET checkpoint = {moved}")
+    result = penstock("run", group.write(group_id="other"))
+    assert result.returncode == 1
+    assert "offset 100 is next, but the partition ends at offset 15" in result.stderr
+    assert group.ids() == [0, 1, 2]
+
+
+def test_validating_checks_the_topics_and_joins_nothing(group, penstock, kafka):
+    assert penstock("validate", group.write()).returncode == 0
+    assert kafka.committed(GROUP, group.topic) == {}
+    result = penstock("validate", group.write(on_error="dead_letter", dead_letter_topic="absent"))
+    assert result.returncode == 1
+    assert "the topic 'absent' does not exist" in result.stderr
+
+
+def source_with(**keys):
+    source = {key: value for key, value in topic_source(**keys).items() if value is not None}
+    return {"sources": {"events": source}}
+
+
+@pytest.mark.parametrize(
+    ("change", "refusal"),
+    [
+        ({"job": True}, "a job must end"),
+        ({"transforms": {"list": watchlist(sql="SELECT 'a' FROM events")}}, "have no order"),
+        ({"sources": {"events": topic_source(), "chain": dataset()}}, "cannot run beside"),
+        (source_with(data_format="avro"), "`avro` messages are not supported"),
+        (source_with(schema=None), "which a source without `schema` reads"),
+        (source_with(schema=None, data_format="json"), "need a `schema`"),
+        (source_with(skip_schema_resolution=True), "it is for Avro"),
+        (source_with(schema={"id": "int65"}), "unknown type"),
+        (source_with(schema={"__kafka_offset": "int8"}, include_metadata=True), "has a column"),
+        (source_with(topic="^events.*"), "is not a topic's name"),
+        (source_with(on_error="dead_letter"), "go together"),
+        (source_with(on_error="dead_letter", dead_letter_topic="events"), "without end"),
+        (source_with(session_timeout="10ms"), "from 1s to 5m"),
+    ],
+)
+def test_what_cannot_be_right_is_refused(penstock, change, refusal):
+    document = {"name": "test", "sinks": {"out": table("events", "events")}} | source_with()
+    file = penstock.home / "pipeline.yaml"
+    file.write_text(json.dumps(document | change, indent=2))
+    result = penstock("validate", "--offline", file)
+    assert result.returncode == 2
+    assert refusal in result.stderr
