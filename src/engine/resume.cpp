@@ -28,7 +28,8 @@ Result<> check_for_renamed_source(const SinkNode& node, const Checkpoint& stored
   return {};
 }
 
-void report_changed_definitions(const SinkNode& node, const Definitions& stored, const Log& log) {
+void report_changed_definitions(const SinkNode& node, const Definitions& stored, bool is_part,
+                                const Log& log) {
   std::vector<std::string> changed;
   for (const auto& [name, definition] : node.definitions) {
     const auto before = stored.find(name);
@@ -39,8 +40,8 @@ void report_changed_definitions(const SinkNode& node, const Definitions& stored,
   log.warn(
       "sink '{}': '{}' changed since it last ran. The change applies from its stored position on: "
       "rows already written stay as they are, and earlier rows that would now pass are not added. "
-      "To have it all written afresh, drop its table or, if it has none, use --clear-state",
-      node.name, fmt::join(changed, "', '"));
+      "To have it all written afresh, drop its table {} use --clear-state",
+      node.name, fmt::join(changed, "', '"), is_part ? "and" : "or, if it has none,");
 }
 
 void log_resumption(const SinkNode& node, const SourceNode& source, const SinkState& state,
@@ -90,6 +91,12 @@ class Resumption {
     Cursor first = extent.start;
     if (is_partition(*source.source)) {
       // The other sinks' positions say nothing of what this one got from the last owner.
+      if (stored && origin_.contains(stream) && origin_.at(stream).through < first.through) {
+        log_.warn(
+            "sink '{}' has no position, so it starts at the group's offset, {}; --clear-state "
+            "reads the earlier messages again, for all sinks",
+            node.name, first.through.unit + 1);
+      }
     } else if (!stored && hindmost_.contains(stream)) {
       first = hindmost_.at(stream);
     } else if (const auto present = place_to_join(node, stream)) {
@@ -159,7 +166,10 @@ Result<std::vector<ActiveSink>> resume(const Plan& plan, const Extents& extents,
   for (std::size_t i = 0; i < stored.size(); ++i) {
     const SinkNode& node = plan.sinks[i];
     SinkState state = stored[i].value_or(SinkState{.writers = {{}}});
-    if (!state.writers.front().empty()) report_changed_definitions(node, state.definitions, log);
+    if (!state.writers.front().empty()) {
+      report_changed_definitions(node, state.definitions,
+                                 is_partition(*plan.sources.front().source), log);
+    }
     state.definitions = node.definitions;
     for (const SourceNode& source : plan.sources) {
       if (!node.upstream.contains(source.name)) continue;

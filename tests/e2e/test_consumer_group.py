@@ -1,5 +1,6 @@
 """Copies of a pipeline share a topic's partitions."""
 
+import json
 import os
 import signal
 import threading
@@ -7,7 +8,7 @@ from contextlib import contextmanager
 
 import pytest
 from pipelines import sql, table, watchlist
-from workers import GROUP, PLAIN, Workers, holdings, status
+from workers import GROUP, PLAIN, Workers, holdings, status, topic_source
 
 from devtools.receiver import Answer, Receiver
 
@@ -101,7 +102,7 @@ def test_postgres_outranks_the_group_and_other_sinks_follow_the_group(penstock, 
     def run(sinks, group_id=GROUP):
         group.write(sinks, group_id=group_id)
         worker = group.start()
-        ids = group.send(10)
+        ids = group.send(2500)  # Enough for a sink that is behind to get its own reader.
         group.wait_for_group(worker, group_id)
         assert worker.terminate() == 0
         return ids
@@ -114,10 +115,10 @@ def test_postgres_outranks_the_group_and_other_sinks_follow_the_group(penstock, 
     run(PLAIN)
     run({"none": {"type": "blackhole", "from": "events"}})
     assert run(PLAIN | hook(receiver)) == received()
-    assert group.ids() == list(range(30))
+    assert group.ids() == list(range(7500))
 
     run(PLAIN | hook(receiver), group_id="behind")
-    assert group.ids() == received() == list(range(40))
+    assert group.ids() == received() == list(range(10_000))
 
 
 def test_a_webhook_that_is_away_misses_nothing_through_rebalances(penstock, database, kafka):
@@ -145,6 +146,7 @@ def test_a_webhook_that_is_away_misses_nothing_through_rebalances(penstock, data
     assert status(second)["nodes"]["hook"]["rows"] == 10
 
 
+@pytest.mark.all_only
 def test_clearing_starts_over_but_not_beside_another_worker(penstock, database, kafka):
     group = Workers(penstock, database, kafka, partitions=2)
     group.write(starting_offsets="latest")
@@ -158,8 +160,11 @@ def test_clearing_starts_over_but_not_beside_another_worker(penstock, database, 
     group.wait_for_group(worker)
     assert (worker.terminate(), group.ids()) == (0, later)
 
-    database.execute("TRUNCATE events")
+    database.execute("DROP TABLE events")
     group.write()
+    worker = group.start()
+    assert "sink 'out' has no position, so it starts at the group's offset, 4" in worker.stderr
+    assert (worker.terminate(), group.ids()) == (0, [])
     group.wait_for_all(group.start("--clear-state"))
     assert group.ids() == list(range(8))
 
@@ -179,3 +184,20 @@ def test_a_worker_outlasts_its_brokers(penstock, database, mock_kafka):
     worker.wait_until(lambda: status(worker)["state"] == "running")
     mock_kafka.take_down()
     assert (worker.terminate(), group.ids()) == (0, list(range(20)))
+
+
+def test_two_topics_feed_one_sink_with_several_writers(penstock, database, kafka):
+    group = Workers(penstock, database, kafka, partitions=2)
+    other = kafka.create_topic()
+    both = sql("SELECT id FROM events UNION ALL SELECT id FROM more")
+    sinks = {"out": table("events", "both_topics", parallelism=3, batch_size=70)}
+    document = json.loads(group.write(sinks, {"both_topics": both}).read_text())
+    document["sources"]["more"] = topic_source(other, batch_size=50)
+    group.file.write_text(json.dumps(document))
+    group.send(500)
+    kafka.produce(other, (json.dumps({"id": id}) for id in range(500, 1000)))
+    worker = group.start()
+    group.wait_for_group(worker)
+    worker.wait_until(lambda: kafka.committed("penstock.test.more", other) == {0: 500})
+
+    assert (worker.terminate(), group.ids()) == (0, list(range(1000)))
