@@ -213,7 +213,7 @@ constexpr std::string_view kIntroduction = R"(# Keys
 Every key of a [pipeline file](pipelines.md#the-file). A duration is a number and a unit, such as `500ms`,
 `2s` or `1m`. Among listed values, case and punctuation do not matter. An empty value is an absent key.
 [Sources](sources.md), [Endpoints](endpoints.md), [Files](files.md), [Dynamic tables](dynamic-tables.md),
-[Postgres](postgres.md), [ClickHouse](clickhouse.md) and [Webhooks](webhook.md) explain what the keys do, and
+[Postgres](postgres.md), [ClickHouse](clickhouse.md), [Webhooks](webhook.md) and [Kafka](kafka.md) explain what the keys do, and
 [Getting started](getting-started.md#editors-and-shells) how to have an editor check them.
 )";
 

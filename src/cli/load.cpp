@@ -8,6 +8,7 @@
 #include "engine/planner.h"
 #include "sinks/blackhole/blackhole_sink.h"
 #include "sinks/clickhouse/clickhouse_sink.h"
+#include "sinks/kafka/kafka_sink.h"
 #include "sinks/postgres/postgres_sink.h"
 #include "sinks/print/print_sink.h"
 #include "sinks/webhook/webhook_sink.h"
@@ -62,7 +63,7 @@ Built load(const std::string& path, const Environment& environment, const Log& l
 engine::Connectors all_connectors() {
   return {.sources = {sources::dataset_source(), sources::file_source(), sources::kafka_source()},
           .sinks = {sinks::postgres_sink(), sinks::clickhouse_sink(), sinks::webhook_sink(),
-                    sinks::print_sink(), sinks::blackhole_sink()}};
+                    sinks::kafka_sink(), sinks::print_sink(), sinks::blackhole_sink()}};
 }
 
 std::optional<engine::Plan> load_pipeline(const std::string& path, const Environment& environment,

@@ -4,7 +4,12 @@
 `write` matches the request whose reply confirms rows.
 """
 
+import json
+from urllib.parse import urlsplit
+
 from devtools.gate import Gate
+from devtools.kafka import MockKafka
+from devtools.kafka_front import Front
 from devtools.receiver import Receiver
 
 
@@ -68,4 +73,36 @@ class Webhook:
                 is_restored = row[key] not in table and key != "id"
                 assert row["id"] not in live or is_restored, "doubled"
                 live[row["id"]] = table[row[key]] = row
+        return sorted((row["id"], int(row["amount"])) for row in table.values())
+
+
+class Kafka:
+    """Its reader keeps each key's last message, as compaction does."""
+
+    write = rb"dbz\.op"
+
+    def __init__(self, request, penstock):
+        self._kafka = MockKafka(1)
+        request.addfinalizer(self._kafka.close)
+        # The broker names the gate as its address, and the reader goes round it.
+        front = penstock.enter(Front(self._kafka))
+        self.gate = penstock.enter(Gate(f"kafka://{front.address}"))
+        front.advertised_port = urlsplit(self.gate.url).port
+        penstock.secrets["OUT"] = self.gate.url
+
+    def sink(self, name):
+        # Enough partitions for the mock to keep every message, and plain text for `write` to match.
+        keys = {"topic": name, "topic_partitions": 16, "compression": "none"}
+        return {"type": "kafka", "secret_name": "OUT", **keys}
+
+    def contents(self, name, key):
+        table, partitions = {}, {}
+        for message in self._kafka.messages(name):
+            row = json.loads(message.value)
+            assert message.key.decode() == row[key]
+            assert partitions.setdefault(message.key, message.partition) == message.partition
+            if message.headers["dbz.op"] == b"d":
+                table.pop(message.key, None)
+            else:
+                table[message.key] = row
         return sorted((row["id"], int(row["amount"])) for row in table.values())

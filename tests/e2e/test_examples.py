@@ -59,3 +59,12 @@ def test_transfer_alerts(pipeline, penstock):
     run.wait_until(lambda: len(receiver.rows) >= len(large))
     sent = [(row["id"], row["amount"]) for row in receiver.rows]
     assert sent == [(t.id, str(t.amount)) for t in large] != []
+
+
+def test_transfers_to_kafka(pipeline, penstock, mock_kafka):
+    penstock.secrets["KAFKA"] = mock_kafka.url
+    penstock.endpoints["ethereum"] = pipeline.node.url
+    run = penstock.start_pipeline(ROOT / "examples" / "transfers-to-kafka.yaml")
+    ids = sorted(t.id.encode() for t in pipeline.node.transfers(31, pipeline.node.mine(5)))
+    run.wait_until(lambda: sorted(m.key for m in mock_kafka.messages("erc20.transfers")) == ids)
+    assert "warning" not in run.stderr

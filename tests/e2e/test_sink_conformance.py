@@ -51,6 +51,7 @@ class Trial:
         destinations.Postgres,
         pytest.param(destinations.ClickHouse, marks=pytest.mark.all_only),
         destinations.Webhook,
+        destinations.Kafka,
     ]
 )
 def trial(request, pipeline, penstock, devnet):

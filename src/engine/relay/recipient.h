@@ -6,6 +6,7 @@
 #include <memory>
 #include <stop_token>
 #include <string>
+#include <string_view>
 
 #include <arrow/record_batch.h>
 
@@ -28,13 +29,17 @@ struct Parcel {
   bool undoes = false;
 };
 
+// The `Error::code` of a lasting failure that may have left some of a parcel's rows behind.
+inline constexpr std::string_view kTakenInPart = "taken in part";
+
 // Carries the parcels of one writer, one at a time.
 class Courier {
  public:
   virtual ~Courier() = default;
 
   // Success: the destination has confirmed every row. After Retry::kBackoff the engine waits and
-  // sends the same parcel again. Retry::kNever must mean that this attempt was not taken.
+  // sends the same parcel again. Retry::kNever must mean that this attempt was not taken, unless its
+  // code is kTakenInPart.
   virtual Result<> send(const Parcel& parcel, std::stop_token stop) = 0;
 };
 

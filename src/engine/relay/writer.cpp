@@ -106,7 +106,9 @@ Result<> Writer::send_outbox(std::stop_token stop) {
     }
     auto sent = send(waiting->parcel, stop);
     const bool is_refused = !sent && sent.error().retry == Retry::kNever;
-    if (!is_refused) tried_through_ = std::max(*tried_through_, waiting->last_number);
+    if (!is_refused || sent.error().code == kTakenInPart) {
+      tried_through_ = std::max(*tried_through_, waiting->last_number);
+    }
     if (!sent) {
       TRY(logbook_.note_progress(index_, {arrived, *tried_through_, is_refused}));
       return waiting->parcel.undoes ? during(std::move(sent), [] { return "taking rows back"; })

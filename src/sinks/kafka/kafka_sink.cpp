@@ -1,0 +1,87 @@
+#include "sinks/kafka/kafka_sink.h"
+
+#include <algorithm>
+#include <utility>
+
+#include <fmt/format.h>
+
+#include "base/text.h"
+#include "config/secrets.h"
+#include "engine/relay/relay.h"
+#include "sinks/kafka/producer.h"
+
+namespace penstock::sinks {
+namespace {
+
+using engine::NodeContext;
+using penstock::kafka::Cluster;
+
+constexpr std::int64_t kMostRows = 20'000;
+constexpr std::size_t kMostBytes = std::size_t{8} << 20U;
+constexpr std::size_t kLongestName = 249;
+
+bool is_topic_name(std::string_view name) {
+  return !name.empty() && name.size() <= kLongestName && name != "." && name != ".." &&
+         ascii_lower(name).find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789._-") ==
+             std::string::npos;
+}
+
+std::unique_ptr<engine::Sink> make(const NodeContext& node, const engine::SinkInput& input) {
+  const config::Settings& settings = node.settings;
+  kafka::Topic topic{.cluster = config::read_secret<Cluster>(node).value_or(Cluster()),
+                     .name = settings.text_or("topic", ""),
+                     .partitions = settings.integer("topic_partitions"),
+                     .key = input.own_or_upstream_key(),
+                     .compression = settings.text_or("compression", "lz4"),
+                     .max_message_bytes =
+                         settings.integer("message_max_bytes").value_or(kafka::kUsualMessageBytes)};
+  if (settings.text("topic") != nullptr && !is_topic_name(topic.name)) {
+    node.diagnostics.error(
+        settings.span("topic"), "this cannot be the name of a topic",
+        fmt::format("use up to {} letters, digits, dots, underscores and hyphens", kLongestName));
+  }
+  if (settings.text_or("data_format", "json") == "avro") {
+    node.diagnostics.error(settings.span("data_format"), "the format `avro` is not supported",
+                           "use `data_format: json`");
+  }
+  if (input.schema && topic.key.empty()) {
+    node.diagnostics.error(settings.where(), settings.owner() + " needs a primary_key",
+                           "name the columns that make a message's key, such as id");
+  }
+  engine::relay::Options options{
+      .target = topic.name,
+      .parcel_rows = std::min(settings.integer("batch_size").value_or(kMostRows), kMostRows),
+      .parcel_bytes = kMostBytes,
+      .deduplicates = settings.boolean("deduplicate").value_or(true),
+      .backfills = settings.boolean(engine::relay::kBackfillKey.name).value_or(false)};
+  return engine::relay::make_sink(node, input, std::move(options),
+                                  kafka::recipient_for(std::move(topic), node.log));
+}
+
+}  // namespace
+
+engine::SinkType kafka_sink() {
+  using config::Kind;
+  using config::Use;
+  return {.name = "kafka",
+          .keys = {{"topic", Kind::kText, Use::kRequired, "the topic, which is created if missing"},
+                   {"secret_name", Kind::kText, Use::kOptional,
+                    "the secret that names the brokers; KAFKA by default"},
+                   {"data_format", Kind::kChoice, Use::kOptional,
+                    "json, the default; avro is not supported", "json avro"},
+                   {"topic_partitions", Kind::kInteger, Use::kOptional,
+                    "the partitions of a topic that is created; the broker's number by default", "",
+                    1, 100'000},
+                   {"deduplicate", Kind::kBoolean, Use::kOptional,
+                    "whether only the last of a key's rows in a batch is sent; true by default"},
+                   {"compression", Kind::kChoice, Use::kOptional,
+                    "how messages are compressed; lz4 by default", "lz4 gzip snappy zstd none"},
+                   {"message_max_bytes", Kind::kInteger, Use::kOptional,
+                    "the largest message, before compression; 1000000 by default", "", 1000,
+                    1'000'000'000},
+                   {"schema_registry_url", Kind::kAny, Use::kStray, "JSON needs no registry"},
+                   engine::relay::kBackfillKey},
+          .make = make};
+}
+
+}  // namespace penstock::sinks
