@@ -9,6 +9,7 @@
 #include "cli/verb.h"
 #include "engine/monitor.h"
 #include "engine/runner.h"
+#include "engine/slicing.h"
 #include "ops/console.h"
 #include "ops/lifecycle/standing.h"
 #include "ops/status_server.h"
@@ -19,6 +20,7 @@ namespace {
 struct Arguments {
   std::string file;
   LoadOptions load;
+  std::optional<std::string> shard;
   std::optional<std::string> listen;
   std::optional<std::string> log_format;
   std::optional<std::string> control_socket;
@@ -72,14 +74,27 @@ Exit run(Arguments arguments, const Environment& environment) {
                       : Log::to_standard_error(is_json ? Log::Format::kJson : Log::Format::kPlain);
 
   arguments.load.logs_mistakes = is_json;
-  const auto plan = load_pipeline(arguments.file, environment, log, arguments.load);
+  const auto fails = [&](const Error& error, Exit code) {
+    if (!is_json) return report(error, code);
+    log.write(Log::Level::kError, error.describe());
+    return code;
+  };
+  if (arguments.shard && arguments.load.clear_state) {
+    return fails({"one shard cannot start over, since its rows would stay and be written again",
+                  "drop the sinks' tables, which has every shard start over, or use --clear-state "
+                  "without --shard"},
+                 Exit::kInvalidInput);
+  }
+  auto plan = load_pipeline(arguments.file, environment, log, arguments.load);
   if (!plan) return Exit::kInvalidInput;
+  if (arguments.shard) {
+    const auto narrowed = engine::narrow_to_shard(*plan, *arguments.shard, environment);
+    if (!narrowed) return fails(narrowed.error(), Exit::kInvalidInput);
+    log.info("{}", engine::describe_shard(*narrowed));
+  }
   auto ran = arguments.control_socket ? Result<>() : claim_name(plan->name, environment);
   if (ran) ran = watch_and_run(*plan, arguments, address, console, log);
-  if (ran) return Exit::kSuccess;
-  if (!is_json) return report(ran.error());
-  log.write(Log::Level::kError, ran.error().describe());
-  return Exit::kFailure;
+  return ran ? Exit::kSuccess : fails(ran.error(), Exit::kFailure);
 }
 
 }  // namespace
@@ -92,6 +107,10 @@ Verb add_run(CLI::App& app) {
   command->add_flag("--clear-state", arguments->load.clear_state,
                     "Forget the stored positions, and the keys that it added to dynamic tables");
   command
+      ->add_option("--shard", arguments->shard,
+                   "Run slice I (from 0) of N of a job; N alone takes I from JOB_COMPLETION_INDEX")
+      ->type_name("I/N");
+  command
       ->add_option("--listen", arguments->listen,
                    "Serve a status page and /metrics at PORT (on loopback) or HOST:PORT")
       ->type_name("ADDRESS");
@@ -103,7 +122,8 @@ Verb add_run(CLI::App& app) {
       "Examples:\n"
       "  penstock run wallet.yaml\n"
       "  penstock run wallet.yaml --listen 9090 --log-format json\n"
-      "  penstock run wallet.yaml --clear-state");
+      "  penstock run wallet.yaml --clear-state\n"
+      "  penstock run history.yaml --shard 0/4");
   // For a pipeline in the background; an empty group hides them from the help.
   command->add_option("--control-socket", arguments->control_socket)->group("");
   command->add_option("--folder", arguments->load.folder)->group("");

@@ -1,4 +1,5 @@
 #include <memory>
+#include <optional>
 #include <string>
 
 #include <CLI/CLI.hpp>
@@ -9,6 +10,7 @@
 #include "cli/verb.h"
 #include "engine/explain.h"
 #include "engine/runner.h"
+#include "engine/slicing.h"
 #include "ops/database/client_address.h"
 
 namespace penstock::cli {
@@ -16,6 +18,7 @@ namespace penstock::cli {
 Verb add_validate(CLI::App& app) {
   struct Arguments {
     std::string file;
+    std::optional<std::string> shard;
     bool offline = false;
     bool explain = false;
   };
@@ -27,6 +30,8 @@ Verb add_validate(CLI::App& app) {
   command->add_flag("--offline", arguments->offline, "Check only the file; open no connection");
   command->add_flag("--explain", arguments->explain,
                     "Print each node's columns, and what will be asked of the chain's node");
+  command->add_option("--shard", arguments->shard, "Check it as `run --shard` would")
+      ->type_name("I/N");
   command->footer(
       "Examples:\n"
       "  penstock validate wallet.yaml\n"
@@ -35,9 +40,14 @@ Verb add_validate(CLI::App& app) {
   return {command, [arguments](const Environment& environment) {
             const auto text = read_text_file(arguments->file, config::kMaxFileBytes);
             if (!text) return report(text.error(), Exit::kInvalidInput);
-            const auto plan = load_pipeline(arguments->file, environment, Log::to_standard_error(),
-                                            {.offline = arguments->offline, .text = *text});
+            auto plan = load_pipeline(arguments->file, environment, Log::to_standard_error(),
+                                      {.offline = arguments->offline, .text = *text});
             if (!plan) return Exit::kInvalidInput;
+            if (arguments->shard) {
+              const auto slice = engine::narrow_to_shard(*plan, *arguments->shard, environment);
+              if (!slice) return report(slice.error(), Exit::kInvalidInput);
+              fmt::print("{}\n", engine::describe_shard(*slice));
+            }
             if (arguments->explain) fmt::print("{}\n", engine::explain(*plan));
             if (!arguments->offline) {
               const std::vector<Error> failures = engine::check_connections(*plan, {});

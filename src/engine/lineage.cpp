@@ -58,15 +58,17 @@ Columns through(const sql::Query& query, std::map<std::string, Columns>& nodes) 
 
 }  // namespace
 
-std::set<std::string> block_columns_of(const Plan& plan, const std::string& node) {
+std::set<std::string> block_columns_of(const Plan& plan, const std::string& node, Among blocks) {
   std::map<std::string, Columns> nodes;
   std::vector<std::string> names;
   for (const SourceNode& source : plan.sources) {
     const SourceShape& shape = source.source->shape();
     for (const std::string& name : shape.schema->field_names()) {
       const Tells by_number = name == shape.unit_column ? Tells::kByNumber : Tells::kNothing;
-      nodes[source.name].push_back(std::ranges::contains(shape.hash_columns, name) ? Tells::kByHash
-                                                                                   : by_number);
+      const bool moves =
+          blocks == Among::kAllForks && std::ranges::contains(shape.transaction_columns, name);
+      const bool is_hash = !moves && std::ranges::contains(shape.hash_columns, name);
+      nodes[source.name].push_back(is_hash ? Tells::kByHash : by_number);
     }
     if (source.name == node) names = shape.schema->field_names();
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <set>
 #include <string>
 
@@ -7,8 +8,11 @@
 
 namespace penstock::engine {
 
-// Columns of a source or transform that cannot have one value in two blocks of a chain, such as a
+enum class Among : std::uint8_t { kOneChain, kAllForks };
+
+// Columns of a source or transform that cannot have one value in blocks of two heights, such as a
 // dataset's `id` and text that is built around it. It may miss some.
-std::set<std::string> block_columns_of(const Plan& plan, const std::string& node);
+std::set<std::string> block_columns_of(const Plan& plan, const std::string& node,
+                                       Among blocks = Among::kOneChain);
 
 }  // namespace penstock::engine

@@ -11,6 +11,7 @@
 
 #include "config/resources.h"
 #include "engine/sink.h"
+#include "engine/slice.h"
 #include "engine/source.h"
 #include "evm/functions/decode_tally.h"
 #include "lookup/dynamic_table.h"
@@ -71,6 +72,8 @@ struct Plan {
   std::vector<SourceNode> sources;
   std::vector<TableNode> tables;
   std::vector<TransformNode> transforms;  // Each after those that it reads or checks.
+  std::optional<Slice> slice;  // If it is narrowed to one shard, whose sinks need the undivided.
+  std::vector<std::unique_ptr<Sink>> undivided_sinks;
   std::vector<SinkNode> sinks;
   std::shared_ptr<evm::DecodeTally> decode_tally;
 };

@@ -6,6 +6,7 @@
 #include <fmt/ranges.h>
 
 #include "engine/group/partitions.h"
+#include "engine/succession.h"
 
 namespace penstock::engine {
 namespace {
@@ -51,12 +52,16 @@ void log_resumption(const SinkNode& node, const SourceNode& source, const SinkSt
   const std::int64_t next = hindmost.at(source.name).through.unit + 1;
   const std::int64_t began = state.origin.at(source.name).through.unit + 1;
   const std::int64_t stated = extent.start.through.unit + 1;
+  const auto shards = state.origin.find(end_of_shards_in(source.name));
+  const bool follows_shards =
+      shards != state.origin.end() && shards->second.through == extent.start.through;
   const std::string& unit = source.source->shape().unit_name;
   log.info("sink '{}' resumes source '{}' at {} {}", node.name, source.name, unit, next);
   if (source.range.first_unit > next) {
     log.warn("sink '{}' will not get {}s {} to {}: the filter of source '{}' now starts later",
              node.name, unit, next, *source.range.first_unit - 1, source.name);
-  } else if (!extent.starts_now && stated != began && !is_partition(*source.source)) {
+  } else if (!extent.starts_now && stated != began && !follows_shards &&
+             !is_partition(*source.source)) {
     log.warn(
         "source '{}' now starts at {} {}, but sink '{}' began at {} and keeps its position; "
         "--clear-state starts over",

@@ -13,6 +13,8 @@
 #include "engine/group/partitions.h"
 #include "engine/group/worker.h"
 #include "engine/resume.h"
+#include "engine/slicing.h"
+#include "engine/succession.h"
 
 namespace penstock::engine {
 namespace {
@@ -20,6 +22,21 @@ namespace {
 std::string label(const SourceNode& node) { return node.label(); }
 std::string label(const TableNode& node) { return node.table->label(); }
 std::string label(const SinkNode& node) { return fmt::format("sink '{}'", node.name); }
+
+struct CheckedSink {
+  std::optional<SinkState> state;  // What `open` will return.
+  std::optional<Succession> succession;
+};
+
+Result<CheckedSink> check_sink(const Plan& plan, const SinkNode& node, const Extents& extents,
+                               bool clear_state, const Log& log, std::stop_token stop) {
+  CheckedSink checked{TRY(node.sink->check(clear_state, stop))};
+  TRY(check_slice(plan, node, extents, stop));
+  if (clear_state) return checked;
+  checked.succession = TRY(plan_succession(plan, node, checked.state, extents, log, stop));
+  if (checked.succession) checked.state = checked.succession->state;
+  return checked;
+}
 
 // One run of a pipeline, from finding where everything stands to moving rows.
 class Run {
@@ -108,15 +125,28 @@ class Run {
     return {};
   }
 
-  Result<> check_sinks() const {
+  Result<> check_sinks() {
+    successions_.clear();
     std::vector<std::optional<SinkState>> stored;
     stored.reserve(plan_.sinks.size());
     for (const SinkNode& node : plan_.sinks) {
       auto reached = during(node.sink->reach(stop_), [&] { return label(node); });
       if (!reached && reached.error().retry != Retry::kBackoff) return reached;
-      stored.push_back(TRY(attempt(node, [&] { return node.sink->check(clears_state_, stop_); })));
+      auto [state, succession] = TRY(attempt(
+          node, [&] { return check_sink(plan_, node, extents_, clears_state_, log_, stop_); }));
+      stored.push_back(std::move(state));
+      if (succession) successions_.emplace(node.name, *std::move(succession));
     }
     TRY(resume(plan_, extents_, stored, Log()));
+    return {};
+  }
+
+  Result<> replace_shards(const SinkNode& node) const {
+    if (clears_state_) return clear_shards(plan_, node, extents_, ranges_, log_, stop_);
+    const auto succession = successions_.find(node.name);
+    if (succession == successions_.end()) return {};
+    TRY(node.sink->succeed(succession->second, stop_));
+    log_.info("{} has taken over from its shards", label(node));
     return {};
   }
 
@@ -125,6 +155,7 @@ class Run {
     std::vector<std::optional<SinkState>> stored;
     stored.reserve(plan_.sinks.size());
     for (const SinkNode& node : plan_.sinks) {
+      TRY(attempt(node, [&] { return replace_shards(node); }));
       std::optional<Clearing> clearing;
       if (clears_state_) {
         clearing = TRY(attempt(
@@ -268,6 +299,7 @@ class Run {
   Extents extents_;
   Ranges ranges_;
   bool clears_state_ = false;
+  std::map<std::string, Succession> successions_;  // By sink.
   std::vector<ActiveSink> sinks_;
   std::vector<Checkpoint> stored_writers_;  // Of the sinks that keep a position.
   std::vector<Population> populations_;
@@ -298,8 +330,8 @@ std::vector<Error> check_connections(const Plan& plan, std::stop_token stop, boo
   std::vector<std::optional<SinkState>> stored;
   for (const auto& node : plan.sinks) {
     passes(node, node.sink->reach(stop));
-    const auto state = node.sink->check(clear_state, stop);
-    if (passes(node, state)) stored.push_back(*state);
+    const auto checked = check_sink(plan, node, extents, clear_state, Log(), stop);
+    if (passes(node, checked)) stored.push_back(checked->state);
   }
   if (!failures.empty()) return failures;
   if (auto resumed = resume(plan, extents, stored, Log()); !resumed)
@@ -316,6 +348,8 @@ Result<> run(const Plan& plan, RunOptions options, const Log& log, std::stop_tok
                                     : Run(plan, log, stop).execute(options);
   plan.decode_tally->report();
   if (result || result.error().retry != Retry::kStopped) return result;
+  // A scheduler would take a success for a finished slice.
+  if (plan.slice) return fail("the shard was stopped before its end", "run it again to go on");
   log.info("pipeline '{}' has stopped", plan.name);
   return {};
 }

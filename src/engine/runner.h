@@ -24,7 +24,8 @@ struct RunOptions {
   bool clear_state = false;
 };
 
-// Runs until a job ends, something fails for good, or `stop` is requested, which is a success.
+// Runs until a job ends, something fails for good, or `stop` is requested, which is a success
+// for all but a shard.
 Result<> run(const Plan& plan, RunOptions options, const Log& log, std::stop_token stop);
 
 // Runs the plan of one partition. A stop gives `stopped`.

@@ -74,6 +74,27 @@ struct Shard {
   bool moves = false;
 };
 
+struct ShardPosition {
+  std::string shard;
+  SinkState state;   // Without its routing. No writer's checkpoint is blank.
+  Checkpoint floor;  // Rows at or before each cursor's `through` cannot be undone.
+
+  bool operator==(const ShardPosition&) const = default;
+};
+
+// The positions that a sink's own must not stand beside; see `are_rivals`.
+struct Rivals {
+  std::vector<ShardPosition> positions;
+  bool are_local = false;  // Those of other machines are not seen.
+  std::string way_to_start_over;
+};
+
+// An undivided sink takes the place of its shards.
+struct Succession {
+  std::vector<ShardPosition> shards;  // As `rivals` gave them.
+  SinkState state;                    // Has one writer. The shards' rows after it are undone.
+};
+
 // The engine repeats any call that fails with Retry::kBackoff.
 class Sink {
  public:
@@ -88,6 +109,12 @@ class Sink {
   // Finds what would make `open` or a write fail, changing nothing. Returns the cursors that
   // `open` would, so that a start can be refused before it has taken over.
   virtual Result<std::optional<SinkState>> check(bool clear_state, std::stop_token stop) = 0;
+  // After `check`. It changes nothing.
+  virtual Result<Rivals> rivals(std::stop_token /*stop*/) { return Rivals(); }
+  // Before `open`, for a sink that has rivals. Fails with Retry::kResume if they have moved.
+  virtual Result<> succeed(const Succession& /*succession*/, std::stop_token /*stop*/) {
+    return {};
+  }
   // Creates what is missing and takes over from any other running copy. Returns the stored state
   // (blank at first, or after a clearing), or nothing if this kind of sink stores none.
   virtual Result<std::optional<SinkState>> open(const std::optional<Clearing>& clearing,

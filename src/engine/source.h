@@ -55,6 +55,8 @@ struct SourceShape {
   std::string unit_column;
   // Columns that hold the hash of a block, or of something that is in only one.
   std::vector<std::string> hash_columns;
+  // Those of them that name a transaction, which another fork may have in another block.
+  std::vector<std::string> transaction_columns;
   // What a unit is called in messages.
   std::string unit_name;
   // The range given by the source's own keys. Its start matters only to `locate`.

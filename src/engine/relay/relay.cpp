@@ -8,12 +8,15 @@
 #include <fmt/format.h>
 #include <xxhash.h>
 
+#include "base/private_file.h"
+#include "base/text_file.h"
 #include "config/home.h"
 #include "engine/relay/logbook.h"
 #include "engine/relay/row_codec.h"
 #include "engine/relay/shared_recipient.h"
 #include "engine/relay/writer.h"
 #include "engine/resume.h"
+#include "engine/slice.h"
 #include "sql/types.h"
 
 namespace penstock::engine::relay {
@@ -22,6 +25,9 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view kExtension = ".sqlite";
+// In a shard's folder; it holds the shard's name.
+constexpr std::string_view kNameFile = "shard";
+constexpr std::size_t kMaxNameBytes = std::size_t{1} << 20U;
 constexpr std::string_view kIfDamaged =
     "restore the file, or delete it to have the sink start as a new one";
 
@@ -30,10 +36,35 @@ std::string hashed(std::string_view name) {
   return fmt::format("{:016x}", XXH3_64bits(name.data(), name.size()));
 }
 
-Result<std::optional<Standing>> peek(const fs::path& file) {
+Result<std::optional<Standing>> standing_in(const fs::path& file) {
   if (std::error_code ignored; !fs::exists(file, ignored)) return std::nullopt;
   Sqlite database = TRY(Sqlite::open(file, kIfDamaged));
   return database.transaction([&] { return read_standing(database); });
+}
+
+// `file` is the undivided sink's.
+fs::path file_of_shard(const fs::path& file, const std::string& shard) {
+  return shard.empty() ? file : file.parent_path() / hashed(shard) / file.filename();
+}
+
+Result<std::vector<ShardPosition>> rivals_of(const fs::path& file, const std::string& shard) {
+  std::vector<std::string> names{""};
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::directory_iterator(file.parent_path(), ignored)) {
+    if (!fs::exists(entry.path() / kNameFile, ignored)) continue;
+    names.push_back(TRY(read_text_file(entry.path() / kNameFile, kMaxNameBytes)));
+  }
+  std::vector<ShardPosition> rivals;
+  for (const std::string& name : names) {
+    if (!TRY(are_rivals(shard, name))) continue;
+    const auto standing = TRY(standing_in(file_of_shard(file, name)));
+    if (!standing || standing->writers.front().confirmed.empty()) continue;
+    SinkState state{.origin = standing->origin, .definitions = standing->definitions};
+    for (const WriterStanding& writer : standing->writers)
+      state.writers.push_back(writer.confirmed);
+    rivals.push_back({name, std::move(state)});
+  }
+  return rivals;
 }
 
 // How far the sinks whose files are in `folder` have come, whether or not the pipeline has them.
@@ -42,7 +73,7 @@ Result<Checkpoint> furthest_in(const fs::path& folder) {
   std::error_code ignored;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
     if (entry.path().extension() != kExtension) continue;
-    const auto standing = TRY(peek(entry.path()));
+    const auto standing = TRY(standing_in(entry.path()));
     if (!standing) continue;
     Checkpoint delivered;
     for (const WriterStanding& writer : standing->writers)
@@ -55,8 +86,10 @@ Result<Checkpoint> furthest_in(const fs::path& folder) {
 class RelaySink final : public Sink {
  public:
   RelaySink(fs::path file, Logbook::Owner owner, Options options,
-            std::shared_ptr<Recipient> recipient)
-      : file_(std::move(file)),
+            std::shared_ptr<Recipient> recipient, std::string shard = {})
+      : undivided_file_(std::move(file)),
+        shard_(std::move(shard)),
+        file_(file_of_shard(undivided_file_, shard_)),
         owner_(std::move(owner)),
         options_(std::move(options)),
         recipient_(std::move(recipient)) {}
@@ -64,16 +97,40 @@ class RelaySink final : public Sink {
   std::unique_ptr<Sink> for_shard(const Shard& shard) const override {
     Options options = options_;
     options.keeps_position &= !shard.moves;
-    return std::make_unique<RelaySink>(file_.parent_path() / hashed(shard.name) / file_.filename(),
-                                       owner_, std::move(options), recipient_);
+    // Every row of a slice is owed, also after its local state was lost.
+    options.backfills |= !shard.moves;
+    return std::make_unique<RelaySink>(undivided_file_, owner_, std::move(options), recipient_,
+                                       shard.name);
   }
 
   Result<> reach(std::stop_token stop) override { return recipient_->check(stop); }
 
   Result<std::optional<SinkState>> check(bool clear_state, std::stop_token /*stop*/) override {
     if (!options_.keeps_position) return std::nullopt;
-    const auto stored = TRY(peek(file_));
+    const auto stored = TRY(standing_in(file_));
     return (stored && !clear_state ? *stored : Standing()).as_state();
+  }
+
+  Result<Rivals> rivals(std::stop_token /*stop*/) override {
+    if (!options_.keeps_position) return Rivals();
+    return Rivals{.positions = TRY(rivals_of(undivided_file_, shard_)),
+                  .are_local = true,
+                  .way_to_start_over = "delete " + undivided_file_.parent_path().string()};
+  }
+
+  // Shards send only final rows, so there is nothing to undo.
+  Result<> succeed(const Succession& succession, std::stop_token /*stop*/) override {
+    const auto shard = TRY(standing_in(file_of_shard(file_, succession.shards.front().shard)));
+    Logbook logbook(TRY(Sqlite::open(file_, kIfDamaged)), owner_);
+    if (!TRY(logbook.open({})).writers.front().empty()) return {};
+    if (shard) TRY(logbook.meet(shard->incarnation));
+    SinkState state = succession.state;
+    state.routing.key = owner_.key;
+    TRY(logbook.store(state));
+    for (const ShardPosition& each : succession.shards) {
+      TRY(remove_file(file_of_shard(file_, each.shard)));
+    }
+    return {};
   }
 
   Result<std::optional<SinkState>> open(const std::optional<Clearing>& clearing,
@@ -86,10 +143,11 @@ class RelaySink final : public Sink {
       return std::nullopt;
     }
     predecessors_.clear();
-    if (!options_.backfills && !clearing && !TRY(peek(file_))) {
+    if (!options_.backfills && !clearing && !TRY(standing_in(file_))) {
       predecessors_ = TRY(furthest_in(file_.parent_path()));
     }
     logbook_ = std::make_unique<Logbook>(TRY(Sqlite::open(file_, kIfDamaged)), owner_);
+    if (!shard_.empty()) TRY(write_private_file(file_.parent_path() / kNameFile, shard_));
     return TRY(logbook_->open(clearing));
   }
 
@@ -113,7 +171,10 @@ class RelaySink final : public Sink {
   Result<> prepare(std::stop_token stop) {
     const std::scoped_lock lock(preparing_);
     if (!is_prepared_) {
-      has_started_over_ = TRY(logbook_->meet(TRY(recipient_->prepare(stop))));
+      Incarnation incarnation = TRY(recipient_->prepare(stop));
+      // Another shard may have been the first to find the destination dropped.
+      incarnation.is_empty |= !shard_.empty() && options_.keeps_position;
+      has_started_over_ = TRY(logbook_->meet(incarnation));
       is_prepared_ = true;
     }
     if (!has_started_over_) return {};
@@ -123,6 +184,8 @@ class RelaySink final : public Sink {
               .retry = Retry::kResume});
   }
 
+  fs::path undivided_file_;
+  std::string shard_;
   fs::path file_;
   Logbook::Owner owner_;
   Options options_;

@@ -111,7 +111,9 @@ Result<engine::SinkState> check_sink(const Request& request, Destination& destin
   const postgres::TableName& name = request.table.name;
   const auto existing = TRY(postgres::describe(connection, name, stop));
   if (existing) {
-    destination.table.key = TRY(check_table(connection, request, *existing, stop)).key;
+    const Table fitted = TRY(check_table(connection, request, *existing, stop));
+    destination.table.key = fitted.key;
+    destination.table.rule = fitted.rule;
   } else {
     TRY(postgres::check_can_create(connection, name, stop));
     destination.table.key = request.table.key;

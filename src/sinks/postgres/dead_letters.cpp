@@ -83,13 +83,31 @@ Result<> DeadLetters::add(Connection& connection, std::span<const DeadLetter> le
   return {};
 }
 
-Result<> DeadLetters::remove(Connection& connection, const std::string& condition,
-                             std::stop_token stop) const {
+Result<bool> DeadLetters::is_usable(Connection& connection, std::stop_token stop) const {
   const postgres::Reply usable =
       TRY(connection.execute("SELECT has_table_privilege(to_regclass($1), 'SELECT') AND "
                              "has_table_privilege(to_regclass($1), 'DELETE')",
                              {table_.quoted()}, stop));
-  if (!usable.boolean(0, 0)) return {};
+  return usable.boolean(0, 0);
+}
+
+// The role need not have the right to UPDATE.
+Result<> DeadLetters::pass_on(Connection& connection, const std::string& condition,
+                              std::int64_t heir, std::stop_token stop) const {
+  if (!TRY(is_usable(connection, stop))) return {};
+  constexpr std::string_view kKept =
+      "pipeline, sink, target, source, unit, unit_index, sqlstate, reason, data, created_at, "
+      "format_version, route, number";
+  TRY(connection.execute(fmt::format("WITH moved AS (DELETE FROM {0} WHERE {1} RETURNING *) "
+                                     "INSERT INTO {0} (sink_id, {2}) SELECT {3}, {2} FROM moved",
+                                     table_.quoted(), condition, kKept, heir),
+                         {}, stop));
+  return {};
+}
+
+Result<> DeadLetters::remove(Connection& connection, const std::string& condition,
+                             std::stop_token stop) const {
+  if (!TRY(is_usable(connection, stop))) return {};
   TRY(connection.execute(fmt::format("DELETE FROM {} WHERE {}", table_.quoted(), condition), {},
                          stop));
   return {};

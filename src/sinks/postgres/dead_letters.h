@@ -32,8 +32,13 @@ class DeadLetters {
   // it.
   Result<> remove(postgres::Connection& connection, const std::string& condition,
                   std::stop_token stop) const;
+  // Likewise, but gives them to another sink id.
+  Result<> pass_on(postgres::Connection& connection, const std::string& condition,
+                   std::int64_t heir, std::stop_token stop) const;
 
  private:
+  Result<bool> is_usable(postgres::Connection& connection, std::stop_token stop) const;
+
   std::string pipeline_;
   std::string sink_;
   std::string target_;

@@ -7,6 +7,7 @@
 
 #include "sinks/postgres/image.h"
 #include "sinks/postgres/journal.h"
+#include "sinks/postgres/shards.h"
 #include "sinks/postgres/undo.h"
 
 namespace penstock::sinks::pg {
@@ -29,13 +30,45 @@ class Opening {
     auto state = TRY(connection_.transaction(stop_, [&]() -> Result<engine::SinkState> {
       TRY(connection_.execute(std::string(kImageSettings), {}, stop_));
       TRY(prepare_tables());
-      return take_over(clearing);
+      auto found = TRY(take_over(clearing));
+      if (found.writers.front().empty()) TRY(displace_rivals(clearing.has_value()));
+      return found;
     }));
     report(/*starts_afresh=*/state.writers.front().empty());
     return state;
   }
 
+  Result<> succeed(const engine::Succession& succession) {
+    return connection_.transaction(stop_, [&]() -> Result<> {
+      TRY(connection_.execute(std::string(kImageSettings), {}, stop_));
+      TRY(prepare_tables());
+      // Another copy, or an attempt whose reply was lost, may have done it.
+      if (!TRY(take_over({})).writers.front().empty()) return {};
+      const OtherShards shards = TRY(OtherShards::lock(connection_, to_, stop_));
+      TRY(shards.expect(succession.shards));
+      TRY(shards.undo_after(succession.state.writers.front(), log_));
+      const std::string theirs =
+          fmt::format("sink_id IN ({})", fmt::join(TRY(shards.retire()), ", "));
+      TRY(connection_.execute(fmt::format("DELETE FROM {} WHERE {}", journal_, theirs), {}, stop_));
+      TRY(to_.dead_letters.pass_on(connection_, theirs, to_.positions.sink_id(), stop_));
+      engine::SinkState state = succession.state;
+      state.routing.key = to_.table.key;
+      return to_.positions.succeed(connection_, state, stop_);
+    });
+  }
+
  private:
+  // Of two runs that start at once and would double each other's rows, the first to store a
+  // position goes on.
+  Result<> displace_rivals(bool clear_state) {
+    const OtherShards others = TRY(OtherShards::lock(connection_, to_, stop_));
+    has_siblings_ = others.has_siblings();
+    if (!clear_state) TRY(others.expect({}));
+    // A shard that is being cleared leaves the other positions alone.
+    if (clear_state && !to_.positions.shard().empty()) return {};
+    return forget(TRY(others.retire()));
+  }
+
   Result<> prepare_tables() {
     const Table& wanted = request_.table;
     created_ =
@@ -138,7 +171,7 @@ class Opening {
           "{}: any rows of blocks that were not final have been undone, if orphaned or to be read "
           "again",
           name_);
-    if (starts_afresh && !empty_ && table.key.empty()) {
+    if (starts_afresh && !empty_ && table.key.empty() && !has_siblings_) {
       log_.warn(
           "{} has no key, and this sink starts from the beginning: any of its rows that are "
           "already there will be written again",
@@ -180,6 +213,7 @@ class Opening {
   bool created_ = false;
   bool empty_ = false;
   bool wrote_rows_ = false;
+  bool has_siblings_ = false;
   bool undone_ = false;
   bool abandoned_ = false;
 };
@@ -190,6 +224,12 @@ Result<engine::SinkState> open_sink(const Request& request, Destination& destina
                                     const std::optional<engine::Clearing>& clearing, const Log& log,
                                     std::stop_token stop) {
   return Opening(request, destination, log, std::move(stop)).run(clearing);
+}
+
+Result<> succeed_shards(const Request& request, Destination& destination,
+                        const engine::Succession& succession, const Log& log,
+                        std::stop_token stop) {
+  return Opening(request, destination, log, std::move(stop)).succeed(succession);
 }
 
 }  // namespace penstock::sinks::pg

@@ -20,7 +20,7 @@ struct Request {
 };
 
 // Finds what would make opening, a write or an undo fail. It changes nothing in the
-// database. Fills in the key of `destination`, and returns the cursors that opening would.
+// database. Fills in the key and rule of `destination`, and returns the cursors that opening would.
 Result<engine::SinkState> check_sink(const Request& request, Destination& destination,
                                      bool clear_state, std::stop_token stop);
 
@@ -32,5 +32,9 @@ Result<bool> is_known_empty(postgres::Connection& connection, const postgres::Ta
 Result<engine::SinkState> open_sink(const Request& request, Destination& destination,
                                     const std::optional<engine::Clearing>& clearing, const Log& log,
                                     std::stop_token stop);
+
+// In one transaction: undoes the shards' rows after the new position, and stores it in their place.
+Result<> succeed_shards(const Request& request, Destination& destination,
+                        const engine::Succession& succession, const Log& log, std::stop_token stop);
 
 }  // namespace penstock::sinks::pg

@@ -281,6 +281,18 @@ Result<engine::SinkState> Positions::reset(Connection& connection, bool inherit,
   return blank;
 }
 
+Result<> Positions::succeed(Connection& connection, const engine::SinkState& state,
+                            std::stop_token stop) {
+  Standing standing{.checkpoint = state.writers.front(), .wrote_rows = true};
+  for (const auto& [stream, cursor] : standing.checkpoint) {
+    // A cursor without an anchor is final, or stands before the first row.
+    raise_floor(standing.floor, stream,
+                cursor.anchor.empty() ? cursor.final_through : cursor.through);
+  }
+  routing_ = state.routing;
+  return replace(connection, state, {standing}, stop);
+}
+
 Result<> Positions::store(Connection& connection, const engine::SinkState& state,
                           std::stop_token stop) const {
   TRY(postgres::lock_schema(connection, table_.schema, stop));

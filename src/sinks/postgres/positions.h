@@ -38,6 +38,9 @@ class Positions {
   // Not yet taken over.
   Positions for_shard(std::string shard) const;
 
+  const std::string& pipeline() const { return pipeline_; }
+  const std::string& sink() const { return sink_; }
+  const std::string& shard() const { return shard_; }
   const postgres::TableName& table() const { return table_; }
   // Fails if a newer Penstock stored them. The table must exist.
   Result<> check_version(postgres::Connection& connection, std::stop_token stop) const;
@@ -56,6 +59,7 @@ class Positions {
   enum class Found : std::uint8_t { kNothing, kThisTable, kAnotherTable };
   Result<Found> take_over(postgres::Connection& connection, std::stop_token stop);
   std::unexpected<Error> table_was_replaced() const;
+  Result<> check_complete(std::int64_t rows, std::int64_t writers) const;
 
   // These follow `take_over`.
   std::int64_t sink_id() const { return sink_id_; }
@@ -70,6 +74,9 @@ class Positions {
                                   std::stop_token stop);
   Result<> store(postgres::Connection& connection, const engine::SinkState& state,
                  std::stop_token stop) const;
+  // Stores the state that follows the shards, of whose rows none can be undone.
+  Result<> succeed(postgres::Connection& connection, const engine::SinkState& state,
+                   std::stop_token stop);
   // Once `store` is committed.
   void set_routing(engine::Routing routing) { routing_ = std::move(routing); }
 
@@ -90,7 +97,6 @@ class Positions {
                    const std::vector<Standing>& standings, std::stop_token stop) const;
   // The state of a sink that is new to the pipeline.
   Result<engine::SinkState> newcomer(postgres::Connection& connection, std::stop_token stop) const;
-  Result<> check_complete(std::int64_t rows, std::int64_t writers) const;
   // Says why this run's rows are not there.
   Result<> explain_absence(postgres::Connection& connection, std::stop_token stop) const;
 

@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "config/secrets.h"
 #include "sinks/postgres/opening.h"
+#include "sinks/postgres/shards.h"
 #include "sinks/postgres/writer.h"
 
 namespace penstock::sinks {
@@ -28,6 +29,14 @@ class PostgresSink final : public engine::Sink {
 
   Result<std::optional<engine::SinkState>> check(bool clear_state, std::stop_token stop) override {
     return pg::check_sink(request_, destination_, clear_state, stop);
+  }
+
+  Result<engine::Rivals> rivals(std::stop_token stop) override {
+    return pg::find_rivals(destination_, stop);
+  }
+
+  Result<> succeed(const engine::Succession& succession, std::stop_token stop) override {
+    return pg::succeed_shards(request_, destination_, succession, log_, stop);
   }
 
   Result<std::optional<engine::SinkState>> open(const std::optional<engine::Clearing>& clearing,

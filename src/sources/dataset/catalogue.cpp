@@ -28,10 +28,13 @@ Dataset dataset(std::string name, std::vector<std::string> aliases, std::string 
       .primary_key = {"id"},
       .unit_column = std::move(unit_column),
       .hash_columns = {"id", "hash", "block_hash", "transaction_hash"},
+      .transaction_columns = {"transaction_hash"},
       .unit_name = "block",
       .has_blocks = true};
   if (const auto* logs = std::get_if<evm::LogTable>(&table)) {
     shape.search_columns = search_columns_of(*logs);
+  } else if (std::get<evm::BlockTable>(table) != evm::BlockTable::kBlocks) {
+    shape.transaction_columns = {"id", "hash", "transaction_hash"};
   }
   return {std::move(name), std::move(aliases), std::move(summary), std::move(table),
           std::move(shape)};

@@ -1,0 +1,136 @@
+#include "sinks/postgres/shards.h"
+
+#include <algorithm>
+#include <utility>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "engine/checkpoint_json.h"
+#include "engine/slice.h"
+#include "sinks/postgres/opening.h"
+#include "sinks/postgres/undo.h"
+
+namespace penstock::sinks::pg {
+namespace {
+
+using postgres::Connection;
+using postgres::Reply;
+
+constexpr std::string_view kOthers =
+    "pipeline = $1 AND sink = $2 AND shard <> $3 AND (target = $4 OR target_oid = $5::oid)";
+
+Result<Reply> query_others(Connection& connection, const Destination& to, std::int64_t oid,
+                           std::string_view sql, std::stop_token stop) {
+  const Positions& own = to.positions;
+  return connection.execute(fmt::format(fmt::runtime(sql), own.table().quoted(), kOthers),
+                            {own.pipeline(), own.sink(), own.shard(), to.table.name.table, oid},
+                            stop);
+}
+
+// Those of a table that was dropped do not count.
+Result<std::vector<engine::ShardPosition>> read_rivals(Connection& connection,
+                                                       const Destination& to, std::int64_t oid,
+                                                       std::stop_token stop) {
+  const Reply rows = TRY(query_others(connection, to, oid, R"(
+      SELECT shard, target_oid::oid, checkpoint, origin, undo_floor, conflict_rule, routing_key,
+             writer_count, count(*) OVER (PARTITION BY shard)
+      FROM {} WHERE {} AND checkpoint <> '{{}}' ORDER BY shard, writer)",
+                                      stop));
+  const std::string key = fmt::to_string(fmt::join(to.table.key, ","));
+  std::vector<engine::ShardPosition> rivals;
+  for (int row = 0; row < rows.size(); ++row) {
+    const std::string_view name = rows.text(row, 0);
+    if (!TRY(engine::are_rivals(to.positions.shard(), name))) continue;
+    if (rows.integer(row, 1) != oid) {
+      if (TRY(is_known_empty(connection, to.table.name, stop))) continue;
+      return to.positions.table_was_replaced();
+    }
+    TRY(to.positions.check_complete(rows.integer(row, 8), rows.integer(row, 7)));
+    if (rivals.empty() || rivals.back().shard != name) {
+      rivals.push_back({.shard = std::string(name)});
+      rivals.back().state.origin = TRY(engine::checkpoint_from_json(rows.text(row, 3)));
+    }
+    engine::ShardPosition& rival = rivals.back();
+    rival.state.writers.push_back(TRY(engine::checkpoint_from_json(rows.text(row, 2))));
+    // A journal cannot be replayed under another key or rule.
+    const bool can_replay = rows.text(row, 5) == to.table.rule.text() && rows.text(row, 6) == key;
+    const auto floor = TRY(engine::checkpoint_from_json(rows.text(row, can_replay ? 4 : 2)));
+    for (const auto& [stream, cursor] : floor) raise_floor(rival.floor, stream, cursor.through);
+  }
+  if (rivals.empty()) return rivals;
+
+  const Reply definitions = TRY(query_others(
+      connection, to, oid,
+      "SELECT shard, key, value FROM {}, jsonb_each_text(definitions) WHERE {} AND writer = 0",
+      stop));
+  for (int row = 0; row < definitions.size(); ++row) {
+    const auto rival =
+        std::ranges::find(rivals, definitions.text(row, 0), &engine::ShardPosition::shard);
+    if (rival == rivals.end()) continue;
+    rival->state.definitions.emplace(definitions.text(row, 1), definitions.text(row, 2));
+  }
+  return rivals;
+}
+
+}  // namespace
+
+Result<engine::Rivals> find_rivals(const Destination& to, std::stop_token stop) {
+  engine::Rivals rivals{.way_to_start_over = "drop the table " + to.table.name.quoted()};
+  Connection connection(to.target);
+  const auto table = TRY(postgres::describe(connection, to.table.name, stop));
+  if (table && TRY(postgres::describe(connection, to.positions.table(), stop))) {
+    rivals.positions = TRY(read_rivals(connection, to, table->oid, stop));
+  }
+  return rivals;
+}
+
+Result<OtherShards> OtherShards::lock(Connection& connection, const Destination& to,
+                                      std::stop_token stop) {
+  OtherShards others(connection, to, stop);
+  const Reply rows = TRY(query_others(connection, to, to.table.oid,
+                                      "SELECT DISTINCT shard, sink_id FROM {} WHERE {}", stop));
+  for (int row = 0; row < rows.size(); ++row) {
+    if (TRY(engine::are_rivals(to.positions.shard(), rows.text(row, 0)))) {
+      others.rival_ids_.push_back(rows.integer(row, 1));
+    } else {
+      others.has_siblings_ = !to.positions.shard().empty();
+    }
+  }
+  if (others.rival_ids_.empty()) return others;
+  TRY(connection.execute(
+      fmt::format("SELECT FROM {} WHERE sink_id IN ({}) FOR UPDATE", to.positions.table().quoted(),
+                  fmt::join(others.rival_ids_, ", ")),
+      {}, stop));
+  return others;
+}
+
+Result<> OtherShards::expect(const std::vector<engine::ShardPosition>& expected) const {
+  if (rival_ids_.empty() && expected.empty()) return {};
+  if (TRY(read_rivals(connection_, to_, to_.table.oid, stop_)) == expected) return {};
+  return std::unexpected(Error{.message = "another run of the pipeline has just moved its position",
+                               .retry = Retry::kResume});
+}
+
+Result<> OtherShards::undo_after(const engine::Checkpoint& kept, const Log& log) const {
+  for (const std::int64_t id : rival_ids_) {
+    const Share share{.sink_id = id};
+    for (const auto& [stream, cursor] : kept) {
+      if (to_.table.can_undo) {
+        TRY(undo(connection_, to_.table, share, stream, cursor.through, log, stop_));
+      }
+      TRY(to_.dead_letters.remove(connection_, share.after(stream, cursor.through), stop_));
+    }
+  }
+  return {};
+}
+
+Result<std::vector<std::int64_t>> OtherShards::retire() const {
+  if (rival_ids_.empty()) return rival_ids_;
+  TRY(connection_.execute(fmt::format("DELETE FROM {} WHERE sink_id IN ({})",
+                                      to_.positions.table().quoted(), fmt::join(rival_ids_, ", ")),
+                          {}, stop_));
+  return rival_ids_;
+}
+
+}  // namespace penstock::sinks::pg

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <stop_token>
+#include <utility>
+#include <vector>
+
+#include "base/log.h"
+#include "engine/sink.h"
+#include "postgres/connection.h"
+#include "sinks/postgres/writer.h"
+
+namespace penstock::sinks::pg {
+
+// After `check_sink`: the stored positions that the destination's own must not stand beside.
+Result<engine::Rivals> find_rivals(const Destination& to, std::stop_token stop);
+
+// The sink's other shards, while it opens. The transaction holds the schema's lock, so none of them
+// can start meanwhile.
+class OtherShards {
+ public:
+  // Holds off the rivals' commits until the transaction ends. Follows `Positions::prepare`.
+  static Result<OtherShards> lock(postgres::Connection& connection, const Destination& to,
+                                  std::stop_token stop);
+
+  // Whether other shards of the same job have begun.
+  bool has_siblings() const { return has_siblings_; }
+  // Fails, so that the start is judged again, unless the rivals stand just there.
+  Result<> expect(const std::vector<engine::ShardPosition>& expected) const;
+  // Takes back the rivals' rows after `kept`.
+  Result<> undo_after(const engine::Checkpoint& kept, const Log& log) const;
+  // Deletes the rivals' positions, after which their commits fail. Returns their sink ids.
+  Result<std::vector<std::int64_t>> retire() const;
+
+ private:
+  OtherShards(postgres::Connection& connection, const Destination& to, std::stop_token stop)
+      : connection_(connection), to_(to), stop_(std::move(stop)) {}
+
+  postgres::Connection& connection_;
+  const Destination& to_;
+  std::stop_token stop_;
+  std::vector<std::int64_t> rival_ids_;
+  bool has_siblings_ = false;
+};
+
+}  // namespace penstock::sinks::pg
