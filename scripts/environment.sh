@@ -107,6 +107,11 @@ enter_environment() {
   unset CC CXX CFLAGS CXXFLAGS CPPFLAGS LDFLAGS PYTHONHOME PYTHONPATH
 }
 
+# Prints the folder that holds the tools which check deploy/helm.
+install_helm() {
+  install_environment "$(cache_folder)" helm tests/chart/environment.yml
+}
+
 # The tests' peers from npm, in build/node.
 install_node_packages() (
   mkdir -p build/node
