@@ -17,7 +17,8 @@ Result<Blocks> range_of(const SourceNode& node) {
   const SourceShape& shape = node.source->shape();
   if (!shape.has_blocks) {
     return fail(fmt::format("{} has no blocks that shards could divide", node.label()),
-                "run it without --shard; to divide files, give each part a pipeline of its own");
+                "run it without --shard: copies of a `kafka` source share its partitions, and "
+                "files can be divided among pipelines");
   }
   if (node.range.last_unit.value_or(INT64_MAX) > kLastBlock) {
     return fail(

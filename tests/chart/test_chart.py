@@ -123,6 +123,17 @@ def test_the_jobs_pods_fill_the_table(kubelet, database, node):
     assert database.transfers("history") == node.transfers(0, 20)
 
 
+def test_a_worker_reads_its_topic(kubelet, database, mock_kafka):
+    kubelet.credentials["kafka"] = mock_kafka.url
+    mock_kafka.create_topic(name="events")
+    mock_kafka.produce("events", ['{"id": "one"}'])
+    run, ask = kubelet.start("Deployment")
+    run.wait_until(lambda: database.value("SELECT to_regclass('events')"), "its table")
+    run.wait_until(lambda: database.rows("SELECT id FROM events") == [("one",)], "the row")
+    assert (ask("readinessProbe"), ask("livenessProbe")) == (200, 200)
+    assert run.terminate() == 0
+
+
 def test_invalid_input_fails_the_job_at_once(kubelet):
     del kubelet.credentials["database"]
     spec = render()["Job"]["spec"]

@@ -17,7 +17,7 @@ workers:
   pipeline: |
     name: workers
     sources:
-      events: {type: kafka, topic: events, data_format: json, schema: {id: string}}
+      events: {type: kafka, topic: events, secret_name: KAFKA, schema: {id: string}}
     sinks:
       out: {type: postgres, from: events, schema: public, table: events, secret_name: my-db}
 backfill:
