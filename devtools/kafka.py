@@ -186,10 +186,6 @@ class MockKafka(Kafka):
         errors = (c_int * len(codes))(*codes)
         self.call("push_request_errors_array", int(api), ctypes.c_size_t(len(codes)), errors)
 
-    def advertise(self, broker: int, port: int) -> None:
-        """Has clients reach this broker through a proxy."""
-        self.call("broker_set_host_port", broker, b"127.0.0.1", port)
-
 
 @contextmanager
 def open_kafka(brokers: int = 3) -> Iterator[Kafka]:

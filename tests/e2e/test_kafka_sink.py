@@ -231,6 +231,20 @@ def test_an_outage_is_reported_and_the_very_request_is_repeated(lone, front, pen
     assert lone.ids()[:5] == [0, 1, 2, 3, 4]
 
 
+@pytest.mark.all_only
+def test_a_slow_broker_is_reported_and_waited_for(pipeline, penstock, mock_kafka):
+    penstock.secrets["KAFKA"], topic = mock_kafka.url, mock_kafka.create_topic(1)
+    run = pipeline.start({"out": {"type": "kafka", "from": "chain", "topic": topic}})
+    run.wait_until(lambda: len(mock_kafka.messages(topic)) == len(pipeline.all_transfers()))
+    mock_kafka.delay_replies(12_000)
+    pipeline.node.mine()
+    run.wait_for_log("has not confirmed messages within 10 s")
+    mock_kafka.delay_replies(0)
+    pipeline.node.mine()
+    ids = [each.id.encode() for each in pipeline.all_transfers()]
+    run.wait_until(lambda: [each.key for each in mock_kafka.messages(topic)] == ids)
+
+
 def test_a_missing_topic_is_created_but_not_by_validate(lone, front):
     lone.run(verb="validate")
     assert lone.kafka.partitions(lone.topic) == []
