@@ -20,9 +20,9 @@ def describe(figure: Figure) -> str:
     return f"{figure.work}{beside}: {result}\n    {figure.basis}"
 
 
-def save(outcome: Outcome, file: Path) -> None:
+def save(outcome: Outcome, options: Options, file: Path) -> None:
     file.parent.mkdir(parents=True, exist_ok=True)
-    file.write_text(json.dumps(asdict(outcome), indent=2))
+    file.write_text(json.dumps(asdict(outcome) | asdict(options), indent=2))
 
 
 def main() -> None:
@@ -36,12 +36,13 @@ def main() -> None:
     if arguments.runs < 1 or arguments.scale <= 0:
         parser.error("--runs and --scale must be positive")
 
+    options = Options(arguments.runs, arguments.scale)
     exit_on_stop_signals()
     for suite in arguments.suites or USUAL_SUITES:
         say(f"{suite}:")
         module = importlib.import_module(f"bench.{suite}")
-        outcome: Outcome = module.measure(Options(arguments.runs, arguments.scale))
-        save(outcome, RESULTS / f"{suite}.json")
+        outcome: Outcome = module.measure(options)
+        save(outcome, options, RESULTS / f"{suite}.json")
         for figure in outcome.figures:
             print(describe(figure).rstrip(), flush=True)
 

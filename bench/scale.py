@@ -13,6 +13,10 @@ from devtools.postgres import LocalPostgres
 WALLETS = 500
 TRACKER = {"wallets": WATCHLIST, "watched": WATCHED}
 TRACKER_SINKS = {"archive": sink("watched", primary_key="id")}
+TRACKED_TRANSFERS = "(SELECT id, amount FROM timed.transfers)"
+WATCHED_TRANSFERS = """(SELECT id, amount FROM timed.transfers
+                        WHERE sender IN (SELECT value FROM streamling.wallets)
+                           OR recipient IN (SELECT value FROM streamling.wallets))"""
 # Memory counts as flat while ten times the rows take at most this much more.
 FLAT = 1.25
 
@@ -26,8 +30,8 @@ def median_usages(sides: dict[str, Callable[[], Usage]], runs: int) -> list[tupl
     ]
 
 
-def growth(rig: Rig, rows: int, wallets: list[str], runs: int) -> list[Figure]:
-    expected: dict[int, object] = {}
+def growth(rig: Rig, rows: int, wallets: int, runs: int) -> list[Figure]:
+    expected: dict[int, tuple[object, ...]] = {}
 
     def source(count: int) -> dict[str, object]:
         return {**CHAIN, "end_block": count // TRANSFERS_PER_BLOCK}
@@ -38,15 +42,13 @@ def growth(rig: Rig, rows: int, wallets: list[str], runs: int) -> list[Figure]:
         if rig.database.value("SELECT count(*) FROM timed.transfers") != count:
             raise RuntimeError("the table has not one row for each transfer")
         if count not in expected:
-            watched = """SELECT count(*) FROM timed.transfers
-                         WHERE sender = ANY (%s) OR recipient = ANY (%s)"""
-            expected[count] = rig.database.value(watched, wallets, wallets)
+            expected[count] = rig.digest(WATCHED_TRANSFERS)
         return usage
 
     def tracker(count: int) -> Usage:
         rig.reset()
         usage = rig.run(rig.write(TRACKER_SINKS, source(count), TRACKER))
-        if rig.database.value("SELECT count(*) FROM timed.transfers") != expected[count]:
+        if rig.digest(TRACKED_TRANSFERS) != expected[count]:
             raise RuntimeError("the tracker's rows are not the watched ones")
         return usage
 
@@ -86,7 +88,7 @@ def growth(rig: Rig, rows: int, wallets: list[str], runs: int) -> list[Figure]:
             many,
             "MB",
             at_most=200,
-            basis=f"{len(wallets)} wallets, {expected[10 * rows]:,} rows",
+            basis=f"{wallets} wallets, {expected[10 * rows][0]:,} rows",
         ),
     ]
 
@@ -125,5 +127,5 @@ def measure(options: Options) -> Outcome:
         senders = dict.fromkeys(each.sender for each in chain.transfers(1, 10))
         wallets = list(senders)[:WALLETS]
         rig.watch(wallets)
-        figures = growth(rig, rows, wallets, options.runs)
+        figures = growth(rig, rows, len(wallets), options.runs)
         return Outcome([*figures, idleness(rig, 4 * options.scale, options.runs)])

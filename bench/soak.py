@@ -18,6 +18,11 @@ TOGGLE = """WITH gone AS (DELETE FROM streamling.wallets WHERE value = %s RETURN
             INSERT INTO streamling.wallets SELECT %s WHERE NOT EXISTS (SELECT FROM gone)"""
 
 
+def standing_rows(receiver: Receiver) -> set[str]:
+    last = {row["id"]: row["_gs_op"] for row in receiver.rows}
+    return {row_id for row_id, operation in last.items() if operation != "d"}
+
+
 def measure(options: Options) -> Outcome:
     seconds, dice = 60 * MINUTES * options.scale, random.Random(1)
     with LocalPostgres() as server, Penstock() as penstock, Receiver() as receiver:
@@ -42,7 +47,7 @@ def measure(options: Options) -> Outcome:
                 "Open files": len(list((process / "fd").iterdir())),
                 "Journal rows": rig.database.value(journal),
                 "MB of local state": sum(
-                    f.stat().st_size for f in penstock.home.glob("**/*.sqlite")
+                    f.stat().st_size for f in penstock.home.glob("**/*.sqlite*")
                 )
                 / 1e6,
             }
@@ -55,12 +60,13 @@ def measure(options: Options) -> Outcome:
             if steps % 4 == 0:
                 rig.database.execute(TOGGLE, *[dice.choice(wallets)] * 2)
                 samples.append(sample())
-                receiver.requests.clear()
             chain.mine()
             time.sleep(STEP_SECONDS)
         rig.database.wait_for_block(chain.head(), run, "bench", "rows", "timed")
         if rig.database.transfers("timed.transfers") != chain.transfers(0, chain.head()):
             raise RuntimeError("the table differs from the chain's transfers")
+        watched = {row_id for (row_id,) in rig.database.rows("SELECT id FROM timed.watched")}
+        run.wait_until(lambda: watched and standing_rows(receiver) == watched, "equal outputs")
 
     # The first sixth is for warming up.
     sixth = max(len(samples) // 6, 1)

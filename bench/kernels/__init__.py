@@ -55,7 +55,7 @@ def install_viem() -> Path:
 
 
 def speedup(
-    work: str, rows: int, seconds: dict[str, float], ours: str, peer: str, target: float | None
+    work: str, rows: int, seconds: dict[str, float], ours: str, peer: str, target: float
 ) -> Figure:
     basis = "; ".join(
         f"{side}: {seconds[side] / rows * 1e9:,.1f} ns a row" for side in (ours, peer)
@@ -121,14 +121,18 @@ def measure_parsing(options: Options, folder: Path) -> Outcome:
         "raw_logs": digest_of(log.as_raw_row() for log in logs),
         "erc20_transfers": digest_of(log.as_transfer_row() for log in logs),
     }
-    walk = "a bare simdjson walk"
+    walks = {
+        "a simdjson walk that reads strings": "walk",
+        "a simdjson walk of raw tokens": "raw walk",
+    }
     with start_worker(PROGRAM, "parse", folder) as worker:
         sides = {table: worker.side(table, digest) for table, digest in tables.items()}
-        sides[walk] = worker.side("walk", digest_of([[scalars]]))
+        sides |= {name: worker.side(walk, digest_of([[scalars]])) for name, walk in walks.items()}
         seconds = medians(sides, options.runs)
     figures = [
         speedup(f"eth_getLogs JSON to {table}", count, seconds, table, walk, 0.6)
         for table in tables
+        for walk in walks
     ]
     return Outcome(figures, worker.facts)
 
@@ -138,7 +142,8 @@ def measure_lookup(options: Options, folder: Path) -> Outcome:
     work, peer = f"Cached lookup, {keys:,} addresses", "absl::flat_hash_set<std::string>"
     all_hit = digest_of([[probes]])
     with start_worker(PROGRAM, "lookup", folder, str(keys), str(probes)) as worker:
-        sides = {"Penstock": worker.side("cache", all_hit), peer: worker.side("strings", all_hit)}
+        sides = {"Penstock": worker.side("address", all_hit), peer: worker.side("strings", all_hit)}
+        worker.side("'0x' || reverse(substr(address, 3))", digest_of([[0]]))  # It can also miss.
         seconds = medians(sides, options.runs)
     ours, theirs = (worker.facts[side] / keys for side in ("cache_bytes", "strings_bytes"))
     size = Figure(work, "", ours, "bytes a key", at_most=50, basis=f"{peer}: {theirs:.0f}")
@@ -165,10 +170,8 @@ def measure_decoding(options: Options, folder: Path) -> Outcome:
             for form, columns in forms.items()
         }
         seconds = medians(sides | {"viem": viem.side("decode", digest)}, options.runs)
-    # viem gives typed values, as params does. event_params also writes each number in decimal.
     figures = [
-        speedup(f"Swap decoding to {form}", count, seconds, form, "viem", target)
-        for form, target in (("params", 30), ("event_params", None))
+        speedup(f"Swap decoding to {form}", count, seconds, form, "viem", 30) for form in forms
     ]
     return Outcome(figures, viem.facts)
 

@@ -112,20 +112,19 @@ Result<Batch> read_reply(evm::ReplyParser& parser, std::string& body, const evm:
 }
 
 // Reads every key and value, keeps none, and counts the scalars.
-std::int64_t walk(json::value value) {
+std::int64_t walk(json::value value, bool unescapes) {
   std::int64_t scalars = 0;
   switch (value.type()) {
     case json::json_type::object:
       for (json::field field : value.get_object()) {
-        if (!field.escaped_key().empty()) scalars += walk(field.value());
+        if (!field.escaped_key().empty()) scalars += walk(field.value(), unescapes);
       }
       return scalars;
     case json::json_type::array:
-      for (json::value element : value.get_array()) scalars += walk(element);
+      for (json::value element : value.get_array()) scalars += walk(element, unescapes);
       return scalars;
     case json::json_type::string:
-      value.get_string().value();
-      return 1;
+      return (unescapes ? value.get_string().value() : value.raw_json_token()).empty() ? 0 : 1;
     case json::json_type::boolean:
       value.get_bool().value();
       return 1;
@@ -147,16 +146,16 @@ Result<> serve_parsing(const Path& folder) {
     for (const std::string& reply : replies) {
       body.reserve(reply.size() + http::kBodyPadding);
       body = reply;
-      if (request == "walk") {
+      if (request.ends_with("walk")) {
         scalars += run.time([&] {
           json::document document = bare.iterate(body.data(), body.size(), body.capacity());
-          return walk(document);
+          return walk(document, request == "walk");
         });
       } else {
         run.put(*TRY(run.time([&] { return read_reply(parser, body, table); })).rows);
       }
     }
-    if (request == "walk") run.put(scalars);
+    if (request.ends_with("walk")) run.put(scalars);
     return {};
   });
 }
@@ -252,9 +251,10 @@ Result<> serve_lookups(const Path& folder, std::size_t key_count, std::size_t pr
 
   return serve(facts, [&](const std::string& request, Run& run) -> Result<> {
     std::int64_t hits = 0;
-    if (request == "cache") {
-      TRY(run_query("SELECT address FROM logs WHERE dynamic_table_check('pools', address)", batches,
-                    pools, run, [&](const auto& rows) { hits += rows.num_rows(); }));
+    if (request != "strings") {
+      TRY(run_query(
+          fmt::format("SELECT address FROM logs WHERE dynamic_table_check('pools', {})", request),
+          batches, pools, run, [&](const auto& rows) { hits += rows.num_rows(); }));
     } else {
       for (const sql::Inputs& inputs : batches) {
         const arrow::StringArray probes(inputs.at("logs").rows->column_data(0));

@@ -7,6 +7,7 @@ gave, as lines of tab-separated values.
 
 import hashlib
 import json
+import os
 import subprocess
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -50,7 +51,8 @@ class Worker:
 @contextmanager
 def start_worker(*command: str | Path) -> Iterator[Worker]:
     pipe = subprocess.PIPE
-    with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True) as process:
+    variables = os.environ | {"ARROW_DEFAULT_MEMORY_POOL": "system"}  # As the program chooses.
+    with subprocess.Popen(command, env=variables, stdin=pipe, stdout=pipe, text=True) as process:
         try:
             yield Worker(process)
         finally:

@@ -31,8 +31,10 @@ class Comparison:
 
 def figures_of(near: Comparison, far: Comparison) -> Iterator[Figure]:
     """`far` ran behind the proxy, which delays and counts requests."""
+    startups = far.medians(lambda run: run.startup_seconds)
     for peer, target in SPEED_TARGETS.items():
         yield _speed(near, peer, target)
+        yield _speed_once_started(near, peer, target, startups[peer])
     seconds = far.medians(lambda run: run.seconds)
     yield _speed(far, min(SPEED_TARGETS, key=seconds.__getitem__), DELAYED_SPEED_TARGET)
     yield from _costs(near, "peak memory in MB", lambda run: run.peak_bytes / 1e6, MEMORY_TARGET)
@@ -55,6 +57,15 @@ def _speed(comparison: Comparison, peer: str, target: float) -> Figure:
     basis = f"{rows:,} rows of {blocks:,} blocks: {'; '.join(speeds)}"
     ratio = seconds[peer] / seconds[OURS]
     return Figure(f"{comparison.title}: rows/s", peer, ratio, at_least=target, basis=basis)
+
+
+def _speed_once_started(near: Comparison, peer: str, target: float, startup: float) -> Figure:
+    """A lower bound, since Penstock's own start-up stays on its clock."""
+    seconds = near.medians(lambda run: run.seconds)
+    theirs, ours = seconds[peer] - startup, seconds[OURS]
+    basis = f"{OURS} {ours:.2f} s; {peer} {theirs:.2f} s"
+    beside = f"{peer} without its start-up"
+    return Figure(f"{near.title}: rows/s", beside, theirs / ours, at_least=target, basis=basis)
 
 
 def _costs(

@@ -38,8 +38,8 @@ class Courier {
   virtual ~Courier() = default;
 
   // Success: the destination has confirmed every row. After Retry::kBackoff the engine waits and
-  // sends the same parcel again. Retry::kNever must mean that this attempt was not taken, unless its
-  // code is kTakenInPart.
+  // sends the same parcel again. Retry::kNever must mean that this attempt was not taken, unless
+  // its code is kTakenInPart.
   virtual Result<> send(const Parcel& parcel, std::stop_token stop) = 0;
 };
 

@@ -171,10 +171,7 @@ class RelaySink final : public Sink {
   Result<> prepare(std::stop_token stop) {
     const std::scoped_lock lock(preparing_);
     if (!is_prepared_) {
-      Incarnation incarnation = TRY(recipient_->prepare(stop));
-      // Another shard may have been the first to find the destination dropped.
-      incarnation.is_empty |= !shard_.empty() && options_.keeps_position;
-      has_started_over_ = TRY(logbook_->meet(incarnation));
+      has_started_over_ = TRY(logbook_->meet(TRY(recipient_->prepare(stop))));
       is_prepared_ = true;
     }
     if (!has_started_over_) return {};

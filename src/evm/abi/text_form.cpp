@@ -14,7 +14,7 @@ void append_number(std::string& out, const Type& type, const Value& value) {
   const bool is_negative = type.kind == Kind::kSigned && bits.sign_bit();
   if (is_negative) out += '-';
   const std::size_t start = out.size();
-  is_negative ? append_decimal(out, bits.negated()) : append_decimal(out, bits);
+  append_decimal(out, is_negative ? bits.negated() : bits);
   if (type.decimals == 0) return;
   const std::size_t digits = out.size() - start;
   if (digits <= type.decimals) out.insert(start, type.decimals + 1 - digits, '0');

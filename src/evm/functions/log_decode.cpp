@@ -105,7 +105,8 @@ class DecodedLogs {
       const abi::Event& event = compiled_.events[index];
       if (!decoder_.decode(event, topics, data)) continue;
       names_.append(event.name);
-      for (std::size_t i = 0; texts_ == Texts::kWanted && i < event.parameters.size(); ++i) {
+      const std::size_t texts = texts_ == Texts::kWanted ? event.parameters.size() : 0;
+      for (std::size_t i = 0; i < texts; ++i) {
         if (!lists_.add_item(event.parameters[i], decoder_.parameter(i))) {
           return fail("one batch of a column holds more than 2 GiB of text");
         }

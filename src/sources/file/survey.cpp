@@ -203,6 +203,7 @@ class Survey::Round {
     for (auto current = TRY(read_next());;) {
       const Chunk& chunk = current->chunk;
       if (!id && chunk.size() > 0 && may_be_about_to_replace(name, chunk.hashes.front())) return {};
+      // A failure here is reported after any in this chunk, whose lines come first.
       auto following = chunk.size() > 0 ? read_next() : nullptr;
       TRY(check_(TRY(current->table.get()), chunk, path));
       if (chunk.size() == 0) break;
