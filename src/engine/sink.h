@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -72,12 +73,15 @@ struct Shard {
   std::string name;  // Stored. Empty for a pipeline that is not divided.
   // It passes from process to process, so a position in local state would mislead.
   bool moves = false;
+  // For one that moves: fails while it may have passed on. A sink with no takeover must ask.
+  std::function<Result<>()> check_is_held;
 };
 
 struct ShardPosition {
   std::string shard;
-  SinkState state;   // Without its routing. No writer's checkpoint is blank.
-  Checkpoint floor;  // Rows at or before each cursor's `through` cannot be undone.
+  SinkState state;          // Without its routing. No writer's checkpoint is blank.
+  Checkpoint floor;         // Rows at or before each cursor's `through` cannot be undone.
+  std::string incarnation;  // Of the destination that it wrote to, if the position outlives that.
 
   bool operator==(const ShardPosition&) const = default;
 };

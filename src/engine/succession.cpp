@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <ranges>
+#include <set>
 #include <utility>
 #include <vector>
 
@@ -35,7 +36,12 @@ class Predecessors {
         return fail("it has the positions of the shards of two jobs",
                     "to start over, " + rivals_.way_to_start_over);
       }
+      if (each.incarnation != rivals_.positions.front().incarnation) {
+        return fail("its table was dropped or replaced after only some of its shards had run",
+                    "run every shard of the job again");
+      }
       shards_[slice->index] = &each;
+      streams_.insert_range(each.state.writers.front() | std::views::keys);
     }
     for (std::int64_t index = 0; index < job_.count; ++index) {
       if (is_finished(index)) continue;
@@ -45,9 +51,32 @@ class Predecessors {
   }
 
   const SinkState& first() const { return shards_.begin()->second->state; }
-  auto streams() const { return first().writers.front() | std::views::keys; }
+  const std::set<std::string>& streams() const { return streams_; }
   const Blocks& blocks_of(const std::string& stream) const { return job_.job.at(stream); }
   const std::vector<std::int64_t>& missing() const { return missing_; }
+
+  std::vector<std::int64_t> unlike_the_first() const {
+    std::vector<std::int64_t> unlike;
+    for (const auto& [index, shard] : shards_) {
+      if (shard->state.definitions != first().definitions) unlike.push_back(index);
+    }
+    return unlike;
+  }
+
+  // For a source that is no longer read, and so cannot say which of its blocks still stand.
+  Result<> check_all_final(const std::string& stream) const {
+    const auto is_final = [&](const Checkpoint& writer) {
+      return writer.at(stream).final_through >= writer.at(stream).through;
+    };
+    for (const auto& [index, shard] : shards_) {
+      if (std::ranges::all_of(shard->state.writers, is_final)) continue;
+      return fail(fmt::format("shard {} wrote blocks of source '{}' that were not final, and that "
+                              "source no longer feeds it",
+                              index, stream),
+                  "keep the source in the file for the run that takes over");
+    }
+    return {};
+  }
 
   // Shards that ran elsewhere cannot be seen, so a start after their end vouches for them.
   Result<> check_finished(const Extents& extents) const {
@@ -155,6 +184,7 @@ class Predecessors {
   const Rivals& rivals_;
   Slice job_;
   std::map<std::int64_t, const ShardPosition*> shards_;
+  std::set<std::string> streams_;
   std::vector<std::int64_t> unfinished_;
   std::vector<std::int64_t> missing_;
 };
@@ -193,6 +223,13 @@ Result<std::optional<Succession>> plan_succession(const Plan& plan, const SinkNo
              listed(shards.missing()));
   }
 
+  if (const auto unlike = shards.unlike_the_first(); !unlike.empty()) {
+    log.warn(
+        "sink '{}': {} last ran other SQL or sources than the first did; each slice keeps the rows "
+        "that it was given",
+        sink.name, listed(unlike));
+  }
+
   SinkState state{.writers = {{}}, .definitions = shards.first().definitions};
   for (const std::string& stream : shards.streams()) {
     const auto [first, last] = shards.blocks_of(stream);
@@ -203,6 +240,8 @@ Result<std::optional<Succession>> plan_succession(const Plan& plan, const SinkNo
         extents.contains(stream)) {
       cursor = TRY(shards.last_to_keep(*source, extents.at(stream), stop));
       TRY(check_is_read_again(*source, {cursor.through.unit + 1, last}));
+    } else {
+      TRY(shards.check_all_final(stream));
     }
     Cursor& origin = state.origin[stream] =
         Predecessors::at_block(first - 1, cursor.final_through.unit);

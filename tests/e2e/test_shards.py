@@ -369,3 +369,51 @@ def test_shards_fill_a_dropped_clickhouse_table_again(job, penstock, clickhouse)
     job.shard("1/2")
     job.run_job(sinks)
     assert sorted(id for (id,) in clickhouse.rows("SELECT id FROM t")) == ids(job.all_transfers())
+
+
+def test_a_takeover_under_another_sink_name_is_refused(job):
+    job.cut(PLAIN)
+    job.at_once(2)
+    assert "as sink 'plain'" in job.refusal({"live": table("plain")}, start_at=41)
+
+
+def test_shards_that_ran_different_files_are_not_taken_for_one_job(job):
+    sinks = {"plain": table("plain", "rows"), "other": table("other", "later")}
+    sources = {"chain": dataset(end_block=10), "later": dataset(start_at=11, end_block=40)}
+    one = {"rows": sql("SELECT * FROM chain")}
+    both = {"rows": sql("SELECT * FROM chain UNION ALL SELECT * FROM later")}
+    for which, transforms in (("0/2", one), ("1/2", both)):
+        job.write(sinks, transforms, sources, job=True)
+        job.shard(which)
+    assert "shard 0 did not finish" in job.run_job(sinks, both, sources, expect=1).stderr
+
+    job.write(sinks, {"rows": sql(both["rows"]["sql"] + " WHERE true")}, sources, job=True)
+    job.shard("0/2")
+    assert "keep the source in the file" in job.run_job(sinks, one, sources, expect=1).stderr
+    assert "shard 1 last ran other SQL" in job.run_job(sinks, both, sources).stderr
+    job.assert_whole(PLAIN)
+
+
+def test_shards_that_found_no_rows_draw_no_warning(job):
+    sinks, nothing = (
+        {"plain": table("plain", "none")},
+        {"none": sql("SELECT * FROM chain WHERE false")},
+    )
+    job.cut(sinks, nothing)
+    job.at_once(2)
+    assert "warning" not in job.run_job(sinks, nothing).stderr
+
+
+def test_no_takeover_while_a_shard_has_written_only_to_a_dropped_table(job, penstock, clickhouse):
+    penstock.secrets["OUT"] = clickhouse.url
+    sinks = {"out": {"type": "clickhouse", "from": "chain", "table": "t", "secret_name": "OUT"}}
+    job.cut(sinks, end_block=20)
+    job.shard("0/2")
+    clickhouse.execute("DROP TABLE t")
+    job.shard("1/2")
+    assert "run every shard of the job again" in job.refusal(sinks)
+
+    job.cut(sinks, end_block=20)
+    job.shard("0/2")
+    job.run_job(sinks)
+    assert clickhouse.rows("SELECT count() FROM t") == [(len(job.all_transfers()),)]

@@ -62,7 +62,8 @@ Result<std::vector<ShardPosition>> rivals_of(const fs::path& file, const std::st
     SinkState state{.origin = standing->origin, .definitions = standing->definitions};
     for (const WriterStanding& writer : standing->writers)
       state.writers.push_back(writer.confirmed);
-    rivals.push_back({name, std::move(state)});
+    rivals.push_back(
+        {.shard = name, .state = std::move(state), .incarnation = standing->incarnation});
   }
   return rivals;
 }
@@ -97,6 +98,7 @@ class RelaySink final : public Sink {
   std::unique_ptr<Sink> for_shard(const Shard& shard) const override {
     Options options = options_;
     options.keeps_position &= !shard.moves;
+    options.check_is_held = shard.check_is_held;
     // Every row of a slice is owed, also after its local state was lost.
     options.backfills |= !shard.moves;
     return std::make_unique<RelaySink>(undivided_file_, owner_, std::move(options), recipient_,
@@ -120,10 +122,9 @@ class RelaySink final : public Sink {
 
   // Shards send only final rows, so there is nothing to undo.
   Result<> succeed(const Succession& succession, std::stop_token /*stop*/) override {
-    const auto shard = TRY(standing_in(file_of_shard(file_, succession.shards.front().shard)));
     Logbook logbook(TRY(Sqlite::open(file_, kIfDamaged)), owner_);
     if (!TRY(logbook.open({})).writers.front().empty()) return {};
-    if (shard) TRY(logbook.meet(shard->incarnation));
+    TRY(logbook.meet(succession.shards.front().incarnation));
     SinkState state = succession.state;
     state.routing.key = owner_.key;
     TRY(logbook.store(state));

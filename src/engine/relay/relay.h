@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -32,6 +33,8 @@ struct Options {
   bool backfills = true;
   // If false, nothing outlives the run.
   bool keeps_position = true;
+  // Set by the engine; see Shard.
+  std::function<Result<>()> check_is_held;
 };
 
 // A sink that delivers each row at least once, and takes back the orphans of a reorganisation. Its

@@ -134,6 +134,7 @@ Result<> Writer::send_final_rows(const Commit& commit, std::stop_token stop) {
 Result<> Writer::send(Parcel parcel, std::stop_token stop) {
   if (stop.stop_requested()) return stopped();
   if (options_.deduplicates) parcel.rows = TRY(last_of_each_key(parcel.rows, key_));
+  if (options_.check_is_held) TRY(options_.check_is_held());
   auto sent = courier_->send(parcel, stop);
   if (!sent) logbook_.note_failure();
   return sent;

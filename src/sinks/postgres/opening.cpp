@@ -32,6 +32,9 @@ class Opening {
       TRY(prepare_tables());
       auto found = TRY(take_over(clearing));
       if (found.writers.front().empty()) TRY(displace_rivals(clearing.has_value()));
+      if (!clearing && found.writers.front().empty()) {
+        TRY(check_for_renames(connection_, to_, request_.upstream, stop_));
+      }
       return found;
     }));
     report(/*starts_afresh=*/state.writers.front().empty());
@@ -53,7 +56,7 @@ class Opening {
       TRY(to_.dead_letters.pass_on(connection_, theirs, to_.positions.sink_id(), stop_));
       engine::SinkState state = succession.state;
       state.routing.key = to_.table.key;
-      return to_.positions.succeed(connection_, state, stop_);
+      return to_.positions.succeed(connection_, state, /*wrote_rows=*/!empty_, stop_);
     });
   }
 
@@ -62,7 +65,7 @@ class Opening {
   // position goes on.
   Result<> displace_rivals(bool clear_state) {
     const OtherShards others = TRY(OtherShards::lock(connection_, to_, stop_));
-    has_siblings_ = others.has_siblings();
+    has_siblings_ = others.has_siblings() && !clear_state;
     if (!clear_state) TRY(others.expect({}));
     // A shard that is being cleared leaves the other positions alone.
     if (clear_state && !to_.positions.shard().empty()) return {};

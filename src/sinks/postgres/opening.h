@@ -17,6 +17,7 @@ struct Request {
   Table table;
   std::vector<std::string> upstream_key;
   bool adds_columns = false;
+  engine::Definitions upstream;  // The nodes that feed it.
 };
 
 // Finds what would make opening, a write or an undo fail. It changes nothing in the

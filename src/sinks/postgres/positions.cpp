@@ -281,9 +281,9 @@ Result<engine::SinkState> Positions::reset(Connection& connection, bool inherit,
   return blank;
 }
 
-Result<> Positions::succeed(Connection& connection, const engine::SinkState& state,
+Result<> Positions::succeed(Connection& connection, const engine::SinkState& state, bool wrote_rows,
                             std::stop_token stop) {
-  Standing standing{.checkpoint = state.writers.front(), .wrote_rows = true};
+  Standing standing{.checkpoint = state.writers.front(), .wrote_rows = wrote_rows};
   for (const auto& [stream, cursor] : standing.checkpoint) {
     // A cursor without an anchor is final, or stands before the first row.
     raise_floor(standing.floor, stream,

@@ -76,7 +76,7 @@ class Positions {
                  std::stop_token stop) const;
   // Stores the state that follows the shards, of whose rows none can be undone.
   Result<> succeed(postgres::Connection& connection, const engine::SinkState& state,
-                   std::stop_token stop);
+                   bool wrote_rows, std::stop_token stop);
   // Once `store` is committed.
   void set_routing(engine::Routing routing) { routing_ = std::move(routing); }
 

@@ -134,7 +134,7 @@ std::unique_ptr<engine::Sink> make_sink(const engine::NodeContext& node,
       pg::Positions(node.pipeline, copy_id, node.name, table.name),
       pg::DeadLetters(node.pipeline, node.name, table.name), keeps_dead_letters};
   pg::Request request{std::move(table), input.upstream_key,
-                      settings.text_or("on_schema_change", "") == "add_columns"};
+                      settings.text_or("on_schema_change", "") == "add_columns", input.definitions};
   return std::make_unique<PostgresSink>(std::move(request), std::move(destination), node.log);
 }
 

@@ -85,6 +85,39 @@ Result<engine::Rivals> find_rivals(const Destination& to, std::stop_token stop) 
   return rivals;
 }
 
+Result<> check_for_renames(Connection& connection, const Destination& to,
+                           const engine::Definitions& upstream, std::stop_token stop) {
+  const Positions& own = to.positions;
+  const Reply rows = TRY(connection.execute(
+      fmt::format("SELECT DISTINCT sink, shard, jsonb_object_keys(checkpoint) FROM {} "
+                  "WHERE pipeline = $1 AND target_oid = $2::oid AND shard <> ''",
+                  own.table().quoted()),
+      {own.pipeline(), to.table.oid}, stop));
+  std::optional<std::string> gone;
+  bool knows_a_source = false;
+  for (int row = 0; row < rows.size(); ++row) {
+    const bool is_slice = TRY(engine::Slice::from_name(rows.text(row, 1))).has_value();
+    const std::string source(rows.text(row, 2));
+    if (is_slice && own.shard().empty() && rows.text(row, 0) != own.sink()) {
+      return fail(
+          fmt::format(
+              "the shards of a job wrote {} as sink '{}', and nothing has taken over from them",
+              to.table.name.quoted(), rows.text(row, 0)),
+          "run the pipeline once with only a sink of that name for this table");
+    }
+    if (is_slice || rows.text(row, 0) != own.sink()) continue;
+    knows_a_source |= upstream.contains(source);
+    if (!upstream.contains(source)) gone = source;
+  }
+  if (!gone || knows_a_source || !to.table.key.empty()) return {};
+  return fail(
+      fmt::format("it has positions in source '{}', which no longer feeds it, and it has no key to "
+                  "stop rows from being doubled",
+                  *gone),
+      "positions are stored by source name; if you renamed the source, name it back; if it is "
+      "another source, run once with --clear-state");
+}
+
 Result<OtherShards> OtherShards::lock(Connection& connection, const Destination& to,
                                       std::stop_token stop) {
   OtherShards others(connection, to, stop);

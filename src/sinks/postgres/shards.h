@@ -15,6 +15,11 @@ namespace penstock::sinks::pg {
 // After `check_sink`: the stored positions that the destination's own must not stand beside.
 Result<engine::Rivals> find_rivals(const Destination& to, std::stop_token stop);
 
+// For a sink without a position: fails if shards have written its table under what looks like an
+// earlier name of the sink, or of a partition's source.
+Result<> check_for_renames(postgres::Connection& connection, const Destination& to,
+                           const engine::Definitions& upstream, std::stop_token stop);
+
 // The sink's other shards, while it opens. The transaction holds the schema's lock, so none of them
 // can start meanwhile.
 class OtherShards {
