@@ -99,7 +99,7 @@ class Resumption {
       if (stored && origin_.contains(stream) && origin_.at(stream).through < first.through) {
         log_.warn(
             "sink '{}' has no position, so it starts at the group's offset, {}; --clear-state "
-            "reads the earlier messages again, for all sinks",
+            "starts all sinks over at `starting_offsets`, so empty those without a key first",
             node.name, first.through.unit + 1);
       }
     } else if (!stored && hindmost_.contains(stream)) {

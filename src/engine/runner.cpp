@@ -51,6 +51,8 @@ class Run {
       auto outcome = resume_and_flow(backoff);
       plan_.board->set_phase(outcome ? State::kCompleted : State::kStarting);
       if (outcome || outcome.error().retry != Retry::kResume) return outcome;
+      // Its holder resumes it, from where the group stands by now.
+      if (is_part()) return outcome;
       Error error = std::move(outcome).error();
       error.retry = Retry::kBackoff;
       error.hint = "the pipeline resumes from what is stored now";
@@ -59,6 +61,8 @@ class Run {
   }
 
  private:
+  bool is_part() const { return is_partition(*plan_.sources.front().source); }
+
   Result<> resume_and_flow(Backoff& backoff) {
     // Nothing is created, cleared or taken over until everything is known to be in order.
     for (const auto& node : plan_.tables)
@@ -85,14 +89,13 @@ class Run {
 
     backoff.resolve();
     plan_.board->set_phase(State::kRunning);
-    const bool is_part = is_partition(*plan_.sources.front().source);
-    if (!is_part) log_.info("{}", running_message(plan_.name));
+    if (!is_part()) log_.info("{}", running_message(plan_.name));
     auto flowed = flow(plan_, ranges_, plan_.job ? LaneEnd::kAtRangeEnd : LaneEnd::kNever, sinks_,
                        populations_for(nullptr), log_, stop_);
     // A stop that nobody asked for is that of a sink which has had enough, and completes the run.
     if (!flowed && (flowed.error().retry != Retry::kStopped || stop_.stop_requested()))
       return flowed;
-    if (!is_part) log_.info("{}", complete_message(plan_.name));
+    if (!is_part()) log_.info("{}", complete_message(plan_.name));
     return {};
   }
 

@@ -201,3 +201,60 @@ def test_two_topics_feed_one_sink_with_several_writers(penstock, database, kafka
     worker.wait_until(lambda: kafka.committed("penstock.test.more", other) == {0: 500})
 
     assert (worker.terminate(), group.ids()) == (0, list(range(1000)))
+
+
+def test_a_renamed_source_may_not_double_a_keyless_table(penstock, database, kafka):
+    group = Workers(penstock, database, kafka, partitions=1)
+    file = group.write()
+    group.send(3)
+    worker = group.start()
+    group.wait_for_all(worker)
+    assert worker.terminate() == 0
+
+    file.write_text(
+        file.read_text()
+        .replace('"events": {', '"news": {')
+        .replace('"from": "events"', '"from": "news"')
+    )
+    refused = penstock("run", file)
+    assert (refused.returncode, group.ids()) == (1, [0, 1, 2])
+    assert "name it back" in refused.stderr
+
+
+def test_a_frozen_worker_sends_no_rows_after_its_heirs(penstock, database, kafka):
+    receiver = penstock.enter(Receiver())
+    group = Workers(penstock, database, kafka, partitions=1)
+    sink = {"type": "webhook", "from": "events", "url": receiver.url}
+    group.write({"hook": sink | {"batch_flush_interval": "1h"}})
+    frozen = group.start()
+    group.send(1)
+    frozen.wait_until(lambda: status(frozen)["nodes"]["events"]["rows"] == 1)
+    os.kill(frozen.pid, signal.SIGSTOP)
+
+    group.write({"hook": sink})
+    heir = group.start()
+    group.send(1)
+    heir.wait_until(lambda: len(receiver.rows) == 2)
+    os.kill(frozen.pid, signal.SIGCONT)
+    frozen.wait_for_log("has not confirmed lately")
+    assert [row["id"] for row in receiver.rows] == [0, 1]
+
+
+def test_a_database_that_went_back_repeats_nothing_to_other_sinks(penstock, database, kafka):
+    receiver = penstock.enter(Receiver())
+    group = Workers(penstock, database, kafka, partitions=1)
+    group.write(
+        {
+            "out": table("events", "events"),
+            "hook": {"type": "webhook", "from": "events", "url": receiver.url},
+        }
+    )
+    worker = group.start()
+    group.send(20)
+    group.wait_for_group(worker)
+    database.execute("UPDATE _penstock_positions SET sequence = sequence - 1")
+    group.send(1)
+    group.wait_for_group(worker)
+    assert "resumes from what is stored" in worker.stderr
+    assert group.ids() == list(range(21))
+    assert [row["id"] for row in receiver.rows if row["id"] < 20] == list(range(20))

@@ -177,6 +177,10 @@ def source_with(**keys):
         ({"job": True}, "a job must end"),
         ({"transforms": {"list": watchlist(sql="SELECT 'a' FROM events")}}, "have no order"),
         ({"sources": {"events": topic_source(), "chain": dataset()}}, "cannot run beside"),
+        (
+            {"sources": {name: topic_source(group_id="g") for name in ("events", "b")}},
+            "its own group",
+        ),
         (source_with(data_format="avro"), "`avro` messages are not supported"),
         (source_with(schema=None), "which a source without `schema` reads"),
         (source_with(schema=None, data_format="json"), "need a `schema`"),

@@ -131,29 +131,22 @@ Result<> Member::release_if_ended() {
     if (!tenure.has_ended() || tenure.outcome() || has_failed(tenure)) return {};
   }
   TRY(commit_last_offsets());
-  for (const std::int32_t partition : *leaving_) {
-    tenures_.erase(partition);
-    committed_.erase(partition);
-  }
+  for (const std::int32_t partition : *leaving_) tenures_.erase(partition);
   leaving_.reset();
   log_holdings();
   return during(membership_->release(), [&] { return source_.label(); });
 }
 
+// Also those that have not moved, since each commit has the group vouch for this member.
 Result<> Member::commit_offsets() {
-  Offsets moved;
+  Offsets confirmed;
   for (const auto& [partition, tenure] : tenures_) {
-    const auto offset = tenure.confirmed_offset();
-    if (offset && (!committed_.contains(partition) || committed_.at(partition) != *offset)) {
-      moved[partition] = *offset;
-    }
+    if (const auto offset = tenure.confirmed_offset()) confirmed[partition] = *offset;
   }
-  if (moved.empty()) return {};
-  if (!TRY(during(membership_->commit(moved), [&] { return source_.label(); }))) {
-    return fail_for_now(fmt::format("{}: its group has changed", source_.label()));
-  }
-  for (const auto& [partition, offset] : moved) committed_[partition] = offset;
-  return {};
+  if (confirmed.empty() ||
+      TRY(during(membership_->commit(confirmed), [&] { return source_.label(); })))
+    return {};
+  return fail_for_now(fmt::format("{}: its group has changed", source_.label()));
 }
 
 Result<> Member::commit_last_offsets() {

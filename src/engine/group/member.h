@@ -58,7 +58,6 @@ class Member {
   bool has_joined_ = false;
   std::optional<PartitionIds> gained_;   // But not yet taken.
   std::optional<PartitionIds> leaving_;  // Asked to end, but not yet released.
-  Offsets committed_;
   Clock::time_point next_commit_;
   std::string trouble_;
   std::map<std::int32_t, Tenure> tenures_;  // Last, since they use the membership.

@@ -29,7 +29,7 @@ struct Rebalance {
 };
 
 // This process's place in a group, which it leaves on destruction. One thread drives it, but any
-// may call `claim`.
+// may call `claim` and `is_vouched_for`.
 class Membership {
  public:
   virtual ~Membership() = default;
@@ -45,6 +45,8 @@ class Membership {
   virtual Result<bool> commit(const Offsets& offsets) = 0;
   // Sets all the group's offsets to where a new pipeline starts.
   virtual Result<bool> start_over() = 0;
+  // A commit has succeeded so recently that the group cannot have dropped this member since.
+  virtual bool is_vouched_for() const = 0;
 
   virtual Result<Offsets> ends(const PartitionIds& partitions) = 0;
 };

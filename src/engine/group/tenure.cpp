@@ -68,8 +68,13 @@ Result<> Tenure::hold(std::stop_token stop) {
         TRY(retry(source_.label(), log_, stop, [&] { return membership_.claim(partition_); }));
     if (!offset) continue;
     auto outcome = run_part(part_from(*offset), log_, stop);
-    if (!was_taken_over(outcome)) return outcome;
-    log_.info("another worker has taken it over, so the rows in hand are dropped");
+    if (was_taken_over(outcome)) {
+      log_.info("another worker has taken it over, so the rows in hand are dropped");
+    } else if (!outcome && outcome.error().retry == Retry::kResume) {
+      log_.warn("{}; it resumes from what is stored now", outcome.error().describe());
+    } else {
+      return outcome;
+    }
   } while (sleep_for(kClaimInterval, stop));
   return stopped();
 }
@@ -82,11 +87,16 @@ Plan Tenure::part_from(std::int64_t offset) const {
             .transforms = plan_.transforms};
   part.sources.push_back({source_.name, partitions_of(source_).open(partition_, offset, log_),
                           source_.filter, source_.range, source_.batch_rows});
+  Shard shard = shard_of(source_, partition_);
+  // Rows that a frozen worker sent late would land after its successor's newer ones.
+  shard.check_is_held = [this]() -> Result<> {
+    if (membership_.is_vouched_for()) return {};
+    return fail_for_now("the group has not confirmed lately that this worker holds the partition");
+  };
   for (const SinkNode& node : plan_.sinks) {
     if (!node.upstream.contains(source_.name)) continue;
     part.sinks.push_back({node.name, node.from, node.upstream, node.checked, node.definitions,
-                          node.sink->for_shard(shard_of(source_, partition_)), node.batching,
-                          node.writers});
+                          node.sink->for_shard(shard), node.batching, node.writers});
   }
   return part;
 }

@@ -1,6 +1,7 @@
 #include "sources/kafka/group.h"
 
 #include <algorithm>
+#include <atomic>
 #include <mutex>
 #include <span>
 #include <utility>
@@ -125,6 +126,7 @@ class Group final : public engine::Membership {
   Result<bool> commit(const Offsets& offsets) override {
     const PartitionList list = list_of({});
     for (const auto& [partition, offset] : offsets) add(list, partition, offset);
+    const auto asked_at = Clock::now();
     const Queue replies(rd_kafka_queue_new(client_.get()));
     auto code = rd_kafka_commit_queue(client_.get(), list.get(), replies.get(), nullptr, nullptr);
     if (code == RD_KAFKA_RESP_ERR_NO_ERROR) {
@@ -135,8 +137,11 @@ class Group final : public engine::Membership {
     }
     if (means_a_rebalance(code)) return false;
     TRY(check(code, "committing offsets to"));
+    vouched_until_ = asked_at + subscription_.session_timeout;
     return true;
   }
+
+  bool is_vouched_for() const override { return Clock::now() < vouched_until_.load(); }
 
   Result<bool> start_over() override {
     const PartitionIds all = TRY(partitions_of(client_, subscription_.topic, {}));
@@ -214,6 +219,7 @@ class Group final : public engine::Membership {
   Queue events_;
   PartitionList revoked_;  // Until they are released.
   std::mutex starting_;
+  std::atomic<Clock::time_point> vouched_until_;
 };
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 #include <utility>
 
 #include <arrow/type.h>
@@ -185,13 +186,21 @@ std::optional<arrow::FieldVector> read_payload(const NodeContext& context) {
   return columns;
 }
 
-void read_group(const NodeContext& context, Subscription& subscription) {
+// The groups of a file's sources.
+using Groups = std::set<std::string>;
+
+void read_group(const NodeContext& context, Subscription& subscription, Groups& groups) {
   const config::Settings& settings = context.settings;
   subscription.group =
       settings.text_or("group_id", fmt::format("penstock.{}.{}", context.pipeline, context.name));
   if (subscription.group.empty()) {
     context.diagnostics.error(settings.span("group_id"), "the group's id is empty",
                               "give one, or remove the key");
+  } else if (!groups.insert(subscription.group).second) {
+    context.diagnostics.error(
+        settings.span("group_id"),
+        "another source is in this group, so each would get only some partitions",
+        "give each source its own group, or remove the key");
   }
   const auto timeout = settings.duration("session_timeout").value_or(kUsualSessionTimeout);
   if (timeout < seconds(1) || timeout > kLongestSessionTimeout) {
@@ -217,7 +226,7 @@ void read_dead_letters(const NodeContext& context, Subscription& subscription) {
   }
 }
 
-std::unique_ptr<engine::Source> make_source(const NodeContext& context) {
+std::unique_ptr<engine::Source> make_source(const NodeContext& context, Groups& groups) {
   const config::Settings& settings = context.settings;
   if (context.job) {
     context.diagnostics.error(
@@ -232,7 +241,7 @@ std::unique_ptr<engine::Source> make_source(const NodeContext& context) {
       .includes_metadata = settings.boolean("include_metadata").value_or(false),
       .linger = settings.duration("batch_flush_interval").value_or(seconds(0)),
       .buffer_bytes = context.resources.scaled(kBufferBytes)};
-  read_group(context, subscription);
+  read_group(context, subscription, groups);
   read_dead_letters(context, subscription);
   if (auto cluster = config::read_secret<kafka::Cluster>(context)) {
     subscription.cluster = *std::move(cluster);
@@ -252,7 +261,11 @@ std::unique_ptr<engine::Source> make_source(const NodeContext& context) {
 }  // namespace
 
 engine::SourceType kafka_source() {
-  return {.name = "kafka", .keys = {kKeys.begin(), kKeys.end()}, .make = make_source};
+  return {.name = "kafka",
+          .keys = {kKeys.begin(), kKeys.end()},
+          .make = [groups = std::make_shared<Groups>()](const NodeContext& context) {
+            return make_source(context, *groups);
+          }};
 }
 
 }  // namespace penstock::sources

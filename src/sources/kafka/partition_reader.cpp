@@ -86,7 +86,8 @@ class PartitionReader final : public engine::Reader {
     rd_kafka_topic_partition_list_add(list.get(), subscription_.topic.c_str(), partition_)->offset =
         through_ + 1;
     const rd_kafka_resp_err_t code = rd_kafka_assign(client_->get(), list.get());
-    if (code != RD_KAFKA_RESP_ERR_NO_ERROR) return explain(code, through_ + 1);
+    if (code != RD_KAFKA_RESP_ERR_NO_ERROR)
+      return client_->failure(code, "reading " + place(through_ + 1));
     return {};
   }
 
@@ -107,7 +108,7 @@ class PartitionReader final : public engine::Reader {
         stretch.through = std::clamp(message->offset - 1, stretch.through, last_);
         stretch.is_at_end = true;
       } else if (message->err != RD_KAFKA_RESP_ERR_NO_ERROR) {
-        failure_ = explain(message->err, stretch.through + 1).error();
+        failure_ = explain(*message, stretch.through + 1).error();
       } else if (message->offset > last_) {
         stretch.through = last_;
       } else if (message->offset > stretch.through) {
@@ -172,11 +173,20 @@ class PartitionReader final : public engine::Reader {
                        offset);
   }
 
-  std::unexpected<Error> explain(rd_kafka_resp_err_t code, std::int64_t wanted) const {
+  std::unexpected<Error> explain(const rd_kafka_message_t& message, std::int64_t wanted) const {
+    rd_kafka_resp_err_t code = message.err;
     const std::string doing = "reading " + place(wanted);
     if (code != RD_KAFKA_RESP_ERR__AUTO_OFFSET_RESET &&
         code != RD_KAFKA_RESP_ERR_OFFSET_OUT_OF_RANGE) {
       return client_->failure(code, doing);
+    }
+    // librdkafka has no code of its own for this.
+    if (std::string_view(rd_kafka_message_errstr(&message)).contains("truncation")) {
+      return fail(doing +
+                      ": the brokers have lost messages that were read, as after an unclean leader "
+                      "election",
+                  "check the sinks against the topic; starting again goes on at this offset, and "
+                  "--clear-state starts over");
     }
     std::int64_t low = 0;
     std::int64_t high = 0;
@@ -187,11 +197,11 @@ class PartitionReader final : public engine::Reader {
       return fail(
           fmt::format("{} is next, but retention has removed all before offset {}", place(wanted),
                       low),
-          fmt::format("to go on without those messages, stop the workers, set this partition's "
-                      "offset in group '{}' to {} or later, and delete the rows of shard "
-                      "'{}/{}/{}' from _penstock_positions; or start over with --clear-state",
-                      subscription_.group, low, subscription_.stream, subscription_.topic,
-                      partition_));
+          fmt::format(
+              "to go on without those messages, stop the workers, set this partition's "
+              "offset in group '{}' to {} or later, and delete only those rows of shard '{}/{}/{}' "
+              "in _penstock_positions that stand before it; or start over with --clear-state",
+              subscription_.group, low, subscription_.stream, subscription_.topic, partition_));
     }
     if (wanted > high) {
       return fail(fmt::format("{} is next, but the partition ends at offset {}: the topic has "
