@@ -273,6 +273,7 @@ TEST(RowCodec, KeepsEveryValueOfEveryType) {
   test::for_all([&] {
     const auto slice = rows->Slice(between(0, 39), between(1, 40));
     std::vector<std::string> encoded;
+    encoded.reserve(slice->num_rows());
     for (std::int64_t row = 0; row < slice->num_rows(); ++row) {
       encoded.push_back(relay::encode_row(*slice, row));
     }
