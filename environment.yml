@@ -17,6 +17,7 @@ dependencies:
   - libparquet >=25,<26
   - libpq >=18,<19
   - libcurl >=8.10,<9
+  - librdkafka >=2.10,<3
   - libabseil
   - fmt >=11,<13
   - gmp >=6,<7
@@ -38,6 +39,7 @@ dependencies:
   - python >=3.12,<3.14
   - pytest >=8
   - psycopg >=3.2,<4
+  - python-confluent-kafka >=2.10,<3
   - jsonschema >=4,<5
   - nodejs >=22,<23
   # Linters
