@@ -20,9 +20,9 @@ def describe(figure: Figure) -> str:
     return f"{figure.work}{beside}: {result}\n    {figure.basis}"
 
 
-def save(outcome: Outcome, options: Options, file: Path) -> None:
+def save(outcome: Outcome, file: Path) -> None:
     file.parent.mkdir(parents=True, exist_ok=True)
-    file.write_text(json.dumps(asdict(outcome) | asdict(options), indent=2))
+    file.write_text(json.dumps(asdict(outcome), indent=2))
 
 
 def main() -> None:
@@ -42,7 +42,8 @@ def main() -> None:
         say(f"{suite}:")
         module = importlib.import_module(f"bench.{suite}")
         outcome: Outcome = module.measure(options)
-        save(outcome, options, RESULTS / f"{suite}.json")
+        if options.runs >= 5 and options.scale == 1:  # A trial is not for the docs.
+            save(outcome, RESULTS / f"{suite}.json")
         for figure in outcome.figures:
             print(describe(figure).rstrip(), flush=True)
 

@@ -21,8 +21,6 @@ def load(suite: str) -> tuple[list[Figure], dict[str, str]]:
     if not file.exists():
         raise SystemExit(f"there are no results of '{suite}'; run ./dev bench {suite}")
     stored = json.loads(file.read_text())
-    if stored["runs"] < 5 or stored["scale"] != 1:
-        raise SystemExit(f"the results of '{suite}' are from a trial; run ./dev bench {suite}")
     return [Figure(**figure) for figure in stored["figures"]], stored["versions"]
 
 
