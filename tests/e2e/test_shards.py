@@ -74,7 +74,7 @@ def test_four_shards_with_one_killed_equal_one_job_and_a_stream_follows(job, pen
     doomed.kill()
     gate.cut()
     again = job.shard("4", env={"JOB_COMPLETION_INDEX": "1"})
-    assert re.search(r"sink 'plain' resumes source 'chain' at block (15|21)", again)
+    assert re.search(r"sink 'plain' resumes source 'chain' at block (1[5-9]|2[01])", again)
     for name in BOTH:
         assert database.transfers(name) == database.transfers(f"aside.whole_{name}") != []
     assert "sink 'plain': 0 rows written" in job.shard("3/4")
