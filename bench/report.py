@@ -76,8 +76,8 @@ def main() -> None:
     versions: dict[str, str] = {}
 
     def fill(name: str, text: str) -> str:
-        place = re.compile(rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
-        filled, places = place.subn(lambda _: text + "\n", page)
+        place = re.compile(rf"(<!-- {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
+        filled, places = place.subn(lambda found: f"{found[1]}\n{text}\n\n", page)
         if places != 1:
             raise SystemExit(f"{PAGE} has no place for '{name}'")
         return filled
