@@ -21,6 +21,7 @@
 
 #include "base/hex.h"
 #include "base/json.h"
+#include "evm/fetched_logs.h"
 #include "evm/functions/functions.h"
 #include "evm/log_table.h"
 #include "evm/reply_parser.h"
@@ -102,7 +103,7 @@ Result<Batch> read_reply(evm::ReplyParser& parser, std::string& body, const evm:
   auto envelopes = parser.parse(body);
   if (!envelopes) return fail(envelopes.error());
   auto& logs = std::get<evm::LogList>(envelopes->front().answer).logs;
-  TRY(evm::put_in_order(logs));
+  evm::put_in_order(logs);
   std::erase_if(logs, [&](const evm::EventLog& log) { return !table.has_row(log); });
   auto columns = TRY(table.build_columns(logs));
   Batch batch{"logs", arrow::RecordBatch::Make(table.schema, std::ssize(logs), std::move(columns))};

@@ -109,6 +109,21 @@ std::string repair_utf8(std::string_view bytes) {
   return repaired.append(bytes);
 }
 
+bool looks_like_key(std::string_view label) {
+  constexpr std::size_t kShortestKey = 16;
+  constexpr std::size_t kLongestWord = 23;
+  constexpr std::string_view kDigits = "0123456789";
+  const bool is_hex = label.find_first_not_of("0123456789abcdefABCDEF-") == std::string_view::npos;
+  if (is_hex && label.size() >= kShortestKey) return true;
+  // Some keys have a hyphen or two, but then also capitals, which nobody types in a host name.
+  const bool has_digit = label.find_first_of(kDigits) != std::string_view::npos;
+  if (has_digit && label.size() >= kShortestKey && label != ascii_lower(label)) return true;
+  return std::ranges::any_of(split(label, '-'), [&](std::string_view word) {
+    return word.size() > kLongestWord ||
+           (word.size() >= kShortestKey && word.find_first_of(kDigits) != std::string_view::npos);
+  });
+}
+
 std::string mask_addresses(std::string_view text) {
   constexpr std::string_view kMark = "://";
   std::string masked(text);
@@ -128,6 +143,13 @@ std::string mask_addresses(std::string_view text) {
       mask(host, host + at);
     }
     if (path != std::string_view::npos) mask(host + path + 1, mark);
+    if (!is_web) continue;
+    std::string_view name = address.substr(0, path);
+    name.remove_prefix(name.rfind('@') + 1);
+    for (const std::string_view label : split(name.substr(0, name.find(':')), '.')) {
+      const auto at = static_cast<std::size_t>(label.data() - text.data());
+      if (looks_like_key(label)) mask(at, at + label.size());
+    }
   }
   return masked;
 }

@@ -28,8 +28,10 @@ std::size_t find_invalid_utf8(std::string_view bytes);
 // Replaces each ill-formed byte with U+FFFD.
 std::string repair_utf8(std::string_view bytes);
 
-// Overwrites with '*' whatever may be a key in the text's addresses: the user and password, and all
-// after the host of an http or https one. Each character keeps its place.
+// Whether one label of a host name is more like a generated key than like words.
+bool looks_like_key(std::string_view label);
+// Overwrites with '*' whatever may be a key in the text's addresses: the user and password, and in
+// an http or https one such labels and all after the host. Each character keeps its place.
 std::string mask_addresses(std::string_view text);
 
 // The candidate that `word` most plausibly misspells.

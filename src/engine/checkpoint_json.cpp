@@ -8,7 +8,8 @@
 namespace penstock::engine {
 namespace {
 
-constexpr std::int64_t kCursorVersion = 1;
+// Version 1 differs only in that it never has a trail.
+constexpr std::int64_t kCursorVersion = 2;
 
 // An index is left out at the end of a unit, which is where a chain's cursors always are.
 void append_position(std::string& out, std::string_view prefix, Position position) {
@@ -42,6 +43,7 @@ std::string to_json(const Checkpoint& checkpoint) {
     json += R"(,"anchor":)";
     append_json_string(json, cursor.anchor);
     if (!cursor.identity.empty()) append_json_string(json += R"(,"identity":)", cursor.identity);
+    if (!cursor.trail.empty()) append_json_string(json += R"(,"trail":)", cursor.trail);
     json += '}';
   }
   return json += '}';
@@ -57,8 +59,8 @@ Result<Checkpoint> checkpoint_from_json(std::string_view json) {
   for (const auto [stream, stored] : streams) {
     std::int64_t version = 0;
     if (stored["version"].get(version) != simdjson::SUCCESS) return damaged();
-    if (version != kCursorVersion) {
-      return fail(fmt::format("a stored position has version {}, and this Penstock reads only {}",
+    if (version < 1 || version > kCursorVersion) {
+      return fail(fmt::format("a stored position has version {}, and this Penstock reads up to {}",
                               version, kCursorVersion),
                   "upgrade Penstock");
     }
@@ -72,6 +74,9 @@ Result<Checkpoint> checkpoint_from_json(std::string_view json) {
     cursor.anchor = anchor;
     if (std::string_view identity; stored["identity"].get(identity) == simdjson::SUCCESS) {
       cursor.identity = identity;
+    }
+    if (std::string_view trail; stored["trail"].get(trail) == simdjson::SUCCESS) {
+      cursor.trail = trail;
     }
     checkpoint.emplace(stream, std::move(cursor));
   }

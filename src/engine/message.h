@@ -19,6 +19,8 @@ struct Cursor {
   std::string anchor;
   // In the cursor from which a stream starts: which stream it is, such as "chain 137".
   std::string identity;
+  // The source's own notes on the places before, by which it finds the last that survives a fork.
+  std::string trail;
 
   bool operator==(const Cursor&) const = default;
 };

@@ -141,7 +141,10 @@ class Predecessors {
       // Rows that cannot be undone, as in a view, stay although they are not final.
       if (floor <= final_block || floor < blocks.first) last = std::min(last, final_block);
       if (last >= blocks.first) kept = at_block(last, final_block);
-      if (kept.through == standing.through) kept.anchor = standing.anchor;
+      if (kept.through == standing.through) {
+        kept.anchor = standing.anchor;
+        kept.trail = standing.trail;
+      }
       if (last < blocks.last) return kept;
     }
     return missing_.empty() ? kept : at_block(blocks_of(stream).last, final_block);

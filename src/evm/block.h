@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "evm/trail.h"
+
 // All hex in these types is in lower case, with its "0x".
 namespace penstock::evm {
 
@@ -14,14 +16,32 @@ inline constexpr std::size_t kAddressChars = 42;
 inline constexpr std::size_t kWordChars = 66;
 inline constexpr std::size_t kMaxTopics = 4;
 
+using Bloom = std::array<std::uint8_t, 256>;
+
 struct BlockHeader {
   std::int64_t number = -1;
   std::string hash;
   std::string parent_hash;
   std::int64_t timestamp = 0;
-  // The bloom is not empty. The reverse proves nothing: some chains leave logs out of it.
-  bool promises_logs = false;
+  Bloom bloom{};                          // Zero if the node sent none.
   std::vector<std::string> transactions;  // Their hashes.
+  // It lists no transaction, yet used gas and has a bloom: the node has dropped its body.
+  bool is_hollow = false;
+  // The chain has no block at this height. Both hashes are those of the last block before it.
+  bool is_skipped = false;
+
+  // The reverse proves nothing: some chains leave logs out of the bloom.
+  bool promises_logs() const { return bloom != Bloom{}; }
+  bool is_empty() const { return transactions.empty() && !is_hollow; }
+};
+
+// The blocks from `first` to `last`; at first, none.
+struct BlockSpan {
+  std::int64_t first = 0;
+  std::int64_t last = -1;
+
+  std::int64_t size() const { return last - first + 1; }
+  bool holds(std::int64_t block) const { return block >= first && block <= last; }
 };
 
 // A log, as views into the reply that held it.
@@ -45,6 +65,7 @@ struct ChainCursor {
   std::int64_t block = -1;
   std::int64_t final_block = -1;  // Never above `block`.
   std::string hash;               // Empty if no block has been read yet.
+  Trail trail;                    // Of the blocks before `block`.
 
   bool operator==(const ChainCursor&) const = default;
 };

@@ -5,6 +5,7 @@
 
 #include <fmt/format.h>
 
+#include "evm/headers.h"
 #include "evm/range_sizer.h"
 #include "evm/receipts.h"
 
@@ -52,6 +53,7 @@ class BlockFeed final : public Feed {
     std::vector<BlockRows> blocks;
     std::optional<Fault> fault;
     std::size_t bytes = 0;
+    bool lacks_block = false;  // The node has no block with the next number.
   };
 
   Result<std::optional<Stretch>> read(std::int64_t first, std::int64_t last) {
@@ -73,11 +75,19 @@ class BlockFeed final : public Feed {
         shrink_after(request, harvest);
       }
       if (!harvest.blocks.empty()) return stretch_of(harvest.blocks);
+      if (harvest.lacks_block) return pass_skipped_height(first);
       if (!harvest.fault) return std::nullopt;
       auto error = node_.error_for(*harvest.fault, fmt::format("block {}", first));
       const bool can_ask_for_less = request.count > 1 || request.with_receipts;
       if (!can_ask_for_less || error.error().retry == Retry::kNever) return error;
     }
+  }
+
+  Result<std::optional<Stretch>> pass_skipped_height(std::int64_t number) {
+    auto header = TRY(skipped_height(node_, number));
+    if (!header) return std::nullopt;
+    return Stretch{.through = {.block = number, .hash = header->hash},
+                   .headers = {*std::move(header)}};
   }
 
   Result<> request_ahead(std::int64_t first, std::int64_t last) {
@@ -108,13 +118,18 @@ class BlockFeed final : public Feed {
     Harvest harvest{.bytes = reply.bytes};
     auto& blocks = harvest.blocks;
     for (std::size_t i = 0; i < reply.answers.size(); i += request.with_receipts ? 2 : 1) {
-      if (is_not_yet(reply.answers[i])) break;
+      harvest.lacks_block = is_not_yet(reply.answers[i]);
+      if (harvest.lacks_block) break;
       auto block = block_in(reply.answers[i], request.first + std::ssize(blocks));
       if (!block) {
         harvest.fault = std::move(block).error();
         break;
       }
       if (!blocks.empty() && block->header.parent_hash != blocks.back().header.hash) break;
+      if (block->header.is_hollow) {
+        if (blocks.empty()) TRY(report_unavailable(node_, block->header, "transactions"));
+        break;
+      }
       const auto* raw =
           request.with_receipts ? std::get_if<RawResult>(&reply.answers[i + 1]) : nullptr;
       // Receipts that are bad or absent are asked for again, with more care.
@@ -148,6 +163,7 @@ class BlockFeed final : public Feed {
       if (added.value_or(false)) continue;
       blocks.erase(std::ranges::find_if(blocks, &BlockRows::awaits_receipts), blocks.end());
       harvest.fault.reset();
+      harvest.lacks_block = false;
       if (added || (!blocks.empty() && added.error().retry != Retry::kStopped)) return {};
       return std::unexpected(added.error());
     }
@@ -231,7 +247,7 @@ class BlockFeed final : public Feed {
 
 }  // namespace
 
-std::unique_ptr<Feed> make_feed(RpcClient& node, BlockTable table) {
+Result<std::unique_ptr<Feed>> make_feed(RpcClient& node, BlockTable table) {
   return std::make_unique<BlockFeed>(node, table);
 }
 

@@ -9,6 +9,6 @@
 namespace penstock::evm {
 
 // `node` must outlive the feed.
-std::unique_ptr<Feed> make_feed(RpcClient& node, BlockTable table);
+Result<std::unique_ptr<Feed>> make_feed(RpcClient& node, BlockTable table);
 
 }  // namespace penstock::evm

@@ -13,6 +13,7 @@
 #include "base/text.h"
 #include "evm/block_columns.h"
 #include "evm/block_table.h"
+#include "evm/bloom.h"
 
 namespace penstock::evm {
 namespace {
@@ -63,9 +64,11 @@ class Member {
   std::string hex() const { return "0x" + ascii_lower(hex_digits()); }
 
   std::string hex(std::size_t chars) const {
-    if (text().size() != chars) malformed(key_);
+    if (hex_digits().size() + 2 != chars) malformed(key_);
     return hex();
   }
+
+  Bloom bloom() const { return parse_bloom(text()); }
 
   dom::array array() const {
     if (!value_.is_array()) malformed(key_);
@@ -122,8 +125,9 @@ class Member {
   }
 
   std::string_view hex_digits() const {
-    if (!text().starts_with("0x")) malformed(key_);
-    const std::string_view digits = text().substr(2);
+    const bool is_xdc_address = text().starts_with("xdc") && text().size() == kAddressChars + 1;
+    if (!is_xdc_address && !text().starts_with("0x")) malformed(key_);
+    const std::string_view digits = text().substr(is_xdc_address ? 3 : 2);
     if (std::ranges::any_of(digits, [](char digit) { return hex_digit_value(digit) < 0; })) {
       malformed(key_);
     }
@@ -146,6 +150,8 @@ std::int64_t read_integer(dom::object object, std::string_view key) {
 
 Cell read_cell(const BlockColumn& column, dom::object object) {
   if (column.form == kInsertMark) return std::string("i");
+  // Nodes written in Go may send an empty list as null.
+  if (column.form == kLength && object[column.key].is_null()) return std::int64_t{0};
   const auto member = Member::find(object, column.key);
   if (!member || (column.form != kHex && member->is_blank())) return {};
   switch (column.form) {
@@ -180,12 +186,24 @@ void read_cells(BlockTable table, BlockColumn::From from, dom::object object,
   }
 }
 
+bool shows_activity(dom::object block) {
+  const auto gas = Member::find(block, "gasUsed");
+  const auto bloom = Member::find(block, "logsBloom");
+  return gas && !gas->is_blank() && gas->wide() != Uint256{} && bloom && bloom->bloom() != Bloom{};
+}
+
 BlockRows rows_of(BlockTable table, dom::object object) {
   BlockRows block{.header = {.number = read_integer(object, "number"),
                              .hash = read_hash(object, "hash"),
                              .parent_hash = read_hash(object, "parentHash"),
                              .timestamp = read_integer(object, "timestamp")}};
-  const dom::array transactions = Member::require(object, "transactions").array();
+  std::vector<dom::element> transactions;
+  if (!object["transactions"].is_null()) {
+    for (const dom::element each : Member::require(object, "transactions").array()) {
+      transactions.push_back(each);
+    }
+  }
+  block.header.is_hollow = transactions.empty() && shows_activity(object);
   BlockRow common;
   read_cells(table, kBlock, object, common.cells);
   if (table == BlockTable::kBlocks) {
@@ -196,11 +214,9 @@ BlockRows rows_of(BlockTable table, dom::object object) {
   for (const dom::element each : transactions) {
     if (!each.is_object()) malformed("transactions");
     const dom::object transaction = each.get_object().value();
-    const std::string& hash =
-        block.header.transactions.emplace_back(read_hash(transaction, "hash"));
-    if (!hashes.insert(hash).second) {
-      throw std::invalid_argument(fmt::format("it lists transaction {} twice", hash));
-    }
+    std::string hash = read_hash(transaction, "hash");
+    if (!hashes.insert(hash).second) continue;
+    block.header.transactions.push_back(std::move(hash));
     BlockRow& row = block.rows.emplace_back(common.cells, /*awaits_receipt=*/true);
     read_cells(table, kTransaction, transaction, row.cells);
   }

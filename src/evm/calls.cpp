@@ -57,6 +57,11 @@ Call logs_of_block(const LogFilter& filter, std::string_view hash) {
   return logs_call(filter, R"("blockHash":)" + json_string(hash));
 }
 
+Call logs_of_block(const LogFilter& filter, const BlockHeader& block, AskBy by) {
+  return by == AskBy::kHash ? logs_of_block(filter, block.hash)
+                            : logs_in_range(filter, block.number, block.number);
+}
+
 // By number, because not every node takes a hash here. Receipts name their block's hash anyway.
 Call receipts_of_block(std::int64_t number) {
   return {"eth_getBlockReceipts", fmt::format(R"(["{:#x}"])", number)};

@@ -16,6 +16,8 @@ struct Call {
   bool is_witness = false;
 };
 
+enum class AskBy : std::uint8_t { kHash, kNumber };
+
 inline Call as_witness(Call call) {
   call.is_witness = true;
   return call;
@@ -28,6 +30,7 @@ Call header_by_tag(std::string_view tag);
 Call header_by_hash(std::string_view hash);
 Call logs_in_range(const LogFilter& filter, std::int64_t first, std::int64_t last);
 Call logs_of_block(const LogFilter& filter, std::string_view hash);
+Call logs_of_block(const LogFilter& filter, const BlockHeader& block, AskBy by);
 Call receipts_of_block(std::int64_t number);
 Call receipt_of_transaction(std::string_view hash);
 

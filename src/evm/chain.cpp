@@ -106,18 +106,12 @@ Result<Tips> Chain::tips_from(RpcClient& node, const HeadWatch::Suits& suits, bo
       if (!sleep_for(pause, node.stop())) return stopped();
       last = TRY(ask_for_head(node, std::move(last), /*is_first=*/true));
     }
+    last.aged = TRY(find_aged_blocks(node, last));
     return last;
   };
   HeadPoll poll = TRY(node.endpoint().upstream().heads.get(suits, ask, node.stop()));
   last_head_seen_ = poll.head.number;
-  Tips tips{.head = std::move(poll.head), .polled_at = poll.answered_at};
-  if (poll.finalized) {
-    tips.final_block = poll.finalized->number;
-    tips.final_hash = poll.finalized->hash;
-  } else {
-    tips.final_block = std::max<std::int64_t>(tips.head.number - options_.finality_depth, -1);
-  }
-  return tips;
+  return tips_of(std::move(poll), options_.finality_depth);
 }
 
 Result<HeadPoll> Chain::ask_for_head(RpcClient& node, HeadPoll poll, bool is_first) {
@@ -172,8 +166,9 @@ bool Chain::is_known_to_stand(RpcClient& node, const ChainCursor& cursor) {
          ancestry().all_lead_to(poll->head, poll->asked_at);
 }
 
-Result<> Chain::wait_for_next_poll(RpcClient& node, const Tips& tips, std::int64_t wanted_block) {
-  report_lag(node, wanted_block);
+Result<> Chain::wait_for_next_poll(RpcClient& node, const Tips& tips, std::int64_t wanted_block,
+                                   bool has_begun) {
+  report_lag(node, wanted_block, has_begun);
   const auto left = tips.polled_at + options_.poll_interval - Clock::now();
   if (!sleep_for(std::chrono::ceil<std::chrono::milliseconds>(left), node.stop())) return stopped();
 
@@ -186,7 +181,7 @@ Result<> Chain::wait_for_next_poll(RpcClient& node, const Tips& tips, std::int64
       .code = std::string(kMoving)});
 }
 
-void Chain::report_lag(RpcClient& node, std::int64_t wanted_block) {
+void Chain::report_lag(RpcClient& node, std::int64_t wanted_block, bool has_begun) {
   const auto poll = node.endpoint().upstream().heads.newest();
   const auto now = Clock::now();
   const Clock::duration stall = kIntervalsToStall * pool().options().health_check_interval;
@@ -196,7 +191,11 @@ void Chain::report_lag(RpcClient& node, std::int64_t wanted_block) {
   const std::int64_t head = poll->head.number;
   const Clock::duration still = poll->answered_at - poll->moved_at;
   // A head that goes back by a block or two, as behind a balancer, is no news.
-  if (wanted_block > head + kUnremarkableLag) {
+  const bool is_short = wanted_block > head + kUnremarkableLag;
+  if (is_short && !has_begun) {
+    log_.warn("start_at is block {}, and the chain at {} is only at block {}; waiting for it",
+              wanted_block, origin, head);
+  } else if (is_short) {
     log_.warn("{} lags: it is at block {}, and block {} is wanted next; waiting for it", origin,
               head, wanted_block);
   } else if (still >= stall) {

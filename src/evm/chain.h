@@ -8,6 +8,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <stop_token>
 #include <string>
 #include <type_traits>
@@ -17,6 +18,7 @@
 #include "base/log.h"
 #include "evm/ancestry.h"
 #include "evm/endpoint_pool.h"
+#include "evm/finality.h"
 #include "evm/rpc_client.h"
 
 namespace penstock::evm {
@@ -24,16 +26,8 @@ namespace penstock::evm {
 struct ChainOptions {
   Load load;
   std::chrono::milliseconds poll_interval{250};
-  std::int64_t finality_depth = 256;  // For nodes without the `finalized` tag.
+  std::optional<std::int64_t> finality_depth;  // Outranks what the node says.
   std::int64_t confirmations = 0;
-};
-
-// How far a chain has come.
-struct Tips {
-  BlockHeader head;
-  std::int64_t final_block = -1;
-  std::string final_hash;  // Empty if finality comes from a depth.
-  HeadPoll::Clock::time_point polled_at;
 };
 
 // One source's way to a chain, shared by its readers. Safe to call from several threads.
@@ -71,7 +65,9 @@ class Chain {
   bool is_known_to_stand(RpcClient& node, const ChainCursor& cursor);
   // Waits until `tips` are as old as the poll interval, so readers that saw one poll share the
   // next. Fails, for now, if another endpoint has become the better one.
-  Result<> wait_for_next_poll(RpcClient& node, const Tips& tips, std::int64_t wanted_block);
+  // `has_begun` says that the block before the wanted one has been read, and so exists.
+  Result<> wait_for_next_poll(RpcClient& node, const Tips& tips, std::int64_t wanted_block,
+                              bool has_begun);
 
  private:
   using Clock = HeadPoll::Clock;
@@ -84,7 +80,7 @@ class Chain {
   bool is_recent(const HeadPoll& poll) const;
   Result<Tips> tips_from(RpcClient& node, const HeadWatch::Suits& suits, bool is_first);
   Result<HeadPoll> ask_for_head(RpcClient& node, HeadPoll poll, bool is_first);
-  void report_lag(RpcClient& node, std::int64_t wanted_block);
+  void report_lag(RpcClient& node, std::int64_t wanted_block, bool has_begun);
 
   ChainOptions options_;
   PoolSource pool_source_;

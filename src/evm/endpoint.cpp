@@ -14,6 +14,11 @@ Endpoint::Facts Endpoint::facts() const {
   return facts_;
 }
 
+int Endpoint::count(LogMemory::Setback setback, std::int64_t block) {
+  const std::scoped_lock lock(mutex_);
+  return facts_.logs.count(setback, block);
+}
+
 void Endpoint::lighten_requests() {
   const std::scoped_lock lock(mutex_);
   load_.requests = 1;
@@ -28,6 +33,18 @@ void Endpoint::limit_batches(std::size_t calls) {
   const std::scoped_lock lock(mutex_);
   most_.batch_calls = std::clamp<std::size_t>(calls, 1, most_.batch_calls);
   load_.batch_calls = std::min(load_.batch_calls, most_.batch_calls);
+}
+
+void Endpoint::served_batch(std::size_t calls, bool after_split) {
+  constexpr int kSplitsBeforeLimit = 6;
+  const std::scoped_lock lock(mutex_);
+  if (calls > upstream_->largest_batch_served) {
+    upstream_->largest_batch_served = calls;
+    splits_ = 0;
+  } else if (after_split && ++splits_ >= kSplitsBeforeLimit) {
+    most_.batch_calls = std::min<std::size_t>(most_.batch_calls, upstream_->largest_batch_served);
+    load_.batch_calls = std::min(load_.batch_calls, most_.batch_calls);
+  }
 }
 
 void Endpoint::made_progress() {

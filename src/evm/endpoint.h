@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "evm/log_memory.h"
+#include "evm/track_record.h"
 #include "evm/upstream.h"
 
 namespace penstock::evm {
@@ -23,6 +24,7 @@ class Endpoint {
   struct Facts {
     std::optional<std::int64_t> chain_id;  // Set once it has been accepted.
     LogMemory logs;
+    TrackRecord record;
   };
 
   Endpoint(Upstream& upstream, Load most) : upstream_(&upstream), most_(most), load_(most) {}
@@ -36,6 +38,8 @@ class Endpoint {
     const std::scoped_lock lock(mutex_);
     change(facts_);
   }
+  // Returns how often this has now happened at `block`.
+  int count(LogMemory::Setback setback, std::int64_t block);
 
   // Sends one request at a time for a while.
   void lighten_requests();
@@ -43,6 +47,9 @@ class Endpoint {
   void lighten_batches(std::size_t calls);
   // Never sends a larger batch again.
   void limit_batches(std::size_t calls);
+  // `after_split` says that a larger one has just failed as a whole. If that keeps happening, the
+  // largest that was served becomes the limit.
+  void served_batch(std::size_t calls, bool after_split);
   void made_progress();
 
  private:
@@ -51,6 +58,7 @@ class Endpoint {
   Facts facts_;
   Load most_;
   Load load_;
+  int splits_ = 0;  // Since a batch was served that was larger than any before.
 };
 
 }  // namespace penstock::evm

@@ -42,8 +42,8 @@ Kind kind_of(std::string_view text) {
       {Kind::kBehind,
        RE2("beyond (the )?(current )?head|unknown block|(header|block)( \\S+)? not found|"
            "block is out of range|invalid block height|unfinalized data|after last accepted|"
-           "(greater than|ahead of) (the )?(latest|current|head)")},
-      {Kind::kPruned, RE2("pruned|receipts? not available|history (is )?(not |un)available")},
+           "null round|(greater than|ahead of) (the )?(latest|current|head)")},
+      {Kind::kPruned, RE2("prun(ed|ing)|receipts? not available|history (is )?(not |un)available")},
       {Kind::kTooWide,
        RE2("range|too (many|large|big|wide)|more than \\d|exceed|limited to|at most|maximum|"
            "response size")},

@@ -16,7 +16,7 @@ struct Fault {
     kBatchTooLarge,
     kFilterTooLarge,  // Too many addresses or topics.
     kRateLimited,
-    kBehind,  // The node does not have the block yet.
+    kBehind,  // The node has no such block, at least not yet.
     kDenied,
     kPruned,
     kDisabled,

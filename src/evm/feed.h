@@ -34,7 +34,7 @@ class Feed {
  public:
   virtual ~Feed() = default;
 
-  // For blocks that will not change, so it may fetch ahead. With `with_first_header`, the headers
+  // For blocks that should not change, so it may fetch ahead. With `with_first_header`, the headers
   // begin with the first block's, and nothing fetched before the call is used.
   virtual Result<std::optional<Stretch>> read_final(std::int64_t first, std::int64_t last,
                                                     bool with_first_header) = 0;

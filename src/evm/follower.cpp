@@ -1,9 +1,11 @@
 #include "evm/follower.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "evm/block_feed.h"
 #include "evm/fork.h"
+#include "evm/headers.h"
 #include "evm/log_feed.h"
 
 namespace penstock::evm {
@@ -14,6 +16,8 @@ namespace {
 constexpr std::int64_t kNearHeadBlocks = 16;
 // After this many polls of "not yet", the wait is reported and another endpoint gets its turn.
 constexpr int kPatiencePolls = 8;
+// A stretch may have thousands of places to resume from, so each gets a shorter trail.
+constexpr std::size_t kMarksOfResumePoint = 32;
 
 enum class Step : std::uint8_t { kMoved, kCaughtUp, kNotYet };
 
@@ -31,13 +35,15 @@ class Follower {
   Result<> run() {
     for (int waits = 0;;) {
       tips_ = TRY(chain_.read_tips(node_, tips_));
+      node_.take_cause_of_wait();
       const Step step = TRY(advance());
       if (step == Step::kNotYet && ++waits >= kPatiencePolls) {
         return node_is_behind(node_, tips_.head.number, next_block());
       }
       if (step != Step::kNotYet) waits = 0;
       if (step == Step::kCaughtUp && is_finished()) return {};
-      if (step != Step::kMoved) TRY(chain_.wait_for_next_poll(node_, tips_, next_block()));
+      if (step == Step::kMoved) continue;
+      TRY(chain_.wait_for_next_poll(node_, tips_, next_block(), needs_link()));
     }
   }
 
@@ -59,8 +65,11 @@ class Follower {
       if (const auto step = TRY(check_cursor())) return *step;
     }
     const std::int64_t settled =
-        std::min({target(), tips_.final_block, tips_.head.number - kNearHeadBlocks});
-    return next_block() <= settled ? read_history(settled) : read_recent();
+        std::min({target(), tips_.settled_block, tips_.head.number - kNearHeadBlocks});
+    if (next_block() > settled) return read_recent();
+    // A stretch ends with the final block, so that the trail has its hash.
+    const bool is_final = next_block() <= tips_.final_block;
+    return read_history(is_final ? std::min(settled, tips_.final_block) : settled);
   }
 
   // Rewinds if the cursor's block is orphaned. Empty if it stands.
@@ -85,21 +94,21 @@ class Follower {
       if (const auto step = TRY(check_cursor())) return *step;
       checked_head_ = tips_.head.hash;
     }
-    const ChainCursor cursor = cursor_at(cursor_.block, cursor_.hash);
-    if (!announced || cursor != cursor_) TRY(deliver({}, cursor));
+    if (!announced || final_block_at(cursor_) != cursor_.final_block) {
+      TRY(deliver({.through = cursor_}));
+    }
     node_.endpoint().made_progress();
     return Step::kCaughtUp;
   }
 
-  // The cursor for a block that has just been shown to be on the node's chain.
-  ChainCursor cursor_at(std::int64_t block, std::string hash) const {
-    std::int64_t final_block = std::clamp(tips_.final_block, cursor_.final_block, block);
-    if (final_block > cursor_.final_block && !tips_.final_hash.empty()) {
+  // How much is final, for a block that has just been shown to be on the node's chain.
+  std::int64_t final_block_at(const ChainCursor& place) const {
+    if (!tips_.tagged_hash.empty()) {
       // A stale node behind a balancer may have led us along a fork that lost.
-      const auto ours = chain_.ancestry().hash_at(tips_.final_block, block, hash);
-      if (ours && *ours != tips_.final_hash) final_block = cursor_.final_block;
+      const auto ours = chain_.ancestry().hash_at(tips_.tagged_block, place.block, place.hash);
+      if (ours && *ours != tips_.tagged_hash) return cursor_.final_block;
     }
-    return {block, final_block, std::move(hash)};
+    return std::clamp(tips_.final_block, cursor_.final_block, place.block);
   }
 
   Step step_after_reading() {
@@ -119,11 +128,8 @@ class Follower {
       if (!stretch) return Step::kNotYet;
       if (breaks_link(*stretch)) return after_broken_link();
       const BlockHeader& end = stretch->headers.back();
-      const bool is_final_tip = end.number == tips_.final_block && !tips_.final_hash.empty();
-      if (is_final_tip && end.hash != tips_.final_hash) return Step::kNotYet;
-      ChainCursor through = stretch->through;
-      through.final_block = through.block;
-      TRY(deliver(*std::move(stretch), through));
+      if (end.number == tips_.tagged_block && end.hash != tips_.tagged_hash) return Step::kNotYet;
+      TRY(deliver(*std::move(stretch)));
     }
     return step_after_reading();
   }
@@ -133,21 +139,46 @@ class Follower {
     if (!stretch) return Step::kNotYet;
     if (breaks_link(*stretch)) return after_broken_link();
     for (const auto& header : stretch->headers) chain_.ancestry().remember(header);
-    const ChainCursor through = cursor_at(stretch->through.block, stretch->through.hash);
-    TRY(deliver(*std::move(stretch), through));
+    TRY(deliver(*std::move(stretch)));
     return step_after_reading();
   }
 
-  Result<> deliver(Stretch stretch, const ChainCursor& through) {
-    cursor_ = through;
+  // All that is known of the fork that leads to the end of `stretch`.
+  Trail trail_through(const Stretch& stretch) {
+    Trail trail = cursor_.trail;
+    trail.add(cursor_.block, cursor_.hash);
+    for (const ChainCursor& one : stretch.blocks_with_rows) trail.add(one.block, one.hash);
+    for (const BlockHeader& header : stretch.headers) {
+      trail.add(header.number - 1, header.parent_hash);
+      trail.add(header.number, header.hash);
+    }
+    // Reading began above the final block, or from a position that was stored without a trail.
+    const std::int64_t final_block = stretch.through.final_block;
+    if (final_block >= 0 && !trail.last_before(final_block + 1) &&
+        !std::exchange(has_asked_for_final_, true)) {
+      const auto header = fetch_header(node_, final_block).value_or(std::nullopt);
+      if (header) trail.add(final_block, header->hash);
+    }
+    return trail;
+  }
+
+  Result<> deliver(Stretch stretch) {
+    ChainCursor& through = stretch.through;
+    through.final_block = final_block_at(through);
+    const Trail trail = through.final_block < through.block ? trail_through(stretch) : Trail();
+    through.trail = trail.behind(through.block, through.final_block);
     for (ChainCursor& one : stretch.blocks_with_rows) {
       one.final_block = std::min(one.block, through.final_block);
+      one.trail = one.block == through.block
+                      ? through.trail
+                      : trail.behind(one.block, one.final_block, kMarksOfResumePoint);
     }
+    cursor_ = through;
     node_.endpoint().made_progress();
     return handle_(Segment{.rows = std::move(stretch.rows),
                            .positions = std::move(stretch.positions),
                            .blocks_with_rows = std::move(stretch.blocks_with_rows),
-                           .through = through,
+                           .through = std::move(through),
                            .caught_up = next_block() > target()});
   }
 
@@ -159,15 +190,16 @@ class Follower {
   ChainCursor cursor_;
   Tips tips_;
   std::string checked_head_;  // The head under which the cursor was last reported as caught up.
+  bool has_asked_for_final_ = false;
 };
 
 }  // namespace
 
 Result<> follow(Chain& chain, const FollowPlan& plan, const EventHandler& handle,
                 std::stop_token stop) {
-  return chain.with_node(std::move(stop), [&](RpcClient& node) {
+  return chain.with_node(std::move(stop), [&](RpcClient& node) -> Result<> {
     const auto feed =
-        std::visit([&](const auto& table) { return make_feed(node, table); }, plan.table);
+        TRY(std::visit([&](const auto& table) { return make_feed(node, table); }, plan.table));
     return Follower(chain, node, *feed, plan, handle).run();
   });
 }

@@ -15,8 +15,7 @@ Result<std::optional<ChainCursor>> find_surviving(Chain& chain, RpcClient& node,
                                                   const ChainCursor& cursor,
                                                   const BlockHeader& head);
 
-// The passing error for a node that stays behind.
-std::unexpected<Error> node_is_behind(const RpcClient& node, std::int64_t head,
-                                      std::int64_t wanted);
+// The passing error for a node that keeps saying "not yet", with the cause if one has been noted.
+std::unexpected<Error> node_is_behind(RpcClient& node, std::int64_t head, std::int64_t wanted);
 
 }  // namespace penstock::evm

@@ -13,6 +13,14 @@
 
 namespace penstock::evm {
 
+// Blocks that are older than the head by an hour, and by a day. Known only while the `finalized`
+// tag trails that far.
+struct AgedBlocks {
+  std::int64_t hour = -1;
+  std::int64_t day = -1;
+  std::optional<std::int64_t> found_at_head;
+};
+
 // What a node said of its newest blocks.
 struct HeadPoll {
   using Clock = std::chrono::steady_clock;
@@ -21,6 +29,7 @@ struct HeadPoll {
   std::optional<BlockHeader> finalized;  // Empty if the node has never named one.
   std::string finality_head;             // The head's hash when finality was last asked for.
   int finality_refusals = 0;
+  AgedBlocks aged;
   Clock::time_point asked_at;
   Clock::time_point answered_at;
   Clock::time_point moved_at;  // When this head was first seen.

@@ -6,6 +6,7 @@
 
 #include <arrow/record_batch.h>
 
+#include "evm/headers.h"
 #include "evm/log_fetcher.h"
 
 namespace penstock::evm {
@@ -16,8 +17,8 @@ constexpr std::size_t kMaxStretchRows = 16'384;
 
 class LogFeed final : public Feed {
  public:
-  LogFeed(RpcClient& node, const LogTable& table)
-      : node_(node), table_(table), fetcher_(node, table) {}
+  LogFeed(RpcClient& node, const LogTable& table, const Keccak& keccak)
+      : node_(node), table_(table), fetcher_(node, table, keccak) {}
 
   Result<std::optional<Stretch>> read_final(std::int64_t first, std::int64_t last,
                                             bool with_first_header) override {
@@ -36,9 +37,9 @@ class LogFeed final : public Feed {
                                              const BlockHeader& head) override {
     auto headers = TRY(next_headers(first, last, head));
     if (!headers) return std::nullopt;
-    const auto fetched = TRY(fetcher_.by_hash(*std::move(headers)));
+    const auto fetched = TRY(fetcher_.by_hash(*std::move(headers), last, head.number));
     if (!fetched) return std::nullopt;
-    return stretch_of(fetched->logs, fetched->headers);
+    return stretch_of(fetched->logs, *fetched);
   }
 
  private:
@@ -62,7 +63,7 @@ class LogFeed final : public Feed {
     const auto piece = rest_.first(count);
     rest_ = rest_.subspan(count);
     if (!TRY(add_timestamps(piece, undated))) return std::nullopt;
-    Stretch stretch = TRY(stretch_of(piece, range_.headers));
+    Stretch stretch = TRY(stretch_of(piece, range_));
     if (rest_.empty()) {
       range_ = {};
     } else {
@@ -73,7 +74,7 @@ class LogFeed final : public Feed {
   }
 
   Result<bool> add_timestamps(std::span<EventLog> logs, std::span<const std::int64_t> blocks) {
-    const auto headers = TRY(node_.headers(blocks));
+    const auto headers = TRY(fetch_headers(node_, blocks));
     return headers && std::ranges::all_of(*headers, [&](const BlockHeader& header) {
              return stamp_logs(logs, header);
            });
@@ -88,7 +89,7 @@ class LogFeed final : public Feed {
     std::vector<std::int64_t> numbers(static_cast<std::size_t>(last - first + 1));
     std::ranges::iota(numbers, first);
     if (reaches_head) numbers.pop_back();
-    auto headers = TRY(node_.headers(numbers));
+    auto headers = TRY(fetch_headers(node_, numbers));
     if (!headers) return std::nullopt;
     if (reaches_head) headers->push_back(head);
     const auto breaks = [](const BlockHeader& parent, const BlockHeader& child) {
@@ -98,10 +99,8 @@ class LogFeed final : public Feed {
     return headers;
   }
 
-  Result<Stretch> stretch_of(std::span<const EventLog> logs,
-                             const std::vector<BlockHeader>& headers) const {
-    Stretch stretch{.through = {.block = headers.back().number, .hash = headers.back().hash},
-                    .headers = headers};
+  Result<Stretch> stretch_of(std::span<const EventLog> logs, const FetchedLogs& fetched) const {
+    Stretch stretch{.through = fetched.through, .headers = fetched.headers};
     if (logs.empty()) return stretch;
     auto& positions = stretch.positions;
     positions.reserve(logs.size());
@@ -129,8 +128,9 @@ class LogFeed final : public Feed {
 
 }  // namespace
 
-std::unique_ptr<Feed> make_feed(RpcClient& node, const LogTable& table) {
-  return std::make_unique<LogFeed>(node, table);
+Result<std::unique_ptr<Feed>> make_feed(RpcClient& node, const LogTable& table) {
+  const Keccak keccak = TRY(Keccak::create());
+  return std::make_unique<LogFeed>(node, table, keccak);
 }
 
 }  // namespace penstock::evm

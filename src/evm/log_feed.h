@@ -9,6 +9,6 @@
 namespace penstock::evm {
 
 // Both arguments must outlive the feed.
-std::unique_ptr<Feed> make_feed(RpcClient& node, const LogTable& table);
+Result<std::unique_ptr<Feed>> make_feed(RpcClient& node, const LogTable& table);
 
 }  // namespace penstock::evm

@@ -1,305 +1,258 @@
 #include "evm/log_fetcher.h"
 
 #include <algorithm>
-#include <array>
-#include <bit>
-#include <limits>
+#include <functional>
 #include <ranges>
-#include <unordered_map>
 
 #include <fmt/format.h>
 
+#include "evm/headers.h"
+#include "evm/log_answers.h"
+#include "evm/log_numbering.h"
 #include "evm/state_sync.h"
 
 namespace penstock::evm {
-namespace {
 
-using Setback = LogMemory::Setback;
-
-// Some providers word a passing overload like a lasting fault, so once is not the last word.
-constexpr int kAttempts = 3;
-
-std::size_t reply_limit(BlockSpan blocks) {
-  return blocks.size() == 1 ? kMaxBlockReplyBytes : kMaxReplyBytes;
-}
-
-std::string describe_logs(BlockSpan blocks) {
-  return blocks.size() == 1 ? fmt::format("the logs of block {}", blocks.first)
-                            : fmt::format("the logs of blocks {} to {}", blocks.first, blocks.last);
-}
-
-bool is_refusal(const Answer& answer) {
-  const auto* fault = std::get_if<Fault>(&answer);
-  return fault != nullptr && fault->kind == Fault::Kind::kTooWide;
-}
-
-const Answer* first_failure(std::span<const Answer> answers) {
-  const auto found = std::ranges::find_if(
-      answers, [](const Answer& answer) { return !std::holds_alternative<LogList>(answer); });
-  return found == answers.end() ? nullptr : &*found;
-}
-
-// Nothing but removed logs means that the node has orphaned the block, which may yet come back.
-bool is_of_block(const LogList& list, const BlockHeader& block) {
-  if (list.logs.empty()) return list.removed == 0;
-  return std::ranges::all_of(list.logs, [&](const EventLog& log) {
-    return log.block_hash == block.hash && log.block_number == block.number;
-  });
-}
-
-// Behind a balancer, one call's logs may have timestamps and another's not. Repeats must be equal.
-void share_timestamps(std::span<EventLog> logs) {
-  if (!std::ranges::contains(logs, 0, &EventLog::block_timestamp)) return;
-  std::unordered_map<std::string_view, std::int64_t> known;
-  for (const auto& log : logs) {
-    if (log.block_timestamp != 0) known.emplace(log.block_hash, log.block_timestamp);
-  }
-  if (known.empty()) return;
-  for (auto& log : logs) log.block_timestamp = known[log.block_hash];
-}
-
-}  // namespace
-
-LogFetcher::LogFetcher(RpcClient& node, const LogTable& table)
+LogFetcher::LogFetcher(RpcClient& node, const LogTable& table, const Keccak& keccak)
     : node_(&node),
       table_(&table),
       sizer_(node.endpoint(), table.filters),
-      audit_(node),
-      receipts_(node) {}
-
-int LogFetcher::count(Setback setback, std::int64_t block) {
-  int times = 0;
-  node_->endpoint().learn(
-      [&](Endpoint::Facts& facts) { times = facts.logs.count(setback, block); });
-  return times;
-}
-
-BlockSpan LogFetcher::receipts_only() const {
-  if (table_->from_receipts) return {0, std::numeric_limits<std::int64_t>::max() - 1};
-  return node_->endpoint().facts().logs.distrusted;
-}
+      whole_(node, keccak),
+      sampler_(node, sizer_.query(), whole_, keccak),
+      ranges_(node, sizer_, sampler_,
+              [this](std::int64_t block, const Answer& failure) -> Fetched {
+                const auto header = TRY(fetch_header(*node_, block));
+                if (!header) return std::nullopt;
+                return rescue(*header, failure);
+              }),
+      recent_(node, sizer_, sampler_, whole_) {}
 
 bool LogFetcher::needs_receipts(std::int64_t block) const {
-  return sizer_.query().wants(block) && receipts_only().holds(block);
+  return sizer_.query().wants(block) &&
+         (table_->from_receipts || node_->endpoint().facts().logs.distrusted.holds(block));
 }
 
-LogFetcher::Fetched LogFetcher::accept(FetchedLogs fetched, std::int64_t first, Origin origin) {
+// Turns all logs of a block, and the wanted ones that were `answered` for it, into the wanted ones.
+Result<> LogFetcher::sort_out_whole(const BlockHeader& block, std::span<const EventLog> answered,
+                                    std::vector<EventLog>& logs) {
   const LogQuery& query = sizer_.query();
-  auto& logs = fetched.logs;
-  const BlockSpan blocks{first, fetched.headers.back().number};
-  if (!std::ranges::all_of(logs, [&](const auto& log) { return blocks.holds(log.block_number); })) {
-    return node_->error_for(Fault{.message = "the reply holds logs of other blocks"},
-                            describe_logs(blocks));
+  if (has_misplaced_log(logs, block)) {
+    node_->endpoint().learn([](Endpoint::Facts& facts) { facts.logs.indexes_follow_list = false; });
   }
-  const auto doubt = [&](std::int64_t block) {
-    audit_.doubt(block);
-    return std::nullopt;
-  };
-  const auto is_whole = [&](std::int64_t block) {
-    return origin == Origin::kReceipts || query.wants_every_log_of(block);
-  };
-  if (const auto block = TRY(number_state_sync_logs(*node_, logs, is_whole))) return doubt(*block);
-  std::erase_if(logs, [&](const EventLog& log) { return !query.allows(log); });
-  share_timestamps(logs);
-  if (auto ordered = put_in_order(logs); !ordered) {
-    const bool stops = ordered.error().retry == Retry::kNever;
-    if (stops && count(Setback::kLogsClashed, first) < kAttempts) return std::nullopt;
-    return std::unexpected(std::move(ordered).error());
+  // Only wanted logs are compared, as the answer has no others.
+  const auto is_wanted = [&](const EventLog& log) { return query.allows(log); };
+  if (std::vector wanted(std::from_range, logs | std::views::filter(is_wanted));
+      lacks_any_of(wanted, answered)) {
+    add_missing_logs(wanted, answered);
+    std::erase_if(logs, is_wanted);
+    logs.append_range(wanted);
   }
-  for (const auto& header : fetched.headers) {
-    if (!stamp_logs(logs, header)) return doubt(header.number);
+  for (EventLog& log : logs) log.block_timestamp = block.timestamp;
+  TRY(number_state_sync_logs(*node_, logs, [](std::int64_t) { return true; }));
+  put_in_order(logs);
+  renumber(logs);
+  std::erase_if(logs, std::not_fn(is_wanted));
+  return {};
+}
+
+LogFetcher::Fetched LogFetcher::make_whole(FetchedLogs fetched, std::span<const BlockHeader> blocks,
+                                           Rigour rigour, bool is_answer) {
+  if (blocks.empty()) return fetched;
+  const std::vector<EventLog> answered = std::exchange(fetched.logs, {});
+  std::span rest(answered);
+  std::size_t done = 0;
+  for (std::size_t bytes = 0; done < blocks.size() && bytes < kMaxReplyBytes;) {
+    auto whole = whole_.fetch(blocks.subspan(done), rigour);
+    // A later block that fails is the first of the next read, and is dealt with there.
+    if (done > 0 && (whole ? !*whole : whole.error().retry != Retry::kStopped)) break;
+    if (!whole) return std::unexpected(std::move(whole).error());
+    if (!*whole) return std::nullopt;
+    for (std::vector<EventLog>& logs : (*whole)->logs) {
+      const BlockHeader& block = blocks[done++];
+      const auto own = logs_in(rest, block.number);
+      put_in_order(logs);
+      if (is_answer) sampler_.agrees(block, own, logs);
+      TRY(sort_out_whole(block, own, logs));
+      fetched.logs.insert(fetched.logs.end(), rest.data(), own.data());
+      fetched.logs.append_range(logs);
+      rest = rest.subspan(own.data() - rest.data() + own.size());
+    }
+    bytes += (*whole)->bytes();
+    fetched.bodies.splice(fetched.bodies.end(), (*whole)->bodies);
   }
-  if (origin == Origin::kReceipts) {
-    audit_.learn_from_receipts(logs, fetched.headers);
-  } else if (!TRY(audit_.passes(query, logs, first, fetched.headers))) {
-    return std::nullopt;
+  if (done == blocks.size()) {
+    fetched.logs.append_range(rest);
+    return fetched;
   }
-  std::erase_if(logs, [&](const EventLog& log) { return !table_->has_row(log); });
+  cut_after(fetched, blocks[done - 1]);
   return fetched;
 }
 
-LogFetcher::Fetched LogFetcher::from_receipts(std::vector<BlockHeader> headers) {
-  auto receipts = TRY(receipts_.fetch(headers));
-  if (!receipts) return std::nullopt;
-  headers.resize(receipts->blocks.size());
-  const std::int64_t first = headers.front().number;
-  FetchedLogs fetched{.headers = std::move(headers), .bodies = std::move(receipts->bodies)};
-  for (const auto& receipt : receipts->blocks | std::views::join) {
-    fetched.logs.append_range(receipt.logs.logs);
+// Numbers anew the blocks that need it and are not among the `whole` ones.
+LogFetcher::Fetched LogFetcher::renumbered(FetchedLogs fetched,
+                                           std::span<const BlockHeader> whole) {
+  auto numbers = blocks_to_renumber(*node_, fetched.logs);
+  std::erase_if(numbers, [&](std::int64_t number) {
+    return std::ranges::contains(whole, number, &BlockHeader::number);
+  });
+  if (numbers.empty()) return fetched;
+  const std::size_t most = node_->endpoint().load().batch_calls;
+  const auto headers =
+      TRY(fetch_headers(*node_, std::span(numbers).first(std::min(numbers.size(), most))));
+  if (!headers) return std::nullopt;
+  const auto is_same_fork = [&](const BlockHeader& one) { return stamp_logs(fetched.logs, one); };
+  if (!std::ranges::all_of(*headers, is_same_fork)) return std::nullopt;
+  if (numbers.size() > most) {
+    const std::int64_t first = fetched.logs.front().block_number;
+    sizer_.was_cut(fetched.through.block - first + 1, numbers[most] - first);
+    cut_after(fetched, headers->back());
   }
-  return accept(std::move(fetched), first, Origin::kReceipts);
+  return make_whole(std::move(fetched), *headers, Rigour::kOnlySource, /*is_answer=*/true);
+}
+
+LogFetcher::Fetched LogFetcher::with_rows(Fetched fetched) const {
+  if (fetched && *fetched) {
+    std::erase_if((*fetched)->logs, [&](const EventLog& log) { return !table_->has_row(log); });
+  }
+  return fetched;
+}
+
+// Some chains have logs that are in no receipt.
+Result<bool> LogFetcher::add_answered_logs(FetchedLogs& fetched) {
+  for (auto& headers = fetched.headers;;) {
+    headers.resize(std::min(headers.size(), static_cast<std::size_t>(sizer_.blocks())));
+    const BlockSpan blocks{headers.front().number, headers.back().number};
+    if (node_->endpoint().facts().logs.distrusted.holds(blocks.first)) return true;
+    auto calls = sizer_.query().calls_for(blocks);
+    // One block has too few logs to be worth several calls.
+    if (blocks.size() == 1 && calls.size() > 1)
+      calls = {logs_in_range({}, blocks.first, blocks.last)};
+    Reply reply = TRY(node_->call_if_allowed(std::move(calls), reply_limit(blocks)));
+    take_null_as_empty(*node_, reply.answers, blocks.first);
+    if (const Answer* failure = first_failure(reply.answers)) {
+      if (is_not_yet(*failure)) return false;
+      if (error_for_logs(*node_, *failure, blocks).error().retry == Retry::kNever) return true;
+      if (TRY(remedy_for(*node_, sizer_, *failure, blocks)) == Remedy::kAskAgain) continue;
+      return true;
+    }
+    std::size_t most_logs = 0;
+    std::int64_t uncut = blocks.last;
+    for (const Answer& answer : reply.answers) {
+      const auto& logs = std::get<LogList>(answer).logs;
+      most_logs = std::max(most_logs, logs.size());
+      fetched.logs.append_range(logs);
+      // The next read begins with the block in which this answer may have been cut.
+      if (looks_like_a_cap(logs.size())) uncut = std::min(uncut, logs.back().block_number - 1);
+    }
+    sizer_.accepted(blocks.size(), most_logs, reply.bytes);
+    fetched.bodies = std::move(reply.bodies);
+    if (const auto block = TRY(sort_out(*node_, sizer_.query(), blocks, fetched))) {
+      fetched.logs.clear();
+      return node_->endpoint().count(LogMemory::Setback::kLogsDoubted, *block) >= kAttempts;
+    }
+    cut_after(fetched, BlockHeader(headers[std::max<std::int64_t>(uncut - blocks.first, 0)]));
+    return true;
+  }
+}
+
+LogFetcher::Fetched LogFetcher::from_receipts(std::vector<BlockHeader> headers) {
+  FetchedLogs fetched{.headers = std::move(headers)};
+  if (table_->from_receipts && !TRY(add_answered_logs(fetched))) return std::nullopt;
+  fetched.end_with(fetched.headers.back());
+  std::vector<BlockHeader> blocks = fetched.headers;
+  std::erase_if(blocks, [](const BlockHeader& block) { return block.is_skipped; });
+  const Rigour rigour = table_->from_receipts ? Rigour::kReceipts : Rigour::kOnlySource;
+  auto whole = make_whole(std::move(fetched), blocks, rigour, /*is_answer=*/false);
+  if (!table_->from_receipts && (!whole || !*whole)) {
+    // The node may have the logs by the next try, and never the receipts.
+    node_->endpoint().learn([](Endpoint::Facts& facts) { facts.logs.distrusted = {}; });
+  }
+  return whole;
 }
 
 LogFetcher::Fetched LogFetcher::from_receipts(BlockSpan blocks) {
   std::vector numbers{blocks.first};
-  while (numbers.size() < receipts_.blocks_at_once() && numbers.back() < blocks.last &&
+  while (numbers.size() < whole_.blocks_at_once() && numbers.back() < blocks.last &&
          needs_receipts(numbers.back() + 1)) {
     numbers.push_back(numbers.back() + 1);
   }
-  auto headers = TRY(node_->headers(numbers));
+  auto headers = TRY(fetch_headers(*node_, numbers));
   if (!headers) return std::nullopt;
   return from_receipts(*std::move(headers));
 }
 
-Result<LogFetcher::Remedy> LogFetcher::remedy_for(const Answer& answer, BlockSpan asked) {
-  Error error = node_->error_for(answer, describe_logs(asked)).error();
-  const auto* fault = std::get_if<Fault>(&answer);
-  if (fault == nullptr || error.retry == Retry::kNever) return std::unexpected(std::move(error));
-  if (sizer_.shrink_after(*fault, asked.size())) return Remedy::kAskAgain;
-  if (asked.size() == 1 &&
-      (is_refusal(answer) || count(Setback::kLogsFailed, asked.first) >= kAttempts)) {
-    return Remedy::kUseReceipts;
-  }
-  return std::unexpected(std::move(error));
-}
-
 LogFetcher::Fetched LogFetcher::rescue(const BlockHeader& block, const Answer& failure) {
-  auto fetched = from_receipts(std::vector{block});
+  FetchedLogs blank{.headers = {block}};
+  blank.end_with(block);
+  auto fetched = make_whole(std::move(blank), std::span(&block, block.is_skipped ? 0 : 1),
+                            Rigour::kReceipts, /*is_answer=*/false);
   const std::string cause =
-      node_->error_for(failure, describe_logs({block.number, block.number})).error().message;
+      error_for_logs(*node_, failure, {block.number, block.number}).error().message;
   if (fetched) sizer_.obstacle_passed();
-  Upstream& upstream = node_->endpoint().upstream();
-  if (fetched && *fetched && std::has_single_bit(++upstream.blocks_rescued)) {
-    upstream.log.warn("{}; read its receipts instead, which costs more (blocks read so: {})", cause,
-                      upstream.blocks_rescued.load());
-  }
+  if (fetched && *fetched) warn_of_receipts(*node_, cause);
   if (fetched || fetched.error().code != kNoReceipts) return fetched;
 
   std::string message = fmt::format("{}; and {}", cause, fetched.error().message);
   // Without a refusal this looks like any outage, and is waited out like one.
-  if (!is_refusal(failure) || count(Setback::kLogsFailed, block.number) < 2 * kAttempts) {
+  if (std::get<Fault>(failure).kind != Fault::Kind::kTooWide ||
+      node_->endpoint().count(LogMemory::Setback::kLogsFailed, block.number) < 2 * kAttempts) {
     return fail_for_now(std::move(message));
   }
   return fail(std::move(message),
               "a block cannot be split and is never skipped; use an endpoint with higher limits");
 }
 
-Result<> LogFetcher::request_ranges(std::int64_t first, std::int64_t last, bool with_first_header) {
-  const std::size_t window = std::min(window_, node_->endpoint().load().requests);
-  const BlockSpan avoided = receipts_only();
-  while (ahead_.size() < window) {
-    const std::int64_t from = ahead_.empty() ? first : ahead_.back().blocks.last + 1;
-    const std::int64_t wanted = sizer_.query().next_wanted(from).value_or(last + 1);
-    if (from > last || (wanted == from && avoided.holds(from))) break;
-    std::int64_t to = std::min(last, (wanted > from ? wanted : from + sizer_.blocks()) - 1);
-    if (avoided.first > from) to = std::min(to, avoided.first - 1);
-    std::vector<Call> calls;
-    if (with_first_header && from == first && from < to) calls.push_back(header_by_number(from));
-    calls.push_back(as_witness(header_by_number(to)));
-    const std::size_t header_count = calls.size();
-    calls.append_range(sizer_.query().calls_for(from, to));
-    auto exchange = TRY(node_->start(std::move(calls), reply_limit({from, to})));
-    ahead_.push_back({{from, to}, header_count, std::move(exchange)});
-  }
-  return {};
-}
-
-LogFetcher::Fetched LogFetcher::accept_range(const RangeRequest& request, Reply reply) {
-  const BlockSpan blocks = request.blocks;
-  FetchedLogs fetched{.bodies = std::move(reply.bodies)};
-  for (std::size_t i = 0; i < request.header_count; ++i) {
-    const std::int64_t number = i + 1 == request.header_count ? blocks.last : blocks.first;
-    auto header = TRY(node_->header_in(reply.answers[i], number));
-    if (!header) return std::nullopt;
-    fetched.headers.push_back(*std::move(header));
-  }
-  const auto lists = std::span(reply.answers).subspan(request.header_count);
-  std::size_t most_logs = 0;
-  for (const auto& answer : lists) {
-    const auto& logs = std::get<LogList>(answer).logs;
-    most_logs = std::max(most_logs, logs.size());
-    fetched.logs.append_range(logs);
-  }
-  auto accepted = TRY(accept(std::move(fetched), blocks.first, Origin::kLogs));
-  if (accepted && !lists.empty()) {
-    sizer_.accepted(blocks.size(), most_logs, reply.bytes);
-    window_ = std::min(window_ + 1, node_->endpoint().load().requests);
-  }
-  return accepted;
-}
-
 LogFetcher::Fetched LogFetcher::next_range(std::int64_t first, std::int64_t last,
                                            bool with_first_header) {
-  if (with_first_header || (!ahead_.empty() && ahead_.front().blocks.first != first)) {
-    ahead_.clear();
+  if (table_->from_receipts && !needs_receipts(first)) {
+    last = std::min(last, sizer_.query().next_wanted(first).value_or(last + 1) - 1);
   }
-  for (;;) {
-    TRY(request_ranges(first, last, with_first_header));
-    if (ahead_.empty()) return from_receipts(BlockSpan{first, last});
-    RangeRequest request = std::move(ahead_.front());
-    ahead_.pop_front();
-    Reply reply = TRY(node_->finish(std::move(request.exchange)));
-
-    const Answer* failure = first_failure(std::span(reply.answers).subspan(request.header_count));
-    if (failure == nullptr) {
-      auto accepted = TRY(accept_range(request, std::move(reply)));
-      if (accepted) TRY(request_ranges(request.blocks.last + 1, last, false));
-      if (!accepted) window_ = 1;
-      return accepted;
+  if (!needs_receipts(first)) {
+    if (auto fetched = TRY(ranges_.next(first, last, with_first_header))) {
+      return with_rows(renumbered(*std::move(fetched), {}));
     }
-    ahead_.clear();
-    window_ = 1;
-    if (is_not_yet(*failure)) return std::nullopt;
-    if (TRY(remedy_for(*failure, request.blocks)) == Remedy::kUseReceipts) {
-      const auto headers = TRY(node_->headers(std::array{first}));
-      if (!headers) return std::nullopt;
-      return rescue(headers->front(), *failure);
-    }
+    if (!needs_receipts(first)) return std::nullopt;
   }
+  return with_rows(from_receipts(BlockSpan{first, last}));
 }
 
 std::int64_t LogFetcher::blocks_at_once() const {
-  if (table_->from_receipts) return static_cast<std::int64_t>(receipts_.blocks_at_once());
+  if (table_->from_receipts) return static_cast<std::int64_t>(whole_.blocks_at_once());
   const std::size_t calls = std::max(sizer_.query().most_calls_for_a_block(), 1UZ);
   const auto fitting = static_cast<std::int64_t>(node_->endpoint().load().batch_calls / calls);
   return std::clamp<std::int64_t>(fitting, 1, sizer_.blocks());
 }
 
-LogFetcher::Fetched LogFetcher::accept_blocks(std::vector<BlockHeader> headers,
-                                              std::span<const std::size_t> starts, Reply reply) {
-  const std::int64_t first = headers.front().number;
-  FetchedLogs fetched{.bodies = std::move(reply.bodies)};
-  for (std::size_t i = 0; i < headers.size(); ++i) {
-    const auto lists = std::span(reply.answers).subspan(starts[i], starts[i + 1] - starts[i]);
-    if (first_failure(lists) != nullptr) break;
-    for (const auto& answer : lists) {
-      if (!is_of_block(std::get<LogList>(answer), headers[i])) {
-        audit_.doubt(headers[i].number);
-        return std::nullopt;
-      }
-      fetched.logs.append_range(std::get<LogList>(answer).logs);
-    }
-    fetched.headers.push_back(std::move(headers[i]));
-  }
-  if (!reply.answers.empty()) {
-    sizer_.accepted(std::ssize(fetched.headers), fetched.logs.size(), reply.bytes);
-  }
-  return accept(std::move(fetched), first, Origin::kLogs);
-}
-
-LogFetcher::Fetched LogFetcher::by_hash(std::vector<BlockHeader> headers) {
+LogFetcher::Fetched LogFetcher::by_hash(std::vector<BlockHeader> headers, std::int64_t last,
+                                        std::int64_t head) {
   const bool uses_receipts = needs_receipts(headers.front().number);
   const auto differs = [&](const auto& one) { return needs_receipts(one.number) != uses_receipts; };
   headers.erase(std::ranges::find_if(std::next(headers.begin()), headers.end(), differs),
                 headers.end());
-  if (uses_receipts) return from_receipts(std::move(headers));
-  for (;;) {
-    const BlockSpan blocks{headers.front().number, headers.back().number};
-    std::vector<Call> calls;
-    std::vector<std::size_t> starts{0};
-    for (const auto& header : headers) {
-      calls.append_range(sizer_.query().calls_for(header));
-      starts.push_back(calls.size());
-    }
-    Reply reply = TRY(node_->call(std::move(calls), reply_limit(blocks)));
-    const Answer* failure = first_failure(std::span(reply.answers).first(starts[1]));
-    if (failure == nullptr) return accept_blocks(std::move(headers), starts, std::move(reply));
-    if (is_not_yet(*failure)) return std::nullopt;
-    if (TRY(remedy_for(*failure, blocks)) == Remedy::kUseReceipts) {
-      return rescue(headers.front(), *failure);
-    }
-    headers.resize(std::min(headers.size(), static_cast<std::size_t>(sizer_.blocks())));
+  if (uses_receipts) return with_rows(from_receipts(std::move(headers)));
+
+  const BlockHeader first = headers.front();
+  auto answered = TRY(recent_.read(std::move(headers), last, head));
+  if (!answered && needs_receipts(first.number)) return with_rows(from_receipts({first}));
+  if (!answered) return std::nullopt;
+  if (answered->failure) return with_rows(rescue(first, *answered->failure));
+
+  const bool was_watched = node_->endpoint().facts().record.is_watched();
+  auto fetched = TRY(make_whole(std::move(answered->fetched), answered->unproven, Rigour::kNewBlock,
+                                /*is_answer=*/true));
+  if (!fetched) return std::nullopt;
+  const bool has_unproven = answered->unproven.size() < fetched->headers.size();
+  if (has_unproven && !was_watched && node_->endpoint().facts().record.is_watched()) {
+    // It was caught just now, so the rest of what it said needs proof too.
+    return by_hash(std::move(fetched->headers), last, head);
   }
+  node_->endpoint().learn([&](Endpoint::Facts& facts) {
+    facts.logs.null_is_empty |= answered->had_null;
+    if (answered->unproven.empty() || fetched->through.block >= answered->unproven.back().number) {
+      facts.record.answered(answered->fullest);
+    }
+  });
+  return with_rows(renumbered(*std::move(fetched), answered->unproven));
 }
 
 }  // namespace penstock::evm

@@ -35,6 +35,22 @@ int LogMemory::count(Setback setback, std::int64_t block) {
   return ++touch(setbacks_, std::pair(setback, block));
 }
 
+int LogMemory::times(Setback setback, std::int64_t block) const {
+  for (const auto& [key, times] : setbacks_) {
+    if (key == std::pair(setback, block)) return times;
+  }
+  return 0;
+}
+
+void LogMemory::distrust(BlockSpan blocks) {
+  constexpr std::int64_t kLongestMargin = 1024;
+  if (blocks.first == distrusted.last + 1) {
+    const std::int64_t margin = std::min(2 * distrusted.size(), kLongestMargin);
+    blocks.last = std::max(blocks.last, blocks.first + margin - 1);
+  }
+  distrusted = blocks;
+}
+
 std::vector<std::int64_t> LogMemory::blocks_with(Setback setback) const {
   std::vector<std::int64_t> blocks;
   for (const auto& [key, times] : setbacks_) {

@@ -5,23 +5,24 @@
 #include <utility>
 #include <vector>
 
+#include "evm/block.h"
 #include "evm/range_sizer.h"
 
 namespace penstock::evm {
 
-// The blocks from `first` to `last`; at first, none.
-struct BlockSpan {
-  std::int64_t first = 0;
-  std::int64_t last = -1;
-
-  std::int64_t size() const { return last - first + 1; }
-  bool holds(std::int64_t block) const { return block >= first && block <= last; }
-};
-
 // What one endpoint has taught about fetching logs and receipts, kept for the next reader.
 class LogMemory {
  public:
-  enum class Setback : std::uint8_t { kLogsFailed, kLogsDoubted, kLogsClashed, kReceiptsFailed };
+  enum class Setback : std::uint8_t {
+    kLogsFailed,
+    kLogsNull,
+    kLogsDoubted,
+    kHashFailed,
+    kReceiptsFailed,
+    kReceiptsLate,
+    kBlockUnavailable,
+  };
+  enum class Numbering : std::uint8_t { kUnknown, kAcrossBlock, kRestarts };
 
   static constexpr std::size_t kMaxEntries = 64;  // Of each kind; the oldest goes first.
 
@@ -33,12 +34,24 @@ class LogMemory {
 
   // Returns how often this has now happened at `block`.
   int count(Setback setback, std::int64_t block);
+  int times(Setback setback, std::int64_t block) const;
   std::vector<std::int64_t> blocks_with(Setback setback) const;
 
+  // The blocks are to be read from receipts. If they follow the last such, more are, so that a long
+  // hole is not found anew every few blocks.
+  void distrust(BlockSpan blocks);
+
   std::size_t max_filter_values = 1000;  // In one place of one call.
+  int get_logs_refusals = 0;             // As a method that is not offered.
+  int hash_failures = 0;                 // Where the same blocks were then served by number.
+  bool null_is_empty = false;
   bool has_block_receipts = true;
+  bool has_given_receipts = false;
+  int blocks_without_receipts = 0;  // Before it had given any.
   bool indexes_follow_list = true;  // A log's transaction index is a place in its block's list.
-  BlockSpan distrusted;             // The node's logs for these blocks were wrong time and again.
+  Numbering numbering = Numbering::kUnknown;  // Of log indexes.
+  int numbering_looks = 0;
+  BlockSpan distrusted;
 
  private:
   RangeSizer for_new_filters_;

@@ -76,20 +76,26 @@ LogQuery::LogQuery(std::span<const LogFilter> filters, std::size_t max_values) :
   }
 }
 
-std::vector<Call> LogQuery::calls_for(std::int64_t first, std::int64_t last) const {
-  std::vector<Call> calls;
+std::vector<LogQuery::Part> LogQuery::parts_of(BlockSpan blocks) const {
+  std::vector<Part> parts;
   for (const auto& chunk : chunks_) {
-    const std::int64_t from = std::max(first, chunk.first_block);
-    const std::int64_t to = std::min(last, chunk.last_block);
-    if (from <= to) calls.push_back(logs_in_range(chunk, from, to));
+    const BlockSpan own{std::max(blocks.first, chunk.first_block),
+                        std::min(blocks.last, chunk.last_block)};
+    if (own.first <= own.last) parts.push_back({&chunk, own});
   }
-  return calls;
+  return parts;
 }
 
-std::vector<Call> LogQuery::calls_for(const BlockHeader& block) const {
+std::vector<Call> LogQuery::calls_for(BlockSpan blocks) const {
+  return {std::from_range, parts_of(blocks) | std::views::transform(&Part::call)};
+}
+
+std::vector<Call> LogQuery::calls_for(const BlockHeader& block, AskBy by) const {
   std::vector<Call> calls;
   for (const auto& filter : for_one_block_) {
-    if (filter.applies_to(block.number)) calls.push_back(logs_of_block(filter, block.hash));
+    if (filter.applies_to(block.number) && !block.is_skipped) {
+      calls.push_back(logs_of_block(filter, block, by));
+    }
   }
   return calls;
 }

@@ -22,8 +22,18 @@ class LogQuery {
   // No call lists more than `max_values` in one place. `filters` must outlive the query.
   LogQuery(std::span<const LogFilter> filters, std::size_t max_values);
 
-  std::vector<Call> calls_for(std::int64_t first, std::int64_t last) const;
-  std::vector<Call> calls_for(const BlockHeader& block) const;
+  // What one call asks for.
+  struct Part {
+    const LogFilter* filter;  // Lives as long as the query.
+    BlockSpan blocks;
+
+    Call call() const { return logs_in_range(*filter, blocks.first, blocks.last); }
+  };
+
+  std::span<const LogFilter> filters() const { return filters_; }
+  std::vector<Part> parts_of(BlockSpan blocks) const;
+  std::vector<Call> calls_for(BlockSpan blocks) const;
+  std::vector<Call> calls_for(const BlockHeader& block, AskBy by) const;
   std::size_t most_calls_for_a_block() const { return for_one_block_.size(); }
   std::size_t longest_list() const;
 

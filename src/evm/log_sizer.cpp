@@ -40,6 +40,16 @@ void LogSizer::accepted(std::int64_t blocks, std::size_t logs, std::size_t bytes
   share_range();
 }
 
+void LogSizer::was_cut(std::int64_t blocks, std::int64_t fitting) {
+  range_.overflowed(blocks, std::max<std::int64_t>(fitting, 1));
+  share_range();
+}
+
+void LogSizer::fell_silent(std::int64_t blocks) {
+  range_.failed(blocks, std::nullopt);
+  share_range();
+}
+
 void LogSizer::obstacle_passed() {
   range_.obstacle_passed();
   share_range();

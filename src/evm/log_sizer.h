@@ -24,6 +24,10 @@ class LogSizer {
   void accepted(std::int64_t blocks, std::size_t logs, std::size_t bytes);
   // True if the call was refused and can be made smaller, so that asking again at once may succeed.
   bool shrink_after(const Fault& fault, std::int64_t blocks);
+  // For answers that were found short without an error: one that was cut after `fitting` blocks,
+  // and one that was silent for no known reason.
+  void was_cut(std::int64_t blocks, std::int64_t fitting);
+  void fell_silent(std::int64_t blocks);
   void obstacle_passed();
 
  private:

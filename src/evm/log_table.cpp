@@ -251,35 +251,4 @@ LogTable erc1155_transfers_table() {
           .build_columns = erc1155_transfer_columns};
 }
 
-Result<> put_in_order(std::vector<EventLog>& logs) {
-  const auto place = [](const EventLog& log) { return Position{log.block_number, log.log_index}; };
-  if (!std::ranges::is_sorted(logs, {}, place)) std::ranges::sort(logs, {}, place);
-  logs.erase(std::ranges::unique(logs).begin(), logs.end());
-
-  const auto mixed = std::ranges::adjacent_find(logs, [](const auto& left, const auto& right) {
-    return left.block_number == right.block_number && left.block_hash != right.block_hash;
-  });
-  if (mixed != logs.end()) {
-    return fail_for_now(
-        fmt::format("the node sent logs of two versions of block {}", mixed->block_number));
-  }
-  const auto clash = std::ranges::adjacent_find(logs, {}, place);
-  if (clash != logs.end()) {
-    return fail(fmt::format("block {} has two different logs with index {} (transactions {} and "
-                            "{}), so their ids would collide",
-                            clash->block_number, clash->log_index, clash->transaction_hash,
-                            std::next(clash)->transaction_hash),
-                "use an endpoint that numbers logs across the whole block");
-  }
-  return {};
-}
-
-bool stamp_logs(std::span<EventLog> logs, const BlockHeader& header) {
-  for (auto& log : std::ranges::equal_range(logs, header.number, {}, &EventLog::block_number)) {
-    if (log.block_hash != header.hash) return false;
-    log.block_timestamp = header.timestamp;
-  }
-  return true;
-}
-
 }  // namespace penstock::evm

@@ -26,7 +26,7 @@ struct LogTable {
   std::shared_ptr<arrow::Schema> schema;
   // The node is asked for the logs that pass any of these. With none, it is asked for no logs.
   std::vector<LogFilter> filters{LogFilter{}};
-  bool from_receipts = false;  // Takes the logs from receipts and never from eth_getLogs.
+  bool from_receipts = false;  // Reads every block's receipts, besides eth_getLogs.
   std::vector<AddressTopic> address_topics;
   bool (*has_row)(const EventLog&) = nullptr;
   // Both are given only logs that have a row. The rows of one log share its position.
@@ -38,13 +38,5 @@ LogTable raw_logs_table();
 LogTable erc20_transfers_table();
 LogTable erc721_transfers_table();
 LogTable erc1155_transfers_table();
-
-// Sorts by block and log index, and drops exact repeats. Fails if two different logs share a place,
-// or if one block comes with two hashes.
-Result<> put_in_order(std::vector<EventLog>& logs);
-
-// Gives the header's timestamp to its block's logs, among ordered ones. False if they belong to
-// another version of that block.
-bool stamp_logs(std::span<EventLog> logs, const BlockHeader& header);
 
 }  // namespace penstock::evm

@@ -1,7 +1,9 @@
 #include "evm/networks.h"
 
-#include <algorithm>
 #include <array>
+#include <string>
+
+#include "base/text.h"
 
 namespace penstock::evm {
 namespace {
@@ -37,14 +39,40 @@ constexpr auto kNetworks = std::to_array<Network>({
     {"zora", 7777777},
 });
 
+// What people call those chains besides, so that a wrong endpoint is refused under any of them.
+constexpr auto kCommonNames = std::to_array<Network>({
+    {"amoy", 80002},
+    {"arb", 42161},
+    {"avax", 43114},
+    {"binance", 56},
+    {"bnb", 56},
+    {"eth", 1},
+    {"ftm", 250},
+    {"ink", 57073},
+    {"op", 10},
+    {"polygon", 137},
+    {"polygon_amoy", 80002},
+    {"polygon_pos", 137},
+    {"scroll", 534352},
+    {"sepolia", 11155111},
+    {"xdai", 100},
+    {"zksync_era", 324},
+});
+
 }  // namespace
 
 std::span<const Network> known_networks() { return kNetworks; }
 
 std::optional<std::int64_t> chain_id_of(std::string_view prefix) {
-  const auto* found = std::ranges::find(kNetworks, prefix, &Network::prefix);
-  if (found == kNetworks.end()) return std::nullopt;
-  return found->chain_id;
+  const std::string name = ascii_lower(prefix);
+  for (const auto networks : {known_networks(), std::span<const Network>(kCommonNames)}) {
+    for (const Network& network : networks) {
+      if (name == network.prefix || name == std::string(network.prefix) + "_mainnet") {
+        return network.chain_id;
+      }
+    }
+  }
+  return std::nullopt;
 }
 
 }  // namespace penstock::evm

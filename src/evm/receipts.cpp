@@ -1,6 +1,8 @@
 #include "evm/receipts.h"
 
 #include <algorithm>
+#include <array>
+#include <ranges>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -14,6 +16,9 @@ using Kind = Fault::Kind;
 constexpr std::size_t kTargetBytes = std::size_t{8} << 20U;
 // A call for each transaction is dear, so a failure that may pass is first waited out.
 constexpr int kBlockCallAttempts = 3;
+// No node prunes blocks this near its head.
+constexpr std::int64_t kNeverPruned = 64;
+constexpr int kAttemptsBeforePruned = 3;
 
 bool belong_to(std::span<const Receipt> receipts, const BlockHeader& block) {
   const auto is_of_block = [&](const EventLog& log) {
@@ -36,7 +41,41 @@ void put_in_block_order(std::vector<Receipt>& receipts, const BlockHeader& block
                  receipts.end());
 }
 
+std::vector<std::string_view> without_receipt(const BlockHeader& block,
+                                              std::span<const Receipt> receipts) {
+  std::unordered_set<std::string_view> seen;
+  for (const auto& receipt : receipts) seen.insert(receipt.transaction_hash);
+  std::vector<std::string_view> missing;
+  for (const auto& hash : block.transactions) {
+    if (seen.insert(hash).second) missing.emplace_back(hash);
+  }
+  return missing;
+}
+
 }  // namespace
+
+bool are_complete(std::span<const Receipt> receipts, const BlockHeader& block) {
+  return block.is_hollow ? !receipts.empty() : without_receipt(block, receipts).empty();
+}
+
+Result<std::nullopt_t> report_unavailable(RpcClient& node, const BlockHeader& block,
+                                          std::string_view what) {
+  Endpoint& endpoint = node.endpoint();
+  const auto poll = endpoint.upstream().heads.newest();
+  const int attempts = endpoint.count(LogMemory::Setback::kBlockUnavailable, block.number);
+  // Pruning takes the oldest blocks, so it cannot be the cause where an older one has been served.
+  if (attempts >= kAttemptsBeforePruned && poll &&
+      poll->head.number - block.number > kNeverPruned &&
+      endpoint.facts().record.lowest_served > block.number) {
+    const Fault pruned{
+        .kind = Kind::kPruned,
+        .message = fmt::format("it has the header but no {}, so its history is pruned", what)};
+    return node.error_for(pruned, fmt::format("block {}", block.number));
+  }
+  return node.not_yet(
+      fmt::format("has the header of block {} but not its {}: they are late, missing or pruned",
+                  block.number, what));
+}
 
 std::size_t ReceiptFetcher::blocks_at_once() const {
   return std::min(blocks_, node_->endpoint().load().batch_calls);
@@ -52,38 +91,57 @@ std::unexpected<Error> ReceiptFetcher::failure(const Answer& cause,
 Result<std::vector<Receipt>> ReceiptFetcher::receipts_in(const Answer& answer,
                                                          const BlockHeader& block,
                                                          std::list<std::string>& bodies) {
+  if (is_not_yet(answer)) return std::vector<Receipt>();
   const auto* raw = std::get_if<RawResult>(&answer);
   if (raw == nullptr) return failure(answer, block);
   auto receipts = parser_.parse_receipts(*raw, bodies);
   if (!receipts) {
     return failure(Fault{.message = "the reply is malformed: " + receipts.error()}, block);
   }
+  if (!receipts->empty()) {
+    node_->endpoint().learn([&](Endpoint::Facts& facts) {
+      facts.logs.has_given_receipts = true;
+      facts.record.served(block.number);
+    });
+  }
   return *std::move(receipts);
+}
+
+Result<> ReceiptFetcher::add_singly(const BlockHeader& block,
+                                    std::span<const std::string_view> transactions,
+                                    std::vector<Receipt>& receipts,
+                                    std::list<std::string>& bodies) {
+  std::vector<Call> calls(std::from_range,
+                          transactions | std::views::transform(receipt_of_transaction));
+  Reply reply = TRY(node_->call(std::move(calls), kMaxBlockReplyBytes, Results::kRaw));
+  bodies.splice(bodies.end(), reply.bodies);
+  for (std::size_t i = 0; i < transactions.size(); ++i) {
+    auto found = TRY(receipts_in(reply.answers[i], block, bodies));
+    if (found.size() == 1 && found.front().transaction_hash == transactions[i] &&
+        belong_to(found, block)) {
+      receipts.push_back(std::move(found.front()));
+    }
+  }
+  return {};
 }
 
 Result<bool> ReceiptFetcher::complete(const BlockHeader& block, std::vector<Receipt>& receipts,
                                       std::list<std::string>& bodies) {
-  if (!belong_to(receipts, block)) return false;
-  std::unordered_set<std::string_view> held;
-  for (const auto& receipt : receipts) held.insert(receipt.transaction_hash);
-  std::vector<std::string_view> missing;
-  std::vector<Call> calls;
-  for (const auto& hash : block.transactions) {
-    if (held.contains(hash)) continue;
-    missing.emplace_back(hash);
-    calls.push_back(receipt_of_transaction(hash));
+  const auto missing = without_receipt(block, receipts);
+  if (receipts.empty() && !missing.empty() && node_->endpoint().facts().logs.has_block_receipts) {
+    // A node that has none for the block most likely has none at all, which two calls can show.
+    // Either end of a block may be a system transaction, which never has one.
+    const std::array ends{missing.front(), missing.back()};
+    const auto added =
+        add_singly(block, std::span(ends).first(missing.size() > 1 ? 2 : 1), receipts, bodies);
+    const bool lacks_method =
+        !added && added.error().code == kNoReceipts && added.error().retry == Retry::kNever;
+    if (!lacks_method) TRY(added);
+    if (receipts.empty()) return false;
   }
-  Reply reply = TRY(node_->call(std::move(calls), kMaxBlockReplyBytes, Results::kRaw));
-  for (std::size_t i = 0; i < missing.size(); ++i) {
-    if (is_not_yet(reply.answers[i])) return false;
-    auto found = TRY(receipts_in(reply.answers[i], block, reply.bodies));
-    if (found.size() != 1 || found.front().transaction_hash != missing[i]) return false;
-    if (!belong_to(found, block)) return false;
-    receipts.push_back(std::move(found.front()));
-  }
-  bodies.splice(bodies.end(), reply.bodies);
+  TRY(add_singly(block, without_receipt(block, receipts), receipts, bodies));
   put_in_block_order(receipts, block);
-  return true;
+  return are_complete(receipts, block);
 }
 
 Result<> ReceiptFetcher::give_up_on_block_call(const Fault& fault, Error error,
@@ -105,17 +163,32 @@ Result<> ReceiptFetcher::give_up_on_block_call(const Fault& fault, Error error,
   return std::unexpected(std::move(error));
 }
 
-Result<std::optional<FetchedReceipts>> ReceiptFetcher::fetch(std::span<const BlockHeader> blocks) {
-  FetchedReceipts fetched;
-  while (node_->endpoint().facts().logs.has_block_receipts) {
-    blocks = blocks.first(std::min(blocks.size(), blocks_at_once()));
-    std::vector<Call> calls;
-    for (const auto& block : blocks) calls.push_back(receipts_of_block(block.number));
-    const std::size_t limit = blocks.size() == 1 ? kMaxBlockReplyBytes : kMaxReplyBytes;
-    Reply reply = TRY(node_->call(std::move(calls), limit, Results::kRaw));
-    const Answer& first = reply.answers.front();
-    if (is_not_yet(first)) return std::nullopt;
+Result<ReceiptFetcher::Request> ReceiptFetcher::start(std::span<const BlockHeader> blocks) {
+  blocks = blocks.first(std::min(blocks.size(), blocks_at_once()));
+  std::vector hashes(std::from_range, blocks | std::views::transform(&BlockHeader::hash));
+  if (auto ahead = std::exchange(ahead_, std::nullopt); ahead && ahead->hashes == hashes) {
+    return *std::move(ahead);
+  }
+  std::vector<Call> calls;
+  for (const auto& block : blocks) calls.push_back(receipts_of_block(block.number));
+  const std::size_t limit = blocks.size() == 1 ? kMaxBlockReplyBytes : kMaxReplyBytes;
+  auto exchange = TRY(node_->start(std::move(calls), limit, Results::kRaw));
+  return Request{std::move(hashes), std::move(exchange)};
+}
 
+Result<> ReceiptFetcher::request_ahead(std::span<const BlockHeader> blocks) {
+  ahead_.reset();
+  if (node_->endpoint().facts().logs.has_block_receipts) ahead_ = TRY(start(blocks));
+  return {};
+}
+
+Result<std::optional<FetchedReceipts>> ReceiptFetcher::fetch_by_block(
+    std::span<const BlockHeader> blocks) {
+  while (node_->endpoint().facts().logs.has_block_receipts) {
+    Request request = TRY(start(blocks));
+    blocks = blocks.first(request.hashes.size());
+    Reply reply = TRY(node_->finish(std::move(request.exchange)));
+    const Answer& first = reply.answers.front();
     auto receipts = receipts_in(first, blocks.front(), reply.bodies);
     if (!receipts && blocks.size() > 1) {
       blocks_ = 1;
@@ -127,26 +200,37 @@ Result<std::optional<FetchedReceipts>> ReceiptFetcher::fetch(std::span<const Blo
                                 blocks.front()));
       break;
     }
+    if (!belong_to(*receipts, blocks.front())) {
+      return node_->not_yet(
+          fmt::format("gives the receipts of another block for block {}", blocks.front().number));
+    }
+    FetchedReceipts fetched;
     // A later block that fails is the first of the next fetch, and is dealt with there.
-    for (std::size_t i = 0; receipts && TRY(complete(blocks[i], *receipts, fetched.bodies));) {
+    for (std::size_t i = 0; receipts && belong_to(*receipts, blocks[i]);) {
+      put_in_block_order(*receipts, blocks[i]);
       fetched.blocks.push_back(*std::move(receipts));
       if (++i == blocks.size()) break;
       receipts = receipts_in(reply.answers[i], blocks[i], reply.bodies);
     }
-    if (fetched.blocks.empty()) return std::nullopt;
-    fetched.bodies.splice(fetched.bodies.end(), reply.bodies);
+    fetched.bodies = std::move(reply.bodies);
     const std::size_t fitting = blocks.size() * kTargetBytes / std::max(reply.bytes, 1UZ);
     blocks_ = std::clamp(fitting, 1UZ, std::max(blocks_, 2 * fetched.blocks.size()));
     return fetched;
   }
   blocks_ = 1;
-  if (blocks.front().promises_logs && blocks.front().transactions.empty()) {
-    return failure(Fault{.message = "it has logs, but lists no transaction to ask for"},
-                   blocks.front());
+  return FetchedReceipts{.blocks = std::vector<std::vector<Receipt>>(1)};
+}
+
+Result<std::optional<FetchedReceipts>> ReceiptFetcher::fetch(std::span<const BlockHeader> blocks) {
+  auto fetched = TRY(fetch_by_block(blocks));
+  if (!fetched) return std::nullopt;
+  std::size_t done = 0;
+  while (done < fetched->blocks.size() &&
+         TRY(complete(blocks[done], fetched->blocks[done], fetched->bodies))) {
+    ++done;
   }
-  if (!TRY(complete(blocks.front(), fetched.blocks.emplace_back(), fetched.bodies))) {
-    return std::nullopt;
-  }
+  if (done == 0) return TRY(report_unavailable(*node_, blocks.front(), "receipts"));
+  fetched->blocks.resize(done);
   return fetched;
 }
 

@@ -26,23 +26,45 @@ struct FetchedReceipts {
 // The Error::code of a node that answered, but not with receipts.
 inline constexpr std::string_view kNoReceipts = "no receipts";
 
+// Whether there is one for each transaction that the block lists.
+bool are_complete(std::span<const Receipt> receipts, const BlockHeader& block);
+
+// For a block whose header the node has, but not `what` is in it. Fails for good if that is due to
+// pruning, as far as can be told; otherwise the remedy is to wait.
+Result<std::nullopt_t> report_unavailable(RpcClient& node, const BlockHeader& block,
+                                          std::string_view what);
+
 // Fetches blocks' receipts with eth_getBlockReceipts. Where that is missing, fails or leaves some
-// out, it asks for each transaction's, within the endpoint's load.
+// out, it asks for each transaction's, within the endpoint's load. Each block needs its number,
+// hash and transactions, and every receipt given carries that hash.
 class ReceiptFetcher {
  public:
   explicit ReceiptFetcher(RpcClient& node) : node_(&node) {}
 
   // How many blocks one fetch will try.
   std::size_t blocks_at_once() const;
-  // Reads the first few of `blocks`, at least one; each needs its number, hash and transactions.
-  // The receipts are complete and carry their block's hash. Gives nothing if the node lacks them or
-  // has another fork's: ask again later.
+  // Sends the request of a fetch for the same blocks, which may follow.
+  Result<> request_ahead(std::span<const BlockHeader> blocks);
+  // Reads all receipts of the first few of `blocks`, at least one. Gives nothing if the node lacks
+  // them or has another fork's: ask again later.
   Result<std::optional<FetchedReceipts>> fetch(std::span<const BlockHeader> blocks);
 
- private:
-  // False if the node lacks any of the receipts that `receipts` is short of.
+  // The two steps of `fetch`. The first may give a block only some receipts, or none; the second
+  // adds those that the node has singly, and says whether that is all.
+  Result<std::optional<FetchedReceipts>> fetch_by_block(std::span<const BlockHeader> blocks);
   Result<bool> complete(const BlockHeader& block, std::vector<Receipt>& receipts,
                         std::list<std::string>& bodies);
+
+ private:
+  struct Request {
+    std::vector<std::string> hashes;
+    Exchange exchange;
+  };
+
+  // For the first few of `blocks`.
+  Result<Request> start(std::span<const BlockHeader> blocks);
+  Result<> add_singly(const BlockHeader& block, std::span<const std::string_view> transactions,
+                      std::vector<Receipt>& receipts, std::list<std::string>& bodies);
   Result<std::vector<Receipt>> receipts_in(const Answer& answer, const BlockHeader& block,
                                            std::list<std::string>& bodies);
   std::unexpected<Error> failure(const Answer& cause, const BlockHeader& block) const;
@@ -52,6 +74,7 @@ class ReceiptFetcher {
   RpcClient* node_;
   ReplyParser parser_;
   std::size_t blocks_ = 4;
+  std::optional<Request> ahead_;
 };
 
 }  // namespace penstock::evm

@@ -11,6 +11,7 @@
 #include "base/hex.h"
 #include "base/lanes.h"
 #include "base/text.h"
+#include "evm/bloom.h"
 #include "http/transport.h"
 
 namespace penstock::evm {
@@ -66,25 +67,40 @@ std::int64_t read_quantity(json::value value, std::string_view field) {
   return *number;
 }
 
+// Collects the members of an error object.
+class ErrorReader {
+ public:
+  void read(std::string_view key, json::value value) {
+    if (key == "code") {
+      code_ = parse_int64(token_of(value)).value_or(0);
+    } else if ((key == "message" || key == "data") && token_of(value) != "null") {
+      const bool is_text = value.type() == json::json_type::string;
+      (key == "data" ? data_ : message_) =
+          is_text ? value.get_string(true).value() : trim(value.raw_json().value());
+    }
+  }
+
+  bool has_message() const { return !message_.empty(); }
+  Fault fault() const {
+    return classify_error(code_, data_.empty() ? message_ : fmt::format("{}: {}", message_, data_));
+  }
+
+ private:
+  std::int64_t code_ = 0;
+  std::string message_;
+  std::string data_;
+};
+
 Fault read_error(json::value error) {
   if (error.type() != json::json_type::object) {
     return classify_error(0, std::string(unquoted(token_of(error))));
   }
-  std::int64_t code = 0;
-  std::string message;
-  std::string data;
+  ErrorReader reader;
   for (json::field field : error.get_object()) {
     const std::string_view key = field.escaped_key();
-    json::value value = field.value();
-    if (key == "code") {
-      code = parse_int64(token_of(value)).value_or(0);
-    } else if ((key == "message" || key == "data") && token_of(value) != "null") {
-      const bool is_text = value.type() == json::json_type::string;
-      (key == "data" ? data : message) =
-          is_text ? value.get_string(true).value() : trim(value.raw_json().value());
-    }
+    reader.read(key, field.value());
   }
-  return classify_error(code, data.empty() ? message : fmt::format("{}: {}", message, data));
+  return reader.fault();
 }
 
 class BodyReader {
@@ -98,6 +114,8 @@ class BodyReader {
     Envelope envelope;
     std::optional<Answer> result;
     std::optional<Fault> error;
+    ErrorReader bare;  // Infura puts the members of a rate limit's error in the envelope itself.
+    bool is_cut = false;
     for (json::field field : object) {
       const std::string_view key = field.escaped_key();
       if (key == "id") {
@@ -106,8 +124,16 @@ class BodyReader {
         result = read_result(field.value());
       } else if (key == "error" && token_of(field.value()) != "null") {
         error = read_error(field.value());
+      } else if (key == "_streamStatus") {  // Nethermind's.
+        is_cut = unquoted(token_of(field.value())) != "complete";
+      } else {
+        bare.read(key, field.value());
       }
     }
+    if (is_cut && !error) {
+      error = Fault{.kind = Fault::Kind::kTooWide, .message = "the node cut its results short"};
+    }
+    if (!error && !result && bare.has_message()) error = bare.fault();
     if (!error && !result) malformed("result");
     envelope.answer = error ? Answer(*std::move(error)) : *std::move(result);
     return envelope;
@@ -157,8 +183,21 @@ class BodyReader {
     return text;
   }
 
+  std::string_view read_address(json::value value) {
+    const std::string_view token = token_of(value);
+    if (!token.starts_with("\"xdc")) return read_hex(value, kAddressChars, "address");
+    const std::string_view text = unquoted(token).substr(1);
+    char* const writable = body_ + (text.data() - body_);
+    if (text.size() != kAddressChars || !normalise_hex(writable + 2, text.size() - 2)) {
+      malformed("address");
+    }
+    std::ranges::copy(std::string_view("0x"), writable);
+    return text;
+  }
+
   BlockHeader read_header(json::object object) {
     BlockHeader header{.timestamp = -1};
+    bool used_gas = false;
     for (json::field field : object) {
       const std::string_view key = field.escaped_key();
       if (key == "number") {
@@ -170,8 +209,9 @@ class BodyReader {
       } else if (key == "timestamp") {
         header.timestamp = read_quantity(field.value(), "timestamp");
       } else if (key == "logsBloom") {
-        header.promises_logs =
-            token_of(field.value()).find_first_of("123456789abcdefABCDEF") != std::string::npos;
+        header.bloom = parse_bloom(unquoted(token_of(field.value())));
+      } else if (key == "gasUsed") {
+        used_gas = parse_quantity(unquoted(token_of(field.value()))) > 0;
       } else if (key == "transactions" && token_of(field.value()) != "null") {
         for (json::value entry : field.value().get_array()) {
           json::value hash =
@@ -184,6 +224,7 @@ class BodyReader {
     if (header.hash.empty()) malformed("hash");
     if (header.parent_hash.empty()) malformed("parentHash");
     if (header.timestamp < 0) malformed("timestamp");
+    header.is_hollow = header.transactions.empty() && used_gas && header.promises_logs();
     return header;
   }
 
@@ -229,12 +270,13 @@ class BodyReader {
       const std::string_view key = field.escaped_key();
       json::value value = field.value();
       if (key == "address") {
-        log.address = read_hex(value, kAddressChars, "address");
+        log.address = read_address(value);
       } else if (key == "topics") {
         if (std::exchange(has_topics, true)) malformed("topics");
-        read_topics(value.get_array(), log);
+        if (value.type() != json::json_type::null) read_topics(value.get_array(), log);
       } else if (key == "data") {
-        log.data = read_hex(value, kAnyLength, "data");
+        const bool is_null = value.type() == json::json_type::null;
+        log.data = is_null ? "0x" : read_hex(value, kAnyLength, "data");
       } else if (key == "blockNumber") {
         log.block_number = read_quantity(value, "blockNumber");
       } else if (key == "blockHash") {

@@ -212,6 +212,19 @@ Result<std::vector<Answer>> RpcClient::receive(const Exchange::Part& part, Resul
   return answers;
 }
 
+bool RpcClient::may_refuse_batch(const Exchange::Part& part,
+                                 const Result<std::vector<Answer>>& answers) const {
+  if (part.calls.size() <= endpoint_->upstream().largest_batch_served) return false;
+  if (!answers) return answers.error().retry == Retry::kBackoff;
+  return std::ranges::all_of(*answers, [](const Answer& answer) {
+    // Status 413 may be about the batch, but a node that says what is too wide has read the call.
+    if (is_fault(answer, Kind::kTooWide))
+      return std::get<Fault>(answer).message.starts_with("HTTP");
+    return is_fault(answer, Kind::kUnknown) || is_fault(answer, Kind::kDenied) ||
+           is_fault(answer, Kind::kDisabled);
+  });
+}
+
 Result<> RpcClient::learn_from(const Exchange& exchange, const Exchange::Part& part,
                                std::span<const Answer> answers) {
   const std::string_view method = exchange.calls_[part.calls.back()].method;
@@ -221,7 +234,8 @@ Result<> RpcClient::learn_from(const Exchange& exchange, const Exchange::Part& p
   const std::size_t half = answers.size() / 2;
   if (answers.size() > 1 && has_fault(answers, Kind::kBatchTooLarge)) {
     endpoint_->limit_batches(half);
-  } else if (is_partial && exchange.fruitless_requests_ >= kRepeatsBeforeSplitting) {
+  } else if (exchange.fruitless_requests_ >= kRepeatsBeforeSplitting &&
+             (is_partial || answers.size() > endpoint_->upstream().largest_batch_served)) {
     endpoint_->lighten_batches(half);
   } else if ((is_partial || !some_served) && answers.size() > kSmallBatch) {
     endpoint_->lighten_batches(std::max(half, kSmallBatch));
@@ -246,7 +260,19 @@ Result<Reply> RpcClient::finish(Exchange exchange) {
     const Exchange::Part part = std::move(exchange.parts_.front());
     exchange.parts_.pop_front();
     Reply received;
-    auto answers = TRY(receive(part, exchange.results_, received));
+    auto outcome = receive(part, exchange.results_, received);
+    if (may_refuse_batch(part, outcome)) {
+      endpoint_->lighten_batches(
+          std::max<std::size_t>(part.calls.size() / 2, endpoint_->upstream().largest_batch_served));
+      exchange.was_split_ = true;
+      for (const std::size_t call : part.calls | std::views::reverse) exchange.send_again(call);
+      TRY(send_more(exchange));
+      continue;
+    }
+    auto answers = TRY(std::move(outcome));
+    if (std::ranges::any_of(answers, is_served)) {
+      endpoint_->served_batch(answers.size(), std::exchange(exchange.was_split_, false));
+    }
     TRY(learn_from(exchange, part, answers));
     const std::vector<bool> again = worth_repeating(answers, exchange.witness_.has_value());
     for (std::size_t i = answers.size(); i-- > 0;) {
@@ -273,6 +299,13 @@ Result<Reply> RpcClient::call(std::vector<Call> calls, std::size_t max_reply_byt
   return finish(std::move(exchange));
 }
 
+Result<Reply> RpcClient::call_if_allowed(std::vector<Call> calls, std::size_t max_reply_bytes) {
+  const std::size_t count = calls.size();
+  auto reply = call(std::move(calls), max_reply_bytes);
+  if (reply || reply.error().code != kRefused) return reply;
+  return Reply{.answers = std::vector<Answer>(count, Fault{.kind = Kind::kDenied})};
+}
+
 Result<std::optional<BlockHeader>> RpcClient::header_in(const Answer& answer,
                                                         std::optional<std::int64_t> number) const {
   if (std::holds_alternative<NullResult>(answer) || is_fault(answer, Kind::kBehind)) {
@@ -283,18 +316,9 @@ Result<std::optional<BlockHeader>> RpcClient::header_in(const Answer& answer,
   return error_for(answer, number ? fmt::format("block {}", *number) : "a block");
 }
 
-Result<std::optional<std::vector<BlockHeader>>> RpcClient::headers(
-    std::span<const std::int64_t> numbers) {
-  std::vector<Call> calls;
-  std::ranges::transform(numbers, std::back_inserter(calls), header_by_number);
-  const Reply reply = TRY(call(std::move(calls)));
-  std::vector<BlockHeader> found;
-  for (std::size_t i = 0; i < numbers.size(); ++i) {
-    auto header = TRY(header_in(reply.answers[i], numbers[i]));
-    if (!header) return std::nullopt;
-    found.push_back(*std::move(header));
-  }
-  return found;
+std::nullopt_t RpcClient::not_yet(std::string cause) {
+  cause_of_wait_ = fmt::format("{} {}", endpoint_->url().origin(), cause);
+  return std::nullopt;
 }
 
 std::unexpected<Error> RpcClient::error_for(const Answer& answer,

@@ -10,6 +10,7 @@
 #include <stop_token>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "base/error.h"
@@ -57,6 +58,7 @@ class Exchange {
   Results results_ = Results::kTyped;
   std::deque<std::size_t> unsent_;
   int fruitless_requests_ = 0;  // In a row.
+  bool was_split_ = false;      // After a batch failed as a whole.
   std::deque<Part> parts_;
 };
 
@@ -79,20 +81,27 @@ class RpcClient {
   Result<Reply> finish(Exchange exchange);
   Result<Reply> call(std::vector<Call> calls, std::size_t max_reply_bytes = kMaxReplyBytes,
                      Results results = Results::kTyped);
+  // For calls that can be done without: if the endpoint denies them, each answer is a Fault.
+  Result<Reply> call_if_allowed(std::vector<Call> calls, std::size_t max_reply_bytes);
 
   // The header in `answer`, checked against `number` if given. Empty if the node lacks the block.
   Result<std::optional<BlockHeader>> header_in(const Answer& answer,
                                                std::optional<std::int64_t> number = {}) const;
-  // One header for each number. Empty if the node lacks any of the blocks.
-  Result<std::optional<std::vector<BlockHeader>>> headers(std::span<const std::int64_t> numbers);
 
   // The error for an answer that is not the wanted one, free of the endpoint's key.
   std::unexpected<Error> error_for(const Answer& answer, std::string_view asked_for) const;
+  // For a step that gives nothing for now: notes why, in case that lasts.
+  std::nullopt_t not_yet(std::string cause);
+  std::string take_cause_of_wait() { return std::exchange(cause_of_wait_, {}); }
 
  private:
   Result<> send_more(Exchange& exchange);
   // The answers to one request; a failure of the whole request is repeated for each of its calls.
   Result<std::vector<Answer>> receive(const Exchange::Part& part, Results results, Reply& reply);
+  // Whether the node may have refused the request for being a batch of that size, in whatever
+  // words.
+  bool may_refuse_batch(const Exchange::Part& part,
+                        const Result<std::vector<Answer>>& answers) const;
   // Adapts the load to how a request fared. Fails if the endpoint denies access.
   Result<> learn_from(const Exchange& exchange, const Exchange::Part& part,
                       std::span<const Answer> answers);
@@ -102,6 +111,7 @@ class RpcClient {
   Endpoint* endpoint_;
   std::stop_token stop_;
   ReplyParser parser_;
+  std::string cause_of_wait_;
 };
 
 }  // namespace penstock::evm

@@ -40,6 +40,10 @@ Result<std::optional<std::int64_t>> ask_for_shift(RpcClient& node, const EventLo
 
 }  // namespace
 
+bool has_state_sync(const RpcClient& node) {
+  return std::ranges::contains(kPolygonChainIds, node.endpoint().facts().chain_id);
+}
+
 std::string state_sync_transaction(const Keccak& keccak, std::int64_t block,
                                    std::string_view block_hash) {
   std::vector<std::uint8_t> key(std::from_range, bytes_of("matic-bor-receipt-"));
@@ -54,9 +58,7 @@ std::string state_sync_transaction(const Keccak& keccak, std::int64_t block,
 
 Result<std::optional<std::int64_t>> number_state_sync_logs(
     RpcClient& node, std::span<EventLog> logs, const std::function<bool(std::int64_t)>& is_whole) {
-  if (!std::ranges::contains(kPolygonChainIds, node.endpoint().facts().chain_id)) {
-    return std::nullopt;
-  }
+  if (!has_state_sync(node)) return std::nullopt;
   const Keccak keccak = TRY(Keccak::create());
   std::ranges::stable_sort(logs, {}, &EventLog::block_number);
   const auto same_block = [](const EventLog& left, const EventLog& right) {

@@ -16,6 +16,7 @@
 // made from the block's. Most nodes number them on from the others, but some start again from 0.
 namespace penstock::evm {
 
+bool has_state_sync(const RpcClient& node);
 std::string state_sync_transaction(const Keccak& keccak, std::int64_t block,
                                    std::string_view block_hash);
 

@@ -13,7 +13,9 @@ using namespace std::chrono_literals;
 using Duration = Throttle::Clock::duration;
 
 constexpr Duration kFirstPause = 10ms;
-constexpr Duration kLongestPause = 30s;
+// Shorter than the engine's longest wait after an error, during which it runs out.
+constexpr Duration kLongestPause = 4s;
+constexpr Duration kSpellPause = 200ms;
 constexpr Duration kLongestQuietPause = 2s;
 constexpr std::chrono::milliseconds kLongestStatedDelay = 1h;
 constexpr Duration kFirstSpacing = 2ms;
@@ -50,8 +52,9 @@ void Throttle::limited(Clock::time_point sent_at, std::chrono::milliseconds stat
   // Requests that were in flight together met the same limit.
   if (sent_at >= limited_at_) {
     limited_at_ = now;
+    // A spell in which nothing passes says how long to pause, but not what rate the node takes.
+    if (pause_ < kSpellPause) spacing_ = std::clamp(2 * spacing_, kFirstSpacing, kWidestSpacing);
     pause_ = std::clamp(3 * pause_, kFirstPause, kLongestPause);
-    spacing_ = std::clamp(2 * spacing_, kFirstSpacing, kWidestSpacing);
   }
   const Duration half = pause_ / 2;
   const Duration jitter(std::uniform_int_distribution<Duration::rep>(0, half.count())(random_));

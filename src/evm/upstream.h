@@ -23,8 +23,9 @@ struct Upstream {
   const Log log;
   Throttle throttle;
   HeadWatch heads;
-  std::atomic<unsigned> blocks_rescued = 0;  // Read from receipts, as their logs were refused.
-  std::atomic<bool> is_verified = false;     // Its chain id has been accepted.
+  std::atomic<std::size_t> largest_batch_served = 1;
+  std::atomic<unsigned> detours = 0;      // How often receipts had to stand in for eth_getLogs.
+  std::atomic<bool> is_verified = false;  // Its chain id has been accepted.
 };
 
 }  // namespace penstock::evm

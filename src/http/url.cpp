@@ -59,10 +59,14 @@ Result<Url> Url::parse(std::string_view text) {
   }
   const std::string host = part_of(parts.get(), CURLUPART_HOST);
   const std::string port = part_of(parts.get(), CURLUPART_PORT);
-  url.origin_ = fmt::format("{}://{}{}{}", part_of(parts.get(), CURLUPART_SCHEME), host,
-                            port.empty() ? "" : ":", port);
+  url.true_origin_ = fmt::format("{}://{}{}{}", part_of(parts.get(), CURLUPART_SCHEME), host,
+                                 port.empty() ? "" : ":", port);
+  for (const std::string_view label : split(host, '.')) {
+    if (looks_like_key(label)) url.secrets_.push_back(ascii_lower(label));
+  }
+  url.origin_ = url.redact(url.true_origin_);
   url.loopback_ = host == "localhost" || host == "127.0.0.1" || host == "[::1]";
-  url.secrets_ = secrets_of(parts.get());
+  url.secrets_.append_range(secrets_of(parts.get()));
   const std::string login = part_of(parts.get(), CURLUPART_USER, CURLU_URLDECODE) + ":" +
                             part_of(parts.get(), CURLUPART_PASSWORD, CURLU_URLDECODE);
   if (login != ":") url.also_redact(arrow::util::base64_encode(login));  // As it is sent.

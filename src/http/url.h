@@ -8,16 +8,17 @@
 
 namespace penstock::http {
 
-// An http or https address. Its path, query and user may hold an API key, so it has no formatter:
-// messages use origin().
+// An http or https address. Its host, path, query and user may hold an API key, so it has no
+// formatter: messages use origin().
 class Url {
  public:
   // The error does not quote `text`.
   static Result<Url> parse(std::string_view text);
 
-  // scheme://host[:port], which is safe to show.
+  // scheme://host[:port], without the parts of the host that look like keys. Safe to show.
   const std::string& origin() const { return origin_; }
-  // The whole address, for sending requests only.
+  // The true origin and the whole address, for sending requests only.
+  const std::string& origin_with_secrets() const { return true_origin_; }
   const std::string& with_secrets() const { return whole_; }
   bool is_loopback() const { return loopback_; }
 
@@ -31,6 +32,7 @@ class Url {
 
   std::string whole_;
   std::string origin_;
+  std::string true_origin_;
   bool loopback_ = false;
   std::vector<std::string> secrets_;  // In lower case.
 };

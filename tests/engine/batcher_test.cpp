@@ -80,15 +80,26 @@ TEST(Batcher, ARewindDropsOrphansThatAreStillWaiting) {
 
 // Stored positions depend on these two formats: a change here needs a new version.
 
-TEST(StoredFormats, CheckpointVersion1) {
-  const Checkpoint checkpoint{{"a", {Position::end_of(7), Position::end_of(5), "0xab"}},
+TEST(StoredFormats, CheckpointVersion1IsRead) {
+  const Checkpoint checkpoint{{"a", {Position::end_of(7), Position::end_of(5), "0xab", "chain 1"}},
                               {"b\"", {{3, 4}, {}, ""}}};
-  const std::string json = R"({"a":{"version":1,"unit":7,"final_unit":5,"anchor":"0xab"},)"
-                           R"("b\"":{"version":1,"unit":3,"index":4,"final_unit":-1,"anchor":""}})";
+  const std::string json =
+      R"({"a":{"version":1,"unit":7,"final_unit":5,"anchor":"0xab","identity":"chain 1"},)"
+      R"("b\"":{"version":1,"unit":3,"index":4,"final_unit":-1,"anchor":""}})";
+  EXPECT_EQ(checkpoint_from_json(json).value(), checkpoint);
+  EXPECT_FALSE(checkpoint_from_json(R"({"a":{"version":1,"unit":"7"}})"));
+}
+
+TEST(StoredFormats, CheckpointVersion2) {
+  const Checkpoint checkpoint{
+      {"a", {Position::end_of(7), Position::end_of(5), "0xab", "", "5:0000000a0000000b"}},
+      {"b\"", {{3, 4}, {}, ""}}};
+  const std::string json = R"({"a":{"version":2,"unit":7,"final_unit":5,"anchor":"0xab",)"
+                           R"("trail":"5:0000000a0000000b"},)"
+                           R"("b\"":{"version":2,"unit":3,"index":4,"final_unit":-1,"anchor":""}})";
   EXPECT_EQ(to_json(checkpoint), json);
   EXPECT_EQ(checkpoint_from_json(json).value(), checkpoint);
-  EXPECT_EQ(checkpoint_from_json(R"({"a":{"version":2}})").error().hint, "upgrade Penstock");
-  EXPECT_FALSE(checkpoint_from_json(R"({"a":{"version":1,"unit":"7"}})"));
+  EXPECT_EQ(checkpoint_from_json(R"({"a":{"version":3}})").error().hint, "upgrade Penstock");
 }
 
 TEST(StoredFormats, RoutingVersion1) {

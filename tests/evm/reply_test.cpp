@@ -9,6 +9,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
+#include "evm/fetched_logs.h"
 #include "evm/log_table.h"
 #include "evm/range_sizer.h"
 #include "evm/reply_parser.h"
@@ -61,7 +62,7 @@ Result<std::vector<std::string>> rows_of(const LogTable& table, std::string body
   auto envelopes = ReplyParser().parse(body);
   if (!envelopes) return fail(envelopes.error());
   auto logs = std::get<LogList>(envelopes->front().answer).logs;
-  TRY(put_in_order(logs));
+  put_in_order(logs);
   std::erase_if(logs, std::not_fn(table.has_row));
   const auto batch =
       arrow::RecordBatch::Make(table.schema, std::ssize(logs), TRY(table.build_columns(logs)));
@@ -149,6 +150,7 @@ TEST(LogParser, AMissingOrInvalidFieldIsNamed) {
   for (const auto& name : std::views::keys(log_fields(1, 0))) {
     Fields log = log_fields(1, 0);
     for (const char* value : {"null", R"("")", R"("0xg")", "-1", "{}"}) {
+      if (std::string_view(value) == "null" && (name == "topics" || name == "data")) continue;
       log[name] = value;
       EXPECT_FALSE(rows_of(raw_logs_table(), reply_of({log}))) << name << value;
     }
@@ -164,16 +166,43 @@ TEST(LogParser, AReplyThatIsCutShortIsRefused) {
   }
 }
 
-TEST(LogParser, TwoLogsInOnePlaceAreAnError) {
-  Fields other = log_fields(5, 3);
-  other["transactionHash"] = in_quotes(word(8));
-  const Error error = rows_of(raw_logs_table(), reply_of({log_fields(5, 3), other})).error();
-  EXPECT_EQ(error.retry, Retry::kNever);
-  EXPECT_THAT(error.message, HasSubstr("block 5 has two different logs with index 3"));
+TEST(LogParser, NullListsAndXdcAddressesGiveTheUsualRow) {
+  Fields odd = log_fields(5, 3);
+  odd["topics"] = odd["data"] = "null";
+  odd["address"] = in_quotes(fmt::format("xdc{:040X}", 0xabc));
+  EXPECT_EQ(must(rows_of(raw_logs_table(), reply_of({odd}))),
+            must(rows_of(raw_logs_table(), reply_of({log_fields(5, 3)}))));
+  for (const char* address : {"xdc", "xdc12", "xdcz000000000000000000000000000000000000abc"}) {
+    odd["address"] = in_quotes(address);
+    EXPECT_THAT(rows_of(raw_logs_table(), reply_of({odd})).error().message, HasSubstr("address"));
+  }
+}
 
-  other["blockHash"] = in_quotes(word(99));
-  EXPECT_EQ(rows_of(raw_logs_table(), reply_of({log_fields(5, 3), other})).error().retry,
-            Retry::kBackoff);
+TEST(LogParser, RepeatsAreDroppedEvenWhereIndexesRepeatToo) {
+  Fields other = log_fields(5, 3);
+  other["data"] = R"("0x01")";
+  const Fields one = log_fields(5, 3);
+  EXPECT_EQ(must(rows_of(raw_logs_table(), reply_of({one, other, one, other, log_fields(5, 4)}))),
+            must(rows_of(raw_logs_table(), reply_of({one, other, log_fields(5, 4)}))));
+}
+
+TEST(Envelopes, AListThatTheNodeSaysIsCutIsTooWide) {
+  const auto answer_with = [](std::string_view status) {
+    std::string body = fmt::format(R"({{"id":1,"result":[],"_streamStatus":"{}"}})", status);
+    return ReplyParser().parse(body)->front().answer;
+  };
+  EXPECT_TRUE(std::holds_alternative<LogList>(answer_with("complete")));
+  EXPECT_EQ(std::get<Fault>(answer_with("truncated")).kind, Fault::Kind::kTooWide);
+  EXPECT_EQ(std::get<Fault>(answer_with("timeout")).kind, Fault::Kind::kTooWide);
+}
+
+TEST(Envelopes, ABareErrorInABatchSpoilsNoOtherAnswer) {
+  std::string body = R"([{"id":1,"result":"0x7"},)"
+                     R"({"code":-32005,"message":"Too Many Requests","data":{"see":"the plan"}}])";
+  const auto envelopes = ReplyParser().parse(body).value();
+  EXPECT_EQ(std::get<std::int64_t>(envelopes.at(0).answer), 7);
+  EXPECT_FALSE(envelopes.at(1).id);
+  EXPECT_EQ(std::get<Fault>(envelopes.at(1).answer).kind, Fault::Kind::kRateLimited);
 }
 
 TEST(Erc20Transfers, TakesThreeTopicsAndAWordOfData) {
@@ -211,6 +240,8 @@ TEST(Faults, AreClassifiedByTheirWordsNotTheirCode) {
       {"range extends beyond current head block", kBehind, {}},
       {"block 0x12 not found", kBehind, {}},
       {"history is pruned", kPruned, {}},
+      {"old data not available due to pruning: the range begins at block 900", kPruned, {}},
+      {"requested epoch was a null round (101)", kBehind, {}},
       {"Invalid API key", kDenied, {}},
       {"the method eth_getLogs does not exist", kDisabled, {}},
       {"context deadline exceeded", kUnknown, {}},

@@ -215,8 +215,13 @@ TEST(Transactions, NoRowIsGivenWithoutItsOwnReceipt) {
   EXPECT_EQ(cause({transaction(1)}, {receipt(1, {{"blockHash", hash(0xc)}})}), "awaits receipts");
   EXPECT_THAT(cause({transaction(1)}, {receipt(1), receipt(1, {{"status", "1"}})}),
               HasSubstr("two different receipts"));
-  EXPECT_THAT(cause({transaction(1), transaction(1)}, {receipt(1)}), HasSubstr("twice"));
   EXPECT_THAT(cause({hash(1)}, {receipt(1)}), HasSubstr("'transactions'"));
+}
+
+TEST(Transactions, OneThatIsListedTwiceGivesOneRow) {
+  EXPECT_EQ(
+      must(joined({transaction(1), transaction(2), transaction(1)}, {receipt(1), receipt(2)})),
+      must(joined({transaction(1), transaction(2)}, {receipt(1), receipt(2)})));
 }
 
 TEST(Transactions, MalformedValuesAreNamed) {

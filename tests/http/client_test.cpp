@@ -12,6 +12,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/text.h"
 #include "support/check.h"
 
 namespace penstock::http {
@@ -187,6 +188,24 @@ TEST(Url, ShowsOnlyItsOriginAndRedactsTheRest) {
   EXPECT_EQ(url.origin(), "https://node.example:8545");
   EXPECT_EQ(url.redact("v2: joe p@ss p%40ss pathkey /v2/PathKey QueryKey."),
             "v2: *** *** *** *** *** ***.");
+}
+
+TEST(Url, HidesAKeyInItsHostButNoOrdinaryName) {
+  for (const std::string key :
+       {"0123456789abcdef0123456789abcdef", "1b9d6bcd-bbfd-4b2d-9b5d-ab8dfbbd4bed",
+        "x7kq2m9zpw4rt8vy", "Zk3-pQ9xLm2Rt-7vB"}) {
+    const std::string address = fmt::format("https://{}.eth.rpc.example:81", key);
+    const Url url = must(Url::parse(address + "/v1"));
+    EXPECT_EQ(url.origin(), "https://***.eth.rpc.example:81");
+    EXPECT_EQ(url.origin_with_secrets(), address);
+    EXPECT_EQ(url.redact("no such key: " + key), "no such key: ***");
+    EXPECT_THAT(mask_addresses("url: " + address), Not(HasSubstr(key)));
+  }
+  for (const char* address : {"https://eth-mainnet.g.alchemy.com", "http://192.168.100.200:8545",
+                              "https://ec2-54-210-167-204.compute-1.example",
+                              "https://arbitrum-sepolia-archive.example", "http://[::1]:8545"}) {
+    EXPECT_EQ(must(Url::parse(address)).origin(), address);
+  }
 }
 
 TEST(Url, RefusesOtherSchemesWithoutQuotingThem) {

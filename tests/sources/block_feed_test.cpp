@@ -24,6 +24,7 @@ std::vector<std::string> ids_in(const Consumer& consumer) {
 std::vector<std::string> ids_on(const FakeNode& node, std::string_view dataset, std::int64_t last) {
   std::vector<std::string> ids;
   for (std::int64_t number = 0; number <= last; ++number) {
+    if (node.skipped.contains(number)) continue;
     const auto block = node.block(number);
     if (dataset == kBlocks) ids.push_back("block_" + block.hash);
     for (int i = 0; dataset == kTransactions && 2 * i < block.logs; ++i) {
@@ -158,6 +159,25 @@ TEST_F(WholeBlocks, AMalformedBlockIsNamedAndAskedForAgain) {
   spoil("eth_getBlockByNumber", 30, 12, R"("result":{"number":"0x1e"})");
   EXPECT_THAT(expect_all_rows(kTransactions),
               Contains(HasSubstr("block 30: the block is malformed: 'hash'")));
+}
+
+TEST_F(WholeBlocks, SkippedHeightsHaveNoRow) {
+  node->mine(100, 2);
+  node->skipped = {1, 30, 31, 32, 70, 99};
+  expect_all_rows(kBlocks);
+  expect_all_rows(kTransactions);
+}
+
+TEST_F(WholeBlocks, SilentlyPrunedReceiptsOrBodiesStopWithTheRemedy) {
+  node->mine(500, 2);
+  node->pruned_below = 300;
+  for (const auto& [dataset, prunes_bodies] :
+       {std::pair(kTransactions, false), std::pair(kTransactions, true), std::pair(kBlocks, true)}) {
+    node->prunes_bodies = prunes_bodies;
+    Consumer consumer(node, std::string(dataset));
+    EXPECT_THAT(consumer.read_through(500).error().describe(), HasSubstr("is pruned"));
+    EXPECT_LT(consumer.cursor->through.unit, 1);
+  }
 }
 
 TEST_F(WholeBlocks, PrunedReceiptsStopWithTheRemedy) {

@@ -173,6 +173,7 @@ TEST_F(Batches, OnlyWhatFailedIsAskedForAgain) {
   };
   std::map<std::string, int> asked;
   node->on_call = [&](const FakeCall& call) -> std::optional<std::string> {
+    if (call.method != "eth_getBlockByNumber") return std::nullopt;
     for (const char* block : {R"(["0x2")", R"(["0x3")", R"(["0x5")"}) {
       if (call.text.contains(block) && ++asked[block] == 1 && mishaps.contains(block)) {
         return mishaps.at(block);

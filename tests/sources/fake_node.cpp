@@ -6,6 +6,8 @@
 
 #include <fmt/ranges.h>
 
+#include "base/hex.h"
+#include "evm/keccak.h"
 #include "sources/dataset/dataset_source.h"
 
 namespace penstock::test {
@@ -97,7 +99,9 @@ FakeNode::Block FakeNode::block(std::int64_t number) const {
   const auto hash = [&](std::int64_t at) {
     return fmt::format("0x{:032x}{:032x}", at < 0 ? 0 : run(at).fork, at + 1);
   };
-  return {number, hash(number), hash(number - 1), run(number).logs};
+  std::int64_t parent = number - 1;
+  while (skipped.contains(parent)) --parent;
+  return {number, hash(number), hash(parent), skipped.contains(number) ? 0 : run(number).logs};
 }
 
 std::optional<FakeNode::Block> FakeNode::find(const std::string& hash) const {
@@ -143,17 +147,40 @@ std::vector<std::string> FakeNode::rows(
   return found;
 }
 
+evm::Bloom FakeNode::bloom_of(const Block& block) const {
+  static const evm::Keccak keccak = evm::Keccak::create().value();
+  evm::Bloom bloom{};
+  if (!has_blooms) return bloom;
+  if (has_full_blooms && block.logs > 0) bloom.fill(0xff);
+  const auto add = [&](const std::string& value) {
+    std::vector<std::uint8_t> bytes((value.size() / 2) - 1);
+    decode_hex(value.substr(2), bytes);
+    const evm::Hash hash = keccak(bytes);
+    for (std::size_t i = 0; i < 6; i += 2) {
+      const unsigned bit = ((256U * hash[i]) + hash[i + 1]) % 2048;
+      bloom[255 - (bit / 8)] |= 1U << (bit % 8);
+    }
+  };
+  for (const Log& log : logs_of(block)) {
+    add(log.address);
+    std::ranges::for_each(log.topics, add);
+  }
+  return bloom;
+}
+
 std::string FakeNode::header_result(const std::optional<Block>& block, bool is_full) const {
   if (!block) return R"("result":null)";
   std::vector<std::string> transactions;
-  for (int i = 0; 2 * i < block->logs; ++i) {
+  const bool has_body = !prunes_bodies || block->number >= pruned_below;
+  for (int i = 0; has_body && 2 * i < block->logs; ++i) {
     const std::string hash = fmt::format("{:?}", transaction_of(*block, i));
     transactions.push_back(is_full ? fmt::format(R"({{"hash":{}}})", hash) : hash);
   }
   return fmt::format(R"("result":{{"number":"{:#x}","hash":"{}","parentHash":"{}",)"
-                     R"("logsBloom":"0x{:0512x}","transactions":[{}],"timestamp":"{:#x}"}})",
-                     block->number, block->hash, block->parent_hash, has_blooms ? block->logs : 0,
-                     fmt::join(transactions, ","), timestamp_of(*block));
+                     R"("logsBloom":"0x{}","gasUsed":"{:#x}","transactions":[{}],)"
+                     R"("timestamp":"{:#x}"}})",
+                     block->number, block->hash, block->parent_hash, to_hex(bloom_of(*block)),
+                     block->logs, fmt::join(transactions, ","), timestamp_of(*block));
 }
 
 std::string FakeNode::log_json(const Block& block, const Log& log) const {
@@ -170,14 +197,15 @@ std::string FakeNode::answer_receipts(const std::string& method, const std::stri
   const bool of_block = method == "eth_getBlockReceipts";
   if (of_block && !has_block_receipts) return error("the method does not exist");
   const std::int64_t number = of_block ? from_hex(wanted) : from_hex(wanted.substr(34)) - 1;
-  if (number > head - lag) return R"("result":null)";
+  if (number > head - lag || skipped.contains(number)) return R"("result":null)";
+  if (number < pruned_below) return of_block ? R"("result":[])" : R"("result":null)";
   const Block one = block(number);
   std::map<std::string, std::vector<std::string>> logs;  // By transaction.
   for (int i = 0; 2 * i < one.logs; ++i) logs.try_emplace(transaction_of(one, i));
   for (const Log& log : logs_of(one)) logs[log.transaction_hash].push_back(log_json(one, log));
   std::vector<std::string> receipts;
   for (const auto& [hash, own] : logs | std::views::reverse) {  // Only hashes may be relied on.
-    if (!of_block && hash != wanted) continue;
+    if ((!of_block && hash != wanted) || (has_receipt && !has_receipt(hash))) continue;
     receipts.push_back(fmt::format(R"({{"logs":[{}],"blockHash":"{}","transactionHash":"{}"}})",
                                    fmt::join(own, ","), one.hash, hash));
   }
@@ -189,11 +217,12 @@ std::string FakeNode::answer_logs(const std::string& call) const {
   std::vector<Block> blocks;
   if (const std::string hash = after(call, R"("blockHash":")"); !hash.empty()) {
     if (!find(hash)) return error("unknown block");
-    blocks = {*find(hash)};
+    blocks = {ignores_block_hash ? block(head) : *find(hash)};
   } else {
     const std::int64_t first = from_hex(after(call, R"("fromBlock":")"));
     const std::int64_t last = from_hex(after(call, R"("toBlock":")"));
     if (last - first >= max_range) return error("block range is too wide");
+    if (last - first >= silent_range) return R"("result":[])";
     blocks = blocks_with_logs(first, std::min(last, head - lag));  // Silently, as real nodes do.
   }
   const auto lists = lists_in(call);
@@ -202,6 +231,7 @@ std::string FakeNode::answer_logs(const std::string& call) const {
   }
   std::vector<std::string> logs;
   for (const Block& one : blocks) {
+    if (one.number < pruned_below) continue;
     auto indexed = logs_of(one);
     if (on_indexed_logs) on_indexed_logs(one, indexed);
     for (const Log& log : indexed) {
@@ -211,6 +241,8 @@ std::string FakeNode::answer_logs(const std::string& call) const {
       return error(fmt::format("query returned more than {} results", max_results));
     }
   }
+  logs.resize(std::min(logs.size(), silent_cap));
+  if (logs.empty() && sends_null_for_no_logs) return R"("result":null)";
   return fmt::format(R"("result":[{}])", fmt::join(logs, ","));
 }
 
@@ -227,7 +259,8 @@ std::string FakeNode::answer(const FakeCall& call) const {
     if (!has_finalized_tag) return error("invalid block tag");
     return header_result(block(std::min(final_block(), newest)));
   }
-  if (from_hex(wanted) > newest) return header_result(std::nullopt);
+  if (from_hex(wanted) > newest || skipped.contains(from_hex(wanted)))
+    return header_result(std::nullopt);
   return header_result(block(from_hex(wanted)), call.text.contains("true"));
 }
 
@@ -254,7 +287,9 @@ http::Outcome FakeNode::answer_request(const http::Request& request) {
 
 std::unique_ptr<http::Pending> FakeNode::send(http::Request request) {
   const std::scoped_lock lock(mutex);
-  return std::make_unique<Answered>(answer_request(request));
+  http::Outcome outcome = answer_request(request);
+  if (outcome) reply_bytes += outcome->body.size();
+  return std::make_unique<Answered>(std::move(outcome));
 }
 
 Made make_dataset(const std::string& yaml, std::shared_ptr<http::Transport> transport,

@@ -5,11 +5,13 @@
 #include <map>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "engine/connector.h"
 #include "engine/source.h"
+#include "evm/block.h"
 #include "http/transport.h"
 
 namespace penstock::test {
@@ -69,7 +71,17 @@ class FakeNode final : public http::Transport {
   bool has_finalized_tag = true;
   bool keeps_orphans = true;
   bool sends_timestamps = true;
+  bool has_full_blooms = false;
+  // Habits by which it gives too little without saying so.
+  std::size_t silent_cap = 1'000'000;
+  std::int64_t silent_range = 1'000'000'000;
+  std::int64_t pruned_below = 0;
+  bool prunes_bodies = false;
+  bool ignores_block_hash = false;
+  bool sends_null_for_no_logs = false;
+  std::set<std::int64_t> skipped;  // Heights without a block.
   int requests = 0;
+  std::size_t reply_bytes = 0;
   std::map<std::string, int> calls;  // By method.
   // May answer a whole request in the node's place.
   std::function<std::optional<http::Outcome>(const http::Request&)> on_request;
@@ -80,6 +92,8 @@ class FakeNode final : public http::Transport {
   std::function<void(const Block&, std::vector<Log>&)> on_logs;
   // May change them further, for eth_getLogs only.
   std::function<void(const Block&, std::vector<Log>&)> on_indexed_logs;
+
+  std::function<bool(const std::string& transaction)> has_receipt;  // Left alone, all have.
 
   static std::string error(std::string_view message);
 
@@ -93,6 +107,7 @@ class FakeNode final : public http::Transport {
   std::string answer(const FakeCall& call) const;
   std::string answer_logs(const std::string& call) const;
   std::string answer_receipts(const std::string& method, const std::string& wanted) const;
+  evm::Bloom bloom_of(const Block& block) const;
   std::string header_result(const std::optional<Block>& block, bool is_full = false) const;
   std::vector<Log> logs_of(const Block& block) const;
   std::string log_json(const Block& block, const Log& log) const;

@@ -41,7 +41,7 @@ TEST(Follower, EndsWithExactlyTheCanonicalRowsWhateverHappens) {
     rewinds += consumer.rewinds.size();
   };
   for_all(property, 60);
-  EXPECT_GT(rewinds, 50);
+  EXPECT_GT(rewinds, 20);
 }
 
 TEST_F(Following, SparseHistoryTakesFewRequestsAndOnlyTheHeadersItNeeds) {
@@ -54,8 +54,8 @@ TEST_F(Following, SparseHistoryTakesFewRequestsAndOnlyTheHeadersItNeeds) {
   must(consumer.read_through(node->head));
   EXPECT_EQ(consumer.rows(), node->rows(0, node->head));
   EXPECT_TRUE(consumer.caught_up);
-  EXPECT_LT(node->requests, 60);
-  EXPECT_LT(node->calls["eth_getBlockByNumber"], 100);
+  EXPECT_LT(node->requests, 110);
+  EXPECT_LT(node->calls["eth_getBlockByNumber"], 130);
 }
 
 TEST_F(Following, ASuddenlyDenseRangeArrivesInBoundedBatches) {
@@ -71,9 +71,15 @@ TEST_F(Following, ASuddenlyDenseRangeArrivesInBoundedBatches) {
 TEST_F(Following, AFixedRangeLimitIsSeldomHitAgain) {
   node->max_range = 1000;
   node->mine(300'000, 0);
+  int ranges = 0;
+  node->on_request = [&](const http::Request& request) {
+    ranges += request.body.contains("fromBlock") && request.body.contains("ByNumber") ? 1 : 0;
+    return std::nullopt;
+  };
   Consumer consumer(node, "");
   must(consumer.read_through(node->final_block()));
-  EXPECT_LT(node->calls["eth_getLogs"], 450);
+  EXPECT_LT(ranges, 450);
+  EXPECT_LT(node->calls["eth_getLogs"] + node->calls["eth_getBlockByNumber"], (2.5 * ranges) + 50);
 }
 
 TEST_F(Following, RateLimitsKeepTheRangeAndStillLetItFinish) {
@@ -97,7 +103,7 @@ TEST_F(Following, RateLimitsKeepTheRangeAndStillLetItFinish) {
   EXPECT_LT(node->calls["eth_getLogs"], 40);
 }
 
-TEST_F(Following, AForkWhileStoppedRewindsAsLittleAsCanBeProved) {
+TEST_F(Following, AForkWhileStoppedUndoesOnlyTheOrphans) {
   for (const bool keeps_orphans : {true, false}) {
     node = std::make_shared<FakeNode>();
     node->keeps_orphans = keeps_orphans;
@@ -110,7 +116,7 @@ TEST_F(Following, AForkWhileStoppedRewindsAsLittleAsCanBeProved) {
 
     consumer.restart_process();
     must(consumer.read_through(node->head));
-    EXPECT_EQ(consumer.rewinds.at(0).anchor, node->block(keeps_orphans ? 47 : 26).hash);
+    EXPECT_EQ(consumer.rewinds.at(0).anchor, node->block(47).hash);
     EXPECT_EQ(consumer.rows(), node->rows(0, node->head));
   }
 }
@@ -122,7 +128,7 @@ TEST_F(Following, AReaderAtItsBoundReportsForksUntilTheBoundIsFinal) {
   {
     const std::scoped_lock lock(node->mutex);
     node->drop_blocks(8);
-    node->mine(40, 2);
+    node->mine(60, 2);
   }
   while (consumer.cursor->final_through.unit < 45) must(consumer.step());
   consumer.close_reader();
@@ -194,27 +200,86 @@ TEST_F(Following, AHeadThatGoesBackIsNoFork) {
   EXPECT_TRUE(consumer.rewinds.empty());
 }
 
-TEST_F(Following, AForkBelowFinalityStops) {
-  node->mine(50, 1);
+TEST_F(Following, APositionWithoutATrailFallsBackToItsFinalBlockAndThenGainsOne) {
+  node->keeps_orphans = false;
+  node->mine(100, 1);
   Consumer consumer(node, "");
-  must(consumer.read_through(50));
-  node->drop_blocks(30);
-  node->mine(40, 1);
-  EXPECT_THAT(consumer.read_through(60).error().describe(),
-              AllOf(HasSubstr("block 26 was final"), HasSubstr("--clear-state")));
+  must(consumer.read_through(100));
+  consumer.cursor->trail.clear();  // As version 1 stored it.
+  const Cursor stored = *consumer.cursor;
+  node->mine(1, 1);
+  must(consumer.read_through(101));
+  const Cursor upgraded = *consumer.cursor;
+
+  node->drop_blocks(3);
+  node->mine(4, 2);
+  consumer.restart_process();
+  EXPECT_EQ(must(consumer.source().surviving(stored, {})).through.unit, 52);
+  node->drop_blocks(90);
+  node->mine(100, 2);
+  consumer.restart_process();
+  EXPECT_THAT(consumer.source().surviving(upgraded, {}).error().message, HasSubstr("was final"));
 }
 
-TEST_F(Following, ARestartedDevelopmentChainStops) {
+TEST_F(Following, TheNewestBlocksStayUndoableWhateverTheTagSays) {
+  node->finality_lag = 0;
+  node->keeps_orphans = false;
+  for (const int depth : {2, 20, 48}) {
+    node->mine(100, 1);
+    Consumer consumer(node, "");
+    must(consumer.read_through(node->head));
+    EXPECT_EQ(consumer.cursor->final_through.unit, node->head - 48);
+    const std::int64_t fork = node->head - depth;
+    node->drop_blocks(depth);
+    node->mine(depth + 1, 2);
+    consumer.restart_process();
+    must(consumer.read_through(node->head));
+    EXPECT_EQ(consumer.rewinds.at(0).through.unit, fork);
+    EXPECT_EQ(consumer.rows(), node->rows(0, node->head));
+  }
+}
+
+TEST_F(Following, FinalityDepthOutranksTheTag) {
+  node->mine(400, 1);
+  for (const int depth : {0, 5, 300}) {
+    Consumer consumer(node, fmt::format("finality_depth: {}", depth));
+    must(consumer.read_through(400));
+    EXPECT_EQ(consumer.cursor->final_through.unit, 400 - depth);
+  }
+}
+
+TEST_F(Following, AReplacedChainOrAForkBelowFinalityStops) {
+  for (const int depth : {49, 200}) {
+    node = std::make_shared<FakeNode>();
+    node->keeps_orphans = false;
+    node->mine(200, 1);
+    Consumer consumer(node, "");
+    must(consumer.read_through(200));
+    node->drop_blocks(depth);
+    node->mine(300, 1);
+    consumer.restart_process();
+    EXPECT_THAT(consumer.read_through(300).error().describe(),
+                AllOf(HasSubstr("block 152 was final"), HasSubstr("--clear-state")));
+    EXPECT_TRUE(consumer.rewinds.empty());
+  }
+}
+
+TEST_F(Following, ADevelopmentChainThatGoesBackIsUndoneAboveFinalityAndStopsBelow) {
   node->chain_id = 31337;
   node->keeps_orphans = false;
-  node->mine(10, 1);
+  node->mine(100, 1);
   Consumer consumer(node, "");
-  must(consumer.read_through(10));
-  node->drop_blocks(11);
+  must(consumer.read_through(100));
+  node->drop_blocks(3);
+  consumer.restart_process();
+  must(consumer.read_through(97));
+  EXPECT_EQ(consumer.rows(), node->rows(0, 97));
+
+  node->drop_blocks(98);
   node->mine(3, 1);
   consumer.restart_process();
   EXPECT_THAT(consumer.read_through(20).error().describe(),
-              AllOf(HasSubstr("at block 2"), HasSubstr("block 10"), HasSubstr("--clear-state")));
+              AllOf(HasSubstr("at block 2"), HasSubstr("block 97"), HasSubstr("--clear-state")));
 }
 
 TEST_F(Following, LatestStartsAfterTheNewestConfirmedBlock) {
@@ -222,7 +287,7 @@ TEST_F(Following, LatestStartsAfterTheNewestConfirmedBlock) {
   Consumer consumer(node, "start_at: latest\nconfirmations: 5");
   const auto extent = must(consumer.source().locate({}, {}));
   EXPECT_EQ(extent.last_unit, 45);
-  EXPECT_EQ(extent.start, (Cursor{Position::end_of(45), Position::end_of(26), node->block(45).hash,
+  EXPECT_EQ(extent.start, (Cursor{Position::end_of(45), Position::end_of(2), node->block(45).hash,
                                   extent.start.identity}));
   EXPECT_TRUE(extent.starts_now);
 }

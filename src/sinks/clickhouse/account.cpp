@@ -16,7 +16,7 @@ namespace {
 
 // Takes the origin, user and password, and returns the path.
 Result<std::string_view> read_url(std::string_view text, Account& account) {
-  account.address = TRY(http::Url::parse(text)).origin();
+  account.address = TRY(http::Url::parse(text)).origin_with_secrets();
   if (text.find_first_of("?#") != std::string_view::npos) {
     return fail("the address holds a ? or #, but takes no options",
                 "percent-encode special characters in the password");

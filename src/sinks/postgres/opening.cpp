@@ -101,8 +101,10 @@ class Opening {
     if (found == Found::kThisTable && !(clear_state && empty_)) {
       auto standings = positions.standings(connection_, stop_);
       // --clear-state is also the remedy for positions that cannot be read.
-      if (standings || !clear_state || standings.error().retry != Retry::kNever) {
-        TRY(settle_journal(TRY(std::move(standings)), same_rule, clearing));
+      if (standings) {
+        TRY(settle_journal(*std::move(standings), same_rule, clearing));
+      } else if (!clear_state || standings.error().retry != Retry::kNever) {
+        return std::unexpected(standings.error());
       }
       if (!clear_state) return positions.load(connection_, stop_);
     }

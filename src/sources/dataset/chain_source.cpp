@@ -9,6 +9,7 @@
 #include "base/bounded_queue.h"
 #include "evm/follower.h"
 #include "evm/fork.h"
+#include "evm/headers.h"
 #include "sources/dataset/log_search.h"
 
 namespace penstock::sources {
@@ -20,12 +21,15 @@ constexpr std::size_t kQueueBytes = std::size_t{4} << 20U;
 constexpr std::size_t kMessageBytes = std::size_t{64} << 10U;
 
 engine::Cursor to_engine(evm::ChainCursor cursor) {
-  return {Position::end_of(cursor.block), Position::end_of(cursor.final_block),
-          std::move(cursor.hash)};
+  return {.through = Position::end_of(cursor.block),
+          .final_through = Position::end_of(cursor.final_block),
+          .anchor = std::move(cursor.hash),
+          .trail = cursor.trail.text()};
 }
 
 evm::ChainCursor to_chain(const engine::Cursor& cursor) {
-  return {cursor.through.unit, cursor.final_through.unit, cursor.anchor};
+  return {cursor.through.unit, cursor.final_through.unit, cursor.anchor,
+          evm::Trail::parse(cursor.trail)};
 }
 
 class ChainReader final : public engine::Reader {
@@ -155,9 +159,9 @@ class ChainSource final : public engine::Source {
       // With the hash, the first block read can be checked against this one.
       evm::BlockHeader header = tips.head;
       if (newest < header.number) {
-        const auto headers = TRY(node.headers({&newest, 1}));
-        if (!headers) return evm::node_is_behind(node, tips.head.number, newest);
-        header = headers->front();
+        auto confirmed = TRY(evm::fetch_header(node, newest));
+        if (!confirmed) return evm::node_is_behind(node, tips.head.number, newest);
+        header = *std::move(confirmed);
       }
       chain_->ancestry().remember(header);
       start = {.block = newest, .hash = header.hash};

@@ -119,7 +119,8 @@ std::vector<config::Key> endpoint_keys() {
        .max = 1'000'000},
       {.name = "finality_depth",
        .kind = Kind::kInteger,
-       .help = "how deep a block is final, on a node without the finalized tag; 256 by default",
+       .help = "how deep a block is final, whatever the node says; by default its finalized tag "
+               "decides, within bounds",
        .max = 1'000'000},
       {.name = "poll_interval",
        .kind = Kind::kDuration,
@@ -159,7 +160,7 @@ evm::ChainOptions read_tuning(const config::NodeContext& context) {
   const config::Settings& settings = context.settings;
   evm::ChainOptions options;
   options.confirmations = settings.integer("confirmations").value_or(options.confirmations);
-  options.finality_depth = settings.integer("finality_depth").value_or(options.finality_depth);
+  options.finality_depth = settings.integer("finality_depth");
   options.poll_interval = read_wait(context, "poll_interval").value_or(options.poll_interval);
   options.load.requests = context.resources.requests();
   if (const auto requests = settings.integer("fetch_parallelism")) {

@@ -1,0 +1,92 @@
+#include "evm/log_numbering.h"
+
+#include <algorithm>
+#include <tuple>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "evm/state_sync.h"
+
+namespace penstock::evm {
+namespace {
+
+using Numbering = LogMemory::Numbering;
+
+// Where few blocks have logs of two transactions, looking any longer would cost too much.
+constexpr int kMostLooks = 4;
+
+bool has_equal_indexes(std::span<const EventLog> logs) {
+  std::unordered_set<std::int64_t> seen;
+  return std::ranges::any_of(logs,
+                             [&](const auto& log) { return !seen.insert(log.log_index).second; });
+}
+
+Numbering numbering_shown_by(std::span<const EventLog> answered, std::span<const EventLog> whole) {
+  if (has_equal_indexes(whole)) return Numbering::kRestarts;
+  std::unordered_map<std::int64_t, std::string_view> owners;
+  std::unordered_set<std::string_view> transactions;
+  for (const EventLog& log : whole) {
+    owners.emplace(log.log_index, log.transaction_hash);
+    transactions.insert(log.transaction_hash);
+  }
+  // Receipts may count through the block where eth_getLogs does not.
+  Numbering shown = Numbering::kUnknown;
+  for (const EventLog& log : answered) {
+    const auto owner = owners.find(log.log_index);
+    if (owner == owners.end() || !transactions.contains(log.transaction_hash)) continue;
+    if (owner->second != log.transaction_hash) return Numbering::kRestarts;
+    if (log.transaction_hash != whole.front().transaction_hash) shown = Numbering::kAcrossBlock;
+  }
+  return shown;
+}
+
+}  // namespace
+
+bool renumber(std::vector<EventLog>& whole) {
+  if (!has_equal_indexes(whole)) return false;
+  std::ranges::stable_sort(whole, {}, [](const EventLog& log) {
+    return std::tuple(log.transaction_index, log.log_index);
+  });
+  for (std::int64_t next = 0; EventLog& log : whole) log.log_index = next++;
+  return true;
+}
+
+void learn_numbering(RpcClient& node, std::span<const EventLog> answered,
+                     std::span<const EventLog> whole) {
+  if (has_state_sync(node)) return;  // Its logs restart, but no others do.
+  const Numbering shown = numbering_shown_by(answered, whole);
+  node.endpoint().learn([&](Endpoint::Facts& facts) {
+    facts.logs.numbering = std::max(facts.logs.numbering, shown);
+  });
+}
+
+std::optional<std::int64_t> block_to_show_numbering(RpcClient& node, const FetchedLogs& fetched) {
+  const LogMemory memory = node.endpoint().facts().logs;
+  if (memory.numbering != Numbering::kUnknown || memory.numbering_looks >= kMostLooks ||
+      fetched.logs.empty() || has_state_sync(node)) {
+    return std::nullopt;
+  }
+  // The later its transaction, the likelier that another's logs come before it.
+  const EventLog latest = std::ranges::max(fetched.logs, {}, [](const EventLog& log) {
+    return std::tuple(log.transaction_index, log.block_number);
+  });
+  if (latest.transaction_index == 0) return std::nullopt;
+  node.endpoint().learn([](Endpoint::Facts& facts) { ++facts.logs.numbering_looks; });
+  return latest.block_number;
+}
+
+std::vector<std::int64_t> blocks_to_renumber(const RpcClient& node,
+                                             std::span<const EventLog> logs) {
+  const bool restarts = node.endpoint().facts().logs.numbering == Numbering::kRestarts;
+  std::vector<std::int64_t> blocks;
+  for (std::size_t i = 0; i < logs.size(); ++i) {
+    const std::int64_t block = logs[i].block_number;
+    const bool clashes =
+        i > 0 && logs[i - 1].block_number == block && logs[i - 1].log_index == logs[i].log_index;
+    if ((restarts || clashes) && (blocks.empty() || blocks.back() != block))
+      blocks.push_back(block);
+  }
+  return blocks;
+}
+
+}  // namespace penstock::evm

@@ -1,0 +1,188 @@
+#include "evm/log_sampler.h"
+
+#include <algorithm>
+#include <map>
+#include <ranges>
+#include <set>
+
+#include "evm/fetched_logs.h"
+#include "evm/log_numbering.h"
+
+namespace penstock::evm {
+namespace {
+
+// For each transaction, until replies have shown better: about what mainnet's blocks take.
+constexpr double kFirstProbeBytes = 1000;
+constexpr double kFirstReceiptBytes = 4000;
+constexpr double kHeaderBytes = 1600;
+constexpr double kListedHashBytes = 70;
+constexpr std::size_t kMostEvents = 8;
+
+double transactions_in(const BlockHeader& block) {
+  return static_cast<double>(std::max(block.transactions.size(), 1UZ));
+}
+
+LogFilter events_of(std::span<const LogFilter> filters) {
+  std::set<std::string> events;
+  for (const LogFilter& filter : filters) {
+    if (filter.topics.empty() || filter.topics.front().empty()) return {};
+    events.insert_range(filter.topics.front());
+  }
+  if (events.empty() || events.size() > kMostEvents) return {};
+  return {.topics = {std::vector(std::from_range, events)}};
+}
+
+}  // namespace
+
+LogSampler::LogSampler(RpcClient& node, const LogQuery& query, WholeBlockFetcher& whole,
+                       Keccak keccak)
+    : node_(&node),
+      query_(&query),
+      whole_(&whole),
+      keccak_(std::move(keccak)),
+      by_event_(events_of(query.filters())),
+      probe_bytes_(kFirstProbeBytes),
+      receipt_bytes_(kFirstReceiptBytes) {
+  if (!by_event_.topics.empty()) has_event_.emplace(keccak_, std::span(&by_event_, 1));
+}
+
+bool LogSampler::may_match(const BlockHeader& block) {
+  if (!wanted_) wanted_.emplace(keccak_, query_->filters());
+  return wanted_->may_match(block);
+}
+
+Cost LogSampler::cost_of_header(const BlockHeader& like) {
+  return {1, kHeaderBytes + (transactions_in(like) * kListedHashBytes)};
+}
+
+Cost LogSampler::cost_of_probe(const BlockHeader& like) const {
+  return cost_of_header(like) += {1, transactions_in(like) * probe_bytes_};
+}
+
+Cost LogSampler::cost_of_receipts(const BlockHeader& like) const {
+  return {1, transactions_in(like) * receipt_bytes_};
+}
+
+const LogFilter& LogSampler::probe_for(const BlockHeader& block) const {
+  static const LogFilter everything;
+  return has_event_ && block.promises_logs() && has_event_->may_match(block) ? by_event_
+                                                                             : everything;
+}
+
+void LogSampler::caught(bool is_hole) {
+  node_->endpoint().learn([&](Endpoint::Facts& facts) { facts.record.caught(is_hole); });
+}
+
+bool LogSampler::lacks_wanted(std::span<const EventLog> answered,
+                              std::span<const EventLog> found) const {
+  const auto is_wanted = [&](const EventLog& log) { return query_->allows(log); };
+  std::vector wanted(std::from_range, found | std::views::filter(is_wanted));
+  put_in_order(wanted);
+  return lacks_any_of(answered, wanted);
+}
+
+void LogSampler::forget_canary_after(std::int64_t block) {
+  if (canary_ && canary_->block > block) canary_.reset();
+}
+
+void LogSampler::choose_canary(std::span<const EventLog> logs) {
+  if (logs.empty() || (canary_ && canary_->block >= logs.front().block_number)) return;
+  std::map<std::string_view, int> uses;
+  for (const EventLog& log : logs) {
+    ++uses[log.address];
+    for (std::size_t i = 0; i < log.topic_count; ++i) ++uses[log.topics[i]];
+  }
+  const EventLog rarest = std::ranges::min(logs, {}, [&](const EventLog& log) {
+    int total = uses[log.address];
+    for (std::size_t i = 1; i < log.topic_count; ++i) total += uses[log.topics[i]];
+    return std::pair(kMaxTopics - log.topic_count, total);
+  });
+  canary_ = {.filter = {.addresses = {std::string(rarest.address)}}, .block = rarest.block_number};
+  for (std::size_t i = 0; i < rarest.topic_count; ++i) {
+    canary_->filter.topics.push_back({std::string(rarest.topics[i])});
+  }
+}
+
+bool LogSampler::agrees(const BlockHeader& block, std::span<const EventLog> answered,
+                        std::span<const EventLog> whole) {
+  const auto own = logs_in(answered, block.number);
+  learn_numbering(*node_, own, whole);
+  if (!lacks_wanted(own, whole)) return true;
+  caught(/*is_hole=*/true);
+  return false;
+}
+
+Result<bool> LogSampler::passes_by_receipts(const BlockHeader& block,
+                                            std::span<const EventLog> answered,
+                                            const LogFilter* filter) {
+  auto whole = TRY(whole_->fetch({&block, 1}, Rigour::kSecondOpinion));
+  const auto bytes = static_cast<double>(whole ? whole->bytes() : 0);
+  node_->endpoint().learn([&](Endpoint::Facts& facts) { facts.record.spend({1, bytes}); });
+  const auto escaped_probe = [&](const EventLog& log) { return filter && filter->allows(log); };
+  if (!whole || std::ranges::any_of(whole->logs.front(), escaped_probe)) {
+    caught(/*is_hole=*/true);
+    return false;
+  }
+  if (filter == &by_event_) has_event_.reset();
+  receipt_bytes_ = bytes / transactions_in(block);
+  std::vector<EventLog>& logs = whole->logs.front();
+  put_in_order(logs);
+  choose_canary(logs);
+  return agrees(block, answered, logs);
+}
+
+Result<LogSampler::Finding> LogSampler::read_receipts(std::span<const BlockHeader> blocks,
+                                                      std::span<const EventLog> answered) {
+  for (const BlockHeader& block : blocks) {
+    if (!block.is_empty() && !TRY(passes_by_receipts(block, answered, nullptr))) {
+      return Finding{.lacking = block.number};
+    }
+  }
+  return Finding{};
+}
+
+Result<LogSampler::Finding> LogSampler::probe(std::span<const BlockHeader> blocks,
+                                              std::span<const EventLog> answered, AskBy by) {
+  std::vector<std::pair<const BlockHeader*, const LogFilter*>> probes;
+  std::vector<Call> calls;
+  double transactions = 0;
+  for (const BlockHeader& block : blocks) {
+    if (block.is_empty()) continue;
+    probes.emplace_back(&block, &probe_for(block));
+    calls.push_back(logs_of_block(*probes.back().second, block, by));
+    transactions += transactions_in(block);
+  }
+  if (calls.empty()) return Finding{};
+  const Reply reply = TRY(node_->call_if_allowed(std::move(calls), kMaxBlockReplyBytes));
+  const Cost cost{static_cast<double>(probes.size()), static_cast<double>(reply.bytes)};
+  node_->endpoint().learn([&](Endpoint::Facts& facts) { facts.record.spend(cost); });
+  probe_bytes_ = cost.bytes / transactions;
+
+  Finding finding;
+  for (const auto& [probed, answer] : std::views::zip(probes, reply.answers)) {
+    const auto& [block, filter] = probed;
+    const auto own = logs_in(answered, block->number);
+    const auto* list = std::get_if<LogList>(&answer);
+    const bool has_logs = list != nullptr && !list->logs.empty();
+    if (has_logs && (!are_of_block(list->logs, *block) || lacks_wanted(own, list->logs))) {
+      caught(/*is_hole=*/false);
+      return Finding{.lacking = block->number};
+    }
+    if (has_logs && (!finding.served || finding.served->block < block->number)) {
+      finding.served = {.block = block->number, .hash = block->hash};
+      choose_canary(list->logs);
+    }
+    const bool is_refused = std::holds_alternative<Fault>(answer);
+    const bool is_silent = !has_logs && !is_refused && block->promises_logs();
+    const bool is_suspect =
+        own.empty() && (is_refused || is_sparse(block->bloom)) && may_match(*block);
+    if ((is_silent || is_suspect) &&
+        !TRY(passes_by_receipts(*block, answered, is_silent ? filter : nullptr))) {
+      return Finding{.lacking = block->number};
+    }
+    if (has_logs) node_->endpoint().learn([&](auto& facts) { facts.record.served(block->number); });
+  }
+  return finding;
+}
+
+}  // namespace penstock::evm

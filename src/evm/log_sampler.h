@@ -1,0 +1,79 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "base/error.h"
+#include "evm/bloom.h"
+#include "evm/log_query.h"
+#include "evm/rpc_client.h"
+#include "evm/track_record.h"
+#include "evm/whole_blocks.h"
+
+namespace penstock::evm {
+
+// Tests what a node answered against single blocks.
+//
+// A narrow filter seldom has a log in a block that is picked at random, so it cannot show whether
+// the node has the block's logs at all. A probe, with a filter that nearly every block passes, can.
+// If the probe finds nothing where the bloom says it should, the receipts decide.
+class LogSampler {
+ public:
+  // A log that the node is known to have, and a filter that few others pass.
+  struct Canary {
+    LogFilter filter;
+    std::int64_t block = 0;
+  };
+
+  struct Finding {
+    std::optional<std::int64_t> lacking;  // A block of which logs were left out, or cannot be had.
+    std::optional<ChainCursor> served;    // The newest block for which a probe found logs.
+  };
+
+  // `query` and `whole` must outlive the sampler. The query may be replaced by one of the same
+  // filters.
+  LogSampler(RpcClient& node, const LogQuery& query, WholeBlockFetcher& whole, Keccak keccak);
+
+  // Whether the block's bloom allows a wanted log.
+  bool may_match(const BlockHeader& block);
+  static Cost cost_of_header(const BlockHeader& like);
+  Cost cost_of_probe(const BlockHeader& like) const;  // With its header.
+  Cost cost_of_receipts(const BlockHeader& like) const;
+  const std::optional<Canary>& canary() const { return canary_; }
+  void forget_canary_after(std::int64_t block);
+
+  // Both compare the ordered `answered` logs with the blocks, spend the endpoint's allowance, and
+  // mark it as caught if logs are lacking.
+  Result<Finding> probe(std::span<const BlockHeader> blocks, std::span<const EventLog> answered,
+                        AskBy by);
+  Result<Finding> read_receipts(std::span<const BlockHeader> blocks,
+                                std::span<const EventLog> answered);
+  // The same for one block whose logs are at hand. False if the answer lacks some.
+  bool agrees(const BlockHeader& block, std::span<const EventLog> answered,
+              std::span<const EventLog> whole);
+
+ private:
+  const LogFilter& probe_for(const BlockHeader& block) const;
+  bool lacks_wanted(std::span<const EventLog> answered, std::span<const EventLog> found) const;
+  // For a block that a probe with `filter` found empty, if one is given.
+  Result<bool> passes_by_receipts(const BlockHeader& block, std::span<const EventLog> answered,
+                                  const LogFilter* filter);
+  void choose_canary(std::span<const EventLog> logs);
+  void caught(bool is_hole);
+
+  RpcClient* node_;
+  const LogQuery* query_;
+  WholeBlockFetcher* whole_;
+  Keccak keccak_;
+  std::optional<BloomTest> wanted_;  // Made at the first use, which a long list makes dear.
+  // Any log of the wanted events. It costs less than all logs, and goes through the node's index.
+  LogFilter by_event_;
+  std::optional<BloomTest> has_event_;  // Empty if no event is named, or those have proved rare.
+  std::optional<Canary> canary_;
+  double probe_bytes_ = 0;  // For each transaction, as last seen.
+  double receipt_bytes_ = 0;
+};
+
+}  // namespace penstock::evm

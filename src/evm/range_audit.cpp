@@ -1,0 +1,353 @@
+#include "evm/range_audit.h"
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <ranges>
+
+#include "evm/headers.h"
+#include "evm/log_answers.h"
+#include "evm/log_numbering.h"
+
+namespace penstock::evm {
+namespace {
+
+using Tally = RangeAudit::Tally;
+
+// Left for the recent blocks, which come after history.
+constexpr Cost kReserve{.calls = 4, .bytes = 0.5e6};
+// Any range may spend this much of the allowance, so that the first, short ones are checked too.
+constexpr double kLeastShare = 1.0 / 6;
+constexpr double kMostSamples = 128;
+constexpr std::size_t kSamplesAtOnce = 32;
+// A gap this many times the usual one is sampled before all else.
+constexpr std::int64_t kOddGap = 8;
+constexpr std::int64_t kFewestBlocksForUsualGap = 8;
+constexpr std::int64_t kMostBlocksInOddGap = 16;
+// Only receipts show that a block with logs has more, so one range in so many has a block's read.
+constexpr unsigned kRangesPerReceipts = 8;
+constexpr std::int64_t kPieces = 8;
+constexpr std::int64_t kShortestPiece = 32;
+constexpr double kLogBytes = 700;
+constexpr std::size_t kMostCanaryBytes = std::size_t{2} << 20U;
+
+// The runs of blocks without logs, ascending.
+std::vector<BlockSpan> gaps_between(std::span<const EventLog> logs, BlockSpan range) {
+  std::vector<BlockSpan> gaps;
+  std::int64_t next = range.first;
+  for (const auto& log : logs) {
+    if (log.block_number > next) gaps.push_back({next, log.block_number - 1});
+    next = log.block_number + 1;
+  }
+  if (next <= range.last) gaps.push_back({next, range.last});
+  return gaps;
+}
+
+std::int64_t blocks_in(std::span<const BlockSpan> gaps) {
+  return std::ranges::fold_left(gaps | std::views::transform(&BlockSpan::size), std::int64_t{0},
+                                std::plus{});
+}
+
+// Evenly spaced among the blocks of `gaps`, counted back from their last.
+std::vector<std::int64_t> spread_over(std::span<const BlockSpan> gaps, std::int64_t count) {
+  const std::int64_t total = blocks_in(gaps);
+  count = std::min(count, total);
+  std::vector<std::int64_t> blocks;
+  std::int64_t passed = 0;
+  for (const BlockSpan& gap : gaps | std::views::reverse) {
+    while (std::ssize(blocks) < count) {
+      const std::int64_t place = (std::ssize(blocks) * total / count) - passed;
+      if (place >= gap.size()) break;
+      blocks.push_back(gap.last - place);
+    }
+    passed += gap.size();
+  }
+  return blocks;
+}
+
+// The blocks from the last with a log.
+BlockSpan tail_of(const Tally& tally) {
+  return {std::max(tally.last_block, tally.part.blocks.first), tally.part.blocks.last};
+}
+
+// The widest call, unless an answer to one as wide has reached nearly to its end. Otherwise zero.
+std::int64_t unproven_width(std::span<const Tally> tallies, std::int64_t proven) {
+  std::int64_t widest = 0;
+  for (const Tally& tally : tallies) {
+    const std::int64_t width = tally.part.blocks.size();
+    widest = std::max(widest, width);
+    if (tally.logs > 0 && tail_of(tally).size() <= 1 + (width / 16))
+      proven = std::max(proven, width);
+  }
+  return widest > proven ? widest : 0;
+}
+
+void sort_newest_first(std::vector<std::int64_t>& blocks) {
+  std::ranges::sort(blocks, std::greater{});
+  blocks.erase(std::ranges::unique(blocks).begin(), blocks.end());
+}
+
+}  // namespace
+
+Tally Tally::of(const LogQuery::Part& part, std::span<const EventLog> logs) {
+  Tally tally{.part = part, .logs = logs.size()};
+  for (const EventLog& log : logs) {
+    if (log.block_number > tally.last_block) {
+      tally.last_block = log.block_number;
+      tally.in_last_block = 0;
+    }
+    if (log.block_number == tally.last_block) ++tally.in_last_block;
+  }
+  return tally;
+}
+
+void RangeAudit::plan_repeats(const Claim& claim, const TrackRecord& record, Plan& plan) const {
+  std::vector<Repeat> optional;
+  for (const Tally& tally : claim.tallies) {
+    Repeat repeat{{tally.part.filter, tail_of(tally)},
+                  tally.in_last_block,
+                  tally.logs > 1 && record.may_be_cut(tally.logs)};
+    if (repeat.is_for_cap && tally.in_last_block == tally.logs) {
+      // Asking from that block again would meet the same cap.
+      plan.by_receipts.push_back(repeat.part.blocks.first++);
+      repeat.expected = 0;
+      if (repeat.part.blocks.size() == 0) continue;
+    }
+    const bool ends_in_silence = tally.last_block < tally.part.blocks.last;
+    if (repeat.is_for_cap || (ends_in_silence && (claim.is_odd || record.is_watched()))) {
+      plan.repeats.push_back(repeat);
+    } else if (ends_in_silence) {
+      optional.push_back(repeat);
+    }
+  }
+  plan.budget.calls -= static_cast<double>(plan.repeats.size());
+  std::ranges::stable_sort(optional, std::greater{},
+                           [](const Repeat& one) { return one.part.blocks.size(); });
+  // Samples get the other half.
+  const auto affordable = static_cast<std::size_t>(std::max(plan.budget.calls / 2, 0.0));
+  optional.resize(std::min(optional.size(), affordable));
+  plan.budget.calls -= static_cast<double>(optional.size());
+  plan.repeats.append_range(optional);
+}
+
+void RangeAudit::plan_probes(const Claim& claim, const FetchedLogs& fetched,
+                             const TrackRecord& record, Plan& plan) {
+  const BlockSpan blocks{claim.unsampled_from, claim.range.last};
+  const auto gaps = gaps_between(fetched.logs, blocks);
+  const std::int64_t with_logs = blocks.size() - blocks_in(gaps);
+  if (with_logs >= kFewestBlocksForUsualGap) {
+    // The longest gap is the one under suspicion, so it must not count as usual.
+    const std::int64_t longest =
+        gaps.empty() ? 0 : std::ranges::max(gaps, {}, &BlockSpan::size).size();
+    usual_gap_ = (blocks.size() - longest + with_logs - 1) / with_logs;
+  }
+  if (gaps.empty()) return;
+
+  const BlockHeader& last = fetched.headers.back();
+  const Cost each = sampler_->cost_of_probe(last);
+  const auto affordable = [&](Cost budget) {
+    const double count = std::min(budget.calls / each.calls, budget.bytes / each.bytes);
+    return static_cast<std::int64_t>(std::clamp(count, 0.0, kMostSamples));
+  };
+  const auto add_if_silent = [&](std::int64_t block) {
+    if (blocks.holds(block) && logs_in(fetched.logs, block).empty()) plan.probed.push_back(block);
+  };
+  const bool is_watched = record.is_watched() || claim.is_odd;
+  if (is_watched || blocks.first < record.lowest_checked) {
+    add_if_silent(std::max<std::int64_t>(blocks.first, 1));  // Block 0 never has logs.
+  }
+  const bool needs_canary =
+      !sampler_->canary() && unproven_width(claim.tallies, record.widest_range) > 0;
+  if (is_watched || blocks.first < record.lowest_checked ||
+      (last.promises_logs() && (needs_canary || query_->wants_every_log_of(last.number)))) {
+    add_if_silent(last.number);
+  }
+  const BlockSpan longest = std::ranges::max(gaps, {}, &BlockSpan::size);
+  if (usual_gap_ && longest.size() > kOddGap * *usual_gap_) {
+    // As many in a row as usually hold a log.
+    const std::int64_t count =
+        std::min({*usual_gap_, kMostBlocksInOddGap, affordable(record.allowance() * 0.5)});
+    const std::int64_t middle = longest.first + (longest.size() / 2);
+    plan.probed.append_range(std::views::iota(middle, middle + count));
+    if (count > 0 && with_logs < kFewestBlocksForUsualGap) usual_gap_.reset();
+  }
+  sort_newest_first(plan.probed);
+  // The even spread begins with the last block, so that one is not paid for twice.
+  const auto others =
+      std::ranges::count_if(plan.probed, [&](auto one) { return one != last.number; });
+  plan.budget -= each * static_cast<double>(others);
+  const auto spread = spread_over(gaps, affordable(plan.budget));
+  plan.budget -= each * static_cast<double>(spread.size());
+  plan.probed.append_range(spread);
+  sort_newest_first(plan.probed);
+}
+
+void RangeAudit::plan_receipts(const Claim& claim, const FetchedLogs& fetched, Plan& plan) {
+  // A second try may cover another range, and must not lose the evidence against the first.
+  const auto facts = node_->endpoint().facts();
+  for (const std::int64_t block : facts.logs.blocks_with(LogMemory::Setback::kLogsDoubted)) {
+    if (!BlockSpan{claim.unsampled_from, claim.range.last}.holds(block)) continue;
+    (logs_in(fetched.logs, block).empty() ? plan.probed : plan.by_receipts).push_back(block);
+  }
+  if (const auto block = block_to_show_numbering(*node_, fetched))
+    plan.by_receipts.push_back(*block);
+  if (fetched.logs.empty() || !plan.by_receipts.empty()) return;
+  const Cost cost = sampler_->cost_of_receipts(fetched.headers.back());
+  const bool is_due = ranges_++ % kRangesPerReceipts == 0;
+  if (facts.record.is_watched() || (is_due && (facts.record.allowance() * 0.5).covers(cost))) {
+    plan.by_receipts.push_back(fetched.logs.back().block_number);
+  }
+}
+
+Result<RangeAudit::Verdict> RangeAudit::sample(const Plan& plan, const FetchedLogs& fetched) {
+  Verdict verdict{.was_sampled = !plan.probed.empty()};
+  const auto headers_of = [&](std::span<const std::int64_t> numbers)
+      -> Result<std::optional<std::vector<BlockHeader>>> {
+    std::vector<BlockHeader> headers;
+    std::vector<std::int64_t> unknown;
+    for (const std::int64_t number : numbers) {
+      const auto held = std::ranges::find(fetched.headers, number, &BlockHeader::number);
+      if (held != fetched.headers.end()) headers.push_back(*held);
+      if (held == fetched.headers.end() && query_->wants(number)) unknown.push_back(number);
+    }
+    auto others = TRY(fetch_headers(*node_, unknown));
+    if (!others) return std::nullopt;
+    node_->endpoint().learn([&](Endpoint::Facts& facts) {
+      for (const auto& header : *others) facts.record.spend(LogSampler::cost_of_header(header));
+    });
+    headers.append_range(*std::move(others) | std::views::as_rvalue);
+    return headers;
+  };
+  for (const auto numbers : plan.probed | std::views::chunk(kSamplesAtOnce)) {
+    const auto headers = TRY(headers_of(numbers));
+    if (!headers) return Verdict{.is_unsettled = true};
+    auto finding = TRY(sampler_->probe(*headers, fetched.logs, AskBy::kNumber));
+    if (finding.lacking) return Verdict{.lacking = finding.lacking};
+    if (!verdict.served) verdict.served = std::move(finding.served);
+  }
+  const auto headers = TRY(headers_of(plan.by_receipts));
+  if (!headers) return Verdict{.is_unsettled = true};
+  verdict.lacking = TRY(sampler_->read_receipts(*headers, fetched.logs)).lacking;
+  return verdict;
+}
+
+std::optional<LogQuery::Part> RangeAudit::canary_call(const Claim& claim,
+                                                      std::int64_t width) const {
+  const auto& canary = sampler_->canary();
+  const double bytes = canary_bytes_ * static_cast<double>(width);
+  const double affordable = node_->endpoint().facts().record.allowance().bytes / 2;
+  if (!canary || bytes > std::max(affordable, kLogBytes * kShortestPiece)) return std::nullopt;
+  const std::int64_t first = std::min(canary->block, claim.range.last - width + 1);
+  return LogQuery::Part{&canary->filter, {first, first + width - 1}};
+}
+
+// Without a canary, narrower calls can at least show whether this range had wanted logs.
+void RangeAudit::repeat_in_pieces(const Claim& claim, Plan& plan) const {
+  const TrackRecord record = node_->endpoint().facts().record;
+  const std::int64_t size =
+      std::max({(claim.range.size() + kPieces - 1) / kPieces, record.widest_range, kShortestPiece});
+  std::vector<Repeat> pieces;
+  for (const Tally& tally : claim.tallies) {
+    const BlockSpan& asked = tally.part.blocks;
+    for (auto first = std::max(asked.first, tally.last_block + 1); first <= asked.last;
+         first += size) {
+      pieces.push_back({{tally.part.filter, {first, std::min(first + size - 1, asked.last)}}});
+    }
+  }
+  if (static_cast<double>(pieces.size()) > record.allowance().calls) return;
+  std::erase_if(plan.repeats, [](const Repeat& repeat) { return !repeat.is_for_cap; });
+  plan.repeats.append_range(pieces);
+}
+
+Result<> RangeAudit::ask_again(const Claim& claim, std::int64_t unproven_width, Plan& plan,
+                               Verdict& verdict) {
+  const auto canary = unproven_width > 0 ? canary_call(claim, unproven_width) : std::nullopt;
+  if (unproven_width > 0 && !canary) repeat_in_pieces(claim, plan);
+  // Apart from the others, so that a canary with too many like it can be cut off.
+  std::optional<Exchange> asked;
+  if (canary) asked = TRY(node_->start({canary->call()}, kMostCanaryBytes));
+  std::vector<Call> calls;
+  for (const Repeat& repeat : plan.repeats) calls.push_back(repeat.part.call());
+  const Reply reply = TRY(node_->call(std::move(calls), kMaxBlockReplyBytes));
+  const Cost cost{static_cast<double>(reply.answers.size()), static_cast<double>(reply.bytes)};
+
+  for (const auto& [repeat, answer] : std::views::zip(plan.repeats, reply.answers)) {
+    const auto* list = std::get_if<LogList>(&answer);
+    const auto* fault = std::get_if<Fault>(&answer);
+    const bool is_too_wide = fault != nullptr && fault->kind == Fault::Kind::kTooWide;
+    if (fault != nullptr && repeat.is_for_cap && !is_too_wide) {
+      return error_for_logs(*node_, answer, repeat.part.blocks);
+    }
+    if (list != nullptr ? list->logs.size() > repeat.expected : is_too_wide && repeat.is_for_cap) {
+      verdict = {.lacking = repeat.part.blocks.first, .is_cut = repeat.is_for_cap};
+      break;
+    }
+  }
+  node_->endpoint().learn([&](Endpoint::Facts& facts) { facts.record.spend(cost); });
+  if (asked && !verdict.lacking && !TRY(hear_canary(*std::move(asked), *canary))) {
+    verdict = {.lacking = std::max(sampler_->canary()->block, claim.range.first)};
+  }
+  if (verdict.lacking) {
+    node_->endpoint().learn([](Endpoint::Facts& facts) { facts.record.caught(/*is_hole=*/false); });
+  }
+  return {};
+}
+
+// Only silence is a lie: a refusal shows that this node says so when it will not answer.
+Result<bool> RangeAudit::hear_canary(Exchange asked, const LogQuery::Part& part) {
+  const auto reply = node_->finish(std::move(asked));
+  if (!reply && reply.error().code != kRefused) return std::unexpected(reply.error());
+  const Answer denied = Fault{.kind = Fault::Kind::kDenied};
+  const Answer& answer = reply ? reply->answers.front() : denied;
+  const auto* list = std::get_if<LogList>(&answer);
+  const auto* fault = std::get_if<Fault>(&answer);
+  const Tally tally = list != nullptr ? Tally::of(part, list->logs) : Tally{};
+  if (fault == nullptr && tally.last_block < sampler_->canary()->block) return false;
+
+  const bool is_too_wide = fault != nullptr && fault->kind == Fault::Kind::kTooWide;
+  const double others = is_too_wide
+                            ? kMostCanaryBytes
+                            : kLogBytes * static_cast<double>(std::max(tally.logs, 1UZ) - 1);
+  canary_bytes_ = others / static_cast<double>(part.blocks.size());
+  node_->endpoint().learn([&](Endpoint::Facts& facts) {
+    facts.record.spend({1, others});
+    if (fault == nullptr || fault->kind != Fault::Kind::kUnknown) {
+      facts.record.answered_range(part.blocks.size());
+    }
+  });
+  return true;
+}
+
+Result<RangeAudit::Verdict> RangeAudit::check(const Claim& claim, const FetchedLogs& fetched) {
+  if (claim.tallies.empty()) return Verdict{};
+  sampler_->forget_canary_after(claim.range.last);
+  const TrackRecord record = node_->endpoint().facts().record;
+  const double part_of_rest = static_cast<double>(claim.range.last - claim.unsampled_from + 1) /
+                              static_cast<double>(claim.goal - claim.unsampled_from + 1);
+  const double share = record.is_watched() ? 1 : std::max(part_of_rest, kLeastShare);
+  Plan plan{.budget = (record.allowance() - kReserve) * share};
+  const std::int64_t width = unproven_width(claim.tallies, record.widest_range);
+  if (width > 0) --plan.budget.calls;
+  plan_repeats(claim, record, plan);
+  plan_receipts(claim, fetched, plan);
+  plan_probes(claim, fetched, record, plan);
+  std::erase_if(plan.probed, [&](std::int64_t block) { return !query_->wants(block); });
+  sort_newest_first(plan.by_receipts);
+
+  // Samples come first: they may find a canary, and do not trust a second answer to be better.
+  Verdict verdict = TRY(sample(plan, fetched));
+  if (verdict.lacking || verdict.is_unsettled) return verdict;
+  TRY(ask_again(claim, width, plan, verdict));
+  if (verdict.lacking) return verdict;
+
+  node_->endpoint().learn([&](Endpoint::Facts& facts) {
+    facts.record.answered(std::ranges::max(claim.tallies, {}, &Tally::logs).logs);
+    facts.record.lowest_checked = std::min(facts.record.lowest_checked, claim.range.first);
+    if (!fetched.logs.empty()) facts.record.served(fetched.logs.front().block_number);
+    if (width > 0) return;
+    for (const Tally& tally : claim.tallies) facts.record.answered_range(tally.part.blocks.size());
+  });
+  return verdict;
+}
+
+}  // namespace penstock::evm

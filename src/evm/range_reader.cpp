@@ -1,0 +1,214 @@
+#include "evm/range_reader.h"
+
+#include <algorithm>
+#include <array>
+#include <ranges>
+
+#include <fmt/format.h>
+
+#include "evm/headers.h"
+#include "evm/log_answers.h"
+
+namespace penstock::evm {
+namespace {
+
+using Setback = LogMemory::Setback;
+
+constexpr std::size_t kMostRangesHeld = 16;
+// A range of no more blocks is not worth splitting to find where its answer goes wrong.
+constexpr std::int64_t kNarrowRange = 32;
+
+}  // namespace
+
+void RangeReader::drop_requests() {
+  ahead_.clear();
+  window_ = 1;
+}
+
+void RangeReader::start_over(std::int64_t first) {
+  ahead_.clear();
+  held_.clear();
+  first_header_.reset();
+  first_held_ = first_unsampled_ = first_unread_ = first;
+}
+
+Result<> RangeReader::request_ranges(std::int64_t last, bool with_first_header) {
+  const LogQuery& query = sizer_->query();
+  const std::size_t window = std::min(window_, node_->endpoint().load().requests);
+  const BlockSpan avoided = node_->endpoint().facts().logs.distrusted;
+  while (ahead_.size() < window) {
+    const std::int64_t from = ahead_.empty() ? first_unread_ : ahead_.back().blocks.last + 1;
+    const std::int64_t wanted = query.next_wanted(from).value_or(last + 1);
+    if (from > last || (wanted == from && avoided.holds(from))) break;
+    std::int64_t to = std::min(last, (wanted > from ? wanted : from + sizer_->blocks()) - 1);
+    if (avoided.first > from) to = std::min(to, avoided.first - 1);
+    std::vector<Call> calls;
+    if (with_first_header && from == first_held_ && from < to)
+      calls.push_back(header_by_number(from));
+    calls.push_back(as_witness(header_by_number(to)));
+    const std::size_t header_count = calls.size();
+    calls.append_range(query.calls_for({from, to}));
+    auto exchange = TRY(node_->start(std::move(calls), reply_limit({from, to})));
+    ahead_.push_back({{from, to}, header_count, std::move(exchange)});
+  }
+  return {};
+}
+
+RangeReader::Outcome RangeReader::reject(BlockSpan range, std::int64_t block, bool is_cut) {
+  drop_requests();
+  start_over(first_held_);
+  if (is_cut && range.size() > 1) {
+    sizer_->was_cut(range.size(), block - range.first);
+    return Outcome::kAskAgain;
+  }
+  node_->endpoint().count(Setback::kLogsDoubted, block);
+  if (range.size() > kNarrowRange) {
+    sizer_->fell_silent(range.size());
+    return Outcome::kAskAgain;
+  }
+  const BlockSpan before = node_->endpoint().facts().logs.distrusted;
+  const bool goes_on = before.size() > 0 && before.last + 1 == first_held_;
+  const std::string cause = fmt::format("leaves out logs of block {}, or gives wrong ones", block);
+  if (!goes_on && node_->endpoint().count(Setback::kLogsFailed, first_held_) < kAttempts) {
+    node_->not_yet(cause);
+    return Outcome::kNotYet;
+  }
+  distrust(*node_, {first_held_, range.last},
+           fmt::format("{} {}", node_->endpoint().url().origin(), cause));
+  sizer_->obstacle_passed();
+  return Outcome::kNotYet;
+}
+
+void RangeReader::hold_silence(FetchedLogs& fetched, std::optional<ChainCursor> served,
+                               bool is_end) {
+  ChainCursor& through = fetched.through;
+  if (served) through = *std::move(served);
+  if (!fetched.logs.empty() && fetched.logs.back().block_number > through.block) {
+    const EventLog& newest = fetched.logs.back();
+    through = {.block = newest.block_number, .hash = std::string(newest.block_hash)};
+  }
+  if (is_end) fetched.end_with(fetched.headers.back());
+  held_.push_back(fetched.headers.back());
+  // Once it is watched, every range is sampled closely.
+  const bool is_watched = node_->endpoint().facts().record.is_watched();
+  if (held_.size() > (is_watched ? 1 : kMostRangesHeld) && held_.front().number > through.block) {
+    fetched.end_with(held_.front());
+  }
+}
+
+Result<RangeReader::Outcome> RangeReader::examine(const Request& request, Reply reply,
+                                                  std::int64_t last, bool is_odd,
+                                                  FetchedLogs& fetched) {
+  const BlockSpan blocks = request.blocks;
+  const LogQuery& query = sizer_->query();
+  RangeAudit::Claim claim{
+      .range = blocks, .unsampled_from = first_unsampled_, .goal = last, .is_odd = is_odd};
+  fetched = {.bodies = std::move(reply.bodies)};
+  for (std::size_t i = 0; i < request.header_count; ++i) {
+    const std::int64_t number = i + 1 == request.header_count ? blocks.last : blocks.first;
+    auto header = TRY(node_->header_in(reply.answers[i], number));
+    if (!header) header = TRY(skipped_height(*node_, number));
+    if (!header) return Outcome::kNotYet;
+    claim.is_odd |= header->is_skipped;  // Then nothing shows that the node had come that far.
+    fetched.headers.push_back(*std::move(header));
+  }
+  std::size_t most_logs = 0;
+  for (const auto& [part, answer] : std::views::zip(
+           query.parts_of(blocks), reply.answers | std::views::drop(request.header_count))) {
+    auto& logs = std::get<LogList>(answer).logs;
+    claim.tallies.push_back(RangeAudit::Tally::of(part, logs));
+    most_logs = std::max(most_logs, logs.size());
+    fetched.logs.append_range(logs);
+  }
+  if (const auto block = TRY(sort_out(*node_, query, blocks, fetched))) {
+    return reject(blocks, *block, /*is_cut=*/false);
+  }
+
+  // The next ranges are on their way while this one is audited, since nearly all pass.
+  if (!claim.tallies.empty()) {
+    sizer_->accepted(blocks.size(), most_logs, reply.bytes);
+    window_ = std::min(window_ + 1, node_->endpoint().load().requests);
+  }
+  const Cost cost{static_cast<double>(reply.answers.size()), static_cast<double>(reply.bytes)};
+  node_->endpoint().learn([&](Endpoint::Facts& facts) { facts.record.earn(cost); });
+  const std::int64_t unread = std::exchange(first_unread_, blocks.last + 1);
+  TRY(request_ranges(last, /*with_first_header=*/false));
+
+  auto verdict = TRY(audit_.check(claim, fetched));
+  if (verdict.lacking) return reject(blocks, *verdict.lacking, verdict.is_cut);
+  if (verdict.is_unsettled) {
+    first_unread_ = unread;
+    return Outcome::kNotYet;
+  }
+  if (is_odd) node_->endpoint().learn([](auto& facts) { facts.logs.null_is_empty = true; });
+  if (verdict.was_sampled) first_unsampled_ = first_unread_;
+  if (fetched.headers.front().number == first_held_) first_header_ = fetched.headers.front();
+  const bool is_end = blocks.last == last || claim.tallies.empty() || !query.wants(first_unread_);
+  hold_silence(fetched, std::move(verdict.served), is_end);
+  return Outcome::kPassed;
+}
+
+FetchedLogs RangeReader::give_out(FetchedLogs fetched) {
+  if (first_header_ && first_header_->number < fetched.headers.front().number) {
+    fetched.headers.insert(fetched.headers.begin(), *std::move(first_header_));
+  }
+  first_header_.reset();
+  first_held_ = fetched.through.block + 1;
+  first_unsampled_ = std::max(first_unsampled_, first_held_);
+  while (!held_.empty() && held_.front().number < first_held_) held_.pop_front();
+  return fetched;
+}
+
+FetchedLogs RangeReader::give_out_held() {
+  FetchedLogs fetched{.headers = {held_.back()}};
+  fetched.end_with(held_.back());
+  return give_out(std::move(fetched));
+}
+
+// A node may refuse a range that begins or ends at a height without a block.
+RangeReader::Fetched RangeReader::avoid_skipped_ends(BlockSpan range, bool with_first_header) {
+  const auto ends = TRY(fetch_headers(*node_, std::array{range.first, range.last}));
+  if (!ends || std::ranges::none_of(*ends, &BlockHeader::is_skipped)) return std::nullopt;
+  if (ends->front().is_skipped) {
+    if (range.first == first_held_) first_header_ = ends->front();
+    held_.push_back(ends->front());
+    first_unread_ = range.first + 1;
+    return give_out_held();
+  }
+  return next(first_held_, range.last - 1, with_first_header);
+}
+
+RangeReader::Fetched RangeReader::next(std::int64_t first, std::int64_t last,
+                                       bool with_first_header) {
+  if (with_first_header || first != first_held_ || first_unread_ > last) start_over(first);
+  for (;;) {
+    TRY(request_ranges(last, with_first_header));
+    if (ahead_.empty() && held_.empty()) return std::nullopt;
+    if (ahead_.empty()) return give_out_held();
+    Request request = std::move(ahead_.front());
+    ahead_.pop_front();
+    Reply reply = TRY(node_->finish(std::move(request.exchange)));
+    const auto lists = std::span(reply.answers).subspan(request.header_count);
+    const bool had_null = take_null_as_empty(*node_, lists, request.blocks.first);
+
+    if (const Answer* failure = first_failure(lists)) {
+      drop_requests();
+      if (is_not_yet(*failure)) return avoid_skipped_ends(request.blocks, with_first_header);
+      if (TRY(remedy_for(*node_, *sizer_, *failure, request.blocks)) != Remedy::kRescueBlock)
+        continue;
+      if (!held_.empty()) return give_out_held();
+      return rescue_(first, *failure);
+    }
+    FetchedLogs fetched;
+    const Outcome outcome = TRY(examine(request, std::move(reply), last, had_null, fetched));
+    if (outcome == Outcome::kNotYet) {
+      drop_requests();
+      return std::nullopt;
+    }
+    if (outcome == Outcome::kPassed && fetched.through.block >= first) {
+      return give_out(std::move(fetched));
+    }
+  }
+}
+
+}  // namespace penstock::evm

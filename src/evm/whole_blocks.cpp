@@ -1,0 +1,155 @@
+#include "evm/whole_blocks.h"
+
+#include <algorithm>
+#include <ranges>
+#include <unordered_set>
+
+#include <fmt/format.h>
+
+#include "evm/bloom.h"
+#include "evm/fetched_logs.h"
+#include "evm/track_record.h"
+
+namespace penstock::evm {
+namespace {
+
+using Setback = LogMemory::Setback;
+
+// A node that has given receipts before is waited for this many times, some seconds in all.
+constexpr int kAttemptsAtLateReceipts = 12;
+constexpr int kAttemptsWithoutReceipts = 3;
+// After this many blocks without, a node that has never given receipts is asked for logs first.
+constexpr int kBlocksWithoutReceipts = 4;
+
+std::vector<EventLog> logs_of(std::span<const Receipt> receipts) {
+  std::vector<EventLog> logs;
+  for (const Receipt& receipt : receipts) logs.append_range(receipt.logs.logs);
+  return logs;
+}
+
+bool is_refusal(const Error& error) { return error.code == kNoReceipts || error.code == kRefused; }
+
+// Whether each transaction of the block has a receipt or a log.
+bool covers_transactions(const BlockHeader& block, std::span<const Receipt> receipts,
+                         std::span<const EventLog> logs) {
+  std::unordered_set<std::string_view> seen;
+  for (const Receipt& receipt : receipts) seen.insert(receipt.transaction_hash);
+  for (const EventLog& log : logs) seen.insert(log.transaction_hash);
+  return std::ranges::all_of(block.transactions,
+                             [&](const auto& one) { return seen.contains(one); });
+}
+
+}  // namespace
+
+std::size_t WholeBlocks::bytes() const {
+  return std::ranges::fold_left(bodies | std::views::transform(&std::string::size), 0UZ,
+                                std::plus{});
+}
+
+bool WholeBlockFetcher::is_worth_asking_for_receipts() const {
+  const LogMemory memory = node_->endpoint().facts().logs;
+  return memory.has_given_receipts || memory.blocks_without_receipts < kBlocksWithoutReceipts;
+}
+
+Result<> WholeBlockFetcher::request_ahead(std::span<const BlockHeader> blocks) {
+  if (blocks.empty() || !is_worth_asking_for_receipts()) return {};
+  return receipts_.request_ahead(blocks);
+}
+
+Result<WholeBlockFetcher::Logs> WholeBlockFetcher::ask_without_filter(
+    const BlockHeader& block, std::list<std::string>& bodies) {
+  Reply reply =
+      TRY(node_->call_if_allowed({logs_of_block({}, block, AskBy::kNumber)}, kMaxBlockReplyBytes));
+  if (is_not_yet(reply.answers.front())) return std::vector<EventLog>();
+  auto* list = std::get_if<LogList>(&reply.answers.front());
+  if (list == nullptr) return std::nullopt;
+  if (!are_of_block(list->logs, block)) return std::vector<EventLog>();
+  bodies.splice(bodies.end(), reply.bodies);
+  put_in_order(list->logs);
+  return std::move(list->logs);
+}
+
+Result<WholeBlockFetcher::Logs> WholeBlockFetcher::make_up_for(Shortfall shortfall) {
+  auto& [block, rigour, receipts, bodies, refusal] = shortfall;
+  const Endpoint::Facts facts = node_->endpoint().facts();
+  const bool expects_receipts = facts.logs.has_given_receipts && facts.logs.has_block_receipts;
+  const int attempts = node_->endpoint().count(Setback::kReceiptsLate, block.number);
+  if (rigour == Rigour::kNewBlock && expects_receipts && receipts.empty() && !refusal &&
+      attempts <= kAttemptsAtLateReceipts) {
+    return node_->not_yet(
+        fmt::format("has the header of block {} but not yet its receipts", block.number));
+  }
+
+  // A call for each transaction is dear, so it comes last where logs may do.
+  Logs answered;
+  if (rigour != Rigour::kReceipts) answered = TRY(ask_without_filter(block, bodies));
+  const auto all_logs = [&] {
+    std::vector<EventLog> logs = logs_of(receipts);
+    if (answered) add_missing_logs(logs, *answered);
+    return logs;
+  };
+  const auto explains_bloom = [&] {
+    return answered && !looks_like_a_cap(answered->size()) &&
+           explains(keccak_, all_logs(), block.bloom);
+  };
+  if (!facts.record.is_watched() && explains_bloom()) return all_logs();
+
+  const auto is_complete = receipts_.complete(block, receipts, bodies);
+  if (is_complete.value_or(false)) return all_logs();
+  if (!is_complete && (rigour == Rigour::kReceipts || !is_refusal(is_complete.error()))) {
+    return std::unexpected(is_complete.error());
+  }
+  if (!is_complete) refusal = is_complete.error();
+  if (rigour == Rigour::kReceipts) answered = TRY(ask_without_filter(block, bodies));
+
+  const std::vector<EventLog> logs = all_logs();
+  // Some receipts show that the node has run the block: the rest are of system transactions.
+  const bool has_run = !receipts.empty() || !block.promises_logs();
+  if (has_run && covers_transactions(block, receipts, logs)) return logs;
+  if (rigour == Rigour::kReceipts) {
+    if (!receipts.empty() && explains_bloom()) return logs;
+    return TRY(report_unavailable(*node_, block, "receipts"));
+  }
+  if (explains_bloom()) return logs;
+  // Some chains' blooms have more bits than their logs account for.
+  const bool has_waited =
+      rigour == Rigour::kSecondOpinion ||
+      (attempts >= kAttemptsWithoutReceipts && (has_run || !facts.logs.has_given_receipts));
+  if (answered && !logs.empty() && !looks_like_a_cap(answered->size()) && has_waited) return logs;
+  if (!answered && rigour != Rigour::kOnlySource && (refusal || !expects_receipts)) return logs;
+  if (!answered && refusal) return std::unexpected(*std::move(refusal));
+  return TRY(report_unavailable(*node_, block, "logs or receipts"));
+}
+
+Result<std::optional<WholeBlocks>> WholeBlockFetcher::fetch(std::span<const BlockHeader> blocks,
+                                                            Rigour rigour) {
+  FetchedReceipts fetched{.blocks = std::vector<std::vector<Receipt>>(1)};
+  std::optional<Error> refusal;
+  if (rigour >= Rigour::kOnlySource || is_worth_asking_for_receipts()) {
+    auto given = receipts_.fetch_by_block(blocks);
+    if (!given && (rigour == Rigour::kReceipts || !is_refusal(given.error()))) {
+      return std::unexpected(std::move(given).error());
+    }
+    if (given && !*given) return std::nullopt;
+    if (given) fetched = **std::move(given);
+    if (!given) refusal = std::move(given).error();
+  }
+
+  WholeBlocks whole{.bodies = std::move(fetched.bodies)};
+  for (auto [block, receipts] : std::views::zip(blocks, fetched.blocks)) {
+    auto logs = are_complete(receipts, block)
+                    ? logs_of(receipts)
+                    : make_up_for({block, rigour, receipts, whole.bodies, refusal});
+    // A later block that fails is the first of the next fetch, and is dealt with there.
+    if (!whole.logs.empty() && !logs.value_or(std::nullopt)) break;
+    if (!logs) return std::unexpected(std::move(logs).error());
+    if (!*logs) return std::nullopt;
+    whole.logs.push_back(**std::move(logs));
+  }
+  node_->endpoint().learn([](Endpoint::Facts& facts) {
+    if (!facts.logs.has_given_receipts) ++facts.logs.blocks_without_receipts;
+  });
+  return whole;
+}
+
+}  // namespace penstock::evm
