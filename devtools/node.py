@@ -32,13 +32,15 @@ class RpcError(RuntimeError):
 
 
 class Node:
+    _path = "/"  # Where `call` asks.
+
     def __init__(self, url: str) -> None:
         self.url = url
 
     def call(self, method: str, *params: object) -> Any:
         request = json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params})
         with closing(HTTPConnection(urlsplit(self.url).netloc, timeout=PATIENCE_SECONDS)) as http:
-            http.request("POST", "/", request, {"Content-Type": "application/json"})
+            http.request("POST", self._path, request, {"Content-Type": "application/json"})
             reply = json.load(http.getresponse())
         if "error" in reply:
             raise RpcError(f"{method}: {reply['error']['message']}")
@@ -85,7 +87,12 @@ class Node:
 
 
 class Devnet(Node):
-    """`penstock devnet` on a free port. Without --block-time, only mine() makes blocks."""
+    """`penstock devnet` on a free port. Without --block-time, only mine() makes blocks.
+
+    A client of `url` meets the node's habits. This object's own calls see the true chain.
+    """
+
+    _path = "/truth"
 
     def __init__(self, penstock: Penstock, *flags: object) -> None:
         timed = any(str(flag).startswith("--block-time") for flag in flags)
@@ -102,3 +109,11 @@ class Devnet(Node):
     def reorg(self, depth: int) -> int:
         """Replaces the last `depth` blocks and returns the head, whose number stays."""
         return int(self.call("devnet_reorg", depth), 16)
+
+    def revert(self, blocks: int) -> int:
+        """Removes the last blocks and returns the new head."""
+        return int(self.call("devnet_revert", blocks), 16)
+
+    def set_habits(self, *habits: str) -> None:
+        """Replaces all habits but those that shape the chain."""
+        self.call("devnet_habits", *habits)

@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include <CLI/CLI.hpp>
 #include <fmt/format.h>
@@ -12,6 +13,7 @@
 #include "base/log.h"
 #include "cli/stop_signals.h"
 #include "cli/verb.h"
+#include "devnet/habits.h"
 #include "devnet/node.h"
 #include "devnet/recorded_chain.h"
 #include "devnet/rpc.h"
@@ -27,6 +29,7 @@ struct Options {
   int port = 8545;
   std::optional<std::string> block_time;
   std::optional<std::string> recorded;
+  std::vector<std::string> habits;
   devnet::NodeSettings node;
   devnet::Simulation simulation;
 };
@@ -43,16 +46,19 @@ Exit serve(const Options& options) {
   const StopSignals signals;
   const auto block_time = block_time_of(options);
   if (!block_time) return report(block_time.error(), Exit::kInvalidInput);
+  const auto habits =
+      devnet::parse_habits(options.habits, options.recorded ? devnet::Occasion::kRecordedChain
+                                                            : devnet::Occasion::kNewSimulation);
+  if (!habits) return report(habits.error(), Exit::kInvalidInput);
+  devnet::Simulation simulation = options.simulation;
+  simulation.shape = habits->shape;
   const auto chain = options.recorded ? devnet::load_recorded_chain(*options.recorded)
-                                      : devnet::simulate_chain(options.simulation);
+                                      : devnet::simulate_chain(simulation);
   if (!chain) return report(chain.error(), options.recorded ? Exit::kInvalidInput : Exit::kFailure);
 
-  devnet::Node node(*chain, options.node);
-  // Any path will do, as providers put their keys there.
+  devnet::Node node(*chain, options.node, *habits);
   const auto answer = [&](const http::Server::Question& question) {
-    return http::Server::Answer{
-        200, "application/json",
-        devnet::answer_rpc(node, std::string(question.body), signals.token())};
+    return devnet::answer_rpc(node, question, signals.token());
   };
   // Each open connection holds a thread, and indexers such as Ponder keep over 100 open.
   const auto server = http::Server::listen(
@@ -96,6 +102,9 @@ Verb add_devnet(CLI::App& app) {
   add_number("--max-logs", node.max_logs, 1, kLarge, "Refuse an eth_getLogs with more results");
   command->add_option("--block-time", options->block_time,
                       "Such as 250ms; 0 mines only on devnet_mine. Default: 1s, or 0 if recorded");
+  command->add_option("--habit", options->habits, "Behave as some real nodes do; may be repeated")
+      ->type_name("NAME[=ARGS]")
+      ->allow_extra_args(false);
   CLI::Option* recorded = command->add_option("--recorded", options->recorded,
                                               "Serve the <number>.json files of this folder");
 
@@ -117,10 +126,11 @@ Verb add_devnet(CLI::App& app) {
        }) {
     option->group("Simulation")->excludes(recorded);
   }
-  command->footer(
-      "Examples:\n"
-      "  penstock devnet\n"
-      "  penstock devnet --port 0 --block-time 250ms --reorg-every 20");
+  command->footer("Habits:\n" + devnet::describe_habits() +
+                  "\nExamples:\n"
+                  "  penstock devnet\n"
+                  "  penstock devnet --port 0 --block-time 250ms --reorg-every 20\n"
+                  "  penstock devnet --habit cut-logs=1000 --habit no-batches");
   return {command, [options](const Environment&) { return serve(*options); }};
 }
 

@@ -17,4 +17,9 @@ struct BlockId {
 Word hash_of(std::uint64_t seed, BlockId id);
 std::optional<BlockId> id_of(std::uint64_t seed, const Word& hash);
 
+// Likewise a transaction's hash, made of a random word, tells its block.
+Word transaction_hash(const Word& random, BlockId block);
+// Gives an id for any word, so the block must still be searched.
+BlockId block_of_transaction(const Word& hash);
+
 }  // namespace penstock::devnet

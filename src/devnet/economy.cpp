@@ -51,11 +51,13 @@ class Economy::Composer {
  public:
   Composer(const Economy& economy, BlockId block)
       : economy_(economy),
+        block_(block),
         random_(economy.seed_, Stream::kActivity, block.number, block.fork),
         newest_pool_((block.number - 1) / kBlocksPerNewPool),
         creates_pool_((block.number - 1) % kBlocksPerNewPool == 0) {}
 
-  Activity compose(std::int64_t transfers, bool with_erc1155) && {
+  Activity compose(const Contents& contents) && {
+    std::int64_t transfers = contents.transfers;
     activity_.transactions.reserve((2 * transfers) + 1);
     activity_.events.reserve((2 * transfers) + 1);
     if (creates_pool_) create_pool();
@@ -64,7 +66,10 @@ class Economy::Composer {
       transfers -= 2;
     }
     while (transfers > 0) transfers -= add_transaction(transfers);
-    if (with_erc1155) send_multi_tokens();
+    if (contents.erc1155) send_multi_tokens();
+    if (contents.topicless_log) log_anonymously();
+    if (contents.system_transfer) send_tokens();
+    activity_.ends_with_system_transaction = contents.system_transfer;
     return std::move(activity_);
   }
 
@@ -119,6 +124,11 @@ class Economy::Composer {
     emit(collection, {kTransferBatch, agent, recipient, sender},
          {word_of(64), word_of(160), word_of(2), random_.word(), random_.word(), word_of(2),
           amount(), amount()});
+  }
+
+  void log_anonymously() {
+    begin_transaction(economy_.router_);
+    emit(economy_.router_, {}, {amount()});
   }
 
   void create_pool() {
@@ -176,7 +186,7 @@ class Economy::Composer {
 
   // Returns the sender as a topic.
   Word begin_transaction(const Address& to) {
-    activity_.transactions.push_back({.hash = random_.word(),
+    activity_.transactions.push_back({.hash = transaction_hash(random_.word(), block_),
                                       .from = pick(economy_.wallets_),
                                       .to = to,
                                       .first_event = std::ssize(activity_.events)});
@@ -195,6 +205,7 @@ class Economy::Composer {
   }
 
   const Economy& economy_;
+  BlockId block_;
   Random random_;
   std::int64_t newest_pool_;
   bool creates_pool_;
@@ -222,9 +233,9 @@ Economy::Economy(std::uint64_t seed, BloomHasher hasher)
   for (std::int64_t i = 0; i < kForeignPools; ++i) hasher_.remember(pool(i, false).address);
 }
 
-Activity Economy::activity(BlockId block, std::int64_t transfers, bool with_erc1155) const {
+Activity Economy::activity(BlockId block, const Contents& contents) const {
   if (block.number == 0) return {};
-  return Composer(*this, block).compose(transfers, with_erc1155);
+  return Composer(*this, block).compose(contents);
 }
 
 Bloom Economy::bloom_of(std::span<const Event> events) const {

@@ -37,6 +37,15 @@ struct Transaction {
 struct Activity {
   std::vector<Transaction> transactions;
   std::vector<Event> events;
+  bool ends_with_system_transaction = false;
+};
+
+// What a block holds. Each extra comes after those above it, and changes nothing before it.
+struct Contents {
+  std::int64_t transfers = 0;  // The exact number of ERC-20 transfers, the system's aside.
+  bool erc1155 = false;
+  bool topicless_log = false;
+  bool system_transfer = false;
 };
 
 // The simulated tokens, wallets and pools, and what they do. Balances are not tracked, so that any
@@ -45,9 +54,7 @@ class Economy {
  public:
   static Result<Economy> create(std::uint64_t seed);
 
-  // Holds exactly `transfers` ERC-20 transfers, among other events. ERC-1155 events come last, and
-  // change nothing before them.
-  Activity activity(BlockId block, std::int64_t transfers, bool with_erc1155) const;
+  Activity activity(BlockId block, const Contents& contents) const;
   Bloom bloom_of(std::span<const Event> events) const;
 
  private:

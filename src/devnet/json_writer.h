@@ -40,6 +40,10 @@ class JsonWriter {
     return raw("\"0x").digits(bytes).raw("\"");
   }
 
+  JsonWriter& address(const Address& bytes, bool as_xdc) {
+    return as_xdc ? raw("\"xdc").digits(bytes).raw("\"") : hex(bytes);
+  }
+
   // Most of a reply is these digits; a fixed length and a table make this faster than append_hex.
   template <std::size_t N>
   JsonWriter& digits(const Bytes<N>& bytes) {

@@ -14,6 +14,11 @@ struct LogFilter {
   std::vector<Address> addresses;
   std::vector<std::vector<Word>> topics;
 
+  bool has_conditions() const {
+    return !addresses.empty() ||
+           std::ranges::any_of(topics, [](const auto& choices) { return !choices.empty(); });
+  }
+
   bool matches(const Address& address, std::span<const Word> log_topics) const {
     // As in geth, a wildcard still needs a topic in its place.
     if (log_topics.size() < topics.size() || !allows(addresses, address)) return false;

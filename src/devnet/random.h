@@ -8,7 +8,16 @@
 namespace penstock::devnet {
 
 // Keeps apart the random streams that share a seed and an index.
-enum class Stream : std::uint8_t { kToken, kWallet, kContract, kPool, kHash, kHeader, kActivity };
+enum class Stream : std::uint8_t {
+  kToken,
+  kWallet,
+  kContract,
+  kPool,
+  kHash,
+  kHeader,
+  kActivity,
+  kBloom
+};
 
 // SplitMix64. Unlike the standard distributions, it gives the same numbers with every compiler.
 class Random {

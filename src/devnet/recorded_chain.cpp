@@ -2,6 +2,7 @@
 
 #include <iterator>
 #include <map>
+#include <ranges>
 #include <string>
 #include <system_error>
 #include <utility>
@@ -35,23 +36,34 @@ class RecordedBlock final : public Block {
     return block;
   }
 
-  const Header& header() const { return header_; }
+  const Header& header() const override { return header_; }
+  auto transactions() const { return std::views::keys(receipt_of_); }
 
-  void write(JsonWriter& json, bool full_transactions) const override {
+  void write(JsonWriter& json, bool full_transactions, const Habits& /*habits*/) const override {
     json.raw("{").raw(header_members_).raw(R"("transactions":)");
     json.raw(full_transactions ? transactions_ : transaction_hashes_).raw("}");
   }
 
-  void write_receipts(JsonWriter& json) const override { json.raw(receipts_); }
+  void write_receipts(JsonWriter& json, const Habits& /*habits*/) const override {
+    json.raw("[");
+    for (const std::string& receipt : receipts_) json.separator().raw(receipt);
+    json.raw("]");
+  }
 
-  std::int64_t write_logs(JsonWriter& json, const LogFilter& filter) const override {
-    std::int64_t written = 0;
+  void write_receipt(JsonWriter& json, const Word& transaction,
+                     const Habits& /*habits*/) const override {
+    const auto found = receipt_of_.find(transaction);
+    json.raw(found != receipt_of_.end() ? std::string_view(receipts_[found->second]) : "null");
+  }
+
+  std::int64_t write_logs(JsonWriter& json, const LogFilter& filter, std::int64_t room,
+                          const Habits& /*habits*/) const override {
+    std::int64_t found = 0;
     for (const RecordedLog& log : logs_) {
       if (!filter.matches(log.address, log.topics)) continue;
-      json.separator().raw(log.json);
-      ++written;
+      if (++found <= room) json.separator().raw(log.json);
     }
-    return written;
+    return found;
   }
 
  private:
@@ -88,8 +100,11 @@ class RecordedBlock final : public Block {
 
   Result<> read_receipts(const Json& json) {
     const auto receipts = TRY(read_array(json, "receipts"));
-    receipts_ = simdjson::minify(receipts);
     for (const simdjson::dom::element receipt : receipts) {
+      if (const auto hash = parse_bytes<32>(text_of(receipt["transactionHash"]))) {
+        receipt_of_.emplace(*hash, receipts_.size());
+      }
+      receipts_.push_back(simdjson::minify(receipt));
       const auto logs = TRY(read_array(receipt["logs"], "a receipt's logs"));
       for (const simdjson::dom::element log : logs) TRY(read_log(log));
     }
@@ -111,7 +126,8 @@ class RecordedBlock final : public Block {
   std::string header_members_;
   std::string transactions_;
   std::string transaction_hashes_;
-  std::string receipts_;
+  std::vector<std::string> receipts_;
+  std::map<Word, std::size_t> receipt_of_;  // By transaction, its place in `receipts_`.
   std::vector<RecordedLog> logs_;
 };
 
@@ -120,12 +136,14 @@ struct Recording {
   // Of the recorded blocks, and of their parents.
   std::map<std::int64_t, Word> hashes;
   std::map<Word, std::int64_t> numbers;
+  std::map<Word, std::int64_t> transaction_blocks;
 
   Result<> add(std::int64_t number, std::shared_ptr<const RecordedBlock> block) {
     const Header& header = block->header();
     if (header.number != number) return fail(fmt::format("it holds block {}", header.number));
     TRY(fix_hash(number, header.hash));
     if (number > 0) TRY(fix_hash(number - 1, header.parent_hash));
+    for (const Word& hash : block->transactions()) transaction_blocks.emplace(hash, number);
     blocks.emplace(number, std::move(block));
     return {};
   }
@@ -145,7 +163,9 @@ class RecordedChain final : public Chain {
   RecordedChain(std::shared_ptr<const Recording> recording, std::int64_t head)
       : recording_(std::move(recording)), head_(head) {}
 
+  bool is_simulated() const override { return false; }
   std::int64_t head() const override { return head_; }
+  bool skips(std::int64_t /*number*/) const override { return false; }
 
   std::shared_ptr<const Block> block_at(std::int64_t number) const override {
     auto nearest = recording_->blocks.upper_bound(number);
@@ -166,6 +186,11 @@ class RecordedChain final : public Chain {
                                                                     : nullptr;
   }
 
+  std::shared_ptr<const Block> find_block_of(const Word& transaction) const override {
+    const auto known = recording_->transaction_blocks.find(transaction);
+    return known != recording_->transaction_blocks.end() ? block_at(known->second) : nullptr;
+  }
+
   std::int64_t skip_empty_blocks(std::int64_t number) const override {
     const auto next = recording_->blocks.lower_bound(number);
     return next != recording_->blocks.end() ? next->first : head_ + 1;
@@ -176,6 +201,10 @@ class RecordedChain final : public Chain {
   }
 
   Result<std::shared_ptr<const Chain>> after_reorg(std::int64_t /*depth*/) const override {
+    return fail("a recorded chain has no other fork");
+  }
+
+  Result<std::shared_ptr<const Chain>> after_revert(std::int64_t /*depth*/) const override {
     return fail("a recorded chain has no other fork");
   }
 

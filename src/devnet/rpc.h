@@ -1,14 +1,15 @@
 #pragma once
 
 #include <stop_token>
-#include <string>
 
 #include "devnet/node.h"
+#include "http/server.h"
 
 namespace penstock::devnet {
 
-// The reply to a JSON-RPC request or batch; empty if it held only notifications. `stop` cuts a long
-// search for logs short.
-std::string answer_rpc(Node& node, const std::string& request, std::stop_token stop = {});
+// The reply to a JSON-RPC request or batch; its body is empty if that held only notifications. The
+// path /truth is spared the node's habits. `stop` cuts a long search for logs short.
+http::Server::Answer answer_rpc(Node& node, const http::Server::Question& question,
+                                std::stop_token stop = {});
 
 }  // namespace penstock::devnet

@@ -18,11 +18,21 @@ constexpr auto kNoUnclesHash =
     bytes_from<32>("1dcc4de8dec75d7aab85b567b6ccd41ad312451b948a7413f0a142fd40d49347");
 constexpr Bytes<9> kExtraData{'s', 'i', 'm', 'u', 'l', 'a', 't', 'e', 'd'};
 
+// Sets 63 bits in 64, so that 19 values in 20 match by chance.
+void saturate(Bloom& bloom, Random random) {
+  for (std::uint8_t& byte : bloom) {
+    const std::uint64_t draws = random.next();
+    for (unsigned shift = 0; shift < 48; shift += 8)
+      byte |= static_cast<std::uint8_t>(draws >> shift);
+  }
+}
+
 }  // namespace
 
 SimulatedBlock::SimulatedBlock(const Header& header, Activity activity,
-                               std::shared_ptr<const Economy> economy, bool log_timestamps)
-    : header_(header), activity_(std::move(activity)), economy_(std::move(economy)) {
+                               std::shared_ptr<const Economy> economy, bool log_timestamps,
+                               const Shape& shape)
+    : header_(header), activity_(std::move(activity)), economy_(std::move(economy)), shape_(shape) {
   JsonWriter members(block_members_);
   members.raw(R"(,"blockHash":)").hex(header.hash);
   members.raw(R"(,"blockNumber":)").quantity(header.number);
@@ -31,16 +41,16 @@ SimulatedBlock::SimulatedBlock(const Header& header, Activity activity,
   }
 }
 
-void SimulatedBlock::write(JsonWriter& json, bool full_transactions) const {
+void SimulatedBlock::write(JsonWriter& json, bool full_transactions, const Habits& habits) const {
   Random random(limb(header_.hash, 0), Stream::kHeader, 0);
-  const std::int64_t count = std::ssize(activity_.transactions);
-  const std::int64_t gas_used = kGasPerEvent * std::ssize(activity_.events);
+  const std::int64_t count = receipt_count();
+  const std::int64_t gas_used = kGasPerEvent * std::ssize(receipted_events());
   json.raw(R"({"number":)").quantity(header_.number);
   json.raw(R"(,"hash":)").hex(header_.hash);
   json.raw(R"(,"parentHash":)").hex(header_.parent_hash);
   json.raw(R"(,"timestamp":)").quantity(header_.timestamp);
-  json.raw(R"(,"logsBloom":)").hex(bloom_of(activity_.events));
-  json.raw(R"(,"miner":)").hex(random.address());
+  json.raw(R"(,"logsBloom":)").hex(header_bloom());
+  json.raw(R"(,"miner":)").address(random.address(), habits.xdc_addresses);
   json.raw(R"(,"mixHash":)").hex(random.word());
   json.raw(R"(,"stateRoot":)").hex(random.word());
   json.raw(R"(,"transactionsRoot":)").hex(count > 0 ? random.word() : kEmptyTrieRoot);
@@ -52,51 +62,88 @@ void SimulatedBlock::write(JsonWriter& json, bool full_transactions) const {
   json.raw(R"(,"gasLimit":)").quantity(std::max(gas_used, kUsualGasLimit));
   json.raw(R"(,"baseFeePerGas":)").quantity(kGasPrice);
   json.raw(R"(,"nonce":"0x0000000000000000","difficulty":"0x0","uncles":[],"transactions":[)");
-  for (std::int64_t i = 0; i < count; ++i) {
-    json.separator();
-    if (full_transactions) {
-      write_transaction(json, i);
-    } else {
-      json.hex(activity_.transactions[i].hash);
-    }
+  if (header_.number >= habits.bodies_pruned_below) {
+    write_transactions(json, full_transactions, habits);
   }
   json.raw("]}");
 }
 
-void SimulatedBlock::write_receipts(JsonWriter& json) const {
+void SimulatedBlock::write_receipts(JsonWriter& json, const Habits& habits) const {
   json.raw("[");
-  for (std::int64_t i = 0; i < std::ssize(activity_.transactions); ++i) {
-    write_receipt(json.separator(), i);
-  }
+  for (std::int64_t i = 0; i < receipt_count(); ++i) write_receipt_at(json.separator(), i, habits);
   json.raw("]");
 }
 
-std::int64_t SimulatedBlock::write_logs(JsonWriter& json, const LogFilter& filter) const {
-  std::int64_t written = 0;
+void SimulatedBlock::write_receipt(JsonWriter& json, const Word& transaction,
+                                   const Habits& habits) const {
+  for (std::int64_t i = 0; i < receipt_count(); ++i) {
+    if (activity_.transactions[i].hash == transaction) return write_receipt_at(json, i, habits);
+  }
+  json.raw("null");
+}
+
+std::int64_t SimulatedBlock::write_logs(JsonWriter& json, const LogFilter& filter,
+                                        std::int64_t room, const Habits& habits) const {
+  std::int64_t found = 0;
   for (std::int64_t i = 0; i < std::ssize(activity_.transactions); ++i) {
     const Transaction& transaction = activity_.transactions[i];
     const std::int64_t end = transaction.first_event + transaction.event_count;
     for (std::int64_t log_index = transaction.first_event; log_index < end; ++log_index) {
       const Event& event = activity_.events[log_index];
       if (!filter.matches(event.address, event.topics())) continue;
-      write_log(json.separator(), i, log_index);
-      ++written;
+      if (++found <= room) write_log(json.separator(), i, log_index, habits);
     }
   }
-  return written;
+  return found;
+}
+
+std::int64_t SimulatedBlock::receipt_count() const {
+  return std::ssize(activity_.transactions) - (activity_.ends_with_system_transaction ? 1 : 0);
+}
+
+std::span<const Event> SimulatedBlock::receipted_events() const {
+  const std::span events(activity_.events);
+  if (!activity_.ends_with_system_transaction) return events;
+  return events.first(activity_.transactions.back().first_event);
 }
 
 Bloom SimulatedBlock::bloom_of(std::span<const Event> events) const {
   return events.empty() ? Bloom{} : economy_->bloom_of(events);
 }
 
-void SimulatedBlock::write_transaction(JsonWriter& json, std::int64_t index) const {
+Bloom SimulatedBlock::header_bloom() const {
+  const auto events = receipted_events();
+  Bloom bloom = bloom_of(events);
+  if (shape_.full_blooms && !events.empty()) {
+    saturate(bloom, Random(limb(header_.hash, 0), Stream::kBloom, 0));
+  }
+  return bloom;
+}
+
+void SimulatedBlock::write_transactions(JsonWriter& json, bool in_full,
+                                        const Habits& habits) const {
+  const auto list = [&](std::int64_t index) {
+    json.separator();
+    if (in_full) {
+      write_transaction(json, index, habits);
+    } else {
+      json.hex(activity_.transactions[index].hash);
+    }
+  };
+  const std::int64_t count =
+      shape_.lists_system_transactions ? std::ssize(activity_.transactions) : receipt_count();
+  for (std::int64_t i = 0; i < count; ++i) list(i);
+  if (habits.repeats_transaction && count > 0) list(0);
+}
+
+void SimulatedBlock::write_transaction(JsonWriter& json, std::int64_t index,
+                                       const Habits& habits) const {
   const Transaction& transaction = activity_.transactions[index];
   Random random(limb(transaction.hash, 0), Stream::kHeader, 0);
   json.raw(R"({"hash":)").hex(transaction.hash).raw(block_members_);
   json.raw(R"(,"transactionIndex":)").quantity(index);
-  json.raw(R"(,"from":)").hex(transaction.from);
-  json.raw(R"(,"to":)").hex(transaction.to);
+  json.raw(R"(,"from":)").address(transaction.from, habits.xdc_addresses);
+  json.raw(R"(,"to":)").address(transaction.to, habits.xdc_addresses);
   json.raw(R"(,"nonce":)").quantity(random.below(10'000));
   json.raw(R"(,"gas":)").quantity(kGasPerEvent * transaction.event_count);
   json.raw(R"(,"gasPrice":)").quantity(kGasPrice);
@@ -106,37 +153,45 @@ void SimulatedBlock::write_transaction(JsonWriter& json, std::int64_t index) con
   json.raw(R"(","v":"0x1b","type":"0x0","value":"0x0","input":"0x"})");
 }
 
-void SimulatedBlock::write_receipt(JsonWriter& json, std::int64_t index) const {
+void SimulatedBlock::write_receipt_at(JsonWriter& json, std::int64_t index,
+                                      const Habits& habits) const {
   const Transaction& transaction = activity_.transactions[index];
   const std::int64_t end = transaction.first_event + transaction.event_count;
   const auto events =
       std::span(activity_.events).subspan(transaction.first_event, transaction.event_count);
   json.raw(R"({"transactionHash":)").hex(transaction.hash).raw(block_members_);
   json.raw(R"(,"transactionIndex":)").quantity(index);
-  json.raw(R"(,"from":)").hex(transaction.from);
-  json.raw(R"(,"to":)").hex(transaction.to);
+  json.raw(R"(,"from":)").address(transaction.from, habits.xdc_addresses);
+  json.raw(R"(,"to":)").address(transaction.to, habits.xdc_addresses);
   json.raw(R"(,"gasUsed":)").quantity(kGasPerEvent * transaction.event_count);
   json.raw(R"(,"cumulativeGasUsed":)").quantity(kGasPerEvent * end);
   json.raw(R"(,"effectiveGasPrice":)").quantity(kGasPrice);
   json.raw(R"(,"logsBloom":)").hex(bloom_of(events));
   json.raw(R"(,"contractAddress":null,"status":"0x1","type":"0x0","logs":[)");
   for (std::int64_t log_index = transaction.first_event; log_index < end; ++log_index) {
-    write_log(json.separator(), index, log_index);
+    write_log(json.separator(), index, log_index, habits);
   }
   json.raw("]}");
 }
 
 void SimulatedBlock::write_log(JsonWriter& json, std::int64_t transaction_index,
-                               std::int64_t log_index) const {
+                               std::int64_t log_index, const Habits& habits) const {
+  const Transaction& transaction = activity_.transactions[transaction_index];
   const Event& event = activity_.events[log_index];
-  json.raw(R"({"address":)").hex(event.address).raw(R"(,"topics":[)");
-  for (const Word& topic : event.topics()) json.separator().hex(topic);
-  json.raw(R"(],"data":"0x)");
+  json.raw(R"({"address":)").address(event.address, habits.xdc_addresses);
+  if (habits.shape.null_topics && event.topics().empty()) {
+    json.raw(R"(,"topics":null,"data":"0x)");
+  } else {
+    json.raw(R"(,"topics":[)");
+    for (const Word& topic : event.topics()) json.separator().hex(topic);
+    json.raw(R"(],"data":"0x)");
+  }
   for (const Word& word : event.data()) json.digits(word);
   json.raw("\"").raw(block_members_).raw(log_timestamp_member_);
-  json.raw(R"(,"transactionHash":)").hex(activity_.transactions[transaction_index].hash);
+  json.raw(R"(,"transactionHash":)").hex(transaction.hash);
   json.raw(R"(,"transactionIndex":)").quantity(transaction_index);
-  json.raw(R"(,"logIndex":)").quantity(log_index).raw(R"(,"removed":false})");
+  const std::int64_t origin = habits.restarts_log_index ? transaction.first_event : 0;
+  json.raw(R"(,"logIndex":)").quantity(log_index - origin).raw(R"(,"removed":false})");
 }
 
 }  // namespace penstock::devnet

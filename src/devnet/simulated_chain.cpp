@@ -22,9 +22,11 @@ class SimulatedChain final : public Chain {
   SimulatedChain(const Simulation& simulation, Economy economy)
       : simulation_(simulation),
         economy_(std::make_shared<const Economy>(std::move(economy))),
-        forks_{{.last = simulation.blocks}} {}
+        forks_{{.last = unskipped_from(simulation.blocks)}} {}
 
+  bool is_simulated() const override { return true; }
   std::int64_t head() const override { return forks_.back().last; }
+  bool skips(std::int64_t number) const override { return simulation_.shape.skips(number); }
 
   std::shared_ptr<const Block> block_at(std::int64_t number) const override {
     return make_block({.number = number, .fork = canonical_fork_at(number)});
@@ -32,12 +34,17 @@ class SimulatedChain final : public Chain {
 
   std::shared_ptr<const Block> find_block(const Word& hash) const override {
     const auto id = id_of(simulation_.seed, hash);
-    if (!id || id->fork >= std::ssize(forks_)) return nullptr;
-    const Fork& fork = forks_[id->fork];
-    return id->number >= fork.first && id->number <= fork.last ? make_block(*id) : nullptr;
+    return id && exists(*id) ? make_block(*id) : nullptr;
   }
 
-  std::int64_t skip_empty_blocks(std::int64_t number) const override { return number; }
+  std::shared_ptr<const Block> find_block_of(const Word& transaction) const override {
+    const BlockId id = block_of_transaction(transaction);
+    return exists(id) ? make_block(id) : nullptr;
+  }
+
+  std::int64_t skip_empty_blocks(std::int64_t number) const override {
+    return unskipped_from(number);
+  }
 
   std::shared_ptr<const Chain> after_mining(std::int64_t blocks) const override {
     auto next = std::make_shared<SimulatedChain>(*this);
@@ -54,19 +61,44 @@ class SimulatedChain final : public Chain {
     return next;
   }
 
+  Result<std::shared_ptr<const Chain>> after_revert(std::int64_t depth) const override {
+    if (depth > head()) {
+      return fail(fmt::format("cannot remove {} blocks: the head is block {}", depth, head()));
+    }
+    const std::int64_t last = block_before(head() - depth + 1);
+    auto next = std::make_shared<SimulatedChain>(*this);
+    next->start_fork(head() - last);
+    for (Fork& fork : next->forks_) fork.last = std::min(fork.last, last);
+    return next;
+  }
+
  private:
-  // The blocks mined between one reorg and the next.
+  // The blocks mined between one reorg or revert and the next.
   struct Fork {
     std::int64_t first = 0;
     std::int64_t last = 0;
     std::int64_t parent = 0;  // The fork of the block before `first`.
   };
 
+  std::int64_t unskipped_from(std::int64_t number) const {
+    return skips(number) ? number + 1 : number;
+  }
+
+  std::int64_t block_before(std::int64_t number) const {
+    return skips(number - 1) ? number - 2 : number - 1;
+  }
+
+  bool exists(BlockId id) const {
+    if (id.fork < 0 || id.fork >= std::ssize(forks_)) return false;
+    const Fork& fork = forks_[id.fork];
+    return id.number >= fork.first && id.number <= fork.last && !skips(id.number);
+  }
+
   void mine_block() {
     if (simulation_.reorg_every > 0 && head() > 0 && head() % simulation_.reorg_every == 0) {
       start_fork(std::min(simulation_.reorg_depth, head()));
     }
-    ++forks_.back().last;
+    forks_.back().last = unskipped_from(head() + 1);
   }
 
   void start_fork(std::int64_t depth) {
@@ -81,17 +113,25 @@ class SimulatedChain final : public Chain {
     return *std::prev(std::ranges::upper_bound(canonical_, number, {}, first_block));
   }
 
+  Word parent_hash(BlockId id) const {
+    if (id.number == 0) return {};
+    BlockId parent{.number = block_before(id.number), .fork = id.fork};
+    while (forks_[parent.fork].first > parent.number) parent.fork = forks_[parent.fork].parent;
+    return hash_of(simulation_.seed, parent);
+  }
+
   std::shared_ptr<const Block> make_block(BlockId id) const {
-    const Fork& fork = forks_[id.fork];
-    const BlockId parent{.number = id.number - 1,
-                         .fork = id.number == fork.first ? fork.parent : id.fork};
+    const Shape& shape = simulation_.shape;
+    const Contents contents{.transfers = simulation_.transfers_per_block,
+                            .erc1155 = simulation_.erc1155,
+                            .topicless_log = shape.null_topics,
+                            .system_transfer = shape.system_logs};
     const Header header{.number = id.number,
                         .timestamp = kGenesisTimestamp + (kSecondsPerBlock * id.number),
                         .hash = hash_of(simulation_.seed, id),
-                        .parent_hash = id.number > 0 ? hash_of(simulation_.seed, parent) : Word{}};
-    return std::make_shared<const SimulatedBlock>(
-        header, economy_->activity(id, simulation_.transfers_per_block, simulation_.erc1155),
-        economy_, simulation_.log_timestamps);
+                        .parent_hash = parent_hash(id)};
+    return std::make_shared<const SimulatedBlock>(header, economy_->activity(id, contents),
+                                                  economy_, simulation_.log_timestamps, shape);
   }
 
   Simulation simulation_;

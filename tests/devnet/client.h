@@ -13,6 +13,7 @@
 #include <simdjson.h>
 
 #include "base/hex.h"
+#include "devnet/bloom.h"
 #include "devnet/rpc.h"
 #include "devnet/simulated_chain.h"
 #include "support/check.h"
@@ -30,15 +31,49 @@ inline std::vector<Element> items(Element element) {
   return all;
 }
 
+inline std::vector<std::string> as_texts(const std::vector<Element>& elements) {
+  std::vector<std::string> texts;
+  texts.reserve(elements.size());
+  for (const Element element : elements) texts.push_back(simdjson::minify(element));
+  return texts;
+}
+
+// The hex of a logsBloom worked out afresh from logs.
+inline std::string bloom_of(const std::vector<Element>& logs) {
+  const BloomHasher hasher = test::must(BloomHasher::create());
+  Bloom bloom{};
+  for (const Element log : logs) {
+    std::vector<Word> topics;
+    for (const Element each : items(log["topics"])) topics.push_back(*parse_bytes<32>(text(each)));
+    hasher.add(bloom, *parse_bytes<20>(text(log["address"])), topics);
+  }
+  return "0x" + to_hex(bloom);
+}
+
 // Calls a node as a client would, short of HTTP. Results live as long as the client.
 class Client {
  public:
-  explicit Client(std::shared_ptr<const Chain> chain, const NodeSettings& settings = {})
-      : node_(std::move(chain), settings) {}
-  explicit Client(const Simulation& simulation, const NodeSettings& settings = {})
-      : Client(test::must(simulate_chain(simulation)), settings) {}
+  explicit Client(std::shared_ptr<const Chain> chain, const NodeSettings& settings = {},
+                  const Habits& habits = {})
+      : node_(std::make_shared<Node>(std::move(chain), settings, habits)) {}
+  explicit Client(const Simulation& simulation, const NodeSettings& settings = {},
+                  const Habits& habits = {})
+      : Client(test::must(simulate_chain(simulation)), settings, habits) {}
 
-  std::string send(const std::string& request) { return answer_rpc(node_, request); }
+  // A client of the same node.
+  Client at_path(std::string path) const { return Client(node_, std::move(path)); }
+
+  http::Server::Answer post(std::string_view request) {
+    return answer_rpc(*node_, {.path = path_, .body = request});
+  }
+
+  std::string send(const std::string& request) { return post(request).body; }
+
+  Element reply_to(std::string_view method, std::string_view params) {
+    const std::string reply = send(
+        fmt::format(R"({{"jsonrpc":"2.0","id":1,"method":"{}","params":[{}]}})", method, params));
+    return parsers_.emplace_back().parse(reply);
+  }
 
   Element call(std::string_view method, std::string_view params = "") {
     const Element reply = reply_to(method, params);
@@ -75,13 +110,11 @@ class Client {
   }
 
  private:
-  Element reply_to(std::string_view method, std::string_view params) {
-    const std::string reply = send(
-        fmt::format(R"({{"jsonrpc":"2.0","id":1,"method":"{}","params":[{}]}})", method, params));
-    return parsers_.emplace_back().parse(reply);
-  }
+  Client(std::shared_ptr<Node> node, std::string path)
+      : node_(std::move(node)), path_(std::move(path)) {}
 
-  Node node_;
+  std::shared_ptr<Node> node_;
+  std::string path_ = "/";
   std::deque<simdjson::dom::parser> parsers_;
 };
 

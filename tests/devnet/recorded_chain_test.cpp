@@ -6,7 +6,6 @@
 #include <gmock/gmock.h>
 #include <unistd.h>
 
-#include "devnet/bloom.h"
 #include "devnet/client.h"
 
 namespace penstock::devnet {
@@ -14,18 +13,6 @@ namespace {
 
 using test::must;
 using testing::HasSubstr;
-
-// The hex of a logsBloom worked out afresh from logs.
-std::string bloom_of(const std::vector<Element>& logs) {
-  const BloomHasher hasher = must(BloomHasher::create());
-  Bloom bloom{};
-  for (const Element log : logs) {
-    std::vector<Word> topics;
-    for (const Element each : items(log["topics"])) topics.push_back(*parse_bytes<32>(text(each)));
-    hasher.add(bloom, *parse_bytes<20>(text(log["address"])), topics);
-  }
-  return "0x" + to_hex(bloom);
-}
 
 class Recorded : public testing::Test {
  protected:
@@ -62,6 +49,21 @@ TEST_F(Recorded, ServesBlocksUnderTheirNumbersAndLinksThemThroughGaps) {
   client.call("devnet_mine", "2");
   client.expect_linked(0, 14);
   EXPECT_THAT(client.error("devnet_reorg", "1"), HasSubstr("no other fork"));
+}
+
+TEST_F(Recorded, GivesSingleReceiptsAndHasOnlyTheHabitsThatLeaveItsJsonAlone) {
+  record(original, 4);
+  Client client(must(load_recorded_chain(folder)));
+  const auto receipts = items(original.call("eth_getBlockReceipts", R"("0x4")"));
+  EXPECT_EQ(as_texts(items(client.call("eth_getBlockReceipts", R"("0x4")"))), as_texts(receipts));
+  const std::string hash = simdjson::minify(receipts.at(1)["transactionHash"]);
+  EXPECT_EQ(simdjson::minify(client.call("eth_getTransactionReceipt", hash)),
+            simdjson::minify(receipts[1]));
+
+  client.call("devnet_habits", R"("cut-logs=2")");
+  EXPECT_EQ(client.logs("").size(), 2);
+  EXPECT_THAT(client.error("devnet_habits", R"("xdc-addresses")"), HasSubstr("simulated chain"));
+  EXPECT_THAT(client.error("devnet_revert", "1"), HasSubstr("no other fork"));
 }
 
 TEST_F(Recorded, RefusesNeighboursThatDoNotLink) {

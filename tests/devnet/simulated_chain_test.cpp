@@ -22,13 +22,6 @@ constexpr std::string_view kEverything = R"("fromBlock":"earliest")";
 
 std::string topic(Element log, std::size_t index) { return text(log["topics"].at(index)); }
 
-std::vector<std::string> as_texts(const std::vector<Element>& elements) {
-  std::vector<std::string> texts;
-  texts.reserve(elements.size());
-  for (const Element element : elements) texts.push_back(simdjson::minify(element));
-  return texts;
-}
-
 TEST(SimulatedChain, DependsOnTheSeedAndNotOnWhenBlocksWereMined) {
   Client at_once(Simulation{.blocks = 5});
   Client stepwise(Simulation{.blocks = 2});
@@ -131,6 +124,40 @@ TEST(SimulatedChain, ReorgsOnScheduleReplaceBlocksThatWereVisible) {
   EXPECT_NE(client.hash(9), ninth);
   EXPECT_EQ(client.hash(8), eighth);
   client.expect_linked(0, 11);
+}
+
+TEST(SimulatedChain, GivesTheReceiptOfEachCanonicalTransaction) {
+  Client client(Simulation{.blocks = 3, .transfers_per_block = 4});
+  const auto single = [&](Element hash) {
+    return client.call("eth_getTransactionReceipt", simdjson::minify(hash));
+  };
+  const auto orphans = items(client.block(3)["transactions"]);
+  client.call("devnet_reorg", "1");
+  for (const char* block : {R"("0x2")", R"("0x3")"}) {
+    for (const Element receipt : items(client.call("eth_getBlockReceipts", block))) {
+      EXPECT_EQ(simdjson::minify(single(receipt["transactionHash"])), simdjson::minify(receipt));
+    }
+  }
+  EXPECT_TRUE(single(orphans.at(0)).is_null());
+  EXPECT_TRUE(single(client.block(2)["hash"]).is_null());
+}
+
+TEST(SimulatedChain, ARevertForgetsBlocksAndMiningMakesOthers) {
+  Client client(Simulation{.blocks = 10, .transfers_per_block = 2});
+  client.call("devnet_reorg", "2");
+  const std::string survivor = client.hash(7);
+  const std::string removed = client.hash(8);
+
+  EXPECT_EQ(number(client.call("devnet_revert", "3")), 7);
+  EXPECT_TRUE(client.block(8).is_null());
+  EXPECT_EQ(number(client.call("devnet_mine", "4")), 11);
+
+  EXPECT_EQ(client.hash(7), survivor);
+  EXPECT_NE(client.hash(8), removed);
+  EXPECT_TRUE(client.block(removed).is_null());
+  client.expect_linked(0, 11);
+  EXPECT_THAT(client.error("devnet_revert", "12"), HasSubstr("the head is block 11"));
+  EXPECT_EQ(number(client.call("devnet_revert", "11")), 0);
 }
 
 TEST(Rpc, ResolvesTags) {
