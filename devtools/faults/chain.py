@@ -1,4 +1,4 @@
-"""The model's copy of the canonical chain, from plain `eth_getLogs` calls."""
+"""The model's copy of the canonical chain, from `eth_getLogs` calls that no habit affects."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple

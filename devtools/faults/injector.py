@@ -4,6 +4,7 @@ import random
 import time
 from collections.abc import Callable
 
+from devtools.faults.habits import passing_habits
 from devtools.faults.rig import Rig
 from devtools.postgres import LocalPostgres
 from devtools.proxy import Link, Message, Proxy
@@ -32,6 +33,7 @@ class Injector:
             (1, "every connection cut", self._cut_all),
             (3, "reorg", self._reorg_after_writes),
             (4, "reorg during a rollback", self._reorg_during_rollback),
+            (5, "bad habits of the node", self._show_habits),
         ]
         [(_, kind, fault)] = self._chance.choices(faults, [weight for weight, *_ in faults])
         # Otherwise most faults would meet a pipeline that is still starting after the last one.
@@ -45,9 +47,7 @@ class Injector:
 
     def _kill_at_random(self) -> None:
         self._mine()
-        self._pause()
-        self._rig.run.kill()
-        self._restart()
+        self._kill_after_a_pause()
 
     def _kill_at_commit(self) -> None:
         link = self._hold()
@@ -106,6 +106,24 @@ class Injector:
             self._reorg()
             self._finish(link)
 
+    def _show_habits(self) -> None:
+        self._rig.set_passing_habits(passing_habits(self._chance, len(self._rig.chain.blocks) - 1))
+        self._mine()
+        self._sometimes(0.3, "reorg under bad habits", self._reorg_after_a_pause)
+        self._sometimes(0.2, "kill -9 under bad habits", self._kill_after_a_pause)
+        # They end here, because a hole that sank into history would only be sampled.
+        self._rig.catch_up()
+        self._rig.set_passing_habits([])
+
+    def _reorg_after_a_pause(self) -> None:
+        self._pause()
+        self._reorg()
+
+    def _kill_after_a_pause(self) -> None:
+        self._pause()
+        self._rig.run.kill()
+        self._restart()
+
     def _restart(self) -> None:
         self._sometimes(0.5, "parallelism change", self._rig.change_parallelism)
         self._sometimes(0.4, "reorg while stopped", self._reorg)
@@ -132,7 +150,7 @@ class Injector:
         self._rig.chain.mine(self._chance.choice([1, 1, 2, 3, 5, 8, 25]))
 
     def _reorg(self) -> None:
-        self._rig.chain.reorg(self._chance.randint(1, self._rig.finality))
+        self._rig.chain.reorg(self._chance.randint(1, self._rig.deepest_reorg))
 
     def _pause(self) -> None:
         time.sleep(self._chance.uniform(0, 0.3))

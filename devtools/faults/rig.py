@@ -9,6 +9,7 @@ import psycopg
 
 from devtools.faults import tables
 from devtools.faults.chain import Chain
+from devtools.faults.habits import SHAPING, lasting_habits, name_of
 from devtools.faults.verdict import WatchedRows, differences
 from devtools.node import Devnet
 from devtools.penstock import Penstock
@@ -24,13 +25,23 @@ class Rig:
         self, penstock: Penstock, url: str, chance: random.Random, modelled: Sequence[str]
     ) -> None:
         self._penstock, self._url, self._chance = penstock, url, chance
-        self.finality = chance.choice([8, 40])
+        finality = chance.choice([0, 8, 8, 40, 40])
+        # A node that calls its head final has reorgs all the same.
+        self.deepest_reorg = finality or 40
+        self._lasting_habits = lasting_habits(chance)
+        self.habits = list(self._lasting_habits)  # All that the node has had.
+        if finality == 0:
+            self.habits.append("finalized is the head")
         # On the longer chain, a sink that starts late gets a reader of its own.
         flags = {"blocks": chance.choice([50, 50, 1100]), "seed": chance.randrange(2**31)}
-        flags |= {"finality-depth": self.finality, "transfers-per-block": TRANSFERS_PER_BLOCK}
-        node = Devnet(penstock, *(f"--{name}={value}" for name, value in flags.items()))
-        penstock.endpoints["base"] = node.url
-        self.chain = Chain(node)
+        flags |= {"finality-depth": finality, "transfers-per-block": TRANSFERS_PER_BLOCK}
+        self._node = Devnet(
+            penstock,
+            *(f"--{name}={value}" for name, value in flags.items()),
+            *(f"--habit={habit}" for habit in self._lasting_habits),
+        )
+        penstock.endpoints["base"] = self._node.url
+        self.chain = Chain(self._node)
 
         self.tables = {name: tables.MODELLED[name] for name in modelled} | tables.WATCHED
         self._tuning = {name: self._tune() for name in self.tables}
@@ -66,6 +77,11 @@ class Rig:
 
     def times_logged(self, text: str) -> int:
         return sum(run.stderr.count(text) for run in self._runs)
+
+    def set_passing_habits(self, habits: Sequence[str]) -> None:
+        self.habits += habits
+        lasting = [habit for habit in self._lasting_habits if name_of(habit) not in SHAPING]
+        self._node.set_habits(*lasting, *habits)
 
     def change_parallelism(self) -> None:
         for name in self._chance.sample(list(self.tables), 4):

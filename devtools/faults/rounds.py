@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 
 from devtools.database import Database
+from devtools.faults.habits import name_of
 from devtools.faults.injector import Injector
 from devtools.faults.rig import Rig
 from devtools.faults.tables import MODELLED
@@ -28,6 +29,7 @@ LOG_PHRASES = ("trying again", "reorganisation; going back", "resumes from what 
 class Figures:
     faults: Counter[str] = field(default_factory=Counter)
     changes: Counter[str] = field(default_factory=Counter)
+    habits: Counter[str] = field(default_factory=Counter)
     logged: Counter[str] = field(default_factory=Counter)
     compared: Counter[str] = field(default_factory=Counter)
 
@@ -38,18 +40,25 @@ class RoundFailed(AssertionError):
 
 def run_round(seed: int, count: int, figures: Figures, pooled: bool = False) -> None:
     history: list[str] = []
+    habits: list[str] = []
     try:
-        _run_round(random.Random(seed), count, figures, pooled, history)
+        _run_round(random.Random(seed), count, figures, pooled, history, habits)
     except Exception as error:
         replay = f"./dev faults --seed {seed} --count {count}" + (" --pooler" if pooled else "")
         raise RoundFailed(
             f"{error}\nThe faults so far: {'; '.join(history)}\n"
+            f"The node's habits so far: {'; '.join(habits) or 'none'}\n"
             f"Seed {seed} failed. To replay its choices (timing will differ): {replay}"
         ) from error
 
 
 def _run_round(
-    chance: random.Random, count: int, figures: Figures, pooled: bool, history: list[str]
+    chance: random.Random,
+    count: int,
+    figures: Figures,
+    pooled: bool,
+    history: list[str],
+    habits: list[str],
 ) -> None:
     settings: dict[str, object] = {"max_connections": 200, "shared_buffers": "32MB"}
     if chance.random() < 0.5:
@@ -63,6 +72,7 @@ def _run_round(
         penstock = stack.enter_context(Penstock())
         penstock.secrets["DB"] = proxy.url_for(server.url)
         rig = Rig(penstock, server.url, chance, chance.sample(list(MODELLED), TABLES_PER_ROUND))
+        stack.callback(lambda: habits.extend(rig.habits))
         injector = Injector(rig, proxy, server, chance)
         for done in range(1, count + 1):
             history.append(injector.inject())
@@ -73,6 +83,7 @@ def _run_round(
                 raise AssertionError("\n".join([*log, "Tables differ from the model:", *problems]))
         figures.faults.update(history)
         figures.changes.update(injector.changes)
+        figures.habits.update(map(name_of, rig.habits))
         figures.logged.update({text: rig.times_logged(text) for text in LOG_PHRASES})
         figures.compared.update(rig.compared)
 
