@@ -16,7 +16,8 @@ PROGRAM = Path(os.environ.get("PENSTOCK_PROGRAM") or ROOT / "build" / "penstock"
 class Penstock:
     """Set `secrets` and `endpoints` first. Leaving the `with` block ends what was started."""
 
-    def __init__(self) -> None:
+    def __init__(self, program: Path = PROGRAM) -> None:
+        self._program = program
         self.secrets: dict[str, str] = {}  # By the name that a pipeline uses.
         self.endpoints: dict[str, str] = {}  # By dataset prefix.
         self._cleanup = ExitStack()
@@ -41,7 +42,7 @@ class Penstock:
     def start(self, *arguments: object, env: Mapping[str, str] | None = None) -> Process:
         """Runs in the background."""
         variables = self.variables() | dict(env or {})
-        return self._cleanup.enter_context(Process([PROGRAM, *arguments], variables))
+        return self._cleanup.enter_context(Process([self._program, *arguments], variables))
 
     def start_pipeline(self, file: Path, *flags: str) -> Process:
         """Returns once its tables exist and its start position is stored."""

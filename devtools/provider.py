@@ -32,6 +32,7 @@ class Provider(Node):
         self.upstream = upstream
         self.requests = 0
         self.calls: Counter[str] = Counter()  # By method.
+        self.head_polls = 0  # Those of the calls that only ask where the head is.
         self.reply_bytes = 0
         self.log_filters: list[dict[str, Any]] = []  # The parameter of each eth_getLogs.
         self.request_headers: dict[str, str] = {}  # Of the last request.
@@ -83,7 +84,8 @@ class Provider(Node):
         address = urlsplit(self.upstream.url).netloc
         with closing(HTTPConnection(address, timeout=PATIENCE_SECONDS)) as http:
             http.request("POST", "/", body, {"Content-Type": "application/json"})
-            return Reply(http.getresponse().read())
+            response = http.getresponse()
+            return Reply(response.read(), response.status)
 
     def _serve(self, body: bytes) -> Reply:
         request = json.loads(body)
@@ -95,6 +97,8 @@ class Provider(Node):
                 self.calls[call["method"]] += 1
                 if call["method"] == "eth_getLogs":
                     self.log_filters.append(call["params"][0])
+                if call["method"] == "eth_blockNumber" or call.get("params") == ["latest", False]:
+                    self.head_polls += 1
         reply = self.answer(body)
         time.sleep(self.delay + reply.delay)
         with self._lock:
