@@ -166,20 +166,20 @@ def expected_tables(blocks: Iterable[tuple[Json, list[Json]]]) -> Tables:
 
 def canonical_tables(node: Node) -> Tables:
     numbers = map(hex, range(node.head() + 1))
+    blocks = (node.call("eth_getBlockByNumber", number, True) for number in numbers)
     return expected_tables(
-        (node.call("eth_getBlockByNumber", n, True), node.call("eth_getBlockReceipts", n))
-        for n in numbers
+        (block, node.call("eth_getBlockReceipts", block["number"])) for block in blocks if block
     )
 
 
+def stored_table(database: Database, name: str) -> list[Json]:
+    query = """SELECT attname FROM pg_attribute
+               WHERE attrelid = %s::regclass AND attnum > 0 ORDER BY attnum"""
+    columns = [column for (column,) in database.rows(query, name)]
+    rows = database.rows(f"SELECT * FROM {name}")
+    return _by_id(dict(zip(columns, row, strict=True)) for row in rows)
+
+
 def stored_tables(database: Database) -> Tables:
-    """The same, read from a table for each dataset, named after it."""
-
-    def stored(name: str) -> list[Json]:
-        query = """SELECT attname FROM pg_attribute
-                   WHERE attrelid = %s::regclass AND attnum > 0 ORDER BY attnum"""
-        columns = [column for (column,) in database.rows(query, name)]
-        rows = database.rows(f"SELECT * FROM {name}")
-        return _by_id(dict(zip(columns, row, strict=True)) for row in rows)
-
-    return {name: stored(name) for name in NAMES}
+    """As canonical_tables, but read from a table for each dataset, named after it."""
+    return {name: stored_table(database, name) for name in NAMES}
