@@ -114,7 +114,7 @@ bool looks_like_key(std::string_view label) {
   constexpr std::size_t kLongestWord = 23;
   constexpr std::string_view kDigits = "0123456789";
   const bool is_hex = label.find_first_not_of("0123456789abcdefABCDEF-") == std::string_view::npos;
-  if (is_hex && label.size() >= kShortestKey) return true;
+  if (is_hex && label.size() > kLongestWord) return true;
   // Some keys have a hyphen or two, but then also capitals, which nobody types in a host name.
   const bool has_digit = label.find_first_of(kDigits) != std::string_view::npos;
   if (has_digit && label.size() >= kShortestKey && label != ascii_lower(label)) return true;
