@@ -17,6 +17,10 @@ constexpr double kFirstReceiptBytes = 4000;
 constexpr double kHeaderBytes = 1600;
 constexpr double kListedHashBytes = 70;
 constexpr std::size_t kMostEvents = 8;
+constexpr std::size_t kLogsOfLargeBlock = 100;
+constexpr int kLogsOfBusyContract = 6;
+// What asking for one contract's logs costs beside a probe, with the probes after its misses.
+constexpr double kCheapProbeShare = 0.15;
 
 double transactions_in(const BlockHeader& block) {
   return static_cast<double>(std::max(block.transactions.size(), 1UZ));
@@ -59,6 +63,11 @@ Cost LogSampler::cost_of_probe(const BlockHeader& like) const {
   return cost_of_header(like) += {1, transactions_in(like) * probe_bytes_};
 }
 
+Cost LogSampler::cost_of_cheap_probe(const BlockHeader& like) const {
+  if (!by_contract_) return cost_of_probe(like);
+  return cost_of_header(like) += {1, transactions_in(like) * probe_bytes_ * kCheapProbeShare};
+}
+
 Cost LogSampler::cost_of_receipts(const BlockHeader& like) const {
   return {1, transactions_in(like) * receipt_bytes_};
 }
@@ -83,6 +92,24 @@ bool LogSampler::lacks_wanted(std::span<const EventLog> answered,
 
 void LogSampler::forget_canary_after(std::int64_t block) {
   if (canary_ && canary_->block > block) canary_.reset();
+}
+
+void LogSampler::choose_contract(std::span<const EventLog> logs) {
+  if (logs.size() < kLogsOfLargeBlock) return;
+  std::map<std::string, int> counts;
+  for (const EventLog& log : logs) ++counts[std::string(log.address)];
+  std::erase_if(counts, [](const auto& one) { return one.second < kLogsOfBusyContract; });
+  if (counts.empty()) return;
+  // One that was busy before too is unlikely to be having a burst.
+  const auto& [address, count] = *std::ranges::min_element(counts, {}, [&](const auto& one) {
+    return std::pair(!busy_contracts_.contains(one.first), one.second);
+  });
+  busy_contracts_ = {std::from_range, counts | std::views::keys};
+  by_contract_.reset();
+  if (count <= kCheapProbeShare * static_cast<double>(logs.size())) {
+    by_contract_ = LogFilter{.addresses = {address},
+                             .topics = has_event_ ? by_event_.topics : LogFilter().topics};
+  }
 }
 
 void LogSampler::choose_canary(std::span<const EventLog> logs) {
@@ -141,6 +168,62 @@ Result<LogSampler::Finding> LogSampler::read_receipts(std::span<const BlockHeade
   return Finding{};
 }
 
+Result<Reply> LogSampler::ask(std::vector<Call> calls) {
+  Reply reply = TRY(node_->call_if_allowed(std::move(calls), kMaxBlockReplyBytes));
+  const Cost cost{static_cast<double>(reply.answers.size()), static_cast<double>(reply.bytes)};
+  node_->endpoint().learn([&](Endpoint::Facts& facts) { facts.record.spend(cost); });
+  return reply;
+}
+
+void LogSampler::note_served(const BlockHeader& block, std::span<const EventLog> logs,
+                             Finding& finding) {
+  node_->endpoint().learn([&](Endpoint::Facts& facts) { facts.record.served(block.number); });
+  if (finding.served && finding.served->block > block.number) return;
+  finding.served = {.block = block.number, .hash = block.hash};
+  choose_canary(logs);
+}
+
+Result<LogSampler::Finding> LogSampler::probe_cheaply(std::span<const BlockHeader> blocks,
+                                                      std::span<const EventLog> answered) {
+  if (!by_contract_) return probe(blocks, answered, AskBy::kNumber);
+  const BloomTest has_contract(keccak_, std::span(&*by_contract_, 1));
+  std::vector<const BlockHeader*> asked;
+  std::vector<BlockHeader> unsure;
+  std::vector<Call> calls;
+  for (const BlockHeader& block : blocks) {
+    if (is_sparse(block.bloom) || !has_contract.may_match(block)) {
+      unsure.push_back(block);
+    } else {
+      asked.push_back(&block);
+      calls.push_back(logs_of_block(*by_contract_, block, AskBy::kNumber));
+    }
+  }
+  const Reply reply = TRY(ask(std::move(calls)));
+  Finding cheap;
+  for (const auto& [block, answer] : std::views::zip(asked, reply.answers)) {
+    const auto* list = std::get_if<LogList>(&answer);
+    if (list == nullptr || list->logs.empty() || !are_of_block(list->logs, *block) ||
+        lacks_wanted(logs_in(answered, block->number), list->logs)) {
+      unsure.push_back(*block);
+    } else {
+      note_served(*block, list->logs, cheap);
+    }
+  }
+  std::erase_if(unsure, [](const BlockHeader& block) { return block.is_empty(); });
+  double bytes = node_->endpoint().facts().record.allowance().bytes;
+  const auto is_too_dear = [&](const BlockHeader& one) {
+    return (bytes -= cost_of_probe(one).bytes) < 0;
+  };
+  if (!unsure.empty()) {
+    unsure.erase(std::find_if(std::next(unsure.begin()), unsure.end(), is_too_dear), unsure.end());
+  }
+  Finding finding = TRY(probe(unsure, answered, AskBy::kNumber));
+  if (cheap.served && (!finding.served || finding.served->block < cheap.served->block)) {
+    finding.served = std::move(cheap.served);
+  }
+  return finding;
+}
+
 Result<LogSampler::Finding> LogSampler::probe(std::span<const BlockHeader> blocks,
                                               std::span<const EventLog> answered, AskBy by) {
   std::vector<std::pair<const BlockHeader*, const LogFilter*>> probes;
@@ -153,10 +236,8 @@ Result<LogSampler::Finding> LogSampler::probe(std::span<const BlockHeader> block
     transactions += transactions_in(block);
   }
   if (calls.empty()) return Finding{};
-  const Reply reply = TRY(node_->call_if_allowed(std::move(calls), kMaxBlockReplyBytes));
-  const Cost cost{static_cast<double>(probes.size()), static_cast<double>(reply.bytes)};
-  node_->endpoint().learn([&](Endpoint::Facts& facts) { facts.record.spend(cost); });
-  probe_bytes_ = cost.bytes / transactions;
+  const Reply reply = TRY(ask(std::move(calls)));
+  probe_bytes_ = static_cast<double>(reply.bytes) / transactions;
 
   Finding finding;
   for (const auto& [probed, answer] : std::views::zip(probes, reply.answers)) {
@@ -168,10 +249,6 @@ Result<LogSampler::Finding> LogSampler::probe(std::span<const BlockHeader> block
       caught(/*is_hole=*/false);
       return Finding{.lacking = block->number};
     }
-    if (has_logs && (!finding.served || finding.served->block < block->number)) {
-      finding.served = {.block = block->number, .hash = block->hash};
-      choose_canary(list->logs);
-    }
     const bool is_refused = std::holds_alternative<Fault>(answer);
     const bool is_silent = !has_logs && !is_refused && block->promises_logs();
     const bool is_suspect =
@@ -180,7 +257,9 @@ Result<LogSampler::Finding> LogSampler::probe(std::span<const BlockHeader> block
         !TRY(passes_by_receipts(*block, answered, is_silent ? filter : nullptr))) {
       return Finding{.lacking = block->number};
     }
-    if (has_logs) node_->endpoint().learn([&](auto& facts) { facts.record.served(block->number); });
+    if (!has_logs) continue;
+    note_served(*block, list->logs, finding);
+    choose_contract(list->logs);
   }
   return finding;
 }

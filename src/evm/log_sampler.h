@@ -2,7 +2,9 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "base/error.h"
@@ -40,12 +42,16 @@ class LogSampler {
   bool may_match(const BlockHeader& block);
   static Cost cost_of_header(const BlockHeader& like);
   Cost cost_of_probe(const BlockHeader& like) const;  // With its header.
+  Cost cost_of_cheap_probe(const BlockHeader& like) const;
   Cost cost_of_receipts(const BlockHeader& like) const;
   const std::optional<Canary>& canary() const { return canary_; }
   void forget_canary_after(std::int64_t block);
 
-  // Both compare the ordered `answered` logs with the blocks, spend the endpoint's allowance, and
-  // mark it as caught if logs are lacking.
+  // All three compare the ordered `answered` logs with the blocks, spend the endpoint's allowance,
+  // and mark it as caught if logs are lacking. The first only asks for one contract's logs where
+  // blocks are large, and probes where it gets none.
+  Result<Finding> probe_cheaply(std::span<const BlockHeader> blocks,
+                                std::span<const EventLog> answered);
   Result<Finding> probe(std::span<const BlockHeader> blocks, std::span<const EventLog> answered,
                         AskBy by);
   Result<Finding> read_receipts(std::span<const BlockHeader> blocks,
@@ -60,6 +66,9 @@ class LogSampler {
   // For a block that a probe with `filter` found empty, if one is given.
   Result<bool> passes_by_receipts(const BlockHeader& block, std::span<const EventLog> answered,
                                   const LogFilter* filter);
+  Result<Reply> ask(std::vector<Call> calls);
+  void note_served(const BlockHeader& block, std::span<const EventLog> logs, Finding& finding);
+  void choose_contract(std::span<const EventLog> logs);
   void choose_canary(std::span<const EventLog> logs);
   void caught(bool is_hole);
 
@@ -70,7 +79,9 @@ class LogSampler {
   std::optional<BloomTest> wanted_;  // Made at the first use, which a long list makes dear.
   // Any log of the wanted events. It costs less than all logs, and goes through the node's index.
   LogFilter by_event_;
-  std::optional<BloomTest> has_event_;  // Empty if no event is named, or those have proved rare.
+  std::optional<BloomTest> has_event_;    // Empty if no event is named, or those have proved rare.
+  std::optional<LogFilter> by_contract_;  // One that seems to have a few logs in every block.
+  std::set<std::string> busy_contracts_;  // Those of the last large block probed.
   std::optional<Canary> canary_;
   double probe_bytes_ = 0;  // For each transaction, as last seen.
   double receipt_bytes_ = 0;

@@ -144,7 +144,12 @@ void RangeAudit::plan_probes(const Claim& claim, const FetchedLogs& fetched,
   if (gaps.empty()) return;
 
   const BlockHeader& last = fetched.headers.back();
-  const Cost each = sampler_->cost_of_probe(last);
+  const BlockSpan longest = std::ranges::max(gaps, {}, &BlockSpan::size);
+  const bool has_odd_gap = usual_gap_ && longest.size() > kOddGap * *usual_gap_;
+  const bool is_watched = record.is_watched() || claim.is_odd;
+  plan.is_thorough = is_watched || has_odd_gap;
+  const Cost each =
+      plan.is_thorough ? sampler_->cost_of_probe(last) : sampler_->cost_of_cheap_probe(last);
   const auto affordable = [&](Cost budget) {
     const double count = std::min(budget.calls / each.calls, budget.bytes / each.bytes);
     return static_cast<std::int64_t>(std::clamp(count, 0.0, kMostSamples));
@@ -152,7 +157,6 @@ void RangeAudit::plan_probes(const Claim& claim, const FetchedLogs& fetched,
   const auto add_if_silent = [&](std::int64_t block) {
     if (blocks.holds(block) && logs_in(fetched.logs, block).empty()) plan.probed.push_back(block);
   };
-  const bool is_watched = record.is_watched() || claim.is_odd;
   if (is_watched || blocks.first < record.lowest_checked) {
     add_if_silent(std::max<std::int64_t>(blocks.first, 1));  // Block 0 never has logs.
   }
@@ -162,8 +166,7 @@ void RangeAudit::plan_probes(const Claim& claim, const FetchedLogs& fetched,
       (last.promises_logs() && (needs_canary || query_->wants_every_log_of(last.number)))) {
     add_if_silent(last.number);
   }
-  const BlockSpan longest = std::ranges::max(gaps, {}, &BlockSpan::size);
-  if (usual_gap_ && longest.size() > kOddGap * *usual_gap_) {
+  if (has_odd_gap) {
     // As many in a row as usually hold a log.
     const std::int64_t count =
         std::min({*usual_gap_, kMostBlocksInOddGap, affordable(record.allowance() * 0.5)});
@@ -221,7 +224,8 @@ Result<RangeAudit::Verdict> RangeAudit::sample(const Plan& plan, const FetchedLo
   for (const auto numbers : plan.probed | std::views::chunk(kSamplesAtOnce)) {
     const auto headers = TRY(headers_of(numbers));
     if (!headers) return Verdict{.is_unsettled = true};
-    auto finding = TRY(sampler_->probe(*headers, fetched.logs, AskBy::kNumber));
+    auto finding = TRY(plan.is_thorough ? sampler_->probe(*headers, fetched.logs, AskBy::kNumber)
+                                        : sampler_->probe_cheaply(*headers, fetched.logs));
     if (finding.lacking) return Verdict{.lacking = finding.lacking};
     if (!verdict.served) verdict.served = std::move(finding.served);
   }

@@ -69,7 +69,8 @@ class RangeAudit {
     std::vector<Repeat> repeats;
     std::vector<std::int64_t> probed;
     std::vector<std::int64_t> by_receipts;
-    Cost budget;  // What is left.
+    bool is_thorough = false;  // There is a reason for suspicion.
+    Cost budget;               // What is left.
   };
 
   void plan_repeats(const Claim& claim, const TrackRecord& record, Plan& plan) const;

@@ -73,8 +73,7 @@ void Writer::report_stalled_finality(const Standing& standing) {
     reported = block;
     log_.warn(
         "the last {} blocks of source '{}' are not final, so the journal of {} keeps growing; "
-        "check that the node's 'finalized' block advances, or lower 'finality_depth' if it has "
-        "none",
+        "check that the node's 'finalized' block advances, or set 'finality_depth'",
         span, stream, to_.table.name.quoted());
   }
 }

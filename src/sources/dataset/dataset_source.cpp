@@ -38,7 +38,7 @@ std::vector<config::Key> keys() {
        .choices = "true static false"},
       {.name = "verify",
        .kind = Kind::kChoice,
-       .help = "whether logs are taken from every block's receipts; off by default",
+       .help = "whether every block's receipts are read too; off by default",
        .choices = "off receipts"},
       {.name = "start_block",
        .kind = Kind::kAny,
