@@ -19,8 +19,8 @@ constexpr double kListedHashBytes = 70;
 constexpr std::size_t kMostEvents = 8;
 constexpr std::size_t kLogsOfLargeBlock = 100;
 constexpr int kLogsOfBusyContract = 6;
-// What asking for one contract's logs costs beside a probe, with the probes after its misses.
-constexpr double kCheapProbeShare = 0.15;
+constexpr double kContractShare = 0.1;  // The most of a block's logs that it may have.
+constexpr double kMostUnclearShare = 0.5;
 
 double transactions_in(const BlockHeader& block) {
   return static_cast<double>(std::max(block.transactions.size(), 1UZ));
@@ -63,9 +63,11 @@ Cost LogSampler::cost_of_probe(const BlockHeader& like) const {
   return cost_of_header(like) += {1, transactions_in(like) * probe_bytes_};
 }
 
-Cost LogSampler::cost_of_cheap_probe(const BlockHeader& like) const {
-  if (!by_contract_) return cost_of_probe(like);
-  return cost_of_header(like) += {1, transactions_in(like) * probe_bytes_ * kCheapProbeShare};
+std::optional<Cost> LogSampler::cost_of_screening(const BlockHeader& like) const {
+  if (!like.promises_logs() || unclear_share_ > kMostUnclearShare) return std::nullopt;
+  const double share = by_contract_ ? kContractShare : 1;
+  return Cost{1, transactions_in(like) * probe_bytes_ * share} +=
+         cost_of_probe(like) * unclear_share_;
 }
 
 Cost LogSampler::cost_of_receipts(const BlockHeader& like) const {
@@ -106,7 +108,7 @@ void LogSampler::choose_contract(std::span<const EventLog> logs) {
   });
   busy_contracts_ = {std::from_range, counts | std::views::keys};
   by_contract_.reset();
-  if (count <= kCheapProbeShare * static_cast<double>(logs.size())) {
+  if (count <= kContractShare * static_cast<double>(logs.size())) {
     by_contract_ = LogFilter{.addresses = {address},
                              .topics = has_event_ ? by_event_.topics : LogFilter().topics};
   }
@@ -175,52 +177,36 @@ Result<Reply> LogSampler::ask(std::vector<Call> calls) {
   return reply;
 }
 
-void LogSampler::note_served(const BlockHeader& block, std::span<const EventLog> logs,
-                             Finding& finding) {
-  node_->endpoint().learn([&](Endpoint::Facts& facts) { facts.record.served(block.number); });
-  if (finding.served && finding.served->block > block.number) return;
-  finding.served = {.block = block.number, .hash = block.hash};
+void LogSampler::note_served(std::span<const EventLog> logs, Finding& finding) {
+  const std::int64_t block = logs.front().block_number;
+  node_->endpoint().learn([&](Endpoint::Facts& facts) { facts.record.served(block); });
+  choose_contract(logs);
+  if (finding.served && finding.served->block > block) return;
+  finding.served = {.block = block, .hash = std::string(logs.front().block_hash)};
   choose_canary(logs);
 }
 
-Result<LogSampler::Finding> LogSampler::probe_cheaply(std::span<const BlockHeader> blocks,
-                                                      std::span<const EventLog> answered) {
-  if (!by_contract_) return probe(blocks, answered, AskBy::kNumber);
-  const BloomTest has_contract(keccak_, std::span(&*by_contract_, 1));
-  std::vector<const BlockHeader*> asked;
-  std::vector<BlockHeader> unsure;
+Result<LogSampler::Finding> LogSampler::screen(std::span<const std::int64_t> blocks,
+                                               std::span<const EventLog> answered) {
+  Finding finding;
+  if (blocks.empty()) return finding;
+  const LogFilter filter = by_contract_.value_or(has_event_ ? by_event_ : LogFilter());
   std::vector<Call> calls;
-  for (const BlockHeader& block : blocks) {
-    if (is_sparse(block.bloom) || !has_contract.may_match(block)) {
-      unsure.push_back(block);
-    } else {
-      asked.push_back(&block);
-      calls.push_back(logs_of_block(*by_contract_, block, AskBy::kNumber));
-    }
-  }
+  for (const std::int64_t block : blocks) calls.push_back(logs_in_range(filter, block, block));
   const Reply reply = TRY(ask(std::move(calls)));
-  Finding cheap;
-  for (const auto& [block, answer] : std::views::zip(asked, reply.answers)) {
+  for (const auto& [block, answer] : std::views::zip(blocks, reply.answers)) {
     const auto* list = std::get_if<LogList>(&answer);
-    if (list == nullptr || list->logs.empty() || !are_of_block(list->logs, *block) ||
-        lacks_wanted(logs_in(answered, block->number), list->logs)) {
-      unsure.push_back(*block);
+    const auto is_of_block = [&](const EventLog& log) { return log.block_number == block; };
+    if (list == nullptr || list->logs.empty() || !std::ranges::all_of(list->logs, is_of_block) ||
+        lacks_wanted(logs_in(answered, block), list->logs)) {
+      finding.unclear.push_back(block);
     } else {
-      note_served(*block, list->logs, cheap);
+      note_served(list->logs, finding);
     }
   }
-  std::erase_if(unsure, [](const BlockHeader& block) { return block.is_empty(); });
-  double bytes = node_->endpoint().facts().record.allowance().bytes;
-  const auto is_too_dear = [&](const BlockHeader& one) {
-    return (bytes -= cost_of_probe(one).bytes) < 0;
-  };
-  if (!unsure.empty()) {
-    unsure.erase(std::find_if(std::next(unsure.begin()), unsure.end(), is_too_dear), unsure.end());
-  }
-  Finding finding = TRY(probe(unsure, answered, AskBy::kNumber));
-  if (cheap.served && (!finding.served || finding.served->block < cheap.served->block)) {
-    finding.served = std::move(cheap.served);
-  }
+  const double share =
+      static_cast<double>(finding.unclear.size()) / static_cast<double>(blocks.size());
+  unclear_share_ += (share - unclear_share_) / 4;
   return finding;
 }
 
@@ -257,9 +243,7 @@ Result<LogSampler::Finding> LogSampler::probe(std::span<const BlockHeader> block
         !TRY(passes_by_receipts(*block, answered, is_silent ? filter : nullptr))) {
       return Finding{.lacking = block->number};
     }
-    if (!has_logs) continue;
-    note_served(*block, list->logs, finding);
-    choose_contract(list->logs);
+    if (has_logs) note_served(list->logs, finding);
   }
   return finding;
 }

@@ -32,6 +32,7 @@ class LogSampler {
   struct Finding {
     std::optional<std::int64_t> lacking;  // A block of which logs were left out, or cannot be had.
     std::optional<ChainCursor> served;    // The newest block for which a probe found logs.
+    std::vector<std::int64_t> unclear;
   };
 
   // `query` and `whole` must outlive the sampler. The query may be replaced by one of the same
@@ -42,16 +43,16 @@ class LogSampler {
   bool may_match(const BlockHeader& block);
   static Cost cost_of_header(const BlockHeader& like);
   Cost cost_of_probe(const BlockHeader& like) const;  // With its header.
-  Cost cost_of_cheap_probe(const BlockHeader& like) const;
+  // Empty if too many blocks would need a probe after it.
+  std::optional<Cost> cost_of_screening(const BlockHeader& like) const;
   Cost cost_of_receipts(const BlockHeader& like) const;
   const std::optional<Canary>& canary() const { return canary_; }
   void forget_canary_after(std::int64_t block);
 
-  // All three compare the ordered `answered` logs with the blocks, spend the endpoint's allowance,
-  // and mark it as caught if logs are lacking. The first only asks for one contract's logs where
-  // blocks are large, and probes where it gets none.
-  Result<Finding> probe_cheaply(std::span<const BlockHeader> blocks,
-                                std::span<const EventLog> answered);
+  // All three compare the ordered `answered` logs with the blocks, and spend the endpoint's
+  // allowance. The first needs no headers, and so costs half where blocks are busy: it only tells
+  // which blocks still need a probe. The others mark the endpoint as caught if logs are lacking.
+  Result<Finding> screen(std::span<const std::int64_t> blocks, std::span<const EventLog> answered);
   Result<Finding> probe(std::span<const BlockHeader> blocks, std::span<const EventLog> answered,
                         AskBy by);
   Result<Finding> read_receipts(std::span<const BlockHeader> blocks,
@@ -67,7 +68,7 @@ class LogSampler {
   Result<bool> passes_by_receipts(const BlockHeader& block, std::span<const EventLog> answered,
                                   const LogFilter* filter);
   Result<Reply> ask(std::vector<Call> calls);
-  void note_served(const BlockHeader& block, std::span<const EventLog> logs, Finding& finding);
+  void note_served(std::span<const EventLog> logs, Finding& finding);
   void choose_contract(std::span<const EventLog> logs);
   void choose_canary(std::span<const EventLog> logs);
   void caught(bool is_hole);
@@ -83,7 +84,8 @@ class LogSampler {
   std::optional<LogFilter> by_contract_;  // One that seems to have a few logs in every block.
   std::set<std::string> busy_contracts_;  // Those of the last large block probed.
   std::optional<Canary> canary_;
-  double probe_bytes_ = 0;  // For each transaction, as last seen.
+  double unclear_share_ = 0;  // Of the blocks screened lately.
+  double probe_bytes_ = 0;    // For each transaction, as last seen.
   double receipt_bytes_ = 0;
 };
 

@@ -147,10 +147,8 @@ void RangeAudit::plan_probes(const Claim& claim, const FetchedLogs& fetched,
   const BlockSpan longest = std::ranges::max(gaps, {}, &BlockSpan::size);
   const bool has_odd_gap = usual_gap_ && longest.size() > kOddGap * *usual_gap_;
   const bool is_watched = record.is_watched() || claim.is_odd;
-  plan.is_thorough = is_watched || has_odd_gap;
-  const Cost each =
-      plan.is_thorough ? sampler_->cost_of_probe(last) : sampler_->cost_of_cheap_probe(last);
-  const auto affordable = [&](Cost budget) {
+  const Cost probe = sampler_->cost_of_probe(last);
+  const auto affordable = [&](Cost budget, Cost each) {
     const double count = std::min(budget.calls / each.calls, budget.bytes / each.bytes);
     return static_cast<std::int64_t>(std::clamp(count, 0.0, kMostSamples));
   };
@@ -169,20 +167,23 @@ void RangeAudit::plan_probes(const Claim& claim, const FetchedLogs& fetched,
   if (has_odd_gap) {
     // As many in a row as usually hold a log.
     const std::int64_t count =
-        std::min({*usual_gap_, kMostBlocksInOddGap, affordable(record.allowance() * 0.5)});
+        std::min({*usual_gap_, kMostBlocksInOddGap, affordable(record.allowance() * 0.5, probe)});
     const std::int64_t middle = longest.first + (longest.size() / 2);
     plan.probed.append_range(std::views::iota(middle, middle + count));
     if (count > 0 && with_logs < kFewestBlocksForUsualGap) usual_gap_.reset();
   }
   sort_newest_first(plan.probed);
-  // The even spread begins with the last block, so that one is not paid for twice.
-  const auto others =
-      std::ranges::count_if(plan.probed, [&](auto one) { return one != last.number; });
-  plan.budget -= each * static_cast<double>(others);
-  const auto spread = spread_over(gaps, affordable(plan.budget));
-  plan.budget -= each * static_cast<double>(spread.size());
-  plan.probed.append_range(spread);
-  sort_newest_first(plan.probed);
+  plan.budget -= probe * static_cast<double>(plan.probed.size());
+  if (std::ranges::contains(plan.probed, last.number))
+    plan.budget += LogSampler::cost_of_header(last);
+
+  const auto screening =
+      is_watched || has_odd_gap ? std::nullopt : sampler_->cost_of_screening(last);
+  for (const std::int64_t block :
+       spread_over(gaps, affordable(plan.budget, screening.value_or(probe)))) {
+    if (std::ranges::contains(plan.probed, block)) continue;
+    (screening ? plan.screened : plan.probed).push_back(block);
+  }
 }
 
 void RangeAudit::plan_receipts(const Claim& claim, const FetchedLogs& fetched, Plan& plan) {
@@ -202,8 +203,18 @@ void RangeAudit::plan_receipts(const Claim& claim, const FetchedLogs& fetched, P
   }
 }
 
-Result<RangeAudit::Verdict> RangeAudit::sample(const Plan& plan, const FetchedLogs& fetched) {
-  Verdict verdict{.was_sampled = !plan.probed.empty()};
+Result<RangeAudit::Verdict> RangeAudit::sample(Plan& plan, const FetchedLogs& fetched) {
+  Verdict verdict{.was_sampled = !plan.probed.empty() || !plan.screened.empty()};
+  auto screened = TRY(sampler_->screen(plan.screened, fetched.logs));
+  verdict.served = std::move(screened.served);
+  Cost left = node_->endpoint().facts().record.allowance();
+  for (const std::int64_t block : screened.unclear) {
+    plan.probed.push_back(block);
+    left -= sampler_->cost_of_probe(fetched.headers.back());
+    if (!left.covers(kReserve)) break;
+  }
+  sort_newest_first(plan.probed);
+
   const auto headers_of = [&](std::span<const std::int64_t> numbers)
       -> Result<std::optional<std::vector<BlockHeader>>> {
     std::vector<BlockHeader> headers;
@@ -224,10 +235,11 @@ Result<RangeAudit::Verdict> RangeAudit::sample(const Plan& plan, const FetchedLo
   for (const auto numbers : plan.probed | std::views::chunk(kSamplesAtOnce)) {
     const auto headers = TRY(headers_of(numbers));
     if (!headers) return Verdict{.is_unsettled = true};
-    auto finding = TRY(plan.is_thorough ? sampler_->probe(*headers, fetched.logs, AskBy::kNumber)
-                                        : sampler_->probe_cheaply(*headers, fetched.logs));
+    auto finding = TRY(sampler_->probe(*headers, fetched.logs, AskBy::kNumber));
     if (finding.lacking) return Verdict{.lacking = finding.lacking};
-    if (!verdict.served) verdict.served = std::move(finding.served);
+    if (finding.served && (!verdict.served || verdict.served->block < finding.served->block)) {
+      verdict.served = std::move(finding.served);
+    }
   }
   const auto headers = TRY(headers_of(plan.by_receipts));
   if (!headers) return Verdict{.is_unsettled = true};
@@ -335,7 +347,9 @@ Result<RangeAudit::Verdict> RangeAudit::check(const Claim& claim, const FetchedL
   plan_repeats(claim, record, plan);
   plan_receipts(claim, fetched, plan);
   plan_probes(claim, fetched, record, plan);
-  std::erase_if(plan.probed, [&](std::int64_t block) { return !query_->wants(block); });
+  for (auto* blocks : {&plan.probed, &plan.screened}) {
+    std::erase_if(*blocks, [&](std::int64_t block) { return !query_->wants(block); });
+  }
   sort_newest_first(plan.by_receipts);
 
   // Samples come first: they may find a canary, and do not trust a second answer to be better.

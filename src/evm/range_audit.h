@@ -69,15 +69,15 @@ class RangeAudit {
     std::vector<Repeat> repeats;
     std::vector<std::int64_t> probed;
     std::vector<std::int64_t> by_receipts;
-    bool is_thorough = false;  // There is a reason for suspicion.
-    Cost budget;               // What is left.
+    std::vector<std::int64_t> screened;
+    Cost budget;  // What is left.
   };
 
   void plan_repeats(const Claim& claim, const TrackRecord& record, Plan& plan) const;
   void plan_probes(const Claim& claim, const FetchedLogs& fetched, const TrackRecord& record,
                    Plan& plan);
   void plan_receipts(const Claim& claim, const FetchedLogs& fetched, Plan& plan);
-  Result<Verdict> sample(const Plan& plan, const FetchedLogs& fetched);
+  Result<Verdict> sample(Plan& plan, const FetchedLogs& fetched);
   // The canary's call for a range this wide, if it has one that is not too dear.
   std::optional<LogQuery::Part> canary_call(const Claim& claim, std::int64_t width) const;
   void repeat_in_pieces(const Claim& claim, Plan& plan) const;
