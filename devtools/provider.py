@@ -35,6 +35,8 @@ class Provider(Node):
         self.head_polls = 0  # Those of the calls that only ask where the head is.
         self.reply_bytes = 0
         self.log_filters: list[dict[str, Any]] = []  # The parameter of each eth_getLogs.
+        # Those that share a request with a header: they read a range, where others check one.
+        self.reads: list[dict[str, Any]] = []
         self.request_headers: dict[str, str] = {}  # Of the last request.
         self.most_in_flight = 0
         self.delay = 0.0  # Seconds added to every reply.
@@ -93,7 +95,10 @@ class Provider(Node):
             self.requests += 1
             self._in_flight += 1
             self.most_in_flight = max(self.most_in_flight, self._in_flight)
-            for call in request if isinstance(request, list) else [request]:
+            calls = request if isinstance(request, list) else [request]
+            if any(call["method"] == "eth_getBlockByNumber" for call in calls):
+                self.reads += [one["params"][0] for one in calls if one["method"] == "eth_getLogs"]
+            for call in calls:
                 self.calls[call["method"]] += 1
                 if call["method"] == "eth_getLogs":
                     self.log_filters.append(call["params"][0])

@@ -47,8 +47,8 @@ class Endpoint {
   void lighten_batches(std::size_t calls);
   // Never sends a larger batch again.
   void limit_batches(std::size_t calls);
-  // `after_split` says that a larger one has just failed as a whole. If that keeps happening, the
-  // largest that was served becomes the limit.
+  // `after_split` says that a larger one has just failed as a whole. The more often that happens,
+  // the longer batches stay as small as they are.
   void served_batch(std::size_t calls, bool after_split);
   void made_progress();
 
@@ -59,6 +59,7 @@ class Endpoint {
   Load most_;
   Load load_;
   int splits_ = 0;  // Since a batch was served that was larger than any before.
+  int steps_without_growth_ = 0;
 };
 
 }  // namespace penstock::evm

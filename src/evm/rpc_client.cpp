@@ -18,6 +18,7 @@ constexpr std::int64_t kInvalidRequest = -32600;
 // Splitting a batch this small only adds requests, unless the node counts each call.
 constexpr std::size_t kSmallBatch = 4;
 constexpr int kRepeatsBeforeSplitting = 3;
+constexpr int kFailuresBeforeSingleCall = 3;
 
 std::string encode(std::span<const Call> calls, std::span<const std::size_t> chosen) {
   std::string body = chosen.size() > 1 ? "[" : "";
@@ -41,6 +42,13 @@ bool has_fault(std::span<const Answer> answers, Kind kind) {
 
 bool is_served(const Answer& answer) {
   return !std::holds_alternative<Fault>(answer) || is_fault(answer, Kind::kBehind);
+}
+
+bool may_be_about_batch(const Answer& answer) {
+  // Status 413 may be, but a node that says what is too wide has read the call.
+  if (is_fault(answer, Kind::kTooWide)) return std::get<Fault>(answer).message.starts_with("HTTP");
+  return is_fault(answer, Kind::kUnknown) || is_fault(answer, Kind::kDenied) ||
+         is_fault(answer, Kind::kDisabled);
 }
 
 // Which of a request's calls to send again. Every repeat follows a rate limit, which slows down
@@ -213,16 +221,22 @@ Result<std::vector<Answer>> RpcClient::receive(const Exchange::Part& part, Resul
 }
 
 bool RpcClient::may_refuse_batch(const Exchange::Part& part,
-                                 const Result<std::vector<Answer>>& answers) const {
-  if (part.calls.size() <= endpoint_->upstream().largest_batch_served) return false;
-  if (!answers) return answers.error().retry == Retry::kBackoff;
-  return std::ranges::all_of(*answers, [](const Answer& answer) {
-    // Status 413 may be about the batch, but a node that says what is too wide has read the call.
-    if (is_fault(answer, Kind::kTooWide))
-      return std::get<Fault>(answer).message.starts_with("HTTP");
-    return is_fault(answer, Kind::kUnknown) || is_fault(answer, Kind::kDenied) ||
-           is_fault(answer, Kind::kDisabled);
-  });
+                                 const Result<std::vector<Answer>>& answers) {
+  if (part.calls.size() == 1) return false;
+  Upstream& upstream = endpoint_->upstream();
+  if (answers ? !std::ranges::all_of(*answers, may_be_about_batch)
+              : answers.error().retry != Retry::kBackoff) {
+    upstream.batches_failed = 0;
+    return false;
+  }
+  if (part.calls.size() > upstream.largest_batch_served) return true;
+  if (++upstream.batches_failed < kFailuresBeforeSingleCall) return false;
+  // It has served such batches, so this is an outage unless a single call still passes.
+  upstream.batches_failed = 0;
+  const auto single = call({chain_id_call()});
+  if (!single || !is_served(single->answers.front())) return false;
+  upstream.largest_batch_served = 1;
+  return true;
 }
 
 Result<> RpcClient::learn_from(const Exchange& exchange, const Exchange::Part& part,

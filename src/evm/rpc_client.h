@@ -98,10 +98,8 @@ class RpcClient {
   Result<> send_more(Exchange& exchange);
   // The answers to one request; a failure of the whole request is repeated for each of its calls.
   Result<std::vector<Answer>> receive(const Exchange::Part& part, Results results, Reply& reply);
-  // Whether the node may have refused the request for being a batch of that size, in whatever
-  // words.
-  bool may_refuse_batch(const Exchange::Part& part,
-                        const Result<std::vector<Answer>>& answers) const;
+  // Whether the node may have refused the request for being a batch of that size, in any words.
+  bool may_refuse_batch(const Exchange::Part& part, const Result<std::vector<Answer>>& answers);
   // Adapts the load to how a request fared. Fails if the endpoint denies access.
   Result<> learn_from(const Exchange& exchange, const Exchange::Part& part,
                       std::span<const Answer> answers);

@@ -24,6 +24,7 @@ struct Upstream {
   Throttle throttle;
   HeadWatch heads;
   std::atomic<std::size_t> largest_batch_served = 1;
+  std::atomic<int> batches_failed = 0;    // As a whole, in a row.
   std::atomic<unsigned> detours = 0;      // How often receipts had to stand in for eth_getLogs.
   std::atomic<bool> is_verified = false;  // Its chain id has been accepted.
 };

@@ -51,7 +51,7 @@ def test_requests_in_flight_are_capped_for_all_sources_together(penstock, databa
     assert database.transfers("a") == node.transfers(0, node.head())
 
 
-def test_a_stalled_head_and_a_distant_start_are_reported_as_lag(pipeline):
+def test_a_stalled_head_and_a_distant_start_are_told_apart(pipeline):
     head = pipeline.node.head()
     keys = {"poll_interval": "20ms", "health_check_interval": "50ms"}
     run = pipeline.start(
@@ -59,7 +59,8 @@ def test_a_stalled_head_and_a_distant_start_are_reported_as_lag(pipeline):
         sources={"chain": dataset(**keys), "far": dataset(start_at=5000, **keys)},
     )
     run.wait_for_log(f"may lag: its head has stayed at block {head}")
-    run.wait_for_log(f"lags: it is at block {head}, and block 5000 is wanted next")
+    run.wait_for_log("start_at is block 5000, and the chain at")
+    assert "lags" not in run.stderr
 
 
 def test_https_needs_a_trusted_certificate_for_the_right_host(pipeline, penstock, authority):
@@ -146,7 +147,7 @@ def test_a_range_split_over_requests_is_vouched_for_in_each(penstock, database, 
 
 
 def test_one_error_of_the_finalized_tag_makes_no_block_final(penstock, database, devnet):
-    node = devnet("--blocks=60", "--transfers-per-block=1", "--finality-depth=50")
+    node = devnet("--blocks=310", "--transfers-per-block=1", "--finality-depth=300")
     pipeline, refused = Pipeline(penstock, database, node), []
 
     def refuse_finality_once(calls, answers):
@@ -154,9 +155,9 @@ def test_one_error_of_the_finalized_tag_makes_no_block_final(penstock, database,
             refused.append(refuse(answers[0], "internal error"))
 
     with Tampering(pipeline, refuse_finality_once):
-        run = pipeline.start(OUT, sources={"chain": dataset(finality_depth=5)})
+        run = pipeline.start(OUT, sources={"chain": dataset()})
         pipeline.catch_up(run)
-        pipeline.fork(30)
+        pipeline.fork(280)  # Deeper than what is final without the tag.
         pipeline.catch_up(run)
 
     assert refused and database.transfers("transfers") == pipeline.all_transfers()

@@ -150,7 +150,7 @@ def test_an_offset_that_the_partition_lacks_stops_the_worker(group, penstock, da
     assert result.returncode == 1
     assert "offset 3 is next, but retention has removed" in result.stderr
 
-    moved = r"regexp_replace(checkpoint::text, '\m2\M', '99', 'g')::jsonb"
+    moved = r"""regexp_replace(checkpoint::text, 'unit": 2\M', 'unit": 99', 'g')::jsonb"""
     database.execute(f"UPDATE _penstock_positions SET checkpoint = {moved}")
     result = penstock("run", group.write(group_id="other"))
     assert result.returncode == 1

@@ -92,12 +92,12 @@ def test_keyless_rows_that_have_moved_are_searched_for(pipeline, database):
 
 @KEYS
 def test_only_blocks_that_are_not_final_are_journalled(penstock, database, devnet, key):
-    pipeline = Pipeline(penstock, database, devnet("--blocks=40", "--finality-depth=5"))
+    pipeline = Pipeline(penstock, database, devnet("--blocks=70", "--transfers-per-block=5"))
     for _ in range(2):
         head = pipeline.node.mine(3)
         pipeline.run_job({"out": table(**key)})
         journalled = database.rows("SELECT unit FROM _penstock_journal ORDER BY 1")
-        assert journalled == [(t.block_number,) for t in pipeline.node.transfers(head - 4, head)]
+        assert journalled == [(t.block_number,) for t in pipeline.node.transfers(head - 63, head)]
 
 
 def test_a_failed_undo_changes_nothing_and_is_done_again(pipeline, database):

@@ -46,7 +46,7 @@ def test_a_dropped_table_is_filled_again(pipeline, database):
 
 
 def test_clear_state_undoes_what_is_not_final_and_warns_of_doubling(penstock, database, devnet):
-    pipeline = Pipeline(penstock, database, devnet("--blocks=20", "--finality-depth=5"))
+    pipeline = Pipeline(penstock, database, devnet("--blocks=79", "--transfers-per-block=5"))
     pipeline.run_job({"out": table(parallelism=2)})
     pipeline.node.reorg(3)
     again = pipeline.run_job({"out": table()}, flags=["--clear-state"])

@@ -1,18 +1,21 @@
 """A job in slices gives what it gives whole, and a stream takes over from the slices."""
 
+import functools
 import os
 import random
 import re
 
+import pipelines
 import pytest
 from manual import code_blocks
-from pipelines import Pipeline, dataset, sql, table, watchlist
+from pipelines import Pipeline, sql, table, watchlist
 from watchlists import pools_and_their_logs
 
 from devtools.gate import Gate
 from devtools.penstock import ROOT
 from devtools.receiver import Receiver
 
+dataset = functools.partial(pipelines.dataset, finality_depth=12)
 BOTH = {"plain": table("plain"), "keyed": table("keyed", primary_key="id", parallelism=2)}
 PLAIN = {"plain": table("plain")}
 
@@ -52,7 +55,7 @@ class Job(Pipeline):
 
 @pytest.fixture
 def job(penstock, database, devnet):
-    node = devnet("--blocks=40", "--transfers-per-block=5", "--finality-depth=12")
+    node = devnet("--blocks=40", "--transfers-per-block=5")
     return Job(penstock, database, node)
 
 

@@ -319,6 +319,27 @@ TEST_P(Habit, ArraysAreRefusedInAnyWay) {
   }
 }
 
+TEST_P(Habit, ArraysAreRefusedOnlyForAWhile) {
+  node->mine(100, 1);
+  expect_all_rows();
+  bool refuses = true;
+  int batches = 0;
+  node->on_request = [&](const http::Request& request) -> std::optional<http::Outcome> {
+    if (!request.body.starts_with('[')) return std::nullopt;
+    if (refuses) return http::Response{.status = 400};
+    ++batches;
+    return std::nullopt;
+  };
+  node->mine(100, 1);
+  expect_all_rows();
+  refuses = false;
+  for (int i = 0; i < 300 && batches == 0; ++i) {
+    node->mine(2, 1);
+    must(run());
+  }
+  EXPECT_GT(batches, 0);
+}
+
 TEST_P(Habit, ThereIsNoGetLogs) {
   node->mine(300, 2);
   refuse("eth_getLogs");
