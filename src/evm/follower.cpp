@@ -123,7 +123,11 @@ class Follower {
   }
 
   Result<Step> read_history(std::int64_t last) {
-    for (bool check_link = needs_link(); next_block() <= last; check_link = false) {
+    for (bool is_first = true; next_block() <= last; is_first = false) {
+      // Here a fork may come between two stretches, if the node's finality is not to be believed.
+      const bool is_shallow =
+          next_block() > std::max(tips_.final_block, tips_.head.number - kDepthWithoutTag);
+      const bool check_link = needs_link() && (is_first || is_shallow);
       auto stretch = TRY(feed_.read_final(next_block(), last, check_link));
       if (!stretch) return Step::kNotYet;
       if (breaks_link(*stretch)) return after_broken_link();
@@ -152,10 +156,18 @@ class Follower {
       trail.add(header.number - 1, header.parent_hash);
       trail.add(header.number, header.hash);
     }
-    // Reading began above the final block, or from a position that was stored without a trail.
-    const std::int64_t final_block = stretch.through.final_block;
-    if (final_block >= 0 && !trail.last_before(final_block + 1) &&
-        !std::exchange(has_asked_for_final_, true)) {
+    // The final block may have left a long trail, or lie before where reading began.
+    const ChainCursor& through = stretch.through;
+    const std::int64_t final_block = through.final_block;
+    const auto has_final = [&] {
+      const auto mark = trail.last_before(final_block + 1);
+      return final_block < 0 || (mark && mark->block == final_block);
+    };
+    if (!has_final()) {
+      trail.add(final_block,
+                chain_.ancestry().hash_at(final_block, through.block, through.hash).value_or(""));
+    }
+    if (!has_final() && !std::exchange(has_asked_for_final_, true)) {
       const auto header = fetch_header(node_, final_block).value_or(std::nullopt);
       if (header) trail.add(final_block, header->hash);
     }

@@ -57,6 +57,13 @@ Result<std::optional<std::vector<BlockHeader>>> fetch_headers(
   return found;
 }
 
+bool are_linked(std::span<const BlockHeader> headers) {
+  const auto breaks = [](const BlockHeader& parent, const BlockHeader& child) {
+    return child.parent_hash != parent.hash;
+  };
+  return std::ranges::adjacent_find(headers, breaks) == headers.end();
+}
+
 Result<std::optional<BlockHeader>> fetch_header(RpcClient& node, std::int64_t number) {
   auto headers = TRY(fetch_headers(node, {&number, 1}));
   if (!headers) return std::nullopt;

@@ -18,6 +18,9 @@ Result<std::optional<std::vector<BlockHeader>>> fetch_headers(
     RpcClient& node, std::span<const std::int64_t> numbers);
 Result<std::optional<BlockHeader>> fetch_header(RpcClient& node, std::int64_t number);
 
+// Whether each is the child of the one before.
+bool are_linked(std::span<const BlockHeader> headers);
+
 // For a number that the node has just answered with no block. Empty unless that is proved right.
 Result<std::optional<BlockHeader>> skipped_height(RpcClient& node, std::int64_t number);
 

@@ -92,10 +92,7 @@ class LogFeed final : public Feed {
     auto headers = TRY(fetch_headers(node_, numbers));
     if (!headers) return std::nullopt;
     if (reaches_head) headers->push_back(head);
-    const auto breaks = [](const BlockHeader& parent, const BlockHeader& child) {
-      return child.parent_hash != parent.hash;
-    };
-    if (std::ranges::adjacent_find(*headers, breaks) != headers->end()) return std::nullopt;
+    if (!are_linked(*headers)) return std::nullopt;
     return headers;
   }
 

@@ -12,6 +12,11 @@
 #include "evm/state_sync.h"
 
 namespace penstock::evm {
+namespace {
+
+constexpr int kAttemptsAtLateLogs = 12;
+
+}  // namespace
 
 LogFetcher::LogFetcher(RpcClient& node, const LogTable& table, const Keccak& keccak)
     : node_(&node),
@@ -120,23 +125,39 @@ LogFetcher::Fetched LogFetcher::with_rows(Fetched fetched) const {
 // Some chains have logs that are in no receipt.
 Result<bool> LogFetcher::add_answered_logs(FetchedLogs& fetched) {
   for (auto& headers = fetched.headers;;) {
+    if (node_->endpoint().facts().logs.distrusted.holds(headers.front().number)) return true;
     headers.resize(std::min(headers.size(), static_cast<std::size_t>(sizer_.blocks())));
-    const BlockSpan blocks{headers.front().number, headers.back().number};
-    if (node_->endpoint().facts().logs.distrusted.holds(blocks.first)) return true;
+    // A node may refuse a range that begins or ends at a height without a block.
+    auto real = headers | std::views::filter(std::not_fn(&BlockHeader::is_skipped));
+    if (real.empty()) return true;
+    const BlockSpan blocks{real.front().number, real.back().number};
     auto calls = sizer_.query().calls_for(blocks);
     // One block has too few logs to be worth several calls.
     if (blocks.size() == 1 && calls.size() > 1)
       calls = {logs_in_range({}, blocks.first, blocks.last)};
     Reply reply = TRY(node_->call_if_allowed(std::move(calls), reply_limit(blocks)));
-    take_null_as_empty(*node_, reply.answers, blocks.first);
+    if (take_null_as_empty(*node_, reply.answers, blocks.first)) {
+      node_->endpoint().learn([](Endpoint::Facts& facts) { facts.logs.null_is_empty = true; });
+    }
     if (const Answer* failure = first_failure(reply.answers)) {
-      if (is_not_yet(*failure)) return false;
-      if (error_for_logs(*node_, *failure, blocks).error().retry == Retry::kNever) return true;
-      if (TRY(remedy_for(*node_, sizer_, *failure, blocks)) == Remedy::kAskAgain) continue;
+      const bool is_late = is_not_yet(*failure);
+      if (is_late && node_->endpoint().count(LogMemory::Setback::kLogsFailed, blocks.first) <
+                         kAttemptsAtLateLogs) {
+        return false;
+      }
+      const bool is_lasting =
+          error_for_logs(*node_, *failure, blocks).error().retry == Retry::kNever;
+      if (!is_late && !is_lasting &&
+          TRY(remedy_for(*node_, sizer_, *failure, blocks)) == Remedy::kAskAgain) {
+        continue;
+      }
+      node_->endpoint().learn([&](Endpoint::Facts& facts) {
+        facts.logs.distrust({headers.front().number, headers.back().number});
+      });
       return true;
     }
     std::size_t most_logs = 0;
-    std::int64_t uncut = blocks.last;
+    std::int64_t uncut = headers.back().number;
     for (const Answer& answer : reply.answers) {
       const auto& logs = std::get<LogList>(answer).logs;
       most_logs = std::max(most_logs, logs.size());
@@ -150,7 +171,8 @@ Result<bool> LogFetcher::add_answered_logs(FetchedLogs& fetched) {
       fetched.logs.clear();
       return node_->endpoint().count(LogMemory::Setback::kLogsDoubted, *block) >= kAttempts;
     }
-    cut_after(fetched, BlockHeader(headers[std::max<std::int64_t>(uncut - blocks.first, 0)]));
+    cut_after(fetched,
+              BlockHeader(headers[std::max<std::int64_t>(uncut - headers.front().number, 0)]));
     return true;
   }
 }
@@ -177,7 +199,7 @@ LogFetcher::Fetched LogFetcher::from_receipts(BlockSpan blocks) {
     numbers.push_back(numbers.back() + 1);
   }
   auto headers = TRY(fetch_headers(*node_, numbers));
-  if (!headers) return std::nullopt;
+  if (!headers || !are_linked(*headers)) return std::nullopt;
   return from_receipts(*std::move(headers));
 }
 
@@ -241,7 +263,9 @@ LogFetcher::Fetched LogFetcher::by_hash(std::vector<BlockHeader> headers, std::i
   auto fetched = TRY(make_whole(std::move(answered->fetched), answered->unproven, Rigour::kNewBlock,
                                 /*is_answer=*/true));
   if (!fetched) return std::nullopt;
-  const bool has_unproven = answered->unproven.size() < fetched->headers.size();
+  const bool has_unproven = std::ranges::any_of(fetched->headers, [&](const BlockHeader& block) {
+    return !std::ranges::contains(answered->unproven, block.number, &BlockHeader::number);
+  });
   if (has_unproven && !was_watched && node_->endpoint().facts().record.is_watched()) {
     // It was caught just now, so the rest of what it said needs proof too.
     return by_hash(std::move(fetched->headers), last, head);

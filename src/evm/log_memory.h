@@ -18,6 +18,8 @@ class LogMemory {
     kLogsNull,
     kLogsDoubted,
     kHashFailed,
+    kCanaryFailed,
+    kReadingBegan,
     kReceiptsFailed,
     kReceiptsLate,
     kBlockUnavailable,
@@ -48,6 +50,9 @@ class LogMemory {
   bool has_block_receipts = true;
   bool has_given_receipts = false;
   int blocks_without_receipts = 0;  // Before it had given any.
+  bool never_gives_receipts = false;
+  bool has_system_blocks = false;  // With transactions, but a zero bloom and no receipt.
+  bool refuses_unfiltered_logs = false;
   bool indexes_follow_list = true;  // A log's transaction index is a place in its block's list.
   Numbering numbering = Numbering::kUnknown;  // Of log indexes.
   int numbering_looks = 0;

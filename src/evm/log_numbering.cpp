@@ -1,6 +1,8 @@
 #include "evm/log_numbering.h"
 
 #include <algorithm>
+#include <functional>
+#include <ranges>
 #include <tuple>
 #include <unordered_map>
 #include <unordered_set>
@@ -14,6 +16,8 @@ using Numbering = LogMemory::Numbering;
 
 // Where few blocks have logs of two transactions, looking any longer would cost too much.
 constexpr int kMostLooks = 4;
+
+bool may_be_affected(const EventLog& log) { return log.transaction_index > 0; }
 
 bool has_equal_indexes(std::span<const EventLog> logs) {
   std::unordered_set<std::int64_t> seen;
@@ -57,22 +61,33 @@ void learn_numbering(RpcClient& node, std::span<const EventLog> answered,
   const Numbering shown = numbering_shown_by(answered, whole);
   node.endpoint().learn([&](Endpoint::Facts& facts) {
     facts.logs.numbering = std::max(facts.logs.numbering, shown);
+    if (std::ranges::any_of(answered, may_be_affected)) {
+      facts.logs.numbering_looks = std::min(facts.logs.numbering_looks + 1, kMostLooks);
+    }
   });
 }
 
-std::optional<std::int64_t> block_to_show_numbering(RpcClient& node, const FetchedLogs& fetched) {
+bool is_numbering_in_question(const RpcClient& node) {
   const LogMemory memory = node.endpoint().facts().logs;
-  if (memory.numbering != Numbering::kUnknown || memory.numbering_looks >= kMostLooks ||
-      fetched.logs.empty() || has_state_sync(node)) {
-    return std::nullopt;
-  }
+  return memory.numbering == Numbering::kUnknown && memory.numbering_looks < kMostLooks &&
+         !has_state_sync(node);
+}
+
+std::vector<std::int64_t> blocks_to_show_numbering(const RpcClient& node,
+                                                   std::span<const EventLog> logs) {
+  if (!is_numbering_in_question(node)) return {};
   // The later its transaction, the likelier that another's logs come before it.
-  const EventLog latest = std::ranges::max(fetched.logs, {}, [](const EventLog& log) {
-    return std::tuple(log.transaction_index, log.block_number);
-  });
-  if (latest.transaction_index == 0) return std::nullopt;
-  node.endpoint().learn([](Endpoint::Facts& facts) { ++facts.logs.numbering_looks; });
-  return latest.block_number;
+  std::vector<std::pair<std::int64_t, std::int64_t>> places;
+  for (const EventLog& log : logs | std::views::filter(may_be_affected)) {
+    places.emplace_back(log.transaction_index, log.block_number);
+  }
+  std::ranges::sort(places, std::greater{});
+  std::vector<std::int64_t> blocks;
+  for (const std::int64_t block : places | std::views::values) {
+    if (!std::ranges::contains(blocks, block)) blocks.push_back(block);
+    if (blocks.size() == kMostLooks) break;
+  }
+  return blocks;
 }
 
 std::vector<std::int64_t> blocks_to_renumber(const RpcClient& node,

@@ -1,12 +1,10 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <span>
 #include <vector>
 
 #include "evm/block.h"
-#include "evm/fetched_logs.h"
 #include "evm/rpc_client.h"
 
 // A log's index is part of its row's id, and counts through the block on most chains. Some start
@@ -21,8 +19,11 @@ bool renumber(std::vector<EventLog>& whole);
 void learn_numbering(RpcClient& node, std::span<const EventLog> answered,
                      std::span<const EventLog> whole);
 
-// A block that is likely to show the numbering, while that is unknown. It counts as looked at.
-std::optional<std::int64_t> block_to_show_numbering(RpcClient& node, const FetchedLogs& fetched);
+// False once it is known, or a few whole blocks have not shown it.
+bool is_numbering_in_question(const RpcClient& node);
+// While it is, those of the blocks of `logs` that are likeliest to show it, the best first.
+std::vector<std::int64_t> blocks_to_show_numbering(const RpcClient& node,
+                                                   std::span<const EventLog> logs);
 
 // The blocks of ordered `logs` that have to be numbered anew.
 std::vector<std::int64_t> blocks_to_renumber(const RpcClient& node, std::span<const EventLog> logs);

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "evm/fetched_logs.h"
+#include "evm/log_answers.h"
 #include "evm/log_numbering.h"
 
 namespace penstock::evm {
@@ -99,7 +100,9 @@ void LogSampler::forget_canary_after(std::int64_t block) {
 void LogSampler::choose_contract(std::span<const EventLog> logs) {
   if (logs.size() < kLogsOfLargeBlock) return;
   std::map<std::string, int> counts;
-  for (const EventLog& log : logs) ++counts[std::string(log.address)];
+  for (const EventLog& log : logs) {
+    if (!has_event_ || by_event_.allows(log)) ++counts[std::string(log.address)];
+  }
   std::erase_if(counts, [](const auto& one) { return one.second < kLogsOfBusyContract; });
   if (counts.empty()) return;
   // One that was busy before too is unlikely to be having a burst.
@@ -147,15 +150,18 @@ Result<bool> LogSampler::passes_by_receipts(const BlockHeader& block,
   auto whole = TRY(whole_->fetch({&block, 1}, Rigour::kSecondOpinion));
   const auto bytes = static_cast<double>(whole ? whole->bytes() : 0);
   node_->endpoint().learn([&](Endpoint::Facts& facts) { facts.record.spend({1, bytes}); });
-  const auto escaped_probe = [&](const EventLog& log) { return filter && filter->allows(log); };
-  if (!whole || std::ranges::any_of(whole->logs.front(), escaped_probe)) {
+  const auto escaped_probe = [&](const EventLog& log) { return filter->allows(log); };
+  if (filter != nullptr &&
+      (!whole || !whole->is_proven || std::ranges::any_of(whole->logs.front(), escaped_probe))) {
     caught(/*is_hole=*/true);
     return false;
   }
+  if (!whole) return false;  // As after a reorg, which is no fault of the node.
   if (filter == &by_event_) has_event_.reset();
-  receipt_bytes_ = bytes / transactions_in(block);
+  if (whole->is_proven) receipt_bytes_ = bytes / transactions_in(block);
   std::vector<EventLog>& logs = whole->logs.front();
   put_in_order(logs);
+  choose_contract(logs);
   choose_canary(logs);
   return agrees(block, answered, logs);
 }
@@ -197,9 +203,11 @@ Result<LogSampler::Finding> LogSampler::screen(std::span<const std::int64_t> blo
   for (const auto& [block, answer] : std::views::zip(blocks, reply.answers)) {
     const auto* list = std::get_if<LogList>(&answer);
     const auto is_of_block = [&](const EventLog& log) { return log.block_number == block; };
-    if (list == nullptr || list->logs.empty() || !std::ranges::all_of(list->logs, is_of_block) ||
-        lacks_wanted(logs_in(answered, block), list->logs)) {
+    if (list == nullptr || list->logs.empty() || !std::ranges::all_of(list->logs, is_of_block)) {
       finding.unclear.push_back(block);
+    } else if (lacks_wanted(logs_in(answered, block), list->logs)) {
+      caught(/*is_hole=*/false);
+      return Finding{.lacking = block};
     } else {
       note_served(list->logs, finding);
     }
@@ -223,7 +231,9 @@ Result<LogSampler::Finding> LogSampler::probe(std::span<const BlockHeader> block
   }
   if (calls.empty()) return Finding{};
   const Reply reply = TRY(ask(std::move(calls)));
-  probe_bytes_ = static_cast<double>(reply.bytes) / transactions;
+  if (first_failure(reply.answers) == nullptr) {
+    probe_bytes_ = static_cast<double>(reply.bytes) / transactions;
+  }
 
   Finding finding;
   for (const auto& [probed, answer] : std::views::zip(probes, reply.answers)) {
@@ -238,7 +248,9 @@ Result<LogSampler::Finding> LogSampler::probe(std::span<const BlockHeader> block
     const bool is_refused = std::holds_alternative<Fault>(answer);
     const bool is_silent = !has_logs && !is_refused && block->promises_logs();
     const bool is_suspect =
-        own.empty() && (is_refused || is_sparse(block->bloom)) && may_match(*block);
+        own.empty() && (is_refused || is_sparse(block->bloom)) && may_match(*block) &&
+        (!is_refused ||
+         node_->endpoint().facts().record.allowance().covers(cost_of_receipts(*block)));
     if ((is_silent || is_suspect) &&
         !TRY(passes_by_receipts(*block, answered, is_silent ? filter : nullptr))) {
       return Finding{.lacking = block->number};

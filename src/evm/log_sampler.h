@@ -49,9 +49,9 @@ class LogSampler {
   const std::optional<Canary>& canary() const { return canary_; }
   void forget_canary_after(std::int64_t block);
 
-  // All three compare the ordered `answered` logs with the blocks, and spend the endpoint's
-  // allowance. The first needs no headers, and so costs half where blocks are busy: it only tells
-  // which blocks still need a probe. The others mark the endpoint as caught if logs are lacking.
+  // All three compare the ordered `answered` logs with the blocks, spend the endpoint's allowance,
+  // and mark it as caught if it left logs out. The first needs no headers, and so costs half where
+  // blocks are busy; those for which it gets no logs are unclear, and need a probe.
   Result<Finding> screen(std::span<const std::int64_t> blocks, std::span<const EventLog> answered);
   Result<Finding> probe(std::span<const BlockHeader> blocks, std::span<const EventLog> answered,
                         AskBy by);

@@ -26,6 +26,7 @@ constexpr std::int64_t kFewestBlocksForUsualGap = 8;
 constexpr std::int64_t kMostBlocksInOddGap = 16;
 // Only receipts show that a block with logs has more, so one range in so many has a block's read.
 constexpr unsigned kRangesPerReceipts = 8;
+constexpr int kMostSuspectsOfCap = 2;
 constexpr std::int64_t kPieces = 8;
 constexpr std::int64_t kShortestPiece = 32;
 constexpr double kLogBytes = 700;
@@ -103,11 +104,14 @@ Tally Tally::of(const LogQuery::Part& part, std::span<const EventLog> logs) {
 
 void RangeAudit::plan_repeats(const Claim& claim, const TrackRecord& record, Plan& plan) const {
   std::vector<Repeat> optional;
+  // A cap is at least the fullest answer, so no other can have met it. Of many, a few will tell.
+  const std::size_t fullest = std::ranges::max(claim.tallies, {}, &Tally::logs).logs;
+  int suspects = 0;
   for (const Tally& tally : claim.tallies) {
-    Repeat repeat{{tally.part.filter, tail_of(tally)},
-                  tally.in_last_block,
-                  tally.logs > 1 && record.may_be_cut(tally.logs)};
-    if (repeat.is_for_cap && tally.in_last_block == tally.logs) {
+    const bool is_for_cap = tally.logs == fullest && fullest > 1 && record.may_be_cut(fullest) &&
+                            (++suspects <= kMostSuspectsOfCap || record.is_watched());
+    Repeat repeat{{tally.part.filter, tail_of(tally)}, tally.in_last_block, is_for_cap};
+    if (is_for_cap && tally.in_last_block == tally.logs && tally.logs >= kLowestCap) {
       // Asking from that block again would meet the same cap.
       plan.by_receipts.push_back(repeat.part.blocks.first++);
       repeat.expected = 0;
@@ -158,10 +162,12 @@ void RangeAudit::plan_probes(const Claim& claim, const FetchedLogs& fetched,
   if (is_watched || blocks.first < record.lowest_checked) {
     add_if_silent(std::max<std::int64_t>(blocks.first, 1));  // Block 0 never has logs.
   }
-  const bool needs_canary =
-      !sampler_->canary() && unproven_width(claim.tallies, record.widest_range) > 0;
+  // Until the node has served logs this early, pruning is not ruled out.
+  const bool needs_logs =
+      (fetched.logs.empty() && record.lowest_served > last.number) ||
+      (!sampler_->canary() && unproven_width(claim.tallies, record.widest_range) > 0);
   if (is_watched || blocks.first < record.lowest_checked ||
-      (last.promises_logs() && (needs_canary || query_->wants_every_log_of(last.number)))) {
+      (last.promises_logs() && (needs_logs || query_->wants_every_log_of(last.number)))) {
     add_if_silent(last.number);
   }
   if (has_odd_gap) {
@@ -193,9 +199,8 @@ void RangeAudit::plan_receipts(const Claim& claim, const FetchedLogs& fetched, P
     if (!BlockSpan{claim.unsampled_from, claim.range.last}.holds(block)) continue;
     (logs_in(fetched.logs, block).empty() ? plan.probed : plan.by_receipts).push_back(block);
   }
-  if (const auto block = block_to_show_numbering(*node_, fetched))
-    plan.by_receipts.push_back(*block);
-  if (fetched.logs.empty() || !plan.by_receipts.empty()) return;
+  plan.looks = blocks_to_show_numbering(*node_, fetched.logs);
+  if (fetched.logs.empty() || !plan.by_receipts.empty() || !plan.looks.empty()) return;
   const Cost cost = sampler_->cost_of_receipts(fetched.headers.back());
   const bool is_due = ranges_++ % kRangesPerReceipts == 0;
   if (facts.record.is_watched() || (is_due && (facts.record.allowance() * 0.5).covers(cost))) {
@@ -206,6 +211,7 @@ void RangeAudit::plan_receipts(const Claim& claim, const FetchedLogs& fetched, P
 Result<RangeAudit::Verdict> RangeAudit::sample(Plan& plan, const FetchedLogs& fetched) {
   Verdict verdict{.was_sampled = !plan.probed.empty() || !plan.screened.empty()};
   auto screened = TRY(sampler_->screen(plan.screened, fetched.logs));
+  if (screened.lacking) return Verdict{.lacking = screened.lacking};
   verdict.served = std::move(screened.served);
   Cost left = node_->endpoint().facts().record.allowance();
   for (const std::int64_t block : screened.unclear) {
@@ -241,9 +247,17 @@ Result<RangeAudit::Verdict> RangeAudit::sample(Plan& plan, const FetchedLogs& fe
       verdict.served = std::move(finding.served);
     }
   }
-  const auto headers = TRY(headers_of(plan.by_receipts));
-  if (!headers) return Verdict{.is_unsettled = true};
-  verdict.lacking = TRY(sampler_->read_receipts(*headers, fetched.logs)).lacking;
+  const auto read_receipts = [&](std::span<const std::int64_t> numbers) -> Result<> {
+    const auto headers = TRY(headers_of(numbers));
+    verdict.is_unsettled = !headers;
+    if (headers) verdict.lacking = TRY(sampler_->read_receipts(*headers, fetched.logs)).lacking;
+    return {};
+  };
+  TRY(read_receipts(plan.by_receipts));
+  for (const std::int64_t& block : plan.looks) {
+    if (verdict.lacking || verdict.is_unsettled || !is_numbering_in_question(*node_)) break;
+    TRY(read_receipts({&block, 1}));
+  }
   return verdict;
 }
 
@@ -294,15 +308,16 @@ Result<> RangeAudit::ask_again(const Claim& claim, std::int64_t unproven_width, 
     if (fault != nullptr && repeat.is_for_cap && !is_too_wide) {
       return error_for_logs(*node_, answer, repeat.part.blocks);
     }
-    if (list != nullptr ? list->logs.size() > repeat.expected : is_too_wide && repeat.is_for_cap) {
-      verdict = {.lacking = repeat.part.blocks.first, .is_cut = repeat.is_for_cap};
+    const std::size_t found = list != nullptr ? list->logs.size() : 0;
+    const bool has_more = found > repeat.expected || (is_too_wide && repeat.is_for_cap);
+    // An answer that has less than the first says nothing of a cap.
+    if (has_more || (repeat.is_for_cap && found < repeat.expected)) {
+      verdict = {.lacking = repeat.part.blocks.first, .is_cut = repeat.is_for_cap && has_more};
       break;
     }
   }
   node_->endpoint().learn([&](Endpoint::Facts& facts) { facts.record.spend(cost); });
-  if (asked && !verdict.lacking && !TRY(hear_canary(*std::move(asked), *canary))) {
-    verdict = {.lacking = std::max(sampler_->canary()->block, claim.range.first)};
-  }
+  if (asked && !verdict.lacking) TRY(hear_canary(*std::move(asked), *canary, claim, verdict));
   if (verdict.lacking) {
     node_->endpoint().learn([](Endpoint::Facts& facts) { facts.record.caught(/*is_hole=*/false); });
   }
@@ -310,7 +325,8 @@ Result<> RangeAudit::ask_again(const Claim& claim, std::int64_t unproven_width, 
 }
 
 // Only silence is a lie: a refusal shows that this node says so when it will not answer.
-Result<bool> RangeAudit::hear_canary(Exchange asked, const LogQuery::Part& part) {
+Result<> RangeAudit::hear_canary(Exchange asked, const LogQuery::Part& part, const Claim& claim,
+                                 Verdict& verdict) {
   const auto reply = node_->finish(std::move(asked));
   if (!reply && reply.error().code != kRefused) return std::unexpected(reply.error());
   const Answer denied = Fault{.kind = Fault::Kind::kDenied};
@@ -318,7 +334,18 @@ Result<bool> RangeAudit::hear_canary(Exchange asked, const LogQuery::Part& part)
   const auto* list = std::get_if<LogList>(&answer);
   const auto* fault = std::get_if<Fault>(&answer);
   const Tally tally = list != nullptr ? Tally::of(part, list->logs) : Tally{};
-  if (fault == nullptr && tally.last_block < sampler_->canary()->block) return false;
+  if (const std::int64_t block = sampler_->canary()->block;
+      fault == nullptr && tally.last_block < block) {
+    verdict = {.lacking = std::max(block, claim.range.first)};
+    return {};
+  }
+  if (fault != nullptr &&
+      (fault->kind == Fault::Kind::kUnknown || fault->kind == Fault::Kind::kBehind)) {
+    const int failures =
+        node_->endpoint().count(LogMemory::Setback::kCanaryFailed, claim.range.first);
+    verdict.is_unsettled = failures < kAttempts;
+    return {};
+  }
 
   const bool is_too_wide = fault != nullptr && fault->kind == Fault::Kind::kTooWide;
   const double others = is_too_wide
@@ -327,11 +354,9 @@ Result<bool> RangeAudit::hear_canary(Exchange asked, const LogQuery::Part& part)
   canary_bytes_ = others / static_cast<double>(part.blocks.size());
   node_->endpoint().learn([&](Endpoint::Facts& facts) {
     facts.record.spend({1, others});
-    if (fault == nullptr || fault->kind != Fault::Kind::kUnknown) {
-      facts.record.answered_range(part.blocks.size());
-    }
+    facts.record.answered_range(part.blocks.size());
   });
-  return true;
+  return {};
 }
 
 Result<RangeAudit::Verdict> RangeAudit::check(const Claim& claim, const FetchedLogs& fetched) {
@@ -356,7 +381,7 @@ Result<RangeAudit::Verdict> RangeAudit::check(const Claim& claim, const FetchedL
   Verdict verdict = TRY(sample(plan, fetched));
   if (verdict.lacking || verdict.is_unsettled) return verdict;
   TRY(ask_again(claim, width, plan, verdict));
-  if (verdict.lacking) return verdict;
+  if (verdict.lacking || verdict.is_unsettled) return verdict;
 
   node_->endpoint().learn([&](Endpoint::Facts& facts) {
     facts.record.answered(std::ranges::max(claim.tallies, {}, &Tally::logs).logs);

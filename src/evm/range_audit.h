@@ -45,7 +45,7 @@ class RangeAudit {
   struct Verdict {
     std::optional<std::int64_t> lacking;  // A block at or after which logs were left out.
     bool is_cut = false;                  // It seems to be for the size of the answer.
-    bool is_unsettled = false;            // The node lacks a header just now.
+    bool is_unsettled = false;            // A check failed for a passing cause.
     bool was_sampled = false;
     std::optional<ChainCursor> served;  // The newest block that the node was shown to have logs of.
   };
@@ -70,7 +70,8 @@ class RangeAudit {
     std::vector<std::int64_t> probed;
     std::vector<std::int64_t> by_receipts;
     std::vector<std::int64_t> screened;
-    Cost budget;  // What is left.
+    std::vector<std::int64_t> looks;  // Read whole in turn, until the numbering is known.
+    Cost budget;                      // What is left.
   };
 
   void plan_repeats(const Claim& claim, const TrackRecord& record, Plan& plan) const;
@@ -82,8 +83,8 @@ class RangeAudit {
   std::optional<LogQuery::Part> canary_call(const Claim& claim, std::int64_t width) const;
   void repeat_in_pieces(const Claim& claim, Plan& plan) const;
   Result<> ask_again(const Claim& claim, std::int64_t unproven_width, Plan& plan, Verdict& verdict);
-  // False if the answer lacks the canary.
-  Result<bool> hear_canary(Exchange asked, const LogQuery::Part& part);
+  Result<> hear_canary(Exchange asked, const LogQuery::Part& part, const Claim& claim,
+                       Verdict& verdict);
 
   RpcClient* node_;
   const LogQuery* query_;

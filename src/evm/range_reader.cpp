@@ -15,6 +15,7 @@ namespace {
 using Setback = LogMemory::Setback;
 
 constexpr std::size_t kMostRangesHeld = 16;
+constexpr int kHalvingsToNothing = 5;
 // A range of no more blocks is not worth splitting to find where its answer goes wrong.
 constexpr std::int64_t kNarrowRange = 32;
 
@@ -91,7 +92,8 @@ void RangeReader::hold_silence(FetchedLogs& fetched, std::optional<ChainCursor> 
   held_.push_back(fetched.headers.back());
   // Once it is watched, every range is sampled closely.
   const bool is_watched = node_->endpoint().facts().record.is_watched();
-  if (held_.size() > (is_watched ? 1 : kMostRangesHeld) && held_.front().number > through.block) {
+  if (held_.size() > std::min(most_held_, is_watched ? 1 : kMostRangesHeld) &&
+      held_.front().number > through.block) {
     fetched.end_with(held_.front());
   }
 }
@@ -180,6 +182,11 @@ RangeReader::Fetched RangeReader::avoid_skipped_ends(BlockSpan range, bool with_
 
 RangeReader::Fetched RangeReader::next(std::int64_t first, std::int64_t last,
                                        bool with_first_header) {
+  if (first_held_ < 0) {
+    // A reader that fails loses what it held, so each that begins at the same block holds less.
+    const int earlier = node_->endpoint().count(Setback::kReadingBegan, first) - 1;
+    most_held_ = kMostRangesHeld >> std::min(earlier, kHalvingsToNothing);
+  }
   if (with_first_header || first != first_held_ || first_unread_ > last) start_over(first);
   for (;;) {
     TRY(request_ranges(last, with_first_header));

@@ -68,6 +68,7 @@ class RangeReader {
   std::int64_t first_unsampled_ = -1;
   std::int64_t first_unread_ = -1;
   std::deque<BlockHeader> held_;  // The last block of each range that is held, wholly or in part.
+  std::size_t most_held_ = 0;
   std::optional<BlockHeader> first_header_;  // If it was asked for and is held.
 };
 

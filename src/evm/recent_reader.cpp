@@ -13,9 +13,6 @@ namespace {
 
 using Setback = LogMemory::Setback;
 
-// Proof of a whole block is too dear to suspect a cap below this.
-constexpr std::size_t kLowestCap = 10;
-
 bool is_about_size(const Answer& answer) {
   const auto* fault = std::get_if<Fault>(&answer);
   return fault != nullptr &&
@@ -35,8 +32,8 @@ AskBy RecentReader::way_to_ask(std::int64_t block) const {
 std::vector<BlockHeader> RecentReader::always_proven(const Batch& batch,
                                                      std::span<const BlockHeader> headers) {
   // Silence for a number may be that of another fork.
-  const bool proves_all =
-      batch.by == AskBy::kNumber || batch.had_null || node_->endpoint().facts().record.is_watched();
+  const bool proves_all = batch.by == AskBy::kNumber || batch.had_null || batch.is_suspect ||
+                          node_->endpoint().facts().record.is_watched();
   const auto is_due = [&](const BlockHeader& block) {
     return (proves_all || block.number >= std::min(batch.first_new, batch.last)) &&
            sampler_->may_match(block);
@@ -92,7 +89,7 @@ Result<std::optional<FetchedLogs>> RecentReader::accept(Batch& batch, Reply repl
   return fetched;
 }
 
-Result<std::vector<BlockHeader>> RecentReader::choose_unproven(const Batch& batch,
+Result<std::vector<BlockHeader>> RecentReader::choose_unproven(Batch& batch,
                                                                const FetchedLogs& fetched) {
   std::set<std::int64_t> chosen;
   for (const auto& block : always_proven(batch, fetched.headers)) chosen.insert(block.number);
@@ -108,7 +105,8 @@ Result<std::vector<BlockHeader>> RecentReader::choose_unproven(const Batch& batc
   if (const auto block = std::ranges::find_if(newest_first, is_silent);
       block != newest_first.end()) {
     const auto finding = TRY(sampler_->probe({&*block, 1}, fetched.logs, batch.by));
-    if (finding.lacking) return always_proven(batch, fetched.headers);
+    batch.is_suspect = finding.lacking.has_value();
+    if (batch.is_suspect) return always_proven(batch, fetched.headers);
   }
 
   const TrackRecord record = node_->endpoint().facts().record;
@@ -124,8 +122,11 @@ Result<std::vector<BlockHeader>> RecentReader::choose_unproven(const Batch& batc
   if (*fullest >= kLowestCap && record.may_be_cut(*fullest)) {
     choose(fetched.headers[fullest - batch.fullest.begin()]);
   }
-  if (const auto block = block_to_show_numbering(*node_, fetched)) {
-    choose(fetched.headers[*block - fetched.headers.front().number]);
+  for (const auto [i, number] :
+       blocks_to_show_numbering(*node_, fetched.logs) | std::views::enumerate) {
+    const BlockHeader& block = fetched.headers[number - fetched.headers.front().number];
+    if (i == 0 || (record.allowance() - spent).covers(sampler_->cost_of_receipts(block)))
+      choose(block);
   }
   for (const BlockHeader& block : fetched.headers) {
     const bool is_certain =

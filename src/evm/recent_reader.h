@@ -45,6 +45,7 @@ class RecentReader {
     std::int64_t first_new = 0;
     AskBy by = AskBy::kHash;
     bool had_null = false;
+    bool is_suspect = false;           // A probe has failed.
     std::vector<std::size_t> starts;   // The calls for block i begin at starts[i].
     std::vector<std::size_t> fullest;  // For each block answered, the most logs in one call.
   };
@@ -55,7 +56,7 @@ class RecentReader {
   // Takes the leading blocks that were answered.
   Result<std::optional<FetchedLogs>> accept(Batch& batch, Reply reply);
   std::nullopt_t doubt(const Batch& batch, std::int64_t block);
-  Result<std::vector<BlockHeader>> choose_unproven(const Batch& batch, const FetchedLogs& fetched);
+  Result<std::vector<BlockHeader>> choose_unproven(Batch& batch, const FetchedLogs& fetched);
 
   RpcClient* node_;
   LogSizer* sizer_;

@@ -19,6 +19,9 @@ struct Cost {
   Cost& operator-=(Cost other) { return *this = *this - other; }
 };
 
+// Reading a whole block is too dear to suspect a cap below this.
+inline constexpr std::size_t kLowestCap = 10;
+
 // For where a closer look costs too much to take at every answer that is the fullest so far.
 bool looks_like_a_cap(std::size_t logs);
 

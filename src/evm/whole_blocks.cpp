@@ -8,6 +8,7 @@
 
 #include "evm/bloom.h"
 #include "evm/fetched_logs.h"
+#include "evm/log_answers.h"
 #include "evm/track_record.h"
 
 namespace penstock::evm {
@@ -15,9 +16,8 @@ namespace {
 
 using Setback = LogMemory::Setback;
 
-// A node that has given receipts before is waited for this many times, some seconds in all.
+// Receipts are waited for this many times, some seconds in all.
 constexpr int kAttemptsAtLateReceipts = 12;
-constexpr int kAttemptsWithoutReceipts = 3;
 // After this many blocks without, a node that has never given receipts is asked for logs first.
 constexpr int kBlocksWithoutReceipts = 4;
 
@@ -66,58 +66,83 @@ Result<WholeBlockFetcher::Logs> WholeBlockFetcher::ask_without_filter(
   if (!are_of_block(list->logs, block)) return std::vector<EventLog>();
   bodies.splice(bodies.end(), reply.bodies);
   put_in_order(list->logs);
+  node_->endpoint().learn([&](Endpoint::Facts& facts) {
+    facts.logs.refuses_unfiltered_logs = false;
+    if (!looks_like_a_cap(list->logs.size())) facts.record.answered(list->logs.size());
+  });
   return std::move(list->logs);
 }
 
+// Gives nothing if the logs cannot be had yet.
 Result<WholeBlockFetcher::Logs> WholeBlockFetcher::make_up_for(Shortfall shortfall) {
-  auto& [block, rigour, receipts, bodies, refusal] = shortfall;
-  const Endpoint::Facts facts = node_->endpoint().facts();
-  const bool expects_receipts = facts.logs.has_given_receipts && facts.logs.has_block_receipts;
-  const int attempts = node_->endpoint().count(Setback::kReceiptsLate, block.number);
-  if (rigour == Rigour::kNewBlock && expects_receipts && receipts.empty() && !refusal &&
-      attempts <= kAttemptsAtLateReceipts) {
+  auto& [block, rigour, receipts, whole, refusal] = shortfall;
+  Endpoint& endpoint = node_->endpoint();
+  const auto [chain_id, memory, record] = endpoint.facts();
+  const int attempts = endpoint.count(Setback::kReceiptsLate, block.number);
+  const bool has_waited = attempts > kAttemptsAtLateReceipts;
+  const bool is_due_receipts = memory.has_given_receipts && memory.has_block_receipts && !refusal &&
+                               (block.promises_logs() || !memory.has_system_blocks);
+  if (rigour == Rigour::kNewBlock && is_due_receipts && receipts.empty() && !has_waited) {
     return node_->not_yet(
         fmt::format("has the header of block {} but not yet its receipts", block.number));
+  }
+  if (has_waited && !block.promises_logs()) {
+    endpoint.learn([](Endpoint::Facts& facts) { facts.logs.has_system_blocks = true; });
   }
 
   // A call for each transaction is dear, so it comes last where logs may do.
   Logs answered;
-  if (rigour != Rigour::kReceipts) answered = TRY(ask_without_filter(block, bodies));
+  if (rigour != Rigour::kReceipts) answered = TRY(ask_without_filter(block, whole.bodies));
   const auto all_logs = [&] {
     std::vector<EventLog> logs = logs_of(receipts);
     if (answered) add_missing_logs(logs, *answered);
     return logs;
   };
   const auto explains_bloom = [&] {
-    return answered && !looks_like_a_cap(answered->size()) &&
-           explains(keccak_, all_logs(), block.bloom);
+    return answered && explains(keccak_, all_logs(), block.bloom);
   };
-  if (!facts.record.is_watched() && explains_bloom()) return all_logs();
+  const auto may_be_cut = [&] {
+    return answered && looks_like_a_cap(answered->size()) && record.may_be_cut(answered->size());
+  };
+  if (!record.is_watched() && !may_be_cut() && explains_bloom()) return all_logs();
 
-  const auto is_complete = receipts_.complete(block, receipts, bodies);
+  const auto is_complete = receipts_.complete(block, receipts, whole.bodies);
   if (is_complete.value_or(false)) return all_logs();
   if (!is_complete && (rigour == Rigour::kReceipts || !is_refusal(is_complete.error()))) {
     return std::unexpected(is_complete.error());
   }
   if (!is_complete) refusal = is_complete.error();
-  if (rigour == Rigour::kReceipts) answered = TRY(ask_without_filter(block, bodies));
+  if (rigour == Rigour::kReceipts) answered = TRY(ask_without_filter(block, whole.bodies));
 
   const std::vector<EventLog> logs = all_logs();
   // Some receipts show that the node has run the block: the rest are of system transactions.
   const bool has_run = !receipts.empty() || !block.promises_logs();
   if (has_run && covers_transactions(block, receipts, logs)) return logs;
   if (rigour == Rigour::kReceipts) {
-    if (!receipts.empty() && explains_bloom()) return logs;
+    if (!receipts.empty() && !may_be_cut() && explains_bloom()) return logs;
     return TRY(report_unavailable(*node_, block, "receipts"));
   }
-  if (explains_bloom()) return logs;
+
+  // From here on, waiting for receipts is the right thing unless none will come.
+  const bool is_refused = refusal && refusal->retry == Retry::kNever;
+  const bool is_hopeless =
+      is_refused || (!memory.has_given_receipts && (has_waited || memory.never_gives_receipts));
+  const bool is_enough = is_hopeless || rigour == Rigour::kSecondOpinion;
+  if (is_hopeless) endpoint.learn([](auto& facts) { facts.logs.never_gives_receipts = true; });
+  if ((!may_be_cut() || (is_enough && !record.is_watched())) && explains_bloom()) return logs;
   // Some chains' blooms have more bits than their logs account for.
-  const bool has_waited =
-      rigour == Rigour::kSecondOpinion ||
-      (attempts >= kAttemptsWithoutReceipts && (has_run || !facts.logs.has_given_receipts));
-  if (answered && !logs.empty() && !looks_like_a_cap(answered->size()) && has_waited) return logs;
-  if (!answered && rigour != Rigour::kOnlySource && (refusal || !expects_receipts)) return logs;
-  if (!answered && refusal) return std::unexpected(*std::move(refusal));
+  const bool has_tried = rigour == Rigour::kSecondOpinion || attempts >= kAttempts;
+  if (answered && !logs.empty() && !may_be_cut() && has_tried && (is_enough || has_run))
+    return logs;
+  if (!answered && is_enough && rigour != Rigour::kOnlySource &&
+      (has_tried || memory.refuses_unfiltered_logs)) {
+    endpoint.learn(
+        [&](auto& facts) { facts.logs.refuses_unfiltered_logs |= attempts >= kAttempts; });
+    whole.is_proven = false;
+    return logs;
+  }
+  if (!answered && refusal && rigour == Rigour::kOnlySource)
+    return std::unexpected(*std::move(refusal));
   return TRY(report_unavailable(*node_, block, "logs or receipts"));
 }
 
@@ -139,7 +164,7 @@ Result<std::optional<WholeBlocks>> WholeBlockFetcher::fetch(std::span<const Bloc
   for (auto [block, receipts] : std::views::zip(blocks, fetched.blocks)) {
     auto logs = are_complete(receipts, block)
                     ? logs_of(receipts)
-                    : make_up_for({block, rigour, receipts, whole.bodies, refusal});
+                    : make_up_for({block, rigour, receipts, whole, refusal});
     // A later block that fails is the first of the next fetch, and is dealt with there.
     if (!whole.logs.empty() && !logs.value_or(std::nullopt)) break;
     if (!logs) return std::unexpected(std::move(logs).error());

@@ -31,6 +31,7 @@ enum class Rigour : std::uint8_t {
 struct WholeBlocks {
   std::vector<std::vector<EventLog>> logs;  // For each block, as the node numbers them.
   std::list<std::string> bodies;            // What they point into.
+  bool is_proven = true;                    // False if the node refuses every way to tell.
 
   std::size_t bytes() const;
 };
@@ -56,7 +57,7 @@ class WholeBlockFetcher {
     const BlockHeader& block;
     Rigour rigour;
     std::vector<Receipt>& receipts;
-    std::list<std::string>& bodies;
+    WholeBlocks& whole;
     std::optional<Error> refusal;  // Of receipts.
   };
 

@@ -239,6 +239,40 @@ TEST_F(Following, TheNewestBlocksStayUndoableWhateverTheTagSays) {
   }
 }
 
+TEST_F(Following, TheFinalBlockIsKnownHoweverFarItTrails) {
+  node->keeps_orphans = false;
+  node->mine(400, 0);
+  Consumer consumer(node, "finality_depth: 300");
+  must(consumer.read_through(400));
+  node->mine(100, 0);
+  must(consumer.read_through(500));
+  node->drop_blocks(301);
+  node->mine(400, 1);
+  consumer.restart_process();
+  EXPECT_THAT(consumer.read_through(599).error().message, HasSubstr("block 200 was final"));
+}
+
+TEST_F(Following, AForkBetweenTwoRangesOfBlocksThatTheNodeCalledFinalIsFollowed) {
+  node->finality_lag = 0;
+  node->max_range = 5;
+  node->mine(60, 1);
+  Consumer consumer(node, "fetch_parallelism: 1");
+  bool forked = false;
+  node->on_request = [&](const http::Request& request) {
+    const std::size_t at = request.body.find(R"("fromBlock":")");
+    const bool is_far = at != std::string::npos && request.body.contains("ByNumber") &&
+                        std::stoi(request.body.substr(at + 13), {}, 16) > 30;
+    if (is_far && !std::exchange(forked, true)) {
+      node->drop_blocks(40);
+      node->mine(40, 2);
+    }
+    return std::nullopt;
+  };
+  must(consumer.read_through(60));
+  EXPECT_TRUE(forked);
+  EXPECT_EQ(consumer.rows(), node->rows(0, 60));
+}
+
 TEST_F(Following, FinalityDepthOutranksTheTag) {
   node->mine(400, 1);
   for (const int depth : {0, 5, 300}) {

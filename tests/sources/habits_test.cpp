@@ -352,6 +352,72 @@ TEST_P(Habit, ThereAreNoReceipts) {
   expect_all_rows();
   node->mine(47, 2);
   expect_all_rows();
+  if (node->has_full_blooms) return;  // Then nothing tells a round number from a cap.
+  wallet_period = 1;
+  rows.clear();
+  cursor = {};
+  node->mine(2, 150);
+  expect_all_rows();
+}
+
+TEST_P(Habit, AnOutageOfTheChecksDoesNotPassALateBlock) {
+  wallet_period = 1;
+  node->mine(100, 2);
+  expect_all_rows();
+  node->mine(1, 2);
+  int polls = 6;
+  node->on_call = [&](const FakeCall& call) -> Scripted {
+    if (call.text.contains("latest")) --polls;
+    if (polls <= 0 || call.method == "eth_getBlockByNumber") return std::nullopt;
+    return call.text.contains("blockHash") ? R"("result":[])" : FakeNode::error("try later");
+  };
+  expect_all_rows();
+}
+
+TEST_P(Habit, TheFirstBlockEverReadHasOnlySomeLogsAndNoReceiptsYet) {
+  wallet_period = 1;
+  node->mine(1, 6);
+  int polls = 8;
+  node->on_call = [&](const FakeCall& call) -> Scripted {
+    if (call.text.contains("latest")) --polls;
+    return polls > 0 && call.method.contains("Receipt") ? Scripted(R"("result":null)")
+                                                        : std::nullopt;
+  };
+  node->on_indexed_logs = [&](const Block& block, Logs& logs) {
+    if (polls > 0 && block.number == 1) logs.resize(3);
+  };
+  expect_all_rows();
+}
+
+TEST(Habits, ACapIsNotClearedByABackendThatLags) {
+  Job job;
+  job.wallet_period = 10;
+  job.node->mine(400, 1);
+  job.node->silent_cap = 12;
+  int lies = 2;
+  job.node->on_request = [&](const http::Request& request) -> std::optional<http::Outcome> {
+    const bool is_repeat = request.body.contains(kWallet) && !request.body.contains("ByNumber");
+    job.node->lag = is_repeat && job.cursor.block > 0 && --lies >= 0 ? 399 : 0;
+    return std::nullopt;
+  };
+  job.expect_all_rows();
+  EXPECT_LE(lies, 0);
+}
+
+TEST(Habits, IndexesRestartWhereFewBlocksShowIt) {
+  Rows ordinary;
+  for (const bool restarts : {false, true}) {
+    Job job;
+    job.wallet_period = 10;
+    job.node->mine(300, 4);
+    job.also_on_logs = [&](const Block& block, Logs& logs) {
+      if (block.number >= 20) logs.erase(logs.begin(), logs.begin() + 2);
+      for (int i = 0; auto& log : logs) log.log_index = restarts ? i++ % 2 : i++;
+    };
+    must(job.run());
+    if (!restarts) ordinary = job.rows;
+    EXPECT_EQ(job.rows, ordinary);
+  }
 }
 
 TEST(Habits, ANodeThatAllowsNoCheckIsStillRead) {
