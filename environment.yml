@@ -21,6 +21,7 @@ dependencies:
   - libabseil
   - fmt >=11,<13
   - gmp >=6,<7
+  - icu >=75
   - libutf8proc >=2.9,<3
   - libsqlite >=3.45,<4
   - cli11 >=2.4,<3
