@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "base/address.h"
 #include "base/hex.h"
 #include "base/text.h"
 #include "lookup/key_text.h"

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/hex.h"
 #include "base/lanes.h"
 #include "base/text.h"
 
@@ -30,11 +29,6 @@ std::optional<std::string> normal_form(std::string_view key, bool ignore_case) {
   std::string normal;
   for (const char c : key) normal += c == '\0' ? "\uFFFD" : std::string_view(&c, 1);
   return ignore_case ? ascii_lower(normal) : normal;
-}
-
-bool is_address(std::string_view key) {
-  return key.size() == 42 && (key.starts_with("0x") || key.starts_with("0X")) &&
-         std::ranges::all_of(key.substr(2), [](char c) { return hex_digit_value(c) >= 0; });
 }
 
 }  // namespace penstock::lookup

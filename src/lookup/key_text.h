@@ -14,7 +14,4 @@ inline constexpr std::size_t kMaxKeyBytes = 2000;
 // Postgres cannot store, becomes U+FFFD, and with `ignore_case` A to Z become lower case.
 std::optional<std::string> normal_form(std::string_view key, bool ignore_case);
 
-// "0x" and 40 hex digits, in any case.
-bool is_address(std::string_view key);
-
 }  // namespace penstock::lookup

@@ -6,6 +6,7 @@
 
 #include <fmt/format.h>
 
+#include "base/address.h"
 #include "base/duration.h"
 #include "lookup/key_text.h"
 
