@@ -23,7 +23,7 @@ NEXT_STEPS = f"""\
 
   and, from any Postgres client:
 
-    INSERT INTO {WATCHLIST} (value) VALUES (lower('0x...'));
+    INSERT INTO {WATCHLIST} (value) VALUES ('0x...');
     SELECT * FROM {TABLE};"""
 
 

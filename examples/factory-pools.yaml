@@ -28,7 +28,7 @@ transforms:
                            int24 tickSpacing, address pool)',
         topics, data).params.pool
       FROM logs
-      WHERE address = lower('0x33128a8fC17869897dcE68Ed026d694621f6FDfD')
+      WHERE address = '0x33128a8fC17869897dcE68Ed026d694621f6FDfD'
 
   swaps:
     type: sql

@@ -16,7 +16,7 @@ transforms:
   paid:
     type: sql
     primary_key: id
-    sql: SELECT id, lower(wallet) AS wallet, amount FROM payouts WHERE amount > 0
+    sql: SELECT id, wallet, amount FROM payouts WHERE amount > 0
 
 sinks:
   archive:

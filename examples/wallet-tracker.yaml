@@ -6,8 +6,8 @@
 #
 # The watchlist is an ordinary table. Edit it while the pipeline runs:
 #
-#   INSERT INTO streamling.watched_wallets (value) VALUES (lower('0x...'));
-#   DELETE FROM streamling.watched_wallets WHERE value = lower('0x...');
+#   INSERT INTO streamling.watched_wallets (value) VALUES ('0x...');
+#   DELETE FROM streamling.watched_wallets WHERE value = '0x...';
 name: wallet-tracker
 
 sources:

@@ -48,11 +48,12 @@ Verb add_validate(CLI::App& app) {
               if (!slice) return report(slice.error(), Exit::kInvalidInput);
               fmt::print("{}\n", engine::describe_shard(*slice));
             }
-            if (arguments->explain) fmt::print("{}\n", engine::explain(*plan));
+            if (arguments->explain) fmt::print("{}\n", engine::explain(*plan, arguments->offline));
             if (!arguments->offline) {
               const std::vector<Error> failures = engine::check_connections(*plan, {});
               for (const Error& failure : failures) report(failure);
               if (!failures.empty()) return Exit::kFailure;
+              engine::warn_of_empty_lists(*plan, Log::to_standard_error(), {});
               const auto addresses = ops::describe_client_addresses(*text, environment);
               if (!addresses) return report(addresses.error());
               fmt::print("{}", *addresses);

@@ -8,15 +8,15 @@
 namespace penstock::engine {
 namespace {
 
-Result<lookup::SomeKeys> keys_of(lookup::DynamicTable& table, std::stop_token stop) {
-  return during(table.keys_if_at_most(kMostPushedKeys, stop), [&] { return table.label(); });
+Result<lookup::SomeKeys> keys_of(lookup::DynamicTable& table, lookup::Moment as_of, std::stop_token stop) {
+  return during(table.keys_if_at_most(kMostPushedKeys, as_of, stop), [&] { return table.label(); });
 }
 
 // A table that is filled ahead of this reader gains keys that count only for later rows.
 Result<bool> any_counts(lookup::DynamicTable& table, std::span<const std::string_view> keys,
-                        Position through, std::stop_token stop) {
+                        Position through, lookup::Moment as_of, std::stop_token stop) {
   auto found =
-      table.view(stop).and_then([&](const auto& view) { return view->find(keys, through, stop); });
+      table.view(as_of, stop).and_then([&](const auto& view) { return view->find(keys, through, stop); });
   if (!found) return std::unexpected(std::move(found).error().during(table.label()));
   return std::ranges::any_of(*found, [&](const lookup::Presence& key) {
     return key.counts_for(through, lookup::VisibleFrom::kSameUnit);
@@ -26,16 +26,17 @@ Result<bool> any_counts(lookup::DynamicTable& table, std::span<const std::string
 }  // namespace
 
 bool is_small_enough_to_push(lookup::DynamicTable& table, std::stop_token stop) {
-  const auto keys = keys_of(table, stop);
+  const auto keys = keys_of(table, {}, stop);
   return keys && keys->has_value();
 }
 
 Result<Coverage> Coverage::of(const sql::Condition& demand, const Plan& plan,
                               std::stop_token stop) {
   Coverage coverage;
+  const lookup::Moment now = lookup::Moment::clock::now();
   for (const std::string& name : demand.tables()) {
     lookup::DynamicTable& table = *std::ranges::find(plan.tables, name, &TableNode::name)->table;
-    if (const auto keys = TRY(keys_of(table, stop))) {
+    if (const auto keys = TRY(keys_of(table, now, stop))) {
       coverage.listings_.emplace(name, Listed{&table, {keys->begin(), keys->end()}});
     } else {
       coverage.too_large_.insert(&table);
@@ -59,18 +60,18 @@ sql::Term Coverage::with_keys(sql::Term term) const {
   return term;
 }
 
-Result<Coverage::Fit> Coverage::fit(Position through, std::stop_token stop) const {
+Result<Coverage::Fit> Coverage::fit(Position through, lookup::Moment as_of, std::stop_token stop) const {
   Fit fit = Fit::kExact;
   for (const auto& [name, listed] : listings_) {
     lookup::DynamicTable& table = *listed.table;
-    const auto now = TRY(keys_of(table, stop));
+    const auto now = TRY(keys_of(table, as_of, stop));
     if (!now) return Fit::kOutgrown;
     std::vector<std::string_view> added;
     for (const std::string& key : *now) {
       if (!listed.keys.contains(key)) added.push_back(key);
     }
     if (now->size() - added.size() < listed.keys.size()) fit = Fit::kLoose;
-    if (!added.empty() && TRY(any_counts(table, added, through, stop))) return Fit::kOutgrown;
+    if (!added.empty() && TRY(any_counts(table, added, through, as_of, stop))) return Fit::kOutgrown;
   }
   return fit;
 }

@@ -38,8 +38,8 @@ class Coverage {
   // The tables that would have narrowed it, but have too many keys.
   const std::set<lookup::DynamicTable*>& too_large() const { return too_large_; }
 
-  // Compares it with the tables as they are now, for the rows up to `through`.
-  Result<Fit> fit(Position through, std::stop_token stop) const;
+  // Compares it with the tables, for the rows up to `through`, which existed at `as_of`.
+  Result<Fit> fit(Position through, lookup::Moment as_of, std::stop_token stop) const;
   bool is_outgrown_by(const std::string& table, std::span<const std::string_view> keys) const;
   void limit_checks(sql::EvalContext& context) const;
 

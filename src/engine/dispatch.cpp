@@ -9,6 +9,7 @@
 #include "base/retry.h"
 #include "engine/board.h"
 #include "engine/demand.h"
+#include "lookup/check_function.h"
 
 namespace penstock::engine {
 namespace {
@@ -60,6 +61,7 @@ Result<std::optional<sql::Inputs>> transform(const Dispatch& step, const Cursor&
                                              const Coverage& coverage) {
   const Needs needs = needs_at(step, from);
   sql::EvalContext context(step.stop);
+  lookup::moment_of(context) = step.as_of;
   coverage.limit_checks(context);
   sql::Inputs outputs;
   bool is_outgrown = false;

@@ -21,6 +21,7 @@ struct Dispatch {
   std::stop_token stop;
   std::stop_token abort;
   Outlet::GivesUp gives_up;  // Also ends that wait.
+  lookup::Moment as_of;      // The rows existed by then.
 
   // Which rows can matter to the parts at `from`.
   sql::Condition demand_at(const Cursor& from) const;

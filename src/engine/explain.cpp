@@ -1,6 +1,7 @@
 #include "engine/explain.h"
 
 #include <algorithm>
+#include <map>
 
 #include <arrow/type.h>
 #include <fmt/format.h>
@@ -32,13 +33,61 @@ sql::Condition whole_demand(const Plan& plan, const SourceNode& source) {
   return demand_of(plan, source, readers);
 }
 
-std::string explain_table(const Plan& plan, const TableNode& node) {
+// The keys of each table that could be read; none if it has too many to send.
+using Lists = std::map<std::string, lookup::SomeKeys>;
+
+Lists read_lists(const Plan& plan) {
+  Lists lists;
+  for (const TableNode& node : plan.tables) {
+    auto keys = node.table->store().keys_if_at_most(kMostPushedKeys, {});
+    if (keys) lists.emplace(node.name, *std::move(keys));
+  }
+  return lists;
+}
+
+// What a reader would be asked for now. The tables that it is made from keep their names.
+sql::Condition as_sent(const sql::Condition& demand, const Lists& lists) {
+  sql::Condition sent = sql::Condition::never();
+  for (sql::Term term : demand.terms()) {
+    for (auto& [field, restriction] : term.fields) {
+      for (const auto& [name, keys] : lists) {
+        if (!keys) restriction.tables.erase(name);
+        if (!restriction.tables.contains(name) || restriction.values || keys->empty()) continue;
+        restriction.values.emplace(std::from_range, *keys);
+      }
+    }
+    std::erase_if(term.fields, [](const auto& entry) { return entry.second == sql::Restriction{}; });
+    sent.add(std::move(term));
+  }
+  return sent;
+}
+
+std::string explain_source(const Plan& plan, const SourceNode& node, const Lists& lists) {
+  std::string text =
+      fmt::format("source '{}'\n{}", node.name, columns_of(*node.source->shape().schema));
+  const sql::Condition demand = whole_demand(plan, node);
+  const auto lines = node.source->explain(as_sent(demand, lists));
+  if (lines.empty()) return text;
+  text += fmt::format("  asks for\n    {}\n", fmt::join(lines, "\n    "));
+  for (const std::string& table : demand.tables()) {
+    if (!lists.contains(table)) {
+      text += fmt::format("  but leaves '{}' out if that has over {} keys\n", table,
+                          kMostPushedKeys);
+    } else if (!lists.at(table)) {
+      text += fmt::format("  and leaves '{}' out, since that has over {} keys\n", table,
+                          kMostPushedKeys);
+    }
+  }
+  return text;
+}
+
+std::string explain_table(const Plan& plan, const TableNode& node, const Lists& lists) {
   std::string text = node.table->label() + '\n';
   for (const SourceNode& source : plan.sources) {
     if (node.upstream.contains(source.name)) {
       text += fmt::format("  filled from source '{}'\n", source.name);
     }
-    if (whole_demand(plan, source).tables().contains(node.name)) {
+    if (as_sent(whole_demand(plan, source), lists).tables().contains(node.name)) {
       text += fmt::format("  the provider of source '{}' sees its keys, while it has at most {}\n",
                           source.name, kMostPushedKeys);
     }
@@ -48,14 +97,11 @@ std::string explain_table(const Plan& plan, const TableNode& node) {
 
 }  // namespace
 
-std::string explain(const Plan& plan) {
+std::string explain(const Plan& plan, bool offline) {
+  const Lists lists = offline ? Lists() : read_lists(plan);
   std::string text;
-  for (const SourceNode& node : plan.sources) {
-    text += fmt::format("source '{}'\n{}", node.name, columns_of(*node.source->shape().schema));
-    const auto lines = node.source->explain(whole_demand(plan, node));
-    if (!lines.empty()) text += fmt::format("  asks for\n    {}\n", fmt::join(lines, "\n    "));
-  }
-  for (const TableNode& node : plan.tables) text += explain_table(plan, node);
+  for (const SourceNode& node : plan.sources) text += explain_source(plan, node, lists);
+  for (const TableNode& node : plan.tables) text += explain_table(plan, node, lists);
   for (const auto& [name, query] : plan.transforms) {
     if (std::ranges::contains(plan.tables, name, &TableNode::name)) continue;
     text += fmt::format("transform '{}'\n{}", name, columns_of(*query.schema()));

@@ -215,15 +215,16 @@ Result<bool> Lane::read(ReadRequest request, const Dispatch& dispatch,
 }
 
 Result<bool> Lane::take(const Cursor& from, std::optional<Rows> rows, const Progress& progress,
-                        const Coverage& coverage, const Dispatch& dispatch) {
+                        const Coverage& coverage, Dispatch dispatch) {
   const Cursor& to = progress.cursor;
+  dispatch.as_of = existed_by(progress, dispatch.stop);
   // Rows that were dropped once are older than this coverage, so no later key is owed them.
   const auto dropped = std::exchange(dropped_through_, std::nullopt);
   const bool is_old = dropped && (same_place(to, *dropped) || to.through <= dropped->final_through);
   auto fit = Coverage::Fit::kExact;
   if (!is_old && from.through < to.through) {
     fit = TRY(
-        retry({}, log_, dispatch.stop, [&] { return coverage.fit(to.through, dispatch.stop); }));
+        retry({}, log_, dispatch.stop, [&] { return coverage.fit(to.through, dispatch.as_of, dispatch.stop); }));
   }
   if (fit == Coverage::Fit::kOutgrown) {
     dropped_through_ = to;
@@ -232,6 +233,23 @@ Result<bool> Lane::take(const Cursor& from, std::optional<Rows> rows, const Prog
   if (rows && !TRY(others_still_stand(from, to, dispatch))) return false;
   if (!TRY(deliver(from, std::move(rows), progress, coverage, dispatch))) return false;
   return !progress.caught_up || !could_ask_for_less(coverage, fit, dispatch.stop);
+}
+
+// For history, the earliest moment known, so that one refresh of a cache serves all its batches.
+lookup::Moment Lane::existed_by(const Progress& progress, std::stop_token stop) {
+  const Cursor& to = progress.cursor;
+  const auto is_cached = [](const TableNode& node) {
+    return node.table->options().refresh_interval.has_value();
+  };
+  if (to.through.unit > known_unit_ && to.final_through == to.through && !progress.caught_up &&
+      std::ranges::any_of(plan_.tables, is_cached)) {
+    // The reader reports whatever is wrong with the source.
+    if (const auto extent = source_.source->locate(range_, stop)) {
+      known_unit_ = source_.source->shape().has_blocks ? extent->final_unit : extent->last_unit;
+      known_at_ = lookup::Moment::clock::now();
+    }
+  }
+  return to.through.unit <= known_unit_ ? known_at_ : lookup::Moment::clock::now();
 }
 
 // Asked only with nothing fetched ahead, when a new reader costs little.

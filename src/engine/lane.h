@@ -51,7 +51,8 @@ class Lane {
                     const std::function<bool()>& has_enough = {});
   // False if the reader must be replaced.
   Result<bool> take(const Cursor& from, std::optional<Rows> rows, const Progress& progress,
-                    const Coverage& coverage, const Dispatch& dispatch);
+                    const Coverage& coverage, Dispatch dispatch);
+  lookup::Moment existed_by(const Progress& progress, std::stop_token stop);
   bool could_ask_for_less(const Coverage& coverage, Coverage::Fit fit, std::stop_token stop);
   Result<bool> deliver(const Cursor& from, std::optional<Rows> rows, const Progress& progress,
                        const Coverage& coverage, const Dispatch& dispatch);
@@ -68,6 +69,9 @@ class Lane {
   std::stop_token more_load_;
   // Where the rows ended that were dropped because a key had been added.
   std::optional<Cursor> dropped_through_;
+  // The units through this one were final at that moment.
+  std::int64_t known_unit_ = -1;
+  lookup::Moment known_at_;
   std::set<const lookup::DynamicTable*> reported_too_large_;
   std::chrono::steady_clock::time_point next_size_check_;
   Log log_;

@@ -85,7 +85,7 @@ class Run {
                                {ranges_.at(source.name), extents_.at(source.name).last_unit});
     }
     for (ActiveSink& sink : sinks_) TRY(reroute(sink));
-    warn_of_empty_lists();
+    if (!is_part()) warn_of_empty_lists(plan_, log_, stop_);
 
     backoff.resolve();
     plan_.board->set_phase(State::kRunning);
@@ -229,25 +229,6 @@ class Run {
     return {};
   }
 
-  void warn_of_empty_lists() const {
-    constexpr std::int64_t kUnitsOfHistory = 100;
-    for (const TableNode& node : plan_.tables) {
-      const auto reads_history = [&](const ActiveSink& sink) {
-        return sink.node->checked.contains(node.name) &&
-               std::ranges::any_of(sink.state.writers.front(), [&](const auto& entry) {
-                 return extents_.contains(entry.first) &&
-                        extents_.at(entry.first).last_unit - entry.second.through.unit >
-                            kUnitsOfHistory;
-               });
-      };
-      if (!node.upstream.empty() || std::ranges::none_of(sinks_, reads_history)) continue;
-      if (const auto none = node.table->keys_if_at_most(0, stop_); !none || !*none) continue;
-      log_.warn(
-          "{} is empty, and keys that are added later do not count for the history read until then",
-          label(node));
-    }
-  }
-
   // Those that the sink needs, or all.
   std::vector<Population*> populations_for(const SinkNode* sink) {
     std::vector<Population*> chosen;
@@ -340,6 +321,17 @@ std::vector<Error> check_connections(const Plan& plan, std::stop_token stop, boo
   if (auto resumed = resume(plan, extents, stored, Log()); !resumed)
     failures.push_back(std::move(resumed).error());
   return failures;
+}
+
+void warn_of_empty_lists(const Plan& plan, const Log& log, std::stop_token stop) {
+  for (const TableNode& node : plan.tables) {
+    if (!node.upstream.empty()) continue;
+    // Whoever needs the table reports a failure.
+    const auto emptiness = node.table->store().describe_if_empty(stop);
+    if (!emptiness || !*emptiness) continue;
+    log.warn("{}: {}; a key counts only for what is read after it is added", label(node),
+             **emptiness);
+  }
 }
 
 Result<> run_part(const Plan& part, const Log& log, std::stop_token stop) {

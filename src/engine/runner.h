@@ -20,6 +20,9 @@ std::string complete_message(std::string_view pipeline);
 std::vector<Error> check_connections(const Plan& plan, std::stop_token stop,
                                      bool clear_state = false);
 
+// Names each dynamic table that has no key, unless the pipeline fills it.
+void warn_of_empty_lists(const Plan& plan, const Log& log, std::stop_token stop);
+
 struct RunOptions {
   bool clear_state = false;
 };

@@ -15,9 +15,10 @@ constexpr std::size_t kMostFilledBetweenRefreshes = 30'000;
 
 }  // namespace
 
-Cache::Cache(Store& store, std::chrono::milliseconds interval, std::string name, Log log)
+Cache::Cache(Store& store, std::chrono::milliseconds interval, bool may_lag, std::string name, Log log)
     : store_(store),
       interval_(interval),
+      may_lag_(may_lag),
       name_(std::move(name)),
       log_(std::move(log)),
       mirror_(store) {
@@ -32,26 +33,31 @@ Result<> Cache::load(std::stop_token stop) {
   return {};
 }
 
-Result<> Cache::get_ready(std::stop_token stop) {
-  std::unique_lock lock(mutex_);
-  if (interval_.count() == 0 && !failure_) {
-    lock.unlock();
-    refresh_or_report(/*even_if_failing=*/false, stop);
-    if (stop.stop_requested()) return stopped();
-    lock.lock();
+Result<bool> Cache::catch_up(Moment as_of, std::stop_token stop) {
+  if (interval_.count() == 0) as_of = Clock::now();
+  {
+    const std::scoped_lock lock(mutex_);
+    if (failure_ && failure_->retry != Retry::kBackoff) return std::unexpected(*failure_);
+    if (may_lag_ || complete_at_ >= as_of) return true;
+    if (is_costly_) return false;
   }
-  if (failure_ && failure_->retry != Retry::kBackoff) return std::unexpected(*failure_);
-  return {};
+  const auto is_current = [&] {
+    const std::scoped_lock lock(mutex_);
+    return complete_at_ >= as_of;
+  };
+  const auto feed = TRY(feed_.borrow(stop));
+  if (!is_current() && !in_doubt_) TRY(refresh(*feed, stop));
+  return is_current();
 }
 
-Result<std::unique_ptr<View>> Cache::view(std::stop_token stop) {
-  TRY(get_ready(stop));
-  return mirror_.view();
+Result<std::unique_ptr<View>> Cache::view(Moment as_of, std::stop_token stop) {
+  if (TRY(catch_up(as_of, stop))) return mirror_.view();
+  return std::make_unique<StoreView>(store_);
 }
 
-Result<SomeKeys> Cache::keys_if_at_most(std::size_t most, std::stop_token stop) {
-  TRY(get_ready(stop));
-  return mirror_.keys_if_at_most(most);
+Result<SomeKeys> Cache::keys_if_at_most(std::size_t most, Moment as_of, std::stop_token stop) {
+  if (TRY(catch_up(as_of, stop))) return mirror_.keys_if_at_most(most);
+  return store_.keys_if_at_most(most, stop);
 }
 
 Result<> Cache::fill(const Filling& filling, std::stop_token stop) {
@@ -70,12 +76,12 @@ Result<> Cache::fill(const Filling& filling, std::stop_token stop) {
 
 std::chrono::milliseconds Cache::age() const {
   const std::scoped_lock lock(mutex_);
-  return std::chrono::duration_cast<std::chrono::milliseconds>(Clock::now() - as_of_);
+  return std::chrono::duration_cast<std::chrono::milliseconds>(Clock::now() - refreshed_at_);
 }
 
 std::optional<std::chrono::seconds> Cache::staleness() const {
   const std::scoped_lock lock(mutex_);
-  const auto age = Clock::now() - as_of_;
+  const auto age = Clock::now() - refreshed_at_;
   if (!failure_ && age < interval_ + kOverdueAfter) return std::nullopt;
   return std::chrono::duration_cast<std::chrono::seconds>(age);
 }
@@ -90,26 +96,30 @@ Result<> Cache::reload(Feed& feed, std::stop_token stop) {
 
 Result<> Cache::refresh(Feed& feed, std::stop_token stop) {
   const Clock::time_point began = Clock::now();
-  mirror_.apply(TRY(feed.next(mirror_.contents(), stop)));
+  Feed::Update update = TRY(feed.next(mirror_.contents(), stop));
+  const bool is_complete = update.is_complete;
+  const bool is_costly = update.is_costly;
+  mirror_.apply(std::move(update));
   filled_since_refresh_ = 0;
   const std::scoped_lock lock(mutex_);
-  as_of_ = began;
+  refreshed_at_ = began;
+  if (is_complete) complete_at_ = began;
+  is_costly_ = is_costly;
   if (std::exchange(failure_, std::nullopt)) log_.info("{}: its cache is fresh again", name_);
   return {};
 }
 
-void Cache::refresh_or_report(bool even_if_failing, std::stop_token stop) {
+void Cache::refresh_or_report(std::stop_token stop) {
   const auto feed = feed_.borrow(stop);
   // In doubt, a refresh could bring in keys without the positions at which they were found.
   if (!feed || in_doubt_) return;
-  if (const std::scoped_lock lock(mutex_); failure_ && !even_if_failing) return;
   auto refreshed = refresh(**feed, stop);
   if (refreshed || refreshed.error().retry == Retry::kStopped) return;
   Error error = std::move(refreshed).error().during(name_);
   const std::scoped_lock lock(mutex_);
   if (!failure_ || failure_->retry != error.retry) {
     log_.warn("could not refresh a cache, whose keys are {} s old: {}",
-              std::chrono::duration_cast<std::chrono::seconds>(Clock::now() - as_of_).count(),
+              std::chrono::duration_cast<std::chrono::seconds>(Clock::now() - refreshed_at_).count(),
               error.describe());
   }
   failure_ = std::move(error);
@@ -119,7 +129,7 @@ void Cache::keep_fresh(std::stop_token stop) {
   const auto usual = interval_.count() == 0 ? kRetryInterval : interval_;
   for (auto wait = usual; sleep_for(wait, stop);) {
     const Clock::time_point began = Clock::now();
-    refresh_or_report(/*even_if_failing=*/true, stop);
+    refresh_or_report(stop);
     const auto took = std::chrono::duration_cast<std::chrono::milliseconds>(Clock::now() - began);
     const std::scoped_lock lock(mutex_);
     // The pause lets a waiting filling have its turn.

@@ -16,16 +16,18 @@
 namespace penstock::lookup {
 
 // Keeps a mirror of a store up to date, on a thread of its own. Safe to call from several threads.
+//
+// Rows that are newer than the mirror wait for a refresh, or where that is costly, go by the store.
 class Cache {
  public:
-  // With an interval of zero, each view refreshes first. `name` says in messages whose it is.
-  Cache(Store& store, std::chrono::milliseconds interval, std::string name, Log log);
+  // With an interval of zero, all rows count as new. With `may_lag`, none do, and while the store is
+  // away the keys last seen are served. `name` says in messages whose it is.
+  Cache(Store& store, std::chrono::milliseconds interval, bool may_lag, std::string name, Log log);
 
   // Reads all keys; the first success starts the refreshing.
   Result<> load(std::stop_token stop);
-  // While the store is away, it shows the keys last seen.
-  Result<std::unique_ptr<View>> view(std::stop_token stop);
-  Result<SomeKeys> keys_if_at_most(std::size_t most, std::stop_token stop);
+  Result<std::unique_ptr<View>> view(Moment as_of, std::stop_token stop);
+  Result<SomeKeys> keys_if_at_most(std::size_t most, Moment as_of, std::stop_token stop);
   // Fills the store, and shows the outcome to every later view.
   Result<> fill(const Filling& filling, std::stop_token stop);
   std::size_t size() { return mirror_.size(); }
@@ -36,14 +38,16 @@ class Cache {
  private:
   using Clock = std::chrono::steady_clock;
 
-  Result<> get_ready(std::stop_token stop);
+  // Whether the mirror has every edit up to then, after a refresh if that is cheap.
+  Result<bool> catch_up(Moment as_of, std::stop_token stop);
   Result<> reload(Feed& feed, std::stop_token stop);
   Result<> refresh(Feed& feed, std::stop_token stop);
-  void refresh_or_report(bool even_if_failing, std::stop_token stop);
+  void refresh_or_report(std::stop_token stop);
   void keep_fresh(std::stop_token stop);
 
   Store& store_;
   std::chrono::milliseconds interval_;
+  bool may_lag_;
   std::string name_;
   Log log_;
   Mirror mirror_;
@@ -55,7 +59,9 @@ class Cache {
   std::size_t filled_since_refresh_ = 0;
 
   mutable std::mutex mutex_;
-  Clock::time_point as_of_;
+  Clock::time_point refreshed_at_;
+  Moment complete_at_;
+  bool is_costly_ = false;
   std::optional<Error> failure_;  // Of the last refresh.
   std::jthread thread_;           // Last, so that it ends before the rest goes.
 };

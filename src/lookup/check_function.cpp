@@ -75,7 +75,7 @@ struct CheckKernel {
     // After a failure the batch starts again, with a new context.
     auto& view = view_in(call.context, *table);
     if (!view) {
-      view = TRY(table->view(call.context.stop()));
+      view = TRY(table->view(moment_of(call.context), call.context.stop()));
       const Listing* limit = call.context.scratch<const Listing*>(table.get());
       if (limit != nullptr) view = limited_to(*limit, std::move(view));
     }
@@ -148,6 +148,8 @@ sql::Function check_function(Tables tables) {
 std::unique_ptr<View>& view_in(sql::EvalContext& context, const DynamicTable& table) {
   return context.scratch<std::unique_ptr<View>>(&table);
 }
+
+Moment& moment_of(sql::EvalContext& context) { return context.scratch<Moment>(nullptr); }
 
 void limit_checks(sql::EvalContext& context, const DynamicTable& table, const Listing& listing) {
   context.scratch<const Listing*>(&table) = &listing;

@@ -22,6 +22,9 @@ sql::Function check_function(Tables tables);
 // The view that the checks of one batch share; null until one of them needs it.
 std::unique_ptr<View>& view_in(sql::EvalContext& context, const DynamicTable& table);
 
+// When the rows of one batch existed.
+Moment& moment_of(sql::EvalContext& context);
+
 // Makes the checks of one batch count only the listed keys.
 void limit_checks(sql::EvalContext& context, const DynamicTable& table, const Listing& listing);
 

@@ -12,7 +12,7 @@ DynamicTable::DynamicTable(std::string name, std::unique_ptr<Store> store, Optio
                            const Log& log)
     : name_(std::move(name)), store_(std::move(store)), options_(options) {
   if (!options.refresh_interval) return;
-  cache_ = std::make_unique<Cache>(*store_, *options.refresh_interval, label(), log);
+  cache_ = std::make_unique<Cache>(*store_, *options.refresh_interval, options.may_lag, label(), log);
 }
 
 DynamicTable::~DynamicTable() = default;
@@ -23,13 +23,13 @@ Result<> DynamicTable::load(std::stop_token stop) {
   return cache_ ? cache_->load(stop) : Result<>();
 }
 
-Result<std::unique_ptr<View>> DynamicTable::view(std::stop_token stop) {
-  if (cache_) return cache_->view(stop);
+Result<std::unique_ptr<View>> DynamicTable::view(Moment as_of, std::stop_token stop) {
+  if (cache_) return cache_->view(as_of, stop);
   return std::make_unique<StoreView>(*store_);
 }
 
-Result<SomeKeys> DynamicTable::keys_if_at_most(std::size_t most, std::stop_token stop) {
-  return cache_ ? cache_->keys_if_at_most(most, stop) : store_->keys_if_at_most(most, stop);
+Result<SomeKeys> DynamicTable::keys_if_at_most(std::size_t most, Moment as_of, std::stop_token stop) {
+  return cache_ ? cache_->keys_if_at_most(most, as_of, stop) : store_->keys_if_at_most(most, stop);
 }
 
 Result<> DynamicTable::fill(const Filling& filling, std::stop_token stop) {

@@ -23,6 +23,7 @@ class DynamicTable {
     bool ignore_case = false;
     VisibleFrom visible_from = VisibleFrom::kSameUnit;
     std::optional<std::chrono::milliseconds> refresh_interval;  // Empty: no cache.
+    bool may_lag = false;  // Rows do not wait for the cache to learn of an edit.
   };
 
   DynamicTable(std::string name, std::unique_ptr<Store> store, Options options, const Log& log);
@@ -37,8 +38,8 @@ class DynamicTable {
 
   // Call once the store is open and taken over, and before any of the following.
   Result<> load(std::stop_token stop);
-  Result<std::unique_ptr<View>> view(std::stop_token stop);
-  Result<SomeKeys> keys_if_at_most(std::size_t most, std::stop_token stop);
+  Result<std::unique_ptr<View>> view(Moment as_of, std::stop_token stop);
+  Result<SomeKeys> keys_if_at_most(std::size_t most, Moment as_of, std::stop_token stop);
   Result<> fill(const Filling& filling, std::stop_token stop);
   // For an uncached table that is large, an estimate.
   Result<std::int64_t> count(std::stop_token stop);

@@ -1,34 +1,46 @@
 #include "lookup/key_text.h"
 
 #include <algorithm>
+#include <utility>
 
+#include "base/address.h"
 #include "base/lanes.h"
 #include "base/text.h"
 
 namespace penstock::lookup {
 namespace {
 
-bool is_normal(std::string_view key, bool ignore_case) {
+// False for most keys that are in normal form.
+bool may_change(std::string_view key, bool ignore_case) {
   if (key.size() < lanes::kWidth) {
-    return std::ranges::none_of(
+    return std::ranges::any_of(
         key, [&](char c) { return c == '\0' || (ignore_case && c >= 'A' && c <= 'Z'); });
   }
-  lanes::Characters changes{};
+  lanes::Characters suspects{};
   lanes::for_each_run(key.size(), [&](std::size_t at) {
+    // NUL and the blanks lie outside the first range.
     const lanes::Characters run = lanes::load(&key[at]);
-    changes |= std::bit_cast<lanes::Characters>(run == 0);
-    if (ignore_case) changes |= lanes::is_between(run, 'A', 'Z');
+    suspects |= ~lanes::is_between(run, '!', '~') | lanes::is_between(run, 'A', 'Z');
   });
-  return !lanes::any(changes);
+  return lanes::any(suspects);
 }
 
 }  // namespace
 
 std::optional<std::string> normal_form(std::string_view key, bool ignore_case) {
-  if (is_normal(key, ignore_case)) return std::nullopt;
+  if (!may_change(key, ignore_case)) return std::nullopt;
+  if (address_in(key)) return respelled_address(key);
+  if (!ignore_case && !key.contains('\0')) return std::nullopt;
   std::string normal;
   for (const char c : key) normal += c == '\0' ? "\uFFFD" : std::string_view(&c, 1);
-  return ignore_case ? ascii_lower(normal) : normal;
+  if (ignore_case) normal = ascii_lower(normal);
+  if (normal == key) return std::nullopt;
+  return normal;
+}
+
+std::string normalized(std::string_view key, bool ignore_case) {
+  auto normal = normal_form(key, ignore_case);
+  return normal ? *std::move(normal) : std::string(key);
 }
 
 }  // namespace penstock::lookup

@@ -64,6 +64,8 @@ class Feed {
   struct Update {
     std::optional<Contents> everything;
     std::vector<KeyChange> changes;  // Only whether each key is present matters.
+    bool is_complete = true;         // Every edit that was committed before the call is in it.
+    bool is_costly = false;          // A complete one costs more than looking up a batch's keys.
   };
 
   virtual ~Feed() = default;
@@ -90,6 +92,8 @@ class Store {
   virtual Result<SomeKeys> keys_if_at_most(std::size_t most, std::stop_token stop) = 0;
   // Quick, and so only an estimate for a large table.
   virtual Result<std::int64_t> count(std::stop_token stop) = 0;
+  // For people, if it has no key: where it is kept, and whether that is missing or new.
+  virtual Result<std::optional<std::string>> describe_if_empty(std::stop_token stop) = 0;
   virtual std::unique_ptr<Feed> feed() = 0;
 
   // Takes over from any other running copy. A renamed source inherits its progress.

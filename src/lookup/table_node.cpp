@@ -37,11 +37,11 @@ constexpr std::array kKeys{
         "the first row for which a key that 'sql' found counts; same_block by default",
         "same_block next_row"},
     Key{"ignore_case", Kind::kBoolean, Use::kOptional,
-        "whether A to Z match their lower case; false by default"},
+        "whether A to Z match their lower case in every key, not only in addresses; false by default"},
     Key{"cache", Kind::kBoolean, Use::kOptional,
         "whether lookups are served from memory; false by default"},
     Key{"cache_refresh_debounce_ms", Kind::kInteger, Use::kOptional,
-        "how often the cache is refreshed; 0 is before each batch; 1000 by default", "", 0,
+        "how long an edit may take to count, even for new blocks; 0 refreshes before each batch", "", 0,
         kLongestRefreshMs},
     Key{"cache_sync", Kind::kChoice, Use::kOptional,
         "how the cache learns of changes; auto by default", "auto triggers poll"},
@@ -145,8 +145,9 @@ std::shared_ptr<DynamicTable> make_table(const NodeContext& node, const Feeders&
     warn_of_idle_keys(node, {"visible_from"}, "it applies only to keys that 'sql' finds");
   }
   if (is_in_memory(settings) || settings.boolean("cache").value_or(false)) {
-    options.refresh_interval = milliseconds(
-        settings.integer("cache_refresh_debounce_ms").value_or(kUsualRefreshInterval.count()));
+    const auto debounce = settings.integer("cache_refresh_debounce_ms");
+    options.refresh_interval = milliseconds(debounce.value_or(kUsualRefreshInterval.count()));
+    options.may_lag = debounce > 0;
   }
   auto store = is_in_memory(settings) ? make_local_store(node, feeders)
                                       : make_postgres_store(node, feeders, options);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <span>
 #include <stop_token>
@@ -12,6 +13,10 @@
 #include "lookup/store.h"
 
 namespace penstock::lookup {
+
+// A time by which some rows existed, so that every edit committed before it counts for them. The
+// default is older than any cache.
+using Moment = std::chrono::steady_clock::time_point;
 
 // A table as one source batch sees it. It gives the same answer for a key every time, so that all
 // checks of the batch agree (a WHERE with its CASE, say) while the table changes.

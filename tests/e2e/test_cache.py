@@ -6,8 +6,8 @@ from collections import Counter
 
 import psycopg
 import pytest
-from pipelines import Pipeline
-from watchlists import deduplicated, first_transfers, watched
+from pipelines import Pipeline, dataset, sql
+from watchlists import BACKENDS, deduplicated, first_transfers, watched
 
 from devtools.database import Database
 from devtools.penstock import ROOT
@@ -32,11 +32,12 @@ def kept_of_new_blocks(pipeline, run):
     return {token for (token,) in pipeline.database.rows(query, first)}
 
 
-@pytest.mark.parametrize("interval", [0, 50])
+@pytest.mark.parametrize("interval", [None, 0, 50])
 @pytest.mark.parametrize("sync", ["triggers", "poll"])
 def test_every_kind_of_edit_counts_without_a_restart(pipeline, database, sync, interval):
     one, other = busiest_tokens(pipeline)
-    run = pipeline.start(*watched(cache=True, cache_sync=sync, cache_refresh_debounce_ms=interval))
+    keys = {} if interval is None else {"cache_refresh_debounce_ms": interval}
+    run = pipeline.start(*watched(cache=True, cache_sync=sync, **keys))
     pipeline.catch_up(run)
     assert database.value(TRIGGERS) == (4 if sync == "triggers" else 0)
     for edit, expected in [
@@ -47,7 +48,7 @@ def test_every_kind_of_edit_counts_without_a_restart(pipeline, database, sync, i
         ("TRUNCATE streamling.watched", set()),
     ]:
         database.execute(edit)
-        if (sync, interval) == ("triggers", 0):
+        if not interval:
             assert kept_of_new_blocks(pipeline, run) == expected
         else:
             run.wait_until(lambda expected=expected: kept_of_new_blocks(pipeline, run) == expected)
@@ -123,36 +124,86 @@ def test_slow_polling_is_paced_and_reported(pipeline, database):
     run.wait_for_log("so it is checked less often")
 
 
-@pytest.mark.parametrize("cache", [False, True])
-def test_checksummed_addresses_draw_a_warning_or_are_matched(pipeline, penstock, database, cache):
+def test_a_lock_earns_polling_no_pause(pipeline, database):
+    database.execute(OWN_TABLE)
+    run = pipeline.start(*watched(cache=True, cache_refresh_debounce_ms=10))
+    waiting = "SELECT count(*) FROM pg_locks WHERE NOT granted"
+    with psycopg.connect(database.url) as writer:
+        writer.execute("LOCK streamling.watched")
+        run.wait_until(lambda: database.value(waiting))
+        writer.execute("SELECT pg_sleep(2)")
     token = busiest_tokens(pipeline)[0]
-    checksummed = "0x" + token[2:].upper()
-    run = pipeline.start(*watched(cache=cache))
-    database.execute("INSERT INTO streamling.watched VALUES (%s)", checksummed)
-    run.wait_for_log(f"such as {checksummed}")
-    assert kept_of_new_blocks(pipeline, run) == set()
-    assert run.terminate() == 0
-    assert "ignore_case: true" in penstock("validate", pipeline.file).stderr
-
-    run = pipeline.start(*watched(cache=cache, ignore_case=True))
-    assert kept_of_new_blocks(pipeline, run) == {token}
-    assert "capitals" not in run.stderr
+    database.execute("INSERT INTO streamling.watched VALUES (%s)", token)
+    run.wait_until(lambda: kept_of_new_blocks(pipeline, run) == {token})
+    assert "checked less often" not in run.stderr
 
 
-@pytest.mark.parametrize("cache", [False, True])
-def test_while_its_database_is_away(pipeline, penstock, cache):
+@pytest.mark.parametrize("pushdown", [True, "static"])
+@pytest.mark.parametrize("backend", [*BACKENDS, "slow poll"])
+def test_a_block_mined_after_an_edit_sees_it(penstock, database, devnet, backend, pushdown):
+    density = "--transfers-per-block=5"
+    future = devnet("--blocks=210", density).transfers(11, 210)
+    deposits = {}
+    for transfer in future:
+        if all(transfer.recipient != each.recipient for each in deposits.values()):
+            deposits.setdefault(transfer.block_number, transfer)
+    pipeline = Pipeline(penstock, database, devnet("--blocks=10", density))
+    if backend == "slow poll":
+        database.execute(
+            """CREATE SCHEMA streamling; CREATE TABLE keys (value text);
+               CREATE VIEW streamling.watched AS SELECT value FROM pg_sleep(0.02), keys"""
+        )
+    sinks, transforms = watched(**BACKENDS.get(backend, {"cache": True}))
+    transforms["kept"] = sql("SELECT * FROM chain WHERE dynamic_table_check('list', recipient)")
+    source = dataset(poll_interval="5ms", pushdown=pushdown)
+    run = pipeline.start(sinks, transforms, {"chain": source})
+    name = "keys" if backend == "slow poll" else "streamling.watched"
+    with psycopg.connect(database.url, autocommit=True) as user:
+        for block in range(11, 211):
+            key = deposits[block].recipient
+            if backend == "memory":
+                assert penstock("table", "add", pipeline.file, "list", key).returncode == 0
+            else:
+                user.execute(f"INSERT INTO {name} VALUES (%s)", [key])
+            pipeline.node.mine()
+    pipeline.catch_up(run)
+
+    kept = set(database.rows("SELECT block_number, recipient FROM transfers"))
+    assert {(block, each.recipient) for block, each in deposits.items()} <= kept
+
+
+def test_history_is_checked_from_memory(penstock, database, devnet):
+    pipeline = Pipeline(penstock, database, devnet("--blocks=600", "--transfers-per-block=10"))
+    token = busiest_tokens(pipeline)[0]
+    # Each read of the view is counted, and is too slow to wait for.
+    database.execute(
+        f"""CREATE SCHEMA streamling; CREATE SEQUENCE reads;
+            CREATE VIEW streamling.watched AS
+            SELECT '{token}'::text AS value FROM pg_sleep(0.02), nextval('reads')"""
+    )
+    source = dataset(pushdown="static", batch_size=10, end_block=500)
+    pipeline.run_job(*watched(cache=True), {"chain": source})
+    expected = [each for each in pipeline.node.transfers(0, 500) if each.address == token]
+    assert database.transfers("transfers") == expected
+    assert database.value("SELECT nextval('reads')") < 50
+
+
+@pytest.mark.parametrize(
+    "keys", [{}, {"cache": True}, {"cache": True, "cache_refresh_debounce_ms": 100}], ids=str
+)
+def test_while_its_database_is_away(pipeline, penstock, keys):
     token = busiest_tokens(pipeline)[0]
     with LocalPostgres(fsync=False) as server:
         lists = Database(server.create_database())
         penstock.secrets["LISTS"] = lists.url
-        run = pipeline.start(*watched(cache=cache, secret_name="LISTS"))
+        run = pipeline.start(*watched(secret_name="LISTS", **keys))
         pipeline.catch_up(run)
         lists.execute("INSERT INTO streamling.watched VALUES (%s)", token)
         run.wait_until(lambda: kept_of_new_blocks(pipeline, run) == {token})
 
         server.stop(immediate=True)
         before = pipeline.node.head()
-        if cache:
+        if "cache_refresh_debounce_ms" in keys:
             run.wait_for_log("could not refresh a cache, whose keys are")
             assert kept_of_new_blocks(pipeline, run) == {token}
         else:

@@ -25,6 +25,9 @@ class FakeStore final : public Store {
     return unused();
   }
   Result<std::int64_t> count(std::stop_token /*stop*/) override { return unused(); }
+  Result<std::optional<std::string>> describe_if_empty(std::stop_token /*stop*/) override {
+    return unused();
+  }
   Result<> check(std::stop_token /*stop*/) override { return unused(); }
   Result<> open(std::stop_token /*stop*/) override { return unused(); }
   std::unique_ptr<Feed> feed() override { return nullptr; }

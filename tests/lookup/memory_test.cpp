@@ -88,6 +88,20 @@ TEST(NormalForm, ChangesEachByteAsIfItStoodAlone) {
   }
 }
 
+TEST(NormalForm, OnlyAWholeAddressLosesItsCapitalsAndBlanks) {
+  const std::string address = "0xd8da6bf26964af9d7eed9e03e53415d37aa96045";
+  const std::string checksummed = "0xd8dA6BF26964aF9D7eEd9e03E53415D37aA96045";
+  for (const std::string& spelling : {checksummed, "0X" + address.substr(2), address + "\r\n",
+                                      " \t" + checksummed + " ", "\u00A0" + address}) {
+    EXPECT_EQ(normal_form(spelling, /*ignore_case=*/false), address) << spelling;
+  }
+  for (const std::string& other : {address, checksummed + "0", checksummed.substr(0, 41) + " ",
+                                   checksummed.substr(2), std::string("0xAb"),
+                                   std::string(" Alice of a rather long name ")}) {
+    EXPECT_EQ(normal_form(other, /*ignore_case=*/false), std::nullopt) << other;
+  }
+}
+
 constexpr Presence kThere{Presence::kAlways};
 constexpr Presence kGone{};
 

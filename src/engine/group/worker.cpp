@@ -30,6 +30,7 @@ Result<> prepare(const Plan& plan, bool clear_state, const Log& log, std::stop_t
     TRY(retry(node.table->label(), log, stop, [&] { return node.table->store().open(stop); }));
     TRY(retry(node.table->label(), log, stop, [&] { return node.table->load(stop); }));
   }
+  warn_of_empty_lists(plan, log, stop);
   return {};
 }
 

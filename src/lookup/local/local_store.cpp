@@ -7,6 +7,7 @@
 
 #include <fmt/format.h>
 
+#include "base/address.h"
 #include "base/sqlite.h"
 
 namespace penstock::lookup::local {
@@ -14,7 +15,7 @@ namespace {
 
 using Row = Sqlite::Row;
 
-constexpr std::int64_t kFormatVersion = 1;
+constexpr std::int64_t kFormatVersion = 2;
 
 // A key has a position if the pipeline added it. `edits` counts changes by hand.
 constexpr std::array kSchema{
@@ -32,6 +33,29 @@ Position position_at(const Row& row, int column) {
   return {row.integer(column), row.integer(column + 1)};
 }
 
+// Version 1 kept each address as the pipeline had found it.
+Result<> respell_addresses(Sqlite& database) {
+  struct Entry {
+    std::string name, key, normal;
+  };
+  std::vector<Entry> entries;
+  TRY(database.execute("SELECT name, key FROM keys", {}, [&](const Row& row) {
+    if (auto normal = respelled_address(row.text(1))) {
+      entries.push_back({std::string(row.text(0)), std::string(row.text(1)), *std::move(normal)});
+    }
+  }));
+  for (const auto& [name, key, normal] : entries) {
+    // A key without a position counts everywhere, so it comes first.
+    TRY(database.execute(
+        "INSERT INTO keys SELECT name, ?3, unit, idx FROM keys WHERE name = ?1 AND key = ?2 "
+        "ON CONFLICT DO UPDATE SET unit = excluded.unit, idx = excluded.idx "
+        "WHERE excluded.unit IS NULL OR (excluded.unit, excluded.idx) < (unit, idx)",
+        {name, key, normal}));
+    TRY(database.execute("DELETE FROM keys WHERE name = ? AND key = ?", {name, key}));
+  }
+  return {};
+}
+
 Result<> create_or_check(Sqlite& database, const std::filesystem::path& file) {
   std::int64_t version = 0;
   TRY(database.execute("PRAGMA user_version", {},
@@ -40,8 +64,11 @@ Result<> create_or_check(Sqlite& database, const std::filesystem::path& file) {
     return fail(fmt::format("'{}' was stored by a newer Penstock", file.string()),
                 "upgrade Penstock");
   }
-  if (version != 0) return {};
-  for (const char* statement : kSchema) TRY(database.execute(statement));
+  if (version == kFormatVersion) return {};
+  if (version == 0) {
+    for (const char* statement : kSchema) TRY(database.execute(statement));
+  }
+  TRY(respell_addresses(database));
   TRY(database.execute(fmt::format("PRAGMA user_version = {}", kFormatVersion)));
   return {};
 }
@@ -162,6 +189,12 @@ class LocalStore final : public Store {
     std::int64_t total = 0;
     TRY(list([&](std::string_view /*key*/) { ++total; }, stop));
     return total;
+  }
+
+  Result<std::optional<std::string>> describe_if_empty(std::stop_token stop) override {
+    std::error_code ignored;
+    if (std::filesystem::exists(file_, ignored) && TRY(count(stop)) > 0) return std::nullopt;
+    return "it is empty";
   }
 
   Result<bool> remove_triggers(std::stop_token /*stop*/) override { return false; }

@@ -1,10 +1,13 @@
 #include "lookup/postgres/change_log.h"
 
 #include <array>
+#include <set>
 #include <utility>
 
 #include <fmt/format.h>
 #include <xxhash.h>
+
+#include "lookup/key_text.h"
 
 namespace penstock::lookup::pg {
 namespace {
@@ -202,31 +205,25 @@ Result<> ChangeLog::lock(Connection& connection, std::stop_token stop) const {
   return {};
 }
 
-Result<std::optional<std::vector<KeyChange>>> ChangeLog::changes(Connection& connection,
-                                                                 const State& before,
-                                                                 const State& now,
-                                                                 std::stop_token stop) const {
+Result<SomeKeys> ChangeLog::changed_keys(Connection& connection, const State& before,
+                                         const State& now, std::stop_token stop) const {
   if (before.fingerprint != now.fingerprint) return std::nullopt;
   // Ids beyond the newest are those of another cluster, from which the log was restored.
-  const Reply keys =
+  const Reply rows =
       TRY(connection.execute(fmt::format(R"(
-          SELECT c.key IS NULL, c.key, EXISTS (SELECT FROM {} WHERE {}), {}
-          FROM (SELECT DISTINCT {} AS key FROM {}
-                WHERE (xid >= $1 AND xid < $3 OR xid = ANY ($2::bigint[]))
-                  AND (key IS NOT NULL OR lost_through >= $1 OR EXISTS (
-                         SELECT FROM unnest($2::bigint[]) unseen
-                         WHERE unseen BETWEEN lost_from AND lost_through))) c)",
-                                         layout_.from(), layout_.has("c.key"), hash_of("c.key"),
-                                         layout_.normal("key"), log_.quoted()),
+          SELECT DISTINCT key IS NULL, key COLLATE "C" FROM {}
+          WHERE (xid >= $1 AND xid < $3 OR xid = ANY ($2::bigint[]))
+            AND (key IS NOT NULL OR lost_through >= $1 OR EXISTS (
+                   SELECT FROM unnest($2::bigint[]) unseen
+                   WHERE unseen BETWEEN lost_from AND lost_through)))",
+                                         log_.quoted()),
                              {before.unseen_from, before.unseen_before, now.unseen_from}, stop));
-  std::vector<KeyChange> changes;
-  for (int row = 0; row < keys.size(); ++row) {
-    if (keys.boolean(row, 0)) return std::nullopt;
-    changes.push_back({std::string(keys.text(row, 1)),
-                       {keys.boolean(row, 2) ? Presence::kAlways : Presence::kNever},
-                       parse_hash(keys.text(row, 3))});
+  std::set<std::string> keys;
+  for (int row = 0; row < rows.size(); ++row) {
+    if (rows.boolean(row, 0)) return std::nullopt;
+    keys.insert(normalized(rows.text(row, 1), layout_.ignore_case));
   }
-  return changes;
+  return std::vector(std::from_range, keys);
 }
 
 }  // namespace penstock::lookup::pg

@@ -38,9 +38,8 @@ class ChangeLog {
   // The first step within a snapshot: TRUNCATE hides rows even from an earlier one.
   Result<> lock(postgres::Connection& connection, std::stop_token stop) const;
   // Within the snapshot of `now`. Empty if the log cannot tell, and the table must be read whole.
-  Result<std::optional<std::vector<KeyChange>>> changes(postgres::Connection& connection,
-                                                        const State& before, const State& now,
-                                                        std::stop_token stop) const;
+  Result<SomeKeys> changed_keys(postgres::Connection& connection, const State& before,
+                                const State& now, std::stop_token stop) const;
 
  private:
   std::string function_body() const;

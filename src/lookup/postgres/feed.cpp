@@ -1,19 +1,22 @@
 #include "lookup/postgres/feed.h"
 
+#include <ranges>
 #include <utility>
 
+#include <absl/container/flat_hash_set.h>
 #include <fmt/format.h>
 
+#include "lookup/key_text.h"
 #include "lookup/postgres/scan.h"
 
 namespace penstock::lookup::pg {
 
-TableFeed::TableFeed(const TableSettings& settings, const Ledger& ledger, CaseWarning& case_warning,
+TableFeed::TableFeed(const TableSettings& settings, const Ledger& ledger, const KeySearch& search,
                      Log log)
     : layout_(settings.layout),
       may_use_log_(settings.sync != Sync::kPoll),
       ledger_(ledger),
-      case_warning_(case_warning),
+      search_(search),
       log_(std::move(log)),
       connection_(settings.target, log_),
       change_log_(layout_),
@@ -37,14 +40,8 @@ Result<Feed::Update> TableFeed::read(const Contents& cached, std::stop_token sto
   if (std::exchange(used_log_, update.has_value()) && !update) {
     log_.warn("the triggers on {} are gone or disabled, so it is polled", layout_.name.quoted());
   }
-  if (update) {
-    is_polling_ = false;
-  } else {
-    update = TRY(poll(cached, stop));
-  }
-  for (const KeyChange& change : update->changes) {
-    if (change.presence.is_present()) case_warning_.consider(change.key);
-  }
+  if (!update) return poll(cached, stop);
+  is_polling_ = false;
   return *std::move(update);
 }
 
@@ -68,8 +65,8 @@ Result<std::optional<Feed::Update>> TableFeed::read_change_log(std::stop_token s
     now = TRY(change_log_.inspect(connection_, stop));
     if (!now.is_working) return std::nullopt;
     if (before) {
-      auto changes = TRY(change_log_.changes(connection_, *before, now, stop));
-      if (changes) return Update{.changes = *std::move(changes)};
+      const SomeKeys changed = TRY(change_log_.changed_keys(connection_, *before, now, stop));
+      if (changed) return TRY(read_changed(*changed, stop));
     }
     return Update{.everything = TRY(read_everything(stop))};
   });
@@ -79,26 +76,41 @@ Result<std::optional<Feed::Update>> TableFeed::read_change_log(std::stop_token s
   return update;
 }
 
+Result<Feed::Update> TableFeed::read_changed(const std::vector<std::string>& keys,
+                                             std::stop_token stop) {
+  Update update;
+  for (const auto chunk : keys | std::views::chunk(kKeysPerLookup)) {
+    const std::vector<std::string_view> asked(chunk.begin(), chunk.end());
+    std::vector<postgres::Parameter> parameters;
+    const std::string query = search_.rows(asked, parameters);
+    const postgres::Reply rows = TRY(connection_.execute(query, parameters, stop));
+    absl::flat_hash_set<std::string_view> present;
+    for (int row = 0; row < rows.size(); ++row) present.insert(rows.text(row, 0));
+    for (const std::string& key : chunk) {
+      update.changes.push_back(
+          {key, {present.contains(key) ? Presence::kAlways : Presence::kNever}});
+    }
+  }
+  return update;
+}
+
 Result<Feed::Update> TableFeed::poll(const Contents& cached, std::stop_token stop) {
   const bool was_polling = std::exchange(is_polling_, false);
-  Update update;
-  std::optional<std::vector<KeyChange>> changes;
+  std::optional<Update> update;
   if (was_polling) {
     auto polled = poller_.changes(connection_, cached, stop);
     // The time column may be gone. A reload finds that out, and any worse fault too.
-    if (polled || polled.error().retry != Retry::kNever) changes = TRY(std::move(polled));
+    if (polled || polled.error().retry != Retry::kNever) update = TRY(std::move(polled));
   }
-  if (changes) {
-    update.changes = *std::move(changes);
-  } else {
-    update.everything = TRY(connection_.transaction(stop, [&]() -> Result<Contents> {
+  if (!update) {
+    update.emplace().everything = TRY(connection_.transaction(stop, [&]() -> Result<Contents> {
       TRY(poller_.begin_reload(connection_, stop));
       return read_everything(stop);
     }));
     if (was_polling) poller_.end_reload();
   }
   is_polling_ = true;
-  return update;
+  return *std::move(update);
 }
 
 Result<Contents> TableFeed::read_everything(std::stop_token stop) {
@@ -106,11 +118,11 @@ Result<Contents> TableFeed::read_everything(std::stop_token stop) {
       TRY(connection_.execute("SELECT count(*) FROM " + layout_.from(), {}, stop)).integer(0, 0);
   Contents contents{KeySet(static_cast<std::size_t>(rows))};
   const auto add = [&](std::string_view key, std::uint64_t hash) {
-    contents.keys.insert(key);
+    const auto normal = normal_form(key, layout_.ignore_case);
+    contents.keys.insert(normal ? std::string_view(*normal) : key);
     contents.checksum += hash;
-    case_warning_.consider(key);
   };
-  TRY(scan_keys(connection_, layout_, layout_.key(), add, stop));
+  TRY(scan_keys(connection_, layout_, add, stop));
   return contents;
 }
 

@@ -3,8 +3,8 @@
 #include <optional>
 
 #include "base/log.h"
-#include "lookup/postgres/case_warning.h"
 #include "lookup/postgres/change_log.h"
+#include "lookup/postgres/key_search.h"
 #include "lookup/postgres/ledger.h"
 #include "lookup/postgres/poller.h"
 #include "lookup/postgres/settings.h"
@@ -15,7 +15,7 @@ namespace penstock::lookup::pg {
 // Follows a table through its change log while that works, and otherwise by polling.
 class TableFeed final : public Feed {
  public:
-  TableFeed(const TableSettings& settings, const Ledger& ledger, CaseWarning& case_warning,
+  TableFeed(const TableSettings& settings, const Ledger& ledger, const KeySearch& search,
             Log log);
 
   Result<Update> next(const Contents& cached, std::stop_token stop) override;
@@ -26,13 +26,14 @@ class TableFeed final : public Feed {
   Result<Update> read(const Contents& cached, std::stop_token stop);
   // Empty if the change log does not work.
   Result<std::optional<Update>> read_change_log(std::stop_token stop);
+  Result<Update> read_changed(const std::vector<std::string>& keys, std::stop_token stop);
   Result<Update> poll(const Contents& cached, std::stop_token stop);
   Result<Contents> read_everything(std::stop_token stop);
 
   Layout layout_;
   bool may_use_log_;
   const Ledger& ledger_;
-  CaseWarning& case_warning_;
+  const KeySearch& search_;
   Log log_;
   postgres::Connection connection_;
   ChangeLog change_log_;

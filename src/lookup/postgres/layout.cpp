@@ -10,8 +10,8 @@ std::string Layout::stored_key() const {
   return fmt::format(R"((t.{}::text COLLATE "C"))", quote_name(column));
 }
 
-std::string Layout::normal(std::string_view text) const {
-  return ignore_case ? fmt::format(R"(lower({} COLLATE "C"))", text) : std::string(text);
+std::string Layout::key() const {
+  return ignore_case ? fmt::format("lower({})", stored_key()) : stored_key();
 }
 
 std::string Layout::has(std::string_view text) const {

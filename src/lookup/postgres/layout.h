@@ -16,12 +16,12 @@ struct Layout {
   bool ignore_case = false;
 
   std::string from() const { return name.quoted() + " AS t"; }
-  // The row's key as it is stored, and in normal form. Both compare byte for byte.
+  // The row's key as it is stored, and as `ignore_case` has it. Both compare byte for byte.
   std::string stored_key() const;
-  std::string key() const { return normal(stored_key()); }
-  std::string normal(std::string_view text) const;
+  std::string key() const;
 
   // Conditions that use the table's index: the row has this key, or one of an array of keys.
+  // Other spellings of an address take a KeySearch.
   std::string has(std::string_view text) const;
   std::string has_exactly(std::string_view text) const;
   std::string has_one_of(std::string_view array) const;
@@ -30,7 +30,7 @@ struct Layout {
   postgres::TableName beside(std::string_view suffix) const;
 };
 
-// What Contents::checksum adds up.
+// What Contents::checksum adds up, over the stored keys.
 std::string hash_of(std::string_view text);
 // Reads a hash, or a sum of hashes, modulo 2^64.
 std::uint64_t parse_hash(std::string_view digits);

@@ -1,5 +1,6 @@
 #include "lookup/postgres/ledger.h"
 
+#include <algorithm>
 #include <array>
 #include <ranges>
 #include <utility>
@@ -8,6 +9,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "lookup/key_text.h"
 #include "postgres/binary_format.h"
 
 namespace penstock::lookup::pg {
@@ -66,9 +68,10 @@ Position position_at(const Reply& reply, int row, int column) {
 
 }  // namespace
 
-Ledger::Ledger(const TableSettings& settings, Log log)
+Ledger::Ledger(const TableSettings& settings, const KeySearch& search, Log log)
     : settings_(settings),
       layout_(settings.layout),
+      search_(search),
       log_(std::move(log)),
       entries_(layout_.beside("ledger")),
       progress_(layout_.beside("populations")) {
@@ -251,14 +254,17 @@ Result<bool> Ledger::advance(Connection& connection, const Filling& filling, std
   return newer.size() > 0 ? taken_over() : progress_lost();
 }
 
-std::string Ledger::insertion(std::string_view keys) const {
+std::string Ledger::insertion(Keys keys, std::vector<postgres::Parameter>& parameters) const {
+  parameters.push_back(ArrayParameter::of_texts(keys));
+  const std::size_t place = parameters.size();
   return fmt::format(
-      "INSERT INTO {0} ({1}{2}) SELECT n.key{3} FROM unnest({4}) n (key) "
-      "WHERE NOT EXISTS (SELECT FROM {0} WHERE {5}) RETURNING {6} AS key, {7} AS added_at",
+      "INSERT INTO {0} ({1}{2}) SELECT n.key{3} FROM unnest(${4}) n (key) "
+      "WHERE NOT EXISTS (SELECT FROM {0} WHERE {5}) AND n.key NOT IN (SELECT key FROM ({6}) r) "
+      "RETURNING {7} AS key, {8} AS added_at",
       layout_.from(), quote_name(layout_.column),
       has_time_column_ ? ", " + quote_name(layout_.time_column) : "",
-      has_time_column_ ? ", clock_timestamp()" : "", keys, layout_.has("n.key"),
-      layout_.stored_key(), added_at());
+      has_time_column_ ? ", clock_timestamp()" : "", place, layout_.has("n.key"),
+      search_.respelled_rows(keys, parameters), layout_.stored_key(), added_at());
 }
 
 std::string Ledger::added_at() const {
@@ -273,12 +279,13 @@ Result<> Ledger::add(Connection& connection, std::int64_t id, const Filling& fil
   const auto part = [&](auto member) {
     return array_of(filling.found_at | std::views::transform(member));
   };
-  const Reply found = TRY(execute(
-      connection, R"(
-      WITH added AS ({insertion}),
+  std::vector<postgres::Parameter> parameters{id, part(&Position::unit), part(&Position::index)};
+  const std::string insert = insertion(filling.keys, parameters);
+  const Reply found = TRY(execute(connection, R"(
+      WITH added AS ({part}),
       found AS (
         SELECT f.*, added.key IS NOT NULL AS is_new, added.added_at
-        FROM unnest($2, $3::bigint[], $4::bigint[]) WITH ORDINALITY f (key, unit, index, place)
+        FROM unnest($4, $2::bigint[], $3::bigint[]) WITH ORDINALITY f (key, unit, index, place)
         LEFT JOIN added ON added.key = f.key),
       outdated AS (
         DELETE FROM {ledger} l USING added
@@ -300,8 +307,7 @@ Result<> Ledger::add(Connection& connection, std::int64_t id, const Filling& fil
         UPDATE {populations} SET sweep_after = sweep_after - (SELECT count(*) FROM noted)
         WHERE id = $1)
       SELECT is_new, {hash_of_key} FROM found ORDER BY place)",
-      {id, ArrayParameter::of_texts(filling.keys), part(&Position::unit), part(&Position::index)},
-      stop));
+      parameters, stop, insert));
   for (int row = 0; row < found.size(); ++row) {
     outcome.push_back({std::string(filling.keys[row]),
                        {found.boolean(row, 0) ? filling.found_at[row] : Presence::kNever},
@@ -320,7 +326,7 @@ Result<> Ledger::undo(Connection& connection, std::int64_t id, Position after,
       fmt::format("{} {} RETURNING gone.key, {}", kOrphans, kDeleteGoneKeys, hash_of("gone.key")),
       {array_of(std::array{id}), id, after.unit, after.index}, stop));
   for (int row = 0; row < removed.size(); ++row) {
-    outcome.push_back({std::string(removed.text(row, 0)), {}, parse_hash(removed.text(row, 1))});
+    outcome.push_back({normalized(removed.text(row, 0), layout_.ignore_case), {}, parse_hash(removed.text(row, 1))});
   }
   return {};
 }
@@ -349,25 +355,28 @@ Result<> Ledger::look_up(Connection& connection, Keys keys, std::span<Presence> 
                          std::stop_token stop) const {
   // A table that several sources fill is never checked.
   const Population* own = populations_.size() == 1 ? &populations_.begin()->second : nullptr;
-  std::vector<postgres::Parameter> parameters{ArrayParameter::of_texts(keys)};
-  std::string_view sql = "SELECT DISTINCT {key}, NULL, NULL, NULL FROM {table} WHERE {has_one}";
+  std::vector<postgres::Parameter> parameters;
+  std::string_view sql = "SELECT DISTINCT key, NULL, NULL, NULL FROM ({part}) t";
   if (own != nullptr) {
-    parameters.insert(parameters.end(), {own->id.load(), own->commits.load()});
+    parameters = {own->id.load(), own->commits.load()};
     // LIMIT keeps the join on the ledger's index, whatever its statistics say.
     sql = R"(
-        SELECT DISTINCT {key}, l.unit, l.index, false FROM {table} LEFT JOIN LATERAL (
+        SELECT DISTINCT t.key, l.unit, l.index, false FROM ({part}) t LEFT JOIN LATERAL (
           SELECT unit, index FROM {ledger}
-          WHERE population = $2 AND key = {key} AND NOT was_there LIMIT 1) l ON true
-        WHERE {has_one}
+          WHERE population = $1 AND key = t.stored AND NOT was_there LIMIT 1) l ON true
         UNION ALL SELECT '', 0, 0, true
-        WHERE NOT EXISTS (SELECT FROM {populations} WHERE id = $2 AND commits >= $3))";
+        WHERE NOT EXISTS (SELECT FROM {populations} WHERE id = $1 AND commits >= $2))";
   }
-  const Reply rows = TRY(execute(connection, sql, parameters, stop));
+  const std::string search = search_.rows(keys, parameters);
+  const Reply rows = TRY(execute(connection, sql, parameters, stop, search));
   absl::flat_hash_map<std::string_view, Position> found;
   for (int row = 0; row < rows.size(); ++row) {
     if (rows.boolean(row, 3)) return progress_lost();
-    found.emplace(rows.text(row, 0),
-                  rows.text(row, 1).empty() ? Presence::kAlways : position_at(rows, row, 1));
+    Position& since = found.try_emplace(rows.text(row, 0), Presence::kAlways).first->second;
+    if (rows.text(row, 1).empty()) continue;
+    // Of a key in several spellings, the pipeline's first sighting counts.
+    const Position at = position_at(rows, row, 1);
+    since = since == Presence::kAlways ? at : std::min(since, at);
   }
   for (std::size_t i = 0; i < keys.size(); ++i) {
     if (const auto entry = found.find(keys[i]); entry != found.end()) answers[i] = {entry->second};
@@ -388,14 +397,14 @@ Result<RecentKeys> Ledger::recent_keys(Connection& connection, std::stop_token s
   if (rows.size() == 0) return progress_lost();
   recent.settled = position_at(rows, 0, 0);
   for (int row = 0; row < rows.size() && rows.boolean(row, 2); ++row) {
-    recent.keys.push_back({std::string(rows.text(row, 3)), {position_at(rows, row, 4)}});
+    recent.keys.push_back({normalized(rows.text(row, 3), layout_.ignore_case), {position_at(rows, row, 4)}});
   }
   return recent;
 }
 
 Result<Reply> Ledger::execute(Connection& connection, std::string_view sql,
                               const std::vector<postgres::Parameter>& parameters,
-                              std::stop_token stop) const {
+                              std::stop_token stop, std::string_view part) const {
   auto reply = connection.execute(
       fmt::format(fmt::runtime(sql), fmt::arg("table", layout_.from()),
                   fmt::arg("ledger", entries_.quoted()),
@@ -403,8 +412,7 @@ Result<Reply> Ledger::execute(Connection& connection, std::string_view sql,
                   fmt::arg("siblings", fmt::format("ARRAY(SELECT id FROM {} WHERE target = {})",
                                                    progress_.quoted(),
                                                    postgres::quote_literal(layout_.name.table))),
-                  fmt::arg("insertion", insertion("$2")), fmt::arg("hash_of_key", hash_of("key")),
-                  fmt::arg("key", layout_.key()), fmt::arg("has_one", layout_.has_one_of("$1")),
+                  fmt::arg("part", part), fmt::arg("hash_of_key", hash_of("key")),
                   fmt::arg("added_at", added_at()),
                   fmt::arg("has_gone_key", layout_.has_exactly("gone.key"))),
       parameters, stop);

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/log.h"
+#include "lookup/postgres/key_search.h"
 #include "lookup/postgres/settings.h"
 #include "lookup/store.h"
 
@@ -19,7 +20,7 @@ namespace penstock::lookup::pg {
 // Methods that write run within the caller's transaction.
 class Ledger {
  public:
-  Ledger(const TableSettings& settings, Log log);
+  Ledger(const TableSettings& settings, const KeySearch& search, Log log);
 
   Result<> check(postgres::Connection& connection, std::stop_token stop) const;
   Result<> create(postgres::Connection& connection, std::stop_token stop);
@@ -35,8 +36,9 @@ class Ledger {
 
   // Takes the lock that Turbo documents for writers.
   Result<> lock(postgres::Connection& connection, std::stop_token stop) const;
-  // Adds the missing keys of an array parameter to the table, and returns `key` and `added_at`.
-  std::string insertion(std::string_view keys) const;
+  // Adds the missing keys to the table, and returns `key` and `added_at`. The keys become the next
+  // parameter, and others may follow.
+  std::string insertion(Keys keys, std::vector<postgres::Parameter>& parameters) const;
   Result<> find_time_column(postgres::Connection& connection, std::stop_token stop);
   // Whether any pipeline fills the table, as far as this role may see.
   Result<bool> is_in_use(postgres::Connection& connection, std::stop_token stop) const;
@@ -58,10 +60,10 @@ class Ledger {
   };
 
   // Runs `sql` with the names of the tables filled in; {siblings} selects the ids of the table's
-  // populations.
+  // populations, and {part} stands for `part`.
   Result<postgres::Reply> execute(postgres::Connection& connection, std::string_view sql,
                                   const std::vector<postgres::Parameter>& parameters,
-                                  std::stop_token stop) const;
+                                  std::stop_token stop, std::string_view part = {}) const;
   Result<> adopt_renamed_source(postgres::Connection& connection, const std::string& source,
                                 std::stop_token stop) const;
   Result<> warn_of_others(postgres::Connection& connection, std::int64_t id,
@@ -78,6 +80,7 @@ class Ledger {
 
   const TableSettings& settings_;
   const Layout& layout_;
+  const KeySearch& search_;
   Log log_;
   postgres::TableName entries_;
   postgres::TableName progress_;

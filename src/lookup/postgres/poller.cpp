@@ -5,6 +5,8 @@
 #include <absl/container/flat_hash_set.h>
 #include <fmt/format.h>
 
+#include "lookup/key_text.h"
+
 namespace penstock::lookup::pg {
 namespace {
 
@@ -15,6 +17,8 @@ using std::chrono::milliseconds;
 // Any more are left to the checksum.
 constexpr int kMostNewRows = 100'000;
 constexpr milliseconds kLongestUnpaced{50};
+// A batch does not wait for a checksum that takes longer, but looks its keys up.
+constexpr milliseconds kLongestAwaited{10};
 constexpr int kPauseFactor = 9;
 
 milliseconds pause_after(std::chrono::steady_clock::duration work) {
@@ -51,28 +55,31 @@ std::string Poller::query(bool with_checksum) const {
     sql = fmt::format(
         "(SELECT 'key', {0}, {1}::text FROM {2} WHERE t.{3} > $1 AND {0} IS NOT NULL LIMIT {4}) "
         "UNION ALL SELECT 'newest', max(t.{3})::text, '' FROM {2} WHERE t.{3} > $1",
-        layout_.key(), hash_of(layout_.key()), layout_.from(), quote_name(layout_.time_column),
+        layout_.stored_key(), hash_of(layout_.stored_key()), layout_.from(), quote_name(layout_.time_column),
         kMostNewRows);
   }
   if (!with_checksum) return sql;
   return sql + fmt::format("{}SELECT 'sum', '', sum({})::text FROM {}",
-                           newest_ ? " UNION ALL " : "", hash_of(layout_.key()), layout_.from());
+                           newest_ ? " UNION ALL " : "", hash_of(layout_.stored_key()), layout_.from());
 }
 
-Result<std::optional<std::vector<KeyChange>>> Poller::changes(postgres::Connection& connection,
-                                                              const Contents& cached,
-                                                              std::stop_token stop) {
-  std::vector<KeyChange> added;
+Result<std::optional<Feed::Update>> Poller::changes(postgres::Connection& connection,
+                                                    const Contents& cached, std::stop_token stop) {
   began_ = Clock::now();
   const bool with_checksum = began_ >= next_checksum_;
-  if (!with_checksum && (!newest_ || began_ < next_new_rows_)) return added;
+  Feed::Update update{.is_complete = with_checksum, .is_costly = true};
+  if (!with_checksum && (!newest_ || began_ < next_new_rows_)) return update;
 
   std::vector<postgres::Parameter> parameters;
   if (newest_) parameters.emplace_back(*newest_);
-  const Reply rows = TRY(connection.transaction(
-      stop, [&] { return connection.execute(query(with_checksum), parameters, stop); }));
+  const Reply rows = TRY(connection.transaction(stop, [&]() -> Result<Reply> {
+    // Waiting for a connection or a lock is no work, and must earn no pause.
+    TRY(connection.execute(fmt::format("SELECT FROM {} LIMIT 0", layout_.from()), {}, stop));
+    began_ = Clock::now();
+    return connection.execute(query(with_checksum), parameters, stop);
+  }));
   std::uint64_t difference = -cached.checksum;
-  absl::flat_hash_set<std::string_view> seen;
+  absl::flat_hash_set<std::string> seen;
   for (int row = 0; row < rows.size(); ++row) {
     const std::string_view kind = rows.text(row, 0);
     const std::string_view text = rows.text(row, 1);
@@ -81,8 +88,9 @@ Result<std::optional<std::vector<KeyChange>>> Poller::changes(postgres::Connecti
       difference += hash;
     } else if (kind == "newest") {
       if (!text.empty()) newest_ = text;
-    } else if (!cached.keys.contains(text) && seen.insert(text).second) {
-      added.push_back({std::string(text), {Presence::kAlways}, hash});
+    } else if (std::string key = normalized(text, layout_.ignore_case);
+               !cached.keys.contains(key) && seen.insert(key).second) {
+      update.changes.push_back({std::move(key), {Presence::kAlways}, hash});
       difference -= hash;
     }
   }
@@ -91,9 +99,10 @@ Result<std::optional<std::vector<KeyChange>>> Poller::changes(postgres::Connecti
   } else if (difference != 0) {
     return std::nullopt;
   } else {
+    update.is_costly = Clock::now() - began_ > kLongestAwaited;
     pace_checksum();
   }
-  return added;
+  return update;
 }
 
 void Poller::pace_checksum() {
@@ -101,8 +110,8 @@ void Poller::pace_checksum() {
   next_checksum_ = Clock::now() + pause;
   if (pause <= std::max(interval_, milliseconds(1000)) || std::exchange(has_warned_, true)) return;
   log_.warn(
-      "polling {} took {} ms, so it is checked less often, and a delete or update can take {} s "
-      "to count; `cache_sync: triggers` has no such delay",
+      "polling {} took {} ms, so it is checked less often, and the cache can take {} s to learn "
+      "of a delete or update; `cache_sync: triggers` has no such delay",
       layout_.name.quoted(), pause.count() / kPauseFactor, (pause.count() / 1000) + 1);
 }
 

@@ -24,7 +24,7 @@ class Poller {
   // Call after a reload that `changes` asked for.
   void end_reload() { pace_checksum(); }
   // Empty if the table must be read whole.
-  Result<std::optional<std::vector<KeyChange>>> changes(postgres::Connection& connection,
+  Result<std::optional<Feed::Update>> changes(postgres::Connection& connection,
                                                         const Contents& cached,
                                                         std::stop_token stop);
 

@@ -5,25 +5,26 @@
 #include <thread>
 #include <utility>
 
+#include <absl/container/flat_hash_set.h>
 #include <fmt/format.h>
 
+#include "lookup/key_text.h"
 #include "lookup/pool.h"
 #include "lookup/postgres/feed.h"
 #include "lookup/postgres/scan.h"
 #include "lookup/postgres/setup.h"
-#include "postgres/binary_format.h"
 #include "postgres/errors.h"
 
 namespace penstock::lookup::pg {
 namespace {
 
-using postgres::ArrayParameter;
 using postgres::Connection;
+using Parameters = std::vector<postgres::Parameter>;
 
-// With many more, the planner gives up the index for a scan of the whole table.
-constexpr std::size_t kKeysPerLookup = 1000;
 constexpr std::size_t kKeysPerEdit = 20'000;
 constexpr std::size_t kMostKeysCounted = 100'000;
+// Reading fewer rows than this takes no longer than a lookup.
+constexpr std::int64_t kFewestKeysToIndex = 10'000;
 constexpr std::string_view kLockNotAvailable = "55P03";
 
 Keys chunk_at(Keys keys, std::size_t first, std::size_t size) {
@@ -35,8 +36,8 @@ class PostgresStore final : public Store {
   PostgresStore(TableSettings settings, Log log)
       : settings_(std::move(settings)),
         log_(std::move(log)),
-        ledger_(settings_, log_),
-        case_warning_(layout(), log_) {
+        search_(layout()),
+        ledger_(settings_, search_, log_) {
     for (std::size_t i = 0; i < settings_.connections; ++i) {
       connections_.add(std::make_unique<Connection>(settings_.target, log_));
     }
@@ -44,18 +45,18 @@ class PostgresStore final : public Store {
 
   Result<> check(std::stop_token stop) override {
     const auto connection = TRY(connections_.borrow(stop));
-    if (TRY(check_table(*connection, settings_, stop)))
-      TRY(case_warning_.search(*connection, stop));
+    TRY(check_table(*connection, settings_, stop));
     return settings_.sources.empty() ? Result<>() : ledger_.check(*connection, stop);
   }
 
   Result<> open(std::stop_token stop) override {
     TRY(transaction(stop, [&](Connection& connection) -> Result<> {
-      TRY(create_table(connection, layout(), log_, stop));
+      if (TRY(create_table(connection, layout(), log_, stop))) is_new_ = true;
+      TRY(search_.inspect(connection, stop));
       return settings_.sources.empty() ? Result<>() : ledger_.create(connection, stop);
     }));
     auto equipped = transaction(
-        stop, [&](Connection& each) { return equip_table(each, settings_, log_, stop); });
+        stop, [&](Connection& each) { return equip_table(each, settings_, search_, log_, stop); });
     if (!equipped && equipped.error().code == kLockNotAvailable &&
         settings_.sync != Sync::kTriggers) {
       log_.warn("{} is busy, so it gets its triggers or index only at a later start",
@@ -63,10 +64,10 @@ class PostgresStore final : public Store {
     } else {
       TRY(std::move(equipped));
     }
-    // A cache sees every key anyway.
-    if (settings_.refresh_interval) return {};
-    case_search_ = std::jthread(
-        [this](std::stop_token own) { case_warning_.keep_searching(settings_.target, own); });
+    if (!search_.uses_index() && TRY(count(stop)) >= kFewestKeysToIndex) {
+      log_.warn("each lookup in {} reads the whole table, until it has this index: {};",
+                layout().name.quoted(), KeySearch::index_statement(layout()));
+    }
     return {};
   }
 
@@ -101,15 +102,16 @@ class PostgresStore final : public Store {
     // Rows are counted, not keys, so that a large table is never read to its end.
     const auto rows = TRY(
         during(connection->execute(
-                   fmt::format("SELECT {} FROM {} WHERE {} IS NOT NULL LIMIT {}", layout().key(),
-                               layout().from(), layout().stored_key(), most + 1),
+                   fmt::format("SELECT {0} FROM {1} WHERE {0} IS NOT NULL LIMIT {2}", layout().stored_key(),
+                               layout().from(), most + 1),
                    {}, stop),
                [&] { return fmt::format("looking up keys in {}", layout().name.quoted()); }));
     if (std::cmp_greater(rows.size(), most)) return std::nullopt;
-    std::vector<std::string> keys;
-    keys.reserve(rows.size());
-    for (int row = 0; row < rows.size(); ++row) keys.emplace_back(rows.text(row, 0));
-    return keys;
+    absl::flat_hash_set<std::string> keys;
+    for (int row = 0; row < rows.size(); ++row) {
+      keys.insert(normalized(rows.text(row, 0), layout().ignore_case));
+    }
+    return std::vector(std::from_range, keys);
   }
 
   Result<std::int64_t> count(std::stop_token stop) override {
@@ -122,8 +124,20 @@ class PostgresStore final : public Store {
     return TRY(connection->execute(query, {layout().name.quoted()}, stop)).integer(0, 0);
   }
 
+  Result<std::optional<std::string>> describe_if_empty(std::stop_token stop) override {
+    const auto connection = TRY(connections_.borrow(stop));
+    const bool exists = TRY(postgres::describe(*connection, layout().name, stop)).has_value();
+    const std::string any_key = fmt::format("SELECT FROM {} WHERE {} IS NOT NULL LIMIT 1",
+                                            layout().from(), layout().stored_key());
+    if (exists && TRY(connection->execute(any_key, {}, stop)).size() > 0) return std::nullopt;
+    std::string_view state = is_new_ ? "is new and empty" : "is empty";
+    if (!exists) state = "is missing, and a run would create it empty";
+    const std::string hint = TRY(suggest_table(*connection, layout(), stop));
+    return fmt::format("the table {} {}{}", layout().name.quoted(), state, hint);
+  }
+
   std::unique_ptr<Feed> feed() override {
-    return std::make_unique<TableFeed>(settings_, ledger_, case_warning_, log_);
+    return std::make_unique<TableFeed>(settings_, ledger_, search_, log_);
   }
 
   Result<Takeover> take_over(const std::string& source, std::stop_token stop) override {
@@ -151,33 +165,31 @@ class PostgresStore final : public Store {
     return inserting(stop, [&](Connection& connection) -> Result<std::int64_t> {
       TRY(check_table(connection, settings_, stop));
       TRY(create_table(connection, layout(), log_, stop));
+      TRY(search_.inspect(connection, stop));
       TRY(ledger_.find_time_column(connection, stop));
-      return edit(
-          connection,
-          fmt::format("WITH added AS ({}) SELECT count(*) FROM added", ledger_.insertion("$1")),
-          keys, stop);
+      const auto insertion = [&](Keys some, Parameters& parameters) {
+        return ledger_.insertion(some, parameters);
+      };
+      return edit(connection, insertion, keys, stop);
     });
   }
 
   Result<std::int64_t> remove(Keys keys, std::stop_token stop) override {
     return transaction(stop, [&](Connection& connection) -> Result<std::int64_t> {
       TRY(require_table(connection, stop));
-      return edit(connection,
-                  fmt::format("WITH removed AS (DELETE FROM {} WHERE {} RETURNING 1) "
-                              "SELECT count(*) FROM removed",
-                              layout().from(), layout().has_one_of("$1")),
-                  keys, stop);
+      const auto deletion = [&](Keys some, Parameters& parameters) {
+        return fmt::format("DELETE FROM {} WHERE {} RETURNING 1", layout().from(),
+                           search_.matches(some, parameters));
+      };
+      return edit(connection, deletion, keys, stop);
     });
   }
 
   Result<> list(const std::function<void(std::string_view)>& show, std::stop_token stop) override {
     const auto connection = TRY(connections_.borrow(stop));
     TRY(require_table(*connection, stop));
-    const auto visit = [&](std::string_view key, std::uint64_t /*hash*/) {
-      case_warning_.consider(key);
-      show(key);
-    };
-    return scan_keys(*connection, layout(), layout().stored_key(), visit, stop);
+    const auto visit = [&](std::string_view key, std::uint64_t /*hash*/) { show(key); };
+    return scan_keys(*connection, layout(), visit, stop);
   }
 
   Result<bool> remove_triggers(std::stop_token stop) override {
@@ -241,16 +253,19 @@ class PostgresStore final : public Store {
     return {};
   }
 
-  // `statement` takes some keys and selects how many it changed.
-  Result<std::int64_t> edit(Connection& connection, const std::string& statement, Keys keys,
+  // `statement_for` gives one that returns a row for each that it changes.
+  Result<std::int64_t> edit(Connection& connection,
+                            const std::function<std::string(Keys, Parameters&)>& statement_for, Keys keys,
                             std::stop_token stop) const {
     TRY(ledger_.lock(connection, stop));
     const bool has_ledger = TRY(ledger_.is_in_use(connection, stop));
     std::int64_t changed = 0;
     for (std::size_t first = 0; first < keys.size(); first += kKeysPerEdit) {
       const Keys chunk = chunk_at(keys, first, kKeysPerEdit);
-      changed +=
-          TRY(connection.execute(statement, {ArrayParameter::of_texts(chunk)}, stop)).integer(0, 0);
+      Parameters parameters;
+      const std::string statement = fmt::format(
+          "WITH changed AS ({}) SELECT count(*) FROM changed", statement_for(chunk, parameters));
+      changed += TRY(connection.execute(statement, parameters, stop)).integer(0, 0);
       if (has_ledger) TRY(ledger_.release(connection, chunk, stop));
     }
     return changed;
@@ -259,9 +274,9 @@ class PostgresStore final : public Store {
   TableSettings settings_;
   Log log_;
   Pool<Connection> connections_;
+  KeySearch search_;
   Ledger ledger_;
-  CaseWarning case_warning_;
-  std::jthread case_search_;  // Last, so that it ends before the rest goes.
+  std::atomic<bool> is_new_ = false;
 };
 
 }  // namespace

@@ -9,8 +9,8 @@
 
 namespace penstock::lookup::pg {
 
-// Streams `SELECT key, hash FROM table` by COPY, leaving out NULL. `key` is an expression.
-Result<> scan_keys(postgres::Connection& connection, const Layout& layout, std::string_view key,
+// Streams `SELECT key, hash FROM table` by COPY, as the keys are stored, leaving out NULL.
+Result<> scan_keys(postgres::Connection& connection, const Layout& layout,
                    const std::function<void(std::string_view, std::uint64_t)>& visit,
                    std::stop_token stop);
 

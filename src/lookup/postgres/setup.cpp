@@ -82,27 +82,6 @@ Result<bool> was_created_by_penstock(Connection& connection, const Layout& layou
              .size() > 0;
 }
 
-Result<> index_lower_case(Connection& connection, const Layout& layout, bool may_alter,
-                          const Log& log, std::stop_token stop) {
-  const postgres::Reply unindexed = TRY(connection.execute(R"(
-      SELECT FROM pg_catalog.pg_class t
-      WHERE t.oid = $1::regclass AND relkind <> 'v' AND NOT EXISTS (
-        SELECT FROM pg_catalog.pg_index
-        WHERE indrelid = t.oid AND pg_get_expr(indexprs, indrelid) LIKE 'lower(%'
-          AND indcollation[0] = '"C"'::regcollation))",
-                                                           {layout.name.quoted()}, stop));
-  if (unindexed.size() == 0) return {};
-  const std::string statement = fmt::format(R"(CREATE INDEX ON {} (lower({}::text COLLATE "C")))",
-                                            layout.name.quoted(), quote_name(layout.column));
-  if (may_alter) {
-    TRY(connection.execute(statement, {}, stop));
-  } else {
-    log.warn("with `ignore_case`, each lookup in {} reads the whole table until you run: {};",
-             layout.name.quoted(), statement);
-  }
-  return {};
-}
-
 }  // namespace
 
 Result<bool> check_table(Connection& connection, const TableSettings& settings,
@@ -124,23 +103,25 @@ Result<bool> check_table(Connection& connection, const TableSettings& settings,
   return true;
 }
 
-Result<> create_table(Connection& connection, const Layout& layout, const Log& log,
+Result<bool> create_table(Connection& connection, const Layout& layout, const Log& log,
                       std::stop_token stop) {
   // Keys match byte for byte under any collation, and "C" is the fastest.
   const std::string definition = fmt::format(
       R"({} text COLLATE "C" PRIMARY KEY, {} timestamptz NOT NULL DEFAULT clock_timestamp())",
       quote_name(layout.column), quote_name(layout.time_column));
-  if (TRY(postgres::ensure_table(connection, layout.name, definition, kPurpose, stop))) {
-    log.info("created the dynamic table {}", layout.name.quoted());
+  if (!TRY(postgres::ensure_table(connection, layout.name, definition, kPurpose, stop))) {
+    return false;
   }
-  return {};
+  TRY(connection.execute(KeySearch::index_statement(layout), {}, stop));
+  log.info("created the dynamic table {}", layout.name.quoted());
+  return true;
 }
 
-Result<> equip_table(Connection& connection, const TableSettings& settings, const Log& log,
-                     std::stop_token stop) {
+Result<> equip_table(Connection& connection, const TableSettings& settings, KeySearch& search,
+                     const Log& log, std::stop_token stop) {
   const Layout& layout = settings.layout;
   const bool is_cached = settings.refresh_interval.has_value();
-  if (!is_cached && !layout.ignore_case) return {};
+  if (!is_cached && search.has_best_index()) return {};
   // Every other writer queues behind a statement that waits to alter the table.
   TRY(postgres::lock_schema(connection, layout.name.schema, stop));
   TRY(connection.execute("SET LOCAL lock_timeout = '250ms'", {}, stop));
@@ -154,9 +135,22 @@ Result<> equip_table(Connection& connection, const TableSettings& settings, cons
     TRY(change_log.install(connection, stop));
     log.info("put triggers on {} to follow its changes", layout.name.quoted());
   }
-  const bool is_only_scanned = is_cached && !wants_triggers && settings.sources.empty();
-  if (!layout.ignore_case || is_only_scanned) return {};
-  return index_lower_case(connection, layout, is_ours, log, stop);
+  if (!is_ours || search.has_best_index()) return {};
+  TRY(connection.execute(KeySearch::index_statement(layout), {}, stop));
+  return search.inspect(connection, stop);
+}
+
+Result<std::string> suggest_table(Connection& connection, const Layout& layout,
+                                  std::stop_token stop) {
+  const postgres::Reply tables = TRY(connection.execute(R"(
+      SELECT relname FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
+      WHERE nspname = $1 AND relname <> $2 AND relkind IN ('r', 'p', 'v', 'm', 'f') LIMIT 10000)",
+                                                        {layout.name.schema, layout.name.table}, stop));
+  std::vector<std::string> names;
+  names.reserve(tables.size());
+  for (int row = 0; row < tables.size(); ++row) names.emplace_back(tables.text(row, 0));
+  const auto match = nearest(layout.name.table, names);
+  return match ? fmt::format(" (did you mean '{}'?)", *match) : "";
 }
 
 }  // namespace penstock::lookup::pg

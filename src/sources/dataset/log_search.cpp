@@ -87,13 +87,13 @@ Condition search_for(const evm::LogTable& table, const Condition& wanted) {
 
 std::string describe(const sql::Field& field, const sql::Restriction& restriction) {
   std::vector<std::string> parts;
+  for (const std::string& table : restriction.tables) {
+    parts.push_back(fmt::format("a key of '{}'", table));
+  }
   if (const auto& values = restriction.values; values && values->size() > kMostValuesShown) {
     parts.push_back(fmt::format("one of {} values", values->size()));
   } else if (values) {
     parts.push_back(fmt::to_string(fmt::join(*values, " or ")));
-  }
-  for (const std::string& table : restriction.tables) {
-    parts.push_back(fmt::format("a key of '{}'", table));
   }
   return fmt::format("{} is {}",
                      field.column == kAddress ? field.column : fmt::format("topic {}", field.piece),
