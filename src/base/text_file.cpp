@@ -1,30 +1,18 @@
 #include "base/text_file.h"
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstdio>
 #include <memory>
 #include <system_error>
 
-#include <arrow/util/utf8.h>
 #include <fmt/format.h>
+
+#include "base/text_decoder.h"
 
 namespace penstock {
 namespace {
-
-Result<std::string> from_utf16(std::string_view bytes, bool big_endian) {
-  std::u16string units;
-  for (std::size_t i = 0; i + 1 < bytes.size(); i += 2) {
-    const unsigned high = static_cast<unsigned char>(bytes[i + (big_endian ? 0 : 1)]);
-    const unsigned low = static_cast<unsigned char>(bytes[i + (big_endian ? 1 : 0)]);
-    units += static_cast<char16_t>((high << 8U) | low);
-  }
-  auto text = arrow::util::UTF16StringToUTF8(units);
-  if (!text.ok() || bytes.size() % 2 != 0) {
-    return fail("the file starts as UTF-16 but is not valid UTF-16", "save it as UTF-8");
-  }
-  return *std::move(text);
-}
 
 std::unexpected<Error> cannot_read(const std::string& path) {
   return fail(fmt::format("cannot read '{}': {}", path, std::generic_category().message(errno)),
@@ -33,33 +21,22 @@ std::unexpected<Error> cannot_read(const std::string& path) {
 
 }  // namespace
 
-Encoding encoding_of(std::string_view start) {
-  if (start.size() < 2) return Encoding::kUtf8;
-  // Without a mark, UTF-16 shows itself by the zero half of a first ASCII character.
-  if (start.starts_with("\xfe\xff") || (start[0] == 0 && start[1] != 0)) {
-    return Encoding::kUtf16BigEndian;
-  }
-  const bool little_endian = start.starts_with("\xff\xfe") || (start[0] != 0 && start[1] == 0);
-  return little_endian ? Encoding::kUtf16LittleEndian : Encoding::kUtf8;
-}
-
-Result<std::string> to_utf8(std::string bytes, Encoding encoding) {
-  if (encoding == Encoding::kUtf8) return bytes;
-  return from_utf16(bytes, encoding == Encoding::kUtf16BigEndian);
-}
-
-Result<std::string> decode_text(std::string bytes) {
-  const Encoding encoding = encoding_of(bytes);
-  bytes = TRY(to_utf8(std::move(bytes), encoding));
+Result<std::string> decode_text(std::string_view bytes) {
+  TextDecoder decoder = TRY(TextDecoder::for_file(bytes));
   std::string text;
   text.reserve(bytes.size());
-  for (std::size_t i = bytes.starts_with("\uFEFF") ? 3 : 0; i < bytes.size(); ++i) {
-    if (bytes[i] != '\r') {
-      text += bytes[i];
-    } else if (bytes[i + 1] != '\n') {
-      text += '\n';
+  const bool is_valid = decoder.append(bytes, text) && !decoder.is_mid_character();
+  std::size_t size = 0;
+  for (std::size_t i = text.starts_with("\uFEFF") ? 3 : 0; i < text.size(); ++i) {
+    if (text[i] != '\r') {
+      text[size++] = text[i];
+    } else if (text[i + 1] != '\n') {
+      text[size++] = '\n';
     }
   }
+  text.resize(size);
+  TRY(check_has_no_nul(text, 1));
+  if (!is_valid) return decoder.bad_bytes(1 + std::ranges::count(text, '\n'));
   return text;
 }
 
@@ -78,7 +55,7 @@ Result<std::string> read_text_file(const std::string& path, std::size_t max_byte
     }
   }
   if (std::ferror(file.get()) != 0) return cannot_read(path);
-  return during(decode_text(std::move(bytes)), [&] { return path; });
+  return during(decode_text(bytes), [&] { return path; });
 }
 
 }  // namespace penstock

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -9,14 +8,9 @@
 
 namespace penstock {
 
-enum class Encoding : std::uint8_t { kUtf8, kUtf16LittleEndian, kUtf16BigEndian };
-
-// Judges by a file's first bytes.
-Encoding encoding_of(std::string_view start);
-Result<std::string> to_utf8(std::string bytes, Encoding encoding);
-
-// Text as editors save it, made uniform: UTF-8 with no byte order mark and "\n" line ends.
-Result<std::string> decode_text(std::string bytes);
+// Text as editors save it, made uniform: UTF-8 with no byte order mark and "\n" line ends. Bad
+// bytes and NUL are errors that name their line.
+Result<std::string> decode_text(std::string_view bytes);
 
 // Reads and decodes a file; "-" is standard input.
 Result<std::string> read_text_file(const std::string& path, std::size_t max_bytes);

@@ -12,8 +12,8 @@
 #include "base/text_file.h"
 #include "cli/load.h"
 #include "cli/verb.h"
-#include "lookup/key_list.h"
 #include "lookup/key_text.h"
+#include "sources/file/key_list.h"
 
 namespace penstock::cli {
 namespace {
@@ -25,7 +25,7 @@ struct Arguments {
   std::string table;
   std::vector<std::string> keys;
   std::string list_file;
-  lookup::ListOptions list;
+  sources::file::ListOptions list;
   bool json = false;
 };
 
@@ -71,7 +71,7 @@ Exit list_keys(DynamicTable& table, const Arguments& arguments) {
 Exit add_keys(DynamicTable& table, const Arguments& arguments) {
   std::vector<std::string> keys;
   for (const std::string& typed : arguments.keys) {
-    auto key = lookup::clean_key(typed, arguments.list.any_text);
+    auto key = sources::file::clean_key(typed, arguments.list.any_text);
     if (!key) return report(key.error(), Exit::kInvalidInput);
     keys.push_back(*std::move(key));
   }
@@ -82,7 +82,8 @@ Exit remove_keys(DynamicTable& table, const Arguments& arguments) {
   // As typed too, so that a key that was stored with capitals or blanks can be removed.
   std::vector<std::string> keys = arguments.keys;
   for (const std::string& typed : arguments.keys) {
-    if (auto key = lookup::clean_key(typed, /*any_text=*/true)) keys.push_back(*std::move(key));
+    if (auto key = sources::file::clean_key(typed, /*any_text=*/true))
+      keys.push_back(*std::move(key));
   }
   const auto removed = table.store().remove(distinct(keys, table), {});
   if (!removed) return report(removed.error());
@@ -92,11 +93,15 @@ Exit remove_keys(DynamicTable& table, const Arguments& arguments) {
 
 Exit import_keys(DynamicTable& table, const Arguments& arguments) {
   const std::string& path = arguments.list_file;
-  auto list = read_text_file(path, lookup::kMaxListBytes).and_then([&](const std::string& text) {
-    return during(lookup::parse_key_list(text, arguments.list), [&] { return path; });
-  });
+  auto list =
+      read_text_file(path, sources::file::kMaxListBytes).and_then([&](const std::string& text) {
+        return during(sources::file::parse_key_list(text, arguments.list), [&] { return path; });
+      });
   if (!list) return report(list.error(), Exit::kInvalidInput);
   if (list->header_line > 0) fmt::print(stderr, "line {} is the header\n", list->header_line);
+  if (!list->chosen_column.empty()) {
+    fmt::print(stderr, "column {} has the addresses\n", list->chosen_column);
+  }
   if (list->keys.empty()) {
     return report({fmt::format("{} has no keys", path), "put one on each line"},
                   Exit::kInvalidInput);
@@ -148,9 +153,10 @@ Verb add_table(CLI::App& app) {
       ->add_option("keys", arguments->keys, "The keys")
       ->required();
   CLI::App* import = declare("import", "Add all the keys of a list, or none", import_keys, true);
-  import->add_option("list", arguments->list_file, "A text or CSV file; - is standard input")
+  import->add_option("list", arguments->list_file, "A text, CSV or JSON file; - is standard input")
       ->required();
-  import->add_option("--column", arguments->list.column, "The column's name, or its number from 1");
+  import->add_option("--column", arguments->list.column,
+                     "The column's name, or its number from 1; by default, the one with addresses");
   import->add_flag("--header,!--no-header", arguments->list.has_header,
                    "Whether the first line is a header; guessed by default");
   accept_any_text(import);

@@ -2,7 +2,6 @@
 
 #include <gmock/gmock.h>
 
-#include "base/text_file.h"
 #include "config/pipeline_file.h"
 #include "support/check.h"
 
@@ -81,14 +80,6 @@ TEST(PipelineFile, AnyTextIsReadOrReportedWithinItsBounds) {
         for (const auto& each : diagnostics.all()) RC_ASSERT(each.span.offset <= text.size());
       },
       2000);
-}
-
-TEST(TextFile, ReadsWhatEditorsSave) {
-  using namespace std::string_literals;
-  EXPECT_EQ(decode_text("\uFEFFa\r\nb\rc\n").value(), "a\nb\nc\n");
-  EXPECT_EQ(decode_text("\xff\xfeg\0\xe9\0\r\0\n\0"s).value(), "gé\n");
-  EXPECT_EQ(decode_text("\0g\0\n"s).value(), "g\n");
-  EXPECT_FALSE(decode_text("\xff\xfeg\0x"s));
 }
 
 }  // namespace

@@ -5,6 +5,7 @@ import json
 import os
 import random
 import shutil
+from decimal import Decimal
 
 import pytest
 from pipelines import sql, table, watchlist
@@ -84,6 +85,48 @@ def test_types_come_from_every_file_and_folders_become_columns(files, database):
         (9000, LARGEST, "007", "0x10", "a/b", True),
     ]
     assert files.written() == list(range(9001))
+
+
+@pytest.mark.parametrize("kind", ["csv", "json"])
+@pytest.mark.parametrize(
+    "amounts",
+    [
+        ["9.000000000000000001", "20.5", "100.123456789012345678"],
+        ["2.5", "9", "1234567890123456789012"],
+        ["9", "1e+21"],
+        ["0.000000000000000001", "100", "100.00000000000001"],
+        ["-1", str(LARGEST)],
+    ],
+)
+def test_long_numbers_stay_exact(files, database, kind, amounts):
+    lines = ["n", *amounts] if kind == "csv" else [f'{{"n": {n}}}' for n in amounts]
+    files.put(f"a.{kind}", "\n".join(lines) + "\n")
+    files.run(
+        format=kind,
+        transforms={"t": sql("SELECT n, n + 1 - n AS one FROM files WHERE n > 100", "n")},
+        sinks={"out": table("out", "files"), "large": table("large", "t")},
+    )
+    assert files.written() == [Decimal(n) for n in amounts]
+    assert database.rows("SELECT n, one FROM large") == [(Decimal(amounts[-1]), 1)]
+
+
+@pytest.mark.parametrize(
+    "amounts", [["$9.00", "$250.00", "$1000.00"], ["9.50", '"1,000.50"', "250.00"]]
+)
+def test_amounts_written_for_people_are_not_compared_as_text(files, amounts):
+    files.put("a.csv", "amount\n" + "\n".join(amounts) + "\n")
+    large = sql("SELECT amount AS n FROM files WHERE amount > 100", "n")
+    log = files.run(transforms={"t": large}, sinks={"out": table("out", "t")}, expect=1)
+    assert "amount > 100" in log
+    assert files.written() == []
+
+
+def test_keys_that_are_data_arrive_as_json(files, database):
+    rows = [{"n": n, "held": {f"w{n % 200}": {f"t{n}": "x"}}, f"k{n}": n} for n in range(40_000)]
+    files.put("a.jsonl", "".join(json.dumps(row) + "\n" for row in rows))
+    assert "the rare ones are JSON in column '_other_keys'" in files.run(format="json")
+    found = database.rows("SELECT n, held::json, _other_keys::json FROM out ORDER BY n")
+    assert [{"n": n, "held": held, **others} for n, held, others in found] == rows
 
 
 def test_operations_in_the_file_are_applied(files, database):
@@ -306,7 +349,7 @@ def test_offline_validation_does_without_the_files_and_stores_nothing(files, pen
 
 
 @pytest.mark.parametrize(
-    ("encoding", "line_end"), [("utf-8-sig", "\r\n"), ("utf-16", "\r\n"), ("utf-16-be", "\r")]
+    ("encoding", "line_end"), [("utf-8", "\r\n"), ("utf-16-le", "\r\n"), ("utf-16-be", "\r")]
 )
 def test_the_pipeline_file_may_be_saved_in_any_of_the_same_ways(penstock, encoding, line_end):
     text = (ROOT / "examples" / "load-csv.yaml").read_text().replace("amount > 0", "amont > 0")
@@ -315,7 +358,7 @@ def test_the_pipeline_file_may_be_saved_in_any_of_the_same_ways(penstock, encodi
     file.write_text(text)
     clean = penstock("validate", "--offline", file).stderr
     assert "did you mean 'amount'?" in clean
-    file.write_bytes(text.replace("\n", line_end).encode(encoding))
+    file.write_bytes(("\ufeff" + text).replace("\n", line_end).encode(encoding))
     assert penstock("validate", "--offline", file).stderr == clean
 
 

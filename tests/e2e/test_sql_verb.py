@@ -74,9 +74,14 @@ def test_what_is_guessed_about_a_spreadsheet_is_said(query, content, first_row, 
     assert warning in result.stderr if warning else not result.stderr
 
 
-def test_a_number_too_long_for_a_double_stays_text(query):
+def test_a_number_too_long_for_a_double_stays_exact(query):
     result = query("SELECT * FROM t", "a.csv", "n\n12345678901234567.0\n", "--format=jsonl")
-    assert rows_of(result) == [{"n": "12345678901234567.0"}]
+    assert rows_of(result) == [{"n": "12345678901234567"}]
+
+
+def test_the_row_labels_of_pandas_get_a_name(query):
+    result = query("SELECT * FROM t", "a.csv", ",to\n0,a\n", "--format=jsonl")
+    assert rows_of(result) == [{"column_1": 0, "to": "a"}]
 
 
 def test_json_lines_keep_their_lists_and_structs(query):
@@ -105,6 +110,10 @@ def test_json_lines_keep_their_lists_and_structs(query):
         ("a.parquet", "a,b\n", "it is not a Parquet file"),
         ("a.csv", "a,a\n1,2\n", "column 2 has no name of its own"),
         ("a.csv", b"a\ncaf\xe9\n", "line 2 is not valid UTF-8"),
+        ("a.jsonl", b'{}\n\n{"a": "caf\xe9"}\n', "line 3 is not valid UTF-8"),
+        ("a.csv", "a,b\n1,2\n".encode("utf-16-le"), "UTF-16 without a byte order mark"),
+        ("a.jsonl", '{"a": 1}\n'.encode("utf-16-be"), "UTF-16 without a byte order mark"),
+        ("a.csv", "n\n1e2000\n", "the numbers in column 'n' need over 1000 digits"),
         ("a.avro", "", "is not supported"),
     ],
 )

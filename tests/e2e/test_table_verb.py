@@ -31,8 +31,10 @@ def test_import_takes_all_of_a_list_or_none(edit, pipeline, penstock, encoding):
     file = penstock.home / "list.csv"
     text = f'Name;Wallet\r\n"Zoë; Ltd"; {ONE} \r\n\r\nBob;"{OTHER}"\r\n'
     file.write_bytes(text.encode(encoding))
-    assert "--column" in edit("import", file, expect=2).stderr
     assert "added 2 keys" in edit("import", file, "--column", "wallet").stdout
+    assert "column 2 has the addresses" in edit("import", file).stderr
+    file.write_bytes(f'["{ONE}", "{OTHER}"]'.encode(encoding))
+    assert "2 already there" in edit("import", file).stdout
 
     file.write_bytes(f"{'0x' + '1' * 40}\r\n\r\n{ONE[:30]}\r\n".encode(encoding))
     assert "list.csv: line 3" in edit("import", file, expect=2).stderr

@@ -9,18 +9,21 @@
 #include <arrow/io/memory.h>
 #include <arrow/json/from_string.h>
 #include <arrow/table.h>
+#include <arrow/util/byte_size.h>
 #include <arrow/util/compression.h>
 #include <arrow/util/utf8.h>
 #include <gmock/gmock.h>
 #include <parquet/arrow/writer.h>
 
 #include "base/json.h"
+#include "base/sqlite.h"
 #include "base/text.h"
 #include "base/wide_int.h"
 #include "sources/file/catalogue.h"
 #include "sources/file/column_types.h"
 #include "sources/file/row_stream.h"
 #include "sources/file/table_file.h"
+#include "sql/numbers/exact.h"
 #include "support/check.h"
 #include "support/temporary_folder.h"
 
@@ -111,6 +114,12 @@ std::string gzipped(std::string_view text) {
   return must(out->Finish())->ToString();
 }
 
+std::string utf16(std::string_view text, bool is_big_endian = false) {
+  std::u16string units = must(arrow::util::UTF8StringToUTF16(text));
+  if (is_big_endian) std::ranges::transform(units, units.begin(), std::byteswap<char16_t>);
+  return {reinterpret_cast<const char*>(units.data()), units.size() * 2};
+}
+
 std::string replaced(std::string_view text, char old, std::string_view with) {
   return fmt::to_string(fmt::join(split(text, old), with));
 }
@@ -171,10 +180,7 @@ class Author {
 
   std::string saved(std::string_view clean) {
     std::string text = pick({"", "\uFEFF"}) + replaced(clean, '\n', pick({"\n", "\r\n", "\r"}));
-    if (below(4) == 0) {
-      const std::u16string units = must(arrow::util::UTF8StringToUTF16(text));
-      text.assign(reinterpret_cast<const char*>(units.data()), units.size() * 2);
-    }
+    if (text.starts_with("\uFEFF") && below(2) == 0) text = utf16(text, below(2) == 0);
     return below(4) == 0 ? gzipped(text) : text;
   }
 
@@ -287,7 +293,11 @@ TEST(FileSource, DeclaredTypesNeverRound) {
   EXPECT_EQ(read("uint8", "007"), "7");
   EXPECT_EQ(read("uint8", "256"), "refused");
   EXPECT_EQ(read("int64", "1.5"), "refused");
+  EXPECT_EQ(read("int64", "5.0"), "5");
   EXPECT_EQ(read("uint256", "-1"), "refused");
+  EXPECT_EQ(read("uint256", "1e+21"), fmt::format("\"1{:021}\"", 0));
+  EXPECT_EQ(read("decimal(80,1)", "-0.50"), R"("-0.5")");
+  EXPECT_EQ(read("decimal(80,1)", "0.55"), "refused");
   EXPECT_EQ(read("decimal128(4,2)", "-12.500"), R"("-12.50")");
   EXPECT_EQ(read("decimal128(4,2)", "1.005"), "refused");
   EXPECT_EQ(read("decimal128(4,2)", "100"), "refused");
@@ -295,6 +305,152 @@ TEST(FileSource, DeclaredTypesNeverRound) {
   EXPECT_EQ(read("timestamp", "2024-01-02 03:04:05+01:00"), R"("2024-01-02T02:04:05")");
   EXPECT_EQ(read("timestamp", "01/02/2024"), "refused");
   EXPECT_EQ(read("boolean", "1"), "true");
+}
+
+const std::string kReleasedCsv =
+    "\uFEFFOur payouts\r\n\r\nid;note;long;ratio\r\n1; \"a;\r\nb\";9.000000000000000001;1e+21\r\n"
+    "\r\n2;é;20.5;0.10000000000000001\r\n";
+
+// The values in these two tests were stored by version 0.1.0.
+TEST(FileSource, NumbersRowsAsTheFirstReleaseDid) {
+  const auto pieces_of = [](const Folder& folder) {
+    Strings pieces;
+    for (const Piece& each : must(LedgerStore(folder.ledger()).load()).pieces) {
+      pieces.push_back(fmt::format("{} {} {} {}", each.start.offset, each.start.line, each.bytes,
+                                   static_cast<std::int64_t>(each.to.digest)));
+    }
+    return pieces;
+  };
+  const Folder csv(Format::kCsv);
+  csv.write("a.csv", kReleasedCsv);
+  csv.write("b.csv", utf16("\uFEFFsep=|\nid|note\n3|😀\n"));
+  csv.write("c.csv", utf16("\uFEFFnote\tid\r€\t4\r", /*is_big_endian=*/true));
+  EXPECT_EQ(must(csv.run()).cursors.back().anchor, "deac4f99503fb71");
+  EXPECT_THAT(pieces_of(csv), ElementsAre("38 4 66 7257203460748397883",
+                                          "17 3 7 -1364408994218420840",
+                                          "11 2 6 -3351818292263859475"));
+
+  const Folder json(Format::kJson);
+  json.write("a.jsonl", utf16("\uFEFF{\"id\": 1}\r\n\r\n {\"id\":2,\"tags\":[\"é\"]}\n"));
+  EXPECT_EQ(must(json.run()).cursors.back().anchor, "d1f6a051f92f70c");
+  EXPECT_THAT(pieces_of(json), ElementsAre("0 1 33 -2591836295461703907"));
+}
+
+TEST(FileSource, ALedgerOfTheFirstReleaseKeepsItsRowsAndTypes) {
+  const Folder folder(Format::kCsv);
+  Sqlite ledger = must(Sqlite::open(folder.ledger(), ""));
+  for (const char* statement : {
+           "CREATE TABLE files (id INTEGER PRIMARY KEY, name TEXT, stamp TEXT, first_row_hash "
+           "INTEGER, is_present INTEGER)",
+           "INSERT INTO files VALUES (0, 'a.csv', '', 8303906375092576811, 1)",
+           "CREATE TABLE pieces (id INTEGER PRIMARY KEY, file INTEGER, start INTEGER, line "
+           "INTEGER, bytes INTEGER, last_row INTEGER, digest INTEGER)",
+           "INSERT INTO pieces VALUES (0, 0, 38, 4, 66, 2, 7257203460748397883)",
+           "CREATE TABLE ledger (version INTEGER, revision INTEGER, columns TEXT)",
+           "INSERT INTO ledger VALUES (1, 2, '"
+"FFFFFFFF080100001000000000000A000C000600050008000A000000000104000C000000080008000000"
+"0400080000000400000004000000A40000006400000038000000040000007CFFFFFF0000010310000000"
+"1C000000040000000000000005000000726174696F000600080006000600000000000200ACFFFFFF0000"
+"010510000000180000000400000000000000040000006C6F6E6700000000D8FFFFFFD4FFFFFF00000105"
+"100000001C0000000400000000000000040000006E6F7465000000000400040004000000100014000800"
+"060007000C00000010001000000000000102100000001C00000004000000000000000200000069640000"
+"08000C0008000700080000000000000140000000"
+           "')",
+       }) {
+    must(ledger.execute(statement));
+  }
+  const engine::Cursor delivered = Mark{2, 7257203460748397883}.cursor();
+  folder.write("a.csv", kReleasedCsv + "3;x;1.5;0.30000000000000004\r\n");
+  EXPECT_THAT(
+      must(folder.run(delivered)).rows,
+      ElementsAre(R"({"id":3,"note":"x","long":"1.5","ratio":0.30000000000000004,"_gs_op":"i"})"));
+}
+
+TEST(FileSource, BadBytesAreNamedByLineAndSpoilNoEarlierRow) {
+  const Folder folder(Format::kCsv);
+  std::string text = "n\r";
+  for (int row = 0; row < 70'000; ++row) text += "éé\r";
+  folder.write("a.csv", text);
+  const engine::Cursor last = must(folder.run()).cursors.back();
+  folder.write("a.csv", text + "\xe9t\xe9\r");
+  EXPECT_THAT(folder.failure(last), HasSubstr("line 70002 is not valid UTF-8"));
+  folder.write("a.csv", text + "été\r");
+  EXPECT_THAT(must(folder.run(last)).rows, ElementsAre(HasSubstr("été")));
+}
+
+TEST(FileSource, ANumberThatAColumnWouldChangeStopsIt) {
+  for (const auto& [first, late, cure] : std::vector<std::array<std::string, 3>>{
+           {"1", "2.5", "decimal(96,18)"},
+           {"0.5", "1.0000000000000001", "decimal(96,18)"},
+           {"0.5", "9007199254740993", "decimal(96,18)"},
+           {"0.5", "1e+21", "decimal(96,18)"},
+           {"9.000000000000000001", "1e-20", "decimal(98,20)"}}) {
+    const Folder folder(Format::kCsv);
+    folder.write("a.csv", fmt::format("v\n{}\n", first));
+    const engine::Cursor last = must(folder.run()).cursors.back();
+    folder.write("b.csv", fmt::format("v\n{}\n", late));
+    EXPECT_THAT(folder.failure(last), HasSubstr(fmt::format("add `v: {}`", cure))) << late;
+    EXPECT_TRUE(folder.run(last, {arrow::field("v", must(type_named(cure)))})) << late;
+  }
+}
+
+TEST(FileSource, EveryNumberArrivesWithItsValueAlsoAfterARestart) {
+  const auto property = [] {
+    const auto digits = [](int most) {
+      return *rc::gen::container<std::string>(*rc::gen::inRange(1, most + 1),
+                                              rc::gen::element('0', '1', '7', '9'));
+    };
+    const int most = *rc::gen::element(3, 9, 25, 90);
+    Strings numbers(*rc::gen::inRange(1, 4));
+    std::string text;
+    for (std::string& number : numbers) {
+      number = *rc::gen::element<std::string>("3", "-4") + digits(most);
+      if (*rc::gen::arbitrary<bool>()) number += "." + digits(most);
+      number += *rc::gen::element<std::string>("", "", "", "e+21", "E-7");
+      text += fmt::format("{{\"v\": [{}]}}\n", number);
+    }
+    const Folder folder(Format::kJson);
+    folder.write("a.jsonl", text);
+    const Strings rows = must(folder.run()).rows;
+    RC_ASSERT(must(folder.run()).rows == rows);
+    const auto value_of = [](std::string_view number) {
+      return sql::numbers::WrittenDecimal::parse(number)->at_scale(200)->get_str();
+    };
+    for (std::size_t i = 0; i < numbers.size(); ++i) {
+      const std::string list = rows[i].substr(6, rows[i].find(']') - 6);
+      RC_ASSERT(value_of(replaced(list, '"', "")) == value_of(numbers[i]));
+    }
+  };
+  test::for_all(property, 60);
+}
+
+TEST(FileSource, KeysThatAreDataTakeLittleMemoryAtAnyDepth) {
+  constexpr int kRows = 10'000;
+  // {0} takes 200 values, {1} is new in each row, and {2} takes 1,500.
+  for (const char* shape : {
+           R"({{"held":{{"w{0}":{{"t{1}":"x{1}"}}}}}})",
+           R"({{"a":{{"b":{{"w{0}":[{{"t{1}":"x{1}"}}]}}}}}})",
+           R"({{"held":[{{"t{2}":"x{1}"}},{{"u{0}":1}}]}})",
+           R"({{"w{0}":{{"t{1}":"x{1}"}}}})",
+           R"({{"w{2}":"x{1}"}})",
+           R"({{"w{1}":{{"t":"x{1}"}}}})",
+       }) {
+    std::string text;
+    for (int n = 0; n < kRows; ++n) {
+      const std::string row = fmt::format(fmt::runtime(shape), n % 200, n, n % 1500);
+      text += fmt::format("{{\"id\":{{\"n\":{}}},{}\n", n, row.substr(1));
+    }
+    const Folder folder(Format::kJson);
+    folder.write("a.jsonl", text);
+    const auto rows = must(read_table(folder.path("a.jsonl"), "t", {})).rows;
+    ASSERT_EQ(rows->num_rows(), kRows) << shape;
+    EXPECT_LT(arrow::util::TotalBufferSize(*rows), 16 << 20) << shape;
+    for (const int n : {0, 4321, kRows - 1}) {
+      const std::string row = json_rows(*rows->Slice(n, 1)).front();
+      EXPECT_THAT(row, testing::StartsWith(fmt::format(R"({{"id":{{"n":{}}},)", n))) << shape;
+      EXPECT_THAT(row, HasSubstr(fmt::format("\"x{}", n))) << shape;
+    }
+  }
 }
 
 }  // namespace

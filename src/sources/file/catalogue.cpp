@@ -32,7 +32,7 @@ Result<> Catalogue::open() {
   for (const std::string& doubt : inference.doubts()) {
     options_.files.log.warn("source '{}': {}", options_.files.source, doubt);
   }
-  inferred_ = inference.columns();
+  inferred_ = TRY(inference.columns());
   columns_ = Columns::of(inferred_, options_.declared);
   ledger_.columns = TRY(encode_columns(inferred_));
   ledger_.first_unsaved_piece = 0;

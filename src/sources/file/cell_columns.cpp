@@ -5,7 +5,6 @@
 #include <optional>
 
 #include <arrow/array/array_nested.h>
-#include <arrow/util/decimal.h>
 #include <arrow/util/value_parsing.h>
 #include <fmt/format.h>
 
@@ -13,6 +12,8 @@
 #include "sources/file/cells.h"
 #include "sources/file/column_types.h"
 #include "sources/file/numbers.h"
+#include "sql/numbers/columns.h"
+#include "sql/numbers/rules.h"
 #include "sql/writer.h"
 
 namespace penstock::sources::file {
@@ -54,26 +55,6 @@ std::optional<std::int64_t> read_timestamp(std::string_view text, const sql::Typ
   return ticks;
 }
 
-// Never rounds.
-template <class Decimal>
-std::optional<Decimal> read_decimal(std::string_view text, const sql::Type& type) {
-  const auto& wanted = static_cast<const arrow::DecimalType&>(*type);
-  if (text.contains('.') && !text.contains('e') && !text.contains('E')) {
-    text = text.substr(0, std::max(text.find_last_not_of('0'), text.find('.') + 1) + 1);
-  }
-  Decimal value;
-  std::int32_t precision = 0;
-  std::int32_t scale = 0;
-  if (!Decimal::FromString(text, &value, &precision, &scale).ok()) return {};
-  if (value == Decimal()) return value;
-  if (precision > Decimal::kMaxPrecision || scale > Decimal::kMaxScale ||
-      precision - scale > wanted.precision() - wanted.scale()) {
-    return {};
-  }
-  const auto scaled = value.Rescale(scale, wanted.scale());
-  return scaled.ok() ? std::optional(*scaled) : std::nullopt;
-}
-
 class ColumnMaker {
  public:
   ColumnMaker(Cells cells, sql::Type type, bool is_declared)
@@ -86,38 +67,35 @@ class ColumnMaker {
       case arrow::Type::BOOL:
         return scalars<bool>(read_boolean, kBoolean);
       case arrow::Type::INT8:
-        return numbers<std::int8_t>();
+        return integers<std::int8_t>();
       case arrow::Type::INT16:
-        return numbers<std::int16_t>();
+        return integers<std::int16_t>();
       case arrow::Type::INT32:
-        return numbers<std::int32_t>();
+        return integers<std::int32_t>();
       case arrow::Type::INT64:
-        return numbers<std::int64_t>();
+        return integers<std::int64_t>();
       case arrow::Type::UINT8:
-        return numbers<std::uint8_t>();
+        return integers<std::uint8_t>();
       case arrow::Type::UINT16:
-        return numbers<std::uint16_t>();
+        return integers<std::uint16_t>();
       case arrow::Type::UINT32:
-        return numbers<std::uint32_t>();
+        return integers<std::uint32_t>();
       case arrow::Type::UINT64:
-        return numbers<std::uint64_t>();
+        return integers<std::uint64_t>();
       case arrow::Type::FLOAT:
-        return numbers<float>();
+        return scalars<float>(read_number<float>);
       case arrow::Type::DOUBLE:
-        return is_declared_ ? numbers<double>() : scalars<double>(read_exact_double);
+        return scalars<double>(is_declared_ ? read_number<double> : read_exact_double);
       case arrow::Type::TIMESTAMP:
         return scalars<std::int64_t>([&](auto text) { return read_timestamp(text, type_); }, kText);
-      case arrow::Type::DECIMAL128:
-        return decimals<arrow::Decimal128>();
-      case arrow::Type::DECIMAL256:
-        return decimals<arrow::Decimal256>();
       case arrow::Type::LIST:
         return lists();
       case arrow::Type::STRUCT:
         return structs();
       default:
-        if (!sql::is_wide(type_)) return std::unexpected(Misfit{0, "text cannot give its type"});
-        return scalars<sql::WideInteger>(
+        if (!sql::is_number(type_)) return std::unexpected(Misfit{0, "text cannot give its type"});
+        if (!sql::is_wide(type_)) return exact_numbers();
+        return integers<sql::WideInteger>(
             [is_signed = is_int256(*type_)](auto text) { return read_wide(text, is_signed); });
     }
   }
@@ -152,14 +130,30 @@ class ColumnMaker {
     return finish(writer);
   }
 
-  template <class T>
-  Column numbers() const {
-    return scalars<T>(read_number<T>);
+  // `read` knows only plain digits, which is quick; 5.0 and 1e+21 are whole numbers too.
+  template <class T, class Read = decltype(&read_number<T>)>
+  Column integers(Read read = read_number<T>) const {
+    Column plain = scalars<T>(read);
+    return plain ? plain : exact_numbers();
   }
 
-  template <class Decimal>
-  Column decimals() const {
-    return scalars<Decimal>([&](auto text) { return read_decimal<Decimal>(text, type_); });
+  // Never rounds.
+  Column exact_numbers() const {
+    const int scale = sql::numbers::size_of(type_).scale;
+    sql::numbers::NumberWriter writer(type_, std::ssize(cells_));
+    for (const Cell* cell : cells_) {
+      if (is_null(cell)) {
+        writer.append_null();
+        continue;
+      }
+      const auto written = sql::numbers::WrittenDecimal::parse(cell->text);
+      const auto value =
+          written && written->places() <= scale ? written->at_scale(scale) : std::nullopt;
+      if (!value || (cell->kind != kNumber && !is_declared_) || !writer.append_exact(*value)) {
+        return misfit(*cell, type_);
+      }
+    }
+    return finish(writer);
   }
 
   // Checks that every cell is NULL or of this kind.
@@ -194,21 +188,26 @@ class ColumnMaker {
     if (!valid) return std::unexpected(valid.error());
     const auto members = members_of(cells_);
     if (!members) return std::unexpected(members.error());
-    const std::vector<const Cell*> nulls(cells_.size());
-    std::vector<Cells> by_field(type_->num_fields(), nulls);
-    for (const auto& [name, cells] : *members) {
+    const Member absent;
+    std::vector<const Member*> by_field(type_->num_fields(), &absent);
+    for (const Member& member : *members) {
       const int index =
-          static_cast<const arrow::StructType&>(*type_).GetFieldIndex(std::string(name));
+          static_cast<const arrow::StructType&>(*type_).GetFieldIndex(std::string(member.name));
       if (index >= 0) {
-        by_field[index] = cells;
-      } else if (const auto first = std::ranges::find_if_not(cells, is_null);
-                 first != cells.end()) {
-        return std::unexpected(Misfit{(*first)->row, fmt::format("the key {:?} is new", name)});
+        by_field[index] = &member;
+      } else if (const auto first = std::ranges::find_if_not(member.cells, is_null);
+                 first != member.cells.end()) {
+        return std::unexpected(
+            Misfit{(*first)->row, fmt::format("the key {:?} is new", member.name)});
       }
     }
     arrow::ArrayVector columns;
     for (int i = 0; i < type_->num_fields(); ++i) {
-      Column column = make_column(by_field[i], type_->field(i)->type(), is_declared_);
+      const Member& member = *by_field[i];
+      std::vector<const Cell*> cells(cells_.size());
+      for (std::size_t n = 0; n < member.cells.size(); ++n)
+        cells[member.owners[n]] = member.cells[n];
+      Column column = make_column(cells, type_->field(i)->type(), is_declared_);
       if (!column) return column;
       columns.push_back(*std::move(column));
     }

@@ -7,7 +7,6 @@
 #include <fmt/format.h>
 
 #include "base/text.h"
-#include "sources/file/numbers.h"
 
 namespace penstock::sources::file {
 
@@ -40,34 +39,71 @@ Fitted<std::vector<Member>> members_of(Cells objects) {
     if (objects[row] == nullptr) continue;
     for (const Cell& cell : objects[row]->members) {
       const auto [index, is_new] = indexes.try_emplace(cell.name, members.size());
-      if (indexes.size() > kMaxFields) {
-        return std::unexpected(
-            Misfit{cell.row, fmt::format("the objects have over {} different keys", kMaxFields)});
-      }
-      if (is_new) members.push_back({cell.name, std::vector<const Cell*>(objects.size())});
-      if (std::exchange(members[index->second].cells[row], &cell) != nullptr) {
+      Member& member = is_new ? members.emplace_back(cell.name) : members[index->second];
+      if (!is_new && member.owners.back() == row) {
         return std::unexpected(
             Misfit{cell.row, fmt::format("an object has the key {:?} twice", cell.name)});
       }
+      member.cells.push_back(&cell);
+      member.owners.push_back(row);
     }
   }
   return members;
 }
 
+Footprint& Footprint::operator+=(const Footprint& other) {
+  fields += other.fields;
+  slots += other.slots;
+  values += other.values;
+  return *this;
+}
+
+bool Footprint::is_wasteful() const {
+  constexpr std::int64_t kFewFields = 128;
+  constexpr std::int64_t kMostFields = 10'000;
+  return fields > kMostFields || (fields > kFewFields && slots > values * kMostSlotsForAValue);
+}
+
 void TypeGuess::add(const Cell& cell) {
   using enum Cell::Kind;
+  ++count_;
   if (cell.kind == kNull || cell.kind == kEmpty || kind_ == kText) return;
-  kind_ = kind_ == kNull || kind_ == cell.kind ? cell.kind : kText;
+  if (kind_ != kNull && kind_ != cell.kind) {
+    give_up();
+    return;
+  }
+  kind_ = cell.kind;
   if (kind_ == kNumber) add_number(cell.text);
   if (kind_ != kList && kind_ != kObject) return;
   for (std::size_t i = 0; i < cell.members.size(); ++i) {
     TypeGuess* guess = member(cell.members[i].name, kind_ == kList ? 0 : i);
     if (guess == nullptr) {
-      kind_ = kText;  // Its keys are data, so it stays JSON.
+      give_up();
       return;
     }
     guess->add(cell.members[i]);
   }
+}
+
+Footprint TypeGuess::footprint(std::int64_t rows) const {
+  Footprint all;
+  for (const TypeGuess& member : members_) {
+    const std::int64_t slots = kind_ == Cell::Kind::kList ? member.count_ : rows;
+    all += {1, slots, member.count_};
+    all += member.footprint(slots);
+  }
+  return all;
+}
+
+void TypeGuess::drop_wasteful_fields() {
+  for (TypeGuess& member : members_) member.drop_wasteful_fields();
+  if (footprint(count_).is_wasteful()) give_up();
+}
+
+void TypeGuess::give_up() {
+  kind_ = Cell::Kind::kText;
+  names_ = std::vector<std::string>();
+  members_ = std::vector<TypeGuess>();
 }
 
 TypeGuess* TypeGuess::member(std::string_view name, std::size_t likely_index) {
@@ -80,34 +116,37 @@ TypeGuess* TypeGuess::member(std::string_view name, std::size_t likely_index) {
 }
 
 void TypeGuess::add_number(std::string_view text) {
-  constexpr std::size_t kAlwaysExactDigits = 15;
+  constexpr std::size_t kAlwaysInt64Digits = 18;
   constexpr std::size_t kAlwaysWideDigits = 76;
   const bool is_whole =
       std::ranges::none_of(text, [](char c) { return c == '.' || c == 'e' || c == 'E'; });
-  const bool is_short = is_whole && text.size() <= kAlwaysExactDigits;
+  const bool is_short = is_whole && text.size() <= kAlwaysInt64Digits;
   const bool is_wide = is_whole && text.size() <= kAlwaysWideDigits;
   fits_int64_ = fits_int64_ && (is_short || parse_int64(text));
   fits_uint256_ = fits_uint256_ && !text.starts_with('-') && (is_wide || read_wide(text, false));
   fits_int256_ = fits_int256_ && (is_wide || read_wide(text, true));
-  fits_double_ = fits_double_ && (is_short || read_exact_double(text));
+  if (!is_whole || std::ssize(text) > digits_.whole) digits_.make_room_for(text);
 }
 
 sql::Type TypeGuess::type() const {
   using enum Cell::Kind;
   if (kind_ == kBoolean) return arrow::boolean();
-  if (kind_ == kList) return arrow::list(members_.empty() ? arrow::utf8() : members_[0].type());
-  if (kind_ == kObject) {
+  if (kind_ == kList || kind_ == kObject) {
     arrow::FieldVector fields;
     for (std::size_t i = 0; i < names_.size(); ++i) {
       fields.push_back(arrow::field(names_[i], members_[i].type()));
+      if (!fields.back()->type()) return nullptr;
     }
-    return arrow::struct_(fields);
+    if (kind_ == kObject) return arrow::struct_(fields);
+    return arrow::list(fields.empty() ? arrow::utf8() : fields.front()->type());
   }
   if (kind_ != kNumber) return arrow::utf8();
   if (fits_int64_) return arrow::int64();
   if (fits_uint256_) return uint256_type();
   if (fits_int256_) return int256_type();
-  return fits_double_ ? arrow::float64() : arrow::utf8();
+  // Measured together, or a sum would lose the digits of the smaller number.
+  const bool fits_double = digits_.whole + digits_.places <= kDoubleDigits;
+  return fits_double ? arrow::float64() : digits_.decimal_type();
 }
 
 }  // namespace penstock::sources::file

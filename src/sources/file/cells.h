@@ -10,11 +10,13 @@
 #include <utility>
 #include <vector>
 
+#include "sources/file/numbers.h"
 #include "sql/types.h"
 
 namespace penstock::sources::file {
 
 inline constexpr std::size_t kMaxFields = 2000;
+inline constexpr std::int64_t kMostSlotsForAValue = 100;
 
 // A value as a file spells it, before its column's type is known.
 struct Cell {
@@ -45,18 +47,38 @@ bool is_plain_number(std::string_view text);
 
 struct Member {
   std::string_view name;
-  std::vector<const Cell*> cells;  // One for each object.
+  std::vector<const Cell*> cells;
+  std::vector<std::size_t> owners;  // For each cell, the index of its object.
 };
 
 // In order of first appearance.
 Fitted<std::vector<Member>> members_of(Cells objects);
 
-// Finds the narrowest type that holds every cell without loss: whole numbers become BIGINT or
-// 256-bit integers, never doubles, and a mixture becomes text.
+// What a type costs: each of its fields has a slot in every row, with a value or without.
+struct Footprint {
+  std::int64_t fields = 0;
+  std::int64_t slots = 0;
+  std::int64_t values = 0;
+
+  Footprint& operator+=(const Footprint& other);
+  // Whether the keys are data, as in a map, and so would make far too many fields.
+  bool is_wasteful() const;
+};
+
+// Finds a type that holds every cell without loss: whole numbers become BIGINT or 256-bit integers,
+// numbers too long for a double become decimals, and a mixture becomes text.
 class TypeGuess {
  public:
   void add(const Cell& cell);
+  // Null for numbers that no type holds.
   sql::Type type() const;
+
+  // Of the fields inside it, in so many rows.
+  Footprint footprint(std::int64_t rows) const;
+  // Gives up on each object whose fields are wasteful.
+  void drop_wasteful_fields();
+  // Objects and lists stay JSON.
+  void give_up();
 
  private:
   void add_number(std::string_view text);
@@ -66,7 +88,8 @@ class TypeGuess {
   bool fits_int64_ = true;
   bool fits_uint256_ = true;
   bool fits_int256_ = true;
-  bool fits_double_ = true;
+  std::int64_t count_ = 0;
+  Digits digits_;
   std::vector<std::string> names_;
   std::vector<TypeGuess> members_;  // For a list, its one kind of element.
 };

@@ -12,12 +12,15 @@
 #include <arrow/ipc/reader.h>
 #include <arrow/ipc/writer.h>
 #include <arrow/type.h>
+#include <arrow/util/key_value_metadata.h>
 #include <fmt/format.h>
 #include <re2/re2.h>
 
 #include "base/hex.h"
 #include "base/text.h"
+#include "base/wide_decimal.h"
 #include "base/wide_int.h"
+#include "sql/numbers/rules.h"
 
 namespace penstock::sources::file {
 namespace {
@@ -43,21 +46,23 @@ std::vector<std::pair<std::string, sql::Type>> named_types() {
 }
 
 // Replaces what is neither a list nor a struct. Null if `replace` gives null for any.
-sql::Type with_leaves(const sql::Type& type,
-                      const std::function<sql::Type(const sql::Type&)>& replace) {
+sql::Type with_leaves(const arrow::Field& whole,
+                      const std::function<sql::Type(const arrow::Field&)>& replace) {
+  const sql::Type& type = whole.type();
   const bool is_list = arrow::is_list(type->id()) && type->id() != arrow::Type::MAP;
-  if (!is_list && type->id() != arrow::Type::STRUCT) return replace(type);
+  if (!is_list && type->id() != arrow::Type::STRUCT) return replace(whole);
   arrow::FieldVector fields;
   for (const auto& field : type->fields()) {
-    const sql::Type inner = with_leaves(field->type(), replace);
+    const sql::Type inner = with_leaves(*field, replace);
     if (!inner) return nullptr;
     fields.push_back(arrow::field(field->name(), inner));
   }
   return is_list ? arrow::list(fields.front()->type()) : arrow::struct_(fields);
 }
 
-sql::Type supported_leaf(const sql::Type& type) {
+sql::Type supported_leaf(const arrow::Field& leaf) {
   using enum arrow::Type::type;
+  const sql::Type& type = leaf.type();
   const arrow::Type::type id = type->id();
   if (id == DICTIONARY) {
     return supported_type(static_cast<const arrow::DictionaryType&>(*type).value_type());
@@ -87,12 +92,23 @@ sql::Type supported_leaf(const sql::Type& type) {
 }
 
 // No column has a fixed-size binary type, so in the stored form two of them stand for these.
-sql::Type swap_wide_types(const sql::Type& type) {
+sql::Type swap_wide_types(const arrow::Field& leaf) {
+  const sql::Type& type = leaf.type();
   for (const auto& [wide, width] : {std::pair(uint256_type(), 32), std::pair(int256_type(), 33)}) {
     if (type->Equals(wide)) return arrow::fixed_size_binary(width);
     if (type->Equals(arrow::fixed_size_binary(width))) return wide;
   }
   return type;
+}
+
+// Arrow gives a wide decimal back as text, with the name of its type beside it.
+sql::Type stored_leaf(const arrow::Field& leaf) {
+  if (!leaf.HasMetadata()) return swap_wide_types(leaf);
+  const std::string name = leaf.metadata()->Get("ARROW:extension:name").ValueOr("");
+  DecimalSize size;
+  const bool is_decimal =
+      RE2::FullMatch(name, R"(penstock\.decimal\((\d+),(\d+)\))", &size.precision, &size.scale);
+  return is_decimal ? wide_decimal_type(size) : leaf.type();
 }
 
 }  // namespace
@@ -104,29 +120,31 @@ Result<sql::Type> type_named(std::string_view name) {
     if (known == lower) return type;
     names.push_back(std::move(known));
   }
-  int bits = 0;
+  std::string bits;
   int precision = 0;
   int scale = 0;
-  if (!RE2::FullMatch(lower, R"(decimal(128|256) *\( *(\d+) *, *(\d+) *\))", &bits, &precision,
+  if (!RE2::FullMatch(lower, R"(decimal(128|256|) *\( *(\d+) *, *(\d+) *\))", &bits, &precision,
                       &scale)) {
     return fail(fmt::format("unknown type '{}'", name), suggest(lower, names));
   }
-  const int most = bits == 128 ? 38 : 76;
+  const int most = bits.empty() ? kMaxWideDecimalDigits : bits == "128" ? 38 : 76;
   if (precision < 1 || precision > most || scale > precision) {
     return fail(
         fmt::format("decimal{} has 1 to {} digits, and no more places than digits", bits, most));
   }
-  return bits == 128 ? arrow::decimal128(precision, scale) : arrow::decimal256(precision, scale);
+  return bits == "256" ? arrow::decimal256(precision, scale)
+                       : sql::numbers::decimal_type({precision, scale});
 }
 
 std::string name_of_type(const sql::Type& type) {
   for (const auto& [name, known] : named_types()) {
     if (known->Equals(type) && !sql::is_decimal(type)) return name;
   }
+  if (wide_decimal_size(*type)) return ascii_lower(sql::type_name(type));
   return sql::is_decimal(type) ? type->ToString() : sql::type_name(type);
 }
 
-sql::Type supported_type(const sql::Type& type) { return with_leaves(type, supported_leaf); }
+sql::Type supported_type(const sql::Type& type) { return with_leaves({"", type}, supported_leaf); }
 
 sql::Type type_for_both(const sql::Type& left, const sql::Type& right) {
   if (left->Equals(right)) return left;
@@ -139,7 +157,7 @@ sql::Type type_for_both(const sql::Type& left, const sql::Type& right) {
 }
 
 Result<std::string> encode_columns(const arrow::FieldVector& columns) {
-  const arrow::Schema schema(with_leaves(arrow::struct_(columns), swap_wide_types)->fields());
+  const arrow::Schema schema(with_leaves({"", arrow::struct_(columns)}, swap_wide_types)->fields());
   return TRY(arrow::ipc::SerializeSchema(schema))->ToHexString();
 }
 
@@ -151,7 +169,7 @@ Result<arrow::FieldVector> decode_columns(std::string_view encoded) {
   arrow::io::BufferReader input(arrow::Buffer::FromString(std::move(bytes)));
   arrow::ipc::DictionaryMemo none;
   const auto schema = TRY(arrow::ipc::ReadSchema(&input, &none));
-  return with_leaves(arrow::struct_(schema->fields()), swap_wide_types)->fields();
+  return with_leaves({"", arrow::struct_(schema->fields())}, stored_leaf)->fields();
 }
 
 }  // namespace penstock::sources::file

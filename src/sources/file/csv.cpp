@@ -63,7 +63,6 @@ Result<std::shared_ptr<arrow::csv::BlockParser>> split_values(const CsvLayout& l
 }
 
 Result<RawTable> parse(const CsvLayout& layout, const Chunk& chunk) {
-  TRY(check_encoding(chunk));
   RawTable table;
   const auto parser = chunk.size() > 0 ? TRY(split_values(layout, chunk)) : nullptr;
   const auto cells = std::make_shared<std::vector<Cell>>();
@@ -138,7 +137,7 @@ class CsvReader final : public FileReader {
  private:
   bool takes_last(OpenLine open_line) {
     if (lines_.is_cut_short()) {
-      remarks_.mark_unfinished("it is cut short");
+      remarks_.mark_unfinished(lines_.lack());
     } else if (record_.state == State::kInQuotes) {
       remarks_.mark_unfinished(fmt::format("a quote on line {} is not closed", record_.line));
     } else if (record_.state == State::kNotEnded && open_line == OpenLine::kLeave) {

@@ -49,46 +49,9 @@ bool append_line(std::string& out, std::string_view line, char delimiter, bool i
   return in_quotes;
 }
 
-struct Sampled {
-  CsvRecord record;
-  std::vector<std::string> values;
-  Place end;
-
-  std::ptrdiff_t filled() const {
-    return std::ranges::count_if(values, [](const std::string& each) { return !each.empty(); });
-  }
-};
-
-struct Sample {
-  char delimiter = ',';
-  Place start;
-  std::vector<Sampled> rows;
-  std::size_t usual_width = 1;
-  int usual_rows = 0;  // How many have that width, if it is more than 1.
-
-  auto merit() const {
-    return std::tuple(usual_rows, usual_width, rows.empty() ? 0 : rows.front().values.size());
-  }
-};
-
-Result<std::vector<std::string>> values_of(const std::string& record, char delimiter) {
-  arrow::csv::ParseOptions options;
-  options.delimiter = delimiter;
-  options.newlines_in_values = true;
-  arrow::csv::BlockParser parser(options, /*num_cols=*/-1, /*first_row=*/-1, /*max_num_rows=*/1);
-  std::uint32_t parsed_bytes = 0;
-  TRY(parser.ParseFinal(record, &parsed_bytes));
-  std::vector<std::string> values;
-  TRY(parser.VisitLastRow([&](const std::uint8_t* bytes, std::uint32_t size, bool /*quoted*/) {
-    values.emplace_back(trim({reinterpret_cast<const char*>(bytes), size}));
-    return arrow::Status::OK();
-  }));
-  return values;
-}
-
-Result<Sample> take_sample(TextLines& lines, Place start, char delimiter) {
+Result<CsvSample> take_sample(TextLines& lines, Place start, char delimiter) {
   TRY(lines.seek(start));
-  Sample sample{delimiter, start};
+  CsvSample sample{delimiter, start};
   std::map<std::size_t, int> widths;
   for (CsvRecord record; sample.rows.size() < kSampleRecords;) {
     // With the right delimiter, the same failure is met again when the rows are read.
@@ -109,63 +72,20 @@ Result<Sample> take_sample(TextLines& lines, Place start, char delimiter) {
   return sample;
 }
 
-// Excel's "sep=;" names the delimiter.
-Result<Sample> best_sample(TextLines& lines) {
-  if (const auto first = TRY(lines.next())) {
-    std::string_view text = first->text;
-    if (text.starts_with('"') && text.ends_with('"')) text = text.substr(1, text.size() - 2);
-    if (text.size() >= 5 && equals_ignoring_case(text.substr(0, 4), "sep=") &&
-        text.find_first_not_of(text[4], 4) == std::string_view::npos) {
-      return take_sample(lines, lines.place(), text[4]);
-    }
-  }
-  Sample best = TRY(take_sample(lines, {}, ','));
-  for (const char delimiter : {';', '\t', '|'}) {
-    Sample other = TRY(take_sample(lines, {}, delimiter));
-    // A single column may well hold lists written with bars.
-    if (delimiter == '|' && (other.rows.empty() || other.rows[0].values.size() == 1)) continue;
-    if (other.merit() > best.merit()) best = std::move(other);
-  }
-  return best;
+auto merit(const CsvSample& sample) {
+  return std::tuple(sample.usual_rows, sample.usual_width,
+                    sample.rows.empty() ? 0 : sample.rows.front().values.size());
 }
 
 bool looks_like_data(const std::string& value) {
   return is_plain_number(value) || value.starts_with("0x");
 }
 
-// Whatever is skipped must plainly not be a header, or a row of data would become the header.
-std::size_t find_header(const Sample& sample) {
-  const auto& rows = sample.rows;
-  if (sample.usual_width == 1) return 0;
-  bool has_doubtful_line = false;
-  for (std::size_t i = 0; i < rows.size(); ++i) {
-    const Sampled& row = rows[i];
-    const bool is_full = row.values.size() + 1 >= sample.usual_width && row.filled() > 1 &&
-                         row.filled() * 2 > static_cast<std::ptrdiff_t>(sample.usual_width);
-    const bool is_set_off = i + 1 < rows.size() && rows[i + 1].record.line > row.end.line;
-    const bool is_comment = row.record.text.starts_with('#');
-    // As in "Account:,12345".
-    const bool is_labelled_value = is_set_off && row.values.front().ends_with(':');
-    if (is_full && !is_labelled_value &&
-        (row.values.size() == sample.usual_width || !(is_set_off || is_comment))) {
-      return has_doubtful_line || std::ranges::any_of(row.values, looks_like_data) ? 0 : i;
-    }
-    const bool is_phrase = row.filled() == 1 && row.values.front().contains(' ');
-    const bool is_padded = row.filled() == 1 && row.values.size() > 2;
-    has_doubtful_line =
-        !is_set_off && (has_doubtful_line || !(is_comment || is_phrase || is_padded));
-  }
-  return 0;
-}
-
 Result<> check_names(const CsvLayout& layout) {
   const auto refuse = [&](const std::string& problem, const char* remedy) {
     return fail(fmt::format("line {}{}", layout.header.line, problem), remedy);
   };
-  if (find_invalid_utf8(layout.header.text) != std::string::npos ||
-      layout.header.text.contains('\0')) {
-    return refuse(" is not valid UTF-8", "save the file as UTF-8");
-  }
+  TRY(check_has_no_nul(layout.header.text, layout.header.line));
   const auto& names = layout.names;
   if (names.size() > kMaxFields) {
     return refuse(fmt::format(" names over {} columns", kMaxFields), kRemedy);
@@ -210,8 +130,73 @@ Result<> read_record(TextLines& lines, char delimiter, CsvRecord& record) {
   }
 }
 
+Result<std::vector<std::string>> values_of(const std::string& record, char delimiter) {
+  arrow::csv::ParseOptions options;
+  options.delimiter = delimiter;
+  options.newlines_in_values = true;
+  arrow::csv::BlockParser parser(options, /*num_cols=*/-1, /*first_row=*/-1, /*max_num_rows=*/1);
+  std::uint32_t parsed_bytes = 0;
+  TRY(parser.ParseFinal(record, &parsed_bytes));
+  std::vector<std::string> values;
+  TRY(parser.VisitLastRow([&](const std::uint8_t* bytes, std::uint32_t size, bool /*quoted*/) {
+    values.emplace_back(trim({reinterpret_cast<const char*>(bytes), size}));
+    return arrow::Status::OK();
+  }));
+  return values;
+}
+
+std::ptrdiff_t CsvSample::Row::filled() const {
+  return std::ranges::count_if(values, [](const std::string& each) { return !each.empty(); });
+}
+
+// Excel's "sep=;" names the delimiter.
+Result<CsvSample> sample_csv(TextLines& lines, std::string_view others) {
+  TRY(lines.seek({}));
+  if (const auto first = TRY(lines.next())) {
+    std::string_view text = first->text;
+    if (text.starts_with('"') && text.ends_with('"')) text = text.substr(1, text.size() - 2);
+    if (text.size() >= 5 && equals_ignoring_case(text.substr(0, 4), "sep=") &&
+        text.find_first_not_of(text[4], 4) == std::string_view::npos) {
+      return take_sample(lines, lines.place(), text[4]);
+    }
+  }
+  CsvSample best = TRY(take_sample(lines, {}, ','));
+  for (const char delimiter : others) {
+    CsvSample other = TRY(take_sample(lines, {}, delimiter));
+    // A single column may well hold lists written with bars.
+    if (delimiter == '|' && (other.rows.empty() || other.rows[0].values.size() == 1)) continue;
+    if (merit(other) > merit(best)) best = std::move(other);
+  }
+  return best;
+}
+
+// Whatever is skipped must plainly not be a header, or a row of data would become the header.
+std::size_t find_header(const CsvSample& sample) {
+  const auto& rows = sample.rows;
+  if (sample.usual_width == 1) return 0;
+  bool has_doubtful_line = false;
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    const CsvSample::Row& row = rows[i];
+    const bool is_full = row.values.size() + 1 >= sample.usual_width && row.filled() > 1 &&
+                         row.filled() * 2 > static_cast<std::ptrdiff_t>(sample.usual_width);
+    const bool is_set_off = sample.is_set_off(i);
+    const bool is_comment = row.record.text.starts_with('#');
+    // As in "Account:,12345".
+    const bool is_labelled_value = is_set_off && row.values.front().ends_with(':');
+    if (is_full && !is_labelled_value &&
+        (row.values.size() == sample.usual_width || !(is_set_off || is_comment))) {
+      return has_doubtful_line || std::ranges::any_of(row.values, looks_like_data) ? 0 : i;
+    }
+    const bool is_phrase = row.filled() == 1 && row.values.front().contains(' ');
+    const bool is_padded = row.filled() == 1 && row.values.size() > 2;
+    has_doubtful_line =
+        !is_set_off && (has_doubtful_line || !(is_comment || is_phrase || is_padded));
+  }
+  return 0;
+}
+
 Result<CsvLayout> read_layout(TextLines& lines) {
-  Sample sample = TRY(best_sample(lines));
+  CsvSample sample = TRY(sample_csv(lines));
   CsvLayout layout;
   if (sample.delimiter != ',' && sample.usual_width > 1 &&
       sample.rows[find_header(sample)].values.size() == 1) {
@@ -226,7 +211,7 @@ Result<CsvLayout> read_layout(TextLines& lines) {
     return layout;
   }
   const std::size_t index = find_header(sample);
-  const Sampled& header = sample.rows[index];
+  const CsvSample::Row& header = sample.rows[index];
   layout.names = header.values;
   layout.header = header.record;
   if (index > 0) {
@@ -240,6 +225,11 @@ Result<CsvLayout> read_layout(TextLines& lines) {
     const std::size_t common = std::min(first.size(), layout.names.size());
     if (std::ranges::all_of(longer | std::views::drop(common), &std::string::empty)) {
       layout.names.resize(first.size());
+    }
+    // pandas and R leave the column of row labels unnamed.
+    if (layout.names.front().empty() && !first.front().empty() &&
+        std::ranges::none_of(layout.names, looks_like_data)) {
+      layout.names.front() = "column_1";
     }
   }
   TRY(check_names(layout));

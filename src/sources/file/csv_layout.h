@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/error.h"
@@ -22,6 +23,36 @@ struct CsvRecord {
 // Reads the next record that has more than blanks and delimiters. Arrow's parser splits it into
 // values, but can tell neither on which line nor at which byte it starts.
 Result<> read_record(TextLines& lines, char delimiter, CsvRecord& record);
+
+// Without quotes, and without the blanks around them.
+Result<std::vector<std::string>> values_of(const std::string& record, char delimiter);
+
+// The first records of a file, as one delimiter splits them.
+struct CsvSample {
+  struct Row {
+    CsvRecord record;
+    std::vector<std::string> values;
+    Place end;
+
+    std::ptrdiff_t filled() const;
+  };
+
+  char delimiter = ',';
+  Place start;
+  std::vector<Row> rows;
+  std::size_t usual_width = 1;
+  int usual_rows = 0;  // How many have that width, if it is more than 1.
+
+  // Whether blank lines part that row from the next.
+  bool is_set_off(std::size_t row) const {
+    return row + 1 < rows.size() && rows[row + 1].record.line > rows[row].end.line;
+  }
+};
+
+// With the delimiter that fits best: a comma, or one of `others`.
+Result<CsvSample> sample_csv(TextLines& lines, std::string_view others = ";\t|");
+// The index of the first row below any titles.
+std::size_t find_header(const CsvSample& sample);
 
 struct CsvLayout {
   char delimiter = ',';

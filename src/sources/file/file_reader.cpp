@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include <fmt/format.h>
-#include <simdjson.h>
 #include <xxhash.h>
 
 #include "base/text.h"
@@ -28,20 +27,6 @@ std::string Chunk::where(std::size_t row) const {
 Result<std::unique_ptr<FileReader>> open_file(const std::string& path, Format format) {
   if (format == Format::kParquet) return open_parquet(path);
   return format == Format::kCsv ? open_csv(path) : open_json_lines(path);
-}
-
-Result<> check_encoding(const Chunk& chunk) {
-  if (simdjson::validate_utf8(chunk.text)) return {};
-  const std::string_view good =
-      std::string_view(chunk.text).substr(0, find_invalid_utf8(chunk.text));
-  // Blank lines are not in the text, so it is counted by rows; one may span several lines.
-  std::size_t row = 0;
-  for (std::size_t start = 0; row + 1 < chunk.lines.size(); ++row) {
-    start += chunk.sizes[row];
-    if (start > good.size()) break;
-  }
-  return fail(fmt::format("{} is not valid UTF-8", chunk.where(row)),
-              "it may be Latin-1 or Windows-1252; save the file as UTF-8");
 }
 
 std::uint64_t hash_of(std::string_view bytes, std::uint64_t seed) {

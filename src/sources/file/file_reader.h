@@ -29,13 +29,14 @@ inline constexpr std::int64_t kChunkBytes = std::int64_t{1} << 20U;
 // A column as its file has it: cells from text, or an array from Parquet.
 struct RawColumn {
   std::string name;
-  std::vector<const Cell*> cells;
+  std::vector<const Cell*> cells;  // One for each row, or only for the rows that they name.
   std::shared_ptr<arrow::Array> array;
 };
 
 struct RawTable {
   std::vector<RawColumn> columns;
   std::vector<std::shared_ptr<const void>> storage;  // What the cells point into, with the chunk.
+  bool is_keyed = false;                             // Each row names its own columns, as in JSON.
 };
 
 // Consecutive rows of one file, found but not yet parsed.
@@ -98,8 +99,6 @@ Result<std::unique_ptr<FileReader>> open_csv(const std::string& path);
 Result<std::unique_ptr<FileReader>> open_json_lines(const std::string& path);
 Result<std::unique_ptr<FileReader>> open_parquet(const std::string& path);
 
-// Names the first row that is not UTF-8 text.
-Result<> check_encoding(const Chunk& chunk);
 std::uint64_t hash_of(std::string_view bytes, std::uint64_t seed);
 std::uint64_t hash_of(std::uint64_t value, std::uint64_t seed);
 

@@ -16,17 +16,33 @@ constexpr int kMaxDepth = 32;
 }  // namespace
 
 Result<const Cell*> Documents::read(std::size_t size) {
-  const std::string_view line = trim(std::string_view(text_).substr(at_, size));
+  if (trim(std::string_view(text_).substr(at_, size)).starts_with('{')) return read_any(size);
   at_ += size;
-  if (!line.starts_with('{')) return fail("is not a JSON object");
+  return fail("is not a JSON object");
+}
+
+Result<const Cell*> Documents::read_any(std::size_t size) {
+  const std::string_view line = trim(std::string_view(text_).substr(at_, size));
+  failed_at_ = std::exchange(at_, at_ + size);
+  json::document document;
+  const auto refuse = [](simdjson::error_code code) {
+    return fail(fmt::format("is not valid JSON: {}", simdjson::error_message(code)));
+  };
+  if (const auto code =
+          parser_.iterate(line.data(), line.size(), line.size() + simdjson::SIMDJSON_PADDING)
+              .get(document)) {
+    return refuse(code);
+  }
   try {
-    json::document document =
-        parser_.iterate(line.data(), line.size(), line.size() + simdjson::SIMDJSON_PADDING);
     const Cell& row = rows_.emplace_back(read_cell(document.get_value(), 0));
     if (row.text != line) throw simdjson::simdjson_error(simdjson::TRAILING_CONTENT);
     return &row;
   } catch (const simdjson::simdjson_error& error) {
-    return fail(fmt::format("is not valid JSON: {}", error.what()));
+    const char* place = nullptr;
+    if (document.current_location().get(place) == simdjson::SUCCESS) {
+      failed_at_ = place - text_.data();
+    }
+    return refuse(error.error());
   }
 }
 

@@ -21,6 +21,10 @@ class Documents {
 
   // The row that is the next `size` bytes of the text. A failure reads like "is not valid JSON".
   Result<const Cell*> read(std::size_t size);
+  // The same, for an object or an array.
+  Result<const Cell*> read_any(std::size_t size);
+  // Where in the text the last failure was noticed.
+  std::size_t failed_at() const { return failed_at_; }
 
  private:
   std::string_view keep(std::string_view text);
@@ -28,6 +32,7 @@ class Documents {
 
   simdjson::padded_string text_;
   std::size_t at_ = 0;
+  std::size_t failed_at_ = 0;
   simdjson::ondemand::parser parser_;
   std::string strings_;
   std::deque<Cell> rows_;

@@ -13,7 +13,6 @@ namespace {
 constexpr auto kRemedy = "write one JSON object on each line; `jq -c '.[]'` makes that from a list";
 
 Result<RawTable> parse(const Chunk& chunk) {
-  TRY(check_encoding(chunk));
   const auto documents = std::make_shared<Documents>(chunk.text);
   std::vector<const Cell*> rows;
   for (const std::size_t size : chunk.sizes) {
@@ -28,7 +27,7 @@ Result<RawTable> parse(const Chunk& chunk) {
     return fail(fmt::format("{}: {}", chunk.where(members.error().row), members.error().problem),
                 "give each column one key");
   }
-  RawTable table{.storage = {documents}};
+  RawTable table{.storage = {documents}, .is_keyed = true};
   for (Member& each : *members) {
     table.columns.push_back({std::string(each.name), std::move(each.cells)});
   }
@@ -46,10 +45,11 @@ class JsonReader final : public FileReader {
       const std::int64_t number = lines_.place().line;
       const auto line = TRY(lines_.next());
       if (!line) {
-        if (lines_.is_cut_short()) remarks_.mark_unfinished("it is cut short");
+        if (lines_.is_cut_short()) remarks_.mark_unfinished(lines_.lack());
         break;
       }
       const std::string_view text = trim(line->text);
+      TRY(check_has_no_nul(text, number));
       if (!line->is_ended && text.starts_with('{') && !Documents(text).read(text.size())) {
         remarks_.mark_unfinished(
             fmt::format("line {} is not valid JSON, and has no line end", number));

@@ -2,8 +2,36 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cmath>
+
+#include <fmt/format.h>
+
+#include "base/wide_decimal.h"
+#include "sql/numbers/exact.h"
+#include "sql/numbers/rules.h"
 
 namespace penstock::sources::file {
+
+using sql::numbers::WrittenDecimal;
+
+void Digits::make_room_for(std::string_view number) {
+  const auto written = WrittenDecimal::parse(number);
+  whole = std::max(whole, written ? written->whole_digits() : kMaxWideDecimalDigits + 1);
+  places = std::max(places, written ? written->places() : 0);
+}
+
+// The type is stored, so it leaves room for later amounts: those of any token, in its units too.
+// It is also of the kind beside which a literal such as 0.5 stays exact.
+sql::Type Digits::decimal_type() const {
+  constexpr std::int64_t kTokenPlaces = 18;
+  const std::int64_t spare = kMaxWideDecimalDigits - whole - places;
+  if (spare < 0) return nullptr;
+  const std::int64_t scale = places == 0 ? 0 : std::clamp(kTokenPlaces, places, places + spare);
+  const std::int64_t precision = std::min<std::int64_t>(
+      std::max<std::int64_t>(whole, sql::numbers::kWideIntegerDigits) + scale,
+      kMaxWideDecimalDigits);
+  return wide_decimal_type({static_cast<int>(precision), static_cast<int>(scale)});
+}
 
 std::optional<sql::WideInteger> read_wide(std::string_view text, bool is_signed) {
   const bool negative = is_signed && text.starts_with('-');
@@ -15,20 +43,16 @@ std::optional<sql::WideInteger> read_wide(std::string_view text, bool is_signed)
 }
 
 std::optional<double> read_exact_double(std::string_view text) {
-  constexpr std::ptrdiff_t kMostDigits = 17;
-  constexpr std::size_t kMostWholeDigits = 15;
-  std::string_view digits = text.substr(0, text.find_first_of("eE"));
-  digits.remove_prefix(std::min(digits.find_first_not_of("-0."), digits.size()));
-  const std::size_t whole_digits = std::min(text.find_first_of(".eE"), text.size());
-  digits = digits.substr(0, digits.find_last_not_of("0.") + 1);
-  if (whole_digits > kMostWholeDigits ||
-      std::ssize(digits) - std::ranges::count(digits, '.') > kMostDigits) {
-    return std::nullopt;
-  }
+  constexpr double kLeastTooLong = 1e15;
   double value = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
-  if (error != std::errc{} || end != text.end()) return std::nullopt;
-  return value;
+  if (error != std::errc{} || end != text.end() || std::abs(value) >= kLeastTooLong) return {};
+  if (std::ssize(text) <= kDoubleDigits && (value == 0 || std::isnormal(value))) return value;
+  const auto written = WrittenDecimal::parse(text);
+  const auto kept = WrittenDecimal::parse(fmt::to_string(value));
+  if (!written || !kept || written->places() != kept->places()) return {};
+  const auto scale = static_cast<int>(kept->places());
+  return written->at_scale(scale) == kept->at_scale(scale) ? std::optional(value) : std::nullopt;
 }
 
 }  // namespace penstock::sources::file

@@ -29,7 +29,10 @@ Result<std::shared_ptr<arrow::RecordBatch>> with_operations(const arrow::RecordB
 Result<engine::Rows> rows_of(const Catalogue::Loaded& piece, const Columns& columns,
                              const std::string& stream, std::int64_t after, std::int64_t last) {
   const Chunk& chunk = piece.chunk;
-  const auto all = TRY(with_operations(*TRY(columns.convert(TRY(chunk.parse(chunk)), chunk))));
+  // Rows that were delivered are not judged again.
+  const auto first_row = static_cast<std::size_t>(after - piece.from.row);
+  const auto all =
+      TRY(with_operations(*TRY(columns.convert(TRY(chunk.parse(chunk)), chunk, first_row))));
   Batch batch{stream, all->Slice(after - piece.from.row, last - after)};
   auto points = std::make_shared<std::vector<engine::Cursor>>();
   points->reserve(last - after);

@@ -34,7 +34,7 @@ Result<std::shared_ptr<arrow::RecordBatch>> read_rows(const std::string& path, F
   if (const std::string& guess = reader->remarks().guess; !guess.empty())
     log.warn("{}: {}", path, guess);
   for (const std::string& doubt : inference.doubts()) log.warn("{}", doubt);
-  const Columns columns = Columns::of(inference.columns(), {});
+  const Columns columns = Columns::of(TRY(inference.columns()), {});
   if (columns.schema->num_fields() == 0) return fail("it is empty, so its columns are unknown");
 
   arrow::RecordBatchVector parts;

@@ -6,6 +6,7 @@
 #include <arrow/buffer.h>
 #include <arrow/io/compressed.h>
 #include <arrow/io/file.h>
+#include <arrow/io/memory.h>
 #include <arrow/util/compression.h>
 #include <fmt/format.h>
 
@@ -14,33 +15,22 @@ namespace {
 
 constexpr std::int64_t kReadBytes = std::int64_t{256} << 10U;
 
-// How many of the bytes are whole UTF-16 characters.
-std::size_t whole_characters(std::string_view bytes, Encoding encoding) {
-  const std::size_t size = bytes.size() - (bytes.size() % 2);
-  if (size == 0) return 0;
-  const char high = bytes[size - (encoding == Encoding::kUtf16BigEndian ? 2 : 1)];
-  const bool starts_pair = (static_cast<unsigned char>(high) & 0xfcU) == 0xd8U;
-  return starts_pair ? size - 2 : size;
-}
-
 }  // namespace
 
 Result<TextLines> TextLines::open(std::string path) {
   TextLines lines;
   lines.path_ = std::move(path);
-  TRY(lines.start());
+  TRY(lines.choose_input());
+  TRY(lines.refill());
   return lines;
 }
 
-Result<> TextLines::start() {
-  *this = [&] {
-    TextLines fresh;
-    fresh.path_ = path_;
-    return fresh;
-  }();
-  TRY(choose_input());
-  TRY(refill());
-  return {};
+Result<TextLines> TextLines::of(std::string_view utf8) {
+  TextLines lines;
+  lines.input_ = lines.file_ =
+      std::make_shared<arrow::io::BufferReader>(std::make_shared<arrow::Buffer>(utf8));
+  lines.decoder_ = TRY(TextDecoder::for_file(""));
+  return lines;
 }
 
 Result<> TextLines::choose_input() {
@@ -68,25 +58,16 @@ Result<bool> TextLines::refill() {
   buffer_.erase(0, at_);
   buffer_offset_ += static_cast<std::int64_t>(at_);
   no_feed_before_ -= std::min(no_feed_before_, std::exchange(at_, 0));
-  if (is_cut_short_) return false;
+  if (is_truncated_ || ends_at_bad_bytes_) return false;
   const auto read = input_->Read(kReadBytes);
   if (!read.ok() && !(codec_ && read.status().message().starts_with("Truncated"))) {
     return fail(read.status().message());
   }
-  if (!read.ok() || (*read)->size() == 0) {
-    is_cut_short_ = !read.ok() || !undecoded_.empty();
-    return false;
-  }
+  is_truncated_ = !read.ok();
+  if (is_truncated_ || (*read)->size() == 0) return false;
   const std::string_view bytes(**read);
-  if (!encoding_) encoding_ = encoding_of(bytes);
-  if (*encoding_ == Encoding::kUtf8) {
-    buffer_ += bytes;
-    return true;
-  }
-  undecoded_ += bytes;
-  const std::size_t whole = whole_characters(undecoded_, *encoding_);
-  buffer_ += TRY(to_utf8(undecoded_.substr(0, whole), *encoding_));
-  undecoded_.erase(0, whole);
+  if (!decoder_) decoder_ = TRY(TextDecoder::for_file(bytes));
+  ends_at_bad_bytes_ = !decoder_->append(bytes, buffer_);
   return true;
 }
 
@@ -102,6 +83,7 @@ Result<std::optional<TextLines::Line>> TextLines::next() {
     }
     const bool is_ended = end < all.size();
     if (may_have_more && (!is_ended || all.substr(end) == "\r")) continue;
+    if (!is_ended && ends_at_bad_bytes_) return decoder_->bad_bytes(line_);
     if (at_ == all.size()) return std::nullopt;
 
     std::string_view text = all.substr(at_, end - at_);
@@ -113,15 +95,22 @@ Result<std::optional<TextLines::Line>> TextLines::next() {
   }
 }
 
+std::string TextLines::lack() const {
+  if (is_truncated_) return "it is cut short";
+  return "it is cut short in the middle of a character, or its last line is not Unicode";
+}
+
 Result<> TextLines::seek(Place place) {
   const auto buffer_end = [&] { return buffer_offset_ + std::ssize(buffer_); };
   if (place.offset < buffer_offset_ || place.offset > buffer_end()) {
-    if (!codec_ && encoding_ == Encoding::kUtf8) {
+    if (!codec_ && decoder_ && decoder_->is_utf8()) {
       TRY(file_->Seek(place.offset));
+      decoder_->reset();
+      ends_at_bad_bytes_ = false;
       buffer_.clear();
       buffer_offset_ = place.offset;
     } else if (place.offset < buffer_offset_) {
-      TRY(start());
+      *this = TRY(open(path_));
     }
   }
   while (place.offset > buffer_end()) {

@@ -1,11 +1,11 @@
-#include "lookup/key_list.h"
+#include "sources/file/key_list.h"
 
 #include <gmock/gmock.h>
 
 #include "base/text.h"
 #include "support/check.h"
 
-namespace penstock::lookup {
+namespace penstock::sources::file {
 namespace {
 
 using testing::ElementsAre;
@@ -43,6 +43,7 @@ TEST(KeyList, ReadsAddressesHoweverTheyAreSaved) {
       text += *rc::gen::element<std::string>("\n", "\n\n", delimiter + "\n", "\n \n");
     }
     if (*rc::gen::arbitrary<bool>()) text.pop_back();
+    RC_ASSERT(keys_in(text) == expected);
     RC_ASSERT(keys_in(text, {.column = !has_labels  ? ""
                                        : has_header ? "my wallet"
                                                     : "2"}) == expected);
@@ -54,9 +55,12 @@ TEST(KeyList, AnyInputGivesKeysOrAnErrorWithItsLine) {
       [] {
         const auto pieces =
             *rc::gen::container<std::vector<std::string>>(rc::gen::element<std::string>(
-                "\"", "'", ",", "\t", "\n", " ", "=", "sep=", "id", "0x", "\xff", kOne));
+                "\"", "'", ",", "\t", "\n", " ", "=", "sep=", "id", "0x", "\xff", "[", "]", "{", "}", ":", "|", kOne));
         const auto list = parse_key_list(fmt::to_string(fmt::join(pieces, "")), {});
-        if (!list) RC_ASSERT(list.error().describe().starts_with("line "));
+        if (!list) {
+          const std::string error = list.error().describe();
+          RC_ASSERT(error.starts_with("line ") || error.starts_with("item "));
+        }
         for (const auto& key : list.value_or(KeyList{}).keys) RC_ASSERT(trim(key) == key);
       },
       1000);
@@ -64,9 +68,89 @@ TEST(KeyList, AnyInputGivesKeysOrAnErrorWithItsLine) {
 
 TEST(KeyList, OtherKeysKeepTheirCaseAndTheirFirstLine) {
   EXPECT_THAT(keys_in("Abc\nDef"), ElementsAre("Abc", "Def"));
+  EXPECT_THAT(keys_in("a|1\nb|2"), ElementsAre("a|1", "b|2"));
+  EXPECT_THAT(keys_in("{a}\n[b]"), ElementsAre("{a}", "[b]"));
   EXPECT_THAT(keys_in("ID\nDef"), ElementsAre("Def"));
   EXPECT_THAT(keys_in("ID\nDef", {.has_header = false}), ElementsAre("ID", "Def"));
   EXPECT_THAT(keys_in("Abc\nDef", {.has_header = true}), ElementsAre("Def"));
+}
+
+// In the text, A and B stand for two addresses.
+std::string with_addresses(std::string_view text) {
+  std::string full;
+  for (const char c : text) {
+    full += c == 'A' ? ascii_upper(kOne) : c == 'B' ? kTwo : std::string(1, c);
+  }
+  return full;
+}
+
+TEST(KeyList, FindsTheOnlyColumnOfAddresses) {
+  for (const char* text : {
+           ",address\n0,A\n1,B\n",
+           ",0\n0,A\n1,B\n",
+           "0\nA\nB\n",
+           "\"\",\"wallet\"\n\"1\",\"A\"\n\"2\",\"B\"\n",
+           ",name,wallet,balance\n0,jo,A,1.5\n1,,B,\n",
+           "jo;A\nal;B",
+           "name|wallet\njo|A\nal|B\n",
+           "our wallets\n\nname,wallet\njo,A\nal,B\n",
+           "our wallets\nas of today\n\nwallet\nA\nB\n",
+           "# ours\nwallet\nA\nB\n",
+           "\t A\v\n\u00a0B\t\n",
+           "\" A \"\n\"B\n\"\n",
+           "'A',\n'B'\n",
+       }) {
+    EXPECT_THAT(keys_in(with_addresses(text)), ElementsAre(kOne, kTwo)) << text;
+  }
+}
+
+TEST(KeyList, ChoosesNoColumnThatWouldLeaveOutARow) {
+  for (const auto& [text, error] : std::map<std::string, std::string>{
+           {"from,to\nA,B\n", "line 2 has 2 columns"},
+           {"from,to\nA,\n,B\n", "line 3 has 2 columns"},
+           {",address\n0,\n1,A\n", "line 2 has nothing in column 2"},
+           {",address\n0,tbd\n1,A\n", "line 2: \"tbd\" is not an address"},
+           {"wallet\n\ntbd\nA\n", "line 3: \"tbd\" is not an address"},
+       }) {
+    EXPECT_THAT(error_in(with_addresses(text)), HasSubstr(error)) << text;
+  }
+}
+
+TEST(KeyList, ReadsJson) {
+  for (const char* text : {
+           R"(["A", "B"])",
+           "\n[\n  \" A\\n\",\n  \"B\"\n]\n",
+           R"([{"name": "jo", "wallet": "A"}, {"wallet": "B", "tags": ["x"]}])",
+           R"({"count": 2, "next": null, "wallets": ["A", "B"]})",
+           R"({"data": {"rows": [{"owner": {"id": "A"}}, {"owner": {"id": "B"}}]}})",
+           R"({"name": {"0": "jo", "1": "al"}, "address": {"0": "A", "1": "B"}})",
+           R"([["jo", "A"], ["al", "B"]])",
+           "{\"wallet\": \"A\", \"n\": 1}\n\n{\"wallet\": \"B\"}\n",
+           "\"A\"\n\"B\"\n",
+       }) {
+    EXPECT_THAT(keys_in(with_addresses(text)), ElementsAre(kOne, kTwo)) << text;
+  }
+  EXPECT_THAT(keys_in(with_addresses(R"([{"from": "A", "to": "B"}])"), {.column = "To"}),
+              ElementsAre(kTwo));
+  EXPECT_THAT(keys_in(R"(["Jo", 12345678901234567890123])"),
+              ElementsAre("Jo", "12345678901234567890123"));
+  EXPECT_THAT(keys_in("[]"), testing::IsEmpty());
+}
+
+TEST(KeyList, NamesWhatItCannotUseInJson) {
+  for (const auto& [text, error] : std::map<std::string, std::string>{
+           {R"([{"from": "A", "to": "B"}])", "both 'from' and 'to' could be the keys"},
+           {R"([{"w": "A"}, {"x": 1}])", "item 2 has no text in 'w'"},
+           {R"([{"w": "A"}, {}])", "item 2 has no text in 'w'"},
+           {R"(["A", null])", "item 2 is not text"},
+           {R"(["A", "tbd"])", "item 2: \"tbd\" is not an address"},
+           {"{\"w\": \"A\"}\n\n{\"w\": null}\n", "line 3 has no text in 'w'"},
+           {"{\"w\": \"A\"}\n{\"w\": \"B\n", "line 2 is not valid JSON"},
+           {"[\n\"A\"\n\"B\"\n]", "line 3 is not valid JSON"},
+           {R"({"error": "try later"})", "no field holds addresses"},
+       }) {
+    EXPECT_THAT(error_in(with_addresses(text)), HasSubstr(error)) << text;
+  }
 }
 
 TEST(KeyList, SkipsWhatIsAboveANamedColumn) {
@@ -84,7 +168,7 @@ TEST(KeyList, NamesTheLineThatItCannotUse) {
   }
   EXPECT_THAT(keys_in("Wallet Address"), testing::IsEmpty());
   EXPECT_THAT(error_in(kOne + "\n\"" + kTwo), HasSubstr("line 2: a quote is not closed"));
-  EXPECT_THAT(error_in("a,b\n1," + kOne), HasSubstr("line 1 has 2 columns"));
+  EXPECT_THAT(error_in("a,b\n1,2"), HasSubstr("line 1 has 2 columns"));
   EXPECT_THAT(error_in("a,b\n\"x\ny\"," + kOne + "\n2,", {.column = "b"}),
               HasSubstr("line 4 has nothing"));
   EXPECT_THAT(error_in("name,wallet\n", {.column = "walet"}), HasSubstr("did you mean 'wallet'?"));
@@ -94,4 +178,4 @@ TEST(KeyList, NamesTheLineThatItCannotUse) {
 }
 
 }  // namespace
-}  // namespace penstock::lookup
+}  // namespace penstock::sources::file
