@@ -12,7 +12,6 @@
 #include "base/text.h"
 #include "config/pipeline_file.h"
 #include "engine/board.h"
-#include "engine/demand.h"
 #include "engine/functions.h"
 #include "engine/graph.h"
 #include "engine/group/worker.h"
@@ -22,7 +21,9 @@
 #include "lookup/table_node.h"
 #include "sql/ast.h"
 #include "sql/canonical_text.h"
+#include "sql/constant_budget.h"
 #include "sql/types.h"
+#include "sql/wrong_case.h"
 
 namespace penstock::engine {
 namespace {
@@ -86,7 +87,7 @@ class Planner {
     for (const auto& name : graph_.order_transforms()) plan_transform(name);
     finish_tables();
     enforce_group_rules(plan_, settings_, diagnostics_);
-    for (const SourceNode& source : plan_.sources) warn_of_wrong_case(source);
+    refuse_wrong_case();
     for (const Node& node : file_.sinks) plan_sink(node);
     graph_.report_unread_nodes();
     plan_.edges = graph_.edges();
@@ -162,7 +163,7 @@ class Planner {
   std::optional<sql::Query> bind(const std::string& node, const sql::ParsedQuery& parsed,
                                  const config::Text& text, sql::BindOptions options = {}) {
     Diagnostics in_sql;
-    auto query = sql::bind_query(parsed, catalog_, functions_, in_sql, options);
+    auto query = sql::bind_query(parsed, catalog_, functions_, in_sql, options, constants_);
     text.relay(in_sql, diagnostics_);
     if (!query) return std::nullopt;
     for (lookup::Check& check : lookup::checks_in(*query)) {
@@ -314,17 +315,23 @@ class Planner {
                              [&](const TransformNode& node) { return depth.at(node.name); });
   }
 
-  void warn_of_wrong_case(const SourceNode& source) {
-    for (const auto& [node, constants] : constants_in_wrong_case(plan_, source)) {
-      const config::Text& text = *settings_.at(node).text(node == source.name ? "filter" : "sql");
-      const std::string& first = *constants.begin();
-      const std::size_t place = text.value.find(first);
-      diagnostics_.warning(
-          place == std::string::npos ? text.span : text.locate({place, first.size()}),
-          fmt::format("no row can match '{}'{}: chain data is in lower case", first,
-                      constants.size() > 1 ? fmt::format(" or {} more", constants.size() - 1) : ""),
-          "write it in lower case, or inside lower(...)");
+  void refuse_wrong_case() {
+    sql::WrongCaseFinder finder;
+    const auto check = [&](const std::string& node, const sql::Query& query, std::string_view key) {
+      for (const auto& [constant, span] : finder.add(node, query)) {
+        diagnostics_.error(
+            settings_.at(node).text(key)->locate(span),
+            fmt::format("no row can match '{:.200}': chain data is in lower case", constant),
+            "write it in lower case, or inside lower(...); only a whole address equals itself in "
+            "any case");
+      }
+    };
+    for (const SourceNode& source : plan_.sources) {
+      const SourceShape& shape = source.source->shape();
+      if (shape.has_blocks) finder.add_lower_case_table(source.name, *shape.schema);
+      if (source.filter) check(source.name, *source.filter, "filter");
     }
+    for (const auto& [name, query] : plan_.transforms) check(name, query, "sql");
   }
 
   std::string definition_of(const TableNode& node) {
@@ -395,6 +402,7 @@ class Planner {
              .resources = file_.resources,
              .board = std::make_shared<Board>()};
   sql::FunctionRegistry functions_;
+  sql::ConstantBudget constants_;
   sql::Catalog catalog_;  // Only the nodes whose columns are known.
   lookup::Tables tables_;
   std::vector<TableUse> declared_;

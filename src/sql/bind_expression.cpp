@@ -8,6 +8,7 @@
 
 #include "sql/literals.h"
 #include "sql/nested/rules.h"
+#include "sql/numbers/beside_text.h"
 
 namespace penstock::sql {
 namespace {
@@ -95,29 +96,23 @@ class ExpressionBinder {
     return value;
   }
 
-  // Values that are compared in pairs still share one type. That shows only if it is text or
-  // floating, as other types compare exactly.
-  void compare_as_one_type(std::span<ExprPtr> values) {
+  // Values that are compared in pairs still share one type. That shows only if one is floating, or
+  // text stands beside a number, as other types compare exactly.
+  void compare_as_one_type(Span comparison, std::span<ExprPtr> values) {
+    if (!numbers::compare_as_numbers(builder_, comparison, values)) return;
     Type type = arrow::null();
     for (const ExprPtr& value : values) {
-      if (!value || is_big(value->type)) return;
-      type = common_type_or_text(type, value->type);
+      if (is_big(value->type)) return;
+      type = common_type(type, value->type);
       if (!type) return;
     }
-    if (!is_text(type) && !is_floating(type)) return;
+    if (!is_floating(type)) return;
     for (ExprPtr& value : values) value = builder_.convert(value, type);
   }
 
   ExprPtr between(const ast::Expr& expr) {
     std::vector<ExprPtr> bound = operands(expr);
-    if (std::ranges::contains(bound, nullptr)) return nullptr;
-    // DataFusion lets the lower bound alone choose between the order of texts and of numbers.
-    if (is_number(bound[0]->type) && !is_text(bound[1]->type) && is_text(bound[2]->type)) {
-      return builder_.error(bound[2]->span,
-                            "BETWEEN mixes numbers with an upper bound that is text",
-                            "write the bound without quotes");
-    }
-    compare_as_one_type(bound);
+    compare_as_one_type(expr.span, bound);
     return builder_.connective(Expr::Kind::kAnd, expr.span,
                                {builder_.apply_operator(">=", expr.span, {bound[0], bound[1]}),
                                 builder_.apply_operator("<=", expr.span, {bound[0], bound[2]})});
@@ -132,7 +127,7 @@ class ExpressionBinder {
         std::ranges::none_of(bound, nested::is_nested, &Expr::type)) {
       return builder_.apply_operator("IN", expr.span, std::move(bound));
     }
-    compare_as_one_type(bound);
+    compare_as_one_type(expr.span, bound);
     std::vector<ExprPtr> tests;
     for (const ExprPtr& item : list) {
       tests.push_back(builder_.apply_operator("=", expr.span, {bound[0], item}));
@@ -144,7 +139,7 @@ class ExpressionBinder {
     std::vector<ExprPtr> bound = arms(expr);
     std::vector<ExprPtr> compared{bound[0]};
     for (std::size_t i = 1; i + 1 < bound.size(); i += 2) compared.push_back(bound[i]);
-    compare_as_one_type(compared);
+    compare_as_one_type(expr.span, compared);
     for (std::size_t i = 1; i + 1 < bound.size(); i += 2) {
       bound[i] =
           builder_.apply_operator("=", expr.operands[i].span, {compared[0], compared[(i + 1) / 2]});

@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "sql/bind_expression.h"
 #include "sql/bind_select_list.h"
+#include "sql/constant_budget.h"
 #include "sql/nested/lists.h"
 #include "sql/plan.h"
 #include "sql/query.h"
@@ -271,15 +272,25 @@ class QueryBinder {
 std::optional<Query> bind_query(const ParsedQuery& parsed, const Catalog& catalog,
                                 const FunctionRegistry& functions, Diagnostics& diagnostics,
                                 BindOptions options) {
+  ConstantBudget budget;
+  return bind_query(parsed, catalog, functions, diagnostics, options, budget);
+}
+
+std::optional<Query> bind_query(const ParsedQuery& parsed, const Catalog& catalog,
+                                const FunctionRegistry& functions, Diagnostics& diagnostics,
+                                BindOptions options, ConstantBudget& budget) {
   static const arrow::Status kernels = arrow::compute::Initialize();
   if (!kernels.ok()) {
     diagnostics.error({}, "cannot load Arrow's kernels: " + kernels.message());
     return std::nullopt;
   }
   const std::size_t earlier_errors = diagnostics.error_count();
-  ExprBuilder builder(parsed.statement().text, functions, diagnostics);
+  ExprBuilder builder(parsed.statement().text, functions, diagnostics, budget);
   Plan plan = QueryBinder(catalog, builder, options).bind(parsed.statement());
-  if (diagnostics.error_count() > earlier_errors || builder.has_unbound_call()) return std::nullopt;
+  if (diagnostics.error_count() > earlier_errors || builder.has_unbound_call() ||
+      budget.is_spent()) {
+    return std::nullopt;
+  }
   trim_plan(plan);
   return Query(std::make_shared<const Plan>(std::move(plan)));
 }

@@ -7,6 +7,8 @@
 
 #include <arrow/type.h>
 
+#include "sql/numbers/beside_text.h"
+
 namespace penstock::sql {
 namespace {
 
@@ -17,7 +19,8 @@ using Replacements = std::map<int, ExprPtr>;  // By column.
 
 bool may_fail(const Expr& expr) {
   const bool converts = expr.kind == Expr::Kind::kCall && expr.name.starts_with("to_");
-  return converts || expr.is_call("CAST") || expr.is_call("/") || expr.is_call("%") ||
+  return converts || expr.is_call("CAST") || expr.is_call(numbers::kNumberKey) ||
+         expr.is_call("/") || expr.is_call("%") ||
          std::ranges::any_of(expr.arguments, [](const ExprPtr& part) { return may_fail(*part); });
 }
 

@@ -11,6 +11,7 @@
 
 #include "base/text.h"
 #include "base/wide_int.h"
+#include "sql/constant_budget.h"
 #include "sql/evaluator.h"
 #include "sql/nested/rules.h"
 #include "sql/numbers/rules.h"
@@ -146,13 +147,20 @@ ExprPtr ExprBuilder::cast(ExprPtr value, const Type& to, Span span, OnBadValue p
     return error(span, fmt::format("converting {} to {} is not supported", type_name(value->type),
                                    type_name(to)));
   }
-  return finish({.kind = Expr::Kind::kCall,
-                 .type = to,
-                 .name = policy == OnBadValue::kFail ? "CAST" : "TRY_CAST",
-                 .arguments = {std::move(value)},
-                 .kernel = std::move(binding->kernel),
-                 .kernel_arguments = 1,
-                 .span = span});
+  binding->type = to;
+  return apply(policy == OnBadValue::kFail ? "CAST" : "TRY_CAST", *std::move(binding), span,
+               std::move(value));
+}
+
+ExprPtr ExprBuilder::apply(std::string_view name, Binding binding, Span span, ExprPtr value) {
+  Expr call{.kind = Expr::Kind::kCall,
+            .type = std::move(binding.type),
+            .name = std::string(name),
+            .kernel = std::move(binding.kernel),
+            .kernel_arguments = 1,
+            .span = span};
+  call.arguments.push_back(std::move(value));
+  return finish(std::move(call));
 }
 
 ExprPtr ExprBuilder::convert(const ExprPtr& value, const Type& to) {
@@ -258,11 +266,22 @@ ExprPtr ExprBuilder::finish(Expr expr) {
 }
 
 ExprPtr ExprBuilder::fold(Expr expr) {
+  if (budget_.is_spent()) return nullptr;
   const Batch one_row{.positions = {Position{}}};
   EvalContext context;
   Result<Vector> value = Evaluator(one_row, context).evaluate(expr, Selection(1));
   if (!value && guards_ > 0) return std::make_shared<const Expr>(std::move(expr));
-  return constant(std::move(value), expr.span);
+  if (!value) return error(expr.span, value.error().message, value.error().hint);
+  expr.arguments.clear();  // They count no longer, unless something else holds them.
+  ExprPtr folded = budget_.admit({.type = value->type(),
+                                  .value = value->first_as_constant(),
+                                  .span = expr.span,
+                                  .text = std::move(expr.text)});
+  if (folded) return folded;
+  return error(expr.span,
+               fmt::format("with this one, computed constants take over the limit of {} MiB",
+                           ConstantBudget::kMaxBytes >> 20U),
+               "compute fewer or smaller ones; a long list of keys belongs in a dynamic table");
 }
 
 }  // namespace penstock::sql

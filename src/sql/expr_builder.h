@@ -13,6 +13,8 @@
 
 namespace penstock::sql {
 
+class ConstantBudget;
+
 // Makes typed expressions: checks types, inserts conversions and folds constants. A null ExprPtr
 // stands for a mistake that is already reported; given one, a method returns null in silence.
 class ExprBuilder {
@@ -29,13 +31,16 @@ class ExprBuilder {
     ExprBuilder& builder_;
   };
 
-  ExprBuilder(std::string_view sql, const FunctionRegistry& functions, Diagnostics& diagnostics)
-      : sql_(sql), functions_(functions), diagnostics_(diagnostics) {}
+  ExprBuilder(std::string_view sql, const FunctionRegistry& functions, Diagnostics& diagnostics,
+              ConstantBudget& budget)
+      : sql_(sql), functions_(functions), diagnostics_(diagnostics), budget_(budget) {}
 
   ExprPtr column(const arrow::Schema& schema, int index, Span span);
   ExprPtr constant(Result<Vector> value, Span span, ExprPtr exact = nullptr);
   ExprPtr function(std::string_view name, Span span, std::vector<ExprPtr> arguments);
   ExprPtr apply_operator(std::string_view name, Span span, std::vector<ExprPtr> operands);
+  // A call of a kernel that the registry does not list.
+  ExprPtr apply(std::string_view name, Binding binding, Span span, ExprPtr value);
   ExprPtr cast(ExprPtr value, const Type& to, Span span, OnBadValue policy);
   // A cast that the user did not write.
   ExprPtr convert(const ExprPtr& value, const Type& to);
@@ -67,6 +72,7 @@ class ExprBuilder {
   std::string_view sql_;
   const FunctionRegistry& functions_;
   Diagnostics& diagnostics_;
+  ConstantBudget& budget_;
   int guards_ = 0;
   bool has_unbound_call_ = false;
 };

@@ -1,15 +1,30 @@
 #include "sql/implication.h"
 
+#include <algorithm>
+#include <array>
 #include <ranges>
 #include <utility>
 
 #include <arrow/type.h>
 
+#include "base/address.h"
 #include "base/text.h"
 #include "sql/integer_bounds.h"
+#include "sql/nested/lists.h"
+#include "sql/numbers/beside_text.h"
+#include "sql/text_order.h"
 
 namespace penstock::sql {
 namespace {
+
+// These give NULL if their first argument is NULL,
+constexpr auto kNeedFirst = std::to_array<std::string_view>(
+    {".", "[]", "get_field", "array_element", "array_has", "CAST", "TRY_CAST", numbers::kNumberKey,
+     "lower", "upper", "substr", "split_part", "split_index", "starts_with", "LIKE", "ILIKE", "IN",
+     "evm_format_units"});
+// and these if either is.
+constexpr auto kNeedBoth =
+    std::to_array<std::string_view>({"=", "<>", "<", "<=", ">", ">=", "+", "-", "*", "/"});
 
 template <class T>
 std::optional<T> constant(const Expr& expr, arrow::Type::type type) {
@@ -35,17 +50,69 @@ Condition beginning_with(const Meaning& value, std::string_view start, bool is_w
   return Condition(std::move(term));
 }
 
-Condition equal(const Meaning& value, const Expr& wanted) {
-  if (wanted.is_constant() && wanted.value.is_null(0)) return Condition::never();
-  if (is_true(wanted)) return value.if_true;
-  const auto whole = text(wanted);
-  return whole ? beginning_with(value, *whole, true) : Condition::always();
+Condition equal_to_text(const Meaning& value, std::string_view wanted) {
+  if (!value.events) {
+    return beginning_with(value, respelled_address(wanted).value_or(std::string(wanted)), true);
+  }
+  Condition any = Condition::never();
+  for (const auto& [name, term] : *value.events) {
+    if (same_text(name, wanted)) any.add(term);
+  }
+  return any;
+}
+
+// `wanted` is null unless it is a constant.
+Condition equal(const Meaning& value, const Expr* wanted) {
+  if (wanted == nullptr) return Condition::always();
+  if (wanted->value.is_null(0)) return Condition::never();
+  if (is_boolean(wanted->type)) return is_true(*wanted) ? value.if_true : value.if_false;
+  const auto whole = text(*wanted);
+  return whole ? equal_to_text(value, *whole) : Condition::always();
+}
+
+// Where the two are equal, and neither is NULL.
+Condition equal(const Meaning& left, const Meaning& right) {
+  return left.constant != nullptr ? equal(right, left.constant) : equal(left, right.constant);
+}
+
+// `list` is null unless it is a constant.
+Condition in_list(const Meaning& value, const Expr* list) {
+  if (list == nullptr || !is_text(nested::element_type(list->type))) return Condition::always();
+  const Vector elements(nested::elements_of(list->value));
+  const Reader<std::string_view> items(elements);
+  Condition any = Condition::never();
+  for (const std::int32_t slot : nested::ListReader(list->value)[0]) {
+    if (!items.is_null(slot)) any.add(equal_to_text(value, items[slot]));
+  }
+  return any;
+}
+
+// A log decodes only if its first topic is that of one of the events.
+Meaning decoded(const Meaning& topics, const EventTopics& events) {
+  if (topics.column == nullptr) return {};
+  Meaning log{.if_present = Condition::never()};
+  log.events.emplace();
+  for (const auto& [name, topic] : events) {
+    Term term;
+    term.fields[{topics.column->name, topics.piece.value_or(0)}].values = {{topic}};
+    log.if_present.add(term);
+    log.events->emplace(name, std::move(term));
+  }
+  return log;
+}
+
+Meaning in_lower_case(const Meaning& value) {
+  Meaning lowered{.column = value.column, .piece = value.piece};
+  if (!value.events) return lowered;
+  lowered.events.emplace();
+  for (const auto& [name, term] : *value.events) lowered.events->emplace(ascii_lower(name), term);
+  return lowered;
 }
 
 class Interpreter {
  public:
-  Interpreter(std::span<const Meaning> inputs, const Tracer::TableOf& table_of)
-      : inputs_(inputs), table_of_(table_of) {}
+  Interpreter(std::span<const Meaning> inputs, const Tracer::Calls& calls)
+      : inputs_(inputs), calls_(calls) {}
 
   Meaning read(const Expr& expr) const {
     if (expr.kind == Expr::Kind::kColumn) {
@@ -61,29 +128,61 @@ class Interpreter {
       for (const ExprPtr& each : expr.arguments) any.add(read(*each).if_true);
       return implying(std::move(any));
     }
-    if (expr.is_constant() && is_boolean(expr.type) && !is_true(expr)) {
-      return implying(Condition::never());
+    if (expr.is_constant()) {
+      const bool never_true = is_boolean(expr.type) && !is_true(expr);
+      return {.constant = &expr, .if_true = never_true ? Condition::never() : Condition::always()};
     }
-    if (expr.kind != Expr::Kind::kCall || expr.arguments.empty()) return {};
-    if (!is_boolean(expr.type)) return read_value(expr);
-    return implying(both(read_test(expr), bounds_on_unit(expr)));
+    return expr.kind == Expr::Kind::kCall && !expr.arguments.empty() ? read_call(expr) : Meaning{};
   }
 
  private:
-  Meaning read_value(const Expr& call) const {
-    const auto& arguments = call.arguments;
-    const Type& from = arguments[0]->type;
+  // Each argument is read once at most, as calls may nest deeply.
+  Meaning read_call(const Expr& call) const {
+    if (const auto events = calls_.events_of(call))
+      return decoded(read(*call.arguments[1]), *events);
+    if (call.is_call("dynamic_table_check")) {
+      return implying(in_table(calls_.table_of(call), *call.arguments.back()));
+    }
+    const Meaning first = read(*call.arguments[0]);
+    if (call.is_call("NOT")) return {.if_true = first.if_false, .if_false = first.if_true};
+    if (call.is_call("IS TRUE")) return implying(first.if_true);
+    if (call.is_call("IS FALSE")) return implying(first.if_false);
+    if (call.is_call("IS NULL")) return {.if_false = first.if_present};
+
+    const Meaning second = call.arguments.size() > 1 ? read(*call.arguments[1]) : Meaning{};
+    if (call.is_call("IS DISTINCT FROM")) {
+      const auto is_value = [](const Meaning& side) {
+        return side.constant != nullptr && !side.constant->value.is_null(0);
+      };
+      return is_value(first) || is_value(second) ? Meaning{.if_false = equal(first, second)}
+                                                 : Meaning{};
+    }
+    Meaning result = is_boolean(call.type)
+                         ? implying(both(read_test(call, first, second), bounds_on_unit(call)))
+                         : read_value(call, first);
+    if (std::ranges::contains(kNeedFirst, call.name)) result.if_present = first.if_present;
+    if (std::ranges::contains(kNeedBoth, call.name)) {
+      result.if_present = both(first.if_present, second.if_present);
+    }
+    result.if_true = both(result.if_true, result.if_present);
+    result.if_false = result.if_present;
+    return result;
+  }
+
+  static Meaning read_value(const Expr& call, const Meaning& first) {
+    const Type& from = call.arguments[0]->type;
     const bool keeps_value =
         (is_text(from) && is_text(call.type)) || (is_integer(from) && is_integer(call.type));
-    if (call.is_call("lower") || (call.is_call("CAST") && keeps_value)) return read(*arguments[0]);
-    if (arguments.size() != 3) return {};
+    if (call.is_call("CAST") && keeps_value) return first;
+    if (call.is_call("lower")) return in_lower_case(first);
+    // The only field of a decoded log that is text is its event's name.
+    const bool takes_field = call.is_call(".") || call.is_call("[]") || call.is_call("get_field");
+    if (takes_field && is_text(call.type)) return {.events = first.events};
 
-    Meaning whole = read(*arguments[0]);
-    if (whole.column == nullptr || whole.piece) return {};
-    const std::int64_t piece = piece_taken_by(call, static_cast<std::int64_t>(whole.column->width));
-    if (piece < 0 || std::cmp_greater_equal(piece, whole.column->pieces)) return {};
-    whole.piece = piece;
-    return whole;
+    if (call.arguments.size() != 3 || first.column == nullptr || first.piece) return {};
+    const std::int64_t piece = piece_taken_by(call, static_cast<std::int64_t>(first.column->width));
+    if (piece < 0 || std::cmp_greater_equal(piece, first.column->pieces)) return {};
+    return {.column = first.column, .piece = piece};
   }
 
   // Negative if the call does not take one whole piece.
@@ -98,37 +197,38 @@ class Interpreter {
     return call.is_call("split_index") ? last : -1;
   }
 
-  Condition read_test(const Expr& call) const {
-    const Expr& first = *call.arguments.front();
-    const Expr& last = *call.arguments.back();
-    if (const auto table = table_of_(call)) return in_table(*table, last);
-    if (call.is_call("IS TRUE")) return read(first).if_true;
-    if (call.is_call("="))
-      return first.is_constant() ? equal(read(last), first) : equal(read(first), last);
+  static Condition read_test(const Expr& call, const Meaning& first, const Meaning& second) {
+    if (call.is_call("=")) return equal(first, second);
     if (call.is_call("IN")) {
-      const Meaning value = read(first);
       Condition any = Condition::never();
-      for (const ExprPtr& item : call.arguments | std::views::drop(1)) any.add(equal(value, *item));
+      for (const ExprPtr& item : call.arguments | std::views::drop(1)) {
+        any.add(equal(first, item.get()));
+      }
       return any;
     }
-    const auto pattern = text(last);
+    if (call.is_call("array_has")) return in_list(second, first.constant);
+    const auto pattern = second.constant != nullptr ? text(*second.constant) : std::nullopt;
     if (!pattern) return Condition::always();
-    if (call.is_call("starts_with")) return beginning_with(read(first), *pattern, false);
+    if (call.is_call("starts_with")) return beginning_with(first, *pattern, false);
     if (!call.is_call("LIKE") && !call.is_call("ILIKE")) return Condition::always();
+    if (address_in(*pattern)) return equal_to_text(first, *pattern);
     const std::string_view start = pattern->substr(0, pattern->find_first_of("%_\\"));
-    return beginning_with(read(first), call.is_call("ILIKE") ? ascii_lower(start) : start, false);
+    return beginning_with(first, call.is_call("ILIKE") ? ascii_lower(start) : start, false);
   }
 
-  Condition in_table(const std::string& table, const Expr& keys) const {
+  // `table` is empty if its keys are not to be pushed.
+  Condition in_table(const std::optional<std::string>& table, const Expr& keys) const {
     if (keys.is_call("ARRAY") || keys.is_call("make_array")) {
       Condition any = Condition::never();
       for (const ExprPtr& key : keys.arguments) any.add(in_table(table, *key));
       return any;
     }
     const Meaning key = read(keys);
-    if (key.column == nullptr || (!key.piece && key.column->pieces > 1)) return Condition::always();
+    if (!table || key.column == nullptr || (!key.piece && key.column->pieces > 1)) {
+      return key.if_present;
+    }
     Term term;
-    term.fields[{key.column->name, key.piece.value_or(0)}].tables = {table};
+    term.fields[{key.column->name, key.piece.value_or(0)}].tables = {*table};
     return Condition(std::move(term));
   }
 
@@ -144,14 +244,13 @@ class Interpreter {
   }
 
   std::span<const Meaning> inputs_;
-  const Tracer::TableOf& table_of_;
+  const Tracer::Calls& calls_;
 };
 
 }  // namespace
 
-Meaning meaning_of(const Expr& expr, std::span<const Meaning> inputs,
-                   const Tracer::TableOf& table_of) {
-  return Interpreter(inputs, table_of).read(expr);
+Meaning meaning_of(const Expr& expr, std::span<const Meaning> inputs, const Tracer::Calls& calls) {
+  return Interpreter(inputs, calls).read(expr);
 }
 
 }  // namespace penstock::sql

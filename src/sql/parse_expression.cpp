@@ -171,6 +171,11 @@ class ExpressionParser {
       operands.push_back(parse());
       if (tokens_.is(":")) tokens_.refuse(tokens_.peek().span, "list slices are not supported");
       tokens_.expect("]");
+    } else if (op.token == "=" && tokens_.is("any") && tokens_.is("(", 1)) {
+      tokens_.next();
+      expr.kind = Kind::kFunction;
+      expr.text = "array_has";
+      operands.insert(operands.begin(), prefix());
     } else {
       if (op.level == Level::kTimeZone) expect_time_zone();
       operands.push_back(parse(op.level));

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/address.h"
 #include "base/lanes.h"
 
 namespace penstock::sql {
@@ -57,7 +58,7 @@ std::optional<PrefixFilter> PrefixFilter::of_first_piece(const Expr& split, cons
   const auto piece = constant_of<std::string_view>(wanted);
   const auto delimiter = constant_of<std::string_view>(*split.arguments[1]);
   if (!piece || !delimiter || delimiter->size() != 1 || piece->contains(*delimiter) ||
-      constant_of<std::int64_t>(*split.arguments[2]) != 0) {
+      address_in(*piece) || constant_of<std::int64_t>(*split.arguments[2]) != 0) {
     return std::nullopt;
   }
   return PrefixFilter(split.arguments[0]->column, *piece, delimiter->front());

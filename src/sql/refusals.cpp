@@ -91,7 +91,8 @@ std::optional<Refusal> missing_function(std::string_view name) {
   }
   if (name == "arrow_cast") return Refusal{"types have their SQL names here", "use CAST"};
   if (name == "any" || name == "all") {
-    return Refusal{"a comparison takes one value on each side", "use array_has(list, value)"};
+    return Refusal{"only = compares a value with a list",
+                   "write value = ANY(list), or put NOT before that"};
   }
   if (name == "_gs_eth_call") {
     return Refusal{"a query cannot call a contract",

@@ -28,14 +28,14 @@ Condition condition_of_any(const Paths& paths) {
   return any;
 }
 
-Path through(const Project& project, const Path& input, const Tracer::TableOf& table_of) {
+Path through(const Project& project, const Path& input, const Tracer::Calls& calls) {
   Path path{input.condition};
   if (project.filter) {
     path.condition =
-        both(path.condition, meaning_of(*project.filter, input.columns, table_of).if_true);
+        both(path.condition, meaning_of(*project.filter, input.columns, calls).if_true);
   }
   for (const ExprPtr& column : project.columns) {
-    path.columns.push_back(meaning_of(*column, input.columns, table_of));
+    path.columns.push_back(meaning_of(*column, input.columns, calls));
   }
   return path;
 }
@@ -44,13 +44,13 @@ Path through(const Project& project, const Path& input, const Tracer::TableOf& t
 
 struct Tracer::State {
   std::vector<SearchColumn> columns;
-  TableOf table_of;
+  Calls calls;
   std::map<std::string, Paths> nodes;
 };
 
 Tracer::Tracer(const std::string& source, const arrow::Schema& schema,
-               std::vector<SearchColumn> columns, std::string_view unit_column, TableOf table_of)
-    : state_(std::make_unique<State>(std::move(columns), std::move(table_of))) {
+               std::vector<SearchColumn> columns, std::string_view unit_column, Calls calls)
+    : state_(std::make_unique<State>(std::move(columns), std::move(calls))) {
   Path path{Condition::always()};
   for (const std::string& name : schema.field_names()) {
     const auto column = std::ranges::find(state_->columns, name, &SearchColumn::name);
@@ -70,7 +70,7 @@ void Tracer::add(const std::string& name, const Query& query) {
       paths = state_->nodes[scan->table];
     } else if (const auto* project = std::get_if<Project>(&step.action)) {
       for (const Path& input : by_step[project->input]) {
-        paths.push_back(through(*project, input, state_->table_of));
+        paths.push_back(through(*project, input, state_->calls));
       }
     } else if (const auto* merged = std::get_if<Union>(&step.action)) {
       for (const StepId input : merged->inputs) paths.append_range(by_step[input]);

@@ -18,13 +18,21 @@
 
 namespace penstock::sql {
 
+// From an event's name to the first topic of its logs. Events may share a name.
+using EventTopics = std::multimap<std::string, std::string>;
+
 class Tracer {
  public:
-  // For a call that checks its last argument against a table, that table's name.
-  using TableOf = std::function<std::optional<std::string>(const Expr&)>;
+  // What is known of the functions that other layers add.
+  struct Calls {
+    // For a call that checks its last argument against a table, that table's name.
+    std::function<std::optional<std::string>(const Expr&)> table_of;
+    // For a call that decodes the log whose topics are its second argument, the events it knows.
+    std::function<std::optional<EventTopics>(const Expr&)> events_of;
+  };
 
   Tracer(const std::string& source, const arrow::Schema& schema, std::vector<SearchColumn> columns,
-         std::string_view unit_column, TableOf table_of);
+         std::string_view unit_column, Calls calls);
   ~Tracer();
 
   // Gives `name` to the query's output, which later queries may read. It may be an input's name.

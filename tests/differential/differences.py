@@ -38,6 +38,11 @@ DIFFERENCES = [
         sql=r"^(TRY_)?CAST\('' AS DECIMAL",
         penstock="",
     ),
+    Difference(
+        "NaN as text",
+        "The cast that DataFusion is given reads NaN and inf, which are no numbers in a text.",
+        penstock="^error: .*cannot compare the text '(NaN|-?inf)'",
+    ),
     # Penstock answers where DataFusion fails.
     Difference(
         "decimals of both widths",

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import datafusion
 import pyarrow as pa
-from grammar import COLUMNS
+from grammar import AS_NUMBER, COLUMNS
 
 BUILT_PROGRAM = Path(__file__).resolve().parents[2] / "build" / "penstock"
 PROGRAM = os.environ.get("PENSTOCK_PROGRAM") or BUILT_PROGRAM
@@ -75,6 +75,8 @@ class DataFusion:
         self.context.register_record_batches("t", [self.context.sql(TYPED_TABLE).collect()])
 
     def evaluate(self, sql):
+        for comment, cast in AS_NUMBER.items():
+            sql = sql.replace(comment, cast)
         try:
             type_name = plain_type(self._column(f"arrow_typeof({sql})")[0])
             return Answer(type_name, comparable(self._column(shown(sql, type_name))))

@@ -128,6 +128,19 @@ def comparisons(kind):
     )
 
 
+# DataFusion compares a number with text as text, so it alone is given a cast at these comments.
+AS_NUMBER = {"/*<*/": "CAST(btrim(", "/*>*/": ") AS DOUBLE)"}
+
+
+def text_beside_numbers():
+    return lines(
+        """
+        ({int} {compare} @); (@ {compare} {double}); (@ IS DISTINCT FROM {small})
+        (@ BETWEEN {small} AND {int}); ({small} BETWEEN @ AND @); (@ IN ({small}, {int}))
+        """.replace("@", "/*<*/{digits}/*>*/")
+    )
+
+
 def list_forms(kind, item):
     return lines(
         """
@@ -155,8 +168,8 @@ FORMS = {
         "bool": lines("""
             ({bool} AND {bool}); ({bool} OR {bool}); (NOT {bool}); ({bool} IS TRUE)
             ({bool} IS NOT FALSE); ({scalar} IS NULL); ({scalar} IS NOT NULL)
-            ({int} {compare} {double}); ({bool} {compare} {bool}); ({int} {compare} {digits})
-        """) + comparisons("int") + comparisons("double") + comparisons("text"),
+            ({int} {compare} {double}); ({bool} {compare} {bool})
+        """) + text_beside_numbers() + comparisons("int") + comparisons("double") + comparisons("text"),
     },
     "casts": {
         "int": lines("""

@@ -2,6 +2,20 @@
 
 from pipelines import sql
 
+DECODE = (
+    "evm_log_decode('Transfer(address indexed, address indexed, uint);"
+    " Approval(address indexed, address indexed, uint); Hidden(uint) anonymous', topics, data)"
+)
+DECODED_TESTS = [
+    "@ IS NULL",
+    "@ IS NOT NULL",
+    "@.name = 'Approval'",
+    "@.name <> 'Approval'",
+    "@.name IS DISTINCT FROM 'Approval'",
+    "@.event_signature IN ('Transfer', 'Hidden')",
+    "@.event_params[3] > 1000000",
+]
+
 
 class Filters:
     def __init__(self, random, node, is_raw):
@@ -51,6 +65,8 @@ class Filters:
                     f"log_index = {low % 5}",
                 ]
             )
+        if self.is_raw and roll < 0.25:
+            return self.random.choice(DECODED_TESTS).replace("@", DECODE)
         if self.is_raw and roll < 0.55:
             return self._topic_test()
         column = self.random.choice(self.address_columns)
@@ -70,6 +86,9 @@ class Filters:
                 f"{column} = '{value()}'",
                 f"lower('{value().upper()}') = lower({column})",
                 f"{column} IN ('{value()}', '{value()}', '{value().upper()}', '')",
+                f"{column} = ' {value().upper()}'",
+                f"{column} LIKE '{value().upper()} '",
+                f"{column} = ANY(['{value().upper()}', '{value()}'])",
                 f"{column} ILIKE '{value().upper()}'",
                 f"{column} LIKE '{value()[:3]}%'",
                 f"upper({column}) = '{value().upper()}'",

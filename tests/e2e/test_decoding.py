@@ -66,11 +66,38 @@ def test_typed_parameters_reach_postgres_exactly(pipeline, database):
 
 def test_without_named_parameters_the_struct_is_turbos(pipeline, database):
     abi = "Approval(address indexed, address indexed, uint)"
-    query = f"SELECT id, evm_log_decode('{abi}', topics, data) AS e FROM chain"
+    query = f"""SELECT id, e, e.name AS name
+                FROM (SELECT id, evm_log_decode('{abi}', topics, data) AS e FROM chain)"""
     pipeline.run_job({"out": table("events", "decoded")}, {"decoded": sql(query)}, LOGS)
 
     keys = database.rows("SELECT DISTINCT jsonb_object_keys(e) FROM events ORDER BY 1")
     assert keys == [("event_params",), ("event_signature",)]
+    assert database.rows("SELECT DISTINCT name FROM events ORDER BY 1") == [("Approval",), (None,)]
+
+
+def event_in(penstock, abi):
+    """What the ABI makes of a transfer."""
+    topics = f"'{TRANSFER_TOPIC}' || repeat(',0x' || repeat('0', 64), 2)"
+    call = f"evm_log_decode({abi}, {topics}, repeat('0', 64))"
+    return penstock("sql", f"SELECT {call}.name AS name", "--format", "jsonl")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_saved_reply_needs_no_format(penstock, encoding):
+    file = penstock.home / "a.json"
+    file.write_text(json.dumps({"status": "1", "result": ERC20_ABI}), encoding)
+    assert event_in(penstock, f"fetch_abi('{file}')").stdout == '{"name":"Transfer"}\n'
+
+
+def test_one_of_several_abis_is_chosen_as_the_refusal_says(penstock):
+    contracts = {"Token": {"abi": json.loads(ERC20_ABI)}, "Pool": {"abi": ["event Sync()"]}}
+    file = penstock.home / "solc.json"
+    file.write_text(json.dumps({"contracts": {"a.sol": contracts}}))
+
+    refused = event_in(penstock, f"fetch_abi('{file}')")
+    assert refused.returncode == 2 and "$.contracts['a.sol'].Token.abi" in refused.stderr
+    chosen = f"json_query(fetch_abi('{file}'), '$.contracts[''a.sol''].Token.abi')"
+    assert event_in(penstock, chosen).stdout == '{"name":"Transfer"}\n'
 
 
 def test_a_wrong_abi_draws_a_warning_and_stops_nothing(pipeline, database):
@@ -106,9 +133,10 @@ def test_an_abi_is_fetched_once_and_never_offline(pipeline, penstock, database, 
     ],
     ids=["missing", "refused", "huge"],
 )
-def test_a_failed_fetch_names_the_cause_but_not_the_key(penstock, explorer, reply, cause):
+@pytest.mark.parametrize("more", ["", ", 'etherscan'"])
+def test_a_failed_fetch_names_the_cause_but_not_the_key(penstock, explorer, reply, cause, more):
     explorer.replies["/api"] = reply
-    result = penstock("sql", f"SELECT fetch_abi('{explorer.url}/api?apikey=hunter2', 'etherscan')")
+    result = penstock("sql", f"SELECT fetch_abi('{explorer.url}/api?apikey=hunter2'{more})")
 
     assert result.returncode == 2
     assert cause in result.stderr

@@ -7,7 +7,7 @@ from random import Random
 
 import pytest
 from pipelines import Pipeline, dataset, sql, table, watchlist
-from random_filters import Filters
+from random_filters import DECODE, Filters
 from watchlists import BACKENDS, FACTORY, factory, pool_logs, pools_and_their_logs, watched
 
 from devtools.provider import Provider
@@ -120,6 +120,56 @@ def test_edits_and_reorgs_give_the_same_rows_with_pushdown_on_and_off(pipeline, 
             node.reorg(random.randint(1, 12))
         node.mine(random.randint(1, 12))
     assert rows("true") == rows("static") == rows("false") != [], file.read_text()
+
+
+@pytest.mark.parametrize(
+    ("condition", "is_pushed"),
+    [
+        ("e IS NOT NULL", True),
+        ("e.event_signature = 'Approval'", True),
+        ("e.name IN ('Approval', 'Hidden')", True),
+        ("e IS NULL", False),
+        ("e IS NOT NULL OR log_index = 0", False),
+    ],
+)
+def test_decoding_gives_the_same_rows_from_fewer_logs(billed, condition, is_pushed):
+    pipeline, provider = billed("--blocks=300", "--transfers-per-block=10")
+    transforms = {
+        "decoded": sql(f"SELECT id, log_index, {DECODE} AS e FROM chain"),
+        "kept": sql(f"SELECT id, e FROM decoded WHERE {condition}"),
+    }
+    sinks = {"show": {"type": "print", "from": "kept"}}
+    rows, downloaded = {}, {}
+    for pushdown in [False, True]:
+        provider.reply_bytes = 0
+        provider.log_filters.clear()
+        sources = {"chain": dataset("matic.raw_logs", pushdown=pushdown)}
+        result = pipeline.run_job(sinks, transforms, sources, flags=["--clear-state"])
+        rows[pushdown], downloaded[pushdown] = result.stdout, provider.reply_bytes
+
+    assert rows[True] == rows[False] != ""
+    assert any(asked.get("topics") for asked in provider.log_filters) == is_pushed
+    if "Approval" in condition:
+        assert downloaded[True] < downloaded[False] / 2
+
+
+@pytest.mark.parametrize("place", ["filter", "where", "earlier transform"])
+def test_a_checksummed_constant_matches_and_is_asked_for_in_lower_case(billed, place):
+    pipeline, provider = billed("--blocks=100")
+    everything = pipeline.all_transfers()
+    token = everything[0].address
+    written = f"'0x{token[2:].upper()} '"
+    keys = {"filter": f"address IN ({written})"} if place == "filter" else {}
+    condition = {"filter": "true", "where": f"address = {written}"}.get(place, "address = wanted")
+    transforms = {
+        "first": sql(f"SELECT *, {written} AS wanted FROM chain"),
+        "kept": sql(f"SELECT * EXCEPT (wanted) FROM first WHERE {condition}"),
+    }
+    result = pipeline.run_job({"out": table(source="kept")}, transforms, {"chain": dataset(**keys)})
+
+    assert "warning" not in result.stderr
+    assert pipeline.database.transfers("transfers") == [t for t in everything if t.address == token]
+    assert token in json.dumps([asked.get("address") for asked in provider.log_filters])
 
 
 def watch(pipeline, keys):

@@ -216,6 +216,21 @@ TEST_F(QueryTest, RefusesAnExpressionThatMultipliesItsWork) {
   EXPECT_THAT(run("SELECT n FROM t WHERE " + filter).error().message, HasSubstr("too large"));
 }
 
+TEST_F(QueryTest, BoundsTheConstantsThatItHoldsAtOnce) {
+  const auto select = [](std::string_view item, int times) {
+    std::string sql = "SELECT 1 AS v";
+    for (int i = 0; i < times; ++i) sql += fmt::format(", {} AS v{}", item, i);
+    return Harness().bind(sql);
+  };
+  EXPECT_TRUE(select("repeat('x', 30000000)", 1));
+  EXPECT_TRUE(select("octet_length(repeat('x', 30000000))", 6));
+  for (const char* item : {"repeat('x', 30000000)", "range(9000000)"}) {
+    const auto refused = select(item, 100);
+    ASSERT_FALSE(refused);
+    EXPECT_THAT(refused.error().message, HasSubstr("over the limit of 128 MiB"));
+  }
+}
+
 TEST_F(QueryTest, RefusesUnionsThatMultiplyTheRows) {
   std::string sql = "WITH w0 AS (SELECT n FROM t)";
   for (int i = 0; i < 60; ++i) {

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -18,8 +20,15 @@ constexpr bool is_name_character(char c) {
          c == '$';
 }
 
-// The events of an ABI: JSON (a list, one entry, or a build artifact with an "abi" key), or
-// Solidity declarations. Functions, errors and the like are passed over.
+// The one ABI in a text, as JSON or Solidity declarations. It may be the whole text, or lie at any
+// depth of an explorer's reply, a build artifact or a compiler's output, also within a string.
+Result<std::string> unwrap_abi(std::string_view text);
+
+// The reason that a reply gives, if it has no ABI.
+std::optional<std::string> refusal_in(std::string_view reply);
+std::unexpected<Error> explorer_refusal(std::string_view reason);
+
+// The events of the ABI that unwrap_abi finds. Functions, errors and the like are passed over.
 Result<std::vector<Event>> parse_events(std::string_view abi);
 
 // One or more of "event Transfer(address indexed from, address indexed to, uint256 value)".

@@ -97,9 +97,6 @@ class DeclarationParser {
 }  // namespace
 
 Result<std::vector<Event>> parse_declarations(std::string_view text) {
-  if (text.size() > kMaxAbiBytes) {
-    return fail(fmt::format("it is larger than {} MiB", kMaxAbiBytes >> 20U));
-  }
   return DeclarationParser(text).all();
 }
 

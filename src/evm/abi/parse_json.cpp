@@ -2,21 +2,12 @@
 #include <utility>
 
 #include <fmt/format.h>
-#include <simdjson.h>
 
-#include "base/text.h"
+#include "evm/abi/json.h"
 #include "evm/abi/parse.h"
 
 namespace penstock::evm::abi {
 namespace {
-
-using Json = simdjson::dom::element;
-
-template <class Value>
-Value field_or(Json object, std::string_view name, Value fallback) {
-  Value value{};
-  return object[name].get(value) == simdjson::SUCCESS ? value : fallback;
-}
 
 Result<std::vector<Parameter>> parameters_in(Json owner, std::string_view field) {
   simdjson::dom::array list;
@@ -58,23 +49,23 @@ Result<> add_entry(Json entry, std::vector<Event>& events) {
 
 }  // namespace
 
-Result<std::vector<Event>> parse_events(std::string_view abi) {
-  abi = trim(abi);
-  if (abi.size() > kMaxAbiBytes || !(abi.starts_with('[') || abi.starts_with('{'))) {
-    return parse_declarations(abi);
-  }
+Result<Json> parse_json(simdjson::dom::parser& parser, std::string_view text) {
   // Each level of a type takes two of JSON; artifacts also hold syntax trees.
   constexpr std::size_t kMaxJsonDepth = 256;
-  simdjson::dom::parser parser;
   Json root;
-  auto status = parser.allocate(abi.size(), kMaxJsonDepth);
-  if (status == simdjson::SUCCESS) status = parser.parse(simdjson::padded_string(abi)).get(root);
+  auto status = parser.allocate(text.size(), kMaxJsonDepth);
+  if (status == simdjson::SUCCESS) status = parser.parse(simdjson::padded_string(text)).get(root);
   if (status != simdjson::SUCCESS) {
     return fail(fmt::format("it is not valid JSON: {}", simdjson::error_message(status)),
                 "check that it was pasted whole, with double quotes");
   }
+  return root;
+}
 
-  root = field_or(root, "abi", root);
+Result<std::vector<Event>> parse_bare_events(std::string_view abi) {
+  if (!looks_like_json(abi)) return parse_declarations(abi);
+  simdjson::dom::parser parser;
+  const Json root = TRY(parse_json(parser, abi));
   std::vector<Event> events;
   if (simdjson::dom::array entries; root.get(entries) == simdjson::SUCCESS) {
     for (const Json entry : entries) TRY(add_entry(entry, events));

@@ -3,7 +3,6 @@
 #include <utility>
 
 #include <fmt/format.h>
-#include <simdjson.h>
 
 #include "base/text.h"
 #include "base/text_file.h"
@@ -32,23 +31,12 @@ Result<std::string> download(const http::Url& url) {
   }
   if (!outcome) return fail(fmt::format("{}: {}", url.origin(), outcome.error().message), kRemedy);
   if (outcome->status != 200) {
-    return fail(fmt::format("{} answered with status {}", url.origin(), outcome->status), kRemedy);
+    const auto reason = abi::refusal_in(repair_utf8(outcome->body));
+    return fail(fmt::format("{} answered with status {}{}", url.origin(), outcome->status,
+                            reason ? fmt::format(": '{:.200}'", url.redact(*reason)) : ""),
+                kRemedy);
   }
   return std::move(outcome->body);
-}
-
-// An explorer's reply holds the ABI as a string, or in its place the reason for a refusal.
-Result<std::string> unwrap_etherscan(const std::string& reply,
-                                     const std::optional<http::Url>& url) {
-  simdjson::dom::parser parser;
-  std::string_view result;
-  if (parser.parse(reply)["result"].get(result) != simdjson::SUCCESS) {
-    return fail("the reply is not in Etherscan's form", "for a plain ABI, use the format 'raw'");
-  }
-  if (trim(result).starts_with('[')) return std::string(result);
-  return fail(
-      fmt::format("the explorer says: {:.200}", url ? url->redact(result) : std::string(result)),
-      "check the API key, and that the contract's source is verified");
 }
 
 Result<std::string> load(std::string_view place, bool etherscan, const FunctionOptions& options) {
@@ -64,7 +52,11 @@ Result<std::string> load(std::string_view place, bool etherscan, const FunctionO
   if (find_invalid_utf8(text) != std::string::npos || text.contains('\0')) {
     return fail("it is not UTF-8 text", "give the ABI as JSON");
   }
-  return etherscan ? unwrap_etherscan(text, url) : text;
+  // Only here is it known which of the reply's words may be a key.
+  if (const auto reason = abi::refusal_in(text)) {
+    return abi::explorer_refusal(url ? url->redact(*reason) : *reason);
+  }
+  return etherscan ? abi::unwrap_abi(text) : text;
 }
 
 using Fetched = std::map<std::pair<std::string, bool>, Result<std::string>>;
@@ -96,8 +88,8 @@ sql::Function fetch_abi_function(const FunctionOptions& options) {
       .aliases = {"_gs_fetch_abi"},
       .signature = "fetch_abi(url_or_path[, format])",
       .description =
-          "The ABI at a constant address or in a file, read once at start. The format is "
-          "`'raw'` (the default) or `'etherscan'`.",
+          "The text at a constant address or in a file, read once at start; `evm_log_decode` finds "
+          "the ABI in it. The format `'etherscan'` gives the ABI alone; the default is `'raw'`.",
       .example = {"json_value(fetch_abi('examples/erc20.abi.json'), '$[0].name')", R"("Transfer")"},
       .bind = [options, fetched = std::make_shared<Fetched>()](sql::Call& call) {
         return bind_fetch(options, *fetched, call);

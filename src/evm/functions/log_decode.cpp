@@ -9,6 +9,7 @@
 #include "base/hex.h"
 #include "evm/abi/parse.h"
 #include "evm/abi/text_form.h"
+#include "evm/functions/decoded_events.h"
 #include "evm/functions/members.h"
 #include "evm/functions/named_params.h"
 #include "evm/keccak.h"
@@ -176,6 +177,16 @@ Result<sql::Vector> decode_logs(const CompiledAbi& compiled, DecodeTally& tally,
   return results.finish(call.type);
 }
 
+struct DecodeKernel {
+  std::shared_ptr<const CompiledAbi> compiled;
+  std::shared_ptr<DecodeTally> tally;
+  Texts texts;
+
+  Result<sql::Vector> operator()(const sql::Invocation& call) const {
+    return decode_logs(*compiled, *tally, texts, call);
+  }
+};
+
 std::optional<sql::Binding> bind_log_decode(const FunctionOptions& options, sql::Call& call) {
   if (call.size() > 1 && call.type(1)->id() == arrow::Type::LIST) {
     return call.error(call.span(1), "the topics must be one text, not a list",
@@ -193,11 +204,7 @@ std::optional<sql::Binding> bind_log_decode(const FunctionOptions& options, sql:
     options.log.warn("SQL that decodes with a fetched ABI cannot be checked offline");
     return std::nullopt;
   }
-  const auto kernel = [&](Texts texts) {
-    return [compiled, texts, tally = options.tally](const sql::Invocation& rows) {
-      return decode_logs(*compiled, *tally, texts, rows);
-    };
-  };
+  const auto kernel = [&](Texts texts) { return DecodeKernel{compiled, options.tally, texts}; };
   return sql::Binding{compiled->result_type(),
                       sql::SparingKernel{.whole = kernel(Texts::kWanted),
                                          .field = "event_params",
@@ -205,6 +212,17 @@ std::optional<sql::Binding> bind_log_decode(const FunctionOptions& options, sql:
 }
 
 }  // namespace
+
+std::optional<sql::EventTopics> events_decoded_by(const sql::Expr& call) {
+  const auto* sparing = call.kernel.target<sql::SparingKernel>();
+  const auto* kernel = (sparing != nullptr ? sparing->whole : call.kernel).target<DecodeKernel>();
+  if (kernel == nullptr || kernel->compiled->events.empty()) return std::nullopt;
+  sql::EventTopics topics;
+  for (const auto& [topic, indexes] : kernel->compiled->events_by_topic) {
+    topics.emplace(kernel->compiled->events[indexes.front()].name, "0x" + to_hex(topic));
+  }
+  return topics;
+}
 
 sql::Function log_decode_function(const FunctionOptions& options) {
   return {.name = "evm_log_decode",

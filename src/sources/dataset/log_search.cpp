@@ -145,7 +145,7 @@ std::vector<std::string> explain_filters(const evm::LogTable& table, const Condi
     lines.push_back("eth_getLogs: " + line);
   }
   if (lines.empty()) {
-    lines.emplace_back("no logs, since none can pass; addresses and topics are in lower case");
+    lines.emplace_back("no logs, since none can pass");
   }
   return lines;
 }

@@ -182,6 +182,11 @@ std::optional<int> find_field(Call& call, const Type& structure, std::size_t nam
   };
   const auto alike = std::ranges::count_if(names, is_alike);
   if (alike == 1) return static_cast<int>(std::ranges::find_if(names, is_alike) - names.begin());
+  // Goldsky's examples also call a decoded log's event_signature its name.
+  if (alike == 0 && equals_ignoring_case(*name, "name") && names.size() >= 2 &&
+      names[0] == "event_signature" && names[1] == "event_params") {
+    return 0;
+  }
   return call.error(call.span(name_argument), fmt::format("unknown field '{}'", *name),
                     alike == 0 ? suggest(*name, names) : "quote the name, to keep its capitals");
 }

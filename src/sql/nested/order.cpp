@@ -11,6 +11,7 @@
 #include <arrow/util/bit_util.h>
 
 #include "base/wide_int.h"
+#include "sql/text_order.h"
 
 namespace penstock::sql::nested {
 namespace {
@@ -115,6 +116,7 @@ std::strong_ordering compare(const arrow::ArrayData& left, std::int64_t left_slo
   const Value b{right, right_slot};
   switch (left.type->id()) {
     case arrow::Type::STRING:
+      return compare_texts(a.as_text(), b.as_text());
     case arrow::Type::BINARY:
       return a.as_text() <=> b.as_text();
     case arrow::Type::BOOL:

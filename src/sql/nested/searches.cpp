@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "sql/nested/functions.h"
 #include "sql/nested/operands.h"
+#include "sql/numbers/beside_text.h"
 
 namespace penstock::sql::nested {
 namespace {
@@ -38,7 +39,11 @@ class ElementSet {
     if (constant_ && !slots_.empty()) return;
     slots_.clear();
     append_slots(slots_, operands_.slots(argument_, row));
-    std::ranges::sort(slots_, Less{operands_});
+    // Of an address's spellings, the first is kept.
+    std::ranges::sort(slots_, [&](std::int32_t left, std::int32_t right) {
+      const std::strong_ordering order = operands_.compare(left, right);
+      return order == 0 ? left < right : order < 0;
+    });
     const auto repeats = std::ranges::unique(slots_, [&](std::int32_t left, std::int32_t right) {
       return operands_.compare(left, right) == 0;
     });
@@ -233,6 +238,7 @@ std::optional<Binding> bind_sort(Call& call) {
     const auto precedes = [&](std::int32_t left, std::int32_t right) {
       const bool has_null = operands.values()->IsNull(left) || operands.values()->IsNull(right);
       const std::strong_ordering order = operands.compare(left, right);
+      if (order == 0) return left < right;
       return (has_null ? *nulls_last : *descending) ? order > 0 : order < 0;
     };
     return gather_lists(run, operands.values(), [&](std::int64_t row, Slots& slots) {
@@ -248,9 +254,21 @@ std::optional<Binding> bind_sort(Call& call) {
                                    .kernel = kernel});
 }
 
-BindFunction comparing(Roles roles, ListKernel kernel, Type type = nullptr,
-                       std::size_t optional = 0) {
-  return list_function({std::move(roles), optional, true, std::move(type), std::move(kernel)});
+BindFunction comparing(Roles roles, ListKernel kernel) {
+  return list_function({.roles = std::move(roles), .compares = true, .kernel = std::move(kernel)});
+}
+
+// For a function that gives no element back, so that the elements may become keys.
+BindFunction searching(Roles roles, ListKernel kernel, Type type, std::size_t optional = 0) {
+  const ListFunction function{std::move(roles), optional, true, std::move(type), std::move(kernel)};
+  return [function](Call& call) -> std::optional<Binding> {
+    if (call.size() >= 2 && is_list(call.type(0)) &&
+        !numbers::compare_as_numbers(call.builder(), call.span(),
+                                     std::span(call.arguments()).first(2))) {
+      return std::nullopt;
+    }
+    return bind_list_function(call, function);
+  };
 }
 
 void add_lookups(FunctionRegistry& registry) {
@@ -261,29 +279,29 @@ void add_lookups(FunctionRegistry& registry) {
        .signature = "array_has(list, value)",
        .description = "Whether an element equals the value; NULL if the list or the value is.",
        .example = {"array_has([1, 2], 2)", "true"},
-       .bind = comparing({kList, kElement}, holds(false), arrow::boolean())});
+       .bind = searching({kList, kElement}, holds(false), arrow::boolean())});
   add({.name = "array_has_any",
        .aliases = {"arrays_overlap"},
        .signature = "array_has_any(list, values)",
        .description = "Whether the lists have an element in common.",
        .example = {"array_has_any([1, 2], [2, 3])", "true"},
-       .bind = comparing({kList, kList}, holds(false), arrow::boolean())});
+       .bind = searching({kList, kList}, holds(false), arrow::boolean())});
   add({.name = "array_has_all",
        .signature = "array_has_all(list, values)",
        .description = "Whether each of the values is in the list.",
        .example = {"array_has_all([1, 2], [2, 3])", "false"},
-       .bind = comparing({kList, kList}, holds(true), arrow::boolean())});
+       .bind = searching({kList, kList}, holds(true), arrow::boolean())});
   add({.name = "array_position",
        .aliases = {"array_indexof"},
        .signature = "array_position(list, value[, start])",
        .description = "The index of the first match at or after start; NULL if there is none.",
        .example = {"array_position(['a', 'b'], 'b')", "2"},
-       .bind = comparing({kList, kElement, kInteger}, position, arrow::uint64(), 1)});
+       .bind = searching({kList, kElement, kInteger}, position, arrow::uint64(), 1)});
   add({.name = "array_positions",
        .signature = "array_positions(list, value)",
        .description = "The indexes of all matches.",
        .example = {"array_positions([7, 8, 7], 7)", "[1,3]"},
-       .bind = comparing({kList, kElement}, positions, arrow::list(arrow::uint64()))});
+       .bind = searching({kList, kElement}, positions, arrow::list(arrow::uint64()))});
 }
 
 void add_edits(FunctionRegistry& registry) {

@@ -12,6 +12,7 @@
 #include "sql/cast.h"
 #include "sql/nested/functions.h"
 #include "sql/nested/operands.h"
+#include "sql/numbers/beside_text.h"
 
 namespace penstock::sql::nested {
 namespace {
@@ -66,6 +67,13 @@ std::optional<Binding> bind_filter(Call& call, Filter kind) {
   if (!call.expect_count(3, 3)) return std::nullopt;
   std::optional<Binding> fields = bind_field_lists(call);
   if (!fields || (kind == Filter::kIn && !expect_list(call, 2))) return std::nullopt;
+  if (numbers::mixes_text_and_numbers(std::array{fields->type, call.type(2)})) {
+    Binding keys = numbers::bind_number_key(fields->type, {});
+    fields = chain(*std::move(fields), std::move(keys));
+    ExprPtr& value = call.arguments()[2];
+    value = numbers::number_key_of(call.builder(), call.span(), value);
+    if (!value) return std::nullopt;
+  }
   const Type field = element_type(fields->type);
   const Type sought = kind == Filter::kIn ? element_type(call.type(2)) : call.type(2);
   const Type common = common_type(field, sought);

@@ -112,4 +112,17 @@ std::optional<mpz_class> WrittenDecimal::at_scale(int scale) const {
   return value;
 }
 
+// The sign, the place of the first digit, the digits and an end mark. A larger magnitude makes a
+// negative number less, so its bytes are inverted.
+void WrittenDecimal::append_key(std::string& out) const {
+  if (digits_.empty()) return out.push_back('0');
+  out += negative_ ? '-' : '1';
+  const auto put = [&](std::uint64_t byte) { out += static_cast<char>(negative_ ? ~byte : byte); };
+  const std::uint64_t place =
+      static_cast<std::uint64_t>(std::ssize(digits_) + exponent_) ^ (std::uint64_t{1} << 63U);
+  for (int shift = 56; shift >= 0; shift -= 8) put(place >> shift);
+  for (const char digit : digits_) put(digit);
+  put(0);
+}
+
 }  // namespace penstock::sql::numbers

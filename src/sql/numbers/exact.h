@@ -42,6 +42,8 @@ class WrittenDecimal {
   std::int64_t places() const;
   // Halves round away from zero. Empty if no type has enough digits.
   std::optional<mpz_class> at_scale(int scale) const;
+  // Bytes that compare as the numbers do. They are never empty, and never start with 0xff.
+  void append_key(std::string& out) const;
 
  private:
   bool negative_ = false;

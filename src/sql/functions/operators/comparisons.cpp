@@ -2,18 +2,21 @@
 #include <bit>
 #include <initializer_list>
 #include <memory>
+#include <ranges>
 #include <utility>
 
 #include <absl/container/flat_hash_set.h>
 #include <arrow/type.h>
 #include <fmt/format.h>
 
-#include "sql/expr.h"
+#include "sql/expr_builder.h"
 #include "sql/functions/operators/operators.h"
 #include "sql/functions/operators/ordering.h"
 #include "sql/nested/rules.h"
+#include "sql/numbers/beside_text.h"
 #include "sql/numbers/rules.h"
 #include "sql/scalar.h"
+#include "sql/text_order.h"
 
 namespace penstock::sql {
 namespace {
@@ -35,36 +38,11 @@ class Outcomes {
 
 bool is_exact_number(const Type& type) { return is_number(type) && !is_floating(type); }
 
-// Such text equals a whole number as text exactly when it does as a number.
-bool is_plain_whole_number(const Vector* text) {
-  if (text == nullptr || text->is_null(0)) return false;
-  std::string_view digits = Reader<std::string_view>(*text)[0];
-  if (digits == "0") return true;
-  if (digits.starts_with('-')) digits.remove_prefix(1);
-  return !digits.empty() && digits[0] != '0' &&
-         digits.find_first_not_of("0123456789") == std::string_view::npos;
-}
-
-// Whether Turbo compares a big number with text as text or as a number is not known, so only the
-// cases where both agree are allowed.
-bool may_compare_as_text(const Call& call, bool only_equality) {
-  bool any_big = false;
-  bool agree = only_equality;
-  for (std::size_t i = 0; i < call.size(); ++i) {
-    const Type& type = call.type(i);
-    any_big = any_big || is_big(type);
-    if (is_text(type)) agree = agree && is_plain_whole_number(call.constant(i));
-    if (is_number(type)) agree = agree && numbers::size_of(type).scale == 0;
-  }
-  return !any_big || agree;
-}
-
 // The type in which the arguments compare.
-std::optional<Type> comparison_type(Call& call, bool only_equality) {
-  const auto rule = may_compare_as_text(call, only_equality) ? common_type_or_text : common_type;
+std::optional<Type> comparison_type(Call& call) {
   Type type = arrow::null();
   for (std::size_t i = 0; i < call.size(); ++i) {
-    Type common = rule(type, call.type(i));
+    Type common = common_type(type, call.type(i));
     if (!common && is_exact_number(type) && is_exact_number(call.type(i))) common = type;
     if (!common) {
       return call.error(
@@ -79,9 +57,10 @@ std::optional<Type> comparison_type(Call& call, bool only_equality) {
 }
 
 // Converts the arguments for comparer_for. Exact numbers keep their types, so none overflows.
-bool make_comparable(Call& call, bool only_equality) {
+bool make_comparable(Call& call) {
   call.keep_literals_exact();
-  const std::optional<Type> type = comparison_type(call, only_equality);
+  numbers::keep_literals_exact_beside_decimals(call.builder(), call.arguments());
+  const std::optional<Type> type = comparison_type(call);
   if (!type) return false;
   for (std::size_t i = 0; i < call.size(); ++i) {
     Type to = *type;
@@ -96,6 +75,12 @@ bool make_comparable(Call& call, bool only_equality) {
   if (comparer_for(call.type(0), call.type(1)) != nullptr) return true;
   call.error(call.span(), fmt::format("comparing {} is not supported", type_name(*type)));
   return false;
+}
+
+// A list beside a single value is left as it is, for the message about that.
+bool compare_as_numbers(Call& call) {
+  return nested::is_nested(call.type(0)) != nested::is_nested(call.type(1)) ||
+         numbers::compare_as_numbers(call.builder(), call.span(), call.arguments());
 }
 
 Kernel comparison_kernel(Comparer compare, Outcomes wanted) {
@@ -114,15 +99,16 @@ Kernel comparison_kernel(Comparer compare, Outcomes wanted) {
 
 BindFunction comparison(Outcomes wanted) {
   return [wanted](Call& call) -> std::optional<Binding> {
+    if (!compare_as_numbers(call)) return std::nullopt;
     if (nested::is_nested(call.type(0)) || nested::is_nested(call.type(1)))
       return nested::bind_operator(call);
-    if (!make_comparable(call, wanted.tests_equality())) return std::nullopt;
-    // Texts of different lengths are unequal without a look at their bytes.
+    if (!make_comparable(call)) return std::nullopt;
+    // Equality is quicker to decide than order.
     if (is_text(call.type(0)) && wanted.tests_equality() && wanted.passes_null_on()) {
       return Binding{arrow::boolean(),
                      row_kernel([equal = wanted.has(Order::kEqual)](std::string_view left,
                                                                     std::string_view right) {
-                       return (left == right) == equal;
+                       return same_text(left, right) == equal;
                      })};
     }
     return Binding{arrow::boolean(),
@@ -144,8 +130,22 @@ auto set_key(const IntervalFields& value) {
         static_cast<std::uint64_t>(value.nanoseconds)}}});
 }
 
-template <class T>
-Binding in_constants(const Call& call) {
+// For a list with an item that failed to convert, and is left to fail when a row reaches it.
+std::optional<Binding> in_any(Call& call) {
+  std::vector<ExprPtr> tests;
+  for (const ExprPtr& item : call.arguments() | std::views::drop(1)) {
+    tests.push_back(call.builder().apply_operator("=", call.span(), {call.arguments()[0], item}));
+  }
+  ExprPtr any = call.builder().connective(Expr::Kind::kOr, call.span(), std::move(tests));
+  return any ? std::optional(Binding{.rewritten = std::move(any)}) : std::nullopt;
+}
+
+// `with_key` gives a value's key to the function that is its second argument.
+template <class T, class WithKey>
+std::optional<Binding> in_constants(Call& call, WithKey with_key) {
+  if (!std::ranges::all_of(call.arguments() | std::views::drop(1), &Expr::is_constant)) {
+    return in_any(call);
+  }
   using Key =
       std::conditional_t<std::is_same_v<T, std::string_view>, std::string, decltype(set_key(T{}))>;
   auto keys = std::make_shared<absl::flat_hash_set<Key>>();
@@ -155,14 +155,27 @@ Binding in_constants(const Call& call) {
     if (item.is_null(0)) {
       if_absent = std::nullopt;
     } else {
-      keys->insert(Key(set_key(item[0])));
+      with_key(item[0], [&](auto key) { return keys->insert(Key(key)).second; });
     }
   }
-  return {.type = arrow::boolean(),
-          .kernel = row_kernel([keys, if_absent](T value) {
-            return keys->contains(set_key(value)) ? true : if_absent;
-          }),
-          .leading_arguments = 1};
+  return Binding{
+      .type = arrow::boolean(),
+      .kernel = row_kernel([keys, if_absent, with_key](T value) {
+        return with_key(value, [&](auto key) { return keys->contains(key); }) ? true : if_absent;
+      }),
+      .leading_arguments = 1};
+}
+
+template <class T>
+std::optional<Binding> in_constants(Call& call) {
+  return in_constants<T>(call, [](T value, auto use) { return use(set_key(value)); });
+}
+
+std::optional<Binding> in_texts(Call& call) {
+  return in_constants<std::string_view>(call, [](std::string_view text, auto use) {
+    std::optional<std::string> room;
+    return use(compared_form(text, room));
+  });
 }
 
 // Gives exact numbers of several types one form in which equal values have equal bytes.
@@ -186,10 +199,11 @@ std::optional<Binding> in_exact_numbers(Call& call) {
 
 // The binder calls this only with a list of constants that are not nested.
 std::optional<Binding> bind_in(Call& call) {
-  if (!make_comparable(call, true)) return std::nullopt;
+  if (!compare_as_numbers(call) || !make_comparable(call)) return std::nullopt;
   const Type type = call.type(0);
   if (is_exact_number(type)) return in_exact_numbers(call);
-  if (is_text(type) || is_binary(type)) return in_constants<std::string_view>(call);
+  if (is_text(type)) return in_texts(call);
+  if (is_binary(type)) return in_constants<std::string_view>(call);
   if (is_boolean(type)) return in_constants<bool>(call);
   if (is_double(type)) return in_constants<double>(call);
   if (type->id() == arrow::Type::INTERVAL_MONTH_DAY_NANO) return in_constants<IntervalFields>(call);
@@ -206,7 +220,8 @@ void add_comparisons(FunctionRegistry& registry) {
         {.name = symbol,
          .signature = fmt::format("a {} b", symbol),
          .description = fmt::format(
-             "Whether a {} b. Text compares by bytes, and a number beside text becomes text.",
+             "Whether a {} b. Text compares by bytes, an address in any case, and text beside a "
+             "number as a number.",
              meaning),
          .example = {fmt::format("1 {} 2", symbol), fmt::to_string(wanted.has(kLess))},
          .bind = comparison(wanted)});

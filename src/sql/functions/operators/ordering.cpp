@@ -9,6 +9,7 @@
 #include "sql/numbers/columns.h"
 #include "sql/numbers/rules.h"
 #include "sql/temporal/rules.h"
+#include "sql/text_order.h"
 
 namespace penstock::sql {
 namespace {
@@ -38,6 +39,13 @@ std::vector<Order> compare_as(const Vector& left, const Vector& right, std::int6
                       [&](std::int64_t row) { return std::strong_order(first[row], second[row]); });
 }
 
+std::vector<Order> compare_text(const Vector& left, const Vector& right, std::int64_t size) {
+  const Reader<std::string_view> first(left);
+  const Reader<std::string_view> second(right);
+  return compare_rows(first, second, size,
+                      [&](std::int64_t row) { return compare_texts(first[row], second[row]); });
+}
+
 std::vector<Order> compare_whole(const Vector& left, const Vector& right, std::int64_t size) {
   const numbers::NumberReader first(left);
   const numbers::NumberReader second(right);
@@ -57,7 +65,8 @@ std::vector<Order> compare_exact(const Vector& left, const Vector& right, std::i
 }  // namespace
 
 Comparer comparer_for(const Type& left, const Type& right) {
-  if (is_text(left) || is_binary(left)) return compare_as<std::string_view>;
+  if (is_text(left)) return compare_text;
+  if (is_binary(left)) return compare_as<std::string_view>;
   if (is_boolean(left)) return compare_as<bool>;
   if (is_floating(left)) return is_double(left) ? compare_as<double> : compare_as<float>;
   if (left->id() == arrow::Type::INTERVAL_MONTH_DAY_NANO) return compare_as<IntervalFields>;

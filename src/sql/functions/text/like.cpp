@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "sql/functions/text/text.h"
 #include "sql/scalar.h"
+#include "sql/text_order.h"
 
 namespace penstock::sql::text {
 namespace {
@@ -90,10 +91,12 @@ std::optional<Binding> bind_like(Call& call) {
   const Vector* constant = call.constant(1);
   if (constant == nullptr || constant->is_null(0)) {
     return bind_scalar(call, [](std::string_view text, std::string_view pattern) {
-      return LikePattern(pattern).matches(text);
+      return address_in(pattern) ? same_text(text, pattern) : LikePattern(pattern).matches(text);
     });
   }
-  LikePattern compiled{Reader<std::string_view>{*constant}[0]};
+  const std::string_view written = Reader<std::string_view>(*constant)[0];
+  if (address_in(written)) return bind_scalar(call, same_text);
+  LikePattern compiled(written);
   return Binding{.type = arrow::boolean(),
                  .kernel = row_kernel([pattern = std::move(compiled)](std::string_view text) {
                    return pattern.matches(text);

@@ -14,6 +14,8 @@
 #include "sql/functions/text/characters.h"
 #include "sql/functions/text/regex_binder.h"
 #include "sql/functions/text/text.h"
+#include "sql/scalar.h"
+#include "sql/text_order.h"
 
 namespace penstock::sql::text {
 namespace {
@@ -204,6 +206,15 @@ Result<> place_of_match(const Regex& regex, const Row& row, Output& out) {
   return {};
 }
 
+std::optional<Binding> bind_ilike(Call& call) {
+  const Vector* pattern = call.constant(1);
+  if (pattern == nullptr || !is_text(pattern->type()) || pattern->is_null(0) ||
+      !address_in(Reader<std::string_view>(*pattern)[0])) {
+    return match_operator(occurs, compile_ilike)(call);
+  }
+  return bind_scalar(call, same_text);
+}
+
 }  // namespace
 
 void add_regex_functions(FunctionRegistry& registry) {
@@ -211,7 +222,7 @@ void add_regex_functions(FunctionRegistry& registry) {
                 .signature = "text [NOT] ILIKE pattern",
                 .description = "LIKE, ignoring case.",
                 .example = {"'Wrapped Ether' ILIKE '%ether'", "true"},
-                .bind = match_operator(occurs, compile_ilike)});
+                .bind = bind_ilike});
   registry.add({.name = "~",
                 .signature = "text ~ pattern",
                 .description = "Whether the regular expression matches anywhere in the text.",

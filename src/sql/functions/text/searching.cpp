@@ -15,6 +15,7 @@
 #include "sql/functions/text/rows.h"
 #include "sql/functions/text/text.h"
 #include "sql/scalar.h"
+#include "sql/text_order.h"
 
 namespace penstock::sql::text {
 namespace {
@@ -57,7 +58,8 @@ Result<> locate(const Row& row, Output& out) {
 
 Result<> find_in_set(const Row& row, Output& out) {
   const std::vector<std::string_view> members = split(row.text(1), ',');
-  const auto found = std::ranges::find(members, row.text(0));
+  const auto found = std::ranges::find_if(
+      members, [&](std::string_view member) { return same_text(member, row.text(0)); });
   out.set(found == members.end() ? 0 : found - members.begin() + 1);
   return {};
 }

@@ -1,0 +1,32 @@
+#pragma once
+
+// Text beside a number compares as a number. No one type holds every number that text can spell,
+// so both sides become keys: bytes that are in the order of the numbers.
+
+#include <span>
+#include <string_view>
+
+#include "sql/function.h"
+
+namespace penstock::sql::numbers {
+
+// The name of a call that makes keys.
+inline constexpr std::string_view kNumberKey = "NUMBER KEY";
+
+// Whether these are texts and numbers, or lists of them, with some of each.
+bool mixes_text_and_numbers(std::span<const Type> types);
+
+// Keys for values of `type`: text, numbers or lists of either. `written` is their expression.
+Binding bind_number_key(const Type& type, std::string_view written);
+
+// `comparison` is where it meets the other side. Null after a mistake.
+ExprPtr number_key_of(ExprBuilder& builder, Span comparison, const ExprPtr& value);
+
+// If the values mix text and numbers, replaces them with ones that compare as their numbers do.
+// False after a mistake.
+bool compare_as_numbers(ExprBuilder& builder, Span comparison, std::span<ExprPtr> values);
+
+// Beside a decimal, a literal such as 100.1 must not be rounded to a DOUBLE on its way.
+void keep_literals_exact_beside_decimals(ExprBuilder& builder, std::span<ExprPtr> values);
+
+}  // namespace penstock::sql::numbers
