@@ -72,6 +72,9 @@ std::string choice_pattern(const Words& choices) {
 // quoted, and a text may look like a number.
 JsonObject value_schema(const Key& key) {
   JsonObject schema;
+  const auto or_variable = [](std::string_view pattern) {
+    return fmt::format("{}|[$][{{]", pattern);
+  };
   const auto allow = [&](Words types) -> JsonObject& {
     if (key.use == Use::kOptional) types.emplace_back("null");
     return schema.add("type", types);
@@ -80,19 +83,20 @@ JsonObject value_schema(const Key& key) {
     case Kind::kText:
       return allow({"string", "number", "boolean"}).add("pattern", R"(\S)");
     case Kind::kInteger:
-      allow({"integer", "string"}).add("pattern", "^[0-9]+$").add("minimum", key.min);
+      allow({"integer", "string"}).add("pattern", or_variable("^[0-9]+$")).add("minimum", key.min);
       return key.max == Key{}.max ? schema : schema.add("maximum", key.max);
     case Kind::kBoolean:
-      return allow({"boolean", "string"}).add("pattern", choice_pattern({"true", "false"}));
+      return allow({"boolean", "string"})
+          .add("pattern", or_variable(choice_pattern({"true", "false"})));
     case Kind::kDuration:
       return allow({"string"})
-          .add("pattern", "^ *([0-9]+([.][0-9]*)? *[a-z]+ *)+$")
+          .add("pattern", or_variable("^ *([0-9]+([.][0-9]*)? *[a-z]+ *)+$"))
           .add("patternErrorMessage", "Give a number and a unit, such as 500ms, 2s or 1m.");
     case Kind::kChoice: {
       const Words choices = split(key.choices, ' ');
       return allow(std::ranges::contains(choices, "true") ? Words{"string", "boolean"}
                                                           : Words{"string"})
-          .add("pattern", choice_pattern(choices))
+          .add("pattern", or_variable(choice_pattern(choices)))
           .add("patternErrorMessage", fmt::format("Give one of {}.", fmt::join(choices, ", ")))
           .add("examples", choices);
     }
@@ -133,14 +137,16 @@ void add_keys(JsonObject& schema, Keys keys, Refine refine) {
 
 JsonObject node_schema(const Section& section) {
   const auto with_type = [](const Words& names) {
+    // A transform without a type is a `sql` one.
     return JsonObject()
         .add("properties", JsonObject().add("type", JsonObject().add("enum", names)))
-        .add("required", Words{"type"});
+        .add("required", std::ranges::contains(names, "sql") ? Words{} : Words{"type"});
   };
   Words names;
   std::vector<JsonObject> cases;
   for (const NodeType& type : section.types) {
     std::vector<Key> keys(engine::keys::kEveryNode.begin(), engine::keys::kEveryNode.end());
+    if (type.name == "sql") std::ranges::find(keys, "type", &Key::name)->use = Use::kOptional;
     keys.append_range(type.keys);
     keys.append_range(section.shared);
     JsonObject node;

@@ -17,6 +17,7 @@
 #include "base/text_file.h"
 #include "cli/load.h"
 #include "config/pipeline_file.h"
+#include "config/variable_mask.h"
 #include "engine/runner.h"
 #include "http/server.h"
 #include "ops/lifecycle/control.h"
@@ -58,8 +59,13 @@ Result<Place> find(const std::string& word, const Environment& environment) {
   if (Place::is_name(word) && word != "-") return Place::of(environment, word);
   const auto text = read_text_file(word, config::kMaxFileBytes);
   Diagnostics ignored;
-  const std::string name = text ? config::parse_pipeline_file(*text, ignored).name : "";
+  const std::string name =
+      text ? config::parse_pipeline_file(*text, environment, ignored).name : "";
   if (!name.empty()) return Place::of(environment, name);
+  if (text && text->contains("${")) {
+    return fail(fmt::format("'{}' gives no pipeline's name with this shell's variables", word),
+                "export them, or give the name; `penstock list` shows the names");
+  }
   return fail(
       fmt::format("'{}' is neither a pipeline's name nor a pipeline file", mask_addresses(word)),
       "`penstock list` shows the names");
@@ -89,10 +95,13 @@ CheckDefinition secrets_check(const Place& place, const Environment& environment
         const LoadOptions options{.clear_state = clear_state,
                                   .folder = definition.folder,
                                   .logs_mistakes = true,
-                                  .text = definition.text};
+                                  .text = definition.source(),
+                                  .variables = definition.values()};
         const auto plan = load_pipeline(place.name(), environment, log, options);
         if (!plan) return fail(std::string(trim(mistakes)));
-        return connects ? check_for_lasting_failure(*plan, clear_state) : Result<>();
+        if (!connects) return {};
+        return check_for_lasting_failure(*plan, clear_state)
+            .transform_error(config::VariableMask(definition.source(), definition.values()));
       };
 }
 
@@ -140,22 +149,23 @@ Exit apply(const Arguments& arguments, const Environment& environment) {
   const auto text = read_text_file(path, config::kMaxFileBytes);
   if (!text) return report(text.error(), Exit::kInvalidInput);
   Diagnostics outline;
-  const auto file = config::parse_pipeline_file(*text, outline);
+  const auto file = config::parse_pipeline_file(*text, environment, outline);
   if (outline.has_errors()) {
     load_pipeline(path, environment, Log(), {.offline = true, .text = *text});
     return Exit::kInvalidInput;
   }
 
+  const config::VariableMask mask(*text, environment);
   Exit failure = Exit::kFailure;
   const auto validate = [&](const Definition& /*definition*/, bool clear_state) -> Result<> {
     const bool offline = arguments.skip_validation;
     const auto plan =
-        load_pipeline(path, environment, Log::to_standard_error(),
+        load_pipeline(path, environment, mask.before(Log::to_standard_error()),
                       {.offline = offline, .clear_state = clear_state, .text = *text});
     if (!plan) failure = Exit::kInvalidInput;
     std::vector<Error> failures;
     if (plan && !offline) failures = engine::check_connections(*plan, {}, clear_state);
-    for (const Error& each : failures) report(each);
+    for (const Error& each : failures) report(mask(each));
     if (plan && failures.empty()) return {};
     return fail(fmt::format("pipeline '{}' was not applied, and nothing has changed", file.name));
   };
@@ -163,7 +173,8 @@ Exit apply(const Arguments& arguments, const Environment& environment) {
     const Place place = TRY(Place::of(environment, file.name));
     // With -i, standard output is for the rows.
     const auto tell = arguments.inspects ? remark : print;
-    const Definition definition{*text, TRY(folder_of(path)), arguments.listen, file.job};
+    const Definition definition{*text, TRY(folder_of(path)), arguments.listen, file.job,
+                                file.variables};
     TRY(TRY(Control::take(place, environment, tell))
             .apply(definition, arguments.replaces_job, validate));
     if (TRY(await(place, arguments, tell)) == State::kCompleted || !arguments.inspects) return {};

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "base/text_file.h"
 #include "cli/verb.h"
+#include "config/variable_mask.h"
 #include "engine/planner.h"
 #include "sinks/blackhole/blackhole_sink.h"
 #include "sinks/clickhouse/clickhouse_sink.h"
@@ -34,24 +35,27 @@ template <class Built, class Build>
 Built load(const std::string& path, const Environment& environment, const Log& log,
            const LoadOptions& how, Build build) {
   const auto text = how.text ? *how.text : read_text_file(path, config::kMaxFileBytes);
-  if (!text && how.logs_mistakes) log.write(Log::Level::kError, text.error().describe());
-  if (!text && !how.logs_mistakes) report(text.error(), Exit::kInvalidInput);
-  if (!text) return {};
+  if (!text) {
+    report(text.error(), Exit::kInvalidInput);
+    return {};
+  }
   const engine::Connectors connectors = all_connectors();
   const engine::PlanOptions options{connectors,
                                     environment,
                                     log,
                                     how.offline,
                                     how.folder.value_or(std::filesystem::path(path).parent_path()),
-                                    how.clear_state};
+                                    how.clear_state,
+                                    how.variables};
   Diagnostics diagnostics;
   Built built = build(*text, options, diagnostics);
   const std::string name = path == "-" ? "<stdin>" : path;
+  const config::VariableMask mask(*text, how.variables.value_or(environment));
   if (how.logs_mistakes) {
-    log_each(diagnostics, name, *text, log);
+    log_each(diagnostics, name, *text, mask.before(log));
     return built;
   }
-  fmt::print(stderr, "{}", diagnostics.render(name, *text));
+  fmt::print(stderr, "{}", mask(diagnostics.render(name, *text)));
   if (const std::size_t count = diagnostics.error_count(); count > 0) {
     fmt::print(stderr, "{} error{}\n", count, count > 1 ? "s" : "");
   }

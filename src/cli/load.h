@@ -24,6 +24,8 @@ struct LoadOptions {
   bool logs_mistakes = false;
   // The file's text, if it has been read already.
   std::optional<std::string> text;
+  // For ${NAME}, if not this process's variables.
+  std::optional<Environment> variables;
 };
 
 // Reads and plans a pipeline file, printing its mistakes and warnings. Empty if it has mistakes.

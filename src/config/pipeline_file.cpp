@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <array>
 #include <set>
+#include <utility>
 
 #include <fmt/format.h>
 
 #include "base/text.h"
 #include "config/settings.h"
+#include "config/variables.h"
 
 namespace penstock::config {
 namespace {
@@ -27,6 +29,8 @@ constexpr std::array kPipelineKeys{
         "whether validate prints the address that each database sees, to allowlist; false by "
         "default"},
     Key{"apiVersion", Kind::kAny, Use::kOptional, "left over from Mirror files, and ignored"},
+    Key{"version", Kind::kAny, Use::kOptional, "left over from Mirror files, and ignored"},
+    Key{"display_name", Kind::kAny, Use::kOptional, "a title for readers of the file"},
     Key{"sources", Kind::kMap, Use::kRequired, "where rows come from, by name"},
     Key{"transforms", Kind::kMap, Use::kOptional, "SQL and dynamic tables, by name"},
     Key{"sinks", Kind::kMap, Use::kRequired, "where rows go, by name"},
@@ -57,10 +61,21 @@ std::optional<Text> read_type(const YamlEntry& node, std::string_view role,
   if (type != nullptr && type->value.kind == Yaml::Kind::kScalar) return type->value.text;
   diagnostics.error(node.key.span,
                     fmt::format("{} '{}' needs the key 'type'", role, node.key.value),
-                    node.value.find("sql") != nullptr
-                        ? "add 'type: sql'"
+                    node.value.find("backend_type") != nullptr
+                        ? "add 'type: dynamic_table'"
                         : "add one, such as 'type: dataset', 'type: sql' or 'type: postgres'");
   return std::nullopt;
+}
+
+// Mirror's files give no type to a SQL transform.
+YamlEntry with_implied_type(YamlEntry node, std::string_view role) {
+  Yaml& body = node.value;
+  if (role == "transform" && body.find("type") == nullptr && body.find("sql") != nullptr &&
+      body.find("backend_type") == nullptr) {
+    const Span span = node.key.span;
+    body.entries.push_back({{"type", span}, {.kind = Yaml::Kind::kScalar, .text = {"sql", span}}});
+  }
+  return node;
 }
 
 std::vector<Node> read_nodes(const Settings& settings, std::string_view role,
@@ -87,23 +102,63 @@ std::vector<Node> read_nodes(const Settings& settings, std::string_view role,
       diagnostics.error(name.span, fmt::format("the name '{}' is already in use", name.value),
                         "sources, transforms and sinks share one set of names, whatever the case");
     } else {
-      nodes.push_back({name, read_type(entry, role, diagnostics), entry.value});
+      YamlEntry node = with_implied_type(entry, role);
+      nodes.push_back({name, read_type(node, role, diagnostics), std::move(node.value)});
     }
   }
   return nodes;
+}
+
+bool sets_pipeline_key(std::string_view line) {
+  line.remove_prefix(std::min(line.find_first_not_of(" {\"'"), line.size()));
+  const std::size_t end = line.find_first_of(":\"'");
+  return end != std::string_view::npos &&
+         std::ranges::contains(kPipelineKeys, trim(line.substr(0, end)), &Key::name);
+}
+
+// Where the whole pipeline is within one Markdown fence, blanks the fence and the prose around it.
+// Every byte keeps its place.
+std::string without_markdown(std::string_view text) {
+  std::vector<std::string_view> fences;
+  for (const std::string_view line : split(text, '\n')) {
+    if (trim(line).starts_with("```") || trim(line).starts_with("~~~")) {
+      fences.push_back(line);
+    } else if (fences.size() != 1 && sets_pipeline_key(line)) {
+      return std::string(text);
+    }
+  }
+  std::string kept(text);
+  if (fences.size() != 2) return kept;
+  const auto is_printed = [](char c) { return c != '\n'; };
+  const auto opened = fences[0].end() - text.begin();
+  const auto closed = fences[1].begin() - text.begin();
+  std::replace_if(kept.begin(), kept.begin() + opened, is_printed, ' ');
+  std::replace_if(kept.begin() + closed, kept.end(), is_printed, ' ');
+  return kept;
 }
 
 }  // namespace
 
 std::span<const Key> pipeline_keys() { return kPipelineKeys; }
 
-PipelineFile parse_pipeline_file(std::string_view text, Diagnostics& diagnostics) {
-  const auto root = parse_yaml(text, diagnostics);
+PipelineFile parse_pipeline_file(std::string_view text, const Environment& environment,
+                                 Diagnostics& diagnostics) {
+  auto root = parse_yaml(without_markdown(text), diagnostics);
   if (!root) return {};
   if (root->kind != Yaml::Kind::kMap) {
     diagnostics.error(root->text.span, "this is not a pipeline file",
                       "a pipeline is a YAML map with the keys name, sources, transforms and sinks");
     return {};
+  }
+  const Yaml written_name = root->find("name") != nullptr ? root->find("name")->value : Yaml();
+  const std::size_t earlier_errors = diagnostics.error_count();
+  auto variables = expand_variables(*root, environment, diagnostics);
+  // Values with gaps would only draw errors that mislead. The name alone still finds a pipeline.
+  if (diagnostics.error_count() > earlier_errors) {
+    Diagnostics in_name;
+    Yaml name = written_name;
+    expand_variables(name, environment, in_name);
+    return {.name = in_name.has_errors() ? "" : name.text.value};
   }
   const auto settings =
       Settings::read(*root, kPipelineKeys, "the pipeline", root->text.span, diagnostics);
@@ -116,7 +171,8 @@ PipelineFile parse_pipeline_file(std::string_view text, Diagnostics& diagnostics
           .resources = resources_of(settings.text_or("resource_size", "s")),
           .sources = read_nodes(settings, "source", taken, diagnostics),
           .transforms = read_nodes(settings, "transform", taken, diagnostics),
-          .sinks = read_nodes(settings, "sink", taken, diagnostics)};
+          .sinks = read_nodes(settings, "sink", taken, diagnostics),
+          .variables = std::move(variables)};
 }
 
 }  // namespace penstock::config

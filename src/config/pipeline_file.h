@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/diagnostics.h"
+#include "base/environment.h"
 #include "config/resources.h"
 #include "config/settings.h"
 #include "config/yaml.h"
@@ -31,12 +32,14 @@ struct PipelineFile {
   std::vector<Node> sources;
   std::vector<Node> transforms;
   std::vector<Node> sinks;
+  Environment::Variables variables;  // Those that its values were expanded with.
 };
 
 // The keys at the top of the file.
 std::span<const Key> pipeline_keys();
 
 // Reports every mistake in the outline, and returns as much as could be read.
-PipelineFile parse_pipeline_file(std::string_view text, Diagnostics& diagnostics);
+PipelineFile parse_pipeline_file(std::string_view text, const Environment& environment,
+                                 Diagnostics& diagnostics);
 
 }  // namespace penstock::config

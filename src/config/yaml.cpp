@@ -212,7 +212,12 @@ std::string syntax_hint(std::string_view text, std::size_t offset) {
   if (line.substr(0, line.find_first_not_of(" \t")).contains('\t')) {
     return "indent with spaces, not tabs";
   }
-  if (line.starts_with("```")) return "remove the Markdown fence around the pipeline";
+  if (line.starts_with("```") || text.starts_with("```") || text.contains("\n```")) {
+    return "remove the Markdown fence, and the text outside it";
+  }
+  if (line.substr(0, line.find('\n')).contains("${")) {
+    return "put the value in quotes; within { } or [ ], ${NAME} needs them";
+  }
   return "check the indentation and quotes here and on the line above; "
          "text that contains ': ' needs quotes or a '|' block";
 }

@@ -18,6 +18,7 @@ inline constexpr std::int64_t kMaxBatchRows = 10'000'000;
 inline constexpr std::array kEveryNode{
     Key{"type", Kind::kText, Use::kRequired, "what kind of node this is"},
     Key{"description", Kind::kAny, Use::kStray, "a YAML comment serves as well"},
+    Key{"display_name", Kind::kAny, Use::kStray, "a node is shown by its name"},
     Key{"telemetry", Kind::kAny, Use::kStray, "the metrics that --listen serves have fixed labels"},
 };
 

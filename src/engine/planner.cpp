@@ -410,7 +410,8 @@ class Planner {
 
 std::optional<Plan> make_plan(std::string_view text, const PlanOptions& options,
                               Diagnostics& diagnostics) {
-  const config::PipelineFile file = config::parse_pipeline_file(text, diagnostics);
+  const config::PipelineFile file = config::parse_pipeline_file(
+      text, options.variables.value_or(options.environment), diagnostics);
   Plan plan = Planner(file, options, diagnostics).build();
   if (diagnostics.has_errors()) return std::nullopt;
   return plan;
@@ -419,7 +420,8 @@ std::optional<Plan> make_plan(std::string_view text, const PlanOptions& options,
 std::shared_ptr<lookup::DynamicTable> plan_table(std::string_view text, const std::string& name,
                                                  const PlanOptions& options,
                                                  Diagnostics& diagnostics) {
-  const config::PipelineFile file = config::parse_pipeline_file(text, diagnostics);
+  const config::PipelineFile file = config::parse_pipeline_file(
+      text, options.variables.value_or(options.environment), diagnostics);
   if (diagnostics.has_errors()) return nullptr;
   std::vector<std::string> names;
   for (const Node& node : file.transforms) {

@@ -21,6 +21,7 @@ struct PlanOptions {
   bool offline = false;          // The plan can then be inspected but not run.
   std::filesystem::path folder;  // The pipeline file's, for the relative paths in it.
   bool clear_state = false;
+  std::optional<Environment> variables;  // For ${NAME}, if not those of `environment`.
 };
 
 // Checks a pipeline file and builds its nodes. Reports every mistake; empty if there was any.

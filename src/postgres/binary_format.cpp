@@ -267,11 +267,6 @@ bool ColumnType::can_copy_into(TypeOid other) const {
          (oid == kTimestampOid && other == kZonedTimestampOid);
 }
 
-bool ColumnType::is_rounded_by(TypeOid other) const {
-  return name.starts_with("NUMERIC") &&
-         (other == of(*arrow::float32()).oid || other == of(*arrow::float64()).oid);
-}
-
 void append_copy_row(std::string& out, std::span<const ColumnType> types,
                      const arrow::ArrayVector& columns, std::int64_t row) {
   put(out, static_cast<std::int16_t>(types.size()));

@@ -26,8 +26,6 @@ struct ColumnType {
   bool is_text() const;
   // Whether COPY can send this type's binary form to a column of the other type.
   bool can_copy_into(TypeOid other) const;
-  // Whether this is NUMERIC and the other type is floating point.
-  bool is_rounded_by(TypeOid other) const;
 };
 
 inline constexpr std::string_view kCopyHeader{"PGCOPY\n\377\r\n\0\0\0\0\0\0\0\0\0", 19};

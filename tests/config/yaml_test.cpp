@@ -68,15 +68,16 @@ TEST(Yaml, RefusesAliasesThatExpandWithoutBound) {
 
 TEST(PipelineFile, AnyTextIsReadOrReportedWithinItsBounds) {
   const std::vector<std::string> pieces{
-      "name: a", "sources:", "sinks:", "type: x", "\n", "\n  ", "a: ", "- ", "|", ">", "'",   "\"",
-      "\\",      "&x ",      "*x",     "<<: ",    "{",  "}",    "[",   "]",  ",", "#", "---", "é"};
+      "name: a", "sources:", "sinks:", "type: x", "\n", "\n  ", "a: ", "- ", "|", ">",
+      "'",       "\"",       "\\",     "&x ",     "*x", "<<: ", "{",   "}",  "[", "]",
+      ",",       "#",        "---",    "é",       "${", "$",    "A:-", "```"};
   test::for_all(
       [&] {
         const auto chosen =
             *rc::gen::container<std::vector<std::string>>(rc::gen::elementOf(pieces));
         const std::string text = fmt::to_string(fmt::join(chosen, ""));
         Diagnostics diagnostics;
-        const PipelineFile file = parse_pipeline_file(text, diagnostics);
+        const PipelineFile file = parse_pipeline_file(text, {}, diagnostics);
         RC_ASSERT(diagnostics.has_errors() || !file.sinks.empty());
         for (const auto& each : diagnostics.all()) RC_ASSERT(each.span.offset <= text.size());
       },

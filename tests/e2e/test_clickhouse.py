@@ -85,6 +85,25 @@ def test_values_are_converted_to_the_types_of_an_existing_table(penstock, clickh
     assert clickhouse.rows("SELECT COLUMNS('^c'), extra FROM t FINAL") == [expected]
 
 
+def test_a_floats_noise_rejects_nothing_and_rounding_is_asked_for(penstock, clickhouse):
+    wide = "to_u256('1234567890123456789012')"
+    columns = {
+        "Decimal(9, 2)": ("0.1 + 0.2", "0.3"),
+        "Float32": ("0.1 + 0.2", 0.3),
+        "Int64": ("(0.1 + 0.2) * 10", 3),
+        "Array(Decimal(9, 1))": ("[0.1 + 0.2]", ["0.3"]),
+        "Float64": ("to_u256('7')", 7),
+        "Nullable(Float64)": (f"CAST({wide} AS DOUBLE)", 1.2345678901234568e21),
+    }
+    overrides = {f"c{i}": type for i, type in enumerate(columns)}
+    chosen = ", ".join(f"{sql} AS c{i}" for i, (sql, _) in enumerate(columns.values()))
+    query = f"SELECT id, {chosen} FROM input"
+    assert "warning" not in load(penstock, [{"id": 1}], query, schema_override=overrides)
+    expected = tuple(value for _, value in columns.values())
+    assert clickhouse.rows("SELECT COLUMNS('^c') FROM t FINAL") == [expected]
+    assert "round or CAST" in refusal(penstock, [{"id": 2}], query.replace("to_u256('7')", wide))
+
+
 @pytest.mark.parametrize("compression", ["zstd", "gzip", "lz4", "none"])
 def test_compression_and_parallel_writers(penstock, clickhouse, compression):
     rows = [{"id": id} for id in range(3000)]
@@ -226,6 +245,7 @@ def test_a_column_dropped_during_a_run_stops_it(penstock, clickhouse, devnet):
         ("w Int64", f"{ENGINE} ORDER BY id", "ADD COLUMN `v` Nullable(Int64)"),
         ("v Int64 MATERIALIZED 1", f"{ENGINE} ORDER BY id", "'v' is computed"),
         ("v Array(Int64)", f"{ENGINE} ORDER BY id", "'v' is BIGINT, which cannot be written"),
+        ("v UUID", f"{ENGINE} ORDER BY id", "MODIFY COLUMN `v` Int64"),
         ("v Int64", "ENGINE = MergeTree ORDER BY id", "engine is MergeTree()"),
         ("v Int64", "ENGINE = ReplacingMergeTree(insert_time) ORDER BY id", "needs Replacing"),
         ("v Int64", f"{ENGINE} ORDER BY intDiv(id, 2)", "lacks the key column 'id'"),

@@ -123,11 +123,7 @@ def test_a_null_key_is_refused_even_where_the_table_allows_it(pipeline, database
     assert "'id' is NULL" in failed.stderr
 
 
-def test_a_view_is_written_through_and_rounding_is_pointed_out(pipeline, database):
+def test_a_view_is_written_through(pipeline, database):
     database.execute("CREATE TABLE base (id text); CREATE VIEW ids AS TABLE base")
-    database.execute("CREATE TABLE amounts (id text, amount float8)")
-    transforms = {"a": sql("SELECT id FROM chain"), "b": sql("SELECT id, amount FROM chain")}
-    result = pipeline.run_job({"x": table("ids", "a"), "y": table("amounts", "b")}, transforms)
-
+    pipeline.run_job({"x": table("ids", "a")}, {"a": sql("SELECT id FROM chain")})
     assert database.value("SELECT count(*) FROM base") == len(pipeline.all_transfers())
-    assert "long numbers are rounded" in result.stderr

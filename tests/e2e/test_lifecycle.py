@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from pipelines import dataset, table
+from pipelines import dataset, sql, table
 from watchlists import watched
 
 from devtools.penstock import PROGRAM
@@ -335,7 +335,7 @@ def test_mistakes_are_refused_with_a_remedy(op):
         assert remedy in op(*words, expect=status)
 
     order = op.folder / "order.json"
-    order.write_text(json.dumps(json.loads(order.read_text()) | {"version": 2}))
+    order.write_text(json.dumps(json.loads(order.read_text()) | {"version": 3}))
     assert "newer Penstock" in op("delete", "test", expect=1)
     assert "newer Penstock" in op("list")
     order.write_text("{")
@@ -402,3 +402,70 @@ def test_a_mistyped_argument_does_not_show_its_password(op):
     for words in [[], ["db", "url"], ["apply", file, "--listen"], ["logs", "x", "--tail"], ["run"]]:
         output = op(*words, url, expect=2)
         assert "db.test" in output and "HUNTER2" not in output
+
+
+def reboot(op):
+    os.kill(op.process("supervise"), signal.SIGKILL)
+    wait_until(lambda: not op.processes(), "the worker to end with its supervisor")
+
+
+def test_a_pipeline_keeps_the_variables_that_it_was_applied_with(
+    op, pipeline, database, monkeypatch
+):
+    secret = "s3cret-9f8e7d6c"
+    query = "SELECT id, '${LABEL}' AS label, '${LATER:-default}' AS later FROM chain"
+    monkeypatch.setenv("LABEL", secret)
+    monkeypatch.setenv("WANTED_TABLE", "secret_table")
+    op.apply({"out": table("${WANTED_TABLE}", "few")}, transforms={"few": sql(query)})
+    monkeypatch.delenv("LABEL")
+    monkeypatch.setenv("WANTED_TABLE", "another")
+    monkeypatch.setenv("LATER", "set since")
+
+    for verbs in (["restart"], ["pause", "resume"], []):
+        if not verbs:
+            reboot(op)
+        for verb in verbs or ["resume"]:
+            op(verb, pipeline.file)
+        pipeline.node.mine()
+        op.catch_up()
+    counts = database.rows("SELECT label, later, count(*) FROM secret_table GROUP BY 1, 2")
+    assert counts == [(secret, "default", len(pipeline.all_transfers()))]
+
+    database.execute("ALTER TABLE secret_table ADD CHECK (label = '') NOT VALID")
+    pipeline.node.mine()
+    assert "${WANTED_TABLE}" in op.wait_for("error")["cause"]
+    assert "'${LABEL}'" in op("get", "test")
+    op("logs", "test")
+    shown = str(op.seen) + str(op.processes())
+    assert secret not in shown
+    assert "secret_table" not in shown
+    assert (op.folder / "order.json").stat().st_mode & 0o077 == 0
+
+
+def test_a_pipeline_stored_in_format_1_has_no_variables(op, pipeline, database, monkeypatch):
+    literal = "${LABEL} $${LABEL} ${ ${1}"
+    query = f"SELECT id, '{literal}' AS label FROM chain"
+    text = pipeline.write({"out": table(source="few")}, {"few": sql(query)}, CHAIN).read_text()
+    order = {
+        "version": 1,
+        "number": 1,
+        "wish": "run",
+        "clear_state": False,
+        "applied_at": "2025-01-01T00:00:00Z",
+        "folder": str(pipeline.file.parent),
+        "listen": "",
+        "job": False,
+        "definition": text,
+    }
+    op.folder.mkdir(mode=0o700, parents=True)
+    (op.folder / "order.json").write_text(json.dumps(order))
+    monkeypatch.setenv("LABEL", "set since")
+
+    for verb in ("resume", "restart"):
+        op(verb, "test")
+        pipeline.node.mine()
+        op.catch_up()
+    assert database.rows("SELECT DISTINCT label FROM transfers") == [(literal,)]
+    assert op.get()["definition"] == text
+    # A supervisor of that release may still be reading it.
+    assert json.loads((op.folder / "order.json").read_text())["version"] == 1

@@ -51,7 +51,8 @@ Result<std::string> ask(const std::string& secret, const Environment& environmen
 Result<std::string> describe_client_addresses(std::string_view pipeline_text,
                                               const Environment& environment) {
   Diagnostics reported_already;
-  const config::PipelineFile file = config::parse_pipeline_file(pipeline_text, reported_already);
+  const config::PipelineFile file =
+      config::parse_pipeline_file(pipeline_text, environment, reported_already);
   std::string lines;
   if (!file.use_dedicated_ip) return lines;
   for (const std::string& secret : database_secrets(file)) {

@@ -25,7 +25,7 @@ constexpr seconds kFirstCommitPatience{2};
 // A sink that would write a row twice if its position were forgotten.
 std::optional<std::string> keyless_sink(const Definition& definition) {
   Diagnostics ignored;
-  const auto file = config::parse_pipeline_file(definition.text, ignored);
+  const auto file = config::parse_pipeline_file(definition.source(), definition.values(), ignored);
   for (const config::Node& sink : file.sinks) {
     // The other sinks that store or send rows take the upstream key, and deliver at least once.
     if (!sink.type || sink.type->value != "postgres") continue;

@@ -22,7 +22,7 @@ constexpr std::chrono::milliseconds kPause{200};
 Result<std::vector<std::string>> choose_nodes(const Definition& definition,
                                               const std::vector<std::string>& asked) {
   Diagnostics ignored;
-  const auto file = config::parse_pipeline_file(definition.text, ignored);
+  const auto file = config::parse_pipeline_file(definition.source(), definition.values(), ignored);
   std::vector<std::string> all;
   for (const auto* section : {&file.sources, &file.transforms, &file.sinks}) {
     for (const config::Node& node : *section) all.push_back(node.name.value);

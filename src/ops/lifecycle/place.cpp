@@ -16,6 +16,7 @@
 #include "base/text.h"
 #include "base/text_file.h"
 #include "config/home.h"
+#include "config/variables.h"
 #include "config/yaml.h"
 #include "ops/lifecycle/json_fields.h"
 
@@ -24,10 +25,10 @@ namespace {
 
 using std::filesystem::path;
 
-constexpr std::int64_t kVersion = 1;
+constexpr std::int64_t kVersion = 2;  // It added the variables of an order.
 constexpr std::size_t kMaxNameBytes = 200;
-// An escape takes up to six bytes.
-constexpr std::size_t kMaxRecordBytes = 8 * config::kMaxFileBytes;
+// For a file and its variables, in which an escape takes up to six bytes.
+constexpr std::size_t kMaxRecordBytes = 16 * config::kMaxFileBytes;
 constexpr auto kWishes = std::to_array<std::string_view>({"run", "pause", "end"});
 constexpr auto kStates = std::to_array<std::string_view>(
     {"starting", "running", "degraded", "paused", "stopped", "error", "completed"});
@@ -43,7 +44,19 @@ std::unexpected<Error> damaged(const path& file) {
               "positions are not kept there");
 }
 
-JsonObject new_record() { return JsonObject().add("version", kVersion); }
+// Each record has the oldest format that holds it, since an older supervisor may still be running.
+JsonObject new_record(std::int64_t version = 1) { return JsonObject().add("version", version); }
+
+std::optional<Environment::Variables> variables_of(Json order) {
+  const auto stored = member<simdjson::dom::object>(order, "variables");
+  if (!stored) return std::nullopt;
+  Environment::Variables variables;
+  for (const auto [name, value] : *stored) {
+    std::string_view text;
+    if (value.get(text) == simdjson::SUCCESS) variables.emplace(name, text);
+  }
+  return variables;
+}
 
 Result<Json> read_record(const path& file, simdjson::dom::parser& parser) {
   const std::string text = TRY(read_text_file(file, kMaxRecordBytes));
@@ -90,6 +103,8 @@ std::vector<std::string> applied_names(const path& root) {
 
 }  // namespace
 
+std::string Definition::source() const { return variables ? text : config::escape_variables(text); }
+
 std::string_view name_of(State state) { return kStates.at(std::to_underlying(state)); }
 
 bool Place::is_name(std::string_view text) {
@@ -135,7 +150,8 @@ Result<Order> Place::order() const {
                .definition = {.text = text_of(record, "definition"),
                               .folder = text_of(record, "folder"),
                               .listen = text_of(record, "listen"),
-                              .job = member<bool>(record, "job").value_or(false)},
+                              .job = member<bool>(record, "job").value_or(false),
+                              .variables = variables_of(record)},
                .applied_at = text_of(record, "applied_at")};
 }
 
@@ -152,17 +168,22 @@ Result<Report> Place::report() const {
 }
 
 Result<> Place::store(const Order& order) const {
-  return write_private_file(order_file(),
-                            new_record()
-                                .add("number", order.number)
-                                .add("wish", kWishes.at(std::to_underlying(order.wish)))
-                                .add("clear_state", order.clear_state)
-                                .add("applied_at", order.applied_at)
-                                .add("folder", order.definition.folder)
-                                .add("listen", order.definition.listen)
-                                .add("job", order.definition.job)
-                                .add("definition", order.definition.text)
-                                .text());
+  const Definition& definition = order.definition;
+  JsonObject record = new_record(definition.variables ? kVersion : 1);
+  record.add("number", order.number)
+      .add("wish", kWishes.at(std::to_underlying(order.wish)))
+      .add("clear_state", order.clear_state)
+      .add("applied_at", order.applied_at)
+      .add("folder", definition.folder)
+      .add("listen", definition.listen)
+      .add("job", definition.job)
+      .add("definition", definition.text);
+  if (definition.variables) {
+    JsonObject variables;
+    for (const auto& [name, value] : *definition.variables) variables.add(name, value);
+    record.add("variables", variables);
+  }
+  return write_private_file(order_file(), record.text());
 }
 
 Result<> Place::store(const Report& report) const {

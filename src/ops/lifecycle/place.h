@@ -19,6 +19,12 @@ struct Definition {
   std::string folder;  // Where its relative paths start.
   std::string listen;  // Empty for no status page.
   bool job = false;
+  // What its ${NAME}s were applied with. Empty in format 1, whose text has none.
+  std::optional<Environment::Variables> variables;
+
+  // The text to read, and the variables to read it with.
+  std::string source() const;
+  Environment values() const { return Environment(variables.value_or(Environment::Variables())); }
 };
 
 enum class Wish : std::uint8_t { kRun, kPause, kEnd };

@@ -9,6 +9,7 @@
 #include "base/header_masking.h"
 #include "base/json_object.h"
 #include "base/text.h"
+#include "config/variable_mask.h"
 #include "http/server.h"
 #include "ops/lifecycle/json_fields.h"
 
@@ -38,9 +39,23 @@ void ask_worker(const Place& place, Standing& standing) {
   const std::string state = text_of(status, "state");
   if (state == "starting") standing.state = State::kStarting;
   if (state == "degraded") standing.state = State::kDegraded;
-  standing.cause = text_of(status, "cause");
+  const Definition& definition = standing.order.definition;
+  const config::VariableMask mask(definition.source(), definition.values());
+  standing.cause = mask(text_of(status, "cause"));
   standing.status_json = trim(answer->body);
+  const auto hide = [&](Json holder, std::string_view key) {
+    std::string shown;
+    append_json_string(shown, text_of(holder, key));
+    std::string masked;
+    append_json_string(masked, mask(text_of(holder, key)));
+    if (const auto at = standing.status_json.find(shown); at != std::string::npos) {
+      standing.status_json.replace(at, shown.size(), masked);
+    }
+  };
+  hide(status, "cause");
+  if (const auto error = member<Json>(status, "last_error")) hide(*error, "message");
   for (const Json node : items_of(status, "nodes")) {
+    hide(node, "trouble");
     const auto keys = member<std::int64_t>(node, "keys").transform([](std::int64_t count) {
       return fmt::format("keys: {}", count);
     });

@@ -130,8 +130,7 @@ std::unique_ptr<engine::Sink> make_sink(const NodeContext& node, const engine::S
                                  .undoes_deletes = design.mode == Mode::kByVersion};
   return engine::relay::make_sink(
       node, input, std::move(options),
-      clickhouse::make_recipient({std::move(account), std::move(compression)}, std::move(design),
-                                 node.log));
+      clickhouse::make_recipient({std::move(account), std::move(compression)}, std::move(design)));
 }
 
 }  // namespace

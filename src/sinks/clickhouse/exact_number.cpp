@@ -1,13 +1,13 @@
 #include "sinks/clickhouse/exact_number.h"
 
-#include <algorithm>
 #include <bit>
+#include <cstdlib>
 #include <cstring>
 
 #include <arrow/array.h>
 #include <arrow/util/value_parsing.h>
 
-#include "base/text.h"
+#include "sinks/digits.h"
 
 namespace penstock::sinks::clickhouse {
 namespace {
@@ -81,27 +81,11 @@ bool is_in_range(const Uint256& magnitude, bool is_negative, const ColumnType& t
 }  // namespace
 
 std::optional<ExactNumber> ExactNumber::parse(std::string_view text) {
-  ExactNumber number{.is_negative = text.starts_with('-')};
-  if (number.is_negative || text.starts_with('+')) text.remove_prefix(1);
-  if (const auto mark = text.find_first_of("eE"); mark != std::string_view::npos) {
-    const auto exponent =
-        parse_int64(text.substr(mark + (text.substr(mark + 1, 1) == "+" ? 2 : 1)));
-    if (!exponent || *exponent < -kMaxExponent || *exponent > kMaxExponent) return std::nullopt;
-    number.scale = static_cast<int>(-*exponent);
-    text = text.substr(0, mark);
-  }
-  if (text.empty() || text == "." || text.size() > kMaxExponent) return std::nullopt;
-  const std::string_view whole = text.substr(0, text.find('.'));
-  std::string_view fraction = text.substr(std::min(whole.size() + 1, text.size()));
-  fraction = fraction.substr(0, fraction.find_last_not_of('0') + 1);
-  number.scale += static_cast<int>(fraction.size());
-  for (const std::string_view digits : {whole, fraction}) {
-    for (const char digit : digits) {
-      if (digit < '0' || digit > '9') return std::nullopt;
-      if (!number.magnitude.multiply_add(10, digit - '0')) return std::nullopt;
-    }
-  }
-  return number;
+  const auto number = Digits::parse(text);
+  if (!number) return std::nullopt;
+  const auto magnitude = number->digits.empty() ? Uint256{} : Uint256::from_decimal(number->digits);
+  if (!magnitude || std::abs(number->exponent) > kMaxExponent) return std::nullopt;
+  return ExactNumber{*magnitude, number->is_negative, static_cast<int>(-number->exponent)};
 }
 
 std::optional<ExactNumber> ExactNumber::parse_time(std::string_view text) {

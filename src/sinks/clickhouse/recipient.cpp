@@ -3,7 +3,6 @@
 #include <random>
 #include <utility>
 
-#include <arrow/type.h>
 #include <fmt/format.h>
 
 #include "sinks/clickhouse/statements.h"
@@ -74,8 +73,7 @@ class TableCourier final : public engine::relay::Courier {
 
 class TableRecipient final : public engine::relay::Recipient {
  public:
-  TableRecipient(Destination destination, Log log)
-      : destination_(std::move(destination)), log_(std::move(log)) {}
+  explicit TableRecipient(Destination destination) : destination_(std::move(destination)) {}
 
   Result<> check(std::stop_token stop) override {
     const auto table = TRY(Table::describe(destination_.client, destination_.design, stop));
@@ -92,7 +90,6 @@ class TableRecipient final : public engine::relay::Recipient {
     }
     if (!table) return fail_for_now(fmt::format("table {} is not there yet", design.shown_name()));
     TRY(table->check(design));
-    warn_of_rounding(*table);
     uuid = table->uuid;
     return uuid;
   }
@@ -102,28 +99,13 @@ class TableRecipient final : public engine::relay::Recipient {
   }
 
  private:
-  void warn_of_rounding(const Table& table) const {
-    const Design& design = destination_.design;
-    for (const auto& field : design.input->fields()) {
-      const Column* column = table.find(field->name());
-      if (column == nullptr || !column->type.holds(ColumnType::Kind::kFloat)) continue;
-      const std::string natural = type_for(*field->type(), false);
-      const bool narrows = natural.contains("Float64") && column->type.text.contains("Float32");
-      if (natural.contains("Float") && !narrows) continue;
-      log_.warn("the column '{}' of {} is {}, so its values may be rounded", column->name,
-                design.shown_name(), column->type.text);
-    }
-  }
-
   Destination destination_;
-  Log log_;
 };
 
 }  // namespace
 
-std::unique_ptr<engine::relay::Recipient> make_recipient(Client client, Design design, Log log) {
-  return std::make_unique<TableRecipient>(Destination{std::move(client), std::move(design)},
-                                          std::move(log));
+std::unique_ptr<engine::relay::Recipient> make_recipient(Client client, Design design) {
+  return std::make_unique<TableRecipient>(Destination{std::move(client), std::move(design)});
 }
 
 }  // namespace penstock::sinks::clickhouse

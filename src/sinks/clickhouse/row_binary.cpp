@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <cmath>
 #include <ranges>
 
 #include <arrow/array.h>
@@ -14,6 +15,7 @@
 #include "base/wide_decimal.h"
 #include "sinks/clickhouse/exact_number.h"
 #include "sinks/clickhouse/syntax.h"
+#include "sinks/digits.h"
 
 namespace penstock::sinks::clickhouse {
 namespace {
@@ -26,7 +28,8 @@ constexpr std::size_t kMaxShownBytes = 100;
 std::unexpected<Error> misfit(std::string_view value, const ColumnType& type) {
   return fail(fmt::format("{} cannot hold {:?}{}", type.text, value.substr(0, kMaxShownBytes),
                           value.size() > kMaxShownBytes ? "..." : ""),
-              "convert the value in SQL, or give the column another type with ALTER TABLE");
+              "to round or convert it, use round or CAST in SQL; to keep it, give the column "
+              "another type with ALTER TABLE");
 }
 
 // `spare` holds the text if the array does not.
@@ -57,7 +60,9 @@ bool append_float(std::string& out, std::string_view text) {
   Float number = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
   out.append(reinterpret_cast<const char*>(&number), sizeof number);
-  return error == std::errc() && end == text.end();
+  if (error != std::errc() || end != text.end()) return false;
+  const auto digits = Digits::parse(text);
+  return digits ? reads_back<Float>(*digits) : !std::isfinite(number);
 }
 
 bool append_uuid(std::string& out, std::string_view text) {
@@ -185,6 +190,15 @@ Result<> append_nested(std::string& out, const arrow::Array& array, std::int64_t
   return {};
 }
 
+// For a column of numbers or times that does not hold the double's every digit.
+bool append_without_noise(std::string& out, double number, const ColumnType& type) {
+  if (type.kind != Kind::kFloat) return append_exact(out, without_noise(number), type);
+  if (!fits_float(number)) return false;
+  const auto narrow = static_cast<float>(number);
+  out.append(reinterpret_cast<const char*>(&narrow), sizeof narrow);
+  return true;
+}
+
 bool is_exact(Kind kind) {
   return kind == Kind::kInteger || kind == Kind::kBool || kind == Kind::kDecimal ||
          kind == Kind::kDate || kind == Kind::kDateTime;
@@ -250,8 +264,14 @@ Result<> append_value(std::string& out, const arrow::Array& array, std::int64_t 
     return {};
   }
   std::string spare;
+  const std::size_t start = out.size();
   const auto number = is_exact(type.kind) ? ExactNumber::read(array, row) : std::nullopt;
   if (number ? number->append_as(type, out) : append_text(out, text_of(array, row, spare), type)) {
+    return {};
+  }
+  out.resize(start);
+  if (array.type_id() == Type::DOUBLE && (is_exact(type.kind) || type.kind == Kind::kFloat) &&
+      append_without_noise(out, static_cast<const arrow::DoubleArray&>(array).Value(row), type)) {
     return {};
   }
   spare.clear();

@@ -113,7 +113,12 @@ Result<> check_columns(const Table& table, const Design& design) {
   for (const auto& field : design.input->fields()) {
     if (field->name() == kOperationColumn) continue;
     const ColumnType& type = TRY(writable(table, design, field->name()))->type;
-    TRY(check_conversion(*field, type));
+    if (const auto fits = check_conversion(*field, type); !fits) {
+      return fail(fits.error().message,
+                  fmt::format("{}: ALTER TABLE {} MODIFY COLUMN {} {}", fits.error().hint,
+                              design.quoted_name(), quote_name(field->name()),
+                              type_for(*field->type(), type.is_nullable)));
+    }
     if (design.mode != Mode::kByTime && design.is_key(field->name()) && !type.children.empty()) {
       return fail(fmt::format("rows cannot be deleted by the column '{}', which is {}",
                               field->name(), type.text),

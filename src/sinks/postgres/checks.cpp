@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include "sinks/postgres/journal.h"
+#include "sinks/postgres/limit.h"
 #include "sinks/postgres/opening.h"
 #include "sinks/postgres/statements.h"
 
@@ -65,6 +66,26 @@ Result<> check_logged(Connection& connection, const postgres::TableName& name, s
               std::string(unlogged.text(0, 0)));
 }
 
+// Planning a statement shows whether Postgres can convert and compare each column.
+Result<> plan_write(Connection& connection, const Table& table, std::stop_token stop) {
+  const Incoming none(table.columns, {});
+  const std::string statement =
+      table.key.empty() ? insert_statement(table, none) : upsert_statement(table, table.rule, none);
+  TRY(connection.execute("EXPLAIN " + statement, none.parameters(), stop));
+  return {};
+}
+
+Result<> check_conversions(Connection& connection, const Table& table, std::stop_token stop) {
+  constexpr std::string_view kTypeMismatch = "42804";
+  for (const Table::Column& column : table.columns) {
+    if (column.type.can_copy_into(column.stored.type)) continue;
+    const auto planned = plan_write(connection, {.name = table.name, .columns = {column}}, stop);
+    if (!planned && planned.error().code == kTypeMismatch) return table.never_holds(column);
+  }
+  return during(plan_write(connection, table, stop),
+                [&] { return fmt::format("the table {}", table.name.quoted()); });
+}
+
 Result<Table> check_table(Connection& connection, const Request& request,
                           postgres::TableDescription existing, std::stop_token stop) {
   TRY(check_logged(connection, request.table.name, existing.oid, stop));
@@ -82,14 +103,8 @@ Result<Table> check_table(Connection& connection, const Request& request,
   if (table.rule.updates) privileges.emplace_back("UPDATE");
   TRY(postgres::check_table_privileges(connection, table.name, privileges, stop));
   TRY(check_sequences(connection, table, stop));
-  if (grows) return table;
-
-  // Planning the statement shows whether Postgres can convert and compare each column.
-  const Incoming none(table.columns, {});
-  const std::string statement =
-      table.key.empty() ? insert_statement(table, none) : upsert_statement(table, table.rule, none);
-  TRY(during(connection.execute("EXPLAIN " + statement, none.parameters(), stop),
-             [&] { return fmt::format("the table {}", table.name.quoted()); }));
+  TRY(find_limits(connection, table, stop));
+  if (!grows) TRY(check_conversions(connection, table, stop));
   return table;
 }
 

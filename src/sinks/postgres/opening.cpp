@@ -7,6 +7,7 @@
 
 #include "sinks/postgres/image.h"
 #include "sinks/postgres/journal.h"
+#include "sinks/postgres/limit.h"
 #include "sinks/postgres/shards.h"
 #include "sinks/postgres/undo.h"
 
@@ -83,6 +84,7 @@ class Opening {
       existing = TRY(describe());
     }
     to_.table = TRY(fit_to_existing(wanted, request_.upstream_key, existing));
+    TRY(find_limits(connection_, to_.table, stop_));
     empty_ = TRY(is_known_empty(connection_, to_.table.name, stop_));
     TRY(Journal::create(connection_, wanted.name.schema, stop_));
     if (to_.keeps_dead_letters) TRY(to_.dead_letters.create(connection_, stop_));
@@ -197,12 +199,6 @@ class Opening {
           "{} is empty, and this sink keeps its position; if it was emptied by mistake, drop it "
           "to have it filled again",
           name_);
-    }
-    for (const auto& column : table.rounded) {
-      log_.warn(
-          "the column '{}' of {} is floating point, so long numbers are rounded; NUMERIC "
-          "keeps them exact",
-          column, name_);
     }
   }
 

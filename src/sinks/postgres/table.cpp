@@ -17,7 +17,7 @@ std::vector<Table::Column> Table::columns_of(const arrow::Schema& schema) {
   for (int i = 0; i < schema.num_fields(); ++i) {
     const arrow::Field& field = *schema.field(i);
     if (field.name() == kOperationColumn) continue;
-    columns.push_back({field.name(), i, postgres::ColumnType::of(*field.type())});
+    columns.push_back({field.name(), i, field.type(), postgres::ColumnType::of(*field.type())});
   }
   return columns;
 }
@@ -59,6 +59,21 @@ std::string Table::additions(const postgres::TableDescription& existing) const {
                      }));
 }
 
+std::string Table::retyping(const Column& column, std::string_view type) const {
+  return fmt::format("ALTER TABLE {} ALTER COLUMN {} TYPE {}", name.quoted(),
+                     quote_name(column.name), type);
+}
+
+std::unexpected<Error> Table::never_holds(const Column& column) const {
+  const std::string& type = column.type.name;
+  const std::string old = quote_name(column.name);
+  return fail(fmt::format("the column '{}' of {} is {}, which cannot hold values of {}",
+                          column.name, name.quoted(), column.stored.type_name, type),
+              fmt::format("convert the value in SQL, or run {} USING {};", retyping(column, type),
+                          type == "JSONB" ? fmt::format("to_jsonb({})", old)
+                                          : fmt::format("{}::text::{}", old, type)));
+}
+
 Result<Table> fit_to_existing(Table wanted, const std::vector<std::string>& upstream_key,
                               const postgres::TableDescription& existing) {
   const std::string table = wanted.name.quoted();
@@ -67,7 +82,6 @@ Result<Table> fit_to_existing(Table wanted, const std::vector<std::string>& upst
     if (const auto* found = existing.find(column.name)) {
       column.stored = *found;
       wanted.same_types &= column.type.can_copy_into(found->type);
-      if (column.type.is_rounded_by(found->type)) wanted.rounded.push_back(column.name);
     } else {
       missing.push_back(column.name);
     }

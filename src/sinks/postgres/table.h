@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -16,15 +17,38 @@ namespace penstock::sinks::pg {
 
 using StoredColumn = postgres::TableDescription::Column;
 
+// What a value must keep to, if its column is to store it unchanged.
+struct Limit {
+  enum class Kind : std::uint8_t {
+    kNone,
+    kPlaces,  // After the point.
+    kFloat,
+    kDouble,
+    kMicros,  // A time is a multiple of them.
+    kCharacters,
+    kBytes,
+  };
+
+  Kind kind = Kind::kNone;
+  std::int64_t size = 0;
+  std::string wider_type;  // One that has no such limit.
+  bool by_text = false;  // Whether the value reaches its column as the number that its text spells.
+};
+
 // A sink's table. Statements call it `stored`, and the rows that they are given `incoming`.
 struct Table {
   struct Column {
     std::string name;
     int input_index;  // Among the columns of the rows.
+    std::shared_ptr<arrow::DataType> input_type;
     postgres::ColumnType type;
-    StoredColumn stored;  // Known once the table exists.
+    // These are known once the table exists.
+    StoredColumn stored;
+    Limit limit;
 
-    std::string incoming() const { return fmt::format("incoming.c{}", input_index); }
+    std::string incoming() const {
+      return fmt::format("incoming.c{}{}", input_index, limit.by_text ? "::text::numeric" : "");
+    }
     std::string incoming_as_stored() const { return incoming() + "::" + stored.cast_name; }
   };
 
@@ -38,8 +62,7 @@ struct Table {
   // False for a table that its user gave other types. Rows then go through INSERT, which converts.
   bool same_types = true;
   bool accepts_copy = true;
-  bool can_undo = true;              // A view has neither a key nor row addresses.
-  std::vector<std::string> rounded;  // Columns of exact numbers that it holds as floating point.
+  bool can_undo = true;  // A view has neither a key nor row addresses.
 
   // Every column but `_gs_op`.
   static std::vector<Column> columns_of(const arrow::Schema& schema);
@@ -51,6 +74,10 @@ struct Table {
   std::string definition() const;
   // The ALTER TABLE that adds the columns which `existing` lacks; empty if it lacks none.
   std::string additions(const postgres::TableDescription& existing) const;
+  // The ALTER TABLE that gives a column another type.
+  std::string retyping(const Column& column, std::string_view type) const;
+  // The failure for a column whose type holds none of its values.
+  std::unexpected<Error> never_holds(const Column& column) const;
 };
 
 // Adapts `wanted` to the table of that name that exists, or says how to make that table fit.

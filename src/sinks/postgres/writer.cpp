@@ -7,6 +7,7 @@
 #include "postgres/errors.h"
 #include "sinks/postgres/cleaning.h"
 #include "sinks/postgres/image.h"
+#include "sinks/postgres/limit.h"
 #include "sinks/postgres/rejection.h"
 #include "sinks/postgres/undo.h"
 
@@ -128,6 +129,8 @@ Result<> Writer::transact(const engine::Commit& commit, Changes changes, Attempt
                          place_of(changes.back()), to_.table.name.quoted());
     }));
   }
+  // Only now does this transaction's lock on the table keep an ALTER TABLE out.
+  if (!changes.empty()) TRY(check_types_unchanged(connection_, to_.table, stop));
 
   standing.checkpoint = commit.checkpoint;
   standing.sequence += std::ssize(attempt.rejected) + 1;
@@ -150,6 +153,7 @@ Result<> Writer::rewind(const engine::Rewind& rewind, const engine::Checkpoint& 
 
 Result<> Writer::write(Changes changes, Attempt& attempt, std::stop_token stop) {
   TRY(check_keys(changes, to_.table.key));
+  TRY(check_limits(changes, to_.table));
   Standing& standing = attempt.standing;
   const auto [plain, journalled] = TRY(journal_.divide(connection_, changes, standing.floor, stop));
   TRY(table_writer_.write(connection_, plain, !attempt.careful, stop));
