@@ -58,7 +58,9 @@ std::optional<Text> read_type(const YamlEntry& node, std::string_view role,
     return std::nullopt;
   }
   const YamlEntry* type = node.value.find("type");
-  if (type != nullptr && type->value.kind == Yaml::Kind::kScalar) return type->value.text;
+  if (type != nullptr && type->value.kind == Yaml::Kind::kScalar) {
+    return Text{ascii_lower(type->value.text.value), type->value.text.span};
+  }
   diagnostics.error(node.key.span,
                     fmt::format("{} '{}' needs the key 'type'", role, node.key.value),
                     node.value.find("backend_type") != nullptr

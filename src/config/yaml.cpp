@@ -193,19 +193,64 @@ bool check_characters(std::string_view text, Diagnostics& diagnostics) {
                       "a pipeline is a YAML text file; remove the character");
     return false;
   }
-  for (const std::string_view line : split(text, '\n')) {
-    const std::size_t indent = std::min(line.find_first_not_of(' '), line.size());
-    const std::size_t colon = std::min(line.find(':'), line.size());
-    for (const std::size_t at : {indent, std::min(colon + 1, line.size())}) {
-      if (line.substr(indent).starts_with('#') || !line.substr(at).starts_with("\u00a0")) continue;
-      diagnostics.error({static_cast<std::size_t>(line.data() - text.data()) + at, 2},
-                        "this line has no-break spaces where YAML needs ordinary ones",
-                        "they come from copying a web page; replace them with ordinary spaces");
-      return false;
-    }
-  }
   return true;
 }
+
+// A copy from a web page has no-break spaces in its indentation and after its keys. This is the
+// text with ordinary ones there, which are a byte shorter.
+class Respaced {
+ public:
+  explicit Respaced(std::string_view written) {
+    constexpr std::string_view kKeyCharacters =
+        "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-.";
+    for (std::string_view line : split(written, '\n')) {
+      take_spaces(line);
+      const std::size_t end = line.find_first_not_of(kKeyCharacters);
+      if (end != std::string_view::npos && end > 0 && line[end] == ':') {
+        text_ += line.substr(0, end + 1);
+        line.remove_prefix(end + 1);
+        take_spaces(line);
+      }
+      (text_ += line) += '\n';
+    }
+    text_.pop_back();
+  }
+
+  const std::string& text() const { return text_; }
+
+  // These move places in that text to the written one.
+  Span restored(Span span) const {
+    return {restored(span.offset), restored(span.end()) - restored(span.offset)};
+  }
+  void restore(Yaml& value) const {
+    restore(value.text);
+    for (Yaml& item : value.items) restore(item);
+    for (auto& [key, child] : value.entries) {
+      restore(key);
+      restore(child);
+    }
+  }
+
+ private:
+  void take_spaces(std::string_view& line) {
+    for (; line.starts_with(' ') || line.starts_with("\u00a0"); text_ += ' ') {
+      if (!line.starts_with(' ')) shortened_.push_back(text_.size());
+      line.remove_prefix(line.starts_with(' ') ? 1 : 2);
+    }
+  }
+
+  std::size_t restored(std::size_t offset) const {
+    return offset + static_cast<std::size_t>(std::ranges::lower_bound(shortened_, offset) -
+                                             shortened_.begin());
+  }
+  void restore(Text& text) const {
+    text.span = restored(text.span);
+    for (std::uint32_t& each : text.file_offsets) each = static_cast<std::uint32_t>(restored(each));
+  }
+
+  std::string text_;
+  std::vector<std::size_t> shortened_;
+};
 
 std::string syntax_hint(std::string_view text, std::size_t offset) {
   const std::string_view line = text.substr(text.substr(0, offset).rfind('\n') + 1);
@@ -220,6 +265,28 @@ std::string syntax_hint(std::string_view text, std::size_t offset) {
   }
   return "check the indentation and quotes here and on the line above; "
          "text that contains ': ' needs quotes or a '|' block";
+}
+
+std::optional<Yaml> parse_document(std::string_view text, Diagnostics& diagnostics) {
+  std::istringstream stream{std::string(text)};
+  try {
+    YAML::Parser parser(stream);
+    TreeBuilder builder(text, diagnostics);
+    parser.HandleNextDocument(builder);
+    Yaml root = builder.take_root();
+    // An empty second document is only a closing "---".
+    const bool second = parser.HandleNextDocument(builder);
+    const Yaml extra = builder.take_root();
+    if (second && (extra.kind != Yaml::Kind::kNull || parser.HandleNextDocument(builder))) {
+      diagnostics.error(extra.text.span, "the file holds more than one YAML document",
+                        "keep one pipeline in each file, and check the indentation here");
+    }
+    return root;
+  } catch (const YAML::Exception& error) {
+    const std::size_t offset = std::min(offset_of(error.mark), text.size());
+    diagnostics.error({offset, 1}, "invalid YAML: " + error.msg, syntax_hint(text, offset));
+    return std::nullopt;
+  }
 }
 
 }  // namespace
@@ -248,25 +315,15 @@ const YamlEntry* Yaml::find(std::string_view key) const {
 
 std::optional<Yaml> parse_yaml(std::string_view text, Diagnostics& diagnostics) {
   if (!check_characters(text, diagnostics)) return std::nullopt;
-  std::istringstream stream{std::string(text)};
-  try {
-    YAML::Parser parser(stream);
-    TreeBuilder builder(text, diagnostics);
-    parser.HandleNextDocument(builder);
-    Yaml root = builder.take_root();
-    // An empty second document is only a closing "---".
-    const bool second = parser.HandleNextDocument(builder);
-    const Yaml extra = builder.take_root();
-    if (second && (extra.kind != Yaml::Kind::kNull || parser.HandleNextDocument(builder))) {
-      diagnostics.error(extra.text.span, "the file holds more than one YAML document",
-                        "keep one pipeline in each file, and check the indentation here");
-    }
-    return root;
-  } catch (const YAML::Exception& error) {
-    const std::size_t offset = std::min(offset_of(error.mark), text.size());
-    diagnostics.error({offset, 1}, "invalid YAML: " + error.msg, syntax_hint(text, offset));
-    return std::nullopt;
+  const Respaced respaced(text);
+  Diagnostics found;
+  auto root = parse_document(respaced.text(), found);
+  if (root) respaced.restore(*root);
+  for (Diagnostic each : found.all()) {
+    each.span = respaced.restored(each.span);
+    diagnostics.add(std::move(each));
   }
+  return root;
 }
 
 }  // namespace penstock::config

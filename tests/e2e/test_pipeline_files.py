@@ -96,6 +96,13 @@ def test_messages_do_not_quote_a_value(run, pipeline, penstock):
     assert secret.lower() not in (failed.stderr + at_run_time.stderr).lower()
 
 
+def test_a_copy_from_a_web_page_runs(run):
+    text = FILE.replace("  ", "\u00a0 ").replace("name: ", "name:\u00a0")
+    label = ("id, label", "id, 'a:\u00a0b' AS label")
+    result = run(label, ("print", "Print"), text=text)
+    assert printed(result) == [ROW | {"label": "a:\u00a0b"}]
+
+
 def test_goldskys_spellings_are_accepted(run):
     result = run(
         ("    type: sql\n", "    display_name: Kept\n"),
