@@ -7,7 +7,7 @@
 # The watchlist is an ordinary table. Edit it while the pipeline runs:
 #
 #   INSERT INTO streamling.watched_wallets (value) VALUES ('0x...');
-#   DELETE FROM streamling.watched_wallets WHERE value = '0x...';
+#   DELETE FROM streamling.watched_wallets WHERE value ILIKE '0x...';
 name: wallet-tracker
 
 sources:

@@ -6,6 +6,7 @@
 
 #include <fmt/format.h>
 #include <unicode/ucnv.h>
+#include <unicode/unistr.h>
 
 namespace penstock {
 
@@ -25,7 +26,7 @@ TextDecoder::TextDecoder(TextDecoder&& other) noexcept = default;
 TextDecoder& TextDecoder::operator=(TextDecoder&& other) noexcept = default;
 TextDecoder::~TextDecoder() = default;
 
-Result<TextDecoder> TextDecoder::for_file(std::string_view start) {
+Result<TextDecoder> TextDecoder::for_file(std::string_view start, BadBytes policy) {
   constexpr std::size_t kLongestMark = 5;
   const std::string mark(start.substr(0, kLongestMark));
   UErrorCode status = U_ZERO_ERROR;
@@ -36,11 +37,10 @@ Result<TextDecoder> TextDecoder::for_file(std::string_view start) {
   converters->encoding = encoding;
   converters->from.adoptInstead(ucnv_open(encoding, &status));
   converters->to.adoptInstead(ucnv_open("UTF-8", &status));
-  // Left alone, ICU replaces bad bytes.
-  ucnv_setToUCallBack(converters->from.getAlias(), UCNV_TO_U_CALLBACK_STOP, nullptr, nullptr,
-                      nullptr, &status);
-  ucnv_setFromUCallBack(converters->to.getAlias(), UCNV_FROM_U_CALLBACK_STOP, nullptr, nullptr,
+  if (policy == BadBytes::kRefuse) {
+    ucnv_setToUCallBack(converters->from.getAlias(), UCNV_TO_U_CALLBACK_STOP, nullptr, nullptr,
                         nullptr, &status);
+  }
   if (U_FAILURE(status)) {
     return fail(fmt::format("it is marked as {}, which cannot be read", encoding),
                 "save the file as UTF-8");
@@ -50,20 +50,26 @@ Result<TextDecoder> TextDecoder::for_file(std::string_view start) {
 
 bool TextDecoder::append(std::string_view bytes, std::string& text) {
   constexpr std::size_t kMostAtOnce = std::size_t{64} << 10U;
-  Converters& icu = *converters_;
+  Converters& state = *converters_;
   std::array<char, kMostAtOnce> piece;
   UErrorCode status = U_ZERO_ERROR;
   while (!bytes.empty() || status == U_BUFFER_OVERFLOW_ERROR) {
     const char* read = bytes.data();
     char* written = piece.data();
     status = U_ZERO_ERROR;
-    ucnv_convertEx(icu.to.getAlias(), icu.from.getAlias(), &written, piece.data() + piece.size(),
-                   &read, read + std::min(bytes.size(), kMostAtOnce), icu.pivot.data(),
-                   &icu.pivot_read, &icu.pivot_written, icu.pivot.data() + icu.pivot.size(),
+    ucnv_convertEx(state.to.getAlias(), state.from.getAlias(), &written,
+                   piece.data() + piece.size(), &read, read + std::min(bytes.size(), kMostAtOnce),
+                   state.pivot.data(), &state.pivot_read, &state.pivot_written,
+                   state.pivot.data() + state.pivot.size(),
                    /*reset=*/false, /*flush=*/false, &status);
     text.append(piece.data(), written);
     bytes.remove_prefix(read - bytes.data());
-    if (U_FAILURE(status) && status != U_BUFFER_OVERFLOW_ERROR) return false;
+    if (U_FAILURE(status) && status != U_BUFFER_OVERFLOW_ERROR) {
+      // The characters just before the bad bytes are still on their way.
+      icu::UnicodeString(state.pivot_read, static_cast<int>(state.pivot_written - state.pivot_read))
+          .toUTF8String(text);
+      return false;
+    }
   }
   return true;
 }

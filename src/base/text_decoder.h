@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "base/error.h"
+#include "base/text_file.h"
 
 namespace penstock {
 
@@ -14,7 +15,7 @@ namespace penstock {
 class TextDecoder {
  public:
   // `start` is the file's first bytes, which must still be given to `append`.
-  static Result<TextDecoder> for_file(std::string_view start);
+  static Result<TextDecoder> for_file(std::string_view start, BadBytes policy = BadBytes::kRefuse);
 
   TextDecoder(TextDecoder&& other) noexcept;
   TextDecoder& operator=(TextDecoder&& other) noexcept;

@@ -21,8 +21,8 @@ std::unexpected<Error> cannot_read(const std::string& path) {
 
 }  // namespace
 
-Result<std::string> decode_text(std::string_view bytes) {
-  TextDecoder decoder = TRY(TextDecoder::for_file(bytes));
+Result<std::string> decode_text(std::string_view bytes, BadBytes policy) {
+  TextDecoder decoder = TRY(TextDecoder::for_file(bytes, policy));
   std::string text;
   text.reserve(bytes.size());
   const bool is_valid = decoder.append(bytes, text) && !decoder.is_mid_character();
@@ -40,7 +40,8 @@ Result<std::string> decode_text(std::string_view bytes) {
   return text;
 }
 
-Result<std::string> read_text_file(const std::string& path, std::size_t max_bytes) {
+Result<std::string> read_text_file(const std::string& path, std::size_t max_bytes,
+                                   BadBytes policy) {
   const auto close = [](std::FILE* file) { return file == stdin ? 0 : std::fclose(file); };
   const std::unique_ptr<std::FILE, decltype(close)> file(
       path == "-" ? stdin : std::fopen(path.c_str(), "rb"), close);
@@ -55,7 +56,7 @@ Result<std::string> read_text_file(const std::string& path, std::size_t max_byte
     }
   }
   if (std::ferror(file.get()) != 0) return cannot_read(path);
-  return during(decode_text(bytes), [&] { return path; });
+  return during(decode_text(bytes, policy), [&] { return path; });
 }
 
 }  // namespace penstock

@@ -17,7 +17,6 @@
 #include "base/text_file.h"
 #include "cli/load.h"
 #include "config/pipeline_file.h"
-#include "config/variable_mask.h"
 #include "engine/runner.h"
 #include "http/server.h"
 #include "ops/lifecycle/control.h"
@@ -99,9 +98,7 @@ CheckDefinition secrets_check(const Place& place, const Environment& environment
                                   .variables = definition.values()};
         const auto plan = load_pipeline(place.name(), environment, log, options);
         if (!plan) return fail(std::string(trim(mistakes)));
-        if (!connects) return {};
-        return check_for_lasting_failure(*plan, clear_state)
-            .transform_error(config::VariableMask(definition.source(), definition.values()));
+        return connects ? check_for_lasting_failure(*plan, clear_state) : Result<>();
       };
 }
 
@@ -155,17 +152,16 @@ Exit apply(const Arguments& arguments, const Environment& environment) {
     return Exit::kInvalidInput;
   }
 
-  const config::VariableMask mask(*text, environment);
   Exit failure = Exit::kFailure;
   const auto validate = [&](const Definition& /*definition*/, bool clear_state) -> Result<> {
     const bool offline = arguments.skip_validation;
     const auto plan =
-        load_pipeline(path, environment, mask.before(Log::to_standard_error()),
+        load_pipeline(path, environment, Log::to_standard_error(),
                       {.offline = offline, .clear_state = clear_state, .text = *text});
     if (!plan) failure = Exit::kInvalidInput;
     std::vector<Error> failures;
     if (plan && !offline) failures = engine::check_connections(*plan, {}, clear_state);
-    for (const Error& each : failures) report(mask(each));
+    for (const Error& each : failures) report(each);
     if (plan && failures.empty()) return {};
     return fail(fmt::format("pipeline '{}' was not applied, and nothing has changed", file.name));
   };
@@ -173,8 +169,8 @@ Exit apply(const Arguments& arguments, const Environment& environment) {
     const Place place = TRY(Place::of(environment, file.name));
     // With -i, standard output is for the rows.
     const auto tell = arguments.inspects ? remark : print;
-    const Definition definition{*text, TRY(folder_of(path)), arguments.listen, file.job,
-                                file.variables};
+    Definition definition{*text, TRY(folder_of(path)), arguments.listen, file.job};
+    if (text->contains("${")) definition.variables = file.variables;
     TRY(TRY(Control::take(place, environment, tell))
             .apply(definition, arguments.replaces_job, validate));
     if (TRY(await(place, arguments, tell)) == State::kCompleted || !arguments.inspects) return {};

@@ -5,7 +5,6 @@
 #include "base/text.h"
 #include "base/text_file.h"
 #include "cli/verb.h"
-#include "config/variable_mask.h"
 #include "engine/planner.h"
 #include "sinks/blackhole/blackhole_sink.h"
 #include "sinks/clickhouse/clickhouse_sink.h"
@@ -35,10 +34,9 @@ template <class Built, class Build>
 Built load(const std::string& path, const Environment& environment, const Log& log,
            const LoadOptions& how, Build build) {
   const auto text = how.text ? *how.text : read_text_file(path, config::kMaxFileBytes);
-  if (!text) {
-    report(text.error(), Exit::kInvalidInput);
-    return {};
-  }
+  if (!text && how.logs_mistakes) log.write(Log::Level::kError, text.error().describe());
+  if (!text && !how.logs_mistakes) report(text.error(), Exit::kInvalidInput);
+  if (!text) return {};
   const engine::Connectors connectors = all_connectors();
   const engine::PlanOptions options{connectors,
                                     environment,
@@ -50,12 +48,11 @@ Built load(const std::string& path, const Environment& environment, const Log& l
   Diagnostics diagnostics;
   Built built = build(*text, options, diagnostics);
   const std::string name = path == "-" ? "<stdin>" : path;
-  const config::VariableMask mask(*text, how.variables.value_or(environment));
   if (how.logs_mistakes) {
-    log_each(diagnostics, name, *text, mask.before(log));
+    log_each(diagnostics, name, *text, log);
     return built;
   }
-  fmt::print(stderr, "{}", mask(diagnostics.render(name, *text)));
+  fmt::print(stderr, "{}", diagnostics.render(name, *text));
   if (const std::size_t count = diagnostics.error_count(); count > 0) {
     fmt::print(stderr, "{} error{}\n", count, count > 1 ? "s" : "");
   }

@@ -4,11 +4,9 @@
 
 #include <CLI/CLI.hpp>
 
-#include "base/text_file.h"
 #include "cli/load.h"
 #include "cli/stop_signals.h"
 #include "cli/verb.h"
-#include "config/variable_mask.h"
 #include "engine/monitor.h"
 #include "engine/runner.h"
 #include "engine/slicing.h"
@@ -44,31 +42,26 @@ Result<> claim_name(const std::string& name, const Environment& environment) {
 }
 
 // A supervisor, which alone gives --folder, has its worker run what was applied.
-Result<> read_definition(Arguments& arguments, const Environment& environment) {
-  LoadOptions& load = arguments.load;
-  if (!load.folder) {
-    load.text = TRY(read_text_file(arguments.file, config::kMaxFileBytes));
-    return {};
-  }
+Result<> take_applied_definition(Arguments& arguments, const Environment& environment) {
+  if (!arguments.load.folder) return {};
   const std::string name = std::filesystem::path(arguments.file).parent_path().filename();
   const auto place = TRY(ops::lifecycle::Place::of(environment, name));
   const auto definition = TRY(place.order()).definition;
-  load.text = definition.source();
-  load.variables = definition.values();
+  arguments.load.text = definition.source();
+  arguments.load.variables = definition.values();
   return {};
 }
 
 Result<> watch_and_run(const engine::Plan& plan, const Arguments& arguments,
                        const std::optional<http::Address>& address,
-                       const std::optional<ops::Console>& console, const Log& log,
-                       const Log& unmasked) {
+                       const std::optional<ops::Console>& console, const Log& log) {
   const StopSignals signals;
   engine::Monitor monitor(plan, log);
   std::unique_ptr<http::Server> page;
   std::unique_ptr<http::Server> control;
   if (address) {
     page = TRY(ops::serve_status(monitor, *address));
-    unmasked.info("status page at {}", page->url());
+    log.info("status page at {}", page->url());
   }
   if (arguments.control_socket)
     control = TRY(ops::serve_control(monitor, *arguments.control_socket));
@@ -87,14 +80,14 @@ Exit run(Arguments arguments, const Environment& environment) {
   if (!arguments.log_format && ops::Console::is_available(environment))
     console.emplace(environment);
   const bool is_json = arguments.log_format == "json";
-  const Log unmasked =
-      console ? console->log()
-              : Log::to_standard_error(is_json ? Log::Format::kJson : Log::Format::kPlain);
+  const Log log = console
+                      ? console->log()
+                      : Log::to_standard_error(is_json ? Log::Format::kJson : Log::Format::kPlain);
 
   arguments.load.logs_mistakes = is_json;
   const auto fails = [&](const Error& error, Exit code) {
     if (!is_json) return report(error, code);
-    unmasked.write(Log::Level::kError, error.describe());
+    log.write(Log::Level::kError, error.describe());
     return code;
   };
   if (arguments.shard && arguments.load.clear_state) {
@@ -103,12 +96,9 @@ Exit run(Arguments arguments, const Environment& environment) {
                   "without --shard"},
                  Exit::kInvalidInput);
   }
-  if (const auto read = read_definition(arguments, environment); !read) {
-    return fails(read.error(), Exit::kInvalidInput);
+  if (const auto taken = take_applied_definition(arguments, environment); !taken) {
+    return fails(taken.error(), Exit::kInvalidInput);
   }
-  const config::VariableMask mask(arguments.load.text.value_or(""),
-                                  arguments.load.variables.value_or(environment));
-  const Log log = mask.before(unmasked);
   auto plan = load_pipeline(arguments.file, environment, log, arguments.load);
   if (!plan) return Exit::kInvalidInput;
   if (arguments.shard) {
@@ -117,8 +107,8 @@ Exit run(Arguments arguments, const Environment& environment) {
     log.info("{}", engine::describe_shard(*narrowed));
   }
   auto ran = arguments.control_socket ? Result<>() : claim_name(plan->name, environment);
-  if (ran) ran = watch_and_run(*plan, arguments, address, console, log, unmasked);
-  return ran ? Exit::kSuccess : fails(mask(ran.error()), Exit::kFailure);
+  if (ran) ran = watch_and_run(*plan, arguments, address, console, log);
+  return ran ? Exit::kSuccess : fails(ran.error(), Exit::kFailure);
 }
 
 }  // namespace

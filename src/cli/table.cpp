@@ -79,7 +79,7 @@ Exit add_keys(DynamicTable& table, const Arguments& arguments) {
 }
 
 Exit remove_keys(DynamicTable& table, const Arguments& arguments) {
-  // As typed too, so that a key that was stored with capitals or blanks can be removed.
+  // As typed too, so that a key that is no address, and was stored with blanks, can be removed.
   std::vector<std::string> keys = arguments.keys;
   for (const std::string& typed : arguments.keys) {
     if (auto key = sources::file::clean_key(typed, /*any_text=*/true))
@@ -93,10 +93,11 @@ Exit remove_keys(DynamicTable& table, const Arguments& arguments) {
 
 Exit import_keys(DynamicTable& table, const Arguments& arguments) {
   const std::string& path = arguments.list_file;
-  auto list =
-      read_text_file(path, sources::file::kMaxListBytes).and_then([&](const std::string& text) {
-        return during(sources::file::parse_key_list(text, arguments.list), [&] { return path; });
-      });
+  auto list = read_text_file(path, sources::file::kMaxListBytes, BadBytes::kReplace)
+                  .and_then([&](const std::string& text) {
+                    return during(sources::file::parse_key_list(text, arguments.list),
+                                  [&] { return path; });
+                  });
   if (!list) return report(list.error(), Exit::kInvalidInput);
   if (list->header_line > 0) fmt::print(stderr, "line {} is the header\n", list->header_line);
   if (!list->chosen_column.empty()) {

@@ -8,7 +8,6 @@
 #include "base/text_file.h"
 #include "cli/load.h"
 #include "cli/verb.h"
-#include "config/variable_mask.h"
 #include "engine/explain.h"
 #include "engine/runner.h"
 #include "engine/slicing.h"
@@ -41,10 +40,8 @@ Verb add_validate(CLI::App& app) {
   return {command, [arguments](const Environment& environment) {
             const auto text = read_text_file(arguments->file, config::kMaxFileBytes);
             if (!text) return report(text.error(), Exit::kInvalidInput);
-            const config::VariableMask mask(*text, environment);
-            auto plan =
-                load_pipeline(arguments->file, environment, mask.before(Log::to_standard_error()),
-                              {.offline = arguments->offline, .text = *text});
+            auto plan = load_pipeline(arguments->file, environment, Log::to_standard_error(),
+                                      {.offline = arguments->offline, .text = *text});
             if (!plan) return Exit::kInvalidInput;
             if (arguments->shard) {
               const auto slice = engine::narrow_to_shard(*plan, *arguments->shard, environment);
@@ -54,7 +51,7 @@ Verb add_validate(CLI::App& app) {
             if (arguments->explain) fmt::print("{}\n", engine::explain(*plan, arguments->offline));
             if (!arguments->offline) {
               const std::vector<Error> failures = engine::check_connections(*plan, {});
-              for (const Error& failure : failures) report(mask(failure));
+              for (const Error& failure : failures) report(failure);
               if (!failures.empty()) return Exit::kFailure;
               engine::warn_of_empty_lists(*plan, Log::to_standard_error(), {});
               const auto addresses = ops::describe_client_addresses(*text, environment);

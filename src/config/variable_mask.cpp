@@ -63,20 +63,4 @@ std::string VariableMask::operator()(std::string_view message) const {
   return masked;
 }
 
-Error VariableMask::operator()(Error error) const {
-  error.message = (*this)(error.message);
-  error.hint = (*this)(error.hint);
-  for (std::string& step : error.context) step = (*this)(step);
-  return error;
-}
-
-Log VariableMask::before(const Log& log) const {
-  if (hidden_.empty()) return log;
-  return {Log::Format::kPlain, [mask = *this, log](Log::Level level, std::string_view line) {
-            // The line is "TIME LEVEL: MESSAGE\n".
-            const std::size_t start = line.find(": ") + 2;
-            log.write(level, mask(line.substr(start, line.size() - start - 1)));
-          }};
-}
-
 }  // namespace penstock::config

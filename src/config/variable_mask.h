@@ -5,8 +5,6 @@
 #include <vector>
 
 #include "base/environment.h"
-#include "base/error.h"
-#include "base/log.h"
 
 namespace penstock::config {
 
@@ -17,9 +15,6 @@ class VariableMask {
   VariableMask(std::string_view pipeline_text, const Environment& environment);
 
   std::string operator()(std::string_view message) const;
-  Error operator()(Error error) const;
-  // A log that masks each message and passes it on.
-  Log before(const Log& log) const;
 
  private:
   struct Hidden {

@@ -55,6 +55,14 @@ std::size_t closing_brace(std::string_view text) {
   return std::string_view::npos;
 }
 
+// Empty, such a variable would remove its key or match no row. CI passes a missing one as empty.
+bool stands_alone(std::string_view text, Span variable) {
+  const std::string_view before = text.substr(0, variable.offset);
+  const std::string_view after = text.substr(variable.end());
+  return (before.empty() && trim(after).empty()) ||
+         (before.ends_with('\'') && after.starts_with('\''));
+}
+
 class Expander {
  public:
   Expander(const Environment& environment, Diagnostics& diagnostics)
@@ -131,9 +139,10 @@ class Expander {
     }
     if (const auto value = environment_.get(name)) return insert(work, whole, name, *value);
     if (rest.empty()) {
-      const bool is_empty = environment_.all().contains(name);
+      const bool is_set = environment_.all().contains(name);
+      if (is_set && !stands_alone(work.from.value, whole)) return insert(work, whole, name, "");
       return refuse(work, whole,
-                    fmt::format("the variable {} is {}", name, is_empty ? "empty" : "not set"),
+                    fmt::format("the variable {} is {}", name, is_set ? "empty" : "not set"),
                     fmt::format("export it, or write ${{{}:-default}}", name));
     }
     if (nesting == kMaxNesting) {

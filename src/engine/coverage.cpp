@@ -8,15 +8,17 @@
 namespace penstock::engine {
 namespace {
 
-Result<lookup::SomeKeys> keys_of(lookup::DynamicTable& table, lookup::Moment as_of, std::stop_token stop) {
+Result<lookup::SomeKeys> keys_of(lookup::DynamicTable& table, lookup::Moment as_of,
+                                 std::stop_token stop) {
   return during(table.keys_if_at_most(kMostPushedKeys, as_of, stop), [&] { return table.label(); });
 }
 
 // A table that is filled ahead of this reader gains keys that count only for later rows.
 Result<bool> any_counts(lookup::DynamicTable& table, std::span<const std::string_view> keys,
                         Position through, lookup::Moment as_of, std::stop_token stop) {
-  auto found =
-      table.view(as_of, stop).and_then([&](const auto& view) { return view->find(keys, through, stop); });
+  auto found = table.view(as_of, stop).and_then([&](const auto& view) {
+    return view->find(keys, through, stop);
+  });
   if (!found) return std::unexpected(std::move(found).error().during(table.label()));
   return std::ranges::any_of(*found, [&](const lookup::Presence& key) {
     return key.counts_for(through, lookup::VisibleFrom::kSameUnit);
@@ -60,7 +62,8 @@ sql::Term Coverage::with_keys(sql::Term term) const {
   return term;
 }
 
-Result<Coverage::Fit> Coverage::fit(Position through, lookup::Moment as_of, std::stop_token stop) const {
+Result<Coverage::Fit> Coverage::fit(Position through, lookup::Moment as_of,
+                                    std::stop_token stop) const {
   Fit fit = Fit::kExact;
   for (const auto& [name, listed] : listings_) {
     lookup::DynamicTable& table = *listed.table;
@@ -71,7 +74,8 @@ Result<Coverage::Fit> Coverage::fit(Position through, lookup::Moment as_of, std:
       if (!listed.keys.contains(key)) added.push_back(key);
     }
     if (now->size() - added.size() < listed.keys.size()) fit = Fit::kLoose;
-    if (!added.empty() && TRY(any_counts(table, added, through, as_of, stop))) return Fit::kOutgrown;
+    if (!added.empty() && TRY(any_counts(table, added, through, as_of, stop)))
+      return Fit::kOutgrown;
   }
   return fit;
 }

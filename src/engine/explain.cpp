@@ -56,7 +56,8 @@ sql::Condition as_sent(const sql::Condition& demand, const Lists& lists) {
         restriction.values.emplace(std::from_range, *keys);
       }
     }
-    std::erase_if(term.fields, [](const auto& entry) { return entry.second == sql::Restriction{}; });
+    std::erase_if(term.fields,
+                  [](const auto& entry) { return entry.second == sql::Restriction{}; });
     sent.add(std::move(term));
   }
   return sent;
@@ -71,8 +72,8 @@ std::string explain_source(const Plan& plan, const SourceNode& node, const Lists
   text += fmt::format("  asks for\n    {}\n", fmt::join(lines, "\n    "));
   for (const std::string& table : demand.tables()) {
     if (!lists.contains(table)) {
-      text += fmt::format("  but leaves '{}' out if that has over {} keys\n", table,
-                          kMostPushedKeys);
+      text +=
+          fmt::format("  but leaves '{}' out if that has over {} keys\n", table, kMostPushedKeys);
     } else if (!lists.at(table)) {
       text += fmt::format("  and leaves '{}' out, since that has over {} keys\n", table,
                           kMostPushedKeys);

@@ -223,8 +223,8 @@ Result<bool> Lane::take(const Cursor& from, std::optional<Rows> rows, const Prog
   const bool is_old = dropped && (same_place(to, *dropped) || to.through <= dropped->final_through);
   auto fit = Coverage::Fit::kExact;
   if (!is_old && from.through < to.through) {
-    fit = TRY(
-        retry({}, log_, dispatch.stop, [&] { return coverage.fit(to.through, dispatch.as_of, dispatch.stop); }));
+    fit = TRY(retry({}, log_, dispatch.stop,
+                    [&] { return coverage.fit(to.through, dispatch.as_of, dispatch.stop); }));
   }
   if (fit == Coverage::Fit::kOutgrown) {
     dropped_through_ = to;

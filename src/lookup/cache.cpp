@@ -15,7 +15,8 @@ constexpr std::size_t kMostFilledBetweenRefreshes = 30'000;
 
 }  // namespace
 
-Cache::Cache(Store& store, std::chrono::milliseconds interval, bool may_lag, std::string name, Log log)
+Cache::Cache(Store& store, std::chrono::milliseconds interval, bool may_lag, std::string name,
+             Log log)
     : store_(store),
       interval_(interval),
       may_lag_(may_lag),
@@ -118,9 +119,10 @@ void Cache::refresh_or_report(std::stop_token stop) {
   Error error = std::move(refreshed).error().during(name_);
   const std::scoped_lock lock(mutex_);
   if (!failure_ || failure_->retry != error.retry) {
-    log_.warn("could not refresh a cache, whose keys are {} s old: {}",
-              std::chrono::duration_cast<std::chrono::seconds>(Clock::now() - refreshed_at_).count(),
-              error.describe());
+    log_.warn(
+        "could not refresh a cache, whose keys are {} s old: {}",
+        std::chrono::duration_cast<std::chrono::seconds>(Clock::now() - refreshed_at_).count(),
+        error.describe());
   }
   failure_ = std::move(error);
 }

@@ -20,8 +20,8 @@ namespace penstock::lookup {
 // Rows that are newer than the mirror wait for a refresh, or where that is costly, go by the store.
 class Cache {
  public:
-  // With an interval of zero, all rows count as new. With `may_lag`, none do, and while the store is
-  // away the keys last seen are served. `name` says in messages whose it is.
+  // With an interval of zero, all rows count as new. With `may_lag`, none do, and while the store
+  // is away the keys last seen are served. `name` says in messages whose it is.
   Cache(Store& store, std::chrono::milliseconds interval, bool may_lag, std::string name, Log log);
 
   // Reads all keys; the first success starts the refreshing.

@@ -12,7 +12,8 @@ DynamicTable::DynamicTable(std::string name, std::unique_ptr<Store> store, Optio
                            const Log& log)
     : name_(std::move(name)), store_(std::move(store)), options_(options) {
   if (!options.refresh_interval) return;
-  cache_ = std::make_unique<Cache>(*store_, *options.refresh_interval, options.may_lag, label(), log);
+  cache_ =
+      std::make_unique<Cache>(*store_, *options.refresh_interval, options.may_lag, label(), log);
 }
 
 DynamicTable::~DynamicTable() = default;
@@ -28,7 +29,8 @@ Result<std::unique_ptr<View>> DynamicTable::view(Moment as_of, std::stop_token s
   return std::make_unique<StoreView>(*store_);
 }
 
-Result<SomeKeys> DynamicTable::keys_if_at_most(std::size_t most, Moment as_of, std::stop_token stop) {
+Result<SomeKeys> DynamicTable::keys_if_at_most(std::size_t most, Moment as_of,
+                                               std::stop_token stop) {
   return cache_ ? cache_->keys_if_at_most(most, as_of, stop) : store_->keys_if_at_most(most, stop);
 }
 

@@ -38,7 +38,8 @@ class ViewWithMore final : public View {
 Result<> Replay::prepare(DynamicTable& table, const Sightings& sightings,
                          sql::EvalContext& context) {
   auto& view = view_in(context, table);
-  view = std::make_unique<ViewWithMore>(TRY(table.view(moment_of(context), context.stop())), found_at_);
+  view = std::make_unique<ViewWithMore>(TRY(table.view(moment_of(context), context.stop())),
+                                        found_at_);
   const auto& [keys, places] = std::tie(sightings.keys(), sightings.found_at());
   if (keys.empty()) return {};
   if (found_at_.size() > kMostKeys) found_at_.clear();

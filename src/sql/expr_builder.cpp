@@ -1,6 +1,7 @@
 #include "sql/expr_builder.h"
 
 #include <algorithm>
+#include <array>
 #include <ranges>
 #include <utility>
 
@@ -14,6 +15,7 @@
 #include "sql/constant_budget.h"
 #include "sql/evaluator.h"
 #include "sql/nested/rules.h"
+#include "sql/numbers/beside_text.h"
 #include "sql/numbers/rules.h"
 #include "sql/refusals.h"
 #include "sql/size_limits.h"
@@ -46,6 +48,19 @@ bool same_expression(const ExprPtr& left, const ExprPtr& right) {
 bool equates_to_constant(const Expr& term) {
   return term.is_call("=") && !term.is_volatile && term.arguments[1]->is_constant() &&
          !nested::is_nested(term.arguments[0]->type);
+}
+
+bool reads_text_as_number(const ExprPtr& expr) {
+  return expr->is_call(numbers::kNumberKey) ||
+         std::ranges::any_of(expr->arguments, reads_text_as_number);
+}
+
+// It cannot fail, so it may be evaluated for more rows than its place would give it.
+bool is_plain_test(const ExprPtr& expr) {
+  constexpr auto kPlain = std::to_array<std::string_view>(
+      {"=", "<>", "IN", "NOT", "LIKE", "lower", "starts_with", ".", "evm_log_decode"});
+  return (expr->kind != Expr::Kind::kCall || std::ranges::contains(kPlain, expr->name)) &&
+         std::ranges::all_of(expr->arguments, is_plain_test);
 }
 
 // A literal belongs to neither kind of 256-bit number, so it takes the kind of its neighbours.
@@ -181,6 +196,10 @@ ExprPtr ExprBuilder::connective(Expr::Kind kind, Span span, std::vector<ExprPtr>
   if (kind == Expr::Kind::kOr && !any_missing(terms)) terms = merge_equalities(terms);
   if (any_missing(terms)) return nullptr;
   if (terms.size() == 1) return terms[0];
+  // In `params[3] > 100 AND name = 'Transfer'`, the name says which rows hold a number there.
+  if (kind == Expr::Kind::kAnd && std::ranges::any_of(terms, reads_text_as_number)) {
+    std::ranges::stable_partition(terms, is_plain_test);
+  }
   return finish(
       {.kind = kind, .type = arrow::boolean(), .arguments = std::move(terms), .span = span});
 }

@@ -10,6 +10,7 @@
 
 #include <arrow/array/array_base.h>
 #include <arrow/type.h>
+#include <re2/re2.h>
 
 #include "base/address.h"
 #include "sql/nested/lists.h"
@@ -32,10 +33,16 @@ constexpr auto kEqualities =
                                      "array_has_any", "array_has_all", "array_position"});
 // These look for their other arguments in the first.
 constexpr auto kSearches = std::to_array<std::string_view>(
-    {"IN", "LIKE", "starts_with", "ends_with", "contains", "strpos"});
+    {"IN", "LIKE", "starts_with", "ends_with", "contains", "strpos", "instr"});
 
 bool is_call_of(const Expr& expr, Names names) {
   return expr.kind == Expr::Kind::kCall && std::ranges::contains(names, expr.name);
+}
+
+// A word such as 'N/A' matches no row in any case, so its case is not the mistake.
+bool looks_like_hex(std::string_view text) {
+  static const RE2 hex("0[xX][[:xdigit:]]|[[:xdigit:]]{8}");
+  return RE2::PartialMatch(text, hex);
 }
 
 // The first text with a capital in a constant, which may be a list.
@@ -77,8 +84,8 @@ class Search {
       return part.is_lower_case || (part.constant != nullptr && is_text(part.constant->type) &&
                                     !text_with_capitals(*part.constant, false));
     };
-    return {.is_lower_case =
-                is_call_of(*expr, kJoins) && std::ranges::all_of(arguments, lacks_capitals)};
+    const bool joins = is_call_of(*expr, kJoins) || expr->kind == Expr::Kind::kCoalesce;
+    return {.is_lower_case = joins && std::ranges::all_of(arguments, lacks_capitals)};
   }
 
   std::vector<Located<std::string>> found() const {
@@ -100,7 +107,7 @@ class Search {
     const Span span = call.arguments[argument]->span;
     const auto [verdict, is_new] =
         verdicts_.try_emplace({span.offset, call.span.offset, call.span.length});
-    if (!text) {
+    if (!text || !looks_like_hex(*text)) {
       verdict->second.reset();
     } else if (is_new) {
       verdict->second = Located<std::string>{std::string(*text), span};

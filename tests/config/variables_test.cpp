@@ -31,6 +31,7 @@ TEST(Variables, ExpandsEachForm) {
   const Environment::Variables set{{"A", "a"}, {"EMPTY", ""}, {"ODD", "x: [${A}, *b] #\n"}};
   for (const auto& [written, meant] : std::vector<std::pair<std::string, std::string>>{
            {"${A}", "a"},
+           {"a${EMPTY}b", "ab"},
            {"é${A}_${A:-no}", "éa_a"},
            {"${B:-b c}${EMPTY:-d}${B:-}", "b cd"},
            {"${B:-${C:-${A}}!}", "a!"},
@@ -48,16 +49,19 @@ TEST(Variables, ExpandsEachForm) {
 
 TEST(Variables, AValueDoesNotEndTheQuotesOfSql) {
   const Environment::Variables set{{"Q", R"(o'k")"}};
-  EXPECT_EQ(expand("'${Q}' \"${Q}\" 'a''${Q}' -- '\n/* /* */ ' */ ${Q}", set, "sql").value.text.value,
-            "'o''k\"' \"o'k\"\"\" 'a''o''k\"' -- '\n/* /* */ ' */ o'k\"");
+  EXPECT_EQ(
+      expand("'${Q}' \"${Q}\" 'a''${Q}' -- '\n/* /* */ ' */ ${Q}", set, "sql").value.text.value,
+      "'o''k\"' \"o'k\"\"\" 'a''o''k\"' -- '\n/* /* */ ' */ o'k\"");
   EXPECT_EQ(expand("'${Q}'", set).value.text.value, "'o'k\"'");
 }
 
 TEST(Variables, NamesEachMistakeAtItsPlace) {
-  const Environment::Variables set{{"EMPTY", ""}, {"BAD", "\xff"}, {"BIG", std::string(5 << 20, 'x')}};
+  const Environment::Variables set{
+      {"EMPTY", ""}, {"BAD", "\xff"}, {"BIG", std::string(5 << 20, 'x')}};
   const auto mistakes = [&](const std::string& value) { return expand(value, set).mistakes; };
   EXPECT_THAT(mistakes("ab${A}"), HasSubstr("f:3:13: error: the variable A is not set"));
   EXPECT_THAT(mistakes("${EMPTY}"), HasSubstr("EMPTY is empty"));
+  EXPECT_THAT(mistakes("a = '${EMPTY}'"), HasSubstr("EMPTY is empty"));
   EXPECT_THAT(mistakes("${BAD}"), HasSubstr("not valid UTF-8"));
   EXPECT_THAT(mistakes("${BIG}${BIG}"), HasSubstr("more than 8 MiB"));
   EXPECT_THAT(mistakes("${A"), HasSubstr("no closing }"));

@@ -48,7 +48,8 @@ TEST(Yaml, ExpandsAliasesAndMergesWithOwnKeysFirst) {
 TEST(Yaml, NamesTheCauseOfEachMistake) {
   EXPECT_THAT(mistakes_in("a: 1\nb: 2\na: 3\n"), HasSubstr("f:3:1: error: duplicate key 'a'"));
   EXPECT_THAT(mistakes_in("a:\n\tb: 1\n"), HasSubstr("indent with spaces"));
-  EXPECT_THAT(mistakes_in("a:\n\u00a0 b:\u00a01\n \u00a0b: 2\n"), HasSubstr("f:3:3: error: duplicate"));
+  EXPECT_THAT(mistakes_in("a:\n\u00a0 b:\u00a01\n \u00a0b: 2\n"),
+              HasSubstr("f:3:3: error: duplicate"));
   EXPECT_THAT(mistakes_in("```yaml\na: 1\n```\n"), HasSubstr("Markdown fence"));
   EXPECT_THAT(mistakes_in("a: 1\n---\nb: 2\n"), HasSubstr("more than one YAML document"));
   EXPECT_THAT(mistakes_in("a: caf\xe9\n"), HasSubstr("f:1:7: error: this text is not valid UTF-8"));
@@ -67,8 +68,8 @@ TEST(Yaml, RefusesAliasesThatExpandWithoutBound) {
 
 TEST(PipelineFile, AnyTextIsReadOrReportedWithinItsBounds) {
   const std::vector<std::string> pieces{
-      "name: a", "sources:", "sinks:", "type: x", "\n", "\n  ", "a: ", "- ", "|", ">",
-      "'",       "\"",       "\\",     "&x ",     "*x", "<<: ", "{",   "}",  "[", "]",
+      "name: a", "sources:", "sinks:", "type: x", "\n", "\n  ", "a: ", "- ",  "|",     ">",
+      "'",       "\"",       "\\",     "&x ",     "*x", "<<: ", "{",   "}",   "[",     "]",
       ",",       "#",        "---",    "é",       "${", "$",    "A:-", "```", "\u00a0"};
   test::for_all(
       [&] {

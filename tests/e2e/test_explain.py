@@ -197,6 +197,7 @@ def test_decoding_other_topics_than_the_logs_own_asks_for_everything(penstock):
         where("string_to_array(topics, ',')[1] <> '0xDDF2'"),
         where("topics LIKE '0xDDF2%'"),
         where("starts_with(data, '0xDDF2')"),
+        where("coalesce(data, '') LIKE '0xDDF2%'"),
         where("'0xDDF2' = transaction_hash OR log_index = 0"),
         where("array_has(['0xDDF2'], '0x' || left(block_hash, 4))"),
         "SELECT id, CASE left(topics, 6) WHEN '0xDDF2' THEN 1 END AS kind FROM chain",
@@ -213,6 +214,7 @@ def test_capitals_that_chain_data_cannot_match_are_refused(penstock, query):
     "query",
     [
         where("topics ILIKE '0xDDF2%' OR topics = lower('0xDDF2') OR upper(data) = '0XDDF2'"),
+        where("_gs_op <> 'D' AND address NOT IN ('N/A', 'ETH')"),
         where(f"concat('0x', right(data, 40)) = '{A.upper()}'"),
         """SELECT * FROM (SELECT id, address AS kind FROM chain
                           UNION ALL SELECT id, 'Mint' FROM chain) WHERE kind = 'Mint'""",

@@ -121,6 +121,14 @@ def test_amounts_written_for_people_are_not_compared_as_text(files, amounts):
     assert files.written() == []
 
 
+def test_quoted_amounts_compare_as_numbers(files, database):
+    amounts = ["9", "20", "1234567890123456789012"]
+    files.put("a.jsonl", "".join(f'{{"n": "{n}"}}\n' for n in amounts))
+    large = sql("SELECT n FROM files WHERE n > 100", "n")
+    files.run(format="json", transforms={"t": large}, sinks={"out": table("out", "t")})
+    assert files.written() == amounts[2:]
+
+
 def test_keys_that_are_data_arrive_as_json(files, database):
     rows = [{"n": n, "held": {f"w{n % 200}": {f"t{n}": "x"}}, f"k{n}": n} for n in range(40_000)]
     files.put("a.jsonl", "".join(json.dumps(row) + "\n" for row in rows))

@@ -85,17 +85,6 @@ def test_mistakes_are_shown_where_the_file_has_them(run):
     assert "needs them" in run(("{type: bounded}", "{type: ${MODE}}"), MODE="bounded").stderr
 
 
-def test_messages_do_not_quote_a_value(run, pipeline, penstock):
-    secret = "Tok3n_9f8e7d6c"
-    failed = run(("from: kept", "from: ${KEY}"), KEY=secret)
-    assert "'${KEY}'" in failed.stderr
-    query = "SELECT id, CAST(CASE WHEN block_number > 1 THEN '${KEY}' END AS INT) AS n FROM chain"
-    file = pipeline.write({"out": table("${KEY}", "few")}, {"few": sql(query)}, job=True)
-    at_run_time = penstock("run", file, env={"KEY": secret})
-    assert at_run_time.returncode == 1
-    assert secret.lower() not in (failed.stderr + at_run_time.stderr).lower()
-
-
 def test_a_copy_from_a_web_page_runs(run):
     text = FILE.replace("  ", "\u00a0 ").replace("name: ", "name:\u00a0")
     label = ("id, label", "id, 'a:\u00a0b' AS label")

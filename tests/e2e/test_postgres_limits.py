@@ -100,17 +100,17 @@ def test_the_run_stops_and_both_remedies_work(
 
 
 @pytest.mark.parametrize(
-    ("column", "value"),
-    [("numeric(30,2)[]", "[0.001]"), ("time", f"TIMESTAMP '{NOON}'"), ("boolean", "2")],
+    ("column", "value", "text"),
+    [("numeric(30,2)[]", "[0.001]", "[0.001]"), ("time", f"TIMESTAMP '{NOON}'", NOON), ("boolean", "2", "2")],
 )
-def test_a_column_that_never_holds_the_type_is_named_at_start(pipeline, database, column, value):
+def test_a_column_that_never_holds_the_type_is_named_at_start(pipeline, database, column, value, text):
     database.execute(f"CREATE TABLE transfers (id int8, v {column})")
     job = ({"out": table(source="few")}, rows_of(value))
     failed = pipeline.penstock("validate", pipeline.write(*job))
     assert failed.returncode == 1
     database.execute(re.search("ALTER TABLE .*;", failed.stderr)[0])
     pipeline.run_job(*job)
-    assert stored(database)[1] in value
+    assert stored(database)[1] == text
 
 
 def test_a_delete_is_judged_by_its_key_alone(pipeline, database):
@@ -143,3 +143,15 @@ def test_a_column_that_is_narrowed_during_a_run_rounds_nothing(pipeline, databas
     run.wait_until(lambda: run.returncode is not None, "its exit")
     assert 'cannot hold "0.001" unchanged' in run.stderr
     assert database.value("SELECT count(v) FROM transfers") == 0
+
+
+def test_a_column_that_is_widened_during_a_run_takes_more(pipeline, database):
+    database.execute("CREATE TABLE transfers (id text PRIMARY KEY, v numeric(9,2))")
+    query = """SELECT id, CAST(CASE WHEN block_number > 30 THEN 0.001 END AS DECIMAL(9,3)) AS v
+               FROM chain"""
+    run = pipeline.start({"out": table(source="few")}, {"few": sql(query)})
+    pipeline.catch_up(run)
+    database.execute("ALTER TABLE transfers ALTER v TYPE numeric")
+    pipeline.node.mine()
+    pipeline.catch_up(run)
+    assert database.value("SELECT max(v)::text FROM transfers") == "0.001"

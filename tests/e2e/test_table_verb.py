@@ -26,7 +26,7 @@ def test_add_and_remove(edit, pipeline):
     assert listed(pipeline) == {OTHER.lower(), "It's"}
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_import_takes_all_of_a_list_or_none(edit, pipeline, penstock, encoding):
     file = penstock.home / "list.csv"
     text = f'Name;Wallet\r\n"Zoë; Ltd"; {ONE} \r\n\r\nBob;"{OTHER}"\r\n'

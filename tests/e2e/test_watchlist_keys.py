@@ -55,6 +55,19 @@ def test_every_spelling_matches(pipeline, database, devnet, backend, is_own, pus
 
 
 @pytest.mark.parametrize("backend", POSTGRES_BACKENDS)
+def test_an_address_goes_with_its_last_spelling(pipeline, database, devnet, backend):
+    future = devnet("--blocks=60", "--transfers-per-block=10").transfers(31, 60)
+    wallets = recipients(future)
+    run = pipeline.start(*by_recipient(**BACKENDS[backend]), {"chain": dataset(start_at=31)})
+    database.execute(INSERT, wallets + [f" {mixed(each)}" for each in wallets])
+    for gone in [[], wallets, [f" {mixed(each)}" for each in wallets]]:
+        database.execute("DELETE FROM streamling.watched WHERE value = ANY (%s::text[])", gone)
+        pipeline.node.mine(10)
+        pipeline.catch_up(run)
+    assert database.transfers("transfers") == pipeline.node.transfers(31, 50)
+
+
+@pytest.mark.parametrize("backend", POSTGRES_BACKENDS)
 def test_other_keys_stay_exact_and_a_files_spelling_matches(pipeline, penstock, database, backend):
     one, other = "0x" + "aB" * 20, "0x" + "cd" * 20
     names = ["Alice", "alice", "0xAb", "0xab", one, other.upper(), "0x" + "ef" * 20]

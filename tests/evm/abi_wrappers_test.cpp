@@ -51,12 +51,9 @@ std::string outcome(const std::string& text) {
 TEST(AbiWrappers, TheAbiIsFoundInEach) {
   const std::string metadata = in_string(filled(R"({"output":{"abi":@}})"));
   for (const std::string& pattern : std::vector<std::string>{
-           "#",
-           R"({"status":"1","message":"OK","result":#})",
-           R"({"jsonrpc":"2.0","result":@})",
+           "#", R"({"status":"1","message":"OK","result":#})", R"({"jsonrpc":"2.0","result":@})",
            R"({"status":"1","result":[{"SourceCode":"{{ not JSON }}","ABI":#,"Proxy":"0"}]})",
-           R"({"is_verified":true,"name":"C","abi":@})",
-           R"({"contractName":"C","abi":#})",
+           R"({"is_verified":true,"name":"C","abi":@})", R"({"contractName":"C","abi":#})",
            R"({"abi":@,"metadata":{"output":{"abi":@}},"ast":{"nodes":[]}})",
            R"({"compiler":{},"output":{"abi":@,"devdoc":{}}})",
            R"({"status":"full","files":[{"name":"metadata.json","content":)" + metadata + "}]}",

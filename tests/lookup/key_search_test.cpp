@@ -34,7 +34,8 @@ class KeySearchIn : public test::WithPostgres, public testing::WithParamInterfac
   // Some have long runs of digits or of one letter.
   std::string any_address() {
     const std::string_view digits =
-        std::array{"0123456789abcdef", "0123456789abcdef", "0000000001a", "aaaadf", "019"}.at(below(5));
+        std::array{"0123456789abcdef", "0123456789abcdef", "0000000001a", "aaaadf", "019"}.at(
+            below(5));
     std::string address = "0x";
     while (address.size() < 42) address += digits[below(digits.size())];
     return address;
@@ -57,11 +58,15 @@ class KeySearchIn : public test::WithPostgres, public testing::WithParamInterfac
 
 TEST_P(KeySearchIn, FindsEverySpellingAndNothingElse) {
   const Kind& kind = GetParam();
-  const Layout layout{{fmt::format("s{}_{}", getpid(), kind.name), "keys"}, "value", "", kind.ignore_case};
-  sql(fmt::format("CREATE SCHEMA {0}; SET search_path = {0}; {1}", layout.name.schema, kind.definition));
+  const Layout layout{
+      {fmt::format("s{}_{}", getpid(), kind.name), "keys"}, "value", "", kind.ignore_case};
+  sql(fmt::format("CREATE SCHEMA {0}; SET search_path = {0}; {1}", layout.name.schema,
+                  kind.definition));
   if (kind.has_own_index) sql(KeySearch::index_statement(layout));
-  sql(fmt::format("INSERT INTO keys (value) SELECT '0x' || left(md5(n::text) || md5(n || '.'), 40) "
-                  "FROM generate_series(1, {}) n", kOtherKeys));
+  sql(
+      fmt::format("INSERT INTO keys (value) SELECT '0x' || left(md5(n::text) || md5(n || '.'), 40) "
+                  "FROM generate_series(1, {}) n",
+                  kOtherKeys));
   std::set<std::string> present{"alice"};
   std::set<std::string> asked{"alice", "0xab"};
   sql("INSERT INTO keys (value) VALUES ('alice'), (' 0xab')");
@@ -78,11 +83,14 @@ TEST_P(KeySearchIn, FindsEverySpellingAndNothingElse) {
   must(connection->transaction({}, [&] { return search.inspect(*connection, {}); }));
   EXPECT_EQ(search.uses_index(), kind.uses_index);
   EXPECT_EQ(search.has_best_index(), kind.has_own_index);
+  EXPECT_EQ(must(search.missing_index(*connection, {})).empty(), kind.uses_index);
   for (const char* statistics : {"SELECT", "ANALYZE"}) {
     sql(statistics);
     const auto rows_read = [&] {
       return sql("SELECT sum(pg_stat_get_xact_tuples_returned(oid))::bigint FROM pg_class "
-                 "WHERE relnamespace = $1::regnamespace", {layout.name.schema}).integer(0, 0);
+                 "WHERE relnamespace = $1::regnamespace",
+                 {layout.name.schema})
+          .integer(0, 0);
     };
     sql("BEGIN");
     std::set<std::string> found;
@@ -90,7 +98,8 @@ TEST_P(KeySearchIn, FindsEverySpellingAndNothingElse) {
     for (std::size_t first = 0; first < keys.size(); first += 25) {
       std::vector<postgres::Parameter> parameters;
       const std::string query = search.rows(
-          std::span(keys).subspan(first, std::min<std::size_t>(25, keys.size() - first)), parameters);
+          std::span(keys).subspan(first, std::min<std::size_t>(25, keys.size() - first)),
+          parameters);
       const std::int64_t before = rows_read();
       const postgres::Reply rows = sql(query, parameters);
       EXPECT_EQ(rows_read() - before < kOtherKeys / 4, kind.uses_index);
@@ -99,13 +108,17 @@ TEST_P(KeySearchIn, FindsEverySpellingAndNothingElse) {
     sql("COMMIT");
     EXPECT_EQ(found, present);
   }
+  sql(must(search.missing_index(*connection, {})) + "SELECT");
+  must(connection->transaction({}, [&] { return search.inspect(*connection, {}); }));
+  EXPECT_TRUE(search.uses_index());
 }
 
 Kind collated(const std::string& name, std::string_view collation, bool uses_index = true) {
-  return {name,
-          fmt::format("CREATE COLLATION own ({}); CREATE TABLE keys (value text COLLATE own UNIQUE)",
-                      collation),
-          uses_index};
+  return {
+      name,
+      fmt::format("CREATE COLLATION own ({}); CREATE TABLE keys (value text COLLATE own UNIQUE)",
+                  collation),
+      uses_index};
 }
 
 constexpr const char* kPlain = "CREATE TABLE keys (value text COLLATE \"C\" PRIMARY KEY)";
@@ -118,14 +131,18 @@ INSTANTIATE_TEST_SUITE_P(
         Kind{"ignore_case_unindexed", kPlain, false, false, true},
         Kind{"varchar", "CREATE TABLE keys (value varchar(60) PRIMARY KEY)"},
         Kind{"view",
-             "CREATE TABLE t (wallet text UNIQUE); CREATE VIEW keys AS SELECT wallet AS value FROM t"},
+             "CREATE TABLE t (wallet text UNIQUE); CREATE VIEW keys AS SELECT wallet AS value FROM "
+             "t"},
+        Kind{"filtered_view",
+             "CREATE TABLE t (tenant int DEFAULT 1, wallet text, PRIMARY KEY (tenant, wallet)); "
+             "CREATE VIEW keys AS SELECT wallet AS value FROM t WHERE tenant = 1"},
         Kind{"partitioned",
              "CREATE TABLE keys (value text PRIMARY KEY) PARTITION BY HASH (value); "
              "CREATE TABLE a PARTITION OF keys FOR VALUES WITH (MODULUS 2, REMAINDER 0); "
              "CREATE TABLE b PARTITION OF keys FOR VALUES WITH (MODULUS 2, REMAINDER 1)"},
         Kind{"unindexed", "CREATE TABLE keys (value text)", false},
-        Kind{"second_column",
-             "CREATE TABLE keys (id serial, value text, PRIMARY KEY (id, value))", false},
+        Kind{"second_column", "CREATE TABLE keys (id serial, value text, PRIMARY KEY (id, value))",
+             false},
         collated("english", "provider = icu, locale = 'en-US'"),
         collated("blanks_ignored", "provider = icu, locale = 'en-US-u-ka-shifted'"),
         collated("capitals_first", "provider = icu, locale = 'en-US-u-kf-upper'"),

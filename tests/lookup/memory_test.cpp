@@ -95,9 +95,9 @@ TEST(NormalForm, OnlyAWholeAddressLosesItsCapitalsAndBlanks) {
                                       " \t" + checksummed + " ", "\u00A0" + address}) {
     EXPECT_EQ(normal_form(spelling, /*ignore_case=*/false), address) << spelling;
   }
-  for (const std::string& other : {address, checksummed + "0", checksummed.substr(0, 41) + " ",
-                                   checksummed.substr(2), std::string("0xAb"),
-                                   std::string(" Alice of a rather long name ")}) {
+  for (const std::string& other :
+       {address, checksummed + "0", checksummed.substr(0, 41) + " ", checksummed.substr(2),
+        std::string("0xAb"), std::string(" Alice of a rather long name ")}) {
     EXPECT_EQ(normal_form(other, /*ignore_case=*/false), std::nullopt) << other;
   }
 }

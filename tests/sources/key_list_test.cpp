@@ -53,9 +53,9 @@ TEST(KeyList, ReadsAddressesHoweverTheyAreSaved) {
 TEST(KeyList, AnyInputGivesKeysOrAnErrorWithItsLine) {
   test::for_all(
       [] {
-        const auto pieces =
-            *rc::gen::container<std::vector<std::string>>(rc::gen::element<std::string>(
-                "\"", "'", ",", "\t", "\n", " ", "=", "sep=", "id", "0x", "\xff", "[", "]", "{", "}", ":", "|", kOne));
+        const auto pieces = *rc::gen::container<std::vector<std::string>>(
+            rc::gen::element<std::string>("\"", "'", ",", "\t", "\n", " ", "=", "sep=", "id", "0x",
+                                          "\xff", "[", "]", "{", "}", ":", "|", kOne));
         const auto list = parse_key_list(fmt::to_string(fmt::join(pieces, "")), {});
         if (!list) {
           const std::string error = list.error().describe();

@@ -56,6 +56,9 @@ Result<std::string> load(std::string_view place, bool etherscan, const FunctionO
   if (const auto reason = abi::refusal_in(text)) {
     return abi::explorer_refusal(url ? url->redact(*reason) : *reason);
   }
+  if (url && text.contains('(') && url->redact(text) != text && !abi::unwrap_abi(text)) {
+    return abi::explorer_refusal(url->redact(text));
+  }
   return etherscan ? abi::unwrap_abi(text) : text;
 }
 

@@ -33,8 +33,17 @@ Position position_at(const Row& row, int column) {
   return {row.integer(column), row.integer(column + 1)};
 }
 
-// Version 1 kept each address as the pipeline had found it.
-Result<> respell_addresses(Sqlite& database) {
+Result<std::int64_t> version_of(Sqlite& database) {
+  std::int64_t version = 0;
+  TRY(database.execute("PRAGMA user_version", {},
+                       [&](const Row& row) { version = row.integer(0); }));
+  return version;
+}
+
+// Version 1 kept each address as the pipeline had found it. Merely looking at a file leaves it as
+// it is, for an older Penstock that may still run.
+Result<> upgrade(Sqlite& database) {
+  if (TRY(version_of(database)) == kFormatVersion) return {};
   struct Entry {
     std::string name, key, normal;
   };
@@ -53,24 +62,19 @@ Result<> respell_addresses(Sqlite& database) {
         {name, key, normal}));
     TRY(database.execute("DELETE FROM keys WHERE name = ? AND key = ?", {name, key}));
   }
+  TRY(database.execute(fmt::format("PRAGMA user_version = {}", kFormatVersion)));
   return {};
 }
 
 Result<> create_or_check(Sqlite& database, const std::filesystem::path& file) {
-  std::int64_t version = 0;
-  TRY(database.execute("PRAGMA user_version", {},
-                       [&](const Row& row) { version = row.integer(0); }));
+  const std::int64_t version = TRY(version_of(database));
   if (version > kFormatVersion) {
     return fail(fmt::format("'{}' was stored by a newer Penstock", file.string()),
                 "upgrade Penstock");
   }
-  if (version == kFormatVersion) return {};
-  if (version == 0) {
-    for (const char* statement : kSchema) TRY(database.execute(statement));
-  }
-  TRY(respell_addresses(database));
-  TRY(database.execute(fmt::format("PRAGMA user_version = {}", kFormatVersion)));
-  return {};
+  if (version > 0) return {};
+  for (const char* statement : kSchema) TRY(database.execute(statement));
+  return upgrade(database);
 }
 
 class LocalStore final : public Store {
@@ -78,13 +82,12 @@ class LocalStore final : public Store {
   LocalStore(std::filesystem::path file, std::string table)
       : file_(std::move(file)), name_(std::move(table)) {}
 
-  Result<> check(std::stop_token stop) override {
-    std::error_code ignored;
-    return std::filesystem::exists(file_, ignored) ? open(stop) : Result<>();
+  Result<> check(std::stop_token /*stop*/) override {
+    return exists() ? reading([](Sqlite& /*database*/) { return Result<>(); }) : Result<>();
   }
 
   Result<> open(std::stop_token /*stop*/) override {
-    return reading([](Sqlite& /*database*/) { return Result<>(); });
+    return writing([](Sqlite& /*database*/) { return Result<>(); });
   }
 
   Result<std::vector<Presence>> find(Keys keys, std::stop_token /*stop*/) override {
@@ -168,6 +171,7 @@ class LocalStore final : public Store {
 
   Result<> list(const std::function<void(std::string_view)>& show,
                 std::stop_token /*stop*/) override {
+    if (!exists()) return {};
     return reading([&](Sqlite& database) -> Result<> {
       TRY(database.execute("SELECT key FROM keys WHERE name = ?", {name_},
                            [&](const Row& row) { show(row.text(0)); }));
@@ -192,8 +196,7 @@ class LocalStore final : public Store {
   }
 
   Result<std::optional<std::string>> describe_if_empty(std::stop_token stop) override {
-    std::error_code ignored;
-    if (std::filesystem::exists(file_, ignored) && TRY(count(stop)) > 0) return std::nullopt;
+    if (TRY(count(stop)) > 0) return std::nullopt;
     return "it is empty";
   }
 
@@ -244,6 +247,11 @@ class LocalStore final : public Store {
     std::optional<std::int64_t> edits_;
   };
 
+  bool exists() const {
+    std::error_code ignored;
+    return std::filesystem::exists(file_, ignored);
+  }
+
   template <class Body>
   std::invoke_result_t<Body&, Sqlite&> reading(Body body) {
     const std::scoped_lock lock(mutex_);
@@ -260,6 +268,7 @@ class LocalStore final : public Store {
   std::invoke_result_t<Body&, Sqlite&> writing(Body body) {
     return reading([&](Sqlite& database) {
       return database.transaction([&]() -> std::invoke_result_t<Body&, Sqlite&> {
+        TRY(upgrade(database));
         TRY(database.execute("INSERT OR IGNORE INTO tables (name) VALUES (?)", {name_}));
         return body(database);
       });

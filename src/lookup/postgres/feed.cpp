@@ -79,7 +79,9 @@ Result<std::optional<Feed::Update>> TableFeed::read_change_log(std::stop_token s
 Result<Feed::Update> TableFeed::read_changed(const std::vector<std::string>& keys,
                                              std::stop_token stop) {
   Update update;
-  for (const auto chunk : keys | std::views::chunk(kKeysPerLookup)) {
+  // Without an index, each query reads the whole table.
+  const std::size_t most = search_.uses_index() ? kKeysPerLookup : keys.size() + 1;
+  for (const auto chunk : keys | std::views::chunk(static_cast<std::ptrdiff_t>(most))) {
     const std::vector<std::string_view> asked(chunk.begin(), chunk.end());
     std::vector<postgres::Parameter> parameters;
     const std::string query = search_.rows(asked, parameters);

@@ -15,8 +15,7 @@ namespace penstock::lookup::pg {
 // Follows a table through its change log while that works, and otherwise by polling.
 class TableFeed final : public Feed {
  public:
-  TableFeed(const TableSettings& settings, const Ledger& ledger, const KeySearch& search,
-            Log log);
+  TableFeed(const TableSettings& settings, const Ledger& ledger, const KeySearch& search, Log log);
 
   Result<Update> next(const Contents& cached, std::stop_token stop) override;
   void start_over() override;

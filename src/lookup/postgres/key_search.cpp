@@ -23,6 +23,8 @@ constexpr std::size_t kLongestPrefix = kAddressLength - 1;
 // decimal digit is free.
 constexpr std::size_t kShortestPrefix = 7;
 constexpr std::size_t kFewestLetters = 2;
+// To read fewer for each batch costs too little to mention.
+constexpr int kFewestKeysToIndex = 10'000;
 
 // Where the spellings sort that begin with a blank or with "0X", if not among the others. The
 // section sign closely follows the no-break space.
@@ -108,7 +110,7 @@ Result<> KeySearch::inspect(Connection& connection, std::stop_token stop) {
       "SAVEPOINT plans; SET LOCAL enable_seqscan = off; SET LOCAL enable_sort = off; "
       "SET LOCAL jit = off",
       {}, stop));
-  Way way = Way::kScan;
+  Way way = Way::kUnindexed;
   if (!layout_.ignore_case && TRY(is_served(connection, Way::kOwnIndex, stop))) {
     way = Way::kOwnIndex;
   } else if (TRY(is_served(connection, Way::kCaseless, stop))) {
@@ -119,9 +121,27 @@ Result<> KeySearch::inspect(Connection& connection, std::stop_token stop) {
   return {};
 }
 
+Result<std::string> KeySearch::missing_index(Connection& connection, std::stop_token stop) const {
+  const Way way = way_;
+  if (has_best_index()) return "";
+  const postgres::Reply slow = TRY(connection.execute(
+      fmt::format("SELECT EXISTS (SELECT FROM {} WHERE {} OFFSET {}), relkind = 'v' "
+                  "FROM pg_catalog.pg_class WHERE oid = $1::regclass",
+                  layout_.from(), uses_index() ? fmt::format(kOutliers, order(way)) : "true",
+                  kFewestKeysToIndex - 1),
+      {layout_.name.quoted()}, stop));
+  if (!slow.boolean(0, 0)) return "";
+  const std::string statement = way == Way::kUnindexed && !layout_.ignore_case
+                                    ? fmt::format("CREATE INDEX ON {} ({})", layout_.name.quoted(),
+                                                  postgres::quote_name(layout_.column))
+                                    : index_statement(layout_);
+  return statement + (slow.boolean(0, 1) ? "; but on the table behind this view" : ";");
+}
+
 Result<bool> KeySearch::is_served(Connection& connection, Way way, std::stop_token stop) const {
+  // With a constant key the planner would need no order, and any index of a view would pass.
   const postgres::Reply reply = TRY(connection.execute(
-      "EXPLAIN (FORMAT JSON) " + probe(way, "(SELECT '0x')", "(SELECT '0x')"), {}, stop));
+      "EXPLAIN (FORMAT JSON) " + probe(way, "(SELECT '0x')", "random()::text"), {}, stop));
   const std::string_view plan = reply.text(0, 0);
   return plan.contains(R"("Index Cond")") && !plan.contains(R"("Seq Scan")") &&
          !plan.contains(R"("Sort")");
@@ -177,7 +197,7 @@ std::string KeySearch::respelled_rows(Keys keys, std::vector<Parameter>& paramet
                        respelled(stored), stored, layout_.from(), condition,
                        add_parameter(parameters, addresses));
   };
-  if (way == Way::kScan) return among("true");
+  if (way == Way::kUnindexed || way == Way::kScan) return among("true");
 
   std::vector<std::string> prefixes;
   std::vector<std::string_view> owners;

@@ -23,7 +23,9 @@ class KeySearch {
 
   // Chooses the index. Within a transaction. Until then, a search for addresses reads every row.
   Result<> inspect(postgres::Connection& connection, std::stop_token stop);
-  bool uses_index() const { return way_ != Way::kScan; }
+  bool uses_index() const { return way_ != Way::kUnindexed && way_ != Way::kScan; }
+  // The statement that would spare each lookup many rows; empty if none is needed.
+  Result<std::string> missing_index(postgres::Connection& connection, std::stop_token stop) const;
 
   // A SELECT of `key` and its `stored` spelling, with at least one row for each key that is there.
   // It adds the parameters that it needs.
@@ -45,7 +47,8 @@ class KeySearch {
     kOwnIndex,
     kCaseless,  // The index sorts letters together with their capitals, as languages do.
     kBytewise,
-    kScan,
+    kScan,  // The index sorts spellings apart.
+    kUnindexed,
   };
 
   std::string order(Way way) const;
@@ -54,7 +57,7 @@ class KeySearch {
   Result<Way> way_of_collation(postgres::Connection& connection, std::stop_token stop) const;
 
   const Layout& layout_;
-  std::atomic<Way> way_ = Way::kScan;
+  std::atomic<Way> way_ = Way::kUnindexed;
 };
 
 }  // namespace penstock::lookup::pg

@@ -307,7 +307,7 @@ Result<> Ledger::add(Connection& connection, std::int64_t id, const Filling& fil
         UPDATE {populations} SET sweep_after = sweep_after - (SELECT count(*) FROM noted)
         WHERE id = $1)
       SELECT is_new, {hash_of_key} FROM found ORDER BY place)",
-      parameters, stop, insert));
+                                  parameters, stop, insert));
   for (int row = 0; row < found.size(); ++row) {
     outcome.push_back({std::string(filling.keys[row]),
                        {found.boolean(row, 0) ? filling.found_at[row] : Presence::kNever},
@@ -326,7 +326,9 @@ Result<> Ledger::undo(Connection& connection, std::int64_t id, Position after,
       fmt::format("{} {} RETURNING gone.key, {}", kOrphans, kDeleteGoneKeys, hash_of("gone.key")),
       {array_of(std::array{id}), id, after.unit, after.index}, stop));
   for (int row = 0; row < removed.size(); ++row) {
-    outcome.push_back({normalized(removed.text(row, 0), layout_.ignore_case), {}, parse_hash(removed.text(row, 1))});
+    outcome.push_back({normalized(removed.text(row, 0), layout_.ignore_case),
+                       {},
+                       parse_hash(removed.text(row, 1))});
   }
   return {};
 }
@@ -345,9 +347,12 @@ Result<> Ledger::sweep(Connection& connection, std::int64_t id, std::stop_token 
 }
 
 Result<> Ledger::release(Connection& connection, Keys keys, std::stop_token stop) const {
-  TRY(execute(connection,
-              "DELETE FROM {ledger} WHERE population = ANY ({siblings}) AND key = ANY ($1)",
-              {ArrayParameter::of_texts(keys)}, stop));
+  std::vector<postgres::Parameter> parameters{ArrayParameter::of_texts(keys)};
+  const std::string respelled = search_.respelled_rows(keys, parameters);
+  TRY(execute(connection, R"(
+      DELETE FROM {ledger} WHERE population = ANY ({siblings})
+        AND key = ANY ($1 || ARRAY(SELECT stored FROM ({part}) r)))",
+              parameters, stop, respelled));
   return {};
 }
 
@@ -397,7 +402,8 @@ Result<RecentKeys> Ledger::recent_keys(Connection& connection, std::stop_token s
   if (rows.size() == 0) return progress_lost();
   recent.settled = position_at(rows, 0, 0);
   for (int row = 0; row < rows.size() && rows.boolean(row, 2); ++row) {
-    recent.keys.push_back({normalized(rows.text(row, 3), layout_.ignore_case), {position_at(rows, row, 4)}});
+    recent.keys.push_back(
+        {normalized(rows.text(row, 3), layout_.ignore_case), {position_at(rows, row, 4)}});
   }
   return recent;
 }

@@ -55,12 +55,13 @@ std::string Poller::query(bool with_checksum) const {
     sql = fmt::format(
         "(SELECT 'key', {0}, {1}::text FROM {2} WHERE t.{3} > $1 AND {0} IS NOT NULL LIMIT {4}) "
         "UNION ALL SELECT 'newest', max(t.{3})::text, '' FROM {2} WHERE t.{3} > $1",
-        layout_.stored_key(), hash_of(layout_.stored_key()), layout_.from(), quote_name(layout_.time_column),
-        kMostNewRows);
+        layout_.stored_key(), hash_of(layout_.stored_key()), layout_.from(),
+        quote_name(layout_.time_column), kMostNewRows);
   }
   if (!with_checksum) return sql;
   return sql + fmt::format("{}SELECT 'sum', '', sum({})::text FROM {}",
-                           newest_ ? " UNION ALL " : "", hash_of(layout_.stored_key()), layout_.from());
+                           newest_ ? " UNION ALL " : "", hash_of(layout_.stored_key()),
+                           layout_.from());
 }
 
 Result<std::optional<Feed::Update>> Poller::changes(postgres::Connection& connection,

@@ -25,8 +25,7 @@ class Poller {
   void end_reload() { pace_checksum(); }
   // Empty if the table must be read whole.
   Result<std::optional<Feed::Update>> changes(postgres::Connection& connection,
-                                                        const Contents& cached,
-                                                        std::stop_token stop);
+                                              const Contents& cached, std::stop_token stop);
 
  private:
   using Clock = std::chrono::steady_clock;

@@ -23,8 +23,6 @@ using Parameters = std::vector<postgres::Parameter>;
 
 constexpr std::size_t kKeysPerEdit = 20'000;
 constexpr std::size_t kMostKeysCounted = 100'000;
-// Reading fewer rows than this takes no longer than a lookup.
-constexpr std::int64_t kFewestKeysToIndex = 10'000;
 constexpr std::string_view kLockNotAvailable = "55P03";
 
 Keys chunk_at(Keys keys, std::size_t first, std::size_t size) {
@@ -64,9 +62,11 @@ class PostgresStore final : public Store {
     } else {
       TRY(std::move(equipped));
     }
-    if (!search_.uses_index() && TRY(count(stop)) >= kFewestKeysToIndex) {
-      log_.warn("each lookup in {} reads the whole table, until it has this index: {};",
-                layout().name.quoted(), KeySearch::index_statement(layout()));
+    const auto connection = TRY(connections_.borrow(stop));
+    if (const auto index = TRY(search_.missing_index(*connection, stop)); !index.empty()) {
+      log_.warn(
+          "each lookup in {} reads the whole table or much of it, until it has this index: {}",
+          layout().name.quoted(), index);
     }
     return {};
   }
@@ -100,12 +100,11 @@ class PostgresStore final : public Store {
   Result<SomeKeys> keys_if_at_most(std::size_t most, std::stop_token stop) override {
     const auto connection = TRY(connections_.borrow(stop));
     // Rows are counted, not keys, so that a large table is never read to its end.
-    const auto rows = TRY(
-        during(connection->execute(
-                   fmt::format("SELECT {0} FROM {1} WHERE {0} IS NOT NULL LIMIT {2}", layout().stored_key(),
-                               layout().from(), most + 1),
-                   {}, stop),
-               [&] { return fmt::format("looking up keys in {}", layout().name.quoted()); }));
+    const auto rows = TRY(during(
+        connection->execute(fmt::format("SELECT {0} FROM {1} WHERE {0} IS NOT NULL LIMIT {2}",
+                                        layout().stored_key(), layout().from(), most + 1),
+                            {}, stop),
+        [&] { return fmt::format("looking up keys in {}", layout().name.quoted()); }));
     if (std::cmp_greater(rows.size(), most)) return std::nullopt;
     absl::flat_hash_set<std::string> keys;
     for (int row = 0; row < rows.size(); ++row) {
@@ -255,16 +254,16 @@ class PostgresStore final : public Store {
 
   // `statement_for` gives one that returns a row for each that it changes.
   Result<std::int64_t> edit(Connection& connection,
-                            const std::function<std::string(Keys, Parameters&)>& statement_for, Keys keys,
-                            std::stop_token stop) const {
+                            const std::function<std::string(Keys, Parameters&)>& statement_for,
+                            Keys keys, std::stop_token stop) const {
     TRY(ledger_.lock(connection, stop));
     const bool has_ledger = TRY(ledger_.is_in_use(connection, stop));
     std::int64_t changed = 0;
     for (std::size_t first = 0; first < keys.size(); first += kKeysPerEdit) {
       const Keys chunk = chunk_at(keys, first, kKeysPerEdit);
       Parameters parameters;
-      const std::string statement = fmt::format(
-          "WITH changed AS ({}) SELECT count(*) FROM changed", statement_for(chunk, parameters));
+      const std::string statement = fmt::format("WITH changed AS ({}) SELECT count(*) FROM changed",
+                                                statement_for(chunk, parameters));
       changed += TRY(connection.execute(statement, parameters, stop)).integer(0, 0);
       if (has_ledger) TRY(ledger_.release(connection, chunk, stop));
     }

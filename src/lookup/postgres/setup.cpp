@@ -104,7 +104,7 @@ Result<bool> check_table(Connection& connection, const TableSettings& settings,
 }
 
 Result<bool> create_table(Connection& connection, const Layout& layout, const Log& log,
-                      std::stop_token stop) {
+                          std::stop_token stop) {
   // Keys match byte for byte under any collation, and "C" is the fastest.
   const std::string definition = fmt::format(
       R"({} text COLLATE "C" PRIMARY KEY, {} timestamptz NOT NULL DEFAULT clock_timestamp())",
@@ -136,16 +136,20 @@ Result<> equip_table(Connection& connection, const TableSettings& settings, KeyS
     log.info("put triggers on {} to follow its changes", layout.name.quoted());
   }
   if (!is_ours || search.has_best_index()) return {};
+  // Another worker may have made it while this one waited for the lock.
+  TRY(search.inspect(connection, stop));
+  if (search.has_best_index()) return {};
   TRY(connection.execute(KeySearch::index_statement(layout), {}, stop));
   return search.inspect(connection, stop);
 }
 
 Result<std::string> suggest_table(Connection& connection, const Layout& layout,
                                   std::stop_token stop) {
-  const postgres::Reply tables = TRY(connection.execute(R"(
+  const postgres::Reply tables =
+      TRY(connection.execute(R"(
       SELECT relname FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
       WHERE nspname = $1 AND relname <> $2 AND relkind IN ('r', 'p', 'v', 'm', 'f') LIMIT 10000)",
-                                                        {layout.name.schema, layout.name.table}, stop));
+                             {layout.name.schema, layout.name.table}, stop));
   std::vector<std::string> names;
   names.reserve(tables.size());
   for (int row = 0; row < tables.size(); ++row) names.emplace_back(tables.text(row, 0));

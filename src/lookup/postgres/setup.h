@@ -16,7 +16,8 @@ Result<bool> check_table(postgres::Connection& connection, const TableSettings& 
 // These run within a transaction. True if the table was missing.
 Result<bool> create_table(postgres::Connection& connection, const Layout& layout, const Log& log,
                           std::stop_token stop);
-// Adds the triggers that the settings call for and the index that `search` lacks, where Penstock may.
+// Adds the triggers that the settings call for and the index that `search` lacks, where Penstock
+// may.
 Result<> equip_table(postgres::Connection& connection, const TableSettings& settings,
                      KeySearch& search, const Log& log, std::stop_token stop);
 

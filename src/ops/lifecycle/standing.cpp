@@ -25,7 +25,7 @@ std::string progress_text(Json progress) {
                      lag);
 }
 
-void ask_worker(const Place& place, Standing& standing) {
+void ask_worker(const Place& place, const config::VariableMask& mask, Standing& standing) {
   const auto answer = http::get_from_socket(place.socket(), "/status");
   simdjson::dom::parser parser;
   Json status;
@@ -39,8 +39,6 @@ void ask_worker(const Place& place, Standing& standing) {
   const std::string state = text_of(status, "state");
   if (state == "starting") standing.state = State::kStarting;
   if (state == "degraded") standing.state = State::kDegraded;
-  const Definition& definition = standing.order.definition;
-  const config::VariableMask mask(definition.source(), definition.values());
   standing.cause = mask(text_of(status, "cause"));
   standing.status_json = trim(answer->body);
   const auto hide = [&](Json holder, std::string_view key) {
@@ -129,9 +127,11 @@ Result<Standing> standing_of(const Place& place) {
   const Report& report = standing.report = TRY(place.report());
   standing.clears_state = place.has(Mark::kClearState);
   standing.state = report.state;
-  standing.cause = report.cause;
+  const Definition& definition = standing.order.definition;
+  const config::VariableMask mask(definition.source(), definition.values());
+  standing.cause = mask(report.cause);
   if (is_supervised) {
-    if (standing.is_active()) ask_worker(place, standing);
+    if (standing.is_active()) ask_worker(place, mask, standing);
     return standing;
   }
   standing.report.page.clear();

@@ -148,7 +148,8 @@ bool holds(const Limit& limit, const arrow::Array& values, std::int64_t row) {
     case Kind::kMicros:
       return micros_at(values, row) % limit.size == 0;
     case Kind::kCharacters:
-      return std::cmp_less_equal(count_characters(string_at(values, row)), limit.size);
+      return std::ssize(string_at(values, row)) <= limit.size ||
+             std::cmp_less_equal(count_characters(string_at(values, row)), limit.size);
     case Kind::kBytes:
       return std::ssize(string_at(values, row)) <= limit.size;
     default:

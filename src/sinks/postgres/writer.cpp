@@ -118,6 +118,8 @@ Result<> Writer::transact(const engine::Commit& commit, Changes changes, Attempt
   TRY(journal_.prune(connection_, standing.floor, stop));
 
   if (attempt.careful && !changes.empty()) {
+    // A row must not be rejected for a column that has since been widened.
+    TRY(check_types_unchanged(connection_, to_.table, stop));
     // A deferred constraint would otherwise fail at COMMIT, too late to tell for which row.
     TRY(connection_.execute("SET CONSTRAINTS ALL IMMEDIATE", {}, stop));
     TRY(write_by_halves(changes, attempt, stop));

@@ -125,6 +125,7 @@ void TypeGuess::add_number(std::string_view text) {
   fits_int64_ = fits_int64_ && (is_short || parse_int64(text));
   fits_uint256_ = fits_uint256_ && !text.starts_with('-') && (is_wide || read_wide(text, false));
   fits_int256_ = fits_int256_ && (is_wide || read_wide(text, true));
+  fits_double_ = fits_double_ && is_short_enough_for_double(text);
   if (!is_whole || std::ssize(text) > digits_.whole) digits_.make_room_for(text);
 }
 
@@ -144,9 +145,7 @@ sql::Type TypeGuess::type() const {
   if (fits_int64_) return arrow::int64();
   if (fits_uint256_) return uint256_type();
   if (fits_int256_) return int256_type();
-  // Measured together, or a sum would lose the digits of the smaller number.
-  const bool fits_double = digits_.whole + digits_.places <= kDoubleDigits;
-  return fits_double ? arrow::float64() : digits_.decimal_type();
+  return fits_double_ ? arrow::float64() : digits_.decimal_type();
 }
 
 }  // namespace penstock::sources::file

@@ -88,6 +88,7 @@ class TypeGuess {
   bool fits_int64_ = true;
   bool fits_uint256_ = true;
   bool fits_int256_ = true;
+  bool fits_double_ = true;
   std::int64_t count_ = 0;
   Digits digits_;
   std::vector<std::string> names_;

@@ -67,8 +67,11 @@ Result<ArrayPtr> from_cells(const std::string& name, Cells cells, const sql::Typ
   if (column) return *std::move(column);
   return fail(fmt::format("{}, column '{}': {}", chunk.where(column.error().row), name,
                           column.error().problem),
-              fmt::format("correct the value, or {}; a sink's table may need the new type too",
-                          schema_hint(name, wider_type(cells, type))));
+              fmt::format("correct the value, or {}; a sink's table may need the new type too{}",
+                          schema_hint(name, wider_type(cells, type)),
+                          type->id() == arrow::Type::DOUBLE && !is_declared
+                              ? ". To have such numbers rounded, declare `float64`"
+                              : ""));
 }
 
 Result<sql::Type> our_type(const RawColumn& column) {
@@ -199,7 +202,12 @@ Result<std::shared_ptr<arrow::RecordBatch>> Columns::convert(const RawTable& tab
                                          declared.contains(column.name), chunk, first_row));
     }
   }
-  if (takes_others) arrays[others_index] = TRY(as_objects(others, chunk));
+  if (takes_others) {
+    // A file may bring the column itself, as one written from such a source does.
+    const bool is_own = others.size() == 1 && others.front()->name == kOtherKeysColumn;
+    arrays[others_index] = TRY(is_own ? convert_column(*others.front(), arrow::utf8(), true, chunk)
+                                      : as_objects(others, chunk));
+  }
   for (int i = 0; i < schema->num_fields(); ++i) {
     if (!arrays[i]) arrays[i] = TRY(arrow::MakeArrayOfNull(schema->field(i)->type(), chunk.size()));
   }

@@ -30,7 +30,8 @@ std::string step_to(const Cell& parent, const Cell& member) {
 bool holds_items(const Cell& cell, bool is_item) {
   if (cell.kind == kList) return !is_item;
   const auto is_numbered = [](const Cell& member) { return parse_int64(member.name).has_value(); };
-  return cell.kind == kObject && !is_item && !cell.members.empty() && std::ranges::all_of(cell.members, is_numbered);
+  return cell.kind == kObject && !is_item && !cell.members.empty() &&
+         std::ranges::all_of(cell.members, is_numbered);
 }
 
 class Fields {

@@ -273,7 +273,8 @@ Result<std::string> clean_key(std::string_view typed, bool any_text) {
     return fail(fmt::format("{} is over the limit of {} bytes", shown(key), lookup::kMaxKeyBytes),
                 "store and check a hash of it");
   }
-  if (key.contains('\0') || find_invalid_utf8(key) != std::string_view::npos) {
+  if (key.contains('\0') || key.contains("\uFFFD") ||
+      find_invalid_utf8(key) != std::string_view::npos) {
     return fail(fmt::format("{} is not UTF-8 text", shown(key)), "save the list as CSV in UTF-8");
   }
   if (!any_text && is_damaged_address(key)) {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <string>
+#include <utility>
 
 #include <fmt/format.h>
 
@@ -53,6 +55,16 @@ std::optional<double> read_exact_double(std::string_view text) {
   if (!written || !kept || written->places() != kept->places()) return {};
   const auto scale = static_cast<int>(kept->places());
   return written->at_scale(scale) == kept->at_scale(scale) ? std::optional(value) : std::nullopt;
+}
+
+bool is_short_enough_for_double(std::string_view text) {
+  if (!read_exact_double(text)) return false;
+  if (std::ssize(text) <= kDoubleDigits) return true;
+  std::string digits(text.substr(0, text.find_first_of("eE")));
+  std::erase(digits, '.');
+  const std::size_t first = digits.find_first_not_of("-0");
+  return first == std::string::npos ||
+         std::cmp_less(digits.find_last_not_of('0') - first, kDoubleDigits);
 }
 
 }  // namespace penstock::sources::file

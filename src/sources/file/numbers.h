@@ -25,5 +25,7 @@ struct Digits {
 std::optional<sql::WideInteger> read_wide(std::string_view text, bool is_signed);
 // Empty unless the double gives the same number back, and can still count in ones.
 std::optional<double> read_exact_double(std::string_view text);
+// The same, and with no more significant digits than count in a sink.
+bool is_short_enough_for_double(std::string_view text);
 
 }  // namespace penstock::sources::file

@@ -10,6 +10,7 @@
 
 #include "sql/nested/functions.h"
 #include "sql/nested/operands.h"
+#include "sql/numbers/beside_text.h"
 
 namespace penstock::sql::nested {
 namespace {
@@ -79,6 +80,9 @@ std::optional<Binding> bind_first_value(Call& call) {
 }
 
 std::optional<Binding> bind_array(Call& call) {
+  if (ExprPtr list = numbers::list_of_literals(call.builder(), call.span(), call.arguments())) {
+    return Binding{.rewritten = std::move(list)};
+  }
   return bind_join(call, Roles(call.size(), Role::kElement));
 }
 

@@ -262,10 +262,10 @@ BindFunction comparing(Roles roles, ListKernel kernel) {
 BindFunction searching(Roles roles, ListKernel kernel, Type type, std::size_t optional = 0) {
   const ListFunction function{std::move(roles), optional, true, std::move(type), std::move(kernel)};
   return [function](Call& call) -> std::optional<Binding> {
-    if (call.size() >= 2 && is_list(call.type(0)) &&
-        !numbers::compare_as_numbers(call.builder(), call.span(),
-                                     std::span(call.arguments()).first(2))) {
-      return std::nullopt;
+    if (call.size() >= 2 && is_list(call.type(0))) {
+      const auto compared = std::span(call.arguments()).first(2);
+      if (!numbers::compare_as_numbers(call.builder(), call.span(), compared)) return std::nullopt;
+      numbers::keep_literals_exact_beside_decimals(call.builder(), compared);
     }
     return bind_list_function(call, function);
   };

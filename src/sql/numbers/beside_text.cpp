@@ -76,12 +76,15 @@ ExprPtr unquoted(ExprBuilder& builder, const ExprPtr& value, bool beside_floatin
 // A literal of type DOUBLE with the digits that were written; any other value as it is.
 ExprPtr as_written(ExprBuilder& builder, const ExprPtr& value) {
   if (!value->exact) return value;
+  if (nested::is_list(value->type)) return value->exact;
   std::string digits;
   NumberReader(value->exact->value).append_text(digits, 0);
   return bind_exact_number(digits, value->span, builder);
 }
 
-bool is_inexact(const ExprPtr& value) { return is_floating(value->type) && !value->exact; }
+bool is_inexact(const ExprPtr& value) {
+  return is_floating(nested::innermost_type(value->type)) && !value->exact;
+}
 
 }  // namespace
 
@@ -135,11 +138,39 @@ bool compare_as_numbers(ExprBuilder& builder, Span comparison, std::span<ExprPtr
 }
 
 void keep_literals_exact_beside_decimals(ExprBuilder& builder, std::span<ExprPtr> values) {
-  if (std::ranges::none_of(values, is_decimal, &Expr::type) ||
+  const auto has_decimals = [](const Type& type) {
+    return is_decimal(nested::innermost_type(type)) || is_big(nested::innermost_type(type));
+  };
+  if (std::ranges::none_of(values, has_decimals, &Expr::type) ||
       std::ranges::any_of(values, is_inexact)) {
     return;
   }
   for (ExprPtr& value : values) value = as_written(builder, value);
+}
+
+ExprPtr list_of_literals(ExprBuilder& builder, Span span, std::span<const ExprPtr> elements) {
+  const auto is_literal = [](const ExprPtr& each) {
+    return each->is_constant() && !is_inexact(each) &&
+           (each->exact ? is_floating(each->type)
+                        : is_integer(each->type) || is_untyped_null(each->type));
+  };
+  if (!std::ranges::all_of(elements, is_literal) ||
+      std::ranges::none_of(elements, is_floating, &Expr::type)) {
+    return nullptr;
+  }
+  std::vector<ExprPtr> written;
+  std::vector<ExprPtr> rounded;
+  Type type = arrow::null();
+  for (const ExprPtr& element : elements) {
+    written.push_back(as_written(builder, element));
+    rounded.push_back(builder.convert(element, arrow::float64()));
+    type = written.back() ? common_type(type, written.back()->type) : nullptr;
+    if (!type) return nullptr;
+  }
+  const ExprPtr list = builder.apply_operator("ARRAY", span, std::move(rounded));
+  ExprPtr exact = builder.apply_operator("ARRAY", span, std::move(written));
+  if (!list || !exact || !exact->is_constant()) return nullptr;
+  return builder.constant(list->value, span, std::move(exact));
 }
 
 }  // namespace penstock::sql::numbers

@@ -29,4 +29,8 @@ bool compare_as_numbers(ExprBuilder& builder, Span comparison, std::span<ExprPtr
 // Beside a decimal, a literal such as 100.1 must not be rounded to a DOUBLE on its way.
 void keep_literals_exact_beside_decimals(ExprBuilder& builder, std::span<ExprPtr> values);
 
+// For literals such as [100.1, 5], the list of DOUBLE that remembers their digits, as one literal
+// does. Null for any other elements.
+ExprPtr list_of_literals(ExprBuilder& builder, Span span, std::span<const ExprPtr> elements);
+
 }  // namespace penstock::sql::numbers

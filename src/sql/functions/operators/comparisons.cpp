@@ -83,6 +83,18 @@ bool compare_as_numbers(Call& call) {
          numbers::compare_as_numbers(call.builder(), call.span(), call.arguments());
 }
 
+// Once here, and not for each row that matches.
+bool respell_constants(Call& call) {
+  for (ExprPtr& value : call.arguments()) {
+    if (!value->is_constant() || !is_text(value->type) || value->value.is_null(0)) continue;
+    if (const auto normal = respelled_address(Reader<std::string_view>(value->value)[0])) {
+      value = call.builder().constant(make_constant(value->type, std::string_view(*normal)),
+                                      value->span);
+    }
+  }
+  return !std::ranges::contains(call.arguments(), nullptr);
+}
+
 Kernel comparison_kernel(Comparer compare, Outcomes wanted) {
   return [compare, wanted](const Invocation& call) {
     Writer<bool> result(call.type, call.size());
@@ -102,7 +114,7 @@ BindFunction comparison(Outcomes wanted) {
     if (!compare_as_numbers(call)) return std::nullopt;
     if (nested::is_nested(call.type(0)) || nested::is_nested(call.type(1)))
       return nested::bind_operator(call);
-    if (!make_comparable(call)) return std::nullopt;
+    if (!make_comparable(call) || !respell_constants(call)) return std::nullopt;
     // Equality is quicker to decide than order.
     if (is_text(call.type(0)) && wanted.tests_equality() && wanted.passes_null_on()) {
       return Binding{arrow::boolean(),
