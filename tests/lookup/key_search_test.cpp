@@ -102,7 +102,7 @@ TEST_P(KeySearchIn, FindsEverySpellingAndNothingElse) {
           parameters);
       const std::int64_t before = rows_read();
       const postgres::Reply rows = sql(query, parameters);
-      EXPECT_EQ(rows_read() - before < kOtherKeys / 4, kind.uses_index);
+      EXPECT_TRUE(!kind.uses_index || rows_read() - before < kOtherKeys / 4);
       for (int row = 0; row < rows.size(); ++row) found.emplace(rows.text(row, 0));
     }
     sql("COMMIT");

@@ -168,7 +168,7 @@ TEST(KeyList, NamesTheLineThatItCannotUse) {
   }
   EXPECT_THAT(keys_in("Wallet Address"), testing::IsEmpty());
   EXPECT_THAT(error_in(kOne + "\n\"" + kTwo), HasSubstr("line 2: a quote is not closed"));
-  EXPECT_THAT(error_in("a,b\n1,2"), HasSubstr("line 1 has 2 columns"));
+  EXPECT_THAT(error_in("a,b\n1,2"), HasSubstr("line 2 has 2 columns"));
   EXPECT_THAT(error_in("a,b\n\"x\ny\"," + kOne + "\n2,", {.column = "b"}),
               HasSubstr("line 4 has nothing"));
   EXPECT_THAT(error_in("name,wallet\n", {.column = "walet"}), HasSubstr("did you mean 'wallet'?"));
