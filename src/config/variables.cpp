@@ -39,6 +39,11 @@ class SqlQuotes {
     return closer_ == '\n' ? '\0' : closer_;
   }
 
+  bool ends_in_comment(std::string_view sql) {
+    at_end_of(sql);
+    return closer_ == '\n' || comments_ > 0;
+  }
+
  private:
   std::size_t read_ = 0;
   char closer_ = '\0';
@@ -109,7 +114,8 @@ class Expander {
     for (std::size_t at = part.offset; at < text.size();) {
       const std::string_view rest = text.substr(at);
       // ${1} is a group of a regular expression.
-      if (rest.starts_with("${") && (rest.size() == 2 || !kDigits.contains(rest[2]))) {
+      if (rest.starts_with("${") && (rest.size() == 2 || !kDigits.contains(rest[2])) &&
+          !(work.language == Language::kSql && work.quotes.ends_in_comment(work.to.value))) {
         const std::size_t close = closing_brace(rest);
         if (close == std::string_view::npos) {
           return refuse(work, {at, 2}, "this ${ has no closing }", "add the brace");
@@ -170,11 +176,18 @@ class Expander {
     // Between SQL's quotes a value is only text, so it must not end them.
     const char quote =
         work.language == Language::kSql ? work.quotes.at_end_of(work.to.value) : '\0';
-    for (const char c : value) work.to.value.append(c == quote ? 2 : 1, c);
+    if (work.language == Language::kSql && quote == '\0' && value.starts_with('-') &&
+        work.to.value.ends_with('-')) {
+      work.to.value += ' ';  // Or the two would begin a comment.
+    }
+    // A file of variables that was saved on Windows leaves a carriage return.
+    const auto kept =
+        std::string_view(value).substr(0, value.size() - (value.ends_with('\r') ? 1 : 0));
+    for (const char c : kept) work.to.value.append(c == quote ? 2 : 1, c);
     // A mistake anywhere in it is shown at the variable.
     auto& offsets = work.to.file_offsets;
     offsets.resize(work.to.value.size(), static_cast<std::uint32_t>(place.offset));
-    if (value.size() > 1) offsets.back() = static_cast<std::uint32_t>(place.end() - 1);
+    if (kept.size() > 1) offsets.back() = static_cast<std::uint32_t>(place.end() - 1);
   }
 
   void refuse(const Work& work, Span part, std::string message, std::string_view remedy) {

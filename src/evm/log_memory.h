@@ -6,9 +6,16 @@
 #include <vector>
 
 #include "evm/block.h"
+#include "evm/log_filter.h"
 #include "evm/range_sizer.h"
 
 namespace penstock::evm {
+
+// A log that the node is known to have, and a filter that few others pass.
+struct Canary {
+  LogFilter filter;
+  std::int64_t block = 0;
+};
 
 // What one endpoint has taught about fetching logs and receipts, kept for the next reader.
 class LogMemory {
@@ -57,6 +64,7 @@ class LogMemory {
   Numbering numbering = Numbering::kUnknown;  // Of log indexes.
   int numbering_looks = 0;
   BlockSpan distrusted;
+  std::vector<Canary> canaries;  // The oldest and the newest, which may be one.
 
  private:
   RangeSizer for_new_filters_;

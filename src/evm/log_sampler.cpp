@@ -22,6 +22,7 @@ constexpr std::size_t kLogsOfLargeBlock = 100;
 constexpr int kLogsOfBusyContract = 6;
 constexpr double kContractShare = 0.1;  // The most of a block's logs that it may have.
 constexpr double kMostUnclearShare = 0.5;
+constexpr std::size_t kMostSearchBytes = std::size_t{512} << 10U;
 
 double transactions_in(const BlockHeader& block) {
   return static_cast<double>(std::max(block.transactions.size(), 1UZ));
@@ -61,11 +62,13 @@ Cost LogSampler::cost_of_header(const BlockHeader& like) {
 }
 
 Cost LogSampler::cost_of_probe(const BlockHeader& like) const {
+  if (needs_contract_) return (cost_of_header(like) += cost_of_receipts(like)) += {1, 0};
   return cost_of_header(like) += {1, transactions_in(like) * probe_bytes_};
 }
 
 std::optional<Cost> LogSampler::cost_of_screening(const BlockHeader& like) const {
-  if (!like.promises_logs() || unclear_share_ > kMostUnclearShare) return std::nullopt;
+  if (!like.promises_logs() || needs_contract_ || unclear_share_ > kMostUnclearShare)
+    return std::nullopt;
   const double share = by_contract_ ? kContractShare : 1;
   return Cost{1, transactions_in(like) * probe_bytes_ * share} +=
          cost_of_probe(like) * unclear_share_;
@@ -93,10 +96,6 @@ bool LogSampler::lacks_wanted(std::span<const EventLog> answered,
   return lacks_any_of(answered, wanted);
 }
 
-void LogSampler::forget_canary_after(std::int64_t block) {
-  if (canary_ && canary_->block > block) canary_.reset();
-}
-
 void LogSampler::choose_contract(std::span<const EventLog> logs) {
   if (logs.size() < kLogsOfLargeBlock) return;
   std::map<std::string, int> counts;
@@ -118,7 +117,10 @@ void LogSampler::choose_contract(std::span<const EventLog> logs) {
 }
 
 void LogSampler::choose_canary(std::span<const EventLog> logs) {
-  if (logs.empty() || (canary_ && canary_->block >= logs.front().block_number)) return;
+  if (logs.empty()) return;
+  const std::int64_t block = logs.front().block_number;
+  const std::vector known = node_->endpoint().facts().logs.canaries;
+  if (!known.empty() && known.front().block <= block && block <= known.back().block) return;
   std::map<std::string_view, int> uses;
   for (const EventLog& log : logs) {
     ++uses[log.address];
@@ -129,10 +131,24 @@ void LogSampler::choose_canary(std::span<const EventLog> logs) {
     for (std::size_t i = 1; i < log.topic_count; ++i) total += uses[log.topics[i]];
     return std::pair(kMaxTopics - log.topic_count, total);
   });
-  canary_ = {.filter = {.addresses = {std::string(rarest.address)}}, .block = rarest.block_number};
+  Canary canary{.filter = {.addresses = {std::string(rarest.address)}}, .block = block};
   for (std::size_t i = 0; i < rarest.topic_count; ++i) {
-    canary_->filter.topics.push_back({std::string(rarest.topics[i])});
+    canary.filter.topics.push_back({std::string(rarest.topics[i])});
   }
+  node_->endpoint().learn([&](Endpoint::Facts& facts) {
+    std::vector<Canary>& canaries = facts.logs.canaries;
+    canaries.insert(std::ranges::lower_bound(canaries, block, {}, &Canary::block), canary);
+    if (canaries.size() > 2) canaries.erase(canaries.begin() + 1);
+  });
+}
+
+// Some providers answer only calls that name a contract.
+Result<bool> LogSampler::serves(const EventLog& log) {
+  const LogFilter filter{.addresses = {std::string(log.address)}};
+  const Reply reply = TRY(ask({logs_in_range(filter, log.block_number, log.block_number)}));
+  const auto* list = std::get_if<LogList>(&reply.answers.front());
+  needs_contract_ = list != nullptr;
+  return list == nullptr || !list->logs.empty();
 }
 
 bool LogSampler::agrees(const BlockHeader& block, std::span<const EventLog> answered,
@@ -146,7 +162,7 @@ bool LogSampler::agrees(const BlockHeader& block, std::span<const EventLog> answ
 
 Result<bool> LogSampler::passes_by_receipts(const BlockHeader& block,
                                             std::span<const EventLog> answered,
-                                            const LogFilter* filter) {
+                                            const LogFilter* filter, bool was_refused) {
   auto whole = TRY(whole_->fetch({&block, 1}, Rigour::kSecondOpinion));
   const auto bytes = static_cast<double>(whole ? whole->bytes() : 0);
   node_->endpoint().learn([&](Endpoint::Facts& facts) { facts.record.spend({1, bytes}); });
@@ -161,6 +177,10 @@ Result<bool> LogSampler::passes_by_receipts(const BlockHeader& block,
   if (whole->is_proven) receipt_bytes_ = bytes / transactions_in(block);
   std::vector<EventLog>& logs = whole->logs.front();
   put_in_order(logs);
+  if (was_refused && !logs.empty() && !TRY(serves(logs.front()))) {
+    caught(/*is_hole=*/true);
+    return false;
+  }
   choose_contract(logs);
   choose_canary(logs);
   return agrees(block, answered, logs);
@@ -176,8 +196,8 @@ Result<LogSampler::Finding> LogSampler::read_receipts(std::span<const BlockHeade
   return Finding{};
 }
 
-Result<Reply> LogSampler::ask(std::vector<Call> calls) {
-  Reply reply = TRY(node_->call_if_allowed(std::move(calls), kMaxBlockReplyBytes));
+Result<Reply> LogSampler::ask(std::vector<Call> calls, std::size_t max_bytes) {
+  Reply reply = TRY(node_->call_if_allowed(std::move(calls), max_bytes));
   const Cost cost{static_cast<double>(reply.answers.size()), static_cast<double>(reply.bytes)};
   node_->endpoint().learn([&](Endpoint::Facts& facts) { facts.record.spend(cost); });
   return reply;
@@ -187,9 +207,9 @@ void LogSampler::note_served(std::span<const EventLog> logs, Finding& finding) {
   const std::int64_t block = logs.front().block_number;
   node_->endpoint().learn([&](Endpoint::Facts& facts) { facts.record.served(block); });
   choose_contract(logs);
+  choose_canary(logs);
   if (finding.served && finding.served->block > block) return;
   finding.served = {.block = block, .hash = std::string(logs.front().block_hash)};
-  choose_canary(logs);
 }
 
 Result<LogSampler::Finding> LogSampler::screen(std::span<const std::int64_t> blocks,
@@ -218,6 +238,29 @@ Result<LogSampler::Finding> LogSampler::screen(std::span<const std::int64_t> blo
   return finding;
 }
 
+Result<LogSampler::Finding> LogSampler::search(std::span<const BlockSpan> spans,
+                                               std::span<const EventLog> answered) {
+  std::vector<Call> calls;
+  for (const BlockSpan& span : spans) calls.push_back(logs_in_range({}, span.first, span.last));
+  Reply reply = TRY(ask(std::move(calls), kMostSearchBytes));
+  Finding finding;
+  for (auto [span, answer] : std::views::zip(spans, reply.answers)) {
+    auto* list = std::get_if<LogList>(&answer);
+    if (list == nullptr) finding.unclear.push_back(span.first);
+    if (list == nullptr || list->logs.empty()) continue;
+    std::vector<EventLog>& logs = list->logs;
+    put_in_order(logs);
+    if (!span.holds(logs.front().block_number) || !span.holds(logs.back().block_number) ||
+        lacks_wanted(answered, logs)) {
+      caught(/*is_hole=*/false);
+      return Finding{.lacking = span.first};
+    }
+    note_served(logs_in(logs, logs.front().block_number), finding);
+    note_served(logs_in(logs, logs.back().block_number), finding);
+  }
+  return finding;
+}
+
 Result<LogSampler::Finding> LogSampler::probe(std::span<const BlockHeader> blocks,
                                               std::span<const EventLog> answered, AskBy by) {
   std::vector<std::pair<const BlockHeader*, const LogFilter*>> probes;
@@ -230,7 +273,8 @@ Result<LogSampler::Finding> LogSampler::probe(std::span<const BlockHeader> block
     transactions += transactions_in(block);
   }
   if (calls.empty()) return Finding{};
-  const Reply reply = TRY(ask(std::move(calls)));
+  Reply reply{.answers = std::vector<Answer>(calls.size(), Fault{})};
+  if (!needs_contract_ || by == AskBy::kHash) reply = TRY(ask(std::move(calls)));
   if (first_failure(reply.answers) == nullptr) {
     probe_bytes_ = static_cast<double>(reply.bytes) / transactions;
   }
@@ -247,12 +291,12 @@ Result<LogSampler::Finding> LogSampler::probe(std::span<const BlockHeader> block
     }
     const bool is_refused = std::holds_alternative<Fault>(answer);
     const bool is_silent = !has_logs && !is_refused && block->promises_logs();
-    const bool is_suspect =
-        own.empty() && (is_refused || is_sparse(block->bloom)) && may_match(*block) &&
-        (!is_refused ||
-         node_->endpoint().facts().record.allowance().covers(cost_of_receipts(*block)));
+    const bool is_suspect = own.empty() && (is_refused || is_sparse(block->bloom)) &&
+                            (needs_contract_ || may_match(*block)) &&
+                            (!is_refused || node_->endpoint().facts().record.allowance().covers(
+                                                cost_of_receipts(*block)));
     if ((is_silent || is_suspect) &&
-        !TRY(passes_by_receipts(*block, answered, is_silent ? filter : nullptr))) {
+        !TRY(passes_by_receipts(*block, answered, is_silent ? filter : nullptr, is_refused))) {
       return Finding{.lacking = block->number};
     }
     if (has_logs) note_served(list->logs, finding);

@@ -23,12 +23,6 @@ namespace penstock::evm {
 // If the probe finds nothing where the bloom says it should, the receipts decide.
 class LogSampler {
  public:
-  // A log that the node is known to have, and a filter that few others pass.
-  struct Canary {
-    LogFilter filter;
-    std::int64_t block = 0;
-  };
-
   struct Finding {
     std::optional<std::int64_t> lacking;  // A block of which logs were left out, or cannot be had.
     std::optional<ChainCursor> served;    // The newest block for which a probe found logs.
@@ -46,8 +40,6 @@ class LogSampler {
   // Empty if too many blocks would need a probe after it.
   std::optional<Cost> cost_of_screening(const BlockHeader& like) const;
   Cost cost_of_receipts(const BlockHeader& like) const;
-  const std::optional<Canary>& canary() const { return canary_; }
-  void forget_canary_after(std::int64_t block);
 
   // All three compare the ordered `answered` logs with the blocks, spend the endpoint's allowance,
   // and mark it as caught if it left logs out. The first needs no headers, and so costs half where
@@ -57,6 +49,8 @@ class LogSampler {
                         AskBy by);
   Result<Finding> read_receipts(std::span<const BlockHeader> blocks,
                                 std::span<const EventLog> answered);
+  // The same for a chain so quiet that all logs of many blocks are few.
+  Result<Finding> search(std::span<const BlockSpan> spans, std::span<const EventLog> answered);
   // The same for one block whose logs are at hand. False if the answer lacks some.
   bool agrees(const BlockHeader& block, std::span<const EventLog> answered,
               std::span<const EventLog> whole);
@@ -66,8 +60,9 @@ class LogSampler {
   bool lacks_wanted(std::span<const EventLog> answered, std::span<const EventLog> found) const;
   // For a block that a probe with `filter` found empty, if one is given.
   Result<bool> passes_by_receipts(const BlockHeader& block, std::span<const EventLog> answered,
-                                  const LogFilter* filter);
-  Result<Reply> ask(std::vector<Call> calls);
+                                  const LogFilter* filter, bool was_refused = false);
+  Result<bool> serves(const EventLog& log);
+  Result<Reply> ask(std::vector<Call> calls, std::size_t max_bytes = kMaxBlockReplyBytes);
   void note_served(std::span<const EventLog> logs, Finding& finding);
   void choose_contract(std::span<const EventLog> logs);
   void choose_canary(std::span<const EventLog> logs);
@@ -83,9 +78,9 @@ class LogSampler {
   std::optional<BloomTest> has_event_;    // Empty if no event is named, or those have proved rare.
   std::optional<LogFilter> by_contract_;  // One that seems to have a few logs in every block.
   std::set<std::string> busy_contracts_;  // Those of the last large block probed.
-  std::optional<Canary> canary_;
-  double unclear_share_ = 0;  // Of the blocks screened lately.
-  double probe_bytes_ = 0;    // For each transaction, as last seen.
+  bool needs_contract_ = false;  // The node has refused a probe, and then answered for a contract.
+  double unclear_share_ = 0;     // Of the blocks screened lately.
+  double probe_bytes_ = 0;       // For each transaction, as last seen.
   double receipt_bytes_ = 0;
 };
 

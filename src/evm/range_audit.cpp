@@ -29,6 +29,8 @@ constexpr unsigned kRangesPerReceipts = 8;
 constexpr int kMostSuspectsOfCap = 2;
 constexpr std::int64_t kPieces = 8;
 constexpr std::int64_t kShortestPiece = 32;
+// So many headers in a row are read where a node has no logs at all for the first blocks.
+constexpr std::int64_t kScannedBlocks = 20;
 constexpr double kLogBytes = 700;
 constexpr std::size_t kMostCanaryBytes = std::size_t{2} << 20U;
 
@@ -71,16 +73,34 @@ BlockSpan tail_of(const Tally& tally) {
   return {std::max(tally.last_block, tally.part.blocks.first), tally.part.blocks.last};
 }
 
-// The widest call, unless an answer to one as wide has reached nearly to its end. Otherwise zero.
+// The blocks up to the first with a log.
+BlockSpan head_of(const Tally& tally) { return {tally.part.blocks.first, tally.first_block}; }
+
+bool is_near_end(std::int64_t distance, std::int64_t width) { return distance <= 1 + (width / 16); }
+
+// The widest call, unless an answer to one as wide has reached nearly to both ends. Otherwise zero.
 std::int64_t unproven_width(std::span<const Tally> tallies, std::int64_t proven) {
   std::int64_t widest = 0;
   for (const Tally& tally : tallies) {
     const std::int64_t width = tally.part.blocks.size();
     widest = std::max(widest, width);
-    if (tally.logs > 0 && tail_of(tally).size() <= 1 + (width / 16))
+    if (tally.logs > 0 &&
+        is_near_end(std::max(head_of(tally).size(), tail_of(tally).size()) - 1, width))
       proven = std::max(proven, width);
   }
   return widest > proven ? widest : 0;
+}
+
+std::vector<BlockSpan> pieces_of(BlockSpan blocks, std::int64_t size) {
+  std::vector<BlockSpan> pieces;
+  for (std::int64_t first = blocks.first; first <= blocks.last; first += size) {
+    pieces.push_back({first, std::min(first + size - 1, blocks.last)});
+  }
+  return pieces;
+}
+
+std::int64_t piece_size(BlockSpan range, const TrackRecord& record) {
+  return std::max({(range.size() + kPieces - 1) / kPieces, record.widest_range, kShortestPiece});
 }
 
 void sort_newest_first(std::vector<std::int64_t>& blocks) {
@@ -92,13 +112,13 @@ void sort_newest_first(std::vector<std::int64_t>& blocks) {
 
 Tally Tally::of(const LogQuery::Part& part, std::span<const EventLog> logs) {
   Tally tally{.part = part, .logs = logs.size()};
-  for (const EventLog& log : logs) {
-    if (log.block_number > tally.last_block) {
-      tally.last_block = log.block_number;
-      tally.in_last_block = 0;
-    }
-    if (log.block_number == tally.last_block) ++tally.in_last_block;
-  }
+  if (logs.empty()) return tally;
+  const auto blocks = logs | std::views::transform(&EventLog::block_number);
+  const auto [first, last] = std::ranges::minmax(blocks);
+  tally.first_block = first;
+  tally.last_block = last;
+  tally.in_first_block = std::ranges::count(blocks, first);
+  tally.in_last_block = std::ranges::count(blocks, last);
   return tally;
 }
 
@@ -110,7 +130,21 @@ void RangeAudit::plan_repeats(const Claim& claim, const TrackRecord& record, Pla
   for (const Tally& tally : claim.tallies) {
     const bool is_for_cap = tally.logs == fullest && fullest > 1 && record.may_be_cut(fullest) &&
                             (++suspects <= kMostSuspectsOfCap || record.is_watched());
-    Repeat repeat{{tally.part.filter, tail_of(tally)}, tally.in_last_block, is_for_cap};
+    const BlockSpan& asked = tally.part.blocks;
+    Repeat repeat{{tally.part.filter, tail_of(tally)},
+                  tally.in_last_block,
+                  is_for_cap,
+                  tally.last_block - asked.first};
+    // Some nodes keep the newest logs.
+    Repeat before{{tally.part.filter, head_of(tally)},
+                  tally.in_first_block,
+                  is_for_cap,
+                  asked.last - tally.first_block};
+    if (tally.in_first_block == tally.logs) {
+      --before.part.blocks.last;
+      before.expected = 0;
+    }
+    if (is_for_cap && before.part.blocks.size() > 0) plan.repeats.push_back(before);
     if (is_for_cap && tally.in_last_block == tally.logs && tally.logs >= kLowestCap) {
       // Asking from that block again would meet the same cap.
       plan.by_receipts.push_back(repeat.part.blocks.first++);
@@ -163,9 +197,8 @@ void RangeAudit::plan_probes(const Claim& claim, const FetchedLogs& fetched,
     add_if_silent(std::max<std::int64_t>(blocks.first, 1));  // Block 0 never has logs.
   }
   // Until the node has served logs this early, pruning is not ruled out.
-  const bool needs_logs =
-      (fetched.logs.empty() && record.lowest_served > last.number) ||
-      (!sampler_->canary() && unproven_width(claim.tallies, record.widest_range) > 0);
+  const bool needs_logs = (fetched.logs.empty() && record.lowest_served > last.number) ||
+                          (!has_canary() && unproven_width(claim.tallies, record.widest_range) > 0);
   if (is_watched || blocks.first < record.lowest_checked ||
       (last.promises_logs() && (needs_logs || query_->wants_every_log_of(last.number)))) {
     add_if_silent(last.number);
@@ -261,27 +294,35 @@ Result<RangeAudit::Verdict> RangeAudit::sample(Plan& plan, const FetchedLogs& fe
   return verdict;
 }
 
-std::optional<LogQuery::Part> RangeAudit::canary_call(const Claim& claim,
-                                                      std::int64_t width) const {
-  const auto& canary = sampler_->canary();
-  const double bytes = canary_bytes_ * static_cast<double>(width);
-  const double affordable = node_->endpoint().facts().record.allowance().bytes / 2;
-  if (!canary || bytes > std::max(affordable, kLogBytes * kShortestPiece)) return std::nullopt;
-  const std::int64_t first = std::min(canary->block, claim.range.last - width + 1);
-  return LogQuery::Part{&canary->filter, {first, first + width - 1}};
+// Samples seldom meet a log there. Narrower calls without a filter show a limit on ranges, and
+// only headers show pruning, which begins at the first block.
+Result<bool> RangeAudit::search(const Claim& claim, const FetchedLogs& fetched, Verdict& verdict) {
+  const TrackRecord record = node_->endpoint().facts().record;
+  auto finding =
+      TRY(sampler_->search(pieces_of(claim.range, piece_size(claim.range, record)), fetched.logs));
+  verdict.lacking = finding.lacking;
+  if (finding.served) verdict.served = std::move(finding.served);
+  if (!verdict.lacking && !verdict.served && record.lowest_served > claim.range.last &&
+      !has_scanned_) {
+    const std::int64_t end = std::min(claim.range.first + kScannedBlocks, claim.range.last + 1);
+    Plan scan{.probed = {std::from_range, std::views::iota(claim.range.first, end)}};
+    verdict = TRY(sample(scan, fetched));
+    has_scanned_ = !verdict.lacking && !verdict.is_unsettled;
+  }
+  return finding.unclear.empty();
 }
 
 // Without a canary, narrower calls can at least show whether this range had wanted logs.
 void RangeAudit::repeat_in_pieces(const Claim& claim, Plan& plan) const {
   const TrackRecord record = node_->endpoint().facts().record;
-  const std::int64_t size =
-      std::max({(claim.range.size() + kPieces - 1) / kPieces, record.widest_range, kShortestPiece});
   std::vector<Repeat> pieces;
   for (const Tally& tally : claim.tallies) {
     const BlockSpan& asked = tally.part.blocks;
-    for (auto first = std::max(asked.first, tally.last_block + 1); first <= asked.last;
-         first += size) {
-      pieces.push_back({{tally.part.filter, {first, std::min(first + size - 1, asked.last)}}});
+    for (const BlockSpan silent : {BlockSpan{asked.first, tally.first_block - 1},
+                                   {std::max(asked.first, tally.last_block + 1), asked.last}}) {
+      for (const BlockSpan piece : pieces_of(silent, piece_size(claim.range, record))) {
+        pieces.push_back({{tally.part.filter, piece}});
+      }
     }
   }
   if (static_cast<double>(pieces.size()) > record.allowance().calls) return;
@@ -289,17 +330,12 @@ void RangeAudit::repeat_in_pieces(const Claim& claim, Plan& plan) const {
   plan.repeats.append_range(pieces);
 }
 
-Result<> RangeAudit::ask_again(const Claim& claim, std::int64_t unproven_width, Plan& plan,
-                               Verdict& verdict) {
-  const auto canary = unproven_width > 0 ? canary_call(claim, unproven_width) : std::nullopt;
-  if (unproven_width > 0 && !canary) repeat_in_pieces(claim, plan);
-  // Apart from the others, so that a canary with too many like it can be cut off.
-  std::optional<Exchange> asked;
-  if (canary) asked = TRY(node_->start({canary->call()}, kMostCanaryBytes));
+Result<> RangeAudit::ask_again(Plan& plan, Verdict& verdict) {
   std::vector<Call> calls;
   for (const Repeat& repeat : plan.repeats) calls.push_back(repeat.part.call());
   const Reply reply = TRY(node_->call(std::move(calls), kMaxBlockReplyBytes));
   const Cost cost{static_cast<double>(reply.answers.size()), static_cast<double>(reply.bytes)};
+  node_->endpoint().learn([&](Endpoint::Facts& facts) { facts.record.spend(cost); });
 
   for (const auto& [repeat, answer] : std::views::zip(plan.repeats, reply.answers)) {
     const auto* list = std::get_if<LogList>(&answer);
@@ -312,63 +348,111 @@ Result<> RangeAudit::ask_again(const Claim& claim, std::int64_t unproven_width, 
     const bool has_more = found > repeat.expected || (is_too_wide && repeat.is_for_cap);
     // An answer that has less than the first says nothing of a cap.
     if (has_more || (repeat.is_for_cap && found < repeat.expected)) {
-      verdict = {.lacking = repeat.part.blocks.first, .is_cut = repeat.is_for_cap && has_more};
+      verdict = {.lacking = repeat.part.blocks.first};
+      if (repeat.is_for_cap && has_more) verdict.fitting = repeat.fitting;
       break;
     }
-  }
-  node_->endpoint().learn([&](Endpoint::Facts& facts) { facts.record.spend(cost); });
-  if (asked && !verdict.lacking) TRY(hear_canary(*std::move(asked), *canary, claim, verdict));
-  if (verdict.lacking) {
-    node_->endpoint().learn([](Endpoint::Facts& facts) { facts.record.caught(/*is_hole=*/false); });
   }
   return {};
 }
 
-// Only silence is a lie: a refusal shows that this node says so when it will not answer.
-Result<> RangeAudit::hear_canary(Exchange asked, const LogQuery::Part& part, const Claim& claim,
-                                 Verdict& verdict) {
-  const auto reply = node_->finish(std::move(asked));
-  if (!reply && reply.error().code != kRefused) return std::unexpected(reply.error());
-  const Answer denied = Fault{.kind = Fault::Kind::kDenied};
-  const Answer& answer = reply ? reply->answers.front() : denied;
-  const auto* list = std::get_if<LogList>(&answer);
-  const auto* fault = std::get_if<Fault>(&answer);
-  const Tally tally = list != nullptr ? Tally::of(part, list->logs) : Tally{};
-  if (const std::int64_t block = sampler_->canary()->block;
-      fault == nullptr && tally.last_block < block) {
-    verdict = {.lacking = std::max(block, claim.range.first)};
-    return {};
-  }
-  if (fault != nullptr &&
-      (fault->kind == Fault::Kind::kUnknown || fault->kind == Fault::Kind::kBehind)) {
-    const int failures =
-        node_->endpoint().count(LogMemory::Setback::kCanaryFailed, claim.range.first);
-    verdict.is_unsettled = failures < kAttempts;
-    return {};
-  }
+bool RangeAudit::has_canary() const { return !node_->endpoint().facts().logs.canaries.empty(); }
 
-  const bool is_too_wide = fault != nullptr && fault->kind == Fault::Kind::kTooWide;
-  const double others = is_too_wide
-                            ? kMostCanaryBytes
-                            : kLogBytes * static_cast<double>(std::max(tally.logs, 1UZ) - 1);
-  canary_bytes_ = others / static_cast<double>(part.blocks.size());
+bool RangeAudit::can_afford_canaries(std::int64_t width) const {
+  const double affordable = node_->endpoint().facts().record.allowance().bytes / 2;
+  return has_canary() && canary_bytes_ * static_cast<double>(width) <=
+                             std::max(affordable, kLogBytes * kShortestPiece);
+}
+
+// A node may serve either end of a long range. So one call begins with the oldest canary and one
+// ends with the newest, as far as the blocks that have been read allow.
+Result<RangeAudit::Canaries> RangeAudit::ask_for_canaries(const Claim& claim, std::int64_t width) {
+  const auto facts = node_->endpoint().facts();
+  std::vector canaries = facts.logs.canaries;
+  std::vector<BlockSpan> ranges;
+  std::vector<Call> calls;
+  if (canaries.size() == 1) canaries.push_back(canaries.front());
+  const std::int64_t latest = claim.range.last - width + 1;
+  const std::int64_t earliest = std::min({facts.record.lowest_checked, claim.range.first, latest});
+  for (const auto& [filter, block] : canaries) {
+    const std::int64_t first = std::min(
+        ranges.empty() ? block : std::clamp(block - width + 1, std::min(earliest, block), block),
+        latest);
+    ranges.push_back({first, first + width - 1});
+    calls.push_back(logs_in_range(filter, first, first + width - 1));
+  }
+  // Apart from other calls, so that a canary with too many like it can be cut off.
+  return Canaries{std::move(canaries), std::move(ranges),
+                  TRY(node_->start(std::move(calls), kMostCanaryBytes))};
+}
+
+// It may have been orphaned or pruned since, and then says nothing of ranges.
+Result<> RangeAudit::judge_missing(const Canary& canary, const Claim& claim, Verdict& verdict) {
+  const Reply reply = TRY(node_->call_if_allowed(
+      {logs_in_range(canary.filter, canary.block, canary.block)}, kMostCanaryBytes));
+  const auto* list = std::get_if<LogList>(&reply.answers.front());
+  if (list != nullptr && !list->logs.empty()) {
+    verdict = {.lacking = std::max(canary.block, claim.range.first)};
+    return {};
+  }
   node_->endpoint().learn([&](Endpoint::Facts& facts) {
-    facts.record.spend({1, others});
-    facts.record.answered_range(part.blocks.size());
+    std::erase_if(facts.logs.canaries,
+                  [&](const Canary& one) { return one.block == canary.block; });
+  });
+  verdict.is_unsettled = true;
+  return {};
+}
+
+// Only silence is a lie: a refusal shows that this node says so when it will not answer.
+Result<> RangeAudit::hear_canaries(Canaries asked, const Claim& claim, Verdict& verdict) {
+  const auto reply = node_->finish(std::move(asked.exchange));
+  if (!reply && reply.error().code != kRefused) return std::unexpected(reply.error());
+  if (asked.canaries.empty()) return {};
+  const Answer denied = Fault{.kind = Fault::Kind::kDenied};
+  Cost cost;
+  for (const auto& [i, canary] : asked.canaries | std::views::enumerate) {
+    const Answer& answer = reply ? reply->answers[i] : denied;
+    const auto* list = std::get_if<LogList>(&answer);
+    const auto* fault = std::get_if<Fault>(&answer);
+    const auto logs = list != nullptr ? std::span(list->logs) : std::span<const EventLog>();
+    if (fault == nullptr && !std::ranges::contains(logs, canary.block, &EventLog::block_number)) {
+      return judge_missing(canary, claim, verdict);
+    }
+    if (fault != nullptr &&
+        (fault->kind == Fault::Kind::kUnknown || fault->kind == Fault::Kind::kBehind)) {
+      const int failures =
+          node_->endpoint().count(LogMemory::Setback::kCanaryFailed, claim.range.first);
+      verdict.is_unsettled = failures < kAttempts;
+      return {};
+    }
+    const bool is_too_wide = fault != nullptr && fault->kind == Fault::Kind::kTooWide;
+    cost += {1, is_too_wide ? kMostCanaryBytes / 2.0
+                            : kLogBytes * static_cast<double>(std::max(logs.size(), 1UZ) - 1)};
+  }
+  const std::int64_t width = asked.ranges.front().size();
+  const std::int64_t unseen = std::max(asked.canaries.front().block - asked.ranges.front().first,
+                                       asked.ranges.back().last - asked.canaries.back().block);
+  canary_bytes_ = cost.bytes / static_cast<double>(width);
+  node_->endpoint().learn([&](Endpoint::Facts& facts) {
+    facts.record.spend(cost);
+    facts.record.answered_range(is_near_end(unseen, width) ? width : width - unseen);
   });
   return {};
 }
 
 Result<RangeAudit::Verdict> RangeAudit::check(const Claim& claim, const FetchedLogs& fetched) {
   if (claim.tallies.empty()) return Verdict{};
-  sampler_->forget_canary_after(claim.range.last);
+  node_->endpoint().learn([&](Endpoint::Facts& facts) {
+    std::erase_if(facts.logs.canaries,
+                  [&](const Canary& one) { return one.block > claim.range.last; });
+  });
   const TrackRecord record = node_->endpoint().facts().record;
   const double part_of_rest = static_cast<double>(claim.range.last - claim.unsampled_from + 1) /
                               static_cast<double>(claim.goal - claim.unsampled_from + 1);
   const double share = record.is_watched() ? 1 : std::max(part_of_rest, kLeastShare);
   Plan plan{.budget = (record.allowance() - kReserve) * share};
   const std::int64_t width = unproven_width(claim.tallies, record.widest_range);
-  if (width > 0) --plan.budget.calls;
+  if (width > 0) plan.budget.calls -= 2;
   plan_repeats(claim, record, plan);
   plan_receipts(claim, fetched, plan);
   plan_probes(claim, fetched, record, plan);
@@ -380,7 +464,21 @@ Result<RangeAudit::Verdict> RangeAudit::check(const Claim& claim, const FetchedL
   // Samples come first: they may find a canary, and do not trust a second answer to be better.
   Verdict verdict = TRY(sample(plan, fetched));
   if (verdict.lacking || verdict.is_unsettled) return verdict;
-  TRY(ask_again(claim, width, plan, verdict));
+  bool has_searched = false;
+  if (!has_canary() && fetched.logs.empty() && !fetched.headers.back().promises_logs() &&
+      node_->endpoint().facts().record.allowance().calls >= kPieces) {
+    has_searched = TRY(search(claim, fetched, verdict));
+    if (verdict.lacking || verdict.is_unsettled) return verdict;
+    if (has_searched) plan.repeats.clear();
+  }
+  std::optional<Canaries> asked;
+  if (width > 0 && can_afford_canaries(width)) asked = TRY(ask_for_canaries(claim, width));
+  if (width > 0 && !asked && !has_searched) repeat_in_pieces(claim, plan);
+  TRY(ask_again(plan, verdict));
+  if (asked && !verdict.lacking) TRY(hear_canaries(*std::move(asked), claim, verdict));
+  if (verdict.lacking) {
+    node_->endpoint().learn([](Endpoint::Facts& facts) { facts.record.caught(/*is_hole=*/false); });
+  }
   if (verdict.lacking || verdict.is_unsettled) return verdict;
 
   node_->endpoint().learn([&](Endpoint::Facts& facts) {

@@ -17,8 +17,8 @@ namespace penstock::evm {
 // Decides whether to believe a node's logs for a range of blocks. There are three checks:
 //
 // - Blocks without wanted logs are sampled, which finds holes and pruning.
-// - An answer is continued from its last log, which finds caps, and backends that lag.
-// - A range wider than any that is known to work is asked for again with a log known to be in it.
+// - An answer is continued past its first and last logs, which finds caps, and backends that lag.
+// - A range wider than any that is known to work is asked for again with logs known to be in it.
 //
 // What is new or odd is always checked, and the rest as far as the endpoint's allowance goes.
 class RangeAudit {
@@ -27,7 +27,9 @@ class RangeAudit {
   struct Tally {
     LogQuery::Part part;
     std::size_t logs = 0;
-    std::int64_t last_block = -1;  // That has a log.
+    std::int64_t first_block = -1;  // These two have a log.
+    std::int64_t last_block = -1;
+    std::size_t in_first_block = 0;
     std::size_t in_last_block = 0;
 
     static Tally of(const LogQuery::Part& part, std::span<const EventLog> logs);
@@ -44,7 +46,7 @@ class RangeAudit {
 
   struct Verdict {
     std::optional<std::int64_t> lacking;  // A block at or after which logs were left out.
-    bool is_cut = false;                  // It seems to be for the size of the answer.
+    std::optional<std::int64_t> fitting;  // If the answer seems cut: how many blocks it held.
     bool is_unsettled = false;            // A check failed for a passing cause.
     bool was_sampled = false;
     std::optional<ChainCursor> served;  // The newest block that the node was shown to have logs of.
@@ -63,6 +65,13 @@ class RangeAudit {
     LogQuery::Part part;
     std::size_t expected = 0;
     bool is_for_cap = false;
+    std::int64_t fitting = 0;  // If it does find more.
+  };
+
+  struct Canaries {
+    std::vector<Canary> canaries;
+    std::vector<BlockSpan> ranges;  // One for each.
+    Exchange exchange;
   };
 
   struct Plan {
@@ -79,12 +88,15 @@ class RangeAudit {
                    Plan& plan);
   void plan_receipts(const Claim& claim, const FetchedLogs& fetched, Plan& plan);
   Result<Verdict> sample(Plan& plan, const FetchedLogs& fetched);
-  // The canary's call for a range this wide, if it has one that is not too dear.
-  std::optional<LogQuery::Part> canary_call(const Claim& claim, std::int64_t width) const;
+  // For a silent range of a quiet chain, on which no log is known. False if the node refuses.
+  Result<bool> search(const Claim& claim, const FetchedLogs& fetched, Verdict& verdict);
   void repeat_in_pieces(const Claim& claim, Plan& plan) const;
-  Result<> ask_again(const Claim& claim, std::int64_t unproven_width, Plan& plan, Verdict& verdict);
-  Result<> hear_canary(Exchange asked, const LogQuery::Part& part, const Claim& claim,
-                       Verdict& verdict);
+  Result<> ask_again(Plan& plan, Verdict& verdict);
+  bool has_canary() const;
+  bool can_afford_canaries(std::int64_t width) const;
+  Result<Canaries> ask_for_canaries(const Claim& claim, std::int64_t width);
+  Result<> judge_missing(const Canary& canary, const Claim& claim, Verdict& verdict);
+  Result<> hear_canaries(Canaries asked, const Claim& claim, Verdict& verdict);
 
   RpcClient* node_;
   const LogQuery* query_;
@@ -92,6 +104,7 @@ class RangeAudit {
   std::optional<std::int64_t> usual_gap_;  // Between blocks with logs, in the last range with many.
   double canary_bytes_ = 0;                // For each block of the last canary's range.
   unsigned ranges_ = 0;
+  bool has_scanned_ = false;
 };
 
 }  // namespace penstock::evm

@@ -17,7 +17,7 @@ using Setback = LogMemory::Setback;
 constexpr std::size_t kMostRangesHeld = 16;
 constexpr int kHalvingsToNothing = 5;
 // A range of no more blocks is not worth splitting to find where its answer goes wrong.
-constexpr std::int64_t kNarrowRange = 32;
+constexpr std::int64_t kNarrowRange = 4;
 
 }  // namespace
 
@@ -55,11 +55,12 @@ Result<> RangeReader::request_ranges(std::int64_t last, bool with_first_header) 
   return {};
 }
 
-RangeReader::Outcome RangeReader::reject(BlockSpan range, std::int64_t block, bool is_cut) {
+RangeReader::Outcome RangeReader::reject(BlockSpan range, std::int64_t block,
+                                         std::optional<std::int64_t> fitting) {
   drop_requests();
   start_over(first_held_);
-  if (is_cut && range.size() > 1) {
-    sizer_->was_cut(range.size(), block - range.first);
+  if (fitting && range.size() > 1) {
+    sizer_->was_cut(range.size(), *fitting);
     return Outcome::kAskAgain;
   }
   node_->endpoint().count(Setback::kLogsDoubted, block);
@@ -123,7 +124,7 @@ Result<RangeReader::Outcome> RangeReader::examine(const Request& request, Reply 
     fetched.logs.append_range(logs);
   }
   if (const auto block = TRY(sort_out(*node_, query, blocks, fetched))) {
-    return reject(blocks, *block, /*is_cut=*/false);
+    return reject(blocks, *block, std::nullopt);
   }
 
   // The next ranges are on their way while this one is audited, since nearly all pass.
@@ -137,7 +138,7 @@ Result<RangeReader::Outcome> RangeReader::examine(const Request& request, Reply 
   TRY(request_ranges(last, /*with_first_header=*/false));
 
   auto verdict = TRY(audit_.check(claim, fetched));
-  if (verdict.lacking) return reject(blocks, *verdict.lacking, verdict.is_cut);
+  if (verdict.lacking) return reject(blocks, *verdict.lacking, verdict.fitting);
   if (verdict.is_unsettled) {
     first_unread_ = unread;
     return Outcome::kNotYet;

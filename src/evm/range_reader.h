@@ -52,7 +52,7 @@ class RangeReader {
   // Fills `fetched` and, if it passes, says in `through` how far that can be given out.
   Result<Outcome> examine(const Request& request, Reply reply, std::int64_t last, bool is_odd,
                           FetchedLogs& fetched);
-  Outcome reject(BlockSpan range, std::int64_t block, bool is_cut);
+  Outcome reject(BlockSpan range, std::int64_t block, std::optional<std::int64_t> fitting);
   void hold_silence(FetchedLogs& fetched, std::optional<ChainCursor> served, bool is_end);
   FetchedLogs give_out(FetchedLogs fetched);
   FetchedLogs give_out_held();

@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include <fmt/format.h>
+#include <re2/re2.h>
 
 #include "evm/bloom.h"
 #include "evm/fetched_logs.h"
@@ -29,6 +30,14 @@ std::vector<EventLog> logs_of(std::span<const Receipt> receipts) {
 
 bool is_refusal(const Error& error) { return error.code == kNoReceipts || error.code == kRefused; }
 
+// Some nodes give a new block's receipts before they have stored its logs.
+bool lack_their_logs(std::span<const Receipt> receipts) {
+  static const RE2 has_bloom(R"("logsBloom"\s*:\s*"0x0*[1-9a-fA-F])");
+  return std::ranges::all_of(receipts, [](const auto& one) { return one.logs.logs.empty(); }) &&
+         std::ranges::any_of(
+             receipts, [](const auto& one) { return RE2::PartialMatch(one.json, has_bloom); });
+}
+
 // Whether each transaction of the block has a receipt or a log.
 bool covers_transactions(const BlockHeader& block, std::span<const Receipt> receipts,
                          std::span<const EventLog> logs) {
@@ -49,6 +58,21 @@ std::size_t WholeBlocks::bytes() const {
 bool WholeBlockFetcher::is_worth_asking_for_receipts() const {
   const LogMemory memory = node_->endpoint().facts().logs;
   return memory.has_given_receipts || memory.blocks_without_receipts < kBlocksWithoutReceipts;
+}
+
+// The node has just answered for the block's logs, so this is no outage. On some plans a block's
+// receipts cost more than the rate limit ever allows.
+bool WholeBlockFetcher::gives_up_on_receipts(const Error& error, const BlockHeader& block,
+                                             Rigour rigour) {
+  if (rigour != Rigour::kNewBlock || error.retry != Retry::kBackoff ||
+      node_->endpoint().count(Setback::kReceiptsFailed, block.number) < kAttempts) {
+    return false;
+  }
+  node_->endpoint().learn([](Endpoint::Facts& facts) {
+    facts.logs.has_given_receipts = false;
+    facts.logs.blocks_without_receipts = kBlocksWithoutReceipts;
+  });
+  return true;
 }
 
 Result<> WholeBlockFetcher::request_ahead(std::span<const BlockHeader> blocks) {
@@ -86,8 +110,12 @@ Result<WholeBlockFetcher::Logs> WholeBlockFetcher::make_up_for(Shortfall shortfa
     return node_->not_yet(
         fmt::format("has the header of block {} but not yet its receipts", block.number));
   }
-  if (has_waited && !block.promises_logs()) {
-    endpoint.learn([](Endpoint::Facts& facts) { facts.logs.has_system_blocks = true; });
+  if (has_waited) {
+    endpoint.learn([&](Endpoint::Facts& facts) {
+      facts.logs.has_system_blocks |= !block.promises_logs();
+      // The next block does not wait for a node that has stopped giving them.
+      if (block.promises_logs() && receipts.empty()) facts.logs.has_given_receipts = false;
+    });
   }
 
   // A call for each transaction is dear, so it comes last where logs may do.
@@ -152,7 +180,8 @@ Result<std::optional<WholeBlocks>> WholeBlockFetcher::fetch(std::span<const Bloc
   std::optional<Error> refusal;
   if (rigour >= Rigour::kOnlySource || is_worth_asking_for_receipts()) {
     auto given = receipts_.fetch_by_block(blocks);
-    if (!given && (rigour == Rigour::kReceipts || !is_refusal(given.error()))) {
+    if (!given && (rigour == Rigour::kReceipts || !is_refusal(given.error())) &&
+        !gives_up_on_receipts(given.error(), blocks.front(), rigour)) {
       return std::unexpected(std::move(given).error());
     }
     if (given && !*given) return std::nullopt;
@@ -165,6 +194,11 @@ Result<std::optional<WholeBlocks>> WholeBlockFetcher::fetch(std::span<const Bloc
     auto logs = are_complete(receipts, block)
                     ? logs_of(receipts)
                     : make_up_for({block, rigour, receipts, whole, refusal});
+    if (rigour == Rigour::kNewBlock && block.promises_logs() && lack_their_logs(receipts) &&
+        node_->endpoint().count(Setback::kReceiptsLate, block.number) <= kAttemptsAtLateReceipts) {
+      logs = node_->not_yet(
+          fmt::format("has the receipts of block {} but not yet their logs", block.number));
+    }
     // A later block that fails is the first of the next fetch, and is dealt with there.
     if (!whole.logs.empty() && !logs.value_or(std::nullopt)) break;
     if (!logs) return std::unexpected(std::move(logs).error());

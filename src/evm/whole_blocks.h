@@ -62,6 +62,7 @@ class WholeBlockFetcher {
   };
 
   bool is_worth_asking_for_receipts() const;
+  bool gives_up_on_receipts(const Error& error, const BlockHeader& block, Rigour rigour);
   Result<Logs> make_up_for(Shortfall shortfall);
   // Empty if the node refuses.
   Result<Logs> ask_without_filter(const BlockHeader& block, std::list<std::string>& bodies);

@@ -9,6 +9,7 @@
 
 #include "sql/bind_unnest.h"
 #include "sql/column_names.h"
+#include "sql/numbers/beside_text.h"
 
 namespace penstock::sql {
 namespace {
@@ -97,7 +98,8 @@ std::optional<SelectList> bind_select_list(const ast::Select& select, const Scop
   for (const ast::SelectItem& item : select.items) {
     if (item.expression) {
       list.columns.push_back(
-          named_column(item, binder.bind(*item.expression), scope, builder, options));
+          named_column(item, numbers::exact_if_long(builder, binder.bind(*item.expression)), scope,
+                       builder, options));
     } else if (!expand_star(item, scope, builder, list)) {
       names_known = false;
     }

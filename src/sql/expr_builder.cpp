@@ -156,7 +156,7 @@ ExprPtr ExprBuilder::call(const Function& function, Span span, std::vector<ExprP
 
 ExprPtr ExprBuilder::cast(ExprPtr value, const Type& to, Span span, OnBadValue policy) {
   if (!value || (value->type->Equals(*to) && !value->exact)) return value;
-  if (value->exact && is_big(to)) value = value->exact;
+  if (value->exact && (is_big(to) || is_decimal(to))) value = value->exact;
   std::optional<Binding> binding = bind_cast(value->type, to, policy);
   if (!binding) {
     return error(span, fmt::format("converting {} to {} is not supported", type_name(value->type),

@@ -55,6 +55,12 @@ TEST(Variables, AValueDoesNotEndTheQuotesOfSql) {
   EXPECT_EQ(expand("'${Q}'", set).value.text.value, "'o'k\"'");
 }
 
+TEST(Variables, AValueNeitherBeginsNorEndsACommentOfSql) {
+  const Expanded sql = expand("4-${N} -- ${OLD}\n/* ${OLD} */ ${N}", {{"N", "-5\r"}}, "sql");
+  EXPECT_EQ(sql.value.text.value, "4- -5 -- ${OLD}\n/* ${OLD} */ -5");
+  EXPECT_EQ(sql.mistakes, "");
+}
+
 TEST(Variables, NamesEachMistakeAtItsPlace) {
   const Environment::Variables set{
       {"EMPTY", ""}, {"BAD", "\xff"}, {"BIG", std::string(5 << 20, 'x')}};

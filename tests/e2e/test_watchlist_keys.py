@@ -146,6 +146,7 @@ def test_explain_describes_what_is_sent(pipeline, penstock, database):
     database.execute(OWN_TABLE)
     database.execute(INSERT, [f"0x{n:040x}" for n in range(5000)])
     assert "topic 2 is a key of 'list' and one of 5000 values" in asks_for()
+    assert "for recent blocks, lists of over 1000 values are left out" in asks_for()
     assert "but leaves 'list' out if that has over 5000 keys" in asks_for("--offline")
     database.execute(INSERT, [f"0x{n:040x}" for n in range(5000, 6000)])
     assert "leaves 'list' out, since that has over 5000 keys" in asks_for()

@@ -51,7 +51,8 @@ std::string outcome(const std::string& text) {
 TEST(AbiWrappers, TheAbiIsFoundInEach) {
   const std::string metadata = in_string(filled(R"({"output":{"abi":@}})"));
   for (const std::string& pattern : std::vector<std::string>{
-           "#", R"({"status":"1","message":"OK","result":#})", R"({"jsonrpc":"2.0","result":@})",
+           "export const abi = @ as const;", "// Pool\n@", "```json\n@\n```", "#",
+           R"({"status":"1","message":"OK","result":#})", R"({"jsonrpc":"2.0","result":@})",
            R"({"status":"1","result":[{"SourceCode":"{{ not JSON }}","ABI":#,"Proxy":"0"}]})",
            R"({"is_verified":true,"name":"C","abi":@})", R"({"contractName":"C","abi":#})",
            R"({"abi":@,"metadata":{"output":{"abi":@}},"ast":{"nodes":[]}})",

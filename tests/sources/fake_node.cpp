@@ -219,9 +219,10 @@ std::string FakeNode::answer_logs(const std::string& call) const {
     if (!find(hash)) return error("unknown block");
     blocks = {ignores_block_hash ? block(head) : *find(hash)};
   } else {
-    const std::int64_t first = from_hex(after(call, R"("fromBlock":")"));
+    std::int64_t first = from_hex(after(call, R"("fromBlock":")"));
     const std::int64_t last = from_hex(after(call, R"("toBlock":")"));
     if (last - first >= max_range) return error("block range is too wide");
+    if (keeps_newest) first = std::max(first, last - silent_range + 1);
     if (last - first >= silent_range) return R"("result":[])";
     blocks = blocks_with_logs(first, std::min(last, head - lag));  // Silently, as real nodes do.
   }
@@ -240,6 +241,9 @@ std::string FakeNode::answer_logs(const std::string& call) const {
     if (logs.size() > max_results) {
       return error(fmt::format("query returned more than {} results", max_results));
     }
+  }
+  if (keeps_newest && logs.size() > silent_cap) {
+    logs.erase(logs.begin(), logs.end() - static_cast<std::ptrdiff_t>(silent_cap));
   }
   logs.resize(std::min(logs.size(), silent_cap));
   if (logs.empty() && sends_null_for_no_logs) return R"("result":null)";

@@ -75,6 +75,7 @@ class FakeNode final : public http::Transport {
   // Habits by which it gives too little without saying so.
   std::size_t silent_cap = 1'000'000;
   std::int64_t silent_range = 1'000'000'000;
+  bool keeps_newest = false;  // Past either limit, it gives the end of the answer.
   std::int64_t pruned_below = 0;
   bool prunes_bodies = false;
   bool ignores_block_hash = false;

@@ -153,6 +153,88 @@ TEST_P(Habit, SilenceForAWideRange) {
   EXPECT_LT(node->calls["eth_getBlockReceipts"], 150);  // It learns the limit instead.
 }
 
+TEST_P(Habit, OnlyTheEndOfAnAnswerIsKept) {
+  for (const auto& [cap, range] : {std::pair(13, 9000), {90'000, 10}, {90'000, 777}}) {
+    Job job(std::get<Wanted>(GetParam()), std::get<Blooms>(GetParam()));
+    job.node->mine(3000, 1);
+    job.node->keeps_newest = true;
+    job.node->silent_cap = cap;
+    job.node->silent_range = range;
+    job.expect_all_rows();
+  }
+}
+
+void mine_quietly(Job& job, int period) {
+  job.wallet_period = 1;
+  while (job.node->head < 2000) {
+    job.node->mine(period - 1, 0);
+    job.node->mine(1, 1);
+  }
+}
+
+TEST_P(Habit, SilenceForAWideRangeOfAQuietChain) {
+  for (const auto& [period, range] : {std::pair(17, 10), {173, 100}, {700, 500}}) {
+    Job job(std::get<Wanted>(GetParam()), std::get<Blooms>(GetParam()));
+    mine_quietly(job, period);
+    job.node->silent_range = range;
+    job.expect_all_rows();
+  }
+}
+
+TEST_P(Habit, AQuietChainIsPruned) {
+  mine_quietly(*this, 17);
+  node->pruned_below = 200;
+  EXPECT_THAT(run().error().describe(), HasSubstr("pruned"));
+  EXPECT_LT(cursor.block, 17);
+}
+
+TEST_P(Habit, AnEmptyChainStaysCheap) {
+  const int calls_each = 1 + static_cast<int>(table.filters.size());
+  node->mine(100'000, 0);
+  must(run());
+  EXPECT_LE(calls(), (1.25 * calls_each * (6 + 64)) + 50);
+}
+
+TEST(Habits, AHoleInANodeThatAnswersOnlyForNamedContracts) {
+  Job job(Wanted::kOneEvent, Blooms::kFull);
+  const std::string token = "0x" + std::string(40, '7');
+  job.wallet_period = 173;
+  job.also_on_logs = [&](const Block&, Logs& logs) {
+    if (logs.back().topics[2] == kWallet) logs.back().address = token;
+  };
+  job.table.filters = {{.addresses = {token}}};
+  job.node->mine(2000, 2);
+  job.omit(900, 1500);
+  job.node->on_call = [](const FakeCall& call) -> Scripted {
+    if (call.method != "eth_getLogs" || call.text.contains("address")) return std::nullopt;
+    return FakeNode::error("Please specify an address in your request");
+  };
+  must(job.run());
+  EXPECT_EQ(job.rows.size(), 2000 / 173);
+}
+
+TEST_P(Habit, ANewBlocksReceiptsComeBeforeTheirLogs) {
+  wallet_period = 1;
+  node->mine(100, 2);
+  expect_all_rows();
+  node->mine(1, 2);
+  int polls = 6;
+  std::string transaction;
+  node->rows(101, 101, [&](const Block&, const FakeNode::Log& log) {
+    transaction = log.transaction_hash;
+    return true;
+  });
+  node->on_call = [&](const FakeCall& call) -> Scripted {
+    if (call.text.contains("latest")) --polls;
+    if (polls <= 0 || call.method == "eth_getBlockByNumber") return std::nullopt;
+    if (call.method == "eth_getLogs") return R"("result":[])";
+    return fmt::format(
+        R"("result":[{{"logs":[],"logsBloom":"0x{:0512x}","blockHash":"{}","transactionHash":"{}"}}])",
+        1, node->block(101).hash, transaction);
+  };
+  expect_all_rows();
+}
+
 TEST_P(Habit, AHoleInTheIndex) {
   node->mine(1000, 1);
   omit(400, 499);

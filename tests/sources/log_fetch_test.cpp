@@ -313,12 +313,12 @@ TEST_F(Fetching, GapsInABusyRangeAreFoundWhereverTheyLie) {
 }
 
 TEST_F(Fetching, EvidenceOfAGapOutlivesTheRangeThatGaveIt) {
-  node->mine(9, 0);
+  node->mine(2, 0);
   node->mine(1, 2);
   node->mine(20, 0);
   node->on_indexed_logs = [](const Block&, Logs& logs) { logs.clear(); };
   must(chain->with_node({}, [&](evm::RpcClient& client) -> Result<> {
-    EXPECT_FALSE(TRY(evm::LogFetcher(client, table, keccak).next_range(0, 10, false)));
+    EXPECT_FALSE(TRY(evm::LogFetcher(client, table, keccak).next_range(0, 3, false)));
     return {};
   }));
   EXPECT_EQ(must(read()), all_rows());

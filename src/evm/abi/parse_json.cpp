@@ -57,7 +57,7 @@ Result<Json> parse_json(simdjson::dom::parser& parser, std::string_view text) {
   if (status == simdjson::SUCCESS) status = parser.parse(simdjson::padded_string(text)).get(root);
   if (status != simdjson::SUCCESS) {
     return fail(fmt::format("it is not valid JSON: {}", simdjson::error_message(status)),
-                "check that it was pasted whole, with double quotes");
+                "check that it was pasted whole, with double quotes and no comma before ] or }");
   }
   return root;
 }

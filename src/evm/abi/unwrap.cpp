@@ -56,7 +56,14 @@ class Finder {
       if (reason_.empty()) note_reason(root);
       return {};
     }
-    return text.contains("Contract JSON ABI") ? search_listing(text) : add_plain(text);
+    if (text.contains("Contract JSON ABI")) return search_listing(text);
+    // JSON in a JavaScript module or a Markdown fence, or below a comment.
+    const std::size_t first = text.find_first_of("[{");
+    const std::size_t last = text.find_last_of("]}");
+    if (text.contains(R"("type")") && first < last && last != std::string_view::npos) {
+      return search_text(text.substr(first, last + 1 - first));
+    }
+    return add_plain(text);
   }
 
   // Those that have events, or else one that has none.

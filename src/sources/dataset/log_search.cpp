@@ -8,6 +8,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "evm/log_memory.h"
+
 namespace penstock::sources {
 namespace {
 
@@ -143,6 +145,15 @@ std::vector<std::string> explain_filters(const evm::LogTable& table, const Condi
     if (term.last_unit != Term{}.last_unit)
       line += fmt::format(", through block {}", term.last_unit);
     lines.push_back("eth_getLogs: " + line);
+  }
+  const std::size_t most = evm::LogMemory().max_filter_values;
+  const auto is_long = [&](const auto& field) {
+    return field.second.values && field.second.values->size() > most;
+  };
+  if (std::ranges::any_of(search.terms(), [&](const Term& term) {
+        return std::ranges::any_of(term.fields, is_long);
+      })) {
+    lines.push_back(fmt::format("for recent blocks, lists of over {} values are left out", most));
   }
   if (lines.empty()) {
     lines.emplace_back("no logs, since none can pass");

@@ -61,7 +61,9 @@ Footprint& Footprint::operator+=(const Footprint& other) {
 bool Footprint::is_wasteful() const {
   constexpr std::int64_t kFewFields = 128;
   constexpr std::int64_t kMostFields = 10'000;
-  return fields > kMostFields || (fields > kFewFields && slots > values * kMostSlotsForAValue);
+  constexpr std::int64_t kManyFields = 512;
+  const std::int64_t most_slots = kMostSlotsForAValue / (fields > kManyFields ? 10 : 1);
+  return fields > kMostFields || (fields > kFewFields && slots > values * most_slots);
 }
 
 void TypeGuess::add(const Cell& cell) {

@@ -265,7 +265,7 @@ BindFunction searching(Roles roles, ListKernel kernel, Type type, std::size_t op
     if (call.size() >= 2 && is_list(call.type(0))) {
       const auto compared = std::span(call.arguments()).first(2);
       if (!numbers::compare_as_numbers(call.builder(), call.span(), compared)) return std::nullopt;
-      numbers::keep_literals_exact_beside_decimals(call.builder(), compared);
+      numbers::compare_literals_as_written(call.builder(), compared);
     }
     return bind_list_function(call, function);
   };

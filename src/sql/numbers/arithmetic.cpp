@@ -7,6 +7,8 @@
 #include <fmt/format.h>
 
 #include "base/wide_int.h"
+#include "sql/expr.h"
+#include "sql/numbers/beside_text.h"
 #include "sql/numbers/columns.h"
 #include "sql/numbers/exact.h"
 #include "sql/numbers/rules.h"
@@ -169,6 +171,9 @@ Result<Vector> change_signs(bool only_negative, const Invocation& call) {
 // Checks that the operands are numbers, and gives a bare NULL the type of its neighbour.
 bool settle_operands(Call& call, const Type& if_all_null) {
   call.keep_literals_exact();
+  if (std::ranges::any_of(call.arguments(), is_decimal, &Expr::type)) {
+    for (ExprPtr& value : call.arguments()) value = exact_if_long(call.builder(), value);
+  }
   Type known = if_all_null;
   for (std::size_t i = 0; i < call.size(); ++i) {
     const Type& type = call.type(i);

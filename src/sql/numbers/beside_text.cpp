@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <ranges>
 #include <string>
 #include <utility>
@@ -137,15 +138,26 @@ bool compare_as_numbers(ExprBuilder& builder, Span comparison, std::span<ExprPtr
   return !std::ranges::contains(values, nullptr);
 }
 
-void keep_literals_exact_beside_decimals(ExprBuilder& builder, std::span<ExprPtr> values) {
-  const auto has_decimals = [](const Type& type) {
-    return is_decimal(nested::innermost_type(type)) || is_big(nested::innermost_type(type));
+void compare_literals_as_written(ExprBuilder& builder, std::span<ExprPtr> values) {
+  const auto is_exact = [](const Type& type) {
+    const Type inner = nested::innermost_type(type);
+    return is_number(inner) && !is_floating(inner);
   };
-  if (std::ranges::none_of(values, has_decimals, &Expr::type) ||
+  if (std::ranges::none_of(values, is_exact, &Expr::type) ||
       std::ranges::any_of(values, is_inexact)) {
     return;
   }
   for (ExprPtr& value : values) value = as_written(builder, value);
+}
+
+ExprPtr exact_if_long(ExprBuilder& builder, const ExprPtr& value) {
+  if (!value || !value->exact || !is_floating(value->type)) return value;
+  std::string_view digits = value->text;
+  digits = digits.substr(0, digits.find_first_of("eE"));
+  digits.remove_prefix(std::min(digits.find_first_of("123456789"), digits.size()));
+  if (digits.contains('.')) digits = digits.substr(0, digits.find_last_not_of('0') + 1);
+  const auto count = std::ranges::count_if(digits, [](char c) { return c >= '0' && c <= '9'; });
+  return count > std::numeric_limits<double>::digits10 ? as_written(builder, value) : value;
 }
 
 ExprPtr list_of_literals(ExprBuilder& builder, Span span, std::span<const ExprPtr> elements) {

@@ -26,8 +26,11 @@ ExprPtr number_key_of(ExprBuilder& builder, Span comparison, const ExprPtr& valu
 // False after a mistake.
 bool compare_as_numbers(ExprBuilder& builder, Span comparison, std::span<ExprPtr> values);
 
-// Beside a decimal, a literal such as 100.1 must not be rounded to a DOUBLE on its way.
-void keep_literals_exact_beside_decimals(ExprBuilder& builder, std::span<ExprPtr> values);
+// Beside an exact number, a literal such as 100.1 must not be rounded to a DOUBLE on its way.
+void compare_literals_as_written(ExprBuilder& builder, std::span<ExprPtr> values);
+
+// A literal with more digits than a DOUBLE keeps, as an exact number; any other value as it is.
+ExprPtr exact_if_long(ExprBuilder& builder, const ExprPtr& value);
 
 // For literals such as [100.1, 5], the list of DOUBLE that remembers their digits, as one literal
 // does. Null for any other elements.

@@ -59,7 +59,7 @@ std::optional<Type> comparison_type(Call& call) {
 // Converts the arguments for comparer_for. Exact numbers keep their types, so none overflows.
 bool make_comparable(Call& call) {
   call.keep_literals_exact();
-  numbers::keep_literals_exact_beside_decimals(call.builder(), call.arguments());
+  numbers::compare_literals_as_written(call.builder(), call.arguments());
   const std::optional<Type> type = comparison_type(call);
   if (!type) return false;
   for (std::size_t i = 0; i < call.size(); ++i) {
