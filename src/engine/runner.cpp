@@ -329,7 +329,7 @@ void warn_of_empty_lists(const Plan& plan, const Log& log, std::stop_token stop)
     // Whoever needs the table reports a failure.
     const auto emptiness = node.table->store().describe_if_empty(stop);
     if (!emptiness || !*emptiness) continue;
-    log.warn("{}: {}; a key counts only for what is read after it is added", label(node),
+    log.warn("{} is empty: {}; a key counts only for what is read after it is added", label(node),
              **emptiness);
   }
 }

@@ -59,6 +59,7 @@ class LogMemory {
   int blocks_without_receipts = 0;  // Before it had given any.
   bool never_gives_receipts = false;
   bool has_system_blocks = false;  // With transactions, but a zero bloom and no receipt.
+  bool has_loose_blooms = false;   // With more bits than the logs account for.
   bool refuses_unfiltered_logs = false;
   bool indexes_follow_list = true;  // A log's transaction index is a place in its block's list.
   Numbering numbering = Numbering::kUnknown;  // Of log indexes.

@@ -215,8 +215,10 @@ void LogSampler::note_served(std::span<const EventLog> logs, Finding& finding) {
 Result<LogSampler::Finding> LogSampler::screen(std::span<const std::int64_t> blocks,
                                                std::span<const EventLog> answered) {
   Finding finding;
+  silent_.clear();
   if (blocks.empty()) return finding;
-  const LogFilter filter = by_contract_.value_or(has_event_ ? by_event_ : LogFilter());
+  const LogFilter& filter = screening_ =
+      by_contract_.value_or(has_event_ ? by_event_ : LogFilter());
   std::vector<Call> calls;
   for (const std::int64_t block : blocks) calls.push_back(logs_in_range(filter, block, block));
   const Reply reply = TRY(ask(std::move(calls)));
@@ -225,6 +227,7 @@ Result<LogSampler::Finding> LogSampler::screen(std::span<const std::int64_t> blo
     const auto is_of_block = [&](const EventLog& log) { return log.block_number == block; };
     if (list == nullptr || list->logs.empty() || !std::ranges::all_of(list->logs, is_of_block)) {
       finding.unclear.push_back(block);
+      if (list != nullptr && list->logs.empty()) silent_.insert(block);
     } else if (lacks_wanted(logs_in(answered, block), list->logs)) {
       caught(/*is_hole=*/false);
       return Finding{.lacking = block};
@@ -287,6 +290,12 @@ Result<LogSampler::Finding> LogSampler::probe(std::span<const BlockHeader> block
     const bool has_logs = list != nullptr && !list->logs.empty();
     if (has_logs && (!are_of_block(list->logs, *block) || lacks_wanted(own, list->logs))) {
       caught(/*is_hole=*/false);
+      return Finding{.lacking = block->number};
+    }
+    const auto escaped_screening = [&](const EventLog& log) { return screening_.allows(log); };
+    if (has_logs && silent_.erase(block->number) > 0 &&
+        std::ranges::any_of(list->logs, escaped_screening)) {
+      caught(/*is_hole=*/true);
       return Finding{.lacking = block->number};
     }
     const bool is_refused = std::holds_alternative<Fault>(answer);

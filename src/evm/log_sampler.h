@@ -78,6 +78,8 @@ class LogSampler {
   std::optional<BloomTest> has_event_;    // Empty if no event is named, or those have proved rare.
   std::optional<LogFilter> by_contract_;  // One that seems to have a few logs in every block.
   std::set<std::string> busy_contracts_;  // Those of the last large block probed.
+  LogFilter screening_;                   // The last one used,
+  std::set<std::int64_t> silent_;         // and the blocks for which it got no logs.
   bool needs_contract_ = false;  // The node has refused a probe, and then answered for a contract.
   double unclear_share_ = 0;     // Of the blocks screened lately.
   double probe_bytes_ = 0;       // For each transaction, as last seen.

@@ -196,6 +196,7 @@ void RangeAudit::plan_probes(const Claim& claim, const FetchedLogs& fetched,
   if (is_watched || blocks.first < record.lowest_checked) {
     add_if_silent(std::max<std::int64_t>(blocks.first, 1));  // Block 0 never has logs.
   }
+  if (blocks.first < record.lowest_checked) add_if_silent(blocks.first + (blocks.size() / 2));
   // Until the node has served logs this early, pruning is not ruled out.
   const bool needs_logs = (fetched.logs.empty() && record.lowest_served > last.number) ||
                           (!has_canary() && unproven_width(claim.tallies, record.widest_range) > 0);
@@ -216,6 +217,8 @@ void RangeAudit::plan_probes(const Claim& claim, const FetchedLogs& fetched,
   if (std::ranges::contains(plan.probed, last.number))
     plan.budget += LogSampler::cost_of_header(last);
 
+  // The allowance is better spent on a search.
+  if (!is_watched && needs_search(fetched)) return;
   const auto screening =
       is_watched || has_odd_gap ? std::nullopt : sampler_->cost_of_screening(last);
   for (const std::int64_t block :
@@ -292,6 +295,10 @@ Result<RangeAudit::Verdict> RangeAudit::sample(Plan& plan, const FetchedLogs& fe
     TRY(read_receipts({&block, 1}));
   }
   return verdict;
+}
+
+bool RangeAudit::needs_search(const FetchedLogs& fetched) const {
+  return !has_canary() && fetched.logs.empty() && !fetched.headers.back().promises_logs();
 }
 
 // Samples seldom meet a log there. Narrower calls without a filter show a limit on ranges, and
@@ -465,8 +472,7 @@ Result<RangeAudit::Verdict> RangeAudit::check(const Claim& claim, const FetchedL
   Verdict verdict = TRY(sample(plan, fetched));
   if (verdict.lacking || verdict.is_unsettled) return verdict;
   bool has_searched = false;
-  if (!has_canary() && fetched.logs.empty() && !fetched.headers.back().promises_logs() &&
-      node_->endpoint().facts().record.allowance().calls >= kPieces) {
+  if (needs_search(fetched) && node_->endpoint().facts().record.allowance().calls > 0) {
     has_searched = TRY(search(claim, fetched, verdict));
     if (verdict.lacking || verdict.is_unsettled) return verdict;
     if (has_searched) plan.repeats.clear();

@@ -88,7 +88,9 @@ class RangeAudit {
                    Plan& plan);
   void plan_receipts(const Claim& claim, const FetchedLogs& fetched, Plan& plan);
   Result<Verdict> sample(Plan& plan, const FetchedLogs& fetched);
-  // For a silent range of a quiet chain, on which no log is known. False if the node refuses.
+  // The range is silent, the chain is quiet, and no log is known on it.
+  bool needs_search(const FetchedLogs& fetched) const;
+  // False if the node refuses.
   Result<bool> search(const Claim& claim, const FetchedLogs& fetched, Verdict& verdict);
   void repeat_in_pieces(const Claim& claim, Plan& plan) const;
   Result<> ask_again(Plan& plan, Verdict& verdict);

@@ -21,6 +21,7 @@ using Setback = LogMemory::Setback;
 constexpr int kAttemptsAtLateReceipts = 12;
 // After this many blocks without, a node that has never given receipts is asked for logs first.
 constexpr int kBlocksWithoutReceipts = 4;
+constexpr std::size_t kMostSystemTransactions = 2;
 
 std::vector<EventLog> logs_of(std::span<const Receipt> receipts) {
   std::vector<EventLog> logs;
@@ -65,7 +66,7 @@ bool WholeBlockFetcher::is_worth_asking_for_receipts() const {
 bool WholeBlockFetcher::gives_up_on_receipts(const Error& error, const BlockHeader& block,
                                              Rigour rigour) {
   if (rigour != Rigour::kNewBlock || error.retry != Retry::kBackoff ||
-      node_->endpoint().count(Setback::kReceiptsFailed, block.number) < kAttempts) {
+      node_->endpoint().count(Setback::kReceiptsFailed, block.number) < 2) {
     return false;
   }
   node_->endpoint().learn([](Endpoint::Facts& facts) {
@@ -110,13 +111,11 @@ Result<WholeBlockFetcher::Logs> WholeBlockFetcher::make_up_for(Shortfall shortfa
     return node_->not_yet(
         fmt::format("has the header of block {} but not yet its receipts", block.number));
   }
-  if (has_waited) {
-    endpoint.learn([&](Endpoint::Facts& facts) {
-      facts.logs.has_system_blocks |= !block.promises_logs();
-      // The next block does not wait for a node that has stopped giving them.
-      if (block.promises_logs() && receipts.empty()) facts.logs.has_given_receipts = false;
-    });
+  if (has_waited && !block.promises_logs()) {
+    endpoint.learn([](Endpoint::Facts& facts) { facts.logs.has_system_blocks = true; });
   }
+  // The next block does not wait for what this node has stopped giving.
+  const bool has_waited_in_vain = has_waited && block.promises_logs() && receipts.empty();
 
   // A call for each transaction is dear, so it comes last where logs may do.
   Logs answered;
@@ -132,10 +131,24 @@ Result<WholeBlockFetcher::Logs> WholeBlockFetcher::make_up_for(Shortfall shortfa
   const auto may_be_cut = [&] {
     return answered && looks_like_a_cap(answered->size()) && record.may_be_cut(answered->size());
   };
-  if (!record.is_watched() && !may_be_cut() && explains_bloom()) return all_logs();
+  // Some chains' blooms have more bits than their logs account for.
+  const auto seems_whole = [&] {
+    return explains_bloom() ||
+           (answered && !block.transactions.empty() && !is_sparse(block.bloom) &&
+            covers_transactions(block, {}, *answered));
+  };
+  if (!record.is_watched() && !may_be_cut() && seems_whole()) {
+    if (has_waited_in_vain)
+      endpoint.learn([](auto& facts) { facts.logs.has_given_receipts = false; });
+    return all_logs();
+  }
 
   const auto is_complete = receipts_.complete(block, receipts, whole.bodies);
-  if (is_complete.value_or(false)) return all_logs();
+  if (is_complete.value_or(false)) {
+    if (has_waited_in_vain)
+      endpoint.learn([](auto& facts) { facts.logs.has_block_receipts = false; });
+    return all_logs();
+  }
   if (!is_complete && (rigour == Rigour::kReceipts || !is_refusal(is_complete.error()))) {
     return std::unexpected(is_complete.error());
   }
@@ -158,10 +171,17 @@ Result<WholeBlockFetcher::Logs> WholeBlockFetcher::make_up_for(Shortfall shortfa
   const bool is_enough = is_hopeless || rigour == Rigour::kSecondOpinion;
   if (is_hopeless) endpoint.learn([](auto& facts) { facts.logs.never_gives_receipts = true; });
   if ((!may_be_cut() || (is_enough && !record.is_watched())) && explains_bloom()) return logs;
-  // Some chains' blooms have more bits than their logs account for.
   const bool has_tried = rigour == Rigour::kSecondOpinion || attempts >= kAttempts;
-  if (answered && !logs.empty() && !may_be_cut() && has_tried && (is_enough || has_run))
+  // Receipts may also come one by one, so only a few may be missing, and only after a long wait.
+  const bool lacks_few =
+      has_run && receipts.size() + kMostSystemTransactions >= block.transactions.size();
+  const bool has_waited_enough = is_enough ? has_tried || memory.has_loose_blooms
+                                           : lacks_few && (has_waited || memory.has_loose_blooms);
+  if (answered && !logs.empty() && !may_be_cut() && has_waited_enough) {
+    if (rigour != Rigour::kSecondOpinion)
+      endpoint.learn([](auto& facts) { facts.logs.has_loose_blooms = true; });
     return logs;
+  }
   if (!answered && is_enough && rigour != Rigour::kOnlySource &&
       (has_tried || memory.refuses_unfiltered_logs)) {
     endpoint.learn(

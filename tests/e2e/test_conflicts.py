@@ -50,12 +50,12 @@ def test_without_deduplication_a_trigger_sees_every_row(pipeline, database):
 
 
 def test_keys_that_only_postgres_finds_equal_are_written_in_turn(pipeline, database):
-    database.execute("CREATE TABLE transfers (tenth int PRIMARY KEY, id text)")
-    transforms = {"few": sql("SELECT block_number / 100.0 AS tenth, id FROM chain")}
+    database.execute("CREATE TABLE transfers (day date PRIMARY KEY, id text)")
+    transforms = {"few": sql("SELECT to_timestamp(block_number) AS day, id FROM chain")}
     for _ in range(2):
         pipeline.fork(3)
-        pipeline.run_job({"out": table(source="few", primary_key="tenth")}, transforms)
-        assert database.rows("TABLE transfers") == [(0, pipeline.all_transfers()[-1].id)]
+        pipeline.run_job({"out": table(source="few", primary_key="day")}, transforms)
+        assert database.rows("SELECT id FROM transfers") == [(pipeline.all_transfers()[-1].id,)]
 
 
 def test_a_deadlock_is_retried(pipeline, database):

@@ -42,7 +42,7 @@ def test_first_transfers(example, pipeline, database):
 def test_load_csv(penstock, database):
     penstock.secrets["DATABASE"] = database.url
     assert penstock("run", ROOT / "examples" / "load-csv.yaml").returncode == 0
-    assert database.rows("SELECT right(wallet, 2), amount FROM payouts ORDER BY id") == [
+    assert database.rows("SELECT lower(right(wallet, 2)), amount FROM payouts ORDER BY id") == [
         ("a1", 15 * 10**17),
         ("b2", 250 * 10**18),
     ]

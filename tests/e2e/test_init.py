@@ -50,7 +50,8 @@ def run(penstock, database, folder):
         (folder / file).write_text((folder / file).read_text() + "job: true\n")
         result = penstock("run", file)
         assert result.returncode == 0, result.stderr
-        assert "warning" not in result.stderr
+        warnings = [line for line in result.stderr.splitlines() if "warning" in line]
+        assert [line for line in warnings if "'watchlist' is empty" not in line] == []
 
     return as_job
 

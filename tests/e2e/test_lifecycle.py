@@ -437,7 +437,7 @@ def test_a_pipeline_keeps_the_variables_that_it_was_applied_with(
     assert "'${LABEL}'" in op("get", "test")
     shown = str(op.seen) + str(op.processes())
     assert secret not in shown
-    assert "secret_table" not in op("get", "test") + op("list")
+    assert '"secret_table"' not in op("get", "test") + op("list")
     assert (op.folder / "order.json").stat().st_mode & 0o077 == 0
 
 

@@ -52,7 +52,9 @@ def test_random_jobs_give_the_same_rows_with_pushdown_on_and_off(billed, name):
     pipeline, provider = billed("--blocks=120", "--transfers-per-block=4", "--finality-depth=40")
     filters = Filters(Random(SEED), pipeline.node, name == "raw_logs")
     narrowed_with_rows = 0
-    for _ in range(20):
+    for attempt in range(80):
+        if attempt >= 20 and narrowed_with_rows >= 2:
+            break
         transforms = random_transforms(filters, [], backend_type="InMemory")
         sinks = {f"show_{tag}": {"type": "print", "from": tag} for tag in "ab"}
         keys = {"batch_size": filters.random.choice([20, 100_000])}

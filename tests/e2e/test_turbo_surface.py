@@ -20,6 +20,7 @@ TOP_KEYS = {
 }
 EVERY_NODE = {
     "description": "a node",
+    "display_name": "A node",
     "telemetry": {
         "event_time": {"column": "block_timestamp", "unit": "seconds"},
         "labels": {"a": "b"},

@@ -130,10 +130,10 @@ def test_keys_that_were_stored_with_capitals_keep_their_places(pipeline, databas
 def test_an_empty_or_missing_table_is_named(pipeline, penstock, database, start_at):
     database.execute(OWN_TABLE.replace("watched", "wallets"))
     nodes = *watched(backend_entity_name="walets"), {"chain": dataset(start_at=start_at)}
-    warning = 'warning: dynamic table \'list\': the table "streamling"."walets" is '
-    assert warning + "missing" in penstock("validate", pipeline.write(*nodes)).stderr
-    assert warning + "new and empty (did you mean 'wallets'?)" in pipeline.start(*nodes).stderr
-    assert warning + "empty" in pipeline.start(*nodes).stderr
+    warning = 'warning: dynamic table \'list\' is empty: the table "streamling"."walets" '
+    assert warning + "is missing" in penstock("validate", pipeline.write(*nodes)).stderr
+    assert warning + "is new (did you mean 'wallets'?)" in pipeline.start(*nodes).stderr
+    assert warning + "has no keys" in pipeline.start(*nodes).stderr
     database.execute("INSERT INTO streamling.walets VALUES ('a')")
     assert "warning" not in penstock("validate", pipeline.file).stderr
 

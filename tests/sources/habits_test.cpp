@@ -235,6 +235,51 @@ TEST_P(Habit, ANewBlocksReceiptsComeBeforeTheirLogs) {
   expect_all_rows();
 }
 
+TEST_P(Habit, ANewBlocksReceiptsComeOneByOne) {
+  wallet_period = 1;
+  node->mine(100, 6);
+  expect_all_rows();
+  node->mine(1, 6);
+  int polls = 8;
+  node->on_call = [&](const FakeCall& call) -> Scripted {
+    if (call.text.contains("latest")) --polls;
+    return std::nullopt;
+  };
+  node->has_receipt = [&](const std::string& hash) {
+    return polls <= 0 || hash.starts_with("0x00000000");
+  };
+  node->on_indexed_logs = [&](const Block&, Logs& logs) {
+    if (polls > 0) logs.clear();
+  };
+  expect_all_rows();
+}
+
+TEST_P(Habit, ANodeWithoutBlockReceiptsStaysCheap) {
+  const int calls_each = 1 + static_cast<int>(table.filters.size());
+  node->has_block_receipts = false;
+  node->mine(1000, 102);
+  expect_all_rows();
+  EXPECT_LE(calls(), (1.25 * calls_each * (12 + 64)) + 50);
+  EXPECT_EQ(node->calls["eth_getTransactionReceipt"], 0);
+}
+
+TEST(Habits, ASampleThatIsEmptyOnlyOnceCatchesTheNode) {
+  Job job;
+  job.wallet_period = 700;
+  job.node->mine(1000, 1);
+  // The hole closes when the first sample in it is looked into.
+  job.omit(550, 900);
+  job.node->on_call = [&](const FakeCall& call) -> Scripted {
+    const std::size_t at = call.text.find(R"(["0x)");
+    if (call.method == "eth_getBlockByNumber" && at != std::string::npos) {
+      const int block = std::stoi(call.text.substr(at + 2), {}, 16);
+      if (block >= 550 && block <= 900) job.omit(0, 0);
+    }
+    return std::nullopt;
+  };
+  job.expect_all_rows();
+}
+
 TEST_P(Habit, AHoleInTheIndex) {
   node->mine(1000, 1);
   omit(400, 499);

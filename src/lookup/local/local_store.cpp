@@ -197,7 +197,7 @@ class LocalStore final : public Store {
 
   Result<std::optional<std::string>> describe_if_empty(std::stop_token stop) override {
     if (TRY(count(stop)) > 0) return std::nullopt;
-    return "it is empty";
+    return "local state has no keys for it";
   }
 
   Result<bool> remove_triggers(std::stop_token /*stop*/) override { return false; }

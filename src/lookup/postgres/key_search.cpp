@@ -130,7 +130,7 @@ Result<std::string> KeySearch::missing_index(Connection& connection, std::stop_t
                   layout_.from(), uses_index() ? fmt::format(kOutliers, order(way)) : "true",
                   kFewestKeysToIndex - 1),
       {layout_.name.quoted()}, stop));
-  if (!slow.boolean(0, 0)) return "";
+  if (!slow.boolean(0, 0) && !layout_.ignore_case) return "";
   const std::string statement = way == Way::kUnindexed && !layout_.ignore_case
                                     ? fmt::format("CREATE INDEX ON {} ({})", layout_.name.quoted(),
                                                   postgres::quote_name(layout_.column))

@@ -129,8 +129,8 @@ class PostgresStore final : public Store {
     const std::string any_key = fmt::format("SELECT FROM {} WHERE {} IS NOT NULL LIMIT 1",
                                             layout().from(), layout().stored_key());
     if (exists && TRY(connection->execute(any_key, {}, stop)).size() > 0) return std::nullopt;
-    std::string_view state = is_new_ ? "is new and empty" : "is empty";
-    if (!exists) state = "is missing, and a run would create it empty";
+    std::string_view state = is_new_ ? "is new" : "has no keys";
+    if (!exists) state = "is missing, and a run would create it";
     const std::string hint = TRY(suggest_table(*connection, layout(), stop));
     return fmt::format("the table {} {}{}", layout().name.quoted(), state, hint);
   }

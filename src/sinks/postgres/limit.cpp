@@ -24,7 +24,6 @@ using Kind = Limit::Kind;
 constexpr std::size_t kMaxShownBytes = 100;
 constexpr std::int64_t kAnyPlaces = 16'383;  // Those of a NUMERIC without a scale.
 constexpr std::int64_t kModifierOffset = 4;  // Postgres adds it to a length or a scale.
-constexpr std::int64_t kMicrosPerDay = 86'400'000'000;
 constexpr std::array<std::int64_t, 7> kMicrosPerPlace{1'000'000, 100'000, 10'000, 1000, 100, 10, 1};
 
 // Each column's type below any domains, if it is built in.
@@ -83,7 +82,6 @@ Limit number_limit(const arrow::DataType& from, const BaseType& to) {
 }
 
 Limit time_limit(const BaseType& to) {
-  if (to.name == "date") return {Kind::kMicros, kMicrosPerDay, "TIMESTAMP"};
   const bool has_places = to.modifier >= 0 && to.modifier + 1 < std::ssize(kMicrosPerPlace);
   if (!has_places || !to.is({"timestamp", "timestamptz", "time", "timetz"})) return {};
   return {Kind::kMicros, kMicrosPerPlace.at(to.modifier), ascii_upper(to.name)};
@@ -184,9 +182,6 @@ Result<> find_limits(Connection& connection, Table& table, std::stop_token stop)
     const auto column = std::ranges::find(table.columns, types.text(row, 0), &Table::Column::name);
     if (column == table.columns.end()) continue;
     const BaseType type{types.text(row, 1), types.integer(row, 2)};
-    if (column->input_type->id() == Type::TIMESTAMP && type.is({"time", "timetz"})) {
-      return table.never_holds(*column);
-    }
     column->limit = limit_of(*column->input_type, type);
   }
   return {};
