@@ -16,6 +16,10 @@ namespace penstock::evm {
 // Some providers word a passing overload like a lasting fault, so once is not the last word.
 inline constexpr int kAttempts = 3;
 
+inline Cost cost_of(const Reply& reply) {
+  return {static_cast<double>(reply.answers.size()), static_cast<double>(reply.bytes)};
+}
+
 std::size_t reply_limit(BlockSpan blocks);
 std::unexpected<Error> error_for_logs(const RpcClient& node, const Answer& answer, BlockSpan asked);
 

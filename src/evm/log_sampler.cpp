@@ -198,8 +198,7 @@ Result<LogSampler::Finding> LogSampler::read_receipts(std::span<const BlockHeade
 
 Result<Reply> LogSampler::ask(std::vector<Call> calls, std::size_t max_bytes) {
   Reply reply = TRY(node_->call_if_allowed(std::move(calls), max_bytes));
-  const Cost cost{static_cast<double>(reply.answers.size()), static_cast<double>(reply.bytes)};
-  node_->endpoint().learn([&](Endpoint::Facts& facts) { facts.record.spend(cost); });
+  node_->endpoint().learn([&](Endpoint::Facts& facts) { facts.record.spend(cost_of(reply)); });
   return reply;
 }
 
@@ -212,16 +211,35 @@ void LogSampler::note_served(std::span<const EventLog> logs, Finding& finding) {
   finding.served = {.block = block, .hash = std::string(logs.front().block_hash)};
 }
 
-Result<LogSampler::Finding> LogSampler::screen(std::span<const std::int64_t> blocks,
+Result<> LogSampler::request_receipts(const EventLog& of_block) {
+  const BlockHeader block{.number = of_block.block_number,
+                          .hash = std::string(of_block.block_hash)};
+  return whole_->request_ahead({&block, 1});
+}
+
+Result<LogSampler::Screening> LogSampler::begin_screening(std::vector<std::int64_t> blocks,
+                                                          const BlockHeader& like) {
+  LogFilter filter = by_contract_.value_or(has_event_ ? by_event_ : LogFilter());
+  std::vector<Call> calls;
+  calls.reserve(blocks.size());
+  for (const std::int64_t block : blocks) calls.push_back(logs_in_range(filter, block, block));
+  const Cost estimate =
+      cost_of_screening(like).value_or(Cost{}) * static_cast<double>(calls.size());
+  node_->endpoint().learn([&](Endpoint::Facts& facts) { facts.record.spend(estimate); });
+  return Screening{std::move(blocks), std::move(filter), estimate,
+                   TRY(node_->start(std::move(calls), kMaxBlockReplyBytes))};
+}
+
+Result<LogSampler::Finding> LogSampler::screen(Screening screening,
                                                std::span<const EventLog> answered) {
   Finding finding;
   silent_.clear();
+  const std::vector<std::int64_t>& blocks = screening.blocks;
   if (blocks.empty()) return finding;
-  const LogFilter& filter = screening_ =
-      by_contract_.value_or(has_event_ ? by_event_ : LogFilter());
-  std::vector<Call> calls;
-  for (const std::int64_t block : blocks) calls.push_back(logs_in_range(filter, block, block));
-  const Reply reply = TRY(ask(std::move(calls)));
+  screening_ = std::move(screening.filter);
+  const Reply reply = TRY(node_->finish_if_allowed(std::move(screening.exchange)));
+  node_->endpoint().learn(
+      [&](Endpoint::Facts& facts) { facts.record.spend(cost_of(reply) - screening.estimate); });
   for (const auto& [block, answer] : std::views::zip(blocks, reply.answers)) {
     const auto* list = std::get_if<LogList>(&answer);
     const auto is_of_block = [&](const EventLog& log) { return log.block_number == block; };

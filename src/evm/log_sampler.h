@@ -29,6 +29,14 @@ class LogSampler {
     std::vector<std::int64_t> unclear;
   };
 
+  // Calls that are on their way.
+  struct Screening {
+    std::vector<std::int64_t> blocks;
+    LogFilter filter;
+    Cost estimate;  // Spent already.
+    Exchange exchange;
+  };
+
   // `query` and `whole` must outlive the sampler. The query may be replaced by one of the same
   // filters.
   LogSampler(RpcClient& node, const LogQuery& query, WholeBlockFetcher& whole, Keccak keccak);
@@ -41,10 +49,14 @@ class LogSampler {
   std::optional<Cost> cost_of_screening(const BlockHeader& like) const;
   Cost cost_of_receipts(const BlockHeader& like) const;
 
+  Result<Screening> begin_screening(std::vector<std::int64_t> blocks, const BlockHeader& like);
+  // For a read_receipts that may follow.
+  Result<> request_receipts(const EventLog& of_block);
+
   // All three compare the ordered `answered` logs with the blocks, spend the endpoint's allowance,
   // and mark it as caught if it left logs out. The first needs no headers, and so costs half where
   // blocks are busy; those for which it gets no logs are unclear, and need a probe.
-  Result<Finding> screen(std::span<const std::int64_t> blocks, std::span<const EventLog> answered);
+  Result<Finding> screen(Screening screening, std::span<const EventLog> answered);
   Result<Finding> probe(std::span<const BlockHeader> blocks, std::span<const EventLog> answered,
                         AskBy by);
   Result<Finding> read_receipts(std::span<const BlockHeader> blocks,

@@ -20,6 +20,7 @@ constexpr Cost kReserve{.calls = 4, .bytes = 0.5e6};
 constexpr double kLeastShare = 1.0 / 6;
 constexpr double kMostSamples = 128;
 constexpr std::size_t kSamplesAtOnce = 32;
+constexpr std::size_t kMostProbesBeforeNext = 2;
 // A gap this many times the usual one is sampled before all else.
 constexpr std::int64_t kOddGap = 8;
 constexpr std::int64_t kFewestBlocksForUsualGap = 8;
@@ -193,15 +194,16 @@ void RangeAudit::plan_probes(const Claim& claim, const FetchedLogs& fetched,
   const auto add_if_silent = [&](std::int64_t block) {
     if (blocks.holds(block) && logs_in(fetched.logs, block).empty()) plan.probed.push_back(block);
   };
-  if (is_watched || blocks.first < record.lowest_checked) {
+  const bool is_first = !claim.follows && blocks.first < record.lowest_checked;
+  if (is_watched || is_first) {
     add_if_silent(std::max<std::int64_t>(blocks.first, 1));  // Block 0 never has logs.
   }
-  if (blocks.first < record.lowest_checked) add_if_silent(blocks.first + (blocks.size() / 2));
   // Until the node has served logs this early, pruning is not ruled out.
   const bool needs_logs = (fetched.logs.empty() && record.lowest_served > last.number) ||
                           (!has_canary() && unproven_width(claim.tallies, record.widest_range) > 0);
-  if (is_watched || blocks.first < record.lowest_checked ||
-      (last.promises_logs() && (needs_logs || query_->wants_every_log_of(last.number)))) {
+  if (is_watched || is_first ||
+      (last.promises_logs() &&
+       ((needs_logs && !claim.follows) || query_->wants_every_log_of(last.number)))) {
     add_if_silent(last.number);
   }
   if (has_odd_gap) {
@@ -221,8 +223,12 @@ void RangeAudit::plan_probes(const Claim& claim, const FetchedLogs& fetched,
   if (!is_watched && needs_search(fetched)) return;
   const auto screening =
       is_watched || has_odd_gap ? std::nullopt : sampler_->cost_of_screening(last);
-  for (const std::int64_t block :
-       spread_over(gaps, affordable(plan.budget, screening.value_or(probe)))) {
+  auto spread = spread_over(gaps, affordable(plan.budget, screening.value_or(probe)));
+  if (const std::int64_t middle = blocks.first + (blocks.size() / 2);
+      is_first && logs_in(fetched.logs, middle).empty() && !std::ranges::contains(spread, middle)) {
+    spread.push_back(middle);
+  }
+  for (const std::int64_t block : spread) {
     if (std::ranges::contains(plan.probed, block)) continue;
     (screening ? plan.screened : plan.probed).push_back(block);
   }
@@ -244,27 +250,38 @@ void RangeAudit::plan_receipts(const Claim& claim, const FetchedLogs& fetched, P
   }
 }
 
-Result<RangeAudit::Verdict> RangeAudit::sample(Plan& plan, const FetchedLogs& fetched) {
-  Verdict verdict{.was_sampled = !plan.probed.empty() || !plan.screened.empty()};
-  auto screened = TRY(sampler_->screen(plan.screened, fetched.logs));
+Result<RangeAudit::Verdict> RangeAudit::hear_samples(Check& check, const FetchedLogs& fetched) {
+  auto screened = TRY(sampler_->screen(std::move(check.screening), fetched.logs));
   if (screened.lacking) return Verdict{.lacking = screened.lacking};
-  verdict.served = std::move(screened.served);
+  const Reply reply = TRY(node_->finish(std::move(check.headers)));
+  node_->endpoint().learn([&](Endpoint::Facts& facts) { facts.record.spend(cost_of(reply)); });
+  std::vector<BlockHeader> known = fetched.headers;
+  for (const auto& [number, answer] : std::views::zip(check.numbers, reply.answers)) {
+    const auto* header = std::get_if<BlockHeader>(&answer);
+    if (header != nullptr && header->number == number) known.push_back(*header);
+  }
   Cost left = node_->endpoint().facts().record.allowance();
   for (const std::int64_t block : screened.unclear) {
-    plan.probed.push_back(block);
+    check.plan.probed.push_back(block);
     left -= sampler_->cost_of_probe(fetched.headers.back());
     if (!left.covers(kReserve)) break;
   }
-  sort_newest_first(plan.probed);
+  Verdict verdict{.served = std::move(screened.served)};
+  TRY(sample(check.plan, fetched, known, verdict));
+  return verdict;
+}
 
+Result<> RangeAudit::sample(Plan& plan, const FetchedLogs& fetched,
+                            std::span<const BlockHeader> known, Verdict& verdict) {
+  sort_newest_first(plan.probed);
   const auto headers_of = [&](std::span<const std::int64_t> numbers)
       -> Result<std::optional<std::vector<BlockHeader>>> {
     std::vector<BlockHeader> headers;
     std::vector<std::int64_t> unknown;
     for (const std::int64_t number : numbers) {
-      const auto held = std::ranges::find(fetched.headers, number, &BlockHeader::number);
-      if (held != fetched.headers.end()) headers.push_back(*held);
-      if (held == fetched.headers.end() && query_->wants(number)) unknown.push_back(number);
+      const auto held = std::ranges::find(known, number, &BlockHeader::number);
+      if (held != known.end()) headers.push_back(*held);
+      if (held == known.end() && query_->wants(number)) unknown.push_back(number);
     }
     auto others = TRY(fetch_headers(*node_, unknown));
     if (!others) return std::nullopt;
@@ -276,9 +293,11 @@ Result<RangeAudit::Verdict> RangeAudit::sample(Plan& plan, const FetchedLogs& fe
   };
   for (const auto numbers : plan.probed | std::views::chunk(kSamplesAtOnce)) {
     const auto headers = TRY(headers_of(numbers));
-    if (!headers) return Verdict{.is_unsettled = true};
+    verdict.is_unsettled = !headers;
+    if (!headers) return {};
     auto finding = TRY(sampler_->probe(*headers, fetched.logs, AskBy::kNumber));
-    if (finding.lacking) return Verdict{.lacking = finding.lacking};
+    verdict.lacking = finding.lacking;
+    if (finding.lacking) return {};
     if (finding.served && (!verdict.served || verdict.served->block < finding.served->block)) {
       verdict.served = std::move(finding.served);
     }
@@ -294,7 +313,7 @@ Result<RangeAudit::Verdict> RangeAudit::sample(Plan& plan, const FetchedLogs& fe
     if (verdict.lacking || verdict.is_unsettled || !is_numbering_in_question(*node_)) break;
     TRY(read_receipts({&block, 1}));
   }
-  return verdict;
+  return {};
 }
 
 bool RangeAudit::needs_search(const FetchedLogs& fetched) const {
@@ -313,14 +332,14 @@ Result<bool> RangeAudit::search(const Claim& claim, const FetchedLogs& fetched, 
       !has_scanned_) {
     const std::int64_t end = std::min(claim.range.first + kScannedBlocks, claim.range.last + 1);
     Plan scan{.probed = {std::from_range, std::views::iota(claim.range.first, end)}};
-    verdict = TRY(sample(scan, fetched));
+    TRY(sample(scan, fetched, fetched.headers, verdict));
     has_scanned_ = !verdict.lacking && !verdict.is_unsettled;
   }
   return finding.unclear.empty();
 }
 
 // Without a canary, narrower calls can at least show whether this range had wanted logs.
-void RangeAudit::repeat_in_pieces(const Claim& claim, Plan& plan) const {
+Result<> RangeAudit::repeat_in_pieces(const Claim& claim, Verdict& verdict) {
   const TrackRecord record = node_->endpoint().facts().record;
   std::vector<Repeat> pieces;
   for (const Tally& tally : claim.tallies) {
@@ -332,19 +351,26 @@ void RangeAudit::repeat_in_pieces(const Claim& claim, Plan& plan) const {
       }
     }
   }
-  if (static_cast<double>(pieces.size()) > record.allowance().calls) return;
-  std::erase_if(plan.repeats, [](const Repeat& repeat) { return !repeat.is_for_cap; });
-  plan.repeats.append_range(pieces);
+  if (static_cast<double>(pieces.size()) > record.allowance().calls) return {};
+  return hear_repeats(pieces, TRY(ask_again(pieces)), verdict);
 }
 
-Result<> RangeAudit::ask_again(Plan& plan, Verdict& verdict) {
+Result<Exchange> RangeAudit::ask_again(std::span<const Repeat> repeats) {
   std::vector<Call> calls;
-  for (const Repeat& repeat : plan.repeats) calls.push_back(repeat.part.call());
-  const Reply reply = TRY(node_->call(std::move(calls), kMaxBlockReplyBytes));
-  const Cost cost{static_cast<double>(reply.answers.size()), static_cast<double>(reply.bytes)};
-  node_->endpoint().learn([&](Endpoint::Facts& facts) { facts.record.spend(cost); });
+  calls.reserve(repeats.size());
+  for (const Repeat& repeat : repeats) calls.push_back(repeat.part.call());
+  node_->endpoint().learn([&](Endpoint::Facts& facts) {
+    facts.record.spend({.calls = static_cast<double>(calls.size())});
+  });
+  return node_->start(std::move(calls), kMaxBlockReplyBytes);
+}
 
-  for (const auto& [repeat, answer] : std::views::zip(plan.repeats, reply.answers)) {
+Result<> RangeAudit::hear_repeats(std::span<const Repeat> repeats, Exchange asked,
+                                  Verdict& verdict) {
+  const Reply reply = TRY(node_->finish(std::move(asked)));
+  node_->endpoint().learn(
+      [&](Endpoint::Facts& facts) { facts.record.spend({.bytes = cost_of(reply).bytes}); });
+  for (const auto& [repeat, answer] : std::views::zip(repeats, reply.answers)) {
     const auto* list = std::get_if<LogList>(&answer);
     const auto* fault = std::get_if<Fault>(&answer);
     const bool is_too_wide = fault != nullptr && fault->kind == Fault::Kind::kTooWide;
@@ -447,8 +473,8 @@ Result<> RangeAudit::hear_canaries(Canaries asked, const Claim& claim, Verdict& 
   return {};
 }
 
-Result<RangeAudit::Verdict> RangeAudit::check(const Claim& claim, const FetchedLogs& fetched) {
-  if (claim.tallies.empty()) return Verdict{};
+Result<RangeAudit::Check> RangeAudit::begin(Claim claim, const FetchedLogs& fetched) {
+  if (claim.tallies.empty()) return Check{.claim = std::move(claim)};
   node_->endpoint().learn([&](Endpoint::Facts& facts) {
     std::erase_if(facts.logs.canaries,
                   [&](const Canary& one) { return one.block > claim.range.last; });
@@ -458,9 +484,9 @@ Result<RangeAudit::Verdict> RangeAudit::check(const Claim& claim, const FetchedL
                               static_cast<double>(claim.goal - claim.unsampled_from + 1);
   const double share = record.is_watched() ? 1 : std::max(part_of_rest, kLeastShare);
   Plan plan{.budget = (record.allowance() - kReserve) * share};
-  const std::int64_t width = unproven_width(claim.tallies, record.widest_range);
-  if (width > 0) plan.budget.calls -= 2;
-  plan_repeats(claim, record, plan);
+  if (unproven_width(claim.tallies, record.widest_range) > 0) plan.budget.calls -= 2;
+  if (!needs_search(fetched) || record.is_watched() || claim.is_odd)
+    plan_repeats(claim, record, plan);
   plan_receipts(claim, fetched, plan);
   plan_probes(claim, fetched, record, plan);
   for (auto* blocks : {&plan.probed, &plan.screened}) {
@@ -468,20 +494,52 @@ Result<RangeAudit::Verdict> RangeAudit::check(const Claim& claim, const FetchedL
   }
   sort_newest_first(plan.by_receipts);
 
+  std::vector<std::int64_t> whole = plan.by_receipts;
+  if (whole.empty() && !plan.looks.empty() && !claim.follows) whole.push_back(plan.looks.front());
+  if (whole.size() == 1)
+    TRY(sampler_->request_receipts(logs_in(fetched.logs, whole.front()).front()));
+  std::vector<std::int64_t> numbers = whole;
+  numbers.append_range(plan.probed | std::views::take(kSamplesAtOnce));
+  std::erase_if(numbers, [&](std::int64_t number) {
+    return std::ranges::contains(fetched.headers, number, &BlockHeader::number);
+  });
+  const bool waits =
+      !plan.screened.empty() || !plan.repeats.empty() || !numbers.empty() || !whole.empty();
+  // Probes are paid for only when they end, and what follows a search depends on it.
+  const bool allows_next = waits && !record.is_watched() && !claim.is_odd &&
+                           plan.probed.size() <= kMostProbesBeforeNext &&
+                           (!fetched.logs.empty() || has_canary());
+  Check check{.claim = std::move(claim),
+              .plan = std::move(plan),
+              .numbers = numbers,
+              .allows_next = allows_next};
+  check.screening = TRY(sampler_->begin_screening(check.plan.screened, fetched.headers.back()));
+  check.repeats = TRY(ask_again(check.plan.repeats));
+  check.headers =
+      TRY(node_->start({std::from_range, numbers | std::views::transform(header_by_number)}));
+  return check;
+}
+
+Result<RangeAudit::Verdict> RangeAudit::finish(Check& check, const FetchedLogs& fetched) {
+  const Claim& claim = check.claim;
+  if (claim.tallies.empty()) return Verdict{};
   // Samples come first: they may find a canary, and do not trust a second answer to be better.
-  Verdict verdict = TRY(sample(plan, fetched));
+  Verdict verdict = TRY(hear_samples(check, fetched));
   if (verdict.lacking || verdict.is_unsettled) return verdict;
   bool has_searched = false;
   if (needs_search(fetched) && node_->endpoint().facts().record.allowance().calls > 0) {
     has_searched = TRY(search(claim, fetched, verdict));
     if (verdict.lacking || verdict.is_unsettled) return verdict;
-    if (has_searched) plan.repeats.clear();
   }
+  const std::int64_t width =
+      unproven_width(claim.tallies, node_->endpoint().facts().record.widest_range);
   std::optional<Canaries> asked;
   if (width > 0 && can_afford_canaries(width)) asked = TRY(ask_for_canaries(claim, width));
-  if (width > 0 && !asked && !has_searched) repeat_in_pieces(claim, plan);
-  TRY(ask_again(plan, verdict));
-  if (asked && !verdict.lacking) TRY(hear_canaries(*std::move(asked), claim, verdict));
+  TRY(hear_repeats(check.plan.repeats, std::move(check.repeats), verdict));
+  if (width > 0 && !verdict.lacking && (asked || !has_searched)) {
+    TRY(asked ? hear_canaries(*std::move(asked), claim, verdict)
+              : repeat_in_pieces(claim, verdict));
+  }
   if (verdict.lacking) {
     node_->endpoint().learn([](Endpoint::Facts& facts) { facts.record.caught(/*is_hole=*/false); });
   }

@@ -42,36 +42,22 @@ class RangeAudit {
     std::int64_t unsampled_from = 0;
     std::int64_t goal = 0;  // The allowance has to last until this block.
     bool is_odd = false;    // Something about the reply calls for a check.
+    bool follows = false;   // The check of the range before it is not over.
   };
 
   struct Verdict {
     std::optional<std::int64_t> lacking;  // A block at or after which logs were left out.
     std::optional<std::int64_t> fitting;  // If the answer seems cut: how many blocks it held.
     bool is_unsettled = false;            // A check failed for a passing cause.
-    bool was_sampled = false;
     std::optional<ChainCursor> served;  // The newest block that the node was shown to have logs of.
   };
 
-  // The arguments must outlive the audit.
-  RangeAudit(RpcClient& node, const LogQuery& query, LogSampler& sampler)
-      : node_(&node), query_(&query), sampler_(&sampler) {}
-
-  // `fetched` has the header of the range's last block.
-  Result<Verdict> check(const Claim& claim, const FetchedLogs& fetched);
-
- private:
   // A call that must not find more than was found before.
   struct Repeat {
     LogQuery::Part part;
     std::size_t expected = 0;
     bool is_for_cap = false;
     std::int64_t fitting = 0;  // If it does find more.
-  };
-
-  struct Canaries {
-    std::vector<Canary> canaries;
-    std::vector<BlockSpan> ranges;  // One for each.
-    Exchange exchange;
   };
 
   struct Plan {
@@ -83,17 +69,50 @@ class RangeAudit {
     Cost budget;                      // What is left.
   };
 
+  // A check whose first calls are on their way. Most need no others.
+  struct Check {
+    Claim claim;
+    Plan plan;
+    LogSampler::Screening screening;
+    Exchange repeats;
+    std::vector<std::int64_t> numbers;  // Of the headers that were asked for.
+    Exchange headers;
+    bool allows_next = false;  // The next range's check may begin while this one waits.
+
+    bool samples() const { return !plan.probed.empty() || !plan.screened.empty(); }
+  };
+
+  // The arguments must outlive the audit.
+  RangeAudit(RpcClient& node, const LogQuery& query, LogSampler& sampler)
+      : node_(&node), query_(&query), sampler_(&sampler) {}
+
+  // `fetched` has the header of the range's last block. Checks end in the order in which they
+  // began.
+  Result<Check> begin(Claim claim, const FetchedLogs& fetched);
+  Result<Verdict> finish(Check& check, const FetchedLogs& fetched);
+
+ private:
+  struct Canaries {
+    std::vector<Canary> canaries;
+    std::vector<BlockSpan> ranges;  // One for each.
+    Exchange exchange;
+  };
+
   void plan_repeats(const Claim& claim, const TrackRecord& record, Plan& plan) const;
   void plan_probes(const Claim& claim, const FetchedLogs& fetched, const TrackRecord& record,
                    Plan& plan);
   void plan_receipts(const Claim& claim, const FetchedLogs& fetched, Plan& plan);
-  Result<Verdict> sample(Plan& plan, const FetchedLogs& fetched);
+  // `known` are headers that need not be asked for.
+  Result<> sample(Plan& plan, const FetchedLogs& fetched, std::span<const BlockHeader> known,
+                  Verdict& verdict);
+  Result<Verdict> hear_samples(Check& check, const FetchedLogs& fetched);
   // The range is silent, the chain is quiet, and no log is known on it.
   bool needs_search(const FetchedLogs& fetched) const;
   // False if the node refuses.
   Result<bool> search(const Claim& claim, const FetchedLogs& fetched, Verdict& verdict);
-  void repeat_in_pieces(const Claim& claim, Plan& plan) const;
-  Result<> ask_again(Plan& plan, Verdict& verdict);
+  Result<> repeat_in_pieces(const Claim& claim, Verdict& verdict);
+  Result<Exchange> ask_again(std::span<const Repeat> repeats);
+  Result<> hear_repeats(std::span<const Repeat> repeats, Exchange asked, Verdict& verdict);
   bool has_canary() const;
   bool can_afford_canaries(std::int64_t width) const;
   Result<Canaries> ask_for_canaries(const Claim& claim, std::int64_t width);

@@ -15,9 +15,16 @@ namespace {
 using Setback = LogMemory::Setback;
 
 constexpr std::size_t kMostRangesHeld = 16;
+constexpr std::size_t kMostAuditedBytes = std::size_t{8} << 20U;
 constexpr int kHalvingsToNothing = 5;
 // A range of no more blocks is not worth splitting to find where its answer goes wrong.
 constexpr std::int64_t kNarrowRange = 4;
+
+bool is_whole(const Result<Reply>& reply, std::size_t header_count) {
+  const auto is_header = [](const Answer& one) { return std::holds_alternative<BlockHeader>(one); };
+  return reply && std::ranges::all_of(std::span(reply->answers).first(header_count), is_header) &&
+         first_failure(std::span(reply->answers).subspan(header_count)) == nullptr;
+}
 
 }  // namespace
 
@@ -28,6 +35,7 @@ void RangeReader::drop_requests() {
 
 void RangeReader::start_over(std::int64_t first) {
   ahead_.clear();
+  audited_.clear();
   held_.clear();
   first_header_.reset();
   first_held_ = first_unsampled_ = first_unread_ = first;
@@ -99,14 +107,27 @@ void RangeReader::hold_silence(FetchedLogs& fetched, std::optional<ChainCursor> 
   }
 }
 
+bool RangeReader::may_begin_another_audit() const {
+  if (audited_.empty()) return true;
+  std::size_t bytes = 0;
+  for (const Audited& range : audited_) bytes += range.bytes;
+  const auto allows_next = [](const Audited& range) { return range.check.allows_next; };
+  return allows_next(audited_.front()) &&
+         (allows_next(audited_.back()) || !audited_.back().check.samples()) && !ahead_.empty() &&
+         !ahead_.front().reply && bytes < kMostAuditedBytes &&
+         audited_.size() < node_->endpoint().load().requests;
+}
+
 Result<RangeReader::Outcome> RangeReader::examine(const Request& request, Reply reply,
-                                                  std::int64_t last, bool is_odd,
-                                                  FetchedLogs& fetched) {
+                                                  std::int64_t last, bool had_null) {
   const BlockSpan blocks = request.blocks;
   const LogQuery& query = sizer_->query();
-  RangeAudit::Claim claim{
-      .range = blocks, .unsampled_from = first_unsampled_, .goal = last, .is_odd = is_odd};
-  fetched = {.bodies = std::move(reply.bodies)};
+  RangeAudit::Claim claim{.range = blocks,
+                          .unsampled_from = first_unsampled_,
+                          .goal = last,
+                          .is_odd = had_null,
+                          .follows = !audited_.empty()};
+  FetchedLogs fetched{.bodies = std::move(reply.bodies)};
   for (std::size_t i = 0; i < request.header_count; ++i) {
     const std::int64_t number = i + 1 == request.header_count ? blocks.last : blocks.first;
     auto header = TRY(node_->header_in(reply.answers[i], number));
@@ -132,21 +153,33 @@ Result<RangeReader::Outcome> RangeReader::examine(const Request& request, Reply 
     sizer_->accepted(blocks.size(), most_logs, reply.bytes);
     window_ = std::min(window_ + 1, node_->endpoint().load().requests);
   }
-  const Cost cost{static_cast<double>(reply.answers.size()), static_cast<double>(reply.bytes)};
-  node_->endpoint().learn([&](Endpoint::Facts& facts) { facts.record.earn(cost); });
-  const std::int64_t unread = std::exchange(first_unread_, blocks.last + 1);
+  node_->endpoint().learn([&](Endpoint::Facts& facts) { facts.record.earn(cost_of(reply)); });
+  first_unread_ = blocks.last + 1;
   TRY(request_ranges(last, /*with_first_header=*/false));
+  auto check = TRY(audit_.begin(std::move(claim), fetched));
+  if (!fetched.logs.empty()) first_unsampled_ = fetched.logs.back().block_number + 1;
+  if (check.samples()) first_unsampled_ = first_unread_;
+  audited_.push_back({std::move(fetched), std::move(check), reply.bytes, had_null});
+  return Outcome::kPassed;
+}
 
-  auto verdict = TRY(audit_.check(claim, fetched));
-  if (verdict.lacking) return reject(blocks, *verdict.lacking, verdict.fitting);
+Result<RangeReader::Outcome> RangeReader::conclude(std::int64_t last, FetchedLogs& fetched) {
+  Audited range = std::move(audited_.front());
+  audited_.pop_front();
+  fetched = std::move(range.fetched);
+  const RangeAudit::Claim& claim = range.check.claim;
+  auto verdict = TRY(audit_.finish(range.check, fetched));
+  if (verdict.lacking) return reject(claim.range, *verdict.lacking, verdict.fitting);
   if (verdict.is_unsettled) {
-    first_unread_ = unread;
+    audited_.clear();
+    first_unread_ = claim.range.first;
+    first_unsampled_ = std::max(claim.unsampled_from, first_held_);
     return Outcome::kNotYet;
   }
-  if (is_odd) node_->endpoint().learn([](auto& facts) { facts.logs.null_is_empty = true; });
-  if (verdict.was_sampled) first_unsampled_ = first_unread_;
+  if (range.had_null) node_->endpoint().learn([](auto& facts) { facts.logs.null_is_empty = true; });
   if (fetched.headers.front().number == first_held_) first_header_ = fetched.headers.front();
-  const bool is_end = blocks.last == last || claim.tallies.empty() || !query.wants(first_unread_);
+  const bool is_end = claim.range.last == last || claim.tallies.empty() ||
+                      !sizer_->query().wants(claim.range.last + 1);
   hold_silence(fetched, std::move(verdict.served), is_end);
   return Outcome::kPassed;
 }
@@ -188,14 +221,28 @@ RangeReader::Fetched RangeReader::next(std::int64_t first, std::int64_t last,
     const int earlier = node_->endpoint().count(Setback::kReadingBegan, first) - 1;
     most_held_ = kMostRangesHeld >> std::min(earlier, kHalvingsToNothing);
   }
-  if (with_first_header || first != first_held_ || first_unread_ > last) start_over(first);
+  const std::int64_t furthest =
+      audited_.empty() ? first_unread_ : audited_.back().check.claim.range.last;
+  if (with_first_header || first != first_held_ || furthest > last) start_over(first);
   for (;;) {
     TRY(request_ranges(last, with_first_header));
+    if (!may_begin_another_audit()) {
+      FetchedLogs fetched;
+      const Outcome outcome = TRY(conclude(last, fetched));
+      if (outcome == Outcome::kNotYet) break;
+      if (outcome == Outcome::kPassed && fetched.through.block >= first) {
+        return give_out(std::move(fetched));
+      }
+      continue;
+    }
     if (ahead_.empty() && held_.empty()) return std::nullopt;
     if (ahead_.empty()) return give_out_held();
-    Request request = std::move(ahead_.front());
+    Request& next = ahead_.front();
+    if (!next.reply) next.reply = node_->finish(std::move(next.exchange));
+    if (!audited_.empty() && !is_whole(*next.reply, next.header_count)) continue;
+    Request request = std::move(next);
     ahead_.pop_front();
-    Reply reply = TRY(node_->finish(std::move(request.exchange)));
+    Reply reply = TRY(*std::move(request.reply));
     const auto lists = std::span(reply.answers).subspan(request.header_count);
     const bool had_null = take_null_as_empty(*node_, lists, request.blocks.first);
 
@@ -207,16 +254,10 @@ RangeReader::Fetched RangeReader::next(std::int64_t first, std::int64_t last,
       if (!held_.empty()) return give_out_held();
       return rescue_(first, *failure);
     }
-    FetchedLogs fetched;
-    const Outcome outcome = TRY(examine(request, std::move(reply), last, had_null, fetched));
-    if (outcome == Outcome::kNotYet) {
-      drop_requests();
-      return std::nullopt;
-    }
-    if (outcome == Outcome::kPassed && fetched.through.block >= first) {
-      return give_out(std::move(fetched));
-    }
+    if (TRY(examine(request, std::move(reply), last, had_null)) == Outcome::kNotYet) break;
   }
+  drop_requests();
+  return std::nullopt;
 }
 
 }  // namespace penstock::evm

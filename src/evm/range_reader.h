@@ -20,7 +20,7 @@ namespace penstock::evm {
 // Silence at the end of a range is held back until a later block is shown to have logs, or many
 // more ranges have passed. A hole that is found is thus read again from before its beginning. A
 // range that fails is asked for in narrower ones, and a narrow one that keeps failing becomes
-// distrusted.
+// distrusted. The audits of several ranges overlap, so that they add about one round trip in all.
 class RangeReader {
  public:
   using Fetched = Result<std::optional<FetchedLogs>>;
@@ -42,6 +42,14 @@ class RangeReader {
     BlockSpan blocks;
     std::size_t header_count = 0;  // The calls for logs follow these.
     Exchange exchange;
+    std::optional<Result<Reply>> reply;  // A failure waits here for the audits before it.
+  };
+
+  struct Audited {
+    FetchedLogs fetched;
+    RangeAudit::Check check;
+    std::size_t bytes = 0;
+    bool had_null = false;
   };
 
   enum class Outcome : std::uint8_t { kPassed, kAskAgain, kNotYet };
@@ -49,9 +57,11 @@ class RangeReader {
   void start_over(std::int64_t first);
   void drop_requests();
   Result<> request_ranges(std::int64_t last, bool with_first_header);
-  // Fills `fetched` and, if it passes, says in `through` how far that can be given out.
-  Result<Outcome> examine(const Request& request, Reply reply, std::int64_t last, bool is_odd,
-                          FetchedLogs& fetched);
+  bool may_begin_another_audit() const;
+  // kPassed if the range's audit has begun.
+  Result<Outcome> examine(const Request& request, Reply reply, std::int64_t last, bool had_null);
+  // Ends the oldest audit. If the range passes, `through` says how far `fetched` can be given out.
+  Result<Outcome> conclude(std::int64_t last, FetchedLogs& fetched);
   Outcome reject(BlockSpan range, std::int64_t block, std::optional<std::int64_t> fitting);
   void hold_silence(FetchedLogs& fetched, std::optional<ChainCursor> served, bool is_end);
   FetchedLogs give_out(FetchedLogs fetched);
@@ -63,6 +73,7 @@ class RangeReader {
   RangeAudit audit_;
   Rescue rescue_;
   std::deque<Request> ahead_;
+  std::deque<Audited> audited_;  // Read, but not yet believed.
   std::size_t window_ = 1;  // Grows with each success, so that a bad guess is not made many times.
   std::int64_t first_held_ = -1;  // The first block that has not been given out.
   std::int64_t first_unsampled_ = -1;

@@ -19,6 +19,7 @@ constexpr int kBlockCallAttempts = 3;
 // No node prunes blocks this near its head.
 constexpr std::int64_t kNeverPruned = 64;
 constexpr int kAttemptsBeforePruned = 3;
+constexpr std::size_t kMostRequestsAhead = 2;
 
 bool belong_to(std::span<const Receipt> receipts, const BlockHeader& block) {
   const auto is_of_block = [&](const EventLog& log) {
@@ -166,8 +167,11 @@ Result<> ReceiptFetcher::give_up_on_block_call(const Fault& fault, Error error,
 Result<ReceiptFetcher::Request> ReceiptFetcher::start(std::span<const BlockHeader> blocks) {
   blocks = blocks.first(std::min(blocks.size(), blocks_at_once()));
   std::vector hashes(std::from_range, blocks | std::views::transform(&BlockHeader::hash));
-  if (auto ahead = std::exchange(ahead_, std::nullopt); ahead && ahead->hashes == hashes) {
-    return *std::move(ahead);
+  if (const auto ahead = std::ranges::find(ahead_, hashes, &Request::hashes);
+      ahead != ahead_.end()) {
+    Request request = std::move(*ahead);
+    ahead_.erase(ahead);
+    return request;
   }
   std::vector<Call> calls;
   for (const auto& block : blocks) calls.push_back(receipts_of_block(block.number));
@@ -177,8 +181,11 @@ Result<ReceiptFetcher::Request> ReceiptFetcher::start(std::span<const BlockHeade
 }
 
 Result<> ReceiptFetcher::request_ahead(std::span<const BlockHeader> blocks) {
-  ahead_.reset();
-  if (node_->endpoint().facts().logs.has_block_receipts) ahead_ = TRY(start(blocks));
+  // An earlier answer for these blocks may be stale.
+  std::erase_if(ahead_,
+                [&](const Request& one) { return one.hashes.front() == blocks.front().hash; });
+  if (ahead_.size() == kMostRequestsAhead) ahead_.pop_front();
+  if (node_->endpoint().facts().logs.has_block_receipts) ahead_.push_back(TRY(start(blocks)));
   return {};
 }
 

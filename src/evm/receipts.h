@@ -74,7 +74,7 @@ class ReceiptFetcher {
   RpcClient* node_;
   ReplyParser parser_;
   std::size_t blocks_ = 4;
-  std::optional<Request> ahead_;
+  std::list<Request> ahead_;  // Oldest first.
 };
 
 }  // namespace penstock::evm

@@ -314,8 +314,12 @@ Result<Reply> RpcClient::call(std::vector<Call> calls, std::size_t max_reply_byt
 }
 
 Result<Reply> RpcClient::call_if_allowed(std::vector<Call> calls, std::size_t max_reply_bytes) {
-  const std::size_t count = calls.size();
-  auto reply = call(std::move(calls), max_reply_bytes);
+  return finish_if_allowed(TRY(start(std::move(calls), max_reply_bytes)));
+}
+
+Result<Reply> RpcClient::finish_if_allowed(Exchange exchange) {
+  const std::size_t count = exchange.calls_.size();
+  auto reply = finish(std::move(exchange));
   if (reply || reply.error().code != kRefused) return reply;
   return Reply{.answers = std::vector<Answer>(count, Fault{.kind = Kind::kDenied})};
 }

@@ -83,6 +83,7 @@ class RpcClient {
                      Results results = Results::kTyped);
   // For calls that can be done without: if the endpoint denies them, each answer is a Fault.
   Result<Reply> call_if_allowed(std::vector<Call> calls, std::size_t max_reply_bytes);
+  Result<Reply> finish_if_allowed(Exchange exchange);
 
   // The header in `answer`, checked against `number` if given. Empty if the node lacks the block.
   Result<std::optional<BlockHeader>> header_in(const Answer& answer,
