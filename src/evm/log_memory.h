@@ -56,10 +56,11 @@ class LogMemory {
   bool null_is_empty = false;
   bool has_block_receipts = true;
   bool has_given_receipts = false;
-  int blocks_without_receipts = 0;  // Before it had given any.
+  int blocks_without_receipts = 0;  // Since it last gave any.
   bool never_gives_receipts = false;
   bool has_system_blocks = false;  // With transactions, but a zero bloom and no receipt.
-  bool has_loose_blooms = false;   // With more bits than the logs account for.
+  int loose_blooms = 0;            // In a row, with more bits than their logs accounted for.
+  int vain_waits = 0;              // For a block's receipts, which then came singly.
   bool refuses_unfiltered_logs = false;
   bool indexes_follow_list = true;  // A log's transaction index is a place in its block's list.
   Numbering numbering = Numbering::kUnknown;  // Of log indexes.

@@ -306,6 +306,7 @@ Result<LogSampler::Finding> LogSampler::probe(std::span<const BlockHeader> block
     const auto own = logs_in(answered, block->number);
     const auto* list = std::get_if<LogList>(&answer);
     const bool has_logs = list != nullptr && !list->logs.empty();
+    if (has_logs && are_of_block(list->logs, *block)) choose_canary(list->logs);
     if (has_logs && (!are_of_block(list->logs, *block) || lacks_wanted(own, list->logs))) {
       caught(/*is_hole=*/false);
       return Finding{.lacking = block->number};

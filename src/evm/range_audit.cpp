@@ -200,7 +200,8 @@ void RangeAudit::plan_probes(const Claim& claim, const FetchedLogs& fetched,
   }
   // Until the node has served logs this early, pruning is not ruled out.
   const bool needs_logs = (fetched.logs.empty() && record.lowest_served > last.number) ||
-                          (!has_canary() && unproven_width(claim.tallies, record.widest_range) > 0);
+                          (canaries_through(last.number).empty() &&
+                           unproven_width(claim.tallies, record.widest_range) > 0);
   if (is_watched || is_first ||
       (last.promises_logs() &&
        ((needs_logs && !claim.follows) || query_->wants_every_log_of(last.number)))) {
@@ -317,7 +318,9 @@ Result<> RangeAudit::sample(Plan& plan, const FetchedLogs& fetched,
 }
 
 bool RangeAudit::needs_search(const FetchedLogs& fetched) const {
-  return !has_canary() && fetched.logs.empty() && !fetched.headers.back().promises_logs();
+  const BlockHeader& last = fetched.headers.back();
+  return !is_search_refused_ && fetched.logs.empty() && !last.promises_logs() &&
+         canaries_through(last.number).empty();
 }
 
 // Samples seldom meet a log there. Narrower calls without a filter show a limit on ranges, and
@@ -335,7 +338,8 @@ Result<bool> RangeAudit::search(const Claim& claim, const FetchedLogs& fetched, 
     TRY(sample(scan, fetched, fetched.headers, verdict));
     has_scanned_ = !verdict.lacking && !verdict.is_unsettled;
   }
-  return finding.unclear.empty();
+  is_search_refused_ = !finding.unclear.empty() && !verdict.served;
+  return !is_search_refused_;
 }
 
 // Without a canary, narrower calls can at least show whether this range had wanted logs.
@@ -389,19 +393,24 @@ Result<> RangeAudit::hear_repeats(std::span<const Repeat> repeats, Exchange aske
   return {};
 }
 
-bool RangeAudit::has_canary() const { return !node_->endpoint().facts().logs.canaries.empty(); }
+// Other readers of the endpoint may be further on.
+std::vector<Canary> RangeAudit::canaries_through(std::int64_t block) const {
+  std::vector canaries = node_->endpoint().facts().logs.canaries;
+  std::erase_if(canaries, [&](const Canary& one) { return one.block > block; });
+  return canaries;
+}
 
 bool RangeAudit::can_afford_canaries(std::int64_t width) const {
   const double affordable = node_->endpoint().facts().record.allowance().bytes / 2;
-  return has_canary() && canary_bytes_ * static_cast<double>(width) <=
-                             std::max(affordable, kLogBytes * kShortestPiece);
+  return canary_bytes_ * static_cast<double>(width) <=
+         std::max(affordable, kLogBytes * kShortestPiece);
 }
 
 // A node may serve either end of a long range. So one call begins with the oldest canary and one
 // ends with the newest, as far as the blocks that have been read allow.
-Result<RangeAudit::Canaries> RangeAudit::ask_for_canaries(const Claim& claim, std::int64_t width) {
+Result<RangeAudit::Canaries> RangeAudit::ask_for_canaries(std::vector<Canary> canaries,
+                                                          const Claim& claim, std::int64_t width) {
   const auto facts = node_->endpoint().facts();
-  std::vector canaries = facts.logs.canaries;
   std::vector<BlockSpan> ranges;
   std::vector<Call> calls;
   if (canaries.size() == 1) canaries.push_back(canaries.front());
@@ -425,14 +434,15 @@ Result<> RangeAudit::judge_missing(const Canary& canary, const Claim& claim, Ver
       {logs_in_range(canary.filter, canary.block, canary.block)}, kMostCanaryBytes));
   const auto* list = std::get_if<LogList>(&reply.answers.front());
   if (list != nullptr && !list->logs.empty()) {
-    verdict = {.lacking = std::max(canary.block, claim.range.first)};
+    verdict = {.lacking = std::max(canary.block, claim.range.first), .is_too_wide = true};
     return {};
   }
   node_->endpoint().learn([&](Endpoint::Facts& facts) {
     std::erase_if(facts.logs.canaries,
                   [&](const Canary& one) { return one.block == canary.block; });
   });
-  verdict.is_unsettled = true;
+  verdict.is_unsettled =
+      node_->endpoint().count(LogMemory::Setback::kCanaryFailed, claim.range.first) < kAttempts;
   return {};
 }
 
@@ -440,7 +450,6 @@ Result<> RangeAudit::judge_missing(const Canary& canary, const Claim& claim, Ver
 Result<> RangeAudit::hear_canaries(Canaries asked, const Claim& claim, Verdict& verdict) {
   const auto reply = node_->finish(std::move(asked.exchange));
   if (!reply && reply.error().code != kRefused) return std::unexpected(reply.error());
-  if (asked.canaries.empty()) return {};
   const Answer denied = Fault{.kind = Fault::Kind::kDenied};
   Cost cost;
   for (const auto& [i, canary] : asked.canaries | std::views::enumerate) {
@@ -475,10 +484,6 @@ Result<> RangeAudit::hear_canaries(Canaries asked, const Claim& claim, Verdict& 
 
 Result<RangeAudit::Check> RangeAudit::begin(Claim claim, const FetchedLogs& fetched) {
   if (claim.tallies.empty()) return Check{.claim = std::move(claim)};
-  node_->endpoint().learn([&](Endpoint::Facts& facts) {
-    std::erase_if(facts.logs.canaries,
-                  [&](const Canary& one) { return one.block > claim.range.last; });
-  });
   const TrackRecord record = node_->endpoint().facts().record;
   const double part_of_rest = static_cast<double>(claim.range.last - claim.unsampled_from + 1) /
                               static_cast<double>(claim.goal - claim.unsampled_from + 1);
@@ -496,8 +501,9 @@ Result<RangeAudit::Check> RangeAudit::begin(Claim claim, const FetchedLogs& fetc
 
   std::vector<std::int64_t> whole = plan.by_receipts;
   if (whole.empty() && !plan.looks.empty() && !claim.follows) whole.push_back(plan.looks.front());
-  if (whole.size() == 1)
+  if (whole.size() == 1 && !logs_in(fetched.logs, whole.front()).empty()) {
     TRY(sampler_->request_receipts(logs_in(fetched.logs, whole.front()).front()));
+  }
   std::vector<std::int64_t> numbers = whole;
   numbers.append_range(plan.probed | std::views::take(kSamplesAtOnce));
   std::erase_if(numbers, [&](std::int64_t number) {
@@ -508,7 +514,7 @@ Result<RangeAudit::Check> RangeAudit::begin(Claim claim, const FetchedLogs& fetc
   // Probes are paid for only when they end, and what follows a search depends on it.
   const bool allows_next = waits && !record.is_watched() && !claim.is_odd &&
                            plan.probed.size() <= kMostProbesBeforeNext &&
-                           (!fetched.logs.empty() || has_canary());
+                           (!fetched.logs.empty() || !canaries_through(claim.range.last).empty());
   Check check{.claim = std::move(claim),
               .plan = std::move(plan),
               .numbers = numbers,
@@ -534,7 +540,10 @@ Result<RangeAudit::Verdict> RangeAudit::finish(Check& check, const FetchedLogs& 
   const std::int64_t width =
       unproven_width(claim.tallies, node_->endpoint().facts().record.widest_range);
   std::optional<Canaries> asked;
-  if (width > 0 && can_afford_canaries(width)) asked = TRY(ask_for_canaries(claim, width));
+  if (auto canaries = canaries_through(claim.range.last);
+      width > 0 && !canaries.empty() && can_afford_canaries(width)) {
+    asked = TRY(ask_for_canaries(std::move(canaries), claim, width));
+  }
   TRY(hear_repeats(check.plan.repeats, std::move(check.repeats), verdict));
   if (width > 0 && !verdict.lacking && (asked || !has_searched)) {
     TRY(asked ? hear_canaries(*std::move(asked), claim, verdict)

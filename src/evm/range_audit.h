@@ -48,6 +48,7 @@ class RangeAudit {
   struct Verdict {
     std::optional<std::int64_t> lacking;  // A block at or after which logs were left out.
     std::optional<std::int64_t> fitting;  // If the answer seems cut: how many blocks it held.
+    bool is_too_wide = false;             // A narrower call gave what a call this wide left out.
     bool is_unsettled = false;            // A check failed for a passing cause.
     std::optional<ChainCursor> served;  // The newest block that the node was shown to have logs of.
   };
@@ -113,9 +114,10 @@ class RangeAudit {
   Result<> repeat_in_pieces(const Claim& claim, Verdict& verdict);
   Result<Exchange> ask_again(std::span<const Repeat> repeats);
   Result<> hear_repeats(std::span<const Repeat> repeats, Exchange asked, Verdict& verdict);
-  bool has_canary() const;
+  std::vector<Canary> canaries_through(std::int64_t block) const;
   bool can_afford_canaries(std::int64_t width) const;
-  Result<Canaries> ask_for_canaries(const Claim& claim, std::int64_t width);
+  Result<Canaries> ask_for_canaries(std::vector<Canary> canaries, const Claim& claim,
+                                    std::int64_t width);
   Result<> judge_missing(const Canary& canary, const Claim& claim, Verdict& verdict);
   Result<> hear_canaries(Canaries asked, const Claim& claim, Verdict& verdict);
 
@@ -126,6 +128,7 @@ class RangeAudit {
   double canary_bytes_ = 0;                // For each block of the last canary's range.
   unsigned ranges_ = 0;
   bool has_scanned_ = false;
+  bool is_search_refused_ = false;
 };
 
 }  // namespace penstock::evm

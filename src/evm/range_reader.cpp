@@ -18,7 +18,7 @@ constexpr std::size_t kMostRangesHeld = 16;
 constexpr std::size_t kMostAuditedBytes = std::size_t{8} << 20U;
 constexpr int kHalvingsToNothing = 5;
 // A range of no more blocks is not worth splitting to find where its answer goes wrong.
-constexpr std::int64_t kNarrowRange = 4;
+constexpr std::int64_t kNarrowRange = 32;
 
 bool is_whole(const Result<Reply>& reply, std::size_t header_count) {
   const auto is_header = [](const Answer& one) { return std::holds_alternative<BlockHeader>(one); };
@@ -63,16 +63,16 @@ Result<> RangeReader::request_ranges(std::int64_t last, bool with_first_header) 
   return {};
 }
 
-RangeReader::Outcome RangeReader::reject(BlockSpan range, std::int64_t block,
-                                         std::optional<std::int64_t> fitting) {
+RangeReader::Outcome RangeReader::reject(BlockSpan range, const RangeAudit::Verdict& verdict) {
+  const std::int64_t block = verdict.lacking.value_or(range.first);
   drop_requests();
   start_over(first_held_);
-  if (fitting && range.size() > 1) {
-    sizer_->was_cut(range.size(), *fitting);
+  if (verdict.fitting && range.size() > 1) {
+    sizer_->was_cut(range.size(), *verdict.fitting);
     return Outcome::kAskAgain;
   }
   node_->endpoint().count(Setback::kLogsDoubted, block);
-  if (range.size() > kNarrowRange) {
+  if (range.size() > (verdict.is_too_wide ? 1 : kNarrowRange)) {
     sizer_->fell_silent(range.size());
     return Outcome::kAskAgain;
   }
@@ -145,7 +145,7 @@ Result<RangeReader::Outcome> RangeReader::examine(const Request& request, Reply 
     fetched.logs.append_range(logs);
   }
   if (const auto block = TRY(sort_out(*node_, query, blocks, fetched))) {
-    return reject(blocks, *block, std::nullopt);
+    return reject(blocks, {.lacking = block});
   }
 
   // The next ranges are on their way while this one is audited, since nearly all pass.
@@ -169,7 +169,7 @@ Result<RangeReader::Outcome> RangeReader::conclude(std::int64_t last, FetchedLog
   fetched = std::move(range.fetched);
   const RangeAudit::Claim& claim = range.check.claim;
   auto verdict = TRY(audit_.finish(range.check, fetched));
-  if (verdict.lacking) return reject(claim.range, *verdict.lacking, verdict.fitting);
+  if (verdict.lacking) return reject(claim.range, verdict);
   if (verdict.is_unsettled) {
     audited_.clear();
     first_unread_ = claim.range.first;

@@ -62,7 +62,7 @@ class RangeReader {
   Result<Outcome> examine(const Request& request, Reply reply, std::int64_t last, bool had_null);
   // Ends the oldest audit. If the range passes, `through` says how far `fetched` can be given out.
   Result<Outcome> conclude(std::int64_t last, FetchedLogs& fetched);
-  Outcome reject(BlockSpan range, std::int64_t block, std::optional<std::int64_t> fitting);
+  Outcome reject(BlockSpan range, const RangeAudit::Verdict& verdict);
   void hold_silence(FetchedLogs& fetched, std::optional<ChainCursor> served, bool is_end);
   FetchedLogs give_out(FetchedLogs fetched);
   FetchedLogs give_out_held();

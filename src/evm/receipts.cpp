@@ -102,6 +102,7 @@ Result<std::vector<Receipt>> ReceiptFetcher::receipts_in(const Answer& answer,
   if (!receipts->empty()) {
     node_->endpoint().learn([&](Endpoint::Facts& facts) {
       facts.logs.has_given_receipts = true;
+      facts.logs.blocks_without_receipts = 0;
       facts.record.served(block.number);
     });
   }

@@ -59,7 +59,8 @@ void Throttle::limited(Clock::time_point sent_at, std::chrono::milliseconds stat
   const Duration half = pause_ / 2;
   const Duration jitter(std::uniform_int_distribution<Duration::rep>(0, half.count())(random_));
   const auto delay = std::max<Duration>(std::min(stated_delay, kLongestStatedDelay), half);
-  paused_until_ = std::max(paused_until_, now + delay + jitter);
+  // A reply may be looked at long after it came.
+  paused_until_ = std::max(paused_until_, limited_at_ + delay + jitter);
   reason_ = std::move(reason);
   if (now >= next_warning_) {
     next_warning_ = now + kBetweenWarnings;

@@ -21,7 +21,10 @@ using Setback = LogMemory::Setback;
 constexpr int kAttemptsAtLateReceipts = 12;
 // After this many blocks without, a node that has never given receipts is asked for logs first.
 constexpr int kBlocksWithoutReceipts = 4;
+// And it is asked for them again after this many.
+constexpr int kBlocksBetweenRetries = 64;
 constexpr std::size_t kMostSystemTransactions = 2;
+constexpr int kAttemptsAtManyReceipts = 60;
 
 std::vector<EventLog> logs_of(std::span<const Receipt> receipts) {
   std::vector<EventLog> logs;
@@ -32,9 +35,10 @@ std::vector<EventLog> logs_of(std::span<const Receipt> receipts) {
 bool is_refusal(const Error& error) { return error.code == kNoReceipts || error.code == kRefused; }
 
 // Some nodes give a new block's receipts before they have stored its logs.
-bool lack_their_logs(std::span<const Receipt> receipts) {
+bool lack_their_logs(const BlockHeader& block, std::span<const Receipt> receipts) {
   static const RE2 has_bloom(R"("logsBloom"\s*:\s*"0x0*[1-9a-fA-F])");
-  return std::ranges::all_of(receipts, [](const auto& one) { return one.logs.logs.empty(); }) &&
+  return block.promises_logs() &&
+         std::ranges::all_of(receipts, [](const auto& one) { return one.logs.logs.empty(); }) &&
          std::ranges::any_of(
              receipts, [](const auto& one) { return RE2::PartialMatch(one.json, has_bloom); });
 }
@@ -58,7 +62,8 @@ std::size_t WholeBlocks::bytes() const {
 
 bool WholeBlockFetcher::is_worth_asking_for_receipts() const {
   const LogMemory memory = node_->endpoint().facts().logs;
-  return memory.has_given_receipts || memory.blocks_without_receipts < kBlocksWithoutReceipts;
+  return memory.has_given_receipts || memory.blocks_without_receipts < kBlocksWithoutReceipts ||
+         memory.blocks_without_receipts % kBlocksBetweenRetries == 0;
 }
 
 // The node has just answered for the block's logs, so this is no outage. On some plans a block's
@@ -98,6 +103,25 @@ Result<WholeBlockFetcher::Logs> WholeBlockFetcher::ask_without_filter(
   return std::move(list->logs);
 }
 
+// Some chains' blooms have more bits than their logs account for. There, it must do that each
+// transaction has a log, and that an answer which may be cut has all those of the last one.
+Result<bool> WholeBlockFetcher::has_each_transaction(const BlockHeader& block,
+                                                     std::span<const EventLog> answered,
+                                                     const TrackRecord& record,
+                                                     std::list<std::string>& bodies) {
+  if (block.transactions.empty() || is_sparse(block.bloom) ||
+      !covers_transactions(block, {}, answered)) {
+    return false;
+  }
+  if (answered.size() < kLowestCap || !record.may_be_cut(answered.size())) return true;
+  const BlockHeader last{
+      .number = block.number, .hash = block.hash, .transactions = {block.transactions.back()}};
+  std::vector<Receipt> receipt;
+  const auto found = receipts_.complete(last, receipt, bodies);
+  if (!found && !is_refusal(found.error())) return std::unexpected(found.error());
+  return !lacks_any_of(answered, logs_of(receipt));
+}
+
 // Gives nothing if the logs cannot be had yet.
 Result<WholeBlockFetcher::Logs> WholeBlockFetcher::make_up_for(Shortfall shortfall) {
   auto& [block, rigour, receipts, whole, refusal] = shortfall;
@@ -126,27 +150,33 @@ Result<WholeBlockFetcher::Logs> WholeBlockFetcher::make_up_for(Shortfall shortfa
     return logs;
   };
   const auto explains_bloom = [&] {
-    return answered && explains(keccak_, all_logs(), block.bloom);
+    if (!answered || !explains(keccak_, all_logs(), block.bloom)) return false;
+    if (block.promises_logs()) endpoint.learn([](auto& facts) { facts.logs.loose_blooms = 0; });
+    return true;
   };
   const auto may_be_cut = [&] {
     return answered && looks_like_a_cap(answered->size()) && record.may_be_cut(answered->size());
   };
-  // Some chains' blooms have more bits than their logs account for.
-  const auto seems_whole = [&] {
-    return explains_bloom() ||
-           (answered && !block.transactions.empty() && !is_sparse(block.bloom) &&
-            covers_transactions(block, {}, *answered));
-  };
-  if (!record.is_watched() && !may_be_cut() && seems_whole()) {
+  bool seems_whole = !record.is_watched() && !may_be_cut() && answered;
+  if (seems_whole && !explains_bloom()) {
+    seems_whole = TRY(has_each_transaction(block, *answered, record, whole.bodies));
+  }
+  if (seems_whole) {
     if (has_waited_in_vain)
       endpoint.learn([](auto& facts) { facts.logs.has_given_receipts = false; });
     return all_logs();
   }
 
-  const auto is_complete = receipts_.complete(block, receipts, whole.bodies);
+  auto is_complete = receipts_.complete(block, receipts, whole.bodies);
+  if (is_complete && lack_their_logs(block, receipts)) {
+    receipts.clear();
+    is_complete = false;
+  }
   if (is_complete.value_or(false)) {
-    if (has_waited_in_vain)
-      endpoint.learn([](auto& facts) { facts.logs.has_block_receipts = false; });
+    // Once, the node may just have caught up between the two calls.
+    endpoint.learn([&](auto& facts) {
+      if (has_waited_in_vain && ++facts.logs.vain_waits > 1) facts.logs.has_block_receipts = false;
+    });
     return all_logs();
   }
   if (!is_complete && (rigour == Rigour::kReceipts || !is_refusal(is_complete.error()))) {
@@ -172,14 +202,16 @@ Result<WholeBlockFetcher::Logs> WholeBlockFetcher::make_up_for(Shortfall shortfa
   if (is_hopeless) endpoint.learn([](auto& facts) { facts.logs.never_gives_receipts = true; });
   if ((!may_be_cut() || (is_enough && !record.is_watched())) && explains_bloom()) return logs;
   const bool has_tried = rigour == Rigour::kSecondOpinion || attempts >= kAttempts;
-  // Receipts may also come one by one, so only a few may be missing, and only after a long wait.
-  const bool lacks_few =
-      has_run && receipts.size() + kMostSystemTransactions >= block.transactions.size();
-  const bool has_waited_enough = is_enough ? has_tried || memory.has_loose_blooms
-                                           : lacks_few && (has_waited || memory.has_loose_blooms);
+  // Receipts may also come one by one, so any that are missing are waited for, and many for longer.
+  const bool lacks_few = receipts.size() + kMostSystemTransactions >= block.transactions.size();
+  const bool is_loose = memory.loose_blooms >= kAttempts;
+  const bool has_waited_enough =
+      is_enough
+          ? has_tried || is_loose
+          : has_run && (lacks_few ? has_waited || is_loose : attempts > kAttemptsAtManyReceipts);
   if (answered && !logs.empty() && !may_be_cut() && has_waited_enough) {
-    if (rigour != Rigour::kSecondOpinion)
-      endpoint.learn([](auto& facts) { facts.logs.has_loose_blooms = true; });
+    if (rigour != Rigour::kSecondOpinion && !is_loose)
+      endpoint.learn([](auto& facts) { ++facts.logs.loose_blooms; });
     return logs;
   }
   if (!answered && is_enough && rigour != Rigour::kOnlySource &&
@@ -211,14 +243,10 @@ Result<std::optional<WholeBlocks>> WholeBlockFetcher::fetch(std::span<const Bloc
 
   WholeBlocks whole{.bodies = std::move(fetched.bodies)};
   for (auto [block, receipts] : std::views::zip(blocks, fetched.blocks)) {
+    if (lack_their_logs(block, receipts)) receipts.clear();
     auto logs = are_complete(receipts, block)
                     ? logs_of(receipts)
                     : make_up_for({block, rigour, receipts, whole, refusal});
-    if (rigour == Rigour::kNewBlock && block.promises_logs() && lack_their_logs(receipts) &&
-        node_->endpoint().count(Setback::kReceiptsLate, block.number) <= kAttemptsAtLateReceipts) {
-      logs = node_->not_yet(
-          fmt::format("has the receipts of block {} but not yet their logs", block.number));
-    }
     // A later block that fails is the first of the next fetch, and is dealt with there.
     if (!whole.logs.empty() && !logs.value_or(std::nullopt)) break;
     if (!logs) return std::unexpected(std::move(logs).error());

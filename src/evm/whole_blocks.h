@@ -63,6 +63,8 @@ class WholeBlockFetcher {
 
   bool is_worth_asking_for_receipts() const;
   bool gives_up_on_receipts(const Error& error, const BlockHeader& block, Rigour rigour);
+  Result<bool> has_each_transaction(const BlockHeader& block, std::span<const EventLog> answered,
+                                    const TrackRecord& record, std::list<std::string>& bodies);
   Result<Logs> make_up_for(Shortfall shortfall);
   // Empty if the node refuses.
   Result<Logs> ask_without_filter(const BlockHeader& block, std::list<std::string>& bodies);

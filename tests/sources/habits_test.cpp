@@ -260,7 +260,17 @@ TEST_P(Habit, ANodeWithoutBlockReceiptsStaysCheap) {
   node->mine(1000, 102);
   expect_all_rows();
   EXPECT_LE(calls(), (1.25 * calls_each * (12 + 64)) + 50);
-  EXPECT_EQ(node->calls["eth_getTransactionReceipt"], 0);
+  EXPECT_LT(node->calls["eth_getTransactionReceipt"], 10);
+}
+
+TEST_P(Habit, AnAnswerIsCutWithinTheLastTransactionOnANodeWithoutBlockReceipts) {
+  wallet_period = 1;
+  node->has_block_receipts = false;
+  node->mine(3, 2);
+  expect_all_rows();
+  node->mine(1, 14);
+  node->silent_cap = 13;
+  expect_all_rows();
 }
 
 TEST(Habits, ASampleThatIsEmptyOnlyOnceCatchesTheNode) {
