@@ -147,6 +147,12 @@ DIFFERENCES = [
         form=r"^trunc\(.*,",
     ),
     Difference(
+        "trunc of negative zero",
+        "DataFusion drops the sign.",
+        form=r"^trunc\(",
+        penstock=r"'-0\.0'",
+    ),
+    Difference(
         "concat_ws with an empty separator",
         "DataFusion drops the first value.",
         sql=r"^concat_ws\('',",
