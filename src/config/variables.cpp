@@ -115,7 +115,7 @@ class Expander {
       const std::string_view rest = text.substr(at);
       // ${1} is a group of a regular expression.
       if (rest.starts_with("${") && (rest.size() == 2 || !kDigits.contains(rest[2])) &&
-          !(work.language == Language::kSql && work.quotes.ends_in_comment(work.to.value))) {
+          (work.language != Language::kSql || !work.quotes.ends_in_comment(work.to.value))) {
         const std::size_t close = closing_brace(rest);
         if (close == std::string_view::npos) {
           return refuse(work, {at, 2}, "this ${ has no closing }", "add the brace");

@@ -185,7 +185,7 @@ Result<WholeBlockFetcher::Logs> WholeBlockFetcher::make_up_for(Shortfall shortfa
   if (!is_complete) refusal = is_complete.error();
   if (rigour == Rigour::kReceipts) answered = TRY(ask_without_filter(block, whole.bodies));
 
-  const std::vector<EventLog> logs = all_logs();
+  std::vector<EventLog> logs = all_logs();
   // Some receipts show that the node has run the block: the rest are of system transactions.
   const bool has_run = !receipts.empty() || !block.promises_logs();
   if (has_run && covers_transactions(block, receipts, logs)) return logs;
@@ -237,8 +237,8 @@ Result<std::optional<WholeBlocks>> WholeBlockFetcher::fetch(std::span<const Bloc
       return std::unexpected(std::move(given).error());
     }
     if (given && !*given) return std::nullopt;
+    if (!given) refusal = given.error();
     if (given) fetched = **std::move(given);
-    if (!given) refusal = std::move(given).error();
   }
 
   WholeBlocks whole{.bodies = std::move(fetched.bodies)};

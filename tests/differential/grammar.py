@@ -169,7 +169,8 @@ FORMS = {
             ({bool} AND {bool}); ({bool} OR {bool}); (NOT {bool}); ({bool} IS TRUE)
             ({bool} IS NOT FALSE); ({scalar} IS NULL); ({scalar} IS NOT NULL)
             ({int} {compare} {double}); ({bool} {compare} {bool})
-        """) + text_beside_numbers() + comparisons("int") + comparisons("double") + comparisons("text"),
+        """) + text_beside_numbers()
+        + comparisons("int") + comparisons("double") + comparisons("text"),
     },
     "casts": {
         "int": lines("""

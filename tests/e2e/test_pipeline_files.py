@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from pipelines import dataset, sql, table
+from pipelines import dataset, table
 
 FILE = """\
 name: demo

@@ -172,7 +172,8 @@ TEST_F(WholeBlocks, SilentlyPrunedReceiptsOrBodiesStopWithTheRemedy) {
   node->mine(500, 2);
   node->pruned_below = 300;
   for (const auto& [dataset, prunes_bodies] :
-       {std::pair(kTransactions, false), std::pair(kTransactions, true), std::pair(kBlocks, true)}) {
+       {std::pair(kTransactions, false), std::pair(kTransactions, true),
+        std::pair(kBlocks, true)}) {
     node->prunes_bodies = prunes_bodies;
     Consumer consumer(node, std::string(dataset));
     EXPECT_THAT(consumer.read_through(500).error().describe(), HasSubstr("is pruned"));

@@ -212,7 +212,7 @@ std::string KeySearch::respelled_rows(Keys keys, std::vector<Parameter>& paramet
   const std::string first = add_parameter(parameters, prefixes);
   const std::string second = add_parameter(parameters, owners);
   // The subqueries hide the arrays' size, for which the server would compile the query.
-  const std::string probes = fmt::format(
+  std::string probes = fmt::format(
       "SELECT p.key, s.stored FROM unnest((SELECT {}), (SELECT {})) p (prefix, key), "
       "LATERAL ({}) s (stored)",
       first, second, probe(way, "p.prefix", "p.key"));
@@ -221,7 +221,7 @@ std::string KeySearch::respelled_rows(Keys keys, std::vector<Parameter>& paramet
 }
 
 std::string KeySearch::matches(Keys keys, std::vector<Parameter>& parameters) const {
-  const std::string exact = layout_.has_one_of(add_parameter(parameters, keys));
+  std::string exact = layout_.has_one_of(add_parameter(parameters, keys));
   const std::vector<std::string_view> addresses = addresses_among(keys);
   if (addresses.empty()) return exact;
   return fmt::format("({} OR {} = ANY ({}))", exact, respelled(layout_.stored_key()),

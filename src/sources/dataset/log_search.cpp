@@ -89,6 +89,7 @@ Condition search_for(const evm::LogTable& table, const Condition& wanted) {
 
 std::string describe(const sql::Field& field, const sql::Restriction& restriction) {
   std::vector<std::string> parts;
+  parts.reserve(restriction.tables.size() + 1);
   for (const std::string& table : restriction.tables) {
     parts.push_back(fmt::format("a key of '{}'", table));
   }
