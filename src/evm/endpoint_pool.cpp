@@ -18,10 +18,7 @@ EndpointPool::EndpointPool(PoolOptions options, std::shared_ptr<http::Transport>
   const auto budget =
       std::make_shared<RequestBudget>(options_.most_in_flight, options_.calls_per_second);
   for (const auto& [url, headers] : options_.endpoints) {
-    http::Request request{.url = url,
-                          .headers = headers,
-                          .timeout = options_.request_timeout,
-                          .trust = options_.trust};
+    http::Request request{.url = url, .headers = headers, .timeout = options_.request_timeout};
     for (const auto& header : headers) request.url.also_redact(header.value);
     request.headers.push_back({"Content-Type", "application/json"});
     upstreams_.emplace_back(std::move(request), budget, log_);

@@ -29,7 +29,6 @@ struct PoolOptions {
 
   std::string prefix;
   std::vector<Address> endpoints;  // In the order of preference.
-  http::Trust trust;
   std::optional<std::size_t> calls_per_second;
   std::size_t most_in_flight = 16;
   std::chrono::milliseconds request_timeout{60'000};

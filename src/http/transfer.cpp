@@ -5,8 +5,16 @@
 
 #include <fmt/format.h>
 
+#include "http/trust.h"
+
 namespace penstock::http {
 namespace {
+
+// Applied here, so that no request can go without it.
+const Trust& trust() {
+  static const Trust found = find_trust(Environment::of_process());
+  return found;
+}
 
 constexpr long kConnectTimeoutMs = 10'000;
 constexpr long kReceiveBufferBytes = 512L << 10U;
@@ -75,8 +83,8 @@ std::expected<void, Failure> Transfer::prepare() {
     set(CURLOPT_LOW_SPEED_LIMIT, 1L);
     set(CURLOPT_LOW_SPEED_TIME, static_cast<long>(request_.timeout.count() / 1000) + 1);
   }
-  if (!request_.trust.file.empty()) set(CURLOPT_CAINFO, request_.trust.file.c_str());
-  if (!request_.trust.folder.empty()) set(CURLOPT_CAPATH, request_.trust.folder.c_str());
+  if (!trust().file.empty()) set(CURLOPT_CAINFO, trust().file.c_str());
+  if (!trust().folder.empty()) set(CURLOPT_CAPATH, trust().folder.c_str());
   if (request_.url.is_loopback()) {
     // A proxy cannot reach this machine, and compressing for it only costs time.
     set(CURLOPT_PROXY, "");
@@ -145,7 +153,7 @@ Failure Transfer::failure_for(CURLcode code) const {
   }
   if (code == CURLE_SSL_CACERT_BADFILE) {
     return {Failure::Kind::kUntrusted,
-            fmt::format("no trusted certificates can be read from '{}'", request_.trust.file)};
+            fmt::format("no trusted certificates can be read from '{}'", trust().file)};
   }
   std::string message = curl_easy_strerror(code);
   if (const auto cause = static_cast<int>(info_of<long>(handle(), CURLINFO_OS_ERRNO)); cause != 0) {

@@ -10,7 +10,6 @@
 #include <vector>
 
 #include "http/headers.h"
-#include "http/trust.h"
 #include "http/url.h"
 
 namespace penstock::http {
@@ -27,7 +26,6 @@ struct Request {
   std::chrono::milliseconds timeout{60'000};             // For the whole exchange.
   std::size_t max_reply_bytes = std::size_t{32} << 20U;  // After decompression.
   Method method = Method::kPost;
-  Trust trust;
   // Dropped as soon as the transfer ends, even if nobody waits for it yet.
   std::shared_ptr<void> permit;
   // A body that is too large, lags behind its status or breaks off is cut short, and is no failure.

@@ -23,6 +23,7 @@ constexpr std::string_view kCheckCredentials = "check the user and password in t
 constexpr std::string_view kCheckDatabase =
     "create the database, or correct its name in the secret";
 constexpr std::string_view kUseTls = "the server demands TLS; add ?sslmode=require to the URL";
+constexpr std::string_view kCheckOptions = "check the port and the options in the secret's URL";
 constexpr std::string_view kAwaitPrimary =
     "this passes after a failover; if it lasts, point the secret at the primary";
 
@@ -34,6 +35,7 @@ constexpr std::array kStateRules{
     Rule{"25P04", Retry::kBackoff, "lower 'batch_size', or raise the role's transaction_timeout"},
     Rule{"40", Retry::kBackoff, ""},  // Deadlock or serialisation failure.
     Rule{"53100", Retry::kBackoff, "free some space on the database's disk"},
+    Rule{"53400", Retry::kNever, "raise the server's limit that the message names"},
     Rule{"53", Retry::kBackoff, ""},  // Out of memory or connections.
     Rule{"55P03", Retry::kBackoff, "another session holds a lock; pg_stat_activity shows which"},
     Rule{"57014", Retry::kBackoff, "lower 'batch_size', or raise the role's statement_timeout"},
@@ -56,6 +58,7 @@ constexpr std::array kRefusalRules{
     Rule{"authentication failed", Retry::kNever, kCheckCredentials},
     Rule{"no such user", Retry::kNever, kCheckCredentials},
     Rule{"user not found", Retry::kNever, kCheckCredentials},
+    Rule{"(ENOTFOUND)", Retry::kNever, kCheckCredentials},  // Supavisor.
     Rule{"no such database", Retry::kNever, kCheckDatabase},
     Rule{"permission denied for database", Retry::kNever,
          "GRANT CONNECT ON DATABASE <database> TO <role>;"},
@@ -74,7 +77,12 @@ constexpr std::array kRefusalRules{
          "certificate authority, or to 'system' for a public one"},
     Rule{"unsupported startup parameter", Retry::kNever,
          "the pooler refuses 'options'; take it out of the URL, and use ALTER ROLE ... SET"},
-    Rule{"invalid ", Retry::kNever, "check the port and the options in the secret's URL"},
+    Rule{"invalid port number", Retry::kNever, kCheckOptions},
+    Rule{"invalid integer value", Retry::kNever, kCheckOptions},
+    Rule{"invalid connection option", Retry::kNever, kCheckOptions},
+    Rule{"invalid command-line argument", Retry::kNever, kCheckOptions},
+    Rule{"invalid value for parameter", Retry::kNever, kCheckOptions},
+    Rule{" value: \"", Retry::kNever, kCheckOptions},  // As in: invalid sslmode value: "on".
     Rule{"is read-only", Retry::kBackoff, kAwaitPrimary},
     Rule{"not currently accepting connections", Retry::kBackoff, ""},
 };
@@ -104,6 +112,10 @@ Error classify_attempt(std::string_view line) {
       Error{.message = std::string(line),
             .hint = "check that the server is up, and the host and port in the secret",
             .retry = Retry::kBackoff});
+  // Poolers word lasting refusals under class 08. Any other state that passes is believed.
+  if (!error.code.empty() && !error.code.starts_with("08") && error.retry == Retry::kBackoff) {
+    return error;
+  }
   // Hosted proxies report a full pool or a database that is waking with this code.
   if (error.code == kInternalError) error.retry = Retry::kBackoff;
   apply_first_match(
@@ -118,6 +130,11 @@ Error classify(std::string_view sqlstate, std::string message) {
               .code = std::string(sqlstate)};
   apply_first_match(
       kStateRules, [&](const Rule& each) { return sqlstate.starts_with(each.match); }, error);
+  // Postgres words it as a broken constraint, but the table is at fault, and for every such row.
+  if (sqlstate == "23514" && message.contains("no partition of relation")) {
+    error.code = "no partition";
+    error.hint = "create the partition, or a default one";
+  }
   return error;
 }
 

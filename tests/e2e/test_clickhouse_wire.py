@@ -221,6 +221,8 @@ def test_the_table_is_created_as_turbo_does(penstock, server, keys, ending):
     [
         (500, "Code: 252. DB::Exception: Too many parts"),
         (200, "__exception__\r\nCode: 241. DB::Exception: Memory limit exceeded"),
+        (500, "Code: 107. DB::ErrnoException: File doesn't exist"),
+        (500, "Code: 425. DB::ErrnoException: System error"),
         (502, "<html>Bad gateway</html>"),
     ],
 )
@@ -233,6 +235,23 @@ def test_overload_is_retried_with_the_very_same_insert(penstock, server, reply):
     assert first[0]["insert_deduplication_token"] == first[0]["query_id"]
     assert first[0]["async_insert"] == "0"
     assert [(row["id"], row["is_deleted"]) for row in decode(first[1])] == [(1, 0), (2, 1)]
+
+
+def test_an_insert_over_many_partitions_lifts_the_limit(penstock, server):
+    refused = "Code: 252. DB::Exception: Too many partitions for single INSERT block"
+    server.replies = [(500, refused)]
+    load(penstock, [{"id": 1}])
+    limits = [each.get("max_partitions_per_insert_block") for each, _, _ in server.writes]
+    assert limits == [None, "0"]
+
+
+def test_read_only_passes_once_the_sink_has_written(penstock, server):
+    read_only = (500, "Code: 164. DB::Exception: Cannot execute query in readonly mode")
+    server.replies = [read_only]
+    assert "the user needs" in refusal(penstock, [{"id": 1}])
+    server.replies = [(200, ""), read_only]
+    load(penstock, [{"id": 1}, {"id": 2}], batch_size=1)
+    assert len(server.writes) == 4
 
 
 def test_an_insert_that_follows_a_repeated_mutation_has_a_new_token(penstock, server):

@@ -128,3 +128,35 @@ def test_an_unlogged_table_is_refused_with_a_remedy_that_works(pipeline, databas
     database.execute(failed.stderr.split("hint: ")[1])
     pipeline.run_job({"out": table(source="few")}, FEW)
     assert stored(database) == on_chain(pipeline)
+
+
+@pytest.mark.parametrize(
+    "tables",
+    [
+        "",
+        "CREATE TABLE transfers (id text, block_number int8)",
+        """CREATE TABLE transfers (id text, block_number int8) PARTITION BY LIST (id);
+           CREATE TABLE rest PARTITION OF transfers DEFAULT""",
+    ],
+    ids=["created", "own", "partitioned"],
+)
+def test_a_published_table_without_a_key_can_be_undone_or_is_refused(pipeline, database, tables):
+    database.execute("CREATE PUBLICATION everything FOR ALL TABLES;" + tables)
+    job = ({"out": table(source="few")}, FEW)
+    if tables:
+        failed = pipeline.run_job(*job, expect=1)
+        assert "no replica identity" in failed.stderr
+        database.execute(failed.stderr.split("hint: ")[1])
+    for _ in range(2):
+        pipeline.fork(3)
+        pipeline.run_job(*job)
+    assert stored(database) == on_chain(pipeline)
+
+
+def test_a_missing_partition_diverts_no_row(pipeline, database):
+    database.execute("CREATE TABLE transfers (id text, block_number int8) PARTITION BY LIST (id)")
+    job = ({"out": table(source="few", on_error="dead_letter")}, FEW)
+    assert "create the partition" in pipeline.run_job(*job, expect=1).stderr
+    database.execute("CREATE TABLE rest PARTITION OF transfers DEFAULT")
+    pipeline.run_job(*job)
+    assert stored(database) == on_chain(pipeline)

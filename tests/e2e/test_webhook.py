@@ -149,6 +149,14 @@ def test_a_passing_failure_is_retried_under_the_same_key(hook, failure):
     assert len({(each.headers["Idempotency-Key"], each.body) for each in hook.requests}) == 1
 
 
+def test_a_conflict_is_waited_out_only_on_a_repeat(hook):
+    hook.receiver.script.append(Answer(409))
+    assert "answered HTTP 409" in hook.run(expect=1)
+    hook.receiver.script.extend([Answer(504), Answer(409), Answer(409)])
+    hook.run()
+    assert hook.ids() == [0, 1, 2, 3, 4]
+
+
 def test_a_refusal_stops_the_run_and_a_new_address_keeps_the_position(hook, penstock):
     hook.receiver.script.extend([Answer(), Answer(422, f"no\n{TOKEN} at /{KEY}".encode())])
     log = hook.run(expect=1, batch_size=2, headers={"Authorization": f"Bearer {TOKEN}"})
@@ -223,6 +231,17 @@ def test_the_manuals_receiver_accepts_the_signature(hook, penstock, size):
     assert not manual["is_genuine"](other, request.headers, request.body)
 
 
+def test_either_key_proves_a_request_while_keys_rotate(hook, penstock):
+    manual = {}
+    exec(code_blocks(ROOT / "docs" / "webhook.md", "python")[0], manual)
+    keys = [f"whsec_{base64.b64encode(Random(n).randbytes(32)).decode()}" for n in range(3)]
+    penstock.secrets["SIGNER"] = " ".join(keys[:2])
+    hook.run(signing_secret_name="SIGNER")
+    [request] = hook.requests
+    verdicts = [manual["is_genuine"](key, request.headers, request.body) for key in keys]
+    assert verdicts == [True, True, False]
+
+
 def test_https_needs_a_trusted_certificate(hook, penstock, authority):
     folder, context = authority
     receiver = penstock.enter(Receiver(tls=context))
@@ -276,3 +295,20 @@ def test_no_mangling_of_a_header_shows_its_value(hook, penstock):
         result = penstock("validate", "--offline", hook.file)
         assert result.returncode == 2
         assert TOKEN not in result.stderr, header
+
+
+def test_fetch_abi_and_clickhouse_trust_the_same_authority(hook, penstock, authority):
+    folder, context = authority
+    receiver = penstock.enter(Receiver(tls=context))
+    penstock.secrets["CH"] = f"{receiver.url}/db".replace("://", "://me:secret@")
+    sink = {"type": "clickhouse", "table": "t", "primary_key": "id", "secret_name": "CH"}
+    pipeline = json.loads(hook.write().read_text())
+    [(name, webhook)] = pipeline["sinks"].items()
+    pipeline["sinks"][name] = sink | {"from": webhook["from"]}
+    hook.file.write_text(json.dumps(pipeline))
+    trust = {"SSL_CERT_FILE": str(folder / "ca.pem")}
+    for command in [("validate", hook.file), ("sql", f"SELECT fetch_abi('{receiver.url}')")]:
+        assert "not trusted" in penstock(*command).stderr
+        before = len(receiver.requests)
+        penstock(*command, env=trust)
+        assert len(receiver.requests) > before

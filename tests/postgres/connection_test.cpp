@@ -67,7 +67,7 @@ TEST(Errors, OnlyPassingFaultsAreRetried) {
   for (const auto* state : {"08006", "57P01", "57P03", "40P01", "53100", "25006"}) {
     EXPECT_EQ(classify(state, "").retry, Retry::kBackoff) << state;
   }
-  for (const auto* state : {"22003", "23502", "42501", "42P01", "28P01", "P0001"}) {
+  for (const auto* state : {"22003", "23502", "42501", "42P01", "28P01", "P0001", "53400"}) {
     EXPECT_EQ(classify(state, "").retry, Retry::kNever) << state;
   }
 }
@@ -85,6 +85,13 @@ TEST(Errors, EachHostsFirstRefusalCounts) {
   EXPECT_EQ(retry_after({{1, "Connection refused"}, {2, plain}}), Retry::kNever);
   EXPECT_EQ(retry_after({{1, "FATAL:  XX000: Max client connections reached"}}), Retry::kBackoff);
   EXPECT_EQ(retry_after({{1, "FATAL:  XX000: Tenant or user not found"}}), Retry::kNever);
+  EXPECT_EQ(retry_after({{1, "FATAL:  XX000: (ENOTFOUND) tenant/user me.abc not found"}}),
+            Retry::kNever);
+  EXPECT_EQ(retry_after({{1, "received invalid response to SSL negotiation: H"}}), Retry::kBackoff);
+  EXPECT_EQ(retry_after({{1, "FATAL:  57P03: the certificate is being renewed"}}), Retry::kBackoff);
+  for (const char* message : {R"(invalid port number: "0")", R"(invalid sslmode value: "on")"}) {
+    EXPECT_EQ(classify_connection_failure(message).retry, Retry::kNever) << message;
+  }
 }
 
 using PostgresConnection = test::WithPostgres;

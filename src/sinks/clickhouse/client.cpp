@@ -23,10 +23,10 @@ constexpr std::chrono::minutes kWriteTimeout{10};
 constexpr std::size_t kMaxMessageBytes = 600;
 
 // Overload, a lost replica or Keeper, and statements whose outcome is unknown.
-constexpr std::array kPassingCodes{3,   32,  33,  159, 173, 201, 202, 203, 209, 210,
-                                   216, 218, 225, 236, 241, 242, 243, 244, 252, 254,
-                                   265, 285, 286, 289, 319, 341, 364, 394, 439, 473,
-                                   499, 571, 667, 692, 735, 745, 777, 778, 999, 1000};
+constexpr std::array kPassingCodes{3,   32,  33,  107, 159, 173, 201, 202, 203, 209, 210,
+                                   216, 218, 225, 236, 241, 242, 243, 244, 252, 254, 265,
+                                   285, 286, 289, 319, 341, 364, 394, 425, 439, 473, 499,
+                                   571, 667, 692, 735, 745, 777, 778, 999, 1000};
 // The table went, or changed, after it was described. The next attempt finds out how.
 constexpr int kUnknownTable = 60;
 

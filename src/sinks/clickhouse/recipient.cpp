@@ -14,6 +14,9 @@ namespace {
 using engine::relay::Incarnation;
 using engine::relay::Parcel;
 
+constexpr std::string_view kReadOnly = "164";
+constexpr std::string_view kTooManyParts = "252";
+
 struct Destination {
   Client client;
   Design design;
@@ -34,7 +37,19 @@ class TableCourier final : public engine::relay::Courier {
                 .retry = Retry::kResume});
     }
     TRY(table->check(design));
-    return during(write(parcel, *table, stop),
+    auto written = write(parcel, *table, stop);
+    // For a user who has written, read-only is the state of a replica, and passes.
+    if (!written && has_written_ && written.error().code == kReadOnly) {
+      written.error().retry = Retry::kBackoff;
+    }
+    has_written_ |= written.has_value();
+    // A sparse backfill spans many days in few rows. No repeat of the same insert would pass.
+    if (!written && !spans_partitions_ && written.error().code == kTooManyParts &&
+        written.error().message.contains("Too many partitions")) {
+      spans_partitions_ = true;
+      written = write(parcel, *table, stop);
+    }
+    return during(std::move(written),
                   [&] { return "writing to " + destination_.design.shown_name(); });
   }
 
@@ -53,6 +68,7 @@ class TableCourier final : public engine::relay::Courier {
     Parameters parameters{{"query_id", parcel.id},
                           {"async_insert", "0"},
                           {"insert_deduplication_token", token_for(parcel)}};
+    if (spans_partitions_) parameters.emplace_back("max_partitions_per_insert_block", "0");
     if (statements.has_json)
       parameters.emplace_back("input_format_binary_read_json_as_string", "1");
     return client.insert(std::move(statements.insert), std::move(statements.data),
@@ -69,6 +85,8 @@ class TableCourier final : public engine::relay::Courier {
   }
 
   const Destination& destination_;
+  bool has_written_ = false;
+  bool spans_partitions_ = false;
 };
 
 class TableRecipient final : public engine::relay::Recipient {

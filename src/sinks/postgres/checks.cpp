@@ -66,6 +66,27 @@ Result<> check_logged(Connection& connection, const postgres::TableName& name, s
               std::string(unlogged.text(0, 0)));
 }
 
+// Postgres deletes from a published table only if it can tell subscribers which row went.
+Result<> check_replica_identity(Connection& connection, const Table& table, std::stop_token stop) {
+  const Reply lacking = TRY(connection.execute(R"(
+      WITH part (oid) AS (SELECT $1::oid UNION SELECT relid FROM pg_partition_tree($1::oid))
+      SELECT string_agg(format('ALTER TABLE %s.%I REPLICA IDENTITY FULL;',
+                               relnamespace::regnamespace, relname), ' ' ORDER BY oid)
+      FROM part JOIN pg_catalog.pg_class c USING (oid)
+      WHERE relkind = 'r' AND relreplident <> 'f' AND NOT EXISTS (
+          SELECT FROM pg_catalog.pg_index WHERE indrelid = c.oid
+            AND CASE relreplident WHEN 'd' THEN indisprimary WHEN 'i' THEN indisreplident END)
+        AND EXISTS (
+          SELECT FROM pg_catalog.pg_publication p, pg_get_publication_tables(pubname::text) t
+          WHERE pubdelete AND (t.relid = c.oid OR t.relid IN (SELECT pg_partition_ancestors(c.oid)))))",
+                                               {table.oid}, stop));
+  if (lacking.text(0, 0).empty()) return {};
+  return fail(fmt::format("{} is published and has no replica identity, so orphaned rows could not "
+                          "be deleted",
+                          table.name.quoted()),
+              std::string(lacking.text(0, 0)));
+}
+
 // Planning a statement shows whether Postgres can convert and compare each column.
 Result<> plan_write(Connection& connection, const Table& table, std::stop_token stop) {
   const Incoming none(table.columns, {});
@@ -103,6 +124,7 @@ Result<Table> check_table(Connection& connection, const Request& request,
   if (table.rule.updates) privileges.emplace_back("UPDATE");
   TRY(postgres::check_table_privileges(connection, table.name, privileges, stop));
   TRY(check_sequences(connection, table, stop));
+  if (table.can_undo) TRY(check_replica_identity(connection, table, stop));
   TRY(find_limits(connection, table, stop));
   if (!grows) TRY(check_conversions(connection, table, stop));
   return table;

@@ -77,6 +77,11 @@ class Opening {
     const Table& wanted = request_.table;
     created_ =
         TRY(postgres::ensure_table(connection_, wanted.name, wanted.definition(), "sink", stop_));
+    // Or a publication of all tables would forbid the undo's deletes.
+    if (created_ && wanted.key.empty()) {
+      TRY(connection_.execute(fmt::format("ALTER TABLE {} REPLICA IDENTITY FULL", name_), {},
+                              stop_));
+    }
     auto existing = TRY(describe());
     if (request_.adds_columns) alteration_ = wanted.additions(existing);
     if (!alteration_.empty()) {

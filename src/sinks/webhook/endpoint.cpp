@@ -82,9 +82,10 @@ class Poster final : public engine::relay::Courier {
     const auto pause = std::chrono::ceil<std::chrono::milliseconds>(not_before_ - Clock::now());
     if (pause.count() > 0 && !sleep_for(pause, stop)) return stopped();
     http::Request request = TRY(request_for(parcel));
+    const bool is_repeat = std::exchange(last_id_, parcel.id) == parcel.id;
     const http::Outcome outcome = route_.transport->send(std::move(request))->wait(stop);
     if (!outcome) return error_for(outcome.error(), endpoint_.url);
-    return judge(*outcome, parcel.rows->num_rows());
+    return judge(*outcome, parcel.rows->num_rows(), is_repeat);
   }
 
  private:
@@ -94,7 +95,6 @@ class Poster final : public engine::relay::Courier {
                           .body = body_of(*parcel.rows, endpoint_),
                           .timeout = kRequestTimeout,
                           .max_reply_bytes = kReplyBytesRead,
-                          .trust = endpoint_.trust,
                           .status_suffices = true};
     request.headers.push_back({"Idempotency-Key", parcel.id});
     if (endpoint_.signing_key) {
@@ -106,7 +106,7 @@ class Poster final : public engine::relay::Courier {
     return request;
   }
 
-  Result<> judge(const http::Response& response, std::int64_t rows) {
+  Result<> judge(const http::Response& response, std::int64_t rows, bool is_repeat) {
     const int status = response.status;
     if (status / 100 == 2) return {};
     if (status / 100 == 3) {
@@ -115,7 +115,10 @@ class Poster final : public engine::relay::Courier {
                   "set 'url' to the final address; check its scheme and any closing slash");
     }
     std::string message = describe(response, endpoint_.url);
-    const bool may_pass = status == 408 || status == 429 || status / 100 == 5;
+    // A receiver that honours Idempotency-Key says so while it still handles an earlier attempt.
+    const bool is_conflict_with_earlier = status == 409 && is_repeat;
+    const bool may_pass =
+        status == 408 || is_conflict_with_earlier || status == 429 || status / 100 == 5;
     if (may_pass && response.retry_after.count() > 0) {
       const auto pause = std::min(response.retry_after, kLongestPause);
       not_before_ = Clock::now() + pause;
@@ -134,6 +137,7 @@ class Poster final : public engine::relay::Courier {
   Route& route_;
   const Endpoint& endpoint_;
   Clock::time_point not_before_;
+  std::string last_id_;
 };
 
 class Receiver final : public engine::relay::Recipient {

@@ -8,7 +8,6 @@
 #include "base/log.h"
 #include "engine/relay/recipient.h"
 #include "http/headers.h"
-#include "http/trust.h"
 #include "http/url.h"
 #include "sinks/webhook/signing_key.h"
 
@@ -19,7 +18,6 @@ struct Endpoint {
   std::string sink;
   http::Url url;  // Redacts the headers' values too.
   std::vector<http::Header> headers;
-  http::Trust trust;
   std::optional<SigningKey> signing_key;
   bool sends_bare_rows = false;  // A parcel has one row, which is sent with no array around it.
   bool wraps_rows = false;       // Payload version 1.

@@ -17,7 +17,7 @@ class SigningKey {
   static constexpr std::string_view kPrefix = "whsec_";
   static constexpr std::string_view kExample = "whsec_BASE64";
 
-  // The error does not quote `text`.
+  // Several keys, with blanks between, each sign. The error does not quote `text`.
   static Result<SigningKey> parse(std::string_view text);
 
   // The headers that vouch for `body`.
@@ -25,9 +25,9 @@ class SigningKey {
                                          std::string_view body) const;
 
  private:
-  explicit SigningKey(std::string bytes) : bytes_(std::move(bytes)) {}
+  explicit SigningKey(std::vector<std::string> keys) : keys_(std::move(keys)) {}
 
-  std::string bytes_;
+  std::vector<std::string> keys_;
 };
 
 }  // namespace penstock::sinks::webhook

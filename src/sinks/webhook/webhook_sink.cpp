@@ -99,7 +99,6 @@ std::unique_ptr<engine::Sink> make(const NodeContext& node, const engine::SinkIn
       .sink = node.name,
       .url = *std::move(url),
       .headers = headers.all(),
-      .trust = http::find_trust(node.environment),
       .signing_key = std::move(signing_key),
       .sends_bare_rows = settings.boolean("one_row_per_request").value_or(false),
       .wraps_rows = settings.integer("payload_version") == 1,

@@ -178,9 +178,7 @@ class SharedChains::Shared {
       : transport_(std::move(transport)), log_(std::move(log)) {}
 
   void add_source(const config::NodeContext& context, const std::string& prefix) {
-    options_ = {.prefix = prefix,
-                .endpoints = read_endpoints(context, prefix),
-                .trust = http::find_trust(context.environment)};
+    options_ = {.prefix = prefix, .endpoints = read_endpoints(context, prefix)};
     const config::Settings& settings = context.settings;
     rate_.merge(context, "requests_per_second", settings.integer("requests_per_second"));
     in_flight_.merge(context, "max_requests_in_flight", settings.integer("max_requests_in_flight"));
