@@ -77,6 +77,11 @@ Error error_of(const PGresult* result) {
   if (hint != nullptr && error.hint.empty()) error.hint = hint;
   const char* origin = PQresultErrorField(result, PG_DIAG_SOURCE_FUNCTION);
   if (origin != nullptr && origin == "exec_stmt_raise"sv) error.context.emplace_back(kRaised);
+  // Postgres gives it the code of a broken constraint, but the table is at fault, not the row.
+  if (origin != nullptr && origin == "ExecFindPartition"sv) {
+    error.code = "no partition";
+    error.hint = "create the partition, or a default one";
+  }
   // Poolers and crashing servers end a session with this code, which otherwise means a bug.
   const char* severity = PQresultErrorField(result, PG_DIAG_SEVERITY_NONLOCALIZED);
   if (error.code == kInternalError && (severity == nullptr || severity != "ERROR"sv)) {

@@ -35,8 +35,8 @@ constexpr std::array kStateRules{
     Rule{"25P04", Retry::kBackoff, "lower 'batch_size', or raise the role's transaction_timeout"},
     Rule{"40", Retry::kBackoff, ""},  // Deadlock or serialisation failure.
     Rule{"53100", Retry::kBackoff, "free some space on the database's disk"},
-    Rule{"53400", Retry::kNever, "raise the server's limit that the message names"},
-    Rule{"53", Retry::kBackoff, ""},  // Out of memory or connections.
+    Rule{"53400", Retry::kNever, ""},  // A configured limit, which the server's own hint names.
+    Rule{"53", Retry::kBackoff, ""},   // Out of memory or connections.
     Rule{"55P03", Retry::kBackoff, "another session holds a lock; pg_stat_activity shows which"},
     Rule{"57014", Retry::kBackoff, "lower 'batch_size', or raise the role's statement_timeout"},
     Rule{"57", Retry::kBackoff, ""},     // Starting up or shutting down.
@@ -77,12 +77,9 @@ constexpr std::array kRefusalRules{
          "certificate authority, or to 'system' for a public one"},
     Rule{"unsupported startup parameter", Retry::kNever,
          "the pooler refuses 'options'; take it out of the URL, and use ALTER ROLE ... SET"},
-    Rule{"invalid port number", Retry::kNever, kCheckOptions},
     Rule{"invalid integer value", Retry::kNever, kCheckOptions},
-    Rule{"invalid connection option", Retry::kNever, kCheckOptions},
     Rule{"invalid command-line argument", Retry::kNever, kCheckOptions},
     Rule{"invalid value for parameter", Retry::kNever, kCheckOptions},
-    Rule{" value: \"", Retry::kNever, kCheckOptions},  // As in: invalid sslmode value: "on".
     Rule{"is read-only", Retry::kBackoff, kAwaitPrimary},
     Rule{"not currently accepting connections", Retry::kBackoff, ""},
 };
@@ -112,6 +109,8 @@ Error classify_attempt(std::string_view line) {
       Error{.message = std::string(line),
             .hint = "check that the server is up, and the host and port in the secret",
             .retry = Retry::kBackoff});
+  // libpq's own checks of the options. Faults on the way begin with "connection to server".
+  if (line.starts_with("invalid ")) return {std::string(line), std::string(kCheckOptions)};
   // Poolers word lasting refusals under class 08. Any other state that passes is believed.
   if (!error.code.empty() && !error.code.starts_with("08") && error.retry == Retry::kBackoff) {
     return error;
@@ -130,11 +129,6 @@ Error classify(std::string_view sqlstate, std::string message) {
               .code = std::string(sqlstate)};
   apply_first_match(
       kStateRules, [&](const Rule& each) { return sqlstate.starts_with(each.match); }, error);
-  // Postgres words it as a broken constraint, but the table is at fault, and for every such row.
-  if (sqlstate == "23514" && message.contains("no partition of relation")) {
-    error.code = "no partition";
-    error.hint = "create the partition, or a default one";
-  }
   return error;
 }
 

@@ -129,8 +129,11 @@ Result<std::string> Client::post(Post what, std::stop_token stop) const {
     const auto& [kind, cause] = response.error();
     if (kind == Kind::kStopped) return stopped();
     std::string message = fmt::format("ClickHouse at {}: {}", origin, cause);
-    const bool is_lasting = kind == Kind::kUntrusted || kind == Kind::kBadRequest;
-    return is_lasting ? fail(std::move(message)) : fail_for_now(std::move(message));
+    if (kind == Kind::kUntrusted) {
+      return fail(std::move(message),
+                  "SSL_CERT_FILE, if set, must hold the server's authority too");
+    }
+    return kind == Kind::kBadRequest ? fail(std::move(message)) : fail_for_now(std::move(message));
   }
   // An error can follow a status of 200, so only the expected body is a success.
   const bool is_expected =

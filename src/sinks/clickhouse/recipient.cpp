@@ -1,5 +1,6 @@
 #include "sinks/clickhouse/recipient.h"
 
+#include <atomic>
 #include <random>
 #include <utility>
 
@@ -17,6 +18,11 @@ using engine::relay::Parcel;
 constexpr std::string_view kReadOnly = "164";
 constexpr std::string_view kTooManyParts = "252";
 
+bool has_too_many_partitions(const Result<>& written) {
+  return !written && written.error().code == kTooManyParts &&
+         written.error().message.contains("Too many partitions");
+}
+
 struct Destination {
   Client client;
   Design design;
@@ -25,7 +31,8 @@ struct Destination {
 
 class TableCourier final : public engine::relay::Courier {
  public:
-  explicit TableCourier(const Destination& destination) : destination_(destination) {}
+  TableCourier(const Destination& destination, std::atomic<bool>& has_written)
+      : destination_(destination), has_written_(has_written) {}
 
   // The table is described each time, so that no row goes into one that was altered or replaced.
   Result<> send(const Parcel& parcel, std::stop_token stop) override {
@@ -38,17 +45,16 @@ class TableCourier final : public engine::relay::Courier {
     }
     TRY(table->check(design));
     auto written = write(parcel, *table, stop);
+    // A sparse backfill spans many days in few rows. No repeat of the same insert would pass.
+    if (has_too_many_partitions(written) && !std::exchange(spans_partitions_, true)) {
+      written = write(parcel, *table, stop);
+    }
+    if (has_too_many_partitions(written)) return fail(written.error().message, "lower batch_size");
     // For a user who has written, read-only is the state of a replica, and passes.
     if (!written && has_written_ && written.error().code == kReadOnly) {
       written.error().retry = Retry::kBackoff;
     }
-    has_written_ |= written.has_value();
-    // A sparse backfill spans many days in few rows. No repeat of the same insert would pass.
-    if (!written && !spans_partitions_ && written.error().code == kTooManyParts &&
-        written.error().message.contains("Too many partitions")) {
-      spans_partitions_ = true;
-      written = write(parcel, *table, stop);
-    }
+    if (written) has_written_ = true;
     return during(std::move(written),
                   [&] { return "writing to " + destination_.design.shown_name(); });
   }
@@ -85,7 +91,7 @@ class TableCourier final : public engine::relay::Courier {
   }
 
   const Destination& destination_;
-  bool has_written_ = false;
+  std::atomic<bool>& has_written_;  // By any courier of the sink.
   bool spans_partitions_ = false;
 };
 
@@ -113,11 +119,12 @@ class TableRecipient final : public engine::relay::Recipient {
   }
 
   std::unique_ptr<engine::relay::Courier> courier() override {
-    return std::make_unique<TableCourier>(destination_);
+    return std::make_unique<TableCourier>(destination_, has_written_);
   }
 
  private:
   Destination destination_;
+  std::atomic<bool> has_written_ = false;
 };
 
 }  // namespace

@@ -74,7 +74,7 @@ Result<> check_replica_identity(Connection& connection, const Table& table, std:
                                relnamespace::regnamespace, relname), ' ' ORDER BY oid)
       FROM part JOIN pg_catalog.pg_class c USING (oid)
       WHERE relkind = 'r' AND relreplident <> 'f' AND NOT EXISTS (
-          SELECT FROM pg_catalog.pg_index WHERE indrelid = c.oid
+          SELECT FROM pg_catalog.pg_index WHERE indrelid = c.oid AND indimmediate
             AND CASE relreplident WHEN 'd' THEN indisprimary WHEN 'i' THEN indisreplident END)
         AND EXISTS (
           SELECT FROM pg_catalog.pg_publication p, pg_get_publication_tables(pubname::text) t
@@ -124,7 +124,7 @@ Result<Table> check_table(Connection& connection, const Request& request,
   if (table.rule.updates) privileges.emplace_back("UPDATE");
   TRY(postgres::check_table_privileges(connection, table.name, privileges, stop));
   TRY(check_sequences(connection, table, stop));
-  if (table.can_undo) TRY(check_replica_identity(connection, table, stop));
+  if (table.can_undo && request.has_blocks) TRY(check_replica_identity(connection, table, stop));
   TRY(find_limits(connection, table, stop));
   if (!grows) TRY(check_conversions(connection, table, stop));
   return table;

@@ -18,6 +18,7 @@ struct Request {
   std::vector<std::string> upstream_key;
   bool adds_columns = false;
   engine::Definitions upstream;  // The nodes that feed it.
+  bool has_blocks = false;       // Its rows can be orphaned.
 };
 
 // Finds what would make opening, a write or an undo fail. It changes nothing in the

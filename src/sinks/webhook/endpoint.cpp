@@ -21,6 +21,7 @@ using engine::relay::Parcel;
 
 constexpr std::chrono::seconds kRequestTimeout{300};
 constexpr std::chrono::seconds kLongestPause{300};
+constexpr int kMostConflicts = 60;  // Some minutes, as the waits grow.
 // Far more is read than shown, so that a secret which the reply repeats is whole when it is hidden.
 constexpr std::size_t kReplyBytesRead = std::size_t{128} << 10U;
 constexpr std::size_t kReplyBytesShown = 200;
@@ -62,6 +63,7 @@ std::unexpected<Error> error_for(const http::Failure& failure, const http::Url& 
 std::string remedy_for(int status) {
   if (status == 401 || status == 403) return "check 'secret_name' and 'headers'";
   if (status == 404 || status == 405) return "check 'url', which must take a POST";
+  if (status == 409) return "have the receiver answer 2xx to a request that it has handled already";
   if (status == 413) return "lower 'batch_size'";
   return "mend the receiver and run again, or set 'skip_on_error: true' to drop such rows";
 }
@@ -83,6 +85,7 @@ class Poster final : public engine::relay::Courier {
     if (pause.count() > 0 && !sleep_for(pause, stop)) return stopped();
     http::Request request = TRY(request_for(parcel));
     const bool is_repeat = std::exchange(last_id_, parcel.id) == parcel.id;
+    if (!is_repeat) conflicts_ = 0;
     const http::Outcome outcome = route_.transport->send(std::move(request))->wait(stop);
     if (!outcome) return error_for(outcome.error(), endpoint_.url);
     return judge(*outcome, parcel.rows->num_rows(), is_repeat);
@@ -116,7 +119,8 @@ class Poster final : public engine::relay::Courier {
     }
     std::string message = describe(response, endpoint_.url);
     // A receiver that honours Idempotency-Key says so while it still handles an earlier attempt.
-    const bool is_conflict_with_earlier = status == 409 && is_repeat;
+    const bool is_conflict_with_earlier =
+        status == 409 && is_repeat && ++conflicts_ <= kMostConflicts;
     const bool may_pass =
         status == 408 || is_conflict_with_earlier || status == 429 || status / 100 == 5;
     if (may_pass && response.retry_after.count() > 0) {
@@ -138,6 +142,7 @@ class Poster final : public engine::relay::Courier {
   const Endpoint& endpoint_;
   Clock::time_point not_before_;
   std::string last_id_;
+  int conflicts_ = 0;
 };
 
 class Receiver final : public engine::relay::Recipient {
