@@ -536,7 +536,7 @@ TEST_P(EitherPath, StateSyncLogsHaveOneIdHoweverTheyAreNumberedOrFetched) {
   const Rows last_of_each{all.at(5), all.at(11), all.at(17)};
   for (const int first_index : {4, 0}) {
     // The block lists three transactions, so this fourth receipt is one too many.
-    node->on_logs = [&](const Block& block, Logs& logs) {
+    node->on_logs = [&, first_index](const Block& block, Logs& logs) {
       for (int i = 0; i < 2; ++i) {
         logs[4 + i].transaction_hash =
             evm::state_sync_transaction(keccak, block.number, block.hash);
