@@ -153,11 +153,13 @@ Exit apply(const Arguments& arguments, const Environment& environment) {
   }
 
   Exit failure = Exit::kFailure;
-  const auto validate = [&](const Definition& /*definition*/, bool clear_state) -> Result<> {
+  const auto validate = [&](const Definition& definition, bool clear_state) -> Result<> {
     const bool offline = arguments.skip_validation;
-    const auto plan =
-        load_pipeline(path, environment, Log::to_standard_error(),
-                      {.offline = offline, .clear_state = clear_state, .text = *text});
+    const auto plan = load_pipeline(path, environment, Log::to_standard_error(),
+                                    {.offline = offline,
+                                     .clear_state = clear_state,
+                                     .folder = definition.folder,
+                                     .text = *text});
     if (!plan) failure = Exit::kInvalidInput;
     std::vector<Error> failures;
     if (plan && !offline) failures = engine::check_connections(*plan, {}, clear_state);

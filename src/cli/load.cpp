@@ -29,6 +29,12 @@ void log_each(const Diagnostics& diagnostics, std::string_view name, std::string
   }
 }
 
+// Links are left as they are: the one to a release or a mounted file outlasts its target.
+std::string absolute_path(const std::string& path) {
+  std::error_code ignored;
+  return repair_utf8(std::filesystem::absolute(path, ignored).lexically_normal().string());
+}
+
 // `build` takes the file's text, the options and the diagnostics.
 template <class Built, class Build>
 Built load(const std::string& path, const Environment& environment, const Log& log,
@@ -38,13 +44,16 @@ Built load(const std::string& path, const Environment& environment, const Log& l
   if (!text && !how.logs_mistakes) report(text.error(), Exit::kInvalidInput);
   if (!text) return {};
   const engine::Connectors connectors = all_connectors();
+  const bool is_applied = how.folder.has_value();
   const engine::PlanOptions options{connectors,
                                     environment,
                                     log,
                                     how.offline,
                                     how.folder.value_or(std::filesystem::path(path).parent_path()),
                                     how.clear_state,
-                                    how.variables};
+                                    how.variables,
+                                    is_applied || path == "-" ? "" : absolute_path(path),
+                                    is_applied};
   Diagnostics diagnostics;
   Built built = build(*text, options, diagnostics);
   const std::string name = path == "-" ? "<stdin>" : path;

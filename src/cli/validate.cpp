@@ -49,11 +49,14 @@ Verb add_validate(CLI::App& app) {
               fmt::print("{}\n", engine::describe_shard(*slice));
             }
             if (arguments->explain) fmt::print("{}\n", engine::explain(*plan, arguments->offline));
+            const Log log = Log::to_standard_error();
+            engine::tell_of_pushed_lists(*plan, log);
             if (!arguments->offline) {
-              const std::vector<Error> failures = engine::check_connections(*plan, {});
+              const std::vector<Error> failures =
+                  engine::check_connections(*plan, {}, /*clear_state=*/false, log);
               for (const Error& failure : failures) report(failure);
               if (!failures.empty()) return Exit::kFailure;
-              engine::warn_of_empty_lists(*plan, Log::to_standard_error(), {});
+              engine::warn_of_empty_lists(*plan, log, {});
               const auto addresses = ops::describe_client_addresses(*text, environment);
               if (!addresses) return report(addresses.error());
               fmt::print("{}", *addresses);

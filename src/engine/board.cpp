@@ -12,7 +12,8 @@ Board::~Board() {
   const std::scoped_lock lock(whole_->mutex_);
   std::erase(whole_->parts_, this);
   for (const auto& [sink, writers] : facts_.sinks) {
-    for (const Tally& each : writers) whole_->facts_.commits_of_past_parts[sink] += each.commits;
+    for (const Tally& each : writers) whole_->facts_.commits_of_past_writers[sink] += each.commits;
+    whole_->facts_.commits_of_past_writers[sink] += facts_.commits_of_past_writers[sink];
   }
 }
 
@@ -39,7 +40,14 @@ void Board::set_newest(const std::string& source, std::int64_t unit) {
 
 void Board::show(const std::string& sink, const std::deque<Outlet>& outlets) {
   const std::scoped_lock lock(mutex_);
+  for (const Tally& each : facts_.sinks[sink]) facts_.commits_of_past_writers[sink] += each.commits;
   outlets_[sink] = &outlets;
+}
+
+void Board::set_held(const std::string& sink, std::optional<std::string> cause) {
+  const std::scoped_lock lock(mutex_);
+  facts_.held.erase(sink);
+  if (cause) facts_.held.emplace(sink, *std::move(cause));
 }
 
 void Board::withdraw(const std::string& sink) {

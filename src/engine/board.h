@@ -28,7 +28,8 @@ class Board {
     std::map<std::string, Stretch> sources;
     std::map<std::string, std::vector<Tally>> sinks;  // One for each writer.
     std::vector<Facts> parts;
-    std::map<std::string, std::int64_t> commits_of_past_parts;  // By sink.
+    std::map<std::string, std::int64_t> commits_of_past_writers;  // By sink.
+    std::map<std::string, std::string> held;                      // By sink: the cause.
   };
 
   Board() = default;
@@ -44,6 +45,8 @@ class Board {
   // The outlets are read until they are withdrawn; their last tallies then stay.
   void show(const std::string& sink, const std::deque<Outlet>& outlets);
   void withdraw(const std::string& sink);
+  // Empty once the sink works again.
+  void set_held(const std::string& sink, std::optional<std::string> cause);
 
   Facts facts();
 

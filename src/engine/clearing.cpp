@@ -1,60 +1,100 @@
 #include "engine/clearing.h"
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
+
+#include <fmt/format.h>
+
+#include "engine/resume.h"
+#include "engine/streams.h"
 
 namespace penstock::engine {
 namespace {
 
-// Starting over is also the remedy for what cannot be read or is of another chain.
+// Starting over is also the remedy for what cannot be read, or is of a chain that was replaced.
 template <class T>
 Result<T> unless_lasting(Result<T> result, T otherwise) {
   if (!result && result.error().retry == Retry::kNever) return otherwise;
   return result;
 }
 
-Result<Position> spared_through(const SourceNode& source, const SinkState& stored,
-                                const Extent& extent, const ScanFilter& range,
-                                std::stop_token stop) {
-  Position spared;
-  Position limit = Position::end_of(extent.last_unit);
-  for (const Checkpoint& writer : stored.writers) {
-    const auto found = writer.find(source.name);
-    if (found == writer.end() || found->second.final_through == found->second.through) continue;
-    const Cursor& cursor = found->second;
-    if (!range.last_unit || *range.last_unit > cursor.final_through.unit) {
-      limit = std::min(limit, extent.start.through);
+Cursor final_at(Position position) { return {position, position}; }
+
+// A sink's writers never hold rows of two forks, so the furthest cursor stands for them all.
+Result<Checkpoint> standing_today(const Plan& plan, const SinkState& state, const Extents& extents,
+                                  std::stop_token stop) {
+  Checkpoint standing;
+  keep_furthest(standing, state);
+  for (auto& [stream, cursor] : standing) {
+    const auto source = std::ranges::find(plan.sources, source_of(stream), &SourceNode::name);
+    const auto origin = state.origin.find(source_of(stream));
+    // Nothing can tell whether another chain's rows are orphaned.
+    if (source == plan.sources.end() || !extents.contains(source->name) || cursor.is_final() ||
+        (origin != state.origin.end() &&
+         !check_same_stream(stream, origin->second, extents.at(source->name).start))) {
+      cursor = final_at(cursor.through);
+      continue;
     }
-    if (limit <= cursor.final_through) continue;
-    const Cursor kept = TRY(unless_lasting(source.source->surviving(cursor, stop), Cursor()));
-    if (!same_place(kept, cursor)) limit = std::min(limit, kept.through);
-    spared = std::max(spared, kept.through);
+    cursor = TRY(
+        unless_lasting(source->source->surviving(cursor, stop), final_at(cursor.final_through)));
+    if (cursor.through.unit <= extents.at(source->name).final_unit)
+      cursor = final_at(cursor.through);
   }
-  return std::min(spared, limit);
+  return standing;
+}
+
+Clearing from_the_start(const Extents& extents) {
+  Clearing clearing;
+  for (const auto& [source, extent] : extents) clearing.starts_after[source] = extent.start.through;
+  return clearing;
 }
 
 }  // namespace
 
-Result<Clearing> plan_clearing(const Plan& plan, const SinkNode& sink, const Extents& extents,
-                               const Ranges& ranges, const Log& log, std::stop_token stop) {
-  Clearing clearing;
-  const auto stored = TRY(unless_lasting(sink.sink->check(/*clear_state=*/false, stop), {}));
-  for (const SourceNode& source : plan.sources) {
-    const Extent& extent = extents.at(source.name);
-    clearing.starts_after[source.name] = extent.start.through;
-    if (!stored || !stored->origin.contains(source.name) ||
-        !check_same_stream(source.name, stored->origin.at(source.name), extent.start)) {
-      continue;
-    }
-    const Position spared = clearing.spared_through[source.name] =
-        TRY(spared_through(source, *stored, extent, ranges.at(source.name), stop));
-    if (spared.unit <= extent.final_unit) continue;
-    log.warn(
-        "sink '{}' keeps its rows of {}s {} to {}, which will not be read again. They are not "
-        "final yet, and a reorg of them will not be undone",
-        sink.name, source.source->shape().unit_name, extent.final_unit + 1, spared.unit);
+Result<Clearing> plan_clearing(const Plan& plan, Sink& sink, const Extents& extents,
+                               std::stop_token stop) {
+  Clearing clearing = from_the_start(extents);
+  const auto stored = TRY(unless_lasting(sink.check(/*clear_state=*/false, stop), {}));
+  if (!stored) return clearing;
+  const Checkpoint standing = TRY(standing_today(plan, *stored, extents, stop));
+  const bool is_all_final = std::ranges::all_of(std::views::values(standing), &Cursor::is_final);
+  for (const auto& [stream, cursor] : standing) {
+    clearing.kept_through[stream] = cursor.through;
+    if (is_all_final) continue;
+    const std::string name = is_cleared(stream) ? stream : new_cleared_stream(stream, standing);
+    if (name != stream) clearing.renamed[stream] = name;
+    clearing.cursors[name] = cursor;
   }
   return clearing;
+}
+
+Result<std::map<std::string, Clearing>> plan_clearing_of_shards(const Plan& plan,
+                                                                const SinkNode& sink,
+                                                                const Extents& extents,
+                                                                std::stop_token stop) {
+  std::map<std::string, Clearing> clearings;
+  for (const ShardPosition& shard : TRY(unless_lasting(sink.sink->rivals(stop), {})).positions) {
+    Clearing& clearing = clearings[shard.shard] = from_the_start(extents);
+    for (const auto& [stream, cursor] : TRY(standing_today(plan, shard.state, extents, stop))) {
+      Position& kept = clearing.kept_through[stream] = cursor.through;
+      if (cursor.is_final()) continue;
+      const SourceNode& source = *std::ranges::find(plan.sources, stream, &SourceNode::name);
+      const Extent& extent = extents.at(stream);
+      kept = std::max(cursor.final_through, Position::end_of(extent.final_unit));
+      const Position before = std::max(kept, shard.state.origin.at(stream).through);
+      if (before == cursor.through ||
+          (extent.start.through <= before &&
+           cursor.through.unit <= source.range.last_unit.value_or(INT64_MAX))) {
+        continue;
+      }
+      return fail(fmt::format("its shards' blocks {} to {} are not final, so they have to be read "
+                              "again, but the range of {} leaves some out",
+                              before.unit + 1, cursor.through.unit, source.label()),
+                  "widen the range, or start over once those blocks are final");
+    }
+  }
+  return clearings;
 }
 
 }  // namespace penstock::engine

@@ -1,18 +1,25 @@
 #pragma once
 
-#include <stop_token>
+// What a sink keeps when it starts over. Only rows that today's chain has orphaned are undone, and
+// those that stay keep their journal until they are final.
 
-#include "base/log.h"
-#include "engine/flow.h"
+#include <map>
+#include <stop_token>
+#include <string>
+
+#include "engine/notes.h"
 #include "engine/plan.h"
-#include "engine/resume.h"
 
 namespace penstock::engine {
 
-// What a sink keeps when it starts over. Nothing would notice later if its blocks that are not
-// final were orphaned, so those are undone; but not ones that still stand and will not be read
-// again.
-Result<Clearing> plan_clearing(const Plan& plan, const SinkNode& sink, const Extents& extents,
-                               const Ranges& ranges, const Log& log, std::stop_token stop);
+Result<Clearing> plan_clearing(const Plan& plan, Sink& sink, const Extents& extents,
+                               std::stop_token stop);
+
+// For each shard whose position the sink's own replaces. Shards may have seen different forks, so
+// their rows that are not final are undone, and this fails unless those blocks are read again.
+Result<std::map<std::string, Clearing>> plan_clearing_of_shards(const Plan& plan,
+                                                                const SinkNode& sink,
+                                                                const Extents& extents,
+                                                                std::stop_token stop);
 
 }  // namespace penstock::engine

@@ -24,8 +24,9 @@ struct SinkInput {
   std::shared_ptr<arrow::Schema> schema;  // Null if a mistake upstream left it unknown.
   std::vector<std::string> primary_key;   // The sink's own; may be empty.
   std::vector<std::string> upstream_key;
-  bool has_blocks = false;              // Some of them come from a chain, and can be orphaned.
-  std::set<std::string> block_columns;  // No value of these occurs in two blocks.
+  bool has_blocks = false;                 // Some of them come from a chain, and can be orphaned.
+  std::set<std::string> block_columns;     // No value of these occurs in two blocks.
+  std::set<std::string> volatile_columns;  // The same row, read again, may have other values.
   Definitions definitions;
 
   const std::vector<std::string>& own_or_upstream_key() const {

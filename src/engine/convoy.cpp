@@ -20,6 +20,21 @@ std::vector<Cursor> all_cursors(const Load& load) {
 
 }  // namespace
 
+Destination Destination::of(std::shared_ptr<WriterSet> set, const std::string& stream) {
+  const SinkState& state = set->opened();
+  Destination destination{&set->node(), state.routing, state.origin.at(stream).through};
+  for (std::size_t i = 0; i < state.writers.size(); ++i) {
+    destination.writers.push_back({&set->outlets()[i], state.writers[i].at(stream)});
+  }
+  destination.set = std::move(set);
+  return destination;
+}
+
+bool Destination::stands_at(const Cursor& cursor) const {
+  const auto is_there = [&](const Writer& writer) { return same_place(writer.cursor, cursor); };
+  return !is_set_aside && std::ranges::any_of(writers, is_there);
+}
+
 void Load::add(Load other) {
   destinations.append_range(std::move(other.destinations) | std::views::as_rvalue);
   populations.append_range(other.populations);
@@ -107,7 +122,33 @@ Result<bool> Convoy::wait_for_load(std::size_t lane, std::stop_token stop) {
     return is_disbanded_ || !lanes_[lane].arrivals.empty() || is_last(lane);
   };
   if (!handed_over_.wait(lock, stop, is_decided) || is_disbanded_) return stopped();
-  return !lanes_[lane].arrivals.empty();
+  is_finished_ = lanes_[lane].arrivals.empty();
+  return !is_finished_;
+}
+
+std::optional<std::size_t> Convoy::add_lane(const Load& load) {
+  const std::scoped_lock lock(mutex_);
+  const std::int64_t final_unit = load.final_unit();
+  const auto is_far_behind = [&](const Place& lane) {
+    return !lane.has_ended && final_unit - lane.final_unit > kMostUnitsBehindToShare;
+  };
+  if (is_disbanded_ || is_finished_ || lanes_.empty() || std::ranges::any_of(lanes_, is_far_behind))
+    return std::nullopt;
+  lanes_.push_back({final_unit});
+  return lanes_.size() - 1;
+}
+
+void Convoy::shed(Load& load) {
+  const std::scoped_lock lock(mutex_);
+  for (Destination& each : std::exchange(load.destinations, {})) {
+    const bool leaves = each.is_set_aside || each.set->has_failed();
+    (leaves ? shed_ : load.destinations).push_back(std::move(each));
+  }
+}
+
+std::vector<Destination> Convoy::take_shed() {
+  const std::scoped_lock lock(mutex_);
+  return std::exchange(shed_, {});
 }
 
 bool Convoy::has_lane_behind(std::size_t lane) {

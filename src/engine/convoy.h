@@ -4,16 +4,17 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <stop_token>
 #include <string>
 #include <vector>
 
-#include "engine/outlet.h"
 #include "engine/plan.h"
 #include "engine/population.h"
 #include "engine/routing.h"
+#include "engine/writer_set.h"
 #include "lookup/replay.h"
 
 namespace penstock::engine {
@@ -32,6 +33,22 @@ struct Destination {
   Routing routing;
   Position origin;  // It gets no row from before it began, even after a rewind.
   std::vector<Writer> writers;
+  std::shared_ptr<WriterSet> set;  // It owns the outlets.
+  bool is_set_aside = false;       // The lane has stopped sending to it.
+
+  static Destination of(std::shared_ptr<WriterSet> set, const std::string& stream);
+  bool stands_at(const Cursor& cursor) const;
+};
+
+// Where a lane is at work, and so who is held up if it fails.
+struct Step {
+  std::string node;
+  Cursor from;
+};
+
+struct Failure {
+  Step step;
+  Error error;
 };
 
 // What a lane reads for.
@@ -75,6 +92,13 @@ class Convoy {
   // Waits until there is something to receive. False if no lane is left behind it.
   Result<bool> wait_for_load(std::size_t lane, std::stop_token stop);
   bool has_lane_behind(std::size_t lane);
+  // Adds a lane behind the others and gives its number, unless one of them is far behind `load` or
+  // they have finished.
+  std::optional<std::size_t> add_lane(const Load& load);
+
+  // Takes the sinks that are set aside or have failed out of a lane's load.
+  void shed(Load& load);
+  std::vector<Destination> take_shed();
 
   // Asks every lane to end, so that the load can be divided anew.
   void disband();
@@ -93,7 +117,9 @@ class Convoy {
   std::mutex mutex_;
   std::condition_variable_any handed_over_;
   std::vector<Place> lanes_;
+  std::vector<Destination> shed_;
   bool is_disbanded_ = false;
+  bool is_finished_ = false;
 };
 
 }  // namespace penstock::engine

@@ -38,7 +38,10 @@ Result<Coverage> Coverage::of(const sql::Condition& demand, const Plan& plan,
   const lookup::Moment now = lookup::Moment::clock::now();
   for (const std::string& name : demand.tables()) {
     lookup::DynamicTable& table = *std::ranges::find(plan.tables, name, &TableNode::name)->table;
-    if (const auto keys = TRY(keys_of(table, now, stop))) {
+    auto listed = keys_of(table, now, stop);
+    // It is not pushed, and fails only those that check it.
+    if (!listed && listed.error().retry == Retry::kNever) continue;
+    if (const auto keys = TRY(std::move(listed))) {
       coverage.listings_.emplace(name, Listed{&table, {keys->begin(), keys->end()}});
     } else {
       coverage.too_large_.insert(&table);

@@ -20,9 +20,11 @@ struct Dispatch {
   const Log& log;
   std::stop_token stop;
   std::stop_token abort;
-  Outlet::GivesUp gives_up;  // Also ends that wait.
+  Step& step;                // Kept up to date.
+  Outlet::GivesUp gives_up;  // Also ends that wait, and the sink is then set aside.
   lookup::Moment as_of;      // The rows existed by then.
 
+  bool serves(const Cursor& from) const;
   // Which rows can matter to the parts at `from`.
   sql::Condition demand_at(const Cursor& from) const;
   // False if a table gained a key that the rows do not cover. That table has then moved on, and

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <deque>
+#include <utility>
 
-#include <fmt/format.h>
-
-#include "engine/board.h"
+#include "base/duration.h"
+#include "base/retry.h"
 #include "engine/crew.h"
 #include "engine/haul.h"
 
@@ -15,87 +15,26 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 constexpr std::chrono::seconds kReportInterval{10};
+constexpr std::chrono::milliseconds kReviewInterval{500};
 
-std::int64_t seconds_since(Clock::time_point moment) {
-  return std::chrono::duration_cast<std::chrono::seconds>(Clock::now() - moment).count();
-}
-
-// A sink and its writers' outlets.
-class RunningSink {
- public:
-  RunningSink(ActiveSink& sink, Board& board, const Log& log) : sink_(sink), board_(board) {
-    for (std::size_t i = 0; i < sink.state.writers.size(); ++i) {
-      outlets_.emplace_back(fmt::format("sink '{}'", sink.node->name), sink.node->sink->writer(i),
-                            sink.node->batching, sink.state.writers[i],
-                            board.gauge(sink.node->name), log);
-    }
-    board_.show(sink.node->name, outlets_);
-  }
-  RunningSink(const RunningSink&) = delete;
-  RunningSink& operator=(const RunningSink&) = delete;
-  ~RunningSink() { board_.withdraw(sink_.node->name); }
-
-  std::deque<Outlet>& outlets() { return outlets_; }
-
-  std::optional<Destination> destination(const std::string& stream) {
-    if (!sink_.node->upstream.contains(stream)) return std::nullopt;
-    Destination destination{sink_.node, sink_.state.routing, sink_.state.origin.at(stream).through};
-    for (std::size_t i = 0; i < outlets_.size(); ++i) {
-      destination.writers.push_back({&outlets_[i], sink_.state.writers[i].at(stream)});
-    }
-    return destination;
-  }
-
-  // Logs what has been committed, if that has changed.
-  void report(const Plan& plan, const Log& log) {
-    std::int64_t rows = 0;
-    std::string trouble;
-    for (std::size_t i = 0; i < outlets_.size(); ++i) {
-      Tally tally = outlets_[i].tally();
-      rows += tally.rows;
-      if (tally.failure && trouble.empty()) {
-        trouble = fmt::format("degraded for {} s: {}", seconds_since(*tally.committing_since),
-                              *tally.failure);
-      }
-      sink_.state.writers[i] = std::move(tally.checkpoint);
-    }
-    std::string line = fmt::format("sink '{}': {} rows written", sink_.node->name, rows);
-    for (const SourceNode& source : plan.sources) {
-      if (const auto to = destination(source.name); to && hindmost_unit(*to) >= 0) {
-        line += fmt::format(", '{}' through {} {}", source.name, source.source->shape().unit_name,
-                            hindmost_unit(*to));
+// Even a source that gives no more rows can orphan those that a sink had before it was cleared.
+Result<> watch_cleared_blocks(const Plan& plan, LaneEnd end, std::deque<RunningSink>& sinks,
+                              const Log& log, std::stop_token stop) {
+  for (bool is_open = true; std::exchange(is_open, false);) {
+    for (RunningSink& sink : sinks) {
+      const auto writers = sink.writers();
+      for (const SourceNode& source : plan.sources) {
+        auto open =
+            retry({}, log, stop, [&] { return writers->review_cleared_blocks(source, stop); });
+        if (!open && !holds_sinks(open.error())) TRY(std::move(open));
+        if (!open) writers->fail(open.error());
+        // What failed writers were sent is sent again to the next.
+        is_open |= open.value_or(true) || writers->has_failed();
       }
     }
-    if (!trouble.empty()) {
-      log.warn("{}; {}", line, trouble);
-    } else if (line != last_report_) {
-      log.info("{}", line);
-    }
-    last_report_ = std::move(line);
+    if (end != LaneEnd::kNever || !sleep_for(kReviewInterval, stop)) break;
   }
-
-  static std::int64_t hindmost_unit(const Destination& destination) {
-    const auto unit = [](const Destination::Writer& writer) { return writer.cursor.through.unit; };
-    return unit(*std::ranges::min_element(destination.writers, {}, unit));
-  }
-
- private:
-  ActiveSink& sink_;
-  Board& board_;
-  std::deque<Outlet> outlets_;
-  std::string last_report_;
-};
-
-Load load_of(const std::string& stream, std::deque<RunningSink>& sinks,
-             std::span<Population* const> populations) {
-  Load all;
-  for (RunningSink& sink : sinks) {
-    if (auto to = sink.destination(stream)) all.destinations.push_back(*std::move(to));
-  }
-  for (Population* population : populations) {
-    if (population->stream() == stream) all.populations.push_back(population);
-  }
-  return all;
+  return {};
 }
 
 void report_stale_tables(const Plan& plan, const Log& log) {
@@ -112,7 +51,7 @@ void report_stale_tables(const Plan& plan, const Log& log) {
 Result<> flow(const Plan& plan, const Ranges& ranges, LaneEnd end, std::span<ActiveSink> sinks,
               std::span<Population* const> populations, const Log& log, std::stop_token stop) {
   std::deque<RunningSink> running;
-  for (ActiveSink& sink : sinks) running.emplace_back(sink, *plan.board, log);
+  for (ActiveSink& sink : sinks) running.emplace_back(plan, sink, log);
 
   // Stopping ends the reading and lets the writers finish; aborting ends them too.
   std::stop_source stopping;
@@ -120,26 +59,34 @@ Result<> flow(const Plan& plan, const Ranges& ranges, LaneEnd end, std::span<Act
   const std::stop_callback relay(stop, [&] { stopping.request_stop(); });
   Crew writers(stopping);
   Crew readers(stopping);
+  const auto are_all_held = [&] {
+    return std::ranges::all_of(running,
+                               [](const auto& sink) { return sink.failure().has_value(); });
+  };
   for (RunningSink& sink : running) {
-    for (Outlet& outlet : sink.outlets()) {
-      writers.start([&] {
-        auto result = outlet.run(aborting.get_token());
-        outlet.close();
-        // A sink may also end the run because it has had enough.
-        if (!result) stopping.request_stop();
-        return result;
-      });
-    }
+    writers.start([&] {
+      auto result = sink.run(are_all_held, aborting.get_token());
+      // A sink may also end the run because it has had enough.
+      if (!result) stopping.request_stop();
+      return result;
+    });
   }
   for (const SourceNode& source : plan.sources) {
-    const Load load = load_of(source.name, running, populations);
-    if (end == LaneEnd::kWhenLevel && load.destinations.empty()) continue;
-    const Haul haul{plan, source, ranges.at(source.name), end, log, stopping, aborting.get_token()};
-    readers.start([haul, load] { return haul.run(load); });
+    Haul haul{plan, source, ranges.at(source.name), end, log, stopping, aborting.get_token()};
+    for (RunningSink& sink : running) {
+      if (sink.node().upstream.contains(source.name)) haul.sinks.push_back(&sink);
+    }
+    for (Population* population : populations) {
+      if (population->stream() == source.name) haul.populations.push_back(population);
+    }
+    if (end == LaneEnd::kWhenLevel && haul.sinks.empty()) continue;
+    readers.start([haul] { return haul.run(); });
   }
+  readers.start(
+      [&] { return watch_cleared_blocks(plan, end, running, log, stopping.get_token()); });
 
   const auto report = [&] {
-    for (RunningSink& sink : running) sink.report(plan, log);
+    for (RunningSink& sink : running) sink.report();
     report_stale_tables(plan, log);
   };
   std::optional<Clock::time_point> last_chance;
@@ -156,14 +103,15 @@ Result<> flow(const Plan& plan, const Ranges& ranges, LaneEnd end, std::span<Act
 
   wait_for(readers);
   Result<> read = readers.join();
-  for (RunningSink& sink : running) {
-    for (Outlet& outlet : sink.outlets()) outlet.close();
-  }
+  for (RunningSink& sink : running) sink.close();
   wait_for(writers);
   Result<> written = writers.join();
   report();
   TRY(std::move(written));
   TRY(std::move(read));
+  for (const RunningSink& sink : running) {
+    if (sink.failure() && !stop.stop_requested()) return std::unexpected(*sink.failure());
+  }
   if (stopping.stop_requested()) return stopped();
   return {};
 }

@@ -42,14 +42,20 @@ Lane::Lane(const Plan& plan, const SourceNode& source, ScanFilter range, LaneEnd
       backoff_(log_) {}
 
 Result<> Lane::run(std::stop_token stop, std::stop_token abort) {
-  const Dispatch dispatch{plan_, source_, load_, log_, stop, abort, [this](const Outlet& outlet) {
-                            return gives_up_on(outlet);
-                          }};
+  const Dispatch dispatch{
+      plan_, source_, load_, log_,
+      stop,  abort,   step_, [this](const Outlet& outlet) {
+                            return gives_up_on(outlet); }};
   Result<> outcome;
   for (bool done = false; !done && outcome;) {
     auto step = advance(dispatch);
     done = step && *step;
     if (!step) outcome = backoff_.wait_after(std::move(step).error(), stop);
+  }
+  if (!outcome && holds_sinks(outcome.error()) && end_ != LaneEnd::kWhenLevel) {
+    failure_ = {step_, std::move(outcome).error()};
+    convoy_.disband();
+    return {};
   }
   if (!outcome && outcome.error().retry != Retry::kStopped) return outcome;
   for (Population* population : load_.populations) {
@@ -65,17 +71,24 @@ Load Lane::unload() {
 
 bool Lane::gives_up_on(const Outlet& outlet) {
   const bool holds_up_others = load_.destinations.size() > 1 || convoy_.has_lane_behind(number_);
-  if (holds_up_others && outlet.is_stuck()) convoy_.disband();
-  return convoy_.is_disbanded();
+  return convoy_.is_disbanded() || (holds_up_others && outlet.is_stuck());
+}
+
+bool Lane::goes_on() {
+  convoy_.shed(load_);
+  if (load_.empty()) convoy_.disband();
+  return !convoy_.is_disbanded();
 }
 
 Result<bool> Lane::advance(const Dispatch& dispatch) {
   more_load_ = convoy_.receive(number_, load_);
-  if (convoy_.is_disbanded()) return stopped();
+  if (!goes_on()) return stopped();
   TRY(rewind_orphans(dispatch));
+  if (!goes_on()) return stopped();
   if (end_ == LaneEnd::kWhenLevel && Load{load_.destinations}.cursors().size() == 1) return true;
   const std::vector<Cursor> places = load_.cursors();
   const Cursor& hindmost = places.front();
+  step_ = {source_.name, hindmost};
 
   ScanFilter stretch = range_;
   const std::optional<std::int64_t> limit = convoy_.limit(number_);
@@ -139,7 +152,7 @@ Result<bool> Lane::fill_tables_ahead(const Cursor& from, ScanFilter stretch,
   const std::int64_t first = std::max(from.through.unit + 1, stretch.first_unit.value_or(0));
   if (*stretch.last_unit - first < kFewestUnitsAhead) return false;
   TRY(read({.after = from, .filter = stretch, .ends = true},
-           {plan_, source_, tables, log_, dispatch.stop, dispatch.abort}, has_enough));
+           {plan_, source_, tables, log_, dispatch.stop, dispatch.abort, step_}, has_enough));
   return true;
 }
 
@@ -167,6 +180,7 @@ Result<bool> Lane::read_to_end(const Cursor& from, const Dispatch& dispatch) {
 
 Result<> Lane::rewind_orphans(const Dispatch& dispatch) {
   for (const Cursor& cursor : load_.cursors()) {
+    step_ = {source_.name, cursor};
     const Cursor kept = TRY(surviving(cursor, dispatch.stop));
     if (!same_place(kept, cursor)) TRY(dispatch.rewind(cursor, kept));
   }
@@ -190,7 +204,8 @@ Result<bool> Lane::read(ReadRequest request, const Dispatch& dispatch,
   }
   const auto reader = source_.source->read(std::move(request));
   std::optional<Rows> uncovered;
-  while (!interrupt.stop_requested()) {
+  while (!interrupt.stop_requested() && goes_on() && dispatch.serves(at)) {
+    step_ = {source_.name, at};
     auto next = during(reader->next(interrupt.get_token()), [&] { return source_.label(); });
     if (!next && next.error().retry == Retry::kStopped) break;
     auto message = TRY(std::move(next));
@@ -223,8 +238,11 @@ Result<bool> Lane::take(const Cursor& from, std::optional<Rows> rows, const Prog
   const bool is_old = dropped && (same_place(to, *dropped) || to.through <= dropped->final_through);
   auto fit = Coverage::Fit::kExact;
   if (!is_old && from.through < to.through) {
-    fit = TRY(retry({}, log_, dispatch.stop,
-                    [&] { return coverage.fit(to.through, dispatch.as_of, dispatch.stop); }));
+    auto found = retry({}, log_, dispatch.stop,
+                       [&] { return coverage.fit(to.through, dispatch.as_of, dispatch.stop); });
+    // The next reader does without a table that is broken.
+    const bool is_broken = !found && found.error().retry == Retry::kNever;
+    fit = is_broken ? Coverage::Fit::kOutgrown : TRY(std::move(found));
   }
   if (fit == Coverage::Fit::kOutgrown) {
     dropped_through_ = to;
@@ -289,6 +307,7 @@ Result<bool> Lane::others_still_stand(const Cursor& from, const Cursor& to,
                                       const Dispatch& dispatch) {
   for (const Cursor& cursor : dispatch.load.cursors()) {
     if (same_place(cursor, from) || to.through <= cursor.final_through) continue;
+    step_.from = cursor;
     if (!same_place(TRY(surviving(cursor, dispatch.stop)), cursor)) return false;
   }
   return true;

@@ -38,9 +38,13 @@ class Lane {
   Result<> run(std::stop_token stop, std::stop_token abort);
   // Once the convoy is disbanded and all its lanes have ended.
   Load unload();
+  // What it disbanded the convoy for.
+  const std::optional<Failure>& failure() const { return failure_; }
 
  private:
   bool gives_up_on(const Outlet& outlet);
+  // Sheds the sinks that take no more. False if the load is to be divided anew.
+  bool goes_on();
   // One reader's worth of work. True if the lane is done.
   Result<bool> advance(const Dispatch& dispatch);
   Result<bool> read_to_end(const Cursor& from, const Dispatch& dispatch);
@@ -67,6 +71,8 @@ class Lane {
   Convoy& convoy_;
   std::size_t number_;
   std::stop_token more_load_;
+  Step step_;
+  std::optional<Failure> failure_;
   // Where the rows ended that were dropped because a key had been added.
   std::optional<Cursor> dropped_through_;
   // The units through this one were final at that moment.

@@ -1,12 +1,17 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <set>
 #include <string>
+#include <string_view>
 
 #include "engine/plan.h"
 
 namespace penstock::engine {
+
+// Stored, so it must not change.
+std::string digest(std::string_view text);
 
 enum class Among : std::uint8_t { kOneChain, kAllForks };
 
@@ -14,5 +19,7 @@ enum class Among : std::uint8_t { kOneChain, kAllForks };
 // dataset's `id` and text that is built around it. It may miss some.
 std::set<std::string> block_columns_of(const Plan& plan, const std::string& node,
                                        Among blocks = Among::kOneChain);
+
+std::map<std::string, ColumnFacts> column_facts_of(const Plan& plan, const std::string& node);
 
 }  // namespace penstock::engine

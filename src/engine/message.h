@@ -22,6 +22,7 @@ struct Cursor {
   // The source's own notes on the places before, by which it finds the last that survives a fork.
   std::string trail;
 
+  bool is_final() const { return through <= final_through; }
   bool operator==(const Cursor&) const = default;
 };
 

@@ -67,8 +67,14 @@ std::optional<SourceProgress> progress_of_partitions(const SourceNode& source, c
   return sum;
 }
 
-void add_writers(NodeStatus& sink, const std::vector<Tally>& writers) {
-  for (const Tally& writer : writers) {
+void add_writers(NodeStatus& sink, const Board::Facts& facts) {
+  for (const Board::Facts& part : facts.parts) add_writers(sink, part);
+  if (facts.held.contains(sink.name)) sink.trouble = facts.held.at(sink.name);
+  if (facts.commits_of_past_writers.contains(sink.name)) {
+    sink.commits += facts.commits_of_past_writers.at(sink.name);
+  }
+  if (!facts.sinks.contains(sink.name)) return;
+  for (const Tally& writer : facts.sinks.at(sink.name)) {
     sink.commits += writer.commits;
     const auto now = std::chrono::steady_clock::now();
     const auto waited = std::chrono::floor<seconds>(now - writer.committing_since.value_or(now));
@@ -148,16 +154,8 @@ Status Monitor::read() const {
       add(node.name, Role::kTransform);
     }
   }
-  for (const SinkNode& node : plan_.sinks) {
-    NodeStatus& sink = add(node.name, Role::kSink);
-    if (facts.sinks.contains(node.name)) add_writers(sink, facts.sinks.at(node.name));
-    for (const Board::Facts& part : facts.parts) {
-      if (part.sinks.contains(node.name)) add_writers(sink, part.sinks.at(node.name));
-    }
-    if (facts.commits_of_past_parts.contains(node.name)) {
-      sink.commits += facts.commits_of_past_parts.at(node.name);
-    }
-  }
+  for (const SinkNode& node : plan_.sinks) add_writers(add(node.name, Role::kSink), facts);
+
   if (log_.troubles() != nullptr) status.last_error = log_.troubles()->last();
   status.cause = cause_of(status, plan_, log_);
   if (status.cause && status.state == State::kRunning) status.state = State::kDegraded;

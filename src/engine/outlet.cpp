@@ -78,6 +78,8 @@ Result<> Outlet::run(std::stop_token abort) {
     } else if (item) {
       const auto& [rows, progress] = std::get<Delivery>(*item);
       due = batcher.add(rows, progress);
+      const std::scoped_lock lock(mutex_);
+      tally_.has_worked |= progress.caught_up && due.empty() && !batcher.has_work();
     }
     const bool is_late = deadline && Clock::now() >= *deadline;
     if (due.empty() && (is_late || (batcher.has_enough() && queue_.empty())))
@@ -103,6 +105,7 @@ Result<> Outlet::commit(const Commit& commit, std::stop_token abort) {
   for (const Batch& batch : commit.batches) gauge_.count(batch);
   const std::scoped_lock lock(mutex_);
   ++tally_.commits;
+  tally_.has_worked = true;
   for (const Batch& batch : commit.batches) tally_.rows += batch.size();
   tally_.checkpoint = commit.checkpoint;
   if (commit.rewind) {

@@ -34,6 +34,7 @@ struct Tally {
   // Of the commit that is under way, if one is.
   std::optional<std::chrono::steady_clock::time_point> committing_since;
   std::optional<std::string> failure;
+  bool has_worked = false;  // It has committed, or has been told that nothing is due.
 };
 
 // The way into one writer of a sink: its queue, its batching and its retries.
@@ -56,6 +57,7 @@ class Outlet {
   bool is_rewinding() const;
   // One commit has taken more than kStuckAfter so far.
   bool is_stuck() const;
+  bool has_backlog() const { return !queue_.empty(); }
   // Nothing more will be sent.
   void close() { queue_.close(); }
 

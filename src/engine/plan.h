@@ -43,6 +43,16 @@ struct TableNode {
   std::set<std::string> upstream;  // Every source and transform that fills it.
   std::set<std::string> checked;   // The tables on which its keys depend.
   std::string definition;          // A digest of all that decides which keys it finds.
+  bool is_local = false;           // Its keys are in the pipeline's local state.
+};
+
+// What SQL shows of a column's values. It may miss some facts.
+struct ColumnFacts {
+  bool names_block = false;      // No value occurs at two heights of a chain.
+  bool names_fork = false;       // It is, or holds, a dataset's `id` or a block's hash.
+  std::string volatile_call;     // A function for which the same row may give another value.
+  std::set<std::string> values;  // Digests of all that it can have; empty if not known.
+  std::string formula;           // A digest of how it is computed.
 };
 
 struct SinkNode {
@@ -54,6 +64,11 @@ struct SinkNode {
   std::unique_ptr<Sink> sink;
   Batching batching;
   std::size_t writers = 1;
+  std::string lineage;  // A digest of all that decides its rows, whatever the nodes are called.
+  std::map<std::string, std::string> lists;    // For each checked table, a digest of its place.
+  std::map<std::string, ColumnFacts> columns;  // By name.
+
+  std::string label() const { return "sink '" + name + "'"; }
 };
 
 // What a node itself reads and checks.
@@ -65,6 +80,10 @@ struct Edges {
 // A checked pipeline, ready to run. It has opened no connection yet.
 struct Plan {
   std::string name;
+  // The file's absolute path. Empty for standard input, and for a pipeline that is applied.
+  std::string file;
+  bool is_applied = false;
+  bool has_variables = false;  // One file may then stand for several pipelines.
   bool job = false;
   config::Resources resources;
   std::shared_ptr<Board> board;

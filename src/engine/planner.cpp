@@ -7,7 +7,6 @@
 #include <arrow/type.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <xxhash.h>
 
 #include "base/text.h"
 #include "config/pipeline_file.h"
@@ -51,11 +50,6 @@ bool reads_named_params(const config::PipelineFile& file) {
   };
   return std::ranges::any_of(file.transforms, in_key("sql")) ||
          std::ranges::any_of(file.sources, in_key("filter"));
-}
-
-// Stored, so it must not change.
-std::string digest(std::string_view text) {
-  return fmt::format("{:016x}", XXH3_64bits(text.data(), text.size()));
 }
 
 class Planner {
@@ -239,7 +233,10 @@ class Planner {
     }
     const Settings& settings = settings_.at(name);
     tables_[name] = lookup::make_table(context(node, settings), feeders);
-    plan_.tables.push_back({name, tables_[name], upstream});
+    plan_.tables.push_back({.name = name,
+                            .table = tables_[name],
+                            .upstream = upstream,
+                            .is_local = settings.text_or("backend_type", "") == "InMemory"});
     declared_.push_back({name, settings.span("backend_entity_name"), lookup::place_of(settings)});
   }
 
@@ -353,6 +350,28 @@ class Planner {
     return digests;
   }
 
+  // Other nodes stand in its text as their own lineage, so that no name is part of it.
+  const std::string& lineage_of(const std::string& node) {
+    if (const auto known = lineages_.find(node); known != lineages_.end()) return known->second;
+    std::map<std::string, std::string> words;
+    for (const std::string& input : graph_.inputs_of(node)) {
+      words[ascii_lower(input)] = lineage_of(input);
+    }
+    for (const auto& [user, check] : checks_) {
+      if (user != node) continue;
+      words[fmt::format("'{}:{}", check.table.size(), ascii_lower(check.table))] =
+          lineage_of(check.table);
+    }
+    std::string text = tables_.contains(node) ? lookup::place_of(settings_.at(node)) : "";
+    const auto source = std::ranges::find(plan_.sources, node, &SourceNode::name);
+    if (source != plan_.sources.end()) text = source->source->shape().location;
+    for (const std::string_view word : split(definitions_[node], ' ')) {
+      const auto found = words.find(ascii_lower(word));
+      (text += ' ') += found == words.end() ? word : found->second;
+    }
+    return lineages_[node] = digest(text);
+  }
+
   void plan_sink(const Node& node) {
     const auto* type = find_type(node, options_.connectors.sinks, "sink", kTurboSinks);
     if (type == nullptr) return graph_.mark_incomplete();
@@ -373,6 +392,15 @@ class Planner {
                .upstream_key = keys_.at(sink.from),
                .block_columns = block_columns_of(plan_, sink.from),
                .definitions = sink.definitions};
+      sink.columns = column_facts_of(plan_, sink.from);
+      // A mistake may be a cycle.
+      if (!diagnostics_.has_errors()) sink.lineage = lineage_of(sink.from);
+    }
+    for (const auto& [name, column] : sink.columns) {
+      if (!column.volatile_call.empty()) input.volatile_columns.insert(name);
+    }
+    for (const TableUse& table : declared_) {
+      if (sink.checked.contains(table.name)) sink.lists[table.name] = digest(table.place);
     }
     input.has_blocks = std::ranges::any_of(plan_.sources, [&](const SourceNode& source) {
       return sink.upstream.contains(source.name) && source.source->shape().has_blocks;
@@ -398,6 +426,9 @@ class Planner {
   Diagnostics& diagnostics_;
   Graph graph_;
   Plan plan_{.name = file_.name,
+             .file = options_.file,
+             .is_applied = options_.is_applied,
+             .has_variables = !file_.variables.empty(),
              .job = file_.job,
              .resources = file_.resources,
              .board = std::make_shared<Board>()};
@@ -411,6 +442,7 @@ class Planner {
   std::map<std::string, Settings> settings_;
   std::map<std::string, sql::ParsedQuery> parsed_;
   std::map<std::string, std::string> definitions_;
+  std::map<std::string, std::string> lineages_;
   std::map<std::string, std::vector<std::string>> keys_;
 };
 

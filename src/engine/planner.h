@@ -22,6 +22,8 @@ struct PlanOptions {
   std::filesystem::path folder;  // The pipeline file's, for the relative paths in it.
   bool clear_state = false;
   std::optional<Environment> variables;  // For ${NAME}, if not those of `environment`.
+  std::string file;                      // These two are the plan's.
+  bool is_applied = false;
 };
 
 // Checks a pipeline file and builds its nodes. Reports every mistake; empty if there was any.

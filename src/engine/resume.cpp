@@ -1,62 +1,79 @@
 #include "engine/resume.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include "engine/group/partitions.h"
-#include "engine/succession.h"
+#include "engine/streams.h"
 
 namespace penstock::engine {
 namespace {
 
-// A renamed source looks like a new one, which is read from its start.
-Result<> check_for_renamed_source(const SinkNode& node, const Checkpoint& stored,
-                                  const std::string& added, const Log& log) {
-  const auto still_feeds = [&](const auto& entry) { return node.upstream.contains(entry.first); };
-  const auto gone = std::ranges::find_if_not(stored, still_feeds);
-  if (gone == stored.end()) return {};
-  const Error doubt{
-      fmt::format("it has a position in source '{}', which no longer feeds it, and none in '{}'",
-                  gone->first, added),
-      "positions are stored by source name; if you renamed the source, name it back"};
-  if (node.sink->key().empty() && std::ranges::none_of(stored, still_feeds)) {
-    return fail(doubt.message + ", and it has no key to stop rows from being doubled",
-                doubt.hint + "; if it is another source, run once with --clear-state");
-  }
-  log.warn("sink '{}': {}", node.name, doubt.describe());
-  return {};
-}
-
-void report_changed_definitions(const SinkNode& node, const Definitions& stored, bool is_part,
-                                const Log& log) {
-  std::vector<std::string> changed;
-  for (const auto& [name, definition] : node.definitions) {
-    const auto before = stored.find(name);
-    if (before == stored.end() || before->second != definition) changed.push_back(name);
-  }
-  if (stored.empty() || (changed.empty() && stored.size() == node.definitions.size())) return;
-  if (changed.empty()) changed.push_back(node.from);
-  log.warn(
-      "sink '{}': '{}' changed since it last ran. The change applies from its stored position on: "
-      "rows already written stay as they are, and earlier rows that would now pass are not added. "
-      "To have it all written afresh, drop its table {} use --clear-state",
-      node.name, fmt::join(changed, "', '"), is_part ? "and" : "or, if it has none,");
-}
-
-void log_resumption(const SinkNode& node, const SourceNode& source, const SinkState& state,
-                    const Extent& extent, const Log& log) {
+Checkpoint hindmost_of(const SinkState& state) {
   Checkpoint hindmost;
   for (const Checkpoint& writer : state.writers) keep_earliest(hindmost, writer);
-  const std::int64_t next = hindmost.at(source.name).through.unit + 1;
+  return hindmost;
+}
+
+// A source without blocks that was renamed and changed looks like a new one.
+Result<> check_for_renamed_source(const SinkNode& node, const SinkState& stored,
+                                  const SourceNode& added) {
+  const auto streams = std::views::keys(stored.writers.front());
+  const auto still_feeds = [&](const auto& stream) { return node.upstream.contains(stream); };
+  if (added.source->shape().has_blocks || !has_begun(stored.writers.front()) ||
+      !node.sink->key().empty() || std::ranges::any_of(streams, still_feeds)) {
+    return {};
+  }
+  return fail(fmt::format("it has a position in source '{}', which no longer feeds it, and none in "
+                          "'{}', and it has no key to stop rows from being doubled",
+                          streams.front(), added.name),
+              "if you renamed the source, name it back; if it is another, keep both for one run");
+}
+
+void report_changes(const Plan& plan, const SinkNode& node, const SinkState& stored,
+                    const Log& log) {
+  if (stored.definitions.empty() || find_note(stored.notes, note::kLineage) == node.lineage) return;
+  std::vector<std::string> changed;
+  for (const auto& [name, definition] : node.definitions) {
+    const auto before = stored.definitions.find(name);
+    if (before == stored.definitions.end() || before->second != definition) changed.push_back(name);
+  }
+  for (const auto& [name, place] : node.lists) {
+    if (find_note(stored.notes, note::kList, name).value_or(place) != place)
+      changed.push_back(name);
+  }
+  if (changed.empty() && stored.definitions.size() == node.definitions.size()) return;
+  if (changed.empty()) changed.push_back(node.from);
+
+  const Checkpoint hindmost = hindmost_of(stored);
+  std::vector<std::string> places;
+  for (const SourceNode& source : plan.sources) {
+    if (!node.upstream.contains(source.name) || !hindmost.contains(source.name)) continue;
+    places.push_back(fmt::format(" from {} {} of '{}'", source.source->shape().unit_name,
+                                 hindmost.at(source.name).through.unit + 1, source.name));
+  }
+  log.warn(
+      "{}: '{}' changed since it last ran. The change applies{} on: rows already written stay as "
+      "they are, and earlier rows that would now pass are not added. To have it all written "
+      "afresh, "
+      "empty its table with TRUNCATE {} use --clear-state",
+      node.label(), fmt::join(changed, "', '"),
+      places.empty() ? " from now" : fmt::to_string(fmt::join(places, " and")),
+      is_partition(*plan.sources.front().source) ? "and" : "or, if it has none,");
+}
+
+void report_changed_start(const SinkNode& node, const SourceNode& source, const SinkState& state,
+                          const Extent& extent, const Log& log) {
+  const std::int64_t next = hindmost_of(state).at(source.name).through.unit + 1;
   const std::int64_t began = state.origin.at(source.name).through.unit + 1;
   const std::int64_t stated = extent.start.through.unit + 1;
   const auto shards = state.origin.find(end_of_shards_in(source.name));
   const bool follows_shards =
       shards != state.origin.end() && shards->second.through == extent.start.through;
   const std::string& unit = source.source->shape().unit_name;
-  log.info("sink '{}' resumes source '{}' at {} {}", node.name, source.name, unit, next);
   if (source.range.first_unit > next) {
     log.warn("sink '{}' will not get {}s {} to {}: the filter of source '{}' now starts later",
              node.name, unit, next, *source.range.first_unit - 1, source.name);
@@ -88,11 +105,11 @@ class Resumption {
     if (state.writers.front().contains(stream)) {
       const Cursor& origin = state.origin.emplace(stream, extent.start).first->second;
       TRY(check_same_stream(stream, origin, extent.start));
-      log_resumption(node, source, state, extent, log_);
+      report_changed_start(node, source, state, extent, log_);
       return {};
     }
 
-    if (stored) TRY(check_for_renamed_source(node, stored->writers.front(), stream, log_));
+    if (stored) TRY(check_for_renamed_source(node, *stored, source));
     Cursor first = extent.start;
     if (is_partition(*source.source)) {
       // The other sinks' positions say nothing of what this one got from the last owner.
@@ -146,13 +163,6 @@ Result<> check_same_stream(const std::string& stream, const Cursor& origin, cons
               "--clear-state");
 }
 
-void keep_earliest(Checkpoint& earliest, const Checkpoint& candidates) {
-  for (const auto& [stream, cursor] : candidates) {
-    const auto [kept, added] = earliest.emplace(stream, cursor);
-    if (cursor.through < kept->second.through) kept->second = cursor;
-  }
-}
-
 void keep_furthest(Checkpoint& furthest, const SinkState& state) {
   for (const Checkpoint& writer : state.writers) {
     for (auto [stream, cursor] : writer) {
@@ -171,19 +181,31 @@ Result<std::vector<ActiveSink>> resume(const Plan& plan, const Extents& extents,
   for (std::size_t i = 0; i < stored.size(); ++i) {
     const SinkNode& node = plan.sinks[i];
     SinkState state = stored[i].value_or(SinkState{.writers = {{}}});
-    if (!state.writers.front().empty()) {
-      report_changed_definitions(node, state.definitions,
-                                 is_partition(*plan.sources.front().source), log);
-    }
+    if (has_begun(state.writers.front())) report_changes(plan, node, state, log);
     state.definitions = node.definitions;
+    state.notes = notes_of(plan, node, extents);
     for (const SourceNode& source : plan.sources) {
       if (!node.upstream.contains(source.name)) continue;
-      TRY(during(resumption.place(node, stored[i], source, state),
-                 [&] { return fmt::format("sink '{}'", node.name); }));
+      TRY(during(resumption.place(node, stored[i], source, state), [&] { return node.label(); }));
     }
     sinks.push_back({&node, std::move(state)});
   }
   return sinks;
+}
+
+void log_resumption(const Plan& plan, std::span<const ActiveSink> sinks,
+                    const std::vector<std::optional<SinkState>>& stored, const Log& log) {
+  for (const auto& [sink, before] : std::views::zip(sinks, stored)) {
+    for (const SourceNode& source : plan.sources) {
+      if (!sink.node->upstream.contains(source.name) || !before ||
+          !before->writers.front().contains(source.name)) {
+        continue;
+      }
+      log.info("{} resumes {} at {} {}", sink.node->label(), source.label(),
+               source.source->shape().unit_name,
+               hindmost_of(*before).at(source.name).through.unit + 1);
+    }
+  }
 }
 
 }  // namespace penstock::engine

@@ -8,11 +8,10 @@
 
 #include "base/log.h"
 #include "engine/flow.h"
+#include "engine/notes.h"
 #include "engine/plan.h"
 
 namespace penstock::engine {
-
-using Extents = std::map<std::string, Extent, std::less<>>;  // By source.
 
 // Gives every writer of every sink a cursor for each source that feeds it. `stored` has what each
 // sink's `open` returned.
@@ -24,12 +23,15 @@ Result<std::vector<ActiveSink>> resume(const Plan& plan, const Extents& extents,
                                        const std::vector<std::optional<SinkState>>& stored,
                                        const Log& log);
 
+// Where each sink that had a position resumes.
+void log_resumption(const Plan& plan, std::span<const ActiveSink> sinks,
+                    const std::vector<std::optional<SinkState>>& stored, const Log& log);
+
 // Fails if two cursors from which `stream` starts belong to different streams.
 Result<> check_same_stream(const std::string& stream, const Cursor& origin, const Cursor& now);
 
-// For each stream of `candidates`, keeps its cursor if that is earlier than the one in `earliest`.
-void keep_earliest(Checkpoint& earliest, const Checkpoint& candidates);
-// Likewise keeps the furthest of a sink's cursors, each with the identity of its stream.
+// For each of a sink's streams, keeps its furthest cursor if that is beyond the one in `furthest`,
+// with the identity of the stream.
 void keep_furthest(Checkpoint& furthest, const SinkState& state);
 
 }  // namespace penstock::engine

@@ -2,41 +2,31 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 #include <utility>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "base/retry.h"
+#include "engine/adoption.h"
 #include "engine/board.h"
 #include "engine/clearing.h"
+#include "engine/demand.h"
 #include "engine/flow.h"
 #include "engine/group/partitions.h"
 #include "engine/group/worker.h"
+#include "engine/preflight.h"
 #include "engine/resume.h"
-#include "engine/slicing.h"
-#include "engine/succession.h"
+#include "engine/shared_keys.h"
+#include "engine/streams.h"
 
 namespace penstock::engine {
 namespace {
 
 std::string label(const SourceNode& node) { return node.label(); }
 std::string label(const TableNode& node) { return node.table->label(); }
-std::string label(const SinkNode& node) { return fmt::format("sink '{}'", node.name); }
-
-struct CheckedSink {
-  std::optional<SinkState> state;  // What `open` will return.
-  std::optional<Succession> succession;
-};
-
-Result<CheckedSink> check_sink(const Plan& plan, const SinkNode& node, const Extents& extents,
-                               bool clear_state, const Log& log, std::stop_token stop) {
-  CheckedSink checked{TRY(node.sink->check(clear_state, stop))};
-  TRY(check_slice(plan, node, extents, stop));
-  if (clear_state) return checked;
-  checked.succession = TRY(plan_succession(plan, node, checked.state, extents, log, stop));
-  if (checked.succession) checked.state = checked.succession->state;
-  return checked;
-}
+std::string label(const SinkNode& node) { return node.label(); }
 
 // One run of a pipeline, from finding where everything stands to moving rows.
 class Run {
@@ -68,6 +58,7 @@ class Run {
     for (const auto& node : plan_.tables)
       TRY(attempt(node, [&] { return node.table->store().check(stop_); }));
     TRY(check_sinks());
+    TRY(adopt_positions());
     for (const auto& node : plan_.tables)
       TRY(attempt(node, [&] { return node.table->store().open(stop_); }));
     // The sinks come first, so that an older copy cannot write rows judged by a cleared table.
@@ -84,9 +75,12 @@ class Run {
       plan_.board->set_stretch(source.name,
                                {ranges_.at(source.name), extents_.at(source.name).last_unit});
     }
-    for (ActiveSink& sink : sinks_) TRY(reroute(sink));
+    for (ActiveSink& sink : sinks_) {
+      if (!sink.failure) TRY(reroute(sink));
+    }
     if (!is_part()) warn_of_empty_lists(plan_, log_, stop_);
 
+    has_run_ = true;
     backoff.resolve();
     plan_.board->set_phase(State::kRunning);
     if (!is_part()) log_.info("{}", running_message(plan_.name));
@@ -128,54 +122,109 @@ class Run {
     return {};
   }
 
-  Result<> check_sinks() {
-    successions_.clear();
-    std::vector<std::optional<SinkState>> stored;
-    stored.reserve(plan_.sinks.size());
-    for (const SinkNode& node : plan_.sinks) {
-      auto reached = during(node.sink->reach(stop_), [&] { return label(node); });
-      if (!reached && reached.error().retry != Retry::kBackoff) return reached;
-      auto [state, succession] = TRY(attempt(
-          node, [&] { return check_sink(plan_, node, extents_, clears_state_, log_, stop_); }));
-      stored.push_back(std::move(state));
-      if (succession) successions_.emplace(node.name, *std::move(succession));
-    }
-    TRY(resume(plan_, extents_, stored, Log()));
+  // Once the pipeline has run, a sink that can no longer be opened is held where it stood.
+  Result<> hold_or_fail(std::size_t sink, Error error) {
+    if (!has_run_ || !holds_sinks(error)) return std::unexpected(std::move(error));
+    failures_[sink] = std::move(error);
     return {};
   }
 
-  Result<> replace_shards(const SinkNode& node) const {
-    if (clears_state_) return clear_shards(plan_, node, extents_, ranges_, log_, stop_);
-    const auto succession = successions_.find(node.name);
-    if (succession == successions_.end()) return {};
-    TRY(node.sink->succeed(succession->second, stop_));
-    log_.info("{} has taken over from its shards", label(node));
+  Result<> check_sinks() {
+    checked_.clear();
+    failures_.assign(plan_.sinks.size(), std::nullopt);
+    for (const SinkNode& node : plan_.sinks) {
+      auto checked = [&]() -> Result<CheckedSink> {
+        auto reached = during(node.sink->reach(stop_), [&] { return label(node); });
+        if (!reached && reached.error().retry != Retry::kBackoff) TRY(std::move(reached));
+        return attempt(
+            node, [&] { return check_sink(plan_, node, extents_, clears_state_, log_, stop_); });
+      }();
+      if (!checked) TRY(hold_or_fail(checked_.size(), checked.error()));
+      checked_.push_back(checked ? *std::move(checked) : CheckedSink{&node});
+    }
+    if (has_run_) {
+      for (const CheckedSink& sink : checked_)
+        TRY(attempt(*sink.node, [&] { return check_lists_remain(plan_, sink, stop_); }));
+      return {};
+    }
+    // The worker has judged the sinks for all its partitions.
+    if (!is_part()) {
+      TRY(retry({}, log_, stop_, [&] {
+        return check_sinks_together(plan_, extents_, clears_state_, checked_, stop_);
+      }));
+    }
+    TRY(resume(plan_, extents_, states_of(checked_), Log()));
     return {};
+  }
+
+  // The tables come first: once the sinks have their new names, nothing tells the old one.
+  Result<> adopt_positions() {
+    for (const CheckedSink& sink : checked_) {
+      if (!sink.adoption || sink.adoption->pipeline == plan_.name) continue;
+      for (const TableNode& node : plan_.tables)
+        TRY(attempt(node,
+                    [&] { return node.table->store().adopt(sink.adoption->pipeline, stop_); }));
+    }
+    for (const CheckedSink& sink : checked_) {
+      if (!sink.adoption) continue;
+      TRY(attempt(*sink.node, [&] { return sink.node->sink->adopt(*sink.adoption, stop_); }));
+      log_.info("{}", describe(*sink.adoption, plan_, *sink.node));
+    }
+    return {};
+  }
+
+  Result<std::optional<SinkState>> open_sink(const CheckedSink& checked) const {
+    Sink& sink = *checked.node->sink;
+    for (const auto& [shard, clearing] : checked.shard_clearings) {
+      TRY(sink.for_shard({shard})->open(clearing, stop_));
+    }
+    if (checked.succession) {
+      TRY(sink.succeed(*checked.succession, stop_));
+      log_.info("{} has taken over from its shards", checked.node->label());
+    }
+    if (!clears_state_) return sink.open(std::nullopt, stop_);
+    return sink.open(TRY(plan_clearing(plan_, sink, extents_, stop_)), stop_);
   }
 
   // Returns the earliest place at which any of them began each stream.
   Result<Checkpoint> open_sinks() {
-    std::vector<std::optional<SinkState>> stored;
-    stored.reserve(plan_.sinks.size());
-    for (const SinkNode& node : plan_.sinks) {
-      TRY(attempt(node, [&] { return replace_shards(node); }));
-      std::optional<Clearing> clearing;
-      if (clears_state_) {
-        clearing = TRY(attempt(
-            node, [&] { return plan_clearing(plan_, node, extents_, ranges_, log_, stop_); }));
+    std::vector<std::optional<SinkState>> stored(checked_.size());
+    for (std::size_t i = 0; i < checked_.size(); ++i) {
+      if (!failures_[i]) {
+        auto opened = attempt(plan_.sinks[i], [&] { return open_sink(checked_[i]); });
+        if (!opened) TRY(hold_or_fail(i, opened.error()));
+        stored[i] = std::move(opened).value_or(std::nullopt);
       }
-      stored.push_back(TRY(attempt(node, [&] { return node.sink->open(clearing, stop_); })));
+      if (failures_[i]) stored[i] = sinks_[i].state;
     }
     sinks_ = TRY(resume(plan_, extents_, stored, log_));
+    log_resumption(plan_, sinks_, stored, log_);
+
     Checkpoint origin;
     stored_writers_.clear();
     for (std::size_t i = 0; i < sinks_.size(); ++i) {
-      const auto& [node, state] = sinks_[i];
+      const SinkNode& node = plan_.sinks[i];
+      const SinkState& state = sinks_[i].state;
+      sinks_[i].failure = failures_[i];
       if (stored[i]) stored_writers_.append_range(state.writers);
-      if (state != stored[i]) TRY(attempt(*node, [&] { return node->sink->store(state, stop_); }));
+      if (state != stored[i] && !failures_[i])
+        TRY(attempt(node, [&] { return node.sink->store(state, stop_); }));
       keep_earliest(origin, state.origin);
     }
+    if (!has_run_ && !is_part()) TRY(check_for_pipelines_that_started_too());
     return origin;
+  }
+
+  // Of two that start at once, at least one now finds the other's position.
+  Result<> check_for_pipelines_that_started_too() {
+    for (CheckedSink& sink : checked_) {
+      if (!sink.own_positions(plan_).empty() || sink.doubles_rows()) continue;
+      TRY(attempt(*sink.node, [&]() -> Result<> {
+        sink.survey = TRY(sink.node->sink->survey(stop_));
+        return check_keys_are_not_shared(plan_, extents_, sink, checked_);
+      }));
+    }
+    return {};
   }
 
   // A table begins no later than any sink, and adds where it began to `origin`.
@@ -242,7 +291,13 @@ class Run {
   // under the new one no cursor would say which rows are written.
   Result<> reroute(ActiveSink& sink) {
     const SinkNode& node = *sink.node;
-    const Routing wanted{node.writers, node.sink->key()};
+    Routing wanted{node.writers, node.sink->key()};
+    // After a kill, a row that is computed again could go to another writer than before.
+    if (const auto call = volatile_call_in_key(node);
+        call && std::exchange(wanted.writers, 1) > 1) {
+      log_.warn("{}: its key is made by {}(), so it has one writer whatever `parallelism` says",
+                label(node), *call);
+    }
     if (sink.state.routing == wanted) return {};
     const auto& writers = sink.state.writers;
     if (std::ranges::adjacent_find(writers, std::ranges::not_equal_to{}) != writers.end()) {
@@ -283,7 +338,10 @@ class Run {
   Extents extents_;
   Ranges ranges_;
   bool clears_state_ = false;
-  std::map<std::string, Succession> successions_;  // By sink.
+  bool has_run_ = false;
+  // These three are in the order of the plan's sinks.
+  std::vector<CheckedSink> checked_;
+  std::vector<std::optional<Error>> failures_;
   std::vector<ActiveSink> sinks_;
   std::vector<Checkpoint> stored_writers_;  // Of the sinks that keep a position.
   std::vector<Population> populations_;
@@ -299,7 +357,8 @@ std::string complete_message(std::string_view pipeline) {
   return fmt::format("pipeline '{}' is complete", pipeline);
 }
 
-std::vector<Error> check_connections(const Plan& plan, std::stop_token stop, bool clear_state) {
+std::vector<Error> check_connections(const Plan& plan, std::stop_token stop, bool clear_state,
+                                     const Log& log) {
   std::vector<Error> failures;
   const auto passes = [&](const auto& node, const auto& result) {
     if (!result) failures.push_back(Error(result.error()).during(label(node)));
@@ -311,16 +370,38 @@ std::vector<Error> check_connections(const Plan& plan, std::stop_token stop, boo
     if (passes(node, extent)) extents.emplace(node.name, *extent);
   }
   for (const auto& node : plan.tables) passes(node, node.table->store().check(stop));
-  std::vector<std::optional<SinkState>> stored;
+  std::vector<CheckedSink> sinks;
   for (const auto& node : plan.sinks) {
     passes(node, node.sink->reach(stop));
-    const auto checked = check_sink(plan, node, extents, clear_state, Log(), stop);
-    if (passes(node, checked)) stored.push_back(checked->state);
+    auto checked = check_sink(plan, node, extents, clear_state, Log(), stop);
+    if (passes(node, checked)) sinks.push_back(*std::move(checked));
   }
   if (!failures.empty()) return failures;
-  if (auto resumed = resume(plan, extents, stored, Log()); !resumed)
-    failures.push_back(std::move(resumed).error());
-  return failures;
+  const auto resumed = check_sinks_together(plan, extents, clear_state, sinks, stop).and_then([&] {
+    return resume(plan, extents, states_of(sinks), log);
+  });
+  if (!resumed) return {resumed.error()};
+  for (const CheckedSink& sink : sinks) {
+    if (sink.adoption) log.info("{}", describe(*sink.adoption, plan, *sink.node));
+  }
+  return {};
+}
+
+void tell_of_pushed_lists(const Plan& plan, const Log& log) {
+  std::set<std::string> outputs;
+  for (const SinkNode& sink : plan.sinks) outputs.insert(sink.from);
+  for (const TableNode& table : plan.tables) {
+    if (!table.upstream.empty()) outputs.insert(table.name);
+  }
+  for (const SourceNode& source : plan.sources) {
+    const auto tables = demand_of(plan, source, outputs).tables();
+    if (tables.empty()) continue;
+    log.info(
+        "{} sends the keys of '{}' to its endpoints, whose provider can see them; `pushdown: "
+        "static` "
+        "keeps them private",
+        source.label(), fmt::join(tables, "', '"));
+  }
 }
 
 void warn_of_empty_lists(const Plan& plan, const Log& log, std::stop_token stop) {
@@ -339,6 +420,7 @@ Result<> run_part(const Plan& part, const Log& log, std::stop_token stop) {
 }
 
 Result<> run(const Plan& plan, RunOptions options, const Log& log, std::stop_token stop) {
+  tell_of_pushed_lists(plan, log);
   auto result = runs_as_group(plan) ? run_as_worker(plan, options.clear_state, log, stop)
                                     : Run(plan, log, stop).execute(options);
   plan.decode_tally->report();

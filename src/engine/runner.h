@@ -16,9 +16,12 @@ std::string running_message(std::string_view pipeline);
 std::string complete_message(std::string_view pipeline);
 
 // Tries each source, dynamic table and sink once, and whether the sinks can resume, changing
-// nothing. Returns every failure.
+// nothing. Returns every failure; `log` gets what a start would warn of.
 std::vector<Error> check_connections(const Plan& plan, std::stop_token stop,
-                                     bool clear_state = false);
+                                     bool clear_state = false, const Log& log = {});
+
+// Names the dynamic tables that a source's provider gets to see.
+void tell_of_pushed_lists(const Plan& plan, const Log& log);
 
 // Names each dynamic table that has no key, unless the pipeline fills it.
 void warn_of_empty_lists(const Plan& plan, const Log& log, std::stop_token stop);

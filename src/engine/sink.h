@@ -42,12 +42,16 @@ class SinkWriter {
 // A digest of each source and transform that feeds a sink, by name.
 using Definitions = std::map<std::string, std::string>;
 
+// What else a later run, or another sink, needs to know of it; see notes.h.
+using Notes = std::map<std::string, std::string>;
+
 // What a sink remembers between runs.
 struct SinkState {
   Checkpoint origin;  // Where it began each stream. For a new sink, where the pipeline did.
   Routing routing;    // How rows were divided among the writers.
   std::vector<Checkpoint> writers;  // One for each; a stream not yet started is absent.
   Definitions definitions;          // As they were when it last ran.
+  Notes notes;                      // Likewise.
 
   bool operator==(const SinkState&) const = default;
 };
@@ -62,10 +66,44 @@ struct Batching {
   bool flush_when_caught_up = true;
 };
 
-// Starting over: the positions go, and with them the rows that are not final.
+// Starting over: the positions go, and the rows stay unless they are orphaned.
 struct Clearing {
-  std::map<std::string, Position> spared_through;  // By stream. Rows up to there stay anyway.
-  std::map<std::string, Position> starts_after;    // By stream: what follows is read again.
+  // By stream. The rows after it are undone, as are those of another stream that are not final.
+  std::map<std::string, Position> kept_through;
+  // If some kept rows are not final: each stream's new name, under which its journal stays, and its
+  // cursor by that name.
+  std::map<std::string, std::string> renamed;
+  Checkpoint cursors;
+  std::map<std::string, Position> starts_after;  // By stream: what follows is read again.
+};
+
+// A position that is stored beside a sink's own, or is its own.
+struct StoredSink {
+  enum class Writes : std::uint8_t { kElsewhere, kHere, kUnknown };
+
+  std::string pipeline;
+  std::string sink;
+  std::string shard;
+  Writes writes = Writes::kElsewhere;
+  bool follows_name = false;  // A sink of its names goes on from it, though it wrote elsewhere.
+  SinkState state;            // Its writers are blank if its rows are gone.
+  std::string way_to_forget;
+};
+
+// What a sink finds where it keeps its position.
+struct Survey {
+  std::string destination;        // Equal for sinks of one run that write to the same place.
+  std::string table;              // For messages. Empty if rows are only sent on.
+  std::string way_to_empty;       // Empty unless the table may have rows.
+  bool has_stray_rows = false;    // Penstock wrote them, but no position says which they are.
+  std::vector<StoredSink> sinks;  // Those that write here, and those of the pipeline's name.
+};
+
+// A sink takes a position, with its journal, that is stored under other names.
+struct Adoption {
+  std::string pipeline;
+  std::string sink;
+  std::map<std::string, std::string> streams;  // The new name of each that has one.
 };
 
 // A part of a pipeline's rows that is written on its own, with its own positions and takeover.
@@ -110,11 +148,16 @@ class Sink {
   // For a sink whose state is not at its destination: finds what would make a write fail there. A
   // start does not wait for this to pass.
   virtual Result<> reach(std::stop_token /*stop*/) { return {}; }
+  // Before `check`, if no row of this run can be orphaned.
+  virtual void expect_only_final_rows() {}
   // Finds what would make `open` or a write fail, changing nothing. Returns the cursors that
   // `open` would, so that a start can be refused before it has taken over.
   virtual Result<std::optional<SinkState>> check(bool clear_state, std::stop_token stop) = 0;
-  // After `check`. It changes nothing.
+  // After `check`. These two change nothing.
+  virtual Result<Survey> survey(std::stop_token /*stop*/) { return Survey(); }
   virtual Result<Rivals> rivals(std::stop_token /*stop*/) { return Rivals(); }
+  // Before `open`. A repeat does no harm.
+  virtual Result<> adopt(const Adoption& /*adoption*/, std::stop_token /*stop*/) { return {}; }
   // Before `open`, for a sink that has rivals. Fails with Retry::kResume if they have moved.
   virtual Result<> succeed(const Succession& /*succession*/, std::stop_token /*stop*/) {
     return {};

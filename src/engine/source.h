@@ -65,6 +65,10 @@ struct SourceShape {
   bool has_blocks = false;
   // What it reads, such as a dataset's name. Part of a stored digest.
   std::string definition;
+  // Where it reads, if neither `definition` nor its cursors' identity tells. Likewise.
+  std::string location;
+  // It holds back each unit until that is final.
+  bool is_always_final = false;
   Pushdown pushdown = Pushdown::kNothing;
   std::vector<sql::SearchColumn> search_columns;
 };

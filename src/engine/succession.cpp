@@ -10,7 +10,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "engine/clearing.h"
+#include "engine/streams.h"
 
 namespace penstock::engine {
 namespace {
@@ -207,13 +207,11 @@ Result<> check_is_read_again(const SourceNode& source, const Blocks& undone) {
 
 }  // namespace
 
-std::string end_of_shards_in(const std::string& stream) { return stream + " (end of shards)"; }
-
 Result<std::optional<Succession>> plan_succession(const Plan& plan, const SinkNode& sink,
                                                   const std::optional<SinkState>& own,
                                                   const Extents& extents, const Log& log,
                                                   std::stop_token stop) {
-  if (plan.slice || !own || !own->writers.front().empty()) return std::nullopt;
+  if (plan.slice || !own || has_begun(own->writers.front())) return std::nullopt;
   const Rivals rivals = TRY(sink.sink->rivals(stop));
   if (rivals.positions.empty()) return std::nullopt;
   const auto job = TRY(Slice::from_name(rivals.positions.front().shard));
@@ -253,18 +251,6 @@ Result<std::optional<Succession>> plan_succession(const Plan& plan, const SinkNo
     }
   }
   return Succession{rivals.positions, std::move(state)};
-}
-
-Result<> clear_shards(const Plan& plan, const SinkNode& sink, const Extents& extents,
-                      const Ranges& ranges, const Log& log, std::stop_token stop) {
-  auto rivals = sink.sink->rivals(stop);
-  // Starting over is also the remedy for positions that cannot be read.
-  if (!rivals && rivals.error().retry == Retry::kNever) return {};
-  for (const ShardPosition& each : TRY(std::move(rivals)).positions) {
-    const SinkNode shard{.name = sink.name, .sink = sink.sink->for_shard({each.shard})};
-    TRY(shard.sink->open(TRY(plan_clearing(plan, shard, extents, ranges, log, stop)), stop));
-  }
-  return {};
 }
 
 }  // namespace penstock::engine

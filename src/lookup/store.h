@@ -94,7 +94,12 @@ class Store {
   virtual Result<std::int64_t> count(std::stop_token stop) = 0;
   // For people, if it has no key: where it is kept, and whether that is missing or new.
   virtual Result<std::optional<std::string>> describe_if_empty(std::stop_token stop) = 0;
+  // For people, if `open` would create it.
+  virtual Result<std::optional<std::string>> describe_if_missing(std::stop_token stop) = 0;
   virtual std::unique_ptr<Feed> feed() = 0;
+
+  // Before `open`: takes what the pipeline had stored under its old name, unless it has its own.
+  virtual Result<> adopt(const std::string& pipeline, std::stop_token stop) = 0;
 
   // Takes over from any other running copy. A renamed source inherits its progress.
   virtual Result<Takeover> take_over(const std::string& source, std::stop_token stop) = 0;
@@ -116,6 +121,7 @@ class Store {
 
 // The errors for a stored position that is not this run's.
 std::unexpected<Error> taken_over();
+bool is_taken_over(const Error& error);
 std::unexpected<Error> progress_lost();
 
 }  // namespace penstock::lookup

@@ -28,6 +28,12 @@ class FakeStore final : public Store {
   Result<std::optional<std::string>> describe_if_empty(std::stop_token /*stop*/) override {
     return unused();
   }
+  Result<std::optional<std::string>> describe_if_missing(std::stop_token /*stop*/) override {
+    return unused();
+  }
+  Result<> adopt(const std::string& /*pipeline*/, std::stop_token /*stop*/) override {
+    return unused();
+  }
   Result<> check(std::stop_token /*stop*/) override { return unused(); }
   Result<> open(std::stop_token /*stop*/) override { return unused(); }
   std::unique_ptr<Feed> feed() override { return nullptr; }

@@ -29,10 +29,6 @@ Log labelled(const Log& log, const std::string& label) {
           }};
 }
 
-bool was_taken_over(const Result<>& outcome) {
-  return !outcome && outcome.error().message == lookup::taken_over().error().message;
-}
-
 }  // namespace
 
 Shard shard_of(const SourceNode& source, std::int32_t partition) {
@@ -68,7 +64,7 @@ Result<> Tenure::hold(std::stop_token stop) {
         TRY(retry(source_.label(), log_, stop, [&] { return membership_.claim(partition_); }));
     if (!offset) continue;
     auto outcome = run_part(part_from(*offset), log_, stop);
-    if (was_taken_over(outcome)) {
+    if (!outcome && lookup::is_taken_over(outcome.error())) {
       log_.info("another worker has taken it over, so the rows in hand are dropped");
     } else if (!outcome && outcome.error().retry == Retry::kResume) {
       log_.warn("{}; it resumes from what is stored now", outcome.error().describe());
@@ -82,6 +78,8 @@ Result<> Tenure::hold(std::stop_token stop) {
 // The queries keep their hold on the dynamic tables, which are not the part's to open.
 Plan Tenure::part_from(std::int64_t offset) const {
   Plan part{.name = plan_.name,
+            .file = plan_.file,
+            .is_applied = plan_.is_applied,
             .resources = plan_.resources,
             .board = board_,
             .transforms = plan_.transforms};
@@ -96,7 +94,8 @@ Plan Tenure::part_from(std::int64_t offset) const {
   for (const SinkNode& node : plan_.sinks) {
     if (!node.upstream.contains(source_.name)) continue;
     part.sinks.push_back({node.name, node.from, node.upstream, node.checked, node.definitions,
-                          node.sink->for_shard(shard), node.batching, node.writers});
+                          node.sink->for_shard(shard), node.batching, node.writers, node.lineage,
+                          node.lists, node.columns});
   }
   return part;
 }

@@ -9,6 +9,7 @@
 #include "base/retry.h"
 #include "engine/board.h"
 #include "engine/group/member.h"
+#include "engine/preflight.h"
 #include "engine/runner.h"
 
 namespace penstock::engine {
@@ -16,16 +17,23 @@ namespace {
 
 // A worker that cannot work does not join, since that would disturb the others.
 Result<> prepare(const Plan& plan, bool clear_state, const Log& log, std::stop_token stop) {
-  for (const SourceNode& node : plan.sources)
-    TRY(retry(node.label(), log, stop, [&] { return node.source->locate(node.range, stop); }));
+  Extents extents;
+  for (const SourceNode& node : plan.sources) {
+    extents[node.name] =
+        TRY(retry(node.label(), log, stop, [&] { return node.source->locate(node.range, stop); }));
+  }
   for (const TableNode& node : plan.tables)
     TRY(retry(node.table->label(), log, stop, [&] { return node.table->store().check(stop); }));
+  std::vector<CheckedSink> sinks;
   for (const SinkNode& node : plan.sinks) {
-    const std::string label = fmt::format("sink '{}'", node.name);
-    auto reached = during(node.sink->reach(stop), [&] { return std::string(label); });
+    auto reached = during(node.sink->reach(stop), [&] { return node.label(); });
     if (!reached && reached.error().retry != Retry::kBackoff) return reached;
-    TRY(retry(label, log, stop, [&] { return node.sink->check(clear_state, stop); }));
+    sinks.push_back(TRY(retry(node.label(), log, stop, [&] {
+      return check_sink(plan, node, extents, clear_state, log, stop);
+    })));
   }
+  TRY(retry({}, log, stop,
+            [&] { return check_sinks_together(plan, extents, clear_state, sinks, stop); }));
   for (const TableNode& node : plan.tables) {
     TRY(retry(node.table->label(), log, stop, [&] { return node.table->store().open(stop); }));
     TRY(retry(node.table->label(), log, stop, [&] { return node.table->load(stop); }));

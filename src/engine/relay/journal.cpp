@@ -116,6 +116,21 @@ Result<std::vector<std::string>> Journal::streams() {
   return names;
 }
 
+Result<> Journal::rename_stream(std::string_view before, std::string_view now) {
+  for (const std::string_view table : {"journal", "final_rows"}) {
+    TRY(database_.execute(fmt::format("UPDATE {} SET stream = ? WHERE stream = ?", table),
+                          {now, before}));
+  }
+  return {};
+}
+
+Result<> Journal::supersede(const Entry& entry, std::string_view stream) {
+  TRY(database_.execute(
+      "DELETE FROM journal WHERE (stream, unit, unit_index, key) = (?, ?, ?, ?) AND key <> x''",
+      {stream, entry.position.unit, entry.position.index, Blob{entry.key}}));
+  return {};
+}
+
 Result<> Journal::forget_untried(Share share, std::int64_t tried_through) {
   TRY(
       database_.execute("DELETE FROM journal WHERE number IN"

@@ -40,6 +40,9 @@ class Journal {
   Result<> undo(Share share, std::string_view stream, Position position, const Send& send);
 
   Result<std::vector<std::string>> streams();
+  Result<> rename_stream(std::string_view before, std::string_view now);
+  // Removes what another stream has of the entry's key and position, which the entry repeats.
+  Result<> supersede(const Entry& entry, std::string_view stream);
   // Removes the rows that are in the outbox, with a number above `tried_through`.
   Result<> forget_untried(Share share, std::int64_t tried_through);
   // Removes the final rows, or only those that follow these positions of their streams.

@@ -10,6 +10,8 @@
 
 #include "engine/operation.h"
 #include "engine/relay/row_codec.h"
+#include "engine/streams.h"
+#include "lookup/store.h"
 
 namespace penstock::engine::relay {
 namespace {
@@ -60,6 +62,18 @@ class Entries {
   std::string key_;
 };
 
+void drop_final_cleared_streams(Standing& standing) {
+  const Checkpoint streams = standing.writers.front().confirmed;
+  for (const std::string& stream : std::views::keys(streams)) {
+    const auto is_done = [&](const WriterStanding& writer) {
+      return !writer.staged && writer.confirmed.contains(stream) &&
+             writer.confirmed.at(stream).is_final();
+    };
+    if (!is_cleared(stream) || !std::ranges::all_of(standing.writers, is_done)) continue;
+    for (WriterStanding& writer : standing.writers) writer.confirmed.erase(stream);
+  }
+}
+
 }  // namespace
 
 Logbook::Logbook(Sqlite database, Owner owner)
@@ -77,11 +91,15 @@ Result<SinkState> Logbook::open(const std::optional<Clearing>& clearing) {
       standing_.clock = std::max(standing_.clock, now());
       needs_later_time_ = true;
     } else {
-      TRY(create_standing(database_, owner_.sink, owner_.target));
+      TRY(create_standing(database_));
       TRY(outbox_.create());
       TRY(journal_.create());
     }
     ++standing_.epoch;
+    standing_.sink = owner_.sink;
+    standing_.target = owner_.target;
+    standing_.destination = owner_.destination;
+    drop_final_cleared_streams(standing_);
     // Rows that are cut into other parcels must not pass for repeats of the earlier ones.
     if (std::exchange(standing_.limits, owner_.limits) != owner_.limits) TRY(outbox_.relabel());
     if (!owner_.keys_recur) TRY(journal_.forget_final_rows());
@@ -110,8 +128,27 @@ Result<> Logbook::store(const SinkState& state) {
     standing.origin = state.origin;
     standing.routing_key = state.routing.key;
     standing.definitions = state.definitions;
+    standing.notes = state.notes;
     return {};
   });
+}
+
+Result<> Logbook::rename_streams(const std::map<std::string, std::string>& names) {
+  return update([&](Standing& standing) -> Result<> {
+    for (const auto& [before, now] : names) TRY(journal_.rename_stream(before, now));
+    engine::rename_streams(standing.origin, names);
+    engine::rename_streams(standing.definitions, names);
+    for (WriterStanding& writer : standing.writers) {
+      engine::rename_streams(writer.confirmed, names);
+      if (writer.staged) engine::rename_streams(*writer.staged, names);
+    }
+    return {};
+  });
+}
+
+Result<> Logbook::check_is_not_taken_over() {
+  const std::scoped_lock lock(mutex_);
+  return check_epoch();
 }
 
 Result<bool> Logbook::meet(const Incarnation& incarnation) {
@@ -214,7 +251,7 @@ Result<> Logbook::update(const std::function<Result<>(Standing&)>& change) {
 
 Result<> Logbook::check_epoch() {
   if (TRY(database_.integer("SELECT epoch FROM sink")) == standing_.epoch) return {};
-  return fail("another copy of the pipeline has taken over", "run only one");
+  return lookup::taken_over();
 }
 
 Share Logbook::share_of(std::size_t writer) const {
@@ -231,8 +268,15 @@ Stamp Logbook::stamp(Standing& standing, bool undoes) {
 Result<> Logbook::stage_rows(Standing& standing, const Batch& batch, const Cursor& through,
                              const Stamp& stamp) {
   Entries entries(batch, TRY(outbox_.shape_of(*batch.rows->schema())), standing);
+  std::vector<std::string_view> cleared;
+  for (const auto& [stream, cursor] : standing.writers.front().confirmed) {
+    if (is_cleared(stream) && source_of(stream) == batch.stream && !cursor.is_final())
+      cleared.emplace_back(stream);
+  }
   for (std::int64_t row = 0; row < batch.size(); ++row) {
     const Journal::Entry entry = entries.entry(row);
+    // Or a reorg would take the row back twice, and send it again in between.
+    for (const std::string_view stream : cleared) TRY(journal_.supersede(entry, stream));
     TRY(outbox_.add(entry.number, entry.row, stamp));
     if (owner_.keys_recur || through.final_through < entry.position) TRY(journal_.add(entry));
   }
@@ -295,13 +339,17 @@ Result<> Logbook::start_over(Standing& standing, const Clearing& clearing) {
   TRY(outbox_.relabel());
   TRY(journal_.forget_final_rows(clearing.starts_after));
   for (const std::string& stream : TRY(journal_.streams())) {
-    const auto spared = clearing.spared_through.find(stream);
-    const Position last = spared == clearing.spared_through.end() ? Position() : spared->second;
+    const auto kept = clearing.kept_through.find(stream);
+    const Position last = kept == clearing.kept_through.end() ? Position() : kept->second;
     TRY(undo(standing, kAllRows, stream, last));
-    TRY(journal_.settle(kAllRows, stream, last));
+    if (clearing.cursors.empty()) TRY(journal_.settle(kAllRows, stream, last));
+  }
+  for (const auto& [before, now] : clearing.renamed) TRY(journal_.rename_stream(before, now));
+  for (const auto& [stream, cursor] : clearing.cursors) {
+    TRY(journal_.settle(kAllRows, stream, cursor.final_through));
   }
   standing.definitions.clear();
-  standing.writers = std::vector<WriterStanding>(1);
+  standing.writers = {{clearing.cursors}};
   return {};
 }
 

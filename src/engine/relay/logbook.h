@@ -29,6 +29,7 @@ class Logbook {
     Definitions definitions;
     ParcelLimits limits;
     bool undoes_deletes = false;
+    std::string destination;
   };
 
   // By the numbers of the outbox's rows.
@@ -43,6 +44,9 @@ class Logbook {
   // Takes over from any other copy.
   Result<SinkState> open(const std::optional<Clearing>& clearing);
   Result<> store(const SinkState& state);
+  // After `open`. `names` has the new name of each stream that has one.
+  Result<> rename_streams(const std::map<std::string, std::string>& names);
+  Result<> check_is_not_taken_over();
   // True if the rows went to an earlier incarnation, and have been forgotten.
   Result<bool> meet(const Incarnation& incarnation);
 

@@ -6,83 +6,22 @@
 #include <utility>
 
 #include <fmt/format.h>
-#include <xxhash.h>
 
 #include "base/private_file.h"
-#include "base/text_file.h"
 #include "config/home.h"
+#include "engine/lineage.h"
 #include "engine/relay/logbook.h"
 #include "engine/relay/row_codec.h"
 #include "engine/relay/shared_recipient.h"
+#include "engine/relay/state_files.h"
 #include "engine/relay/writer.h"
-#include "engine/resume.h"
-#include "engine/slice.h"
+#include "engine/streams.h"
 #include "sql/types.h"
 
 namespace penstock::engine::relay {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr std::string_view kExtension = ".sqlite";
-// In a shard's folder; it holds the shard's name.
-constexpr std::string_view kNameFile = "shard";
-constexpr std::size_t kMaxNameBytes = std::size_t{1} << 20U;
-constexpr std::string_view kIfDamaged =
-    "restore the file, or delete it to have the sink start as a new one";
-
-// A sink's name may hold any character.
-std::string hashed(std::string_view name) {
-  return fmt::format("{:016x}", XXH3_64bits(name.data(), name.size()));
-}
-
-Result<std::optional<Standing>> standing_in(const fs::path& file) {
-  if (std::error_code ignored; !fs::exists(file, ignored)) return std::nullopt;
-  Sqlite database = TRY(Sqlite::open(file, kIfDamaged));
-  return database.transaction([&] { return read_standing(database); });
-}
-
-// `file` is the undivided sink's.
-fs::path file_of_shard(const fs::path& file, const std::string& shard) {
-  return shard.empty() ? file : file.parent_path() / hashed(shard) / file.filename();
-}
-
-Result<std::vector<ShardPosition>> rivals_of(const fs::path& file, const std::string& shard) {
-  std::vector<std::string> names{""};
-  std::error_code ignored;
-  for (const fs::directory_entry& entry : fs::directory_iterator(file.parent_path(), ignored)) {
-    if (!fs::exists(entry.path() / kNameFile, ignored)) continue;
-    names.push_back(TRY(read_text_file(entry.path() / kNameFile, kMaxNameBytes)));
-  }
-  std::vector<ShardPosition> rivals;
-  for (const std::string& name : names) {
-    if (!TRY(are_rivals(shard, name))) continue;
-    const auto standing = TRY(standing_in(file_of_shard(file, name)));
-    if (!standing || standing->writers.front().confirmed.empty()) continue;
-    SinkState state{.origin = standing->origin, .definitions = standing->definitions};
-    for (const WriterStanding& writer : standing->writers)
-      state.writers.push_back(writer.confirmed);
-    rivals.push_back(
-        {.shard = name, .state = std::move(state), .incarnation = standing->incarnation});
-  }
-  return rivals;
-}
-
-// How far the sinks whose files are in `folder` have come, whether or not the pipeline has them.
-Result<Checkpoint> furthest_in(const fs::path& folder) {
-  Checkpoint furthest;
-  std::error_code ignored;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
-    if (entry.path().extension() != kExtension) continue;
-    const auto standing = TRY(standing_in(entry.path()));
-    if (!standing) continue;
-    Checkpoint delivered;
-    for (const WriterStanding& writer : standing->writers)
-      keep_earliest(delivered, writer.confirmed);
-    keep_furthest(furthest, {.origin = standing->origin, .writers = {delivered}});
-  }
-  return furthest;
-}
 
 class RelaySink final : public Sink {
  public:
@@ -113,6 +52,17 @@ class RelaySink final : public Sink {
     return (stored && !clear_state ? *stored : Standing()).as_state();
   }
 
+  Result<Survey> survey(std::stop_token /*stop*/) override {
+    if (!options_.keeps_position) return Survey();
+    return Survey{.destination = owner_.destination,
+                  .table = options_.is_table ? options_.target : "",
+                  .sinks = TRY(sinks_beside(undivided_file_, owner_))};
+  }
+
+  Result<> adopt(const Adoption& adoption, std::stop_token /*stop*/) override {
+    return adopt_logbook(file_, owner_, adoption);
+  }
+
   Result<Rivals> rivals(std::stop_token /*stop*/) override {
     if (!options_.keeps_position) return Rivals();
     return Rivals{.positions = TRY(rivals_of(undivided_file_, shard_)),
@@ -122,8 +72,8 @@ class RelaySink final : public Sink {
 
   // Shards send only final rows, so there is nothing to undo.
   Result<> succeed(const Succession& succession, std::stop_token /*stop*/) override {
-    Logbook logbook(TRY(Sqlite::open(file_, kIfDamaged)), owner_);
-    if (!TRY(logbook.open({})).writers.front().empty()) return {};
+    Logbook logbook(TRY(open_state_file(file_)), owner_);
+    if (has_begun(TRY(logbook.open({})).writers.front())) return {};
     TRY(logbook.meet(succession.shards.front().incarnation));
     SinkState state = succession.state;
     state.routing.key = owner_.key;
@@ -143,13 +93,17 @@ class RelaySink final : public Sink {
       TRY(logbook_->open({}));
       return std::nullopt;
     }
+    // Opening it again must not take it back from a newer copy.
+    if (logbook_) TRY(logbook_->check_is_not_taken_over());
     predecessors_.clear();
     if (!options_.backfills && !clearing && !TRY(standing_in(file_))) {
       predecessors_ = TRY(furthest_in(file_.parent_path()));
     }
-    logbook_ = std::make_unique<Logbook>(TRY(Sqlite::open(file_, kIfDamaged)), owner_);
-    if (!shard_.empty()) TRY(write_private_file(file_.parent_path() / kNameFile, shard_));
-    return TRY(logbook_->open(clearing));
+    auto logbook = std::make_unique<Logbook>(TRY(open_state_file(file_)), owner_);
+    if (!shard_.empty()) TRY(note_name_of_shard(undivided_file_, shard_));
+    SinkState state = TRY(logbook->open(clearing));
+    logbook_ = std::move(logbook);
+    return state;
   }
 
   Result<> store(const SinkState& state, std::stop_token /*stop*/) override {
@@ -222,8 +176,7 @@ std::unique_ptr<Sink> make_sink(const NodeContext& node, const SinkInput& input,
       node.diagnostics.error(node.settings.where(), folder.error().message, folder.error().hint);
       return nullptr;
     }
-    file =
-        *folder / config::kSinksFolder / (hashed(node.name + '\0' + options.target) += kExtension);
+    file = file_of_sink(*folder, node.name, options.target);
   }
   Logbook::Owner owner{node.name,
                        options.target,
@@ -231,7 +184,11 @@ std::unique_ptr<Sink> make_sink(const NodeContext& node, const SinkInput& input,
                        keys_recur(input),
                        input.definitions,
                        {options.parcel_rows, options.parcel_bytes},
-                       options.undoes_deletes};
+                       options.undoes_deletes,
+                       digest(options.address + '\0' + options.target)};
+  // A row that is read again would not replace the one that had arrived.
+  options.keeps_every_parcel |= std::ranges::any_of(
+      owner.key, [&](const std::string& name) { return input.volatile_columns.contains(name); });
   return std::make_unique<RelaySink>(std::move(file), std::move(owner), std::move(options),
                                      shared_among_shards(std::move(recipient)));
 }

@@ -20,6 +20,9 @@ inline constexpr config::Key kBackfillKey{
 struct Options {
   // Names the destination, with no secret in it. Another target has another position.
   std::string target;
+  // Where that is. Only a digest of it is stored, by which a renamed sink finds its position.
+  std::string address;
+  bool is_table = false;  // It holds one row for each key.
   // The most in one parcel. The bytes are those of the values, and one row may exceed them.
   std::int64_t parcel_rows = 100'000;
   std::size_t parcel_bytes = std::size_t{32} << 20U;

@@ -3,11 +3,14 @@
 #include <fmt/format.h>
 
 #include "engine/checkpoint_json.h"
+#include "engine/notes.h"
 
 namespace penstock::engine::relay {
 namespace {
 
 using Row = Sqlite::Row;
+
+constexpr const char* kDestination = "destination";  // A note of the logbook's own.
 
 Result<std::vector<WriterStanding>> read_writers(Sqlite& database) {
   struct Stored {
@@ -37,7 +40,7 @@ Result<std::vector<WriterStanding>> read_writers(Sqlite& database) {
 }  // namespace
 
 SinkState Standing::as_state() const {
-  SinkState state{origin, {writers.size(), routing_key}, {}, definitions};
+  SinkState state{origin, {writers.size(), routing_key}, {}, definitions, notes};
   for (const WriterStanding& writer : writers) state.writers.push_back(writer.furthest());
   return state;
 }
@@ -51,7 +54,8 @@ Result<std::optional<Standing>> read_standing(Sqlite& database) {
   Standing standing{.writers = TRY(read_writers(database))};
   std::string origin;
   TRY(database.execute(
-      "SELECT epoch, next_number, clock, incarnation, origin, parcel_rows, parcel_bytes FROM sink",
+      "SELECT epoch, next_number, clock, incarnation, origin, parcel_rows, parcel_bytes, name, "
+      "target FROM sink",
       {}, [&](const Row& row) {
         standing.epoch = row.integer(0);
         standing.next_number = row.integer(1);
@@ -59,6 +63,8 @@ Result<std::optional<Standing>> read_standing(Sqlite& database) {
         standing.incarnation = row.text(3);
         origin = row.text(4);
         standing.limits = {row.integer(5), static_cast<std::size_t>(row.integer(6))};
+        standing.sink = row.text(7);
+        standing.target = row.text(8);
       }));
   standing.origin = TRY(checkpoint_from_json(origin));
   TRY(database.execute("SELECT name FROM routing_key ORDER BY rowid", {},
@@ -66,10 +72,12 @@ Result<std::optional<Standing>> read_standing(Sqlite& database) {
   TRY(database.execute("SELECT node, digest FROM definitions", {}, [&](const Row& row) {
     standing.definitions.emplace(row.text(0), row.text(1));
   }));
+  standing.notes = take_notes(standing.definitions);
+  if (auto entry = standing.notes.extract(kDestination)) standing.destination = entry.mapped();
   return standing;
 }
 
-Result<> create_standing(Sqlite& database, const std::string& sink, const std::string& target) {
+Result<> create_standing(Sqlite& database) {
   for (const std::string_view statement :
        {"CREATE TABLE sink (version INTEGER, routing_version INTEGER, name TEXT, target TEXT,"
         " epoch INTEGER, next_number INTEGER, clock INTEGER, incarnation TEXT, origin TEXT,"
@@ -80,19 +88,18 @@ Result<> create_standing(Sqlite& database, const std::string& sink, const std::s
         "CREATE TABLE definitions (node TEXT, digest TEXT)"}) {
     TRY(database.execute(statement));
   }
-  TRY(database.execute(
-      "INSERT INTO sink (version, routing_version, name, target) VALUES (?, ?, ?, ?)",
-      {Standing::kVersion, Routing::kVersion, sink, target}));
+  TRY(database.execute("INSERT INTO sink (version, routing_version) VALUES (?, ?)",
+                       {Standing::kVersion, Routing::kVersion}));
   return {};
 }
 
 Result<> write_standing(Sqlite& database, const Standing& standing) {
   TRY(database.execute(
       "UPDATE sink SET epoch = ?, next_number = ?, clock = ?, incarnation = ?, origin = ?, "
-      "parcel_rows = ?, parcel_bytes = ?",
+      "parcel_rows = ?, parcel_bytes = ?, name = ?, target = ?",
       {standing.epoch, standing.next_number, standing.clock.time_since_epoch().count(),
        standing.incarnation, to_json(standing.origin), standing.limits.rows,
-       static_cast<std::int64_t>(standing.limits.bytes)}));
+       static_cast<std::int64_t>(standing.limits.bytes), standing.sink, standing.target}));
   for (const std::string_view table : {"writers", "routing_key", "definitions"}) {
     TRY(database.execute(fmt::format("DELETE FROM {}", table)));
   }
@@ -105,7 +112,9 @@ Result<> write_standing(Sqlite& database, const Standing& standing) {
   for (const std::string& name : standing.routing_key) {
     TRY(database.execute("INSERT INTO routing_key VALUES (?)", {name}));
   }
-  for (const auto& [node, digest] : standing.definitions) {
+  Notes notes = standing.notes;
+  if (!standing.destination.empty()) notes[kDestination] = standing.destination;
+  for (const auto& [node, digest] : with_notes(standing.definitions, notes)) {
     TRY(database.execute("INSERT INTO definitions VALUES (?, ?)", {node, digest}));
   }
   return {};

@@ -29,7 +29,10 @@ struct WriterStanding {
 struct Standing {
   static constexpr std::int64_t kVersion = 1;
 
-  std::int64_t epoch = 0;  // Raised by each start.
+  std::string sink;
+  std::string target;
+  std::string destination;  // Empty until a run has noted it.
+  std::int64_t epoch = 0;   // Raised by each start.
   std::int64_t next_number = 1;
   std::chrono::sys_seconds clock;  // The newest time that a parcel has had.
   std::string incarnation;
@@ -37,6 +40,7 @@ struct Standing {
   Checkpoint origin;
   std::vector<std::string> routing_key;
   Definitions definitions;
+  Notes notes;
   std::vector<WriterStanding> writers{1};
 
   SinkState as_state() const;
@@ -44,8 +48,7 @@ struct Standing {
 
 // Empty in a new file.
 Result<std::optional<Standing>> read_standing(Sqlite& database);
-// `sink` and `target` tell a person whose file it is.
-Result<> create_standing(Sqlite& database, const std::string& sink, const std::string& target);
+Result<> create_standing(Sqlite& database);
 Result<> write_standing(Sqlite& database, const Standing& standing);
 
 }  // namespace penstock::engine::relay

@@ -200,6 +200,33 @@ class LocalStore final : public Store {
     return "local state has no keys for it";
   }
 
+  Result<std::optional<std::string>> describe_if_missing(std::stop_token /*stop*/) override {
+    if (TRY(is_stored())) return std::nullopt;
+    return fmt::format("the local state in {} has no table of that name",
+                       file_.parent_path().string());
+  }
+
+  // The old name's copy stays, for any sinks that go on under it.
+  Result<> adopt(const std::string& pipeline, std::stop_token /*stop*/) override {
+    LocalStore old(file_.parent_path().parent_path() / pipeline / file_.filename(), name_);
+    if (TRY(is_stored()) || !TRY(old.is_stored())) return {};
+    TRY(old.open({}));
+    TRY(reading([&](Sqlite& database) {
+      return database.execute("ATTACH ? AS old", {old.file_.native()});
+    }));
+    const auto copied = writing([&](Sqlite& database) {
+      return database
+          .execute("REPLACE INTO main.tables SELECT * FROM old.tables WHERE name = ?", {name_})
+          .and_then([&](std::int64_t /*rows*/) {
+            return database.execute("INSERT INTO main.keys SELECT * FROM old.keys WHERE name = ?",
+                                    {name_});
+          });
+    });
+    TRY(reading([](Sqlite& database) { return database.execute("DETACH old"); }));
+    TRY(copied);
+    return {};
+  }
+
   Result<bool> remove_triggers(std::stop_token /*stop*/) override { return false; }
 
  private:
@@ -246,6 +273,13 @@ class LocalStore final : public Store {
     LocalStore& store_;
     std::optional<std::int64_t> edits_;
   };
+
+  Result<bool> is_stored() {
+    if (!exists()) return false;
+    return TRY(reading([&](Sqlite& database) {
+             return database.execute("SELECT 1 FROM tables WHERE name = ?", {name_});
+           })) > 0;
+  }
 
   bool exists() const {
     std::error_code ignored;

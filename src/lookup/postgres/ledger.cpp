@@ -139,6 +139,17 @@ Result<Takeover> Ledger::take_over(Connection& connection, const std::string& so
   return Takeover{std::string(row.text(0, 3)), row.boolean(0, 4)};
 }
 
+Result<> Ledger::adopt(Connection& connection, const std::string& pipeline,
+                       std::stop_token stop) const {
+  if (!TRY(postgres::describe(connection, progress_, stop))) return {};
+  TRY(lock(connection, stop));
+  TRY(execute(connection, R"(
+      UPDATE {populations} SET pipeline = $1 WHERE id = ANY ({siblings}) AND pipeline = $2
+        AND NOT EXISTS (SELECT FROM {populations} WHERE id = ANY ({siblings}) AND pipeline = $1))",
+              {settings_.pipeline, pipeline}, stop));
+  return {};
+}
+
 Result<> Ledger::adopt_renamed_source(Connection& connection, const std::string& source,
                                       std::stop_token stop) const {
   const std::vector<std::string_view> others(settings_.other_sources.begin(),

@@ -26,6 +26,8 @@ class Ledger {
   Result<> create(postgres::Connection& connection, std::stop_token stop);
   Result<Takeover> take_over(postgres::Connection& connection, const std::string& source,
                              std::stop_token stop);
+  Result<> adopt(postgres::Connection& connection, const std::string& pipeline,
+                 std::stop_token stop) const;
   Result<std::int64_t> clear(postgres::Connection& connection, std::stop_token stop);
 
   // A key that was there before, or that is still there after an undo, comes back as absent: only

@@ -135,6 +135,18 @@ class PostgresStore final : public Store {
     return fmt::format("the table {} {}{}", layout().name.quoted(), state, hint);
   }
 
+  Result<std::optional<std::string>> describe_if_missing(std::stop_token stop) override {
+    const auto connection = TRY(connections_.borrow(stop));
+    if (TRY(postgres::describe(*connection, layout().name, stop))) return std::nullopt;
+    return fmt::format("there is no table {}{}", layout().name.quoted(),
+                       TRY(suggest_table(*connection, layout(), stop)));
+  }
+
+  Result<> adopt(const std::string& pipeline, std::stop_token stop) override {
+    if (settings_.sources.empty()) return {};
+    return transaction(stop, [&](Connection& each) { return ledger_.adopt(each, pipeline, stop); });
+  }
+
   std::unique_ptr<Feed> feed() override {
     return std::make_unique<TableFeed>(settings_, ledger_, search_, log_);
   }

@@ -125,6 +125,8 @@ std::unique_ptr<engine::Sink> make_sink(const NodeContext& node, const engine::S
       design.mode == Mode::kMutating ||
       (design.mode == Mode::kByTime && settings.boolean("deduplicate").value_or(true));
   engine::relay::Options options{.target = design.shown_name(),
+                                 .address = account.address,
+                                 .is_table = true,
                                  .parcel_rows = settings.integer("batch_size").value_or(kBatchRows),
                                  .deduplicates = deduplicates,
                                  .undoes_deletes = design.mode == Mode::kByVersion};

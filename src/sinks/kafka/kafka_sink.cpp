@@ -50,6 +50,7 @@ std::unique_ptr<engine::Sink> make(const NodeContext& node, const engine::SinkIn
   }
   engine::relay::Options options{
       .target = topic.name,
+      .address = topic.cluster.brokers,
       .parcel_rows = std::min(settings.integer("batch_size").value_or(kMostRows), kMostRows),
       .parcel_bytes = kMostBytes,
       .deduplicates = settings.boolean("deduplicate").value_or(true),

@@ -36,9 +36,10 @@ class DeadLetters {
   Result<> pass_on(postgres::Connection& connection, const std::string& condition,
                    std::int64_t heir, std::stop_token stop) const;
 
- private:
+  // Whether the table exists, and the role may read and delete its rows.
   Result<bool> is_usable(postgres::Connection& connection, std::stop_token stop) const;
 
+ private:
   std::string pipeline_;
   std::string sink_;
   std::string target_;

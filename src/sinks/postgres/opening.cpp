@@ -1,10 +1,13 @@
 #include "sinks/postgres/opening.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "base/json_object.h"
+#include "engine/streams.h"
 #include "sinks/postgres/image.h"
 #include "sinks/postgres/journal.h"
 #include "sinks/postgres/limit.h"
@@ -30,24 +33,41 @@ class Opening {
   Result<engine::SinkState> run(const std::optional<engine::Clearing>& clearing) {
     auto state = TRY(connection_.transaction(stop_, [&]() -> Result<engine::SinkState> {
       TRY(connection_.execute(std::string(kImageSettings), {}, stop_));
-      TRY(prepare_tables());
+      TRY(prepare_tables(/*starts_over=*/clearing.has_value()));
       auto found = TRY(take_over(clearing));
-      if (found.writers.front().empty()) TRY(displace_rivals(clearing.has_value()));
-      if (!clearing && found.writers.front().empty()) {
-        TRY(check_for_renames(connection_, to_, request_.upstream, stop_));
-      }
+      if (engine::has_begun(found.writers.front())) return found;
+      TRY(displace_rivals(clearing.has_value()));
+      if (!clearing) TRY(check_for_renames(connection_, to_, request_.upstream, stop_));
       return found;
     }));
-    report(/*starts_afresh=*/state.writers.front().empty());
+    report(/*starts_afresh=*/!engine::has_begun(state.writers.front()) && !clearing);
     return state;
+  }
+
+  Result<> adopt(const engine::Adoption& adoption) {
+    TRY(connection_.transaction(stop_, [&]() -> Result<> {
+      TRY(prepare_tables(/*starts_over=*/true));
+      const auto id = TRY(to_.positions.adopt(connection_, adoption, stop_));
+      if (!id) return {};
+      const std::string its = fmt::format("sink_id = {}", *id);
+      TRY(rename_streams(journal_, *id, adoption.streams));
+      if (!TRY(to_.dead_letters.is_usable(connection_, stop_))) return {};
+      const std::string letters = to_.dead_letters.table().quoted();
+      TRY(rename_streams(letters, *id, adoption.streams));
+      return amend(
+          letters, its,
+          JsonObject().add("pipeline", to_.positions.pipeline()).add("sink", to_.positions.sink()));
+    }));
+    report(/*starts_afresh=*/false);
+    return {};
   }
 
   Result<> succeed(const engine::Succession& succession) {
     return connection_.transaction(stop_, [&]() -> Result<> {
       TRY(connection_.execute(std::string(kImageSettings), {}, stop_));
-      TRY(prepare_tables());
+      TRY(prepare_tables(/*starts_over=*/false));
       // Another copy, or an attempt whose reply was lost, may have done it.
-      if (!TRY(take_over({})).writers.front().empty()) return {};
+      if (engine::has_begun(TRY(take_over({})).writers.front())) return {};
       const OtherShards shards = TRY(OtherShards::lock(connection_, to_, stop_));
       TRY(shards.expect(succession.shards));
       TRY(shards.undo_after(succession.state.writers.front(), log_));
@@ -73,7 +93,7 @@ class Opening {
     return forget(TRY(others.retire()));
   }
 
-  Result<> prepare_tables() {
+  Result<> prepare_tables(bool starts_over) {
     const Table& wanted = request_.table;
     created_ =
         TRY(postgres::ensure_table(connection_, wanted.name, wanted.definition(), "sink", stop_));
@@ -93,7 +113,8 @@ class Opening {
     empty_ = TRY(is_known_empty(connection_, to_.table.name, stop_));
     TRY(Journal::create(connection_, wanted.name.schema, stop_));
     if (to_.keeps_dead_letters) TRY(to_.dead_letters.create(connection_, stop_));
-    return forget(TRY(to_.positions.prepare(connection_, to_.table.oid, empty_, stop_)));
+    return forget(
+        TRY(to_.positions.prepare(connection_, to_.table.oid, empty_, starts_over, stop_)));
   }
 
   Result<engine::SinkState> take_over(const std::optional<engine::Clearing>& clearing) {
@@ -104,45 +125,91 @@ class Opening {
     if (found == Found::kAnotherTable && !clear_state) return positions.table_was_replaced();
     const bool same_rule = !TRY(positions.adopt_rule(connection_, to_.table.rule.text(), stop_)) &&
                            positions.routing().key == to_.table.key;
+    Standing cleared;
     // An undo would put deleted rows back into a table that was emptied in order to start over.
     if (found == Found::kThisTable && !(clear_state && empty_)) {
       auto standings = positions.standings(connection_, stop_);
       // --clear-state is also the remedy for positions that cannot be read.
-      if (standings) {
-        TRY(settle_journal(*std::move(standings), same_rule, clearing));
-      } else if (!clear_state || standings.error().retry != Retry::kNever) {
+      if (!standings && (!clear_state || standings.error().retry != Retry::kNever))
         return std::unexpected(standings.error());
+      for (std::size_t writer = 0; standings && writer < standings->size() && !same_rule;
+           ++writer) {
+        TRY(give_up_entries({positions.sink_id(), standings->size(), writer},
+                            (*standings)[writer]));
       }
-      if (!clear_state) return positions.load(connection_, stop_);
+      if (!clear_state) {
+        TRY(drop_final_cleared_streams(*standings));
+        return positions.load(connection_, stop_);
+      }
+      if (standings) cleared = TRY(clear(*standings, *clearing));
     }
+    const std::string own = fmt::format("sink_id = {}", positions.sink_id());
     if (found != Found::kNothing) {
-      const std::string any =
-          fmt::format("SELECT FROM {} WHERE sink_id = {} LIMIT 1", journal_, positions.sink_id());
-      abandoned_ |= !undone_ && !empty_ && TRY(connection_.execute(any, {}, stop_)).size() > 0;
-      TRY(forget({positions.sink_id()}));
-      empty_ = TRY(is_known_empty(connection_, to_.table.name, stop_));
+      TRY(cleared.checkpoint.empty() ? forget({positions.sink_id()})
+                                     : to_.dead_letters.remove(connection_, own, stop_));
     }
-    return positions.reset(connection_, /*inherit=*/!clear_state, stop_);
+    return positions.reset(connection_, /*inherit=*/!clear_state, cleared, to_.table.key, stop_);
   }
 
-  Result<> settle_journal(std::vector<Standing> standings, bool same_rule,
-                          const std::optional<engine::Clearing>& clearing) {
-    wrote_rows_ = std::ranges::any_of(standings, &Standing::wrote_rows);
-    for (std::size_t writer = 0; writer < standings.size(); ++writer) {
-      const Share share{to_.positions.sink_id(), standings.size(), writer};
-      if (!same_rule) {
-        TRY(give_up_entries(share, standings[writer]));
-      } else if (clearing && to_.table.can_undo) {
-        for (const auto& [stream, floor] : standings[writer].floor) {
-          Position kept = floor.through;
-          if (clearing->spared_through.contains(stream)) {
-            kept = std::max(kept, clearing->spared_through.at(stream));
-          }
-          TRY(undo(connection_, to_.table, share, stream, kept, log_, stop_));
-        }
-        undone_ = true;
-      }
+  // Undoes the orphans, and returns where the sink stands in the streams that remain.
+  Result<Standing> clear(const std::vector<Standing>& standings, const engine::Clearing& clearing) {
+    const Positions& positions = to_.positions;
+    Standing cleared{.checkpoint = clearing.cursors};
+    for (const Standing& standing : standings) {
+      cleared.sequence = std::max(cleared.sequence, standing.sequence);
+      cleared.wrote_rows |= standing.wrote_rows;
+      for (const auto& [stream, floor] : standing.floor)
+        raise_floor(cleared.floor, stream, floor.through);
     }
+    for (const auto& [stream, floor] : cleared.floor) {
+      const auto found = clearing.kept_through.find(stream);
+      const Position kept = found == clearing.kept_through.end() ? floor.through : found->second;
+      if (kept < floor.through && positions.shard().empty())
+        return positions.fork_is_too_deep({stream, {kept}}, floor.through);
+      if (!to_.table.can_undo) continue;
+      TRY(undo(connection_, to_.table, {positions.sink_id()}, stream, std::max(kept, floor.through),
+               log_, stop_));
+    }
+    if (cleared.checkpoint.empty()) return Standing{.wrote_rows = cleared.wrote_rows};
+    TRY(rename_streams(journal_, positions.sink_id(), clearing.renamed));
+    engine::rename_streams(cleared.floor, clearing.renamed);
+    return cleared;
+  }
+
+  Result<> drop_final_cleared_streams(const std::vector<Standing>& standings) {
+    for (const std::string& stream : std::views::keys(standings.front().checkpoint)) {
+      const auto is_final = [&](const Standing& standing) {
+        return standing.checkpoint.contains(stream) && standing.checkpoint.at(stream).is_final();
+      };
+      if (!engine::is_cleared(stream) || !std::ranges::all_of(standings, is_final)) continue;
+      const Reply entries = TRY(connection_.execute(
+          fmt::format("SELECT FROM {} WHERE sink_id = $1 AND source = $2 LIMIT 1", journal_),
+          {to_.positions.sink_id(), stream}, stop_));
+      if (entries.size() == 0) TRY(to_.positions.drop_stream(connection_, stream, stop_));
+    }
+    return {};
+  }
+
+  Result<> rename_streams(const std::string& table, std::int64_t sink_id,
+                          const std::map<std::string, std::string>& names) {
+    for (const auto& [before, now] : names) {
+      TRY(amend(
+          table,
+          fmt::format("sink_id = {} AND source = {}", sink_id, postgres::quote_literal(before)),
+          JsonObject().add("source", now)));
+    }
+    return {};
+  }
+
+  // Sets some columns of journal entries or dead letters. The role need not have the right to
+  // UPDATE.
+  Result<> amend(const std::string& table, const std::string& condition, const JsonObject& values) {
+    TRY(connection_.execute(
+        fmt::format(
+            "WITH moved AS (DELETE FROM {0} AS entry WHERE {1} RETURNING entry) "
+            "INSERT INTO {0} SELECT amended.* FROM moved, jsonb_populate_record(entry, $1) amended",
+            table, condition),
+        {values.text()}, stop_));
     return {};
   }
 
@@ -178,31 +245,16 @@ class Opening {
     const Table& table = to_.table;
     if (created_) log_.info("created the table {}", name_);
     if (!alteration_.empty()) log_.info("ran {}", alteration_);
-    if (undone_)
-      log_.info(
-          "{}: any rows of blocks that were not final have been undone, if orphaned or to be read "
-          "again",
-          name_);
+    if (to_.positions.was_truncated()) log_.warn("{} was truncated, so it is filled again", name_);
     if (starts_afresh && !empty_ && table.key.empty() && !has_siblings_) {
-      log_.warn(
-          "{} has no key, and this sink starts from the beginning: any of its rows that are "
-          "already there will be written again",
+      log_.info(
+          "{} has rows of other sinks or programs, and no key: this sink adds its own to them",
           name_);
     }
     if (abandoned_) {
-      log_.warn("{} has rows of blocks that were not final, and these can no longer be undone",
-                name_);
-    }
-    if (!table.can_undo) {
       log_.warn(
-          "{} is not a table, so its rows cannot be undone and a reorg of them stops the "
-          "pipeline; write to a table, or set 'confirmations' on the source",
-          name_);
-    }
-    if (!starts_afresh && empty_ && wrote_rows_) {
-      log_.warn(
-          "{} is empty, and this sink keeps its position; if it was emptied by mistake, drop it "
-          "to have it filled again",
+          "{} has rows of blocks that are not final, written under another key or rule; a reorg of "
+          "them would hold the sink",
           name_);
     }
   }
@@ -218,9 +270,7 @@ class Opening {
   std::string alteration_;
   bool created_ = false;
   bool empty_ = false;
-  bool wrote_rows_ = false;
   bool has_siblings_ = false;
-  bool undone_ = false;
   bool abandoned_ = false;
 };
 
@@ -230,6 +280,11 @@ Result<engine::SinkState> open_sink(const Request& request, Destination& destina
                                     const std::optional<engine::Clearing>& clearing, const Log& log,
                                     std::stop_token stop) {
   return Opening(request, destination, log, std::move(stop)).run(clearing);
+}
+
+Result<> adopt_position(const Request& request, Destination& destination,
+                        const engine::Adoption& adoption, const Log& log, std::stop_token stop) {
+  return Opening(request, destination, log, std::move(stop)).adopt(adoption);
 }
 
 Result<> succeed_shards(const Request& request, Destination& destination,

@@ -35,6 +35,10 @@ Result<engine::SinkState> open_sink(const Request& request, Destination& destina
                                     const std::optional<engine::Clearing>& clearing, const Log& log,
                                     std::stop_token stop);
 
+// In one transaction: gives the position, its journal and its dead letters the sink's names.
+Result<> adopt_position(const Request& request, Destination& destination,
+                        const engine::Adoption& adoption, const Log& log, std::stop_token stop);
+
 // In one transaction: undoes the shards' rows after the new position, and stores it in their place.
 Result<> succeed_shards(const Request& request, Destination& destination,
                         const engine::Succession& succession, const Log& log, std::stop_token stop);

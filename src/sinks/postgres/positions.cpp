@@ -1,14 +1,18 @@
 #include "sinks/postgres/positions.h"
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <simdjson.h>
 
 #include "base/json.h"
 #include "base/text.h"
 #include "engine/checkpoint_json.h"
+#include "engine/notes.h"
+#include "engine/streams.h"
 #include "lookup/store.h"
 
 namespace penstock::sinks::pg {
@@ -69,6 +73,34 @@ std::string to_json(const engine::Definitions& definitions) {
   return json += '}';
 }
 
+std::vector<std::string> key_in(std::string_view stored) {
+  if (stored.empty()) return {};
+  return {std::from_range, split(stored, ',') | std::views::transform([](auto column) {
+                             return std::string(column);
+                           })};
+}
+
+// Reads the columns `checkpoint, origin, definitions, routing_key` of a sink's writers.
+Result<engine::SinkState> state_in(const Reply& rows, int first, int count) {
+  engine::SinkState state{
+      .origin = TRY(engine::checkpoint_from_json(rows.text(first, 1))),
+      .routing = {static_cast<std::size_t>(count), key_in(rows.text(first, 3))}};
+  for (int row = first; row < first + count; ++row) {
+    state.writers.push_back(TRY(engine::checkpoint_from_json(rows.text(row, 0))));
+  }
+  simdjson::dom::parser parser;
+  simdjson::dom::object definitions;
+  if (parser.parse(simdjson::padded_string(rows.text(first, 2))).get(definitions) ==
+      simdjson::SUCCESS) {
+    for (const auto [name, value] : definitions) {
+      if (value.is_string()) state.definitions.emplace(name, value.get_string().value_unsafe());
+    }
+  }
+  state.notes = engine::take_notes(state.definitions);
+  state.notes.erase(kStorageNote);
+  return state;
+}
+
 // Gives a new writer the past of an old one whose rows it may get. False unless they stand level.
 bool inherit(Standing& heir, const Standing& old, const engine::Definitions& definitions) {
   heir.sequence = std::max(heir.sequence, old.sequence);
@@ -77,7 +109,7 @@ bool inherit(Standing& heir, const Standing& old, const engine::Definitions& def
   for (const auto& [stream, cursor] : old.checkpoint) {
     const auto next = heir.checkpoint.find(stream);
     if (next == heir.checkpoint.end() || next->second.through != cursor.through) return false;
-    if (!definitions.empty() && !definitions.contains(stream)) {
+    if (!definitions.empty() && !definitions.contains(engine::source_of(stream))) {
       // A source that is no longer read will never become final, and would hold up the journal.
       raise_floor(heir.floor, stream, cursor.through);
     } else if (next->second.anchor != cursor.anchor) {
@@ -132,30 +164,65 @@ Result<> Positions::check_version(Connection& connection, std::stop_token stop) 
 Result<engine::SinkState> Positions::peek(Connection& connection, std::int64_t target_oid,
                                           bool target_is_empty, std::stop_token stop) const {
   const Reply rows = TRY(execute(connection, R"(
-      SELECT checkpoint, origin, target_oid::oid, writer_count FROM {table}
+      SELECT checkpoint, origin, definitions, routing_key, target_oid::oid, writer_count FROM {table}
       WHERE pipeline = $1 AND sink = $2 AND shard = {shard} AND target = coalesce(
           (SELECT min(target) FROM {table}
            WHERE pipeline = $1 AND sink = $2 AND target <> $3 AND target_oid = $4::oid), $3)
       ORDER BY writer)",
                                  {target_oid}, stop));
   if (rows.size() == 0) return newcomer(connection, stop);
-  const bool replaced = rows.integer(0, 2) != target_oid;
+  const bool replaced = rows.integer(0, 4) != target_oid;
   if (replaced && !target_is_empty) return table_was_replaced();
-  TRY(check_complete(rows.size(), rows.integer(0, 3)));
-  engine::SinkState state;
-  state.origin = TRY(engine::checkpoint_from_json(rows.text(0, 1)));
-  state.writers.resize(rows.size());
-  for (int row = 0; row < rows.size() && !replaced; ++row) {
-    state.writers[row] = TRY(engine::checkpoint_from_json(rows.text(row, 0)));
-  }
+  TRY(check_complete(rows.size(), rows.integer(0, 5)));
+
+  engine::SinkState state = TRY(state_in(rows, 0, rows.size()));
+  const bool is_gone =
+      replaced ||
+      (target_is_empty &&
+       TRY(inspect_storage(connection, target_, target_oid, table_, false, stop)).was_truncated);
+  if (is_gone) std::ranges::fill(state.writers, engine::Checkpoint());
   return state;
+}
+
+Result<std::vector<engine::StoredSink>> Positions::beside(Connection& connection,
+                                                          std::int64_t target_oid,
+                                                          bool target_is_empty, bool was_truncated,
+                                                          std::stop_token stop) const {
+  const Reply rows = TRY(connection.execute(fmt::format(R"(
+      SELECT checkpoint, origin, definitions, routing_key, pipeline, sink, shard, sink_id,
+             target_oid = $3::oid, target = $2, count(*) OVER (PARTITION BY pipeline, sink, target, shard)
+      FROM {} WHERE pipeline = $1 OR target = $2 OR target_oid = $3::oid
+      ORDER BY pipeline, sink, target, shard, writer)",
+                                                        table_.quoted()),
+                                            {pipeline_, target_.table, target_oid}, stop));
+  std::vector<engine::StoredSink> sinks;
+  for (int row = 0, writers = 0; row < rows.size(); row += writers) {
+    writers = static_cast<int>(rows.integer(row, 10));
+    auto state = state_in(rows, row, writers);
+    if (!state) continue;
+    const bool is_this_table = rows.boolean(row, 8);
+    const bool is_here = is_this_table || rows.boolean(row, 9);
+    if (is_here && (is_this_table ? was_truncated : target_is_empty))
+      std::ranges::fill(state->writers, engine::Checkpoint());
+    using enum engine::StoredSink::Writes;
+    sinks.push_back(
+        {.pipeline = std::string(rows.text(row, 4)),
+         .sink = std::string(rows.text(row, 5)),
+         .shard = std::string(rows.text(row, 6)),
+         .writes = is_here ? kHere : kElsewhere,
+         .state = *std::move(state),
+         .way_to_forget = fmt::format("UPDATE {} SET checkpoint = '{{}}' WHERE sink_id = {};",
+                                      table_.quoted(), rows.integer(row, 7))});
+  }
+  return sinks;
 }
 
 Result<std::vector<std::int64_t>> Positions::prepare(Connection& connection,
                                                      std::int64_t target_oid, bool target_is_empty,
-                                                     std::stop_token stop) {
+                                                     bool starts_over, std::stop_token stop) {
   TRY(postgres::ensure_table(connection, table_, kDefinition, "positions", stop));
   target_oid_ = target_oid;
+  storage_ = TRY(inspect_storage(connection, target_, target_oid, table_, starts_over, stop));
   std::vector<std::int64_t> dropped;
   const auto note = [&](const Reply& ids) {
     for (int row = 0; row < ids.size(); ++row) dropped.push_back(ids.integer(row, 0));
@@ -175,22 +242,64 @@ Result<std::vector<std::int64_t>> Positions::prepare(Connection& connection,
     note(TRY(connection.execute(fmt::format(R"(
         UPDATE {} SET checkpoint = '{{}}', undo_floor = '{{}}', definitions = '{{}}',
                       wrote_rows = false, target_oid = $2::oid
-        WHERE target = $1 AND target_oid <> $2::oid RETURNING sink_id)",
+        WHERE CASE WHEN target_oid = $2::oid THEN $3::boolean ELSE target = $1 END
+        RETURNING sink_id)",
                                             table_.quoted()),
-                                {target_.table, target_oid_}, stop)));
+                                {target_.table, target_oid_, std::int64_t{storage_.was_truncated}},
+                                stop)));
   }
+  TRY(connection.execute(
+      fmt::format("UPDATE {} SET definitions = definitions || $2 "
+                  "WHERE target_oid = $1::oid AND NOT definitions @> $2",
+                  table_.quoted()),
+      {target_oid_, to_json(engine::with_notes({}, {{kStorageNote, storage_.note}}))}, stop));
   return dropped;
+}
+
+Result<std::optional<std::int64_t>> Positions::adopt(Connection& connection,
+                                                     const engine::Adoption& adoption,
+                                                     std::stop_token stop) const {
+  // Waits for its commits. Another table's position comes too, for `take_over` to refuse.
+  const Reply found = TRY(connection.execute(
+      fmt::format(
+          "SELECT sink_id FROM {} WHERE pipeline = $1 AND sink = $2 AND shard = '' AND "
+          "(target = $3 OR target_oid = $4::oid) ORDER BY target_oid = $4::oid DESC FOR UPDATE",
+          table_.quoted()),
+      {adoption.pipeline, adoption.sink, target_.table, target_oid_}, stop));
+  if (found.size() == 0) return std::nullopt;
+  const std::int64_t id = found.integer(0, 0);
+  TRY(execute(connection, "DELETE FROM {table} WHERE {mine} AND sink_id <> $4", {id}, stop));
+  // The new epoch ends a copy that still runs under the old names.
+  TRY(execute(connection,
+              "UPDATE {table} SET pipeline = $1, sink = $2, target = $3, epoch = epoch + 1, "
+              "copy_id = $5 WHERE sink_id = $4",
+              {id, copy_id_}, stop));
+  const auto renaming = [](std::string_view column) {
+    return fmt::format(
+        "{0} = CASE WHEN {0} ? $2 THEN {0} - $2 || jsonb_build_object($3::text, {0} -> $2) ELSE "
+        "{0} END",
+        column);
+  };
+  constexpr std::array kByStream{"checkpoint", "undo_floor", "origin", "definitions"};
+  for (const auto& [before, now] : adoption.streams) {
+    TRY(connection.execute(
+        fmt::format("UPDATE {} SET {} WHERE sink_id = $1", table_.quoted(),
+                    fmt::join(kByStream | std::views::transform(renaming), ", ")),
+        {id, before, now}, stop));
+  }
+  return id;
 }
 
 // A copy keeps its epoch when it resumes, so that it never takes the pipeline back from a newer
 // one.
 Result<> Positions::choose_epoch(Connection& connection, std::stop_token stop) {
   if (epoch_ != 0) {
+    // A copy that has adopted the position has it under other names.
     const Reply newer = TRY(connection.execute(
-        fmt::format(
-            "SELECT FROM {} WHERE pipeline = $1 AND shard = $4 AND copy_id <> $2 AND epoch > $3",
-            table_.quoted()),
-        {pipeline_, copy_id_, epoch_, shard_}, stop));
+        fmt::format("SELECT FROM {} WHERE ((pipeline = $1 AND shard = $4) OR sink_id = $5) AND "
+                    "copy_id <> $2 AND epoch > $3",
+                    table_.quoted()),
+        {pipeline_, copy_id_, epoch_, shard_, sink_id_}, stop));
     return newer.size() > 0 ? taken_over() : Result<>();
   }
   // With the clock in it, an epoch that a failover has lost is not given out a second time.
@@ -217,9 +326,7 @@ Result<Positions::Found> Positions::take_over(Connection& connection, std::stop_
   if (raised.size() == 0) return Found::kNothing;
   sink_id_ = raised.integer(0, 0);
   routing_.writers = static_cast<std::size_t>(raised.integer(0, 2));
-  if (!raised.text(0, 3).empty()) {
-    for (const auto column : split(raised.text(0, 3), ',')) routing_.key.emplace_back(column);
-  }
+  routing_.key = key_in(raised.text(0, 3));
   return raised.integer(0, 1) == target_oid_ ? Found::kThisTable : Found::kAnotherTable;
 }
 
@@ -240,20 +347,11 @@ Result<bool> Positions::adopt_rule(Connection& connection, std::string rule, std
 }
 
 Result<engine::SinkState> Positions::load(Connection& connection, std::stop_token stop) const {
-  engine::SinkState state{.routing = routing_};
-  for (Standing& standing : TRY(standings(connection, stop))) {
-    state.writers.push_back(std::move(standing.checkpoint));
-  }
-  const Reply shared =
-      TRY(execute(connection,
-                  "SELECT origin, key, value FROM {table} LEFT JOIN "
-                  "jsonb_each_text(definitions) ON true WHERE {mine} AND writer = 0",
-                  {}, stop));
-  state.origin = TRY(engine::checkpoint_from_json(shared.text(0, 0)));
-  for (int row = 0; row < shared.size() && !shared.text(row, 1).empty(); ++row) {
-    state.definitions.emplace(shared.text(row, 1), shared.text(row, 2));
-  }
-  return state;
+  const Reply rows = TRY(execute(connection,
+                                 "SELECT checkpoint, origin, definitions, routing_key FROM {table} "
+                                 "WHERE {mine} ORDER BY writer",
+                                 {}, stop));
+  return state_in(rows, 0, rows.size());
 }
 
 Result<std::vector<Standing>> Positions::standings(Connection& connection,
@@ -272,13 +370,26 @@ Result<std::vector<Standing>> Positions::standings(Connection& connection,
 }
 
 Result<engine::SinkState> Positions::reset(Connection& connection, bool inherit,
+                                           const Standing& cleared,
+                                           const std::vector<std::string>& key,
                                            std::stop_token stop) {
-  engine::SinkState blank{.writers = {{}}};
-  if (inherit) blank = TRY(newcomer(connection, stop));
-  // A blank row holds the epoch until the first position is stored.
+  engine::SinkState blank = inherit ? TRY(newcomer(connection, stop)) : engine::SinkState();
+  blank.writers = {cleared.checkpoint};
+  if (!cleared.checkpoint.empty()) blank.routing.key = key;
+  // This row holds the epoch until the first position is stored.
   routing_ = blank.routing;
-  TRY(replace(connection, blank, {Standing{}}, stop));
+  TRY(replace(connection, blank, {cleared}, stop));
   return blank;
+}
+
+Result<> Positions::drop_stream(Connection& connection, const std::string& stream,
+                                std::stop_token stop) const {
+  TRY(execute(
+      connection,
+      "UPDATE {table} SET checkpoint = checkpoint - $4::text, undo_floor = undo_floor - $4::text "
+      "WHERE {mine}",
+      {stream}, stop));
+  return {};
 }
 
 Result<> Positions::succeed(Connection& connection, const engine::SinkState& state, bool wrote_rows,
@@ -330,15 +441,16 @@ Result<Standing> Positions::lock(Connection& connection, std::size_t writer,
 Result<> Positions::update(Connection& connection, std::size_t writer, const Standing& standing,
                            std::stop_token stop) const {
   // The table is looked up again, since only now do this transaction's writes keep it in place.
-  const Reply moved =
-      TRY(execute(connection, R"(
+  const Reply moved = TRY(execute(
+      connection, R"(
       UPDATE {table} SET checkpoint = $5, undo_floor = $6, sequence = $7, wrote_rows = $8,
                          updated_at = now()
-      WHERE {mine} AND writer = $4 AND target_oid = coalesce(to_regclass($9), target_oid))",
-                  {static_cast<std::int64_t>(writer), engine::to_json(standing.checkpoint),
-                   engine::to_json(standing.floor), standing.sequence,
-                   std::int64_t{standing.wrote_rows}, target_.quoted()},
-                  stop));
+      WHERE {mine} AND writer = $4 AND target_oid = coalesce(to_regclass($9), target_oid)
+        AND coalesce(pg_relation_filenode($10::oid), 0) = $11::oid)",
+      {static_cast<std::int64_t>(writer), engine::to_json(standing.checkpoint),
+       engine::to_json(standing.floor), standing.sequence, std::int64_t{standing.wrote_rows},
+       target_.quoted(), storage_.relation, storage_.file},
+      stop));
   return moved.affected_rows() == 1 ? Result<>() : explain_absence(connection, stop);
 }
 
@@ -373,6 +485,9 @@ Result<> Positions::replace(Connection& connection, const engine::SinkState& sta
                             const std::vector<Standing>& standings, std::stop_token stop) const {
   TRY(execute(connection, "DELETE FROM {table} WHERE {mine}", {}, stop));
   const std::int64_t count = std::ssize(standings);
+  engine::Notes notes = state.notes;
+  notes[kStorageNote] = storage_.note;
+  const std::string definitions = to_json(engine::with_notes(state.definitions, notes));
   for (std::int64_t writer = 0; writer < count; ++writer) {
     const auto& [checkpoint, floor, sequence, wrote_rows] = standings[writer];
     TRY(execute(connection, R"(
@@ -383,7 +498,7 @@ Result<> Positions::replace(Connection& connection, const engine::SinkState& sta
         VALUES ($1, $2, $3, $4, $5, $6, $7::oid, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17,
                 $18, $19, {shard}))",
                 {writer, kFormatVersion, sink_id_, target_oid_, epoch_, sequence, count,
-                 engine::Routing::kVersion, stored_key(state.routing), to_json(state.definitions),
+                 engine::Routing::kVersion, stored_key(state.routing), definitions,
                  engine::to_json(state.origin), engine::to_json(checkpoint), engine::to_json(floor),
                  std::int64_t{wrote_rows}, rule_, copy_id_},
                 stop));
@@ -414,11 +529,15 @@ Result<> Positions::check_complete(std::int64_t rows, std::int64_t writers) cons
 Result<> Positions::explain_absence(Connection& connection, std::stop_token stop) const {
   const Reply found = TRY(
       execute(connection,
-              "SELECT max(epoch), to_regclass($5)::oid FROM {table} WHERE ({mine}) OR sink_id = $4",
-              {sink_id_, target_.quoted()}, stop));
+              "SELECT max(epoch), to_regclass($5)::oid, pg_relation_filenode($6::oid) FROM {table} "
+              "WHERE ({mine}) OR sink_id = $4",
+              {sink_id_, target_.quoted(), storage_.relation}, stop));
   if (found.integer(0, 0) > epoch_) return taken_over();
   if (found.integer(0, 0) == epoch_ && found.integer(0, 1) != target_oid_) {
     return resume_because(fmt::format("{} has been replaced", target_.quoted()));
+  }
+  if (found.integer(0, 0) == epoch_ && found.integer(0, 2) != storage_.file) {
+    return resume_because(fmt::format("{} has been truncated or rewritten", target_.quoted()));
   }
   return went_back_in_time();
 }

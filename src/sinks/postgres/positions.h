@@ -11,6 +11,7 @@
 #include "engine/sink.h"
 #include "postgres/catalog.h"
 #include "postgres/connection.h"
+#include "sinks/postgres/storage.h"
 
 namespace penstock::sinks::pg {
 
@@ -48,12 +49,24 @@ class Positions {
   Result<engine::SinkState> peek(postgres::Connection& connection, std::int64_t target_oid,
                                  bool target_is_empty, std::stop_token stop) const;
 
+  // The positions in the table, and the pipeline's others. One that cannot be read is left out.
+  Result<std::vector<engine::StoredSink>> beside(postgres::Connection& connection,
+                                                 std::int64_t target_oid, bool target_is_empty,
+                                                 bool was_truncated, std::stop_token stop) const;
+
   // Creates `_penstock_positions` if need be. Positions belong to the table itself, not its name:
-  // they follow a renamed one, and are dropped if an empty one has replaced it. Returns the ids of
-  // the sinks whose positions were dropped.
+  // they follow a renamed one, and are dropped if it was truncated or an empty one has replaced it.
+  // Returns the ids of the sinks whose positions were dropped.
   Result<std::vector<std::int64_t>> prepare(postgres::Connection& connection,
                                             std::int64_t target_oid, bool target_is_empty,
-                                            std::stop_token stop);
+                                            bool starts_over, std::stop_token stop);
+  bool was_truncated() const { return storage_.was_truncated; }
+
+  // Gives another sink's rows this sink's names. Returns its id, or nothing if it has none.
+  Result<std::optional<std::int64_t>> adopt(postgres::Connection& connection,
+                                            const engine::Adoption& adoption,
+                                            std::stop_token stop) const;
+
   // Raises the epoch, after which an older copy's commits fail, whichever sinks it has in the
   // schema.
   enum class Found : std::uint8_t { kNothing, kThisTable, kAnotherTable };
@@ -69,9 +82,14 @@ class Positions {
   Result<engine::SinkState> load(postgres::Connection& connection, std::stop_token stop) const;
   Result<std::vector<Standing>> standings(postgres::Connection& connection,
                                           std::stop_token stop) const;
-  // Stores a blank state. With `inherit`, its origin is where the pipeline's other sinks began.
+  // Stores a state that has not begun. With `inherit`, its origin is where the pipeline's other
+  // sinks began. `cleared` has any streams that remain of a clearing, whose entries have the `key`.
   Result<engine::SinkState> reset(postgres::Connection& connection, bool inherit,
+                                  const Standing& cleared, const std::vector<std::string>& key,
                                   std::stop_token stop);
+  // Of a stream that remains of a clearing, and has no journal entries.
+  Result<> drop_stream(postgres::Connection& connection, const std::string& stream,
+                       std::stop_token stop) const;
   Result<> store(postgres::Connection& connection, const engine::SinkState& state,
                  std::stop_token stop) const;
   // Stores the state that follows the shards, of whose rows none can be undone.
@@ -107,6 +125,7 @@ class Positions {
   postgres::TableName target_;
   postgres::TableName table_;
   std::int64_t target_oid_ = 0;
+  Storage storage_;
   std::int64_t sink_id_ = 0;
   std::int64_t epoch_ = 0;
   engine::Routing routing_;

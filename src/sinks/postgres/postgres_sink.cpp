@@ -11,6 +11,7 @@
 #include "config/secrets.h"
 #include "sinks/postgres/opening.h"
 #include "sinks/postgres/shards.h"
+#include "sinks/postgres/survey.h"
 #include "sinks/postgres/writer.h"
 
 namespace penstock::sinks {
@@ -28,7 +29,16 @@ class PostgresSink final : public engine::Sink {
   }
 
   Result<std::optional<engine::SinkState>> check(bool clear_state, std::stop_token stop) override {
+    starts_over_ = clear_state;
     return pg::check_sink(request_, destination_, clear_state, stop);
+  }
+
+  Result<engine::Survey> survey(std::stop_token stop) override {
+    return pg::survey(destination_, starts_over_, stop);
+  }
+
+  Result<> adopt(const engine::Adoption& adoption, std::stop_token stop) override {
+    return pg::adopt_position(request_, destination_, adoption, log_, stop);
   }
 
   Result<engine::Rivals> rivals(std::stop_token stop) override {
@@ -62,6 +72,7 @@ class PostgresSink final : public engine::Sink {
   pg::Request request_;
   pg::Destination destination_;
   Log log_;
+  bool starts_over_ = false;
 };
 
 pg::ConflictRule read_rule(const engine::NodeContext& node, const pg::Table& table) {

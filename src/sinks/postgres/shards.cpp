@@ -7,6 +7,7 @@
 #include <fmt/ranges.h>
 
 #include "engine/checkpoint_json.h"
+#include "engine/notes.h"
 #include "engine/slice.h"
 #include "sinks/postgres/opening.h"
 #include "sinks/postgres/undo.h"
@@ -70,6 +71,7 @@ Result<std::vector<engine::ShardPosition>> read_rivals(Connection& connection,
     if (rival == rivals.end()) continue;
     rival->state.definitions.emplace(definitions.text(row, 1), definitions.text(row, 2));
   }
+  for (engine::ShardPosition& rival : rivals) engine::take_notes(rival.state.definitions);
   return rivals;
 }
 
@@ -79,7 +81,11 @@ Result<engine::Rivals> find_rivals(const Destination& to, std::stop_token stop) 
   engine::Rivals rivals{.way_to_start_over = "drop the table " + to.table.name.quoted()};
   Connection connection(to.target);
   const auto table = TRY(postgres::describe(connection, to.table.name, stop));
-  if (table && TRY(postgres::describe(connection, to.positions.table(), stop))) {
+  const postgres::TableName& positions = to.positions.table();
+  if (table && TRY(postgres::describe(connection, positions, stop)) &&
+      !TRY(inspect_storage(connection, to.table.name, table->oid, positions, /*starts_over=*/true,
+                           stop))
+           .was_truncated) {
     rivals.positions = TRY(read_rivals(connection, to, table->oid, stop));
   }
   return rivals;

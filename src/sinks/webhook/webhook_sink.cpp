@@ -110,6 +110,7 @@ std::unique_ptr<engine::Sink> make(const NodeContext& node, const engine::SinkIn
   const std::int64_t rows = std::min(settings.integer("batch_size").value_or(kMostRows), kMostRows);
   // With no target, the position survives a change of the address.
   engine::relay::Options options{
+      .address = endpoint.url.with_secrets(),
       .parcel_rows = endpoint.sends_bare_rows ? 1 : rows,
       .parcel_bytes = kMostBytes,
       .keeps_every_parcel = true,

@@ -140,6 +140,8 @@ std::unique_ptr<engine::Source> make_source(const engine::NodeContext& context,
   const bool verifies = context.settings.text_or("verify", "off") == "receipts";
   if (auto* logs = std::get_if<evm::LogTable>(&dataset->table)) logs->from_receipts = verifies;
   dataset->shape.range = range.bounds;
+  dataset->shape.is_always_final =
+      options.finality_depth && *options.finality_depth <= options.confirmations;
   dataset->resources = context.resources;
   if (!dataset->shape.search_columns.empty())
     dataset->shape.pushdown = read_pushdown(context.settings);

@@ -1,0 +1,313 @@
+#include "engine/adoption.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "engine/group/worker.h"
+#include "engine/streams.h"
+
+namespace penstock::engine {
+namespace {
+
+using Writes = StoredSink::Writes;
+
+// One of a sink's sources, beside the stream of a stored position that it may be.
+struct Pair {
+  const SourceNode* source;
+  std::string stream;
+  bool reads_the_same = false;  // The dataset and the filter, but for bounds on the block.
+  bool has_same_start = false;
+  bool starts_earlier = false;
+  bool overlaps = false;  // With what the position has read, or is yet to.
+
+  bool has_blocks() const { return source->source->shape().has_blocks; }
+  bool is_renamed() const { return stream != source->name; }
+  auto likeness() const { return std::tuple(!is_renamed(), reads_the_same, has_same_start); }
+};
+
+SinkState renamed(SinkState state, const Adoption& adoption) {
+  rename_streams(state.origin, adoption.streams);
+  rename_streams(state.definitions, adoption.streams);
+  for (Checkpoint& writer : state.writers) rename_streams(writer, adoption.streams);
+  return state;
+}
+
+class Adopter {
+ public:
+  Adopter(const Plan& plan, const Extents& extents, bool clear_state, CheckedSink& sink)
+      : plan_(plan),
+        extents_(extents),
+        clear_state_(clear_state),
+        sink_(sink),
+        node_(*sink.node),
+        notes_(notes_of(plan, node_, extents)) {}
+
+  Result<> follow_renamed_sources(const StoredSink& own) {
+    std::vector<Pair> pairs = pair_with(own.state);
+    for (const Pair& pair : pairs) {
+      if (!pair.is_renamed()) continue;
+      const bool is_rename = pair.reads_the_same && !pair.starts_earlier;
+      if ((is_rename || clear_state_) && pair.has_blocks() && own.shard.empty()) continue;
+      if (clear_state_ || (!is_rename && !pair.overlaps)) return {};
+      return fail(
+          fmt::format(
+              "it has a position in source '{}', which no longer feeds it, and none in '{}'",
+              pair.stream, pair.source->name),
+          fmt::format("if you renamed the source, name it back to '{}'{}; if it is another, keep "
+                      "both for one run, or start over with --clear-state",
+                      pair.stream,
+                      is_rename ? "" : ", and change its name and its settings in separate runs"));
+    }
+    if (std::ranges::any_of(pairs, &Pair::is_renamed)) adopt(own, pairs);
+    return {};
+  }
+
+  // For a sink without a position. `others` hold its destination's rows, and no sink claims them.
+  Result<> follow_rename(std::span<const StoredSink* const> others, std::stop_token stop) {
+    const bool has_own_lists = TRY(has_local_lists(stop));
+    std::vector<const StoredSink*> renames;
+    std::vector<const StoredSink*> doubts;
+    for (const StoredSink* other : others) {
+      const std::vector<Pair> pairs = pair_with(other->state);
+      const bool is_sibling = other->pipeline == plan_.name;
+      const bool has_same_rows = gives_same_rows(*other, pairs) && (is_sibling || !has_own_lists);
+      const auto goes_on = [&](const Pair& pair) {
+        return pair.has_same_start || (is_sibling && !pair.starts_earlier);
+      };
+      const bool has_same_file = !plan_.file.empty() && !plan_.has_variables &&
+                                 find_note(other->state.notes, note::kFile) == plan_.file &&
+                                 std::ranges::all_of(pairs, &Pair::has_blocks);
+      if (has_same_rows && std::ranges::all_of(pairs, goes_on)) {
+        renames.push_back(other);
+      } else if (std::ranges::any_of(pairs, &Pair::overlaps) &&
+                 (is_sibling || has_same_file || (has_same_rows && sink_.doubles_rows()))) {
+        doubts.push_back(other);
+      }
+    }
+    // Starting over needs only the journal, which any former sink's will do for.
+    const auto& chosen = renames.empty() && clear_state_ ? doubts : renames;
+    if (chosen.size() == 1) {
+      const std::vector<Pair> pairs = pair_with(chosen.front()->state);
+      if (can_adopt(*chosen.front(), pairs)) {
+        adopt(*chosen.front(), pairs);
+        return {};
+      }
+    }
+    if (clear_state_ || (renames.empty() && doubts.empty())) return {};
+    return in_doubt(renames.empty() ? *doubts.front() : *renames.front(), renames.empty());
+  }
+
+ private:
+  std::optional<Pair> compare(const SourceNode& source, const SinkState& state,
+                              const std::string& stream, const Cursor& cursor) const {
+    // A source that was taken out in an earlier run has no definition.
+    if (!state.origin.contains(stream) || !state.definitions.contains(stream)) return std::nullopt;
+    const Cursor& origin = state.origin.at(stream);
+    const Extent& extent = extents_.at(source.name);
+    Pair pair{&source, stream, state.definitions.at(stream) == node_.definitions.at(source.name)};
+    if (!pair.has_blocks()) {
+      pair.has_same_start = pair.overlaps = true;
+      return pair.reads_the_same ? std::optional(pair) : std::nullopt;
+    }
+    if (origin.identity != extent.start.identity) return std::nullopt;
+
+    if (const auto start = find_note(state.notes, note::kStart, stream)) {
+      pair.has_same_start = start == find_note(notes_, note::kStart, source.name);
+    } else {
+      // Only a start at `latest` has a hash.
+      pair.has_same_start =
+          extent.starts_now ? !origin.anchor.empty() : origin.through == extent.start.through;
+    }
+    pair.starts_earlier = !pair.has_same_start && extent.start.through < origin.through;
+    const bool has_ended = state.notes.empty() && cursor.is_final();
+    const std::int64_t end =
+        std::max(cursor.through.unit,
+                 last_unit_in(state.notes, stream).value_or(has_ended ? -1 : INT64_MAX));
+    pair.overlaps = extent.start.through.unit < end &&
+                    origin.through.unit < last_unit_in(notes_, source.name).value_or(INT64_MAX);
+    return pair;
+  }
+
+  // Each source and each stream is in one pair at most, the most alike first.
+  std::vector<Pair> pair_with(const SinkState& state) const {
+    const Checkpoint& stored = state.writers.front();
+    std::vector<Pair> all;
+    for (const SourceNode& source : plan_.sources) {
+      if (!node_.upstream.contains(source.name)) continue;
+      for (const auto& [stream, cursor] : stored) {
+        // A name that both have keeps its position, so neither pairs with another.
+        if (stream != source.name &&
+            (stored.contains(source.name) || node_.upstream.contains(stream)))
+          continue;
+        if (auto pair = compare(source, state, stream, cursor)) all.push_back(*std::move(pair));
+      }
+    }
+    std::ranges::stable_sort(all, std::ranges::greater(), &Pair::likeness);
+    std::vector<Pair> pairs;
+    for (const Pair& pair : all) {
+      if (std::ranges::contains(pairs, pair.source, &Pair::source)) continue;
+      if (!std::ranges::contains(pairs, pair.stream, &Pair::stream)) pairs.push_back(pair);
+    }
+    return pairs;
+  }
+
+  bool gives_same_rows(const StoredSink& other, const std::vector<Pair>& pairs) const {
+    const auto feeds = [&](const SourceNode& source) {
+      return node_.upstream.contains(source.name);
+    };
+    if (std::ssize(pairs) != std::ranges::count_if(plan_.sources, feeds)) return false;
+    if (const auto lineage = find_note(other.state.notes, note::kLineage))
+      return lineage == node_.lineage;
+    // Definitions do not say where a file is.
+    return std::ranges::is_permutation(std::views::values(other.state.definitions),
+                                       std::views::values(node_.definitions)) &&
+           (other.pipeline == plan_.name || std::ranges::all_of(pairs, &Pair::has_blocks));
+  }
+
+  // Two pipelines with the same SQL over their own local lists give different rows.
+  Result<bool> has_local_lists(std::stop_token stop) const {
+    for (const TableNode& table : plan_.tables) {
+      if (!table.is_local || !table.upstream.empty() || !node_.checked.contains(table.name))
+        continue;
+      if (!TRY(table.table->store().describe_if_missing(stop))) return true;
+    }
+    return false;
+  }
+
+  bool can_adopt(const StoredSink& other, const std::vector<Pair>& pairs) const {
+    if (!other.shard.empty() || plan_.slice || runs_as_group(plan_)) return false;
+    const bool is_sibling = other.pipeline == plan_.name;
+    // Without notes, another pipeline's address and watchlists are not known.
+    if (!is_sibling && (other.writes == Writes::kUnknown ||
+                        (other.state.notes.empty() && !node_.checked.empty()))) {
+      return false;
+    }
+    // Other sources keep state of their own, under the pipeline's name and theirs.
+    return std::ranges::all_of(pairs, [&](const Pair& pair) {
+      return pair.has_blocks() || (is_sibling && !pair.is_renamed());
+    });
+  }
+
+  void adopt(const StoredSink& stored, const std::vector<Pair>& pairs) {
+    Adoption& adoption = sink_.adoption.emplace(stored.pipeline, stored.sink);
+    for (const Checkpoint* streams : {&stored.state.writers.front(), &stored.state.origin}) {
+      for (const std::string& stream : std::views::keys(*streams)) {
+        const auto pair = std::ranges::find(pairs, source_of(stream), &Pair::stream);
+        if (pair == pairs.end() || !pair->is_renamed()) continue;
+        adoption.streams[stream] = pair->source->name + stream.substr(pair->stream.size());
+      }
+    }
+    if (!clear_state_) sink_.state = renamed(stored.state, adoption);
+  }
+
+  std::unexpected<Error> in_doubt(const StoredSink& other, bool has_changed) const {
+    const Survey& survey = sink_.survey;
+    return fail(
+        fmt::format("it has no position, but sink '{}' of pipeline '{}' has written {}{}, and may "
+                    "be this one under its old name",
+                    other.sink, other.pipeline,
+                    has_changed ? "the same source to " : "the same rows to ",
+                    survey.table.empty() ? "its destination" : survey.table),
+        fmt::format("if it is, go on under the old names{}. If this is a new sink{}, forget the "
+                    "old one: {}",
+                    has_changed ? ", and change names and anything else in separate runs" : "",
+                    other.pipeline == plan_.name
+                        ? ""
+                        : " and both are to run, give it a file and rows of its own; if the other "
+                          "has ended",
+                    other.way_to_forget));
+  }
+
+  const Plan& plan_;
+  const Extents& extents_;
+  bool clear_state_;
+  CheckedSink& sink_;
+  const SinkNode& node_;
+  Notes notes_;
+};
+
+// As when two webhooks swap their addresses: each would get the other's backlog and retractions.
+Result<> check_has_not_swapped(const StoredSink& own, const CheckedSink& sink) {
+  if (own.writes != Writes::kElsewhere) return {};
+  for (const StoredSink& other : sink.survey.sinks) {
+    if (other.pipeline != own.pipeline || other.writes != Writes::kHere) continue;
+    if (!has_begun(other.state.writers.front())) continue;
+    return fail(fmt::format("its destination is now that of sink '{}', and both have a position",
+                            other.sink),
+                fmt::format("name it '{}' to go on from that sink's; or forget that one: {}",
+                            other.sink, other.way_to_forget));
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<> check_name_is_its_own(const Plan& plan, std::span<const CheckedSink> sinks) {
+  // `apply` names the pipeline that it replaces.
+  if (plan.file.empty()) return {};
+  std::optional<std::string> other;
+  for (const CheckedSink& sink : sinks) {
+    for (const StoredSink& stored : sink.survey.sinks) {
+      if (stored.pipeline != plan.name) continue;
+      const auto file = find_note(stored.state.notes, note::kFile);
+      if (stored.writes == Writes::kHere || file == plan.file) return {};
+      if (file) other = file;
+    }
+  }
+  if (!other) return {};
+  return fail(fmt::format("a pipeline named '{}' was run from {}, and this file shares no "
+                          "destination with it",
+                          plan.name, *other),
+              "give this one another `name`; or, if it replaces the other, run it once with "
+              "--clear-state");
+}
+
+Result<> plan_adoptions(const Plan& plan, const Extents& extents, bool clear_state,
+                        std::span<CheckedSink> sinks, std::stop_token stop) {
+  for (CheckedSink& sink : sinks) {
+    const auto follow = [&]() -> Result<> {
+      Adopter adopter(plan, extents, clear_state, sink);
+      if (const auto own = sink.own_positions(plan); !own.empty()) {
+        if (!clear_state) TRY(check_has_not_swapped(*own.front(), sink));
+        return adopter.follow_renamed_sources(*own.front());
+      }
+      std::vector<const StoredSink*> others;
+      for (const StoredSink& stored : sink.survey.sinks) {
+        if (stored.writes == Writes::kElsewhere || !has_begun(stored.state.writers.front()))
+          continue;
+        if (!is_in_file(stored, sink, plan, sinks)) others.push_back(&stored);
+      }
+      return adopter.follow_rename(others, stop);
+    };
+    TRY(during(follow(), [&] { return sink.node->label(); }));
+  }
+  return {};
+}
+
+bool is_in_file(const StoredSink& stored, const CheckedSink& finder, const Plan& plan,
+                std::span<const CheckedSink> sinks) {
+  return std::ranges::any_of(sinks, [&](const CheckedSink& sink) {
+    const bool has_its_names = (stored.pipeline == plan.name && stored.sink == sink.node->name) ||
+                               (sink.adoption && stored.pipeline == sink.adoption->pipeline &&
+                                stored.sink == sink.adoption->sink);
+    return has_its_names && (stored.writes == Writes::kUnknown ||
+                             sink.survey.destination == finder.survey.destination);
+  });
+}
+
+std::string describe(const Adoption& adoption, const Plan& plan, const SinkNode& sink) {
+  std::vector<std::string> names;
+  if (adoption.sink != sink.name) names.push_back(fmt::format("sink '{}'", adoption.sink));
+  for (const std::string& stream : std::views::keys(adoption.streams)) {
+    if (stream == source_of(stream)) names.push_back(fmt::format("source '{}'", stream));
+  }
+  if (adoption.pipeline != plan.name)
+    names.push_back(fmt::format("pipeline '{}'", adoption.pipeline));
+  return fmt::format("{} adopts the position that its destination has under the old name{} of {}",
+                     sink.label(), names.size() > 1 ? "s" : "", fmt::join(names, " and "));
+}
+
+}  // namespace penstock::engine

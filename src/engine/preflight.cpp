@@ -1,0 +1,169 @@
+#include "engine/preflight.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "engine/adoption.h"
+#include "engine/clearing.h"
+#include "engine/shared_keys.h"
+#include "engine/slicing.h"
+#include "engine/streams.h"
+#include "engine/succession.h"
+
+namespace penstock::engine {
+namespace {
+
+// Whether the source starts after every block that any sink has written to the table.
+bool starts_after_all(const SourceNode& source, const Extent& extent, const Survey& survey) {
+  if (!source.source->shape().has_blocks) return false;
+  bool is_known = extent.starts_now;
+  for (const StoredSink& each : survey.sinks) {
+    if (each.writes != StoredSink::Writes::kHere) continue;
+    for (const auto& [stream, cursor] : std::views::join(each.state.writers)) {
+      if (extent.start.through < cursor.through && !extent.starts_now) return false;
+      is_known = true;
+    }
+  }
+  return is_known;
+}
+
+Result<> check_nothing_doubles(const Plan& plan, const Extents& extents, bool clear_state,
+                               const CheckedSink& sink) {
+  const Survey& survey = sink.survey;
+  const auto is_new_ground = [&](const SourceNode& source) {
+    return !sink.node->upstream.contains(source.name) ||
+           starts_after_all(source, extents.at(source.name), survey);
+  };
+  if ((!clear_state && !survey.has_stray_rows) || survey.way_to_empty.empty() ||
+      !sink.doubles_rows() || std::ranges::all_of(plan.sources, is_new_ground)) {
+    return {};
+  }
+  const auto call = volatile_call_in_key(*sink.node);
+  return fail(fmt::format("{} has rows and {}, so {} would write them twice", survey.table,
+                          call ? fmt::format("a key made by {}()", *call) : "no key",
+                          clear_state ? "starting over" : "a sink without a position"),
+              "empty it first: " + survey.way_to_empty);
+}
+
+// After a kill, rows are computed again for the writers that were behind, and must go to the same.
+Result<> check_rows_find_their_writers(const Plan& plan, const Extents& extents,
+                                       const CheckedSink& sink) {
+  const auto call = volatile_call_in_key(*sink.node);
+  const auto formula = find_note(notes_of(plan, *sink.node, extents), note::kKey);
+  for (const StoredSink* own : sink.own_positions(plan)) {
+    const SinkState& state = own->state;
+    const auto stored = find_note(state.notes, note::kKey);
+    if (state.routing.key != sink.node->sink->key() || state.routing.key.empty()) continue;
+    if (!call && (!stored || stored == formula)) continue;
+    for (const auto& [stream, cursor] : std::views::join(state.writers)) {
+      const Checkpoint& first = state.writers.front();
+      if (is_cleared(stream) || !first.contains(stream)) continue;
+      const auto [behind, ahead] = std::minmax(cursor.through.unit, first.at(stream).through.unit);
+      if (behind == ahead) continue;
+      const std::string start_over = sink.survey.way_to_empty.empty()
+                                         ? "use --clear-state"
+                                         : "run " + sink.survey.way_to_empty;
+      return fail(
+          fmt::format("its writers stopped at {} and at {} in source '{}', and its key {}, so rows "
+                      "between those would be lost or written twice",
+                      behind, ahead, stream,
+                      call ? fmt::format("is made by {}()", *call) : "is now computed otherwise"),
+          fmt::format("{}to start over, {}",
+                      call ? "" : "run it once with the key as it was and `parallelism: 1`; or ",
+                      start_over));
+    }
+  }
+  return {};
+}
+
+// Whether the position was reached with this table as it is now declared.
+bool has_checked(const SinkState& state, const SinkNode& sink, const std::string& table) {
+  if (const auto place = find_note(state.notes, note::kList, table))
+    return place == sink.lists.at(table);
+  const auto is_gone_list = [&](const std::string& name) {
+    return name.starts_with(note::kList) && !sink.lists.contains(name.substr(note::kList.size()));
+  };
+  return state.definitions == sink.definitions ||
+         std::ranges::any_of(std::views::keys(state.notes), is_gone_list);
+}
+
+}  // namespace
+
+std::vector<const StoredSink*> CheckedSink::own_positions(const Plan& plan) const {
+  const std::string& pipeline = adoption ? adoption->pipeline : plan.name;
+  const std::string& sink = adoption ? adoption->sink : node->name;
+  std::vector<const StoredSink*> own;
+  for (const StoredSink& each : survey.sinks) {
+    if (each.pipeline == pipeline && each.sink == sink && has_begun(each.state.writers.front()) &&
+        (each.writes != StoredSink::Writes::kElsewhere || each.follows_name)) {
+      own.push_back(&each);
+    }
+  }
+  return own;
+}
+
+bool CheckedSink::doubles_rows() const {
+  return node->sink->key().empty() || volatile_call_in_key(*node).has_value();
+}
+
+Result<CheckedSink> check_sink(const Plan& plan, const SinkNode& node, const Extents& extents,
+                               bool clear_state, const Log& log, std::stop_token stop) {
+  if (!may_get_orphans(plan, node, extents)) node.sink->expect_only_final_rows();
+  CheckedSink checked{&node, TRY(node.sink->check(clear_state, stop))};
+  checked.survey = TRY(node.sink->survey(stop));
+  TRY(check_slice(plan, node, extents, stop));
+  if (clear_state) {
+    checked.shard_clearings = TRY(plan_clearing_of_shards(plan, node, extents, stop));
+    return checked;
+  }
+  checked.succession = TRY(plan_succession(plan, node, checked.state, extents, log, stop));
+  if (checked.succession) checked.state = checked.succession->state;
+  return checked;
+}
+
+Result<> check_sinks_together(const Plan& plan, const Extents& extents, bool clear_state,
+                              std::span<CheckedSink> sinks, std::stop_token stop) {
+  if (!clear_state) TRY(check_name_is_its_own(plan, sinks));
+  TRY(plan_adoptions(plan, extents, clear_state, sinks, stop));
+  for (const CheckedSink& sink : sinks) {
+    const auto check = [&]() -> Result<> {
+      TRY(check_nothing_doubles(plan, extents, clear_state, sink));
+      TRY(check_keys_are_not_shared(plan, extents, sink, sinks));
+      if (clear_state) return {};
+      TRY(check_rows_find_their_writers(plan, extents, sink));
+      return check_lists_remain(plan, sink, stop);
+    };
+    TRY(during(check(), [&] { return sink.node->label(); }));
+  }
+  return {};
+}
+
+Result<> check_lists_remain(const Plan& plan, const CheckedSink& sink, std::stop_token stop) {
+  for (const TableNode& table : plan.tables) {
+    if (!table.upstream.empty() || !sink.node->checked.contains(table.name)) continue;
+    const auto has_used_it = [&](const StoredSink* own) {
+      // The local tables of a renamed pipeline are yet to come over.
+      return has_checked(own->state, *sink.node, table.name) &&
+             (!table.is_local || own->pipeline == plan.name);
+    };
+    if (std::ranges::none_of(sink.own_positions(plan), has_used_it)) continue;
+    const auto absence = TRY(table.table->store().describe_if_missing(stop));
+    if (!absence) continue;
+    return fail(
+        fmt::format("{} was in use and has gone: {}. With an empty one, rows would be passed over "
+                    "for good",
+                    table.table->label(), *absence),
+        fmt::format("put it back, or make it anew with `penstock table add FILE {} KEY`",
+                    table.name));
+  }
+  return {};
+}
+
+std::vector<std::optional<SinkState>> states_of(std::span<const CheckedSink> sinks) {
+  return {std::from_range, sinks | std::views::transform(&CheckedSink::state)};
+}
+
+}  // namespace penstock::engine

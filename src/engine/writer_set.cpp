@@ -1,0 +1,94 @@
+#include "engine/writer_set.h"
+
+#include <utility>
+
+#include "engine/crew.h"
+#include "engine/streams.h"
+
+namespace penstock::engine {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr std::chrono::milliseconds kTickInterval{200};
+
+// Finality is read first, so that it is known of the fork that is then found to stand.
+Result<Cursor> review(Source& source, const Cursor& cursor, std::stop_token stop) {
+  const std::int64_t final_unit = TRY(source.locate({}, stop)).final_unit;
+  Cursor kept = TRY(source.surviving(cursor, stop));
+  if (kept.through.unit <= final_unit) kept.final_through = kept.through;
+  return kept;
+}
+
+}  // namespace
+
+bool holds_sinks(const Error& error) {
+  return error.retry == Retry::kNever && !lookup::is_taken_over(error);
+}
+
+WriterSet::WriterSet(const SinkNode& node, SinkState opened, Gauge& gauge, const Log& log)
+    : node_(node), opened_(std::move(opened)), reviewed_(opened_.writers) {
+  for (std::size_t i = 0; i < opened_.writers.size(); ++i) {
+    outlets_.emplace_back(node.label(), node.sink->writer(i), node.batching, opened_.writers[i],
+                          gauge, log);
+  }
+}
+
+Result<> WriterSet::run(std::stop_token abort, const std::function<void()>& tick) {
+  std::stop_source giving_up;
+  const std::stop_callback on_abort(abort, [&] { giving_up.request_stop(); });
+  Crew crew{std::stop_source()};
+  for (Outlet& outlet : outlets_) {
+    crew.start([&] {
+      if (auto ended = outlet.run(giving_up.get_token()); !ended) fail(std::move(ended).error());
+      return Result<>();
+    });
+  }
+  std::optional<Clock::time_point> last_chance;
+  while (!crew.wait_until(Clock::now() + kTickInterval)) {
+    tick();
+    if (!last_chance && has_failed()) last_chance = Clock::now() + kFlushGrace;
+    if (last_chance && Clock::now() > *last_chance) giving_up.request_stop();
+  }
+  const std::scoped_lock lock(mutex_);
+  return failure_ ? std::unexpected(*failure_) : Result<>();
+}
+
+void WriterSet::close() {
+  for (Outlet& outlet : outlets_) outlet.close();
+}
+
+void WriterSet::fail(Error error) {
+  const std::scoped_lock lock(mutex_);
+  if (!failure_) failure_ = std::move(error);
+  close();
+}
+
+bool WriterSet::has_failed() const {
+  const std::scoped_lock lock(mutex_);
+  return failure_.has_value();
+}
+
+Result<bool> WriterSet::review_cleared_blocks(const SourceNode& source, std::stop_token stop) {
+  const std::scoped_lock lock(reviewing_);
+  const auto is_stuck = [](const Outlet& outlet) { return outlet.is_stuck(); };
+  bool is_open = false;
+  std::pair<Cursor, Cursor> last;  // The writers usually stand at one cursor.
+  for (std::size_t i = 0; i < outlets_.size(); ++i) {
+    for (auto& [stream, cursor] : reviewed_[i]) {
+      if (!is_cleared(stream) || source_of(stream) != source.name || cursor.is_final()) continue;
+      if (last.first != cursor) {
+        last = {cursor,
+                TRY(during(review(*source.source, cursor, stop), [&] { return source.label(); }))};
+      }
+      const Cursor& now = last.second;
+      Outlet::Item news = Delivery{.progress = {stream, now, /*caught_up=*/true}};
+      if (now.through < cursor.through) news = Rewind{stream, now};
+      if (now != cursor && outlets_[i].send(std::move(news), stop, is_stuck)) cursor = now;
+      is_open |= !cursor.is_final();
+    }
+  }
+  return is_open;
+}
+
+}  // namespace penstock::engine
