@@ -5,6 +5,8 @@ import json
 import os
 import random
 import shutil
+import sqlite3
+from contextlib import closing
 from decimal import Decimal
 
 import pytest
@@ -33,6 +35,9 @@ class Files:
 
     def numbers(self, name, values):
         self.put(name, "n\n" + "".join(f"{n}\n" for n in values))
+
+    def copy(self, name, to):
+        shutil.copyfile(self.folder / name, self.folder / to)
 
     def pipeline(self, sinks=None, transforms=None, job=False, **keys):
         source = {"type": "file", "path": "in", "format": "csv", "mode": {"type": "bounded"}}
@@ -382,7 +387,7 @@ def test_a_file_that_is_compressed_while_followed_is_not_read_twice(files):
     (files.folder / "a.csv.gz").write_bytes(packed)
     (files.folder / "a.csv").unlink()
 
-    run.wait_for_log("was 'a.csv', so those rows are not read again")
+    run.wait_for_log("'a.csv', so those rows are not read again")
     assert files.written() == list(range(20_001))
 
 
@@ -402,3 +407,149 @@ def test_a_first_line_of_data_is_no_header_and_a_labelled_value_is_a_title(files
     files.put("a.csv", "Account:,12345\n\nto,n\na,5\nb,6\n")
     files.run()
     assert files.written() == [5, 6]
+
+
+def test_a_copy_is_skipped_but_equal_rows_in_another_file_are_new(files):
+    files.numbers("a.csv", [1, 2])
+    files.copy("a.csv", "b.csv")
+    assert "b.csv' is skipped: its content is identical to that of 'a.csv'" in files.run()
+    (files.folder / "0.csv.gz").write_bytes(gzip.compress(b"n\n1\n2\n"))
+    assert "0.csv.gz' is skipped" in files.run()
+    assert "is skipped" not in files.run()
+    assert files.written() == [1, 2]
+
+    for name, values in {"c.csv": [1], "d.csv": [2, 1], "e.csv": [1, 2, 3]}.items():
+        files.numbers(name, values)
+    files.numbers("b.csv", [1, 4])
+    files.run()
+    assert files.written() == [1] * 5 + [2] * 3 + [3, 4]
+
+
+@pytest.mark.parametrize("runs_between", [False, True])
+def test_a_file_that_is_moved_by_copy_and_delete_is_still_the_same(files, runs_between):
+    files.numbers("a.csv", [1, 2])
+    files.run()
+    files.copy("a.csv", "b.csv")
+    if runs_between:
+        files.run()
+    (files.folder / "a.csv").unlink()
+    files.run()
+    files.put("b.csv", "3\n", "a")
+    files.numbers("a.csv", [4])
+    files.run(sinks={name: table(name, "files") for name in ("out", "late")})
+    assert files.written() == files.written("late") == [1, 2, 3, 4]
+
+
+def test_a_copy_and_its_original_may_each_grow(files):
+    files.numbers("a.csv", [1])
+    files.run()
+    files.copy("a.csv", "before.csv")
+    files.put("a.csv", "2\n", "a")
+    files.copy("a.csv", "after.csv")
+    files.run()
+    files.put("a.csv", "3\n", "a")
+    files.copy("a.csv", "after.csv")
+    files.put("before.csv", "4\n", "a")
+    files.run()
+    files.copy("before.csv", "again.csv")
+    files.run()
+    assert files.written() == [1, 2, 3, 4]
+
+    files.numbers("before.csv", [1, 5])
+    assert "before.csv' has been rewritten" in files.run(expect=1)
+
+
+def test_rows_that_no_sink_has_had_are_read_from_a_copy(files):
+    keys = {
+        "transforms": {"t": sql("SELECT n FROM files WHERE 10 / n > 0", "n")},
+        "sinks": {"out": table("out", "t")},
+    }
+    files.numbers("a.csv", [1])
+    files.run(**keys)
+    files.put("a.csv", "0\n", "a")
+    files.copy("a.csv", "b.csv")
+    files.run(expect=1, **keys)
+    (files.folder / "a.csv").unlink()
+    files.run(**keys | {"transforms": {"t": sql("SELECT n FROM files", "n")}})
+    assert files.written() == [0, 1]
+
+
+@pytest.mark.parametrize("runs_between", [False, True])
+@pytest.mark.parametrize("backup", ["a.bak.csv", "backup.csv"])
+def test_a_backup_does_not_make_an_edited_file_a_new_one(files, backup, runs_between):
+    files.numbers("a.csv", [1, 2])
+    files.run()
+    files.copy("a.csv", backup)
+    if runs_between:
+        files.run()
+    files.numbers("a.csv", [1, 3])
+    assert "a.csv' has been rewritten" in files.run(expect=1)
+    assert files.written() == [1, 2]
+
+
+def test_copies_that_are_made_while_a_folder_is_followed(files):
+    files.numbers("a.csv", [10, 20, 30])
+    run = files.follow()
+    files.wait_for(run, [10, 20, 30])
+    files.put("slow.csv", "n\n10\n2")
+    run.wait_for_log("waiting for the rest of")
+    files.put("slow.csv", "0\n30\n", "a")
+    run.wait_for_log("slow.csv' is skipped")
+    files.copy("a.csv", "quick.csv")
+    files.put("a.csv", "40\n", "a")
+    run.wait_for_log("quick.csv' is skipped")
+    files.wait_for(run, [10, 20, 30, 40])
+
+    files.copy("a.csv", "rotated.csv")
+    run.wait_for_log("rotated.csv' is skipped")
+    files.numbers("a.csv", [50])
+    files.wait_for(run, [10, 20, 30, 40, 50])
+
+
+def test_a_ledger_of_version_1_is_upgraded_by_a_run_and_knows_copies(files, penstock):
+    files.numbers("a.csv", [1, 2])
+    files.numbers("b.csv", [3])
+    files.run()
+    [path] = penstock.home.rglob("files-files.sqlite")
+    with closing(sqlite3.connect(path, autocommit=True)) as ledger:
+        for column in ("digest", "original", "copied_through"):
+            ledger.execute(f"ALTER TABLE files DROP {column}")
+        ledger.execute("UPDATE ledger SET version = 1")
+        files.copy("a.csv", "c.csv")
+        files.copy("b.csv", "d.csv")
+        (files.folder / "b.csv").unlink()
+        files.put("a.csv", "4\n", "a")
+
+        assert penstock("validate", files.pipeline()).returncode == 0
+        assert ledger.execute("SELECT version FROM ledger").fetchall() == [(1,)]
+        files.run()
+        assert ledger.execute("SELECT version FROM ledger").fetchall() == [(2,)]
+        files.run()
+        assert files.written() == [1, 2, 3, 4]
+        ledger.execute("UPDATE ledger SET version = 3")
+    assert "upgrade Penstock" in files.run(expect=2)
+
+
+@pytest.mark.parametrize("also_grows", [False, True])
+def test_an_edit_in_the_middle_of_a_long_file_is_noticed(files, also_grows):
+    keys = {
+        "transforms": {"t": sql("SELECT n FROM files WHERE n > 1", "n")},
+        "sinks": {"out": table("out", "t")},
+    }
+    files.put("a.csv", "n\n" + "1\n" * 70 * 8192 + "2\n")
+    run = files.penstock.start_pipeline(
+        files.pipeline(mode=FOLLOW | {"poll_interval": "500ms"}, **keys)
+    )
+    files.wait_for(run, [2])
+    with (files.folder / "a.csv").open("r+b", buffering=0) as file:
+        file.seek(500_000)
+        file.write(b"7")
+        if also_grows:
+            files.put("a.csv", "3\n", "a")
+    if also_grows:
+        run.wait_until(lambda: run.returncode is not None or files.written() == [2, 3])
+        run.terminate()
+        assert "has been rewritten" in files.run(expect=1, **keys)
+    else:
+        assert run.wait() == 1
+        assert "has been rewritten" in run.stderr

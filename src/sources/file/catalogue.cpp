@@ -50,6 +50,7 @@ Survey::Check Catalogue::type_check() const {
 Result<> Catalogue::renumber(const Survey::Check& check, std::stop_token stop) {
   while (const auto rewrite = TRY(survey_.update(ledger_, check, stop))) {
     rewritten_ = rewrite->path;
+    first_rewritten_row_ = ledger_.pieces[rewrite->piece].from.row + 1;
     ledger_.cut_at(rewrite->piece);
     survey_.forget();
   }
@@ -93,11 +94,12 @@ Result<> Catalogue::check_cursor(const engine::Cursor& cursor) {
     Mark mark = piece.to;
     if (row < mark.row) {
       Bookmark bookmark;
-      const auto loaded = TRY(read(piece, ledger_.files[piece.file].name, bookmark));
+      const auto loaded = TRY(read(piece, ledger_.holder_of(piece).name, bookmark));
       if (!loaded) return unreadable(piece);
       mark = piece.from.then(std::span(loaded->chunk.hashes).first(row - piece.from.row));
     }
-    if (mark.cursor().anchor == cursor.anchor) return {};
+    const bool would_repeat = row >= first_rewritten_row_ && is_backup_in_place_of_rewritten();
+    if (mark.cursor().anchor == cursor.anchor && !would_repeat) return {};
   }
   if (!rewritten_.empty()) {
     return fail(fmt::format("'{}' has been rewritten since its rows were delivered", rewritten_),
@@ -111,10 +113,16 @@ Result<> Catalogue::check_cursor(const engine::Cursor& cursor) {
               fmt::format("restore it, or the files as they were; {}", kStartOver));
 }
 
+// The old rows then have their numbers still, and the file's unchanged ones would come again.
+bool Catalogue::is_backup_in_place_of_rewritten() const {
+  const Piece& piece = ledger_.pieces[ledger_.find(first_rewritten_row_)];
+  return options_.files.location.path_of(ledger_.files[piece.file].name) != rewritten_;
+}
+
 // Nobody has had those rows, so their numbers can be given to others.
 Result<> Catalogue::drop_removed_after(std::int64_t row, std::stop_token stop) {
   const auto is_dropped = [&](const Piece& piece) {
-    return piece.from.row >= row && !ledger_.files[piece.file].is_present;
+    return piece.from.row >= row && !ledger_.holder_of(piece).is_present;
   };
   const auto first = std::ranges::find_if(ledger_.pieces, is_dropped);
   if (first == ledger_.pieces.end()) return {};
@@ -160,7 +168,7 @@ Result<Catalogue::Loaded> Catalogue::load(std::int64_t row, Bookmark& bookmark,
     if (attempt == 3) TRY(poll(stop));
     if (is_stored_) TRY(store_.save(ledger_));
     const Piece piece = ledger_.pieces.at(ledger_.find(row));
-    const std::string name = ledger_.files[piece.file].name;
+    const std::string name = ledger_.holder_of(piece).name;
     if (attempt == 4) return unreadable(piece);
     lock.unlock();
     if (auto loaded = TRY(read(piece, name, bookmark))) return *std::move(loaded);
@@ -187,7 +195,7 @@ Result<std::optional<Catalogue::Loaded>> Catalogue::read(const Piece& piece,
 }
 
 std::unexpected<Error> Catalogue::unreadable(const Piece& piece) const {
-  const KnownFile& file = ledger_.files[piece.file];
+  const KnownFile& file = ledger_.holder_of(piece);
   return fail(fmt::format("'{}' has been {}, and a sink or table still needs its rows",
                           options_.files.location.path_of(file.name),
                           file.is_present ? "rewritten" : "removed"),

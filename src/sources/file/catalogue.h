@@ -66,6 +66,7 @@ class Catalogue {
   Result<> poll(std::stop_token stop);
   Survey::Check type_check() const;
   Result<> check_cursor(const engine::Cursor& cursor);
+  bool is_backup_in_place_of_rewritten() const;
   Result<> drop_removed_after(std::int64_t row, std::stop_token stop);
   Result<std::optional<Loaded>> read(const Piece& piece, const std::string& name,
                                      Bookmark& bookmark) const;
@@ -83,6 +84,7 @@ class Catalogue {
   bool is_stored_ = false;
   bool was_lost_ = false;
   std::string rewritten_;  // The path of a file that `renumber` found so.
+  std::int64_t first_rewritten_row_ = INT64_MAX;
   Clock::time_point next_poll_;
 };
 

@@ -2,6 +2,8 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
+#include <map>
 #include <optional>
 #include <set>
 #include <span>
@@ -33,6 +35,13 @@ struct KnownFile {
   std::string stamp;  // When it was last read to a clean end; otherwise empty.
   std::uint64_t first_row_hash = 0;
   bool is_present = true;
+  std::uint64_t digest = 0;  // Of its own rows alone, to find a copy quickly. 0 if not known.
+};
+
+// What a file is a copy of. The rows that they share are numbered once, as the original's.
+struct Copy {
+  std::size_t original = 0;
+  std::int64_t through = 0;  // The ledger's last row when it was found. A piece ends there.
 };
 
 // Rows of one file that are read as one chunk.
@@ -50,8 +59,9 @@ struct Piece {
 
 // Which rows of which files the row numbers stand for.
 struct Ledger {
-  std::string columns;           // As first inferred, encoded.
-  std::vector<KnownFile> files;  // In the order of their first pieces.
+  std::string columns;                 // As first inferred, encoded.
+  std::vector<KnownFile> files;        // In the order in which they were found.
+  std::map<std::size_t, Copy> copies;  // By file.
   std::vector<Piece> pieces;
 
   // What has changed since it was stored.
@@ -61,7 +71,14 @@ struct Ledger {
   Mark end() const { return pieces.empty() ? Mark() : pieces.back().to; }
   // The index of the piece with that row, or else their number.
   std::size_t find(std::int64_t row) const;
+  // The first of its file and the copies that share it of which `is_here` holds.
+  std::optional<std::size_t> find_holder(const Piece& piece,
+                                         const std::function<bool(std::size_t)>& is_here) const;
+  // Where to read the piece: its own file, or a copy if only that is present.
+  const KnownFile& holder_of(const Piece& piece) const;
   KnownFile& edit(std::size_t file);
+  // Returns its index.
+  Result<std::size_t> add_copy(std::size_t original, std::string name);
   Result<> append(std::size_t file, const Chunk& chunk);
   // Forgets that piece and all later ones.
   void cut_at(std::size_t piece);

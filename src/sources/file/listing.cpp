@@ -100,8 +100,17 @@ Result<Listing> list_files(const Location& location) { return Lister(location).l
 
 std::string_view identity_in(std::string_view stamp) { return stamp.substr(0, stamp.find(' ')); }
 
+std::string_view size_in(std::string_view stamp) {
+  stamp.remove_prefix(stamp.find(' ') + 1);
+  return stamp.substr(0, stamp.find(' '));
+}
+
 std::string_view time_written_in(std::string_view stamp) {
   return stamp.substr(stamp.rfind(' ') + 1);
+}
+
+std::string unconfirmed(std::string_view stamp) {
+  return fmt::format("{} ? {}", identity_in(stamp), time_written_in(stamp));
 }
 
 }  // namespace penstock::sources::file

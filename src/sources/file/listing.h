@@ -34,6 +34,9 @@ struct Listing {
 Result<Listing> list_files(const Location& location);
 // Equal for the names of one file.
 std::string_view identity_in(std::string_view stamp);
+std::string_view size_in(std::string_view stamp);
 std::string_view time_written_in(std::string_view stamp);
+// With the same identity and time of writing, but equal to no file's stamp.
+std::string unconfirmed(std::string_view stamp);
 
 }  // namespace penstock::sources::file

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <future>
 #include <memory>
+#include <ranges>
 #include <thread>
 #include <vector>
 
@@ -15,7 +16,8 @@ namespace penstock::sources::file {
 namespace {
 
 constexpr int kMostRounds = 4;
-// A longer file that grows while it is followed is compared only at its start and its end.
+// A longer file that grows while it is followed is compared only at its start and its end, until
+// the next run.
 constexpr std::size_t kMostPiecesCompared = 64;
 constexpr std::chrono::seconds kQuietTime{1};
 constexpr std::chrono::seconds kQuietTimeOfCopies{2};
@@ -80,23 +82,121 @@ class Survey::Round {
     }
     for (const std::string& name : new_names) {
       const auto owner = owners_.find(name);
-      if (owner == owners_.end() || is_found_[owner->second]) continue;
-      return Rewrite{options_.location.path_of(name), differences_.at(name)};
+      if (owner == owners_.end() || !TRY(about(name, is_rewritten(owner->second)))) continue;
+      // What a copy shares with its original is not its to take back.
+      return Rewrite{options_.location.path_of(name),
+                     std::max(differences_.at(name), pieces_of_[owner->second].front())};
     }
     for (std::size_t id = 0; id < is_found_.size(); ++id) {
       if (is_found_[id] != ledger_.files[id].is_present) {
         ledger_.edit(id).is_present = is_found_[id];
       }
     }
-    for (const auto& [id, name] : changed_) TRY(about(name, take_rows(name, id)));
-    for (const std::string& name : new_names) TRY(about(name, take_rows(name, std::nullopt)));
+    TRY(take_all_rows(new_names));
     return std::nullopt;
   }
 
  private:
+  // A file none of whose rows are numbered as its own: a new one, or a copy that has changed.
+  struct Unread {
+    std::string name;
+    std::optional<std::size_t> id;
+    bool is_copy = false;
+  };
+
+  Result<> take_all_rows(const std::vector<std::string>& new_names) {
+    std::vector<Unread> unread;
+    for (const auto& [id, name] : changed_) {
+      if (pieces_of_[id].empty()) unread.push_back({name, id});
+    }
+    for (const std::string& name : new_names) unread.push_back({name});
+    // A copy may have been made before its original grew, or after.
+    if (!changed_.empty()) {
+      for (Unread& file : unread) TRY(about(file.name, recognise_copy(file)));
+    }
+    for (const auto& [id, name] : changed_) {
+      if (!pieces_of_[id].empty()) TRY(about(name, take_rows(name, id)));
+    }
+    for (Unread& file : unread) {
+      TRY(about(file.name, recognise_copy(file)));
+      if (!file.is_copy && TRY(about(file.name, may_become_a_copy(file.name)))) continue;
+      TRY(about(file.name, take_rows(file.name, file.id)));
+    }
+    return {};
+  }
+
+  // For a file whose name has other content. It has only moved if a copy has all its rows.
+  Result<bool> is_rewritten(std::size_t id) {
+    if (is_found_[id] || pieces_of_[id].empty()) return false;
+    const auto is_found = [this](std::size_t file) -> bool { return is_found_[file]; };
+    if (!ledger_.find_holder(ledger_.pieces[pieces_of_[id].back()], is_found)) return true;
+    return ledger_.files[id].is_present && TRY(is_edited(id));
+  }
+
+  // For a file whose name has other content: unlike one that was rotated, it begins as it did.
+  Result<bool> is_edited(std::size_t id) {
+    return std::ranges::contains(TRY(twins_of(ledger_.files[id].name)), id);
+  }
+
+  // With those that it shares as a copy, in order.
+  std::vector<std::size_t> all_pieces_of(std::size_t id) const {
+    std::vector<std::size_t> pieces = pieces_of_[id];
+    for (auto copy = ledger_.copies.find(id); copy != ledger_.copies.end();
+         copy = ledger_.copies.find(copy->second.original)) {
+      const auto is_shared = [&](std::size_t piece) {
+        return ledger_.pieces[piece].to.row <= copy->second.through;
+      };
+      pieces.append_range(pieces_of_[copy->second.original] | std::views::take_while(is_shared));
+    }
+    std::ranges::sort(pieces);
+    return pieces;
+  }
+
+  std::int64_t rows_of(std::size_t id) const {
+    std::int64_t rows = 0;
+    for (const std::size_t piece : all_pieces_of(id)) rows += ledger_.pieces[piece].rows();
+    return rows;
+  }
+
+  // The known files that have the same first row.
+  Result<std::vector<std::size_t>> twins_of(const std::string& name) {
+    if (by_first_row_.empty()) return {};
+    if (!first_rows_.contains(name)) {
+      const auto reader = TRY(open_partitioned(options_.location, name));
+      first_rows_[name] = TRY(reader->next(1, OpenLine::kTake)).hashes;
+    }
+    if (first_rows_.at(name).empty()) return {};
+    const auto [first, end] = by_first_row_.equal_range(first_rows_.at(name).front());
+    return std::ranges::subrange(first, end) | std::views::values | std::ranges::to<std::vector>();
+  }
+
+  OpenLine open_line() const { return options_.is_continuous ? OpenLine::kLeave : OpenLine::kTake; }
+
+  Result<Mark> digest_rows(FileReader& reader, std::int64_t most_rows) const {
+    Mark end;
+    while (end.row < most_rows) {
+      if (stop_.stop_requested()) return stopped();
+      const Chunk chunk = TRY(reader.next(std::min(kChunkRows, most_rows - end.row), open_line()));
+      if (chunk.size() == 0) break;
+      end = end.then(chunk.hashes);
+    }
+    return end;
+  }
+
+  Result<Content> content_of(const std::string& name) {
+    Content& content = survey_.contents_[name];
+    if (content.stamp != stamps_.at(name)) {
+      const auto reader = TRY(open_partitioned(options_.location, name));
+      const Mark end = TRY(digest_rows(*reader, INT64_MAX));
+      content = {stamps_.at(name), std::chrono::steady_clock::now(), end, reader->remarks().lack};
+    }
+    return content;
+  }
+
   template <class T>
-  Result<T> about(const std::string& name, Result<T> result) const {
-    return during(std::move(result), [&] { return options_.location.path_of(name); });
+  Result<T> about(const std::string& name, const Result<T>& result) const {
+    if (result) return result;
+    return std::unexpected(Error(result.error()).during(options_.location.path_of(name)));
   }
 
   Result<bool> recognise_in_place(const std::string& name) {
@@ -108,7 +208,8 @@ class Survey::Round {
     const std::size_t id = owner->second;
     if (!ledger_.files[id].is_present ||
         (was_seen ? seen->second : ledger_.files[id].stamp) != stamp) {
-      const bool is_followed = was_seen && identity_in(seen->second) == identity_in(stamp);
+      const bool is_followed = was_seen && identity_in(seen->second) == identity_in(stamp) &&
+                               size_in(seen->second) != size_in(stamp);
       if (const auto piece = TRY(first_difference(id, name, is_followed))) {
         differences_[name] = *piece;
         return false;
@@ -121,17 +222,11 @@ class Survey::Round {
   }
 
   Result<bool> recognise_renamed(const std::string& name) {
-    if (by_first_row_.empty()) return false;
-    const Chunk first =
-        TRY(TRY(open_partitioned(options_.location, name))->next(1, OpenLine::kTake));
-    if (first.size() == 0) return false;
-    for (auto [each, end] = by_first_row_.equal_range(first.hashes.front()); each != end; ++each) {
-      const std::size_t id = each->second;
-      if (is_found_[id] || !may_have_become(ledger_.files[id], name)) continue;
+    const std::vector<std::size_t> twins = TRY(twins_of(name));
+    for (const std::size_t id : twins) {
+      if (is_found_[id] || !TRY(may_have_become(id, name))) continue;
       if (TRY(first_difference(id, name, /*is_followed=*/false))) continue;
-      options_.log.info("source '{}': '{}' was '{}', so those rows are not read again",
-                        options_.source, options_.location.path_of(name), ledger_.files[id].name);
-      ledger_.edit(id).name = name;
+      rename(id, name);
       is_found_[id] = true;
       changed_[id] = name;
       return true;
@@ -139,10 +234,17 @@ class Survey::Round {
     return false;
   }
 
+  void rename(std::size_t id, const std::string& name) {
+    options_.log.info("source '{}': '{}' was '{}', so those rows are not read again",
+                      options_.source, options_.location.path_of(name), ledger_.files[id].name);
+    ledger_.edit(id).name = name;
+  }
+
   // Equal rows are not enough: this month's payouts may well begin as last month's did.
-  bool may_have_become(const KnownFile& old, const std::string& name) const {
+  Result<bool> may_have_become(std::size_t id, const std::string& name) {
+    const KnownFile& old = ledger_.files[id];
     const std::string& stamp = stamps_.at(name);
-    const bool was_rotated = differences_.contains(old.name);
+    const bool was_rotated = differences_.contains(old.name) && !TRY(is_edited(id));
     const bool was_compressed_or_not =
         name.starts_with(old.name + '.') || old.name.starts_with(name + '.');
     const bool was_unfinished = old.stamp.empty();
@@ -151,24 +253,77 @@ class Survey::Round {
            time_written_in(old.stamp) == time_written_in(stamp);
   }
 
-  // Compressing or rotating a file makes a copy first, and then removes the original.
-  bool may_be_about_to_replace(const std::string& name, std::uint64_t first_row_hash) {
-    const auto [first, end] = by_first_row_.equal_range(first_row_hash);
-    const auto is_here = [&](const auto& twin) {
-      return twin.second < is_found_.size() && is_found_[twin.second];
-    };
-    if (!options_.is_continuous || std::none_of(first, end, is_here)) return false;
-    const auto now = std::chrono::steady_clock::now();
-    auto& [stamp, since] = survey_.copies_[name];
-    if (std::exchange(stamp, stamps_.at(name)) != stamps_.at(name)) since = now;
-    return now - since < kQuietTimeOfCopies;
+  // A copy has all the rows of a known file and no others.
+  Result<> recognise_copy(Unread& file) {
+    const std::string& name = file.name;
+    if (file.is_copy || is_as_seen(name)) return {};
+    const std::vector<std::size_t> twins = TRY(twins_of(name));
+    if (twins.empty()) return {};
+    const Mark end = TRY(content_of(name)).end;
+    file.is_copy = file.id && rows_of(*file.id) == end.row;
+    if (file.is_copy) return {};
+    for (const std::size_t twin : twins) {
+      const std::uint64_t digest = ledger_.files[twin].digest;
+      if ((digest != 0 && digest != end.digest) || rows_of(twin) != end.row) continue;
+      if (TRY(first_difference(twin, name, /*is_followed=*/false))) continue;
+      if (file.id) ledger_.edit(*file.id).is_present = false;
+      file.id = TRY(note_copy(twin, name));
+      file.is_copy = true;
+      break;
+    }
+    return {};
+  }
+
+  // Returns the known file that has the name from now on.
+  Result<std::size_t> note_copy(std::size_t original, const std::string& name) {
+    if (!ledger_.files[original].is_present) {
+      rename(original, name);
+      ledger_.edit(original).is_present = true;
+      return original;
+    }
+    const std::size_t id = TRY(ledger_.add_copy(original, name));
+    pieces_of_.emplace_back();
+    options_.log.info(
+        "source '{}': '{}' is skipped: its content is identical to that of '{}', so those rows are "
+        "not read again",
+        options_.source, options_.location.path_of(name), ledger_.files[original].name);
+    return id;
+  }
+
+  // Copying takes a while, and can stall in the middle of a row.
+  Result<bool> may_become_a_copy(const std::string& name) {
+    if (!options_.is_continuous || is_as_seen(name)) return false;
+    const std::vector<std::size_t> twins = TRY(twins_of(name));
+    if (twins.empty()) return false;
+    const Content content = TRY(content_of(name));
+    const bool has_older_twin = twins.front() < is_found_.size();
+    if (has_older_twin && std::chrono::steady_clock::now() - content.since < kQuietTimeOfCopies) {
+      return true;
+    }
+    if (content.lack.empty()) return false;
+    for (const std::size_t twin : twins) {
+      if (!ledger_.files[twin].is_present || rows_of(twin) <= content.end.row) continue;
+      const auto reader = TRY(open_partitioned(options_.location, ledger_.files[twin].name));
+      if (TRY(digest_rows(*reader, content.end.row)) != content.end) continue;
+      TRY(note_unfinished(name, content.lack));
+      survey_.seen_[name] = content.stamp;
+      return true;
+    }
+    return false;
+  }
+
+  bool is_as_seen(const std::string& name) const {
+    const auto seen = survey_.seen_.find(name);
+    return seen != survey_.seen_.end() && seen->second == stamps_.at(name);
   }
 
   Result<std::optional<std::size_t>> first_difference(std::size_t id, const std::string& name,
-                                                      bool is_followed) const {
-    std::vector<std::size_t> pieces = pieces_of_[id];
-    if (is_followed && pieces.size() > kMostPiecesCompared)
+                                                      bool is_followed) {
+    std::vector<std::size_t> pieces = all_pieces_of(id);
+    if (is_followed && pieces.size() > kMostPiecesCompared) {
       pieces = {pieces.front(), pieces.back()};
+      partly_compared_.insert(id);
+    }
     const auto reader = TRY(open_partitioned(options_.location, name));
     for (const std::size_t piece : pieces) {
       if (stop_.stop_requested()) return stopped();
@@ -181,20 +336,18 @@ class Survey::Round {
 
   Result<> take_rows(const std::string& name, std::optional<std::size_t> id) {
     const std::string& stamp = stamps_.at(name);
-    const auto seen = survey_.seen_.find(name);
-    if (!id && seen != survey_.seen_.end() && seen->second == stamp) return {};
+    if (!id && is_as_seen(name)) return {};
     const std::string path = options_.location.path_of(name);
     std::error_code ignored;
     const auto written = std::filesystem::last_write_time(path, ignored);
     const auto reader = TRY(open_partitioned(options_.location, name));
     const Remarks& remarks = reader->remarks();
-    if (id && !TRY(ledger_.pieces[pieces_of_[*id].back()].read(*reader))) {
+    if (id && !TRY(ledger_.pieces[all_pieces_of(*id).back()].read(*reader))) {
       return fail("it was rewritten while it was being read", "start the pipeline again");
     }
     const auto read_next = [&]() -> Result<std::unique_ptr<Parsing>> {
       if (stop_.stop_requested()) return stopped();
-      Chunk chunk = TRY(
-          reader->next(kChunkRows, options_.is_continuous ? OpenLine::kLeave : OpenLine::kTake));
+      Chunk chunk = TRY(reader->next(kChunkRows, open_line()));
       if (chunk.size() > 0 && remarks.ending == Ending::kOpenLine)
         TRY(check_is_at_rest(path, written));
       return std::make_unique<Parsing>(std::move(chunk));
@@ -202,19 +355,34 @@ class Survey::Round {
     // No row is written until all are checked, so each chunk is parsed while the next is read.
     for (auto current = TRY(read_next());;) {
       const Chunk& chunk = current->chunk;
-      if (!id && chunk.size() > 0 && may_be_about_to_replace(name, chunk.hashes.front())) return {};
       // A failure here is reported after any in this chunk, whose lines come first.
       auto following = chunk.size() > 0 ? read_next() : nullptr;
       TRY(check_(TRY(current->table.get()), chunk, path));
       if (chunk.size() == 0) break;
       TRY(ledger_.append(id.value_or(ledger_.files.size()), chunk));
       if (!id) id = add_file(name, chunk.hashes.front(), remarks.guess);
+      note_rows(*id, chunk);
       current = TRY(std::move(following));
     }
     if (remarks.ending == Ending::kUnfinished) TRY(note_unfinished(name, remarks.lack));
-    if (id) ledger_.edit(*id).stamp = remarks.ending == Ending::kUnfinished ? "" : stamp;
+    if (id) {
+      const std::string checked = partly_compared_.contains(*id) ? unconfirmed(stamp) : stamp;
+      ledger_.edit(*id).stamp = remarks.ending == Ending::kUnfinished ? "" : checked;
+    }
     survey_.seen_[name] = stamp;
+    survey_.contents_.erase(name);
     return {};
+  }
+
+  // After the ledger has taken the chunk.
+  void note_rows(std::size_t id, const Chunk& chunk) {
+    std::vector<std::size_t>& pieces = pieces_of_[id];
+    const bool is_first = pieces.empty() && !ledger_.copies.contains(id);
+    if (std::uint64_t& digest = ledger_.edit(id).digest; is_first || digest != 0) {
+      digest = Mark{.digest = digest}.then(chunk.hashes).digest;
+    }
+    const std::size_t last = ledger_.pieces.size() - 1;
+    if (pieces.empty() || pieces.back() != last) pieces.push_back(last);
   }
 
   std::size_t add_file(const std::string& name, std::uint64_t first_row_hash,
@@ -223,11 +391,13 @@ class Survey::Round {
     if (!guess.empty()) options_.log.warn("source '{}': {}: {}", options_.source, path, guess);
     if (const auto twin = by_first_row_.find(first_row_hash); twin != by_first_row_.end()) {
       options_.log.warn(
-          "source '{}': '{}' begins with the same row as '{}'; all its rows are read as new ones",
+          "source '{}': '{}' begins with the same row as '{}', but is not a copy of it; all its "
+          "rows are read as new ones",
           options_.source, path, ledger_.files[twin->second].name);
     }
     const std::size_t id = ledger_.files.size();
     ledger_.files.emplace_back();
+    pieces_of_.emplace_back();
     ledger_.edit(id) = {.name = name, .first_row_hash = first_row_hash};
     by_first_row_.emplace(first_row_hash, id);
     return id;
@@ -252,8 +422,11 @@ class Survey::Round {
   const Check& check_;
   std::stop_token stop_;
 
+  std::vector<std::vector<std::size_t>> pieces_of_;  // Without those that a copy shares.
+  std::map<std::string, std::vector<std::uint64_t>> first_rows_;  // One hash, or none, by name.
+
   // Of the files that the ledger had at first.
-  std::vector<std::vector<std::size_t>> pieces_of_;
+  std::set<std::size_t> partly_compared_;
   std::vector<bool> is_found_;
   std::map<std::string, std::size_t> owners_;  // A removed file keeps its name.
   std::map<std::size_t, std::string> changed_;
@@ -275,7 +448,7 @@ Result<std::optional<Survey::Rewrite>> Survey::update(Ledger& ledger, const Chec
   const auto is_gone = [&](const std::string& name) { return !listing.stamps.contains(name); };
   for (int round = 1;; ++round) {
     std::erase_if(seen_, [&](const auto& entry) { return is_gone(entry.first); });
-    std::erase_if(copies_, [&](const auto& entry) { return is_gone(entry.first); });
+    std::erase_if(contents_, [&](const auto& entry) { return is_gone(entry.first); });
     std::erase_if(warned_of_, is_gone);
     auto outcome = Round(*this, ledger, listing, check, stop).run();
     if ((outcome && !*outcome) || round == kMostRounds || stop.stop_requested()) return outcome;

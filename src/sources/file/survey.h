@@ -17,8 +17,8 @@
 
 namespace penstock::sources::file {
 
-// Brings a ledger up to date with the files: notes those that were renamed or removed, and numbers
-// the rows that are new. A failure leaves the ledger valid.
+// Brings a ledger up to date with the files: notes those that were renamed, copied or removed, and
+// numbers the rows that are new. A failure leaves the ledger valid.
 class Survey {
  public:
   struct Options {
@@ -47,12 +47,19 @@ class Survey {
  private:
   class Round;
 
+  // All that a file holds, which was read because it may be a copy.
+  struct Content {
+    std::string stamp;
+    std::chrono::steady_clock::time_point since;  // When it was first seen with that stamp.
+    Mark end;                                     // Counted from its own first row.
+    std::string lack;                             // If it is unfinished.
+  };
+
   Options options_;
   // The stamps of the files as last examined, which covers those that the ledger has none for.
   std::map<std::string, std::string> seen_;
-  // The stamps of new files that begin as another does, and since when they have had them.
-  std::map<std::string, std::pair<std::string, std::chrono::steady_clock::time_point>> copies_;
-  std::set<std::string> warned_of_;  // By name. Only files that are still there.
+  std::map<std::string, Content> contents_;  // By name.
+  std::set<std::string> warned_of_;          // By name. Only files that are still there.
   bool has_reported_others_ = false;
 };
 
