@@ -27,6 +27,8 @@ struct Parcel {
   // The rows take back a reorganisation: the orphans as deletes, newest first, and after a key's
   // last delete the row that it had before them.
   bool undoes = false;
+  // An earlier attempt, of this run or another, may have arrived. Only a parcel that is kept knows.
+  bool is_repeat = false;
 };
 
 // The `Error::code` of a lasting failure that may have left some of a parcel's rows behind.

@@ -104,6 +104,7 @@ Result<> Writer::send_outbox(std::stop_token stop) {
       TRY(logbook_.note_progress(index_, {arrived}));
       next_note = Clock::now() + kNoteInterval;
     }
+    waiting->parcel.is_repeat = waiting->last_number <= *tried_through_;
     auto sent = send(waiting->parcel, stop);
     const bool is_refused = !sent && sent.error().retry == Retry::kNever;
     if (!is_refused || sent.error().code == kTakenInPart) {
