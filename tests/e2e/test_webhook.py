@@ -4,6 +4,7 @@ import base64
 import email.utils
 import itertools
 import json
+import threading
 import time
 from random import Random
 
@@ -150,11 +151,31 @@ def test_a_passing_failure_is_retried_under_the_same_key(hook, failure):
 
 
 def test_a_conflict_is_waited_out_only_on_a_repeat(hook):
-    hook.receiver.script.append(Answer(409))
-    assert "answered HTTP 409" in hook.run(expect=1)
+    for _ in range(2):
+        hook.receiver.script.append(Answer(409))
+        assert "answered HTTP 409" in hook.run(expect=1)
     hook.receiver.script.extend([Answer(504), Answer(409), Answer(409)])
     hook.run()
     assert hook.ids() == [0, 1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("ending", ["kill", "terminate"])
+def test_a_conflict_with_a_request_of_the_last_run_is_waited_out(hook, penstock, ending):
+    answered = threading.Event()
+    hook.receiver.script.append(Answer())
+    hook.receiver.answer = lambda _: answered.wait(60) and Answer(is_lost=True)
+    run = penstock.start("run", hook.write(batch_size=3))
+    run.wait_until(lambda: len(hook.requests) == 2)
+    getattr(run, ending)()
+    slow = hook.requests[1].headers["Idempotency-Key"]
+    conflicts = [Answer(409), Answer(409)]
+    hook.receiver.answer = lambda request: (
+        conflicts.pop() if conflicts and request.headers["Idempotency-Key"] == slow else Answer()
+    )
+    hook.run(batch_size=3)
+    answered.set()
+    assert not conflicts
+    assert set(hook.ids()) == {0, 1, 2, 3, 4}
 
 
 def test_a_refusal_stops_the_run_and_a_new_address_keeps_the_position(hook, penstock):

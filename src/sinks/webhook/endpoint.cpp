@@ -84,11 +84,10 @@ class Poster final : public engine::relay::Courier {
     const auto pause = std::chrono::ceil<std::chrono::milliseconds>(not_before_ - Clock::now());
     if (pause.count() > 0 && !sleep_for(pause, stop)) return stopped();
     http::Request request = TRY(request_for(parcel));
-    const bool is_repeat = std::exchange(last_id_, parcel.id) == parcel.id;
-    if (!is_repeat) conflicts_ = 0;
+    if (std::exchange(last_id_, parcel.id) != parcel.id) conflicts_ = 0;
     const http::Outcome outcome = route_.transport->send(std::move(request))->wait(stop);
     if (!outcome) return error_for(outcome.error(), endpoint_.url);
-    return judge(*outcome, parcel.rows->num_rows(), is_repeat);
+    return judge(*outcome, parcel.rows->num_rows(), parcel.is_repeat);
   }
 
  private:
