@@ -28,6 +28,7 @@ class Scripted(ThreadingHTTPServer):
         self.engine = ENGINE
         self.columns = {"id": "Int64", "is_deleted": "UInt8", "insert_time": "DateTime"}
         self.replies = []
+        self.unfinished = []  # Counts of mutations, one for each time that it is asked.
         self.writes = []  # Parameters, headers and body.
 
     def answer(self, parameters, headers, body):
@@ -36,6 +37,8 @@ class Scripted(ThreadingHTTPServer):
             return 200, json.dumps(
                 [[["u", self.engine, "id"]], columns] if self.exists else [[], []]
             )
+        if b"system.mutations" in body:
+            return 200, json.dumps([str(self.unfinished.pop(0))]) + "\n"
         self.exists = True
         self.writes.append((parameters, headers, body))
         return self.replies.pop(0) if self.replies else (200, "")
@@ -263,6 +266,30 @@ def test_an_insert_that_follows_a_repeated_mutation_has_a_new_token(penstock, se
     assert delete["mutations_sync"] == "2"
     assert first["query_id"] == second["query_id"]
     assert first["insert_deduplication_token"] != second["insert_deduplication_token"]
+
+
+def kinds_of_writes(penstock, server, words, *later_replies):
+    server.engine = "ReplacingMergeTree ORDER BY id"
+    server.replies = [(500, f"Code: 341. DB::Exception: {words} (UNFINISHED)"), *later_replies]
+    load(penstock, [{"id": 1}, {"id": 2, "_gs_op": "d"}], append_only_mode=False)
+    return ["delete" if "mutations_sync" in each else "insert" for each, _, _ in server.writes]
+
+
+def test_a_mutation_that_waits_for_a_replica_is_not_sent_again(penstock, server):
+    words = "Mutation is not finished because some replicas are inactive right now: r2."
+    assert kinds_of_writes(penstock, server, words, (503, "")) == ["delete", "insert", "insert"]
+
+
+def test_a_mutation_that_was_killed_is_sent_again(penstock, server):
+    words = "Mutation 0000000007 was killed"
+    assert kinds_of_writes(penstock, server, words) == ["delete", "delete", "insert"]
+
+
+def test_no_mutation_is_queued_behind_one_that_keeps_failing(penstock, server):
+    server.unfinished = [1, 1, 0]
+    words = "Exception happened during execution of mutation '7' with part 'all_1_1_0'"
+    assert kinds_of_writes(penstock, server, words) == ["delete", "delete", "insert"]
+    assert server.unfinished == []
 
 
 @pytest.mark.parametrize("status", [200, 403])

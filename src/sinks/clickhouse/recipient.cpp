@@ -2,11 +2,14 @@
 
 #include <atomic>
 #include <random>
+#include <set>
 #include <utility>
 
 #include <fmt/format.h>
 
+#include "base/text.h"
 #include "sinks/clickhouse/statements.h"
+#include "sinks/clickhouse/syntax.h"
 #include "sinks/clickhouse/table.h"
 
 namespace penstock::sinks::clickhouse {
@@ -17,6 +20,7 @@ using engine::relay::Parcel;
 
 constexpr std::string_view kReadOnly = "164";
 constexpr std::string_view kTooManyParts = "252";
+constexpr std::string_view kUnfinished = "341";
 
 bool has_too_many_partitions(const Result<>& written) {
   return !written && written.error().code == kTooManyParts &&
@@ -54,21 +58,22 @@ class TableCourier final : public engine::relay::Courier {
     if (!written && has_written_ && written.error().code == kReadOnly) {
       written.error().retry = Retry::kBackoff;
     }
-    if (written) has_written_ = true;
+    if (written) {
+      has_written_ = true;
+      accepted_.clear();
+    }
     return during(std::move(written),
                   [&] { return "writing to " + destination_.design.shown_name(); });
   }
 
  private:
   // The server refuses a query id that is still running, so no repeat overtakes a slow attempt.
-  Result<> write(const Parcel& parcel, const Table& table, std::stop_token stop) const {
+  Result<> write(const Parcel& parcel, const Table& table, std::stop_token stop) {
     const Client& client = destination_.client;
     Statements statements = TRY(statements_for(parcel, destination_.design, table));
     for (std::size_t place = 0; place < statements.deletes.size(); ++place) {
-      TRY(client.execute(
-          std::move(statements.deletes[place]),
-          {{"query_id", fmt::format("{}-delete-{}", parcel.id, place)}, {"mutations_sync", "2"}},
-          stop));
+      TRY(mutate(std::move(statements.deletes[place]),
+                 fmt::format("{}-delete-{}", parcel.id, place), stop));
     }
     if (statements.insert.empty()) return {};
     Parameters parameters{{"query_id", parcel.id},
@@ -79,6 +84,39 @@ class TableCourier final : public engine::relay::Courier {
       parameters.emplace_back("input_format_binary_read_json_as_string", "1");
     return client.insert(std::move(statements.insert), std::move(statements.data),
                          std::move(parameters), stop);
+  }
+
+  // After code 341 the server has the mutation, unless it was killed, and a repeat would only queue
+  // another behind it.
+  Result<> mutate(std::string statement, const std::string& id, std::stop_token stop) {
+    if (accepted_.contains(id)) return {};
+    if (failing_mutation_) TRY(check_mutations_have_ended(stop));
+    auto done = destination_.client.execute(std::move(statement),
+                                            {{"query_id", id}, {"mutations_sync", "2"}}, stop);
+    if (done || done.error().code != kUnfinished) return done;
+    // A replica that is down applies it on its return, and never to rows inserted after it.
+    if (done.error().message.contains("is not finished because")) {
+      accepted_.insert(id);
+      return {};
+    }
+    if (!done.error().message.contains("was killed")) {
+      done.error().hint = "the sink waits until the mutation passes, or KILL MUTATION ends it";
+      failing_mutation_ = done.error();
+    }
+    return done;
+  }
+
+  // One that was killed cannot be told from one that passed, so the caller then sends it once more.
+  Result<> check_mutations_have_ended(std::stop_token stop) {
+    const Design& design = destination_.design;
+    const std::string row = TRY(destination_.client.select_row(
+        fmt::format("SELECT toString(count()) FROM system.mutations"
+                    " WHERE database = {} AND table = {} AND NOT is_done",
+                    quote_text(design.database), quote_text(design.table)),
+        stop));
+    if (trim(row) != R"(["0"])") return std::unexpected(*failing_mutation_);
+    failing_mutation_.reset();
+    return {};
   }
 
   // A repeated mutation removes rows that were inserted after it, so their repeat must not be
@@ -93,6 +131,8 @@ class TableCourier final : public engine::relay::Courier {
   const Destination& destination_;
   std::atomic<bool>& has_written_;  // By any courier of the sink.
   bool spans_partitions_ = false;
+  std::set<std::string> accepted_;  // This parcel's mutations that the server will finish alone.
+  std::optional<Error> failing_mutation_;
 };
 
 class TableRecipient final : public engine::relay::Recipient {
