@@ -66,25 +66,39 @@ void add_node(Families& all, const engine::NodeStatus& node) {
   }
 }
 
+void add_state(Families& all, std::string_view current) {
+  for (const std::string_view state :
+       {name_of(State::kStarting), name_of(State::kRunning), name_of(State::kDegraded),
+        name_of(State::kCompleted), Failure::kState}) {
+    all.add("state", "1 for the pipeline's state.", {{"state", std::string(state)}},
+            state == current);
+  }
+}
+
+void add_last_error(Families& all, std::chrono::system_clock::time_point time) {
+  all.add("last_error_time_seconds", "When something last failed.", {},
+          in_seconds(time.time_since_epoch()));
+}
+
 }  // namespace
 
 std::string metrics_text(const engine::Status& status) {
   Families all(status.pipeline);
-  for (const State state :
-       {State::kStarting, State::kRunning, State::kDegraded, State::kCompleted}) {
-    all.add("state", "1 for the pipeline's state.", {{"state", std::string(name_of(state))}},
-            status.state == state);
-  }
+  add_state(all, name_of(status.state));
   all.add("start_time_seconds", "When the process began.", {},
           in_seconds(status.started_at.time_since_epoch()));
-  if (status.last_error) {
-    all.add("last_error_time_seconds", "When something last failed.", {},
-            in_seconds(status.last_error->since.time_since_epoch()));
-  }
+  if (status.last_error) add_last_error(all, status.last_error->since);
   all.add("memory_bytes", "Resident memory.", {}, status.memory_bytes);
   all.add("memory_budget_bytes", "The memory that resource_size grants.", {},
           status.memory_budget_bytes);
   for (const engine::NodeStatus& node : status.nodes) add_node(all, node);
+  return all.text();
+}
+
+std::string metrics_text(const Failure& failure) {
+  Families all(failure.pipeline);
+  add_state(all, Failure::kState);
+  add_last_error(all, failure.time);
   return all.text();
 }
 

@@ -1,12 +1,24 @@
 #pragma once
 
+#include <chrono>
 #include <string>
 
 #include "engine/status.h"
 
 namespace penstock::ops {
 
+// A pipeline in the state `error`, which has no run to report on.
+struct Failure {
+  static constexpr std::string_view kState = "error";
+
+  std::string pipeline;
+  bool job = false;
+  std::string cause;
+  std::chrono::system_clock::time_point time = std::chrono::system_clock::now();
+};
+
 // In Prometheus's text format.
 std::string metrics_text(const engine::Status& status);
+std::string metrics_text(const Failure& failure);
 
 }  // namespace penstock::ops

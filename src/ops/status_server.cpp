@@ -1,11 +1,14 @@
 #include "ops/status_server.h"
 
+#include <functional>
+#include <utility>
+
+#include <fmt/chrono.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include "base/json_object.h"
 #include "base/text.h"
-#include "ops/metrics.h"
 
 namespace penstock::ops {
 namespace {
@@ -56,19 +59,51 @@ Answer readiness(const engine::Status& status) {
                            status.cause.value_or("")));
 }
 
-Answer public_answer(engine::Monitor& monitor, std::string_view path) {
+Answer metrics(std::string text) {
+  return {200, "text/plain; version=0.0.4; charset=utf-8", std::move(text)};
+}
+
+Answer fixed_answer(std::string_view path) {
   if (path == "/") return file("text/html", kHtml);
   if (path == "/page.css") return file("text/css", kCss);
   if (path == "/page.js") return file("text/javascript", kScript);
+  return plain(404, "the routes are /, /status, /history, /metrics, /healthz and /readyz");
+}
+
+Answer public_answer(engine::Monitor& monitor, std::string_view path) {
   if (path == "/status") return json(to_json(monitor.status_with_keys()));
   if (path == "/history") return json(history_json(monitor));
   if (path == "/healthz") return plain(200, "alive");
   if (path == "/readyz") return readiness(monitor.status());
-  if (path == "/metrics") {
-    return {200, "text/plain; version=0.0.4; charset=utf-8",
-            metrics_text(monitor.status_with_keys())};
+  if (path == "/metrics") return metrics(metrics_text(monitor.status_with_keys()));
+  return fixed_answer(path);
+}
+
+// With the members of a run's status.
+std::string failure_json(const Failure& failure) {
+  const std::string time =
+      fmt::format("{:%FT%TZ}", std::chrono::floor<std::chrono::seconds>(failure.time));
+  return JsonObject()
+      .add("name", failure.pipeline)
+      .add("job", failure.job)
+      .add("state", Failure::kState)
+      .add("cause", failure.cause)
+      .add("started_at", time)
+      .add("last_error", JsonObject().add("time", time).add("message", failure.cause))
+      .add("memory_bytes", 0)
+      .add("memory_budget_bytes", 0)
+      .add("nodes", std::vector<JsonObject>())
+      .text();
+}
+
+Answer failure_answer(const Failure& failure, std::string_view path) {
+  if (path == "/status") return json(failure_json(failure));
+  if (path == "/history") return json(R"({"rows_per_second":[],"lag":[]})");
+  if (path == "/healthz" || path == "/readyz") {
+    return plain(503, fmt::format("{}: {}", Failure::kState, failure.cause));
   }
-  return plain(404, "the routes are /, /status, /history, /metrics, /healthz and /readyz");
+  if (path == "/metrics") return metrics(metrics_text(failure));
+  return fixed_answer(path);
 }
 
 // A web page elsewhere could otherwise read a loopback server, by pointing its own name at it.
@@ -90,16 +125,15 @@ Answer sampled_rows(const engine::Monitor& monitor, const Question& question) {
       fmt::format(R"({{"rows":[{}],"next":{}}})", fmt::join(sample->rows, ","), sample->next));
 }
 
-}  // namespace
-
-Result<std::unique_ptr<http::Server>> serve_status(engine::Monitor& monitor,
-                                                   const http::Address& address) {
-  const auto answer = [&monitor, is_private = address.is_loopback()](const Question& question) {
+Result<std::unique_ptr<http::Server>> serve(std::function<Answer(std::string_view path)> route,
+                                            const http::Address& address) {
+  const auto answer = [route = std::move(route),
+                       is_private = address.is_loopback()](const Question& question) {
     if (is_private && !names_loopback(question.host)) {
       return plain(403, "this server listens on loopback; call it localhost or 127.0.0.1");
     }
     if (question.method == "POST") return plain(405, "this server only reads");
-    Answer given = public_answer(monitor, question.path);
+    Answer given = route(question.path);
     given.headers = {{"Content-Security-Policy", kPolicy},
                      {"X-Content-Type-Options", "nosniff"},
                      {"Cache-Control", "no-store"}};
@@ -108,6 +142,17 @@ Result<std::unique_ptr<http::Server>> serve_status(engine::Monitor& monitor,
   auto server = http::Server::listen(address, {.answer = answer, .threads = 8});
   if (!server) server.error().hint = "give --listen another port, or 0 for a free one";
   return server;
+}
+
+}  // namespace
+
+Result<std::unique_ptr<http::Server>> serve_status(engine::Monitor& monitor,
+                                                   const http::Address& address) {
+  return serve(std::bind_front(public_answer, std::ref(monitor)), address);
+}
+
+Result<std::unique_ptr<http::Server>> serve_failure(Failure failure, const http::Address& address) {
+  return serve(std::bind_front(failure_answer, std::move(failure)), address);
 }
 
 Result<std::unique_ptr<http::Server>> serve_control(engine::Monitor& monitor,

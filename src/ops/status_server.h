@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "engine/monitor.h"
 #include "http/server.h"
+#include "ops/metrics.h"
 
 namespace penstock::ops {
 
@@ -13,6 +14,9 @@ namespace penstock::ops {
 // must outlive the server.
 Result<std::unique_ptr<http::Server>> serve_status(engine::Monitor& monitor,
                                                    const http::Address& address);
+
+// The same routes, in place of a run that has failed.
+Result<std::unique_ptr<http::Server>> serve_failure(Failure failure, const http::Address& address);
 
 // For Penstock's own verbs, on a Unix socket whose folder is private:
 //

@@ -6,6 +6,7 @@ import os
 import signal
 import socket
 import subprocess
+import urllib.error
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -241,6 +242,42 @@ def test_a_permanent_error_is_shown_and_not_retried(op, pipeline, database):
     op("restart", "test", bare=True)
     op.catch_up()
     assert database.transfers("transfers") == pipeline.all_transfers()
+
+
+def fetch(url):
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    try:
+        reply = opener.open(url)
+    except urllib.error.HTTPError as refusal:
+        reply = refusal
+    with reply:
+        return reply.status, reply.read().decode()
+
+
+def test_the_status_server_outlasts_an_error(op, pipeline, database):
+    op.apply(KEYLESS, "--listen=0")
+    page = op.get()["status_page"]
+    assert 'penstock_state{pipeline="test",state="error"} 0' in fetch(page + "/metrics")[1]
+    members = json.loads(fetch(page + "/status")[1]).keys()
+    listen = "--listen=" + page.removeprefix("http://")
+
+    for way_on in (lambda: op.apply(KEYLESS, listen), lambda: op("resume", "test")) * 2:
+        op.catch_up()
+        database.execute("ALTER TABLE transfers ADD CONSTRAINT shut CHECK (false) NOT VALID")
+        pipeline.node.mine()
+        assert op.wait_for("error")["status_page"] == page
+        metrics = fetch(page + "/metrics")[1]
+        assert 'penstock_state{pipeline="test",state="error"} 1' in metrics
+        assert 'penstock_state{pipeline="test",state="running"} 0' in metrics
+        for route in ("/readyz", "/healthz"):
+            code, text = fetch(page + route)
+            assert code == 503 and text.startswith("error: ") and "shut" in text
+        status = json.loads(fetch(page + "/status")[1])
+        assert (status["state"], status.keys()) == ("error", members)
+
+        database.execute("ALTER TABLE transfers DROP CONSTRAINT shut")
+        way_on()
+        assert fetch(page + "/readyz") == (200, "running\n")
 
 
 def test_writes_that_keep_failing_are_not_called_running(op, pipeline, database):

@@ -18,9 +18,11 @@
 
 #include "base/log.h"
 #include "base/private_file.h"
+#include "config/variable_mask.h"
 #include "engine/runner.h"
 #include "ops/lifecycle/log_file.h"
 #include "ops/lifecycle/spawn.h"
+#include "ops/status_server.h"
 
 namespace penstock::ops::lifecycle {
 namespace {
@@ -135,6 +137,8 @@ class Supervisor {
   // With no worker: does what is due.
   void proceed() {
     if (std::exchange(is_order_new_, false)) {
+      failure_page_.reset();
+      report_.page.clear();
       report_.order = order_.number;
       delay_ = kFirstDelay;
       start_at_.reset();
@@ -223,7 +227,7 @@ class Supervisor {
   void bury_worker() {
     const Worker worker = *std::exchange(worker_, std::nullopt);
     const int status = reap(worker.id);
-    report_.page.clear();
+    const std::string page = std::exchange(report_.page, {});
     if (worker.kill_at) return;
     const int code = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
     if (worker.is_complete) {
@@ -231,7 +235,7 @@ class Supervisor {
       return enter(State::kCompleted);
     }
     if (code == 0) return enter(State::kStopped, "another program told its worker to stop");
-    if (code == 1 || code == 2) return enter(State::kError, worker.last_error);
+    if (code == 1 || code == 2) return enter_error(worker.last_error, page);
     if (code == kCannotExecute) return fail_with(fmt::format("cannot run {}", program_.string()));
 
     if (Clock::now() - worker.started > kLongestDelay) delay_ = kFirstDelay;
@@ -247,7 +251,24 @@ class Supervisor {
 
   void fail_with(const std::string& cause) {
     log_.write(Log::Level::kError, cause);
+    enter_error(cause);
+  }
+
+  // `page` is the address that the worker had, if it came so far.
+  void enter_error(const std::string& cause, std::string_view page = {}) {
+    if (!order_.definition.listen.empty()) warn_unless(serve_error(cause, page));
     enter(State::kError, cause);
+  }
+
+  // Until the next order, so that a monitor sees the state and not just a closed port.
+  Result<> serve_error(const std::string& cause, std::string_view page) {
+    const Definition& definition = order_.definition;
+    const config::VariableMask mask(definition.source(), definition.values());
+    const http::Address address = TRY(
+        http::Address::parse(page.empty() ? definition.listen : page.substr(page.rfind('/') + 1)));
+    failure_page_ = TRY(serve_failure({place_.name(), definition.job, mask(cause)}, address));
+    report_.page = failure_page_->url();
+    return {};
   }
 
   void enter(State state, std::string cause = {}) {
@@ -273,6 +294,7 @@ class Supervisor {
   bool is_order_new_ = false;
   bool is_ending_ = false;
   std::optional<Worker> worker_;
+  std::unique_ptr<http::Server> failure_page_;
   std::optional<Clock::time_point> start_at_;
   seconds delay_ = kFirstDelay;
 };

@@ -205,8 +205,8 @@ function draw(status, past) {
   showState(status.state, status.cause);
   const age = duration(Math.max(0, Date.now() - Date.parse(status.started_at)) / 1000);
   const [used, budget] = [status.memory_bytes, status.memory_budget_bytes].map((n) => whole(n / 2 ** 20));
-  show("about", `up ${age} · ${used} of ${budget} MiB`);
-  show("graph", graph(nodes));
+  show("about", status.state === "error" ? `failed ${age} ago` : `up ${age} · ${used} of ${budget} MiB`);
+  show("graph", nodes.length > 0 ? graph(nodes) : remark("Not running"));
 
   const sinks = nodes.filter(({ role }) => role === "sink");
   const sources = nodes.flatMap(({ name, progress }) => (progress ? [{ name, progress }] : []));
