@@ -14,6 +14,7 @@
 #include "engine/functions.h"
 #include "engine/graph.h"
 #include "engine/group/worker.h"
+#include "engine/key_deletes.h"
 #include "engine/lineage.h"
 #include "engine/node_keys.h"
 #include "engine/table_rules.h"
@@ -406,6 +407,10 @@ class Planner {
       return sink.upstream.contains(source.name) && source.source->shape().has_blocks;
     });
     input.primary_key = read_key(settings, input.schema.get());
+    if (const auto sound = check_key_deletes(plan_, sink.from, input.own_or_upstream_key());
+        !sound) {
+      diagnostics_.error(settings.span("from"), sound.error().message, sound.error().hint);
+    }
     sink.sink = type->make(context(node, settings), input);
 
     sink.writers = static_cast<std::size_t>(settings.integer("parallelism").value_or(1));
