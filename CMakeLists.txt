@@ -49,7 +49,7 @@ enable_testing()
 penstock_layer(base LIBRARIES ${ICU_LIBRARY} ${SQLITE_LIBRARY})
 penstock_layer(config USES base LIBRARIES yaml-cpp::yaml-cpp)
 penstock_layer(http USES base LIBRARIES CURL::libcurl httplib::httplib simdjson::simdjson)
-penstock_layer(kafka USES base LIBRARIES ${RDKAFKA_LIBRARY} simdjson::simdjson)
+penstock_layer(kafka USES config LIBRARIES ${RDKAFKA_LIBRARY} simdjson::simdjson)
 penstock_layer(postgres USES base LIBRARIES PostgreSQL::PostgreSQL simdjson::simdjson)
 penstock_layer(sql USES base LIBRARIES ArrowCompute::arrow_compute_shared re2::re2
                absl::flat_hash_set OpenSSL::Crypto simdjson::simdjson ${GMP_LIBRARY}

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <ranges>
 #include <span>
 #include <tuple>
 #include <utility>
@@ -16,6 +17,8 @@ namespace {
 
 // A wait for metadata cannot be interrupted, so it is made in steps.
 constexpr std::array kMetadataWaitsMs{100, 200, 400, 800, 1500, 3000, 4000};
+constexpr int kReplyMs = 5000;
+constexpr int kPollMs = 50;
 
 using Words = std::array<char, 512>;
 
@@ -134,6 +137,52 @@ rd_kafka_t* Client::get() const { return state_->handle.get(); }
 
 Result<std::optional<std::vector<std::int32_t>>> Client::partitions(const std::string& topic,
                                                                     std::stop_token stop) const {
+  const Leaders found = TRY(leaders(topic, std::move(stop)));
+  if (found.empty()) return std::nullopt;
+  return std::views::keys(found) | std::ranges::to<std::vector>();
+}
+
+Result<std::string> Client::topic_id(const std::string& topic, std::int32_t partition,
+                                     std::stop_token stop) const {
+  const Leaders found = TRY(leaders(topic, stop));
+  if (!found.contains(partition)) return {};
+  const std::string doing = fmt::format("describing topic '{}'", topic);
+  if (found.at(partition) < 0) return failure(RD_KAFKA_RESP_ERR_LEADER_NOT_AVAILABLE, doing);
+
+  Words unused{};
+  const Owned<rd_kafka_AdminOptions_t, rd_kafka_AdminOptions_destroy> options(
+      rd_kafka_AdminOptions_new(get(), RD_KAFKA_ADMIN_OP_DESCRIBETOPICS));
+  // It would otherwise wait for a controller, which some clusters never name.
+  rd_kafka_AdminOptions_set_broker(options.get(), found.at(partition), unused.data(),
+                                   unused.size());
+  rd_kafka_AdminOptions_set_request_timeout(options.get(), kReplyMs, unused.data(), unused.size());
+  const char* name = topic.c_str();
+  const Owned<rd_kafka_TopicCollection_t, rd_kafka_TopicCollection_destroy> names(
+      rd_kafka_TopicCollection_of_topic_names(&name, 1));
+  const Owned<rd_kafka_queue_t, rd_kafka_queue_destroy> replies(rd_kafka_queue_new(get()));
+  rd_kafka_DescribeTopics(get(), names.get(), options.get(), replies.get());
+  Owned<rd_kafka_event_t, rd_kafka_event_destroy> reply;
+  while (!reply) {
+    if (stop.stop_requested()) return stopped();
+    reply.reset(rd_kafka_queue_poll(replies.get(), kPollMs));
+  }
+  const rd_kafka_resp_err_t code = rd_kafka_event_error(reply.get());
+  if (code == RD_KAFKA_RESP_ERR__UNSUPPORTED_FEATURE) return {};
+  if (code != RD_KAFKA_RESP_ERR_NO_ERROR) return failure(code, doing);
+  std::size_t count = 0;
+  const auto** described = rd_kafka_DescribeTopics_result_topics(
+      rd_kafka_event_DescribeTopics_result(reply.get()), &count);
+  if (count != 1) return failure(RD_KAFKA_RESP_ERR__BAD_MSG, doing);
+  if (const rd_kafka_error_t* error = rd_kafka_TopicDescription_error(*described)) {
+    return failure(rd_kafka_error_code(error), doing);
+  }
+  const rd_kafka_Uuid_t* id = rd_kafka_TopicDescription_topic_id(*described);
+  const auto high = static_cast<std::uint64_t>(rd_kafka_Uuid_most_significant_bits(id));
+  const auto low = static_cast<std::uint64_t>(rd_kafka_Uuid_least_significant_bits(id));
+  return high == 0 && low == 0 ? "" : fmt::format("{:016x}{:016x}", high, low);
+}
+
+Result<Client::Leaders> Client::leaders(const std::string& topic, std::stop_token stop) const {
   const std::string doing = fmt::format("looking up topic '{}'", topic);
   const Owned<rd_kafka_topic_t, rd_kafka_topic_destroy> handle(
       rd_kafka_topic_new(get(), topic.c_str(), nullptr));
@@ -155,16 +204,15 @@ Result<std::optional<std::vector<std::int32_t>>> Client::partitions(const std::s
   if (metadata->topic_cnt != 1) return failure(RD_KAFKA_RESP_ERR__BAD_MSG, doing);
 
   const rd_kafka_metadata_topic_t& found = *metadata->topics;
-  if (found.err == RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART) return std::nullopt;
+  if (found.err == RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART) return {};
   if (found.err != RD_KAFKA_RESP_ERR_NO_ERROR) return failure(found.err, doing);
   if (found.partition_cnt <= 0) return failure(RD_KAFKA_RESP_ERR_LEADER_NOT_AVAILABLE, doing);
-  std::vector<std::int32_t> ids;
+  Leaders by_partition;
   for (const auto& each :
        std::span(found.partitions, static_cast<std::size_t>(found.partition_cnt))) {
-    ids.push_back(each.id);
+    by_partition[each.id] = each.leader;
   }
-  std::ranges::sort(ids);
-  return ids;
+  return by_partition;
 }
 
 std::unexpected<Error> Client::failure(rd_kafka_resp_err_t code, std::string_view doing) const {

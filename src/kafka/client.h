@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <stop_token>
@@ -32,6 +33,10 @@ class Client {
   // The topic's partitions, ascending; empty if it does not exist. Asking does not create it.
   Result<std::optional<std::vector<std::int32_t>>> partitions(const std::string& topic,
                                                               std::stop_token stop) const;
+  // What tells a topic from any other of its name, by the word of that partition's leader. Empty if
+  // it does not exist, or the brokers give topics no ids, as before Kafka 2.8.
+  Result<std::string> topic_id(const std::string& topic, std::int32_t partition,
+                               std::stop_token stop) const;
   // Says whether `code` passes or lasts, and adds what the connections have reported, such as a
   // refused password. `doing` is like "reading topic 'x'".
   std::unexpected<Error> failure(rd_kafka_resp_err_t code, std::string_view doing) const;
@@ -40,7 +45,11 @@ class Client {
 
  private:
   struct State;
+  using Leaders = std::map<std::int32_t, std::int32_t>;  // Brokers, by partition.
+
   explicit Client(std::unique_ptr<State> state);
+  // None if the topic does not exist.
+  Result<Leaders> leaders(const std::string& topic, std::stop_token stop) const;
 
   std::unique_ptr<State> state_;
 };

@@ -2,17 +2,19 @@
 
 import json
 import random
+from contextlib import closing
 from datetime import datetime, timedelta
 from decimal import Decimal
 
 import pytest
 from confluent_kafka import KafkaError
-from pipelines import dataset, table, watchlist
+from pipelines import dataset, sql, table, watchlist
 from workers import GROUP, Workers, status, topic_source
 
-from devtools.kafka import Api
+from devtools.kafka import Api, MockKafka
 
 PRINTED = {"out": {"type": "print", "from": "events"}}
+DELETING = {"schema": {"id": "int64", "n": "int64"}, "primary_key": "id", "on_tombstone": "delete"}
 RANGES = {
     f"{sign}int{bits}": (0, 2**bits - 1) if sign else (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1)
     for sign in ("", "u")
@@ -126,6 +128,59 @@ def test_a_bad_message_stops_after_those_before_it(
     assert (group.ids(), kafka.committed(GROUP, group.topic)) == (before, {0: 3})
 
 
+@pytest.mark.parametrize(
+    ("columns", "keys"),
+    [
+        ("id", ["0", '{"id": 1}', '{"schema": {}, "payload": {"id": 2}}']),
+        ("name", ["a0", '"a1"', '{"name": "a2", "other": 1}']),
+        ("name,id", ["a0:0", "a1:1", '{"id": 2, "name": "a2"}']),
+    ],
+)
+def test_a_tombstone_deletes_by_its_key(group, kafka, columns, keys):
+    kafka.produce(group.topic, [json.dumps({"id": n, "name": f"a{n}", "n": n}) for n in range(5)])
+    for key in keys:
+        kafka.produce(group.topic, [None], key=key.encode())
+    group.sent = 8
+    group.write(
+        {"out": table("events", "kept", primary_key=columns)},
+        {"kept": sql("SELECT * FROM events WHERE _gs_op = 'd' OR (n < 4 AND n >= 0)", columns)},
+        schema={"id": "int64", "name": "string", "n": "int64"},
+        primary_key=columns,
+        on_tombstone="delete",
+    )
+    group.wait_for_group(group.start())
+    assert group.ids() == [3]
+
+
+@pytest.mark.parametrize("key", [None, b"x", b"\0\0\0\xff", b"{", b'{"other": 1}', b'{"id": null}'])
+def test_a_tombstone_whose_key_names_no_row_is_bad(group, penstock, kafka, key):
+    kafka.produce(group.topic, [None], key=key)
+    result = penstock("run", group.write(**DELETING))
+    assert result.returncode == 1
+    assert "offset 0 is bad" in result.stderr
+
+
+def test_tombstones_can_be_skipped_but_an_empty_message_is_none(group, penstock, kafka):
+    kafka.produce(group.topic, ['{"id": 0}', None, '{"id": 1}', None, b"", '{"id": 2}'], key=b"0")
+    result = penstock("run", group.write(on_tombstone="skip"))
+    assert "offset 4 is bad: it is not a JSON object" in result.stderr
+    assert group.ids() == [0, 1]
+
+
+def test_a_delete_of_a_keyed_row_is_put_aside_only_on_request(group, penstock, kafka):
+    kafka.produce(group.topic, ['{"id": 0}', "{", None, "[", '{"id": 1}'], key=b"0")
+    group.sent, aside = 5, kafka.create_topic()
+    keys = {"primary_key": "id", "on_error": "dead_letter", "dead_letter_topic": aside}
+    result = penstock("run", group.write(**keys))
+    assert result.returncode == 1
+    assert "on_tombstone: delete" in result.stderr
+    assert (group.ids(), len(kafka.messages(aside))) == ([0], 1)
+
+    group.write(on_tombstone="dead_letter", **keys)
+    group.wait_for_group(group.start())
+    assert (group.ids(), len(kafka.messages(aside))) == ([0, 1], 3)
+
+
 def test_an_offset_stays_before_a_dead_letter_that_is_refused(group, penstock, mock_kafka):
     mock_kafka.produce(group.topic, ["{", '{"id": 1}'])
     group.write(on_error="dead_letter", dead_letter_topic=mock_kafka.create_topic())
@@ -166,6 +221,11 @@ def test_validating_checks_the_topics_and_joins_nothing(group, penstock, kafka):
     assert "the topic 'absent' does not exist" in result.stderr
 
 
+def shaped(query):
+    sinks = {"out": table("events", "shaped", primary_key="id")}
+    return {"transforms": {"shaped": sql(query)}, "sinks": sinks}
+
+
 def source_with(**keys):
     source = {key: value for key, value in topic_source(**keys).items() if value is not None}
     return {"sources": {"events": source}}
@@ -191,6 +251,17 @@ def source_with(**keys):
         (source_with(on_error="dead_letter"), "go together"),
         (source_with(on_error="dead_letter", dead_letter_topic="events"), "without end"),
         (source_with(session_timeout="10ms"), "from 1s to 5m"),
+        (source_with(on_tombstone="dead_letter"), "no topic for dead letters"),
+        (source_with(on_tombstone="delete"), "needs a primary_key"),
+        (source_with(**DELETING, filter="n > 1"), "'events' would drop its delete"),
+        (
+            source_with(**DELETING) | shaped("SELECT id FROM (SELECT * FROM events WHERE n > 1) e"),
+            "'shaped' would drop its delete",
+        ),
+        (
+            source_with(**DELETING) | shaped("SELECT id + n AS id FROM events"),
+            "cannot delete by 'id'",
+        ),
     ],
 )
 def test_what_cannot_be_right_is_refused(penstock, change, refusal):
@@ -200,3 +271,72 @@ def test_what_cannot_be_right_is_refused(penstock, change, refusal):
     result = penstock("validate", "--offline", file)
     assert result.returncode == 2
     assert refusal in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("routes", "is_loop"),
+    [
+        (["BUS/a BUS/a"], True),
+        (["UNSET/a UNSET/a"], True),
+        (["KAFKA/a /a"], True),
+        (["BUS/a ALIAS/a"], True),
+        (["BUS/a OTHER/a"], False),
+        (["BUS/a UNSET/a"], False),
+        (["BUS/a BUS/b", "BUS/b BUS/c"], False),
+        (["BUS/b BUS/c", "BUS/a OTHER/x", "OTHER/x BUS/b"], False),
+        (["BUS/b BUS/c", "BUS/c OTHER/x", "OTHER/x ALIAS/b"], True),
+    ],
+)
+def test_a_sink_must_not_feed_itself(penstock, routes, is_loop):
+    """Each route is what a source reads and what its sink writes, as SECRET/TOPIC."""
+    penstock.secrets |= {
+        "BUS": "kafka://127.0.0.1:1,127.0.0.1:2",
+        "ALIAS": json.dumps({"type": "kafka", "bootstrapServers": "LOCALHOST:2"}),
+        "OTHER": "kafka://127.0.0.1:3",
+    }
+    document = {"name": "test", "sources": {}, "transforms": {}, "sinks": {}}
+    for n, route in enumerate(routes):
+        (read_secret, read), (secret, written) = (each.split("/") for each in route.split())
+        document["sources"][f"in{n}"] = topic_source(read, secret_name=read_secret)
+        document["transforms"][f"t{n}"] = sql(f"SELECT id FROM in{n}")
+        sink = {"type": "kafka", "from": f"t{n}", "topic": written}
+        document["sinks"][f"out{n}"] = sink | ({"secret_name": secret} if secret else {})
+    file = penstock.home / "pipeline.yaml"
+    file.write_text(json.dumps(document, indent=2))
+    result = penstock("validate", "--offline", file)
+    assert result.returncode == (2 if is_loop else 0), result.stderr
+    assert ("would feed itself" in result.stderr) == is_loop
+
+
+def test_a_loop_through_other_addresses_is_found_by_the_topics_id(group, penstock, mock_kafka):
+    first, second, _ = mock_kafka.url.removeprefix("kafka://").split(",")
+    penstock.secrets |= {"BUS": f"kafka://{first}", "OUT": f"kafka://{second}"}
+    sink = {"type": "kafka", "from": "events", "topic": group.topic, "secret_name": "OUT"}
+    file = group.write({"out": sink}, primary_key="id")
+    group.send(1)
+    for verb in ("validate", "run"):
+        result = penstock(verb, file)
+        assert result.returncode == 1
+        assert "would feed itself" in result.stderr
+    assert len(mock_kafka.messages(group.topic)) == 1
+
+    with closing(MockKafka()) as other:
+        other.create_topic(name=group.topic)
+        penstock.secrets["OUT"] = other.url
+        group.wait_for_group(group.start())
+        assert len(other.messages(group.topic)) == 1
+
+
+def test_another_topic_of_the_same_name_is_not_resumed(group, penstock, mock_kafka):
+    group.write()
+    before, worker = group.send(2), group.start()
+    group.wait_for_all(worker)
+    assert worker.terminate() == 0
+    with closing(MockKafka()) as other:
+        other.create_topic(name=group.topic)
+        other.produce(group.topic, [json.dumps({"id": id}) for id in range(10, 15)])
+        penstock.secrets["BUS"] = other.url
+        result = penstock("run", group.file)
+    assert result.returncode == 1
+    assert "began on the topic with id" in result.stderr
+    assert group.ids() == before

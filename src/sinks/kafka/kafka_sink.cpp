@@ -1,6 +1,8 @@
 #include "sinks/kafka/kafka_sink.h"
 
 #include <algorithm>
+#include <functional>
+#include <ranges>
 #include <utility>
 
 #include <fmt/format.h>
@@ -15,6 +17,7 @@ namespace {
 
 using engine::NodeContext;
 using penstock::kafka::Cluster;
+using penstock::kafka::Routes;
 
 constexpr std::int64_t kMostRows = 20'000;
 constexpr std::size_t kMostBytes = std::size_t{8} << 20U;
@@ -26,7 +29,8 @@ bool is_topic_name(std::string_view name) {
              std::string::npos;
 }
 
-std::unique_ptr<engine::Sink> make(const NodeContext& node, const engine::SinkInput& input) {
+std::unique_ptr<engine::Sink> make(const std::shared_ptr<Routes>& routes, const NodeContext& node,
+                                   const engine::SinkInput& input) {
   const config::Settings& settings = node.settings;
   kafka::Topic topic{.cluster = config::read_secret<Cluster>(node).value_or(Cluster()),
                      .name = settings.text_or("topic", ""),
@@ -35,6 +39,8 @@ std::unique_ptr<engine::Sink> make(const NodeContext& node, const engine::SinkIn
                      .compression = settings.text_or("compression", "lz4"),
                      .max_message_bytes =
                          settings.integer("message_max_bytes").value_or(kafka::kUsualMessageBytes)};
+  topic.upstream_clusters =
+      routes->add_sink(node, std::views::keys(input.definitions) | std::ranges::to<std::set>());
   if (settings.text("topic") != nullptr && !is_topic_name(topic.name)) {
     node.diagnostics.error(
         settings.span("topic"), "this cannot be the name of a topic",
@@ -61,7 +67,7 @@ std::unique_ptr<engine::Sink> make(const NodeContext& node, const engine::SinkIn
 
 }  // namespace
 
-engine::SinkType kafka_sink() {
+engine::SinkType kafka_sink(std::shared_ptr<Routes> routes) {
   using config::Kind;
   using config::Use;
   return {.name = "kafka",
@@ -82,7 +88,7 @@ engine::SinkType kafka_sink() {
                     1'000'000'000},
                    {"schema_registry_url", Kind::kAny, Use::kStray, "JSON needs no registry"},
                    engine::relay::kBackfillKey},
-          .make = make};
+          .make = std::bind_front(make, std::move(routes))};
 }
 
 }  // namespace penstock::sinks

@@ -132,16 +132,32 @@ Result<std::int64_t> create(const Client& client, const Topic& topic, std::stop_
   }
 }
 
+Result<> check_is_not_upstream(const Client& client, const Topic& topic, std::stop_token stop) {
+  if (topic.upstream_clusters.empty()) return {};
+  const std::string id = TRY(client.topic_id(topic.name, 0, stop));
+  if (id.empty()) return {};
+  for (const auto& cluster : topic.upstream_clusters) {
+    const Client other = TRY(Client::open(RD_KAFKA_PRODUCER, cluster, {}));
+    if (TRY(other.topic_id(topic.name, 0, stop)) != id) continue;
+    return fail(fmt::format("it would feed itself without end: topic '{}' is the one that a source "
+                            "reads from {}",
+                            topic.name, cluster.brokers),
+                "give the sink another topic");
+  }
+  return {};
+}
+
 }  // namespace
 
 Result<> check_access(const Topic& topic, std::stop_token stop) {
   const Client client = TRY(Client::open(RD_KAFKA_PRODUCER, topic.cluster, {}));
   TRY(client.partitions(topic.name, stop));
-  return {};
+  return check_is_not_upstream(client, topic, stop);
 }
 
 Result<> create_if_missing(const Topic& topic, const Log& log, std::stop_token stop) {
   const Client client = TRY(Client::open(RD_KAFKA_PRODUCER, topic.cluster, {}));
+  TRY(check_is_not_upstream(client, topic, stop));
   const auto found = TRY(client.partitions(topic.name, stop));
   const std::int64_t count = found ? std::ssize(*found) : TRY(create(client, topic, stop));
   if (!found) log.info("created topic '{}' (partitions: {})", topic.name, count);

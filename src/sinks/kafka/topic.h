@@ -23,6 +23,8 @@ struct Topic {
   std::vector<std::string> key;
   std::string compression;
   std::int64_t max_message_bytes = kUsualMessageBytes;
+  // Where a topic of this name feeds the sink. They may be its own cluster under other addresses.
+  std::vector<penstock::kafka::Cluster> upstream_clusters;
 };
 
 // Succeeds if the topic is missing, and leaves it so.

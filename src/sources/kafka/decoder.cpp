@@ -1,11 +1,13 @@
 #include "sources/kafka/decoder.h"
 
+#include <algorithm>
 #include <utility>
 #include <vector>
 
 #include <arrow/type.h>
 #include <fmt/format.h>
 
+#include "base/json.h"
 #include "base/text.h"
 #include "sources/file/json_cells.h"
 #include "sql/writer.h"
@@ -44,13 +46,35 @@ Result<std::string_view> operation_of(const Envelope& message, const Cell& objec
       fmt::format("its header dbz.op is {:?}, not c, r, u or d", header.substr(0, kLongestQuote)));
 }
 
+// A tombstone's key as a JSON object. Any other key is the values as text, joined by colons, as the
+// `kafka` sink writes them. Empty if it has too few or too many.
+std::string object_of_key(std::string_view key, const std::vector<std::string>& columns) {
+  if (key.starts_with('{')) return std::string(key);
+  const auto values = columns.size() == 1 ? std::vector{key} : split(key, ':');
+  if (key.empty() || values.size() != columns.size() || repair_utf8(key) != key) return {};
+  const bool is_json_string = values.size() == 1 && key.starts_with('"') && key.ends_with('"');
+  std::string object;
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    append_json_string(object += i == 0 ? '{' : ',', columns[i]);
+    object += ':';
+    if (is_json_string) {
+      object += key;
+    } else if (values[i].empty()) {
+      object += "null";
+    } else {
+      append_json_string(object, values[i]);
+    }
+  }
+  return object + '}';
+}
+
 class Decoding {
  public:
   Decoding(const Subscription& subscription, std::span<const Envelope> messages)
       : subscription_(subscription),
         fields_(subscription.payload),
         messages_(messages),
-        documents_(joined(messages)),
+        documents_(joined()),
         cells_(messages.size() * fields_.size()),
         operations_(messages.size()) {}
 
@@ -84,10 +108,23 @@ class Decoding {
   }
 
  private:
-  static std::string joined(std::span<const Envelope> messages) {
+  // Also notes the size of each message's part.
+  std::string joined() {
     std::string text;
-    for (const Envelope& message : messages) text += message.payload;
+    for (const Envelope& message : messages_) {
+      const std::size_t start = text.size();
+      if (message.payload) {
+        text += *message.payload;
+      } else if (subscription_.on_tombstone == OnTombstone::kDelete) {
+        text += object_of_key(message.key, subscription_.key);
+      }
+      sizes_.push_back(text.size() - start);
+    }
     return text;
+  }
+
+  bool is_skipped(std::size_t i) const {
+    return !messages_[i].payload && subscription_.on_tombstone == OnTombstone::kSkip;
   }
 
   template <class T, class ValueOf>
@@ -108,8 +145,8 @@ class Decoding {
 
   Result<> parse(std::size_t i) {
     const Envelope& message = messages_[i];
-    if (message.payload.empty()) return fail("it has no payload (a tombstone)");
-    const auto object = documents_.read(message.payload.size());
+    if (!message.payload) return is_skipped(i) ? Result<>() : parse_tombstone(i);
+    const auto object = documents_.read(sizes_[i]);
     if (!object) return fail("it " + object.error().message);
     operations_[i] = TRY(operation_of(message, **object));
     for (std::size_t field = 0; field < fields_.size(); ++field) {
@@ -118,10 +155,37 @@ class Decoding {
     return {};
   }
 
+  Result<> parse_tombstone(std::size_t i) {
+    if (subscription_.on_tombstone != OnTombstone::kDelete) {
+      return fail("it has no payload (a tombstone)");
+    }
+    const auto unusable = [&] {
+      return fail(fmt::format("it is a tombstone, and its key {:?} does not give primary_key",
+                              messages_[i].key.substr(0, kLongestQuote)));
+    };
+    const auto parsed = documents_.read(sizes_[i]);
+    if (!parsed) return unusable();
+    const Cell* object = *parsed;
+    // Kafka Connect wraps a key that it writes with its schema.
+    const Cell* wrapped = TRY(member_of(*object, "payload"));
+    if (wrapped != nullptr && wrapped->kind == Cell::Kind::kObject &&
+        TRY(member_of(*object, "schema")) != nullptr) {
+      object = wrapped;
+    }
+    for (std::size_t field = 0; field < fields_.size(); ++field) {
+      const std::string& name = fields_[field]->name();
+      if (!std::ranges::contains(subscription_.key, name)) continue;
+      const Cell* value = cell(i, field) = TRY(member_of(*object, name));
+      if (value == nullptr || value->kind == Cell::Kind::kNull) return unusable();
+    }
+    operations_[i] = "d";
+    return {};
+  }
+
   std::vector<std::size_t> good_messages() const {
     std::vector<std::size_t> good;
     for (std::size_t i = 0; i < messages_.size(); ++i) {
-      if (!problems_.contains(i)) good.push_back(i);
+      if (!problems_.contains(i) && !is_skipped(i)) good.push_back(i);
     }
     return good;
   }
@@ -155,6 +219,7 @@ class Decoding {
   const Subscription& subscription_;
   const arrow::FieldVector& fields_;
   std::span<const Envelope> messages_;
+  std::vector<std::size_t> sizes_;  // Before the documents, which fill it.
   file::Documents documents_;
   std::vector<const Cell*> cells_;
   std::vector<std::string_view> operations_;

@@ -20,12 +20,13 @@ struct Envelope {
   std::int64_t offset = 0;
   std::optional<std::int64_t> timestamp_ms;
   std::optional<std::string_view> operation;  // The header `dbz.op`.
-  std::string_view payload;
+  std::string_view key;
+  std::optional<std::string_view> payload;  // None in a tombstone.
 };
 
 struct Decoded {
-  Batch batch;                                  // A row for each good message.
-  std::map<std::size_t, std::string> problems;  // By index, what is wrong with each of the others.
+  Batch batch;                                  // A row for each good message that is not skipped.
+  std::map<std::size_t, std::string> problems;  // By index, what is wrong with each bad one.
 };
 
 // The payload's columns, then any metadata, then `_gs_op`.

@@ -9,6 +9,7 @@
 #include <fmt/format.h>
 
 #include "config/secrets.h"
+#include "engine/key_deletes.h"
 #include "sources/file/column_types.h"
 #include "sources/file/declared_schema.h"
 #include "sources/kafka/decoder.h"
@@ -21,6 +22,7 @@ namespace {
 using config::Key;
 using config::Kind;
 using config::Use;
+using consumer::OnTombstone;
 using consumer::Subscription;
 using engine::NodeContext;
 using std::chrono::seconds;
@@ -49,6 +51,10 @@ constexpr std::array kKeys{
         "stop dead_letter"},
     Key{"dead_letter_topic", Kind::kText, Use::kOptional,
         "the topic that takes bad messages under on_error: dead_letter"},
+    Key{"on_tombstone", Kind::kChoice, Use::kOptional,
+        "what a message with no payload does; stop, unless a source with no primary_key has a "
+        "dead_letter_topic",
+        "stop skip delete dead_letter"},
     Key{"batch_flush_interval", Kind::kDuration, Use::kOptional,
         "how long messages wait for a fuller batch; 0 by default"},
     Key{"parallelism", Kind::kAny, Use::kStray, "each partition has a thread of its own"},
@@ -71,8 +77,13 @@ class TopicPartition final : public engine::Partition {
   const engine::SourceShape& shape() const override { return shape_; }
 
   Result<engine::Extent> locate(const engine::ScanFilter& /*filter*/,
-                                std::stop_token /*stop*/) override {
-    return engine::Extent{consumer::cursor_through(first_offset_ - 1), first_offset_ - 1};
+                                std::stop_token stop) override {
+    engine::Extent extent{consumer::cursor_through(first_offset_ - 1), first_offset_ - 1};
+    // Offsets mean nothing in a topic that was created anew, or in another cluster's.
+    const auto client = TRY(kafka::Client::open(RD_KAFKA_CONSUMER, subscription_.cluster, {}));
+    const std::string id = TRY(client.topic_id(subscription_.topic, partition_, stop));
+    if (!id.empty()) extent.start.identity = "the topic with id " + id;
+    return extent;
   }
 
   Result<engine::Cursor> surviving(const engine::Cursor& cursor,
@@ -92,7 +103,7 @@ class TopicPartition final : public engine::Partition {
   Log log_;
 };
 
-class Topic final : public engine::PartitionedSource {
+class Topic final : public engine::PartitionedSource, public engine::KeyDeleter {
  public:
   explicit Topic(Subscription subscription)
       : subscription_(std::move(subscription)),
@@ -136,6 +147,14 @@ class Topic final : public engine::PartitionedSource {
 
   std::vector<std::string> explain(const sql::Condition& /*wanted*/) const override {
     return {fmt::format("topic '{}', in group '{}'", subscription_.topic, subscription_.group)};
+  }
+
+  std::vector<std::string> columns_left_out() const override {
+    if (subscription_.on_tombstone != OnTombstone::kDelete) return {};
+    std::vector<std::string> names = arrow::Schema(subscription_.payload).field_names();
+    std::erase_if(names,
+                  [&](const auto& name) { return std::ranges::contains(subscription_.key, name); });
+    return names;
   }
 
  private:
@@ -226,6 +245,33 @@ void read_dead_letters(const NodeContext& context, Subscription& subscription) {
   }
 }
 
+void read_tombstones(const NodeContext& context, Subscription& subscription) {
+  const config::Settings& settings = context.settings;
+  for (const auto& column : settings.list("primary_key")) subscription.key.push_back(column.value);
+  // Where rows have a key, one that is put aside leaves a deleted row in the sinks.
+  const bool is_bad = subscription.dead_letter_topic && subscription.key.empty();
+  const std::string choice = settings.text_or("on_tombstone", is_bad ? "dead_letter" : "stop");
+  const Span span = settings.span("on_tombstone");
+  if (choice == "skip") {
+    subscription.on_tombstone = OnTombstone::kSkip;
+  } else if (choice == "dead_letter") {
+    subscription.on_tombstone = OnTombstone::kDeadLetter;
+    if (subscription.dead_letter_topic) return;
+    context.diagnostics.error(span, "there is no topic for dead letters",
+                              "set `on_error: dead_letter` and `dead_letter_topic`");
+  } else if (choice == "delete") {
+    const auto is_in_payload = [&](const std::string& name) {
+      return std::ranges::contains(subscription.payload, name, &arrow::Field::name);
+    };
+    if (!subscription.key.empty() && std::ranges::all_of(subscription.key, is_in_payload)) {
+      subscription.on_tombstone = OnTombstone::kDelete;
+      return;
+    }
+    context.diagnostics.error(span, "to delete by a message's key, the source needs a primary_key",
+                              "name the columns of `schema` that the key holds, in its order");
+  }
+}
+
 std::unique_ptr<engine::Source> make_source(const NodeContext& context, Groups& groups) {
   const config::Settings& settings = context.settings;
   if (context.job) {
@@ -249,6 +295,7 @@ std::unique_ptr<engine::Source> make_source(const NodeContext& context, Groups& 
   auto payload = read_payload(context);
   if (!payload) return nullptr;
   subscription.payload = *std::move(payload);
+  read_tombstones(context, subscription);
   if (!consumer::schema_of(subscription)->HasDistinctFieldNames()) {
     context.diagnostics.error(settings.span("include_metadata"),
                               "`schema` has a column that `include_metadata` adds",
@@ -260,10 +307,12 @@ std::unique_ptr<engine::Source> make_source(const NodeContext& context, Groups& 
 
 }  // namespace
 
-engine::SourceType kafka_source() {
+engine::SourceType kafka_source(std::shared_ptr<kafka::Routes> routes) {
   return {.name = "kafka",
           .keys = {kKeys.begin(), kKeys.end()},
-          .make = [groups = std::make_shared<Groups>()](const NodeContext& context) {
+          .make = [groups = std::make_shared<Groups>(),
+                   routes = std::move(routes)](const NodeContext& context) {
+            routes->add_source(context);
             return make_source(context, *groups);
           }};
 }

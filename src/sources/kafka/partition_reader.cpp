@@ -23,7 +23,10 @@ constexpr int kQueryMs = 5000;
 
 Envelope envelope_of(const rd_kafka_message_t& message) {
   Envelope envelope{.offset = message.offset,
-                    .payload = {static_cast<const char*>(message.payload), message.len}};
+                    .key = {static_cast<const char*>(message.key), message.key_len}};
+  if (message.payload != nullptr) {
+    envelope.payload = {static_cast<const char*>(message.payload), message.len};
+  }
   if (const std::int64_t time = rd_kafka_message_timestamp(&message, nullptr); time >= 0) {
     envelope.timestamp_ms = time;
   }
@@ -136,23 +139,25 @@ class PartitionReader final : public engine::Reader {
         envelopes.empty() ? Decoded() : TRY(decode(subscription_, partition_, envelopes));
     Batch& batch = decoded.batch;
 
-    if (!decoded.problems.empty()) {
-      const auto& [index, problem] = *decoded.problems.begin();
-      const std::int64_t offset = envelopes[index].offset;
-      const std::string first = fmt::format("the message at {} is bad: {}", place(offset), problem);
-      if (subscription_.dead_letter_topic) {
-        for (const auto& [i, why] : decoded.problems)
-          TRY(dead_letters_.add(*stretch.messages[i], why));
-        TRY(dead_letters_.flush(stop));
-        log_.warn("{}; it and {} more went to topic '{}'", first, decoded.problems.size() - 1,
-                  *subscription_.dead_letter_topic);
-      } else {
-        failure_ = Error{first,
-                         "correct `schema` if the message is right; to put such messages aside, "
-                         "set `on_error: dead_letter` and `dead_letter_topic`"};
-        stretch.through = offset - 1;
-        batch = batch.slice(0, static_cast<std::int64_t>(index));
+    std::vector<std::string> put_aside;
+    for (const auto& [index, problem] : decoded.problems) {
+      const Envelope& message = envelopes[index];
+      std::string report =
+          fmt::format("the message at {} is bad: {}", place(message.offset), problem);
+      if (const auto remedy = remedy_for(message)) {
+        failure_ = Error{std::move(report), *remedy};
+        stretch.through = message.offset - 1;
+        const auto end = std::ranges::lower_bound(batch.positions, Position{message.offset, 0});
+        batch = batch.slice(0, end - batch.positions.begin());
+        break;
       }
+      TRY(dead_letters_.add(*stretch.messages[index], problem));
+      put_aside.push_back(std::move(report));
+    }
+    if (!put_aside.empty()) {
+      TRY(dead_letters_.flush(stop));
+      log_.warn("{}; it and {} more went to topic '{}'", put_aside.front(), put_aside.size() - 1,
+                *subscription_.dead_letter_topic);
     }
     if (batch.size() > 0) {
       auto points = std::make_shared<std::vector<engine::Cursor>>();
@@ -166,6 +171,17 @@ class PartitionReader final : public engine::Reader {
     ready_.emplace_back(
         engine::Progress{subscription_.stream, cursor_through(through_), stretch.is_at_end});
     return {};
+  }
+
+  // Empty for a bad message that goes to the dead-letter topic.
+  std::optional<std::string> remedy_for(const Envelope& message) const {
+    if (!message.payload && subscription_.on_tombstone == OnTombstone::kStop) {
+      return "set `on_tombstone: delete` to delete the row that its key names, or `on_tombstone: "
+             "skip` to keep that row";
+    }
+    if (subscription_.dead_letter_topic) return std::nullopt;
+    return "correct `schema` if the message is right; to put such messages aside, set `on_error: "
+           "dead_letter` and `dead_letter_topic`";
   }
 
   std::string place(std::int64_t offset) const {
