@@ -71,9 +71,11 @@ Built load(const std::string& path, const Environment& environment, const Log& l
 }  // namespace
 
 engine::Connectors all_connectors() {
-  return {.sources = {sources::dataset_source(), sources::file_source(), sources::kafka_source()},
-          .sinks = {sinks::postgres_sink(), sinks::clickhouse_sink(), sinks::webhook_sink(),
-                    sinks::kafka_sink(), sinks::print_sink(), sinks::blackhole_sink()}};
+  const auto routes = std::make_shared<kafka::Routes>();
+  return {
+      .sources = {sources::dataset_source(), sources::file_source(), sources::kafka_source(routes)},
+      .sinks = {sinks::postgres_sink(), sinks::clickhouse_sink(), sinks::webhook_sink(),
+                sinks::kafka_sink(routes), sinks::print_sink(), sinks::blackhole_sink()}};
 }
 
 std::optional<engine::Plan> load_pipeline(const std::string& path, const Environment& environment,
