@@ -327,7 +327,7 @@ def test_a_loop_through_other_addresses_is_found_by_the_topics_id(group, penstoc
         assert len(other.messages(group.topic)) == 1
 
 
-def test_another_topic_of_the_same_name_is_not_resumed(group, penstock, mock_kafka):
+def test_another_topic_of_the_same_name_is_not_resumed(group, penstock, database, mock_kafka):
     group.write()
     before, worker = group.send(2), group.start()
     group.wait_for_all(worker)
@@ -337,6 +337,11 @@ def test_another_topic_of_the_same_name_is_not_resumed(group, penstock, mock_kaf
         other.produce(group.topic, [json.dumps({"id": id}) for id in range(10, 15)])
         penstock.secrets["BUS"] = other.url
         result = penstock("run", group.file)
-    assert result.returncode == 1
-    assert "began on the topic with id" in result.stderr
-    assert group.ids() == before
+        assert result.returncode == 1
+        assert "began on the topic with id" in result.stderr
+        assert group.ids() == before
+
+        database.execute("DROP TABLE events")
+        group.sent = 5
+        group.wait_for_all(group.start("--clear-state"))
+        assert group.ids() == list(range(10, 15))
