@@ -295,8 +295,10 @@ class Run {
     // After a kill, a row that is computed again could go to another writer than before.
     if (const auto call = volatile_call_in_key(node);
         call && std::exchange(wanted.writers, 1) > 1) {
-      log_.warn("{}: its key is made by {}(), so it has one writer whatever `parallelism` says",
-                label(node), *call);
+      log_.info("{} has one writer, since its key is made by {}()", label(node), *call);
+    }
+    if (node.sink->needs_one_writer() && std::exchange(wanted.writers, 1) > 1) {
+      log_.info("{} has one writer, since its table can take different keys for one", label(node));
     }
     if (sink.state.routing == wanted) return {};
     const auto& writers = sink.state.writers;

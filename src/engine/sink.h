@@ -171,6 +171,9 @@ class Sink {
 
   // After `check` or `open`: the columns whose equal values must reach one writer, in order.
   virtual std::vector<std::string> key() const = 0;
+  // After `open`: whether the destination takes different keys for one, which no routing can
+  // follow.
+  virtual bool needs_one_writer() const { return false; }
   // After `open`, for a sink that gets only new rows if it is added later: how far sinks that the
   // pipeline may no longer have had come. Empty for one that backfills.
   virtual std::optional<Checkpoint> joins_after() const { return std::nullopt; }

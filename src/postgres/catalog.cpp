@@ -53,6 +53,28 @@ Result<bool> create_if_missing(Connection& connection, const TableName& name,
   return true;
 }
 
+Result<std::vector<std::string>> partitioning_columns(Connection& connection, const TableName& name,
+                                                      std::int64_t oid, std::stop_token stop) {
+  std::string query = R"(
+      WITH RECURSIVE part (oid) AS (
+          SELECT $1::oid UNION SELECT inhrelid FROM pg_catalog.pg_inherits, part WHERE inhparent = oid)
+      SELECT DISTINCT attname FROM part JOIN pg_catalog.pg_partitioned_table ON partrelid = oid
+      CROSS JOIN unnest(partattrs) AS number
+      LEFT JOIN pg_catalog.pg_attribute ON attrelid = oid AND attnum = number)";
+  std::vector<Parameter> parameters{oid};
+  if (TRY(exists(connection, {"timescaledb_information", "dimensions"}, stop))) {
+    query += R"(
+      UNION SELECT column_name FROM timescaledb_information.dimensions
+      WHERE hypertable_schema = $2 AND hypertable_name = $3)";
+    parameters.insert(parameters.end(), {name.schema, name.table});
+  }
+  const Reply found = TRY(connection.execute(query + " ORDER BY 1", parameters, stop));
+  std::vector<std::string> columns;
+  columns.reserve(found.size());
+  for (int row = 0; row < found.size(); ++row) columns.emplace_back(found.text(row, 0));
+  return columns;
+}
+
 Result<> check_rights(Connection& connection, const TableName& name,
                       const std::vector<std::string>& privileges, std::string_view test,
                       std::stop_token stop) {
@@ -122,6 +144,7 @@ Result<std::optional<TableDescription>> describe(Connection& connection, const T
   TableDescription table{
       .oid = oid, .accepts_copy = found.boolean(0, 1), .is_table = found.boolean(0, 2)};
   table.columns = TRY(describe_columns(connection, oid, stop));
+  table.partitioned_by = TRY(partitioning_columns(connection, name, oid, stop));
 
   const Reply indexed = TRY(connection.execute(R"(
       SELECT i.indexrelid, a.attname
@@ -148,7 +171,10 @@ Result<std::vector<TableDescription::Column>> describe_columns(Connection& conne
       SELECT attname, atttypid, pg_catalog.format_type(atttypid, atttypmod),
              pg_catalog.format_type(atttypid,
                                     CASE WHEN typcategory IN ('S', 'V') THEN -1 ELSE atttypmod END),
-             ' COLLATE ' || nullif(attcollation, 0)::regcollation::text, attgenerated <> ''
+             ' COLLATE ' || nullif(attcollation, 0)::regcollation::text, attgenerated <> '',
+             attnum, coalesce(nullif(typbasetype, 0), atttypid),
+             NOT EXISTS (SELECT FROM pg_catalog.pg_collation c
+                         WHERE c.oid = attcollation AND NOT collisdeterministic)
       FROM pg_catalog.pg_attribute JOIN pg_catalog.pg_type t ON t.oid = atttypid
       WHERE attrelid = $1 AND attnum > 0 AND NOT attisdropped ORDER BY attnum)",
                                              {table_oid}, stop));
@@ -157,7 +183,9 @@ Result<std::vector<TableDescription::Column>> describe_columns(Connection& conne
   for (int row = 0; row < found.size(); ++row) {
     columns.push_back({std::string(found.text(row, 0)), static_cast<TypeOid>(found.integer(row, 1)),
                        std::string(found.text(row, 2)), std::string(found.text(row, 3)),
-                       std::string(found.text(row, 4)), found.boolean(row, 5)});
+                       std::string(found.text(row, 4)), found.boolean(row, 5),
+                       found.integer(row, 6), static_cast<TypeOid>(found.integer(row, 7)),
+                       found.boolean(row, 8)});
   }
   return columns;
 }

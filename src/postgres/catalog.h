@@ -39,6 +39,9 @@ struct TableDescription {
     std::string cast_name;
     std::string collate;  // A COLLATE clause, or nothing for a type that has none.
     bool generated = false;
+    std::int64_t number = 0;    // It outlasts a change of name.
+    TypeOid base_type = 0;      // For a domain, the type under it.
+    bool deterministic = true;  // Its collation takes no two texts for equal.
   };
 
   std::int64_t oid = 0;
@@ -46,6 +49,8 @@ struct TableDescription {
   bool is_table = true;      // Not a view or a foreign table.
   std::vector<Column> columns;
   std::vector<std::vector<std::string>> unique_keys;  // Those that ON CONFLICT can use.
+  // At any level, or as a hypertable of TimescaleDB. An expression has an empty name.
+  std::vector<std::string> partitioned_by;
 
   const Column* find(std::string_view name) const;
   bool has_unique_key(std::vector<std::string> key) const;

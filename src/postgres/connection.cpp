@@ -10,6 +10,7 @@
 
 #include "base/text.h"
 #include "postgres/errors.h"
+#include "postgres/pool.h"
 
 namespace penstock::postgres {
 namespace {
@@ -34,6 +35,21 @@ constexpr std::string_view kIntroduceWrite = R"(
     SELECT pg_backend_pid(), extract(epoch FROM now()), set_config('lock_timeout', least(10000,
         ceil(500 * extract(epoch FROM nullif(current_setting('statement_timeout'), '0')::interval))
     )::text, true))";
+
+// The connections that others leave, given the process's own to the server and under this login.
+constexpr std::string_view kRoom = R"(
+    SELECT current_setting('max_connections')::int
+               - current_setting('superuser_reserved_connections')::int
+               - coalesce(current_setting('reserved_connections', true)::int, 0)
+               - greatest(0, count(*) - $1),
+           least(current_setting('max_connections')::int,
+                 (SELECT nullif(rolconnlimit, -1) FROM pg_catalog.pg_roles WHERE rolname = session_user)
+                     - greatest(0, count(*) FILTER (WHERE usename = session_user) - $2),
+                 (SELECT nullif(datconnlimit, -1) FROM pg_catalog.pg_database
+                  WHERE datname = current_database())
+                     - greatest(0, count(*) FILTER (WHERE datname = current_database()) - $2))
+    FROM pg_catalog.pg_stat_activity WHERE datid IS NOT NULL AND usesysid IS NOT NULL)";
+constexpr std::int64_t kRoomIfUnknown = 20;
 
 Target with_defaults(Target target) {
   auto& parameters = target.parameters;
@@ -109,11 +125,39 @@ std::int64_t Reply::integer(int row, int column) const {
   return parse_int64(text(row, column)).value_or(0);
 }
 
-Connection::Connection(Target target, Log log)
+Connection::Connection(Target target, Log log, std::string party)
     : target_(with_defaults(std::move(target))),
       log_(std::move(log)),
+      borrower_(std::make_unique<Borrower>(target_, std::move(party))),
       handle_(nullptr, PQfinish),
       patience_(target_.socket_timeout) {}
+
+Connection::Connection(Connection&& other) noexcept = default;
+Connection::~Connection() = default;
+
+Result<> Connection::borrow(std::stop_token stop) {
+  handle_ = TRY(borrower_->borrow(log_, stop));
+  const bool is_new = !handle_;
+  if (is_new) TRY(connect(stop));
+  TRY(end_abandoned_transaction(stop));
+  return survey(is_new, stop);
+}
+
+Result<> Connection::survey(bool session_is_new, std::stop_token stop) {
+  const auto own = borrower_->survey_due(session_is_new);
+  if (!own) return {};
+  auto room = send(std::string(kRoom), {own->server, own->login}, stop);
+  // A role may be denied this, and can still work.
+  if (!room && !handle_) return std::unexpected(std::move(room).error());
+  borrower_->set_room(room ? Borrower::Counts{room->integer(0, 0), room->integer(0, 1)}
+                           : Borrower::Counts{kRoomIfUnknown, kRoomIfUnknown});
+  return {};
+}
+
+void Connection::give_back_if_idle() {
+  if (handle_ && (in_transaction_ || PQtransactionStatus(handle_.get()) != PQTRANS_IDLE)) return;
+  borrower_->give_back(std::move(handle_));
+}
 
 Result<> Connection::connect(std::stop_token stop) {
   for (Target remaining = target_; !TRY(try_hosts(remaining, stop));) {
@@ -135,13 +179,13 @@ Result<> Connection::connect(std::stop_token stop) {
                           .error());
   }
   if (PQsetnonblocking(handle_.get(), 1) != 0) return lost();
-  return end_abandoned_transaction(stop);
+  return {};
 }
 
 // False if a host stayed silent. libpq leaves connect_timeout to callers that poll.
 Result<bool> Connection::try_hosts(const Target& target, std::stop_token stop) {
   handle_.reset(start_connecting(target));
-  if (!handle_) return fail("out of memory while connecting to Postgres");
+  if (!handle_) return close_with(fail("out of memory while connecting to Postgres").error());
   // Only the verbose form of a refusal includes its SQLSTATE.
   PQsetErrorVerbosity(handle_.get(), PQERRORS_VERBOSE);
   PQsetNoticeProcessor(handle_.get(), [](void* /*state*/, const char* /*notice*/) {}, nullptr);
@@ -169,11 +213,11 @@ Result<bool> Connection::try_hosts(const Target& target, std::stop_token stop) {
 // that waits for data. A commit that waits for a synchronous standby is left to finish.
 Result<> Connection::end_abandoned_transaction(std::stop_token stop) {
   if (unfinished_.empty()) return {};
-  auto ended = execute(R"(
+  auto ended = send(R"(
       SELECT pg_terminate_backend(pid) FROM pg_catalog.pg_stat_activity
       WHERE pid = $1 AND extract(epoch FROM xact_start) = $2
         AND wait_event IS DISTINCT FROM 'SyncRep')",
-                       unfinished_, stop);
+                    unfinished_, stop);
   // A role may be denied this, and can still work.
   if (!ended && !handle_) return std::unexpected(std::move(ended).error());
   unfinished_.clear();
@@ -259,7 +303,14 @@ Result<Reply> Connection::execute(const std::string& sql, const std::vector<Para
                                   std::stop_token stop) {
   // On a new connection the statement would commit by itself.
   if (!handle_ && in_transaction_) return fail_for_now("lost the connection to Postgres");
-  if (!handle_) TRY(connect(stop));
+  if (!handle_) TRY(borrow(stop));
+  auto reply = send(sql, parameters, stop);
+  give_back_if_idle();
+  return reply;
+}
+
+Result<Reply> Connection::send(const std::string& sql, const std::vector<Parameter>& parameters,
+                               std::stop_token stop) {
   statement_ = sql;
   std::vector<TypeOid> types;
   std::vector<const char*> values;
@@ -288,8 +339,9 @@ Result<> Connection::send_copy_data(std::string_view data, std::stop_token stop)
 
 Result<> Connection::finish_copy(std::stop_token stop) {
   if (PQputCopyEnd(handle_.get(), nullptr) != 1) return lost();
-  TRY(collect(stop));
-  return {};
+  const auto finished = collect(stop);
+  give_back_if_idle();
+  return finished ? Result<>() : std::unexpected(finished.error());
 }
 
 Result<> Connection::copy_out(const std::string& sql,
@@ -310,8 +362,9 @@ Result<> Connection::copy_out(const std::string& sql,
     TRY(wait_for_socket(POLLIN, stop));
     if (PQconsumeInput(handle_.get()) == 0) return lost();
   }
-  TRY(collect(stop));
-  return {};
+  const auto finished = collect(stop);
+  give_back_if_idle();
+  return finished ? Result<>() : std::unexpected(finished.error());
 }
 
 Result<> Connection::begin(Access access, std::stop_token stop) {
@@ -335,6 +388,7 @@ Result<> Connection::commit(std::stop_token stop) {
   auto committed = execute("COMMIT", {}, stop);
   in_transaction_ = false;
   if (handle_) unfinished_.clear();
+  give_back_if_idle();
   TRY(std::move(committed));
   return {};
 }
@@ -348,6 +402,7 @@ void Connection::roll_back(std::stop_token stop) {
     handle_.reset();
   }
   in_transaction_ = false;
+  give_back_if_idle();
 }
 
 std::unexpected<Error> Connection::lost() {
@@ -358,6 +413,7 @@ std::unexpected<Error> Connection::lost() {
 
 std::unexpected<Error> Connection::close_with(Error error) {
   handle_.reset();
+  give_back_if_idle();
   return std::unexpected(std::move(error));
 }
 

@@ -20,6 +20,8 @@ struct pg_result;
 
 namespace penstock::postgres {
 
+class Borrower;
+
 using TypeOid = unsigned int;
 
 // A statement's parameter: text whose type the server infers, or a value in binary form.
@@ -47,14 +49,18 @@ class Reply {
   std::unique_ptr<pg_result, void (*)(pg_result*)> result_;
 };
 
-// A connection that opens on first use and closes after any passing fault, so that the next
-// statement reconnects. It keeps no state between transactions, which suits connection poolers.
+// Runs each transaction, or statement outside one, on a session from the process's pool, and closes
+// that after any passing fault. It keeps no state between transactions, which also suits poolers.
+// The pool may have a single session, so use no other Connection within a transaction.
 // Every wait ends when `stop` is requested, or the server stays silent for the target's
 // `socket_timeout`. For one thread at a time.
 class Connection {
  public:
-  // A statement that takes long is reported in `log`.
-  explicit Connection(Target target, Log log = {});
+  // A statement that takes long is reported in `log`. The connections of a `party` are likely to
+  // wait for the same locks, so together they never take the whole pool.
+  explicit Connection(Target target, Log log = {}, std::string party = {});
+  Connection(Connection&& other) noexcept;
+  ~Connection();
 
   // Without parameters, `sql` may hold several statements; the last one's reply is returned.
   Result<Reply> execute(const std::string& sql, const std::vector<Parameter>& parameters,
@@ -100,6 +106,12 @@ class Connection {
   Result<> commit(std::stop_token stop);
   void roll_back(std::stop_token stop);
 
+  Result<> borrow(std::stop_token stop);
+  Result<> survey(bool session_is_new, std::stop_token stop);
+  void give_back_if_idle();
+  Result<Reply> send(const std::string& sql, const std::vector<Parameter>& parameters,
+                     std::stop_token stop);
+
   Result<> connect(std::stop_token stop);
   Result<bool> try_hosts(const Target& target, std::stop_token stop);
   Result<> end_abandoned_transaction(std::stop_token stop);
@@ -114,6 +126,7 @@ class Connection {
 
   Target target_;
   Log log_;
+  std::unique_ptr<Borrower> borrower_;
   std::unique_ptr<pg_conn, void (*)(pg_conn*)> handle_;
 
   bool in_transaction_ = false;

@@ -125,5 +125,6 @@ def test_a_null_key_is_refused_even_where_the_table_allows_it(pipeline, database
 
 def test_a_view_is_written_through(pipeline, database):
     database.execute("CREATE TABLE base (id text); CREATE VIEW ids AS TABLE base")
-    pipeline.run_job({"x": table("ids", "a")}, {"a": sql("SELECT id FROM chain")})
+    final = {"chain": dataset(finality_depth=0)}
+    pipeline.run_job({"x": table("ids", "a")}, {"a": sql("SELECT id FROM chain")}, final)
     assert database.value("SELECT count(*) FROM base") == len(pipeline.all_transfers())

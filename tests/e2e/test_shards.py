@@ -147,11 +147,11 @@ def test_any_order_of_shards_forks_and_finality(job, number):
 def test_rows_that_went_through_a_view_are_kept(job, database):
     job.run_job({"other": table("base")}, sources={"chain": dataset(end_block=0)})
     database.execute("DELETE FROM _penstock_positions; CREATE VIEW plain AS TABLE base")
-    job.cut(PLAIN)
+    job.cut(PLAIN, finality_depth=0)
     job.shard("0/2")
     job.shard("1/2")
     job.node.mine(2)
-    job.run_job(PLAIN)
+    job.run_job(PLAIN, sources={"chain": dataset(finality_depth=0)})
     job.assert_whole(PLAIN)
 
 

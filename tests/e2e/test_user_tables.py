@@ -48,14 +48,33 @@ def test_rows_that_a_trigger_edits_or_skips_are_undone(pipeline, database):
     assert len(expected) < len(on_chain(pipeline))
 
 
-def test_a_reorg_of_rows_written_through_a_view_stops(pipeline, database):
-    database.execute("CREATE TABLE base (id text, block_number int8)")
-    database.execute("CREATE VIEW transfers AS TABLE base")
-    assert "cannot be undone" in pipeline.run_job({"out": table(source="few")}, FEW).stderr
-    pipeline.fork(2)
+@pytest.mark.parametrize(
+    ("key", "advice"),
+    [("id", "set 'primary_key: id, block_number', and run"), ("id, block_number", "hint: CREATE")],
+)
+@pytest.mark.parametrize("kind", ["partitions", "hypertable"])
+def test_the_advice_for_an_index_includes_the_partitioning_columns(
+    pipeline, database, kind, key, advice
+):
+    database.execute(
+        """CREATE TABLE transfers (id text, block_number int8) PARTITION BY LIST (id);
+           CREATE TABLE rest PARTITION OF transfers DEFAULT PARTITION BY RANGE (block_number);
+           CREATE TABLE leaf PARTITION OF rest DEFAULT"""
+        if kind == "partitions"
+        else """CREATE TABLE transfers (id text, block_number int8);
+                CREATE SCHEMA timescaledb_information;
+                CREATE VIEW timescaledb_information.dimensions
+                    (hypertable_schema, hypertable_name, column_name)
+                    AS VALUES ('public'::name, 'transfers'::name, 'block_number'::name)"""
+    )
+    failed = pipeline.run_job({"out": table(source="few", primary_key=key)}, FEW, expect=1)
+    assert advice in failed.stderr
 
-    failed = pipeline.run_job({"out": table(source="few")}, FEW, expect=1)
-    assert "can be undone only after block 30" in failed.stderr
+    database.execute(failed.stderr[failed.stderr.index("CREATE UNIQUE") :])
+    for _ in range(2):
+        pipeline.fork(3)
+        pipeline.run_job({"out": table(source="few", primary_key="id, block_number")}, FEW)
+    assert stored(database) == on_chain(pipeline)
 
 
 def test_every_fault_of_a_table_is_named_at_once(pipeline, database):

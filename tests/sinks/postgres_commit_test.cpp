@@ -12,8 +12,8 @@ using testing::HasSubstr;
 
 class Commits : public WithSink {
  protected:
-  void start(const std::string& yaml = "") {
-    sink = make(yaml, {"key"});
+  void start(const std::string& yaml = "", bool keyed = true) {
+    sink = make(yaml, std::vector<std::string>(keyed ? 1 : 0, "key"));
     state = begin(*sink, {{"a", block_cursor(0, 0)}, {"b", block_cursor(0, 0)}});
     at = state.writers.front();
     writer = sink->writer(0);
@@ -116,6 +116,56 @@ TEST_F(Commits, ARowDeletedUnderTwoSpellingsOfItsKeyComesBackOnce) {
   must(write({{"a", 2, "k", {}, 0, true}, {"a", 2, "k ", {}, 0, true}}));
   must(rewind("a", 1));
   EXPECT_THAT(table(), ElementsAre("(k,1,0)"));
+}
+
+TEST_F(Commits, SpellingsOfAKeyTakeEffectInTheirOrder) {
+  sql("CREATE TABLE sinks.t (key bpchar PRIMARY KEY, level int8, serial int8)");
+  start();
+  must(write({{"a", 1, "k", 1}, {"a", 1, "k ", {}, 0, true}}, 1));
+  EXPECT_THAT(table(), ElementsAre());
+}
+
+TEST_F(Commits, AColumnThatIsNoLongerWrittenLosesAnOrphansValueUnderAnotherSourcesRow) {
+  start();
+  must(write({{"a", 1, "old", 1, 1}}));
+  must(write({{"a", 2, "new", 2, 2}, {"a", 2, "old", 2, 2}}));
+  // The sink now writes a new column `serial` in place of the one that it wrote.
+  sql("ALTER TABLE sinks.t RENAME serial TO retired; ALTER TABLE sinks.t ADD serial int8");
+  start();
+  must(write({{"b", 1, "new", 3, 3}, {"b", 1, "old", 3, 3}}));
+  must(rewind("a", 1));
+  EXPECT_THAT(table(), ElementsAre("(new,3,,3)", "(old,3,1,3)"));
+  must(rewind("b", 0));
+  EXPECT_THAT(table(), ElementsAre("(old,1,1,)"));
+}
+
+TEST_F(Commits, ARowThatIsWrittenAgainKeepsTheUsersOwnColumns) {
+  sql("CREATE TABLE sinks.t (key bpchar PRIMARY KEY, level int8, serial int8, note text)");
+  start();
+  must(write({{"a", 1, "k ", 1}}));
+  must(write({{"b", 1, "k", 2}}, 1));
+  sql("UPDATE sinks.t SET note = 'paid'");
+  must(rewind("a", 0));
+  EXPECT_THAT(table(), ElementsAre("(k,2,0,paid)"));
+}
+
+TEST_F(Commits, AnUndoLeavesOtherPartitionsAlone) {
+  for (const bool keyed : {true, false}) {
+    sql(fmt::format(R"(DROP TABLE IF EXISTS sinks.t;
+        CREATE TABLE sinks.t (key text {}, level int8, serial int8) PARTITION BY RANGE (key);
+        CREATE TABLE sinks.early PARTITION OF sinks.t FOR VALUES FROM ('a') TO ('m');
+        CREATE TABLE sinks.late PARTITION OF sinks.t FOR VALUES FROM ('m') TO ('z'))",
+                    keyed ? "UNIQUE" : ""));
+    start("", keyed);
+    must(write({{"a", 1, "b", 1}, {"a", 1, "n", 1}}));
+    must(write({{"a", 2, "n", 2}, {"a", 2, "o'{}", 2}}));
+    sql("UPDATE sinks.t SET level = level WHERE key = 'n'");
+    must(connection->transaction({}, [&] {
+      sql("LOCK TABLE sinks.early");
+      return rewind("a", 1);
+    }));
+    EXPECT_THAT(table(), ElementsAre("(b,1,0)", "(n,1,0)"));
+  }
 }
 
 TEST_F(Commits, AForkBelowWhatWasFinalIsRefused) {

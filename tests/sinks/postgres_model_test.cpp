@@ -2,6 +2,7 @@
 // the rows that survive.
 
 #include <algorithm>
+#include <cctype>
 #include <deque>
 #include <functional>
 #include <map>
@@ -16,6 +17,9 @@ namespace penstock::test {
 namespace {
 
 constexpr std::int64_t kRejectedLevel = 3;
+constexpr std::int64_t kSkippedLevel = 2;
+
+enum class Quirk : std::uint8_t { kNone, kMergesKeys, kTrigger };
 
 struct Mode {
   std::string name;
@@ -23,6 +27,7 @@ struct Mode {
   // Empty for a table without a key.
   std::function<bool(const SinkRow& incoming, const SinkRow& stored)> replaces;
   bool rejects = false;
+  Quirk quirk = Quirk::kNone;
 
   friend std::ostream& operator<<(std::ostream& out, const Mode& mode) { return out << mode.name; }
 };
@@ -50,6 +55,20 @@ class Model : public WithSink, public testing::WithParamInterface<Mode> {
           "CREATE TABLE sinks.t (key text {}, level int CHECK (level <> {}), serial int)",
           GetParam().replaces ? "UNIQUE" : "", kRejectedLevel));
     }
+    if (GetParam().quirk == Quirk::kMergesKeys) {
+      sql("CREATE EXTENSION IF NOT EXISTS citext SCHEMA public; "
+          "CREATE TABLE sinks.t (key citext PRIMARY KEY, level int8, serial int8)");
+    } else if (GetParam().quirk == Quirk::kTrigger) {
+      sql(fmt::format(R"(
+          CREATE TABLE sinks.t (key text PRIMARY KEY, level int8, serial int8);
+          CREATE OR REPLACE FUNCTION sinks.edit() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+              IF TG_OP = 'UPDATE' THEN NEW.serial = NEW.serial + OLD.serial; RETURN NEW; END IF;
+              IF NEW.level = {} THEN RETURN NULL; END IF;
+              NEW.level = 10 - NEW.level; RETURN NEW; END $$;
+          CREATE TRIGGER edit BEFORE INSERT OR UPDATE ON sinks.t
+          FOR EACH ROW EXECUTE FUNCTION sinks.edit())",
+                      kSkippedLevel));
+    }
     restart();
     for (int turn = 0; turn < 50; ++turn) {
       const std::string& stream = streams[below(std::ssize(streams))];
@@ -74,7 +93,8 @@ class Model : public WithSink, public testing::WithParamInterface<Mode> {
   void restart() {
     using Key = std::vector<std::string>;
     sink_ = make(GetParam().yaml, GetParam().replaces ? Key{"key"} : Key{});
-    const engine::SinkState state = begin(*sink_, at_, 1 + below(3));
+    const engine::SinkState state =
+        begin(*sink_, at_, GetParam().quirk == Quirk::kMergesKeys ? 1 : 1 + below(3));
     routing_ = state.routing;
     writers_.clear();
     for (std::size_t i = 0; i < routing_.writers; ++i) {
@@ -94,8 +114,10 @@ class Model : public WithSink, public testing::WithParamInterface<Mode> {
       points->push_back(block_cursor(block, std::min(block, final_block)));
       for (std::int64_t left = 1 + below(3); left > 0; --left) {
         const auto level = below(12) == 0 ? std::nullopt : std::optional(below(6));
-        rows.push_back({stream, block, std::to_string(below(8)), level, ++serial_,
-                        GetParam().replaces && below(5) == 0});
+        const char key =
+            GetParam().quirk == Quirk::kMergesKeys ? "abcdABCD"[below(8)] : "01234567"[below(8)];
+        rows.push_back(
+            {stream, block, {key}, level, ++serial_, GetParam().replaces && below(5) == 0});
       }
     }
     rows_.append_range(rows);
@@ -133,13 +155,22 @@ class Model : public WithSink, public testing::WithParamInterface<Mode> {
     const Mode& mode = GetParam();
     std::map<std::string, SinkRow> table;
     std::vector<std::string> rejected;
-    for (const SinkRow& row : rows_) {
-      const std::string key = mode.replaces ? row.key : std::to_string(row.serial);
+    for (SinkRow row : rows_) {
+      const std::string key = mode.replaces ? std::to_string(std::tolower(row.key.front()))
+                                            : std::to_string(row.serial);
+      if (mode.quirk == Quirk::kTrigger && !row.deletes && row.level) {
+        if (row.level == kSkippedLevel) continue;
+        row.level = 10 - *row.level;
+      }
       if (row.deletes) {
         table.erase(key);
       } else if (mode.rejects && row.level == kRejectedLevel) {
         rejected.push_back(std::to_string(row.serial));
-      } else if (!table.contains(key) || mode.replaces(row, table.at(key))) {
+      } else if (!table.contains(key)) {
+        table[key] = row;
+      } else if (mode.replaces(row, table.at(key))) {
+        row.key = table.at(key).key;
+        if (mode.quirk == Quirk::kTrigger) row.serial += table.at(key).serial;
         table[key] = row;
       }
     }
@@ -188,13 +219,21 @@ bool other_and_later(const SinkRow& incoming, const SinkRow& stored) {
 
 INSTANTIATE_TEST_SUITE_P(
     Postgres, Model,
-    testing::Values(Mode{"keyless"}, Mode{"update", "", always},
-                    Mode{"nothing", "on_conflict: nothing", never},
-                    Mode{"higher", "update_where: {level: '>'}", higher},
-                    Mode{"other", "update_where: {level: '!=', serial: '>='}", other_and_later},
-                    Mode{"every_row", "update_where: {level: '>'}\ndeduplicate: false", higher},
-                    Mode{"dead_letters", "on_error: dead_letter", always, true},
-                    Mode{"keyless_dead_letters", "on_error: dead_letter", {}, true}),
+    testing::Values(
+        Mode{"keyless"}, Mode{"update", "", always}, Mode{"nothing", "on_conflict: nothing", never},
+        Mode{"higher", "update_where: {level: '>'}", higher},
+        Mode{"other", "update_where: {level: '!=', serial: '>='}", other_and_later},
+        Mode{"every_row", "update_where: {level: '>'}\ndeduplicate: false", higher},
+        Mode{"dead_letters", "on_error: dead_letter", always, true},
+        Mode{"keyless_dead_letters", "on_error: dead_letter", {}, true},
+        Mode{"merged", "", always, false, Quirk::kMergesKeys},
+        Mode{"merged_nothing", "on_conflict: nothing", never, false, Quirk::kMergesKeys},
+        Mode{"merged_higher", "update_where: {level: '>'}", higher, false, Quirk::kMergesKeys},
+        Mode{"trigger", "deduplicate: false", always, false, Quirk::kTrigger},
+        Mode{"trigger_nothing", "on_conflict: nothing\ndeduplicate: false", never, false,
+             Quirk::kTrigger},
+        Mode{"trigger_higher", "update_where: {level: '>'}\ndeduplicate: false", higher, false,
+             Quirk::kTrigger}),
     testing::PrintToStringParamName());
 
 }  // namespace

@@ -18,7 +18,7 @@ TableFeed::TableFeed(const TableSettings& settings, const Ledger& ledger, const 
       ledger_(ledger),
       search_(search),
       log_(std::move(log)),
-      connection_(settings.target, log_),
+      connection_(settings.target, log_, layout_.name.quoted()),
       change_log_(layout_),
       poller_(layout_, settings.refresh_interval.value(), log_) {}
 

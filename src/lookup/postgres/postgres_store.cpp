@@ -37,7 +37,8 @@ class PostgresStore final : public Store {
         search_(layout()),
         ledger_(settings_, search_, log_) {
     for (std::size_t i = 0; i < settings_.connections; ++i) {
-      connections_.add(std::make_unique<Connection>(settings_.target, log_));
+      connections_.add(
+          std::make_unique<Connection>(settings_.target, log_, layout().name.quoted()));
     }
   }
 

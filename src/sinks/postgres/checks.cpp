@@ -3,6 +3,7 @@
 #include "sinks/postgres/journal.h"
 #include "sinks/postgres/limit.h"
 #include "sinks/postgres/opening.h"
+#include "sinks/postgres/quirks.h"
 #include "sinks/postgres/statements.h"
 
 namespace penstock::sinks::pg {
@@ -118,6 +119,7 @@ Result<Table> check_table(Connection& connection, const Request& request,
     }
   }
   Table table = TRY(fit_to_existing(request.table, request.upstream_key, existing));
+  if (request.gets_orphans) TRY(check_can_undo(table, TRY(quirks_of(connection, table, stop))));
 
   std::vector<std::string> privileges{"INSERT"};
   if (table.can_undo) privileges = {"SELECT", "INSERT", "DELETE"};
@@ -144,7 +146,7 @@ Result<bool> check_own_table(Connection& connection, const postgres::TableName& 
 
 Result<engine::SinkState> check_sink(const Request& request, Destination& destination,
                                      bool clear_state, std::stop_token stop) {
-  Connection connection(destination.target);
+  Connection connection(destination.target, {}, request.table.name.quoted());
   const postgres::TableName& name = request.table.name;
   const auto existing = TRY(postgres::describe(connection, name, stop));
   if (existing) {

@@ -26,6 +26,14 @@ std::string value_in(std::string_view image, const StoredColumn& column);
 std::string texts_of_stored(const std::vector<StoredColumn>& columns);
 std::string texts_in(std::string_view image, const std::vector<StoredColumn>& columns);
 
+// An entry's `written` ends in a layout: the table's oid, and then the name of each of its columns
+// by number. By it, images follow a column that is renamed.
+std::string layout_of(std::int64_t table_oid, const std::vector<StoredColumn>& columns);
+// For FROM: the columns `kept` of a query for journal entries, and their `old_row`, `new_row` and
+// `written` under the names that the table's columns have now.
+std::string under_present_names(std::string_view entries, std::string_view kept,
+                                std::int64_t table_oid, const std::vector<StoredColumn>& columns);
+
 // A shape says which of the columns an image has, with a 0 or 1 for each.
 std::string shape_of(std::string_view image, const std::vector<StoredColumn>& columns);
 std::vector<StoredColumn> columns_in(std::string_view shape,

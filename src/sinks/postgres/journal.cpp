@@ -7,7 +7,6 @@
 #include <fmt/format.h>
 
 #include "sinks/postgres/image.h"
-#include "sinks/postgres/quirks.h"
 #include "sinks/postgres/rejection.h"
 #include "sinks/postgres/statements.h"
 
@@ -60,6 +59,21 @@ Result<> Journal::create(Connection& connection, const std::string& schema, std:
 Journal::Journal(Table table, Share share)
     : table_(std::move(table)), share_(share), journal_(table_in(table_.name.schema).quoted()) {}
 
+// Keys that are one in the table need one route, which only a sole writer is free to choose.
+Result<std::vector<std::int64_t>> Journal::routes(Connection& connection, Changes changes,
+                                                  std::stop_token stop) const {
+  if (share_.writers > 1 || !table_.merges_keys()) return routes_of(changes, table_.key);
+  const Incoming keys(table_.key_columns(), changes);
+  const Reply hashes = TRY(connection.execute(
+      fmt::format("SELECT hash_record_extended(ROW({}), 0) & {} FROM {} ORDER BY ordinal",
+                  incoming_key(table_), INT64_MAX, keys.relation()),
+      keys.parameters(), stop));
+  std::vector<std::int64_t> found;
+  found.reserve(hashes.size());
+  for (int row = 0; row < hashes.size(); ++row) found.push_back(hashes.integer(row, 0));
+  return found;
+}
+
 Result<Journal::Parts> Journal::divide(Connection& connection, Changes changes,
                                        const engine::Checkpoint& floor,
                                        std::stop_token stop) const {
@@ -74,7 +88,7 @@ Result<Journal::Parts> Journal::divide(Connection& connection, Changes changes,
     if (TRY(connection.execute(any, {}, stop)).size() == 0) return parts;
   }
 
-  const std::vector<std::int64_t> routes = routes_of(changes, table_.key);
+  const std::vector<std::int64_t> routes = TRY(this->routes(connection, changes, stop));
   const Reply found = TRY(connection.execute(
       fmt::format("SELECT wanted FROM (SELECT DISTINCT unnest($1)) AS routes (wanted), "
                   "LATERAL (SELECT FROM {} WHERE {} LIMIT 1) AS entry",
@@ -90,9 +104,9 @@ Result<Journal::Parts> Journal::divide(Connection& connection, Changes changes,
   return parts;
 }
 
-Result<std::vector<Changes>> Journal::steps(Connection& connection, Changes changes,
-                                            const engine::Checkpoint& floor,
-                                            std::stop_token stop) const {
+std::vector<Changes> Journal::steps(Changes changes, const engine::Checkpoint& floor,
+                                    const Quirks& quirks) const {
+  if (quirks.before.empty() && !quirks.second_index && !table_.merges_keys()) return {changes};
   std::vector<Changes> blocks;
   for (Changes rest = changes; !rest.empty(); rest = rest.subspan(blocks.back().size())) {
     const Change& first = rest.front();
@@ -103,15 +117,17 @@ Result<std::vector<Changes>> Journal::steps(Connection& connection, Changes chan
     };
     blocks.emplace_back(rest.begin(), std::ranges::find_if(rest, is_apart));
   }
-  if (blocks.size() > 1 && !TRY(quirks_of(connection, table_, stop)).any()) blocks = {changes};
   return blocks;
 }
 
 // Of final changes in a row, only the outcome matters. This keeps the journal small while one
 // stream backfills over the keys of another that is live.
-std::vector<Change> Journal::without_superseded(Changes changes,
-                                                const engine::Checkpoint& floor) const {
-  if (!table_.rule.conditions.empty()) return {changes.begin(), changes.end()};
+std::vector<Change> Journal::without_superseded(Changes changes, const engine::Checkpoint& floor,
+                                                const Quirks& quirks) const {
+  if (!table_.rule.conditions.empty() || table_.merges_keys() ||
+      (quirks.edits_rows() && !table_.deduplicate)) {
+    return {changes.begin(), changes.end()};
+  }
   std::vector<Change> kept;
   while (!changes.empty()) {
     const bool final = is_final(changes.front(), floor);
@@ -131,8 +147,8 @@ std::vector<Change> Journal::without_superseded(Changes changes,
 }
 
 Result<> Journal::record(Connection& connection, Changes changes, const engine::Checkpoint& floor,
-                         std::int64_t step, std::stop_token stop) const {
-  const std::vector<Change> entries = without_superseded(changes, floor);
+                         const Quirks& quirks, std::int64_t step, std::stop_token stop) const {
+  const std::vector<Change> entries = without_superseded(changes, floor, quirks);
   // With one stream, an undo that reaches a step orphans each key's last change in it, so that row
   // is never written again. Most keys have no other.
   const bool needs_last = floor.size() > 1 || !table_.rule.conditions.empty();
@@ -155,7 +171,7 @@ Result<> Journal::record(Connection& connection, Changes changes, const engine::
   const auto keys = table_.key_columns();
   const auto& sent = std::ranges::contains(contents, kIncomingRow) ? table_.columns : keys;
   Incoming rows(sent, entries);
-  rows.add_places(entries, table_.key);
+  rows.add_places(entries, TRY(routes(connection, entries, stop)));
   rows.add("opens", opens).add("deletes", deletes).add("content", contents);
   const auto name = [](const auto& column) { return postgres::quote_literal(column.name); };
   // The table's user may add or drop columns of their own at any time.
@@ -168,7 +184,7 @@ Result<> Journal::record(Connection& connection, Changes changes, const engine::
           SELECT {sink}, route, {step}, {step} + ordinal, source, unit, unit_index, deletes = 1,
                  {key}, CASE opens WHEN 1 THEN found.image END,
                  CASE content WHEN {incoming_row} THEN {new} WHEN {deleted_row} THEN found.image END,
-                 CASE WHEN opens = 0 OR found.image IS NOT NULL THEN to_jsonb(ARRAY[{written}]) END
+                 (SELECT to_jsonb(ARRAY[{written}]) || jsonb_build_array({layout}))
           FROM {rows} LEFT JOIN LATERAL (
               SELECT {old} AS image FROM {table} AS stored
               WHERE (incoming.opens = 1 OR incoming.content = {deleted_row}) AND {same_key}
@@ -178,7 +194,8 @@ Result<> Journal::record(Connection& connection, Changes changes, const engine::
           fmt::arg("deleted_row", int{kDeletedRow}), fmt::arg("new", image_of_incoming(sent)),
           fmt::arg("rows", rows.relation()), fmt::arg("old", image_of_stored(stored)),
           fmt::arg("written", each(table_.columns, name)), fmt::arg("table", table_.name.quoted()),
-          fmt::arg("same_key", same_key(table_))),
+          fmt::arg("same_key", same_key(table_)),
+          fmt::arg("layout", layout_of(table_.oid, stored))),
       rows.parameters(), stop));
   return {};
 }
@@ -186,24 +203,27 @@ Result<> Journal::record(Connection& connection, Changes changes, const engine::
 Result<> Journal::insert_and_record(Connection& connection, Changes changes, std::int64_t step,
                                     std::stop_token stop) const {
   Incoming rows(table_.columns, changes);
-  rows.add_places(changes, {});
+  rows.add_places(changes, table_.key);
   std::vector<StoredColumn> written;
   written.reserve(table_.columns.size());
   for (const Table::Column& column : table_.columns) written.push_back(column.stored);
+  const auto stored = TRY(postgres::describe_columns(connection, table_.oid, stop));
   // Rows come back in the order in which they went in.
   const Reply recorded = TRY(connection.execute(
       fmt::format(R"(
           WITH written AS ({insert} RETURNING tableoid AS tab, ctid AS address, {image} AS image)
           INSERT INTO {journal} (sink_id, route, step, number, source, unit, unit_index,
-                                 new_row, row_table, row_address)
+                                 new_row, row_table, row_address, written)
           SELECT {sink}, route, {step}, {step} + ordinal, source, unit, unit_index,
-                 image, tab, address
+                 image, tab, address, jsonb_build_array(
+                     pg_current_xact_id()::xid, pg_relation_filenode(tab), (SELECT {layout}))
           FROM (SELECT *, row_number() OVER () AS ordinal FROM written) AS written
           JOIN {rows} USING (ordinal))",
                   fmt::arg("insert", insert_statement(table_, rows)),
                   fmt::arg("image", image_of_stored(written)), fmt::arg("journal", journal_),
                   fmt::arg("sink", share_.sink_id), fmt::arg("step", step),
-                  fmt::arg("rows", rows.relation())),
+                  fmt::arg("rows", rows.relation()),
+                  fmt::arg("layout", layout_of(table_.oid, stored))),
       rows.parameters(), stop));
   const auto in_first_unit = [&](const Change& change) {
     return change.batch == changes.front().batch &&

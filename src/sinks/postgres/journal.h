@@ -8,6 +8,7 @@
 #include "engine/message.h"
 #include "postgres/connection.h"
 #include "sinks/postgres/changes.h"
+#include "sinks/postgres/quirks.h"
 #include "sinks/postgres/share.h"
 #include "sinks/postgres/table.h"
 
@@ -35,12 +36,13 @@ class Journal {
 
   // With a key: cuts journalled changes into steps. A table with quirks gets one for each block, so
   // that an undo only has to restore rows that the table has held.
-  Result<std::vector<Changes>> steps(postgres::Connection& connection, Changes changes,
-                                     const engine::Checkpoint& floor, std::stop_token stop) const;
+  std::vector<Changes> steps(Changes changes, const engine::Checkpoint& floor,
+                             const Quirks& quirks) const;
 
   // With a key: call it just before the changes are written. Entries are numbered after `step`.
   Result<> record(postgres::Connection& connection, Changes changes,
-                  const engine::Checkpoint& floor, std::int64_t step, std::stop_token stop) const;
+                  const engine::Checkpoint& floor, const Quirks& quirks, std::int64_t step,
+                  std::stop_token stop) const;
   // Without a key: inserts the rows too, to learn where they went.
   Result<> insert_and_record(postgres::Connection& connection, Changes changes, std::int64_t step,
                              std::stop_token stop) const;
@@ -50,7 +52,10 @@ class Journal {
                  std::stop_token stop) const;
 
  private:
-  std::vector<Change> without_superseded(Changes changes, const engine::Checkpoint& floor) const;
+  Result<std::vector<std::int64_t>> routes(postgres::Connection& connection, Changes changes,
+                                           std::stop_token stop) const;
+  std::vector<Change> without_superseded(Changes changes, const engine::Checkpoint& floor,
+                                         const Quirks& quirks) const;
 
   Table table_;
   Share share_;

@@ -63,6 +63,7 @@ class PostgresSink final : public engine::Sink {
   }
 
   std::vector<std::string> key() const override { return destination_.table.key; }
+  bool needs_one_writer() const override { return destination_.table.merges_keys(); }
 
   std::unique_ptr<engine::SinkWriter> writer(std::size_t index) override {
     return std::make_unique<pg::Writer>(destination_, index, log_);
@@ -144,8 +145,11 @@ std::unique_ptr<engine::Sink> make_sink(const engine::NodeContext& node,
       config::read_secret<postgres::Target>(node).value_or(postgres::Target{}), table,
       pg::Positions(node.pipeline, copy_id, node.name, table.name),
       pg::DeadLetters(node.pipeline, node.name, table.name), keeps_dead_letters};
-  pg::Request request{std::move(table), input.upstream_key,
-                      settings.text_or("on_schema_change", "") == "add_columns", input.definitions,
+  pg::Request request{std::move(table),
+                      input.upstream_key,
+                      settings.text_or("on_schema_change", "") == "add_columns",
+                      input.definitions,
+                      input.has_blocks,
                       input.has_blocks};
   return std::make_unique<PostgresSink>(std::move(request), std::move(destination), node.log);
 }

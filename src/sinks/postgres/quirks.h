@@ -1,24 +1,42 @@
 #pragma once
 
 #include <stop_token>
+#include <string>
+#include <vector>
 
 #include "postgres/connection.h"
 #include "sinks/postgres/table.h"
+#include "sinks/postgres/trigger.h"
 
 namespace penstock::sinks::pg {
 
-// What keeps Penstock from working out for itself which rows a table with a key held between two
-// blocks, or from going there at once.
+// What keeps Penstock from working out for itself which rows a table held between two blocks, or
+// from going there at once.
 struct Quirks {
-  bool edits_rows = false;    // A trigger may change or skip them.
-  bool merges_keys = false;   // Keys that differ here may be one key there.
+  bool has_triggers = false;    // Of any kind.
+  std::vector<Trigger> before;  // The BEFORE row triggers.
   bool second_index = false;  // Another unique index or an exclusion constraint ties rows together.
+  std::string rule;           // One that rewrites the sink's statements.
 
-  bool any() const { return edits_rows || merges_keys || second_index; }
+  bool edits_rows() const;
 };
 
 // Asked anew each time, since the table's user may add triggers and indexes at any time.
 Result<Quirks> quirks_of(postgres::Connection& connection, const Table& table,
                          std::stop_token stop);
+
+// Fails if rows that are written now could not be undone.
+Result<> check_can_undo(const Table& table, const Quirks& quirks);
+std::unexpected<Error> cannot_undo(const Table& table, std::string_view reason,
+                                   std::string_view remedy);
+
+// The statements that turn off the triggers that may edit rows, and on again. Empty if there are
+// none, or the role may not.
+struct TriggerSwitch {
+  std::string off;
+  std::string on;
+};
+Result<TriggerSwitch> switch_for(postgres::Connection& connection, const Table& table,
+                                 const Quirks& quirks, std::stop_token stop);
 
 }  // namespace penstock::sinks::pg

@@ -64,6 +64,10 @@ Incoming& Incoming::add(std::string_view name, std::span<const std::string_view>
 }
 
 Incoming& Incoming::add_places(Changes changes, const std::vector<std::string>& key) {
+  return add_places(changes, routes_of(changes, key));
+}
+
+Incoming& Incoming::add_places(Changes changes, std::span<const std::int64_t> routes) {
   std::vector<std::string_view> sources;
   std::vector<std::int64_t> units;
   std::vector<std::int64_t> indexes;
@@ -73,7 +77,7 @@ Incoming& Incoming::add_places(Changes changes, const std::vector<std::string>& 
     indexes.push_back(change.position().index);
   }
   add("source", sources).add("unit", units).add("unit_index", indexes);
-  return add("route", routes_of(changes, key));
+  return add("route", routes);
 }
 
 std::string Incoming::relation() const {
@@ -99,6 +103,17 @@ std::string same_key(const Table& table) {
   return each(table.key_columns(), equal, " AND ");
 }
 
+std::string incoming_key(const Table& table) {
+  return each(table.key_columns(), [](const Table::Column& column) {
+    return column.incoming_as_stored() + column.stored.collate;
+  });
+}
+
+std::string conflict_clause(const Table& table, const ConflictRule& rule) {
+  return fmt::format("ON CONFLICT ({}) {}", postgres::quote_names(table.key),
+                     conflict_action(table, rule));
+}
+
 std::string copy_statement(const Table& table) {
   return fmt::format("COPY {} ({}) FROM STDIN (FORMAT binary)", table.name.quoted(),
                      each_name(table.columns));
@@ -111,13 +126,21 @@ std::string insert_statement(const Table& table, const Incoming& rows) {
                      rows.stream());
 }
 
-std::string upsert_statement(const Table& table, const ConflictRule& rule, const Incoming& rows) {
+std::string upsert_statement(const Table& table, const ConflictRule& rule, const Incoming& rows,
+                             bool watches_keys) {
+  std::string returning;
+  std::string strayed = "false";
+  if (watches_keys) {
+    returning = "RETURNING " + each_name(table.key_columns());
+    strayed = fmt::format("EXISTS (TABLE written EXCEPT SELECT {} FROM {})", incoming_key(table),
+                          rows.stream());
+  }
   // The SELECT sees the table as it was before the INSERT. LIMIT keeps it on the index.
   return fmt::format(
-      "WITH written AS ({} ON CONFLICT ({}) {}) "
-      "SELECT EXISTS (SELECT FROM {}, LATERAL (SELECT FROM {} AS stored WHERE {} LIMIT 1) AS hit)",
-      insert_statement(table, rows), postgres::quote_names(table.key), conflict_action(table, rule),
-      rows.stream(), table.name.quoted(), same_key(table));
+      "WITH written AS ({} {} {}) SELECT EXISTS ("
+      "SELECT FROM {}, LATERAL (SELECT FROM {} AS stored WHERE {} LIMIT 1) AS hit), {}",
+      insert_statement(table, rows), conflict_clause(table, rule), returning, rows.stream(),
+      table.name.quoted(), same_key(table), strayed);
 }
 
 std::string delete_statement(const Table& table, const Incoming& keys) {

@@ -23,6 +23,7 @@ class Incoming {
   Incoming& add(std::string_view name, std::span<const std::string_view> texts);
   // Adds `source`, `unit`, `unit_index` and `route`.
   Incoming& add_places(Changes changes, const std::vector<std::string>& key);
+  Incoming& add_places(Changes changes, std::span<const std::int64_t> routes);
 
   // For FROM: the relation `incoming`, whose rows `ordinal` numbers from 1.
   std::string relation() const;
@@ -38,10 +39,16 @@ class Incoming {
 // True where `stored` has the key of `incoming`.
 std::string same_key(const Table& table);
 
+// The key of `incoming` as the table compares it, as a list of values.
+std::string incoming_key(const Table& table);
+
+std::string conflict_clause(const Table& table, const ConflictRule& rule);
 std::string copy_statement(const Table& table);
 std::string insert_statement(const Table& table, const Incoming& rows);
-// Selects whether any of the keys existed. `rule` may differ from the table's.
-std::string upsert_statement(const Table& table, const ConflictRule& rule, const Incoming& rows);
+// Selects whether any of the keys existed and, with `watches_keys`, whether a row went to another
+// key. `rule` may differ from the table's.
+std::string upsert_statement(const Table& table, const ConflictRule& rule, const Incoming& rows,
+                             bool watches_keys = false);
 std::string delete_statement(const Table& table, const Incoming& keys);
 
 }  // namespace penstock::sinks::pg

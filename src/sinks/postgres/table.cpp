@@ -12,6 +12,47 @@ namespace penstock::sinks::pg {
 using postgres::quote_name;
 using postgres::quote_names;
 
+namespace {
+
+// Whether values that differ stay so in the column, given that it rejects those that it would
+// round.
+bool keeps_apart(const Table::Column& column) {
+  using Types = std::initializer_list<postgres::TypeOid>;
+  const Types texts{25, 1043};                       // text, varchar
+  const Types exact_numbers{20, 21, 23, 790, 1700};  // int8, int2, int4, money, numeric
+  const Types timestamps{1114, 1184};
+  const postgres::TypeOid from = column.type.oid;
+  const postgres::TypeOid to = column.stored.base_type;
+  const auto are_both = [&](Types types) {
+    return std::ranges::contains(types, from) && std::ranges::contains(types, to);
+  };
+  return column.stored.deterministic && (from == to || std::ranges::contains(texts, to) ||
+                                         are_both(exact_numbers) || are_both(timestamps));
+}
+
+// How to give the table a unique index for the key. It has to include the partitioning columns.
+std::string way_to_index(const Table& wanted, const postgres::TableDescription& existing) {
+  if (std::ranges::contains(existing.partitioned_by, "")) {
+    return "partition it by columns, since a table that is partitioned by an expression can have "
+           "no unique index; or take 'primary_key' out";
+  }
+  std::vector<std::string> key = wanted.key;
+  for (const std::string& column : existing.partitioned_by) {
+    if (!std::ranges::contains(key, column)) key.push_back(column);
+  }
+  std::string index =
+      fmt::format("CREATE UNIQUE INDEX ON {} ({});", wanted.name.quoted(), quote_names(key));
+  if (key == wanted.key) return index;
+  const bool has_all = std::ranges::all_of(key, [&](const auto& one) { return wanted.find(one); });
+  return fmt::format(
+      "a unique index must include the columns by which the table is partitioned, so {}set "
+      "'primary_key: {}'{}",
+      has_all ? "" : "select them in SQL and ", fmt::join(key, ", "),
+      existing.has_unique_key(key) ? "" : ", and run " + index);
+}
+
+}  // namespace
+
 std::vector<Table::Column> Table::columns_of(const arrow::Schema& schema) {
   std::vector<Column> columns;
   for (int i = 0; i < schema.num_fields(); ++i) {
@@ -38,6 +79,8 @@ std::vector<Table::Column> Table::other_columns() const {
   std::erase_if(kept, [&](const Column& one) { return std::ranges::contains(key, one.name); });
   return kept;
 }
+
+bool Table::merges_keys() const { return !std::ranges::all_of(key_columns(), keeps_apart); }
 
 std::string Table::definition() const {
   const std::string typed = each(columns, [&](const Column& column) {
@@ -99,7 +142,7 @@ Result<Table> fit_to_existing(Table wanted, const std::vector<std::string>& upst
   } else if (!existing.has_unique_key(wanted.key)) {
     faults.push_back(fmt::format("has no unique index on ({}), which 'primary_key' needs",
                                  quote_names(wanted.key)));
-    fixes.push_back(fmt::format("CREATE UNIQUE INDEX ON {} ({});", table, quote_names(wanted.key)));
+    fixes.push_back(way_to_index(wanted, existing));
   }
   if (!faults.empty()) {
     return fail(fmt::format("the table {} {}", table, fmt::join(faults, ", and ")),
@@ -109,6 +152,7 @@ Result<Table> fit_to_existing(Table wanted, const std::vector<std::string>& upst
   wanted.oid = existing.oid;
   wanted.accepts_copy = existing.accepts_copy;
   wanted.can_undo = existing.is_table;
+  wanted.partitioned_by = existing.partitioned_by;
   if (wanted.key.empty() || wanted.other_columns().empty()) wanted.rule = {.updates = false};
   return wanted;
 }

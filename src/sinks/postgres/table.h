@@ -63,12 +63,15 @@ struct Table {
   bool same_types = true;
   bool accepts_copy = true;
   bool can_undo = true;  // A view has neither a key nor row addresses.
+  std::vector<std::string> partitioned_by;
 
   // Every column but `_gs_op`.
   static std::vector<Column> columns_of(const arrow::Schema& schema);
   const Column* find(std::string_view column) const;
   std::vector<Column> key_columns() const;
   std::vector<Column> other_columns() const;
+  // Whether keys that differ here may be one key there.
+  bool merges_keys() const;
 
   // What goes between the brackets of CREATE TABLE.
   std::string definition() const;

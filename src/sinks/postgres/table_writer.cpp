@@ -4,6 +4,7 @@
 
 #include <fmt/format.h>
 
+#include "sinks/postgres/quirks.h"
 #include "sinks/postgres/statements.h"
 
 namespace penstock::sinks::pg {
@@ -16,10 +17,10 @@ constexpr std::size_t kCopyPieceBytes = std::size_t{128} << 10U;
 
 }  // namespace
 
-Result<> TableWriter::write(Connection& connection, Changes changes, bool may_copy,
+Result<> TableWriter::write(Connection& connection, Changes changes, Way way,
                             std::stop_token stop) {
   if (changes.empty()) return {};
-  if (may_copy && upserts_left_ == 0 && table_.same_types && table_.accepts_copy &&
+  if (way == Way::kFastest && upserts_left_ == 0 && table_.same_types && table_.accepts_copy &&
       std::ranges::none_of(changes, &Change::deletes)) {
     return copy(connection, changes, stop);
   }
@@ -28,7 +29,7 @@ Result<> TableWriter::write(Connection& connection, Changes changes, bool may_co
     TRY(connection.execute(insert_statement(table_, rows), rows.parameters(), stop));
     return {};
   }
-  const bool conflicted = TRY(upsert(connection, changes, stop));
+  const bool conflicted = TRY(upsert(connection, changes, way, stop));
   if (upserts_left_ > 0) upserts_left_ = conflicted ? kCleanUpsertsBeforeCopy : upserts_left_ - 1;
   return {};
 }
@@ -62,13 +63,20 @@ Result<> TableWriter::copy(Connection& connection, Changes changes, std::stop_to
   return connection.finish_copy(stop);
 }
 
-Result<bool> TableWriter::upsert(Connection& connection, Changes changes,
+Result<bool> TableWriter::upsert(Connection& connection, Changes changes, Way way,
                                  std::stop_token stop) const {
-  const KeyGroups groups = group_by_key(changes, table_.key);
+  KeyGroups groups = group_by_key(changes, table_.key);
+  bool may_net = table_.deduplicate;
+  if (table_.merges_keys() && groups.size() > 1) {
+    const std::size_t spellings = groups.size();
+    groups = TRY(group_by_stored_key(connection, changes, stop));
+    // A key keeps the spelling of the row that made it, and an update the values of the last.
+    may_net &= groups.size() == spellings || !table_.rule.updates;
+  }
   bool conflicted = groups.size() < changes.size();
-  if (!conflicted || !table_.deduplicate) {
+  if (!conflicted || !may_net) {
     for (const Round& round : all_rounds(changes, groups)) {
-      conflicted |= TRY(apply(connection, changes, round, table_.rule, stop));
+      conflicted |= TRY(apply(connection, changes, round, table_.rule, way, stop));
     }
     return conflicted;
   }
@@ -79,20 +87,40 @@ Result<bool> TableWriter::upsert(Connection& connection, Changes changes,
   // A row that won by way of others may equal the stored one. The transitive conditions still hold,
   // and guard against a row that another session has written meanwhile.
   std::erase_if(rule.conditions, [](const auto& one) { return one.comparison == "<>"; });
-  TRY(apply(connection, changes, round, rule, stop));
+  TRY(apply(connection, changes, round, rule, way, stop));
   return true;
 }
 
 Result<bool> TableWriter::apply(Connection& connection, Changes changes, const Round& round,
-                                const ConflictRule& rule, std::stop_token stop) const {
+                                const ConflictRule& rule, Way way, std::stop_token stop) const {
   if (!round.deletes.empty()) {
     const Incoming keys(table_.key_columns(), pick(changes, round.deletes));
     TRY(connection.execute(delete_statement(table_, keys), keys.parameters(), stop));
   }
   if (round.writes.empty()) return false;
   const Incoming rows(table_.columns, pick(changes, round.writes));
-  return TRY(connection.execute(upsert_statement(table_, rule, rows), rows.parameters(), stop))
-      .boolean(0, 0);
+  const postgres::Reply reply = TRY(connection.execute(
+      upsert_statement(table_, rule, rows, way == Way::kWatchingKeys), rows.parameters(), stop));
+  if (reply.boolean(0, 1)) {
+    return cannot_undo(table_, "a trigger changes a row's key",
+                       "compute the key in the pipeline's SQL instead");
+  }
+  return reply.boolean(0, 0);
+}
+
+Result<KeyGroups> TableWriter::group_by_stored_key(Connection& connection, Changes changes,
+                                                   std::stop_token stop) const {
+  const Incoming keys(table_.key_columns(), changes);
+  const postgres::Reply ranked = TRY(connection.execute(
+      fmt::format("SELECT dense_rank() OVER (ORDER BY {}), ordinal - 1 FROM {} ORDER BY 1, 2",
+                  incoming_key(table_), keys.relation()),
+      keys.parameters(), stop));
+  KeyGroups groups;
+  for (int row = 0; row < ranked.size(); ++row) {
+    groups.resize(ranked.integer(row, 0));
+    groups.back().push_back(ranked.integer(row, 1));
+  }
+  return groups;
 }
 
 Result<Ranks> TableWriter::rank(Connection& connection, Changes changes, const KeyGroups& groups,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <stop_token>
 #include <utility>
 
@@ -14,9 +15,14 @@ class TableWriter {
  public:
   explicit TableWriter(Table table) : table_(std::move(table)) {}
 
-  // Has the effect of applying the changes one by one. COPY fails if a key exists.
-  Result<> write(postgres::Connection& connection, Changes changes, bool may_copy,
-                 std::stop_token stop);
+  enum class Way : std::uint8_t {
+    kFastest,  // COPY fails if a key exists.
+    kInsert,
+    kWatchingKeys,  // By INSERT, and fails if a trigger gives a row another key.
+  };
+
+  // Has the effect of applying the changes one by one.
+  Result<> write(postgres::Connection& connection, Changes changes, Way way, std::stop_token stop);
   // Keeps to upserts until conflicts stop. False if it already does.
   bool expect_conflicts();
 
@@ -26,10 +32,12 @@ class TableWriter {
 
   Result<> copy(postgres::Connection& connection, Changes changes, std::stop_token stop) const;
   // These say whether any key existed.
-  Result<bool> upsert(postgres::Connection& connection, Changes changes,
+  Result<bool> upsert(postgres::Connection& connection, Changes changes, Way way,
                       std::stop_token stop) const;
   Result<bool> apply(postgres::Connection& connection, Changes changes, const Round& round,
-                     const ConflictRule& rule, std::stop_token stop) const;
+                     const ConflictRule& rule, Way way, std::stop_token stop) const;
+  Result<KeyGroups> group_by_stored_key(postgres::Connection& connection, Changes changes,
+                                        std::stop_token stop) const;
   Result<Ranks> rank(postgres::Connection& connection, Changes changes, const KeyGroups& groups,
                      std::stop_token stop) const;
 

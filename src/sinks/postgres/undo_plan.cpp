@@ -24,6 +24,8 @@ class Replay {
         keep(i);
       } else if (entries_[i].deletes && wanted_ != kNoRow && revived_.empty()) {
         revived_ = entries_[i].new_row;
+      } else if (rule_.updates && entries_[i].leaves_traces) {
+        has_traces_ = true;
       }
     }
     if (differ()) repair(entries_[first].key);
@@ -31,7 +33,7 @@ class Replay {
   }
 
  private:
-  bool differ() const { return actual_ != wanted_ || !revived_.empty(); }
+  bool differ() const { return actual_ != wanted_ || !revived_.empty() || has_traces_; }
 
   std::size_t after(std::size_t row, std::size_t i) const {
     if (entries_[i].deletes) return kNoRow;
@@ -45,28 +47,50 @@ class Replay {
     actual_ = entries_[i].old_row.empty() ? kNoRow : old_row_number(i);
     if (merged) return;
     wanted_ = actual_;
+    beneath_.clear();
     step_ = entries_[i].step;
     found_ = entries_[i].old_row;
   }
 
   void keep(std::size_t i) {
-    wanted_ = after(wanted_, i);
+    const std::size_t replaced = std::exchange(wanted_, after(wanted_, i));
+    if (wanted_ == kNoRow) {
+      beneath_.clear();
+    } else if (replaced != kNoRow && replaced != wanted_ &&
+               (was_stored(replaced) || entries_[replaced / 2].written.empty() ||
+                entries_[replaced / 2].written != entries_[i].written)) {
+      beneath_.push_back(replaced);
+    }
     Entry& kept = plan_.entries.emplace_back(entries_[i]);
     kept.step = step_;
     kept.old_row = std::exchange(found_, {});
     if (kept.deletes && !revived_.empty()) kept.new_row = std::exchange(revived_, {});
   }
 
+  static bool was_stored(std::size_t row) { return row == old_row_number(row / 2); }
+
+  std::string_view image(std::size_t row) const {
+    return was_stored(row) ? entries_[row / 2].old_row : entries_[row / 2].new_row;
+  }
+
+  // Of equal names in a JSON object, Postgres keeps the last.
+  std::string_view wanted_row() {
+    if (beneath_.empty()) return image(wanted_);
+    std::string& merged = plan_.merged.emplace_back("{");
+    for (const std::size_t row : beneath_) {
+      merged.append(image(row).substr(1, image(row).size() - 2)).append(", ");
+    }
+    return merged.append(image(wanted_).substr(1));
+  }
+
   void repair(std::string_view key) {
     if (wanted_ == kNoRow) return plan_.deletes.push_back(key);
-    const Entry& entry = entries_[wanted_ / 2];
-    const bool was_stored = wanted_ == old_row_number(wanted_ / 2);
-    const auto row = was_stored ? entry.old_row : entry.new_row;
+    const std::string_view row = wanted_row();
     if (rule_.updates && actual_ != kNoRow && revived_.empty()) return plan_.updates.push_back(row);
     plan_.deletes.push_back(key);
     plan_.inserts.push_back(row);
     plan_.revived.push_back(revived_);
-    if (was_stored) plan_.reinserted.push_back(row);
+    if (was_stored(wanted_)) plan_.reinserted.push_back(row);
   }
 
   std::span<const Entry> entries_;
@@ -75,9 +99,12 @@ class Replay {
   UndoPlan& plan_;
   std::size_t actual_ = kNoRow;  // The number of the image that the table holds.
   std::size_t wanted_ = kNoRow;  // And of the one that it should.
-  std::string_view revived_;     // The row that only an orphan deleted.
-  std::int64_t step_ = 0;        // The step that kept entries join.
-  std::string_view found_;       // What that step found, until a kept entry holds it.
+  // Those that it replaced, and whose values remain in any column that it did not write.
+  std::vector<std::size_t> beneath_;
+  bool has_traces_ = false;
+  std::string_view revived_;  // The row that only an orphan deleted.
+  std::int64_t step_ = 0;     // The step that kept entries join.
+  std::string_view found_;    // What that step found, until a kept entry holds it.
 };
 
 }  // namespace

@@ -2,7 +2,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <deque>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -23,7 +25,9 @@ struct Entry {
   std::string_view key;
   std::string_view old_row;  // In a key's first entry of a step: the row that the step found.
   std::string_view new_row;  // The row to write, or the row that was deleted.
-  std::string_view written;  // The sink's columns at the time, if the key may have had a row.
+  std::string_view written;  // The sink's columns at the time.
+  // The row may have changed what later rows leave alone, or have taken effect against the rule.
+  bool leaves_traces = false;
 };
 
 // The images of the entry at an index are numbered thus, in ranks too.
@@ -39,6 +43,7 @@ struct UndoPlan {
   std::vector<std::string_view> revived;
   std::vector<std::string_view> reinserted;  // The inserts that the table has held before.
   std::vector<Entry> entries;                // In place of those given.
+  std::deque<std::string> merged;            // Images that the plan has put together.
 };
 
 // `entries` are sorted by key and then by number. Each key's begin with a step and go to the end.

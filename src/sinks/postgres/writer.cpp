@@ -27,7 +27,7 @@ std::string place_of(const Change& change) {
 Writer::Writer(Destination destination, std::size_t index, Log log)
     : to_(std::move(destination)),
       share_{to_.positions.sink_id(), to_.positions.routing().writers, index},
-      connection_(to_.target, log),
+      connection_(to_.target, log, to_.table.name.quoted()),
       table_writer_(to_.table),
       journal_(to_.table, share_),
       log_(std::move(log)) {}
@@ -158,8 +158,12 @@ Result<> Writer::write(Changes changes, Attempt& attempt, std::stop_token stop) 
   TRY(check_limits(changes, to_.table));
   Standing& standing = attempt.standing;
   const auto [plain, journalled] = TRY(journal_.divide(connection_, changes, standing.floor, stop));
-  TRY(table_writer_.write(connection_, plain, !attempt.careful, stop));
+  using Way = TableWriter::Way;
+  const Way way = attempt.careful ? Way::kInsert : Way::kFastest;
+  TRY(table_writer_.write(connection_, plain, way, stop));
   if (journalled.empty()) return {};
+  const Quirks quirks = TRY(quirks_of(connection_, to_.table, stop));
+  TRY(check_can_undo(to_.table, quirks));
 
   const auto begin_step = [&](Changes step) {
     return std::exchange(standing.sequence, standing.sequence + std::ssize(step));
@@ -167,10 +171,10 @@ Result<> Writer::write(Changes changes, Attempt& attempt, std::stop_token stop) 
   if (to_.table.key.empty()) {
     return journal_.insert_and_record(connection_, journalled, begin_step(journalled), stop);
   }
-  const auto steps = TRY(journal_.steps(connection_, journalled, standing.floor, stop));
-  for (const Changes step : steps) {
-    TRY(journal_.record(connection_, step, standing.floor, begin_step(step), stop));
-    TRY(table_writer_.write(connection_, step, !attempt.careful, stop));
+  for (const Changes step : journal_.steps(journalled, standing.floor, quirks)) {
+    TRY(journal_.record(connection_, step, standing.floor, quirks, begin_step(step), stop));
+    TRY(table_writer_.write(connection_, step, quirks.edits_rows() ? Way::kWatchingKeys : way,
+                            stop));
   }
   return {};
 }
