@@ -295,7 +295,8 @@ class Run {
     // After a kill, a row that is computed again could go to another writer than before.
     if (const auto call = volatile_call_in_key(node);
         call && std::exchange(wanted.writers, 1) > 1) {
-      log_.info("{} has one writer, since its key is made by {}()", label(node), *call);
+      log_.warn("{} has one writer whatever `parallelism` says, since its key is made by {}()",
+ label(node), *call);
     }
     if (node.sink->needs_one_writer() && std::exchange(wanted.writers, 1) > 1) {
       log_.info("{} has one writer, since its table can take different keys for one", label(node));

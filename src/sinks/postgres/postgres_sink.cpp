@@ -28,6 +28,8 @@ class PostgresSink final : public engine::Sink {
     return std::make_unique<PostgresSink>(request_, std::move(destination), log_);
   }
 
+  void expect_only_final_rows() override { request_.gets_orphans = false; }
+
   Result<std::optional<engine::SinkState>> check(bool clear_state, std::stop_token stop) override {
     starts_over_ = clear_state;
     return pg::check_sink(request_, destination_, clear_state, stop);

@@ -49,11 +49,11 @@ constexpr std::array kModeKeys{
 
 class FileSource final : public engine::Source {
  public:
-  FileSource(std::unique_ptr<Catalogue> catalogue, std::string stream, std::size_t parallelism)
+  FileSource(std::unique_ptr<Catalogue> catalogue, const std::filesystem::path& root, std::string stream, std::size_t parallelism)
       : catalogue_(std::move(catalogue)),
         stream_(std::move(stream)),
         parallelism_(parallelism),
-        shape_{.schema = catalogue_->columns().schema, .unit_name = "row", .definition = "file"} {
+        shape_{.schema = catalogue_->columns().schema, .unit_name = "row", .definition = "file", .location = root.string()} {
     // They are stored, and so change only if the ledger is lost; the sinks then report it.
     for (const auto& column : catalogue_->inferred()) {
       shape_.definition +=
@@ -211,7 +211,7 @@ std::unique_ptr<engine::Source> make_source(const NodeContext& context) {
   warn_of_unseen_columns(context, catalogue->inferred());
   const auto parallelism =
       context.settings.integer("parallelism").value_or(context.resources.cores());
-  return std::make_unique<FileSource>(std::move(catalogue), context.name, parallelism);
+  return std::make_unique<FileSource>(std::move(catalogue), *root, context.name, parallelism);
 }
 
 }  // namespace

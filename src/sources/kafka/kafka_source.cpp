@@ -109,7 +109,8 @@ class Topic final : public engine::PartitionedSource, public engine::KeyDeleter 
       : subscription_(std::move(subscription)),
         shape_{.schema = consumer::schema_of(subscription_),
                .unit_name = "offset",
-               .definition = "kafka " + subscription_.topic} {
+               .definition = "kafka " + subscription_.topic,
+ .location = subscription_.cluster.brokers} {
     for (const auto& column : subscription_.payload) {
       shape_.definition +=
           fmt::format(" {}:{}", column->name(), file::name_of_type(column->type()));
