@@ -32,6 +32,11 @@ class Database:
         query = f"SELECT {columns} FROM {table} ORDER BY block_number, log_index"
         return [Transfer(*row) for row in self.rows(query)]
 
+    def everything(self) -> dict[str, list[tuple[Any, ...]]]:
+        """The rows of every table, Penstock's own included."""
+        tables = self.rows("SELECT relid::regclass::text FROM pg_stat_user_tables")
+        return {name: self.rows(f"SELECT t::text FROM {name} t ORDER BY 1") for (name,) in tables}
+
     def position(self, pipeline: str, source: str, schema: str = "public") -> int:
         """The last block that every writer of the pipeline has committed, or -1."""
         query = f"""SELECT coalesce(min((checkpoint -> %s::text ->> 'unit')::bigint), -1)

@@ -34,6 +34,9 @@ class Injector:
             (3, "reorg", self._reorg_after_writes),
             (4, "reorg during a rollback", self._reorg_during_rollback),
             (5, "bad habits of the node", self._show_habits),
+            (2, "TRUNCATE while it runs", self._truncate),
+            (2, "--clear-state", self._start_over),
+            (2, "a job over another range", self._run_another_range),
         ]
         [(_, kind, fault)] = self._chance.choices(faults, [weight for weight, *_ in faults])
         # Otherwise most faults would meet a pipeline that is still starting after the last one.
@@ -115,6 +118,38 @@ class Injector:
         self._rig.catch_up()
         self._rig.set_passing_habits([])
 
+    def _truncate(self) -> None:
+        self._mine()
+        self._pause()
+        self._rig.truncate_table()
+        # It comes to light at the next commit.
+        self._rig.chain.mine(1)
+
+    def _start_over(self) -> None:
+        self._stop_at_head()
+        self._rig.empty_keyless_tables()
+        if self._chance.random() < 0.5:
+            self._rig.start("--clear-state")
+            self._rig.run.wait_for_log("is running")
+            return
+        self.changes.append("--clear-state with an earlier end")
+        last = self._chance.randrange(len(self._rig.chain.blocks))
+        self._rig.run_job("--clear-state", first=0, last=last)
+        self._restart()
+
+    def _run_another_range(self) -> None:
+        self._stop_at_head()
+        head = len(self._rig.chain.blocks) - 1
+        first, last = sorted(self._chance.randint(max(0, head - 80), head) for _ in range(2))
+        self._rig.run_job(first=first, last=last)
+        self._restart()
+
+    def _stop_at_head(self) -> None:
+        self._rig.catch_up()
+        self._rig.run.terminate()
+        self._sometimes(0.5, "reorg while stopped", self._reorg)
+        self._mine()
+
     def _reorg_after_a_pause(self) -> None:
         self._pause()
         self._reorg()
@@ -129,6 +164,10 @@ class Injector:
         self._sometimes(0.4, "reorg while stopped", self._reorg)
         self._sometimes(0.1, "sink added", self._rig.add_sink)
         self._sometimes(0.1, "table dropped", self._rig.drop_table)
+        self._sometimes(0.1, "table truncated while stopped", self._rig.truncate_table)
+        self._sometimes(0.2, "sinks renamed", self._rig.rename_sinks)
+        self._sometimes(0.2, "source renamed", self._rig.rename_source)
+        self._sometimes(0.2, "pipeline renamed", self._rig.rename_pipeline)
         self._rig.start()
 
     def _hold(

@@ -3,10 +3,12 @@
 import json
 import random
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import psycopg
 
+from devtools.database import Database
 from devtools.faults import tables
 from devtools.faults.chain import Chain
 from devtools.faults.habits import SHAPING, lasting_habits, name_of
@@ -48,6 +50,7 @@ class Rig:
         self._caching = chance.choice([False, True]), chance.choice(["triggers", "poll"])
         self._keys = set(chance.sample(tables.WATCHLIST_KEYS, 8))
         self._flag = False
+        self._names = tables.Names()
         self._watched = {name: WatchedRows(self._keys) for name in tables.WATCHED}
         self.compared: Counter[str] = Counter()
         self._runs: list[Process] = []
@@ -60,12 +63,13 @@ class Rig:
         )
         self.start()
 
-    def start(self) -> None:
+    def start(self, *flags: str, blocks: Mapping[str, int] | None = None) -> None:
         """Does not wait for it, so the next fault may strike while it starts."""
         sinks = {name: (table, self._tuning[name]) for name, table in self.tables.items()}
+        document = tables.pipeline_file(sinks, self._names, blocks or {}, *self._caching)
         file = self._penstock.home / f"{self._chance.randrange(2**64)}.yaml"
-        file.write_text(json.dumps(tables.pipeline_file(sinks, *self._caching)))
-        self.run: Process = self._penstock.start("run", file)
+        file.write_text(json.dumps(document))
+        self.run: Process = self._penstock.start("run", file, *flags)
         self._runs.append(self.run)
 
     def secure_first_start(self) -> None:
@@ -95,6 +99,47 @@ class Rig:
     def drop_table(self) -> None:
         name = self._chance.choice([name for name, table in self.tables.items() if table.model])
         self._execute(f"DROP TABLE IF EXISTS {name}")
+
+    def rename_pipeline(self) -> None:
+        self._rename(tables.PIPELINE)
+
+    def rename_source(self) -> None:
+        self._rename(self._chance.choice(list(tables.SOURCES)))
+
+    def rename_sinks(self) -> None:
+        for name in self._chance.sample(list(self.tables), 3):
+            self._rename(name)
+
+    def truncate_table(self) -> None:
+        self._truncate(self._chance.choice(list(self.tables)))
+
+    def empty_keyless_tables(self) -> None:
+        """After a start with --clear-state has been refused for them, with nothing changed."""
+        database = Database(self._url)
+        before = database.everything()
+        self.start("--clear-state")
+        status = self.run.wait()
+        if status != 1 or "TRUNCATE" not in self.run.stderr or database.everything() != before:
+            raise RuntimeError(f"--clear-state was not refused cleanly:\n{self.run.stderr}")
+        for name in ["pool_witness", *self.tables]:
+            if name not in self.tables or "primary_key" not in self.tables[name].keys:
+                self._truncate(name)
+
+    def run_job(self, *flags: str, first: int, last: int) -> None:
+        """Whatever its range, a table of ids must keep each row that is still on the chain."""
+        database = Database(self._url)
+        canonical = {(log.id,) for block in self.chain.blocks for log in block.logs}
+        before = {
+            name: canonical.intersection(database.rows(f"SELECT id FROM {name}"))
+            for name, table in self.tables.items()
+            if table.keys.get("primary_key", "id") == "id"
+        }
+        self.start(*flags, blocks={"start_at": first, "end_block": last})
+        if self.run.wait():
+            raise RuntimeError(f"the job failed:\n{self.run.stderr}")
+        for name, rows in before.items():
+            if lost := rows.difference(database.rows(f"SELECT id FROM {name}")):
+                raise AssertionError(f"the job took {len(lost)} canonical rows from {name}")
 
     def edit_watchlist(self) -> None:
         listed = sorted(self._keys)
@@ -140,13 +185,37 @@ class Rig:
 
     def catch_up(self) -> None:
         self.run.wait_for_log("is running")
-        query = """SELECT bool_and(value ->> 'anchor' IS NOT DISTINCT FROM %s)
-                   FROM _penstock_positions, jsonb_each(checkpoint)"""
+        query = "SELECT checkpoint FROM _penstock_positions WHERE pipeline = %s AND sink = ANY (%s)"
+        sinks = ["witness", "pool_witness", *(self._names[name] for name in self.tables)]
         with psycopg.connect(self._url, autocommit=True) as connection:
+
+            def are_level() -> bool:
+                found = connection.execute(query, [self._names[tables.PIPELINE], sinks]).fetchall()
+                return len(found) >= len(sinks) and all(self._is_at_head(*each) for each in found)
+
             self.run.wait_until(
-                lambda: connection.execute(query, [self.chain.head_hash]).fetchall()[0][0],
-                f"every writer to reach block {len(self.chain.blocks) - 1}",
+                are_level, f"every writer to reach block {len(self.chain.blocks) - 1}"
             )
+
+    def _is_at_head(self, checkpoint: Mapping[str, Mapping[str, Any]]) -> bool:
+        """The blocks from before a clearing only have to be on the chain."""
+        cleared = [cursor for stream, cursor in checkpoint.items() if "(before clearing" in stream]
+        current = [cursor for stream, cursor in checkpoint.items() if "(" not in stream]
+        return {cursor.get("anchor") for cursor in current} == {self.chain.head_hash} and all(
+            cursor["anchor"] == self.chain.hash_of(cursor["unit"])
+            for cursor in cleared
+            if cursor.get("anchor")
+        )
+
+    def _rename(self, first: str) -> None:
+        self._names[first] = f"{first}_{self._chance.randrange(3)}"
+
+    def _truncate(self, name: str) -> None:
+        self._execute(
+            f"DO $$ BEGIN TRUNCATE {name}; EXCEPTION WHEN undefined_table THEN NULL; END $$"
+        )
+        if name in self._watched:
+            self._watched[name].table_was_emptied()
 
     def _await_cache(self) -> None:
         """Flips a key after all edits so far, and mines until a new row shows it."""

@@ -22,7 +22,13 @@ TABLES_PER_ROUND = 6
 FAULTS_PER_COMPARISON = 5
 LOG_LINES_SHOWN = 40
 # Signs that the faults had an effect.
-LOG_PHRASES = ("trying again", "reorganisation; going back", "resumes from what is stored")
+LOG_PHRASES = (
+    "trying again",
+    "reorganisation; going back",
+    "resumes from what is stored",
+    "adopts the position",
+    "was truncated",
+)
 
 
 @dataclass

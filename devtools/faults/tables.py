@@ -1,5 +1,6 @@
 """The pipeline under test, and beside each of its sinks what the table must hold."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,6 +10,7 @@ from devtools.faults.chain import POOL_CREATED_TOPIC, Block, Event
 type Row = tuple[object, ...]
 type Model = Callable[[Sequence[Block]], Iterable[Row]]
 
+PIPELINE = "faults"
 WATCHLIST = "streamling.watched"
 WATCHLIST_KEYS = [f"0x{digit:040x}" for digit in range(16)]
 # A key of the watchlist that shows, in the table `witness`, how far the cache has come.
@@ -87,7 +89,7 @@ IDS = "SELECT id FROM {name}"
 AMOUNTS = "SELECT id, amount FROM {name}"
 SLOTS = "SELECT slot, id, amount FROM {name}"
 WITH_DEAD_LETTERS = """SELECT id, true FROM {name} UNION ALL
-    SELECT data ->> 'id', false FROM _penstock_dead_letters WHERE sink = '{name}'"""
+    SELECT data ->> 'id', false FROM _penstock_dead_letters WHERE target = '{name}'"""
 BY_SLOT = {"primary_key": "slot"}
 MODELLED = {
     "keyless": Table("transfers", AMOUNTS, _every_transfer),
@@ -162,10 +164,24 @@ POPULATIONS: dict[str, dict[str, str]] = {
 }
 
 
+class Names(dict[str, str]):
+    """What the pipeline, each source and each table's sink are called, by their first names."""
+
+    def __missing__(self, first: str) -> str:
+        return first
+
+
 def pipeline_file(
-    sinks: Mapping[str, tuple[Table, Mapping[str, int]]], caches_filled: bool, cache_sync: str
+    sinks: Mapping[str, tuple[Table, Mapping[str, int]]],
+    names: Names,
+    blocks: Mapping[str, int],
+    caches_filled: bool,
+    cache_sync: str,
 ) -> dict[str, Any]:
-    """`sinks` holds each table with the keys that may change between runs."""
+    """`sinks` holds each table with the keys that may change between runs, and `blocks` a range."""
+
+    def renamed(query: str) -> str:
+        return re.sub(r"(?<=FROM )\w+", lambda source: names[source[0]], query)
 
     def dynamic_table(entity: str, cached: bool, **keys: object) -> dict[str, object]:
         cache = {"cache": True, "cache_refresh_debounce_ms": 100, "cache_sync": cache_sync}
@@ -174,13 +190,15 @@ def pipeline_file(
 
     def sink(name: str, source: str, **keys: object) -> dict[str, object]:
         keys |= {"type": "postgres", "secret_name": "DB", "schema": "public"}
-        return keys | {"from": source, "table": name}
+        return keys | {"from": names[source], "table": name}
 
     read = {"flagged", "of_pools", *(table.source for table, _ in sinks.values())}
     return {
-        "name": "faults",
+        "name": names[PIPELINE],
+        "job": "end_block" in blocks,
         "sources": {
-            name: {"type": "dataset", "dataset_name": dataset, "poll_interval": "30ms"}
+            names[name]: {"type": "dataset", "dataset_name": dataset, "poll_interval": "30ms"}
+            | dict(blocks)
             for name, dataset in SOURCES.items()
             if name != "logs" or "merged" in read
         },
@@ -188,11 +206,11 @@ def pipeline_file(
             "uncached": dynamic_table("watched", False),
             "cached": dynamic_table("watched", True),
             **{
-                name: dynamic_table(name, caches_filled, **keys)
+                name: dynamic_table(name, caches_filled, **keys | {"sql": renamed(keys["sql"])})
                 for name, keys in POPULATIONS.items()
             },
             **{
-                name: {"type": "sql", "primary_key": "id", "sql": query}
+                name: {"type": "sql", "primary_key": "id", "sql": renamed(query)}
                 for name, query in QUERIES.items()
                 if name in read
             },
@@ -202,7 +220,7 @@ def pipeline_file(
             # Only a sink's position shows that `pools` has caught up.
             "pool_witness": sink("pool_witness", "of_pools"),
             **{
-                name: sink(name, table.source, **table.keys, **tuning)
+                names[name]: sink(name, table.source, **table.keys, **tuning)
                 for name, (table, tuning) in sinks.items()
             },
         },

@@ -31,6 +31,9 @@ class WatchedRows:
         self._always &= keys
         self._ever |= keys
 
+    def table_was_emptied(self) -> None:
+        self._judged.clear()
+
     def settle(self, found: Sequence[Row], blocks: Sequence[Block], keys: set[str]) -> str:
         """Returns the differences. The pipeline must by now know the list as `keys`."""
         required: list[Row] = []

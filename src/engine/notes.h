@@ -21,6 +21,7 @@ inline constexpr std::string_view kLineage = "lineage";
 inline constexpr std::string_view kKey = "key";  // A digest of how the key is computed.
 inline constexpr std::string_view kKeyOfFork = "key names fork";
 inline constexpr std::string_view kNotFinal = "not final";  // Its rows can be orphaned.
+inline constexpr std::string_view kEmptied = "emptied";     // Its table was dropped or truncated.
 // These are followed by the name of a table, a source or a key column.
 inline constexpr std::string_view kList = "list ";
 inline constexpr std::string_view kStart = "start ";  // `latest`, or the first block.

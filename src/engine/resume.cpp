@@ -58,11 +58,9 @@ void report_changes(const Plan& plan, const SinkNode& node, const SinkState& sto
   log.warn(
       "{}: '{}' changed since it last ran. The change applies{} on: rows already written stay as "
       "they are, and earlier rows that would now pass are not added. To have it all written "
-      "afresh, "
-      "empty its table with TRUNCATE {} use --clear-state",
+      "afresh, empty its table with TRUNCATE or, if it has none, use --clear-state",
       node.label(), fmt::join(changed, "', '"),
-      places.empty() ? " from now" : fmt::to_string(fmt::join(places, " and")),
-      is_partition(*plan.sources.front().source) ? "and" : "or, if it has none,");
+      places.empty() ? " from now" : fmt::to_string(fmt::join(places, " and")));
 }
 
 void report_changed_start(const SinkNode& node, const SourceNode& source, const SinkState& state,
@@ -113,10 +111,13 @@ class Resumption {
     Cursor first = extent.start;
     if (is_partition(*source.source)) {
       // The other sinks' positions say nothing of what this one got from the last owner.
-      if (stored && origin_.contains(stream) && origin_.at(stream).through < first.through) {
+      if (stored && find_note(stored->notes, note::kEmptied) && stored->origin.contains(stream)) {
+        first = stored->origin.at(stream);
+        TRY(check_same_stream(stream, first, extent.start));
+      } else if (stored && origin_.contains(stream) && origin_.at(stream).through < first.through) {
         log_.warn(
-            "sink '{}' has no position, so it starts at the group's offset, {}; --clear-state "
-            "starts all sinks over at `starting_offsets`, so empty those without a key first",
+            "sink '{}' is new to the pipeline, so it starts at the group's offset, {}; "
+            "--clear-state starts all sinks over at `starting_offsets`",
             node.name, first.through.unit + 1);
       }
     } else if (!stored && hindmost_.contains(stream)) {

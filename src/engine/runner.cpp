@@ -145,7 +145,7 @@ class Run {
     if (has_run_) {
       for (const CheckedSink& sink : checked_)
         TRY(attempt(*sink.node, [&] { return check_lists_remain(plan_, sink, stop_); }));
-      return {};
+      return plan_adoptions_again();
     }
     // The worker has judged the sinks for all its partitions.
     if (!is_part()) {
@@ -154,6 +154,21 @@ class Run {
       }));
     }
     TRY(resume(plan_, extents_, states_of(checked_), Log()));
+    adoptions_.assign_range(checked_ | std::views::transform(&CheckedSink::adoption));
+    return {};
+  }
+
+  // A failover can take an adoption back. Any other would be from a copy that has taken over.
+  Result<> plan_adoptions_again() {
+    const auto is_set = [](const auto& each) { return each.has_value(); };
+    if (std::ranges::none_of(adoptions_, is_set) || std::ranges::any_of(failures_, is_set))
+      return {};
+    TRY(retry({}, log_, stop_, [&] {
+      return plan_adoptions(plan_, extents_, /*clear_state=*/false, checked_, stop_);
+    }));
+    for (auto [sink, first] : std::views::zip(checked_, adoptions_)) {
+      if (!first) sink.adoption.reset();
+    }
     return {};
   }
 
@@ -296,7 +311,7 @@ class Run {
     if (const auto call = volatile_call_in_key(node);
         call && std::exchange(wanted.writers, 1) > 1) {
       log_.warn("{} has one writer whatever `parallelism` says, since its key is made by {}()",
- label(node), *call);
+                label(node), *call);
     }
     if (node.sink->needs_one_writer() && std::exchange(wanted.writers, 1) > 1) {
       log_.info("{} has one writer, since its table can take different keys for one", label(node));
@@ -342,7 +357,8 @@ class Run {
   Ranges ranges_;
   bool clears_state_ = false;
   bool has_run_ = false;
-  // These three are in the order of the plan's sinks.
+  // These four are in the order of the plan's sinks.
+  std::vector<std::optional<Adoption>> adoptions_;  // Those of the first start.
   std::vector<CheckedSink> checked_;
   std::vector<std::optional<Error>> failures_;
   std::vector<ActiveSink> sinks_;
@@ -400,9 +416,8 @@ void tell_of_pushed_lists(const Plan& plan, const Log& log) {
     const auto tables = demand_of(plan, source, outputs).tables();
     if (tables.empty()) continue;
     log.info(
-        "{} sends the keys of '{}' to its endpoints, whose provider can see them; `pushdown: "
-        "static` "
-        "keeps them private",
+        "{} sends the keys of '{}' to its endpoints, whose provider can see them; "
+        "`pushdown: static` keeps them private",
         source.label(), fmt::join(tables, "', '"));
   }
 }

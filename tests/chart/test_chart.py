@@ -130,7 +130,8 @@ def test_a_worker_reads_its_topic(kubelet, database, mock_kafka):
     run, ask = kubelet.start("Deployment")
     run.wait_until(lambda: database.value("SELECT to_regclass('events')"), "its table")
     run.wait_until(lambda: database.rows("SELECT id FROM events") == [("one",)], "the row")
-    assert (ask("readinessProbe"), ask("livenessProbe")) == (200, 200)
+    run.wait_until(lambda: ask("readinessProbe") == 200, "readiness")
+    assert ask("livenessProbe") == 200
     assert run.terminate() == 0
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from contracts import NODE_MODULES
-from pipelines import Pipeline
+from pipelines import Hooks, Pipeline
 
 from devtools.node import Node
 from devtools.process import Process
@@ -15,6 +15,17 @@ from devtools.process import Process
 def pipeline(penstock, database, devnet):
     """A pipeline between a short simulated chain and an empty database."""
     return Pipeline(penstock, database, devnet("--blocks=30", "--transfers-per-block=10"))
+
+
+@pytest.fixture
+def sparse(penstock, database, devnet):
+    """The same on 100 blocks of one transfer each, of which 37 to 100 are not final."""
+    return Pipeline(penstock, database, devnet("--blocks=100", "--transfers-per-block=1"))
+
+
+@pytest.fixture
+def hooks(penstock):
+    return penstock.enter(Hooks())
 
 
 @pytest.fixture

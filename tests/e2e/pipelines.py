@@ -4,6 +4,7 @@ import json
 
 from devtools.datasets import NAMES, canonical_tables, stored_tables
 from devtools.node import Node
+from devtools.receiver import Receiver
 
 
 def dataset(name="matic.erc20_transfers", **keys):
@@ -35,6 +36,23 @@ def watchlist(**keys):
     }
 
 
+def ids_of(transfers):
+    return [each.id for each in transfers]
+
+
+class Hooks(Receiver):
+    """Webhooks that differ by their path."""
+
+    def sink(self, path, **keys):
+        return {"type": "webhook", "from": "chain", "url": f"{self.url}/{path}", **keys}
+
+    def ids(self, path, operation="i"):
+        """Of the rows that were taken."""
+        taken = (each for each in self.requests if each.answer and each.answer.status == 200)
+        rows = (row for each in taken if each.path == f"/{path}" for row in each.rows)
+        return [row["id"] for row in rows if row["_gs_op"] == operation]
+
+
 class Pipeline:
     """The pipeline `test`, reading `node` as the source `chain` unless told otherwise."""
 
@@ -61,8 +79,15 @@ class Pipeline:
         assert result.returncode == expect, result.stderr
         return result
 
-    def start(self, sinks, transforms=None, sources=None):
-        return self.penstock.start_pipeline(self.write(sinks, transforms, sources))
+    def refusal(self, sinks, transforms=None, sources=None, flags=()):
+        """Of a start that must fail and leave the database as it is."""
+        before = self.database.everything()
+        message = self.run_job(sinks, transforms, sources, flags, expect=1).stderr
+        assert self.database.everything() == before
+        return message
+
+    def start(self, sinks, transforms=None, sources=None, flags=()):
+        return self.penstock.start_pipeline(self.write(sinks, transforms, sources), *flags)
 
     def catch_up(self, run, schema="public"):
         self.database.wait_for_block(self.node.head(), run, "test", "chain", schema)

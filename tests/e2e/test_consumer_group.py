@@ -162,11 +162,23 @@ def test_clearing_starts_over_but_not_beside_another_worker(penstock, database, 
 
     database.execute("DROP TABLE events")
     group.write()
-    worker = group.start()
-    assert "sink 'out' has no position, so it starts at the group's offset, 4" in worker.stderr
-    assert (worker.terminate(), group.ids()) == (0, [])
     group.wait_for_all(group.start("--clear-state"))
     assert group.ids() == list(range(8))
+
+
+@pytest.mark.parametrize("emptying", ["TRUNCATE", "DROP TABLE"])
+def test_an_emptied_table_is_filled_again(penstock, database, kafka, emptying):
+    group = Workers(penstock, database, kafka, partitions=2)
+    group.write()
+    group.send(4)
+    worker = group.start()
+    group.wait_for_group(worker)
+    if emptying == "DROP TABLE":
+        worker.terminate()
+    database.execute(f"{emptying} events")
+    group.send(2)
+    group.wait_for_all(group.start() if emptying == "DROP TABLE" else worker)
+    assert group.ids() == list(range(6))
 
 
 @pytest.mark.all_only

@@ -3,27 +3,9 @@
 import sqlite3
 from contextlib import closing
 
-import pytest
-from pipelines import dataset, sql, table
+from pipelines import dataset, ids_of, sql, table
 
-from devtools.receiver import Answer, Receiver
-
-
-@pytest.fixture
-def hooks(penstock):
-    class Hooks(Receiver):
-        def sink(self, path, **keys):
-            return {"type": "webhook", "from": "chain", "url": f"{self.url}/{path}", **keys}
-
-        def ids(self, path, operation="i"):
-            rows = (row for each in self.requests if each.path == f"/{path}" for row in each.rows)
-            return [row["id"] for row in rows if row["_gs_op"] == operation]
-
-    return penstock.enter(Hooks())
-
-
-def ids_of(transfers):
-    return [each.id for each in transfers]
+from devtools.receiver import Answer
 
 
 def test_an_added_webhook_gets_only_new_rows_unless_it_backfills(pipeline, hooks):

@@ -1,6 +1,8 @@
 """The file or the tables change while the pipeline is stopped. No row may go or double unseen."""
 
+import pytest
 from pipelines import dataset, sql, table
+from watchlists import watched
 
 OUT = {"out": table()}
 
@@ -54,13 +56,6 @@ def test_a_copy_of_the_table_is_used_only_once_it_is_vouched_for(pipeline, datab
     assert database.transfers("transfers") == pipeline.all_transfers()
 
 
-def test_an_emptied_table_draws_a_warning(pipeline, database):
-    pipeline.run_job(OUT)
-    database.execute("TRUNCATE transfers")
-
-    assert "was emptied" in pipeline.run_job(OUT).stderr
-
-
 def test_a_renamed_sink_keeps_the_first_start_of_latest(pipeline, database):
     sources = {"chain": dataset(start_at="latest")}
     first = pipeline.node.head() + 1
@@ -69,14 +64,6 @@ def test_a_renamed_sink_keeps_the_first_start_of_latest(pipeline, database):
 
     run = pipeline.start({"new": table("other")}, sources=sources)
     run.wait_until(lambda: database.transfers("other") == expected, "the blocks of the downtime")
-
-
-def test_a_renamed_source_does_not_double_a_keyless_table(pipeline, database):
-    pipeline.run_job(OUT)
-    refused = pipeline.run_job({"out": table(source="new")}, sources={"new": dataset()}, expect=1)
-
-    assert "name it back" in refused.stderr
-    assert database.transfers("transfers") == pipeline.all_transfers()
 
 
 def test_another_chain_is_not_taken_for_a_reorg(pipeline, penstock, devnet):
@@ -128,3 +115,84 @@ def test_a_view_is_written_through(pipeline, database):
     final = {"chain": dataset(finality_depth=0)}
     pipeline.run_job({"x": table("ids", "a")}, {"a": sql("SELECT id FROM chain")}, final)
     assert database.value("SELECT count(*) FROM base") == len(pipeline.all_transfers())
+
+
+def test_validate_names_the_changed_node_and_the_block(pipeline, penstock):
+    sinks = {"out": table(source="shaped")}
+    pipeline.run_job(sinks, {"shaped": sql("SELECT id, log_index FROM chain")})
+    doubled = {"shaped": sql("SELECT id, log_index * 2 AS log_index FROM chain")}
+
+    checked = penstock("validate", pipeline.write(sinks, doubled))
+    assert checked.returncode == 0
+    for log in (checked.stderr, pipeline.run_job(sinks, doubled).stderr):
+        assert "'shaped' changed" in log
+        assert "from block 31 of 'chain'" in log
+
+
+def test_a_list_in_another_table_is_a_change(pipeline, penstock):
+    pipeline.run_job(*watched())
+    other = watched(backend_entity_name="other")
+
+    for log in (
+        penstock("validate", pipeline.write(*other)).stderr,
+        pipeline.run_job(*other).stderr,
+    ):
+        assert "'list' changed" in log
+        assert "from block 31 of 'chain'" in log
+
+
+def test_a_fraction_is_not_stored_in_a_column_made_for_integers(pipeline, database):
+    def selecting(amount):
+        query = f"SELECT id, {amount} AS amount FROM chain WHERE amount < 1000000"
+        return {"out": table(source="shaped")}, {"shaped": sql(query)}
+
+    pipeline.run_job(*selecting("amount"))
+    pipeline.node.mine(30)
+    rows = database.rows("TABLE transfers")
+
+    assert "ALTER TABLE" in pipeline.run_job(*selecting("amount / 1e6"), expect=1).stderr
+    assert database.rows("TABLE transfers") == rows
+
+
+@pytest.mark.parametrize("keys", [{}, {"cache": True}])
+def test_a_list_that_has_gone_is_not_made_anew(pipeline, penstock, database, keys):
+    token = pipeline.all_transfers()[0].address
+    penstock("table", "add", pipeline.write(*watched(**keys)), "list", token)
+    pipeline.run_job(*watched(**keys))
+    database.execute("ALTER TABLE streamling.watched RENAME TO away")
+    pipeline.node.mine(30)
+    assert "was in use and has gone" in pipeline.refusal(*watched(**keys))
+
+    database.execute("ALTER TABLE streamling.away RENAME TO watched")
+    pipeline.run_job(*watched(**keys))
+    wanted = [each for each in pipeline.all_transfers() if each.address == token]
+    assert database.transfers("transfers") == wanted
+
+
+def test_a_list_that_the_provider_can_see_is_pointed_out(pipeline, penstock):
+    for verb in ("validate", "run"):
+        file = pipeline.write(*watched(), job=True)
+        assert penstock(verb, file).stderr.count("`pushdown: static`") == 1
+        file = pipeline.write(*watched(), {"chain": dataset(pushdown="static")}, job=True)
+        assert "pushdown" not in penstock(verb, file).stderr
+
+
+def test_a_volatile_key_has_one_writer(pipeline, database):
+    sinks = {"out": table(source="keyed", primary_key="k", parallelism=4)}
+    log = pipeline.run_job(sinks, {"keyed": sql("SELECT *, uuid() AS k FROM chain")}).stderr
+
+    assert "its key is made by uuid()" in log
+    assert database.value("SELECT count(*) FROM _penstock_positions") == 1
+    assert database.transfers("transfers") == pipeline.all_transfers()
+
+
+def test_a_key_is_not_computed_otherwise_while_its_writers_are_uneven(pipeline, database):
+    sinks = {"out": table(source="keyed", primary_key="k", parallelism=2)}
+    pipeline.run_job(sinks, {"keyed": sql("SELECT id, id AS k FROM chain")})
+    behind = database.value("SELECT checkpoint::text FROM _penstock_positions WHERE writer = 0")
+    pipeline.node.mine(5)
+    pipeline.run_job(sinks, {"keyed": sql("SELECT id, id AS k FROM chain")})
+    database.execute("UPDATE _penstock_positions SET checkpoint = %s WHERE writer = 0", behind)
+
+    message = pipeline.refusal(sinks, {"keyed": sql("SELECT id, upper(id) AS k FROM chain")})
+    assert "stopped at 30 and at 35" in message

@@ -32,7 +32,7 @@ def test_the_comparison_notices_a_lost_doubled_changed_or_orphaned_row(penstock,
         "keyless": "INSERT INTO keyless SELECT * FROM keyless LIMIT 1",
         "last_of_slot": "UPDATE last_of_slot SET amount = 7 WHERE slot < '1'",
         "watched_cached": "INSERT INTO watched_cached VALUES ('orphan')",
-        "watched_uncached": "TRUNCATE watched_uncached",
+        "watched_uncached": "DELETE FROM watched_uncached",
     }
     for statement in damage.values():
         database.execute(statement)

@@ -9,14 +9,13 @@ import signal
 import socket
 import subprocess
 import time
-import urllib.error
-import urllib.request
 import zlib
 from contextlib import suppress
 
 import psycopg
 import pytest
 from pipelines import Pipeline, dataset, sql, table, watchlist
+from sites import Site
 
 from devtools.browser import render
 from devtools.database import Database
@@ -24,33 +23,6 @@ from devtools.penstock import PROGRAM
 from devtools.postgres import LocalPostgres
 
 HOSTILE = '<img src=x onerror="document.title=1">\\"\n'
-
-
-class Site:
-    def __init__(self, pipeline, *nodes, flags=()):
-        file = pipeline.write(*nodes)
-        self.run = pipeline.penstock.start("run", file, "--listen=0", *flags)
-        self.run.wait_for_log("status page")
-        self.url = re.search(r"status page at (http://127.0.0.1:\d+)", self.run.stderr)[1]
-
-    def get(self, route, **options):
-        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        try:
-            with opener.open(urllib.request.Request(self.url + route, **options)) as reply:
-                return reply.status, reply.read().decode()
-        except urllib.error.HTTPError as error:
-            return error.code, error.read().decode()
-
-    def status(self):
-        return json.loads(self.get("/status")[1])
-
-    def nodes(self):
-        return {node["name"]: node for node in self.status()["nodes"]}
-
-    def wait_for_block(self, block):
-        self.run.wait_until(
-            lambda: self.nodes()["chain"].get("progress", {}).get("committed") == block
-        )
 
 
 def with_two_lists(sink="out"):

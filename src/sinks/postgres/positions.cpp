@@ -239,14 +239,16 @@ Result<std::vector<std::int64_t>> Positions::prepare(Connection& connection,
               {target_oid_}, stop));
   if (target_is_empty) {
     // For every sink of this table, since it may have rows again by the time they start.
-    note(TRY(connection.execute(fmt::format(R"(
-        UPDATE {} SET checkpoint = '{{}}', undo_floor = '{{}}', definitions = '{{}}',
+    note(TRY(connection.execute(
+        fmt::format(R"(
+        UPDATE {} SET checkpoint = '{{}}', undo_floor = '{{}}', definitions = $4,
                       wrote_rows = false, target_oid = $2::oid
         WHERE CASE WHEN target_oid = $2::oid THEN $3::boolean ELSE target = $1 END
         RETURNING sink_id)",
-                                            table_.quoted()),
-                                {target_.table, target_oid_, std::int64_t{storage_.was_truncated}},
-                                stop)));
+                    table_.quoted()),
+        {target_.table, target_oid_, std::int64_t{storage_.was_truncated},
+         to_json(engine::with_notes({}, {{std::string(engine::note::kEmptied), "true"}}))},
+        stop)));
   }
   TRY(connection.execute(
       fmt::format("UPDATE {} SET definitions = definitions || $2 "
@@ -258,7 +260,8 @@ Result<std::vector<std::int64_t>> Positions::prepare(Connection& connection,
 
 Result<std::optional<std::int64_t>> Positions::adopt(Connection& connection,
                                                      const engine::Adoption& adoption,
-                                                     std::stop_token stop) const {
+                                                     std::stop_token stop) {
+  TRY(choose_epoch(connection, stop));
   // Waits for its commits. Another table's position comes too, for `take_over` to refuse.
   const Reply found = TRY(connection.execute(
       fmt::format(

@@ -64,8 +64,7 @@ class Positions {
 
   // Gives another sink's rows this sink's names. Returns its id, or nothing if it has none.
   Result<std::optional<std::int64_t>> adopt(postgres::Connection& connection,
-                                            const engine::Adoption& adoption,
-                                            std::stop_token stop) const;
+                                            const engine::Adoption& adoption, std::stop_token stop);
 
   // Raises the epoch, after which an older copy's commits fail, whichever sinks it has in the
   // schema.

@@ -49,11 +49,15 @@ constexpr std::array kModeKeys{
 
 class FileSource final : public engine::Source {
  public:
-  FileSource(std::unique_ptr<Catalogue> catalogue, const std::filesystem::path& root, std::string stream, std::size_t parallelism)
+  FileSource(std::unique_ptr<Catalogue> catalogue, const std::filesystem::path& root,
+             std::string stream, std::size_t parallelism)
       : catalogue_(std::move(catalogue)),
         stream_(std::move(stream)),
         parallelism_(parallelism),
-        shape_{.schema = catalogue_->columns().schema, .unit_name = "row", .definition = "file", .location = root.string()} {
+        shape_{.schema = catalogue_->columns().schema,
+               .unit_name = "row",
+               .definition = "file",
+               .location = root.string()} {
     // They are stored, and so change only if the ledger is lost; the sinks then report it.
     for (const auto& column : catalogue_->inferred()) {
       shape_.definition +=

@@ -110,7 +110,7 @@ class Topic final : public engine::PartitionedSource, public engine::KeyDeleter 
         shape_{.schema = consumer::schema_of(subscription_),
                .unit_name = "offset",
                .definition = "kafka " + subscription_.topic,
- .location = subscription_.cluster.brokers} {
+               .location = subscription_.cluster.brokers} {
     for (const auto& column : subscription_.payload) {
       shape_.definition +=
           fmt::format(" {}:{}", column->name(), file::name_of_type(column->type()));

@@ -1,0 +1,138 @@
+"""A position and its journal belong to the destination, not to the names in the file."""
+
+import pytest
+from pipelines import dataset, ids_of, sql, table
+from watchlists import watched
+
+from devtools.receiver import Answer
+
+RENAMES = [{"sink"}, {"pipeline"}, {"source"}, {"sink", "pipeline", "source"}]
+every_rename = pytest.mark.parametrize("renamed", RENAMES, ids=lambda each: "+".join(sorted(each)))
+
+
+def named(pipeline, renamed, sink, **source_keys):
+    """The nodes of a pipeline in which the parts in `renamed` have another name."""
+    pipeline.top_keys = {"name": "new" if "pipeline" in renamed else "test"}
+    source = "other" if "source" in renamed else "chain"
+    sinks = {"new" if "sink" in renamed else "out": sink | {"from": source}}
+    return sinks, None, {source: dataset(**source_keys)}
+
+
+@every_rename
+@pytest.mark.parametrize("keys", [{}, {"primary_key": "id", "parallelism": 2}])
+def test_a_renamed_table_sink_doubles_nothing_and_undoes_the_old_ones_orphans(
+    pipeline, database, renamed, keys
+):
+    pipeline.run_job(*named(pipeline, (), table(**keys)))
+    assert (
+        "adopts the position" in pipeline.run_job(*named(pipeline, renamed, table(**keys))).stderr
+    )
+    pipeline.fork(4)
+
+    log = pipeline.run_job(*named(pipeline, renamed, table(**keys))).stderr
+    assert "adopts" not in log
+    assert "changed" not in log
+    assert database.transfers("transfers") == pipeline.all_transfers()
+
+
+@every_rename
+def test_a_renamed_webhook_gets_its_backlog_and_its_retractions(pipeline, hooks, renamed):
+    pipeline.run_job(*named(pipeline, (), hooks.sink("hook")))
+    orphans = ids_of(pipeline.node.transfers(28, 30))
+    pipeline.fork(3)
+    pipeline.run_job(*named(pipeline, renamed, hooks.sink("hook")))
+
+    assert hooks.ids("hook", "d") == orphans[::-1]
+    assert sorted(hooks.ids("hook")) == sorted(ids_of(pipeline.all_transfers()) + orphans)
+
+
+@every_rename
+def test_a_rename_leaves_no_gap_after_latest(pipeline, database, renamed):
+    pipeline.start(*named(pipeline, (), table(), start_at="latest")).terminate()
+    expected = pipeline.node.transfers(31, pipeline.node.mine(3))
+
+    run = pipeline.start(*named(pipeline, renamed, table(), start_at="latest"))
+    run.wait_until(lambda: database.transfers("transfers") == expected, "the downtime's blocks")
+
+
+def test_a_webhook_that_fell_behind_keeps_its_backlog_under_a_new_name(pipeline, hooks):
+    pipeline.run_job({"table": table(), "old": hooks.sink("hook")})
+    hooks.answer = lambda _: Answer(503)
+    run = pipeline.start({"table": table(), "old": hooks.sink("hook")})
+    pipeline.node.mine(10)
+    pipeline.catch_up(run)
+    run.kill()
+    hooks.answer = lambda _: Answer()
+
+    pipeline.run_job({"table": table(), "new": hooks.sink("hook")})
+    assert hooks.ids("hook") == ids_of(pipeline.all_transfers())
+
+
+def test_a_renamed_pipeline_keeps_its_local_list(pipeline, penstock, database):
+    nodes = watched(backend_type="InMemory")
+    token = pipeline.all_transfers()[0].address
+    penstock("table", "add", pipeline.write(*nodes), "list", token)
+    pipeline.run_job(*nodes)
+    pipeline.node.mine(30)
+    pipeline.top_keys = {"name": "new"}
+    pipeline.run_job(*nodes)
+
+    wanted = [each for each in pipeline.all_transfers() if each.address == token]
+    assert database.transfers("transfers") == wanted
+
+
+def test_a_rename_along_with_an_edit_is_refused_with_the_old_name(pipeline):
+    pipeline.run_job({"old": table(source="some")}, {"some": sql("SELECT * FROM chain")})
+    edited = {"some": sql("SELECT * FROM chain WHERE log_index > 0")}
+
+    assert "sink 'old' of pipeline 'test'" in pipeline.refusal(
+        {"new": table(source="some")}, edited
+    )
+
+
+def test_a_new_name_with_a_new_table_is_a_new_pipeline(pipeline, database):
+    pipeline.run_job({"out": table()})
+    pipeline.top_keys = {"name": "new"}
+
+    assert "adopts" not in pipeline.run_job({"out": table("other")}).stderr
+    assert (
+        database.transfers("other") == database.transfers("transfers") == pipeline.all_transfers()
+    )
+
+
+def test_another_file_of_the_same_name_does_not_end_the_first(pipeline, database):
+    first, first_file = pipeline.start({"out": table()}), pipeline.file
+    pipeline.catch_up(first)
+    pipeline.file = first_file.with_name("second.yaml")
+    ids = {"ids": sql("SELECT id FROM chain")}
+
+    assert str(first_file) in pipeline.run_job({"out": table("other", "ids")}, ids, expect=1).stderr
+    pipeline.node.mine()
+    pipeline.catch_up(first)
+    assert database.value("SELECT to_regclass('other')") is None
+
+
+def test_another_file_of_the_same_name_does_not_take_a_webhooks_position(pipeline, hooks):
+    pipeline.run_job({"hook": hooks.sink("first")})
+    pipeline.file = pipeline.file.with_name("second.yaml")
+
+    assert "pipeline.yaml" in pipeline.run_job({"hook": hooks.sink("second")}, expect=1).stderr
+    assert hooks.ids("second") == []
+
+
+def test_a_moved_file_resumes(pipeline, database, hooks):
+    sinks = {"out": table(), "hook": hooks.sink("hook")}
+    pipeline.run_job(sinks)
+    pipeline.file = pipeline.file.rename(pipeline.file.with_name("moved.yaml"))
+    pipeline.node.mine(5)
+    pipeline.run_job(sinks)
+
+    assert database.transfers("transfers") == pipeline.all_transfers()
+    assert hooks.ids("hook") == ids_of(pipeline.all_transfers())
+
+
+def test_webhooks_that_swap_addresses_are_refused(pipeline, hooks):
+    pipeline.run_job({"a": hooks.sink("one"), "b": hooks.sink("two")})
+    swapped = pipeline.run_job({"a": hooks.sink("two"), "b": hooks.sink("one")}, expect=1)
+
+    assert "its destination is now that of sink 'b'" in swapped.stderr

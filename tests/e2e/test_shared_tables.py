@@ -1,0 +1,85 @@
+"""Several sinks write one table. Each undoes only its own rows, so they must not share keys."""
+
+import pytest
+from pipelines import dataset, sql, table
+
+
+def newest_by(column):
+    return sql(f"SELECT {column} AS wallet, id FROM chain", primary_key="wallet")
+
+
+def as_pipeline(pipeline, name, key, query, source=None):
+    pipeline.top_keys = {"name": name}
+    pipeline.file = pipeline.file.with_name(f"{name}.yaml")
+    sinks = {"out": table(source="some", primary_key=key)}
+    return sinks, {"some": sql(query)}, {"chain": source or dataset()}
+
+
+def test_two_sinks_that_overwrite_each_other_are_refused(pipeline):
+    sinks = {name: table("wallets", name[:-1], primary_key="wallet") for name in ("ins", "outs")}
+    message = pipeline.refusal(sinks, {"in": newest_by("recipient"), "out": newest_by("sender")})
+
+    assert '"wallets"' in message
+    assert "UNION ALL" in message
+
+
+def test_so_are_two_pipelines_whose_keys_recur_in_another_fork(pipeline):
+    key = "block_number,log_index"
+    pipeline.run_job(*as_pipeline(pipeline, "a", key, "SELECT * FROM chain WHERE amount > 1000"))
+    second = as_pipeline(pipeline, "b", key, "SELECT * FROM chain WHERE amount <= 1000")
+
+    assert "sink 'out' of pipeline 'a'" in pipeline.refusal(*second)
+
+
+@pytest.mark.parametrize("second", ["amount <= 1000", "true"])
+def test_sharing_by_id_is_undone_exactly(pipeline, database, second):
+    def run_both():
+        for name, condition in (("a", "amount > 1000"), ("b", second)):
+            query = f"SELECT * FROM chain WHERE {condition}"
+            pipeline.run_job(*as_pipeline(pipeline, name, "id", query))
+
+    run_both()
+    pipeline.fork(5)
+    run_both()
+    assert database.transfers("transfers") == pipeline.all_transfers()
+
+
+def test_two_chains_share_a_table_by_id(pipeline, penstock, database, devnet):
+    other = devnet("--blocks=20", "--chain-id=8453", "--seed=2")
+    penstock.endpoints["base"] = other.url
+
+    def run_both():
+        for name in ("matic", "base"):
+            source = dataset(f"{name}.erc20_transfers")
+            pipeline.run_job(*as_pipeline(pipeline, name, "id", "SELECT * FROM chain", source))
+
+    run_both()
+    pipeline.fork(3)
+    run_both()
+    expected = pipeline.all_transfers() + other.transfers(0, 20)
+    assert sorted(database.transfers("transfers")) == sorted(expected)
+
+
+def test_a_constant_in_the_key_tells_sinks_apart(pipeline, database):
+    sides = ("sender", "recipient")
+    transforms = {
+        side: sql(f"SELECT '{side}' AS side, {side} AS wallet, id FROM chain") for side in sides
+    }
+    sinks = {f"by_{side}": table("wallets", side, primary_key="side,wallet") for side in sides}
+    pipeline.run_job(sinks, transforms)
+    pipeline.fork(5)
+    pipeline.run_job(sinks, transforms)
+
+    rows = pipeline.all_transfers()
+    newest = {(side, getattr(each, side)): each.id for side in sides for each in rows}
+    assert {row[:2]: row[2] for row in database.rows("TABLE wallets")} == newest
+
+
+def test_final_rows_may_share_keys(pipeline, database):
+    sinks = {name: table("wallets", name[:-1], primary_key="wallet") for name in ("ins", "outs")}
+    transforms = {"in": newest_by("recipient"), "out": newest_by("sender")}
+    pipeline.run_job(sinks, transforms, {"chain": dataset(confirmations=5, finality_depth=5)})
+
+    rows = pipeline.node.transfers(0, 25)
+    wallets = {each.sender for each in rows} | {each.recipient for each in rows}
+    assert database.value("SELECT count(*) FROM wallets") == len(wallets)

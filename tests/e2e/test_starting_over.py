@@ -1,0 +1,211 @@
+"""--clear-state, a job's next range and TRUNCATE: only orphans go, and nothing is doubled."""
+
+import re
+
+import pytest
+from pipelines import Pipeline, dataset, ids_of, sql, table
+from watchlists import watched
+
+CLEAR = ["--clear-state"]
+KEYLESS = {"out": table()}
+KEYED = {"out": table(primary_key="id")}
+either_table = pytest.mark.parametrize("sinks", [KEYLESS, KEYED], ids=["keyless", "keyed"])
+
+
+def reading(**keys):
+    return {"chain": dataset(**keys)}
+
+
+def list_every_token(pipeline, nodes):
+    tokens = {each.address for each in pipeline.all_transfers()}
+    assert (
+        pipeline.penstock("table", "add", pipeline.write(*nodes), "list", *tokens).returncode == 0
+    )
+
+
+@pytest.mark.parametrize("key", [{}, {"primary_key": "k"}])
+def test_a_table_that_would_be_doubled_has_to_be_emptied_first(sparse, database, key):
+    nodes = {"out": table(source="all", **key)}, {"all": sql("SELECT *, uuid() AS k FROM chain")}
+    sparse.run_job(*nodes)
+    message = sparse.refusal(*nodes, flags=CLEAR)
+
+    database.execute(re.search(r"TRUNCATE .*;", message)[0])
+    sparse.run_job(*nodes, flags=CLEAR)
+    assert database.transfers("transfers") == sparse.all_transfers()
+
+
+@pytest.mark.parametrize("mined", [0, 100])
+def test_canonical_rows_past_the_new_end_stay(sparse, database, mined):
+    sparse.run_job(KEYED)
+    sparse.node.mine(mined)
+    sparse.run_job(KEYED, sources=reading(end_block=60), flags=CLEAR)
+
+    assert database.transfers("transfers") == sparse.node.transfers(0, 100)
+
+
+def test_rows_of_a_key_that_was_removed_stay(sparse, database):
+    nodes = {"out": table(source="kept", primary_key="id")}, watched()[1]
+    list_every_token(sparse, nodes)
+    sparse.run_job(*nodes)
+    sparse.node.mine(100)
+    database.execute("DELETE FROM streamling.watched")
+    sparse.run_job(*nodes, flags=CLEAR)
+
+    assert database.transfers("transfers") == sparse.node.transfers(0, 100)
+
+
+@pytest.mark.parametrize("orphaned", [0, 3])
+@pytest.mark.parametrize("mined", [0, 100])
+def test_a_webhook_is_told_to_delete_only_orphans(sparse, hooks, orphaned, mined):
+    sinks = {"hook": hooks.sink("hook")}
+    sparse.run_job(sinks)
+    orphans = ids_of(sparse.all_transfers())[100 - orphaned :]
+    if orphaned:
+        sparse.node.reorg(orphaned)
+    sparse.node.mine(mined)
+    hooks.requests.clear()
+    sparse.run_job(sinks, flags=CLEAR)
+
+    assert hooks.ids("hook", "d") == orphans[::-1]
+    assert hooks.ids("hook") == ids_of(sparse.all_transfers())
+
+
+@either_table
+@pytest.mark.parametrize(
+    ("keys", "flags"),
+    [
+        ({"filter": "block_number BETWEEN 101 AND 105"}, []),
+        ({"start_at": 101, "end_block": 105}, CLEAR),
+    ],
+    ids=["filter", "start_at"],
+)
+def test_the_next_range_of_a_job_undoes_only_orphans(sparse, database, sinks, keys, flags):
+    sparse.run_job(sinks, sources=reading(filter="block_number BETWEEN 1 AND 100"))
+    sparse.node.reorg(5)
+    sparse.node.mine(5)
+    sparse.run_job(sinks, sources=reading(**keys), flags=flags)
+
+    node = sparse.node
+    assert database.transfers("transfers") == node.transfers(1, 95) + node.transfers(101, 105)
+
+
+def test_a_fork_that_the_node_has_forgotten_costs_no_canonical_row(penstock, database, devnet):
+    node = devnet("--blocks=100", "--transfers-per-block=1", "--habit=drop-orphans")
+    pipeline = Pipeline(penstock, database, node)
+    list_every_token(pipeline, watched())
+    pipeline.run_job(*watched())
+    database.execute("DELETE FROM streamling.watched")
+    pipeline.fork(1)
+    pipeline.run_job(*watched())
+
+    assert database.transfers("transfers") == node.transfers(0, 99)
+
+
+@either_table
+@pytest.mark.parametrize("is_running", [True, False])
+def test_rows_that_stay_keep_their_journal(pipeline, database, hooks, sinks, is_running):
+    nodes = sinks | {"hook": hooks.sink("hook")}, None, reading(start_at="latest")
+    run = pipeline.start(*nodes)
+    pipeline.node.mine(5)
+    run.wait_until(lambda: len(hooks.rows) == len(database.transfers("transfers")) == 50)
+    run.terminate()
+    orphans = ids_of(pipeline.node.transfers(33, 35))
+
+    run = pipeline.start(*nodes, flags=CLEAR)
+    if not is_running:
+        run.terminate()
+    pipeline.fork(3)
+    if not is_running:
+        run = pipeline.start(*nodes)
+    pipeline.catch_up(run)
+
+    run.wait_until(lambda: hooks.ids("hook", "d") == orphans[::-1], "the retractions")
+    stored = database.transfers("transfers")
+    assert stored[:20] == pipeline.node.transfers(31, 32)
+    assert stored[-10:] == pipeline.node.transfers(36, 36)
+    assert set(stored) <= set(pipeline.all_transfers())
+
+
+def test_rows_that_are_read_again_are_undone_once(pipeline, database):
+    latest = {"out": table(primary_key="address")}
+    pipeline.run_job(latest)
+    pipeline.run_job(latest, flags=CLEAR)
+    pipeline.run_job(latest, flags=CLEAR)
+    pipeline.fork(10)
+    pipeline.run_job(latest)
+
+    newest = {each.address: each for each in pipeline.all_transfers()}
+    assert set(database.transfers("transfers")) == set(newest.values())
+
+
+def test_the_journal_of_a_clearing_ends_once_it_is_final(pipeline, database):
+    pipeline.run_job(KEYED)
+    pipeline.run_job(KEYED, flags=CLEAR)
+    pipeline.node.mine(100)
+    pipeline.run_job(KEYED)
+    pipeline.run_job(KEYED)
+
+    assert database.rows("SELECT DISTINCT source FROM _penstock_journal") == [("chain",)]
+    streams = "SELECT jsonb_object_keys(checkpoint) FROM _penstock_positions"
+    assert database.rows(streams) == [("chain",)]
+
+
+@pytest.mark.parametrize("keys", [{}, {"primary_key": "id", "parallelism": 3}])
+@pytest.mark.parametrize("is_running", [True, False])
+def test_a_truncated_table_is_filled_again(sparse, database, keys, is_running):
+    sinks = {"out": table(**keys), "beside": table("beside")}
+    run = sparse.start(sinks)
+    sparse.catch_up(run)
+    if not is_running:
+        run.terminate()
+    database.execute("TRUNCATE transfers")
+    sparse.node.mine(5)
+    if not is_running:
+        run = sparse.start(sinks)
+
+    run.wait_for_log("was truncated, so it is filled again")
+    sparse.catch_up(run)
+    assert database.transfers("transfers") == database.transfers("beside") == sparse.all_transfers()
+
+
+@pytest.mark.parametrize(
+    "statements",
+    [
+        ["DELETE FROM transfers"],
+        ["DELETE FROM transfers", "VACUUM FULL transfers"],
+        ["DELETE FROM transfers", "VACUUM transfers"],
+        ["DELETE FROM transfers WHERE block_number > 10", "VACUUM FULL transfers"],
+        ["CLUSTER transfers USING transfers_pkey"],
+        ["ALTER TABLE transfers ADD mine float DEFAULT random()"],
+    ],
+    ids="; ".join,
+)
+@pytest.mark.parametrize("is_running", [True, False])
+def test_deleting_or_rewriting_rows_changes_nothing(sparse, database, statements, is_running):
+    run = sparse.start(KEYED)
+    sparse.catch_up(run)
+    if not is_running:
+        run.terminate()
+    for statement in statements:
+        database.execute(statement)
+    left = database.transfers("transfers")
+    sparse.node.mine(5)
+    sparse.catch_up(run if is_running else sparse.start(KEYED))
+
+    assert database.transfers("transfers") == left + sparse.node.transfers(101, 105)
+
+
+@pytest.mark.parametrize("remedy", ["TRUNCATE", "UPDATE"])
+def test_a_truncated_table_with_new_rows_can_be_filled_or_accepted(sparse, database, remedy):
+    sparse.run_job(KEYLESS)
+    database.execute(
+        """CREATE TABLE saved AS SELECT * FROM transfers WHERE block_number <= 10;
+           TRUNCATE transfers; INSERT INTO transfers TABLE saved"""
+    )
+    sparse.node.mine(5)
+    database.execute(re.search(f"run ({remedy} .*?);", sparse.refusal(KEYLESS))[1])
+    sparse.run_job(KEYLESS)
+
+    accepted = sparse.node.transfers(0, 10) + sparse.node.transfers(101, 105)
+    expected = sparse.all_transfers() if remedy == "TRUNCATE" else accepted
+    assert database.transfers("transfers") == expected
