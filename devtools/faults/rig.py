@@ -208,7 +208,7 @@ class Rig:
         )
 
     def _rename(self, first: str) -> None:
-        self._names[first] = f"{first}_{self._chance.randrange(3)}"
+        self._names[first] = f"{first}{self._chance.choice('xyz')}"
 
     def _truncate(self, name: str) -> None:
         self._execute(

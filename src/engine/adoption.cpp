@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <ranges>
+#include <tuple>
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -21,7 +22,9 @@ struct Pair {
   bool reads_the_same = false;  // The dataset and the filter, but for bounds on the block.
   bool has_same_start = false;
   bool starts_earlier = false;
-  bool overlaps = false;  // With what the position has read, or is yet to.
+  bool ends_earlier = false;  // Than the position.
+  bool leaves_gap = false;    // It starts beyond the position.
+  bool overlaps = false;      // With what the position has read, or is yet to.
 
   bool has_blocks() const { return source->source->shape().has_blocks; }
   bool is_renamed() const { return stream != source->name; }
@@ -46,12 +49,15 @@ class Adopter {
         notes_(notes_of(plan, node_, extents)) {}
 
   Result<> follow_renamed_sources(const StoredSink& own) {
-    std::vector<Pair> pairs = pair_with(own.state);
-    for (const Pair& pair : pairs) {
+    std::vector<Pair> pairs;
+    for (const Pair& pair : pair_with(own.state)) {
       if (!pair.is_renamed()) continue;
       const bool is_rename = pair.reads_the_same && !pair.starts_earlier;
-      if ((is_rename || clear_state_) && pair.has_blocks() && own.shard.empty()) continue;
-      if (clear_state_ || (!is_rename && !pair.overlaps)) return {};
+      if ((is_rename || clear_state_) && pair.has_blocks() && own.shard.empty()) {
+        pairs.push_back(pair);
+        continue;
+      }
+      if (clear_state_ || (!is_rename && !pair.overlaps)) continue;
       return fail(
           fmt::format(
               "it has a position in source '{}', which no longer feeds it, and none in '{}'",
@@ -61,30 +67,37 @@ class Adopter {
                       pair.stream,
                       is_rename ? "" : ", and change its name and its settings in separate runs"));
     }
-    if (std::ranges::any_of(pairs, &Pair::is_renamed)) adopt(own, pairs);
+    if (!pairs.empty()) adopt(own, pairs);
     return {};
   }
 
   // For a sink without a position. `others` hold its destination's rows, and no sink claims them.
-  Result<> follow_rename(std::span<const StoredSink* const> others, std::stop_token stop) {
+  // `has_run` if another sink has a position under the pipeline's present name.
+  Result<> follow_rename(std::span<const StoredSink> others, bool has_run, std::stop_token stop) {
     const bool has_own_lists = TRY(has_local_lists(stop));
     std::vector<const StoredSink*> renames;
     std::vector<const StoredSink*> doubts;
-    for (const StoredSink* other : others) {
-      const std::vector<Pair> pairs = pair_with(other->state);
-      const bool is_sibling = other->pipeline == plan_.name;
-      const bool has_same_rows = gives_same_rows(*other, pairs) && (is_sibling || !has_own_lists);
-      const auto goes_on = [&](const Pair& pair) {
-        return pair.has_same_start || (is_sibling && !pair.starts_earlier);
-      };
+    for (const StoredSink& other : others) {
+      const std::vector<Pair> pairs = pair_with(other.state);
+      const bool is_sibling = other.pipeline == plan_.name;
       const bool has_same_file = !plan_.file.empty() && !plan_.has_variables &&
-                                 find_note(other->state.notes, note::kFile) == plan_.file &&
+                                 find_note(other.state.notes, note::kFile) == plan_.file &&
                                  std::ranges::all_of(pairs, &Pair::has_blocks);
-      if (has_same_rows && std::ranges::all_of(pairs, goes_on)) {
-        renames.push_back(other);
+      const bool has_same_lists = is_sibling || !has_own_lists || (has_same_file && has_run);
+      const bool has_same_rows = gives_same_rows(other, pairs);
+      const auto goes_on = [&](const Pair& pair) {
+        if (is_sibling) return !pair.starts_earlier;
+        // A backfill beside a stream must not end it.
+        if (!has_same_file) return pair.has_same_start && !pair.ends_earlier;
+        const bool is_next_range =
+            !pair.starts_earlier && !pair.leaves_gap && other.shard.empty() && !plan_.slice;
+        return pair.has_same_start || is_next_range;
+      };
+      if (has_same_rows && has_same_lists && std::ranges::all_of(pairs, goes_on)) {
+        renames.push_back(&other);
       } else if (std::ranges::any_of(pairs, &Pair::overlaps) &&
                  (is_sibling || has_same_file || (has_same_rows && sink_.doubles_rows()))) {
-        doubts.push_back(other);
+        doubts.push_back(&other);
       }
     }
     // Starting over needs only the journal, which any former sink's will do for.
@@ -122,6 +135,8 @@ class Adopter {
           extent.starts_now ? !origin.anchor.empty() : origin.through == extent.start.through;
     }
     pair.starts_earlier = !pair.has_same_start && extent.start.through < origin.through;
+    pair.ends_earlier = source.range.last_unit.value_or(INT64_MAX) < cursor.through.unit;
+    pair.leaves_gap = cursor.through < extent.start.through;
     const bool has_ended = state.notes.empty() && cursor.is_final();
     const std::int64_t end =
         std::max(cursor.through.unit,
@@ -180,9 +195,9 @@ class Adopter {
   bool can_adopt(const StoredSink& other, const std::vector<Pair>& pairs) const {
     if (!other.shard.empty() || plan_.slice || runs_as_group(plan_)) return false;
     const bool is_sibling = other.pipeline == plan_.name;
-    // Without notes, another pipeline's address and watchlists are not known.
-    if (!is_sibling && (other.writes == Writes::kUnknown ||
-                        (other.state.notes.empty() && !node_.checked.empty()))) {
+    // Without notes, its address and another pipeline's watchlists are not known.
+    if (other.writes == Writes::kUnknown ||
+        (!is_sibling && other.state.notes.empty() && !node_.checked.empty())) {
       return false;
     }
     // Other sources keep state of their own, under the pipeline's name and theirs.
@@ -230,17 +245,37 @@ class Adopter {
 };
 
 // As when two webhooks swap their addresses: each would get the other's backlog and retractions.
-Result<> check_has_not_swapped(const StoredSink& own, const CheckedSink& sink) {
+Result<> check_has_not_swapped(const StoredSink& own, const CheckedSink& sink, const Plan& plan,
+                               std::span<const CheckedSink> sinks) {
   if (own.writes != Writes::kElsewhere) return {};
   for (const StoredSink& other : sink.survey.sinks) {
     if (other.pipeline != own.pipeline || other.writes != Writes::kHere) continue;
-    if (!has_begun(other.state.writers.front())) continue;
+    if (!has_begun(other.state.writers.front()) || is_in_file(other, sink, plan, sinks)) continue;
     return fail(fmt::format("its destination is now that of sink '{}', and both have a position",
                             other.sink),
                 fmt::format("name it '{}' to go on from that sink's; or forget that one: {}",
                             other.sink, other.way_to_forget));
   }
   return {};
+}
+
+// A table that was emptied has no position, but its origin and its lists are still worth having.
+// Nothing can be doubled there, so a doubt refuses nothing.
+void follow_into_emptied_table(Adopter& adopter, CheckedSink& sink, const Plan& plan,
+                               std::span<const CheckedSink> sinks, std::stop_token stop) {
+  std::vector<StoredSink> others;
+  for (StoredSink stored : sink.survey.sinks) {
+    if (stored.writes != Writes::kHere || has_begun(stored.state.writers.front())) continue;
+    stored.state.writers = {stored.state.origin};
+    if (stored.pipeline == plan.name && stored.sink == sink.node->name) {
+      others.clear();
+      std::ignore = adopter.follow_renamed_sources(stored);
+      break;
+    }
+    if (!is_in_file(stored, sink, plan, sinks)) others.push_back(std::move(stored));
+  }
+  std::ignore = adopter.follow_rename(others, /*has_run=*/false, stop);
+  if (sink.adoption && sink.state) sink.state->writers = {{}};
 }
 
 }  // namespace
@@ -267,20 +302,24 @@ Result<> check_name_is_its_own(const Plan& plan, std::span<const CheckedSink> si
 
 Result<> plan_adoptions(const Plan& plan, const Extents& extents, bool clear_state,
                         std::span<CheckedSink> sinks, std::stop_token stop) {
+  const bool has_run = std::ranges::any_of(
+      sinks, [&](const CheckedSink& sink) { return !sink.own_positions(plan).empty(); });
   for (CheckedSink& sink : sinks) {
     const auto follow = [&]() -> Result<> {
       Adopter adopter(plan, extents, clear_state, sink);
       if (const auto own = sink.own_positions(plan); !own.empty()) {
-        if (!clear_state) TRY(check_has_not_swapped(*own.front(), sink));
+        if (!clear_state) TRY(check_has_not_swapped(*own.front(), sink, plan, sinks));
         return adopter.follow_renamed_sources(*own.front());
       }
-      std::vector<const StoredSink*> others;
+      std::vector<StoredSink> others;
       for (const StoredSink& stored : sink.survey.sinks) {
         if (stored.writes == Writes::kElsewhere || !has_begun(stored.state.writers.front()))
           continue;
-        if (!is_in_file(stored, sink, plan, sinks)) others.push_back(&stored);
+        if (!is_in_file(stored, sink, plan, sinks)) others.push_back(stored);
       }
-      return adopter.follow_rename(others, stop);
+      TRY(adopter.follow_rename(others, has_run, stop));
+      if (!sink.adoption) follow_into_emptied_table(adopter, sink, plan, sinks, stop);
+      return {};
     };
     TRY(during(follow(), [&] { return sink.node->label(); }));
   }

@@ -28,4 +28,15 @@ sql::Condition demand_of(const Plan& plan, const SourceNode& source,
   return any;
 }
 
+sql::Condition whole_demand(const Plan& plan, const SourceNode& source) {
+  std::set<std::string> readers;
+  for (const SinkNode& sink : plan.sinks) {
+    if (sink.upstream.contains(source.name)) readers.insert(sink.from);
+  }
+  for (const TableNode& table : plan.tables) {
+    if (table.upstream.contains(source.name)) readers.insert(table.name);
+  }
+  return demand_of(plan, source, readers);
+}
+
 }  // namespace penstock::engine

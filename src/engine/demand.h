@@ -12,5 +12,7 @@ namespace penstock::engine {
 // fills.
 sql::Condition demand_of(const Plan& plan, const SourceNode& source,
                          const std::set<std::string>& nodes);
+// The same for all that it feeds.
+sql::Condition whole_demand(const Plan& plan, const SourceNode& source);
 
 }  // namespace penstock::engine

@@ -24,15 +24,6 @@ std::string columns_of(const arrow::Schema& schema) {
   return text;
 }
 
-sql::Condition whole_demand(const Plan& plan, const SourceNode& source) {
-  std::set<std::string> readers;
-  for (const SinkNode& sink : plan.sinks) readers.insert(sink.from);
-  for (const TableNode& table : plan.tables) {
-    if (!table.upstream.empty()) readers.insert(table.name);
-  }
-  return demand_of(plan, source, readers);
-}
-
 // The keys of each table that could be read; none if it has too many to send.
 using Lists = std::map<std::string, lookup::SomeKeys>;
 

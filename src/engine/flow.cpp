@@ -19,22 +19,19 @@ constexpr std::chrono::milliseconds kReviewInterval{500};
 
 // Even a source that gives no more rows can orphan those that a sink had before it was cleared.
 Result<> watch_cleared_blocks(const Plan& plan, LaneEnd end, std::deque<RunningSink>& sinks,
-                              const Log& log, std::stop_token stop) {
-  for (bool is_open = true; std::exchange(is_open, false);) {
+                              const Unfinished& unfinished, const Log& log, std::stop_token stop) {
+  for (;;) {
     for (RunningSink& sink : sinks) {
       const auto writers = sink.writers();
       for (const SourceNode& source : plan.sources) {
-        auto open =
+        auto sent =
             retry({}, log, stop, [&] { return writers->review_cleared_blocks(source, stop); });
-        if (!open && !holds_sinks(open.error())) TRY(std::move(open));
-        if (!open) writers->fail(open.error());
-        // What failed writers were sent is sent again to the next.
-        is_open |= open.value_or(true) || writers->has_failed();
+        if (!sent && !holds_sinks(sent.error())) return sent;
+        if (!sent) writers->fail(sent.error());
       }
     }
-    if (end != LaneEnd::kNever || !sleep_for(kReviewInterval, stop)) break;
+    if (end != LaneEnd::kNever || !unfinished.any() || !sleep_for(kReviewInterval, stop)) return {};
   }
-  return {};
 }
 
 void report_stale_tables(const Plan& plan, const Log& log) {
@@ -57,6 +54,7 @@ Result<> flow(const Plan& plan, const Ranges& ranges, LaneEnd end, std::span<Act
   std::stop_source stopping;
   std::stop_source aborting;
   const std::stop_callback relay(stop, [&] { stopping.request_stop(); });
+  Unfinished unfinished(plan.sources.size());
   Crew writers(stopping);
   Crew readers(stopping);
   const auto are_all_held = [&] {
@@ -72,7 +70,8 @@ Result<> flow(const Plan& plan, const Ranges& ranges, LaneEnd end, std::span<Act
     });
   }
   for (const SourceNode& source : plan.sources) {
-    Haul haul{plan, source, ranges.at(source.name), end, log, stopping, aborting.get_token()};
+    Haul haul{plan, source,   ranges.at(source.name), end,
+              log,  stopping, aborting.get_token(),   unfinished};
     for (RunningSink& sink : running) {
       if (sink.node().upstream.contains(source.name)) haul.sinks.push_back(&sink);
     }
@@ -82,8 +81,9 @@ Result<> flow(const Plan& plan, const Ranges& ranges, LaneEnd end, std::span<Act
     if (end == LaneEnd::kWhenLevel && haul.sinks.empty()) continue;
     readers.start([haul] { return haul.run(); });
   }
-  readers.start(
-      [&] { return watch_cleared_blocks(plan, end, running, log, stopping.get_token()); });
+  readers.start([&] {
+    return watch_cleared_blocks(plan, end, running, unfinished, log, stopping.get_token());
+  });
 
   const auto report = [&] {
     for (RunningSink& sink : running) sink.report();

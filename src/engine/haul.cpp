@@ -6,19 +6,25 @@
 #include <set>
 #include <utility>
 
+#include <fmt/format.h>
+
 #include "base/duration.h"
 #include "engine/crew.h"
 
 namespace penstock::engine {
 namespace {
 
+using Clock = std::chrono::steady_clock;
+
 constexpr std::chrono::milliseconds kCheckInterval{200};
+// Another source may keep a queue full for hours.
+constexpr std::chrono::seconds kLongestWaitForBacklog{60};
 
 // A rewind is a barrier among a sink's writers, so one that is still under way counts too. So does
 // a backlog, or a slow sink would leave and rejoin at every commit.
-bool is_busy(const Destination& destination) {
+bool is_busy(const Destination& destination, bool backlog_counts) {
   return std::ranges::any_of(destination.writers, [&](const Destination::Writer& writer) {
-    return writer.outlet->is_stuck() || writer.outlet->has_backlog() ||
+    return writer.outlet->is_stuck() || (backlog_counts && writer.outlet->has_backlog()) ||
            (destination.writers.size() > 1 && writer.outlet->is_rewinding());
   });
 }
@@ -62,13 +68,15 @@ class Reading {
     for (Load& each : loads) start(std::move(each));
 
     for (;;) {
-      const bool is_idle =
-          crew.wait_until(std::chrono::steady_clock::now() + kCheckInterval, stop_);
+      const bool is_idle = crew.wait_until(Clock::now() + kCheckInterval, stop_);
       if (stop_.stop_requested() || convoy.is_disbanded()) break;
       set_aside(convoy.take_shed());
       load_ = returning();
       if (load_.empty()) {
         if (is_idle && (!expects_more() || !sleep_for(kCheckInterval, stop_))) break;
+      } else if (std::exchange(has_ended_, false) && !haul_.unfinished.resume_one()) {
+        return fail(fmt::format("a sink failed on the last rows of {}", haul_.source.label()),
+                    "run the pipeline again");
       } else if (load_.populations.empty() && convoy.add_lane(load_)) {
         start(std::exchange(load_, {}));
       } else {
@@ -80,16 +88,24 @@ class Reading {
     if (!convoy.is_disbanded()) return false;
 
     for (Lane& lane : lanes) load_.add(lane.unload());
-    convoy.shed(load_);
-    set_aside(convoy.take_shed());
     for (const Lane& lane : lanes) {
       if (lane.failure()) TRY(hold_those_behind(*lane.failure()));
     }
-    std::erase_if(load_.destinations, [](const auto& each) { return each.set->has_failed(); });
+    convoy.shed(load_);
+    set_aside(convoy.take_shed());
     return true;
   }
 
-  bool expects_more() const { return !waiting_.empty() || haul_.end == LaneEnd::kNever; }
+  // With no lane at work.
+  bool expects_more() {
+    if (!waiting_.empty() || haul_.end != LaneEnd::kNever) return !waiting_.empty();
+    const auto is_held = [](const RunningSink* sink) {
+      return sink->writers()->has_failed() || sink->failure();
+    };
+    if (std::ranges::none_of(haul_.sinks, is_held) && !std::exchange(has_ended_, true))
+      haul_.unfinished.end_one();
+    return haul_.unfinished.any();
+  }
 
   void set_aside(std::vector<Destination> destinations) {
     for (Destination& each : destinations) {
@@ -97,6 +113,7 @@ class Reading {
       haul_.log.warn("{} is stuck, so {} goes on without it; it will catch up afterwards",
                      each.node->label(), haul_.source.label());
       each.is_set_aside = false;
+      last_set_aside_ = Clock::now();
       waiting_.push_back(std::move(each));
     }
   }
@@ -111,7 +128,7 @@ class Reading {
     }
     for (Destination& each : std::exchange(waiting_, {})) {
       if (each.set->has_failed()) continue;
-      const bool stays = is_busy(each);
+      const bool stays = is_busy(each, Clock::now() - last_set_aside_ < kLongestWaitForBacklog);
       if (!stays) haul_.log.info("{} rejoins {}", each.node->label(), haul_.source.label());
       (stays ? waiting_ : back.destinations).push_back(std::move(each));
     }
@@ -164,6 +181,8 @@ class Reading {
   std::stop_token stop_;
   Load load_;                         // What is to be read, and is in no lane.
   std::vector<Destination> waiting_;  // Stuck.
+  Clock::time_point last_set_aside_;
+  bool has_ended_ = false;
   std::vector<Population*> failed_tables_;
   std::map<const RunningSink*, std::shared_ptr<WriterSet>> admitted_;
 };

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+#include <cstddef>
 #include <stop_token>
 #include <vector>
 
@@ -10,6 +12,26 @@
 #include "engine/running_sink.h"
 
 namespace penstock::engine {
+
+// Counts the sources that have more to read. One that has ended must stay at hand while others go
+// on, since a sink that is held and mended may need its last rows again.
+class Unfinished {
+ public:
+  explicit Unfinished(std::size_t sources) : count_(sources) {}
+
+  void end_one() { --count_; }
+  // False once all have ended.
+  bool resume_one() {
+    std::size_t count = count_;
+    while (count > 0 && !count_.compare_exchange_weak(count, count + 1)) {
+    }
+    return count > 0;
+  }
+  bool any() const { return count_ > 0; }
+
+ private:
+  std::atomic<std::size_t> count_;
+};
 
 // Reads one source for all that it feeds, with a thread for each lane of a convoy.
 //
@@ -24,6 +46,7 @@ struct Haul {
   Log log;
   std::stop_source stopping;  // A failure that ends the run requests it.
   std::stop_token abort;
+  Unfinished& unfinished;
   std::vector<RunningSink*> sinks;
   std::vector<Population*> populations;
 

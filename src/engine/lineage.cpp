@@ -17,6 +17,8 @@
 namespace penstock::engine {
 namespace {
 
+constexpr std::size_t kMostValues = 1000;  // Of a list; their digests are stored.
+
 // A `Fact` says what is known of a column. It has `of(expr, inputs)`, `merge(branch)` for a union,
 // and `narrow(filter, inputs)`.
 template <class Fact>
@@ -75,14 +77,17 @@ struct Value {
     if (filter.kind == sql::Expr::Kind::kAnd) {
       for (const auto& term : filter.arguments) narrow(*term, inputs);
     }
-    if (!filter.is_call("=")) return;
-    const bool is_flipped = filter.arguments[0]->is_constant();
-    const sql::Expr& column = *filter.arguments[is_flipped ? 1 : 0];
-    const sql::Expr& constant = *filter.arguments[is_flipped ? 0 : 1];
-    if (column.kind == sql::Expr::Kind::kColumn && column.column < std::ssize(inputs) &&
-        constant.is_constant()) {
-      inputs[column.column].facts.values = {digest_of_constant(constant)};
+    if (!filter.is_call("=") && !filter.is_call("IN")) return;
+    auto operands = filter.arguments;
+    if (filter.is_call("=") && operands[0]->is_constant()) std::swap(operands[0], operands[1]);
+    const sql::Expr& column = *operands[0];
+    if (column.kind != sql::Expr::Kind::kColumn || column.column >= std::ssize(inputs)) return;
+    std::set<std::string> values;
+    for (const auto& operand : operands | std::views::drop(1)) {
+      if (!operand->is_constant()) return;
+      values.insert(digest_of_constant(*operand));
     }
+    if (values.size() <= kMostValues) inputs[column.column].facts.values = std::move(values);
   }
 };
 
@@ -179,12 +184,18 @@ std::map<std::string, ColumnFacts> column_facts_of(const Plan& plan, const std::
             name != "transaction_hash" && std::ranges::contains(shape.hash_columns, name);
         return names_fork ? Block{Block::Tells::kByHash} : Block();
       }));
+  const auto of_chains =
+      those_that_tell(facts_of(plan, node, [](const SourceShape& shape, const auto& name) {
+        return std::ranges::contains(shape.hash_columns, name) ? Block{Block::Tells::kByHash}
+                                                               : Block();
+      }));
   const auto of_source = [](const SourceShape& /*shape*/, const std::string& name) {
     return Value{{.formula = name}};
   };
   std::map<std::string, ColumnFacts> columns;
   for (auto [name, value] : facts_of(plan, node, of_source)) {
     value.facts.names_block = of_blocks.contains(name);
+    value.facts.names_chain = of_chains.contains(name);
     value.facts.names_fork = of_forks.contains(name);
     columns.emplace(name, std::move(value.facts));
   }

@@ -8,6 +8,7 @@
 
 #include "engine/adoption.h"
 #include "engine/clearing.h"
+#include "engine/resume.h"
 #include "engine/shared_keys.h"
 #include "engine/slicing.h"
 #include "engine/streams.h"
@@ -23,7 +24,11 @@ bool starts_after_all(const SourceNode& source, const Extent& extent, const Surv
   for (const StoredSink& each : survey.sinks) {
     if (each.writes != StoredSink::Writes::kHere) continue;
     for (const auto& [stream, cursor] : std::views::join(each.state.writers)) {
-      if (extent.start.through < cursor.through && !extent.starts_now) return false;
+      const auto origin = each.state.origin.find(source_of(stream));
+      if (origin != each.state.origin.end() &&
+          !check_same_stream(stream, origin->second, extent.start))
+        continue;
+      if (extent.start.through < cursor.through) return false;
       is_known = true;
     }
   }
@@ -65,7 +70,7 @@ Result<> check_rows_find_their_writers(const Plan& plan, const Extents& extents,
       if (behind == ahead) continue;
       const std::string start_over = sink.survey.way_to_empty.empty()
                                          ? "use --clear-state"
-                                         : "run " + sink.survey.way_to_empty;
+                                         : "empty its table: " + sink.survey.way_to_empty;
       return fail(
           fmt::format("its writers stopped at {} and at {} in source '{}', and its key {}, so rows "
                       "between those would be lost or written twice",

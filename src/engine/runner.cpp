@@ -407,13 +407,8 @@ std::vector<Error> check_connections(const Plan& plan, std::stop_token stop, boo
 }
 
 void tell_of_pushed_lists(const Plan& plan, const Log& log) {
-  std::set<std::string> outputs;
-  for (const SinkNode& sink : plan.sinks) outputs.insert(sink.from);
-  for (const TableNode& table : plan.tables) {
-    if (!table.upstream.empty()) outputs.insert(table.name);
-  }
   for (const SourceNode& source : plan.sources) {
-    const auto tables = demand_of(plan, source, outputs).tables();
+    const auto tables = whole_demand(plan, source).tables();
     if (tables.empty()) continue;
     log.info(
         "{} sends the keys of '{}' to its endpoints, whose provider can see them; "

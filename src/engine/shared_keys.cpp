@@ -85,14 +85,22 @@ bool share_only_final_blocks(const Writer& one, const Writer& other, const Exten
   return true;
 }
 
+bool read_other_chains(const Writer& one, const Writer& other) {
+  return std::ranges::none_of(one.ranges, [&](const Writer::Range& own) {
+    return std::ranges::contains(other.ranges, own.chain, &Writer::Range::chain);
+  });
+}
+
 bool can_share(const Writer& one, const Writer& other, const SinkNode& sink,
                const Extents& extents) {
   const std::vector<std::string> key = sink.sink->key();
   const auto differs = [&](const auto& column) { return have_other_values(one, other, column); };
   const auto names_block = [&](const auto& column) { return sink.columns.at(column).names_block; };
+  const auto names_chain = [&](const auto& column) { return sink.columns.at(column).names_chain; };
   return find_note(one.notes, note::kKeyOfFork) || find_note(other.notes, note::kKeyOfFork) ||
          (!other.may_undo && (!one.may_undo || other.has_finished)) ||
          std::ranges::any_of(key, differs) ||
+         (std::ranges::any_of(key, names_chain) && read_other_chains(one, other)) ||
          (std::ranges::any_of(key, names_block) && share_only_final_blocks(one, other, extents));
 }
 

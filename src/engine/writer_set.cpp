@@ -69,10 +69,9 @@ bool WriterSet::has_failed() const {
   return failure_.has_value();
 }
 
-Result<bool> WriterSet::review_cleared_blocks(const SourceNode& source, std::stop_token stop) {
+Result<> WriterSet::review_cleared_blocks(const SourceNode& source, std::stop_token stop) {
   const std::scoped_lock lock(reviewing_);
   const auto is_stuck = [](const Outlet& outlet) { return outlet.is_stuck(); };
-  bool is_open = false;
   std::pair<Cursor, Cursor> last;  // The writers usually stand at one cursor.
   for (std::size_t i = 0; i < outlets_.size(); ++i) {
     for (auto& [stream, cursor] : reviewed_[i]) {
@@ -85,10 +84,9 @@ Result<bool> WriterSet::review_cleared_blocks(const SourceNode& source, std::sto
       Outlet::Item news = Delivery{.progress = {stream, now, /*caught_up=*/true}};
       if (now.through < cursor.through) news = Rewind{stream, now};
       if (now != cursor && outlets_[i].send(std::move(news), stop, is_stuck)) cursor = now;
-      is_open |= !cursor.is_final();
     }
   }
-  return is_open;
+  return {};
 }
 
 }  // namespace penstock::engine

@@ -39,8 +39,8 @@ class WriterSet {
   bool has_failed() const;
 
   // Tells the writers what has become of the blocks that they had of this source before the sink
-  // was cleared. True while some are still not final.
-  Result<bool> review_cleared_blocks(const SourceNode& source, std::stop_token stop);
+  // was cleared.
+  Result<> review_cleared_blocks(const SourceNode& source, std::stop_token stop);
 
  private:
   const SinkNode& node_;

@@ -137,14 +137,13 @@ Connection::~Connection() = default;
 
 Result<> Connection::borrow(std::stop_token stop) {
   handle_ = TRY(borrower_->borrow(log_, stop));
-  const bool is_new = !handle_;
-  if (is_new) TRY(connect(stop));
+  if (!handle_) TRY(connect(stop));
   TRY(end_abandoned_transaction(stop));
-  return survey(is_new, stop);
+  return survey(stop);
 }
 
-Result<> Connection::survey(bool session_is_new, std::stop_token stop) {
-  const auto own = borrower_->survey_due(session_is_new);
+Result<> Connection::survey(std::stop_token stop) {
+  const auto own = borrower_->survey_due();
   if (!own) return {};
   auto room = send(std::string(kRoom), {own->server, own->login}, stop);
   // A role may be denied this, and can still work.

@@ -107,7 +107,7 @@ class Connection {
   void roll_back(std::stop_token stop);
 
   Result<> borrow(std::stop_token stop);
-  Result<> survey(bool session_is_new, std::stop_token stop);
+  Result<> survey(std::stop_token stop);
   void give_back_if_idle();
   Result<Reply> send(const std::string& sql, const std::vector<Parameter>& parameters,
                      std::stop_token stop);

@@ -51,8 +51,10 @@ struct Budget {
     }
     const Party& party = parties.at(name);
     // With more parties than sessions, those that wait for locks could otherwise hold them all.
-    if (now < party.troubled_until && troubled >= std::max<std::int64_t>(1, limit / 2))
+    if (std::ssize(parties) > limit && now < party.troubled_until &&
+        troubled >= std::max<std::int64_t>(1, limit / 2)) {
       return false;
+    }
     return party.held < share || held + reserved < limit;
   }
 
@@ -139,10 +141,10 @@ class Pool {
     hand_out();
   }
 
-  std::optional<Borrower::Counts> survey_due(const Borrower& who, bool session_is_new) {
+  std::optional<Borrower::Counts> survey_due(const Borrower& who) {
     const std::scoped_lock lock(mutex_);
     Budget& login = logins_.at(who.login_);
-    if (Clock::now() < login.next_survey || (!session_is_new && waiting_.empty())) return {};
+    if (Clock::now() < login.next_survey) return {};
     login.next_survey = Clock::now() + kSurveyInterval;
     return Borrower::Counts{server_.held + std::ssize(idle_), login.held + idle_of(who)};
   }
@@ -231,9 +233,7 @@ Result<Session> Borrower::borrow(const Log& log, std::stop_token stop) {
 
 void Borrower::give_back(Session session) { pool_->give_back(*this, std::move(session)); }
 
-std::optional<Borrower::Counts> Borrower::survey_due(bool session_is_new) {
-  return pool_->survey_due(*this, session_is_new);
-}
+std::optional<Borrower::Counts> Borrower::survey_due() { return pool_->survey_due(*this); }
 
 void Borrower::set_room(Counts room) { pool_->set_room(*this, room); }
 

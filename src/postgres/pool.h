@@ -39,7 +39,7 @@ class Borrower {
   void give_back(Session session);
 
   // Within a turn: the sessions that the process has, if it is time to ask the server for its room.
-  std::optional<Counts> survey_due(bool session_is_new);
+  std::optional<Counts> survey_due();
   // The connections that are free or the process's own.
   void set_room(Counts room);
 

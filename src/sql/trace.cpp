@@ -82,7 +82,9 @@ void Tracer::add(const std::string& name, const Query& query) {
 }
 
 Condition Tracer::condition_of(const std::string& name) const {
-  return condition_of_any(state_->nodes.at(name));
+  // A query that could not be checked offline was never traced.
+  const auto found = state_->nodes.find(name);
+  return found == state_->nodes.end() ? Condition::always() : condition_of_any(found->second);
 }
 
 }  // namespace penstock::sql

@@ -67,7 +67,7 @@ def test_only_a_table_that_penstock_made_gets_triggers_unasked(pipeline, penstoc
     assert database.value("SELECT count(*) FROM pg_tables WHERE schemaname = 'streamling'") == 1
 
     database.execute("DROP TABLE streamling.watched")
-    pipeline.run_job(*watched(cache=True))
+    pipeline.run_job(*watched(cache=True), flags=["--clear-state"])
     assert database.value(TRIGGERS) == 4
 
 

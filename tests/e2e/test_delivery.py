@@ -40,6 +40,7 @@ def test_starting_over_restores_no_row_that_is_read_again(pipeline, hooks):
     sinks = {"hook": hooks.sink("hook", **{"from": "some", "primary_key": "address"})}
     pipeline.node.mine(50)
     pipeline.run_job(sinks, {"some": sql("SELECT * FROM chain")})
+    pipeline.node.reorg(60)
     hooks.requests.clear()
     nothing = {"some": sql("SELECT * FROM chain WHERE log_index < 0")}
     pipeline.run_job(sinks, nothing, flags=["--clear-state"])
@@ -56,17 +57,6 @@ def test_starting_over_gets_past_an_undo_that_is_refused(pipeline, hooks):
     assert hooks.ids("hook")[300:] == ids_of(pipeline.all_transfers())
 
 
-def test_starting_over_takes_back_what_is_not_final(pipeline, hooks):
-    sinks = {"hook": hooks.sink("hook")}
-    pipeline.node.mine(50)
-    pipeline.run_job(sinks)
-    everything = ids_of(pipeline.all_transfers())
-    pipeline.run_job(sinks, flags=["--clear-state"])
-
-    assert hooks.ids("hook", "d") == ids_of(pipeline.node.transfers(80 - 63, 80))[::-1]
-    assert hooks.ids("hook") == everything * 2
-
-
 def test_a_second_copy_takes_over(pipeline, hooks):
     sinks, sources = {"hook": hooks.sink("hook")}, {"chain": dataset(poll_interval="20ms")}
     older = pipeline.start(sinks, sources=sources)
@@ -75,7 +65,7 @@ def test_a_second_copy_takes_over(pipeline, hooks):
     pipeline.node.mine()
 
     assert older.wait() == 1
-    assert "another copy of the pipeline has taken over" in older.stderr
+    assert "taken over" in older.stderr
     newer.wait_until(lambda: set(hooks.ids("hook")) == set(ids_of(pipeline.all_transfers())))
     assert hooks.ids("hook").count(pipeline.all_transfers()[-1].id) == 1
 

@@ -29,7 +29,8 @@ def test_every_complete_pipeline_is_valid(penstock, tmp_path, label):
     shutil.copytree(ROOT / "examples", tmp_path, dirs_exist_ok=True)  # For the files that it reads.
     (tmp_path / "pipeline.yaml").write_text(complete_pipelines()[label])
     result = penstock("validate", "--offline", tmp_path / "pipeline.yaml")
-    assert (result.returncode, result.stderr) == (0, "")
+    assert result.returncode == 0
+    assert all("`pushdown: static`" in line for line in result.stderr.splitlines())
 
 
 def test_pipelines_are_found_in_both_places():

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from pipelines import dataset, sql, watchlist
+from pipelines import dataset, sql, table, watchlist
 
 from devtools.node import TRANSFER_TOPIC
 from devtools.penstock import ROOT
@@ -238,3 +238,10 @@ def test_the_queries_of_a_pipeline_share_one_limit_on_constants(penstock):
     assert validated(penstock, [query]).returncode == 0
     result = validated(penstock, [query] * 100)
     assert result.returncode == 2 and result.stderr.count("over the limit of 128 MiB") == 1
+
+
+def test_each_source_is_explained_when_sinks_read_several_directly(pipeline, penstock):
+    sources = {"chain": dataset(), "logs": dataset("matic.raw_logs")}
+    file = pipeline.write({"a": table(), "b": table("logs", "logs")}, sources=sources)
+    result = penstock("validate", "--offline", "--explain", file)
+    assert (result.returncode, result.stdout.count("asks for")) == (0, 2)

@@ -1,10 +1,13 @@
 """A failure that repeating cannot mend holds only the sinks behind it."""
 
+import threading
+
 import pytest
 from pipelines import dataset, ids_of, sql, table
 from sites import Site
 
 from devtools.receiver import Answer
+from devtools.waiting import PATIENCE_SECONDS
 
 CHAIN = {"chain": dataset(poll_interval="20ms")}
 BAD_CAST = """SELECT id, CAST(CASE WHEN block_number = 13 THEN 'x' ELSE '1' END AS INT) AS n
@@ -13,7 +16,6 @@ BAD_CAST = """SELECT id, CAST(CASE WHEN block_number = 13 THEN 'x' ELSE '1' END 
 
 class Check:
     cause = "not_13"
-    transforms = None
 
     def __init__(self, pipeline, hooks):
         self.database = pipeline.database
@@ -99,3 +101,22 @@ def test_failing_sql_holds_only_the_sinks_that_read_it(pipeline, database):
     for name in ('"cast"', "after"):
         stored = database.rows(f"SELECT id FROM {name}")
         assert sorted(id for (id,) in stored) == sorted(ids_of(expected))
+
+
+def test_a_slow_sink_rejoins_only_once_its_backlog_is_through(pipeline, database, hooks):
+    turns = threading.Semaphore(0)
+    hooks.answer = lambda _: turns.acquire(timeout=PATIENCE_SECONDS) and Answer()
+    pipeline.top_keys = {"resource_size": "xs"}
+    run = pipeline.start({"good": table(), "slow": hooks.sink("hook")}, sources=CHAIN)
+    while "is stuck" not in run.stderr:
+        pipeline.node.mine(2500)
+        pipeline.catch_up(run)
+
+    turns.release()
+    run.wait_until(lambda: len(hooks.requests) > 1, "the next request")
+    pipeline.node.mine()
+    pipeline.catch_up(run)
+    assert "rejoins" not in run.stderr
+    turns.release(10**6)
+    run.wait_until(lambda: len(hooks.rows) >= 10 * pipeline.node.head(), "every row")
+    assert hooks.ids("hook") == ids_of(database.transfers("transfers"))

@@ -66,7 +66,8 @@ def columns(database, table):
 
 def requests(penstock, file):
     result = penstock("validate", "--offline", "--explain", file)
-    assert (result.returncode, result.stderr) == (0, "")
+    assert result.returncode == 0
+    assert all("`pushdown: static`" in line for line in result.stderr.splitlines())
     return re.findall(r"eth_getLogs: (.*)", result.stdout)
 
 

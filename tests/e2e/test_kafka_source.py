@@ -152,7 +152,9 @@ def test_a_tombstone_deletes_by_its_key(group, kafka, columns, keys):
     assert group.ids() == [3]
 
 
-@pytest.mark.parametrize("key", [None, b"x", b"\0\0\0\xff", b"{", b'{"other": 1}', b'{"id": null}'])
+@pytest.mark.parametrize(
+    "key", [None, b"x", b"\0\0\0\xff", b"Struct{id=1}", b"{", b'{"other": 1}', b'{"id": null}']
+)
 def test_a_tombstone_whose_key_names_no_row_is_bad(group, penstock, kafka, key):
     kafka.produce(group.topic, [None], key=key)
     result = penstock("run", group.write(**DELETING))

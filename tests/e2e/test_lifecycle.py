@@ -391,7 +391,7 @@ def test_deleting_and_applying_from_the_latest_block_loses_no_row(op):
     op.catch_up()
 
     op("delete", "test")
-    assert "warning: sink 'out' keeps its rows" in op("apply", file)
+    assert "starts over" in op("apply", file)
 
     assert pipeline.database.transfers("transfers") == pipeline.node.transfers(31, 35)
 
@@ -403,7 +403,8 @@ def test_what_could_not_resume_or_connect_leaves_the_running_pipeline_alone(op):
     op.catch_up()
     worker = op.process("run")
 
-    renamed = op.pipeline.write({"out": table(source="other")}, sources={"other": dataset()})
+    edited = {"other": dataset(filter="log_index > 0")}
+    renamed = op.pipeline.write({"out": table(source="other")}, sources=edited)
     assert "name it back" in op("apply", renamed, expect=1)
     assert "running in the background" in op("run", renamed, expect=1)
     op("secret", "update", "DB", text=url.rsplit("/", 1)[0] + "/absent")
@@ -430,7 +431,7 @@ def test_the_warnings_of_a_start_are_shown(op):
 
     assert "warning" not in op("restart", "test", "--clear-state")
     op.catch_up()
-    assert "will be written again" in op("restart", "test", "--clear-state")
+    assert "TRUNCATE" in op("restart", "test", "--clear-state", expect=1)
 
 
 def test_a_mistyped_argument_does_not_show_its_password(op):

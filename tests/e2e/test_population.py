@@ -85,6 +85,7 @@ def test_an_orphaned_key_goes_unless_it_is_someones(pipeline, penstock, database
     assert run.terminate() == 0
     sinks, transforms = deduplicated(**backend)
     sources = {"chain": dataset(end_block=0)}
+    database.execute("TRUNCATE transfers")
     cleared = pipeline.run_job(sinks, transforms, sources, flags=["--clear-state"])
     assert f"removed the {len(survivors - {was_there, pinned})} keys" in cleared.stderr
     assert listed(pipeline) == {was_there, pinned}
@@ -100,6 +101,7 @@ def test_a_key_stays_while_any_pipeline_has_found_it(pipeline, penstock, databas
     assert penstock("run", file).returncode == 0
     assert database.transfers("others") == []
 
+    database.execute("TRUNCATE transfers")
     pipeline.run_job(sinks, transforms, {"chain": dataset(end_block=0)}, flags=["--clear-state"])
     assert listed(pipeline) == everyone
     other["sources"] = {"chain": dataset(end_block=0)}

@@ -82,6 +82,7 @@ def test_clearing_spares_a_key_that_a_user_put_back_and_needs_no_query(pipeline,
     database.execute("INSERT INTO streamling.watched VALUES (%s)", key)
 
     del transforms["list"]["sql"]
+    database.execute("TRUNCATE transfers")
     pipeline.run_job(sinks, transforms, NO_BLOCKS, flags=["--clear-state"])
     assert listed(pipeline) == {key}
 

@@ -36,6 +36,8 @@ def test_a_rejected_row_is_named_and_can_be_put_aside(pipeline, database, reason
 
     for parallelism, flags in ((3, []), (2, []), (1, ["--clear-state"])):
         sink = table(source="few", on_error="dead_letter", parallelism=parallelism)
+        if flags:
+            database.execute("DELETE FROM transfers")
         pipeline.run_job({"out": sink}, FEW, flags=flags)
         transfers = pipeline.all_transfers()
         good = sorted((each.id,) for each in transfers if each.log_index != 2)

@@ -1,8 +1,10 @@
 """A position and its journal belong to the destination, not to the names in the file."""
 
+import json
+
 import pytest
 from pipelines import dataset, ids_of, sql, table
-from watchlists import watched
+from watchlists import deduplicated, first_transfers, listed, watched
 
 from devtools.receiver import Answer
 
@@ -136,3 +138,58 @@ def test_webhooks_that_swap_addresses_are_refused(pipeline, hooks):
     swapped = pipeline.run_job({"a": hooks.sink("two"), "b": hooks.sink("one")}, expect=1)
 
     assert "its destination is now that of sink 'b'" in swapped.stderr
+
+
+def test_a_renamed_job_repairs_the_range_before_its_own(sparse, database):
+    sparse.run_job({"out": table()}, sources={"chain": dataset(end_block=100)})
+    sparse.node.reorg(5)
+    sparse.node.mine(5)
+    sparse.top_keys = {"name": "next"}
+    sparse.run_job({"out": table()}, sources={"chain": dataset(start_at=101)})
+
+    assert database.transfers("transfers") == sparse.all_transfers()
+
+
+def test_a_backfill_does_not_end_the_stream_beside_it(pipeline):
+    sinks = {"out": table(primary_key="id")}
+    live = pipeline.start(sinks)
+    pipeline.catch_up(live)
+    pipeline.top_keys, pipeline.file = {"name": "old"}, pipeline.file.with_name("old.yaml")
+    assert "adopts" not in pipeline.run_job(sinks, sources={"chain": dataset(end_block=10)}).stderr
+
+    pipeline.node.mine()
+    pipeline.catch_up(live)
+
+
+@every_rename
+def test_a_table_that_is_truncated_along_with_a_rename_is_filled_from_its_origin(
+    pipeline, database, renamed
+):
+    run = pipeline.start(*named(pipeline, (), table(), start_at="latest"))
+    expected = pipeline.node.transfers(31, pipeline.node.mine(3))
+    pipeline.catch_up(run)
+    run.terminate()
+    database.execute("TRUNCATE transfers")
+
+    run = pipeline.start(*named(pipeline, renamed, table(), start_at="latest"))
+    run.wait_until(lambda: database.transfers("transfers") == expected, "the rows")
+
+
+@every_rename
+@pytest.mark.parametrize("backend", [{}, {"backend_type": "InMemory"}])
+def test_keys_that_the_pipeline_found_follow_a_rename(pipeline, database, renamed, backend):
+    pipeline.run_job(*deduplicated(**backend))
+    sinks, _, sources = named(pipeline, renamed, table())
+    transforms = json.dumps(deduplicated(**backend)[1]).replace("chain", next(iter(sources)))
+    nodes = dict.fromkeys(sinks, table(source="kept")), json.loads(transforms), sources
+    pipeline.fork(10)
+    pipeline.run_job(*nodes)
+
+    assert database.transfers("transfers") == first_transfers(pipeline.all_transfers())
+    assert listed(pipeline) == {each.recipient for each in pipeline.all_transfers()}
+
+
+def test_webhooks_may_move_to_one_address_in_turn(pipeline, hooks):
+    for a, b in (("one", "one"), ("two", "one"), ("two", "two")):
+        pipeline.run_job({"a": hooks.sink(a), "b": hooks.sink(b)})
+    assert hooks.ids("two") == []

@@ -124,7 +124,7 @@ def test_a_fork_deeper_than_the_journal_stops_with_a_remedy_that_works(
     pipeline.run_job({"out": table()})
     database.execute("CREATE UNIQUE INDEX ON transfers (id)")
     run = pipeline.start({"out": table(primary_key="id")})
-    assert "can no longer be undone" in run.stderr
+    assert "written under another key or rule" in run.stderr
     pipeline.fork(2)
 
     assert wait_until(lambda: run.returncode) == 1

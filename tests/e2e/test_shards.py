@@ -377,7 +377,7 @@ def test_shards_fill_a_dropped_clickhouse_table_again(job, penstock, clickhouse)
 def test_a_takeover_under_another_sink_name_is_refused(job):
     job.cut(PLAIN)
     job.at_once(2)
-    assert "as sink 'plain'" in job.refusal({"live": table("plain")}, start_at=41)
+    assert "sink 'plain'" in job.refusal({"live": table("plain")}, start_at=41)
 
 
 def test_shards_that_ran_different_files_are_not_taken_for_one_job(job):

@@ -44,14 +44,15 @@ def test_sharing_by_id_is_undone_exactly(pipeline, database, second):
     assert database.transfers("transfers") == pipeline.all_transfers()
 
 
-def test_two_chains_share_a_table_by_id(pipeline, penstock, database, devnet):
+@pytest.mark.parametrize("key", ["id", "transaction_hash,log_index"])
+def test_two_chains_share_a_table(pipeline, penstock, database, devnet, key):
     other = devnet("--blocks=20", "--chain-id=8453", "--seed=2")
     penstock.endpoints["base"] = other.url
 
     def run_both():
         for name in ("matic", "base"):
             source = dataset(f"{name}.erc20_transfers")
-            pipeline.run_job(*as_pipeline(pipeline, name, "id", "SELECT * FROM chain", source))
+            pipeline.run_job(*as_pipeline(pipeline, name, key, "SELECT * FROM chain", source))
 
     run_both()
     pipeline.fork(3)
@@ -83,3 +84,13 @@ def test_final_rows_may_share_keys(pipeline, database):
     rows = pipeline.node.transfers(0, 25)
     wallets = {each.sender for each in rows} | {each.recipient for each in rows}
     assert database.value("SELECT count(*) FROM wallets") == len(wallets)
+
+
+@pytest.mark.parametrize(("second", "status"), [("3, 4", 0), ("2, 3", 1)])
+def test_so_may_sinks_whose_lists_of_values_differ(pipeline, second, status):
+    transforms = {
+        name: sql(f"SELECT log_index, id FROM chain WHERE log_index IN ({values})")
+        for name, values in (("a", "1, 2"), ("b", second))
+    }
+    sinks = {f"to_{name}": table("slots", name, primary_key="log_index") for name in transforms}
+    pipeline.run_job(sinks, transforms, expect=status)

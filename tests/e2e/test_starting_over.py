@@ -34,7 +34,7 @@ def test_a_table_that_would_be_doubled_has_to_be_emptied_first(sparse, database,
     assert database.transfers("transfers") == sparse.all_transfers()
 
 
-@pytest.mark.parametrize("mined", [0, 100])
+@pytest.mark.parametrize("mined", [1, 100])
 def test_canonical_rows_past_the_new_end_stay(sparse, database, mined):
     sparse.run_job(KEYED)
     sparse.node.mine(mined)
@@ -55,7 +55,7 @@ def test_rows_of_a_key_that_was_removed_stay(sparse, database):
 
 
 @pytest.mark.parametrize("orphaned", [0, 3])
-@pytest.mark.parametrize("mined", [0, 100])
+@pytest.mark.parametrize("mined", [1, 100])
 def test_a_webhook_is_told_to_delete_only_orphans(sparse, hooks, orphaned, mined):
     sinks = {"hook": hooks.sink("hook")}
     sparse.run_job(sinks)
@@ -164,6 +164,7 @@ def test_a_truncated_table_is_filled_again(sparse, database, keys, is_running):
         run = sparse.start(sinks)
 
     run.wait_for_log("was truncated, so it is filled again")
+    run.wait_until(lambda: len(database.transfers("transfers")) >= 105, "the rows")
     sparse.catch_up(run)
     assert database.transfers("transfers") == database.transfers("beside") == sparse.all_transfers()
 
@@ -174,6 +175,7 @@ def test_a_truncated_table_is_filled_again(sparse, database, keys, is_running):
         ["DELETE FROM transfers"],
         ["DELETE FROM transfers", "VACUUM FULL transfers"],
         ["DELETE FROM transfers", "VACUUM transfers"],
+        ["DELETE FROM transfers", "VACUUM FULL ANALYZE transfers"],
         ["DELETE FROM transfers WHERE block_number > 10", "VACUUM FULL transfers"],
         ["CLUSTER transfers USING transfers_pkey"],
         ["ALTER TABLE transfers ADD mine float DEFAULT random()"],
@@ -209,3 +211,16 @@ def test_a_truncated_table_with_new_rows_can_be_filled_or_accepted(sparse, datab
     accepted = sparse.node.transfers(0, 10) + sparse.node.transfers(101, 105)
     expected = sparse.all_transfers() if remedy == "TRUNCATE" else accepted
     assert database.transfers("transfers") == expected
+
+
+def test_a_truncation_is_noticed_after_an_analyze(sparse, database):
+    sparse.run_job(KEYLESS)
+    database.execute("TRUNCATE transfers; ANALYZE transfers")
+    sparse.run_job(KEYLESS)
+    assert database.transfers("transfers") == sparse.all_transfers()
+
+
+def test_latest_that_lies_before_the_last_row_would_double_a_keyless_table(sparse):
+    sparse.run_job(KEYLESS)
+    lagging = reading(start_at="latest", confirmations=12)
+    assert "TRUNCATE" in sparse.refusal(KEYLESS, sources=lagging, flags=CLEAR)

@@ -17,7 +17,9 @@ def test_a_refused_start_leaves_the_running_copy_and_its_journal(
         return pipeline.run_job(sinks, sources=sources, expect=1).stderr
 
     run.wait_until(lambda: database.transfers("keyed") == pipeline.all_transfers(), "the rows")
-    assert "name it back" in refusal({"out": table(source="new")}, {"new": dataset()})
+    assert "name it back" in refusal(
+        {"out": table(source="new")}, {"new": dataset(filter="log_index > 0")}
+    )
     assert "is not the table that" in refusal(edited | {"copied": table("copied")})
     penstock.endpoints["matic"] = devnet("--blocks=30", "--chain-id=137").url
     assert "now reads chain 137" in refusal(edited)
@@ -51,4 +53,4 @@ def test_a_newer_copy_takes_over_under_other_names(pipeline, database, wait_unti
         f"SELECT count(*) FROM _penstock_positions WHERE checkpoint #> '{{chain,unit}}' = '{head}'"
     )
     newer.wait_until(lambda: database.value(at_head) == 2, "both sinks of the newer copy")
-    assert database.position("test", "chain") == head - 3
+    assert database.transfers("beside") == pipeline.all_transfers()

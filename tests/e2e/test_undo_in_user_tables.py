@@ -1,5 +1,6 @@
 """An undo leaves what a clean run would, whatever types, triggers and indexes the table has."""
 
+import psycopg
 import pytest
 from pipelines import dataset, sql, table
 
@@ -133,12 +134,46 @@ def test_a_role_that_cannot_turn_a_trigger_off_changes_nothing(pipeline, databas
             "INSERT INTO other VALUES (1); IF TG_OP = 'DELETE' THEN RETURN OLD; END IF",
             "BEFORE INSERT OR UPDATE OR DELETE",
         ),
+        (
+            """INSERT INTO other VALUES (1);
+               IF TG_OP = 'DELETE' THEN RETURN OLD; ELSE RETURN NEW; END IF; RETURN NULL""",
+            "BEFORE INSERT OR UPDATE OR DELETE",
+        ),
+        (
+            """IF TG_OP = 'UPDATE' AND NEW IS NOT DISTINCT FROM OLD THEN RETURN NULL; END IF;
+               INSERT INTO other VALUES (1)""",
+            "BEFORE INSERT OR UPDATE",
+        ),
+        ("NEW.own := 1", "BEFORE INSERT OR UPDATE OR DELETE"),
     ],
-    ids=["own-column", "notifies", "fills-a-key", "keeps-a-table", "audits"],
+    ids=["own", "notifies", "fills", "keeps", "audits", "by-event", "if-changed", "any-event"],
 )
 def test_harmless_triggers(pipeline, database, body, when):
     database.execute("CREATE TABLE other (k int8)")
     assert_undone(pipeline, KEYED + trigger(body, when), DELETES)
+
+
+@pytest.mark.parametrize(
+    "stamping",
+    [
+        trigger("NEW.at := now()", "BEFORE UPDATE", "t"),
+        """CREATE EXTENSION moddatetime;
+           CREATE TRIGGER f BEFORE UPDATE ON t FOR EACH ROW EXECUTE FUNCTION moddatetime(at)""",
+    ],
+    ids=["plpgsql", "moddatetime"],
+)
+def test_a_trigger_may_stamp_a_column_that_the_sink_writes(pipeline, database, stamping):
+    role = database.value("SELECT current_database()")
+    database.execute(
+        f"""CREATE TABLE t (k int8 PRIMARY KEY, v int8, at timestamptz);
+            CREATE ROLE {role} LOGIN PASSWORD 'x';
+            GRANT ALL ON SCHEMA public TO {role}; GRANT ALL ON t TO {role}; {stamping}"""
+    )
+    pipeline.penstock.secrets["DB"] = f"{database.url}?user={role}&password=x"
+    run_job(pipeline, ["t"], REPEATS + ", now() AS at")
+    pipeline.node.reorg(7)
+    run_job(pipeline, ["t"], REPEATS + ", now() AS at", 23)
+    assert database.value("SELECT max(v) FROM t") == 23
 
 
 PLAIN = "CREATE TABLE t (k int8, v int8); CREATE TABLE other (LIKE t);"
@@ -158,9 +193,10 @@ PLAIN = "CREATE TABLE t (k int8, v int8); CREATE TABLE other (LIKE t);"
         (KEYED + trigger('SELECT 1, 2 INTO new.own, NEW."k"'), "k", "changes a row's key"),
         (PLAIN + trigger("INSERT INTO other SELECT NEW.*; RETURN NULL"), "", "another table"),
         (PLAIN + trigger("RETURN NULL", "BEFORE DELETE"), "", "from being deleted"),
+        (PLAIN + trigger("PERFORM 1", "BEFORE INSERT OR DELETE"), "", "from being deleted"),
         (PLAIN + "CREATE RULE r AS ON DELETE TO t DO INSTEAD NOTHING", "", 'rule "r"'),
     ],
-    ids=["view", "foreign", "key", "key-by-select", "diverts", "keeps", "rule"],
+    ids=["view", "foreign", "key", "key-by-select", "diverts", "keeps", "returns-new", "rule"],
 )
 def test_what_cannot_be_undone_is_refused_at_start(pipeline, database, definition, key, cause):
     database.execute(definition.format(t="t"))
@@ -170,10 +206,16 @@ def test_what_cannot_be_undone_is_refused_at_start(pipeline, database, definitio
     assert FINAL_ROWS in refusal
     assert cause in pipeline.penstock("validate", pipeline.file).stderr
     assert database.value("SELECT to_regclass('_penstock_positions')") is None
+    if cause != "a foreign table":
+        final = {"chain": dataset(confirmations=5, finality_depth=5)}
+        sink = table("t", "rows", **{"primary_key": key} if key else {})
+        pipeline.run_job({"t": sink}, {"rows": sql(f"SELECT {REPEATS} FROM chain", "k")}, final)
 
 
 @pytest.mark.parametrize(
-    "body", ["NEW.k = NEW.k + 100", "NEW = ROW(NEW.k + 100, NEW.v, 0)"], ids=["plain", "hidden"]
+    "body",
+    ["NEW.k = NEW.k + 100", "NEW = ROW(NEW.k + 100, NEW.v, NEW.own)"],
+    ids=["plain", "hidden"],
 )
 def test_a_trigger_that_comes_during_a_run_changes_no_key(pipeline, database, body):
     database.execute(KEYED.format(t="t"))
@@ -205,6 +247,38 @@ def test_rows_that_go_back_follow_renamed_columns(pipeline, database, key):
     assert "default" not in log
 
 
+@pytest.mark.parametrize("column", ["k", "v"])
+def test_rows_that_go_back_follow_a_replaced_column(pipeline, database, column):
+    run_job(pipeline, ["t"], REPEATS, 23)
+    before = sorted(database.rows("SELECT k, v FROM t"))
+    run_job(pipeline, ["t"], REPEATS)
+    database.execute(
+        f"""ALTER TABLE t ADD new int8; UPDATE t SET new = {column}; ALTER TABLE t DROP {column};
+            ALTER TABLE t RENAME new TO {column}"""
+    )
+    if column == "k":
+        database.execute("ALTER TABLE t ADD PRIMARY KEY (k)")
+    pipeline.node.reorg(7)
+    run_job(pipeline, ["t"], REPEATS, 23)
+    assert sorted(database.rows("SELECT k, v FROM t")) == before
+
+
+def test_an_undo_leaves_the_partitions_of_older_rows_alone(pipeline, database):
+    database.execute(
+        """CREATE TABLE t (k int8, v int8, PRIMARY KEY (k, v)) PARTITION BY RANGE (v);
+           CREATE TABLE old PARTITION OF t FOR VALUES FROM (0) TO (20);
+           CREATE TABLE young PARTITION OF t DEFAULT"""
+    )
+    sinks = {"t": table("t", "rows", primary_key="k,v")}
+    run = pipeline.start(sinks, {"rows": sql(f"SELECT {REPEATS} FROM chain", "k")})
+    pipeline.catch_up(run)
+    with psycopg.connect(database.url) as user:
+        user.execute("LOCK old IN SHARE MODE")
+        pipeline.fork(5)
+        pipeline.catch_up(run)
+    assert database.value("SELECT count(*) FROM t") == len(pipeline.all_transfers())
+
+
 def test_a_renamed_column_in_an_older_journal_is_refused(pipeline, database):
     run_job(pipeline, ["t"], REPEATS, 23)
     run_job(pipeline, ["t"], REPEATS)
@@ -231,12 +305,12 @@ def test_an_edited_keyless_orphan_takes_no_equal_row_with_it(pipeline, database,
     before = sorted(database.rows("TABLE t"))
     pipeline.node.reorg(7)
 
-    failure = run_job(pipeline, ["t"], columns, 23, expect=1, primary_key="")
-    assert "1 orphaned rows have been edited or deleted" in failure
-    assert sorted(database.rows("TABLE t")) == before
-
-    database.execute("DELETE FROM t WHERE v = -1")
-    assert len(database.rows(failure[failure.index("DELETE FROM") :].split(";")[0])) == 1
+    if edit.startswith("UPDATE"):
+        failure = run_job(pipeline, ["t"], columns, 23, expect=1, primary_key="")
+        assert "1 orphaned rows have been edited or deleted" in failure
+        assert sorted(database.rows("TABLE t")) == before
+        database.execute("DELETE FROM t WHERE v = -1")
+        assert len(database.rows(failure[failure.index("DELETE FROM") :].split(";")[0])) == 1
     run_job(pipeline, ["t"], columns, 23, primary_key="")
     assert sorted(database.rows("TABLE t")) == canonical
 

@@ -116,16 +116,16 @@ def test_a_name_is_measured_in_bytes(pipeline, database):
 
 
 def test_pipelines_that_start_at_once_share_a_new_table(pipeline, penstock, database, wait_until):
-    text = pipeline.write({"out": table(schema="new", parallelism=2)}, job=True).read_text()
     runs = []
-    for name in ("one", "two", "three"):
-        file = penstock.home / f"{name}.yaml"
-        file.write_text(text.replace('"test"', f'"{name}"'))
+    for part in range(3):
+        pipeline.top_keys, pipeline.file = {"name": f"p{part}"}, penstock.home / f"{part}.yaml"
+        sources = {"chain": dataset(filter=f"log_index % 3 = {part}")}
+        file = pipeline.write({"out": table(schema="new", parallelism=2)}, None, sources, job=True)
         runs.append(penstock.start("run", file))
 
     wait_until(lambda: all(run.returncode is not None for run in runs))
     assert [run.returncode for run in runs] == [0, 0, 0]
-    assert sorted(database.transfers("new.transfers")) == sorted(3 * pipeline.all_transfers())
+    assert sorted(database.transfers("new.transfers")) == sorted(pipeline.all_transfers())
 
 
 @pytest.mark.parametrize(
@@ -141,11 +141,12 @@ def test_pipelines_that_start_at_once_share_a_new_table(pipeline, penstock, data
 )
 def test_an_unlogged_table_is_refused_with_a_remedy_that_works(pipeline, database, tables):
     database.execute(tables)
-    failed = pipeline.run_job({"out": table(source="few")}, FEW, expect=1)
+    nodes = {"out": table(source="few")}, FEW, {"chain": dataset(finality_depth=0)}
+    failed = pipeline.run_job(*nodes, expect=1)
     assert "UNLOGGED" in failed.stderr
 
     database.execute(failed.stderr.split("hint: ")[1])
-    pipeline.run_job({"out": table(source="few")}, FEW)
+    pipeline.run_job(*nodes)
     assert stored(database) == on_chain(pipeline)
 
 

@@ -247,9 +247,9 @@ def test_the_manuals_receiver_accepts_the_signature(hook, penstock, size):
     hook.run(signing_secret_name="SIGNER")
     [request] = hook.requests
     assert request.headers["webhook-id"] == request.headers["Idempotency-Key"]
-    assert manual["is_genuine"](key, request.headers, request.body)
-    assert not manual["is_genuine"](key, request.headers, request.body + b" ")
-    assert not manual["is_genuine"](other, request.headers, request.body)
+    assert manual["is_genuine"]([other, key], request.headers, request.body)
+    assert not manual["is_genuine"]([key], request.headers, request.body + b" ")
+    assert not manual["is_genuine"]([other], request.headers, request.body)
 
 
 def test_either_key_proves_a_request_while_keys_rotate(hook, penstock):
@@ -259,7 +259,7 @@ def test_either_key_proves_a_request_while_keys_rotate(hook, penstock):
     penstock.secrets["SIGNER"] = " ".join(keys[:2])
     hook.run(signing_secret_name="SIGNER")
     [request] = hook.requests
-    verdicts = [manual["is_genuine"](key, request.headers, request.body) for key in keys]
+    verdicts = [manual["is_genuine"]([key], request.headers, request.body) for key in keys]
     assert verdicts == [True, True, False]
 
 

@@ -54,8 +54,10 @@ class RelaySink final : public Sink {
 
   Result<Survey> survey(std::stop_token /*stop*/) override {
     if (!options_.keeps_position) return Survey();
+    const bool has_rows = options_.is_table && TRY(standing_in(file_));
     return Survey{.destination = owner_.destination,
                   .table = options_.is_table ? options_.target : "",
+                  .way_to_empty = has_rows ? "drop the table, and start without --clear-state" : "",
                   .sinks = TRY(sinks_beside(undivided_file_, owner_))};
   }
 

@@ -109,12 +109,18 @@ class TableCourier final : public engine::relay::Courier {
   // One that was killed cannot be told from one that passed, so the caller then sends it once more.
   Result<> check_mutations_have_ended(std::stop_token stop) {
     const Design& design = destination_.design;
-    const std::string row = TRY(destination_.client.select_row(
+    const auto row = destination_.client.select_row(
         fmt::format("SELECT toString(count()) FROM system.mutations"
                     " WHERE database = {} AND table = {} AND NOT is_done",
                     quote_text(design.database), quote_text(design.table)),
-        stop));
-    if (trim(row) != R"(["0"])") return std::unexpected(*failing_mutation_);
+        stop);
+    if (!row && row.error().retry == Retry::kNever) {
+      failing_mutation_->hint =
+          "mend the cause; the sink needs SELECT on system.mutations to see that";
+    } else if (!row) {
+      return std::unexpected(row.error());
+    }
+    if (!row || trim(*row) != R"(["0"])") return std::unexpected(*failing_mutation_);
     failing_mutation_.reset();
     return {};
   }

@@ -60,10 +60,11 @@ std::string under_present_names(std::string_view entries, std::string_view kept,
   const auto renamed = [](std::string_view image) {
     return fmt::format(R"(
         CASE WHEN names IS NULL OR {0} IS NULL THEN {0} ELSE (
-            SELECT coalesce(jsonb_object_agg(names ->> key, value), '{{}}')
+            SELECT coalesce(jsonb_object_agg(names ->> key, value ORDER BY names ->> key = key), '{{}}')
             FROM jsonb_each({0}) WHERE names ->> key IS NOT NULL) END AS {0})",
                        image);
   };
+  // A column that was dropped is followed by any that has taken its name.
   // A restore numbers the columns anew. It gives the table another oid, or else fewer numbers.
   return fmt::format(
       R"(
@@ -72,7 +73,8 @@ std::string under_present_names(std::string_view entries, std::string_view kept,
                   FROM jsonb_array_elements_text(written) AS name
                   WHERE names ->> name IS NOT NULL) END AS written
        FROM ({entries}) AS saved, (SELECT {layout} AS present OFFSET 0) AS layout, LATERAL (
-           SELECT jsonb_object_agg(name, present -> (n::int - 1)) AS names
+           SELECT jsonb_object_agg(name, coalesce(present ->> (n::int - 1),
+                                                  CASE WHEN present ? name THEN name END)) AS names
            FROM jsonb_array_elements_text(CASE
                WHEN written -> -1 ->> 0 IS DISTINCT FROM '{oid}' OR written -> -1 = present THEN NULL
                WHEN jsonb_typeof(written -> -1) <> 'array' THEN NULL

@@ -107,6 +107,18 @@ struct Removal {
                  entries(fmt::format("sink_id = {} AND NOT ({})", share.sink_id, orphaned)))))));
   }
 
+  // An edit leaves a row that is younger than the orphan, and that no entry accounts for.
+  Result<bool> may_have_been_edited() const {
+    return TRY(undoing.execute(fmt::format(
+                   R"(
+        SELECT FROM {} WHERE age(xmin) <= (SELECT max(coalesce(age - (NOT {})::int, {})) FROM {})
+          AND ((tableoid, ctid) IN (SELECT row_table, row_address FROM {} WHERE same_file)) IS NOT TRUE
+        LIMIT 1)",
+                   undoing.target, undoing.quirks.has_triggers, INT32_MAX, entries(orphaned),
+                   entries(fmt::format("row_address IS NOT NULL AND NOT ({})", orphaned)))))
+               .size() > 0;
+  }
+
   Result<> check_none_is_lost() const {
     const Reply lost = TRY(undoing.execute(fmt::format(R"(
         SELECT sum(count), string_agg(format('route = %s AND number <@ %L::int8multirange',
@@ -115,7 +127,7 @@ struct Removal {
               FROM {} WHERE {} GROUP BY route) AS lost)",
                                                        journal, orphaned)));
     if (lost.integer(0, 0) == 0) return {};
-    if (TRY(undoing.execute(fmt::format("SELECT FROM {} LIMIT 1", undoing.target))).size() == 0) {
+    if (!TRY(may_have_been_edited())) {
       TRY(undoing.execute(fmt::format("DELETE FROM {} WHERE {}", journal, orphaned)));
       return {};
     }

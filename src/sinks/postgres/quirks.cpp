@@ -15,7 +15,7 @@ using postgres::Reply;
 constexpr std::string_view kParts = R"(
     WITH RECURSIVE part (oid) AS (
         SELECT $1::oid UNION SELECT inhrelid FROM pg_catalog.pg_inherits, part WHERE inhparent = oid),
-    active AS (SELECT tgrelid, tgname, tgtype, tgfoid, tgenabled, tgtype & 3 = 3 AS is_before
+    active AS (SELECT tgrelid, tgname, tgtype, tgfoid, tgenabled, tgargs, tgtype & 3 = 3 AS is_before
                FROM pg_catalog.pg_trigger JOIN part ON tgrelid = part.oid
                WHERE NOT tgisinternal AND tgenabled IN ('O', 'A')))";
 
@@ -39,15 +39,15 @@ Result<Quirks> quirks_of(postgres::Connection& connection, const Table& table,
                 .rule = std::string(found.text(0, 2))};
   if (!quirks.has_triggers) return quirks;
   const Reply triggers = TRY(connection.execute(fmt::format(R"({}
-      SELECT DISTINCT tgname, tgtype, lanname, prosrc
+      SELECT DISTINCT tgname, tgtype, lanname, prosrc, split_part(encode(tgargs, 'escape'), E'\\000', 1)
       FROM active JOIN pg_catalog.pg_proc p ON p.oid = tgfoid
       JOIN pg_catalog.pg_language l ON l.oid = prolang WHERE is_before ORDER BY 1)",
                                                             kParts),
                                                 {table.oid}, stop));
   for (int row = 0; row < triggers.size(); ++row) {
-    quirks.before.push_back(Trigger::read(std::string(triggers.text(row, 0)),
-                                          triggers.integer(row, 1), triggers.text(row, 2),
-                                          std::string(triggers.text(row, 3)), table));
+    quirks.before.push_back(Trigger::read(
+        std::string(triggers.text(row, 0)), triggers.integer(row, 1), triggers.text(row, 2),
+        std::string(triggers.text(row, 3)), std::string(triggers.text(row, 4)), table));
   }
   return quirks;
 }

@@ -91,10 +91,16 @@ Result<bool> Restorer::holds(Images images, bool may_be_gone) const {
   TRY(undoing.for_each_shape(
       parsed(rows), [&](const ImageSet& some, const Columns& present) -> Result<> {
         const std::string same_key = TRY(has_key_of(some));
+        Columns compared = values_among(present);
+        for (const Trigger& trigger : undoing.quirks.before) {
+          std::erase_if(compared, [&](const StoredColumn& column) {
+            return std::ranges::contains(trigger.stamps, column.name);
+          });
+        }
         const Reply counts = TRY(undoing.execute(
             fmt::format(
                 "SELECT count(*), count(*) FILTER (WHERE {}) FROM {} AS stored, {} WHERE {}",
-                differs_in(values_among(present)), undoing.target, some.relation, same_key),
+                differs_in(compared), undoing.target, some.relation, same_key),
             rows));
         found += counts.integer(0, 0);
         wrong += counts.integer(0, 1);

@@ -121,7 +121,7 @@ Result<> check_for_renames(Connection& connection, const Destination& to,
                   "stop rows from being doubled",
                   *gone),
       "positions are stored by source name; if you renamed the source, name it back; if it is "
-      "another source, run once with --clear-state");
+      "another source, keep both for one run");
 }
 
 Result<OtherShards> OtherShards::lock(Connection& connection, const Destination& to,

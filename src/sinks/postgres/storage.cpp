@@ -16,7 +16,8 @@ Result<Storage> inspect_storage(postgres::Connection& connection, const postgres
       SELECT c.oid, pg_relation_filenode(c.oid), pg_relation_size(c.oid) = 0,
              reltuples < 0 OR (reltuples = 0 AND current_setting('server_version_num')::int < 140000),
              (SELECT hashtext(string_agg(concat_ws(' ', attnum, atttypid, atttypmod), ',' ORDER BY attnum))
-              FROM pg_catalog.pg_attribute WHERE attrelid = c.oid)
+              FROM pg_catalog.pg_attribute WHERE attrelid = c.oid),
+             pg_stat_get_tuples_inserted(c.oid), pg_stat_get_tuples_deleted(c.oid)
       FROM pg_catalog.pg_class c
       WHERE c.oid = coalesce((SELECT min(relid::oid) FROM pg_partition_tree($1::oid) WHERE isleaf), $1::oid))",
                                                      {oid}, stop));
@@ -46,16 +47,31 @@ Result<Storage> inspect_storage(postgres::Connection& connection, const postgres
     if (parse_int64(before[0]) != storage.relation || parse_int64(before[2]) == storage.file)
       continue;
     const bool was_altered = before[1] != now.text(0, 4);
-    storage.was_truncated |= is_empty && (is_uncounted || was_altered || stored.boolean(row, 1));
-    if (is_empty || !is_uncounted || was_altered || storage.relation != oid || starts_over)
-      continue;
-    return fail(
-        fmt::format("{} was truncated, and has rows that Penstock did not write", table.quoted()),
-        fmt::format("to have it filled again, run TRUNCATE {}; to go on with the rows that it has, "
-                    "run UPDATE {} SET definitions = definitions - '({})' WHERE target_oid = "
-                    "{}::regclass;",
-                    table.quoted(), positions.quoted(), kStorageNote,
-                    postgres::quote_literal(table.quoted())));
+    const auto ask = [&](std::string_view problem) {
+      // A role that cannot see that the table is empty is told so by the lack of a position.
+      const std::string own =
+          fmt::format("WHERE target_oid = {}::regclass;", postgres::quote_literal(table.quoted()));
+      const std::string refill = !is_empty && now.boolean(0, 2)
+                                     ? fmt::format("DELETE FROM {} {}", positions.quoted(), own)
+                                     : fmt::format("TRUNCATE {};", table.quoted());
+      return fail(fmt::format("{} {}", table.quoted(), problem),
+                  fmt::format("to have it filled again, run {} to go on with the rows that it has, "
+                              "run UPDATE {} SET definitions = definitions - '({})' {}",
+                              refill, positions.quoted(), kStorageNote, own));
+    };
+    if (!is_empty) {
+      if (!is_uncounted || was_altered || storage.relation != oid || starts_over) continue;
+      return ask("was truncated, and has rows that Penstock did not write");
+    }
+    if (!is_uncounted && !was_altered && !stored.boolean(row, 1)) continue;
+    // Where it has been counted again since, only the number of deleted rows can tell.
+    const std::int64_t inserted = now.integer(0, 5);
+    const std::int64_t deleted = now.integer(0, 6);
+    if (is_uncounted || starts_over || (deleted == 0 && inserted > 0)) {
+      storage.was_truncated = true;
+    } else if (deleted == 0 || deleted < inserted) {
+      return ask("is empty, and may have been truncated");
+    }
   }
   return storage;
 }

@@ -52,6 +52,8 @@ std::string object_of_key(std::string_view key, const std::vector<std::string>& 
   if (key.starts_with('{')) return std::string(key);
   const auto values = columns.size() == 1 ? std::vector{key} : split(key, ':');
   if (key.empty() || values.size() != columns.size() || repair_utf8(key) != key) return {};
+  // Avro's framing, and what Kafka Connect's string converter makes of a key.
+  if (key.starts_with('\0') || key.starts_with("Struct{")) return {};
   const bool is_json_string = values.size() == 1 && key.starts_with('"') && key.ends_with('"');
   std::string object;
   for (std::size_t i = 0; i < values.size(); ++i) {

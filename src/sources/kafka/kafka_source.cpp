@@ -52,9 +52,7 @@ constexpr std::array kKeys{
     Key{"dead_letter_topic", Kind::kText, Use::kOptional,
         "the topic that takes bad messages under on_error: dead_letter"},
     Key{"on_tombstone", Kind::kChoice, Use::kOptional,
-        "what a message with no payload does; stop, unless a source with no primary_key has a "
-        "dead_letter_topic",
-        "stop skip delete dead_letter"},
+        "what a message with no payload does; stop by default", "stop skip delete dead_letter"},
     Key{"batch_flush_interval", Kind::kDuration, Use::kOptional,
         "how long messages wait for a fuller batch; 0 by default"},
     Key{"parallelism", Kind::kAny, Use::kStray, "each partition has a thread of its own"},
@@ -249,9 +247,9 @@ void read_dead_letters(const NodeContext& context, Subscription& subscription) {
 void read_tombstones(const NodeContext& context, Subscription& subscription) {
   const config::Settings& settings = context.settings;
   for (const auto& column : settings.list("primary_key")) subscription.key.push_back(column.value);
-  // Where rows have a key, one that is put aside leaves a deleted row in the sinks.
-  const bool is_bad = subscription.dead_letter_topic && subscription.key.empty();
-  const std::string choice = settings.text_or("on_tombstone", is_bad ? "dead_letter" : "stop");
+  // Even with a topic for dead letters, since one that is put aside leaves a deleted row in the
+  // sinks.
+  const std::string choice = settings.text_or("on_tombstone", "stop");
   const Span span = settings.span("on_tombstone");
   if (choice == "skip") {
     subscription.on_tombstone = OnTombstone::kSkip;
