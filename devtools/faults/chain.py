@@ -41,11 +41,12 @@ class Chain:
         del self.blocks[-depth:]
         self._read_through(self._node.reorg(depth))
 
-    def hash_of(self, number: int) -> str:
-        return str(self._node.call("eth_getBlockByNumber", hex(number), False)["hash"])
+    def has_block(self, block_hash: str) -> bool:
+        number = self._node.call("eth_getBlockByHash", block_hash, False)["number"]
+        return bool(self._node.call("eth_getBlockByNumber", number, False)["hash"] == block_hash)
 
     def _read_through(self, head: int) -> None:
-        self.head_hash = self.hash_of(head)
+        self.head_hash: str = self._node.call("eth_getBlockByNumber", hex(head), False)["hash"]
         starts = range(len(self.blocks), head + 1, BLOCKS_PER_CALL)
         self.blocks += [Block() for _ in range(len(self.blocks), head + 1)]
         for first in starts:

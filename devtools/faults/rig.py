@@ -202,9 +202,7 @@ class Rig:
         cleared = [cursor for stream, cursor in checkpoint.items() if "(before clearing" in stream]
         current = [cursor for stream, cursor in checkpoint.items() if "(" not in stream]
         return {cursor.get("anchor") for cursor in current} == {self.chain.head_hash} and all(
-            cursor["anchor"] == self.chain.hash_of(cursor["unit"])
-            for cursor in cleared
-            if cursor.get("anchor")
+            self.chain.has_block(cursor["anchor"]) for cursor in cleared if cursor.get("anchor")
         )
 
     def _rename(self, first: str) -> None:

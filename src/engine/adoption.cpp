@@ -128,7 +128,8 @@ class Adopter {
     if (origin.identity != extent.start.identity) return std::nullopt;
 
     if (const auto start = find_note(state.notes, note::kStart, stream)) {
-      pair.has_same_start = start == find_note(notes_, note::kStart, source.name);
+      pair.has_same_start = start == find_note(notes_, note::kStart, source.name) ||
+                            (!extent.starts_now && origin.through == extent.start.through);
     } else {
       // Only a start at `latest` has a hash.
       pair.has_same_start =

@@ -57,7 +57,7 @@ class Outlet {
   bool is_rewinding() const;
   // One commit has taken more than kStuckAfter so far.
   bool is_stuck() const;
-  bool has_backlog() const { return !queue_.empty(); }
+  bool has_backlog() const { return !queue_.empty() || tally().committing_since; }
   // Nothing more will be sent.
   void close() { queue_.close(); }
 

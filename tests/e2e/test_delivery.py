@@ -40,7 +40,7 @@ def test_starting_over_restores_no_row_that_is_read_again(pipeline, hooks):
     sinks = {"hook": hooks.sink("hook", **{"from": "some", "primary_key": "address"})}
     pipeline.node.mine(50)
     pipeline.run_job(sinks, {"some": sql("SELECT * FROM chain")})
-    pipeline.node.reorg(60)
+    pipeline.node.reorg(64)
     hooks.requests.clear()
     nothing = {"some": sql("SELECT * FROM chain WHERE log_index < 0")}
     pipeline.run_job(sinks, nothing, flags=["--clear-state"])

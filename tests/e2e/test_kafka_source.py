@@ -78,9 +78,8 @@ def test_each_random_message_becomes_its_exact_row_or_a_dead_letter(group, datab
         payloads.append(bad.get(offset, json.dumps(fields, ensure_ascii=dice.random() < 0.5)))
     kafka.produce(group.topic, payloads, key=b"\0key", headers={"own": b"kept"})
     group.sent, aside = len(payloads), kafka.create_topic()
-    group.write(
-        schema=SCHEMA, include_metadata=True, on_error="dead_letter", dead_letter_topic=aside
-    )
+    keys = {"on_error": "dead_letter", "on_tombstone": "dead_letter", "dead_letter_topic": aside}
+    group.write(schema=SCHEMA, include_metadata=True, **keys)
     group.wait_for_group(group.start())
 
     columns = ", ".join(f'"{name}"' for name in SCHEMA)

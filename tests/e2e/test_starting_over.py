@@ -222,5 +222,5 @@ def test_a_truncation_is_noticed_after_an_analyze(sparse, database):
 
 def test_latest_that_lies_before_the_last_row_would_double_a_keyless_table(sparse):
     sparse.run_job(KEYLESS)
-    lagging = reading(start_at="latest", confirmations=12)
-    assert "TRUNCATE" in sparse.refusal(KEYLESS, sources=lagging, flags=CLEAR)
+    file = sparse.write(KEYLESS, sources=reading(start_at="latest", confirmations=12))
+    assert "TRUNCATE" in sparse.penstock("run", file, *CLEAR).stderr

@@ -69,7 +69,7 @@ Result<Storage> inspect_storage(postgres::Connection& connection, const postgres
     const std::int64_t deleted = now.integer(0, 6);
     if (is_uncounted || starts_over || (deleted == 0 && inserted > 0)) {
       storage.was_truncated = true;
-    } else if (deleted == 0 || deleted < inserted) {
+    } else if (deleted == 0 || deleted < inserted - inserted / 10) {  // Some were rolled back.
       return ask("is empty, and may have been truncated");
     }
   }
