@@ -107,7 +107,8 @@ def test_a_slow_sink_rejoins_only_once_its_backlog_is_through(pipeline, database
     turns = threading.Semaphore(0)
     hooks.answer = lambda _: turns.acquire(timeout=PATIENCE_SECONDS) and Answer()
     pipeline.top_keys = {"resource_size": "xs"}
-    run = pipeline.start({"good": table(), "slow": hooks.sink("hook")}, sources=CHAIN)
+    sinks = {"good": table(), "slow": hooks.sink("hook", batch_size=100)}
+    run = pipeline.start(sinks, sources=CHAIN)
     while "is stuck" not in run.stderr:
         pipeline.node.mine(2500)
         pipeline.catch_up(run)

@@ -532,10 +532,11 @@ Result<> Positions::check_complete(std::int64_t rows, std::int64_t writers) cons
 Result<> Positions::explain_absence(Connection& connection, std::stop_token stop) const {
   const Reply found = TRY(
       execute(connection,
-              "SELECT max(epoch), to_regclass($5)::oid, pg_relation_filenode($6::oid) FROM {table} "
-              "WHERE ({mine}) OR sink_id = $4",
-              {sink_id_, target_.quoted(), storage_.relation}, stop));
-  if (found.integer(0, 0) > epoch_) return taken_over();
+              "SELECT max(epoch), to_regclass($5)::oid, pg_relation_filenode($6::oid), "
+              "max(epoch) FILTER (WHERE copy_id <> $7) FROM {table} WHERE ({mine}) OR sink_id = $4",
+              {sink_id_, target_.quoted(), storage_.relation, copy_id_}, stop));
+  // After a failover, a later sink of this very copy may have raised it.
+  if (found.integer(0, 3) > epoch_) return taken_over();
   if (found.integer(0, 0) == epoch_ && found.integer(0, 1) != target_oid_) {
     return resume_because(fmt::format("{} has been replaced", target_.quoted()));
   }
