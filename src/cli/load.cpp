@@ -52,7 +52,7 @@ Built load(const std::string& path, const Environment& environment, const Log& l
                                     how.folder.value_or(std::filesystem::path(path).parent_path()),
                                     how.clear_state,
                                     how.variables,
-                                    is_applied || path == "-" ? "" : absolute_path(path),
+                                    path == "-" ? "" : absolute_path(path),
                                     is_applied};
   Diagnostics diagnostics;
   Built built = build(*text, options, diagnostics);

@@ -1,6 +1,7 @@
 #include "engine/adoption.h"
 
 #include <algorithm>
+#include <filesystem>
 #include <ranges>
 #include <tuple>
 
@@ -30,6 +31,11 @@ struct Pair {
   bool is_renamed() const { return stream != source->name; }
   auto likeness() const { return std::tuple(!is_renamed(), reads_the_same, has_same_start); }
 };
+
+bool exists(const std::string& file) {
+  std::error_code ignored;
+  return std::filesystem::exists(file, ignored);
+}
 
 SinkState renamed(SinkState state, const Adoption& adoption) {
   rename_streams(state.origin, adoption.streams);
@@ -80,9 +86,11 @@ class Adopter {
     for (const StoredSink& other : others) {
       const std::vector<Pair> pairs = pair_with(other.state);
       const bool is_sibling = other.pipeline == plan_.name;
-      const bool has_same_file = !plan_.file.empty() && !plan_.has_variables &&
-                                 find_note(other.state.notes, note::kFile) == plan_.file &&
+      const auto file = find_note(other.state.notes, note::kFile);
+      const bool has_same_file = file == plan_.file && !plan_.name_may_vary &&
                                  std::ranges::all_of(pairs, &Pair::has_blocks);
+      const bool may_be_gone =
+          has_same_file || other.state.notes.empty() || (file && !exists(*file));
       const bool has_same_lists = is_sibling || !has_own_lists || (has_same_file && has_run);
       const bool has_same_rows = gives_same_rows(other, pairs);
       const auto goes_on = [&](const Pair& pair) {
@@ -96,7 +104,8 @@ class Adopter {
       if (has_same_rows && has_same_lists && std::ranges::all_of(pairs, goes_on)) {
         renames.push_back(&other);
       } else if (std::ranges::any_of(pairs, &Pair::overlaps) &&
-                 (is_sibling || has_same_file || (has_same_rows && sink_.doubles_rows()))) {
+                 (is_sibling || (has_same_rows && sink_.doubles_rows()) ||
+                  (may_be_gone && !can_start_anew(pairs)))) {
         doubts.push_back(&other);
       }
     }
@@ -113,7 +122,41 @@ class Adopter {
     return in_doubt(renames.empty() ? *doubts.front() : *renames.front(), renames.empty());
   }
 
+  // As when two sinks of one table are merged into one, with UNION ALL.
+  Result<> check_new_sources(std::span<const StoredSink> others) const {
+    if (clear_state_ || !sink_.doubles_rows() || sink_.survey.way_to_empty.empty()) return {};
+    for (const StoredSink& other : others) {
+      if (other.pipeline != plan_.name) continue;
+      for (const Pair& pair : pair_with(other.state)) {
+        if (!pair.overlaps || !sink_.state ||
+            sink_.state->writers.front().contains(pair.source->name))
+          continue;
+        return fail(fmt::format("it now also reads {}, which sink '{}' has written to {} already",
+                                pair.source->label(), other.sink, sink_.survey.table),
+                    way_on_as_new(other));
+      }
+    }
+    return {};
+  }
+
  private:
+  // Whether nothing is lost or doubled if the sink reads from its start, beside the other's rows.
+  bool can_start_anew(const std::vector<Pair>& pairs) const {
+    const auto starts_now = [&](const Pair& pair) {
+      return extents_.at(pair.source->name).starts_now;
+    };
+    return sink_.survey.can_undo_for_others && !sink_.doubles_rows() &&
+           std::ranges::none_of(pairs, starts_now);
+  }
+
+  std::string way_on_as_new(const StoredSink& other) const {
+    const Survey& survey = sink_.survey;
+    const std::string keep =
+        "if this sink's rows are other ones, to be added, " + other.way_to_forget;
+    if (survey.way_to_empty.empty()) return keep;
+    return fmt::format("to have the table written afresh, {} Only {}", survey.way_to_empty, keep);
+  }
+
   std::optional<Pair> compare(const SourceNode& source, const SinkState& state,
                               const std::string& stream, const Cursor& cursor) const {
     // A source that was taken out in an earlier run has no definition.
@@ -227,14 +270,9 @@ class Adopter {
                     other.sink, other.pipeline,
                     has_changed ? "the same source to " : "the same rows to ",
                     survey.table.empty() ? "its destination" : survey.table),
-        fmt::format("if it is, go on under the old names{}. If this is a new sink{}, forget the "
-                    "old one: {}",
+        fmt::format("if it is, go on under the old names{}. Or, {}",
                     has_changed ? ", and change names and anything else in separate runs" : "",
-                    other.pipeline == plan_.name
-                        ? ""
-                        : " and both are to run, give it a file and rows of its own; if the other "
-                          "has ended",
-                    other.way_to_forget));
+                    way_on_as_new(other)));
   }
 
   const Plan& plan_;
@@ -254,8 +292,8 @@ Result<> check_has_not_swapped(const StoredSink& own, const CheckedSink& sink, c
     if (!has_begun(other.state.writers.front()) || is_in_file(other, sink, plan, sinks)) continue;
     return fail(fmt::format("its destination is now that of sink '{}', and both have a position",
                             other.sink),
-                fmt::format("name it '{}' to go on from that sink's; or forget that one: {}",
-                            other.sink, other.way_to_forget));
+                fmt::format("name it '{}' to go on from that sink's; or {}", other.sink,
+                            other.way_to_forget));
   }
   return {};
 }
@@ -283,7 +321,7 @@ void follow_into_emptied_table(Adopter& adopter, CheckedSink& sink, const Plan& 
 
 Result<> check_name_is_its_own(const Plan& plan, std::span<const CheckedSink> sinks) {
   // `apply` names the pipeline that it replaces.
-  if (plan.file.empty()) return {};
+  if (plan.is_applied || plan.file.empty()) return {};
   std::optional<std::string> other;
   for (const CheckedSink& sink : sinks) {
     for (const StoredSink& stored : sink.survey.sinks) {
@@ -308,15 +346,16 @@ Result<> plan_adoptions(const Plan& plan, const Extents& extents, bool clear_sta
   for (CheckedSink& sink : sinks) {
     const auto follow = [&]() -> Result<> {
       Adopter adopter(plan, extents, clear_state, sink);
-      if (const auto own = sink.own_positions(plan); !own.empty()) {
-        if (!clear_state) TRY(check_has_not_swapped(*own.front(), sink, plan, sinks));
-        return adopter.follow_renamed_sources(*own.front());
-      }
       std::vector<StoredSink> others;
       for (const StoredSink& stored : sink.survey.sinks) {
         if (stored.writes == Writes::kElsewhere || !has_begun(stored.state.writers.front()))
           continue;
         if (!is_in_file(stored, sink, plan, sinks)) others.push_back(stored);
+      }
+      if (const auto own = sink.own_positions(plan); !own.empty()) {
+        if (!clear_state) TRY(check_has_not_swapped(*own.front(), sink, plan, sinks));
+        TRY(adopter.follow_renamed_sources(*own.front()));
+        return adopter.check_new_sources(others);
       }
       TRY(adopter.follow_rename(others, has_run, stop));
       if (!sink.adoption) follow_into_emptied_table(adopter, sink, plan, sinks, stop);

@@ -17,18 +17,22 @@ using Clock = std::chrono::steady_clock;
 constexpr std::chrono::seconds kReportInterval{10};
 constexpr std::chrono::milliseconds kReviewInterval{500};
 
-// Even a source that gives no more rows can orphan those that a sink had before it was cleared.
-Result<> watch_cleared_blocks(const Plan& plan, LaneEnd end, std::deque<RunningSink>& sinks,
-                              const Unfinished& unfinished, const Log& log, std::stop_token stop) {
+// Even a source that gives no more rows can orphan those that a sink had before it was cleared, and
+// those of its neighbours.
+Result<> watch_old_blocks(const Plan& plan, LaneEnd end, std::deque<RunningSink>& sinks,
+                          Neighbours& neighbours, const Unfinished& unfinished, const Log& log,
+                          std::stop_token stop) {
   for (;;) {
     for (RunningSink& sink : sinks) {
       const auto writers = sink.writers();
-      for (const SourceNode& source : plan.sources) {
-        auto sent =
-            retry({}, log, stop, [&] { return writers->review_cleared_blocks(source, stop); });
-        if (!sent && !holds_sinks(sent.error())) return sent;
-        if (!sent) writers->fail(sent.error());
-      }
+      if (writers->has_failed()) continue;
+      auto reviewed = retry({}, log, stop, [&]() -> Result<> {
+        for (const SourceNode& source : plan.sources)
+          TRY(writers->review_cleared_blocks(source, stop));
+        return during(neighbours.review(sink.node(), stop), [&] { return sink.node().label(); });
+      });
+      if (!reviewed && !holds_sinks(reviewed.error())) return reviewed;
+      if (!reviewed) writers->fail(reviewed.error());
     }
     if (end != LaneEnd::kNever || !unfinished.any() || !sleep_for(kReviewInterval, stop)) return {};
   }
@@ -46,7 +50,8 @@ void report_stale_tables(const Plan& plan, const Log& log) {
 }  // namespace
 
 Result<> flow(const Plan& plan, const Ranges& ranges, LaneEnd end, std::span<ActiveSink> sinks,
-              std::span<Population* const> populations, const Log& log, std::stop_token stop) {
+              std::span<Population* const> populations, Neighbours neighbours, const Log& log,
+              std::stop_token stop) {
   std::deque<RunningSink> running;
   for (ActiveSink& sink : sinks) running.emplace_back(plan, sink, log);
 
@@ -82,7 +87,7 @@ Result<> flow(const Plan& plan, const Ranges& ranges, LaneEnd end, std::span<Act
     readers.start([haul] { return haul.run(); });
   }
   readers.start([&] {
-    return watch_cleared_blocks(plan, end, running, unfinished, log, stopping.get_token());
+    return watch_old_blocks(plan, end, running, neighbours, unfinished, log, stopping.get_token());
   });
 
   const auto report = [&] {

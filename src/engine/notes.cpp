@@ -24,7 +24,7 @@ Notes notes_of(const Plan& plan, const SinkNode& sink, const Extents& extents) {
   const auto add = [&](std::string_view name, std::string_view about, std::string value) {
     if (!value.empty()) notes[fmt::format("{}{}", name, about)] = std::move(value);
   };
-  add(note::kFile, {}, plan.is_applied ? "`penstock apply`" : plan.file);
+  add(note::kFile, {}, plan.file);
   add(note::kLineage, {}, sink.lineage);
   for (const auto& [table, place] : sink.lists) add(note::kList, table, place);
   for (const SourceNode& source : plan.sources) {

@@ -81,10 +81,10 @@ struct Edges {
 // A checked pipeline, ready to run. It has opened no connection yet.
 struct Plan {
   std::string name;
-  // The file's absolute path. Empty for standard input, and for a pipeline that is applied.
+  // The file's absolute path. Empty for standard input. An applied pipeline runs from a copy.
   std::string file;
   bool is_applied = false;
-  bool has_variables = false;  // One file may then stand for several pipelines.
+  bool name_may_vary = false;  // With a variable. One file may then stand for several pipelines.
   bool job = false;
   config::Resources resources;
   std::shared_ptr<Board> board;

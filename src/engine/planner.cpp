@@ -433,7 +433,9 @@ class Planner {
   Plan plan_{.name = file_.name,
              .file = options_.file,
              .is_applied = options_.is_applied,
-             .has_variables = !file_.variables.empty(),
+             .name_may_vary = std::ranges::any_of(
+                 std::views::values(file_.variables),
+                 [&](const std::string& value) { return file_.name.contains(value); }),
              .job = file_.job,
              .resources = file_.resources,
              .board = std::make_shared<Board>()};

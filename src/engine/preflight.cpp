@@ -42,15 +42,22 @@ Result<> check_nothing_doubles(const Plan& plan, const Extents& extents, bool cl
     return !sink.node->upstream.contains(source.name) ||
            starts_after_all(source, extents.at(source.name), survey);
   };
+  const auto formula = find_note(notes_of(plan, *sink.node, extents), note::kKey);
+  const bool key_has_changed = std::ranges::any_of(sink.own_positions(plan), [&](const auto* own) {
+    const auto stored = find_note(own->state.notes, note::kKey);
+    return own->state.routing.key == sink.node->sink->key() && stored && stored != formula;
+  });
   if ((!clear_state && !survey.has_stray_rows) || survey.way_to_empty.empty() ||
-      !sink.doubles_rows() || std::ranges::all_of(plan.sources, is_new_ground)) {
+      (!sink.doubles_rows() && !key_has_changed) ||
+      std::ranges::all_of(plan.sources, is_new_ground)) {
     return {};
   }
   const auto call = volatile_call_in_key(*sink.node);
+  const std::string_view key = key_has_changed ? "a key that is now computed otherwise" : "no key";
   return fail(fmt::format("{} has rows and {}, so {} would write them twice", survey.table,
-                          call ? fmt::format("a key made by {}()", *call) : "no key",
+                          call ? fmt::format("a key made by {}()", *call) : key,
                           clear_state ? "starting over" : "a sink without a position"),
-              "empty it first: " + survey.way_to_empty);
+              "to empty it first, " + survey.way_to_empty);
 }
 
 // After a kill, rows are computed again for the writers that were behind, and must go to the same.
@@ -68,9 +75,8 @@ Result<> check_rows_find_their_writers(const Plan& plan, const Extents& extents,
       if (is_cleared(stream) || !first.contains(stream)) continue;
       const auto [behind, ahead] = std::minmax(cursor.through.unit, first.at(stream).through.unit);
       if (behind == ahead) continue;
-      const std::string start_over = sink.survey.way_to_empty.empty()
-                                         ? "use --clear-state"
-                                         : "empty its table: " + sink.survey.way_to_empty;
+      const std::string start_over =
+          sink.survey.way_to_empty.empty() ? "use --clear-state" : sink.survey.way_to_empty;
       return fail(
           fmt::format("its writers stopped at {} and at {} in source '{}', and its key {}, so rows "
                       "between those would be lost or written twice",
@@ -80,6 +86,25 @@ Result<> check_rows_find_their_writers(const Plan& plan, const Extents& extents,
                       call ? "" : "run it once with the key as it was and `parallelism: 1`; or ",
                       start_over));
     }
+  }
+  return {};
+}
+
+// A stored position outranks the file, so such a job would end at once, as if it had done its work.
+Result<> check_range_is_not_passed(const Plan& plan, const CheckedSink& sink) {
+  if (!plan.job || plan.slice || !sink.state) return {};
+  for (const SourceNode& source : plan.sources) {
+    const auto origin = sink.state->origin.find(source.name);
+    const auto last = source.range.last_unit;
+    if (!last || *last <= 0 || !sink.state->writers.front().contains(source.name) ||
+        origin == sink.state->origin.end() || origin->second.through.unit < *last) {
+      continue;
+    }
+    return fail(
+        fmt::format("it began after block {} of {}, and the job ends at {}, so it would get "
+                    "no rows",
+                    origin->second.through.unit, source.label(), *last),
+        "give the job for the earlier blocks another `name`");
   }
   return {};
 }
@@ -138,6 +163,7 @@ Result<> check_sinks_together(const Plan& plan, const Extents& extents, bool cle
       TRY(check_nothing_doubles(plan, extents, clear_state, sink));
       TRY(check_keys_are_not_shared(plan, extents, sink, sinks));
       if (clear_state) return {};
+      TRY(check_range_is_not_passed(plan, sink));
       TRY(check_rows_find_their_writers(plan, extents, sink));
       return check_lists_remain(plan, sink, stop);
     };

@@ -30,6 +30,9 @@ void log_resumption(const Plan& plan, std::span<const ActiveSink> sinks,
 // Fails if two cursors from which `stream` starts belong to different streams.
 Result<> check_same_stream(const std::string& stream, const Cursor& origin, const Cursor& now);
 
+// What of a cursor still stands, and whether that is final by now.
+Result<Cursor> standing_now(Source& source, const Cursor& cursor, std::stop_token stop);
+
 // For each of a sink's streams, keeps its furthest cursor if that is beyond the one in `furthest`,
 // with the identity of the stream.
 void keep_furthest(Checkpoint& furthest, const SinkState& state);

@@ -84,8 +84,9 @@ class Run {
     backoff.resolve();
     plan_.board->set_phase(State::kRunning);
     if (!is_part()) log_.info("{}", running_message(plan_.name));
-    auto flowed = flow(plan_, ranges_, plan_.job ? LaneEnd::kAtRangeEnd : LaneEnd::kNever, sinks_,
-                       populations_for(nullptr), log_, stop_);
+    auto flowed =
+        flow(plan_, ranges_, plan_.job ? LaneEnd::kAtRangeEnd : LaneEnd::kNever, sinks_,
+             populations_for(nullptr), Neighbours(plan_, extents_, checked_, log_), log_, stop_);
     // A stop that nobody asked for is that of a sink which has had enough, and completes the run.
     if (!flowed && (flowed.error().retry != Retry::kStopped || stop_.stop_requested()))
       return flowed;
@@ -181,6 +182,13 @@ class Run {
                     [&] { return node.table->store().adopt(sink.adoption->pipeline, stop_); }));
     }
     for (const CheckedSink& sink : checked_) {
+      for (const StoredSink* own : sink.own_positions(plan_)) {
+        if (own->writes != StoredSink::Writes::kElsewhere || has_run_) continue;
+        log_.warn(
+            "{} has another address than when it last ran, and sends it only the rows that "
+            "follow; --clear-state sends it all",
+            sink.node->label());
+      }
       if (!sink.adoption) continue;
       TRY(attempt(*sink.node, [&] { return sink.node->sink->adopt(*sink.adoption, stop_); }));
       log_.info("{}", describe(*sink.adoption, plan_, *sink.node));
@@ -324,7 +332,8 @@ class Run {
       for (const SourceNode& source : plan_.sources) {
         whole[source.name].last_unit = source.range.last_unit;
       }
-      TRY(flow(plan_, whole, LaneEnd::kWhenLevel, {&sink, 1}, populations_for(&node), log_, stop_));
+      TRY(flow(plan_, whole, LaneEnd::kWhenLevel, {&sink, 1}, populations_for(&node), {}, log_,
+               stop_));
     }
     // They can still differ in a stream that the pipeline no longer reads.
     Checkpoint level = writers.front();

@@ -117,10 +117,10 @@ Result<> check_keys_are_not_shared(const Plan& plan, const Extents& extents,
         fmt::format("it and {} may write the same key ({}) of {}, and after a reorg each could put "
                     "back the other's orphan",
                     other, fmt::join(key, ", "), survey.table),
-        fmt::format(
-            "write the table from one sink, with UNION ALL; or add the dataset's `id`, or a "
-            "constant that tells the sinks apart, to the key{}",
-            way_to_forget.empty() ? "" : ". If the other has ended, forget it: " + way_to_forget));
+        fmt::format("write the table from one sink, with UNION ALL, and truncate it if both have "
+                    "written it; or add the dataset's `id`, or a "
+                    "constant that tells the sinks apart, to the key{}",
+                    way_to_forget.empty() ? "" : ". If the other has ended, " + way_to_forget));
   };
 
   for (const CheckedSink& other : all) {

@@ -92,11 +92,12 @@ struct StoredSink {
 
 // What a sink finds where it keeps its position.
 struct Survey {
-  std::string destination;        // Equal for sinks of one run that write to the same place.
-  std::string table;              // For messages. Empty if rows are only sent on.
-  std::string way_to_empty;       // Empty unless the table may have rows.
-  bool has_stray_rows = false;    // Penstock wrote them, but no position says which they are.
-  std::vector<StoredSink> sinks;  // Those that write here, and those of the pipeline's name.
+  std::string destination;           // Equal for sinks of one run that write to the same place.
+  std::string table;                 // For messages. Empty if rows are only sent on.
+  bool can_undo_for_others = false;  // See `Sink::rewind_other`.
+  std::string way_to_empty;          // Empty unless the table may have rows.
+  bool has_stray_rows = false;       // Penstock wrote them, but no position says which they are.
+  std::vector<StoredSink> sinks;     // Those that write here, and those of the pipeline's name.
 };
 
 // A sink takes a position, with its journal, that is stored under other names.
@@ -168,6 +169,13 @@ class Sink {
                                                 std::stop_token stop) = 0;
   // Replaces the stored state. No writer is at work meanwhile.
   virtual Result<> store(const SinkState& state, std::stop_token stop) = 0;
+
+  // After `open`: takes another sink of its table back from `from`, as that would itself. False if
+  // it stands elsewhere by now, or wrote under another key or rule.
+  virtual Result<bool> rewind_other(const StoredSink& /*other*/, const Cursor& /*from*/,
+                                    const Rewind& /*rewind*/, std::stop_token /*stop*/) {
+    return false;
+  }
 
   // After `check` or `open`: the columns whose equal values must reach one writer, in order.
   virtual std::vector<std::string> key() const = 0;

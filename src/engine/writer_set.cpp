@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "engine/crew.h"
+#include "engine/resume.h"
 #include "engine/streams.h"
 
 namespace penstock::engine {
@@ -11,14 +12,6 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 constexpr std::chrono::milliseconds kTickInterval{200};
-
-// Finality is read first, so that it is known of the fork that is then found to stand.
-Result<Cursor> review(Source& source, const Cursor& cursor, std::stop_token stop) {
-  const std::int64_t final_unit = TRY(source.locate({}, stop)).final_unit;
-  Cursor kept = TRY(source.surviving(cursor, stop));
-  if (kept.through.unit <= final_unit) kept.final_through = kept.through;
-  return kept;
-}
 
 }  // namespace
 
@@ -77,8 +70,8 @@ Result<> WriterSet::review_cleared_blocks(const SourceNode& source, std::stop_to
     for (auto& [stream, cursor] : reviewed_[i]) {
       if (!is_cleared(stream) || source_of(stream) != source.name || cursor.is_final()) continue;
       if (last.first != cursor) {
-        last = {cursor,
-                TRY(during(review(*source.source, cursor, stop), [&] { return source.label(); }))};
+        last = {cursor, TRY(during(standing_now(*source.source, cursor, stop),
+                                   [&] { return source.label(); }))};
       }
       const Cursor& now = last.second;
       Outlet::Item news = Delivery{.progress = {stream, now, /*caught_up=*/true}};

@@ -1,6 +1,7 @@
 """A position and its journal belong to the destination, not to the names in the file."""
 
 import json
+import re
 
 import pytest
 from pipelines import dataset, ids_of, sql, table
@@ -193,3 +194,47 @@ def test_webhooks_may_move_to_one_address_in_turn(pipeline, hooks):
     for a, b in (("one", "one"), ("two", "one"), ("two", "two")):
         pipeline.run_job({"a": hooks.sink(a), "b": hooks.sink(b)})
     assert hooks.ids("two") == []
+
+
+@pytest.mark.parametrize("moves", [False, True])
+@pytest.mark.parametrize("keys", [{}, {"primary_key": "id"}])
+def test_a_pipeline_that_is_renamed_and_edited_leaves_the_table_right(
+    pipeline, database, keys, moves
+):
+    sinks = {"out": table(source="all", **keys)}
+    pipeline.run_job(sinks, {"all": sql("SELECT * FROM chain")})
+    pipeline.fork(3)
+    pipeline.top_keys = {"name": "new"}
+    if moves:
+        pipeline.file = pipeline.file.rename(pipeline.file.with_name("moved.yaml"))
+    edited = {"all": sql("SELECT * FROM chain WHERE log_index >= 0")}
+    if not keys:
+        database.execute(re.search(r"TRUNCATE .*?;", pipeline.refusal(sinks, edited))[0])
+    pipeline.run_job(sinks, edited)
+
+    assert database.transfers("transfers") == pipeline.all_transfers()
+
+
+def test_a_sink_that_is_vouched_to_be_new_still_undoes_the_old_ones_orphans(pipeline, database):
+    def half(parity):
+        query = f"SELECT * FROM chain WHERE log_index % 2 = {parity}"
+        return {f"sink{parity}": table(source="some")}, {"some": sql(query)}
+
+    pipeline.run_job(*half(0))
+    database.execute(re.search(r"UPDATE .*?;", pipeline.refusal(*half(1)))[0])
+    pipeline.fork(3)
+    pipeline.run_job(*half(1))
+
+    rows = pipeline.all_transfers()
+    expected = [each for each in rows if each.log_index % 2 or each.block_number <= 27]
+    assert database.transfers("transfers") == expected
+
+
+def test_a_table_that_was_moved_to_another_schema_is_refused(pipeline, database):
+    pipeline.run_job({"out": table()})
+    database.execute("CREATE SCHEMA app; ALTER TABLE transfers SET SCHEMA app")
+    moved = {"out": table(schema="app")}
+
+    database.execute(re.search(r"TRUNCATE .*?;", pipeline.refusal(moved))[0])
+    pipeline.run_job(moved)
+    assert database.transfers("app.transfers") == pipeline.all_transfers()

@@ -1,5 +1,7 @@
 """Several sinks write one table. Each undoes only its own rows, so they must not share keys."""
 
+import re
+
 import pytest
 from pipelines import dataset, sql, table
 
@@ -94,3 +96,50 @@ def test_so_may_sinks_whose_lists_of_values_differ(pipeline, second, status):
     }
     sinks = {f"to_{name}": table("slots", name, primary_key="log_index") for name in transforms}
     pipeline.run_job(sinks, transforms, expect=status)
+
+
+@pytest.mark.parametrize("keys", [{}, {"primary_key": "id", "parallelism": 2}])
+@pytest.mark.parametrize("is_running", [True, False])
+def test_the_orphans_of_a_sink_that_has_gone_are_undone(pipeline, database, keys, is_running):
+    halves = {f"h{n}": sql(f"SELECT * FROM chain WHERE log_index % 2 = {n}") for n in (0, 1)}
+    pipeline.run_job({f"to_{name}": table(source=name, **keys) for name in halves}, halves)
+    nodes = {"to_h0": table(source="h0", **keys)}, {"h0": sql("SELECT * FROM chain")}
+    run = pipeline.start(*nodes) if is_running else None
+    pipeline.fork(3)
+    run = run or pipeline.start(*nodes)
+    run.wait_until(lambda: database.transfers("transfers") == pipeline.all_transfers(), "the undo")
+
+
+def test_a_pipeline_whose_orphans_were_undone_for_it_goes_on(pipeline, database):
+    def run(name, parity):
+        query = f"SELECT * FROM chain WHERE log_index % 2 = {parity}"
+        return pipeline.run_job(*as_pipeline(pipeline, name, "id", query)).stderr
+
+    run("a", 0), run("b", 1)
+    pipeline.fork(5)
+    assert "undid the orphans after block 25" in run("a", 0)
+    assert set(database.transfers("transfers")) < set(pipeline.all_transfers())
+    run("b", 1)
+    assert database.transfers("transfers") == pipeline.all_transfers()
+
+
+def test_another_chain_of_the_same_id_is_left_alone(pipeline, penstock, database, devnet):
+    pipeline.run_job(*as_pipeline(pipeline, "a", "id", "SELECT * FROM chain"))
+    other = devnet("--blocks=40", "--seed=2")
+    penstock.endpoints["base"] = other.url
+    base = dataset("base.erc20_transfers")
+    pipeline.run_job(*as_pipeline(pipeline, "b", "id", "SELECT * FROM chain", base))
+
+    expected = pipeline.all_transfers() + other.transfers(0, 40)
+    assert sorted(database.transfers("transfers")) == sorted(expected)
+
+
+def test_merging_two_sinks_does_not_double_a_keyless_table(pipeline, database):
+    sources = {f"s{n}": dataset(filter=f"log_index % 2 = {n}") for n in (0, 1)}
+    pipeline.run_job({f"to_{name}": table(source=name) for name in sources}, None, sources)
+    both = {"both": sql("SELECT * FROM s0 UNION ALL SELECT * FROM s1")}
+    nodes = {"to_s0": table(source="both")}, both, sources
+
+    database.execute(re.search(r"TRUNCATE .*?;", pipeline.refusal(*nodes))[0])
+    pipeline.run_job(*nodes)
+    assert database.transfers("transfers") == pipeline.all_transfers()

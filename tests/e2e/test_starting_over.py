@@ -224,3 +224,19 @@ def test_latest_that_lies_before_the_last_row_would_double_a_keyless_table(spars
     sparse.run_job(KEYLESS)
     file = sparse.write(KEYLESS, sources=reading(start_at="latest", confirmations=12))
     assert "TRUNCATE" in sparse.penstock("run", file, *CLEAR).stderr
+
+
+def test_a_key_that_is_computed_otherwise_would_double_the_table(sparse):
+    sinks = {"out": table(source="all", primary_key="k")}
+    sparse.run_job(sinks, {"all": sql("SELECT uuid() AS k, id FROM chain")})
+    stable = {"all": sql("SELECT id AS k, id FROM chain")}
+    assert "TRUNCATE" in sparse.refusal(sinks, stable, flags=CLEAR)
+
+
+def test_a_job_for_an_earlier_range_needs_its_own_name(sparse, database):
+    sparse.run_job(KEYLESS, sources=reading(start_at=21))
+    assert "another `name`" in sparse.refusal(KEYLESS, sources=reading(end_block=20))
+
+    sparse.top_keys = {"name": "earlier"}
+    sparse.run_job(KEYLESS, sources=reading(end_block=20))
+    assert database.transfers("transfers") == sparse.all_transfers()

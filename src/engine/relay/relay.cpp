@@ -57,7 +57,7 @@ class RelaySink final : public Sink {
     const bool has_rows = options_.is_table && TRY(standing_in(file_));
     return Survey{.destination = owner_.destination,
                   .table = options_.is_table ? options_.target : "",
-                  .way_to_empty = has_rows ? "drop the table, and start without --clear-state" : "",
+                  .way_to_empty = has_rows ? "drop it, and start without --clear-state." : "",
                   .sinks = TRY(sinks_beside(undivided_file_, owner_))};
   }
 

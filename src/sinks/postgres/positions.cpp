@@ -211,7 +211,7 @@ Result<std::vector<engine::StoredSink>> Positions::beside(Connection& connection
          .shard = std::string(rows.text(row, 6)),
          .writes = is_here ? kHere : kElsewhere,
          .state = *std::move(state),
-         .way_to_forget = fmt::format("UPDATE {} SET checkpoint = '{{}}' WHERE sink_id = {};",
+         .way_to_forget = fmt::format("run UPDATE {} SET definitions = '{{}}' WHERE sink_id = {};",
                                       table_.quoted(), rows.integer(row, 7))});
   }
   return sinks;

@@ -64,6 +64,11 @@ class PostgresSink final : public engine::Sink {
     return {};
   }
 
+  Result<bool> rewind_other(const engine::StoredSink& other, const engine::Cursor& from,
+                            const engine::Rewind& rewind, std::stop_token stop) override {
+    return pg::rewind_other(destination_, other, from, rewind, log_, stop);
+  }
+
   std::vector<std::string> key() const override { return destination_.table.key; }
   bool needs_one_writer() const override { return destination_.table.merges_keys(); }
 

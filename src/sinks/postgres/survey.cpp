@@ -5,8 +5,11 @@
 
 #include <fmt/format.h>
 
+#include "engine/checkpoint_json.h"
+#include "sinks/postgres/image.h"
 #include "sinks/postgres/opening.h"
 #include "sinks/postgres/storage.h"
+#include "sinks/postgres/undo.h"
 
 namespace penstock::sinks::pg {
 namespace {
@@ -25,6 +28,28 @@ Result<bool> was_created_by_penstock(Connection& connection, const postgres::Tab
   return TRY(connection.execute(query, {oid}, stop)).size() > 0;
 }
 
+// A position stays behind when its table is moved with SET SCHEMA.
+Result<> check_was_not_moved(Connection& connection, const postgres::TableName& name,
+                             const postgres::TableName& positions, std::int64_t oid,
+                             std::stop_token stop) {
+  const Reply schemas = TRY(connection.execute(R"(
+      SELECT nspname FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
+      WHERE relname = $1 AND nspname <> $2 AND has_schema_privilege(n.oid, 'USAGE')
+        AND has_table_privilege(c.oid, 'SELECT'))",
+                                               {positions.table, name.schema}, stop));
+  for (int row = 0; row < schemas.size(); ++row) {
+    const postgres::TableName there{std::string(schemas.text(row, 0)), positions.table};
+    const std::string query =
+        fmt::format("SELECT FROM {} WHERE target_oid = $1::oid", there.quoted());
+    if (TRY(connection.execute(query, {oid}, stop)).size() == 0) continue;
+    return fail(
+        fmt::format("{} has been moved, and its position is in {}", name.quoted(), there.quoted()),
+        fmt::format("move it back, or to have it filled again here, run TRUNCATE {};",
+                    name.quoted()));
+  }
+  return {};
+}
+
 }  // namespace
 
 Result<engine::Survey> survey(const Destination& to, bool starts_over, std::stop_token stop) {
@@ -35,7 +60,8 @@ Result<engine::Survey> survey(const Destination& to, bool starts_over, std::stop
       "SELECT extract(epoch FROM pg_postmaster_start_time()), current_database()", {}, stop));
   engine::Survey found{
       .destination = fmt::format("{} {} {}", server.text(0, 0), server.text(0, 1), name.quoted()),
-      .table = name.quoted()};
+      .table = name.quoted(),
+      .can_undo_for_others = true};
 
   const auto table = TRY(postgres::describe(connection, name, stop));
   const std::int64_t oid = table ? table->oid : 0;
@@ -51,9 +77,10 @@ Result<engine::Survey> survey(const Destination& to, bool starts_over, std::stop
 
   const bool has_position = std::ranges::contains(found.sinks, engine::StoredSink::Writes::kHere,
                                                   &engine::StoredSink::writes);
+  if (!has_position) TRY(check_was_not_moved(connection, name, to.positions.table(), oid, stop));
   found.has_stray_rows = !has_position && TRY(was_created_by_penstock(connection, name, oid, stop));
   found.way_to_empty =
-      fmt::format("{} {};", table->is_table ? "TRUNCATE" : "DELETE FROM", name.quoted());
+      fmt::format("run {} {};", table->is_table ? "TRUNCATE" : "DELETE FROM", name.quoted());
   // A role that cannot see that the table is empty is told so by the lack of a position.
   const Reply sees_all = TRY(connection.execute(
       "SELECT has_any_column_privilege($1::oid, 'SELECT') AND NOT row_security_active($1::oid)",
@@ -65,6 +92,53 @@ Result<engine::Survey> survey(const Destination& to, bool starts_over, std::stop
     if (!has_position) found.way_to_empty.clear();
   }
   return found;
+}
+
+Result<bool> rewind_other(const Destination& to, const engine::StoredSink& other,
+                          const engine::Cursor& from, const engine::Rewind& rewind, const Log& log,
+                          std::stop_token stop) {
+  Connection connection(to.target, log);
+  const std::string positions = to.positions.table().quoted();
+  const std::string& stream = rewind.stream;
+  return connection.transaction(stop, [&]() -> Result<bool> {
+    const Reply writers = TRY(connection.execute(
+        fmt::format(
+            "SELECT sink_id, writer, checkpoint, undo_floor FROM {} WHERE pipeline = $1 AND "
+            "sink = $2 AND shard = '' AND target_oid = $3::oid AND conflict_rule = $4 "
+            "ORDER BY writer FOR UPDATE",
+            positions),
+        {other.pipeline, other.sink, to.table.oid, to.table.rule.text()}, stop));
+    std::vector<engine::Checkpoint> checkpoints;
+    bool stands_there = false;
+    for (int row = 0; row < writers.size(); ++row) {
+      const auto& own =
+          checkpoints.emplace_back(TRY(engine::checkpoint_from_json(writers.text(row, 2))));
+      auto floor = TRY(engine::checkpoint_from_json(writers.text(row, 3)));
+      if (!own.contains(stream) || from.through < own.at(stream).through ||
+          rewind.cursor.through < floor[stream].through) {
+        return false;
+      }
+      stands_there |=
+          own.at(stream).through == from.through && own.at(stream).anchor == from.anchor;
+    }
+    if (!stands_there || !to.table.can_undo || other.state.routing.key != to.table.key)
+      return false;
+
+    const Share share{.sink_id = writers.integer(0, 0)};
+    TRY(connection.execute(std::string(kImageSettings), {}, stop));
+    TRY(undo(connection, to.table, share, stream, rewind.cursor.through, log, stop));
+    TRY(to.dead_letters.remove(connection, share.after(stream, rewind.cursor.through), stop));
+    for (int row = 0; row < writers.size(); ++row) {
+      engine::Cursor& cursor = checkpoints[row].at(stream);
+      if (cursor.through <= rewind.cursor.through) continue;
+      cursor = rewind.cursor;
+      TRY(connection.execute(
+          fmt::format("UPDATE {} SET checkpoint = $1 WHERE sink_id = $2 AND writer = $3",
+                      positions),
+          {engine::to_json(checkpoints[row]), share.sink_id, writers.integer(row, 1)}, stop));
+    }
+    return true;
+  });
 }
 
 }  // namespace penstock::sinks::pg
