@@ -185,17 +185,23 @@ class Rig:
 
     def catch_up(self) -> None:
         self.run.wait_for_log("is running")
-        query = "SELECT checkpoint FROM _penstock_positions WHERE pipeline = %s AND sink = ANY (%s)"
+        query = """SELECT sink, checkpoint FROM _penstock_positions
+                   WHERE pipeline = %s AND sink = ANY (%s)"""
         sinks = ["witness", "pool_witness", *(self._names[name] for name in self.tables)]
+        behind: dict[str, object] = {}
         with psycopg.connect(self._url, autocommit=True) as connection:
 
             def are_level() -> bool:
                 found = connection.execute(query, [self._names[tables.PIPELINE], sinks]).fetchall()
-                return len(found) >= len(sinks) and all(self._is_at_head(*each) for each in found)
+                behind.clear()
+                behind.update(dict.fromkeys(set(sinks) - {sink for sink, _ in found}))
+                behind.update({sink: at for sink, at in found if not self._is_at_head(at)})
+                return not behind
 
-            self.run.wait_until(
-                are_level, f"every writer to reach block {len(self.chain.blocks) - 1}"
-            )
+            try:
+                self.run.wait_until(are_level, f"block {len(self.chain.blocks) - 1}")
+            except TimeoutError as error:
+                raise TimeoutError(f"{error}\nThese sinks are behind: {behind}") from None
 
     def _is_at_head(self, checkpoint: Mapping[str, Mapping[str, Any]]) -> bool:
         """The blocks from before a clearing only have to be on the chain."""

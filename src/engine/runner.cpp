@@ -155,32 +155,21 @@ class Run {
       }));
     }
     TRY(resume(plan_, extents_, states_of(checked_), Log()));
-    adoptions_.assign_range(checked_ | std::views::transform(&CheckedSink::adoption));
     return {};
   }
 
-  // A failover can take an adoption back. Any other would be from a copy that has taken over.
+  // A failover can take an adoption back, also one of an earlier run.
   Result<> plan_adoptions_again() {
-    const auto is_set = [](const auto& each) { return each.has_value(); };
-    if (std::ranges::none_of(adoptions_, is_set) || std::ranges::any_of(failures_, is_set))
-      return {};
-    TRY(retry({}, log_, stop_, [&] {
+    if (is_part() || std::ranges::any_of(failures_, &std::optional<Error>::has_value)) return {};
+    return retry({}, log_, stop_, [&] {
       return plan_adoptions(plan_, extents_, /*clear_state=*/false, checked_, stop_);
-    }));
-    for (auto [sink, first] : std::views::zip(checked_, adoptions_)) {
-      if (!first) sink.adoption.reset();
-    }
-    return {};
+    });
   }
 
-  // The tables come first: once the sinks have their new names, nothing tells the old one.
+  // At a start the tables come first: once the sinks have their new names, nothing tells the old
+  // one. Later the sinks do, since they refuse if the other name is a copy's that has taken over.
   Result<> adopt_positions() {
-    for (const CheckedSink& sink : checked_) {
-      if (!sink.adoption || sink.adoption->pipeline == plan_.name) continue;
-      for (const TableNode& node : plan_.tables)
-        TRY(attempt(node,
-                    [&] { return node.table->store().adopt(sink.adoption->pipeline, stop_); }));
-    }
+    if (!has_run_) TRY(adopt_tables());
     for (const CheckedSink& sink : checked_) {
       for (const StoredSink* own : sink.own_positions(plan_)) {
         if (own->writes != StoredSink::Writes::kElsewhere || has_run_) continue;
@@ -192,6 +181,16 @@ class Run {
       if (!sink.adoption) continue;
       TRY(attempt(*sink.node, [&] { return sink.node->sink->adopt(*sink.adoption, stop_); }));
       log_.info("{}", describe(*sink.adoption, plan_, *sink.node));
+    }
+    return has_run_ ? adopt_tables() : Result<>();
+  }
+
+  Result<> adopt_tables() {
+    for (const CheckedSink& sink : checked_) {
+      if (!sink.adoption || sink.adoption->pipeline == plan_.name) continue;
+      for (const TableNode& node : plan_.tables)
+        TRY(attempt(node,
+                    [&] { return node.table->store().adopt(sink.adoption->pipeline, stop_); }));
     }
     return {};
   }
@@ -205,8 +204,15 @@ class Run {
       TRY(sink.succeed(*checked.succession, stop_));
       log_.info("{} has taken over from its shards", checked.node->label());
     }
-    if (!clears_state_) return sink.open(std::nullopt, stop_);
-    return sink.open(TRY(plan_clearing(plan_, sink, extents_, stop_)), stop_);
+    if (clears_state_) return sink.open(TRY(plan_clearing(plan_, sink, extents_, stop_)), stop_);
+    auto opened = TRY(sink.open(std::nullopt, stop_));
+    if (!opened || !checked.state) return opened;
+    for (const std::string& stream : std::views::keys(checked.state->writers.front())) {
+      if (is_cleared(stream) || opened->writers.front().contains(stream)) continue;
+      return std::unexpected(Error{.message = "its position has changed since it was checked",
+                                   .retry = Retry::kResume});
+    }
+    return opened;
   }
 
   // Returns the earliest place at which any of them began each stream.
@@ -366,8 +372,7 @@ class Run {
   Ranges ranges_;
   bool clears_state_ = false;
   bool has_run_ = false;
-  // These four are in the order of the plan's sinks.
-  std::vector<std::optional<Adoption>> adoptions_;  // Those of the first start.
+  // These three are in the order of the plan's sinks.
   std::vector<CheckedSink> checked_;
   std::vector<std::optional<Error>> failures_;
   std::vector<ActiveSink> sinks_;

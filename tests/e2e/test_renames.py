@@ -238,3 +238,38 @@ def test_a_table_that_was_moved_to_another_schema_is_refused(pipeline, database)
     database.execute(re.search(r"TRUNCATE .*?;", pipeline.refusal(moved))[0])
     pipeline.run_job(moved)
     assert database.transfers("app.transfers") == pipeline.all_transfers()
+
+
+def test_a_rename_that_a_restore_takes_back_is_made_again(pipeline, database):
+    pipeline.run_job(*named(pipeline, (), table()))
+    database.execute(
+        """CREATE TABLE positions AS TABLE _penstock_positions;
+           CREATE TABLE journal AS TABLE _penstock_journal"""
+    )
+    nodes = named(pipeline, RENAMES[-1], table())
+    pipeline.run_job(*nodes)
+    run = pipeline.start(*nodes)
+    database.execute(
+        """DELETE FROM _penstock_positions; INSERT INTO _penstock_positions TABLE positions;
+           DELETE FROM _penstock_journal; INSERT INTO _penstock_journal TABLE journal"""
+    )
+    pipeline.fork(3)
+
+    database.wait_for_block(31, run, "new", "other")
+    assert database.transfers("transfers") == pipeline.all_transfers()
+
+
+def test_a_copy_under_the_old_names_exits(pipeline, database, hooks):
+    def nodes(renamed):
+        return named(pipeline, renamed, table())[0] | {"hook": hooks.sink("hook")}
+
+    older = pipeline.start(nodes(()))
+    pipeline.catch_up(older)
+    older.wait_until(lambda: len(hooks.rows) == 300)
+    newer = pipeline.start(nodes({"pipeline", "sink"}))
+    pipeline.node.mine()
+
+    assert older.wait() == 1
+    assert "taken over" in older.stderr
+    database.wait_for_block(31, newer, "new", "chain")
+    assert database.transfers("transfers") == pipeline.all_transfers()

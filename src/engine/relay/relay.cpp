@@ -62,6 +62,7 @@ class RelaySink final : public Sink {
   }
 
   Result<> adopt(const Adoption& adoption, std::stop_token /*stop*/) override {
+    if (logbook_) TRY(logbook_->check_is_not_taken_over());
     return adopt_logbook(file_, owner_, adoption);
   }
 
