@@ -56,12 +56,16 @@ penstock_layer(sql USES base LIBRARIES ArrowCompute::arrow_compute_shared re2::r
                ${UTF8PROC_LIBRARY} ${XXHASH_LIBRARY} TEST_LIBRARIES penstock_evm)
 penstock_layer(evm USES http sql LIBRARIES simdjson::simdjson OpenSSL::Crypto)
 penstock_layer(lookup USES config postgres sql LIBRARIES absl::flat_hash_map)
-penstock_layer(engine USES config evm lookup)
-penstock_layer(sources USES engine kafka LIBRARIES Parquet::parquet_shared)
-penstock_layer(sinks USES engine kafka)
+penstock_layer(connector USES config sql)
+penstock_layer(sources USES connector evm kafka lookup LIBRARIES Parquet::parquet_shared
+               TEST_LIBRARIES penstock_engine)
+penstock_layer(transforms USES connector)
+penstock_layer(sinks USES connector http kafka postgres LIBRARIES absl::flat_hash_map
+               TEST_LIBRARIES penstock_engine penstock_transforms)
+penstock_layer(engine USES connector evm lookup TEST_LIBRARIES penstock_transforms)
 penstock_layer(devnet USES evm)
 penstock_layer(ops USES engine LIBRARIES prometheus-cpp::core spdlog::spdlog)
-penstock_layer(cli USES sources sinks devnet ops LIBRARIES CLI11::CLI11)
+penstock_layer(cli USES sources transforms sinks devnet ops LIBRARIES CLI11::CLI11)
 
 add_executable(penstock src/main.cpp)
 target_link_libraries(penstock PRIVATE penstock_cli)

@@ -21,10 +21,10 @@
 
 #include "base/hex.h"
 #include "base/json.h"
-#include "evm/fetched_logs.h"
+#include "evm/datasets/log_table.h"
 #include "evm/functions/functions.h"
-#include "evm/log_table.h"
-#include "evm/reply_parser.h"
+#include "evm/logs/fetched_logs.h"
+#include "evm/rpc/reply_parser.h"
 #include "http/transport.h"
 #include "lookup/check_function.h"
 #include "lookup/local/local_store.h"

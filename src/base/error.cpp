@@ -26,6 +26,13 @@ std::unexpected<Error> fail_for_now(std::string message, std::string hint) {
       Error{.message = std::move(message), .hint = std::move(hint), .retry = Retry::kBackoff});
 }
 
+std::unexpected<Error> taken_over() {
+  return std::unexpected(Error{
+      .message = "another copy of this pipeline has started and taken over",
+      .hint = "run one copy of a pipeline at a time; give different pipelines different names",
+      .kind = Error::Kind::kTakenOver});
+}
+
 std::unexpected<Error> stopped() {
   return std::unexpected(Error{.message = "stopped on request", .retry = Retry::kStopped});
 }

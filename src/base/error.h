@@ -22,11 +22,24 @@ enum class Retry : std::uint8_t {
 
 // Secrets and endpoint keys never go into any of these fields.
 struct Error {
+  // For callers that act on one failure in particular. They never go by its text.
+  enum class Kind : std::uint8_t {
+    kOther,
+    kTakenOver,      // A newer copy of the pipeline has the position.
+    kTakenInPart,    // The destination refused rows, and may have kept some.
+    kRaised,         // By RAISE in PL/pgSQL, whose SQLSTATE can be any.
+    kRefused,        // A node refuses its service.
+    kNoReceipts,     // A node answered, but not with receipts.
+    kOtherEndpoint,  // A reader is to leave an endpoint that has not failed it.
+    kInvalidPattern,
+  };
+
   std::string message;
   std::string hint;  // The remedy, if one is known.
   Retry retry = Retry::kNever;
   std::vector<std::string> context;  // Innermost first.
-  std::string code;  // The other side's own code, such as a SQLSTATE, for callers that act on it.
+  std::string code;                  // The other side's own code, such as a SQLSTATE.
+  Kind kind = Kind::kOther;
 
   Error during(std::string step) &&;
   // "outer: inner: message", then the hint on a line of its own.
@@ -39,6 +52,7 @@ using Result = std::expected<T, Error>;
 std::unexpected<Error> fail(std::string message, std::string hint = {});
 std::unexpected<Error> fail_for_now(std::string message, std::string hint = {});
 std::unexpected<Error> stopped();
+std::unexpected<Error> taken_over();
 
 // Adds context to a failure; `step` returns the text and is called only then.
 template <class T, class Step>

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <random>
 
+#include "base/active_errors.h"
 #include "base/duration.h"
-#include "base/troubles.h"
 
 namespace penstock {
 
@@ -15,16 +15,16 @@ Result<> Backoff::wait_after(Error error, std::stop_token stop) {
   const std::chrono::milliseconds wait(
       std::uniform_int_distribution(delay_.count() / 2, delay_.count())(entropy));
   delay_ = std::min(delay_ * 2, kLongestDelay);
-  if (log_.troubles() != nullptr) log_.troubles()->report(this, error.describe());
+  if (log_.active_errors() != nullptr) log_.active_errors()->report(this, error.describe());
   error.message += fmt::format(" (trying again in {} ms)", wait.count());
-  log_.warn("{}", error.describe());
+  log_.write(Log::Level::kWarning, error.describe(), {Log::Event::kRetry});
   if (!sleep_for(wait, stop)) return stopped();
   return {};
 }
 
 void Backoff::resolve() {
   const bool has_waited = delay_ != kFirstDelay;
-  if (has_waited && log_.troubles() != nullptr) log_.troubles()->resolve(this);
+  if (has_waited && log_.active_errors() != nullptr) log_.active_errors()->resolve(this);
 }
 
 void Backoff::reset() {

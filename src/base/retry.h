@@ -11,7 +11,7 @@
 namespace penstock {
 
 // The one retry policy: waits that double from 100 ms to 10 s, with jitter. From its first
-// wait until it is resolved or destroyed, the failure stands among the log's troubles.
+// wait until it is resolved or destroyed, the failure stands among the log's active errors.
 class Backoff {
  public:
   explicit Backoff(Log log) : log_(std::move(log)) {}

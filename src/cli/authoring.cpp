@@ -184,7 +184,7 @@ Verb add_schema(CLI::App& app) {
       "  penstock schema > penstock.schema.json\n"
       "  penstock schema --markdown");
   return {command, [markdown](const Environment& /*environment*/) {
-            const engine::Connectors connectors = all_connectors();
+            const connector::Connectors connectors = all_connectors();
             return print_result(markdown->count() > 0 ? key_reference(connectors)
                                                       : key_schema(connectors));
           }};

@@ -9,7 +9,7 @@
 #include <fmt/ranges.h>
 
 #include "cli/verb.h"
-#include "evm/networks.h"
+#include "evm/chain/networks.h"
 #include "sources/dataset/catalogue.h"
 #include "sql/types.h"
 

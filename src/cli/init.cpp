@@ -13,7 +13,7 @@
 #include "base/text.h"
 #include "base/text_file.h"
 #include "cli/load.h"
-#include "engine/planner.h"
+#include "engine/plan/planner.h"
 #include "evm/abi/parse.h"
 #include "ops/scaffold/sql_names.h"
 #include "sources/dataset/catalogue.h"
@@ -29,7 +29,7 @@ std::string name_from(const std::string& file) {
 
 // An ABI within its own limits can still exceed those of SQL or of a pipeline file.
 Result<> check(const std::string& yaml, const Environment& environment) {
-  const engine::Connectors connectors = all_connectors();
+  const connector::Connectors connectors = all_connectors();
   const engine::PlanOptions options{connectors, environment, Log::to_standard_error(), true};
   Diagnostics diagnostics;
   if (yaml.size() > config::kMaxFileBytes) {

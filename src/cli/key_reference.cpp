@@ -11,7 +11,7 @@
 #include "base/json_object.h"
 #include "base/text.h"
 #include "config/pipeline_file.h"
-#include "engine/node_keys.h"
+#include "engine/plan/node_keys.h"
 #include "lookup/table_node.h"
 #include "sources/file/file_source.h"
 
@@ -36,16 +36,15 @@ struct Section {
   std::vector<NodeType> types;
 };
 
-std::vector<Section> sections_of(const engine::Connectors& connectors) {
+std::vector<Section> sections_of(const connector::Connectors& connectors) {
   Section sources{"source", engine::keys::kSource};
   for (const auto& type : connectors.sources) sources.types.push_back({type.name, type.keys});
   Section sinks{"sink", engine::keys::kSink};
   for (const auto& type : connectors.sinks) sinks.types.push_back({type.name, type.keys});
-  return {
-      sources,
-      {.role = "transform",
-       .types = {{"sql", engine::keys::kSqlTransform}, {"dynamic_table", lookup::table_keys()}}},
-      sinks};
+  Section transforms{"transform"};
+  for (const auto& type : connectors.transforms) transforms.types.push_back({type.name, type.keys});
+  transforms.types.push_back({"dynamic_table", lookup::table_keys()});
+  return {sources, transforms, sinks};
 }
 
 // The declared keys of a map within a node.
@@ -218,14 +217,14 @@ constexpr std::string_view kIntroduction = R"(# Keys
 
 Every key of a [pipeline file](pipelines.md#the-file). A duration is a number and a unit, such as `500ms`,
 `2s` or `1m`. Among listed values, case and punctuation do not matter. An empty value is an absent key.
-[Sources](sources.md), [Endpoints](endpoints.md), [Files](files.md), [Dynamic tables](dynamic-tables.md),
-[Postgres](postgres.md), [ClickHouse](clickhouse.md), [Webhooks](webhook.md) and [Kafka](kafka.md) explain what the keys do, and
+[Chains](chains.md), [Files and Kafka](other-sources.md), [Dynamic tables](dynamic-tables.md),
+[Postgres](postgres.md) and [Other sinks](other-sinks.md) explain what the keys do, and
 [Getting started](getting-started.md#editors-and-shells) how to have an editor check them.
 )";
 
 }  // namespace
 
-std::string key_schema(const engine::Connectors& connectors) {
+std::string key_schema(const connector::Connectors& connectors) {
   const std::vector<Section> sections = sections_of(connectors);
   JsonObject schema;
   schema.add("$schema", "http://json-schema.org/draft-07/schema#")
@@ -241,7 +240,7 @@ std::string key_schema(const engine::Connectors& connectors) {
   return schema.text() + '\n';
 }
 
-std::string key_reference(const engine::Connectors& connectors) {
+std::string key_reference(const connector::Connectors& connectors) {
   std::string page(kIntroduction);
   page += table_of("## The pipeline", config::pipeline_keys());
   page += table_of("## Every node", engine::keys::kEveryNode);

@@ -4,14 +4,14 @@
 
 #include <string>
 
-#include "engine/connector.h"
+#include "connector/node_types.h"
 
 namespace penstock::cli {
 
 // A JSON Schema (draft 7, which editors know best).
-std::string key_schema(const engine::Connectors& connectors);
+std::string key_schema(const connector::Connectors& connectors);
 
 // The page docs/keys.md, in Markdown.
-std::string key_reference(const engine::Connectors& connectors);
+std::string key_reference(const connector::Connectors& connectors);
 
 }  // namespace penstock::cli

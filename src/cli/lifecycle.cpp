@@ -54,13 +54,13 @@ bool print(std::string_view line) {
   return std::fflush(stdout) == 0;
 }
 
-Result<Place> find(const std::string& word, const Environment& environment) {
-  if (Place::is_name(word) && word != "-") return Place::of(environment, word);
+Result<PipelineFolder> find(const std::string& word, const Environment& environment) {
+  if (PipelineFolder::is_name(word) && word != "-") return PipelineFolder::of(environment, word);
   const auto text = read_text_file(word, config::kMaxFileBytes);
   Diagnostics ignored;
   const std::string name =
       text ? config::parse_pipeline_file(*text, environment, ignored).name : "";
-  if (!name.empty()) return Place::of(environment, name);
+  if (!name.empty()) return PipelineFolder::of(environment, name);
   if (text && text->contains("${")) {
     return fail(fmt::format("'{}' gives no pipeline's name with this shell's variables", word),
                 "export them, or give the name; `penstock list` shows the names");
@@ -83,7 +83,7 @@ Result<> check_for_lasting_failure(const engine::Plan& plan, bool clear_state) {
 }
 
 // Finds the secrets and endpoints of a stored definition, and may try them.
-CheckDefinition secrets_check(const Place& place, const Environment& environment,
+CheckDefinition secrets_check(const PipelineFolder& place, const Environment& environment,
                               bool connects = false) {
   return
       [&place, &environment, connects](const Definition& definition, bool clear_state) -> Result<> {
@@ -108,20 +108,20 @@ bool remark(std::string_view line) {
 }
 
 // They may tell of rows that are skipped or written again, and nobody would look in the log.
-Result<> repeat_warnings(const Place& place, std::chrono::system_clock::time_point since) {
+Result<> repeat_warnings(const PipelineFolder& place, std::chrono::system_clock::time_point since) {
   const std::string earliest =
       fmt::format("{:%FT%TZ}", std::chrono::floor<std::chrono::milliseconds>(since));
   return print_log(place, {.tail = kMostLinesOfStart, .json = true}, [&](std::string_view line) {
     const auto entry = LogEntry::parse(line);
     const bool is_news = entry && entry->level == "warning" && entry->time >= earliest &&
-                         !entry->message.contains("(trying again in");
+                         entry->event != Log::Event::kRetry;
     return !is_news || remark("warning: " + entry->message);
   });
 }
 
-Result<State> await(const Place& place, const Arguments& arguments,
+Result<State> await(const PipelineFolder& place, const Arguments& arguments,
                     bool (*tell)(std::string_view)) {
-  const Standing standing =
+  const PipelineStatus standing =
       TRY(await_running(place, std::chrono::seconds(arguments.timeout_seconds), tell));
   TRY(repeat_warnings(place, arguments.given_at));
   tell(fmt::format("pipeline '{}' {}", place.name(),
@@ -168,7 +168,7 @@ Exit apply(const Arguments& arguments, const Environment& environment) {
     return fail(fmt::format("pipeline '{}' was not applied, and nothing has changed", file.name));
   };
   const auto applied = [&]() -> Result<> {
-    const Place place = TRY(Place::of(environment, file.name));
+    const PipelineFolder place = TRY(PipelineFolder::of(environment, file.name));
     // With -i, standard output is for the rows.
     const auto tell = arguments.inspects ? remark : print;
     Definition definition{*text, TRY(folder_of(path)), arguments.listen, file.job};
@@ -195,7 +195,7 @@ class Declarations {
   std::vector<Verb> verbs() && { return std::move(verbs_); }
 
  private:
-  using Action = Result<> (*)(const Place&, const Arguments&, const Environment&);
+  using Action = Result<> (*)(const PipelineFolder&, const Arguments&, const Environment&);
 
   CLI::App* add_command(const std::string& name, const std::string& summary,
                         std::initializer_list<std::string_view> examples) {
@@ -260,10 +260,12 @@ class Declarations {
     CLI::App* get = add_command("get", "Show a pipeline's state, progress and definition",
                                 {" wallet-tracker", " wallet-tracker --json"});
     get->add_flag("--json", arguments_->json, "Print a JSON object");
-    add_action(get, [](const Place& place, const Arguments& given, const Environment&) -> Result<> {
-      print(details_text(TRY(standing_of(place)), given.json));
-      return {};
-    });
+    add_action(
+        get,
+        [](const PipelineFolder& place, const Arguments& given, const Environment&) -> Result<> {
+          print(details_text(TRY(standing_of(place)), given.json));
+          return {};
+        });
   }
 
   void add_logs() {
@@ -279,11 +281,12 @@ class Declarations {
         ->check(count);
     command->add_flag("--timestamps", to.timestamps, "Begin each entry with its time");
     command->add_flag("--json", to.json, "Print JSON lines");
-    add_action(command, [](const Place& place, const Arguments& given, const Environment&) {
-      LogQuery query = given.logs;
-      if (given.since_seconds) query.since = std::chrono::seconds(*given.since_seconds);
-      return print_log(place, query, print);
-    });
+    add_action(command,
+               [](const PipelineFolder& place, const Arguments& given, const Environment&) {
+                 LogQuery query = given.logs;
+                 if (given.since_seconds) query.since = std::chrono::seconds(*given.since_seconds);
+                 return print_log(place, query, print);
+               });
   }
 
   void add_inspect() {
@@ -306,14 +309,14 @@ class Declarations {
               "--buffer-size is not supported, since rows are printed and not kept; --limit N ends "
               "after N rows");
         });
-    add_action(command, [](const Place& place, const Arguments& given, const Environment&) {
-      return inspect(place, given.inspection, print);
-    });
+    add_action(command, [](const PipelineFolder& place, const Arguments& given,
+                           const Environment&) { return inspect(place, given.inspection, print); });
   }
 
   void add_changes() {
     add_action(add_command("pause", "Stop a pipeline, keeping its position", {" wallet-tracker"}),
-               [](const Place& place, const Arguments&, const Environment& variables) -> Result<> {
+               [](const PipelineFolder& place, const Arguments&,
+                  const Environment& variables) -> Result<> {
                  TRY(TRY(Control::take(place, variables, print)).pause());
                  print(fmt::format("pipeline '{}' is paused", place.name()));
                  return {};
@@ -324,7 +327,8 @@ class Declarations {
     add_timeout(resume);
     add_action(
         resume,
-        [](const Place& place, const Arguments& given, const Environment& variables) -> Result<> {
+        [](const PipelineFolder& place, const Arguments& given,
+           const Environment& variables) -> Result<> {
           TRY(TRY(Control::take(place, variables, print)).resume(secrets_check(place, variables)));
           TRY(await(place, given, print));
           return {};
@@ -335,28 +339,27 @@ class Declarations {
     restart->add_flag("--clear-state", arguments_->clear_state,
                       "Forget the stored positions, and the keys that it added to dynamic tables");
     add_timeout(restart);
-    add_action(
-        restart,
-        [](const Place& place, const Arguments& given, const Environment& variables) -> Result<> {
-          TRY(TRY(Control::take(place, variables, print))
-                  .restart(given.clear_state, secrets_check(place, variables)));
-          TRY(await(place, given, print));
-          return {};
-        });
+    add_action(restart,
+               [](const PipelineFolder& place, const Arguments& given,
+                  const Environment& variables) -> Result<> {
+                 TRY(TRY(Control::take(place, variables, print))
+                         .restart(given.clear_state, secrets_check(place, variables)));
+                 TRY(await(place, given, print));
+                 return {};
+               });
 
     add_action(
         add_command("delete", "Stop a pipeline and remove it; its tables stay",
                     {" wallet-tracker", " -f wallet.yaml"}),
-        [](const Place& place, const Arguments&, const Environment& variables) -> Result<> {
-          return TRY(Control::take(place, variables, print)).remove();
-        },
+        [](const PipelineFolder& place, const Arguments&, const Environment& variables)
+            -> Result<> { return TRY(Control::take(place, variables, print)).remove(); },
         "name,-f,--file");
 
     // An empty group hides it from the help.
     CLI::App* supervisor = app_.add_subcommand("supervise")->group("");
     supervisor->add_option("--name", arguments_->pipeline)->required();
     verbs_.push_back({supervisor, [arguments = arguments_](const Environment& environment) {
-                        const auto place = Place::of(environment, arguments->pipeline);
+                        const auto place = PipelineFolder::of(environment, arguments->pipeline);
                         if (!place) return report(place.error(), Exit::kInvalidInput);
                         const auto done =
                             supervise(*place, environment,

@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "base/text_file.h"
 #include "cli/verb.h"
-#include "engine/planner.h"
+#include "engine/plan/planner.h"
 #include "sinks/blackhole/blackhole_sink.h"
 #include "sinks/clickhouse/clickhouse_sink.h"
 #include "sinks/kafka/kafka_sink.h"
@@ -15,6 +15,7 @@
 #include "sources/dataset/dataset_source.h"
 #include "sources/file/file_source.h"
 #include "sources/kafka/kafka_source.h"
+#include "transforms/sql/sql_transform.h"
 
 namespace penstock::cli {
 namespace {
@@ -43,7 +44,7 @@ Built load(const std::string& path, const Environment& environment, const Log& l
   if (!text && how.logs_mistakes) log.write(Log::Level::kError, text.error().describe());
   if (!text && !how.logs_mistakes) report(text.error(), Exit::kInvalidInput);
   if (!text) return {};
-  const engine::Connectors connectors = all_connectors();
+  const connector::Connectors connectors = all_connectors();
   const bool is_applied = how.folder.has_value();
   const engine::PlanOptions options{connectors,
                                     environment,
@@ -70,10 +71,11 @@ Built load(const std::string& path, const Environment& environment, const Log& l
 
 }  // namespace
 
-engine::Connectors all_connectors() {
+connector::Connectors all_connectors() {
   const auto routes = std::make_shared<kafka::Routes>();
   return {
       .sources = {sources::dataset_source(), sources::file_source(), sources::kafka_source(routes)},
+      .transforms = {transforms::sql_transform()},
       .sinks = {sinks::postgres_sink(), sinks::clickhouse_sink(), sinks::webhook_sink(),
                 sinks::kafka_sink(routes), sinks::print_sink(), sinks::blackhole_sink()}};
 }

@@ -7,13 +7,13 @@
 
 #include "base/environment.h"
 #include "base/log.h"
-#include "engine/connector.h"
-#include "engine/plan.h"
+#include "connector/node_types.h"
+#include "engine/plan/plan.h"
 
 namespace penstock::cli {
 
 // Every type of source and sink.
-engine::Connectors all_connectors();
+connector::Connectors all_connectors();
 
 struct LoadOptions {
   bool offline = false;

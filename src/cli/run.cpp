@@ -7,11 +7,11 @@
 #include "cli/load.h"
 #include "cli/stop_signals.h"
 #include "cli/verb.h"
-#include "engine/monitor.h"
+#include "engine/monitor/monitor.h"
 #include "engine/runner.h"
-#include "engine/slicing.h"
+#include "engine/shards/slicing.h"
 #include "ops/console.h"
-#include "ops/lifecycle/standing.h"
+#include "ops/lifecycle/pipeline_status.h"
 #include "ops/status_server.h"
 
 namespace penstock::cli {
@@ -30,7 +30,7 @@ struct Arguments {
 // good.
 Result<> claim_name(const std::string& name, const Environment& environment) {
   using namespace ops::lifecycle;
-  const auto place = Place::of(environment, name);
+  const auto place = PipelineFolder::of(environment, name);
   if (!place) return {};
   if (place->exists() && TRY(standing_of(*place)).is_active()) {
     return fail(fmt::format("pipeline '{}' is running in the background", name),
@@ -45,7 +45,7 @@ Result<> claim_name(const std::string& name, const Environment& environment) {
 Result<> take_applied_definition(Arguments& arguments, const Environment& environment) {
   if (!arguments.load.folder) return {};
   const std::string name = std::filesystem::path(arguments.file).parent_path().filename();
-  const auto place = TRY(ops::lifecycle::Place::of(environment, name));
+  const auto place = TRY(ops::lifecycle::PipelineFolder::of(environment, name));
   const auto definition = TRY(place.order()).definition;
   arguments.load.text = definition.source();
   arguments.load.variables = definition.values();
@@ -61,7 +61,8 @@ Result<> watch_and_run(const engine::Plan& plan, const Arguments& arguments,
   std::unique_ptr<http::Server> control;
   if (address) {
     page = TRY(ops::serve_status(monitor, *address));
-    log.info("status page at {}", page->url());
+    const std::string url = page->url();
+    log.write(Log::Level::kInfo, "status page at " + url, {Log::Event::kListening, url});
   }
   if (arguments.control_socket)
     control = TRY(ops::serve_control(monitor, *arguments.control_socket));

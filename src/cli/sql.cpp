@@ -10,10 +10,10 @@
 #include "cli/function_reference.h"
 #include "cli/row_output.h"
 #include "cli/verb.h"
-#include "engine/functions.h"
+#include "engine/plan/functions.h"
 #include "sources/file/table_file.h"
+#include "sql/parse/size_limits.h"
 #include "sql/query.h"
-#include "sql/size_limits.h"
 
 namespace penstock::cli {
 namespace {

@@ -8,9 +8,9 @@
 #include "base/text_file.h"
 #include "cli/load.h"
 #include "cli/verb.h"
-#include "engine/explain.h"
+#include "engine/plan/explain.h"
 #include "engine/runner.h"
-#include "engine/slicing.h"
+#include "engine/shards/slicing.h"
 #include "ops/database/client_address.h"
 
 namespace penstock::cli {

@@ -6,8 +6,8 @@
 
 #include "base/duration.h"
 #include "base/retry.h"
-#include "engine/crew.h"
-#include "engine/haul.h"
+#include "base/thread_group.h"
+#include "engine/read/scheduler.h"
 
 namespace penstock::engine {
 namespace {
@@ -19,7 +19,7 @@ constexpr std::chrono::milliseconds kReviewInterval{500};
 
 // Even a source that gives no more rows can orphan those that a sink had before it was cleared, and
 // those of its neighbours.
-Result<> watch_old_blocks(const Plan& plan, LaneEnd end, std::deque<RunningSink>& sinks,
+Result<> watch_old_blocks(const Plan& plan, ReadEnd end, std::deque<RunningSink>& sinks,
                           Neighbours& neighbours, const Unfinished& unfinished, const Log& log,
                           std::stop_token stop) {
   for (;;) {
@@ -34,7 +34,7 @@ Result<> watch_old_blocks(const Plan& plan, LaneEnd end, std::deque<RunningSink>
       if (!reviewed && !holds_sinks(reviewed.error())) return reviewed;
       if (!reviewed) writers->fail(reviewed.error());
     }
-    if (end != LaneEnd::kNever || !unfinished.any() || !sleep_for(kReviewInterval, stop)) return {};
+    if (end != ReadEnd::kNever || !unfinished.any() || !sleep_for(kReviewInterval, stop)) return {};
   }
 }
 
@@ -49,8 +49,8 @@ void report_stale_tables(const Plan& plan, const Log& log) {
 
 }  // namespace
 
-Result<> flow(const Plan& plan, const Ranges& ranges, LaneEnd end, std::span<ActiveSink> sinks,
-              std::span<Population* const> populations, Neighbours neighbours, const Log& log,
+Result<> flow(const Plan& plan, const Ranges& ranges, ReadEnd end, std::span<ActiveSink> sinks,
+              std::span<TableFiller* const> fillers, Neighbours neighbours, const Log& log,
               std::stop_token stop) {
   std::deque<RunningSink> running;
   for (ActiveSink& sink : sinks) running.emplace_back(plan, sink, log);
@@ -60,8 +60,8 @@ Result<> flow(const Plan& plan, const Ranges& ranges, LaneEnd end, std::span<Act
   std::stop_source aborting;
   const std::stop_callback relay(stop, [&] { stopping.request_stop(); });
   Unfinished unfinished(plan.sources.size());
-  Crew writers(stopping);
-  Crew readers(stopping);
+  ThreadGroup writers(stopping);
+  ThreadGroup readers(stopping);
   const auto are_all_held = [&] {
     return std::ranges::all_of(running,
                                [](const auto& sink) { return sink.failure().has_value(); });
@@ -75,16 +75,16 @@ Result<> flow(const Plan& plan, const Ranges& ranges, LaneEnd end, std::span<Act
     });
   }
   for (const SourceNode& source : plan.sources) {
-    Haul haul{plan, source,   ranges.at(source.name), end,
-              log,  stopping, aborting.get_token(),   unfinished};
+    Scheduler scheduler{plan, source,   ranges.at(source.name), end,
+                        log,  stopping, aborting.get_token(),   unfinished};
     for (RunningSink& sink : running) {
-      if (sink.node().upstream.contains(source.name)) haul.sinks.push_back(&sink);
+      if (sink.node().upstream.contains(source.name)) scheduler.sinks.push_back(&sink);
     }
-    for (Population* population : populations) {
-      if (population->stream() == source.name) haul.populations.push_back(population);
+    for (TableFiller* filler : fillers) {
+      if (filler->stream() == source.name) scheduler.fillers.push_back(filler);
     }
-    if (end == LaneEnd::kWhenLevel && haul.sinks.empty()) continue;
-    readers.start([haul] { return haul.run(); });
+    if (end == ReadEnd::kWhenLevel && scheduler.sinks.empty()) continue;
+    readers.start([scheduler] { return scheduler.run(); });
   }
   readers.start([&] {
     return watch_old_blocks(plan, end, running, neighbours, unfinished, log, stopping.get_token());
@@ -95,13 +95,13 @@ Result<> flow(const Plan& plan, const Ranges& ranges, LaneEnd end, std::span<Act
     report_stale_tables(plan, log);
   };
   std::optional<Clock::time_point> last_chance;
-  const auto wait_for = [&](Crew& crew) {
+  const auto wait_for = [&](ThreadGroup& threads) {
     while (!stopping.stop_requested()) {
-      if (crew.wait_until(Clock::now() + kReportInterval, stopping.get_token())) return;
+      if (threads.wait_until(Clock::now() + kReportInterval, stopping.get_token())) return;
       if (!stopping.stop_requested()) report();
     }
     if (!last_chance) last_chance = Clock::now() + kFlushGrace;
-    if (!crew.wait_until(*last_chance) && aborting.request_stop()) {
+    if (!threads.wait_until(*last_chance) && aborting.request_stop()) {
       log.warn("gave up waiting for the sinks; the next run resumes from their stored positions");
     }
   };

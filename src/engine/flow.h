@@ -8,19 +8,19 @@
 #include <vector>
 
 #include "base/log.h"
-#include "engine/lane.h"
-#include "engine/neighbours.h"
-#include "engine/plan.h"
-#include "engine/running_sink.h"
+#include "engine/plan/plan.h"
+#include "engine/read/read_task.h"
+#include "engine/write/neighbours.h"
+#include "engine/write/running_sink.h"
 
 namespace penstock::engine {
 
 using Ranges = std::map<std::string, ScanFilter, std::less<>>;  // By source.
 
-// Moves rows, with a thread for each lane and each writer, until the lanes end, no sink is left
+// Moves rows, with a thread for each task and each writer, until the tasks end, no sink is left
 // that works, or `stop` is requested. Leaves the checkpoints reached in `sinks`.
-Result<> flow(const Plan& plan, const Ranges& ranges, LaneEnd end, std::span<ActiveSink> sinks,
-              std::span<Population* const> populations, Neighbours neighbours, const Log& log,
+Result<> flow(const Plan& plan, const Ranges& ranges, ReadEnd end, std::span<ActiveSink> sinks,
+              std::span<TableFiller* const> fillers, Neighbours neighbours, const Log& log,
               std::stop_token stop);
 
 }  // namespace penstock::engine

@@ -9,17 +9,17 @@
 #include <fmt/ranges.h>
 
 #include "base/retry.h"
-#include "engine/adoption.h"
-#include "engine/board.h"
-#include "engine/clearing.h"
-#include "engine/demand.h"
+#include "connector/partitions.h"
+#include "connector/streams.h"
 #include "engine/flow.h"
-#include "engine/group/partitions.h"
 #include "engine/group/worker.h"
-#include "engine/preflight.h"
-#include "engine/resume.h"
-#include "engine/shared_keys.h"
-#include "engine/streams.h"
+#include "engine/monitor/run_stats.h"
+#include "engine/plan/pushdown.h"
+#include "engine/start/adoption.h"
+#include "engine/start/clearing.h"
+#include "engine/start/preflight.h"
+#include "engine/start/resume.h"
+#include "engine/start/shared_keys.h"
 
 namespace penstock::engine {
 namespace {
@@ -39,7 +39,7 @@ class Run {
     clears_state_ = options.clear_state;
     for (Backoff backoff(log_);;) {
       auto outcome = resume_and_flow(backoff);
-      plan_.board->set_phase(outcome ? State::kCompleted : State::kStarting);
+      plan_.run_stats->set_phase(outcome ? State::kCompleted : State::kStarting);
       if (outcome || outcome.error().retry != Retry::kResume) return outcome;
       // Its holder resumes it, from where the group stands by now.
       if (is_part()) return outcome;
@@ -63,7 +63,7 @@ class Run {
       TRY(attempt(node, [&] { return node.table->store().open(stop_); }));
     // The sinks come first, so that an older copy cannot write rows judged by a cleared table.
     Checkpoint origin = TRY(open_sinks());
-    TRY(open_populations(origin));
+    TRY(open_fillers(origin));
     clears_state_ = false;
     TRY(show_sources_their_cursors());
     for (const auto& node : plan_.tables)
@@ -72,8 +72,8 @@ class Run {
     for (const SourceNode& source : plan_.sources) {
       ranges_.at(source.name).first_unit =
           std::max(source.range.first_unit.value_or(0), origin.at(source.name).through.unit + 1);
-      plan_.board->set_stretch(source.name,
-                               {ranges_.at(source.name), extents_.at(source.name).last_unit});
+      plan_.run_stats->set_stretch(
+          source.name, {ranges_.at(source.name), all_bounds_.at(source.name).last_unit});
     }
     for (ActiveSink& sink : sinks_) {
       if (!sink.failure) TRY(reroute(sink));
@@ -82,15 +82,15 @@ class Run {
 
     has_run_ = true;
     backoff.resolve();
-    plan_.board->set_phase(State::kRunning);
-    if (!is_part()) log_.info("{}", running_message(plan_.name));
+    plan_.run_stats->set_phase(State::kRunning);
+    if (!is_part()) log_running(plan_, log_);
     auto flowed =
-        flow(plan_, ranges_, plan_.job ? LaneEnd::kAtRangeEnd : LaneEnd::kNever, sinks_,
-             populations_for(nullptr), Neighbours(plan_, extents_, checked_, log_), log_, stop_);
+        flow(plan_, ranges_, plan_.job ? ReadEnd::kAtRangeEnd : ReadEnd::kNever, sinks_,
+             fillers_for(nullptr), Neighbours(plan_, all_bounds_, checked_, log_), log_, stop_);
     // A stop that nobody asked for is that of a sink which has had enough, and completes the run.
     if (!flowed && (flowed.error().retry != Retry::kStopped || stop_.stop_requested()))
       return flowed;
-    if (!is_part()) log_.info("{}", complete_message(plan_.name));
+    if (!is_part()) log_complete(plan_, log_);
     return {};
   }
 
@@ -101,19 +101,19 @@ class Run {
 
   Result<> locate_sources() {
     for (const SourceNode& node : plan_.sources) {
-      const Extent extent =
+      const SourceBounds bounds =
           TRY(attempt(node, [&] { return node.source->locate(node.range, stop_); }));
-      extents_.emplace(node.name, extent);
+      all_bounds_.emplace(node.name, bounds);
       ScanFilter& range = ranges_[node.name] = node.range;
       const std::string& unit = node.source->shape().unit_name;
       if (plan_.job && !range.last_unit) {
-        range.last_unit = extent.last_unit;
-        if (extent.start.through.unit > extent.last_unit) {
+        range.last_unit = bounds.last_unit;
+        if (bounds.start.through.unit > bounds.last_unit) {
           log_.warn("{} starts at {} {}, after its newest, {}", label(node), unit,
-                    extent.start.through.unit + 1, extent.last_unit);
+                    bounds.start.through.unit + 1, bounds.last_unit);
         }
-      } else if (plan_.job && *range.last_unit > extent.last_unit) {
-        log_.info("{} is at {} {}; the job will wait for {}", label(node), unit, extent.last_unit,
+      } else if (plan_.job && *range.last_unit > bounds.last_unit) {
+        log_.info("{} is at {} {}; the job will wait for {}", label(node), unit, bounds.last_unit,
                   *range.last_unit);
       } else if (!plan_.job && range.last_unit) {
         log_.info("{} ends at {} {}; add `job: true` to exit there", label(node), unit,
@@ -138,7 +138,7 @@ class Run {
         auto reached = during(node.sink->reach(stop_), [&] { return label(node); });
         if (!reached && reached.error().retry != Retry::kBackoff) TRY(std::move(reached));
         return attempt(
-            node, [&] { return check_sink(plan_, node, extents_, clears_state_, log_, stop_); });
+            node, [&] { return check_sink(plan_, node, all_bounds_, clears_state_, log_, stop_); });
       }();
       if (!checked) TRY(hold_or_fail(checked_.size(), checked.error()));
       checked_.push_back(checked ? *std::move(checked) : CheckedSink{&node});
@@ -151,10 +151,10 @@ class Run {
     // The worker has judged the sinks for all its partitions.
     if (!is_part()) {
       TRY(retry({}, log_, stop_, [&] {
-        return check_sinks_together(plan_, extents_, clears_state_, checked_, stop_);
+        return check_sinks_together(plan_, all_bounds_, clears_state_, checked_, stop_);
       }));
     }
-    TRY(resume(plan_, extents_, states_of(checked_), Log()));
+    TRY(resume(plan_, all_bounds_, states_of(checked_), Log()));
     return {};
   }
 
@@ -162,7 +162,7 @@ class Run {
   Result<> plan_adoptions_again() {
     if (is_part() || std::ranges::any_of(failures_, &std::optional<Error>::has_value)) return {};
     return retry({}, log_, stop_, [&] {
-      return plan_adoptions(plan_, extents_, /*clear_state=*/false, checked_, stop_);
+      return plan_adoptions(plan_, all_bounds_, /*clear_state=*/false, checked_, stop_);
     });
   }
 
@@ -200,11 +200,11 @@ class Run {
     for (const auto& [shard, clearing] : checked.shard_clearings) {
       TRY(sink.for_shard({shard})->open(clearing, stop_));
     }
-    if (checked.succession) {
-      TRY(sink.succeed(*checked.succession, stop_));
+    if (checked.merge) {
+      TRY(sink.merge_shards(*checked.merge, stop_));
       log_.info("{} has taken over from its shards", checked.node->label());
     }
-    if (clears_state_) return sink.open(TRY(plan_clearing(plan_, sink, extents_, stop_)), stop_);
+    if (clears_state_) return sink.open(TRY(plan_clearing(plan_, sink, all_bounds_, stop_)), stop_);
     auto opened = TRY(sink.open(std::nullopt, stop_));
     if (!opened || !checked.state) return opened;
     for (const std::string& stream : std::views::keys(checked.state->writers.front())) {
@@ -226,7 +226,7 @@ class Run {
       }
       if (failures_[i]) stored[i] = sinks_[i].state;
     }
-    sinks_ = TRY(resume(plan_, extents_, stored, log_));
+    sinks_ = TRY(resume(plan_, all_bounds_, stored, log_));
     log_resumption(plan_, sinks_, stored, log_);
 
     Checkpoint origin;
@@ -250,21 +250,21 @@ class Run {
       if (!sink.own_positions(plan_).empty() || sink.doubles_rows()) continue;
       TRY(attempt(*sink.node, [&]() -> Result<> {
         sink.survey = TRY(sink.node->sink->survey(stop_));
-        return check_keys_are_not_shared(plan_, extents_, sink, checked_);
+        return check_keys_are_not_shared(plan_, all_bounds_, sink, checked_);
       }));
     }
     return {};
   }
 
   // A table begins no later than any sink, and adds where it began to `origin`.
-  Result<> open_populations(Checkpoint& origin) {
-    populations_.clear();
+  Result<> open_fillers(Checkpoint& origin) {
+    fillers_.clear();
     for (const TableNode& node : plan_.tables) {
       if (!clears_state_) break;
       const std::int64_t removed =
           TRY(attempt(node, [&] { return node.table->store().clear(stop_); }));
       if (removed == 0 && node.upstream.empty()) continue;
-      const bool starts_now = std::ranges::any_of(extents_, [&](const auto& entry) {
+      const bool starts_now = std::ranges::any_of(all_bounds_, [&](const auto& entry) {
         return node.upstream.contains(entry.first) && entry.second.starts_now;
       });
       if (removed > 0 && starts_now) {
@@ -277,17 +277,17 @@ class Run {
       }
     }
     for (const SourceNode& source : plan_.sources) {
-      const Extent& extent = extents_.at(source.name);
+      const SourceBounds& bounds = all_bounds_.at(source.name);
       Checkpoint start = origin;
-      keep_earliest(start, {{source.name, extent.start}});
-      start.at(source.name).identity = extent.start.identity;
+      keep_earliest(start, {{source.name, bounds.start}});
+      start.at(source.name).identity = bounds.start.identity;
       for (const TableNode& node : plan_.tables) {
         if (!node.upstream.contains(source.name)) continue;
-        populations_.push_back(TRY(attempt(node, [&] {
-          return Population::resume(node, source, start.at(source.name), extent.starts_now, log_,
-                                    stop_);
+        fillers_.push_back(TRY(attempt(node, [&] {
+          return TableFiller::resume(node, source, start.at(source.name), bounds.starts_now, log_,
+                                     stop_);
         })));
-        keep_earliest(origin, {{source.name, populations_.back().origin()}});
+        keep_earliest(origin, {{source.name, fillers_.back().origin()}});
       }
     }
     return {};
@@ -299,7 +299,7 @@ class Run {
       for (const Checkpoint& writer : stored_writers_) {
         if (writer.contains(node.name)) cursors.push_back(writer.at(node.name));
       }
-      for (const Population& each : populations_) {
+      for (const TableFiller& each : fillers_) {
         if (each.stream() == node.name) cursors.push_back(each.cursor());
       }
       TRY(attempt(node, [&] { return node.source->adopt(cursors, stop_); }));
@@ -308,9 +308,9 @@ class Run {
   }
 
   // Those that the sink needs, or all.
-  std::vector<Population*> populations_for(const SinkNode* sink) {
-    std::vector<Population*> chosen;
-    for (Population& each : populations_) {
+  std::vector<TableFiller*> fillers_for(const SinkNode* sink) {
+    std::vector<TableFiller*> chosen;
+    for (TableFiller& each : fillers_) {
       if (sink == nullptr || sink->checked.contains(each.node().name)) chosen.push_back(&each);
     }
     return chosen;
@@ -338,8 +338,7 @@ class Run {
       for (const SourceNode& source : plan_.sources) {
         whole[source.name].last_unit = source.range.last_unit;
       }
-      TRY(flow(plan_, whole, LaneEnd::kWhenLevel, {&sink, 1}, populations_for(&node), {}, log_,
-               stop_));
+      TRY(flow(plan_, whole, ReadEnd::kWhenLevel, {&sink, 1}, fillers_for(&node), {}, log_, stop_));
     }
     // They can still differ in a stream that the pipeline no longer reads.
     Checkpoint level = writers.front();
@@ -368,7 +367,7 @@ class Run {
   const Plan& plan_;
   Log log_;
   std::stop_token stop_;
-  Extents extents_;
+  BoundsBySource all_bounds_;
   Ranges ranges_;
   bool clears_state_ = false;
   bool has_run_ = false;
@@ -377,17 +376,19 @@ class Run {
   std::vector<std::optional<Error>> failures_;
   std::vector<ActiveSink> sinks_;
   std::vector<Checkpoint> stored_writers_;  // Of the sinks that keep a position.
-  std::vector<Population> populations_;
+  std::vector<TableFiller> fillers_;
 };
 
 }  // namespace
 
-std::string running_message(std::string_view pipeline) {
-  return fmt::format("pipeline '{}' is running", pipeline);
+void log_running(const Plan& plan, const Log& log) {
+  log.write(Log::Level::kInfo, fmt::format("pipeline '{}' is running", plan.name),
+            {Log::Event::kRunning});
 }
 
-std::string complete_message(std::string_view pipeline) {
-  return fmt::format("pipeline '{}' is complete", pipeline);
+void log_complete(const Plan& plan, const Log& log) {
+  log.write(Log::Level::kInfo, fmt::format("pipeline '{}' is complete", plan.name),
+            {Log::Event::kComplete});
 }
 
 std::vector<Error> check_connections(const Plan& plan, std::stop_token stop, bool clear_state,
@@ -397,22 +398,23 @@ std::vector<Error> check_connections(const Plan& plan, std::stop_token stop, boo
     if (!result) failures.push_back(Error(result.error()).during(label(node)));
     return result.has_value();
   };
-  Extents extents;
+  BoundsBySource all_bounds;
   for (const auto& node : plan.sources) {
-    const auto extent = node.source->locate(node.range, stop);
-    if (passes(node, extent)) extents.emplace(node.name, *extent);
+    const auto bounds = node.source->locate(node.range, stop);
+    if (passes(node, bounds)) all_bounds.emplace(node.name, *bounds);
   }
   for (const auto& node : plan.tables) passes(node, node.table->store().check(stop));
   std::vector<CheckedSink> sinks;
   for (const auto& node : plan.sinks) {
     passes(node, node.sink->reach(stop));
-    auto checked = check_sink(plan, node, extents, clear_state, Log(), stop);
+    auto checked = check_sink(plan, node, all_bounds, clear_state, Log(), stop);
     if (passes(node, checked)) sinks.push_back(*std::move(checked));
   }
   if (!failures.empty()) return failures;
-  const auto resumed = check_sinks_together(plan, extents, clear_state, sinks, stop).and_then([&] {
-    return resume(plan, extents, states_of(sinks), log);
-  });
+  const auto resumed =
+      check_sinks_together(plan, all_bounds, clear_state, sinks, stop).and_then([&] {
+        return resume(plan, all_bounds, states_of(sinks), log);
+      });
   if (!resumed) return {resumed.error()};
   for (const CheckedSink& sink : sinks) {
     if (sink.adoption) log.info("{}", describe(*sink.adoption, plan, *sink.node));
@@ -422,7 +424,7 @@ std::vector<Error> check_connections(const Plan& plan, std::stop_token stop, boo
 
 void tell_of_pushed_lists(const Plan& plan, const Log& log) {
   for (const SourceNode& source : plan.sources) {
-    const auto tables = whole_demand(plan, source).tables();
+    const auto tables = all_required_rows(plan, source).tables();
     if (tables.empty()) continue;
     log.info(
         "{} sends the keys of '{}' to its endpoints, whose provider can see them; "

@@ -7,13 +7,13 @@
 
 #include "base/error.h"
 #include "base/log.h"
-#include "engine/plan.h"
+#include "engine/plan/plan.h"
 
 namespace penstock::engine {
 
-// What a run logs once its state is settled, and when a job ends. A supervisor goes by these.
-std::string running_message(std::string_view pipeline);
-std::string complete_message(std::string_view pipeline);
+// A supervisor goes by these: once a run's state is settled, and when a job ends.
+void log_running(const Plan& plan, const Log& log);
+void log_complete(const Plan& plan, const Log& log);
 
 // Tries each source, dynamic table and sink once, and whether the sinks can resume, changing
 // nothing. Returns every failure; `log` gets what a start would warn of.

@@ -22,14 +22,14 @@ Cache::Cache(Store& store, std::chrono::milliseconds interval, bool may_lag, std
       may_lag_(may_lag),
       name_(std::move(name)),
       log_(std::move(log)),
-      mirror_(store) {
+      cached_keys_(store) {
   feed_.add(store.feed());
 }
 
 Result<> Cache::load(std::stop_token stop) {
   const auto feed = TRY(feed_.borrow(stop));
   TRY(reload(*feed, stop));
-  log_.info("{}: {} keys in memory", name_, mirror_.contents().keys.size());
+  log_.info("{}: {} keys in memory", name_, cached_keys_.contents().keys.size());
   if (!thread_.joinable()) thread_ = std::jthread([this](std::stop_token own) { keep_fresh(own); });
   return {};
 }
@@ -51,17 +51,17 @@ Result<bool> Cache::catch_up(Moment as_of, std::stop_token stop) {
   return is_current();
 }
 
-Result<std::unique_ptr<View>> Cache::view(Moment as_of, std::stop_token stop) {
-  if (TRY(catch_up(as_of, stop))) return mirror_.view();
+Result<std::unique_ptr<TableSnapshot>> Cache::view(Moment as_of, std::stop_token stop) {
+  if (TRY(catch_up(as_of, stop))) return cached_keys_.view();
   return std::make_unique<StoreView>(store_);
 }
 
 Result<SomeKeys> Cache::keys_if_at_most(std::size_t most, Moment as_of, std::stop_token stop) {
-  if (TRY(catch_up(as_of, stop))) return mirror_.keys_if_at_most(most);
+  if (TRY(catch_up(as_of, stop))) return cached_keys_.keys_if_at_most(most);
   return store_.keys_if_at_most(most, stop);
 }
 
-Result<> Cache::fill(const Filling& filling, std::stop_token stop) {
+Result<> Cache::fill(const TableCommit& filling, std::stop_token stop) {
   const auto feed = TRY(feed_.borrow(stop));
   if (filled_since_refresh_ > kMostFilledBetweenRefreshes && !in_doubt_) TRY(refresh(*feed, stop));
   const bool is_repeat = in_doubt_;
@@ -69,7 +69,7 @@ Result<> Cache::fill(const Filling& filling, std::stop_token stop) {
   const std::vector<KeyChange> outcome = TRY(store_.fill(filling, stop));
   // A repeated undo cannot say what the first attempt removed.
   if (is_repeat && filling.undo_after) return reload(*feed, stop);
-  mirror_.apply(filling, outcome);
+  cached_keys_.apply(filling, outcome);
   filled_since_refresh_ += outcome.size();
   in_doubt_ = false;
   return {};
@@ -87,20 +87,20 @@ std::optional<std::chrono::seconds> Cache::staleness() const {
   return std::chrono::duration_cast<std::chrono::seconds>(age);
 }
 
-Result<> Cache::reload(Feed& feed, std::stop_token stop) {
+Result<> Cache::reload(ChangeFeed& feed, std::stop_token stop) {
   feed.start_over();
-  mirror_.replace(TRY(feed.recent_keys(stop)));
+  cached_keys_.replace(TRY(feed.recent_keys(stop)));
   TRY(refresh(feed, stop));
   in_doubt_ = false;
   return {};
 }
 
-Result<> Cache::refresh(Feed& feed, std::stop_token stop) {
+Result<> Cache::refresh(ChangeFeed& feed, std::stop_token stop) {
   const Clock::time_point began = Clock::now();
-  Feed::Update update = TRY(feed.next(mirror_.contents(), stop));
+  ChangeFeed::Update update = TRY(feed.next(cached_keys_.contents(), stop));
   const bool is_complete = update.is_complete;
   const bool is_costly = update.is_costly;
-  mirror_.apply(std::move(update));
+  cached_keys_.apply(std::move(update));
   filled_since_refresh_ = 0;
   const std::scoped_lock lock(mutex_);
   refreshed_at_ = began;

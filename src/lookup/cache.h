@@ -10,14 +10,14 @@
 #include <thread>
 
 #include "base/log.h"
-#include "lookup/mirror.h"
+#include "lookup/cached_keys.h"
 #include "lookup/pool.h"
 
 namespace penstock::lookup {
 
-// Keeps a mirror of a store up to date, on a thread of its own. Safe to call from several threads.
+// Keeps a cache of a store up to date, on a thread of its own. Safe to call from several threads.
 //
-// Rows that are newer than the mirror wait for a refresh, or where that is costly, go by the store.
+// Rows that are newer than the cache wait for a refresh, or where that is costly, go by the store.
 class Cache {
  public:
   // With an interval of zero, all rows count as new. With `may_lag`, none do, and while the store
@@ -26,11 +26,11 @@ class Cache {
 
   // Reads all keys; the first success starts the refreshing.
   Result<> load(std::stop_token stop);
-  Result<std::unique_ptr<View>> view(Moment as_of, std::stop_token stop);
+  Result<std::unique_ptr<TableSnapshot>> view(Moment as_of, std::stop_token stop);
   Result<SomeKeys> keys_if_at_most(std::size_t most, Moment as_of, std::stop_token stop);
   // Fills the store, and shows the outcome to every later view.
-  Result<> fill(const Filling& filling, std::stop_token stop);
-  std::size_t size() { return mirror_.size(); }
+  Result<> fill(const TableCommit& filling, std::stop_token stop);
+  std::size_t size() { return cached_keys_.size(); }
   std::chrono::milliseconds age() const;
   // How old the keys are, if refreshes fail or are overdue.
   std::optional<std::chrono::seconds> staleness() const;
@@ -38,10 +38,10 @@ class Cache {
  private:
   using Clock = std::chrono::steady_clock;
 
-  // Whether the mirror has every edit up to then, after a refresh if that is cheap.
+  // Whether the cache has every edit up to then, after a refresh if that is cheap.
   Result<bool> catch_up(Moment as_of, std::stop_token stop);
-  Result<> reload(Feed& feed, std::stop_token stop);
-  Result<> refresh(Feed& feed, std::stop_token stop);
+  Result<> reload(ChangeFeed& feed, std::stop_token stop);
+  Result<> refresh(ChangeFeed& feed, std::stop_token stop);
   void refresh_or_report(std::stop_token stop);
   void keep_fresh(std::stop_token stop);
 
@@ -50,11 +50,11 @@ class Cache {
   bool may_lag_;
   std::string name_;
   Log log_;
-  Mirror mirror_;
+  CachedKeys cached_keys_;
 
-  // Whoever borrows the one feed may change the mirror and the next two members. So a refresh
+  // Whoever borrows the one feed may change the cache and the next two members. So a refresh
   // never applies an answer from before a filling after it.
-  Pool<Feed> feed_;
+  Pool<ChangeFeed> feed_;
   bool in_doubt_ = false;  // The last filling may or may not have happened.
   std::size_t filled_since_refresh_ = 0;
 

@@ -11,8 +11,8 @@
 
 #include "base/text.h"
 #include "lookup/key_text.h"
-#include "sql/calls.h"
-#include "sql/evaluator.h"
+#include "sql/analyze/calls.h"
+#include "sql/exec/evaluator.h"
 #include "sql/nested/lists.h"
 
 namespace penstock::lookup {
@@ -145,8 +145,8 @@ sql::Function check_function(Tables tables) {
       .bind = [tables = std::move(tables)](sql::Call& call) { return bind_check(tables, call); }};
 }
 
-std::unique_ptr<View>& view_in(sql::EvalContext& context, const DynamicTable& table) {
-  return context.scratch<std::unique_ptr<View>>(&table);
+std::unique_ptr<TableSnapshot>& view_in(sql::EvalContext& context, const DynamicTable& table) {
+  return context.scratch<std::unique_ptr<TableSnapshot>>(&table);
 }
 
 Moment& moment_of(sql::EvalContext& context) { return context.scratch<Moment>(nullptr); }

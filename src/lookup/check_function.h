@@ -20,7 +20,7 @@ using Tables = std::map<std::string, std::shared_ptr<DynamicTable>, std::less<>>
 sql::Function check_function(Tables tables);
 
 // The view that the checks of one batch share; null until one of them needs it.
-std::unique_ptr<View>& view_in(sql::EvalContext& context, const DynamicTable& table);
+std::unique_ptr<TableSnapshot>& view_in(sql::EvalContext& context, const DynamicTable& table);
 
 // When the rows of one batch existed.
 Moment& moment_of(sql::EvalContext& context);

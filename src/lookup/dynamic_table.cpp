@@ -24,7 +24,7 @@ Result<> DynamicTable::load(std::stop_token stop) {
   return cache_ ? cache_->load(stop) : Result<>();
 }
 
-Result<std::unique_ptr<View>> DynamicTable::view(Moment as_of, std::stop_token stop) {
+Result<std::unique_ptr<TableSnapshot>> DynamicTable::view(Moment as_of, std::stop_token stop) {
   if (cache_) return cache_->view(as_of, stop);
   return std::make_unique<StoreView>(*store_);
 }
@@ -34,7 +34,7 @@ Result<SomeKeys> DynamicTable::keys_if_at_most(std::size_t most, Moment as_of,
   return cache_ ? cache_->keys_if_at_most(most, as_of, stop) : store_->keys_if_at_most(most, stop);
 }
 
-Result<> DynamicTable::fill(const Filling& filling, std::stop_token stop) {
+Result<> DynamicTable::fill(const TableCommit& filling, std::stop_token stop) {
   if (cache_) return cache_->fill(filling, stop);
   TRY(store_->fill(filling, stop));
   return {};

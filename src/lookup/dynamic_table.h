@@ -8,8 +8,8 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "lookup/snapshot.h"
 #include "lookup/store.h"
-#include "lookup/view.h"
 
 namespace penstock::lookup {
 
@@ -38,9 +38,9 @@ class DynamicTable {
 
   // Call once the store is open and taken over, and before any of the following.
   Result<> load(std::stop_token stop);
-  Result<std::unique_ptr<View>> view(Moment as_of, std::stop_token stop);
+  Result<std::unique_ptr<TableSnapshot>> view(Moment as_of, std::stop_token stop);
   Result<SomeKeys> keys_if_at_most(std::size_t most, Moment as_of, std::stop_token stop);
-  Result<> fill(const Filling& filling, std::stop_token stop);
+  Result<> fill(const TableCommit& filling, std::stop_token stop);
   // For an uncached table that is large, an estimate.
   Result<std::int64_t> count(std::stop_token stop);
   std::optional<std::chrono::milliseconds> cache_age() const;

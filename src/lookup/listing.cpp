@@ -5,9 +5,9 @@
 namespace penstock::lookup {
 namespace {
 
-class LimitedView final : public View {
+class LimitedView final : public TableSnapshot {
  public:
-  LimitedView(const Listing& listing, std::unique_ptr<View> table)
+  LimitedView(const Listing& listing, std::unique_ptr<TableSnapshot> table)
       : listing_(listing), table_(std::move(table)) {}
 
   Result<std::vector<Presence>> find(std::span<const std::string_view> keys, Position earliest,
@@ -29,12 +29,13 @@ class LimitedView final : public View {
   }
 
   const Listing& listing_;
-  std::unique_ptr<View> table_;
+  std::unique_ptr<TableSnapshot> table_;
 };
 
 }  // namespace
 
-std::unique_ptr<View> limited_to(const Listing& listing, std::unique_ptr<View> view) {
+std::unique_ptr<TableSnapshot> limited_to(const Listing& listing,
+                                          std::unique_ptr<TableSnapshot> view) {
   return std::make_unique<LimitedView>(listing, std::move(view));
 }
 

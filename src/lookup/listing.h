@@ -6,7 +6,7 @@
 
 #include <absl/container/flat_hash_set.h>
 
-#include "lookup/view.h"
+#include "lookup/snapshot.h"
 
 namespace penstock::lookup {
 
@@ -14,6 +14,7 @@ namespace penstock::lookup {
 using Listing = absl::flat_hash_set<std::string>;
 
 // A view in which only listed keys can be present. The listing must outlive it.
-std::unique_ptr<View> limited_to(const Listing& listing, std::unique_ptr<View> view);
+std::unique_ptr<TableSnapshot> limited_to(const Listing& listing,
+                                          std::unique_ptr<TableSnapshot> view);
 
 }  // namespace penstock::lookup

@@ -9,9 +9,10 @@
 namespace penstock::lookup {
 namespace {
 
-class ViewWithMore final : public View {
+class ViewWithMore final : public TableSnapshot {
  public:
-  ViewWithMore(std::unique_ptr<View> table, const absl::flat_hash_map<std::string, Position>& more)
+  ViewWithMore(std::unique_ptr<TableSnapshot> table,
+               const absl::flat_hash_map<std::string, Position>& more)
       : table_(std::move(table)), more_(more) {}
 
   Result<std::vector<Presence>> find(std::span<const std::string_view> keys, Position earliest,
@@ -29,18 +30,18 @@ class ViewWithMore final : public View {
   }
 
  private:
-  std::unique_ptr<View> table_;
+  std::unique_ptr<TableSnapshot> table_;
   const absl::flat_hash_map<std::string, Position>& more_;
 };
 
 }  // namespace
 
-Result<> Replay::prepare(DynamicTable& table, const Sightings& sightings,
+Result<> Replay::prepare(DynamicTable& table, const FoundKeys& found_keys,
                          sql::EvalContext& context) {
   auto& view = view_in(context, table);
   view = std::make_unique<ViewWithMore>(TRY(table.view(moment_of(context), context.stop())),
                                         found_at_);
-  const auto& [keys, places] = std::tie(sightings.keys(), sightings.found_at());
+  const auto& [keys, places] = std::tie(found_keys.keys(), found_keys.found_at());
   if (keys.empty()) return {};
   if (found_at_.size() > kMostKeys) found_at_.clear();
   const std::vector<Presence> known = TRY(view->find(keys, places.front(), context.stop()));

@@ -6,8 +6,8 @@
 #include <absl/container/flat_hash_map.h>
 
 #include "lookup/dynamic_table.h"
-#include "lookup/sightings.h"
-#include "sql/context.h"
+#include "lookup/found_keys.h"
+#include "sql/exec/context.h"
 
 namespace penstock::lookup {
 
@@ -19,7 +19,7 @@ class Replay {
   static constexpr std::size_t kMostKeys = 2'000'000;
 
   // Call before the batch of `context` checks the table.
-  Result<> prepare(DynamicTable& table, const Sightings& sightings, sql::EvalContext& context);
+  Result<> prepare(DynamicTable& table, const FoundKeys& found_keys, sql::EvalContext& context);
   void rewind(Position surviving);
 
  private:

@@ -25,7 +25,7 @@ using Keys = std::span<const std::string_view>;
 using SomeKeys = std::optional<std::vector<std::string>>;
 
 // One step of filling a table from a source. Its parts take effect in this order, all or none.
-struct Filling {
+struct TableCommit {
   std::string source;
   std::optional<Position> undo_after;  // The keys found after it were orphaned.
   Keys keys;
@@ -59,7 +59,7 @@ struct Takeover {
 };
 
 // Follows a table for a cache. For one thread at a time.
-class Feed {
+class ChangeFeed {
  public:
   struct Update {
     std::optional<Contents> everything;
@@ -68,7 +68,7 @@ class Feed {
     bool is_costly = false;          // A complete one costs more than looking up a batch's keys.
   };
 
-  virtual ~Feed() = default;
+  virtual ~ChangeFeed() = default;
 
   // What brings `cached`, the result of all earlier updates and fillings, up to date.
   virtual Result<Update> next(const Contents& cached, std::stop_token stop) = 0;
@@ -96,7 +96,7 @@ class Store {
   virtual Result<std::optional<std::string>> describe_if_empty(std::stop_token stop) = 0;
   // For people, if `open` would create it.
   virtual Result<std::optional<std::string>> describe_if_missing(std::stop_token stop) = 0;
-  virtual std::unique_ptr<Feed> feed() = 0;
+  virtual std::unique_ptr<ChangeFeed> feed() = 0;
 
   // Before `open`: takes what the pipeline had stored under its old name, unless it has its own.
   virtual Result<> adopt(const std::string& pipeline, std::stop_token stop) = 0;
@@ -107,7 +107,7 @@ class Store {
   virtual Result<std::int64_t> clear(std::stop_token stop) = 0;
   // Returns what became of each key that it touched. After a failure it may or may not have
   // happened, and repeating it is safe.
-  virtual Result<std::vector<KeyChange>> fill(const Filling& filling, std::stop_token stop) = 0;
+  virtual Result<std::vector<KeyChange>> fill(const TableCommit& filling, std::stop_token stop) = 0;
 
   // For editing by hand; these need no `open`. A key that was added so stays, whatever happens to
   // the block in which a pipeline found it. Each returns how many keys came or went.
@@ -119,9 +119,7 @@ class Store {
   virtual Result<bool> remove_triggers(std::stop_token stop) = 0;
 };
 
-// The errors for a stored position that is not this run's.
-std::unexpected<Error> taken_over();
-bool is_taken_over(const Error& error);
+// For a stored position that is not the one that this run committed.
 std::unexpected<Error> progress_lost();
 
 }  // namespace penstock::lookup

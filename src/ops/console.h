@@ -6,7 +6,7 @@
 
 #include "base/environment.h"
 #include "base/log.h"
-#include "engine/monitor.h"
+#include "engine/monitor/monitor.h"
 
 namespace penstock::ops {
 

@@ -3,7 +3,7 @@
 #include <chrono>
 #include <string>
 
-#include "engine/status.h"
+#include "engine/monitor/status.h"
 
 namespace penstock::ops {
 

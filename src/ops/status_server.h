@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "base/error.h"
-#include "engine/monitor.h"
+#include "engine/monitor/monitor.h"
 #include "http/server.h"
 #include "ops/metrics.h"
 

@@ -92,10 +92,13 @@ Error error_of(const PGresult* result) {
   const char* hint = PQresultErrorField(result, PG_DIAG_MESSAGE_HINT);
   if (hint != nullptr && error.hint.empty()) error.hint = hint;
   const char* origin = PQresultErrorField(result, PG_DIAG_SOURCE_FUNCTION);
-  if (origin != nullptr && origin == "exec_stmt_raise"sv) error.context.emplace_back(kRaised);
+  if (origin != nullptr && origin == "exec_stmt_raise"sv) {
+    error.context.emplace_back("raised in PL/pgSQL");
+    error.kind = Error::Kind::kRaised;
+  }
   // Postgres gives it the code of a broken constraint, but the table is at fault, not the row.
   if (origin != nullptr && origin == "ExecFindPartition"sv) {
-    error.code = "no partition";
+    error.code.clear();
     error.hint = "create the partition, or a default one";
   }
   // Poolers and crashing servers end a session with this code, which otherwise means a bug.

@@ -10,9 +10,6 @@ inline constexpr std::string_view kUniqueViolation = "23505";
 inline constexpr std::string_view kExclusionViolation = "23P01";
 inline constexpr std::string_view kInternalError = "XX000";
 
-// The innermost context of an error from a RAISE statement, whose SQLSTATE can be any.
-inline constexpr std::string_view kRaised = "raised in PL/pgSQL";
-
 // By statement_timeout, transaction_timeout or an administrator.
 constexpr bool is_cancellation(std::string_view sqlstate) {
   return sqlstate == "57014" || sqlstate == "25P04";

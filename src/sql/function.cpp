@@ -6,8 +6,8 @@
 #include <arrow/type.h>
 #include <fmt/format.h>
 
+#include "sql/bind/expr_builder.h"
 #include "sql/expr.h"
-#include "sql/expr_builder.h"
 
 namespace penstock::sql {
 

@@ -14,11 +14,11 @@
 #include "base/batch.h"
 #include "base/diagnostics.h"
 #include "base/error.h"
-#include "sql/context.h"
-#include "sql/selection.h"
+#include "sql/exec/context.h"
+#include "sql/exec/selection.h"
+#include "sql/exec/vector.h"
+#include "sql/exec/writer.h"
 #include "sql/types.h"
-#include "sql/vector.h"
-#include "sql/writer.h"
 
 namespace penstock::sql {
 

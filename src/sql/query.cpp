@@ -11,8 +11,8 @@
 #include <arrow/type.h>
 #include <fmt/format.h>
 
-#include "sql/calls.h"
-#include "sql/evaluator.h"
+#include "sql/analyze/calls.h"
+#include "sql/exec/evaluator.h"
 #include "sql/nested/gather.h"
 #include "sql/nested/unnest.h"
 #include "sql/plan.h"

@@ -16,7 +16,7 @@
 #include "base/batch.h"
 #include "base/diagnostics.h"
 #include "base/error.h"
-#include "sql/context.h"
+#include "sql/exec/context.h"
 
 namespace penstock::sql {
 

@@ -1,8 +1,8 @@
-#include "engine/batcher.h"
+#include "engine/write/batcher.h"
 
 #include <gmock/gmock.h>
 
-#include "engine/checkpoint_json.h"
+#include "connector/checkpoint_json.h"
 #include "support/rows.h"
 
 namespace penstock::engine {

@@ -67,7 +67,7 @@ TEST(Recovery, SinksShareAReaderUnlessOneIsFarBehind) {
 
   world.chain.forks.resize(1501);
   test::must(world.run_job(two + "  added: {type: store, from: a}\n"));
-  // The others' lanes, its own, and one for what was not final when it began, if it was quicker.
+  // The others' tasks, its own, and one for what was not final when it began, if it was quicker.
   EXPECT_THAT(world.chain.readers_opened.load(), testing::AllOf(testing::Ge(3), testing::Le(5)));
   EXPECT_EQ(world.stores["added"].sorted_ids(), world.canonical_ids({"a"}));
   EXPECT_EQ(world.stores["two"].sorted_ids(), world.canonical_ids({"a", "b"}));

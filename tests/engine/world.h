@@ -5,10 +5,11 @@
 #include <atomic>
 #include <mutex>
 
-#include "engine/planner.h"
+#include "engine/plan/planner.h"
 #include "engine/runner.h"
 #include "support/rows.h"
 #include "support/temporary_folder.h"
+#include "transforms/sql/sql_transform.h"
 
 namespace penstock::engine::scripted {
 
@@ -78,8 +79,8 @@ class ChainSource final : public Source {
 
   const SourceShape& shape() const override { return shape_; }
 
-  Result<Extent> locate(const ScanFilter& /*filter*/, std::stop_token /*stop*/) override {
-    return Extent{{}, std::ssize(chain_.forks) - 1};
+  Result<SourceBounds> locate(const ScanFilter& /*filter*/, std::stop_token /*stop*/) override {
+    return SourceBounds{{}, std::ssize(chain_.forks) - 1};
   }
 
   // Forks are numbered in order of birth, so the orphans are the units with a newer one.
@@ -209,7 +210,8 @@ class StoreSink final : public Sink {
 struct World {
   Chain chain;
   std::map<std::string, Store> stores;
-  std::vector<SinkType> sink_types;  // Besides `store`.
+  std::vector<TransformType> transform_types;  // Besides `sql`.
+  std::vector<SinkType> sink_types;            // Besides `store`.
   test::TemporaryFolder home;
 
   // Orphans some of the units that are not final, and adds others.
@@ -232,23 +234,27 @@ struct World {
         sinks);
   }
 
-  Result<> run_file(const std::string& nodes) {
+  Result<> run_file(const std::string& nodes) { return run(plan_of(nodes), {}, Log(), {}); }
+
+  Plan plan_of(const std::string& nodes) {
     Connectors connectors{
         .sources = {{"chain",
                      {},
                      [&](const NodeContext& node) {
                        return std::make_unique<ChainSource>(chain, node.name);
                      }}},
+        .transforms = {transforms::sql_transform()},
         .sinks = {{"store", {}, [&](const NodeContext& node, const SinkInput& input) {
                      return std::make_unique<StoreSink>(stores[node.name], input.primary_key);
                    }}}};
+    connectors.transforms.append_range(transform_types);
     connectors.sinks.append_range(sink_types);
     const std::string text = "name: test\njob: true\n" + nodes;
     const Environment environment({{"PENSTOCK_HOME", home.path().string()}});
     Diagnostics diagnostics;
-    const auto plan = make_plan(text, {connectors, environment}, diagnostics);
+    auto plan = make_plan(text, {connectors, environment}, diagnostics);
     if (!plan) throw std::runtime_error(diagnostics.render("test", text));
-    return run(*plan, {}, Log(), {});
+    return *std::move(plan);
   }
 
   std::vector<std::string> canonical_ids(const std::vector<std::string>& streams) const {

@@ -1,12 +1,12 @@
-#include "evm/fault.h"
+#include "evm/rpc/fault.h"
 
 #include <random>
 
 #include <gmock/gmock.h>
 
-#include "evm/reply_parser.h"
-#include "evm/request_budget.h"
-#include "evm/rest.h"
+#include "evm/rpc/cooldown.h"
+#include "evm/rpc/reply_parser.h"
+#include "evm/rpc/request_budget.h"
 #include "support/check.h"
 
 namespace penstock::evm {
@@ -124,9 +124,9 @@ TEST(RateWindow, NoSecondHoldsMoreThanTheRateAndNoneIsWasted) {
   });
 }
 
-TEST(Rest, DoublesWhileFailuresGoOnAndIsThenForgotten) {
-  Rest rest;
-  Rest::Clock::time_point now(1h);
+TEST(Cooldown, DoublesWhileFailuresGoOnAndIsThenForgotten) {
+  Cooldown rest;
+  Cooldown::Clock::time_point now(1h);
   const auto expect_rest_of = [&](std::chrono::seconds length) {
     rest.begin(now, 1s);
     rest.begin(now + 1ms, 1s);

@@ -9,10 +9,10 @@
 
 #include "base/json.h"
 #include "base/text.h"
-#include "evm/fetched_logs.h"
-#include "evm/log_table.h"
-#include "evm/range_sizer.h"
-#include "evm/reply_parser.h"
+#include "evm/datasets/log_table.h"
+#include "evm/logs/fetched_logs.h"
+#include "evm/logs/range_sizer.h"
+#include "evm/rpc/reply_parser.h"
 #include "support/check.h"
 
 namespace penstock::evm {

@@ -7,9 +7,9 @@
 
 #include "base/json.h"
 #include "base/text.h"
-#include "evm/block_table.h"
-#include "evm/log_table.h"
-#include "evm/transfer_log.h"
+#include "evm/datasets/block_table.h"
+#include "evm/datasets/log_table.h"
+#include "evm/datasets/transfer_log.h"
 #include "support/check.h"
 
 namespace penstock::evm {

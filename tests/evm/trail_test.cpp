@@ -1,4 +1,4 @@
-#include "evm/trail.h"
+#include "evm/chain/trail.h"
 
 #include <random>
 

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "lookup/mirror.h"
+#include "lookup/cached_keys.h"
 #include "lookup/postgres/postgres_store.h"
 #include "support/postgres.h"
 
@@ -103,20 +103,20 @@ class Coherence : public test::WithPostgres {
     must(store->check({}));
     must(store->open({}));
     feed = store->feed();
-    mirror.emplace(*store);
+    cached_keys.emplace(*store);
     refresh();
     reloads = 0;
   }
 
   void refresh() {
-    Feed::Update update = must(feed->next(mirror->contents(), {}));
+    ChangeFeed::Update update = must(feed->next(cached_keys->contents(), {}));
     reloads += update.everything ? 1 : 0;
     changes += update.changes.size();
-    mirror->apply(std::move(update));
+    cached_keys->apply(std::move(update));
   }
 
   bool equals_table() {
-    const KeySet& cached = mirror->contents().keys;
+    const KeySet& cached = cached_keys->contents().keys;
     const postgres::Reply rows = sql("SELECT value FROM " + table);
     for (int row = 0; row < rows.size(); ++row) {
       if (!cached.contains(rows.text(row, 0))) return false;
@@ -135,7 +135,7 @@ class Coherence : public test::WithPostgres {
   }
 
   void expect_whole_transactions() {
-    const KeySet& cached = mirror->contents().keys;
+    const KeySet& cached = cached_keys->contents().keys;
     for (int i = 0; i < kWriters * kKeysPerWriter; ++i) {
       const std::string key = key_of(i % kWriters, i / kWriters);
       ASSERT_EQ(cached.contains(key), cached.contains(key + '!')) << key;
@@ -200,8 +200,8 @@ class Coherence : public test::WithPostgres {
   std::string table;
   std::optional<postgres::Target> reader;
   std::unique_ptr<Store> store;
-  std::unique_ptr<Feed> feed;
-  std::optional<Mirror> mirror;
+  std::unique_ptr<ChangeFeed> feed;
+  std::optional<CachedKeys> cached_keys;
   int reloads = 0;
   std::size_t changes = 0;
 };
@@ -281,7 +281,7 @@ TEST_F(Coherence, IgnoringCaseAKeyStaysWhileAnySpellingDoes) {
     follow(sync, /*ignore_case=*/true);
     sql(fmt::format("DELETE FROM {} WHERE value = 'Ab'", table));
     refresh();
-    EXPECT_TRUE(mirror->contents().keys.contains("ab"));
+    EXPECT_TRUE(cached_keys->contents().keys.contains("ab"));
     sql("DELETE FROM " + table);
     EXPECT_TRUE(catches_up(sync));
   }

@@ -36,12 +36,12 @@ class FakeStore final : public Store {
   }
   Result<> check(std::stop_token /*stop*/) override { return unused(); }
   Result<> open(std::stop_token /*stop*/) override { return unused(); }
-  std::unique_ptr<Feed> feed() override { return nullptr; }
+  std::unique_ptr<ChangeFeed> feed() override { return nullptr; }
   Result<Takeover> take_over(const std::string& /*source*/, std::stop_token /*stop*/) override {
     return unused();
   }
   Result<std::int64_t> clear(std::stop_token /*stop*/) override { return unused(); }
-  Result<std::vector<KeyChange>> fill(const Filling& /*filling*/,
+  Result<std::vector<KeyChange>> fill(const TableCommit& /*filling*/,
                                       std::stop_token /*stop*/) override {
     return unused();
   }

@@ -3,9 +3,9 @@
 
 #include <gmock/gmock.h>
 
+#include "lookup/cached_keys.h"
 #include "lookup/fake_store.h"
 #include "lookup/key_text.h"
-#include "lookup/mirror.h"
 #include "support/check.h"
 
 namespace penstock::lookup {
@@ -105,37 +105,37 @@ TEST(NormalForm, OnlyAWholeAddressLosesItsCapitalsAndBlanks) {
 constexpr Presence kThere{Presence::kAlways};
 constexpr Presence kGone{};
 
-std::vector<Presence> ask(View& view, Position row = {100, 0}) {
+std::vector<Presence> ask(TableSnapshot& view, Position row = {100, 0}) {
   return test::must(view.find(std::vector<std::string_view>{"a", "b"}, row, {}));
 }
 
-TEST(Mirror, AViewKeepsSeeingTheKeysItBeganWith) {
+TEST(CachedKeys, AViewKeepsSeeingTheKeysItBeganWith) {
   FakeStore store;
-  Mirror mirror(store);
-  mirror.apply({.changes = {{"a", kThere}}});
-  const auto first = mirror.view();
-  mirror.apply({.changes = {{"a", kGone}, {"b", kThere}}});
-  const auto second = mirror.view();
-  mirror.apply({.everything = Contents{KeySet()}, .changes = {{"a", kThere}}});
+  CachedKeys cached_keys(store);
+  cached_keys.apply({.changes = {{"a", kThere}}});
+  const auto first = cached_keys.view();
+  cached_keys.apply({.changes = {{"a", kGone}, {"b", kThere}}});
+  const auto second = cached_keys.view();
+  cached_keys.apply({.everything = Contents{KeySet()}, .changes = {{"a", kThere}}});
 
   EXPECT_THAT(ask(*first), ElementsAre(kThere, kGone));
   EXPECT_THAT(ask(*second), ElementsAre(kGone, kThere));
-  EXPECT_THAT(ask(*mirror.view()), ElementsAre(kThere, kGone));
+  EXPECT_THAT(ask(*cached_keys.view()), ElementsAre(kThere, kGone));
   EXPECT_THAT(store.asked, testing::IsEmpty());
 }
 
-TEST(Mirror, AsksTheStoreOnlyWhereOldRowsHit) {
+TEST(CachedKeys, AsksTheStoreOnlyWhereOldRowsHit) {
   FakeStore store;
   const Presence found{{5, 1}};
   store.keys["a"] = found;
-  Mirror mirror(store);
-  mirror.apply({}, std::vector<KeyChange>{{"a", found}});
-  EXPECT_THAT(ask(*mirror.view(), {3, 0}), ElementsAre(found, kGone));
+  CachedKeys cached_keys(store);
+  cached_keys.apply({}, std::vector<KeyChange>{{"a", found}});
+  EXPECT_THAT(ask(*cached_keys.view(), {3, 0}), ElementsAre(found, kGone));
 
-  mirror.apply({.settled = Position::end_of(7)}, {});
-  EXPECT_THAT(ask(*mirror.view(), {8, 0}), ElementsAre(kThere, kGone));
+  cached_keys.apply({.settled = Position::end_of(7)}, {});
+  EXPECT_THAT(ask(*cached_keys.view(), {8, 0}), ElementsAre(kThere, kGone));
   EXPECT_THAT(store.asked, testing::IsEmpty());
-  EXPECT_THAT(ask(*mirror.view(), {3, 0}), ElementsAre(found, kGone));
+  EXPECT_THAT(ask(*cached_keys.view(), {3, 0}), ElementsAre(found, kGone));
   EXPECT_THAT(store.asked, ElementsAre("a"));
 }
 

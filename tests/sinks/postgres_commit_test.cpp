@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
 
-#include "sinks/postgres/cleaning.h"
+#include "sinks/postgres/rows/cleaning.h"
 #include "sinks/postgres_fixture.h"
 
 namespace penstock::test {
@@ -19,7 +19,8 @@ class Commits : public WithSink {
     writer = sink->writer(0);
   }
 
-  Result<> send(engine::Commit commit, const std::string& stream, const engine::Cursor& cursor) {
+  Result<> send(connector::Commit commit, const std::string& stream,
+                const connector::Cursor& cursor) {
     commit.previous = commit.checkpoint = at;
     commit.checkpoint[stream] = cursor;
     TRY(writer->commit(commit, {}));
@@ -38,10 +39,10 @@ class Commits : public WithSink {
 
   std::vector<std::string> table() { return column("SELECT t FROM sinks.t ORDER BY key"); }
 
-  std::unique_ptr<engine::Sink> sink;
-  engine::SinkState state;
-  engine::Checkpoint at;
-  std::unique_ptr<engine::SinkWriter> writer;
+  std::unique_ptr<connector::Sink> sink;
+  connector::SinkState state;
+  connector::Checkpoint at;
+  std::unique_ptr<connector::SinkWriter> writer;
 };
 
 TEST_F(Commits, AFinalWriteOutlivesTheUndoOfTheOneThatItReplaced) {
@@ -219,7 +220,7 @@ TEST_F(Commits, KeysAreCleanedBeforeTheyAreRoutedOrCompared) {
   const std::vector<SinkRow> rows{
       {"a", 1, "k\0"s, 1}, {"a", 1, "k\xff", 2}, {"a", 2, "k\uFFFD", 3}};
   Batch batch = sink_batch(rows);
-  EXPECT_THAT(must(engine::Routing{64, {"key"}}.split(batch)),
+  EXPECT_THAT(must(connector::Routing{64, {"key"}}.split(batch)),
               testing::Contains(testing::Property(&Batch::size, 3)));
   EXPECT_EQ(must(sinks::pg::clean_texts(batch)), 2);
 

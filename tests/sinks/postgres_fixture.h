@@ -9,7 +9,7 @@
 #include <arrow/builder.h>
 #include <arrow/record_batch.h>
 
-#include "engine/sink.h"
+#include "connector/sink.h"
 #include "sinks/postgres/postgres_sink.h"
 #include "support/postgres.h"
 
@@ -50,7 +50,7 @@ inline Batch sink_batch(const std::vector<SinkRow>& rows) {
   return batch;
 }
 
-inline engine::Cursor block_cursor(std::int64_t block, std::int64_t final_block) {
+inline connector::Cursor block_cursor(std::int64_t block, std::int64_t final_block) {
   return {Position::end_of(block), Position::end_of(final_block)};
 }
 
@@ -62,8 +62,8 @@ class WithSink : public WithPostgres {
     if (!IsSkipped()) sql("DROP SCHEMA IF EXISTS sinks CASCADE; CREATE SCHEMA sinks");
   }
 
-  std::unique_ptr<engine::Sink> make(const std::string& yaml, std::vector<std::string> key) {
-    const engine::SinkType type = sinks::postgres_sink();
+  std::unique_ptr<connector::Sink> make(const std::string& yaml, std::vector<std::string> key) {
+    const connector::SinkType type = sinks::postgres_sink();
     Diagnostics diagnostics;
     const auto map =
         config::parse_yaml("schema: sinks\ntable: t\nsecret_name: DB\n" + yaml, diagnostics);
@@ -77,11 +77,11 @@ class WithSink : public WithPostgres {
   }
 
   // Opens the sink, at `start` if it is new, and divides its rows among `writers`.
-  static engine::SinkState begin(engine::Sink& sink, const engine::Checkpoint& start,
-                                 std::size_t writers = 1) {
+  static connector::SinkState begin(connector::Sink& sink, const connector::Checkpoint& start,
+                                    std::size_t writers = 1) {
     must(sink.check(false, {}));
-    engine::SinkState state = *must(sink.open(std::nullopt, {}));
-    const engine::Checkpoint at = state.writers.front().empty() ? start : state.writers.front();
+    connector::SinkState state = *must(sink.open(std::nullopt, {}));
+    const connector::Checkpoint at = state.writers.front().empty() ? start : state.writers.front();
     state.routing = {writers, sink.key()};
     state.writers.assign(writers, at);
     must(sink.store(state, {}));

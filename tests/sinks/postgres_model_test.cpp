@@ -10,7 +10,7 @@
 
 #include <gmock/gmock.h>
 
-#include "engine/batcher.h"
+#include "engine/write/batcher.h"
 #include "sinks/postgres_fixture.h"
 
 namespace penstock::test {
@@ -35,9 +35,9 @@ struct Mode {
 class Model : public WithSink, public testing::WithParamInterface<Mode> {
  protected:
   struct Writer {
-    std::unique_ptr<engine::SinkWriter> writer;
+    std::unique_ptr<connector::SinkWriter> writer;
     engine::Batcher batcher;
-    std::deque<engine::Commit> due;
+    std::deque<connector::Commit> due;
   };
 
   std::int64_t below(std::int64_t limit) {
@@ -93,7 +93,7 @@ class Model : public WithSink, public testing::WithParamInterface<Mode> {
   void restart() {
     using Key = std::vector<std::string>;
     sink_ = make(GetParam().yaml, GetParam().replaces ? Key{"key"} : Key{});
-    const engine::SinkState state =
+    const connector::SinkState state =
         begin(*sink_, at_, GetParam().quirk == Quirk::kMergesKeys ? 1 : 1 + below(3));
     routing_ = state.routing;
     writers_.clear();
@@ -103,13 +103,13 @@ class Model : public WithSink, public testing::WithParamInterface<Mode> {
   }
 
   void mine(const std::string& stream) {
-    engine::Cursor& cursor = at_.at(stream);
+    connector::Cursor& cursor = at_.at(stream);
     const std::int64_t first = cursor.through.unit + 1;
     const std::int64_t last = first + below(4);
     const std::int64_t final_block = std::max(cursor.final_through.unit, last - below(16));
     cursor = block_cursor(last, final_block);
     std::vector<SinkRow> rows;
-    auto points = std::make_shared<std::vector<engine::Cursor>>();
+    auto points = std::make_shared<std::vector<connector::Cursor>>();
     for (std::int64_t block = first; block <= last; ++block) {
       points->push_back(block_cursor(block, std::min(block, final_block)));
       for (std::int64_t left = 1 + below(3); left > 0; --left) {
@@ -123,14 +123,14 @@ class Model : public WithSink, public testing::WithParamInterface<Mode> {
     rows_.append_range(rows);
     const auto parts = must(routing_.split(sink_batch(rows)));
     for (std::size_t i = 0; i < parts.size(); ++i) {
-      std::optional<engine::Rows> part;
+      std::optional<connector::Rows> part;
       if (parts[i].size() > 0) part = {parts[i], points};
       writers_[i].due.append_range(writers_[i].batcher.add(part, {stream, cursor, below(2) == 0}));
     }
   }
 
   void fork(const std::string& stream) {
-    engine::Cursor& cursor = at_.at(stream);
+    connector::Cursor& cursor = at_.at(stream);
     cursor.through.unit -= below(cursor.through.unit - cursor.final_through.unit + 1);
     std::erase_if(rows_, [&](const SinkRow& row) {
       return row.stream == stream && row.block > cursor.through.unit;
@@ -192,9 +192,9 @@ class Model : public WithSink, public testing::WithParamInterface<Mode> {
   std::optional<std::mt19937_64> random_;
   std::int64_t serial_ = 0;
   std::vector<SinkRow> rows_;  // Those that survive, in the order in which they were sent.
-  engine::Checkpoint at_;
-  std::unique_ptr<engine::Sink> sink_;
-  engine::Routing routing_;
+  connector::Checkpoint at_;
+  std::unique_ptr<connector::Sink> sink_;
+  connector::Routing routing_;
   std::vector<Writer> writers_;
 };
 

@@ -34,7 +34,7 @@ std::vector<std::string> ids_on(const FakeNode& node, std::string_view dataset, 
   return ids;
 }
 
-TEST(BlockFeed, EndsWithExactlyTheCanonicalRowsWhateverHappens) {
+TEST(BlockDataset, EndsWithExactlyTheCanonicalRowsWhateverHappens) {
   std::size_t rewinds = 0;
   const auto property = [&] {
     const auto seed = *rc::gen::noShrink(rc::gen::resize(100, rc::gen::arbitrary<unsigned>()));

@@ -107,7 +107,7 @@ std::vector<std::string> transfers_in(const std::filesystem::path& file) {
 
   std::vector<std::string> found;
   while (const auto message = must(reader->next({}))) {
-    const auto* rows = std::get_if<engine::Rows>(&*message);
+    const auto* rows = std::get_if<connector::Rows>(&*message);
     for (std::int64_t i = 0; rows != nullptr && i < rows->batch.size(); ++i) {
       std::string line;
       for (const char* name : {"log_index", "transaction_hash", "address", "sender", "recipient"}) {

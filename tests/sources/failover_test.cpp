@@ -43,7 +43,7 @@ class Failover : public testing::Test {
     return {nullptr,
             keys,
             {.endpoints = "https://main.test, https://spare.test",
-             .type = std::make_shared<engine::SourceType>(sources::dataset_source_over(nodes))}};
+             .type = std::make_shared<connector::SourceType>(sources::dataset_source_over(nodes))}};
   }
   static void mine(std::initializer_list<FakeNode*> miners, int blocks) {
     for (FakeNode* node : miners) {
@@ -70,7 +70,7 @@ TEST_F(Failover, ASpareIsLeftAloneWhileThePreferredEndpointServes) {
 }
 
 TEST_F(Failover, AnEndpointThatCannotServeIsLeftAndNotAskedAgainSoon) {
-  const std::vector<http::Outcome> troubles{
+  const std::vector<http::Outcome> active_errors{
       http::Response{.status = 502, .body = "<html>"},
       http::Response{.status = 401},
       http::Response{.status = 429, .retry_after = 600s},
@@ -79,7 +79,7 @@ TEST_F(Failover, AnEndpointThatCannotServeIsLeftAndNotAskedAgainSoon) {
       std::unexpected(http::Failure{http::Failure::Kind::kConnection}),
       std::unexpected(http::Failure{http::Failure::Kind::kTimeout}),
   };
-  for (const auto& trouble : troubles) {
+  for (const auto& trouble : active_errors) {
     main.on_request = answering_logs_with(trouble);
     Consumer consumer = consumer_with();
     must(consumer.read_through(20));

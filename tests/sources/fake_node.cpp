@@ -298,7 +298,7 @@ std::unique_ptr<http::Pending> FakeNode::send(http::Request request) {
 
 Made make_dataset(const std::string& yaml, std::shared_ptr<http::Transport> transport,
                   const Surroundings& surroundings) {
-  const engine::SourceType type =
+  const connector::SourceType type =
       surroundings.type ? *surroundings.type : sources::dataset_source_over(std::move(transport));
   Diagnostics diagnostics;
   const auto settings = config::Settings::read(config::parse_yaml(yaml, diagnostics).value(),

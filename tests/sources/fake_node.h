@@ -9,9 +9,9 @@
 #include <string>
 #include <vector>
 
-#include "engine/connector.h"
-#include "engine/source.h"
-#include "evm/block.h"
+#include "connector/node_types.h"
+#include "connector/source.h"
+#include "evm/chain/block.h"
 #include "http/transport.h"
 
 namespace penstock::test {
@@ -123,7 +123,7 @@ class FakeNode final : public http::Transport {
 
 // A dataset source made from the YAML of its keys.
 struct Made {
-  std::unique_ptr<engine::Source> source;
+  std::unique_ptr<connector::Source> source;
   std::string mistakes;
 };
 
@@ -133,7 +133,7 @@ struct Surroundings {
   bool offline = false;
   Environment::Variables variables;
   // If set, sources are made by this type, and so share their chain.
-  std::shared_ptr<engine::SourceType> type;
+  std::shared_ptr<connector::SourceType> type;
 };
 
 Made make_dataset(const std::string& yaml, std::shared_ptr<http::Transport> transport,

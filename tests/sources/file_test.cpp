@@ -19,9 +19,9 @@
 #include "base/sqlite.h"
 #include "base/text.h"
 #include "base/wide_int.h"
-#include "sources/file/catalogue.h"
-#include "sources/file/column_types.h"
-#include "sources/file/row_stream.h"
+#include "sources/file/formats/column_types.h"
+#include "sources/file/formats/row_stream.h"
+#include "sources/file/scan/catalogue.h"
 #include "sources/file/table_file.h"
 #include "sql/numbers/exact.h"
 #include "support/check.h"
@@ -43,7 +43,7 @@ Strings json_rows(const arrow::RecordBatch& batch) {
 
 struct Delivered {
   Strings rows;
-  std::vector<engine::Cursor> cursors;  // After each row.
+  std::vector<connector::Cursor> cursors;  // After each row.
 };
 
 class Folder {
@@ -58,7 +58,7 @@ class Folder {
   }
 
   // One run of a job whose sink stands at `after`.
-  Result<Delivered> run(const engine::Cursor& after = Mark().cursor(),
+  Result<Delivered> run(const connector::Cursor& after = Mark().cursor(),
                         arrow::FieldVector declared = {}, std::size_t parallelism = 1) const {
     declared.push_back(arrow::field("_gs_op", arrow::utf8()));
     Catalogue catalogue({.files = {.location = {path(""), format_}},
@@ -69,7 +69,7 @@ class Folder {
     const auto reader = make_row_stream(catalogue, "files", {.after = after}, parallelism);
     Delivered all;
     while (const auto message = TRY(reader->next({}))) {
-      if (const auto* rows = std::get_if<engine::Rows>(&*message)) {
+      if (const auto* rows = std::get_if<connector::Rows>(&*message)) {
         TRY(rows->batch.rows->ValidateFull());
         all.rows.append_range(json_rows(*rows->batch.rows));
         all.cursors.append_range(*rows->resume_points);
@@ -78,7 +78,7 @@ class Folder {
     return all;
   }
 
-  std::string failure(const engine::Cursor& after = Mark().cursor()) const {
+  std::string failure(const connector::Cursor& after = Mark().cursor()) const {
     const auto outcome = run(after);
     return outcome ? "" : outcome.error().describe();
   }
@@ -195,13 +195,13 @@ TEST(FileSource, AnyDialectAndAnyResumePointGiveTheSameRows) {
     const auto format = static_cast<Format>(kind);
     const Folder folder(format);
     Strings rows;
-    std::vector<engine::Cursor> cursors{Mark().cursor()};
+    std::vector<connector::Cursor> cursors{Mark().cursor()};
     // Each later file sorts before the earlier ones.
     for (int file = 3; file > 0; --file) {
       folder.write(fmt::format("{}.{}", file, Strings{"csv", "jsonl", "parquet"}[kind]),
                    author.next_file(format));
       rows.resize(author.below(rows.size() + 1));
-      const std::vector<engine::Cursor> before = cursors;
+      const std::vector<connector::Cursor> before = cursors;
       cursors.resize(rows.size() + 1);
       const Delivered more = must(folder.run(cursors.back(), {}, 1 + author.below(3)));
       rows.append_range(more.rows);
@@ -222,8 +222,8 @@ TEST(FileSource, AFileCutAnywhereGivesOnlyWholeRowsAndLaterTheRest) {
   for (const auto& [name, bytes] : std::map<std::string, std::string>{
            {"a.csv", csv}, {"a.csv.gz", gzipped(csv)}, {"a.json", json}, {"a.parquet", parquet}}) {
     const Folder folder(format_of(name).value_or(Format::kCsv));
-    Survey survey({.location = {folder.path(""), format_of(name).value_or(Format::kCsv)},
-                   .is_continuous = true});
+    FileScanner scanner({.location = {folder.path(""), format_of(name).value_or(Format::kCsv)},
+                         .is_continuous = true});
     const auto columns =
         Columns::of({arrow::field("id", arrow::int64()), arrow::field("note", arrow::utf8())}, {});
     Strings rows;
@@ -235,7 +235,7 @@ TEST(FileSource, AFileCutAnywhereGivesOnlyWholeRowsAndLaterTheRest) {
     Ledger ledger;
     for (std::size_t size = 0; size <= bytes.size(); ++size) {
       folder.write(name, bytes.substr(0, size));
-      const auto outcome = survey.update(ledger, keep, {});
+      const auto outcome = scanner.update(ledger, keep, {});
       ASSERT_TRUE(outcome) << name << " at " << size << ": " << outcome.error().describe();
       ASSERT_FALSE(*outcome) << name << " at " << size;
     }
@@ -359,7 +359,7 @@ TEST(FileSource, ALedgerOfTheFirstReleaseKeepsItsRowsAndTypes) {
        }) {
     must(ledger.execute(statement));
   }
-  const engine::Cursor delivered = Mark{2, 7257203460748397883}.cursor();
+  const connector::Cursor delivered = Mark{2, 7257203460748397883}.cursor();
   folder.write("a.csv", kReleasedCsv + "3;x;1.5;0.30000000000000004\r\n");
   EXPECT_THAT(
       must(folder.run(delivered)).rows,
@@ -371,7 +371,7 @@ TEST(FileSource, BadBytesAreNamedByLineAndSpoilNoEarlierRow) {
   std::string text = "n\r";
   for (int row = 0; row < 70'000; ++row) text += "éé\r";
   folder.write("a.csv", text);
-  const engine::Cursor last = must(folder.run()).cursors.back();
+  const connector::Cursor last = must(folder.run()).cursors.back();
   folder.write("a.csv", text + "\xe9t\xe9\r");
   EXPECT_THAT(folder.failure(last), HasSubstr("line 70002 is not valid UTF-8"));
   folder.write("a.csv", text + "été\r");
@@ -387,7 +387,7 @@ TEST(FileSource, ANumberThatAColumnWouldChangeStopsIt) {
            {"9.000000000000000001", "1e-20", "decimal(98,20)"}}) {
     const Folder folder(Format::kCsv);
     folder.write("a.csv", fmt::format("v\n{}\n", first));
-    const engine::Cursor last = must(folder.run()).cursors.back();
+    const connector::Cursor last = must(folder.run()).cursors.back();
     folder.write("b.csv", fmt::format("v\n{}\n", late));
     EXPECT_THAT(folder.failure(last), HasSubstr(fmt::format("add `v: {}`", cure))) << late;
     EXPECT_TRUE(folder.run(last, {arrow::field("v", must(type_named(cure)))})) << late;

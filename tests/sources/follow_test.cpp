@@ -319,11 +319,11 @@ TEST_F(Following, ADevelopmentChainThatGoesBackIsUndoneAboveFinalityAndStopsBelo
 TEST_F(Following, LatestStartsAfterTheNewestConfirmedBlock) {
   node->mine(50, 1);
   Consumer consumer(node, "start_at: latest\nconfirmations: 5");
-  const auto extent = must(consumer.source().locate({}, {}));
-  EXPECT_EQ(extent.last_unit, 45);
-  EXPECT_EQ(extent.start, (Cursor{Position::end_of(45), Position::end_of(2), node->block(45).hash,
-                                  extent.start.identity}));
-  EXPECT_TRUE(extent.starts_now);
+  const auto bounds = must(consumer.source().locate({}, {}));
+  EXPECT_EQ(bounds.last_unit, 45);
+  EXPECT_EQ(bounds.start, (Cursor{Position::end_of(45), Position::end_of(2), node->block(45).hash,
+                                  bounds.start.identity}));
+  EXPECT_TRUE(bounds.starts_now);
 }
 
 TEST_F(Following, PermanentFaultsNameTheirRemedyButNeverTheKey) {

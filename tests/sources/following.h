@@ -13,7 +13,7 @@
 
 namespace penstock::test {
 
-using engine::Cursor;
+using connector::Cursor;
 
 // Plays the engine and a sink: commits at each Progress, undoes at each Rewind, reopens after
 // passing faults, and checks the contract of every message.
@@ -28,7 +28,7 @@ class Consumer {
     restart_process();
   }
 
-  engine::Source& source() { return *source_; }
+  connector::Source& source() { return *source_; }
   void close_reader() {
     reader_.reset();
     staged_.clear();
@@ -67,7 +67,7 @@ class Consumer {
 
   std::vector<std::string> rows() const { return {std::from_range, std::views::values(table_)}; }
 
-  engine::ReadRequest request;
+  connector::ReadRequest request;
   std::optional<Cursor> cursor;
   std::vector<Cursor> resume_points;
   std::vector<Cursor> rewinds;
@@ -88,7 +88,7 @@ class Consumer {
     return message.has_value();
   }
 
-  void handle(const engine::Rows& rows) {
+  void handle(const connector::Rows& rows) {
     const Batch& batch = rows.batch;
     const arrow::StringArray ids(batch.rows->GetColumnByName("id")->data());
     const auto of_block = batch.rows->GetColumnByName("timestamp");
@@ -103,7 +103,7 @@ class Consumer {
     staged_points_ = *rows.resume_points;
   }
 
-  void handle(const engine::Progress& progress) {
+  void handle(const connector::Progress& progress) {
     EXPECT_GE(progress.cursor.through, staged_.empty() ? cursor->through : staged_.rbegin()->first);
     EXPECT_GE(progress.cursor.final_through, cursor->final_through);
     EXPECT_LE(progress.cursor.final_through, progress.cursor.through);
@@ -114,7 +114,7 @@ class Consumer {
     resume_points.push_back(*cursor);
   }
 
-  void handle(const engine::Rewind& rewind) {
+  void handle(const connector::Rewind& rewind) {
     EXPECT_LT(rewind.cursor.through, cursor->through);
     EXPECT_GE(rewind.cursor.through, cursor->final_through);
     rewinds.push_back(rewind.cursor);
@@ -130,8 +130,8 @@ class Consumer {
   std::shared_ptr<FakeNode> node_;
   std::string yaml_;
   Surroundings surroundings_;
-  std::unique_ptr<engine::Source> source_;
-  std::unique_ptr<engine::Reader> reader_;
+  std::unique_ptr<connector::Source> source_;
+  std::unique_ptr<connector::Reader> reader_;
   std::map<Position, std::string> table_;
   std::map<Position, std::string> staged_;
   std::vector<Cursor> staged_points_;

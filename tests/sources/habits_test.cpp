@@ -4,7 +4,7 @@
 #include <arrow/array.h>
 #include <gmock/gmock.h>
 
-#include "evm/follower.h"
+#include "evm/chain/follower.h"
 #include "sources/fake_node.h"
 #include "support/check.h"
 

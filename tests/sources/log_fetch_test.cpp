@@ -4,10 +4,10 @@
 #include <gmock/gmock.h>
 
 #include "base/text.h"
-#include "evm/chain.h"
-#include "evm/headers.h"
-#include "evm/log_fetcher.h"
-#include "evm/state_sync.h"
+#include "evm/chain/chain.h"
+#include "evm/chain/headers.h"
+#include "evm/logs/log_fetcher.h"
+#include "evm/logs/state_sync.h"
 #include "sources/fake_node.h"
 #include "sources/following.h"
 #include "support/check.h"

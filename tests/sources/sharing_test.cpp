@@ -19,22 +19,22 @@ class Sharing : public Following {
   Made make(const std::string& keys) {
     return make_dataset("dataset_name: ethereum.raw_logs\n" + keys, node, together);
   }
-  static Cursor catch_up(engine::Reader& reader) {
+  static Cursor catch_up(connector::Reader& reader) {
     for (;;) {
       const auto message = must(reader.next({})).value();
-      const auto* progress = std::get_if<engine::Progress>(&message);
+      const auto* progress = std::get_if<connector::Progress>(&message);
       if (progress != nullptr && progress->caught_up) return progress->cursor;
     }
   }
 
   Surroundings together{
-      .type = std::make_shared<engine::SourceType>(sources::dataset_source_over(node))};
+      .type = std::make_shared<connector::SourceType>(sources::dataset_source_over(node))};
 };
 
 TEST_F(Sharing, IdleSourcesCostOneCallInEachInterval) {
   node->mine(50, 1);
   std::vector<Made> sources;
-  std::vector<std::unique_ptr<engine::Reader>> readers;
+  std::vector<std::unique_ptr<connector::Reader>> readers;
   sources.reserve(6);
   for (int i = 0; i < 6; ++i) sources.push_back(make("poll_interval: 20ms"));
   for (const Made& made : sources) {

@@ -3,8 +3,8 @@
 #include <rapidcheck.h>
 
 #include "base/text.h"
+#include "sql/exec/text_order.h"
 #include "sql/numbers/exact.h"
-#include "sql/text_order.h"
 #include "support/check.h"
 
 namespace penstock::sql {

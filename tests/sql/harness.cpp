@@ -10,7 +10,7 @@
 #include "base/hex.h"
 #include "base/json.h"
 #include "evm/functions/functions.h"
-#include "sql/scalar.h"
+#include "sql/exec/scalar.h"
 #include "support/check.h"
 
 namespace penstock::sql {

@@ -4,8 +4,8 @@
 
 #include "base/text.h"
 #include "harness.h"
-#include "sql/ast.h"
-#include "sql/size_limits.h"
+#include "sql/parse/ast.h"
+#include "sql/parse/size_limits.h"
 #include "support/check.h"
 
 namespace penstock::sql {

@@ -3,8 +3,8 @@
 #include <gmock/gmock.h>
 
 #include "harness.h"
-#include "sql/scalar.h"
-#include "sql/unread_fields.h"
+#include "sql/exec/scalar.h"
+#include "sql/optimize/unread_fields.h"
 #include "support/check.h"
 
 namespace penstock::sql {

@@ -1,4 +1,4 @@
-// Runs each tests/sql/*.test file. docs/sql.md describes the format.
+// Runs each tests/sql/*.test file. docs/development.md describes the format.
 
 #include <algorithm>
 #include <fstream>

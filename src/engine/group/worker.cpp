@@ -7,19 +7,19 @@
 #include <fmt/format.h>
 
 #include "base/retry.h"
-#include "engine/board.h"
-#include "engine/group/member.h"
-#include "engine/preflight.h"
+#include "engine/group/consumer.h"
+#include "engine/monitor/run_stats.h"
 #include "engine/runner.h"
+#include "engine/start/preflight.h"
 
 namespace penstock::engine {
 namespace {
 
 // A worker that cannot work does not join, since that would disturb the others.
 Result<> prepare(const Plan& plan, bool clear_state, const Log& log, std::stop_token stop) {
-  Extents extents;
+  BoundsBySource all_bounds;
   for (const SourceNode& node : plan.sources) {
-    extents[node.name] =
+    all_bounds[node.name] =
         TRY(retry(node.label(), log, stop, [&] { return node.source->locate(node.range, stop); }));
   }
   for (const TableNode& node : plan.tables)
@@ -29,11 +29,11 @@ Result<> prepare(const Plan& plan, bool clear_state, const Log& log, std::stop_t
     auto reached = during(node.sink->reach(stop), [&] { return node.label(); });
     if (!reached && reached.error().retry != Retry::kBackoff) return reached;
     sinks.push_back(TRY(retry(node.label(), log, stop, [&] {
-      return check_sink(plan, node, extents, clear_state, log, stop);
+      return check_sink(plan, node, all_bounds, clear_state, log, stop);
     })));
   }
   TRY(retry({}, log, stop,
-            [&] { return check_sinks_together(plan, extents, clear_state, sinks, stop); }));
+            [&] { return check_sinks_together(plan, all_bounds, clear_state, sinks, stop); }));
   for (const TableNode& node : plan.tables) {
     TRY(retry(node.table->label(), log, stop, [&] { return node.table->store().open(stop); }));
     TRY(retry(node.table->label(), log, stop, [&] { return node.table->load(stop); }));
@@ -42,15 +42,16 @@ Result<> prepare(const Plan& plan, bool clear_state, const Log& log, std::stop_t
   return {};
 }
 
-Result<> work(const Plan& plan, std::deque<Member>& members, const Log& log, std::stop_token stop) {
+Result<> work(const Plan& plan, std::deque<GroupConsumer>& members, const Log& log,
+              std::stop_token stop) {
   for (bool is_running = false; !stop.stop_requested();) {
-    for (Member& member : members) {
+    for (GroupConsumer& member : members) {
       if (TRY(member.step())) return {};
     }
-    if (is_running || !std::ranges::all_of(members, &Member::is_running)) continue;
+    if (is_running || !std::ranges::all_of(members, &GroupConsumer::is_running)) continue;
     is_running = true;
-    plan.board->set_phase(State::kRunning);
-    log.info("{}", running_message(plan.name));
+    plan.run_stats->set_phase(State::kRunning);
+    log_running(plan, log);
   }
   return stopped();
 }
@@ -94,7 +95,7 @@ void enforce_group_rules(const Plan& plan, const std::map<std::string, config::S
 
 Result<> run_as_worker(const Plan& plan, bool clear_state, const Log& log, std::stop_token stop) {
   TRY(prepare(plan, clear_state, log, stop));
-  std::deque<Member> members;
+  std::deque<GroupConsumer> members;
   for (const SourceNode& node : plan.sources) {
     const auto feeds = [&](const SinkNode& sink) { return sink.upstream.contains(node.name); };
     if (std::ranges::none_of(plan.sinks, feeds)) continue;
@@ -103,20 +104,20 @@ Result<> run_as_worker(const Plan& plan, bool clear_state, const Log& log, std::
     members.emplace_back(plan, node, std::move(membership), log);
   }
   if (clear_state) {
-    for (Member& member : members) TRY(member.insist_on_being_alone(stop));
-    for (Member& member : members) TRY(member.start_over(stop));
+    for (GroupConsumer& member : members) TRY(member.insist_on_being_alone(stop));
+    for (GroupConsumer& member : members) TRY(member.start_over(stop));
   }
 
   Result<> outcome = work(plan, members, log, stop);
-  for (Member& member : members) member.ask_to_end();
-  for (Member& member : members) {
+  for (GroupConsumer& member : members) member.ask_to_end();
+  for (GroupConsumer& member : members) {
     auto finished = member.finish();
     const bool has_failed = !outcome && outcome.error().retry != Retry::kStopped;
     if (!finished && !has_failed) outcome = std::move(finished);
   }
   if (!outcome) return outcome;
-  plan.board->set_phase(State::kCompleted);
-  log.info("{}", complete_message(plan.name));
+  plan.run_stats->set_phase(State::kCompleted);
+  log_complete(plan, log);
   return {};
 }
 

@@ -8,7 +8,7 @@
 #include "base/diagnostics.h"
 #include "base/log.h"
 #include "config/settings.h"
-#include "engine/plan.h"
+#include "engine/plan/plan.h"
 
 namespace penstock::engine {
 

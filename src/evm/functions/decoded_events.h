@@ -2,8 +2,8 @@
 
 #include <optional>
 
+#include "sql/analyze/trace.h"
 #include "sql/expr.h"
-#include "sql/trace.h"
 
 namespace penstock::evm {
 

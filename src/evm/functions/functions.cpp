@@ -9,8 +9,8 @@
 #include "evm/abi/parse.h"
 #include "evm/functions/members.h"
 #include "evm/keccak.h"
-#include "sql/lexer.h"
-#include "sql/scalar.h"
+#include "sql/exec/scalar.h"
+#include "sql/parse/lexer.h"
 
 namespace penstock::evm {
 namespace {

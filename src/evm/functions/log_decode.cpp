@@ -13,7 +13,7 @@
 #include "evm/functions/members.h"
 #include "evm/functions/named_params.h"
 #include "evm/keccak.h"
-#include "sql/unread_fields.h"
+#include "sql/optimize/unread_fields.h"
 
 namespace penstock::evm {
 namespace {
@@ -230,7 +230,7 @@ sql::Function log_decode_function(const FunctionOptions& options) {
           .signature = "evm_log_decode(abi, topics, data)",
           .description =
               "Decodes a log into `event_signature`, `event_params` and `params`, or gives NULL. "
-              "See [Decoding logs](decoding.md).",
+              "See [Decoding logs](sql.md#decoding-logs).",
           .example = {"evm_log_decode('event Fee(int24 tick)', evm_topic('Fee(int24)'), "
                       "'0x' || repeat('f', 64))",
                       R"({"event_signature":"Fee","event_params":["-1"]})"},

@@ -98,7 +98,7 @@ class LocalStore final : public Store {
     });
   }
 
-  std::unique_ptr<Feed> feed() override { return std::make_unique<LocalFeed>(*this); }
+  std::unique_ptr<ChangeFeed> feed() override { return std::make_unique<LocalFeed>(*this); }
 
   Result<Takeover> take_over(const std::string& /*source*/, std::stop_token /*stop*/) override {
     return writing([&](Sqlite& database) -> Result<Takeover> {
@@ -123,7 +123,8 @@ class LocalStore final : public Store {
     });
   }
 
-  Result<std::vector<KeyChange>> fill(const Filling& filling, std::stop_token /*stop*/) override {
+  Result<std::vector<KeyChange>> fill(const TableCommit& filling,
+                                      std::stop_token /*stop*/) override {
     return writing([&](Sqlite& database) -> Result<std::vector<KeyChange>> {
       if (TRY(database.execute("UPDATE tables SET progress = ? WHERE name = ? AND epoch = ?",
                                {filling.progress, name_, epoch_})) == 0) {
@@ -231,7 +232,7 @@ class LocalStore final : public Store {
 
  private:
   // Only an edit by hand changes the keys behind the cache's back.
-  class LocalFeed final : public Feed {
+  class LocalFeed final : public ChangeFeed {
    public:
     explicit LocalFeed(LocalStore& store) : store_(store) {}
 

@@ -215,7 +215,7 @@ Result<std::int64_t> Ledger::clear(Connection& connection, std::stop_token stop)
       .affected_rows();
 }
 
-Result<std::vector<KeyChange>> Ledger::fill(Connection& connection, const Filling& filling,
+Result<std::vector<KeyChange>> Ledger::fill(Connection& connection, const TableCommit& filling,
                                             std::stop_token stop) {
   const std::int64_t id = populations_.at(filling.source).id;
   if (filling.undo_after || !filling.keys.empty()) TRY(lock(connection, stop));
@@ -240,7 +240,8 @@ void Ledger::committed(const std::string& source) {
   population.commits = population.commits_if_committed;
 }
 
-Result<bool> Ledger::advance(Connection& connection, const Filling& filling, std::stop_token stop) {
+Result<bool> Ledger::advance(Connection& connection, const TableCommit& filling,
+                             std::stop_token stop) {
   auto& [id, epoch, commits, commits_if_committed] = populations_.at(filling.source);
   // There can be more commits than we know of, whose replies were lost.
   const Reply moved =
@@ -285,7 +286,7 @@ std::string Ledger::added_at() const {
 
 // A key that nobody's ledger lists was put there by a user, and gets no entry. Entries of a key
 // that had to be added are left from before a user deleted it.
-Result<> Ledger::add(Connection& connection, std::int64_t id, const Filling& filling,
+Result<> Ledger::add(Connection& connection, std::int64_t id, const TableCommit& filling,
                      std::vector<KeyChange>& outcome, std::stop_token stop) const {
   const auto part = [&](auto member) {
     return array_of(filling.found_at | std::views::transform(member));

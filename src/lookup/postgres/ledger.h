@@ -32,7 +32,7 @@ class Ledger {
 
   // A key that was there before, or that is still there after an undo, comes back as absent: only
   // a lookup can tell. Call `committed` once the transaction is.
-  Result<std::vector<KeyChange>> fill(postgres::Connection& connection, const Filling& filling,
+  Result<std::vector<KeyChange>> fill(postgres::Connection& connection, const TableCommit& filling,
                                       std::stop_token stop);
   void committed(const std::string& source);
 
@@ -72,9 +72,9 @@ class Ledger {
                           std::stop_token stop) const;
   std::string added_at() const;
   // True if a sweep is due.
-  Result<bool> advance(postgres::Connection& connection, const Filling& filling,
+  Result<bool> advance(postgres::Connection& connection, const TableCommit& filling,
                        std::stop_token stop);
-  Result<> add(postgres::Connection& connection, std::int64_t id, const Filling& filling,
+  Result<> add(postgres::Connection& connection, std::int64_t id, const TableCommit& filling,
                std::vector<KeyChange>& outcome, std::stop_token stop) const;
   Result<> undo(postgres::Connection& connection, std::int64_t id, Position after,
                 std::vector<KeyChange>& outcome, std::stop_token stop) const;

@@ -64,11 +64,12 @@ std::string Poller::query(bool with_checksum) const {
                            layout_.from());
 }
 
-Result<std::optional<Feed::Update>> Poller::changes(postgres::Connection& connection,
-                                                    const Contents& cached, std::stop_token stop) {
+Result<std::optional<ChangeFeed::Update>> Poller::changes(postgres::Connection& connection,
+                                                          const Contents& cached,
+                                                          std::stop_token stop) {
   began_ = Clock::now();
   const bool with_checksum = began_ >= next_checksum_;
-  Feed::Update update{.is_complete = with_checksum, .is_costly = true};
+  ChangeFeed::Update update{.is_complete = with_checksum, .is_costly = true};
   if (!with_checksum && (!newest_ || began_ < next_new_rows_)) return update;
 
   std::vector<postgres::Parameter> parameters;

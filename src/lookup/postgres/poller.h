@@ -24,8 +24,8 @@ class Poller {
   // Call after a reload that `changes` asked for.
   void end_reload() { pace_checksum(); }
   // Empty if the table must be read whole.
-  Result<std::optional<Feed::Update>> changes(postgres::Connection& connection,
-                                              const Contents& cached, std::stop_token stop);
+  Result<std::optional<ChangeFeed::Update>> changes(postgres::Connection& connection,
+                                                    const Contents& cached, std::stop_token stop);
 
  private:
   using Clock = std::chrono::steady_clock;

@@ -10,7 +10,7 @@
 
 #include "lookup/key_text.h"
 #include "lookup/pool.h"
-#include "lookup/postgres/feed.h"
+#include "lookup/postgres/change_feed.h"
 #include "lookup/postgres/scan.h"
 #include "lookup/postgres/setup.h"
 #include "postgres/errors.h"
@@ -148,7 +148,7 @@ class PostgresStore final : public Store {
     return transaction(stop, [&](Connection& each) { return ledger_.adopt(each, pipeline, stop); });
   }
 
-  std::unique_ptr<Feed> feed() override {
+  std::unique_ptr<ChangeFeed> feed() override {
     return std::make_unique<TableFeed>(settings_, ledger_, search_, log_);
   }
 
@@ -161,7 +161,7 @@ class PostgresStore final : public Store {
     return transaction(stop, [&](Connection& each) { return ledger_.clear(each, stop); });
   }
 
-  Result<std::vector<KeyChange>> fill(const Filling& filling, std::stop_token stop) override {
+  Result<std::vector<KeyChange>> fill(const TableCommit& filling, std::stop_token stop) override {
     std::vector<KeyChange> touched;
     const auto write = [&](Connection& connection) -> Result<> {
       touched = TRY(ledger_.fill(connection, filling, stop));

@@ -54,7 +54,7 @@ std::string why_positions_stay(const std::string& sink, const std::string& pipel
       sink, pipeline);
 }
 
-bool has_committed(const Standing& standing) {
+bool has_committed(const PipelineStatus& standing) {
   return std::ranges::all_of(standing.nodes, [](const NodeStanding& node) {
     return node.role != "sink" || node.commits > 0;
   });
@@ -62,7 +62,8 @@ bool has_committed(const Standing& standing) {
 
 }  // namespace
 
-Result<Control> Control::take(const Place& place, const Environment& environment, Tell tell) {
+Result<Control> Control::take(const PipelineFolder& place, const Environment& environment,
+                              Tell tell) {
   TRY(make_private_folder(place.folder().parent_path()));
   auto lock = TRY(FileLock::try_acquire(place.verb_lock()));
   if (!lock) {
@@ -74,7 +75,7 @@ Result<Control> Control::take(const Place& place, const Environment& environment
 
 Result<> Control::apply(const Definition& definition, bool replaces_job,
                         const CheckDefinition& check) {
-  std::optional<Standing> old;
+  std::optional<PipelineStatus> old;
   if (place_.exists()) old = TRY(standing_of(place_));
   const bool is_job = old && old->order.definition.job;
   if (is_job && !replaces_job && (old->is_active() || old->state == State::kCompleted)) {
@@ -90,7 +91,7 @@ Result<> Control::apply(const Definition& definition, bool replaces_job,
   TRY(check_address(definition.listen));
 
   // A new supervisor takes this process's variables, and this version of the program.
-  Order order;
+  DesiredState order;
   if (old) order.number = TRY(give(Wish::kEnd)).number + 1;
   if (deletes) TRY(remove());
   order.definition = definition;
@@ -120,7 +121,7 @@ Result<> Control::pause() {
 }
 
 Result<> Control::resume(const CheckDefinition& check) {
-  const Standing standing = TRY(standing_of(place_));
+  const PipelineStatus standing = TRY(standing_of(place_));
   if (standing.is_active()) return {};
   if (standing.state == State::kCompleted) {
     return fail(
@@ -131,7 +132,7 @@ Result<> Control::resume(const CheckDefinition& check) {
 }
 
 Result<> Control::restart(bool clear_state, const CheckDefinition& check) {
-  Order order = TRY(place_.order());
+  DesiredState order = TRY(place_.order());
   if (place_.has_supervisor()) {
     order = TRY(give(Wish::kRun, clear_state));
     if (const Report report = TRY(place_.report()); report.order == order.number) {
@@ -173,8 +174,8 @@ Result<> Control::remove() {
   return {};
 }
 
-Result<Order> Control::give(Wish wish, bool clear_state) {
-  Order order = TRY(place_.order());
+Result<DesiredState> Control::give(Wish wish, bool clear_state) {
+  DesiredState order = TRY(place_.order());
   ++order.number;
   order.wish = wish;
   order.clear_state = clear_state;
@@ -194,7 +195,7 @@ Result<Order> Control::give(Wish wish, bool clear_state) {
   return order;
 }
 
-Result<> Control::launch(const Order& order) {
+Result<> Control::launch(const DesiredState& order) {
   TRY(place_.store(Report{}));
   TRY(place_.store(order));
   TRY(start_supervisor(place_, *environment_));
@@ -222,11 +223,12 @@ Result<> Control::check_address(const std::string& listen) const {
   return {};
 }
 
-Result<Standing> await_running(const Place& place, seconds patience, const Tell& tell) {
+Result<PipelineStatus> await_running(const PipelineFolder& place, seconds patience,
+                                     const Tell& tell) {
   const auto deadline = Clock::now() + patience;
   std::optional<Clock::time_point> running_since;
   for (bool has_told = false;; std::this_thread::sleep_for(2 * kPause)) {
-    Standing standing = TRY(standing_of(place));
+    PipelineStatus standing = TRY(standing_of(place));
     // One that has only just stopped may be in the hands of another `apply`.
     if (standing.state == State::kStopped) {
       const FileLock turn = TRY(FileLock::acquire(place.verb_lock()));

@@ -10,8 +10,8 @@
 #include "base/environment.h"
 #include "base/error.h"
 #include "base/private_file.h"
-#include "ops/lifecycle/place.h"
-#include "ops/lifecycle/standing.h"
+#include "ops/lifecycle/pipeline_folder.h"
+#include "ops/lifecycle/pipeline_status.h"
 #include "ops/lifecycle/supervisor.h"
 
 namespace penstock::ops::lifecycle {
@@ -23,7 +23,8 @@ using Tell = std::function<void(std::string_view)>;
 class Control {
  public:
   // Waits for its turn. `environment` must outlive it.
-  static Result<Control> take(const Place& place, const Environment& environment, Tell tell);
+  static Result<Control> take(const PipelineFolder& place, const Environment& environment,
+                              Tell tell);
 
   // `check` validates the definition, before anything is changed.
   Result<> apply(const Definition& definition, bool replaces_job, const CheckDefinition& check);
@@ -34,24 +35,25 @@ class Control {
   Result<> remove();
 
  private:
-  Control(Place place, const Environment& environment, Tell tell, FileLock lock)
+  Control(PipelineFolder place, const Environment& environment, Tell tell, FileLock lock)
       : place_(std::move(place)),
         environment_(&environment),
         tell_(std::move(tell)),
         lock_(std::move(lock)) {}
 
   // Returns once the supervisor has carried it out, or there is none.
-  Result<Order> give(Wish wish, bool clear_state = false);
-  Result<> launch(const Order& order);
+  Result<DesiredState> give(Wish wish, bool clear_state = false);
+  Result<> launch(const DesiredState& order);
   Result<> check_address(const std::string& listen) const;
 
-  Place place_;
+  PipelineFolder place_;
   const Environment* environment_;
   Tell tell_;
   FileLock lock_;
 };
 
 // Waits until the pipeline runs or has completed, telling what holds it up.
-Result<Standing> await_running(const Place& place, std::chrono::seconds patience, const Tell& tell);
+Result<PipelineStatus> await_running(const PipelineFolder& place, std::chrono::seconds patience,
+                                     const Tell& tell);
 
 }  // namespace penstock::ops::lifecycle

@@ -12,7 +12,7 @@
 #include "config/pipeline_file.h"
 #include "http/server.h"
 #include "ops/lifecycle/json_fields.h"
-#include "ops/lifecycle/standing.h"
+#include "ops/lifecycle/pipeline_status.h"
 
 namespace penstock::ops::lifecycle {
 namespace {
@@ -38,7 +38,7 @@ Result<std::vector<std::string>> choose_nodes(const Definition& definition,
 }
 
 // The node's rows from `next` on, which it moves. Empty if the worker does not give them.
-std::optional<std::vector<std::string>> sample(const Place& place, const std::string& node,
+std::optional<std::vector<std::string>> sample(const PipelineFolder& place, const std::string& node,
                                                std::int64_t& next) {
   const auto answer = http::get_from_socket(place.socket(), "/rows",
                                             {{"node", node}, {"from", fmt::to_string(next)}});
@@ -55,7 +55,7 @@ std::optional<std::vector<std::string>> sample(const Place& place, const std::st
   return lines;
 }
 
-std::unexpected<Error> not_running(const Standing& standing) {
+std::unexpected<Error> not_running(const PipelineStatus& standing) {
   return fail(fmt::format("pipeline '{}' is not running: its state is {}", standing.name,
                           name_of(standing.state)),
               fmt::format("only live rows can be shown; see `penstock get {}`", standing.name));
@@ -63,8 +63,8 @@ std::unexpected<Error> not_running(const Standing& standing) {
 
 }  // namespace
 
-Result<> inspect(const Place& place, const Inspection& inspection, const Print& print) {
-  Standing standing = TRY(standing_of(place));
+Result<> inspect(const PipelineFolder& place, const Inspection& inspection, const Print& print) {
+  PipelineStatus standing = TRY(standing_of(place));
   if (!standing.is_active()) return not_running(standing);
   std::vector<std::string> nodes = TRY(choose_nodes(standing.order.definition, inspection.nodes));
   std::map<std::string, std::int64_t> next;

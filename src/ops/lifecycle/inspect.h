@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 #include "ops/lifecycle/log_file.h"
-#include "ops/lifecycle/place.h"
+#include "ops/lifecycle/pipeline_folder.h"
 
 namespace penstock::ops::lifecycle {
 
@@ -17,6 +17,6 @@ struct Inspection {
 };
 
 // Prints sampled rows as {"node": ..., "row": {...}}, through restarts, until the pipeline ends.
-Result<> inspect(const Place& place, const Inspection& inspection, const Print& print);
+Result<> inspect(const PipelineFolder& place, const Inspection& inspection, const Print& print);
 
 }  // namespace penstock::ops::lifecycle

@@ -34,7 +34,7 @@ ino_t identity_of(const Descriptor& file) {
 }
 
 // The files that are newer than `known`, or else all, oldest first.
-std::vector<Descriptor> open_files_after(const Place& place, const Descriptor& known) {
+std::vector<Descriptor> open_files_after(const PipelineFolder& place, const Descriptor& known) {
   std::vector<Descriptor> files;
   // A rotation meanwhile moves files along this way, so one may be met twice but none is missed.
   for (std::size_t age = 0; age <= kOlderFiles; ++age) {
@@ -50,7 +50,7 @@ std::vector<Descriptor> open_files_after(const Place& place, const Descriptor& k
 class LogCursor {
  public:
   // Gives the lines written since the last call.
-  void advance(const Place& place, const TakeLine& take) {
+  void advance(const PipelineFolder& place, const TakeLine& take) {
     auto newer = open_files_after(place, file_);
     drain(take);
     for (Descriptor& file : newer) {
@@ -82,7 +82,8 @@ std::optional<LogEntry> LogEntry::parse(std::string_view line) {
   simdjson::dom::parser parser;
   Json json;
   if (parser.parse(line.data(), line.size()).get(json) != simdjson::SUCCESS) return std::nullopt;
-  LogEntry entry{text_of(json, "time"), text_of(json, "level"), text_of(json, "message")};
+  LogEntry entry{text_of(json, "time"), text_of(json, "level"), text_of(json, "message"),
+                 text_of(json, "event"), text_of(json, "value")};
   if (entry.time.empty() || entry.level.empty()) return std::nullopt;
   return entry;
 }
@@ -107,7 +108,7 @@ void LineReader::finish(const TakeLine& take) {
   pending_.clear();
 }
 
-Result<TakeLine> open_log(const Place& place) {
+Result<TakeLine> open_log(const PipelineFolder& place) {
   try {
     const auto logger = std::make_shared<spdlog::logger>(
         "", std::make_shared<Sink>(place.log(), kFileBytes, kOlderFiles));
@@ -121,7 +122,7 @@ Result<TakeLine> open_log(const Place& place) {
   }
 }
 
-Result<> print_log(const Place& place, const LogQuery& query, const Print& print) {
+Result<> print_log(const PipelineFolder& place, const LogQuery& query, const Print& print) {
   TRY(place.order());
   const std::string earliest = earliest_time(query);
   const auto shown = [&](std::string_view line) -> std::optional<std::string> {

@@ -10,7 +10,7 @@
 #include <string_view>
 
 #include "base/error.h"
-#include "ops/lifecycle/place.h"
+#include "ops/lifecycle/pipeline_folder.h"
 
 namespace penstock::ops::lifecycle {
 
@@ -18,6 +18,8 @@ struct LogEntry {
   std::string time;
   std::string level;
   std::string message;
+  std::string event;  // See Log::Event.
+  std::string value;
 
   // Empty if the line is not an entry.
   static std::optional<LogEntry> parse(std::string_view line);
@@ -39,7 +41,7 @@ class LineReader {
 };
 
 // A line that cannot be written is dropped, so that a full disk does not stop the pipeline.
-Result<TakeLine> open_log(const Place& place);
+Result<TakeLine> open_log(const PipelineFolder& place);
 
 struct LogQuery {
   std::optional<std::size_t> tail;
@@ -52,6 +54,6 @@ struct LogQuery {
 // Takes a line to print; false if no more are wanted.
 using Print = std::function<bool(std::string_view)>;
 
-Result<> print_log(const Place& place, const LogQuery& query, const Print& print);
+Result<> print_log(const PipelineFolder& place, const LogQuery& query, const Print& print);
 
 }  // namespace penstock::ops::lifecycle

@@ -19,7 +19,6 @@
 #include "base/log.h"
 #include "base/private_file.h"
 #include "config/variable_mask.h"
-#include "engine/runner.h"
 #include "ops/lifecycle/log_file.h"
 #include "ops/lifecycle/spawn.h"
 #include "ops/status_server.h"
@@ -36,7 +35,7 @@ constexpr seconds kStopPatience{30};
 constexpr int kTickMilliseconds = 1000;
 
 // False once the folder has been removed or replaced.
-bool holds_lock_of(const Place& place) {
+bool holds_lock_of(const PipelineFolder& place) {
   struct stat held{};
   struct stat named{};
   return ::fstat(kLockDescriptor, &held) == 0 &&
@@ -44,7 +43,7 @@ bool holds_lock_of(const Place& place) {
          held.st_ino == named.st_ino;
 }
 
-Descriptor open_bell(const Place& place) {
+Descriptor open_bell(const PipelineFolder& place) {
   // For writing too, so that it never reads as ended.
   return Descriptor(::open(place.bell().c_str(), O_RDWR | O_NONBLOCK | O_CLOEXEC));
 }
@@ -94,8 +93,8 @@ struct Worker {
 
 class Supervisor {
  public:
-  Supervisor(const Place& place, const Environment& environment, const CheckDefinition& check,
-             std::filesystem::path program, TakeLine append)
+  Supervisor(const PipelineFolder& place, const Environment& environment,
+             const CheckDefinition& check, std::filesystem::path program, TakeLine append)
       : place_(place),
         environment_(environment),
         check_(check),
@@ -117,7 +116,7 @@ class Supervisor {
 
  private:
   Result<> read_order() {
-    Order order = TRY(place_.order());
+    DesiredState order = TRY(place_.order());
     if (order.number == order_.number) return {};
     report_.refusal.clear();
     if (worker_ && !worker_->kill_at && order.wish == Wish::kRun) {
@@ -212,11 +211,10 @@ class Supervisor {
       worker_->last_error = line;
       return log_.write(Log::Level::kError, line);
     }
-    constexpr std::string_view kPage = "status page at ";
     if (entry->level == "error") worker_->last_error = entry->message;
-    if (entry->message.starts_with(kPage)) report_.page = entry->message.substr(kPage.size());
-    worker_->is_complete |= entry->message == engine::complete_message(place_.name());
-    if (entry->message == engine::running_message(place_.name())) {
+    if (entry->event == Log::Event::kListening) report_.page = entry->value;
+    worker_->is_complete |= entry->event == Log::Event::kComplete;
+    if (entry->event == Log::Event::kRunning) {
       warn_unless(place_.set(Mark::kDeleted, false));
       warn_unless(place_.set(Mark::kClearState, false));
       enter(State::kRunning);
@@ -281,7 +279,7 @@ class Supervisor {
     if (!done) log_.write(Log::Level::kWarning, done.error().describe());
   }
 
-  const Place& place_;
+  const PipelineFolder& place_;
   const Environment& environment_;
   const CheckDefinition& check_;
   std::filesystem::path program_;
@@ -289,7 +287,7 @@ class Supervisor {
   Log log_;
   Descriptor bell_ = open_bell(place_);
   Descriptor signals_ = open_stop_signals();
-  Order order_{.number = 0};
+  DesiredState order_{.number = 0};
   Report report_;
   bool is_order_new_ = false;
   bool is_ending_ = false;
@@ -301,7 +299,7 @@ class Supervisor {
 
 }  // namespace
 
-Result<> start_supervisor(const Place& place, const Environment& environment) {
+Result<> start_supervisor(const PipelineFolder& place, const Environment& environment) {
   if (::mkfifo(place.bell().c_str(), S_IRUSR | S_IWUSR) != 0 && errno != EEXIST) {
     return file_failure("make", place.bell());
   }
@@ -320,12 +318,12 @@ Result<> start_supervisor(const Place& place, const Environment& environment) {
                          .lock = lock.descriptor()});
 }
 
-void ring(const Place& place) {
+void ring(const PipelineFolder& place) {
   // A full pipe has been rung already.
   [[maybe_unused]] const ssize_t written = ::write(open_bell(place).get(), "!", 1);
 }
 
-Result<> supervise(const Place& place, const Environment& environment,
+Result<> supervise(const PipelineFolder& place, const Environment& environment,
                    const CheckDefinition& check) {
   if (!holds_lock_of(place)) {
     return fail("this verb is for Penstock's own use", "use `penstock apply FILE`");

@@ -4,7 +4,7 @@
 
 #include "base/environment.h"
 #include "base/error.h"
-#include "ops/lifecycle/place.h"
+#include "ops/lifecycle/pipeline_folder.h"
 
 namespace penstock::ops::lifecycle {
 
@@ -12,14 +12,14 @@ namespace penstock::ops::lifecycle {
 using CheckDefinition = std::function<Result<>(const Definition&, bool clear_state)>;
 
 // Starts `penstock supervise NAME` in the background. It holds the lock when this returns.
-Result<> start_supervisor(const Place& place, const Environment& environment);
+Result<> start_supervisor(const PipelineFolder& place, const Environment& environment);
 
 // Tells the supervisor, if there is one, that there is a new order.
-void ring(const Place& place);
+void ring(const PipelineFolder& place);
 
 // The supervisor itself: carries out orders, runs the worker and keeps its log. It stays through a
 // pause or an error, as the only keeper of the variables with which the pipeline was applied.
-Result<> supervise(const Place& place, const Environment& environment,
+Result<> supervise(const PipelineFolder& place, const Environment& environment,
                    const CheckDefinition& check);
 
 }  // namespace penstock::ops::lifecycle

@@ -5,10 +5,10 @@
 namespace penstock::sinks {
 namespace {
 
-using engine::Commit;
-using engine::SinkState;
+using connector::Commit;
+using connector::SinkState;
 
-class Discarder final : public engine::SinkWriter {
+class Discarder final : public connector::SinkWriter {
  public:
   Result<> commit(const Commit& /*commit*/, std::stop_token /*stop*/) override { return {}; }
   Result<bool> recover(const Commit& /*commit*/, std::stop_token /*stop*/) override {
@@ -17,23 +17,23 @@ class Discarder final : public engine::SinkWriter {
 };
 
 // Stores no position.
-class Blackhole final : public engine::Sink {
+class Blackhole final : public connector::Sink {
  public:
   explicit Blackhole(std::vector<std::string> key) : key_(std::move(key)) {}
 
-  std::unique_ptr<Sink> for_shard(const engine::Shard& /*shard*/) const override {
+  std::unique_ptr<Sink> for_shard(const connector::Shard& /*shard*/) const override {
     return std::make_unique<Blackhole>(key_);
   }
   Result<std::optional<SinkState>> check(bool /*clear_state*/, std::stop_token /*stop*/) override {
     return {};
   }
-  Result<std::optional<SinkState>> open(const std::optional<engine::Clearing>& /*clearing*/,
+  Result<std::optional<SinkState>> open(const std::optional<connector::Clearing>& /*clearing*/,
                                         std::stop_token /*stop*/) override {
     return {};
   }
   Result<> store(const SinkState& /*state*/, std::stop_token /*stop*/) override { return {}; }
   std::vector<std::string> key() const override { return key_; }
-  std::unique_ptr<engine::SinkWriter> writer(std::size_t /*index*/) override {
+  std::unique_ptr<connector::SinkWriter> writer(std::size_t /*index*/) override {
     return std::make_unique<Discarder>();
   }
 
@@ -43,9 +43,9 @@ class Blackhole final : public engine::Sink {
 
 }  // namespace
 
-engine::SinkType blackhole_sink() {
+connector::SinkType blackhole_sink() {
   return {.name = "blackhole",
-          .make = [](const engine::NodeContext& /*node*/, const engine::SinkInput& input) {
+          .make = [](const connector::NodeContext& /*node*/, const connector::SinkInput& input) {
             return std::make_unique<Blackhole>(input.own_or_upstream_key());
           }};
 }

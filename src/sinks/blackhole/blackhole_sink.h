@@ -1,10 +1,10 @@
 #pragma once
 
-#include "engine/connector.h"
+#include "connector/node_types.h"
 
 namespace penstock::sinks {
 
 // Discards rows.
-engine::SinkType blackhole_sink();
+connector::SinkType blackhole_sink();
 
 }  // namespace penstock::sinks

@@ -8,10 +8,10 @@
 
 #include "base/text.h"
 #include "config/secrets.h"
-#include "engine/relay/relay.h"
-#include "sinks/clickhouse/recipient.h"
+#include "sinks/clickhouse/receiver.h"
 #include "sinks/clickhouse/syntax.h"
 #include "sinks/clickhouse/table.h"
+#include "sinks/outbox/outbox_sink.h"
 #include "sql/types.h"
 
 namespace penstock::sinks {
@@ -20,7 +20,7 @@ namespace {
 using clickhouse::ColumnType;
 using clickhouse::Design;
 using clickhouse::Mode;
-using engine::NodeContext;
+using connector::NodeContext;
 
 constexpr std::int64_t kBatchRows = 100'000;
 
@@ -95,7 +95,8 @@ void check_columns(const NodeContext& node, const Design& design) {
                          "convert it with CAST or schema_override");
 }
 
-std::unique_ptr<engine::Sink> make_sink(const NodeContext& node, const engine::SinkInput& input) {
+std::unique_ptr<connector::Sink> make_sink(const NodeContext& node,
+                                           const connector::SinkInput& input) {
   const config::Settings& settings = node.settings;
   auto account = config::read_secret<clickhouse::Account>(node).value_or(clickhouse::Account());
   if (!input.schema) return nullptr;
@@ -119,25 +120,25 @@ std::unique_ptr<engine::Sink> make_sink(const NodeContext& node, const engine::S
                                "compression_level has no effect unless compression is gzip");
     }
   }
-  // A key's last row need not have its highest version; and a parcel's deletes run before its
+  // A key's last row need not have its highest version; and a chunk's deletes run before its
   // inserts, which is right only if each key has one row.
   const bool deduplicates =
       design.mode == Mode::kMutating ||
       (design.mode == Mode::kByTime && settings.boolean("deduplicate").value_or(true));
-  engine::relay::Options options{.target = design.shown_name(),
-                                 .address = account.address,
-                                 .is_table = true,
-                                 .parcel_rows = settings.integer("batch_size").value_or(kBatchRows),
-                                 .deduplicates = deduplicates,
-                                 .undoes_deletes = design.mode == Mode::kByVersion};
-  return engine::relay::make_sink(
+  outbox::Options options{.target = design.shown_name(),
+                          .address = account.address,
+                          .is_table = true,
+                          .chunk_rows = settings.integer("batch_size").value_or(kBatchRows),
+                          .deduplicates = deduplicates,
+                          .undoes_deletes = design.mode == Mode::kByVersion};
+  return outbox::make_sink(
       node, input, std::move(options),
-      clickhouse::make_recipient({std::move(account), std::move(compression)}, std::move(design)));
+      clickhouse::make_receiver({std::move(account), std::move(compression)}, std::move(design)));
 }
 
 }  // namespace
 
-engine::SinkType clickhouse_sink() {
+connector::SinkType clickhouse_sink() {
   using config::Kind;
   using config::Use;
   return {

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "engine/connector.h"
+#include "connector/node_types.h"
 
 namespace penstock::sinks {
 
-engine::SinkType clickhouse_sink();
+connector::SinkType clickhouse_sink();
 
 }  // namespace penstock::sinks

@@ -7,7 +7,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "engine/operation.h"
+#include "connector/operation.h"
 #include "sinks/clickhouse/exact_number.h"
 #include "sinks/clickhouse/row_binary.h"
 #include "sinks/clickhouse/syntax.h"
@@ -19,7 +19,7 @@ namespace {
 constexpr std::size_t kMaxKeyListBytes = std::size_t{128} << 10U;
 constexpr std::size_t kMaxKeyListValues = 4000;
 
-// A column of the parcel, and the table's column of that name.
+// A column of the chunk, and the table's column of that name.
 struct Feed {
   std::shared_ptr<arrow::Array> values;
   const Column* column = nullptr;
@@ -131,18 +131,18 @@ Result<> append_row(std::string& out, std::span<const Feed> feeds, std::int64_t 
 
 }  // namespace
 
-Result<Statements> statements_for(const engine::relay::Parcel& parcel, const Design& design,
+Result<Statements> statements_for(const outbox::Chunk& chunk, const Design& design,
                                   const Table& table) {
-  const std::vector<Feed> feeds = TRY(feeds_of(*parcel.rows, design, table));
-  const engine::OperationReader operations(*parcel.rows);
-  const std::string live_ending = TRY(row_ending(false, parcel.time, design, table));
-  const std::string deleted_ending = TRY(row_ending(true, parcel.time, design, table));
+  const std::vector<Feed> feeds = TRY(feeds_of(*chunk.rows, design, table));
+  const connector::OperationReader operations(*chunk.rows);
+  const std::string live_ending = TRY(row_ending(false, chunk.time, design, table));
+  const std::string deleted_ending = TRY(row_ending(true, chunk.time, design, table));
   // No row could outrank an orphan's version and still lose to its replacement, so it has to go.
-  const bool purges = parcel.undoes && design.mode == Mode::kByVersion;
+  const bool purges = chunk.undoes && design.mode == Mode::kByVersion;
   const bool mutates = purges || design.mode == Mode::kMutating;
   Statements statements;
   std::set<std::string> doomed;
-  for (std::int64_t row = 0; row < parcel.rows->num_rows(); ++row) {
+  for (std::int64_t row = 0; row < chunk.rows->num_rows(); ++row) {
     const bool deletes = operations.deletes(row);
     if (purges || (mutates && deletes)) doomed.insert(TRY(key_literal(feeds, row)));
     if (mutates && deletes) continue;

@@ -4,13 +4,13 @@
 #include <vector>
 
 #include "base/error.h"
-#include "engine/relay/recipient.h"
 #include "sinks/clickhouse/design.h"
 #include "sinks/clickhouse/table.h"
+#include "sinks/outbox/receiver.h"
 
 namespace penstock::sinks::clickhouse {
 
-// What a parcel becomes. The deletes run first.
+// What a chunk becomes. The deletes run first.
 struct Statements {
   std::vector<std::string> deletes;
   std::string insert;  // Empty if there is nothing to insert.
@@ -19,7 +19,7 @@ struct Statements {
 };
 
 // `table` has passed its check.
-Result<Statements> statements_for(const engine::relay::Parcel& parcel, const Design& design,
+Result<Statements> statements_for(const outbox::Chunk& chunk, const Design& design,
                                   const Table& table);
 
 }  // namespace penstock::sinks::clickhouse

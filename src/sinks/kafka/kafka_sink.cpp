@@ -9,13 +9,13 @@
 
 #include "base/text.h"
 #include "config/secrets.h"
-#include "engine/relay/relay.h"
 #include "sinks/kafka/producer.h"
+#include "sinks/outbox/outbox_sink.h"
 
 namespace penstock::sinks {
 namespace {
 
-using engine::NodeContext;
+using connector::NodeContext;
 using penstock::kafka::Cluster;
 using penstock::kafka::Routes;
 
@@ -29,8 +29,8 @@ bool is_topic_name(std::string_view name) {
              std::string::npos;
 }
 
-std::unique_ptr<engine::Sink> make(const std::shared_ptr<Routes>& routes, const NodeContext& node,
-                                   const engine::SinkInput& input) {
+std::unique_ptr<connector::Sink> make(const std::shared_ptr<Routes>& routes,
+                                      const NodeContext& node, const connector::SinkInput& input) {
   const config::Settings& settings = node.settings;
   kafka::Topic topic{.cluster = config::read_secret<Cluster>(node).value_or(Cluster()),
                      .name = settings.text_or("topic", ""),
@@ -54,20 +54,20 @@ std::unique_ptr<engine::Sink> make(const std::shared_ptr<Routes>& routes, const 
     node.diagnostics.error(settings.where(), settings.owner() + " needs a primary_key",
                            "name the columns that make a message's key, such as id");
   }
-  engine::relay::Options options{
+  outbox::Options options{
       .target = topic.name,
       .address = topic.cluster.brokers,
-      .parcel_rows = std::min(settings.integer("batch_size").value_or(kMostRows), kMostRows),
-      .parcel_bytes = kMostBytes,
+      .chunk_rows = std::min(settings.integer("batch_size").value_or(kMostRows), kMostRows),
+      .chunk_bytes = kMostBytes,
       .deduplicates = settings.boolean("deduplicate").value_or(true),
-      .backfills = settings.boolean(engine::relay::kBackfillKey.name).value_or(false)};
-  return engine::relay::make_sink(node, input, std::move(options),
-                                  kafka::recipient_for(std::move(topic), node.log));
+      .backfills = settings.boolean(outbox::kBackfillKey.name).value_or(false)};
+  return outbox::make_sink(node, input, std::move(options),
+                           kafka::receiver_for(std::move(topic), node.log));
 }
 
 }  // namespace
 
-engine::SinkType kafka_sink(std::shared_ptr<Routes> routes) {
+connector::SinkType kafka_sink(std::shared_ptr<Routes> routes) {
   using config::Kind;
   using config::Use;
   return {.name = "kafka",
@@ -87,7 +87,7 @@ engine::SinkType kafka_sink(std::shared_ptr<Routes> routes) {
                     "the largest message, before compression; 1000000 by default", "", 1000,
                     1'000'000'000},
                    {"schema_registry_url", Kind::kAny, Use::kStray, "JSON needs no registry"},
-                   engine::relay::kBackfillKey},
+                   outbox::kBackfillKey},
           .make = std::bind_front(make, std::move(routes))};
 }
 

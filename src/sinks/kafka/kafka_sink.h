@@ -2,12 +2,12 @@
 
 #include <memory>
 
-#include "engine/connector.h"
+#include "connector/node_types.h"
 #include "kafka/routes.h"
 
 namespace penstock::sinks {
 
 // Writes rows to a topic as JSON, each at least once.
-engine::SinkType kafka_sink(std::shared_ptr<penstock::kafka::Routes> routes);
+connector::SinkType kafka_sink(std::shared_ptr<penstock::kafka::Routes> routes);
 
 }  // namespace penstock::sinks

@@ -7,7 +7,7 @@
 #include <fmt/format.h>
 
 #include "base/json.h"
-#include "engine/operation.h"
+#include "connector/operation.h"
 
 namespace penstock::sinks::kafka {
 namespace {
@@ -42,7 +42,7 @@ std::unexpected<Error> too_large(const Message& message, const Topic& topic) {
 std::int64_t Message::bytes() const { return std::ssize(key) + std::ssize(value) + kFramingBytes; }
 
 Result<std::vector<Message>> messages_of(const arrow::RecordBatch& rows, const Topic& topic) {
-  const engine::OperationReader operations(rows);
+  const connector::OperationReader operations(rows);
   arrow::ArrayVector key_columns;
   for (const std::string& name : topic.key) key_columns.push_back(rows.GetColumnByName(name));
   std::vector<Message> messages;

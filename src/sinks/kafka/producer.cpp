@@ -17,7 +17,7 @@ namespace penstock::sinks::kafka {
 namespace {
 
 using Clock = std::chrono::steady_clock;
-using engine::relay::Parcel;
+using outbox::Chunk;
 using penstock::kafka::Client;
 using penstock::kafka::Owned;
 
@@ -70,7 +70,7 @@ Result<std::unique_ptr<Connection>> connect(const Topic& topic, std::stop_token 
                       "if it was deleted, create it or restart the pipeline");
 }
 
-// A parcel goes in waves, each small enough to make one batch for each partition. With two under
+// A chunk goes in waves, each small enough to make one batch for each partition. With two under
 // way, librdkafka takes the second's success for that of the first, which loses messages wherever
 // a broker does not check sequence numbers, as for a producer that it does not remember.
 //
@@ -78,24 +78,24 @@ Result<std::unique_ptr<Connection>> connect(const Topic& topic, std::stop_token 
 // repeat goes on waiting for the same wave. Only the producer's own retries keep their sequence
 // numbers, by which a broker drops repeats and latecomers. When a message does fail, the producer
 // is replaced, but not while it has a request under way.
-class Producer final : public engine::relay::Courier {
+class Producer final : public outbox::Sender {
  public:
   explicit Producer(const Topic& topic) : topic_(topic) {}
 
-  Result<> send(const Parcel& parcel, std::stop_token stop) override {
-    if (parcel.id != parcel_id_) {
+  Result<> send(const Chunk& chunk, std::stop_token stop) override {
+    if (chunk.id != chunk_id_) {
       if (wave_.size > 0) TRY(settle(stop));
-      messages_ = TRY(messages_of(*parcel.rows, topic_));
-      parcel_id_ = parcel.id;
+      messages_ = TRY(messages_of(*chunk.rows, topic_));
+      chunk_id_ = chunk.id;
       confirmed_ = 0;
       is_taken_in_part_ = false;
     }
     auto sent = send_rest(stop);
     if (sent) {
-      parcel_id_.clear();
+      chunk_id_.clear();
       messages_.clear();
     } else if (sent.error().retry == Retry::kNever && (is_taken_in_part_ || wave_.size > 0)) {
-      sent.error().code = engine::relay::kTakenInPart;
+      sent.error().kind = Error::Kind::kTakenInPart;
     }
     return sent;
   }
@@ -172,7 +172,7 @@ class Producer final : public engine::relay::Courier {
   }
 
   const Topic& topic_;
-  std::string parcel_id_;
+  std::string chunk_id_;
   std::vector<Message> messages_;
   std::size_t confirmed_ = 0;
   bool is_taken_in_part_ = false;
@@ -180,18 +180,16 @@ class Producer final : public engine::relay::Courier {
   std::unique_ptr<Connection> connection_;
 };
 
-class TopicRecipient final : public engine::relay::Recipient {
+class TopicReceiver final : public outbox::Receiver {
  public:
-  TopicRecipient(Topic topic, Log log) : topic_(std::move(topic)), log_(std::move(log)) {}
+  TopicReceiver(Topic topic, Log log) : topic_(std::move(topic)), log_(std::move(log)) {}
 
   Result<> check(std::stop_token stop) override { return check_access(topic_, stop); }
-  Result<engine::relay::Incarnation> prepare(std::stop_token stop) override {
+  Result<outbox::Incarnation> prepare(std::stop_token stop) override {
     TRY(create_if_missing(topic_, log_, stop));
     return {};
   }
-  std::unique_ptr<engine::relay::Courier> courier() override {
-    return std::make_unique<Producer>(topic_);
-  }
+  std::unique_ptr<outbox::Sender> sender() override { return std::make_unique<Producer>(topic_); }
 
  private:
   Topic topic_;
@@ -200,8 +198,8 @@ class TopicRecipient final : public engine::relay::Recipient {
 
 }  // namespace
 
-std::unique_ptr<engine::relay::Recipient> recipient_for(Topic topic, Log log) {
-  return std::make_unique<TopicRecipient>(std::move(topic), std::move(log));
+std::unique_ptr<outbox::Receiver> receiver_for(Topic topic, Log log) {
+  return std::make_unique<TopicReceiver>(std::move(topic), std::move(log));
 }
 
 }  // namespace penstock::sinks::kafka

@@ -3,12 +3,12 @@
 #include <memory>
 
 #include "base/log.h"
-#include "engine/relay/recipient.h"
 #include "sinks/kafka/topic.h"
+#include "sinks/outbox/receiver.h"
 
 namespace penstock::sinks::kafka {
 
-// Each courier is an idempotent producer, which waits for every in-sync replica.
-std::unique_ptr<engine::relay::Recipient> recipient_for(Topic topic, Log log);
+// Each sender is an idempotent producer, which waits for every in-sync replica.
+std::unique_ptr<outbox::Receiver> receiver_for(Topic topic, Log log);
 
 }  // namespace penstock::sinks::kafka

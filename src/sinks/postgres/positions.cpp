@@ -10,15 +10,13 @@
 
 #include "base/json.h"
 #include "base/text.h"
-#include "engine/checkpoint_json.h"
-#include "engine/notes.h"
-#include "engine/streams.h"
-#include "lookup/store.h"
+#include "connector/checkpoint_json.h"
+#include "connector/notes.h"
+#include "connector/streams.h"
 
 namespace penstock::sinks::pg {
 namespace {
 
-using lookup::taken_over;
 using postgres::Connection;
 using postgres::quote_literal;
 using postgres::Reply;
@@ -52,18 +50,18 @@ constexpr std::string_view kDefinition = R"(
     PRIMARY KEY (pipeline, sink, target, shard, writer))";
 
 // Reads the columns `checkpoint, undo_floor, sequence, wrote_rows`.
-Result<Standing> standing_in(const Reply& rows, int row) {
-  Standing standing{.sequence = rows.integer(row, 2), .wrote_rows = rows.boolean(row, 3)};
-  standing.checkpoint = TRY(engine::checkpoint_from_json(rows.text(row, 0)));
-  standing.floor = TRY(engine::checkpoint_from_json(rows.text(row, 1)));
-  return standing;
+Result<WriterState> writer_state_in(const Reply& rows, int row) {
+  WriterState progress{.sequence = rows.integer(row, 2), .wrote_rows = rows.boolean(row, 3)};
+  progress.checkpoint = TRY(connector::checkpoint_from_json(rows.text(row, 0)));
+  progress.floor = TRY(connector::checkpoint_from_json(rows.text(row, 1)));
+  return progress;
 }
 
-std::string stored_key(const engine::Routing& routing) {
+std::string stored_key(const connector::Routing& routing) {
   return fmt::to_string(fmt::join(routing.key, ","));
 }
 
-std::string to_json(const engine::Definitions& definitions) {
+std::string to_json(const connector::Definitions& definitions) {
   std::string json = "{";
   for (const auto& [name, digest] : definitions) {
     if (json.size() > 1) json += ',';
@@ -81,12 +79,12 @@ std::vector<std::string> key_in(std::string_view stored) {
 }
 
 // Reads the columns `checkpoint, origin, definitions, routing_key` of a sink's writers.
-Result<engine::SinkState> state_in(const Reply& rows, int first, int count) {
-  engine::SinkState state{
-      .origin = TRY(engine::checkpoint_from_json(rows.text(first, 1))),
+Result<connector::SinkState> state_in(const Reply& rows, int first, int count) {
+  connector::SinkState state{
+      .origin = TRY(connector::checkpoint_from_json(rows.text(first, 1))),
       .routing = {static_cast<std::size_t>(count), key_in(rows.text(first, 3))}};
   for (int row = first; row < first + count; ++row) {
-    state.writers.push_back(TRY(engine::checkpoint_from_json(rows.text(row, 0))));
+    state.writers.push_back(TRY(connector::checkpoint_from_json(rows.text(row, 0))));
   }
   simdjson::dom::parser parser;
   simdjson::dom::object definitions;
@@ -96,20 +94,20 @@ Result<engine::SinkState> state_in(const Reply& rows, int first, int count) {
       if (value.is_string()) state.definitions.emplace(name, value.get_string().value_unsafe());
     }
   }
-  state.notes = engine::take_notes(state.definitions);
+  state.notes = connector::take_notes(state.definitions);
   state.notes.erase(kStorageNote);
   return state;
 }
 
 // Gives a new writer the past of an old one whose rows it may get. False unless they stand level.
-bool inherit(Standing& heir, const Standing& old, const engine::Definitions& definitions) {
+bool inherit(WriterState& heir, const WriterState& old, const connector::Definitions& definitions) {
   heir.sequence = std::max(heir.sequence, old.sequence);
   heir.wrote_rows |= old.wrote_rows;
   for (const auto& [stream, cursor] : old.floor) raise_floor(heir.floor, stream, cursor.through);
   for (const auto& [stream, cursor] : old.checkpoint) {
     const auto next = heir.checkpoint.find(stream);
     if (next == heir.checkpoint.end() || next->second.through != cursor.through) return false;
-    if (!definitions.empty() && !definitions.contains(engine::source_of(stream))) {
+    if (!definitions.empty() && !definitions.contains(connector::source_of(stream))) {
       // A source that is no longer read will never become final, and would hold up the journal.
       raise_floor(heir.floor, stream, cursor.through);
     } else if (next->second.anchor != cursor.anchor) {
@@ -125,8 +123,8 @@ std::unexpected<Error> resume_because(std::string message) {
 
 }  // namespace
 
-void raise_floor(engine::Checkpoint& floor, const std::string& stream, Position position) {
-  engine::Cursor& cursor = floor[stream];
+void raise_floor(connector::Checkpoint& floor, const std::string& stream, Position position) {
+  connector::Cursor& cursor = floor[stream];
   cursor.through = cursor.final_through = std::max(cursor.through, position);
 }
 
@@ -155,14 +153,14 @@ Result<> Positions::check_version(Connection& connection, std::stop_token stop) 
       TRY(execute(connection,
                   "SELECT FROM {table} WHERE ((pipeline = $1 AND sink = $2) OR target = $3) AND "
                   "(format_version > $4 OR routing_version > $5)",
-                  {kFormatVersion, engine::Routing::kVersion}, stop));
+                  {kFormatVersion, connector::Routing::kVersion}, stop));
   if (newer.size() == 0) return {};
   return fail(fmt::format("its position in {} was stored by a newer Penstock", table_.quoted()),
               "upgrade Penstock");
 }
 
-Result<engine::SinkState> Positions::peek(Connection& connection, std::int64_t target_oid,
-                                          bool target_is_empty, std::stop_token stop) const {
+Result<connector::SinkState> Positions::peek(Connection& connection, std::int64_t target_oid,
+                                             bool target_is_empty, std::stop_token stop) const {
   const Reply rows = TRY(execute(connection, R"(
       SELECT checkpoint, origin, definitions, routing_key, target_oid::oid, writer_count FROM {table}
       WHERE pipeline = $1 AND sink = $2 AND shard = {shard} AND target = coalesce(
@@ -175,19 +173,20 @@ Result<engine::SinkState> Positions::peek(Connection& connection, std::int64_t t
   if (replaced && !target_is_empty) return table_was_replaced();
   TRY(check_complete(rows.size(), rows.integer(0, 5)));
 
-  engine::SinkState state = TRY(state_in(rows, 0, rows.size()));
+  connector::SinkState state = TRY(state_in(rows, 0, rows.size()));
   const bool is_gone =
       replaced ||
       (target_is_empty &&
        TRY(inspect_storage(connection, target_, target_oid, table_, false, stop)).was_truncated);
-  if (is_gone) std::ranges::fill(state.writers, engine::Checkpoint());
+  if (is_gone) std::ranges::fill(state.writers, connector::Checkpoint());
   return state;
 }
 
-Result<std::vector<engine::StoredSink>> Positions::beside(Connection& connection,
-                                                          std::int64_t target_oid,
-                                                          bool target_is_empty, bool was_truncated,
-                                                          std::stop_token stop) const {
+Result<std::vector<connector::StoredSink>> Positions::beside(Connection& connection,
+                                                             std::int64_t target_oid,
+                                                             bool target_is_empty,
+                                                             bool was_truncated,
+                                                             std::stop_token stop) const {
   const Reply rows = TRY(connection.execute(fmt::format(R"(
       SELECT checkpoint, origin, definitions, routing_key, pipeline, sink, shard, sink_id,
              target_oid = $3::oid, target = $2, count(*) OVER (PARTITION BY pipeline, sink, target, shard)
@@ -195,7 +194,7 @@ Result<std::vector<engine::StoredSink>> Positions::beside(Connection& connection
       ORDER BY pipeline, sink, target, shard, writer)",
                                                         table_.quoted()),
                                             {pipeline_, target_.table, target_oid}, stop));
-  std::vector<engine::StoredSink> sinks;
+  std::vector<connector::StoredSink> sinks;
   for (int row = 0, writers = 0; row < rows.size(); row += writers) {
     writers = static_cast<int>(rows.integer(row, 10));
     auto state = state_in(rows, row, writers);
@@ -203,8 +202,8 @@ Result<std::vector<engine::StoredSink>> Positions::beside(Connection& connection
     const bool is_this_table = rows.boolean(row, 8);
     const bool is_here = is_this_table || rows.boolean(row, 9);
     if (is_here && (is_this_table ? was_truncated : target_is_empty))
-      std::ranges::fill(state->writers, engine::Checkpoint());
-    using enum engine::StoredSink::Writes;
+      std::ranges::fill(state->writers, connector::Checkpoint());
+    using enum connector::StoredSink::Writes;
     sinks.push_back(
         {.pipeline = std::string(rows.text(row, 4)),
          .sink = std::string(rows.text(row, 5)),
@@ -247,19 +246,19 @@ Result<std::vector<std::int64_t>> Positions::prepare(Connection& connection,
         RETURNING sink_id)",
                     table_.quoted()),
         {target_.table, target_oid_, std::int64_t{storage_.was_truncated},
-         to_json(engine::with_notes({}, {{std::string(engine::note::kEmptied), "true"}}))},
+         to_json(connector::with_notes({}, {{std::string(connector::note::kEmptied), "true"}}))},
         stop)));
   }
   TRY(connection.execute(
       fmt::format("UPDATE {} SET definitions = definitions || $2 "
                   "WHERE target_oid = $1::oid AND NOT definitions @> $2",
                   table_.quoted()),
-      {target_oid_, to_json(engine::with_notes({}, {{kStorageNote, storage_.note}}))}, stop));
+      {target_oid_, to_json(connector::with_notes({}, {{kStorageNote, storage_.note}}))}, stop));
   return dropped;
 }
 
 Result<std::optional<std::int64_t>> Positions::adopt(Connection& connection,
-                                                     const engine::Adoption& adoption,
+                                                     const connector::Adoption& adoption,
                                                      std::stop_token stop) {
   TRY(choose_epoch(connection, stop));
   // Waits for its commits. Another table's position comes too, for `take_over` to refuse.
@@ -349,7 +348,7 @@ Result<bool> Positions::adopt_rule(Connection& connection, std::string rule, std
   return changed.affected_rows() > 0;
 }
 
-Result<engine::SinkState> Positions::load(Connection& connection, std::stop_token stop) const {
+Result<connector::SinkState> Positions::load(Connection& connection, std::stop_token stop) const {
   const Reply rows = TRY(execute(connection,
                                  "SELECT checkpoint, origin, definitions, routing_key FROM {table} "
                                  "WHERE {mine} ORDER BY writer",
@@ -357,8 +356,8 @@ Result<engine::SinkState> Positions::load(Connection& connection, std::stop_toke
   return state_in(rows, 0, rows.size());
 }
 
-Result<std::vector<Standing>> Positions::standings(Connection& connection,
-                                                   std::stop_token stop) const {
+Result<std::vector<WriterState>> Positions::writer_states(Connection& connection,
+                                                          std::stop_token stop) const {
   const Reply rows =
       TRY(execute(connection,
                   "SELECT checkpoint, undo_floor, sequence, wrote_rows, writer_count "
@@ -366,17 +365,17 @@ Result<std::vector<Standing>> Positions::standings(Connection& connection,
                   {epoch_}, stop));
   if (rows.size() == 0) TRY(explain_absence(connection, stop));
   TRY(check_complete(rows.size(), rows.integer(0, 4)));
-  std::vector<Standing> all;
+  std::vector<WriterState> all;
   all.reserve(rows.size());
-  for (int row = 0; row < rows.size(); ++row) all.push_back(TRY(standing_in(rows, row)));
+  for (int row = 0; row < rows.size(); ++row) all.push_back(TRY(writer_state_in(rows, row)));
   return all;
 }
 
-Result<engine::SinkState> Positions::reset(Connection& connection, bool inherit,
-                                           const Standing& cleared,
-                                           const std::vector<std::string>& key,
-                                           std::stop_token stop) {
-  engine::SinkState blank = inherit ? TRY(newcomer(connection, stop)) : engine::SinkState();
+Result<connector::SinkState> Positions::reset(Connection& connection, bool inherit,
+                                              const WriterState& cleared,
+                                              const std::vector<std::string>& key,
+                                              std::stop_token stop) {
+  connector::SinkState blank = inherit ? TRY(newcomer(connection, stop)) : connector::SinkState();
   blank.writers = {cleared.checkpoint};
   if (!cleared.checkpoint.empty()) blank.routing.key = key;
   // This row holds the epoch until the first position is stored.
@@ -395,27 +394,27 @@ Result<> Positions::drop_stream(Connection& connection, const std::string& strea
   return {};
 }
 
-Result<> Positions::succeed(Connection& connection, const engine::SinkState& state, bool wrote_rows,
-                            std::stop_token stop) {
-  Standing standing{.checkpoint = state.writers.front(), .wrote_rows = wrote_rows};
-  for (const auto& [stream, cursor] : standing.checkpoint) {
+Result<> Positions::merge_shards(Connection& connection, const connector::SinkState& state,
+                                 bool wrote_rows, std::stop_token stop) {
+  WriterState progress{.checkpoint = state.writers.front(), .wrote_rows = wrote_rows};
+  for (const auto& [stream, cursor] : progress.checkpoint) {
     // A cursor without an anchor is final, or stands before the first row.
-    raise_floor(standing.floor, stream,
+    raise_floor(progress.floor, stream,
                 cursor.anchor.empty() ? cursor.final_through : cursor.through);
   }
   routing_ = state.routing;
-  return replace(connection, state, {standing}, stop);
+  return replace(connection, state, {progress}, stop);
 }
 
-Result<> Positions::store(Connection& connection, const engine::SinkState& state,
+Result<> Positions::store(Connection& connection, const connector::SinkState& state,
                           std::stop_token stop) const {
   TRY(postgres::lock_schema(connection, table_.schema, stop));
   if (!TRY(postgres::describe(connection, table_, stop))) return went_back_in_time();
-  const std::vector<Standing> old = TRY(standings(connection, stop));
+  const std::vector<WriterState> old = TRY(writer_states(connection, stop));
   const bool rerouted = state.routing != routing_ || old.size() != state.writers.size();
-  std::vector<Standing> next;
+  std::vector<WriterState> next;
   for (std::size_t writer = 0; writer < state.writers.size(); ++writer) {
-    Standing& heir = next.emplace_back(state.writers[writer]);
+    WriterState& heir = next.emplace_back(state.writers[writer]);
     for (std::size_t i = 0; i < old.size(); ++i) {
       if (!rerouted && i != writer) continue;
       if (!inherit(heir, old[i], state.definitions)) return went_back_in_time();
@@ -424,8 +423,8 @@ Result<> Positions::store(Connection& connection, const engine::SinkState& state
   return replace(connection, state, next, stop);
 }
 
-Result<Standing> Positions::lock(Connection& connection, std::size_t writer,
-                                 std::stop_token stop) const {
+Result<WriterState> Positions::lock(Connection& connection, std::size_t writer,
+                                    std::stop_token stop) const {
   auto found =
       execute(connection, R"(
       SELECT checkpoint, undo_floor, sequence, wrote_rows FROM {table}
@@ -438,10 +437,10 @@ Result<Standing> Positions::lock(Connection& connection, std::size_t writer,
   if (!found && found.error().code == kUndefinedTable) return went_back_in_time();
   if (!found) return std::unexpected(std::move(found).error());
   if (found->size() == 0) TRY(explain_absence(connection, stop));
-  return standing_in(*found, 0);
+  return writer_state_in(*found, 0);
 }
 
-Result<> Positions::update(Connection& connection, std::size_t writer, const Standing& standing,
+Result<> Positions::update(Connection& connection, std::size_t writer, const WriterState& progress,
                            std::stop_token stop) const {
   // The table is looked up again, since only now do this transaction's writes keep it in place.
   const Reply moved = TRY(execute(
@@ -450,14 +449,14 @@ Result<> Positions::update(Connection& connection, std::size_t writer, const Sta
                          updated_at = now()
       WHERE {mine} AND writer = $4 AND target_oid = coalesce(to_regclass($9), target_oid)
         AND coalesce(pg_relation_filenode($10::oid), 0) = $11::oid)",
-      {static_cast<std::int64_t>(writer), engine::to_json(standing.checkpoint),
-       engine::to_json(standing.floor), standing.sequence, std::int64_t{standing.wrote_rows},
+      {static_cast<std::int64_t>(writer), connector::to_json(progress.checkpoint),
+       connector::to_json(progress.floor), progress.sequence, std::int64_t{progress.wrote_rows},
        target_.quoted(), storage_.relation, storage_.file},
       stop));
   return moved.affected_rows() == 1 ? Result<>() : explain_absence(connection, stop);
 }
 
-std::unexpected<Error> Positions::fork_is_too_deep(const engine::Rewind& rewind,
+std::unexpected<Error> Positions::fork_is_too_deep(const connector::Rewind& rewind,
                                                    Position floor) const {
   return fail(
       fmt::format(
@@ -484,15 +483,16 @@ Result<Reply> Positions::execute(Connection& connection, std::string_view sql,
       parameters, stop);
 }
 
-Result<> Positions::replace(Connection& connection, const engine::SinkState& state,
-                            const std::vector<Standing>& standings, std::stop_token stop) const {
+Result<> Positions::replace(Connection& connection, const connector::SinkState& state,
+                            const std::vector<WriterState>& writer_states,
+                            std::stop_token stop) const {
   TRY(execute(connection, "DELETE FROM {table} WHERE {mine}", {}, stop));
-  const std::int64_t count = std::ssize(standings);
-  engine::Notes notes = state.notes;
+  const std::int64_t count = std::ssize(writer_states);
+  connector::Notes notes = state.notes;
   notes[kStorageNote] = storage_.note;
-  const std::string definitions = to_json(engine::with_notes(state.definitions, notes));
+  const std::string definitions = to_json(connector::with_notes(state.definitions, notes));
   for (std::int64_t writer = 0; writer < count; ++writer) {
-    const auto& [checkpoint, floor, sequence, wrote_rows] = standings[writer];
+    const auto& [checkpoint, floor, sequence, wrote_rows] = writer_states[writer];
     TRY(execute(connection, R"(
         INSERT INTO {table} (pipeline, sink, target, writer, format_version, sink_id, target_oid,
                              epoch, sequence, writer_count, routing_version, routing_key,
@@ -501,23 +501,24 @@ Result<> Positions::replace(Connection& connection, const engine::SinkState& sta
         VALUES ($1, $2, $3, $4, $5, $6, $7::oid, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17,
                 $18, $19, {shard}))",
                 {writer, kFormatVersion, sink_id_, target_oid_, epoch_, sequence, count,
-                 engine::Routing::kVersion, stored_key(state.routing), definitions,
-                 engine::to_json(state.origin), engine::to_json(checkpoint), engine::to_json(floor),
-                 std::int64_t{wrote_rows}, rule_, copy_id_},
+                 connector::Routing::kVersion, stored_key(state.routing), definitions,
+                 connector::to_json(state.origin), connector::to_json(checkpoint),
+                 connector::to_json(floor), std::int64_t{wrote_rows}, rule_, copy_id_},
                 stop));
   }
   return {};
 }
 
-Result<engine::SinkState> Positions::newcomer(Connection& connection, std::stop_token stop) const {
-  engine::SinkState blank{.writers = {{}}};
+Result<connector::SinkState> Positions::newcomer(Connection& connection,
+                                                 std::stop_token stop) const {
+  connector::SinkState blank{.writers = {{}}};
   const Reply others = TRY(connection.execute(
       fmt::format("SELECT origin FROM {} WHERE pipeline = $1 AND shard = $2 AND origin <> '{{}}' "
                   "ORDER BY updated_at DESC LIMIT 1",
                   table_.quoted()),
       {pipeline_, shard_}, stop));
   if (others.size() > 0) {
-    blank.origin = TRY(engine::checkpoint_from_json(others.text(0, 0)));
+    blank.origin = TRY(connector::checkpoint_from_json(others.text(0, 0)));
   }
   return blank;
 }

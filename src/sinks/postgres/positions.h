@@ -8,22 +8,22 @@
 #include <utility>
 #include <vector>
 
-#include "engine/sink.h"
+#include "connector/sink.h"
 #include "postgres/catalog.h"
 #include "postgres/connection.h"
-#include "sinks/postgres/storage.h"
+#include "sinks/postgres/setup/storage.h"
 
 namespace penstock::sinks::pg {
 
 // One writer's row.
-struct Standing {
-  engine::Checkpoint checkpoint;
-  engine::Checkpoint floor;   // Rows at or before each cursor's `through` cannot be undone.
-  std::int64_t sequence = 0;  // Every commit raises it, and numbers its journal entries by it.
+struct WriterState {
+  connector::Checkpoint checkpoint;
+  connector::Checkpoint floor;  // Rows at or before each cursor's `through` cannot be undone.
+  std::int64_t sequence = 0;    // Every commit raises it, and numbers its journal entries by it.
   bool wrote_rows = false;
 };
 
-void raise_floor(engine::Checkpoint& floor, const std::string& stream, Position position);
+void raise_floor(connector::Checkpoint& floor, const std::string& stream, Position position);
 
 // The error that has the engine start again from what the database holds.
 std::unexpected<Error> went_back_in_time();
@@ -46,13 +46,13 @@ class Positions {
   // Fails if a newer Penstock stored them. The table must exist.
   Result<> check_version(postgres::Connection& connection, std::stop_token stop) const;
   // The cursors that a start would find, read without taking over. The table must exist.
-  Result<engine::SinkState> peek(postgres::Connection& connection, std::int64_t target_oid,
-                                 bool target_is_empty, std::stop_token stop) const;
+  Result<connector::SinkState> peek(postgres::Connection& connection, std::int64_t target_oid,
+                                    bool target_is_empty, std::stop_token stop) const;
 
   // The positions in the table, and the pipeline's others. One that cannot be read is left out.
-  Result<std::vector<engine::StoredSink>> beside(postgres::Connection& connection,
-                                                 std::int64_t target_oid, bool target_is_empty,
-                                                 bool was_truncated, std::stop_token stop) const;
+  Result<std::vector<connector::StoredSink>> beside(postgres::Connection& connection,
+                                                    std::int64_t target_oid, bool target_is_empty,
+                                                    bool was_truncated, std::stop_token stop) const;
 
   // Creates `_penstock_positions` if need be. Positions belong to the table itself, not its name:
   // they follow a renamed one, and are dropped if it was truncated or an empty one has replaced it.
@@ -64,7 +64,8 @@ class Positions {
 
   // Gives another sink's rows this sink's names. Returns its id, or nothing if it has none.
   Result<std::optional<std::int64_t>> adopt(postgres::Connection& connection,
-                                            const engine::Adoption& adoption, std::stop_token stop);
+                                            const connector::Adoption& adoption,
+                                            std::stop_token stop);
 
   // Raises the epoch, after which an older copy's commits fail, whichever sinks it has in the
   // schema.
@@ -75,34 +76,34 @@ class Positions {
 
   // These follow `take_over`.
   std::int64_t sink_id() const { return sink_id_; }
-  const engine::Routing& routing() const { return routing_; }
+  const connector::Routing& routing() const { return routing_; }
   // Says whether the stored rule was another.
   Result<bool> adopt_rule(postgres::Connection& connection, std::string rule, std::stop_token stop);
-  Result<engine::SinkState> load(postgres::Connection& connection, std::stop_token stop) const;
-  Result<std::vector<Standing>> standings(postgres::Connection& connection,
-                                          std::stop_token stop) const;
+  Result<connector::SinkState> load(postgres::Connection& connection, std::stop_token stop) const;
+  Result<std::vector<WriterState>> writer_states(postgres::Connection& connection,
+                                                 std::stop_token stop) const;
   // Stores a state that has not begun. With `inherit`, its origin is where the pipeline's other
   // sinks began. `cleared` has any streams that remain of a clearing, whose entries have the `key`.
-  Result<engine::SinkState> reset(postgres::Connection& connection, bool inherit,
-                                  const Standing& cleared, const std::vector<std::string>& key,
-                                  std::stop_token stop);
+  Result<connector::SinkState> reset(postgres::Connection& connection, bool inherit,
+                                     const WriterState& cleared,
+                                     const std::vector<std::string>& key, std::stop_token stop);
   // Of a stream that remains of a clearing, and has no journal entries.
   Result<> drop_stream(postgres::Connection& connection, const std::string& stream,
                        std::stop_token stop) const;
-  Result<> store(postgres::Connection& connection, const engine::SinkState& state,
+  Result<> store(postgres::Connection& connection, const connector::SinkState& state,
                  std::stop_token stop) const;
   // Stores the state that follows the shards, of whose rows none can be undone.
-  Result<> succeed(postgres::Connection& connection, const engine::SinkState& state,
-                   bool wrote_rows, std::stop_token stop);
+  Result<> merge_shards(postgres::Connection& connection, const connector::SinkState& state,
+                        bool wrote_rows, std::stop_token stop);
   // Once `store` is committed.
-  void set_routing(engine::Routing routing) { routing_ = std::move(routing); }
+  void set_routing(connector::Routing routing) { routing_ = std::move(routing); }
 
   // Waits for any unfinished commit of the writer, and holds off others until the transaction ends.
-  Result<Standing> lock(postgres::Connection& connection, std::size_t writer,
-                        std::stop_token stop) const;
-  Result<> update(postgres::Connection& connection, std::size_t writer, const Standing& standing,
+  Result<WriterState> lock(postgres::Connection& connection, std::size_t writer,
+                           std::stop_token stop) const;
+  Result<> update(postgres::Connection& connection, std::size_t writer, const WriterState& progress,
                   std::stop_token stop) const;
-  std::unexpected<Error> fork_is_too_deep(const engine::Rewind& rewind, Position floor) const;
+  std::unexpected<Error> fork_is_too_deep(const connector::Rewind& rewind, Position floor) const;
 
  private:
   Result<> choose_epoch(postgres::Connection& connection, std::stop_token stop);
@@ -110,10 +111,11 @@ class Positions {
   Result<postgres::Reply> execute(postgres::Connection& connection, std::string_view sql,
                                   std::vector<postgres::Parameter> parameters,
                                   std::stop_token stop) const;
-  Result<> replace(postgres::Connection& connection, const engine::SinkState& state,
-                   const std::vector<Standing>& standings, std::stop_token stop) const;
+  Result<> replace(postgres::Connection& connection, const connector::SinkState& state,
+                   const std::vector<WriterState>& writer_states, std::stop_token stop) const;
   // The state of a sink that is new to the pipeline.
-  Result<engine::SinkState> newcomer(postgres::Connection& connection, std::stop_token stop) const;
+  Result<connector::SinkState> newcomer(postgres::Connection& connection,
+                                        std::stop_token stop) const;
   // Says why this run's rows are not there.
   Result<> explain_absence(postgres::Connection& connection, std::stop_token stop) const;
 
@@ -127,7 +129,7 @@ class Positions {
   Storage storage_;
   std::int64_t sink_id_ = 0;
   std::int64_t epoch_ = 0;
-  engine::Routing routing_;
+  connector::Routing routing_;
   std::string rule_;
 };
 

@@ -9,20 +9,20 @@
 
 #include "base/text.h"
 #include "config/secrets.h"
-#include "sinks/postgres/opening.h"
-#include "sinks/postgres/shards.h"
-#include "sinks/postgres/survey.h"
+#include "sinks/postgres/setup/shards.h"
+#include "sinks/postgres/setup/sink_setup.h"
+#include "sinks/postgres/setup/survey.h"
 #include "sinks/postgres/writer.h"
 
 namespace penstock::sinks {
 namespace {
 
-class PostgresSink final : public engine::Sink {
+class PostgresSink final : public connector::Sink {
  public:
   PostgresSink(pg::Request request, pg::Destination destination, Log log)
       : request_(std::move(request)), destination_(std::move(destination)), log_(std::move(log)) {}
 
-  std::unique_ptr<Sink> for_shard(const engine::Shard& shard) const override {
+  std::unique_ptr<Sink> for_shard(const connector::Shard& shard) const override {
     pg::Destination destination = destination_;
     destination.positions = destination_.positions.for_shard(shard.name);
     return std::make_unique<PostgresSink>(request_, std::move(destination), log_);
@@ -30,33 +30,34 @@ class PostgresSink final : public engine::Sink {
 
   void expect_only_final_rows() override { request_.gets_orphans = false; }
 
-  Result<std::optional<engine::SinkState>> check(bool clear_state, std::stop_token stop) override {
+  Result<std::optional<connector::SinkState>> check(bool clear_state,
+                                                    std::stop_token stop) override {
     starts_over_ = clear_state;
     return pg::check_sink(request_, destination_, clear_state, stop);
   }
 
-  Result<engine::Survey> survey(std::stop_token stop) override {
+  Result<connector::Survey> survey(std::stop_token stop) override {
     return pg::survey(destination_, starts_over_, stop);
   }
 
-  Result<> adopt(const engine::Adoption& adoption, std::stop_token stop) override {
+  Result<> adopt(const connector::Adoption& adoption, std::stop_token stop) override {
     return pg::adopt_position(request_, destination_, adoption, log_, stop);
   }
 
-  Result<engine::Rivals> rivals(std::stop_token stop) override {
-    return pg::find_rivals(destination_, stop);
+  Result<connector::OverlappingShards> overlapping(std::stop_token stop) override {
+    return pg::find_overlapping(destination_, stop);
   }
 
-  Result<> succeed(const engine::Succession& succession, std::stop_token stop) override {
-    return pg::succeed_shards(request_, destination_, succession, log_, stop);
+  Result<> merge_shards(const connector::ShardMerge& merge, std::stop_token stop) override {
+    return pg::merge_shards(request_, destination_, merge, log_, stop);
   }
 
-  Result<std::optional<engine::SinkState>> open(const std::optional<engine::Clearing>& clearing,
-                                                std::stop_token stop) override {
+  Result<std::optional<connector::SinkState>> open(
+      const std::optional<connector::Clearing>& clearing, std::stop_token stop) override {
     return pg::open_sink(request_, destination_, clearing, log_, stop);
   }
 
-  Result<> store(const engine::SinkState& state, std::stop_token stop) override {
+  Result<> store(const connector::SinkState& state, std::stop_token stop) override {
     postgres::Connection connection(destination_.target, log_);
     pg::Positions& positions = destination_.positions;
     TRY(connection.transaction(stop, [&] { return positions.store(connection, state, stop); }));
@@ -64,15 +65,15 @@ class PostgresSink final : public engine::Sink {
     return {};
   }
 
-  Result<bool> rewind_other(const engine::StoredSink& other, const engine::Cursor& from,
-                            const engine::Rewind& rewind, std::stop_token stop) override {
+  Result<bool> rewind_other(const connector::StoredSink& other, const connector::Cursor& from,
+                            const connector::Rewind& rewind, std::stop_token stop) override {
     return pg::rewind_other(destination_, other, from, rewind, log_, stop);
   }
 
   std::vector<std::string> key() const override { return destination_.table.key; }
   bool needs_one_writer() const override { return destination_.table.merges_keys(); }
 
-  std::unique_ptr<engine::SinkWriter> writer(std::size_t index) override {
+  std::unique_ptr<connector::SinkWriter> writer(std::size_t index) override {
     return std::make_unique<pg::Writer>(destination_, index, log_);
   }
 
@@ -83,7 +84,7 @@ class PostgresSink final : public engine::Sink {
   bool starts_over_ = false;
 };
 
-pg::ConflictRule read_rule(const engine::NodeContext& node, const pg::Table& table) {
+pg::ConflictRule read_rule(const connector::NodeContext& node, const pg::Table& table) {
   const config::Settings& settings = node.settings;
   pg::ConflictRule rule{.updates = settings.text_or("on_conflict", "") != "nothing"};
   for (const std::string_view key : {"on_conflict", "update_where"}) {
@@ -121,8 +122,9 @@ pg::ConflictRule read_rule(const engine::NodeContext& node, const pg::Table& tab
   return rule;
 }
 
-std::unique_ptr<engine::Sink> make_sink(const engine::NodeContext& node,
-                                        const engine::SinkInput& input, std::int64_t copy_id) {
+std::unique_ptr<connector::Sink> make_sink(const connector::NodeContext& node,
+                                           const connector::SinkInput& input,
+                                           std::int64_t copy_id) {
   const config::Settings& settings = node.settings;
   pg::Table table{.name = {settings.text_or("schema", ""), settings.text_or("table", "")},
                   .key = input.primary_key};
@@ -163,7 +165,7 @@ std::unique_ptr<engine::Sink> make_sink(const engine::NodeContext& node,
 
 }  // namespace
 
-engine::SinkType postgres_sink() {
+connector::SinkType postgres_sink() {
   using config::Kind;
   using config::Use;
   std::random_device random;

@@ -1,10 +1,10 @@
 #pragma once
 
-#include "engine/connector.h"
+#include "connector/node_types.h"
 
 namespace penstock::sinks {
 
 // Writes rows to a table, each commit in one transaction with its position.
-engine::SinkType postgres_sink();
+connector::SinkType postgres_sink();
 
 }  // namespace penstock::sinks

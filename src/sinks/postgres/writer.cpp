@@ -5,11 +5,11 @@
 #include <fmt/format.h>
 
 #include "postgres/errors.h"
-#include "sinks/postgres/cleaning.h"
-#include "sinks/postgres/image.h"
-#include "sinks/postgres/limit.h"
-#include "sinks/postgres/rejection.h"
-#include "sinks/postgres/undo.h"
+#include "sinks/postgres/rows/cleaning.h"
+#include "sinks/postgres/rows/limit.h"
+#include "sinks/postgres/rows/rejection.h"
+#include "sinks/postgres/undo/image.h"
+#include "sinks/postgres/undo/undo.h"
 
 namespace penstock::sinks::pg {
 namespace {
@@ -26,13 +26,13 @@ std::string place_of(const Change& change) {
 
 Writer::Writer(Destination destination, std::size_t index, Log log)
     : to_(std::move(destination)),
-      share_{to_.positions.sink_id(), to_.positions.routing().writers, index},
+      scope_{to_.positions.sink_id(), to_.positions.routing().writers, index},
       connection_(to_.target, log, to_.table.name.quoted()),
       table_writer_(to_.table),
-      journal_(to_.table, share_),
+      journal_(to_.table, scope_),
       log_(std::move(log)) {}
 
-Result<> Writer::commit(const engine::Commit& commit, std::stop_token stop) {
+Result<> Writer::commit(const connector::Commit& commit, std::stop_token stop) {
   std::vector<Batch> batches = commit.batches;
   std::int64_t cleaned = 0;
   for (Batch& batch : batches) cleaned += TRY(clean_texts(batch));
@@ -47,7 +47,7 @@ Result<> Writer::commit(const engine::Commit& commit, std::stop_token stop) {
     const bool may_be_key = done.error().code == postgres::kUniqueViolation;
     attempt = {.careful = !(may_be_key && table_writer_.expect_conflicts())};
   }
-  sequence_ = attempt.standing.sequence;
+  sequence_ = attempt.progress.sequence;
   in_doubt_.reset();
 
   const std::string table = to_.table.name.quoted();
@@ -61,14 +61,14 @@ Result<> Writer::commit(const engine::Commit& commit, std::stop_token stop) {
               attempt.rejected.size(), to_.dead_letters.table().quoted(), place_of(change),
               reason.message);
   }
-  if (share_.writer == 0 && to_.table.can_undo) report_stalled_finality(attempt.standing);
+  if (scope_.writer == 0 && to_.table.can_undo) report_stalled_finality(attempt.progress);
   return {};
 }
 
-void Writer::report_stalled_finality(const Standing& standing) {
-  for (const auto& [stream, cursor] : standing.checkpoint) {
+void Writer::report_stalled_finality(const WriterState& progress) {
+  for (const auto& [stream, cursor] : progress.checkpoint) {
     const std::int64_t block = cursor.through.unit;
-    const std::int64_t span = block - standing.floor.at(stream).through.unit;
+    const std::int64_t span = block - progress.floor.at(stream).through.unit;
     std::int64_t& reported = stall_reported_at_[stream];
     if (span <= kStalledBlocks || block - reported < kStalledBlocks) continue;
     reported = block;
@@ -79,9 +79,9 @@ void Writer::report_stalled_finality(const Standing& standing) {
   }
 }
 
-Result<bool> Writer::recover(const engine::Commit& /*commit*/, std::stop_token stop) {
-  const Standing stored = TRY(connection_.transaction(
-      stop, [&] { return to_.positions.lock(connection_, share_.writer, stop); }));
+Result<bool> Writer::recover(const connector::Commit& /*commit*/, std::stop_token stop) {
+  const WriterState stored = TRY(connection_.transaction(
+      stop, [&] { return to_.positions.lock(connection_, scope_.writer, stop); }));
   if (in_doubt_ && stored.sequence == in_doubt_->sequence &&
       stored.checkpoint == in_doubt_->checkpoint) {
     sequence_ = stored.sequence;
@@ -93,29 +93,29 @@ Result<bool> Writer::recover(const engine::Commit& /*commit*/, std::stop_token s
   return false;
 }
 
-Result<> Writer::transact(const engine::Commit& commit, Changes changes, Attempt& attempt,
+Result<> Writer::transact(const connector::Commit& commit, Changes changes, Attempt& attempt,
                           std::stop_token stop) {
   // Compiling these statements would take longer than running them.
   TRY(connection_.execute(fmt::format("{}; SET LOCAL jit = off", kImageSettings), {}, stop));
-  Standing& standing = attempt.standing;
-  standing = TRY(to_.positions.lock(connection_, share_.writer, stop));
-  if (standing.checkpoint != commit.previous ||
-      standing.sequence != sequence_.value_or(standing.sequence)) {
+  WriterState& progress = attempt.progress;
+  progress = TRY(to_.positions.lock(connection_, scope_.writer, stop));
+  if (progress.checkpoint != commit.previous ||
+      progress.sequence != sequence_.value_or(progress.sequence)) {
     return went_back_in_time();
   }
-  sequence_ = standing.sequence;
-  if (commit.rewind) TRY(rewind(*commit.rewind, standing.floor, stop));
+  sequence_ = progress.sequence;
+  if (commit.rewind) TRY(rewind(*commit.rewind, progress.floor, stop));
 
   for (const auto& [stream, cursor] : commit.checkpoint) {
-    raise_floor(standing.floor, stream, cursor.final_through);
+    raise_floor(progress.floor, stream, cursor.final_through);
   }
   // The keys differ only while writers are brought level, before they are routed by a new one.
   if (!to_.table.can_undo || to_.table.key != to_.positions.routing().key) {
     for (const Batch& batch : commit.batches) {
-      raise_floor(standing.floor, batch.stream, batch.positions.back());
+      raise_floor(progress.floor, batch.stream, batch.positions.back());
     }
   }
-  TRY(journal_.prune(connection_, standing.floor, stop));
+  TRY(journal_.prune(connection_, progress.floor, stop));
 
   if (attempt.careful && !changes.empty()) {
     // A row must not be rejected for a column that has since been widened.
@@ -123,7 +123,7 @@ Result<> Writer::transact(const engine::Commit& commit, Changes changes, Attempt
     // A deferred constraint would otherwise fail at COMMIT, too late to tell for which row.
     TRY(connection_.execute("SET CONSTRAINTS ALL IMMEDIATE", {}, stop));
     TRY(write_by_halves(changes, attempt, stop));
-    TRY(to_.dead_letters.add(connection_, attempt.rejected, share_.sink_id, standing.sequence,
+    TRY(to_.dead_letters.add(connection_, attempt.rejected, scope_.sink_id, progress.sequence,
                              to_.positions.routing().key, stop));
   } else if (!changes.empty()) {
     TRY(during(write(changes, attempt, stop), [&] {
@@ -134,46 +134,46 @@ Result<> Writer::transact(const engine::Commit& commit, Changes changes, Attempt
   // Only now does this transaction's lock on the table keep an ALTER TABLE out.
   if (!changes.empty()) TRY(check_types_unchanged(connection_, to_.table, stop));
 
-  standing.checkpoint = commit.checkpoint;
-  standing.sequence += std::ssize(attempt.rejected) + 1;
-  standing.wrote_rows |= changes.size() > attempt.rejected.size();
-  TRY(to_.positions.update(connection_, share_.writer, standing, stop));
-  in_doubt_ = standing;
+  progress.checkpoint = commit.checkpoint;
+  progress.sequence += std::ssize(attempt.rejected) + 1;
+  progress.wrote_rows |= changes.size() > attempt.rejected.size();
+  TRY(to_.positions.update(connection_, scope_.writer, progress, stop));
+  in_doubt_ = progress;
   return {};
 }
 
-Result<> Writer::rewind(const engine::Rewind& rewind, const engine::Checkpoint& floor,
+Result<> Writer::rewind(const connector::Rewind& rewind, const connector::Checkpoint& floor,
                         std::stop_token stop) {
   const Position surviving = rewind.cursor.through;
   if (const auto limit = floor.find(rewind.stream);
       limit != floor.end() && surviving < limit->second.through) {
     return to_.positions.fork_is_too_deep(rewind, limit->second.through);
   }
-  TRY(undo(connection_, to_.table, share_, rewind.stream, surviving, log_, stop));
-  return to_.dead_letters.remove(connection_, share_.after(rewind.stream, surviving), stop);
+  TRY(undo(connection_, to_.table, scope_, rewind.stream, surviving, log_, stop));
+  return to_.dead_letters.remove(connection_, scope_.after(rewind.stream, surviving), stop);
 }
 
 Result<> Writer::write(Changes changes, Attempt& attempt, std::stop_token stop) {
   TRY(check_keys(changes, to_.table.key));
   TRY(check_limits(changes, to_.table));
-  Standing& standing = attempt.standing;
-  const auto [plain, journalled] = TRY(journal_.divide(connection_, changes, standing.floor, stop));
+  WriterState& progress = attempt.progress;
+  const auto [plain, journalled] = TRY(journal_.divide(connection_, changes, progress.floor, stop));
   using Way = TableWriter::Way;
   const Way way = attempt.careful ? Way::kInsert : Way::kFastest;
   TRY(table_writer_.write(connection_, plain, way, stop));
   if (journalled.empty()) return {};
-  const Quirks quirks = TRY(quirks_of(connection_, to_.table, stop));
-  TRY(check_can_undo(to_.table, quirks));
+  const TableTraits traits = TRY(traits_of(connection_, to_.table, stop));
+  TRY(check_can_undo(to_.table, traits));
 
   const auto begin_step = [&](Changes step) {
-    return std::exchange(standing.sequence, standing.sequence + std::ssize(step));
+    return std::exchange(progress.sequence, progress.sequence + std::ssize(step));
   };
   if (to_.table.key.empty()) {
     return journal_.insert_and_record(connection_, journalled, begin_step(journalled), stop);
   }
-  for (const Changes step : journal_.steps(journalled, standing.floor, quirks)) {
-    TRY(journal_.record(connection_, step, standing.floor, quirks, begin_step(step), stop));
-    TRY(table_writer_.write(connection_, step, quirks.edits_rows() ? Way::kWatchingKeys : way,
+  for (const Changes step : journal_.steps(journalled, progress.floor, traits)) {
+    TRY(journal_.record(connection_, step, progress.floor, traits, begin_step(step), stop));
+    TRY(table_writer_.write(connection_, step, traits.edits_rows() ? Way::kWatchingKeys : way,
                             stop));
   }
   return {};

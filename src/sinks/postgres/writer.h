@@ -8,15 +8,15 @@
 #include <vector>
 
 #include "base/log.h"
-#include "engine/sink.h"
+#include "connector/sink.h"
 #include "postgres/connection.h"
-#include "sinks/postgres/changes.h"
-#include "sinks/postgres/dead_letters.h"
-#include "sinks/postgres/journal.h"
 #include "sinks/postgres/positions.h"
-#include "sinks/postgres/share.h"
-#include "sinks/postgres/table.h"
-#include "sinks/postgres/table_writer.h"
+#include "sinks/postgres/rows/changes.h"
+#include "sinks/postgres/rows/dead_letters.h"
+#include "sinks/postgres/rows/table.h"
+#include "sinks/postgres/rows/table_writer.h"
+#include "sinks/postgres/undo/journal.h"
+#include "sinks/postgres/writer_scope.h"
 
 namespace penstock::sinks::pg {
 
@@ -30,39 +30,40 @@ struct Destination {
 };
 
 // Makes each commit one transaction: the undo, the rows, their journal entries and the position.
-class Writer final : public engine::SinkWriter {
+class Writer final : public connector::SinkWriter {
  public:
   Writer(Destination destination, std::size_t index, Log log);
 
-  Result<> commit(const engine::Commit& commit, std::stop_token stop) override;
-  Result<bool> recover(const engine::Commit& commit, std::stop_token stop) override;
+  Result<> commit(const connector::Commit& commit, std::stop_token stop) override;
+  Result<bool> recover(const connector::Commit& commit, std::stop_token stop) override;
 
  private:
   // One try at a commit's transaction.
   struct Attempt {
     bool careful = false;  // After a rejection: look for the rows to blame.
-    Standing standing;
+    WriterState progress;
     std::vector<DeadLetter> rejected;
   };
 
-  Result<> transact(const engine::Commit& commit, Changes changes, Attempt& attempt,
+  Result<> transact(const connector::Commit& commit, Changes changes, Attempt& attempt,
                     std::stop_token stop);
-  Result<> rewind(const engine::Rewind& rewind, const engine::Checkpoint& floor,
+  Result<> rewind(const connector::Rewind& rewind, const connector::Checkpoint& floor,
                   std::stop_token stop);
   Result<> write(Changes changes, Attempt& attempt, std::stop_token stop);
   Result<> write_by_halves(Changes changes, Attempt& attempt, std::stop_token stop);
 
-  void report_stalled_finality(const Standing& standing);
+  void report_stalled_finality(const WriterState& progress);
 
   Destination to_;
-  Share share_;
+  WriterScope scope_;
   postgres::Connection connection_;
   TableWriter table_writer_;
   Journal journal_;
   Log log_;
   // The stored sequence, from the first time that it is read. Unlike a checkpoint, it never recurs.
   std::optional<std::int64_t> sequence_;
-  std::optional<Standing> in_doubt_;  // What a commit whose outcome is unknown would have stored.
+  std::optional<WriterState>
+      in_doubt_;  // What a commit whose outcome is unknown would have stored.
   std::int64_t texts_cleaned_ = 0;
   std::map<std::string, std::int64_t> stall_reported_at_;  // A block, by stream.
 };

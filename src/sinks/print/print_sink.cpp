@@ -8,32 +8,30 @@
 #include <utility>
 
 #include "base/json.h"
-#include "engine/relay/relay.h"
+#include "sinks/outbox/outbox_sink.h"
 
 namespace penstock::sinks {
 namespace {
 
-namespace relay = engine::relay;
-
 // Counts the rows of all of a sink's writers together.
-class Printer final : public relay::Recipient {
+class Printer final : public outbox::Receiver {
  public:
-  explicit Printer(const engine::NodeContext& node)
+  explicit Printer(const connector::NodeContext& node)
       : name_(node.name),
         log_(node.log),
         sample_every_(node.settings.integer("sample_every").value_or(1)),
         limit_(node.settings.integer("num_records_before_stop")) {}
 
   Result<> check(std::stop_token /*stop*/) override { return {}; }
-  Result<relay::Incarnation> prepare(std::stop_token /*stop*/) override { return {}; }
-  std::unique_ptr<relay::Courier> courier() override { return std::make_unique<Feeder>(*this); }
+  Result<outbox::Incarnation> prepare(std::stop_token /*stop*/) override { return {}; }
+  std::unique_ptr<outbox::Sender> sender() override { return std::make_unique<Feeder>(*this); }
 
  private:
-  class Feeder final : public relay::Courier {
+  class Feeder final : public outbox::Sender {
    public:
     explicit Feeder(Printer& printer) : printer_(printer) {}
-    Result<> send(const relay::Parcel& parcel, std::stop_token /*stop*/) override {
-      return printer_.print(*parcel.rows);
+    Result<> send(const outbox::Chunk& chunk, std::stop_token /*stop*/) override {
+      return printer_.print(*chunk.rows);
     }
 
    private:
@@ -71,7 +69,7 @@ class Printer final : public relay::Recipient {
 
 }  // namespace
 
-engine::SinkType print_sink() {
+connector::SinkType print_sink() {
   using config::Kind;
   using config::Use;
   return {.name = "print",
@@ -79,9 +77,9 @@ engine::SinkType print_sink() {
                     "one row in this many is printed; 1 by default", "", 1},
                    {"num_records_before_stop", Kind::kInteger, Use::kOptional,
                     "how many printed rows end the run; no limit by default", "", 1}},
-          .make = [](const engine::NodeContext& node, const engine::SinkInput& input) {
-            return relay::make_sink(node, input, {.keeps_position = false},
-                                    std::make_unique<Printer>(node));
+          .make = [](const connector::NodeContext& node, const connector::SinkInput& input) {
+            return outbox::make_sink(node, input, {.keeps_position = false},
+                                     std::make_unique<Printer>(node));
           }};
 }
 

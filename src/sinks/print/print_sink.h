@@ -1,10 +1,10 @@
 #pragma once
 
-#include "engine/connector.h"
+#include "connector/node_types.h"
 
 namespace penstock::sinks {
 
 // Writes each row to standard output as one line of JSON.
-engine::SinkType print_sink();
+connector::SinkType print_sink();
 
 }  // namespace penstock::sinks

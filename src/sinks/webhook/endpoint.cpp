@@ -10,14 +10,14 @@
 #include "base/duration.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "engine/operation.h"
+#include "connector/operation.h"
 #include "http/client.h"
 
 namespace penstock::sinks::webhook {
 namespace {
 
 using Clock = std::chrono::steady_clock;
-using engine::relay::Parcel;
+using outbox::Chunk;
 
 constexpr std::chrono::seconds kRequestTimeout{300};
 constexpr std::chrono::seconds kLongestPause{300};
@@ -27,7 +27,7 @@ constexpr std::size_t kReplyBytesRead = std::size_t{128} << 10U;
 constexpr std::size_t kReplyBytesShown = 200;
 
 std::string body_of(const arrow::RecordBatch& rows, const Endpoint& endpoint) {
-  const engine::OperationReader operations(rows);
+  const connector::OperationReader operations(rows);
   std::string body = endpoint.sends_bare_rows ? "" : "[";
   for (std::int64_t row = 0; row < rows.num_rows(); ++row) {
     if (row > 0) body += ',';
@@ -68,7 +68,7 @@ std::string remedy_for(int status) {
   return "mend the receiver and run again, or set 'skip_on_error: true' to drop such rows";
 }
 
-// What the couriers of one sink have in common.
+// What the senders of one sink have in common.
 struct Route {
   Endpoint endpoint;
   Log log;
@@ -76,33 +76,33 @@ struct Route {
   std::atomic<std::int64_t> dropped_rows = 0;
 };
 
-class Poster final : public engine::relay::Courier {
+class Poster final : public outbox::Sender {
  public:
   explicit Poster(Route& route) : route_(route), endpoint_(route.endpoint) {}
 
-  Result<> send(const Parcel& parcel, std::stop_token stop) override {
+  Result<> send(const Chunk& chunk, std::stop_token stop) override {
     const auto pause = std::chrono::ceil<std::chrono::milliseconds>(not_before_ - Clock::now());
     if (pause.count() > 0 && !sleep_for(pause, stop)) return stopped();
-    http::Request request = TRY(request_for(parcel));
-    if (std::exchange(last_id_, parcel.id) != parcel.id) conflicts_ = 0;
+    http::Request request = TRY(request_for(chunk));
+    if (std::exchange(last_id_, chunk.id) != chunk.id) conflicts_ = 0;
     const http::Outcome outcome = route_.transport->send(std::move(request))->wait(stop);
     if (!outcome) return error_for(outcome.error(), endpoint_.url);
-    return judge(*outcome, parcel.rows->num_rows(), parcel.is_repeat);
+    return judge(*outcome, chunk.rows->num_rows(), chunk.is_repeat);
   }
 
  private:
-  Result<http::Request> request_for(const Parcel& parcel) const {
+  Result<http::Request> request_for(const Chunk& chunk) const {
     http::Request request{.url = endpoint_.url,
                           .headers = endpoint_.headers,
-                          .body = body_of(*parcel.rows, endpoint_),
+                          .body = body_of(*chunk.rows, endpoint_),
                           .timeout = kRequestTimeout,
                           .max_reply_bytes = kReplyBytesRead,
                           .status_suffices = true};
-    request.headers.push_back({"Idempotency-Key", parcel.id});
+    request.headers.push_back({"Idempotency-Key", chunk.id});
     if (endpoint_.signing_key) {
-      // The time of this attempt, not of the parcel: receivers refuse an old one as a replay.
+      // The time of this attempt, not of the chunk: receivers refuse an old one as a replay.
       const auto now = std::chrono::floor<std::chrono::seconds>(std::chrono::system_clock::now());
-      const auto proof = TRY(endpoint_.signing_key->sign(parcel.id, now, request.body));
+      const auto proof = TRY(endpoint_.signing_key->sign(chunk.id, now, request.body));
       request.headers.insert(request.headers.end(), proof.begin(), proof.end());
     }
     return request;
@@ -144,16 +144,14 @@ class Poster final : public engine::relay::Courier {
   int conflicts_ = 0;
 };
 
-class Receiver final : public engine::relay::Recipient {
+class Hook final : public outbox::Receiver {
  public:
-  Receiver(Endpoint endpoint, Log log) : route_{std::move(endpoint), std::move(log)} {}
+  Hook(Endpoint endpoint, Log log) : route_{std::move(endpoint), std::move(log)} {}
 
   // Any request might set something off at the other end, so none is made without rows.
   Result<> check(std::stop_token /*stop*/) override { return {}; }
-  Result<engine::relay::Incarnation> prepare(std::stop_token /*stop*/) override { return {}; }
-  std::unique_ptr<engine::relay::Courier> courier() override {
-    return std::make_unique<Poster>(route_);
-  }
+  Result<outbox::Incarnation> prepare(std::stop_token /*stop*/) override { return {}; }
+  std::unique_ptr<outbox::Sender> sender() override { return std::make_unique<Poster>(route_); }
 
  private:
   Route route_;
@@ -161,8 +159,8 @@ class Receiver final : public engine::relay::Recipient {
 
 }  // namespace
 
-std::unique_ptr<engine::relay::Recipient> recipient_at(Endpoint endpoint, Log log) {
-  return std::make_unique<Receiver>(std::move(endpoint), std::move(log));
+std::unique_ptr<outbox::Receiver> receiver_at(Endpoint endpoint, Log log) {
+  return std::make_unique<Hook>(std::move(endpoint), std::move(log));
 }
 
 }  // namespace penstock::sinks::webhook

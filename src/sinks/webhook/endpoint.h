@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "base/log.h"
-#include "engine/relay/recipient.h"
 #include "http/headers.h"
 #include "http/url.h"
+#include "sinks/outbox/receiver.h"
 #include "sinks/webhook/signing_key.h"
 
 namespace penstock::sinks::webhook {
@@ -19,12 +19,12 @@ struct Endpoint {
   http::Url url;  // Redacts the headers' values too.
   std::vector<http::Header> headers;
   std::optional<SigningKey> signing_key;
-  bool sends_bare_rows = false;  // A parcel has one row, which is sent with no array around it.
+  bool sends_bare_rows = false;  // A chunk has one row, which is sent with no array around it.
   bool wraps_rows = false;       // Payload version 1.
   bool skips_on_error = false;
 };
 
-// Posts each parcel as one request.
-std::unique_ptr<engine::relay::Recipient> recipient_at(Endpoint endpoint, Log log);
+// Posts each chunk as one request.
+std::unique_ptr<outbox::Receiver> receiver_at(Endpoint endpoint, Log log);
 
 }  // namespace penstock::sinks::webhook

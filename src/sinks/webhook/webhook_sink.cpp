@@ -7,13 +7,13 @@
 
 #include "base/text.h"
 #include "config/secrets.h"
-#include "engine/relay/relay.h"
+#include "sinks/outbox/outbox_sink.h"
 #include "sinks/webhook/endpoint.h"
 
 namespace penstock::sinks {
 namespace {
 
-using engine::NodeContext;
+using connector::NodeContext;
 using http::Header;
 
 constexpr std::int64_t kMostRows = 2000;
@@ -88,7 +88,7 @@ std::optional<http::Url> read_url(const NodeContext& node) {
   return std::nullopt;
 }
 
-std::unique_ptr<engine::Sink> make(const NodeContext& node, const engine::SinkInput& input) {
+std::unique_ptr<connector::Sink> make(const NodeContext& node, const connector::SinkInput& input) {
   const config::Settings& settings = node.settings;
   auto url = read_url(node);
   const HeaderList headers = read_headers(node);
@@ -109,19 +109,18 @@ std::unique_ptr<engine::Sink> make(const NodeContext& node, const engine::SinkIn
 
   const std::int64_t rows = std::min(settings.integer("batch_size").value_or(kMostRows), kMostRows);
   // With no target, the position survives a change of the address.
-  engine::relay::Options options{
-      .address = endpoint.url.with_secrets(),
-      .parcel_rows = endpoint.sends_bare_rows ? 1 : rows,
-      .parcel_bytes = kMostBytes,
-      .keeps_every_parcel = true,
-      .backfills = settings.boolean(engine::relay::kBackfillKey.name).value_or(false)};
-  return engine::relay::make_sink(node, input, std::move(options),
-                                  webhook::recipient_at(std::move(endpoint), node.log));
+  outbox::Options options{.address = endpoint.url.with_secrets(),
+                          .chunk_rows = endpoint.sends_bare_rows ? 1 : rows,
+                          .chunk_bytes = kMostBytes,
+                          .keeps_every_chunk = true,
+                          .backfills = settings.boolean(outbox::kBackfillKey.name).value_or(false)};
+  return outbox::make_sink(node, input, std::move(options),
+                           webhook::receiver_at(std::move(endpoint), node.log));
 }
 
 }  // namespace
 
-engine::SinkType webhook_sink() {
+connector::SinkType webhook_sink() {
   using config::Kind;
   using config::Use;
   return {
@@ -138,7 +137,7 @@ engine::SinkType webhook_sink() {
                 "0 (the default) sends plain rows; 1 wraps each in metadata and data", "", 0, 1},
                {"skip_on_error", Kind::kBoolean, Use::kOptional,
                 "whether rows that get an error status are dropped; false by default"},
-               engine::relay::kBackfillKey},
+               outbox::kBackfillKey},
       .make = make};
 }
 

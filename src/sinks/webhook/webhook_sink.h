@@ -1,10 +1,10 @@
 #pragma once
 
-#include "engine/connector.h"
+#include "connector/node_types.h"
 
 namespace penstock::sinks {
 
 // Posts rows to an address as JSON, each at least once.
-engine::SinkType webhook_sink();
+connector::SinkType webhook_sink();
 
 }  // namespace penstock::sinks

@@ -23,7 +23,7 @@ std::shared_ptr<arrow::Schema> schema_of(const evm::LogTable& table) { return ta
 
 Dataset dataset(std::string name, std::vector<std::string> aliases, std::string summary,
                 evm::Table table, std::string unit_column = "block_number") {
-  engine::SourceShape shape{
+  connector::SourceShape shape{
       .schema = std::visit([](const auto& one) { return schema_of(one); }, table),
       .primary_key = {"id"},
       .unit_column = std::move(unit_column),

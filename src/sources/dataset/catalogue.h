@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "base/error.h"
-#include "engine/source.h"
-#include "evm/table.h"
+#include "connector/source.h"
+#include "evm/datasets/table.h"
 
 namespace penstock::sources {
 
@@ -16,7 +16,7 @@ struct Dataset {
   std::vector<std::string> aliases;
   std::string summary;
   evm::Table table;
-  engine::SourceShape shape;  // Without a range or a definition.
+  connector::SourceShape shape;  // Without a range or a definition.
 };
 
 std::vector<Dataset> all_datasets();

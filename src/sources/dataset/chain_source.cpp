@@ -7,9 +7,9 @@
 #include <fmt/format.h>
 
 #include "base/bounded_queue.h"
-#include "evm/follower.h"
-#include "evm/fork.h"
-#include "evm/headers.h"
+#include "evm/chain/follower.h"
+#include "evm/chain/fork.h"
+#include "evm/chain/headers.h"
 #include "sources/dataset/log_search.h"
 
 namespace penstock::sources {
@@ -20,19 +20,19 @@ constexpr std::size_t kQueueBytes = std::size_t{4} << 20U;
 // What a message without rows counts as, which bounds their number too.
 constexpr std::size_t kMessageBytes = std::size_t{64} << 10U;
 
-engine::Cursor to_engine(evm::ChainCursor cursor) {
+connector::Cursor to_engine(evm::ChainCursor cursor) {
   return {.through = Position::end_of(cursor.block),
           .final_through = Position::end_of(cursor.final_block),
           .anchor = std::move(cursor.hash),
           .trail = cursor.trail.text()};
 }
 
-evm::ChainCursor to_chain(const engine::Cursor& cursor) {
+evm::ChainCursor to_chain(const connector::Cursor& cursor) {
   return {cursor.through.unit, cursor.final_through.unit, cursor.anchor,
           evm::Trail::parse(cursor.trail)};
 }
 
-class ChainReader final : public engine::Reader {
+class ChainReader final : public connector::Reader {
  public:
   ChainReader(std::shared_ptr<evm::Chain> chain, evm::FollowPlan plan, std::string stream,
               std::size_t queue_bytes)
@@ -42,7 +42,7 @@ class ChainReader final : public engine::Reader {
         queue_(queue_bytes),
         thread_([this](std::stop_token stop) { run(stop); }) {}
 
-  Result<std::optional<engine::Message>> next(std::stop_token stop) override {
+  Result<std::optional<connector::Message>> next(std::stop_token stop) override {
     if (auto message = queue_.pop(stop)) return message;
     if (stop.stop_requested()) return stopped();
     TRY(outcome_);
@@ -60,25 +60,26 @@ class ChainReader final : public engine::Reader {
   }
 
   Result<> forward(evm::Fork fork, std::stop_token stop) {
-    return push(engine::Rewind{stream_, to_engine(std::move(fork.surviving))}, 0, stop);
+    return push(connector::Rewind{stream_, to_engine(std::move(fork.surviving))}, 0, stop);
   }
 
   Result<> forward(evm::Segment segment, std::stop_token stop) {
     if (segment.rows) {
-      auto resume_points = std::make_shared<std::vector<engine::Cursor>>();
+      auto resume_points = std::make_shared<std::vector<connector::Cursor>>();
       resume_points->reserve(segment.blocks_with_rows.size());
       for (auto& block : segment.blocks_with_rows) {
         resume_points->push_back(to_engine(std::move(block)));
       }
       Batch batch{stream_, std::move(segment.rows), std::move(segment.positions)};
       const std::size_t bytes = batch.bytes();
-      TRY(push(engine::Rows{std::move(batch), std::move(resume_points)}, bytes, stop));
+      TRY(push(connector::Rows{std::move(batch), std::move(resume_points)}, bytes, stop));
     }
-    return push(engine::Progress{stream_, to_engine(std::move(segment.through)), segment.caught_up},
-                0, stop);
+    return push(
+        connector::Progress{stream_, to_engine(std::move(segment.through)), segment.caught_up}, 0,
+        stop);
   }
 
-  Result<> push(engine::Message message, std::size_t row_bytes, std::stop_token stop) {
+  Result<> push(connector::Message message, std::size_t row_bytes, std::stop_token stop) {
     if (!queue_.push(std::move(message), kMessageBytes + row_bytes, stop)) return stopped();
     return {};
   }
@@ -86,24 +87,26 @@ class ChainReader final : public engine::Reader {
   std::shared_ptr<evm::Chain> chain_;
   evm::FollowPlan plan_;
   std::string stream_;
-  BoundedQueue<engine::Message> queue_;
+  BoundedQueue<connector::Message> queue_;
   Result<> outcome_;     // Written before the queue closes, and read only after.
   std::jthread thread_;  // Last, so that it ends before the rest goes.
 };
 
-class ChainSource final : public engine::Source {
+class ChainSource final : public connector::Source {
  public:
   ChainSource(ChainDataset dataset, std::shared_ptr<evm::Chain> chain)
       : dataset_(std::move(dataset)), chain_(std::move(chain)) {}
 
-  const engine::SourceShape& shape() const override { return dataset_.shape; }
+  const connector::SourceShape& shape() const override { return dataset_.shape; }
 
-  Result<engine::Extent> locate(const engine::ScanFilter& filter, std::stop_token stop) override {
+  Result<connector::SourceBounds> locate(const connector::ScanFilter& filter,
+                                         std::stop_token stop) override {
     return chain_->with_node(stop, [&](evm::RpcClient& node) { return locate_on(node, filter); });
   }
 
-  Result<engine::Cursor> surviving(const engine::Cursor& cursor, std::stop_token stop) override {
-    return chain_->with_node(stop, [&](evm::RpcClient& node) -> Result<engine::Cursor> {
+  Result<connector::Cursor> surviving(const connector::Cursor& cursor,
+                                      std::stop_token stop) override {
+    return chain_->with_node(stop, [&](evm::RpcClient& node) -> Result<connector::Cursor> {
       if (cursor.anchor.empty() || chain_->is_known_to_stand(node, to_chain(cursor))) {
         return to_engine(to_chain(cursor));
       }
@@ -114,7 +117,7 @@ class ChainSource final : public engine::Source {
     });
   }
 
-  std::unique_ptr<engine::Reader> read(engine::ReadRequest request) override {
+  std::unique_ptr<connector::Reader> read(connector::ReadRequest request) override {
     evm::FollowPlan plan{.table = dataset_.table,
                          .after = to_chain(request.after),
                          .first_block = request.filter.first_unit.value_or(0),
@@ -145,11 +148,12 @@ class ChainSource final : public engine::Source {
   }
 
  private:
-  std::int64_t first_block(const engine::ScanFilter& filter) const {
+  std::int64_t first_block(const connector::ScanFilter& filter) const {
     return std::max(filter.first_unit.value_or(0), dataset_.shape.range.first_unit.value_or(0));
   }
 
-  Result<engine::Extent> locate_on(evm::RpcClient& node, const engine::ScanFilter& filter) {
+  Result<connector::SourceBounds> locate_on(evm::RpcClient& node,
+                                            const connector::ScanFilter& filter) {
     // The first answer fixes where `latest` begins and where a job ends.
     const auto tips = TRY(is_located_ ? chain_->read_tips(node) : chain_->read_fresh_tips(node));
     const std::int64_t newest =
@@ -167,11 +171,11 @@ class ChainSource final : public engine::Source {
       start = {.block = newest, .hash = header.hash};
     }
     start.final_block = std::min(tips.final_block, start.block);
-    engine::Extent extent{to_engine(std::move(start)), newest, dataset_.starts_at_latest,
-                          std::min(tips.final_block, newest)};
-    extent.start.identity = fmt::format("chain {}", node.endpoint().facts().chain_id.value_or(0));
+    connector::SourceBounds bounds{to_engine(std::move(start)), newest, dataset_.starts_at_latest,
+                                   std::min(tips.final_block, newest)};
+    bounds.start.identity = fmt::format("chain {}", node.endpoint().facts().chain_id.value_or(0));
     is_located_ = true;
-    return extent;
+    return bounds;
   }
 
   ChainDataset dataset_;
@@ -181,8 +185,8 @@ class ChainSource final : public engine::Source {
 
 }  // namespace
 
-std::unique_ptr<engine::Source> make_chain_source(ChainDataset dataset,
-                                                  std::shared_ptr<evm::Chain> chain) {
+std::unique_ptr<connector::Source> make_chain_source(ChainDataset dataset,
+                                                     std::shared_ptr<evm::Chain> chain) {
   return std::make_unique<ChainSource>(std::move(dataset), std::move(chain));
 }
 

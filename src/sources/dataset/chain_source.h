@@ -4,22 +4,22 @@
 #include <string>
 
 #include "config/resources.h"
-#include "engine/source.h"
-#include "evm/chain.h"
-#include "evm/table.h"
+#include "connector/source.h"
+#include "evm/chain/chain.h"
+#include "evm/datasets/table.h"
 
 namespace penstock::sources {
 
 struct ChainDataset {
   std::string stream;
-  engine::SourceShape shape;
+  connector::SourceShape shape;
   evm::Table table;
   bool starts_at_latest = false;
   config::Resources resources;
 };
 
 // Presents a chain's table to the engine. Each reader follows the chain on a thread of its own.
-std::unique_ptr<engine::Source> make_chain_source(ChainDataset dataset,
-                                                  std::shared_ptr<evm::Chain> chain);
+std::unique_ptr<connector::Source> make_chain_source(ChainDataset dataset,
+                                                     std::shared_ptr<evm::Chain> chain);
 
 }  // namespace penstock::sources

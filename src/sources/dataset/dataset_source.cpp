@@ -58,7 +58,7 @@ struct DatasetName {
   std::string dataset;
 };
 
-std::optional<DatasetName> read_name(const engine::NodeContext& context) {
+std::optional<DatasetName> read_name(const connector::NodeContext& context) {
   const config::Text* text = context.settings.text("dataset_name");
   if (text == nullptr) return std::nullopt;
   const std::size_t dot = text->value.find('.');
@@ -76,7 +76,7 @@ std::optional<DatasetName> read_name(const engine::NodeContext& context) {
   return DatasetName{*std::move(prefix), text->value.substr(dot + 1)};
 }
 
-std::optional<ChainDataset> read_dataset(const engine::NodeContext& context,
+std::optional<ChainDataset> read_dataset(const connector::NodeContext& context,
                                          const DatasetName& name) {
   auto found = find_dataset(name.dataset);
   if (!found) {
@@ -90,18 +90,18 @@ std::optional<ChainDataset> read_dataset(const engine::NodeContext& context,
       .stream = context.name, .shape = std::move(found->shape), .table = std::move(found->table)};
 }
 
-engine::Pushdown read_pushdown(const config::Settings& settings) {
+connector::Pushdown read_pushdown(const config::Settings& settings) {
   const std::string choice = settings.text_or("pushdown", "true");
-  if (choice == "true") return engine::Pushdown::kWithTables;
-  return choice == "static" ? engine::Pushdown::kStatic : engine::Pushdown::kNothing;
+  if (choice == "true") return connector::Pushdown::kWithTables;
+  return choice == "static" ? connector::Pushdown::kStatic : connector::Pushdown::kNothing;
 }
 
 struct BlockRange {
-  engine::ScanFilter bounds;
+  connector::ScanFilter bounds;
   bool starts_at_latest = false;
 };
 
-BlockRange read_range(const engine::NodeContext& context) {
+BlockRange read_range(const connector::NodeContext& context) {
   const config::Settings& settings = context.settings;
   BlockRange range{.bounds = {.last_unit = settings.integer("end_block")}};
   const std::string start = settings.text_or("start_at", "earliest");
@@ -128,8 +128,8 @@ BlockRange read_range(const engine::NodeContext& context) {
   return range;
 }
 
-std::unique_ptr<engine::Source> make_source(const engine::NodeContext& context,
-                                            SharedChains& chains) {
+std::unique_ptr<connector::Source> make_source(const connector::NodeContext& context,
+                                               SharedChains& chains) {
   const BlockRange range = read_range(context);
   const evm::ChainOptions options = read_tuning(context);
   const auto name = read_name(context);
@@ -152,14 +152,14 @@ std::unique_ptr<engine::Source> make_source(const engine::NodeContext& context,
 
 }  // namespace
 
-engine::SourceType dataset_source() { return dataset_source_over(http::make_client()); }
+connector::SourceType dataset_source() { return dataset_source_over(http::make_client()); }
 
-engine::SourceType dataset_source_over(std::shared_ptr<http::Transport> transport) {
+connector::SourceType dataset_source_over(std::shared_ptr<http::Transport> transport) {
   return {
       .name = "dataset",
       .keys = keys(),
       .make = [chains = std::make_shared<SharedChains>(std::move(transport))](
-                  const engine::NodeContext& context) { return make_source(context, *chains); }};
+                  const connector::NodeContext& context) { return make_source(context, *chains); }};
 }
 
 }  // namespace penstock::sources

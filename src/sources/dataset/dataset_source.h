@@ -2,15 +2,15 @@
 
 #include <memory>
 
-#include "engine/connector.h"
+#include "connector/node_types.h"
 #include "http/transport.h"
 
 namespace penstock::sources {
 
 // `type: dataset`: the logs, blocks or transactions of an EVM chain, read over JSON-RPC.
-engine::SourceType dataset_source();
+connector::SourceType dataset_source();
 
 // The same, with its requests sent through `transport`.
-engine::SourceType dataset_source_over(std::shared_ptr<http::Transport> transport);
+connector::SourceType dataset_source_over(std::shared_ptr<http::Transport> transport);
 
 }  // namespace penstock::sources

@@ -8,7 +8,7 @@
 
 #include "config/node_context.h"
 #include "config/settings.h"
-#include "evm/chain.h"
+#include "evm/chain/chain.h"
 
 namespace penstock::sources {
 

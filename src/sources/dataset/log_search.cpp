@@ -8,7 +8,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "evm/log_memory.h"
+#include "evm/logs/log_memory.h"
 
 namespace penstock::sources {
 namespace {

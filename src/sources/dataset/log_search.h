@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "evm/log_table.h"
-#include "sql/condition.h"
+#include "evm/datasets/log_table.h"
+#include "sql/analyze/condition.h"
 
 namespace penstock::sources {
 

@@ -10,11 +10,11 @@
 
 #include "base/text.h"
 #include "config/home.h"
-#include "engine/source.h"
-#include "sources/file/catalogue.h"
-#include "sources/file/column_types.h"
-#include "sources/file/declared_schema.h"
-#include "sources/file/row_stream.h"
+#include "connector/source.h"
+#include "sources/file/formats/column_types.h"
+#include "sources/file/formats/declared_schema.h"
+#include "sources/file/formats/row_stream.h"
+#include "sources/file/scan/catalogue.h"
 
 namespace penstock::sources {
 namespace {
@@ -22,7 +22,7 @@ namespace {
 using config::Key;
 using config::Kind;
 using config::Use;
-using engine::NodeContext;
+using connector::NodeContext;
 using file::Catalogue;
 
 constexpr std::chrono::seconds kUsualPollInterval{5};
@@ -47,7 +47,7 @@ constexpr std::array kModeKeys{
         "how often it looks for more rows; 5s by default"},
 };
 
-class FileSource final : public engine::Source {
+class FileSource final : public connector::Source {
  public:
   FileSource(std::unique_ptr<Catalogue> catalogue, const std::filesystem::path& root,
              std::string stream, std::size_t parallelism)
@@ -65,27 +65,27 @@ class FileSource final : public engine::Source {
     }
   }
 
-  const engine::SourceShape& shape() const override { return shape_; }
+  const connector::SourceShape& shape() const override { return shape_; }
 
   std::optional<std::int64_t> newest_unit_seen() const override { return catalogue_->rows(); }
 
-  Result<engine::Extent> locate(const engine::ScanFilter& /*filter*/,
-                                std::stop_token /*stop*/) override {
-    engine::Extent extent{file::Mark().cursor(), catalogue_->rows()};
-    extent.start.identity = "files";
-    return extent;
+  Result<connector::SourceBounds> locate(const connector::ScanFilter& /*filter*/,
+                                         std::stop_token /*stop*/) override {
+    connector::SourceBounds bounds{file::Mark().cursor(), catalogue_->rows()};
+    bounds.start.identity = "files";
+    return bounds;
   }
 
-  Result<> adopt(const std::vector<engine::Cursor>& stored, std::stop_token stop) override {
+  Result<> adopt(const std::vector<connector::Cursor>& stored, std::stop_token stop) override {
     return catalogue_->adopt(stored, stop);
   }
 
-  Result<engine::Cursor> surviving(const engine::Cursor& cursor,
-                                   std::stop_token /*stop*/) override {
+  Result<connector::Cursor> surviving(const connector::Cursor& cursor,
+                                      std::stop_token /*stop*/) override {
     return cursor;
   }
 
-  std::unique_ptr<engine::Reader> read(engine::ReadRequest request) override {
+  std::unique_ptr<connector::Reader> read(connector::ReadRequest request) override {
     return file::make_row_stream(*catalogue_, stream_, request, parallelism_);
   }
 
@@ -93,7 +93,7 @@ class FileSource final : public engine::Source {
   std::unique_ptr<Catalogue> catalogue_;
   std::string stream_;
   std::size_t parallelism_;
-  engine::SourceShape shape_;
+  connector::SourceShape shape_;
 };
 
 void report(const NodeContext& context, Span span, Error error) {
@@ -180,7 +180,7 @@ bool check_exists(const NodeContext& context, const std::filesystem::path& root,
   return has_schema;
 }
 
-std::unique_ptr<engine::Source> make_source(const NodeContext& context) {
+std::unique_ptr<connector::Source> make_source(const NodeContext& context) {
   Catalogue::Options options{.files = {.source = context.name, .log = context.log},
                              .starts_over = context.clear_state};
   read_mode(context, options);
@@ -222,7 +222,7 @@ std::unique_ptr<engine::Source> make_source(const NodeContext& context) {
 
 std::span<const config::Key> file_mode_keys() { return kModeKeys; }
 
-engine::SourceType file_source() {
+connector::SourceType file_source() {
   return {.name = "file", .keys = {kKeys.begin(), kKeys.end()}, .make = make_source};
 }
 

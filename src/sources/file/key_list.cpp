@@ -14,8 +14,8 @@
 #include "base/hex.h"
 #include "base/text.h"
 #include "lookup/key_text.h"
-#include "sources/file/csv_layout.h"
-#include "sources/file/json_keys.h"
+#include "sources/file/formats/csv_layout.h"
+#include "sources/file/formats/json_keys.h"
 
 namespace penstock::sources::file {
 namespace {

@@ -28,7 +28,7 @@ Result<> DeadLetters::add(const rd_kafka_message_t& message, const std::string& 
   if (!producer_) {
     // Whether a message is too large is for the brokers to say.
     producer_ = TRY(kafka::Client::open(
-        RD_KAFKA_PRODUCER, subscription_.cluster,
+        RD_KAFKA_PRODUCER, options_.cluster,
         {{"enable.idempotence", "true"},
          {"compression.type", "lz4"},
          {"message.max.bytes", "1000000000"},
@@ -40,12 +40,12 @@ Result<> DeadLetters::add(const rd_kafka_message_t& message, const std::string& 
     rd_kafka_header_add(headers, name, -1, value.data(), std::ssize(value));
   };
   add_header("penstock.error", reason);
-  add_header("penstock.topic", subscription_.topic);
+  add_header("penstock.topic", options_.topic);
   add_header("penstock.partition", std::to_string(message.partition));
   add_header("penstock.offset", std::to_string(message.offset));
 
   const std::array<rd_kafka_vu_t, 6> parts{{
-      {RD_KAFKA_VTYPE_TOPIC, {.cstr = subscription_.dead_letter_topic->c_str()}},
+      {RD_KAFKA_VTYPE_TOPIC, {.cstr = options_.dead_letter_topic->c_str()}},
       {RD_KAFKA_VTYPE_KEY, {.mem = {message.key, message.key_len}}},
       {RD_KAFKA_VTYPE_VALUE, {.mem = {message.payload, message.len}}},
       {RD_KAFKA_VTYPE_MSGFLAGS, {.i = RD_KAFKA_MSG_F_COPY}},
@@ -70,7 +70,7 @@ Result<> DeadLetters::flush(std::stop_token stop) {
 
 std::unexpected<Error> DeadLetters::failure(rd_kafka_resp_err_t code) const {
   return producer_->failure(
-      code, fmt::format("writing to the dead-letter topic '{}'", *subscription_.dead_letter_topic));
+      code, fmt::format("writing to the dead-letter topic '{}'", *options_.dead_letter_topic));
 }
 
 }  // namespace penstock::sources::consumer

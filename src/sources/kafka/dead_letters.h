@@ -6,14 +6,14 @@
 #include <string>
 
 #include "kafka/client.h"
-#include "sources/kafka/subscription.h"
+#include "sources/kafka/options.h"
 
 namespace penstock::sources::consumer {
 
 // Copies bad messages to the dead-letter topic. It connects when the first one comes.
 class DeadLetters {
  public:
-  explicit DeadLetters(const Subscription& subscription) : subscription_(subscription) {}
+  explicit DeadLetters(const SourceOptions& options) : options_(options) {}
   DeadLetters(const DeadLetters&) = delete;
   DeadLetters& operator=(const DeadLetters&) = delete;
 
@@ -24,7 +24,7 @@ class DeadLetters {
  private:
   std::unexpected<Error> failure(rd_kafka_resp_err_t code) const;
 
-  const Subscription& subscription_;
+  const SourceOptions& options_;
   rd_kafka_resp_err_t refusal_ = RD_KAFKA_RESP_ERR_NO_ERROR;
   std::optional<kafka::Client> producer_;
 };

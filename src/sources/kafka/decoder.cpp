@@ -9,8 +9,8 @@
 
 #include "base/json.h"
 #include "base/text.h"
-#include "sources/file/json_cells.h"
-#include "sql/writer.h"
+#include "sources/file/formats/json_cells.h"
+#include "sql/exec/writer.h"
 
 namespace penstock::sources::consumer {
 namespace {
@@ -72,9 +72,9 @@ std::string object_of_key(std::string_view key, const std::vector<std::string>& 
 
 class Decoding {
  public:
-  Decoding(const Subscription& subscription, std::span<const Envelope> messages)
-      : subscription_(subscription),
-        fields_(subscription.payload),
+  Decoding(const SourceOptions& options, std::span<const Envelope> messages)
+      : options_(options),
+        fields_(options.payload),
         messages_(messages),
         documents_(joined()),
         cells_(messages.size() * fields_.size()),
@@ -92,7 +92,7 @@ class Decoding {
     if (!columns) return fail(columns.error().problem);
 
     const std::vector<std::size_t> good = good_messages();
-    if (subscription_.includes_metadata) {
+    if (options_.includes_metadata) {
       columns->push_back(TRY(column<std::int32_t>(arrow::int32(), good,
                                                   [&](std::size_t /*i*/) { return partition; })));
       columns->push_back(TRY(column<std::int64_t>(
@@ -103,8 +103,8 @@ class Decoding {
     }
     columns->push_back(TRY(column<std::string_view>(
         arrow::utf8(), good, [&](std::size_t i) { return operations_[i]; })));
-    Batch batch{subscription_.stream,
-                arrow::RecordBatch::Make(schema_of(subscription_), std::ssize(good), *columns)};
+    Batch batch{options_.stream,
+                arrow::RecordBatch::Make(schema_of(options_), std::ssize(good), *columns)};
     for (const std::size_t i : good) batch.positions.push_back({messages_[i].offset, 0});
     return Decoded{std::move(batch), std::move(problems_)};
   }
@@ -117,8 +117,8 @@ class Decoding {
       const std::size_t start = text.size();
       if (message.payload) {
         text += *message.payload;
-      } else if (subscription_.on_tombstone == OnTombstone::kDelete) {
-        text += object_of_key(message.key, subscription_.key);
+      } else if (options_.on_tombstone == OnTombstone::kDelete) {
+        text += object_of_key(message.key, options_.key);
       }
       sizes_.push_back(text.size() - start);
     }
@@ -126,7 +126,7 @@ class Decoding {
   }
 
   bool is_skipped(std::size_t i) const {
-    return !messages_[i].payload && subscription_.on_tombstone == OnTombstone::kSkip;
+    return !messages_[i].payload && options_.on_tombstone == OnTombstone::kSkip;
   }
 
   template <class T, class ValueOf>
@@ -158,7 +158,7 @@ class Decoding {
   }
 
   Result<> parse_tombstone(std::size_t i) {
-    if (subscription_.on_tombstone != OnTombstone::kDelete) {
+    if (options_.on_tombstone != OnTombstone::kDelete) {
       return fail("it has no payload (a tombstone)");
     }
     const auto unusable = [&] {
@@ -176,7 +176,7 @@ class Decoding {
     }
     for (std::size_t field = 0; field < fields_.size(); ++field) {
       const std::string& name = fields_[field]->name();
-      if (!std::ranges::contains(subscription_.key, name)) continue;
+      if (!std::ranges::contains(options_.key, name)) continue;
       const Cell* value = cell(i, field) = TRY(member_of(*object, name));
       if (value == nullptr || value->kind == Cell::Kind::kNull) return unusable();
     }
@@ -218,7 +218,7 @@ class Decoding {
     }
   }
 
-  const Subscription& subscription_;
+  const SourceOptions& options_;
   const arrow::FieldVector& fields_;
   std::span<const Envelope> messages_;
   std::vector<std::size_t> sizes_;  // Before the documents, which fill it.
@@ -230,9 +230,9 @@ class Decoding {
 
 }  // namespace
 
-std::shared_ptr<arrow::Schema> schema_of(const Subscription& subscription) {
-  arrow::FieldVector fields = subscription.payload;
-  if (subscription.includes_metadata) {
+std::shared_ptr<arrow::Schema> schema_of(const SourceOptions& options) {
+  arrow::FieldVector fields = options.payload;
+  if (options.includes_metadata) {
     fields.push_back(arrow::field("__kafka_partition", arrow::int32()));
     fields.push_back(arrow::field("__kafka_offset", arrow::int64()));
     fields.push_back(arrow::field("__kafka_timestamp", arrow::timestamp(arrow::TimeUnit::MILLI)));
@@ -241,9 +241,9 @@ std::shared_ptr<arrow::Schema> schema_of(const Subscription& subscription) {
   return arrow::schema(std::move(fields));
 }
 
-Result<Decoded> decode(const Subscription& subscription, std::int32_t partition,
+Result<Decoded> decode(const SourceOptions& options, std::int32_t partition,
                        std::span<const Envelope> messages) {
-  return Decoding(subscription, messages).run(partition);
+  return Decoding(options, messages).run(partition);
 }
 
 }  // namespace penstock::sources::consumer

@@ -12,7 +12,7 @@
 #include <arrow/type_fwd.h>
 
 #include "base/batch.h"
-#include "sources/kafka/subscription.h"
+#include "sources/kafka/options.h"
 
 namespace penstock::sources::consumer {
 
@@ -30,9 +30,9 @@ struct Decoded {
 };
 
 // The payload's columns, then any metadata, then `_gs_op`.
-std::shared_ptr<arrow::Schema> schema_of(const Subscription& subscription);
+std::shared_ptr<arrow::Schema> schema_of(const SourceOptions& options);
 
-Result<Decoded> decode(const Subscription& subscription, std::int32_t partition,
+Result<Decoded> decode(const SourceOptions& options, std::int32_t partition,
                        std::span<const Envelope> messages);
 
 }  // namespace penstock::sources::consumer

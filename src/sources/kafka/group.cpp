@@ -13,8 +13,8 @@
 namespace penstock::sources::consumer {
 namespace {
 
-using engine::Offsets;
-using engine::PartitionIds;
+using connector::Offsets;
+using connector::PartitionIds;
 using Clock = std::chrono::steady_clock;
 
 constexpr int kRequestMs = 3000;
@@ -49,10 +49,10 @@ bool means_a_rebalance(rd_kafka_resp_err_t code) {
 }
 
 // Its consumer fetches nothing, so that no sink can keep it from answering the group.
-class Group final : public engine::Membership {
+class Group final : public connector::Membership {
  public:
-  Group(const Subscription& subscription, kafka::Client client)
-      : subscription_(subscription),
+  Group(const SourceOptions& options, kafka::Client client)
+      : options_(options),
         client_(std::move(client)),
         events_(rd_kafka_queue_get_consumer(client_.get())) {}
 
@@ -76,7 +76,7 @@ class Group final : public engine::Membership {
                  "joining");
   }
 
-  Result<std::optional<engine::Rebalance>> poll(std::chrono::milliseconds patience) override {
+  Result<std::optional<connector::Rebalance>> poll(std::chrono::milliseconds patience) override {
     rd_kafka_poll(client_.get(), 0);
     const Event event(rd_kafka_queue_poll(events_.get(), static_cast<int>(patience.count())));
     const rd_kafka_event_type_t type = rd_kafka_event_type(event.get());
@@ -87,7 +87,7 @@ class Group final : public engine::Membership {
       TRY(client_.health());
       return std::nullopt;
     }
-    engine::Rebalance change{is_gain(event)};
+    connector::Rebalance change{is_gain(event)};
     for (const auto& entry : entries(rd_kafka_event_topic_partition_list(event.get()))) {
       change.partitions.push_back(entry.partition);
     }
@@ -137,16 +137,16 @@ class Group final : public engine::Membership {
     }
     if (means_a_rebalance(code)) return false;
     TRY(check(code, "committing offsets to"));
-    vouched_until_ = asked_at + subscription_.session_timeout;
+    vouched_until_ = asked_at + options_.session_timeout;
     return true;
   }
 
   bool is_vouched_for() const override { return Clock::now() < vouched_until_.load(); }
 
   Result<bool> start_over() override {
-    const PartitionIds all = TRY(partitions_of(client_, subscription_.topic, {}));
-    return commit(TRY(edges(
-        all, subscription_.starts_at_latest ? RD_KAFKA_OFFSET_END : RD_KAFKA_OFFSET_BEGINNING)));
+    const PartitionIds all = TRY(partitions_of(client_, options_.topic, {}));
+    return commit(TRY(
+        edges(all, options_.starts_at_latest ? RD_KAFKA_OFFSET_END : RD_KAFKA_OFFSET_BEGINNING)));
   }
 
   Result<Offsets> ends(const PartitionIds& partitions) override {
@@ -160,8 +160,8 @@ class Group final : public engine::Membership {
 
   // One commit fixes "now" for all partitions, whoever gets them and when.
   Result<bool> start_at_latest_if_new() {
-    if (!subscription_.starts_at_latest) return true;
-    const PartitionIds all = TRY(partitions_of(client_, subscription_.topic, {}));
+    if (!options_.starts_at_latest) return true;
+    const PartitionIds all = TRY(partitions_of(client_, options_.topic, {}));
     return TRY(committed(all)).empty() ? start_over() : true;
   }
 
@@ -181,7 +181,7 @@ class Group final : public engine::Membership {
     if (code == RD_KAFKA_RESP_ERR_NO_ERROR && offsets.size() == partitions.size()) return offsets;
     return client_.failure(
         code == RD_KAFKA_RESP_ERR_NO_ERROR ? RD_KAFKA_RESP_ERR_LEADER_NOT_AVAILABLE : code,
-        fmt::format("reading the offsets of topic '{}'", subscription_.topic));
+        fmt::format("reading the offsets of topic '{}'", options_.topic));
   }
 
   static Offsets offsets_in(const PartitionList& list) {
@@ -193,7 +193,7 @@ class Group final : public engine::Membership {
   }
 
   void add(const PartitionList& list, std::int32_t partition, std::int64_t offset) const {
-    rd_kafka_topic_partition_list_add(list.get(), subscription_.topic.c_str(), partition)->offset =
+    rd_kafka_topic_partition_list_add(list.get(), options_.topic.c_str(), partition)->offset =
         offset;
   }
 
@@ -211,10 +211,10 @@ class Group final : public engine::Membership {
                   "keep it within their group.min.session.timeout.ms, which is usually 6s, and "
                   "group.max.session.timeout.ms");
     }
-    return client_.failure(code, fmt::format("{} group '{}'", doing, subscription_.group));
+    return client_.failure(code, fmt::format("{} group '{}'", doing, options_.group));
   }
 
-  const Subscription& subscription_;
+  const SourceOptions& options_;
   kafka::Client client_;
   Queue events_;
   PartitionList revoked_;  // Until they are released.
@@ -232,12 +232,12 @@ Result<PartitionIds> partitions_of(const kafka::Client& client, const std::strin
               "check its name and the secret, or create it first");
 }
 
-Result<std::unique_ptr<engine::Membership>> join_group(const Subscription& subscription) {
-  const std::chrono::milliseconds timeout = subscription.session_timeout;
+Result<std::unique_ptr<connector::Membership>> join_group(const SourceOptions& options) {
+  const std::chrono::milliseconds timeout = options.session_timeout;
   const std::chrono::milliseconds heartbeat = std::min(timeout / 6, kLongestHeartbeat);
   kafka::Client client = TRY(
-      kafka::Client::open(RD_KAFKA_CONSUMER, subscription.cluster,
-                          {{"group.id", subscription.group},
+      kafka::Client::open(RD_KAFKA_CONSUMER, options.cluster,
+                          {{"group.id", options.group},
                            {"partition.assignment.strategy", "cooperative-sticky"},
                            {"enable.auto.commit", "false"},
                            {"enable.auto.offset.store", "false"},
@@ -249,7 +249,7 @@ Result<std::unique_ptr<engine::Membership>> join_group(const Subscription& subsc
                           [](rd_kafka_conf_t* settings) {
                             rd_kafka_conf_set_events(settings, RD_KAFKA_EVENT_REBALANCE);
                           }));
-  auto group = std::make_unique<Group>(subscription, std::move(client));
+  auto group = std::make_unique<Group>(options, std::move(client));
   TRY(group->subscribe());
   return group;
 }

@@ -9,9 +9,8 @@
 #include <fmt/format.h>
 
 #include "config/secrets.h"
-#include "engine/key_deletes.h"
-#include "sources/file/column_types.h"
-#include "sources/file/declared_schema.h"
+#include "sources/file/formats/column_types.h"
+#include "sources/file/formats/declared_schema.h"
 #include "sources/kafka/decoder.h"
 #include "sources/kafka/group.h"
 #include "sources/kafka/partition_reader.h"
@@ -22,9 +21,9 @@ namespace {
 using config::Key;
 using config::Kind;
 using config::Use;
+using connector::NodeContext;
 using consumer::OnTombstone;
-using consumer::Subscription;
-using engine::NodeContext;
+using consumer::SourceOptions;
 using std::chrono::seconds;
 
 constexpr seconds kUsualSessionTimeout{20};
@@ -62,107 +61,103 @@ constexpr std::array kKeys{
     Key{"skip_schema_resolution_for_reader_schema_ids", Kind::kAny, Use::kUnsupported, kNoAvro},
 };
 
-class TopicPartition final : public engine::Partition {
+class TopicPartition final : public connector::Partition {
  public:
-  TopicPartition(const Subscription& subscription, const engine::SourceShape& shape,
+  TopicPartition(const SourceOptions& options, const connector::SourceShape& shape,
                  std::int32_t partition, std::int64_t first_offset, Log log)
-      : subscription_(subscription),
+      : options_(options),
         shape_(shape),
         partition_(partition),
         first_offset_(first_offset),
         log_(std::move(log)) {}
 
-  const engine::SourceShape& shape() const override { return shape_; }
+  const connector::SourceShape& shape() const override { return shape_; }
 
-  Result<engine::Extent> locate(const engine::ScanFilter& /*filter*/,
-                                std::stop_token stop) override {
-    engine::Extent extent{consumer::cursor_through(first_offset_ - 1), first_offset_ - 1};
+  Result<connector::SourceBounds> locate(const connector::ScanFilter& /*filter*/,
+                                         std::stop_token stop) override {
+    connector::SourceBounds bounds{consumer::cursor_through(first_offset_ - 1), first_offset_ - 1};
     // Offsets mean nothing in a topic that was created anew, or in another cluster's.
-    const auto client = TRY(kafka::Client::open(RD_KAFKA_CONSUMER, subscription_.cluster, {}));
-    const std::string id = TRY(client.topic_id(subscription_.topic, partition_, stop));
-    if (!id.empty()) extent.start.identity = "the topic with id " + id;
-    return extent;
+    const auto client = TRY(kafka::Client::open(RD_KAFKA_CONSUMER, options_.cluster, {}));
+    const std::string id = TRY(client.topic_id(options_.topic, partition_, stop));
+    if (!id.empty()) bounds.start.identity = "the topic with id " + id;
+    return bounds;
   }
 
-  Result<engine::Cursor> surviving(const engine::Cursor& cursor,
-                                   std::stop_token /*stop*/) override {
+  Result<connector::Cursor> surviving(const connector::Cursor& cursor,
+                                      std::stop_token /*stop*/) override {
     return cursor;
   }
 
-  std::unique_ptr<engine::Reader> read(engine::ReadRequest request) override {
-    return consumer::read_partition(subscription_, partition_, request, log_);
+  std::unique_ptr<connector::Reader> read(connector::ReadRequest request) override {
+    return consumer::read_partition(options_, partition_, request, log_);
   }
 
  private:
-  const Subscription& subscription_;
-  const engine::SourceShape& shape_;
+  const SourceOptions& options_;
+  const connector::SourceShape& shape_;
   std::int32_t partition_;
   std::int64_t first_offset_;
   Log log_;
 };
 
-class Topic final : public engine::PartitionedSource, public engine::KeyDeleter {
+class Topic final : public connector::PartitionedSource {
  public:
-  explicit Topic(Subscription subscription)
-      : subscription_(std::move(subscription)),
-        shape_{.schema = consumer::schema_of(subscription_),
+  explicit Topic(SourceOptions options)
+      : options_(std::move(options)),
+        shape_{.schema = consumer::schema_of(options_),
                .unit_name = "offset",
-               .definition = "kafka " + subscription_.topic,
-               .location = subscription_.cluster.brokers} {
-    for (const auto& column : subscription_.payload) {
+               .definition = "kafka " + options_.topic,
+               .location = options_.cluster.brokers} {
+    for (const auto& column : options_.payload) {
       shape_.definition +=
           fmt::format(" {}:{}", column->name(), file::name_of_type(column->type()));
+      if (options_.on_tombstone == OnTombstone::kDelete &&
+          !std::ranges::contains(options_.key, column->name())) {
+        shape_.left_out_of_deletes.push_back(column->name());
+      }
     }
   }
 
-  const engine::SourceShape& shape() const override { return shape_; }
+  const connector::SourceShape& shape() const override { return shape_; }
 
-  Result<engine::Extent> locate(const engine::ScanFilter& /*filter*/,
-                                std::stop_token stop) override {
+  Result<connector::SourceBounds> locate(const connector::ScanFilter& /*filter*/,
+                                         std::stop_token stop) override {
     const kafka::Client client = TRY(connect());
-    TRY(consumer::partitions_of(client, subscription_.topic, stop));
-    if (subscription_.dead_letter_topic) {
-      TRY(consumer::partitions_of(client, *subscription_.dead_letter_topic, stop));
+    TRY(consumer::partitions_of(client, options_.topic, stop));
+    if (options_.dead_letter_topic) {
+      TRY(consumer::partitions_of(client, *options_.dead_letter_topic, stop));
     }
-    return engine::Extent{.last_unit = -1};
+    return connector::SourceBounds{.last_unit = -1};
   }
 
-  Result<engine::PartitionIds> partitions(std::stop_token stop) override {
-    return consumer::partitions_of(TRY(connect()), subscription_.topic, stop);
+  Result<connector::PartitionIds> partitions(std::stop_token stop) override {
+    return consumer::partitions_of(TRY(connect()), options_.topic, stop);
   }
 
   std::string name_of(std::int32_t partition) const override {
-    return fmt::format("{}/{}", subscription_.topic, partition);
+    return fmt::format("{}/{}", options_.topic, partition);
   }
 
-  std::unique_ptr<engine::Partition> open(std::int32_t partition, std::int64_t first_offset,
-                                          const Log& log) const override {
-    return std::make_unique<TopicPartition>(subscription_, shape_, partition, first_offset, log);
+  std::unique_ptr<connector::Partition> open(std::int32_t partition, std::int64_t first_offset,
+                                             const Log& log) const override {
+    return std::make_unique<TopicPartition>(options_, shape_, partition, first_offset, log);
   }
 
-  Result<std::unique_ptr<engine::Membership>> join() const override {
-    return consumer::join_group(subscription_);
+  Result<std::unique_ptr<connector::Membership>> join() const override {
+    return consumer::join_group(options_);
   }
 
   std::vector<std::string> explain(const sql::Condition& /*wanted*/) const override {
-    return {fmt::format("topic '{}', in group '{}'", subscription_.topic, subscription_.group)};
-  }
-
-  std::vector<std::string> columns_left_out() const override {
-    if (subscription_.on_tombstone != OnTombstone::kDelete) return {};
-    std::vector<std::string> names = arrow::Schema(subscription_.payload).field_names();
-    std::erase_if(names,
-                  [&](const auto& name) { return std::ranges::contains(subscription_.key, name); });
-    return names;
+    return {fmt::format("topic '{}', in group '{}'", options_.topic, options_.group)};
   }
 
  private:
   Result<kafka::Client> connect() const {
-    return kafka::Client::open(RD_KAFKA_CONSUMER, subscription_.cluster, {});
+    return kafka::Client::open(RD_KAFKA_CONSUMER, options_.cluster, {});
   }
 
-  Subscription subscription_;
-  engine::SourceShape shape_;
+  SourceOptions options_;
+  connector::SourceShape shape_;
 };
 
 std::string read_topic(const NodeContext& context, std::string_view key) {
@@ -207,14 +202,14 @@ std::optional<arrow::FieldVector> read_payload(const NodeContext& context) {
 // The groups of a file's sources.
 using Groups = std::set<std::string>;
 
-void read_group(const NodeContext& context, Subscription& subscription, Groups& groups) {
+void read_group(const NodeContext& context, SourceOptions& options, Groups& groups) {
   const config::Settings& settings = context.settings;
-  subscription.group =
+  options.group =
       settings.text_or("group_id", fmt::format("penstock.{}.{}", context.pipeline, context.name));
-  if (subscription.group.empty()) {
+  if (options.group.empty()) {
     context.diagnostics.error(settings.span("group_id"), "the group's id is empty",
                               "give one, or remove the key");
-  } else if (!groups.insert(subscription.group).second) {
+  } else if (!groups.insert(options.group).second) {
     context.diagnostics.error(
         settings.span("group_id"),
         "another source is in this group, so each would get only some partitions",
@@ -225,10 +220,10 @@ void read_group(const NodeContext& context, Subscription& subscription, Groups& 
     context.diagnostics.error(settings.span("session_timeout"),
                               "session_timeout must be from 1s to 5m");
   }
-  subscription.session_timeout = timeout;
+  options.session_timeout = timeout;
 }
 
-void read_dead_letters(const NodeContext& context, Subscription& subscription) {
+void read_dead_letters(const NodeContext& context, SourceOptions& options) {
   const config::Settings& settings = context.settings;
   const bool has_topic = settings.text("dead_letter_topic") != nullptr;
   if (has_topic != (settings.text_or("on_error", "") == "dead_letter")) {
@@ -237,33 +232,33 @@ void read_dead_letters(const NodeContext& context, Subscription& subscription) {
                               "set both, or neither");
   }
   if (!has_topic) return;
-  subscription.dead_letter_topic = read_topic(context, "dead_letter_topic");
-  if (subscription.dead_letter_topic == subscription.topic) {
+  options.dead_letter_topic = read_topic(context, "dead_letter_topic");
+  if (options.dead_letter_topic == options.topic) {
     context.diagnostics.error(settings.span("dead_letter_topic"),
                               "bad messages would be read again without end", "name another topic");
   }
 }
 
-void read_tombstones(const NodeContext& context, Subscription& subscription) {
+void read_tombstones(const NodeContext& context, SourceOptions& options) {
   const config::Settings& settings = context.settings;
-  for (const auto& column : settings.list("primary_key")) subscription.key.push_back(column.value);
+  for (const auto& column : settings.list("primary_key")) options.key.push_back(column.value);
   // Even with a topic for dead letters, since one that is put aside leaves a deleted row in the
   // sinks.
   const std::string choice = settings.text_or("on_tombstone", "stop");
   const Span span = settings.span("on_tombstone");
   if (choice == "skip") {
-    subscription.on_tombstone = OnTombstone::kSkip;
+    options.on_tombstone = OnTombstone::kSkip;
   } else if (choice == "dead_letter") {
-    subscription.on_tombstone = OnTombstone::kDeadLetter;
-    if (subscription.dead_letter_topic) return;
+    options.on_tombstone = OnTombstone::kDeadLetter;
+    if (options.dead_letter_topic) return;
     context.diagnostics.error(span, "there is no topic for dead letters",
                               "set `on_error: dead_letter` and `dead_letter_topic`");
   } else if (choice == "delete") {
     const auto is_in_payload = [&](const std::string& name) {
-      return std::ranges::contains(subscription.payload, name, &arrow::Field::name);
+      return std::ranges::contains(options.payload, name, &arrow::Field::name);
     };
-    if (!subscription.key.empty() && std::ranges::all_of(subscription.key, is_in_payload)) {
-      subscription.on_tombstone = OnTombstone::kDelete;
+    if (!options.key.empty() && std::ranges::all_of(options.key, is_in_payload)) {
+      options.on_tombstone = OnTombstone::kDelete;
       return;
     }
     context.diagnostics.error(span, "to delete by a message's key, the source needs a primary_key",
@@ -271,7 +266,7 @@ void read_tombstones(const NodeContext& context, Subscription& subscription) {
   }
 }
 
-std::unique_ptr<engine::Source> make_source(const NodeContext& context, Groups& groups) {
+std::unique_ptr<connector::Source> make_source(const NodeContext& context, Groups& groups) {
   const config::Settings& settings = context.settings;
   if (context.job) {
     context.diagnostics.error(
@@ -279,34 +274,33 @@ std::unique_ptr<engine::Source> make_source(const NodeContext& context, Groups& 
         fmt::format("a job must end, and the topic of source '{}' has no end", context.name),
         "remove `job: true`, and stop the pipeline once its lag is 0");
   }
-  Subscription subscription{
-      .stream = context.name,
-      .topic = read_topic(context, "topic"),
-      .starts_at_latest = settings.text_or("starting_offsets", "") == "latest",
-      .includes_metadata = settings.boolean("include_metadata").value_or(false),
-      .linger = settings.duration("batch_flush_interval").value_or(seconds(0)),
-      .buffer_bytes = context.resources.scaled(kBufferBytes)};
-  read_group(context, subscription, groups);
-  read_dead_letters(context, subscription);
+  SourceOptions options{.stream = context.name,
+                        .topic = read_topic(context, "topic"),
+                        .starts_at_latest = settings.text_or("starting_offsets", "") == "latest",
+                        .includes_metadata = settings.boolean("include_metadata").value_or(false),
+                        .linger = settings.duration("batch_flush_interval").value_or(seconds(0)),
+                        .buffer_bytes = context.resources.scaled(kBufferBytes)};
+  read_group(context, options, groups);
+  read_dead_letters(context, options);
   if (auto cluster = config::read_secret<kafka::Cluster>(context)) {
-    subscription.cluster = *std::move(cluster);
+    options.cluster = *std::move(cluster);
   }
   auto payload = read_payload(context);
   if (!payload) return nullptr;
-  subscription.payload = *std::move(payload);
-  read_tombstones(context, subscription);
-  if (!consumer::schema_of(subscription)->HasDistinctFieldNames()) {
+  options.payload = *std::move(payload);
+  read_tombstones(context, options);
+  if (!consumer::schema_of(options)->HasDistinctFieldNames()) {
     context.diagnostics.error(settings.span("include_metadata"),
                               "`schema` has a column that `include_metadata` adds",
                               "remove the __kafka_ columns from `schema`");
     return nullptr;
   }
-  return std::make_unique<Topic>(std::move(subscription));
+  return std::make_unique<Topic>(std::move(options));
 }
 
 }  // namespace
 
-engine::SourceType kafka_source(std::shared_ptr<kafka::Routes> routes) {
+connector::SourceType kafka_source(std::shared_ptr<kafka::Routes> routes) {
   return {.name = "kafka",
           .keys = {kKeys.begin(), kKeys.end()},
           .make = [groups = std::make_shared<Groups>(),

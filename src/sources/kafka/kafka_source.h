@@ -2,11 +2,11 @@
 
 #include <memory>
 
-#include "engine/connector.h"
+#include "connector/node_types.h"
 #include "kafka/routes.h"
 
 namespace penstock::sources {
 
-engine::SourceType kafka_source(std::shared_ptr<kafka::Routes> routes);
+connector::SourceType kafka_source(std::shared_ptr<kafka::Routes> routes);
 
 }  // namespace penstock::sources

@@ -40,25 +40,25 @@ Envelope envelope_of(const rd_kafka_message_t& message) {
   return envelope;
 }
 
-class PartitionReader final : public engine::Reader {
+class PartitionReader final : public connector::Reader {
  public:
-  PartitionReader(const Subscription& subscription, std::int32_t partition,
-                  const engine::ReadRequest& request, Log log)
-      : subscription_(subscription),
+  PartitionReader(const SourceOptions& options, std::int32_t partition,
+                  const connector::ReadRequest& request, Log log)
+      : options_(options),
         partition_(partition),
         through_(request.after.through.unit),
         last_(request.filter.last_unit.value_or(INT64_MAX)),
         log_(std::move(log)),
-        dead_letters_(subscription) {}
+        dead_letters_(options) {}
 
-  Result<std::optional<engine::Message>> next(std::stop_token stop) override {
+  Result<std::optional<connector::Message>> next(std::stop_token stop) override {
     if (!client_) TRY(connect());
     while (ready_.empty()) {
       if (failure_) return std::unexpected(*failure_);
       if (through_ >= last_) return std::nullopt;
       TRY(pass_on(TRY(gather(stop)), stop));
     }
-    engine::Message message = std::move(ready_.front());
+    connector::Message message = std::move(ready_.front());
     ready_.pop_front();
     return message;
   }
@@ -73,20 +73,20 @@ class PartitionReader final : public engine::Reader {
 
   Result<> connect() {
     client_ = TRY(kafka::Client::open(
-        RD_KAFKA_CONSUMER, subscription_.cluster,
-        {{"group.id", subscription_.group},
+        RD_KAFKA_CONSUMER, options_.cluster,
+        {{"group.id", options_.group},
          {"enable.auto.commit", "false"},
          {"enable.auto.offset.store", "false"},
          {"enable.partition.eof", "true"},
          {"auto.offset.reset", "error"},
          {"isolation.level", "read_committed"},
          {"check.crcs", "true"},
-         {"queued.max.messages.kbytes", std::to_string(subscription_.buffer_bytes >> 10U)},
+         {"queued.max.messages.kbytes", std::to_string(options_.buffer_bytes >> 10U)},
          {"fetch.queue.backoff.ms", "10"},
          {"fetch.wait.max.ms", "250"}}));
     rd_kafka_poll_set_consumer(client_->get());
     const PartitionList list(rd_kafka_topic_partition_list_new(1));
-    rd_kafka_topic_partition_list_add(list.get(), subscription_.topic.c_str(), partition_)->offset =
+    rd_kafka_topic_partition_list_add(list.get(), options_.topic.c_str(), partition_)->offset =
         through_ + 1;
     const rd_kafka_resp_err_t code = rd_kafka_assign(client_->get(), list.get());
     if (code != RD_KAFKA_RESP_ERR_NO_ERROR)
@@ -98,7 +98,7 @@ class PartitionReader final : public engine::Reader {
     Stretch stretch{.through = through_};
     std::size_t bytes = 0;
     Clock::time_point due;
-    while (stretch.messages.size() < kMostMessages && bytes < subscription_.buffer_bytes &&
+    while (stretch.messages.size() < kMostMessages && bytes < options_.buffer_bytes &&
            stretch.through < last_ && !failure_) {
       if (stop.stop_requested()) return stopped();
       const bool has_news = stretch.through > through_ || stretch.is_at_end;
@@ -115,7 +115,7 @@ class PartitionReader final : public engine::Reader {
       } else if (message->offset > last_) {
         stretch.through = last_;
       } else if (message->offset > stretch.through) {
-        if (stretch.messages.empty()) due = Clock::now() + subscription_.linger;
+        if (stretch.messages.empty()) due = Clock::now() + options_.linger;
         stretch.through = message->offset;
         stretch.is_at_end = false;
         bytes += message->len + message->key_len;
@@ -125,8 +125,7 @@ class PartitionReader final : public engine::Reader {
     // The end is announced only after a fetch that brings nothing, which a trickle never allows.
     std::int64_t low = 0;
     std::int64_t high = -1;
-    rd_kafka_get_watermark_offsets(client_->get(), subscription_.topic.c_str(), partition_, &low,
-                                   &high);
+    rd_kafka_get_watermark_offsets(client_->get(), options_.topic.c_str(), partition_, &low, &high);
     stretch.is_at_end |= stretch.through + 1 == high;
     return stretch;
   }
@@ -135,8 +134,7 @@ class PartitionReader final : public engine::Reader {
     std::vector<Envelope> envelopes;
     envelopes.reserve(stretch.messages.size());
     for (const Fetched& message : stretch.messages) envelopes.push_back(envelope_of(*message));
-    Decoded decoded =
-        envelopes.empty() ? Decoded() : TRY(decode(subscription_, partition_, envelopes));
+    Decoded decoded = envelopes.empty() ? Decoded() : TRY(decode(options_, partition_, envelopes));
     Batch& batch = decoded.batch;
 
     std::vector<std::string> put_aside;
@@ -157,36 +155,35 @@ class PartitionReader final : public engine::Reader {
     if (!put_aside.empty()) {
       TRY(dead_letters_.flush(stop));
       log_.warn("{}; it and {} more went to topic '{}'", put_aside.front(), put_aside.size() - 1,
-                *subscription_.dead_letter_topic);
+                *options_.dead_letter_topic);
     }
     if (batch.size() > 0) {
-      auto points = std::make_shared<std::vector<engine::Cursor>>();
+      auto points = std::make_shared<std::vector<connector::Cursor>>();
       points->reserve(batch.positions.size());
       for (const Position& each : batch.positions) points->push_back(cursor_through(each.unit));
-      ready_.emplace_back(engine::Rows{std::move(batch), std::move(points)});
+      ready_.emplace_back(connector::Rows{std::move(batch), std::move(points)});
     }
     // Progress would pass for a recovery, and shorten the wait before the next attempt.
     if (failure_ && stretch.through == through_) return {};
     through_ = stretch.through;
     ready_.emplace_back(
-        engine::Progress{subscription_.stream, cursor_through(through_), stretch.is_at_end});
+        connector::Progress{options_.stream, cursor_through(through_), stretch.is_at_end});
     return {};
   }
 
   // Empty for a bad message that goes to the dead-letter topic.
   std::optional<std::string> remedy_for(const Envelope& message) const {
-    if (!message.payload && subscription_.on_tombstone == OnTombstone::kStop) {
+    if (!message.payload && options_.on_tombstone == OnTombstone::kStop) {
       return "set `on_tombstone: delete` to delete the row that its key names, or `on_tombstone: "
              "skip` to keep that row";
     }
-    if (subscription_.dead_letter_topic) return std::nullopt;
+    if (options_.dead_letter_topic) return std::nullopt;
     return "correct `schema` if the message is right; to put such messages aside, set `on_error: "
            "dead_letter` and `dead_letter_topic`";
   }
 
   std::string place(std::int64_t offset) const {
-    return fmt::format("topic '{}', partition {}, offset {}", subscription_.topic, partition_,
-                       offset);
+    return fmt::format("topic '{}', partition {}, offset {}", options_.topic, partition_, offset);
   }
 
   std::unexpected<Error> explain(const rd_kafka_message_t& message, std::int64_t wanted) const {
@@ -206,7 +203,7 @@ class PartitionReader final : public engine::Reader {
     }
     std::int64_t low = 0;
     std::int64_t high = 0;
-    code = rd_kafka_query_watermark_offsets(client_->get(), subscription_.topic.c_str(), partition_,
+    code = rd_kafka_query_watermark_offsets(client_->get(), options_.topic.c_str(), partition_,
                                             &low, &high, kQueryMs);
     if (code != RD_KAFKA_RESP_ERR_NO_ERROR) return client_->failure(code, doing);
     if (wanted < low) {
@@ -217,7 +214,7 @@ class PartitionReader final : public engine::Reader {
               "to go on without those messages, stop the workers, set this partition's "
               "offset in group '{}' to {} or later, and delete only those rows of shard '{}/{}/{}' "
               "in _penstock_positions that stand before it; or start over with --clear-state",
-              subscription_.group, low, subscription_.stream, subscription_.topic, partition_));
+              options_.group, low, options_.stream, options_.topic, partition_));
     }
     if (wanted > high) {
       return fail(fmt::format("{} is next, but the partition ends at offset {}: the topic has "
@@ -228,27 +225,27 @@ class PartitionReader final : public engine::Reader {
     return fail_for_now(doing + ": the broker does not have that offset yet");
   }
 
-  const Subscription& subscription_;
+  const SourceOptions& options_;
   std::int32_t partition_;
   std::int64_t through_;
   std::int64_t last_;
   Log log_;
   DeadLetters dead_letters_;
   std::optional<kafka::Client> client_;
-  std::deque<engine::Message> ready_;
+  std::deque<connector::Message> ready_;
   std::optional<Error> failure_;  // It comes after what is ready.
 };
 
 }  // namespace
 
-engine::Cursor cursor_through(std::int64_t offset) {
+connector::Cursor cursor_through(std::int64_t offset) {
   return {Position::end_of(offset), Position::end_of(offset)};
 }
 
-std::unique_ptr<engine::Reader> read_partition(const Subscription& subscription,
-                                               std::int32_t partition,
-                                               const engine::ReadRequest& request, Log log) {
-  return std::make_unique<PartitionReader>(subscription, partition, request, std::move(log));
+std::unique_ptr<connector::Reader> read_partition(const SourceOptions& options,
+                                                  std::int32_t partition,
+                                                  const connector::ReadRequest& request, Log log) {
+  return std::make_unique<PartitionReader>(options, partition, request, std::move(log));
 }
 
 }  // namespace penstock::sources::consumer

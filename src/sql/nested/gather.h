@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/error.h"
-#include "sql/vector.h"
+#include "sql/exec/vector.h"
 
 namespace penstock::sql::nested {
 

@@ -11,8 +11,8 @@
 
 #include "base/hex.h"
 #include "base/text.h"
+#include "sql/exec/scalar.h"
 #include "sql/nested/operands.h"
-#include "sql/scalar.h"
 
 namespace penstock::sql::nested {
 namespace {

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "sql/cast.h"
+#include "sql/exec/cast.h"
 #include "sql/function.h"
 
 namespace penstock::sql::nested {

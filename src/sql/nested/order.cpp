@@ -11,7 +11,7 @@
 #include <arrow/util/bit_util.h>
 
 #include "base/wide_int.h"
-#include "sql/text_order.h"
+#include "sql/exec/text_order.h"
 
 namespace penstock::sql::nested {
 namespace {

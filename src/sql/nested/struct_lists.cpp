@@ -9,7 +9,7 @@
 #include <arrow/type.h>
 #include <fmt/format.h>
 
-#include "sql/cast.h"
+#include "sql/exec/cast.h"
 #include "sql/nested/functions.h"
 #include "sql/nested/operands.h"
 #include "sql/numbers/beside_text.h"

@@ -12,11 +12,11 @@
 #include <fmt/format.h>
 
 #include "base/text.h"
-#include "sql/expr_builder.h"
-#include "sql/literals.h"
+#include "sql/bind/expr_builder.h"
+#include "sql/exec/text_forms.h"
 #include "sql/nested/lists.h"
 #include "sql/numbers/columns.h"
-#include "sql/text_forms.h"
+#include "sql/parse/literals.h"
 
 namespace penstock::sql::numbers {
 namespace {

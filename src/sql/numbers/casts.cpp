@@ -6,10 +6,10 @@
 #include <fmt/format.h>
 
 #include "base/text.h"
+#include "sql/exec/text_forms.h"
 #include "sql/numbers/columns.h"
 #include "sql/numbers/exact.h"
 #include "sql/numbers/rules.h"
-#include "sql/text_forms.h"
 
 namespace penstock::sql::numbers {
 namespace {

@@ -9,8 +9,8 @@
 #include <arrow/type_traits.h>
 #include <fmt/format.h>
 
+#include "sql/exec/text_forms.h"
 #include "sql/numbers/rules.h"
-#include "sql/text_forms.h"
 
 namespace penstock::sql::numbers {
 namespace {

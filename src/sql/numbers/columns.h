@@ -12,9 +12,9 @@
 #include <arrow/type_fwd.h>
 #include <gmpxx.h>
 
+#include "sql/exec/vector.h"
+#include "sql/exec/writer.h"
 #include "sql/numbers/exact.h"
-#include "sql/vector.h"
-#include "sql/writer.h"
 
 namespace penstock::sql::numbers {
 

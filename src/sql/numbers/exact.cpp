@@ -6,7 +6,7 @@
 #include <cstring>
 
 #include "base/wide_decimal.h"
-#include "sql/text_forms.h"
+#include "sql/exec/text_forms.h"
 
 namespace penstock::sql::numbers {
 

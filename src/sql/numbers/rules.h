@@ -7,9 +7,9 @@
 
 #include "base/error.h"
 #include "base/wide_decimal.h"
-#include "sql/ast.h"
-#include "sql/cast.h"
+#include "sql/exec/cast.h"
 #include "sql/function.h"
+#include "sql/parse/ast.h"
 
 namespace penstock::sql::numbers {
 

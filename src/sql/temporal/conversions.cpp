@@ -12,7 +12,7 @@
 #include <arrow/type.h>
 #include <fmt/format.h>
 
-#include "sql/cast.h"
+#include "sql/exec/cast.h"
 #include "sql/temporal/format.h"
 #include "sql/temporal/functions.h"
 #include "sql/temporal/parse_text.h"

@@ -5,9 +5,9 @@
 #include <optional>
 #include <string>
 
-#include "sql/ast.h"
-#include "sql/cast.h"
+#include "sql/exec/cast.h"
 #include "sql/function.h"
+#include "sql/parse/ast.h"
 
 namespace penstock::sql::temporal {
 

@@ -12,7 +12,7 @@
 #include <arrow/type_fwd.h>
 
 #include "base/time_text.h"
-#include "sql/scalar.h"
+#include "sql/exec/scalar.h"
 
 namespace penstock::sql::temporal {
 

@@ -18,8 +18,8 @@
 
 #include "base/json.h"
 #include "base/text.h"
+#include "sql/exec/text_forms.h"
 #include "sql/functions/json/json.h"
-#include "sql/text_forms.h"
 
 namespace penstock::sql::json {
 namespace {

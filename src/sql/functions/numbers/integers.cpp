@@ -3,8 +3,8 @@
 #include <string>
 #include <utility>
 
+#include "sql/exec/scalar.h"
 #include "sql/functions/numbers/numbers.h"
-#include "sql/scalar.h"
 
 namespace penstock::sql {
 namespace {

@@ -8,8 +8,8 @@
 #include <arrow/type.h>
 #include <fmt/format.h>
 
+#include "sql/exec/scalar.h"
 #include "sql/functions/numbers/numbers.h"
-#include "sql/scalar.h"
 
 namespace penstock::sql {
 namespace {

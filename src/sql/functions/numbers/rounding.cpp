@@ -5,12 +5,12 @@
 #include <arrow/type.h>
 #include <fmt/format.h>
 
-#include "sql/expr_builder.h"
+#include "sql/bind/expr_builder.h"
+#include "sql/exec/scalar.h"
 #include "sql/functions/numbers/numbers.h"
 #include "sql/numbers/columns.h"
 #include "sql/numbers/exact.h"
 #include "sql/numbers/rules.h"
-#include "sql/scalar.h"
 
 namespace penstock::sql {
 namespace {

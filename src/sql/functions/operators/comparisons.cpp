@@ -9,14 +9,14 @@
 #include <arrow/type.h>
 #include <fmt/format.h>
 
-#include "sql/expr_builder.h"
+#include "sql/bind/expr_builder.h"
+#include "sql/exec/scalar.h"
+#include "sql/exec/text_order.h"
 #include "sql/functions/operators/operators.h"
 #include "sql/functions/operators/ordering.h"
 #include "sql/nested/rules.h"
 #include "sql/numbers/beside_text.h"
 #include "sql/numbers/rules.h"
-#include "sql/scalar.h"
-#include "sql/text_order.h"
 
 namespace penstock::sql {
 namespace {

@@ -10,7 +10,7 @@
 #include <arrow/type.h>
 #include <fmt/format.h>
 
-#include "sql/expr_builder.h"
+#include "sql/bind/expr_builder.h"
 #include "sql/functions/operators/operators.h"
 #include "sql/functions/operators/ordering.h"
 

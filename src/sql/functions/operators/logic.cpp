@@ -1,5 +1,5 @@
+#include "sql/exec/scalar.h"
 #include "sql/functions/operators/operators.h"
-#include "sql/scalar.h"
 
 namespace penstock::sql {
 namespace {

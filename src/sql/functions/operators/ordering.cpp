@@ -6,10 +6,10 @@
 
 #include <arrow/type.h>
 
+#include "sql/exec/text_order.h"
 #include "sql/numbers/columns.h"
 #include "sql/numbers/rules.h"
 #include "sql/temporal/rules.h"
-#include "sql/text_order.h"
 
 namespace penstock::sql {
 namespace {

@@ -10,10 +10,10 @@
 #include <arrow/type_fwd.h>
 #include <utf8proc.h>
 
+#include "sql/exec/scalar.h"
 #include "sql/functions/text/characters.h"
 #include "sql/functions/text/parameters.h"
 #include "sql/functions/text/text.h"
-#include "sql/scalar.h"
 
 namespace penstock::sql::text {
 namespace {

@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "base/text.h"
+#include "sql/exec/scalar.h"
+#include "sql/exec/text_order.h"
 #include "sql/functions/text/text.h"
-#include "sql/scalar.h"
-#include "sql/text_order.h"
 
 namespace penstock::sql::text {
 namespace {

@@ -11,11 +11,11 @@
 #include <fmt/format.h>
 
 #include "base/text.h"
+#include "sql/exec/scalar.h"
+#include "sql/exec/text_order.h"
 #include "sql/functions/text/characters.h"
 #include "sql/functions/text/regex_binder.h"
 #include "sql/functions/text/text.h"
-#include "sql/scalar.h"
-#include "sql/text_order.h"
 
 namespace penstock::sql::text {
 namespace {

@@ -13,7 +13,6 @@
 namespace penstock::sql::text {
 namespace {
 
-constexpr std::string_view kInvalidCode = "invalid pattern";
 constexpr std::size_t kNowhere = std::string_view::npos;
 constexpr std::int32_t kLastAscii = 0x7f;
 constexpr std::int32_t kLastCode = 0x10ffff;
@@ -260,7 +259,7 @@ Result<Re2Pattern> to_re2(std::string_view pattern, Subject subject) {
 std::unexpected<Error> invalid_pattern(std::string_view reason) {
   return std::unexpected(Error{.message = fmt::format("invalid regular expression: {}", reason),
                                .hint = "put a backslash before a symbol that is meant literally",
-                               .code = std::string(kInvalidCode)});
+                               .kind = Error::Kind::kInvalidPattern});
 }
 
 std::unexpected<Error> unsupported_pattern(std::string_view feature) {
@@ -268,6 +267,6 @@ std::unexpected<Error> unsupported_pattern(std::string_view feature) {
               "write the pattern without it");
 }
 
-bool is_invalid_pattern(const Error& error) { return error.code == kInvalidCode; }
+bool is_invalid_pattern(const Error& error) { return error.kind == Error::Kind::kInvalidPattern; }
 
 }  // namespace penstock::sql::text

@@ -10,12 +10,12 @@
 #include <fmt/format.h>
 
 #include "base/text.h"
+#include "sql/exec/scalar.h"
+#include "sql/exec/text_order.h"
 #include "sql/functions/text/characters.h"
 #include "sql/functions/text/parameters.h"
 #include "sql/functions/text/rows.h"
 #include "sql/functions/text/text.h"
-#include "sql/scalar.h"
-#include "sql/text_order.h"
 
 namespace penstock::sql::text {
 namespace {

@@ -9,11 +9,11 @@
 #include <fmt/format.h>
 
 #include "base/text.h"
+#include "sql/exec/scalar.h"
 #include "sql/functions/text/characters.h"
 #include "sql/functions/text/parameters.h"
 #include "sql/functions/text/rows.h"
 #include "sql/functions/text/text.h"
-#include "sql/scalar.h"
 
 namespace penstock::sql::text {
 namespace {

@@ -1,0 +1,37 @@
+#pragma once
+
+// What a sink stores with its position about the run that wrote it. Older positions have no notes.
+// The names and values are stored, so they must not change.
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "connector/sink.h"
+
+namespace penstock::inline connector {
+
+namespace note {
+
+inline constexpr std::string_view kFile = "file";
+inline constexpr std::string_view kLineage = "lineage";
+inline constexpr std::string_view kKey = "key";  // A digest of how the key is computed.
+inline constexpr std::string_view kKeyOfFork = "key names fork";
+inline constexpr std::string_view kNotFinal = "not final";  // Its rows can be orphaned.
+inline constexpr std::string_view kEmptied = "emptied";     // Its table was dropped or truncated.
+// These are followed by the name of a table, a source or a key column.
+inline constexpr std::string_view kList = "list ";
+inline constexpr std::string_view kStart = "start ";  // `latest`, or the first block.
+inline constexpr std::string_view kLast = "last ";
+inline constexpr std::string_view kValues = "values ";  // Digests, with commas between.
+
+}  // namespace note
+
+std::optional<std::string> find_note(const Notes& notes, std::string_view name,
+                                     std::string_view about = {});
+
+// Notes are stored among the definitions, with their names in brackets.
+Definitions with_notes(Definitions definitions, const Notes& notes);
+Notes take_notes(Definitions& stored);
+
+}  // namespace penstock::inline connector

@@ -1,0 +1,209 @@
+#include "engine/plan/column_facts.h"
+
+#include <algorithm>
+#include <map>
+#include <ranges>
+#include <vector>
+
+#include <arrow/type.h>
+#include <fmt/format.h>
+
+#include "base/json.h"
+#include "base/text.h"
+#include "connector/digest.h"
+#include "sql/plan.h"
+#include "sql/types.h"
+
+namespace penstock::engine {
+namespace {
+
+constexpr std::size_t kMostValues = 1000;  // Of a list; their digests are stored.
+
+// A `Fact` says what is known of a column. It has `of(expr, inputs)`, `merge(branch)` for a union,
+// `narrow(filter, inputs)`, and `unknown(node)` for a transform that is not SQL.
+template <class Fact>
+using Facts = std::map<std::string, std::vector<Fact>>;  // By node, for each column.
+
+// A hash still tells its block inside longer text; a number does not: '1' || '23' is '12' || '3'.
+struct Block {
+  enum class Tells : std::uint8_t { kNothing, kByNumber, kByHash };
+  Tells tells = Tells::kNothing;
+
+  static Block of(const sql::Expr& expr, const std::vector<Block>& arguments) {
+    const auto is_called = [&](std::string_view name) { return expr.is_call(name); };
+    constexpr std::array kKeepText{"||", "concat", "concat_ws", "lower", "upper", "CAST"};
+    const bool keeps_hash = sql::is_text(expr.type) && std::ranges::any_of(kKeepText, is_called) &&
+                            std::ranges::contains(arguments, Tells::kByHash, &Block::tells);
+    return {keeps_hash ? Tells::kByHash : Tells::kNothing};
+  }
+  static Block unknown(const TransformNode& /*node*/) { return {}; }
+  void merge(const Block& branch) { tells = std::min(tells, branch.tells); }
+  static void narrow(const sql::Expr& /*filter*/, std::vector<Block>& /*inputs*/) {}
+};
+
+// In lower case, since an address equals itself in any.
+std::string digest_of_constant(const sql::Expr& constant) {
+  std::string text;
+  append_json_value(text, *constant.value.array(), constant.value.slot(0));
+  return digest(ascii_lower(text));
+}
+
+struct Value {
+  ColumnFacts facts;
+
+  static Value of(const sql::Expr& expr, const std::vector<Value>& arguments) {
+    if (expr.is_constant()) {
+      return {{.values = {digest_of_constant(expr)}, .formula = digest_of_constant(expr)}};
+    }
+    ColumnFacts made;
+    std::string formula = fmt::format("{} {}", std::to_underlying(expr.kind), expr.name);
+    for (const auto& [argument] : arguments) {
+      formula += ' ' + argument.formula;
+      if (made.volatile_call.empty()) made.volatile_call = argument.volatile_call;
+    }
+    if (made.volatile_call.empty() && expr.is_volatile) made.volatile_call = expr.name;
+    made.formula = digest(formula);
+    return {std::move(made)};
+  }
+
+  static Value unknown(const TransformNode& node) {
+    return {{.volatile_call = node.name, .formula = digest(node.transform->definition())}};
+  }
+
+  void merge(const Value& branch) {
+    if (facts.volatile_call.empty()) facts.volatile_call = branch.facts.volatile_call;
+    if (facts.formula != branch.facts.formula)
+      facts.formula = digest(facts.formula + branch.facts.formula);
+    if (branch.facts.values.empty()) facts.values.clear();
+    if (!facts.values.empty()) facts.values.insert_range(branch.facts.values);
+  }
+
+  static void narrow(const sql::Expr& filter, std::vector<Value>& inputs) {
+    if (filter.kind == sql::Expr::Kind::kAnd) {
+      for (const auto& term : filter.arguments) narrow(*term, inputs);
+    }
+    if (!filter.is_call("=") && !filter.is_call("IN")) return;
+    auto operands = filter.arguments;
+    if (filter.is_call("=") && operands[0]->is_constant()) std::swap(operands[0], operands[1]);
+    const sql::Expr& column = *operands[0];
+    if (column.kind != sql::Expr::Kind::kColumn || column.column >= std::ssize(inputs)) return;
+    std::set<std::string> values;
+    for (const auto& operand : operands | std::views::drop(1)) {
+      if (!operand->is_constant()) return;
+      values.insert(digest_of_constant(*operand));
+    }
+    if (values.size() <= kMostValues) inputs[column.column].facts.values = std::move(values);
+  }
+};
+
+template <class Fact>
+Fact fact_of(const sql::Expr& expr, const std::vector<Fact>& inputs) {
+  if (expr.kind == sql::Expr::Kind::kColumn) {
+    return expr.column < std::ssize(inputs) ? inputs[expr.column] : Fact();
+  }
+  std::vector<Fact> arguments;
+  arguments.reserve(expr.arguments.size());
+  for (const auto& argument : expr.arguments) arguments.push_back(fact_of(*argument, inputs));
+  return Fact::of(expr, arguments);
+}
+
+template <class Fact>
+std::vector<Fact> through(const sql::Query& query, Facts<Fact>& nodes) {
+  std::vector<std::vector<Fact>> by_step;
+  for (const sql::Step& step : query.plan().steps) {
+    std::vector<Fact> columns;
+    if (const auto* scan = std::get_if<sql::Scan>(&step.action)) {
+      columns = nodes[scan->table];
+    } else if (const auto* project = std::get_if<sql::Project>(&step.action)) {
+      std::vector<Fact> inputs = by_step[project->input];
+      if (project->filter) Fact::narrow(*project->filter, inputs);
+      // The elements of an unnested list follow the input's columns.
+      for (const auto& list : project->unnested) {
+        inputs.push_back(Fact::of({.kind = sql::Expr::Kind::kCall, .type = list->type},
+                                  {fact_of(*list, inputs)}));
+      }
+      for (const auto& column : project->columns) columns.push_back(fact_of(*column, inputs));
+    } else if (const auto* merged = std::get_if<sql::Union>(&step.action)) {
+      columns = by_step[merged->inputs.front()];
+      for (const sql::StepId input : merged->inputs) {
+        for (auto [column, branch] : std::views::zip(columns, by_step[input])) column.merge(branch);
+      }
+    }
+    columns.resize(step.schema->num_fields());
+    by_step.push_back(std::move(columns));
+  }
+  return by_step.back();
+}
+
+// `of_source` gives the fact of a source's column.
+template <class OfSource>
+auto facts_of(const Plan& plan, const std::string& node, OfSource of_source) {
+  using Fact = std::invoke_result_t<OfSource&, const SourceShape&, const std::string&>;
+  Facts<Fact> nodes;
+  std::vector<std::string> names;
+  for (const SourceNode& source : plan.sources) {
+    const SourceShape& shape = source.source->shape();
+    for (const std::string& name : shape.schema->field_names()) {
+      nodes[source.name].push_back(of_source(shape, name));
+    }
+    if (source.filter) nodes[source.name] = through(*source.filter, nodes);
+    if (source.name == node) names = shape.schema->field_names();
+  }
+  for (const TransformNode& each : plan.transforms) {
+    const sql::Query* query = each.query();
+    nodes[each.name] = query != nullptr
+                           ? through(*query, nodes)
+                           : std::vector(each.schema->num_fields(), Fact::unknown(each));
+    if (each.name == node) names = each.schema->field_names();
+  }
+  return std::map<std::string, Fact>(std::from_range, std::views::zip(names, nodes[node]));
+}
+
+std::set<std::string> those_that_tell(const std::map<std::string, Block>& columns) {
+  std::set<std::string> found;
+  for (const auto& [name, column] : columns) {
+    if (column.tells != Block::Tells::kNothing) found.insert(name);
+  }
+  return found;
+}
+
+}  // namespace
+
+std::set<std::string> block_columns_of(const Plan& plan, const std::string& node, Among blocks) {
+  return those_that_tell(facts_of(plan, node, [&](const SourceShape& shape, const auto& name) {
+    const bool moves =
+        blocks == Among::kAllForks && std::ranges::contains(shape.transaction_columns, name);
+    if (!moves && std::ranges::contains(shape.hash_columns, name))
+      return Block{Block::Tells::kByHash};
+    return name == shape.unit_column ? Block{Block::Tells::kByNumber} : Block();
+  }));
+}
+
+std::map<std::string, ColumnFacts> column_facts_of(const Plan& plan, const std::string& node) {
+  const auto of_blocks = block_columns_of(plan, node);
+  // Only where a transaction is the row itself does its hash stand for one row on every fork.
+  const auto of_forks =
+      those_that_tell(facts_of(plan, node, [](const SourceShape& shape, const auto& name) {
+        const bool names_fork =
+            name != "transaction_hash" && std::ranges::contains(shape.hash_columns, name);
+        return names_fork ? Block{Block::Tells::kByHash} : Block();
+      }));
+  const auto of_chains =
+      those_that_tell(facts_of(plan, node, [](const SourceShape& shape, const auto& name) {
+        return std::ranges::contains(shape.hash_columns, name) ? Block{Block::Tells::kByHash}
+                                                               : Block();
+      }));
+  const auto of_source = [](const SourceShape& /*shape*/, const std::string& name) {
+    return Value{{.formula = name}};
+  };
+  std::map<std::string, ColumnFacts> columns;
+  for (auto [name, value] : facts_of(plan, node, of_source)) {
+    value.facts.names_block = of_blocks.contains(name);
+    value.facts.names_chain = of_chains.contains(name);
+    value.facts.names_fork = of_forks.contains(name);
+    columns.emplace(name, std::move(value.facts));
+  }
+  return columns;
+}
+
+}  // namespace penstock::engine

@@ -1,0 +1,110 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "config/resources.h"
+#include "connector/sink.h"
+#include "connector/slice.h"
+#include "connector/source.h"
+#include "connector/transform.h"
+#include "evm/functions/decode_tally.h"
+#include "lookup/dynamic_table.h"
+#include "sql/query.h"
+
+namespace penstock::engine {
+
+class RunStats;
+
+struct SourceNode {
+  std::string name;
+  std::unique_ptr<Source> source;
+  std::optional<sql::Query> filter;
+  ScanFilter range;  // What its filter and its last unit allow.
+  std::optional<std::int64_t> batch_rows;
+
+  std::string label() const { return "source '" + name + "'"; }
+};
+
+// A transform, or the query that fills the dynamic table of this name.
+struct TransformNode {
+  std::string name;
+  std::shared_ptr<const Transform> transform;
+  std::vector<std::string> inputs;
+  std::shared_ptr<arrow::Schema> schema;
+
+  // Null if the engine cannot look into it.
+  const sql::Query* query() const {
+    const SqlText* text = transform->sql();
+    return text == nullptr ? nullptr : &*text->query;
+  }
+};
+
+struct TableNode {
+  std::string name;
+  std::shared_ptr<lookup::DynamicTable> table;
+  std::set<std::string> upstream;  // Every source and transform that fills it.
+  std::set<std::string> checked;   // The tables on which its keys depend.
+  std::string definition;          // A digest of all that decides which keys it finds.
+  bool is_local = false;           // Its keys are in the pipeline's local state.
+};
+
+// What SQL shows of a column's values. It may miss some facts.
+struct ColumnFacts {
+  bool names_block = false;      // No value occurs at two heights of a chain.
+  bool names_chain = false;      // It is, or holds, a hash that no other chain has.
+  bool names_fork = false;       // It is, or holds, a dataset's `id` or a block's hash.
+  std::string volatile_call;     // A function for which the same row may give another value.
+  std::set<std::string> values;  // Digests of all that it can have; empty if not known.
+  std::string formula;           // A digest of how it is computed.
+};
+
+struct SinkNode {
+  std::string name;
+  std::string from;
+  std::set<std::string> upstream;  // Every source and transform that feeds it, `from` included.
+  std::set<std::string> checked;   // The tables on which its rows depend.
+  Definitions definitions;
+  std::unique_ptr<Sink> sink;
+  Batching batching;
+  std::size_t writers = 1;
+  std::string lineage;  // A digest of all that decides its rows, whatever the nodes are called.
+  std::map<std::string, std::string> lists;    // For each checked table, a digest of its place.
+  std::map<std::string, ColumnFacts> columns;  // By name.
+
+  std::string label() const { return "sink '" + name + "'"; }
+};
+
+// What a node itself reads and checks.
+struct Edges {
+  std::vector<std::string> inputs;
+  std::vector<std::string> checks;
+};
+
+// A checked pipeline, ready to run. It has opened no connection yet.
+struct Plan {
+  std::string name;
+  // The file's absolute path. Empty for standard input. An applied pipeline runs from a copy.
+  std::string file;
+  bool is_applied = false;
+  bool name_may_vary = false;  // With a variable. One file may then stand for several pipelines.
+  bool job = false;
+  config::Resources resources;
+  std::shared_ptr<RunStats> run_stats;
+  std::map<std::string, Edges> edges;  // By node.
+  std::vector<SourceNode> sources;
+  std::vector<TableNode> tables;
+  std::vector<TransformNode> transforms;  // Each after those that it reads or checks.
+  std::optional<Slice> slice;  // If it is narrowed to one shard, whose sinks need the undivided.
+  std::vector<std::unique_ptr<Sink>> undivided_sinks;
+  std::vector<SinkNode> sinks;
+  std::shared_ptr<evm::DecodeTally> decode_tally;
+};
+
+}  // namespace penstock::engine

@@ -1,0 +1,74 @@
+#include "engine/plan/table_rules.h"
+
+#include <algorithm>
+#include <set>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+namespace penstock::engine {
+namespace {
+
+void judge_check(const Graph& graph, const lookup::DynamicTable& table, const CheckUse& use,
+                 Diagnostics& diagnostics) {
+  const auto& [name, span, negated, inputs] = use.check;
+  const std::set<std::string> filled_from = graph.sources_of(name);
+  if (filled_from.empty()) return;
+  if (use.node == name || graph.prerequisites_of(name).contains(use.node)) {
+    return diagnostics.error(
+        span, fmt::format("the keys of dynamic table '{}' would depend on this check of it", name),
+        "fill the table from rows that no check of it decides; it ignores keys that it holds");
+  }
+
+  std::set<std::string> read;
+  for (const std::string& input : inputs) read.merge(graph.sources_of(input));
+  if (filled_from.size() > 1 || read != filled_from) {
+    return diagnostics.error(
+        span,
+        fmt::format("dynamic table '{}' is filled from '{}', but checked against rows of '{}'",
+                    name, fmt::join(filled_from, "' and '"), fmt::join(read, "' and '")),
+        "rows of different sources have no order; fill and check the table from one source, or "
+        "fill it in another pipeline");
+  }
+  if (negated && table.options().visible_from != lookup::VisibleFrom::kNextRow) {
+    diagnostics.warning(
+        span,
+        fmt::format("a row that adds a key to '{}' finds it there, so this rejects even the first "
+                    "sighting",
+                    name),
+        "to pass exactly the first sighting, give the table 'visible_from: next_row'");
+  }
+}
+
+void judge_sharing(const Graph& graph, const TableUse& first, const TableUse& second,
+                   Diagnostics& diagnostics) {
+  const std::set<std::string> firsts = graph.sources_of(first.name);
+  const std::set<std::string> seconds = graph.sources_of(second.name);
+  if (firsts.empty() && seconds.empty()) return;
+  const std::string both =
+      fmt::format("dynamic tables '{}' and '{}' are one table", first.name, second.name);
+  if (std::ranges::find_first_of(firsts, seconds) != firsts.end()) {
+    diagnostics.error(second.span, both + ", and both fill it from one source",
+                      "keep one node, and join the two queries with UNION ALL");
+  } else {
+    diagnostics.warning(second.span,
+                        both + ", so a key that one adds counts for the other whenever it arrives",
+                        "check the node that fills it, or give each a table of its own");
+  }
+}
+
+}  // namespace
+
+void enforce_table_rules(const Graph& graph, const lookup::Tables& tables,
+                         const std::vector<TableUse>& declared, const std::vector<CheckUse>& checks,
+                         Diagnostics& diagnostics) {
+  for (const CheckUse& use : checks)
+    judge_check(graph, *tables.at(use.check.table), use, diagnostics);
+  for (auto second = declared.begin(); second != declared.end(); ++second) {
+    for (auto first = declared.begin(); first != second; ++first) {
+      if (first->place == second->place) judge_sharing(graph, *first, *second, diagnostics);
+    }
+  }
+}
+
+}  // namespace penstock::engine

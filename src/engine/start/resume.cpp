@@ -1,0 +1,211 @@
+#include "engine/start/resume.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "connector/partitions.h"
+#include "connector/streams.h"
+
+namespace penstock::engine {
+namespace {
+
+Checkpoint hindmost_of(const SinkState& state) {
+  Checkpoint hindmost;
+  for (const Checkpoint& writer : state.writers) keep_earliest(hindmost, writer);
+  return hindmost;
+}
+
+// A source without blocks that was renamed and changed looks like a new one.
+Result<> check_for_renamed_source(const SinkNode& node, const SinkState& stored,
+                                  const SourceNode& added) {
+  const auto streams = std::views::keys(stored.writers.front());
+  const auto still_feeds = [&](const auto& stream) { return node.upstream.contains(stream); };
+  if (added.source->shape().has_blocks || !has_begun(stored.writers.front()) ||
+      !node.sink->key().empty() || std::ranges::any_of(streams, still_feeds)) {
+    return {};
+  }
+  return fail(fmt::format("it has a position in source '{}', which no longer feeds it, and none in "
+                          "'{}', and it has no key to stop rows from being doubled",
+                          streams.front(), added.name),
+              "if you renamed the source, name it back; if it is another, keep both for one run");
+}
+
+void report_changes(const Plan& plan, const SinkNode& node, const SinkState& stored,
+                    const Log& log) {
+  if (stored.definitions.empty() || find_note(stored.notes, note::kLineage) == node.lineage) return;
+  std::vector<std::string> changed;
+  for (const auto& [name, definition] : node.definitions) {
+    const auto before = stored.definitions.find(name);
+    if (before == stored.definitions.end() || before->second != definition) changed.push_back(name);
+  }
+  for (const auto& [name, place] : node.lists) {
+    if (find_note(stored.notes, note::kList, name).value_or(place) != place)
+      changed.push_back(name);
+  }
+  if (changed.empty() && stored.definitions.size() == node.definitions.size()) return;
+  if (changed.empty()) changed.push_back(node.from);
+
+  const Checkpoint hindmost = hindmost_of(stored);
+  std::vector<std::string> places;
+  for (const SourceNode& source : plan.sources) {
+    if (!node.upstream.contains(source.name) || !hindmost.contains(source.name)) continue;
+    places.push_back(fmt::format(" from {} {} of '{}'", source.source->shape().unit_name,
+                                 hindmost.at(source.name).through.unit + 1, source.name));
+  }
+  log.warn(
+      "{}: '{}' changed since it last ran. The change applies{} on: rows already written stay as "
+      "they are, and earlier rows that would now pass are not added. To have it all written "
+      "afresh, empty its table with TRUNCATE or, if it has none, use --clear-state",
+      node.label(), fmt::join(changed, "', '"),
+      places.empty() ? " from now" : fmt::to_string(fmt::join(places, " and")));
+}
+
+void report_changed_start(const SinkNode& node, const SourceNode& source, const SinkState& state,
+                          const SourceBounds& bounds, const Log& log) {
+  const std::int64_t next = hindmost_of(state).at(source.name).through.unit + 1;
+  const std::int64_t began = state.origin.at(source.name).through.unit + 1;
+  const std::int64_t stated = bounds.start.through.unit + 1;
+  const auto shards = state.origin.find(end_of_shards_in(source.name));
+  const bool follows_shards =
+      shards != state.origin.end() && shards->second.through == bounds.start.through;
+  const std::string& unit = source.source->shape().unit_name;
+  if (source.range.first_unit > next) {
+    log.warn("sink '{}' will not get {}s {} to {}: the filter of source '{}' now starts later",
+             node.name, unit, next, *source.range.first_unit - 1, source.name);
+  } else if (!bounds.starts_now && stated != began && !follows_shards &&
+             !is_partition(*source.source)) {
+    log.warn(
+        "source '{}' now starts at {} {}, but sink '{}' began at {} and keeps its position; "
+        "--clear-state starts over",
+        source.name, unit, stated, node.name, began);
+  }
+}
+
+class Resumption {
+ public:
+  Resumption(const BoundsBySource& all_bounds, const std::vector<std::optional<SinkState>>& stored,
+             Log log)
+      : all_bounds_(all_bounds), log_(std::move(log)) {
+    for (const auto& state : stored) {
+      if (!state) continue;
+      keep_earliest(origin_, state->origin);
+      keep_furthest(foremost_, *state);
+      for (const Checkpoint& writer : state->writers) keep_earliest(hindmost_, writer);
+    }
+  }
+
+  Result<> place(const SinkNode& node, const std::optional<SinkState>& stored,
+                 const SourceNode& source, SinkState& state) const {
+    const std::string& stream = source.name;
+    const SourceBounds& bounds = all_bounds_.at(stream);
+    if (state.writers.front().contains(stream)) {
+      const Cursor& origin = state.origin.emplace(stream, bounds.start).first->second;
+      TRY(check_same_stream(stream, origin, bounds.start));
+      report_changed_start(node, source, state, bounds, log_);
+      return {};
+    }
+
+    if (stored) TRY(check_for_renamed_source(node, *stored, source));
+    Cursor first = bounds.start;
+    if (is_partition(*source.source)) {
+      // The other sinks' positions say nothing of what this one got from the last owner.
+      if (stored && find_note(stored->notes, note::kEmptied) && stored->origin.contains(stream)) {
+        first = stored->origin.at(stream);
+        TRY(check_same_stream(stream, first, bounds.start));
+      } else if (stored && origin_.contains(stream) && origin_.at(stream).through < first.through) {
+        log_.warn(
+            "sink '{}' is new to the pipeline, so it starts at the group's offset, {}; "
+            "--clear-state starts all sinks over at `starting_offsets`",
+            node.name, first.through.unit + 1);
+      }
+    } else if (!stored && hindmost_.contains(stream)) {
+      first = hindmost_.at(stream);
+    } else if (const auto present = place_to_join(node, stream)) {
+      first = *present;
+      TRY(check_same_stream(stream, first, bounds.start));
+      log_.warn(
+          "sink '{}' is new to the pipeline, so it gets only the rows of source '{}' after {} {}; "
+          "one with `backfill: true` would get the earlier ones too",
+          node.name, stream, source.source->shape().unit_name, first.through.unit);
+    } else if (bounds.starts_now && origin_.contains(stream)) {
+      first = origin_.at(stream);
+      TRY(check_same_stream(stream, first, bounds.start));
+    }
+    state.origin[stream] = first;
+    for (Checkpoint& writer : state.writers) writer[stream] = first;
+    return {};
+  }
+
+ private:
+  std::optional<Cursor> place_to_join(const SinkNode& node, const std::string& stream) const {
+    const auto former = node.sink->joins_after();
+    if (!former) return std::nullopt;
+    const Checkpoint& present = foremost_.contains(stream) ? foremost_ : *former;
+    if (!present.contains(stream)) return std::nullopt;
+    return present.at(stream);
+  }
+
+  const BoundsBySource& all_bounds_;
+  Log log_;
+  Checkpoint origin_;
+  Checkpoint hindmost_;
+  Checkpoint foremost_;
+};
+
+}  // namespace
+
+Result<> check_same_stream(const std::string& stream, const Cursor& origin, const Cursor& now) {
+  if (origin.identity.empty() || now.identity.empty() || origin.identity == now.identity) return {};
+  return fail(fmt::format("source '{}' began on {}, and now reads {}", stream, origin.identity,
+                          now.identity),
+              "check the endpoint; to start over on this one, drop the sinks' tables and use "
+              "--clear-state");
+}
+
+// Finality is read first, so that it is known of the fork that is then found to stand.
+Result<Cursor> standing_now(Source& source, const Cursor& cursor, std::stop_token stop) {
+  const std::int64_t final_unit = TRY(source.locate({}, stop)).final_unit;
+  Cursor kept = TRY(source.surviving(cursor, stop));
+  if (kept.through.unit <= final_unit) kept.final_through = kept.through;
+  return kept;
+}
+
+Result<std::vector<ActiveSink>> resume(const Plan& plan, const BoundsBySource& all_bounds,
+                                       const std::vector<std::optional<SinkState>>& stored,
+                                       const Log& log) {
+  const Resumption resumption(all_bounds, stored, log);
+  std::vector<ActiveSink> sinks;
+  for (std::size_t i = 0; i < stored.size(); ++i) {
+    const SinkNode& node = plan.sinks[i];
+    SinkState state = stored[i].value_or(SinkState{.writers = {{}}});
+    if (has_begun(state.writers.front())) report_changes(plan, node, state, log);
+    state.definitions = node.definitions;
+    state.notes = notes_of(plan, node, all_bounds);
+    for (const SourceNode& source : plan.sources) {
+      if (!node.upstream.contains(source.name)) continue;
+      TRY(during(resumption.place(node, stored[i], source, state), [&] { return node.label(); }));
+    }
+    sinks.push_back({&node, std::move(state)});
+  }
+  return sinks;
+}
+
+void log_resumption(const Plan& plan, std::span<const ActiveSink> sinks,
+                    const std::vector<std::optional<SinkState>>& stored, const Log& log) {
+  for (const auto& [sink, before] : std::views::zip(sinks, stored)) {
+    for (const SourceNode& source : plan.sources) {
+      if (!sink.node->upstream.contains(source.name) || !before ||
+          !before->writers.front().contains(source.name)) {
+        continue;
+      }
+      log.info("{} resumes {} at {} {}", sink.node->label(), source.label(),
+               source.source->shape().unit_name,
+               hindmost_of(*before).at(source.name).through.unit + 1);
+    }
+  }
+}
+
+}  // namespace penstock::engine

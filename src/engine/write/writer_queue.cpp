@@ -1,0 +1,139 @@
+#include "engine/write/writer_queue.h"
+
+#include <chrono>
+#include <utility>
+
+#include "base/retry.h"
+#include "engine/write/batcher.h"
+
+namespace penstock::engine {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr std::chrono::milliseconds kGiveUpCheckInterval{200};
+
+}  // namespace
+
+WriterQueue::WriterQueue(std::string name, std::unique_ptr<SinkWriter> writer, Batching batching,
+                         Checkpoint committed, RowCounter& row_counter, Log log)
+    : name_(std::move(name)),
+      writer_(std::move(writer)),
+      batching_(batching),
+      row_counter_(row_counter),
+      log_(std::move(log)),
+      queue_(batching.queue_bytes),
+      stats_{.checkpoint = std::move(committed)} {}
+
+Result<> WriterQueue::send(Item item, std::stop_token abort, const GivesUp& gives_up) {
+  // Items without rows weigh something too, or a stuck writer would collect them without end.
+  std::size_t weight = 4096;
+  if (const auto* delivery = std::get_if<Delivery>(&item); delivery != nullptr && delivery->rows) {
+    const Rows& rows = *delivery->rows;
+    weight += rows.batch.bytes();
+    if (rows.resume_points) weight += rows.resume_points->size() * sizeof(Cursor);
+  }
+  const int rewinds = std::holds_alternative<Rewind>(item) ? 1 : 0;
+  while (!queue_.push_until(Clock::now() + kGiveUpCheckInterval, item, weight, abort)) {
+    if (abort.stop_requested() || queue_.is_closed() || gives_up(*this)) return stopped();
+  }
+  const std::scoped_lock lock(mutex_);
+  rewinds_sent_ += rewinds;
+  return {};
+}
+
+Result<> WriterQueue::wait_for_rewinds(std::stop_token abort, const GivesUp& gives_up) {
+  const auto are_committed = [&] {
+    std::unique_lock lock(mutex_);
+    return rewound_.wait_for(lock, abort, kGiveUpCheckInterval,
+                             [&] { return rewinds_committed_ >= rewinds_sent_; });
+  };
+  while (!are_committed()) {
+    if (abort.stop_requested() || queue_.is_closed() || gives_up(*this)) return stopped();
+  }
+  return {};
+}
+
+bool WriterQueue::is_rewinding() const {
+  const std::scoped_lock lock(mutex_);
+  return rewinds_committed_ < rewinds_sent_;
+}
+
+bool WriterQueue::is_stuck() const {
+  const std::scoped_lock lock(mutex_);
+  return stats_.committing_since && Clock::now() - *stats_.committing_since > kStuckAfter;
+}
+
+Result<> WriterQueue::run(std::stop_token abort) {
+  TRY(persist(abort, [&](bool /*has_failed*/) { return writer_->begin(abort); }));
+  Batcher batcher(batching_, stats().checkpoint);
+  std::optional<Clock::time_point> deadline;
+
+  while (!queue_.drained()) {
+    const auto item = queue_.pop(abort, deadline);
+    if (abort.stop_requested()) return stopped();
+    std::vector<Commit> due;
+    if (item && std::holds_alternative<Rewind>(*item)) {
+      due.push_back(batcher.rewind(std::get<Rewind>(*item)));
+    } else if (item) {
+      const auto& [rows, progress] = std::get<Delivery>(*item);
+      due = batcher.add(rows, progress);
+      const std::scoped_lock lock(mutex_);
+      stats_.has_worked |= progress.caught_up && due.empty() && !batcher.has_work();
+    }
+    const bool is_late = deadline && Clock::now() >= *deadline;
+    if (due.empty() && (is_late || (batcher.has_enough() && queue_.empty())))
+      due.push_back(batcher.flush());
+    if (!due.empty()) deadline.reset();
+    for (const Commit& each : due) TRY(commit(each, abort));
+    if (batcher.has_work() && !deadline) deadline = Clock::now() + batching_.max_delay;
+  }
+  if (batcher.has_work()) TRY(commit(batcher.flush(), abort));
+  return {};
+}
+
+WriterStats WriterQueue::stats() const {
+  const std::scoped_lock lock(mutex_);
+  return stats_;
+}
+
+Result<> WriterQueue::commit(const Commit& commit, std::stop_token abort) {
+  TRY(persist(abort, [&](bool in_doubt) -> Result<> {
+    if (in_doubt && TRY(writer_->recover(commit, abort))) return {};
+    return writer_->commit(commit, abort);
+  }));
+  for (const Batch& batch : commit.batches) row_counter_.count(batch);
+  const std::scoped_lock lock(mutex_);
+  ++stats_.commits;
+  stats_.has_worked = true;
+  for (const Batch& batch : commit.batches) stats_.rows += batch.size();
+  stats_.checkpoint = commit.checkpoint;
+  if (commit.rewind) {
+    ++rewinds_committed_;
+    rewound_.notify_all();
+  }
+  return {};
+}
+
+Result<> WriterQueue::persist(std::stop_token abort, const std::function<Result<>(bool)>& attempt) {
+  std::unique_lock lock(mutex_);
+  stats_.committing_since = Clock::now();
+  lock.unlock();
+  bool has_failed = false;
+  TRY(retry(name_, log_, abort, [&] {
+    auto result = attempt(has_failed);
+    if (!result && result.error().retry == Retry::kBackoff) {
+      has_failed = true;
+      const std::scoped_lock while_noting(mutex_);
+      stats_.failure = result.error().message;
+    }
+    return result;
+  }));
+  if (has_failed) log_.info("{} is writing again", name_);
+  lock.lock();
+  stats_.committing_since.reset();
+  stats_.failure.reset();
+  return {};
+}
+
+}  // namespace penstock::engine

@@ -1,0 +1,86 @@
+#include "engine/write/writer_set.h"
+
+#include <utility>
+
+#include "base/thread_group.h"
+#include "connector/streams.h"
+#include "engine/start/resume.h"
+
+namespace penstock::engine {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr std::chrono::milliseconds kTickInterval{200};
+
+}  // namespace
+
+bool holds_sinks(const Error& error) {
+  return error.retry == Retry::kNever && error.kind != Error::Kind::kTakenOver;
+}
+
+WriterSet::WriterSet(const SinkNode& node, SinkState opened, RowCounter& row_counter,
+                     const Log& log)
+    : node_(node), opened_(std::move(opened)), reviewed_(opened_.writers) {
+  for (std::size_t i = 0; i < opened_.writers.size(); ++i) {
+    queues_.emplace_back(node.label(), node.sink->writer(i), node.batching, opened_.writers[i],
+                         row_counter, log);
+  }
+}
+
+Result<> WriterSet::run(std::stop_token abort, const std::function<void()>& tick) {
+  std::stop_source giving_up;
+  const std::stop_callback on_abort(abort, [&] { giving_up.request_stop(); });
+  ThreadGroup threads{std::stop_source()};
+  for (WriterQueue& queue : queues_) {
+    threads.start([&] {
+      if (auto ended = queue.run(giving_up.get_token()); !ended) fail(std::move(ended).error());
+      return Result<>();
+    });
+  }
+  std::optional<Clock::time_point> last_chance;
+  while (!threads.wait_until(Clock::now() + kTickInterval)) {
+    tick();
+    if (!last_chance && has_failed()) last_chance = Clock::now() + kFlushGrace;
+    if (last_chance && Clock::now() > *last_chance) giving_up.request_stop();
+  }
+  const std::scoped_lock lock(mutex_);
+  return failure_ ? std::unexpected(*failure_) : Result<>();
+}
+
+void WriterSet::close() {
+  for (WriterQueue& queue : queues_) queue.close();
+}
+
+void WriterSet::fail(Error error) {
+  const std::scoped_lock lock(mutex_);
+  if (!failure_) failure_ = std::move(error);
+  close();
+}
+
+bool WriterSet::has_failed() const {
+  const std::scoped_lock lock(mutex_);
+  return failure_.has_value();
+}
+
+Result<> WriterSet::review_cleared_blocks(const SourceNode& source, std::stop_token stop) {
+  const std::scoped_lock lock(reviewing_);
+  const auto is_stuck = [](const WriterQueue& queue) { return queue.is_stuck(); };
+  std::pair<Cursor, Cursor> last;  // The writers usually stand at one cursor.
+  for (std::size_t i = 0; i < queues_.size(); ++i) {
+    for (auto& [stream, cursor] : reviewed_[i]) {
+      if (!is_cleared(stream) || source_of(stream) != source.name || cursor.is_final()) continue;
+      if (last.first != cursor) {
+        last = {cursor, TRY(during(standing_now(*source.source, cursor, stop),
+                                   [&] { return source.label(); }))};
+      }
+      const Cursor& now = last.second;
+      WriterQueue::Item news = Delivery{.progress = {stream, now, /*caught_up=*/true}};
+      if (now.through < cursor.through) news = Rewind{stream, now};
+      if (now != cursor && queues_[i].send(std::move(news), stop, is_stuck)) cursor = now;
+    }
+  }
+  return {};
+}
+
+}  // namespace penstock::engine

@@ -1,0 +1,210 @@
+#include "evm/chain/chain.h"
+
+#include <algorithm>
+#include <utility>
+
+#include <fmt/format.h>
+
+#include "base/active_errors.h"
+#include "base/duration.h"
+#include "evm/chain/networks.h"
+
+namespace penstock::evm {
+namespace {
+
+// A head that stands for this many health check intervals is reported.
+constexpr int kIntervalsToStall = 4;
+constexpr std::int64_t kUnremarkableLag = 3;
+constexpr std::chrono::seconds kHeadOverdueAfter{5};
+// A node that has never named a final block is asked this often, and then only by new readers.
+constexpr int kFinalityAttempts = 8;
+// Depth stands in for finality only after this many refusals, as a final block is never undone.
+constexpr int kRefusalsBeforeDepth = 4;
+constexpr std::chrono::milliseconds kFirstFinalityPause{100};
+constexpr std::int64_t kInvalidParameters = -32602;
+// A node that has served stops the pipeline with this many refusals, each soon after the last.
+constexpr int kRefusalsToStop = 6;
+constexpr std::chrono::seconds kRefusalsForgottenAfter{20};
+
+}  // namespace
+
+EndpointPool& Chain::pool() {
+  std::call_once(has_pool_, [&] {
+    pool_ = pool_source_();
+    for (std::size_t i = 0; i < pool_->size(); ++i) {
+      endpoints_.emplace_back(pool_->upstream(i), options_.load);
+    }
+    refusals_.resize(pool_->size());
+  });
+  return *pool_;
+}
+
+std::size_t Chain::choose_endpoint() {
+  const std::scoped_lock lock(mutex_);
+  const auto now = Clock::now();
+  std::vector<std::size_t> candidates;
+  for (std::size_t i = 0; i < refusals_.size(); ++i) {
+    if (!refusals_[i].lasts_at(now)) candidates.push_back(i);
+  }
+  return candidates.empty() ? 0 : pool().choose(candidates);
+}
+
+Error Chain::judge(std::size_t index, Error error) {
+  if (error.retry == Retry::kBackoff && error.kind != Error::Kind::kOtherEndpoint)
+    pool().set_aside(index);
+  if (error.retry != Retry::kNever) return error;
+  const std::scoped_lock lock(mutex_);
+  const auto now = Clock::now();
+  // Long enough for the engine's slowest retries to reach every other endpoint.
+  const auto shortest = std::chrono::seconds(20) * std::ssize(refusals_);
+  refusals_[index].begin(now, shortest);
+  if (!std::ranges::all_of(refusals_, [&](const Cooldown& rest) { return rest.lasts_at(now); })) {
+    error.retry = Retry::kBackoff;
+    error.message += "; turning to another endpoint";
+  } else if (error.kind == Error::Kind::kRefused && pool_->upstream(index).is_verified &&
+             forgives_refusal(now)) {
+    error.retry = Retry::kBackoff;
+  } else if (refusals_.size() > 1) {
+    error.message += "; no other endpoint can serve this either";
+  }
+  return error;
+}
+
+bool Chain::forgives_refusal(Clock::time_point now) {
+  if (now - std::exchange(last_refusal_, now) > kRefusalsForgottenAfter) recent_refusals_ = 0;
+  return ++recent_refusals_ < kRefusalsToStop;
+}
+
+Result<> Chain::check_chain_id(RpcClient& node) {
+  const std::int64_t id = TRY(pool().check_chain_id(node));
+  node.endpoint().learn([&](Endpoint::Facts& facts) { facts.chain_id = id; });
+  return {};
+}
+
+bool Chain::is_recent(const HeadPoll& poll) const {
+  return Clock::now() - poll.answered_at < options_.poll_interval;
+}
+
+Result<Tips> Chain::read_tips(RpcClient& node, const Tips& before) {
+  const auto suits = [&](const HeadPoll& poll) {
+    return poll.answered_at > before.polled_at && is_recent(poll);
+  };
+  return tips_from(node, suits, /*is_first=*/before.head.hash.empty());
+}
+
+Result<Tips> Chain::read_fresh_tips(RpcClient& node) {
+  const auto suits = [now = Clock::now()](const HeadPoll& poll) { return poll.asked_at >= now; };
+  return tips_from(node, suits, /*is_first=*/true);
+}
+
+Result<Tips> Chain::tips_from(RpcClient& node, const HeadWatch::Suits& suits, bool is_first) {
+  const auto ask = [&](HeadPoll last) -> Result<HeadPoll> {
+    last = TRY(ask_for_head(node, std::move(last), is_first));
+    for (auto pause = std::min(kFirstFinalityPause, options_.poll_interval);
+         !last.finalized && last.finality_refusals < kRefusalsBeforeDepth; pause *= 2) {
+      if (!sleep_for(pause, node.stop())) return stopped();
+      last = TRY(ask_for_head(node, std::move(last), /*is_first=*/true));
+    }
+    last.aged = TRY(find_aged_blocks(node, last));
+    return last;
+  };
+  HeadPoll poll = TRY(node.endpoint().upstream().heads.get(suits, ask, node.stop()));
+  last_head_seen_ = poll.head.number;
+  return tips_of(std::move(poll), options_.finality_depth);
+}
+
+Result<HeadPoll> Chain::ask_for_head(RpcClient& node, HeadPoll poll, bool is_first) {
+  // Finality moves only with the head. Asking in the next poll costs new rows no time.
+  const bool with_finality =
+      is_first || (poll.finality_head != poll.head.hash &&
+                   (poll.finalized || poll.finality_refusals < kFinalityAttempts));
+  // Finality comes first, so that the head descends from it.
+  std::vector<Call> calls;
+  if (with_finality) calls.push_back(as_witness(header_by_tag("finalized")));
+  calls.push_back(header_by_tag("latest"));
+  poll.asked_at = Clock::now();
+  ActiveErrors* active_errors = log_.active_errors();
+  if (active_errors != nullptr) {
+    active_errors->expect(
+        &poll, {std::chrono::system_clock::now() + kHeadOverdueAfter,
+                node.endpoint().url().origin() + " does not answer when asked for its head"});
+  }
+  auto answered = node.call(std::move(calls));
+  if (active_errors != nullptr) active_errors->resolve(&poll);
+  const Reply reply = TRY(std::move(answered));
+  const auto* head = std::get_if<BlockHeader>(&reply.answers.back());
+  if (head == nullptr) return node.error_for(reply.answers.back(), "the latest block");
+  if (head->number == 0 &&
+      chain_id_of(pool().options().prefix) == node.endpoint().facts().chain_id) {
+    return fail_for_now(fmt::format("{} lags: it reports its head as 0, so it is still syncing",
+                                    node.endpoint().url().origin()));
+  }
+
+  ancestry().remember(*head);
+  poll.answered_at = Clock::now();
+  if (head->hash != poll.head.hash) poll.moved_at = poll.answered_at;
+  poll.head = *head;
+  if (!with_finality) return poll;
+  if (const auto* finalized = std::get_if<BlockHeader>(&reply.answers.front())) {
+    poll.finalized = *finalized;
+    poll.finality_head = head->hash;
+  } else {
+    const auto* fault = std::get_if<Fault>(&reply.answers.front());
+    const bool lacks_tag = fault != nullptr && fault->code == kInvalidParameters;
+    poll.finality_refusals = std::min(
+        poll.finality_refusals + (lacks_tag ? kRefusalsBeforeDepth : 1), kFinalityAttempts);
+    if (!poll.finalized) poll.finality_head = head->hash;
+  }
+  return poll;
+}
+
+bool Chain::is_known_to_stand(RpcClient& node, const ChainCursor& cursor) {
+  const auto poll = node.endpoint().upstream().heads.newest();
+  return poll && is_recent(*poll) &&
+         ancestry().hash_at(cursor.block, poll->head.number, poll->head.hash) == cursor.hash &&
+         ancestry().all_lead_to(poll->head, poll->asked_at);
+}
+
+Result<> Chain::wait_for_next_poll(RpcClient& node, const Tips& tips, std::int64_t wanted_block,
+                                   bool has_begun) {
+  report_lag(node, wanted_block, has_begun);
+  const auto left = tips.polled_at + options_.poll_interval - Clock::now();
+  if (!sleep_for(std::chrono::ceil<std::chrono::milliseconds>(left), node.stop())) return stopped();
+
+  const Endpoint& best = endpoints_[choose_endpoint()];
+  if (&best == &node.endpoint()) return {};
+  return std::unexpected(Error{
+      .message =
+          fmt::format("moving from {} to {}", node.endpoint().url().origin(), best.url().origin()),
+      .retry = Retry::kBackoff,
+      .kind = Error::Kind::kOtherEndpoint});
+}
+
+void Chain::report_lag(RpcClient& node, std::int64_t wanted_block, bool has_begun) {
+  const auto poll = node.endpoint().upstream().heads.newest();
+  const auto now = Clock::now();
+  const Clock::duration stall = kIntervalsToStall * pool().options().health_check_interval;
+  const std::scoped_lock lock(mutex_);
+  if (!poll || now < next_lag_report_) return;
+  const std::string& origin = node.endpoint().url().origin();
+  const std::int64_t head = poll->head.number;
+  const Clock::duration still = poll->answered_at - poll->moved_at;
+  // A head that goes back by a block or two, as behind a balancer, is no news.
+  const bool is_short = wanted_block > head + kUnremarkableLag;
+  if (is_short && !has_begun) {
+    log_.warn("start_at is block {}, and the chain at {} is only at block {}; waiting for it",
+              wanted_block, origin, head);
+  } else if (is_short) {
+    log_.warn("{} lags: it is at block {}, and block {} is wanted next; waiting for it", origin,
+              head, wanted_block);
+  } else if (still >= stall) {
+    log_.warn("{} may lag: its head has stayed at block {} for {} s", origin, head,
+              std::chrono::round<std::chrono::seconds>(still).count());
+  } else {
+    return;
+  }
+  // A chain that stays idle is reported ever more rarely.
+  next_lag_report_ = now + std::clamp<Clock::duration>(still, stall, 60 * stall);
+}
+
+}  // namespace penstock::evm

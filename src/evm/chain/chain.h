@@ -1,0 +1,100 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <type_traits>
+#include <vector>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "evm/chain/ancestry.h"
+#include "evm/chain/finality.h"
+#include "evm/rpc/endpoint_pool.h"
+#include "evm/rpc/rpc_client.h"
+
+namespace penstock::evm {
+
+struct ChainOptions {
+  Load load;
+  std::chrono::milliseconds poll_interval{250};
+  std::optional<std::int64_t> finality_depth;  // Outranks what the node says.
+  std::int64_t confirmations = 0;
+};
+
+// One source's way to a chain, shared by its readers. Safe to call from several threads.
+class Chain {
+ public:
+  // Called at the first use, by when every source has had its say about the pool.
+  using PoolSource = std::function<std::shared_ptr<EndpointPool>()>;
+
+  Chain(ChainOptions options, PoolSource pool, Log log)
+      : options_(options), pool_source_(std::move(pool)), log_(std::move(log)) {}
+
+  const ChainOptions& options() const { return options_; }
+  std::int64_t last_head_seen() const { return last_head_seen_; }  // -1 before the first.
+  Ancestry& ancestry() { return pool().ancestry(); }
+
+  // Runs `work` against the best endpoint, whose chain id has been checked, so that it never mixes
+  // two providers' answers. A failure is permanent only once every endpoint has failed for good.
+  template <class Work>
+  std::invoke_result_t<Work&, RpcClient&> with_node(std::stop_token stop, Work work) {
+    if (pool().size() == 0) return fail("no endpoint is set");
+    const std::size_t index = choose_endpoint();
+    RpcClient node(pool().transport(), endpoints_[index], std::move(stop));
+    auto result = check_chain_id(node).and_then([&] { return work(node); });
+    if (!result) return std::unexpected(judge(index, std::move(result).error()));
+    node.endpoint().made_progress();
+    return result;
+  }
+
+  // Tips that are newer than `before`, and no older than the poll interval. They cost a request
+  // only if no other reader of the chain has asked for them.
+  Result<Tips> read_tips(RpcClient& node, const Tips& before = {});
+  // Tips that the node gives after this call begins.
+  Result<Tips> read_fresh_tips(RpcClient& node);
+  // Whether the tips known prove that the block stands, and nothing read since contradicts them.
+  bool is_known_to_stand(RpcClient& node, const ChainCursor& cursor);
+  // Waits until `tips` are as old as the poll interval, so readers that saw one poll share the
+  // next. Fails, for now, if another endpoint has become the better one.
+  // `has_begun` says that the block before the wanted one has been read, and so exists.
+  Result<> wait_for_next_poll(RpcClient& node, const Tips& tips, std::int64_t wanted_block,
+                              bool has_begun);
+
+ private:
+  using Clock = HeadPoll::Clock;
+
+  EndpointPool& pool();
+  std::size_t choose_endpoint();
+  Error judge(std::size_t index, Error error);
+  bool forgives_refusal(Clock::time_point now);
+  Result<> check_chain_id(RpcClient& node);
+  bool is_recent(const HeadPoll& poll) const;
+  Result<Tips> tips_from(RpcClient& node, const HeadWatch::Suits& suits, bool is_first);
+  Result<HeadPoll> ask_for_head(RpcClient& node, HeadPoll poll, bool is_first);
+  void report_lag(RpcClient& node, std::int64_t wanted_block, bool has_begun);
+
+  ChainOptions options_;
+  PoolSource pool_source_;
+  Log log_;
+  std::once_flag has_pool_;
+  std::shared_ptr<EndpointPool> pool_;
+  std::deque<Endpoint> endpoints_;
+  std::atomic<std::int64_t> last_head_seen_ = -1;
+  std::mutex mutex_;
+  // Not shared, since a node may lack only the blocks or the method that this source needs.
+  std::vector<Cooldown> refusals_;
+  int recent_refusals_ = 0;
+  Clock::time_point last_refusal_;
+  Clock::time_point next_lag_report_;
+};
+
+}  // namespace penstock::evm

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <arrow/type_fwd.h>
+
+#include "base/batch.h"
+#include "base/error.h"
+#include "evm/chain/block.h"
+
+namespace penstock::evm {
+
+// All rows of some consecutive blocks of one fork.
+struct BlockBatch {
+  std::shared_ptr<arrow::RecordBatch> rows;  // Null if there are none.
+  std::vector<Position> positions;
+  std::vector<ChainCursor> blocks_with_rows;  // The follower fills in their finality.
+  ChainCursor through;                        // The last block; likewise.
+  // Headers of that fork, ascending and never empty. They need not be consecutive, and the last may
+  // lie beyond `through`.
+  std::vector<BlockHeader> headers;
+};
+
+// Turns blocks into one table's rows for the follower, which decides which blocks, and whether they
+// continue its chain. For one thread.
+//
+// A read starts at `first` and goes as far towards `last` as suits the feed. It gives nothing if
+// the node lacks a block or is changing forks; asking again later is then the remedy.
+class DatasetFetcher {
+ public:
+  virtual ~DatasetFetcher() = default;
+
+  // For blocks that should not change, so it may fetch ahead. With `with_first_header`, the headers
+  // begin with the first block's, and nothing fetched before the call is used.
+  virtual Result<std::optional<BlockBatch>> read_final(std::int64_t first, std::int64_t last,
+                                                       bool with_first_header) = 0;
+  // For blocks near `head`. Every block's header is given, with the links between them checked.
+  virtual Result<std::optional<BlockBatch>> read_recent(std::int64_t first, std::int64_t last,
+                                                        const BlockHeader& head) = 0;
+};
+
+}  // namespace penstock::evm

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <variant>
+
+#include "evm/datasets/block_table.h"
+#include "evm/datasets/log_table.h"
+
+namespace penstock::evm {
+
+// Anything that can be read from a chain.
+using Table = std::variant<LogTable, BlockTable>;
+
+}  // namespace penstock::evm

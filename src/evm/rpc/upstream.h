@@ -1,0 +1,32 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+
+#include "evm/chain/head_watch.h"
+#include "evm/rpc/request_budget.h"
+#include "evm/rpc/throttle.h"
+#include "http/transport.h"
+
+namespace penstock::evm {
+
+// One node, as all sources of its chain share it.
+struct Upstream {
+  Upstream(http::Request blank_request, std::shared_ptr<RequestBudget> chain_budget, Log chain_log)
+      : request(std::move(blank_request)),
+        budget(std::move(chain_budget)),
+        log(std::move(chain_log)),
+        throttle(log) {}
+
+  const http::Request request;  // All but the body.
+  const std::shared_ptr<RequestBudget> budget;
+  const Log log;
+  Throttle throttle;
+  HeadWatch heads;
+  std::atomic<std::size_t> largest_batch_served = 1;
+  std::atomic<int> batches_failed = 0;    // As a whole, in a row.
+  std::atomic<unsigned> detours = 0;      // How often receipts had to stand in for eth_getLogs.
+  std::atomic<bool> is_verified = false;  // Its chain id has been accepted.
+};
+
+}  // namespace penstock::evm

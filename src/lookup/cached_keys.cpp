@@ -1,0 +1,127 @@
+#include "lookup/cached_keys.h"
+
+#include <mutex>
+#include <utility>
+
+namespace penstock::lookup {
+
+class CachedKeys::Snapshot final : public TableSnapshot {
+ public:
+  explicit Snapshot(CachedKeys& cached_keys)
+      : cached_keys_(cached_keys), store_(cached_keys.store_) {
+    const std::scoped_lock lock(cached_keys_.mutex_);
+    contents_ = cached_keys_.contents_;
+    cached_keys_.snapshots_.push_back(this);
+  }
+  Snapshot(const Snapshot&) = delete;
+  Snapshot& operator=(const Snapshot&) = delete;
+
+  ~Snapshot() override {
+    const std::scoped_lock lock(cached_keys_.mutex_);
+    std::erase(cached_keys_.snapshots_, this);
+  }
+
+  void note_change(const Contents& changed, const std::string& key, bool was_present) {
+    if (&changed == contents_.get()) was_present_.try_emplace(key, was_present);
+  }
+
+  Result<std::vector<Presence>> find(std::span<const std::string_view> keys, Position earliest,
+                                     std::stop_token stop) override {
+    std::shared_lock lock(cached_keys_.mutex_);
+    const std::vector<std::uint8_t> present = probe(keys);
+    if (earliest <= cached_keys_.settled_) {
+      lock.unlock();
+      return find_among(store_, keys, present, earliest, stop);
+    }
+    std::vector<Presence> answers(keys.size());
+    for (std::size_t i = 0; i < keys.size(); ++i) {
+      if (present[i] != 0) answers[i].since = since(keys[i]);
+    }
+    return answers;
+  }
+
+  bool would_ask_for(std::span<const std::string_view> /*keys*/) const override { return false; }
+
+ private:
+  std::vector<std::uint8_t> probe(std::span<const std::string_view> keys) const {
+    std::vector<std::uint8_t> present = contents_->keys.contains(keys);
+    if (was_present_.empty()) return present;
+    for (std::size_t i = 0; i < keys.size(); ++i) {
+      const auto changed = was_present_.find(keys[i]);
+      if (changed != was_present_.end()) present[i] = changed->second ? 1 : 0;
+    }
+    return present;
+  }
+
+  Position since(std::string_view key) const {
+    if (cached_keys_.found_at_.empty()) return Presence::kAlways;
+    const auto recent = cached_keys_.found_at_.find(key);
+    return recent == cached_keys_.found_at_.end() ? Presence::kAlways : recent->second;
+  }
+
+  CachedKeys& cached_keys_;
+  StoreView store_;
+  std::shared_ptr<const Contents> contents_;
+  absl::flat_hash_map<std::string, bool> was_present_;  // The keys that have changed since.
+};
+
+std::unique_ptr<TableSnapshot> CachedKeys::view() { return std::make_unique<Snapshot>(*this); }
+
+std::size_t CachedKeys::size() {
+  const std::shared_lock lock(mutex_);
+  return contents_->keys.size();
+}
+
+SomeKeys CachedKeys::keys_if_at_most(std::size_t most) {
+  const std::shared_lock lock(mutex_);
+  if (contents_->keys.size() > most) return std::nullopt;
+  return contents_->keys.all();
+}
+
+void CachedKeys::apply(ChangeFeed::Update update) {
+  // Declared before the lock, since freeing a large set takes a while.
+  std::shared_ptr<Contents> other;
+  if (update.everything) other = std::make_shared<Contents>(*std::move(update.everything));
+  const std::scoped_lock lock(mutex_);
+  if (other) contents_.swap(other);
+  for (const KeyChange& each : update.changes) change(each);
+}
+
+void CachedKeys::apply(const TableCommit& filling, std::span<const KeyChange> outcome) {
+  const std::scoped_lock lock(mutex_);
+  if (filling.settled > settled_ || filling.undo_after) {
+    settled_ = std::max(settled_, filling.settled);
+    absl::erase_if(found_at_, [&](const auto& entry) {
+      return entry.second <= settled_ || entry.second > filling.undo_after.value_or(entry.second);
+    });
+  }
+  for (const KeyChange& each : outcome) {
+    change(each);
+    note_position(each);
+  }
+}
+
+void CachedKeys::replace(const RecentKeys& recent) {
+  const std::scoped_lock lock(mutex_);
+  settled_ = recent.settled;
+  found_at_.clear();
+  for (const KeyChange& each : recent.keys) note_position(each);
+}
+
+void CachedKeys::change(const KeyChange& change) {
+  const bool present = change.presence.is_present();
+  KeySet& keys = contents_->keys;
+  if (!(present ? keys.insert(change.key) : keys.erase(change.key))) return;
+  contents_->checksum += present ? change.hash : -change.hash;
+  for (Snapshot* snapshot : snapshots_) snapshot->note_change(*contents_, change.key, !present);
+}
+
+void CachedKeys::note_position(const KeyChange& change) {
+  if (change.presence.is_present() && change.presence.since > settled_) {
+    found_at_.insert_or_assign(change.key, change.presence.since);
+  } else {
+    found_at_.erase(change.key);
+  }
+}
+
+}  // namespace penstock::lookup

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <deque>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/batch.h"
+
+namespace penstock::lookup {
+
+// The distinct keys that a table's query gave for one batch, each with its first row. They point
+// into that batch.
+class FoundKeys {
+ public:
+  FoundKeys() = default;
+  FoundKeys(const Batch& found, bool ignore_case);
+  FoundKeys(const FoundKeys&) = delete;
+  FoundKeys& operator=(const FoundKeys&) = delete;
+
+  const std::vector<std::string_view>& keys() const { return keys_; }
+  const std::vector<Position>& found_at() const { return found_at_; }
+
+ private:
+  std::vector<std::string_view> keys_;
+  std::vector<Position> found_at_;
+  std::deque<std::string> normal_forms_;
+};
+
+}  // namespace penstock::lookup

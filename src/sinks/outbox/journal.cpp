@@ -1,0 +1,151 @@
+#include "sinks/outbox/journal.h"
+
+#include <optional>
+
+#include <fmt/format.h>
+
+namespace penstock::sinks::outbox {
+namespace {
+
+using Blob = Sqlite::Blob;
+
+// Both take the same first five parameters.
+constexpr std::string_view kThrough =
+    "stream = ?1 AND (unit, unit_index) <= (?2, ?3) AND route % ?4 = ?5";
+constexpr std::string_view kAfter =
+    "+stream = ?1 AND (unit, unit_index) > (?2, ?3) AND route % ?4 = ?5";
+constexpr std::string_view kIfNewer =
+    "ON CONFLICT (key) DO UPDATE SET (number, deletes, route, shape, stream, unit, unit_index, row)"
+    " = (excluded.number, excluded.deletes, excluded.route, excluded.shape, excluded.stream,"
+    " excluded.unit, excluded.unit_index, excluded.row) WHERE excluded.number > final_rows.number";
+// The columns that follow `number` and `key`, in both tables.
+constexpr std::string_view kColumns =
+    "deletes INTEGER, route INTEGER, shape INTEGER, stream TEXT, unit INTEGER, unit_index INTEGER,"
+    " row BLOB";
+
+Result<> insert(Sqlite& database, std::string_view statement, const Journal::Entry& entry) {
+  TRY(database.execute(statement,
+                       {entry.number, Blob{entry.key}, std::int64_t{entry.deletes ? 1 : 0},
+                        entry.row.route, entry.row.shape, entry.stream, entry.position.unit,
+                        entry.position.index, Blob{entry.row.bytes}}));
+  return {};
+}
+
+// Of a query that begins with route, shape and row.
+StoredRow stored_row(const Sqlite::Row& row) {
+  return {row.integer(0), row.integer(1), std::string(row.text(2))};
+}
+
+}  // namespace
+
+Result<> Journal::create() {
+  TRY(database_.execute(
+      fmt::format("CREATE TABLE journal (number INTEGER PRIMARY KEY, key BLOB, {})", kColumns)));
+  TRY(database_.execute("CREATE INDEX journal_by_place ON journal (stream, unit, unit_index)"));
+  TRY(database_.execute("CREATE INDEX journal_by_key ON journal (key, number)"));
+  TRY(database_.execute(
+      fmt::format("CREATE TABLE final_rows (number INTEGER, key BLOB PRIMARY KEY, {})", kColumns)));
+  return {};
+}
+
+Result<> Journal::add(const Entry& entry) {
+  return insert(database_, "INSERT INTO journal VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", entry);
+}
+
+Result<> Journal::add_final(const Entry& entry) {
+  return insert(
+      database_,
+      fmt::format("INSERT INTO final_rows VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) {}", kIfNewer), entry);
+}
+
+Result<> Journal::settle(Share share, std::string_view stream, Position position) {
+  const auto run = [&](const std::string& statement) {
+    return database_.execute(statement,
+                             {stream, position.unit, position.index, share.count, share.index});
+  };
+  if (keys_recur_) {
+    TRY(run(fmt::format("INSERT INTO final_rows SELECT * FROM journal WHERE {} {}", kThrough,
+                        kIfNewer)));
+  }
+  TRY(run(fmt::format("DELETE FROM journal WHERE {}", kThrough)));
+  return {};
+}
+
+Result<> Journal::undo(Share share, std::string_view stream, Position position, const Send& send) {
+  const std::string newest_orphan = fmt::format(
+      "SELECT route, shape, row, number, key, deletes FROM journal WHERE {} AND number < ?6"
+      " ORDER BY number DESC LIMIT 1",
+      kAfter);
+  const std::string orphan_of_key = fmt::format(
+      "SELECT 1 FROM journal WHERE {} AND key = ?6 ORDER BY number DESC LIMIT 1", kAfter);
+  Entry orphan{.number = INT64_MAX};
+  std::string key;
+  const auto read = [&](const Sqlite::Row& row) {
+    key = row.text(4);
+    orphan = {.number = row.integer(3), .deletes = row.integer(5) != 0, .row = stored_row(row)};
+  };
+  const auto find = [&](const std::string& query, Sqlite::Value sixth,
+                        const std::function<void(const Sqlite::Row&)>& visit) {
+    return database_.execute(
+        query, {stream, position.unit, position.index, share.count, share.index, sixth}, visit);
+  };
+  while (TRY(find(newest_orphan, orphan.number, read)) > 0) {
+    TRY(database_.execute("DELETE FROM journal WHERE number = ?", {orphan.number}));
+    if (!orphan.deletes || undoes_deletes_) TRY(send(orphan.row, "d"));
+    if (!key.empty() && TRY(find(orphan_of_key, Blob{key}, {})) == 0) TRY(restore(key, send));
+  }
+  return {};
+}
+
+Result<> Journal::restore(std::string_view key, const Send& send) {
+  std::optional<StoredRow> newest;
+  TRY(database_.execute(
+      "SELECT route, shape, row, deletes, number FROM journal WHERE key = ?1 UNION ALL"
+      " SELECT route, shape, row, deletes, number FROM final_rows WHERE key = ?1"
+      " ORDER BY number DESC LIMIT 1",
+      {Blob{key}}, [&](const Sqlite::Row& row) {
+        if (row.integer(3) == 0) newest = stored_row(row);
+      }));
+  return newest ? send(*newest, "i") : Result<>();
+}
+
+Result<std::vector<std::string>> Journal::streams() {
+  std::vector<std::string> names;
+  TRY(database_.execute("SELECT DISTINCT stream FROM journal", {},
+                        [&](const Sqlite::Row& row) { names.emplace_back(row.text(0)); }));
+  return names;
+}
+
+Result<> Journal::rename_stream(std::string_view before, std::string_view now) {
+  for (const std::string_view table : {"journal", "final_rows"}) {
+    TRY(database_.execute(fmt::format("UPDATE {} SET stream = ? WHERE stream = ?", table),
+                          {now, before}));
+  }
+  return {};
+}
+
+Result<> Journal::supersede(const Entry& entry, std::string_view stream) {
+  TRY(database_.execute(
+      "DELETE FROM journal WHERE (stream, unit, unit_index, key) = (?, ?, ?, ?) AND key <> x''",
+      {stream, entry.position.unit, entry.position.index, Blob{entry.key}}));
+  return {};
+}
+
+Result<> Journal::forget_untried(Share share, std::int64_t tried_through) {
+  TRY(
+      database_.execute("DELETE FROM journal WHERE number IN"
+                        " (SELECT number FROM outbox WHERE number > ? AND route % ? = ?)",
+                        {tried_through, share.count, share.index}));
+  return {};
+}
+
+Result<> Journal::forget_final_rows(const std::map<std::string, Position>& kept_through) {
+  if (kept_through.empty()) TRY(database_.execute("DELETE FROM final_rows"));
+  for (const auto& [stream, position] : kept_through) {
+    TRY(database_.execute("DELETE FROM final_rows WHERE stream = ? AND (unit, unit_index) > (?, ?)",
+                          {stream, position.unit, position.index}));
+  }
+  return {};
+}
+
+}  // namespace penstock::sinks::outbox

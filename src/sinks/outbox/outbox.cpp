@@ -1,0 +1,130 @@
+#include "sinks/outbox/outbox.h"
+
+#include <random>
+#include <vector>
+
+#include <arrow/array/builder_binary.h>
+#include <fmt/format.h>
+
+#include "base/batch.h"
+#include "sinks/outbox/row_codec.h"
+
+namespace penstock::sinks::outbox {
+namespace {
+
+using Blob = Sqlite::Blob;
+
+std::string random_token() {
+  std::random_device random;
+  return fmt::format("{:08x}{:08x}{:08x}{:08x}", random(), random(), random(), random());
+}
+
+Result<std::shared_ptr<arrow::RecordBatch>> with_operations(
+    const arrow::RecordBatch& rows, const std::vector<std::string>& operations) {
+  arrow::StringBuilder column;
+  TRY(column.AppendValues(operations));
+  const auto field = arrow::field(std::string(kOperationColumn), arrow::utf8());
+  const int place = rows.schema()->GetFieldIndex(field->name());
+  if (place < 0) return TRY(rows.AddColumn(rows.num_columns(), field, TRY(column.Finish())));
+  return TRY(rows.SetColumn(place, field, TRY(column.Finish())));
+}
+
+}  // namespace
+
+Stamp Stamp::at(std::chrono::sys_seconds time) { return {random_token(), time}; }
+
+std::string Stamp::chunk_id(std::int64_t first, std::int64_t count) const {
+  return fmt::format("{}-{}-{}", token, first, count);
+}
+
+Result<> Outbox::create() {
+  TRY(database_.execute("CREATE TABLE shapes (id INTEGER PRIMARY KEY, schema BLOB UNIQUE)"));
+  TRY(database_.execute(
+      "CREATE TABLE outbox (number INTEGER PRIMARY KEY, route INTEGER, shape INTEGER, token TEXT,"
+      " time INTEGER, operation TEXT, row BLOB)"));
+  return {};
+}
+
+Result<std::int64_t> Outbox::shape_of(const arrow::Schema& schema) {
+  const std::string bytes = TRY(encode_schema(schema));
+  TRY(database_.execute("INSERT OR IGNORE INTO shapes (schema) VALUES (?)", {Blob{bytes}}));
+  return database_.integer("SELECT id FROM shapes WHERE schema = ?", {Blob{bytes}});
+}
+
+Result<std::shared_ptr<arrow::Schema>> Outbox::schema_of(std::int64_t shape) {
+  std::string bytes;
+  TRY(database_.execute("SELECT schema FROM shapes WHERE id = ?", {shape},
+                        [&](const Sqlite::Row& row) { bytes = row.text(0); }));
+  return decode_schema(bytes);
+}
+
+Result<> Outbox::add(std::int64_t number, const StoredRow& row, const Stamp& stamp,
+                     std::string_view operation) {
+  TRY(database_.execute("INSERT INTO outbox VALUES (?, ?, ?, ?, ?, ?, ?)",
+                        {number, row.route, row.shape, stamp.token,
+                         stamp.time.time_since_epoch().count(), operation, Blob{row.bytes}}));
+  return {};
+}
+
+Result<std::optional<Outbox::Waiting>> Outbox::next(Share share, std::int64_t after,
+                                                    ChunkLimits limits) {
+  std::vector<std::string> rows;
+  std::vector<std::string> operations;
+  Stamp stamp;
+  std::int64_t shape = 0;
+  std::int64_t first = 0;
+  std::int64_t last = 0;
+  std::size_t bytes = 0;
+  const auto gather = [&](const Sqlite::Row& row) {
+    bytes += row.text(5).size();
+    if (rows.empty()) {
+      first = row.integer(0);
+      shape = row.integer(1);
+      stamp = {std::string(row.text(2)),
+               std::chrono::sys_seconds(std::chrono::seconds(row.integer(3)))};
+    } else if (row.integer(1) != shape || row.text(2) != stamp.token || bytes > limits.bytes) {
+      return false;
+    }
+    last = row.integer(0);
+    operations.emplace_back(row.text(4));
+    rows.emplace_back(row.text(5));
+    return std::ssize(rows) < limits.rows;
+  };
+  TRY(
+      database_.read_while("SELECT number, shape, token, time, operation, row FROM outbox"
+                           " WHERE number > ? AND route % ? = ? ORDER BY number",
+                           {after, share.count, share.index}, gather));
+  if (rows.empty()) return std::nullopt;
+
+  Chunk chunk{TRY(decode_rows(TRY(schema_of(shape)), rows)),
+              stamp.chunk_id(first, std::ssize(rows)), stamp.time, !operations.front().empty()};
+  if (chunk.undoes) chunk.rows = TRY(with_operations(*chunk.rows, operations));
+  return Waiting{std::move(chunk), last};
+}
+
+Result<> Outbox::remove_through(Share share, std::int64_t number) {
+  TRY(database_.execute("DELETE FROM outbox WHERE number <= ? AND route % ? = ?",
+                        {number, share.count, share.index}));
+  return {};
+}
+
+// Half of each token stays, so that the rows of two commits are still told apart.
+Result<> Outbox::relabel() {
+  TRY(database_.execute("UPDATE outbox SET token = substr(token, 1, 16) || substr(?, 17)",
+                        {random_token()}));
+  return {};
+}
+
+Result<bool> Outbox::holds_an_undo(Share share) {
+  return TRY(database_.execute(
+             "SELECT 1 FROM outbox WHERE operation <> '' AND route % ? = ? LIMIT 1",
+             {share.count, share.index})) > 0;
+}
+
+Result<> Outbox::remove_writes(Share share) {
+  TRY(database_.execute("DELETE FROM outbox WHERE operation = '' AND route % ? = ?",
+                        {share.count, share.index}));
+  return {};
+}
+
+}  // namespace penstock::sinks::outbox

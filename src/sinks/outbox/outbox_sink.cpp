@@ -1,0 +1,200 @@
+#include "sinks/outbox/outbox_sink.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <mutex>
+#include <utility>
+
+#include <fmt/format.h>
+
+#include "base/private_file.h"
+#include "config/home.h"
+#include "connector/digest.h"
+#include "connector/streams.h"
+#include "sinks/outbox/row_codec.h"
+#include "sinks/outbox/shared_receiver.h"
+#include "sinks/outbox/state_files.h"
+#include "sinks/outbox/state_store.h"
+#include "sinks/outbox/writer.h"
+#include "sql/types.h"
+
+namespace penstock::sinks::outbox {
+namespace {
+
+namespace fs = std::filesystem;
+
+class OutboxSink final : public Sink {
+ public:
+  OutboxSink(fs::path file, StateStore::Owner owner, Options options,
+             std::shared_ptr<Receiver> receiver, std::string shard = {})
+      : undivided_file_(std::move(file)),
+        shard_(std::move(shard)),
+        file_(file_of_shard(undivided_file_, shard_)),
+        owner_(std::move(owner)),
+        options_(std::move(options)),
+        receiver_(std::move(receiver)) {}
+
+  std::unique_ptr<Sink> for_shard(const Shard& shard) const override {
+    Options options = options_;
+    options.keeps_position &= !shard.moves;
+    options.check_is_held = shard.check_is_held;
+    // Every row of a slice is owed, also after its local state was lost.
+    options.backfills |= !shard.moves;
+    return std::make_unique<OutboxSink>(undivided_file_, owner_, std::move(options), receiver_,
+                                        shard.name);
+  }
+
+  Result<> reach(std::stop_token stop) override { return receiver_->check(stop); }
+
+  Result<std::optional<SinkState>> check(bool clear_state, std::stop_token /*stop*/) override {
+    if (!options_.keeps_position) return std::nullopt;
+    const auto stored = TRY(state_in(file_));
+    return (stored && !clear_state ? *stored : OutboxState()).as_state();
+  }
+
+  Result<Survey> survey(std::stop_token /*stop*/) override {
+    if (!options_.keeps_position) return Survey();
+    const bool has_rows = options_.is_table && TRY(state_in(file_));
+    return Survey{.destination = owner_.destination,
+                  .table = options_.is_table ? options_.target : "",
+                  .way_to_empty = has_rows ? "drop it, and start without --clear-state." : "",
+                  .sinks = TRY(sinks_beside(undivided_file_, owner_))};
+  }
+
+  Result<> adopt(const Adoption& adoption, std::stop_token /*stop*/) override {
+    if (state_store_) TRY(state_store_->check_is_not_taken_over());
+    return adopt_state_store(file_, owner_, adoption);
+  }
+
+  Result<OverlappingShards> overlapping(std::stop_token /*stop*/) override {
+    if (!options_.keeps_position) return OverlappingShards();
+    return OverlappingShards{
+        .positions = TRY(overlapping_of(undivided_file_, shard_)),
+        .are_local = true,
+        .way_to_start_over = "delete " + undivided_file_.parent_path().string()};
+  }
+
+  // Shards send only final rows, so there is nothing to undo.
+  Result<> merge_shards(const ShardMerge& merge, std::stop_token /*stop*/) override {
+    StateStore state_store(TRY(open_state_file(file_)), owner_);
+    if (has_begun(TRY(state_store.open({})).writers.front())) return {};
+    TRY(state_store.meet(merge.shards.front().incarnation));
+    SinkState state = merge.state;
+    state.routing.key = owner_.key;
+    TRY(state_store.store(state));
+    for (const ShardPosition& each : merge.shards) {
+      TRY(remove_file(file_of_shard(file_, each.shard)));
+    }
+    return {};
+  }
+
+  Result<std::optional<SinkState>> open(const std::optional<Clearing>& clearing,
+                                        std::stop_token /*stop*/) override {
+    is_prepared_ = false;
+    has_started_over_ = false;
+    if (!options_.keeps_position) {
+      state_store_ = std::make_unique<StateStore>(TRY(Sqlite::temporary()), owner_);
+      TRY(state_store_->open({}));
+      return std::nullopt;
+    }
+    // Opening it again must not take it back from a newer copy.
+    if (state_store_) TRY(state_store_->check_is_not_taken_over());
+    predecessors_.clear();
+    if (!options_.backfills && !clearing && !TRY(state_in(file_))) {
+      predecessors_ = TRY(furthest_in(file_.parent_path()));
+    }
+    auto state_store = std::make_unique<StateStore>(TRY(open_state_file(file_)), owner_);
+    if (!shard_.empty()) TRY(note_name_of_shard(undivided_file_, shard_));
+    SinkState state = TRY(state_store->open(clearing));
+    state_store_ = std::move(state_store);
+    return state;
+  }
+
+  Result<> store(const SinkState& state, std::stop_token /*stop*/) override {
+    return state_store_->store(state);
+  }
+
+  std::vector<std::string> key() const override { return owner_.key; }
+
+  std::optional<Checkpoint> joins_after() const override {
+    return options_.backfills ? std::nullopt : std::optional(predecessors_);
+  }
+
+  std::unique_ptr<SinkWriter> writer(std::size_t index) override {
+    return std::make_unique<Writer>(*state_store_, index, options_, owner_.key, receiver_->sender(),
+                                    [this](std::stop_token stop) { return prepare(stop); });
+  }
+
+ private:
+  // Left to the writers, so that a destination that is away does not hold up the start.
+  Result<> prepare(std::stop_token stop) {
+    const std::scoped_lock lock(preparing_);
+    if (!is_prepared_) {
+      has_started_over_ = TRY(state_store_->meet(TRY(receiver_->prepare(stop))));
+      is_prepared_ = true;
+    }
+    if (!has_started_over_) return {};
+    return std::unexpected(
+        Error{.message = fmt::format("{} is not the one that was written to, so it is filled again",
+                                     options_.target),
+              .retry = Retry::kResume});
+  }
+
+  fs::path undivided_file_;
+  std::string shard_;
+  fs::path file_;
+  StateStore::Owner owner_;
+  Options options_;
+  std::shared_ptr<Receiver> receiver_;
+  std::unique_ptr<StateStore> state_store_;
+  Checkpoint predecessors_;
+  std::mutex preparing_;
+  bool is_prepared_ = false;
+  bool has_started_over_ = false;
+};
+
+bool keys_recur(const SinkInput& input) {
+  const auto& key = input.own_or_upstream_key();
+  const auto names_a_block = [&](const std::string& column) {
+    return input.block_columns.contains(column);
+  };
+  return input.has_blocks && !key.empty() && std::ranges::none_of(key, names_a_block);
+}
+
+}  // namespace
+
+std::unique_ptr<Sink> make_sink(const NodeContext& node, const SinkInput& input, Options options,
+                                std::unique_ptr<Receiver> receiver) {
+  if (!input.schema) return nullptr;
+  for (const auto& field : input.schema->fields()) {
+    if (can_encode(*field->type())) continue;
+    node.diagnostics.error(node.settings.span("from"),
+                           fmt::format("the column '{}' is {}, which this sink cannot keep",
+                                       field->name(), sql::type_name(field->type())),
+                           "convert it with CAST, or leave it out");
+  }
+  fs::path file;
+  if (options.keeps_position && !node.offline) {
+    const auto folder = config::state_folder(node.environment, node.pipeline);
+    if (!folder) {
+      node.diagnostics.error(node.settings.where(), folder.error().message, folder.error().hint);
+      return nullptr;
+    }
+    file = file_of_sink(*folder, node.name, options.target);
+  }
+  StateStore::Owner owner{node.name,
+                          options.target,
+                          input.own_or_upstream_key(),
+                          keys_recur(input),
+                          input.definitions,
+                          {options.chunk_rows, options.chunk_bytes},
+                          options.undoes_deletes,
+                          digest(options.address + '\0' + options.target)};
+  // A row that is read again would not replace the one that had arrived.
+  options.keeps_every_chunk |= std::ranges::any_of(
+      owner.key, [&](const std::string& name) { return input.volatile_columns.contains(name); });
+  return std::make_unique<OutboxSink>(std::move(file), std::move(owner), std::move(options),
+                                      shared_among_shards(std::move(receiver)));
+}
+
+}  // namespace penstock::sinks::outbox

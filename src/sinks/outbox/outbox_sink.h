@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "config/settings.h"
+#include "connector/node_types.h"
+#include "sinks/outbox/receiver.h"
+
+namespace penstock::sinks::outbox {
+
+// For a sink that sends rows on, where a repeat of all history would be a surprise.
+inline constexpr config::Key kBackfillKey{
+    "backfill", config::Kind::kBoolean, config::Use::kOptional,
+    "whether a sink that is added to a pipeline also gets the earlier rows; false by default"};
+
+struct Options {
+  // Names the destination, with no secret in it. Another target has another position.
+  std::string target;
+  // Where that is. Only a digest of it is stored, by which a renamed sink finds its position.
+  std::string address;
+  bool is_table = false;  // It holds one row for each key.
+  // The most in one chunk. The bytes are those of the values, and one row may exceed them.
+  std::int64_t chunk_rows = 100'000;
+  std::size_t chunk_bytes = std::size_t{32} << 20U;
+  // A chunk holds only the last of each key's rows.
+  bool deduplicates = false;
+  // An undo repeats the orphans that were deletes too, for a destination that keeps those as rows.
+  bool undoes_deletes = false;
+  // Final rows are kept until they are confirmed too, so that no restart changes a chunk's id.
+  bool keeps_every_chunk = false;
+  // Added to a pipeline that has run, it starts where the pipeline did, not where that is now.
+  bool backfills = true;
+  // If false, nothing outlives the run.
+  bool keeps_position = true;
+  // Set by the engine; see Shard.
+  std::function<Result<>()> check_is_held;
+};
+
+// A sink that delivers each row at least once, and takes back the orphans of a reorganisation. Its
+// position, and what it needs for that, are in the pipeline's local state. Null after a mistake.
+std::unique_ptr<Sink> make_sink(const NodeContext& node, const SinkInput& input, Options options,
+                                std::unique_ptr<Receiver> receiver);
+
+}  // namespace penstock::sinks::outbox

@@ -1,0 +1,356 @@
+#include "sinks/outbox/state_store.h"
+
+#include <algorithm>
+#include <ranges>
+#include <utility>
+
+#include <absl/container/flat_hash_set.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "connector/operation.h"
+#include "connector/streams.h"
+#include "sinks/outbox/row_codec.h"
+
+namespace penstock::sinks::outbox {
+namespace {
+
+using std::chrono::seconds;
+
+constexpr Share kAllRows;
+
+std::chrono::sys_seconds now() {
+  return std::chrono::floor<seconds>(std::chrono::system_clock::now());
+}
+
+// Makes a batch's rows into entries. Their key is the one by which the engine chose their writer,
+// which is the former one while writers are brought level.
+class Entries {
+ public:
+  Entries(const Batch& batch, std::int64_t shape, OutboxState& saved)
+      : batch_(batch),
+        shape_(shape),
+        first_number_(std::exchange(saved.next_number, saved.next_number + batch.size())),
+        has_key_(!saved.routing_key.empty()),
+        prefix_(fmt::format("{}:", fmt::join(saved.routing_key, ","))),
+        keys_(*batch.rows, saved.routing_key),
+        operations_(*batch.rows) {}
+
+  // Both are valid until the next call.
+  std::string_view key(std::int64_t row) {
+    if (has_key_) (key_ = prefix_) += keys_.key(row);
+    return key_;
+  }
+
+  Journal::Entry entry(std::int64_t row) {
+    const Position position = batch_.positions[row];
+    const std::int64_t route =
+        has_key_ ? route_of_key(keys_.key(row)) : route_of_unit(position.unit);
+    return {first_number_ + row, key(row), operations_.deletes(row),
+            batch_.stream,       position, {route, shape_, encode_row(*batch_.rows, row)}};
+  }
+
+ private:
+  const Batch& batch_;
+  std::int64_t shape_;
+  std::int64_t first_number_;
+  bool has_key_;
+  std::string prefix_;  // Keeps these keys apart from those of other columns.
+  KeyReader keys_;
+  OperationReader operations_;
+  std::string key_;
+};
+
+void drop_final_cleared_streams(OutboxState& saved) {
+  const Checkpoint streams = saved.writers.front().confirmed;
+  for (const std::string& stream : std::views::keys(streams)) {
+    const auto is_done = [&](const WriterState& writer) {
+      return !writer.staged && writer.confirmed.contains(stream) &&
+             writer.confirmed.at(stream).is_final();
+    };
+    if (!is_cleared(stream) || !std::ranges::all_of(saved.writers, is_done)) continue;
+    for (WriterState& writer : saved.writers) writer.confirmed.erase(stream);
+  }
+}
+
+}  // namespace
+
+StateStore::StateStore(Sqlite database, Owner owner)
+    : database_(std::move(database)),
+      owner_(std::move(owner)),
+      outbox_(database_),
+      journal_(database_, owner_.keys_recur, owner_.undoes_deletes) {}
+
+Result<SinkState> StateStore::open(const std::optional<Clearing>& clearing) {
+  const std::scoped_lock lock(mutex_);
+  TRY(database_.transaction([&]() -> Result<> {
+    if (auto stored = TRY(read_state(database_))) {
+      saved_ = *std::move(stored);
+      // The last run may have given a chunk the present time without recording it.
+      saved_.clock = std::max(saved_.clock, now());
+      needs_later_time_ = true;
+    } else {
+      TRY(create_saved(database_));
+      TRY(outbox_.create());
+      TRY(journal_.create());
+    }
+    ++saved_.epoch;
+    saved_.sink = owner_.sink;
+    saved_.target = owner_.target;
+    saved_.destination = owner_.destination;
+    drop_final_cleared_streams(saved_);
+    // Rows that are cut into other chunks must not pass for repeats of the earlier ones.
+    if (std::exchange(saved_.limits, owner_.limits) != owner_.limits) TRY(outbox_.relabel());
+    if (!owner_.keys_recur) TRY(journal_.forget_final_rows());
+    if (clearing) {
+      TRY(start_over(saved_, *clearing));
+      saved_.origin.clear();
+    }
+    for (std::size_t writer = 0; writer < saved_.writers.size(); ++writer) {
+      if (saved_.definitions != owner_.definitions) TRY(withdraw_staged(saved_, writer));
+    }
+    return write_state(database_, saved_);
+  }));
+  return saved_.as_state();
+}
+
+Result<> StateStore::store(const SinkState& state) {
+  return update([&](OutboxState& saved) -> Result<> {
+    if (state.routing != saved.as_state().routing) {
+      saved.writers = std::vector<WriterState>(state.writers.size());
+      TRY(outbox_.relabel());
+    }
+    for (const auto& [writer, checkpoint] : std::views::zip(saved.writers, state.writers)) {
+      (writer.staged ? *writer.staged : writer.confirmed) = checkpoint;
+      writer.confirmed.insert(checkpoint.begin(), checkpoint.end());
+    }
+    saved.origin = state.origin;
+    saved.routing_key = state.routing.key;
+    saved.definitions = state.definitions;
+    saved.notes = state.notes;
+    return {};
+  });
+}
+
+Result<> StateStore::rename_streams(const std::map<std::string, std::string>& names) {
+  return update([&](OutboxState& saved) -> Result<> {
+    for (const auto& [before, now] : names) TRY(journal_.rename_stream(before, now));
+    connector::rename_streams(saved.origin, names);
+    connector::rename_streams(saved.definitions, names);
+    for (WriterState& writer : saved.writers) {
+      connector::rename_streams(writer.confirmed, names);
+      if (writer.staged) connector::rename_streams(*writer.staged, names);
+    }
+    return {};
+  });
+}
+
+Result<> StateStore::check_is_not_taken_over() {
+  const std::scoped_lock lock(mutex_);
+  return check_epoch();
+}
+
+Result<bool> StateStore::meet(const Incarnation& incarnation) {
+  bool is_another = false;
+  TRY(update([&](OutboxState& saved) {
+    const Incarnation before = std::exchange(saved.incarnation, incarnation);
+    is_another = !before.empty() && before != incarnation;
+    // It may be a copy of the old one, with that one's rows that are not final.
+    return is_another ? start_over(saved, {}) : Result<>();
+  }));
+  return is_another;
+}
+
+WriterState StateStore::saved_of(std::size_t writer) {
+  const std::scoped_lock lock(mutex_);
+  return saved_.writers[writer];
+}
+
+Result<> StateStore::stage_undo(std::size_t writer, const Rewind& rewind) {
+  return update([&](OutboxState& saved) -> Result<> {
+    Checkpoint checkpoint = saved.writers[writer].furthest();
+    Cursor& cursor = checkpoint[rewind.stream];
+    if (cursor.through <= rewind.cursor.through) return {};
+    if (rewind.cursor.through < cursor.final_through) {
+      return fail(fmt::format("source '{}' went back to block {}, but its rows through {} were "
+                              "final and cannot be taken back",
+                              rewind.stream, rewind.cursor.through.unit, cursor.final_through.unit),
+                  "check the endpoint; to start over, empty the destination and use --clear-state");
+    }
+    cursor = rewind.cursor;
+    saved.writers[writer].staged = std::move(checkpoint);
+    return undo(saved, share_of(writer), rewind.stream, rewind.cursor.through);
+  });
+}
+
+Result<> StateStore::stage(std::size_t writer, const Commit& commit) {
+  return update([&](OutboxState& saved) -> Result<> {
+    saved.writers[writer].staged = commit.checkpoint;
+    const Stamp shared = stamp(saved, /*undoes=*/false);
+    for (const Batch& batch : commit.batches) {
+      TRY(stage_rows(saved, batch, commit.checkpoint.at(batch.stream), shared));
+    }
+    return {};
+  });
+}
+
+Result<std::optional<Outbox::Waiting>> StateStore::next_chunk(std::size_t writer,
+                                                              std::int64_t after) {
+  const std::scoped_lock lock(mutex_);
+  TRY(check_epoch());
+  return outbox_.next(share_of(writer), after, owner_.limits);
+}
+
+Result<> StateStore::note_progress(std::size_t writer, const Headway& headway) {
+  return update([&](OutboxState& saved) {
+    saved.writers[writer].tried_through = headway.tried_through;
+    saved.writers[writer].is_refused = headway.is_refused;
+    return outbox_.remove_through(share_of(writer), headway.arrived_through);
+  });
+}
+
+Result<> StateStore::confirm(std::size_t writer, std::int64_t last_number) {
+  return update([&](OutboxState& saved) -> Result<> {
+    TRY(outbox_.remove_through(share_of(writer), last_number));
+    return advance(saved, writer, saved.writers[writer].furthest());
+  });
+}
+
+Stamp StateStore::new_stamp() {
+  const std::scoped_lock lock(mutex_);
+  return stamp(saved_, /*undoes=*/false);
+}
+
+Result<> StateStore::record_sent(std::size_t writer, const Commit& commit) {
+  return update([&](OutboxState& saved) -> Result<> {
+    for (const Batch& batch : commit.batches) {
+      if (owner_.keys_recur) TRY(remember_final_rows(saved, batch));
+    }
+    return advance(saved, writer, commit.checkpoint);
+  });
+}
+
+void StateStore::note_failure() {
+  const std::scoped_lock lock(mutex_);
+  needs_later_time_ = true;
+}
+
+Result<> StateStore::update(const std::function<Result<>(OutboxState&)>& change) {
+  const std::scoped_lock lock(mutex_);
+  OutboxState changed = saved_;
+  auto done = database_.transaction([&]() -> Result<> {
+    TRY(check_epoch());
+    TRY(change(changed));
+    return write_state(database_, changed);
+  });
+  if (done) saved_ = std::move(changed);
+  needs_later_time_ |= !done;
+  return done;
+}
+
+Result<> StateStore::check_epoch() {
+  if (TRY(database_.integer("SELECT epoch FROM sink")) == saved_.epoch) return {};
+  return taken_over();
+}
+
+Share StateStore::share_of(std::size_t writer) const {
+  return {static_cast<std::int64_t>(writer), std::ssize(saved_.writers)};
+}
+
+Stamp StateStore::stamp(OutboxState& saved, bool undoes) {
+  const bool must_be_later = std::exchange(needs_later_time_, undoes) || undoes;
+  saved.clock = std::max(now(), saved.clock + seconds(must_be_later ? 1 : 0));
+  return Stamp::at(saved.clock);
+}
+
+// A final row that a later undo may restore waits in the journal too, until it is confirmed.
+Result<> StateStore::stage_rows(OutboxState& saved, const Batch& batch, const Cursor& through,
+                                const Stamp& stamp) {
+  Entries entries(batch, TRY(outbox_.shape_of(*batch.rows->schema())), saved);
+  std::vector<std::string_view> cleared;
+  for (const auto& [stream, cursor] : saved.writers.front().confirmed) {
+    if (is_cleared(stream) && source_of(stream) == batch.stream && !cursor.is_final())
+      cleared.emplace_back(stream);
+  }
+  for (std::int64_t row = 0; row < batch.size(); ++row) {
+    const Journal::Entry entry = entries.entry(row);
+    // Or a reorg would take the row back twice, and send it again in between.
+    for (const std::string_view stream : cleared) TRY(journal_.supersede(entry, stream));
+    TRY(outbox_.add(entry.number, entry.row, stamp));
+    if (owner_.keys_recur || through.final_through < entry.position) TRY(journal_.add(entry));
+  }
+  return {};
+}
+
+Result<> StateStore::remember_final_rows(OutboxState& saved, const Batch& batch) {
+  Entries entries(batch, TRY(outbox_.shape_of(*batch.rows->schema())), saved);
+  absl::flat_hash_set<std::string> newer;
+  for (std::int64_t row = batch.size() - 1; row >= 0; --row) {
+    if (newer.emplace(entries.key(row)).second) TRY(journal_.add_final(entries.entry(row)));
+  }
+  return {};
+}
+
+Result<> StateStore::undo(OutboxState& saved, Share share, const std::string& stream,
+                          Position after) {
+  std::optional<Stamp> shared;
+  return journal_.undo(share, stream, after, [&](const StoredRow& row, std::string_view operation) {
+    if (!shared) shared = stamp(saved, /*undoes=*/true);
+    return outbox_.add(saved.next_number++, row, *shared, operation);
+  });
+}
+
+Result<> StateStore::advance(OutboxState& saved, std::size_t writer, Checkpoint checkpoint) {
+  for (const auto& [stream, cursor] : checkpoint) {
+    TRY(journal_.settle(share_of(writer), stream, cursor.final_through));
+  }
+  saved.writers[writer] = {std::move(checkpoint)};
+  return {};
+}
+
+// New SQL is how a user gets past rows that the destination will not take, so their commit is read
+// again. What may have arrived of it may not come again, and so is undone unless it is final.
+Result<> StateStore::withdraw_staged(OutboxState& saved, std::size_t writer) {
+  WriterState& was = saved.writers[writer];
+  const Share share = share_of(writer);
+  if (!was.staged || TRY(outbox_.holds_an_undo(share))) return {};
+  TRY(journal_.forget_untried(share, was.tried_through));
+  TRY(outbox_.remove_writes(share));
+  for (const auto& [stream, cursor] : *was.staged) {
+    TRY(journal_.settle(share, stream, cursor.final_through));
+    TRY(undo(saved, share, stream, was.confirmed[stream].through));
+  }
+  was = {was.confirmed};
+  return {};
+}
+
+Result<> StateStore::start_over(OutboxState& saved, const Clearing& clearing) {
+  for (std::size_t writer = 0; writer < saved.writers.size(); ++writer) {
+    const WriterState& was = saved.writers[writer];
+    const Share share = share_of(writer);
+    TRY(journal_.forget_untried(share, was.tried_through));
+    // Starting over is also the way past an undo that the destination refuses.
+    if (was.is_refused) TRY(outbox_.remove_through(share, kAnyRow));
+    for (const auto& [stream, cursor] : was.furthest()) {
+      TRY(journal_.settle(share, stream, cursor.final_through));
+    }
+  }
+  TRY(outbox_.remove_writes(kAllRows));
+  TRY(outbox_.relabel());
+  TRY(journal_.forget_final_rows(clearing.starts_after));
+  for (const std::string& stream : TRY(journal_.streams())) {
+    const auto kept = clearing.kept_through.find(stream);
+    const Position last = kept == clearing.kept_through.end() ? Position() : kept->second;
+    TRY(undo(saved, kAllRows, stream, last));
+    if (clearing.cursors.empty()) TRY(journal_.settle(kAllRows, stream, last));
+  }
+  for (const auto& [before, now] : clearing.renamed) TRY(journal_.rename_stream(before, now));
+  for (const auto& [stream, cursor] : clearing.cursors) {
+    TRY(journal_.settle(kAllRows, stream, cursor.final_through));
+  }
+  saved.definitions.clear();
+  saved.writers = {{clearing.cursors}};
+  return {};
+}
+
+}  // namespace penstock::sinks::outbox

@@ -1,0 +1,94 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "connector/sink.h"
+#include "sinks/outbox/journal.h"
+#include "sinks/outbox/outbox.h"
+#include "sinks/outbox/state.h"
+
+namespace penstock::sinks::outbox {
+
+// The local state of one sink: where its writers stand, their outbox and their journal. Each call
+// takes effect wholly or not at all, and fails once another copy has opened the file. Safe to call
+// from several threads.
+class StateStore {
+ public:
+  struct Owner {
+    std::string sink;
+    std::string target;
+    std::vector<std::string> key;
+    bool keys_recur = false;  // A later block may write the key of an earlier one.
+    Definitions definitions;
+    ChunkLimits limits;
+    bool undoes_deletes = false;
+    std::string destination;
+  };
+
+  // By the numbers of the outbox's rows.
+  struct Headway {
+    std::int64_t arrived_through = 0;
+    std::int64_t tried_through = kAnyRow;
+    bool is_refused = false;
+  };
+
+  StateStore(Sqlite database, Owner owner);
+
+  // Takes over from any other copy.
+  Result<SinkState> open(const std::optional<Clearing>& clearing);
+  Result<> store(const SinkState& state);
+  // After `open`. `names` has the new name of each stream that has one.
+  Result<> rename_streams(const std::map<std::string, std::string>& names);
+  Result<> check_is_not_taken_over();
+  // True if the rows went to an earlier incarnation, and have been forgotten.
+  Result<bool> meet(const Incarnation& incarnation);
+
+  WriterState saved_of(std::size_t writer);
+  // These put rows into the outbox and the journal. The position follows with `confirm`.
+  Result<> stage_undo(std::size_t writer, const Rewind& rewind);
+  Result<> stage(std::size_t writer, const Commit& commit);
+
+  Result<std::optional<Outbox::Waiting>> next_chunk(std::size_t writer, std::int64_t after);
+  Result<> note_progress(std::size_t writer, const Headway& headway);
+  // The outbox's rows, of which the last has this number, have all arrived.
+  Result<> confirm(std::size_t writer, std::int64_t last_number);
+
+  // Final rows may bypass the outbox: they are sent under this stamp, and then recorded.
+  Stamp new_stamp();
+  Result<> record_sent(std::size_t writer, const Commit& commit);
+
+  // A chunk that failed may yet arrive, so what follows it needs a later time.
+  void note_failure();
+
+ private:
+  // `change` edits a copy of the standing, which is kept if the transaction commits.
+  Result<> update(const std::function<Result<>(OutboxState&)>& change);
+  Result<> check_epoch();
+  Share share_of(std::size_t writer) const;
+  Stamp stamp(OutboxState& saved, bool undoes);
+
+  Result<> stage_rows(OutboxState& saved, const Batch& batch, const Cursor& through,
+                      const Stamp& stamp);
+  Result<> remember_final_rows(OutboxState& saved, const Batch& batch);
+  Result<> undo(OutboxState& saved, Share share, const std::string& stream, Position after);
+  Result<> advance(OutboxState& saved, std::size_t writer, Checkpoint checkpoint);
+  Result<> withdraw_staged(OutboxState& saved, std::size_t writer);
+  Result<> start_over(OutboxState& saved, const Clearing& clearing);
+
+  std::mutex mutex_;
+  Sqlite database_;
+  Owner owner_;
+  Outbox outbox_;
+  Journal journal_;
+  OutboxState saved_;
+  bool needs_later_time_ = false;
+};
+
+}  // namespace penstock::sinks::outbox

@@ -1,0 +1,145 @@
+#include "sinks/outbox/writer.h"
+
+#include <algorithm>
+#include <chrono>
+#include <utility>
+
+#include <absl/container/flat_hash_set.h>
+#include <arrow/table.h>
+
+namespace penstock::sinks::outbox {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+// After a crash, the chunks of at most this long are sent again.
+constexpr std::chrono::milliseconds kNoteInterval{200};
+
+bool is_all_final(const Commit& commit) {
+  return std::ranges::all_of(commit.batches, [&](const Batch& batch) {
+    return batch.positions.back() <= commit.checkpoint.at(batch.stream).final_through;
+  });
+}
+
+Result<std::deque<Chunk>> chunks_of(const Commit& commit, const Stamp& stamp,
+                                    const Options& options) {
+  arrow::RecordBatchVector parts;
+  std::size_t bytes = 1;
+  for (const Batch& batch : commit.batches) {
+    parts.push_back(batch.rows);
+    bytes += batch.bytes();
+  }
+  const auto rows = parts.size() == 1 ? parts.front() : TRY(arrow::ConcatenateRecordBatches(parts));
+  const auto fitting = static_cast<std::int64_t>(rows->num_rows() * options.chunk_bytes / bytes);
+  const std::int64_t most = std::clamp<std::int64_t>(fitting, 1, options.chunk_rows);
+  std::deque<Chunk> chunks;
+  for (std::int64_t first = 0; first < rows->num_rows(); first += most) {
+    auto slice = rows->Slice(first, most);
+    std::string id = stamp.chunk_id(first, slice->num_rows());
+    chunks.push_back({std::move(slice), std::move(id), stamp.time});
+  }
+  return chunks;
+}
+
+Result<std::shared_ptr<arrow::RecordBatch>> last_of_each_key(
+    const std::shared_ptr<arrow::RecordBatch>& rows, const std::vector<std::string>& key) {
+  const auto is_column = [&](const std::string& name) {
+    return rows->GetColumnByName(name) != nullptr;
+  };
+  if (key.empty() || !std::ranges::all_of(key, is_column)) return rows;
+  KeyReader keys(*rows, key);
+  absl::flat_hash_set<std::string> seen;
+  std::vector<std::int32_t> chosen;
+  for (auto row = static_cast<std::int32_t>(rows->num_rows()) - 1; row >= 0; --row) {
+    if (seen.emplace(keys.key(row)).second) chosen.push_back(row);
+  }
+  if (std::ssize(chosen) == rows->num_rows()) return rows;
+  std::ranges::reverse(chosen);
+  return TRY(Batch{{}, rows, std::vector<Position>(rows->num_rows())}.take(chosen)).rows;
+}
+
+}  // namespace
+
+Writer::Writer(StateStore& state_store, std::size_t index, Options options,
+               std::vector<std::string> key, std::unique_ptr<Sender> sender,
+               std::function<Result<>(std::stop_token)> prepare)
+    : state_store_(state_store),
+      index_(index),
+      options_(std::move(options)),
+      key_(std::move(key)),
+      sender_(std::move(sender)),
+      prepare_(std::move(prepare)) {}
+
+Result<> Writer::begin(std::stop_token stop) {
+  TRY(prepare_(stop));
+  tried_through_ = state_store_.saved_of(index_).tried_through;
+  return send_outbox(stop);
+}
+
+Result<> Writer::commit(const Commit& commit, std::stop_token stop) {
+  if (commit.rewind) {
+    TRY(state_store_.stage_undo(index_, *commit.rewind));
+    tried_through_ = 0;
+    TRY(send_outbox(stop));
+  }
+  if (commit.batches.empty()) return state_store_.record_sent(index_, commit);
+  if (!options_.keeps_every_chunk && is_all_final(commit)) return send_final_rows(commit, stop);
+  TRY(state_store_.stage(index_, commit));
+  tried_through_ = 0;
+  return send_outbox(stop);
+}
+
+Result<bool> Writer::recover(const Commit& commit, std::stop_token stop) {
+  TRY(send_outbox(stop));
+  return state_store_.saved_of(index_).furthest() == commit.checkpoint;
+}
+
+Result<> Writer::send_outbox(std::stop_token stop) {
+  if (!tried_through_) return {};
+  std::int64_t arrived = 0;
+  // A record of what has not been tried must go before anything more is.
+  const bool has_failed = state_store_.saved_of(index_).tried_through != kAnyRow;
+  auto next_note = has_failed ? Clock::now() : Clock::now() + kNoteInterval;
+  while (auto waiting = TRY(state_store_.next_chunk(index_, arrived))) {
+    if (Clock::now() >= next_note) {
+      TRY(state_store_.note_progress(index_, {arrived}));
+      next_note = Clock::now() + kNoteInterval;
+    }
+    waiting->chunk.is_repeat = waiting->last_number <= *tried_through_;
+    auto sent = send(waiting->chunk, stop);
+    const bool is_refused = !sent && sent.error().retry == Retry::kNever;
+    if (!is_refused || sent.error().kind == Error::Kind::kTakenInPart) {
+      tried_through_ = std::max(*tried_through_, waiting->last_number);
+    }
+    if (!sent) {
+      TRY(state_store_.note_progress(index_, {arrived, *tried_through_, is_refused}));
+      return waiting->chunk.undoes ? during(std::move(sent), [] { return "taking rows back"; })
+                                   : sent;
+    }
+    arrived = waiting->last_number;
+  }
+  TRY(state_store_.confirm(index_, arrived));
+  tried_through_.reset();
+  return {};
+}
+
+Result<> Writer::send_final_rows(const Commit& commit, std::stop_token stop) {
+  if (!unsent_) unsent_ = TRY(chunks_of(commit, state_store_.new_stamp(), options_));
+  for (auto& chunks = *unsent_; !chunks.empty(); chunks.pop_front()) {
+    TRY(send(chunks.front(), stop));
+  }
+  TRY(state_store_.record_sent(index_, commit));
+  unsent_.reset();
+  return {};
+}
+
+Result<> Writer::send(Chunk chunk, std::stop_token stop) {
+  if (stop.stop_requested()) return stopped();
+  if (options_.deduplicates) chunk.rows = TRY(last_of_each_key(chunk.rows, key_));
+  if (options_.check_is_held) TRY(options_.check_is_held());
+  auto sent = sender_->send(chunk, stop);
+  if (!sent) state_store_.note_failure();
+  return sent;
+}
+
+}  // namespace penstock::sinks::outbox

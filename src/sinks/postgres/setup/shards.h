@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <stop_token>
+#include <utility>
+#include <vector>
+
+#include "base/log.h"
+#include "connector/sink.h"
+#include "postgres/connection.h"
+#include "sinks/postgres/writer.h"
+
+namespace penstock::sinks::pg {
+
+// After `check_sink`: the stored positions that the destination's own must not stand beside.
+Result<connector::OverlappingShards> find_overlapping(const Destination& to, std::stop_token stop);
+
+// For a sink without a position: fails if shards have written its table under what looks like an
+// earlier name of the sink, or of a partition's source.
+Result<> check_for_renames(postgres::Connection& connection, const Destination& to,
+                           const connector::Definitions& upstream, std::stop_token stop);
+
+// The sink's other shards, while it opens. The transaction holds the schema's lock, so none of them
+// can start meanwhile.
+class OtherShards {
+ public:
+  // Holds off the overlapping shards' commits until the transaction ends. Follows
+  // `Positions::prepare`.
+  static Result<OtherShards> lock(postgres::Connection& connection, const Destination& to,
+                                  std::stop_token stop);
+
+  // Whether other shards of the same job have begun.
+  bool has_siblings() const { return has_siblings_; }
+  // Fails, so that the start is judged again, unless the overlapping shards stand just there.
+  Result<> expect(const std::vector<connector::ShardPosition>& expected) const;
+  // Takes back the overlapping shards' rows after `kept`.
+  Result<> undo_after(const connector::Checkpoint& kept, const Log& log) const;
+  // Deletes the overlapping shards' positions, after which their commits fail. Returns their sink
+  // ids.
+  Result<std::vector<std::int64_t>> retire() const;
+
+ private:
+  OtherShards(postgres::Connection& connection, const Destination& to, std::stop_token stop)
+      : connection_(connection), to_(to), stop_(std::move(stop)) {}
+
+  postgres::Connection& connection_;
+  const Destination& to_;
+  std::stop_token stop_;
+  std::vector<std::int64_t> overlapping_ids_;
+  bool has_siblings_ = false;
+};
+
+}  // namespace penstock::sinks::pg

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "base/log.h"
+#include "connector/sink.h"
+#include "sinks/postgres/rows/table.h"
+#include "sinks/postgres/writer.h"
+
+namespace penstock::sinks::pg {
+
+// The table that a pipeline file asks for.
+struct Request {
+  Table table;
+  std::vector<std::string> upstream_key;
+  bool adds_columns = false;
+  connector::Definitions upstream;  // The nodes that feed it.
+  bool has_blocks = false;          // Its rows can be orphaned.
+  bool gets_orphans = false;        // And it may get them before they are final.
+};
+
+// Finds what would make opening, a write or an undo fail. It changes nothing in the
+// database. Fills in the key and rule of `destination`, and returns the cursors that opening would.
+Result<connector::SinkState> check_sink(const Request& request, Destination& destination,
+                                        bool clear_state, std::stop_token stop);
+
+// False if the role cannot tell: it may only insert, or row-level security may hide rows.
+Result<bool> is_known_empty(postgres::Connection& connection, const postgres::TableName& name,
+                            std::stop_token stop);
+
+// Creates what is missing, takes over from any other copy, and fills in `destination`.
+Result<connector::SinkState> open_sink(const Request& request, Destination& destination,
+                                       const std::optional<connector::Clearing>& clearing,
+                                       const Log& log, std::stop_token stop);
+
+// In one transaction: gives the position, its journal and its dead letters the sink's names.
+Result<> adopt_position(const Request& request, Destination& destination,
+                        const connector::Adoption& adoption, const Log& log, std::stop_token stop);
+
+// In one transaction: undoes the shards' rows after the new position, and stores it in their place.
+Result<> merge_shards(const Request& request, Destination& destination,
+                      const connector::ShardMerge& merge, const Log& log, std::stop_token stop);
+
+}  // namespace penstock::sinks::pg

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstdint>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "connector/message.h"
+#include "postgres/connection.h"
+#include "sinks/postgres/rows/changes.h"
+#include "sinks/postgres/rows/table.h"
+#include "sinks/postgres/undo/table_traits.h"
+#include "sinks/postgres/writer_scope.h"
+
+namespace penstock::sinks::pg {
+
+// One writer's entries in `_penstock_journal`, one for each change that a reorg could undo or
+// expose. Changes that are written together form a step, and a key's first entry in a step holds
+// the row that the step found. Every method runs within the caller's transaction.
+//
+// A floor has, as each cursor's `through`, the place up to which rows are never undone.
+class Journal {
+ public:
+  static postgres::TableName table_in(const std::string& schema);
+  static Result<> create(postgres::Connection& connection, const std::string& schema,
+                         std::stop_token stop);
+
+  Journal(Table table, WriterScope scope);
+
+  struct Parts {
+    std::vector<Change> plain;       // These go first.
+    std::vector<Change> journalled;  // Those above the floor, and any that follow one in its key.
+  };
+  Result<Parts> divide(postgres::Connection& connection, Changes changes,
+                       const connector::Checkpoint& floor, std::stop_token stop) const;
+
+  // With a key: cuts journalled changes into steps. A table with traits gets one for each block, so
+  // that an undo only has to restore rows that the table has held.
+  std::vector<Changes> steps(Changes changes, const connector::Checkpoint& floor,
+                             const TableTraits& traits) const;
+
+  // With a key: call it just before the changes are written. Entries are numbered after `step`.
+  Result<> record(postgres::Connection& connection, Changes changes,
+                  const connector::Checkpoint& floor, const TableTraits& traits, std::int64_t step,
+                  std::stop_token stop) const;
+  // Without a key: inserts the rows too, to learn where they went.
+  Result<> insert_and_record(postgres::Connection& connection, Changes changes, std::int64_t step,
+                             std::stop_token stop) const;
+
+  // Drops the entries that no undo above the floor can need.
+  Result<> prune(postgres::Connection& connection, const connector::Checkpoint& floor,
+                 std::stop_token stop) const;
+
+ private:
+  Result<std::vector<std::int64_t>> routes(postgres::Connection& connection, Changes changes,
+                                           std::stop_token stop) const;
+  std::vector<Change> without_superseded(Changes changes, const connector::Checkpoint& floor,
+                                         const TableTraits& traits) const;
+
+  Table table_;
+  WriterScope scope_;
+  std::string journal_;  // Quoted.
+};
+
+}  // namespace penstock::sinks::pg

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include <fmt/format.h>
+
+#include "base/batch.h"
+#include "postgres/catalog.h"
+
+namespace penstock::sinks::pg {
+
+// One writer's part of the journal and of the dead letters. Entries hold a route, not a writer, so
+// they find their new writer when `parallelism` changes.
+struct WriterScope {
+  std::int64_t sink_id = 0;
+  std::size_t writers = 1;
+  std::size_t writer = 0;
+
+  // Conditions for WHERE.
+  std::string all() const {
+    return fmt::format("sink_id = {} AND route % {} = {}", sink_id, writers, writer);
+  }
+  std::string after(std::string_view stream, Position position) const {
+    return fmt::format("{} AND source = {} AND (unit, unit_index) > ({}, {})", all(),
+                       postgres::quote_literal(stream), position.unit, position.index);
+  }
+  // The sum keeps the planner on the index of routes: statistics of the journal are always stale.
+  std::string with_route(std::string_view route) const {
+    return fmt::format("sink_id + 0 = {} AND route = {}", sink_id, route);
+  }
+};
+
+}  // namespace penstock::sinks::pg

@@ -1,0 +1,81 @@
+#include "sources/file/scan/partitioned_file.h"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include <arrow/util/uri.h>
+
+#include "base/text.h"
+
+namespace penstock::sources::file {
+namespace {
+
+using Partition = std::vector<std::pair<std::string, std::string>>;
+
+// How Hive and Spark write NULL.
+constexpr std::string_view kNoValue = "__HIVE_DEFAULT_PARTITION__";
+
+Partition partition_of(std::string_view name) {
+  Partition partition;
+  auto folders = split(name, '/');
+  folders.pop_back();
+  for (const std::string_view folder : folders) {
+    const std::size_t equals = folder.find('=');
+    if (equals == 0 || equals == std::string_view::npos) continue;
+    partition.emplace_back(repair_utf8(arrow::util::UriUnescape(folder.substr(0, equals))),
+                           repair_utf8(arrow::util::UriUnescape(folder.substr(equals + 1))));
+  }
+  return partition;
+}
+
+// A file's own column of the same name wins.
+void add_columns(RawTable& table, const Partition& partition, std::size_t rows) {
+  for (const auto& [key, value] : partition) {
+    if (std::ranges::contains(table.columns, key, &RawColumn::name)) continue;
+    const auto cell = std::make_shared<Cell>(
+        value == kNoValue ? Cell() : Cell{.kind = Cell::Kind::kText, .text = value});
+    table.columns.push_back({key, std::vector<const Cell*>(rows, cell.get())});
+    table.storage.push_back(cell);
+  }
+}
+
+class PartitionedFile final : public FileReader {
+ public:
+  PartitionedFile(std::unique_ptr<FileReader> file, Partition partition)
+      : file_(std::move(file)), partition_(std::move(partition)) {
+    for (const auto& [key, value] : partition_) seed_ = hash_of(value, hash_of(key, seed_));
+  }
+
+  Result<Chunk> next(std::int64_t most_rows, OpenLine open_line) override {
+    Chunk chunk = TRY(file_->next(most_rows, open_line));
+    for (std::uint64_t& hash : chunk.hashes) hash = hash_of(hash, seed_);
+    chunk.parse = [parse = chunk.parse,
+                   partition = partition_](const Chunk& rows) -> Result<RawTable> {
+      RawTable table = TRY(parse(rows));
+      add_columns(table, partition, rows.lines.size());
+      return table;
+    };
+    return chunk;
+  }
+
+  Result<> seek(Place place) override { return file_->seek(place); }
+  const Remarks& remarks() const override { return file_->remarks(); }
+
+ private:
+  std::unique_ptr<FileReader> file_;
+  Partition partition_;
+  std::uint64_t seed_ = 0;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<FileReader>> open_partitioned(const Location& location,
+                                                     const std::string& name) {
+  auto file = TRY(open_file(location.path_of(name), location.format));
+  Partition partition = partition_of(name);
+  if (partition.empty()) return file;
+  return std::make_unique<PartitionedFile>(std::move(file), std::move(partition));
+}
+
+}  // namespace penstock::sources::file

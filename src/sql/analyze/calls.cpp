@@ -1,0 +1,77 @@
+#include "sql/analyze/calls.h"
+
+#include <algorithm>
+
+namespace penstock::sql {
+namespace {
+
+bool negates(const Expr& expr) {
+  const auto has_constant = [&](bool truth) {
+    return std::ranges::any_of(expr.arguments, [&](const ExprPtr& side) {
+      return side->is_constant() && is_boolean(side->type) && !side->value.is_null(0) &&
+             Reader<bool>(side->value)[0] == truth;
+    });
+  };
+  return expr.is_call("NOT") || expr.is_call("IS FALSE") ||
+         (expr.is_call("=") && has_constant(false)) || (expr.is_call("<>") && has_constant(true));
+}
+
+void collect(const ExprPtr& expr, bool negated, std::vector<CallSite>& sites) {
+  // A conjunction that trim_plan made does not say whether it is volatile.
+  if (!expr || (!expr->is_volatile && expr->kind != Expr::Kind::kAnd)) return;
+  if (expr->kind == Expr::Kind::kCall) sites.push_back({expr.get(), negated});
+  for (const ExprPtr& argument : expr->arguments) {
+    collect(argument, negated != negates(*expr), sites);
+  }
+}
+
+std::vector<CallSite> calls_in(const Step& step, bool before_unnest, bool after_unnest) {
+  const auto& project = std::get<Project>(step.action);
+  std::vector<CallSite> sites;
+  if (before_unnest) {
+    collect(project.filter, false, sites);
+    for (const ExprPtr& list : project.unnested) collect(list, false, sites);
+  }
+  for (std::size_t i = 0; after_unnest && i < project.columns.size(); ++i) {
+    if (step.read[i]) collect(project.columns[i], false, sites);
+  }
+  return sites;
+}
+
+}  // namespace
+
+std::vector<CallSite> volatile_calls(const Query& query) {
+  std::vector<CallSite> all;
+  std::vector<std::set<std::string>> tables;  // By step.
+  for (const Step& step : query.plan().steps) {
+    std::set<std::string> read;
+    if (const auto* scan = std::get_if<Scan>(&step.action)) read = {scan->table};
+    if (const auto* merged = std::get_if<Union>(&step.action)) {
+      for (const StepId input : merged->inputs) read.insert_range(tables[input]);
+    }
+    if (const auto* project = std::get_if<Project>(&step.action); project && step.needed) {
+      read = tables[project->input];
+      for (CallSite& site : calls_in(step, true, true)) {
+        site.tables = read;
+        all.push_back(std::move(site));
+      }
+    }
+    tables.push_back(std::move(read));
+  }
+  return all;
+}
+
+std::vector<const Expr*>& neighbouring_calls(EvalContext& context) {
+  return context.scratch<std::vector<const Expr*>>(nullptr);
+}
+
+void set_neighbouring_calls(EvalContext& context, const Step& step, bool before_unnest) {
+  const bool same_rows = std::get<Project>(step.action).unnested.empty();
+  std::vector<const Expr*>& calls = neighbouring_calls(context);
+  calls.clear();
+  for (const CallSite& site : calls_in(step, before_unnest, !before_unnest || same_rows)) {
+    calls.push_back(site.call);
+  }
+}
+
+}  // namespace penstock::sql
