@@ -37,7 +37,8 @@ class Figure:
     unit: str = "x"
     at_least: float | None = None
     at_most: float | None = None
-    basis: str = ""  # The medians behind the value.
+    basis: str = ""  # The medians behind the value, separated by "; ".
+    series: str = ""  # Set where figures of different work share medians.
 
     def result(self) -> str:
         return self._with_unit(f"{self.value:.3g}" if self.value < 1000 else f"{self.value:,.0f}")

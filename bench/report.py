@@ -25,10 +25,17 @@ def load(suite: str) -> tuple[list[Figure], dict[str, str]]:
 
 
 def table(figures: list[Figure]) -> str:
+    """A row leaves out the work and the medians that it shares with the rows above."""
     lines = ["| Work | Beside | Result | Target | Medians |", "|---|---|---|---|---|"]
+    shown: dict[str, set[str]] = {}
+    last_work = ""
     for each in figures:
+        work, last_work = "" if each.work == last_work else each.work, each.work
+        known = shown.setdefault(each.series or each.work, set())
+        medians = [part for part in each.basis.split("; ") if part not in known]
+        known.update(medians)
         target = each.target() + ("" if each.is_met() else ": **missed**")
-        cells = [each.work, each.beside, each.result(), target, each.basis]
+        cells = [work, each.beside, each.result(), target, "; ".join(medians)]
         lines.append("| " + " | ".join(cell.replace("\\", "\\\\") for cell in cells) + " |")
     return "\n".join(lines)
 

@@ -110,7 +110,7 @@ def compare(work: str, rates: dict[str, float], targets: dict[str, float]) -> li
             other,
             ours / rates[other],
             at_least=target,
-            basis=f"{ours:,.0f} against {rates[other]:,.0f} rows/s",
+            basis=f"Penstock {ours:,.0f} rows/s; the other {rates[other]:,.0f} rows/s",
         )
         for other, target in targets.items()
     ]

@@ -70,19 +70,20 @@ def measure(options: Options) -> Outcome:
 
     # The first sixth is for warming up.
     sixth = max(len(samples) // 6, 1)
-    work = f"last sixth of a {seconds / 60:g}-minute run ({steps:,} blocks)"
+    length = f"a {seconds / 60:g}-minute run of {steps:,} blocks"
     figures = []
     for name in samples[0]:
         early = statistics.median(each[name] for each in samples[sixth : 2 * sixth])
         late = statistics.median(each[name] for each in samples[-sixth:])
-        basis = f"{late:,.4g} against {early:,.4g}"
+        basis = f"{late:,.4g} against {early:,.4g}; {length}"
         figures.append(
             Figure(
-                f"{name}, {work}",
+                f"{name}, last sixth",
                 "the second sixth",
                 late / early,
                 at_most=MOST_GROWTH,
                 basis=basis,
+                series="soak",
             )
         )
     return Outcome(figures)

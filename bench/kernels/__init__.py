@@ -60,7 +60,8 @@ def speedup(
     basis = "; ".join(
         f"{side}: {seconds[side] / rows * 1e9:,.1f} ns a row" for side in (ours, peer)
     )
-    return Figure(work, peer, seconds[peer] / seconds[ours], at_least=target, basis=basis)
+    ratio = seconds[peer] / seconds[ours]
+    return Figure(work, peer, ratio, at_least=target, basis=basis, series=", ".join(seconds))
 
 
 def fastest_filter(

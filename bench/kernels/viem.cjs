@@ -30,5 +30,6 @@ function run() {
   return { seconds, digest: hash.digest("hex") };
 }
 
-console.log(JSON.stringify({ viem: require("viem/package.json").version, node: process.version }));
+const versions = { viem: require("viem/package.json").version, "Node.js": process.versions.node };
+console.log(JSON.stringify(versions));
 createInterface({ input: process.stdin }).on("line", () => console.log(JSON.stringify(run())));

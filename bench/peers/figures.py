@@ -53,8 +53,11 @@ def figures_of(near: Comparison, far: Comparison) -> Iterator[Figure]:
 def _speed(comparison: Comparison, peer: str, target: float) -> Figure:
     rows, blocks = len(comparison.workload.rows), comparison.workload.last_block
     seconds = comparison.medians(lambda run: run.seconds)
-    speeds = [f"{name} {each:.2f} s, {rows / each:,.0f} rows/s" for name, each in seconds.items()]
-    basis = f"{rows:,} rows of {blocks:,} blocks: {'; '.join(speeds)}"
+    speeds = {name: f"{name} {s:.2f} s, {rows / s:,.0f} rows/s" for name, s in seconds.items()}
+    if comparison.delay:  # Only the faster peer gets a figure, so it gives both peers' medians.
+        basis = "; ".join(speeds.values())
+    else:
+        basis = f"{rows:,} rows of {blocks:,} blocks; {speeds[OURS]}; {speeds[peer]}"
     ratio = seconds[peer] / seconds[OURS]
     return Figure(f"{comparison.title}: rows/s", peer, ratio, at_least=target, basis=basis)
 
@@ -63,7 +66,7 @@ def _speed_once_started(near: Comparison, peer: str, target: float, startup: flo
     """A lower bound, since Penstock's own start-up stays on its clock."""
     seconds = near.medians(lambda run: run.seconds)
     theirs, ours = seconds[peer] - startup, seconds[OURS]
-    basis = f"{OURS} {ours:.2f} s; {peer} {theirs:.2f} s"
+    basis = f"{peer} {theirs:.2f} s"
     beside = f"{peer} without its start-up"
     return Figure(f"{near.title}: rows/s", beside, theirs / ours, at_least=target, basis=basis)
 
@@ -79,7 +82,8 @@ def _costs(
 
 
 def _ours(comparison: Comparison, what: str, unit: str, value: Callable[[Run], float]) -> Figure:
-    """Penstock's own value, which has no target. The basis has the peers' too."""
+    """Penstock's own value, which has no target. The basis has the peers'."""
     values = comparison.medians(value)
+    ours = values.pop(OURS)
     basis = "; ".join(f"{name} {each:.2g} {unit}" for name, each in values.items())
-    return Figure(f"{comparison.title}: {what}", "", values[OURS], unit, basis=basis)
+    return Figure(f"{comparison.title}: {what}", "", ours, unit, basis=basis)

@@ -1,4 +1,4 @@
-"""The grants that docs/guarantees.md lists are enough, and each is asked for before any write."""
+"""The grants that docs/postgres.md lists are enough, and each is asked for before any write."""
 
 import re
 from urllib.parse import urlsplit
@@ -31,7 +31,7 @@ def role(pipeline, penstock, database):
 
 
 def documented_grants(role):
-    page = (ROOT / "docs" / "guarantees.md").read_text()
+    page = (ROOT / "docs" / "postgres.md").read_text()
     return [line.replace("writer;", f"{role};") for line in re.findall(r"^GRANT .*;", page, re.M)]
 
 

@@ -240,7 +240,7 @@ def test_only_the_status_of_a_reply_matters(hook, body):
 @pytest.mark.parametrize("size", [24, 32, 64])
 def test_the_manuals_receiver_accepts_the_signature(hook, penstock, size):
     manual = {}
-    exec(code_blocks(ROOT / "docs" / "webhook.md", "python")[0], manual)
+    exec(code_blocks(ROOT / "docs" / "other-sinks.md", "python")[0], manual)
     key, other = (f"whsec_{base64.b64encode(Random(n).randbytes(size)).decode()}" for n in (1, 2))
     assert "signing secret" in penstock("secret", "create", "SIGNER", "--value", key).stdout
     hook.fill(3, "żółć")
@@ -254,7 +254,7 @@ def test_the_manuals_receiver_accepts_the_signature(hook, penstock, size):
 
 def test_either_key_proves_a_request_while_keys_rotate(hook, penstock):
     manual = {}
-    exec(code_blocks(ROOT / "docs" / "webhook.md", "python")[0], manual)
+    exec(code_blocks(ROOT / "docs" / "other-sinks.md", "python")[0], manual)
     keys = [f"whsec_{base64.b64encode(Random(n).randbytes(32)).decode()}" for n in range(3)]
     penstock.secrets["SIGNER"] = " ".join(keys[:2])
     hook.run(signing_secret_name="SIGNER")
