@@ -7,7 +7,7 @@ from pathlib import Path
 
 from devtools.package import elf
 from devtools.package.conda import Environment
-from devtools.penstock import ROOT
+from devtools.package.documents import copy_documents
 
 PROGRAM = Path("bin/penstock")
 # `penstock db` looks for the server in bin under this.
@@ -42,7 +42,7 @@ def assemble(program: Path, environment: Environment, tree: Path) -> str:
         private(file).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(file, private(file))
 
-    _copy_documents(tree / DOCUMENTS)
+    copy_documents(tree / DOCUMENTS)
     bundled = environment.owners(binaries.values())
     bundled |= {environment.packages[name] for name in COMPILED_IN}
     environment.write_licences(bundled, tree / DOCUMENTS / "licenses")
@@ -69,10 +69,3 @@ def _postgres_files(environment: Environment) -> tuple[list[Path], list[Path]]:
         if file.is_relative_to(prefix / "share") and not file.is_relative_to(prefix / "share/doc")
     ]
     return programs + modules, data
-
-
-def _copy_documents(folder: Path) -> None:
-    shutil.copytree(ROOT / "examples", folder / "examples")
-    shutil.copytree(ROOT / "docs", folder / "docs")
-    shutil.copytree(ROOT / "deploy" / "systemd", folder / "systemd")
-    shutil.copyfile(ROOT / "README.md", folder / "README.md")

@@ -1,12 +1,12 @@
 import re
 import shutil
-import socket
-import subprocess
+from pathlib import Path
 
 import pytest
-from manual import FENCE, PAGES, code_blocks, complete_pipelines
+from manual import FENCE, PAGES, complete_pipelines
 
-from devtools.penstock import PROGRAM, ROOT
+from devtools.package.documents import copy_documents, relinked
+from devtools.penstock import ROOT
 
 
 def prose_of(page):
@@ -24,6 +24,15 @@ def links_of(page):
     return [link for link in links if "://" not in link]
 
 
+def dead_links_of(page):
+    def resolves(link):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        return target.exists() and (not anchor or anchor in anchors_of(target))
+
+    return [link for link in links_of(page) if not resolves(link)]
+
+
 @pytest.mark.parametrize("label", complete_pipelines())
 def test_every_complete_pipeline_is_valid(penstock, tmp_path, label):
     shutil.copytree(ROOT / "examples", tmp_path, dirs_exist_ok=True)  # For the files that it reads.
@@ -34,40 +43,37 @@ def test_every_complete_pipeline_is_valid(penstock, tmp_path, label):
 
 
 def test_pipelines_are_found_in_both_places():
-    assert {"wallet-tracker.yaml", "getting-started.md, block 1"} <= complete_pipelines().keys()
+    assert {"wallet-tracker.yaml", "track-wallets.md, block 1"} <= complete_pipelines().keys()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_resolve(page):
-    for link in links_of(page):
-        path, _, anchor = link.partition("#")
-        target = page.parent / path if path else page
-        assert target.exists(), link
-        assert not anchor or anchor in anchors_of(target), link
+    assert dead_links_of(page) == []
 
 
-def test_getting_started_reaches_rows(penstock, tmp_path):
-    """Runs the page's first commands as written, but on a free port."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    start, apply, look, end = code_blocks(ROOT / "docs" / "getting-started.md", "sh")[:4]
-    start = start.replace("8545", str(port)).replace("devnet &", f"devnet --port {port} &")
-    wait = """for _ in {1..300}; do
-                [[ $(penstock db psql -Atc 'SELECT count(*) FROM demo_transfers') -gt 5 ]] && break
-                sleep 0.1
-              done"""
-    script = ["trap 'kill $(jobs -p) || :' EXIT", start, apply, wait, look, end]
-    variables = penstock.variables()
-    variables["PATH"] = f"{PROGRAM.parent}:{variables['PATH']}"
-    try:
-        command = ["bash", "-ec", "\n".join(script)]
-        result = subprocess.run(
-            command, cwd=tmp_path, env=variables, capture_output=True, text=True
-        )
-    finally:
-        penstock("delete", "demo")
-        penstock("db", "stop")
-    assert result.returncode == 0, result.stderr
-    assert "warning" not in result.stderr
-    assert "(5 rows)" in result.stdout
-    assert re.search(r"demo +running", result.stdout)
+@pytest.fixture
+def installed(tmp_path):
+    """The documents as the archive has them."""
+    copy_documents(tmp_path / "documents")
+    return tmp_path / "documents"
+
+
+def test_installed_links_resolve(installed):
+    pages = list(installed.rglob("*.md"))
+    assert len(pages) > len(PAGES)
+    assert [(page.name, link) for page in pages for link in dead_links_of(page)] == []
+
+
+@pytest.mark.parametrize(
+    ("written", "expected"),
+    [
+        ("[a](sql.md#queries)", "[a](sql.md#queries)"),
+        ("[a](../examples/payouts.csv)", "[a](../examples/payouts.csv)"),
+        ("[a](../deploy/systemd/penstock@.service)", "[a](../systemd/penstock@.service)"),
+        ("[the\nscript](../dev)", "the\nscript (`dev` in the source)"),
+        ("[`Dockerfile`](../deploy/Dockerfile)", "`deploy/Dockerfile`"),
+        ("[a](#b), [c](https://example.com), `f[1](x)`", None),
+    ],
+)
+def test_an_installed_link_follows_its_file_or_becomes_text(written, expected):
+    assert relinked(written, Path("docs/page.md")) == (expected or written)

@@ -27,7 +27,8 @@ def verbs_in(text):
 
 def commands_in(script):
     """The words after each `penstock` that begins a command."""
-    pattern = r"(?m)(?:^|\| )\s*(?:\$ )?(?:build/)?penstock (.*)"
+    words = r"""(?:#.*|'[^']*'|"[^"]*"|.)*"""  # To the end of the line, unless it is within quotes.
+    pattern = rf"(?m)(?:^|\| )\s*(?:\$ )?(?:build/)?penstock ({words})"
     return [shlex.split(c, comments=True) for c in re.findall(pattern, script.replace("\\\n", ""))]
 
 

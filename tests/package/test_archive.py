@@ -50,7 +50,7 @@ def test_no_binary_names_the_builders_tools(binaries):
 
 def test_the_manual_states_the_glibc_that_is_needed(binaries):
     needed = elf.oldest_glibc(binaries, Environment(ENVIRONMENT))
-    [stated] = re.findall(r"glibc (2\.\d+) or later", (ROOT / "docs/installing.md").read_text())
+    [stated] = re.findall(r"glibc (2\.\d+) or later", (ROOT / "docs/production.md").read_text())
     assert int(needed.split(".")[1]) <= int(stated.split(".")[1])
 
 
