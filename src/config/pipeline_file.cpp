@@ -174,7 +174,8 @@ PipelineFile parse_pipeline_file(std::string_view text, const Environment& envir
           .sources = read_nodes(settings, "source", taken, diagnostics),
           .transforms = read_nodes(settings, "transform", taken, diagnostics),
           .sinks = read_nodes(settings, "sink", taken, diagnostics),
-          .variables = std::move(variables)};
+          .variables = std::move(variables),
+          .name_has_variable = written_name.text.value.contains("${")};
 }
 
 }  // namespace penstock::config

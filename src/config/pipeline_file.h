@@ -33,6 +33,7 @@ struct PipelineFile {
   std::vector<Node> transforms;
   std::vector<Node> sinks;
   Environment::Variables variables;  // Those that its values were expanded with.
+  bool name_has_variable = false;
 };
 
 // The keys at the top of the file.

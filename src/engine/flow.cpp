@@ -25,7 +25,6 @@ Result<> watch_old_blocks(const Plan& plan, ReadEnd end, std::deque<RunningSink>
   for (;;) {
     for (RunningSink& sink : sinks) {
       const auto writers = sink.writers();
-      if (writers->has_failed()) continue;
       auto reviewed = retry({}, log, stop, [&]() -> Result<> {
         for (const SourceNode& source : plan.sources)
           TRY(writers->review_cleared_blocks(source, stop));

@@ -160,7 +160,7 @@ class Run {
 
   // A failover can take an adoption back, also one of an earlier run.
   Result<> plan_adoptions_again() {
-    if (is_part() || std::ranges::any_of(failures_, &std::optional<Error>::has_value)) return {};
+    if (is_part()) return {};
     return retry({}, log_, stop_, [&] {
       return plan_adoptions(plan_, all_bounds_, /*clear_state=*/false, checked_, stop_);
     });

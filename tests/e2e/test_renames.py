@@ -273,3 +273,14 @@ def test_a_copy_under_the_old_names_exits(pipeline, database, hooks):
     assert "taken over" in older.stderr
     database.wait_for_block(31, newer, "new", "chain")
     assert database.transfers("transfers") == pipeline.all_transfers()
+
+
+def test_a_variable_elsewhere_in_the_file_hides_no_rename(pipeline, penstock):
+    def run(name, query):
+        pipeline.top_keys = {"name": name}
+        sources = {"chain": dataset("${CHAIN}.erc20_transfers")}
+        file = pipeline.write({"out": table(source="all")}, {"all": sql(query)}, sources, job=True)
+        return penstock("run", file, env={"CHAIN": "matic"})
+
+    assert run("matic-old", "SELECT * FROM chain").returncode == 0
+    assert "'matic-old'" in run("matic-new", "SELECT * FROM chain WHERE log_index >= 0").stderr

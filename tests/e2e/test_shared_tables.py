@@ -143,3 +143,15 @@ def test_merging_two_sinks_does_not_double_a_keyless_table(pipeline, database):
     database.execute(re.search(r"TRUNCATE .*?;", pipeline.refusal(*nodes))[0])
     pipeline.run_job(*nodes)
     assert database.transfers("transfers") == pipeline.all_transfers()
+
+
+def test_a_neighbours_undo_takes_no_row_whose_key_recurs(pipeline, database):
+    key = "block_number,log_index"
+    pipeline.run_job(*as_pipeline(pipeline, "a", key, "SELECT * FROM chain"))
+    database.execute("UPDATE _penstock_positions SET definitions = '{}'")
+    second = as_pipeline(pipeline, "b", key, "SELECT * FROM chain WHERE log_index >= 0")
+    pipeline.run_job(*second)
+    pipeline.fork(5)
+
+    assert "undid the orphans" not in pipeline.run_job(*second).stderr
+    assert set(pipeline.all_transfers()) <= set(database.transfers("transfers"))

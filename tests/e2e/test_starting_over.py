@@ -240,3 +240,10 @@ def test_a_job_for_an_earlier_range_needs_its_own_name(sparse, database):
     sparse.top_keys = {"name": "earlier"}
     sparse.run_job(KEYLESS, sources=reading(end_block=20))
     assert database.transfers("transfers") == sparse.all_transfers()
+
+
+def test_a_job_can_be_run_again_after_a_webhook_was_added(sparse, hooks):
+    sparse.run_job(KEYLESS, sources=reading(end_block=100))
+    for _ in range(2):
+        sparse.run_job(KEYLESS | {"hook": hooks.sink("hook")}, sources=reading(end_block=100))
+    assert hooks.rows == []

@@ -153,6 +153,11 @@ def test_harmless_triggers(pipeline, database, body, when):
     assert_undone(pipeline, KEYED + trigger(body, when), DELETES)
 
 
+def test_a_guard_against_other_roles_deletes_is_harmless(pipeline):
+    guard = trigger("RAISE 'kept'", "BEFORE DELETE")
+    assert_undone(pipeline, KEYED + guard.replace("ROW", "ROW WHEN (user = 'app')"), REPEATS)
+
+
 @pytest.mark.parametrize(
     "stamping",
     [
@@ -176,6 +181,8 @@ def test_a_trigger_may_stamp_a_column_that_the_sink_writes(pipeline, database, s
     assert database.value("SELECT max(v) FROM t") == 23
 
 
+SOMETIMES_DIVERTS = """IF NEW.k > 5 THEN INSERT INTO other SELECT NEW.*; ELSE RETURN NEW; END IF;
+                       RETURN NULL"""
 PLAIN = "CREATE TABLE t (k int8, v int8); CREATE TABLE other (LIKE t);"
 
 
@@ -192,11 +199,22 @@ PLAIN = "CREATE TABLE t (k int8, v int8); CREATE TABLE other (LIKE t);"
         (KEYED + trigger("NEW.k := NEW.k + 1"), "k", "changes a row's key"),
         (KEYED + trigger('SELECT 1, 2 INTO new.own, NEW."k"'), "k", "changes a row's key"),
         (PLAIN + trigger("INSERT INTO other SELECT NEW.*; RETURN NULL"), "", "another table"),
+        (PLAIN + trigger(SOMETIMES_DIVERTS), "", "another table"),
         (PLAIN + trigger("RETURN NULL", "BEFORE DELETE"), "", "from being deleted"),
         (PLAIN + trigger("PERFORM 1", "BEFORE INSERT OR DELETE"), "", "from being deleted"),
         (PLAIN + "CREATE RULE r AS ON DELETE TO t DO INSTEAD NOTHING", "", 'rule "r"'),
     ],
-    ids=["view", "foreign", "key", "key-by-select", "diverts", "keeps", "returns-new", "rule"],
+    ids=[
+        "view",
+        "foreign",
+        "key",
+        "key-by-select",
+        "diverts",
+        "sometimes",
+        "keeps",
+        "returns-new",
+        "rule",
+    ],
 )
 def test_what_cannot_be_undone_is_refused_at_start(pipeline, database, definition, key, cause):
     database.execute(definition.format(t="t"))

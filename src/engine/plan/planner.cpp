@@ -319,9 +319,7 @@ class Planner {
   Plan plan_{.name = file_.name,
              .file = options_.file,
              .is_applied = options_.is_applied,
-             .name_may_vary = std::ranges::any_of(
-                 std::views::values(file_.variables),
-                 [&](const std::string& value) { return file_.name.contains(value); }),
+             .name_may_vary = file_.name_has_variable,
              .job = file_.job,
              .resources = file_.resources,
              .run_stats = std::make_shared<RunStats>()};

@@ -89,8 +89,7 @@ class Adopter {
       const auto file = find_note(other.state.notes, note::kFile);
       const bool has_same_file = file == plan_.file && !plan_.name_may_vary &&
                                  std::ranges::all_of(pairs, &Pair::has_blocks);
-      const bool may_be_gone =
-          has_same_file || other.state.notes.empty() || (file && !exists(*file));
+      const bool may_be_gone = has_same_file || !file || !exists(*file);
       const bool has_same_lists = is_sibling || !has_own_lists || (has_same_file && has_run);
       const bool has_same_rows = gives_same_rows(other, pairs);
       const auto goes_on = [&](const Pair& pair) {
@@ -142,17 +141,16 @@ class Adopter {
  private:
   // Whether nothing is lost or doubled if the sink reads from its start, beside the other's rows.
   bool can_start_anew(const std::vector<Pair>& pairs) const {
-    const auto starts_now = [&](const Pair& pair) {
-      return all_bounds_.at(pair.source->name).starts_now;
+    const auto misses_rows = [&](const Pair& pair) {
+      return pair.leaves_gap && all_bounds_.at(pair.source->name).starts_now;
     };
-    return sink_.survey.can_undo_for_others && !sink_.doubles_rows() &&
-           std::ranges::none_of(pairs, starts_now);
+    return sink_.may_undo_for_others(plan_) && !sink_.doubles_rows() &&
+           std::ranges::none_of(pairs, misses_rows);
   }
 
   std::string way_on_as_new(const StoredSink& other) const {
     const Survey& survey = sink_.survey;
-    const std::string keep =
-        "if this sink's rows are other ones, to be added, " + other.way_to_forget;
+    std::string keep = "if this sink's rows are other ones, to be added, " + other.way_to_forget;
     if (survey.way_to_empty.empty()) return keep;
     return fmt::format("to have the table written afresh, {} Only {}", survey.way_to_empty, keep);
   }
@@ -357,7 +355,17 @@ Result<> plan_adoptions(const Plan& plan, const BoundsBySource& all_bounds, bool
         TRY(adopter.follow_renamed_sources(*own.front()));
         return adopter.check_new_sources(others);
       }
-      TRY(adopter.follow_rename(others, has_run, stop));
+      const auto is_own_and_emptied = [&](const StoredSink& stored) {
+        return stored.writes == Writes::kHere && stored.pipeline == plan.name &&
+               stored.sink == sink.node->name && find_note(stored.state.notes, note::kEmptied);
+      };
+      // A sink that has been there before is in no doubt, though a neighbour refills the table
+      // first.
+      auto followed = adopter.follow_rename(others, has_run, stop);
+      if (!followed && (followed.error().retry != Retry::kNever ||
+                        std::ranges::none_of(sink.survey.sinks, is_own_and_emptied))) {
+        return followed;
+      }
       if (!sink.adoption) follow_into_emptied_table(adopter, sink, plan, sinks, stop);
       return {};
     };
@@ -372,7 +380,7 @@ bool is_in_file(const StoredSink& stored, const CheckedSink& finder, const Plan&
     const bool has_its_names = (stored.pipeline == plan.name && stored.sink == sink.node->name) ||
                                (sink.adoption && stored.pipeline == sink.adoption->pipeline &&
                                 stored.sink == sink.adoption->sink);
-    return has_its_names && (stored.writes == Writes::kUnknown ||
+    return has_its_names && (stored.writes == Writes::kUnknown || sink.survey.destination.empty() ||
                              sink.survey.destination == finder.survey.destination);
   });
 }

@@ -6,7 +6,9 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "base/text.h"
 #include "connector/streams.h"
+#include "engine/plan/column_facts.h"
 #include "engine/shards/shard_merge.h"
 #include "engine/shards/slicing.h"
 #include "engine/start/adoption.h"
@@ -96,7 +98,10 @@ Result<> check_range_is_not_passed(const Plan& plan, const CheckedSink& sink) {
   for (const SourceNode& source : plan.sources) {
     const auto origin = sink.state->origin.find(source.name);
     const auto last = source.range.last_unit;
-    if (!last || *last <= 0 || !sink.state->writers.front().contains(source.name) ||
+    // A webhook that was added later began after the range too, and rightly gets nothing.
+    const auto start =
+        parse_int64(find_note(sink.state->notes, note::kStart, source.name).value_or(""));
+    if (!last || !start || *start <= *last || !sink.state->writers.front().contains(source.name) ||
         origin == sink.state->origin.end() || origin->second.through.unit < *last) {
       continue;
     }
@@ -137,6 +142,15 @@ std::vector<const StoredSink*> CheckedSink::own_positions(const Plan& plan) cons
 
 bool CheckedSink::doubles_rows() const {
   return node->sink->key().empty() || volatile_call_in_key(*node).has_value();
+}
+
+bool CheckedSink::may_undo_for_others(const Plan& plan) const {
+  const std::vector<std::string> key = node->sink->key();
+  const auto of_one_block = block_columns_of(plan, node->from, Among::kAllForks);
+  const auto is_of_one_fork = [&](const std::string& column) {
+    return node->columns.at(column).names_fork && of_one_block.contains(column);
+  };
+  return survey.can_undo_for_others && (key.empty() || std::ranges::any_of(key, is_of_one_fork));
 }
 
 Result<CheckedSink> check_sink(const Plan& plan, const SinkNode& node,

@@ -26,6 +26,9 @@ struct CheckedSink {
   std::vector<const StoredSink*> own_positions(const Plan& plan) const;
   // Whether a row that is read twice is stored twice.
   bool doubles_rows() const;
+  // Whether it may undo another sink's orphans. It may not where one of its own rows could have an
+  // orphan's key, and would go with it.
+  bool may_undo_for_others(const Plan& plan) const;
 };
 
 Result<CheckedSink> check_sink(const Plan& plan, const SinkNode& node,

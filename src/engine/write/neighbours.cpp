@@ -13,9 +13,10 @@ Neighbours::Neighbours(const Plan& plan, const BoundsBySource& all_bounds,
                        std::span<const CheckedSink> sinks, Log log)
     : log_(std::move(log)) {
   for (const CheckedSink& sink : sinks) {
+    if (!sink.may_undo_for_others(plan)) continue;
     for (const StoredSink& other : sink.survey.sinks) {
-      if (!sink.survey.can_undo_for_others || other.writes != StoredSink::Writes::kHere ||
-          !other.shard.empty() || is_in_file(other, sink, plan, sinks)) {
+      if (other.writes != StoredSink::Writes::kHere || !other.shard.empty() ||
+          is_in_file(other, sink, plan, sinks)) {
         continue;
       }
       Checkpoint furthest;
@@ -50,7 +51,13 @@ Result<bool> Neighbours::review(Neighbour& neighbour, std::stop_token stop) cons
   if (!kept) return kept.error().retry != Retry::kNever;
   if (kept->through < cursor.through) {
     // Without a block in common above the final one, it may be of another chain with the same id.
-    if (kept->through.unit <= std::max<std::int64_t>(0, cursor.final_through.unit)) return false;
+    if (kept->through.unit <= std::max<std::int64_t>(0, cursor.final_through.unit)) {
+      log_.warn(
+          "{}: block {}, which sink '{}' of pipeline '{}' wrote there last, is not on this chain; "
+          "run that sink again to undo any orphans",
+          of->label(), cursor.through.unit, stored.sink, stored.pipeline);
+      return false;
+    }
     if (!TRY(table->rewind_other(stored, cursor, {stream, *kept}, stop))) return false;
     log_.info("{}: undid the orphans after block {} that sink '{}' of pipeline '{}' had left there",
               of->label(), kept->through.unit, stored.sink, stored.pipeline);

@@ -138,7 +138,7 @@ bool RunningSink::hold(const Error& error) {
 void RunningSink::notice_recovery() {
   const auto works = [](const WriterQueue& queue) { return queue.stats().has_worked; };
   const auto set = writers();
-  if (!failure() || set->has_failed() || !std::ranges::all_of(set->queues(), works)) return;
+  if (!failure() || set->has_failed() || std::ranges::none_of(set->queues(), works)) return;
   if (!working_since_) working_since_ = Clock::now();
   if (Clock::now() - *working_since_ < kRecoveredAfter) return;
   log_.info("{} is writing again", node().label());

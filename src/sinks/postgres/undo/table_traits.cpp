@@ -15,7 +15,8 @@ using postgres::Reply;
 constexpr std::string_view kParts = R"(
     WITH RECURSIVE part (oid) AS (
         SELECT $1::oid UNION SELECT inhrelid FROM pg_catalog.pg_inherits, part WHERE inhparent = oid),
-    active AS (SELECT tgrelid, tgname, tgtype, tgfoid, tgenabled, tgargs, tgtype & 3 = 3 AS is_before
+    active AS (SELECT tgrelid, tgname, tgtype, tgfoid, tgenabled, tgargs, tgtype & 3 = 3 AS is_before,
+                      tgqual IS NOT NULL AS has_condition
                FROM pg_catalog.pg_trigger JOIN part ON tgrelid = part.oid
                WHERE NOT tgisinternal AND tgenabled IN ('O', 'A')))";
 
@@ -38,8 +39,9 @@ Result<TableTraits> traits_of(postgres::Connection& connection, const Table& tab
                      .second_index = found.boolean(0, 1),
                      .rule = std::string(found.text(0, 2))};
   if (!traits.has_triggers) return traits;
+  // One with a WHEN may well let the pipeline delete, so it is not judged for deletes (8).
   const Reply triggers = TRY(connection.execute(fmt::format(R"({}
-      SELECT DISTINCT tgname, tgtype, lanname, prosrc, split_part(encode(tgargs, 'escape'), E'\\000', 1)
+      SELECT DISTINCT tgname, CASE WHEN has_condition THEN tgtype & ~8 ELSE tgtype END, lanname, prosrc, split_part(encode(tgargs, 'escape'), E'\\000', 1)
       FROM active JOIN pg_catalog.pg_proc p ON p.oid = tgfoid
       JOIN pg_catalog.pg_language l ON l.oid = prolang WHERE is_before ORDER BY 1)",
                                                             kParts),

@@ -127,9 +127,11 @@ Trigger Trigger::read(std::string name, std::int64_t events, std::string_view la
   // An audit trigger writes elsewhere too, but then lets the row through.
   const bool may_pass = std::ranges::any_of(
       returned, [](const std::string& value) { return has(value, R"(\bnew\b)"); });
+  constexpr std::string_view kThenSkips =
+      R"([^;]*;\s*(?:(?:els(?:e|if)\b.*?)?\bend\s+if\s*;\s*)*return\s+null\b)";
   const auto writes_elsewhere = find_all(
       code, fmt::format(R"(\b(insert\s+into|merge\s+into|execute|call|perform\s+[\w."]+\s*\(){})",
-                        may_pass ? R"([^;]*;\s*return\s+null\b)" : ""));
+                        may_pass ? kThenSkips : ""));
   const auto is_not_a_notice = [](const std::string& call) { return !has(call, R"(\bpg_)"); };
   trigger.diverts_rows =
       (events & kInsert) != 0 && skips && std::ranges::any_of(writes_elsewhere, is_not_a_notice);
