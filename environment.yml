@@ -39,6 +39,7 @@ dependencies:
   - rapidcheck
   - python >=3.12,<3.14
   - pytest >=8
+  - pytest-xdist >=3
   - psycopg >=3.2,<4
   - python-confluent-kafka >=2.10,<3
   - jsonschema >=4,<5

@@ -1,5 +1,6 @@
 """One pipeline between a devnet and a database, with the model that says what it must write."""
 
+import functools
 import json
 import random
 from collections import Counter
@@ -171,6 +172,7 @@ class Rig:
                 return found
 
             for name, model in tables.FILLED.items():
+                self._await_keys(name, len(list(model(blocks))))
                 problems[name] = differences(read(f"SELECT value FROM {name}"), model(blocks))
             for name, table in self.tables.items():
                 if table.model:
@@ -220,6 +222,11 @@ class Rig:
         )
         if name in self._watched:
             self._watched[name].table_was_emptied()
+
+    def _await_keys(self, name: str, count: int) -> None:
+        """No sink waits for a table that none checks, as it reads a renamed source again."""
+        stored = functools.partial(Database(self._url).value, f"SELECT count(*) FROM {name}")
+        self.run.wait_until(lambda: stored() >= count, f"{count} keys in {name}")
 
     def _await_cache(self) -> None:
         """Flips a key after all edits so far, and mines until a new row shows it."""
