@@ -37,7 +37,8 @@ def pytest_configure():
 @pytest.fixture(scope="session")
 def postgres():
     """One server for all tests. A test that stops a server needs a LocalPostgres of its own."""
-    with LocalPostgres(fsync=False) as server:
+    # With hundreds of databases, autovacuum would analyse a new one in the middle of its test.
+    with LocalPostgres(fsync=False, settings={"autovacuum": "off"}) as server:
         yield server
 
 

@@ -176,5 +176,6 @@ def test_only_a_lasting_refusal_stops_the_pipeline(pipeline, message, times, sta
     with Tampering(pipeline, refuse_logs):
         pipeline.run_job(OUT, expect=status)
 
-    assert len(refused) == min(times, 6)
+    # Six in a row are lasting, and another may be on its way by then.
+    assert min(times, 6) <= len(refused) <= 8
     assert status or pipeline.database.transfers("transfers") == pipeline.all_transfers()
