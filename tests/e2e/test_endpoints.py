@@ -1,4 +1,5 @@
 import base64
+import itertools
 import json
 import os
 
@@ -176,6 +177,7 @@ def test_only_a_lasting_refusal_stops_the_pipeline(pipeline, message, times, sta
     with Tampering(pipeline, refuse_logs):
         pipeline.run_job(OUT, expect=status)
 
-    # Six in a row are lasting, and another may be on its way by then.
-    assert min(times, 6) <= len(refused) <= 8
+    # A refused batch may be repeated at once as single calls, which is still the same attempt.
+    unbatched = sum(len(first) > len(second) for first, second in itertools.pairwise(refused))
+    assert len(refused) - unbatched == min(times, 6)
     assert status or pipeline.database.transfers("transfers") == pipeline.all_transfers()
