@@ -9,6 +9,8 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -g1 -DNDEBUG")
 set(PENSTOCK_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as address,undefined")
 
 add_compile_options(-Wall -Wextra -Wshadow -Wnon-virtual-dtor -Werror -Wno-missing-field-initializers)
+# This one takes a source file that is compiled with its folder for a header.
+add_compile_options(-Wno-subobject-linkage)
 if(PENSTOCK_SANITIZE)
   add_compile_options(-Og -fsanitize=${PENSTOCK_SANITIZE} -fno-sanitize-recover=all)
   # Abseil's headers do not compile with GCC's null checks (ASan still catches a null dereference),

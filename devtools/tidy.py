@@ -20,7 +20,7 @@ def clang_flags(command: str) -> list[str]:
     for word in remaining:
         if word in ("-include", "-o", "-c"):
             next(remaining)
-        elif word != "-Winvalid-pch" and not word.startswith("-O"):
+        elif word not in ("-Winvalid-pch", "-Wno-subobject-linkage") and not word.startswith("-O"):
             flags.append(word)
 
     def ask(question: str) -> str:

@@ -19,8 +19,8 @@
 #include <simdjson.h>
 #include <unistd.h>
 
-#include "base/hex.h"
-#include "base/json.h"
+#include "base/text/hex.h"
+#include "base/text/json.h"
 #include "evm/datasets/log_table.h"
 #include "evm/functions/functions.h"
 #include "evm/logs/fetched_logs.h"

@@ -20,32 +20,25 @@ class BoundedQueue {
 
   explicit BoundedQueue(std::size_t capacity) : capacity_(capacity) {}
 
-  // Waits for room. False if the queue is closed or `stop` is requested first.
-  bool push(T item, std::size_t weight, std::stop_token stop) {
+  // Waits for room, and moves the item only if there is. False at the deadline, on `stop`, or if
+  // the queue is closed.
+  bool push(T& item, std::size_t weight, std::stop_token stop,
+            std::optional<Clock::time_point> deadline = {}) {
     std::unique_lock lock(mutex_);
-    if (!changed_.wait(lock, stop, [&] { return takes(weight); }) || closed_) return false;
-    add(std::move(item), weight);
-    return true;
-  }
-
-  // The same, but also false at the deadline. The item is moved only if it is taken.
-  bool push_until(Clock::time_point deadline, T& item, std::size_t weight, std::stop_token stop) {
-    std::unique_lock lock(mutex_);
-    const auto ready = [&] { return takes(weight); };
-    if (!changed_.wait_until(lock, stop, deadline, ready) || closed_) return false;
-    add(std::move(item), weight);
+    const auto has_room = [&] {
+      return closed_ || items_.empty() || weight_ + weight <= capacity_;
+    };
+    if (!wait(lock, stop, deadline, has_room) || closed_) return false;
+    items_.emplace_back(std::move(item), weight);
+    weight_ += weight;
+    changed_.notify_all();
     return true;
   }
 
   // Waits for an item. Empty once the queue is drained, at the deadline, or on `stop`.
   std::optional<T> pop(std::stop_token stop, std::optional<Clock::time_point> deadline = {}) {
     std::unique_lock lock(mutex_);
-    const auto ready = [&] { return closed_ || !items_.empty(); };
-    if (deadline) {
-      changed_.wait_until(lock, stop, *deadline, ready);
-    } else {
-      changed_.wait(lock, stop, ready);
-    }
+    wait(lock, stop, deadline, [&] { return closed_ || !items_.empty(); });
     if (items_.empty() || stop.stop_requested()) return std::nullopt;
     auto [item, weight] = std::move(items_.front());
     items_.pop_front();
@@ -77,14 +70,10 @@ class BoundedQueue {
   }
 
  private:
-  bool takes(std::size_t weight) const {
-    return closed_ || items_.empty() || weight_ + weight <= capacity_;
-  }
-
-  void add(T item, std::size_t weight) {
-    items_.emplace_back(std::move(item), weight);
-    weight_ += weight;
-    changed_.notify_all();
+  bool wait(std::unique_lock<std::mutex>& lock, std::stop_token stop,
+            std::optional<Clock::time_point> deadline, auto is_ready) {
+    return deadline ? changed_.wait_until(lock, stop, *deadline, is_ready)
+                    : changed_.wait(lock, stop, is_ready);
   }
 
   std::size_t capacity_;

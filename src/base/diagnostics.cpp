@@ -5,8 +5,8 @@
 
 #include <fmt/format.h>
 
-#include "base/header_masking.h"
-#include "base/text.h"
+#include "base/text/header_masking.h"
+#include "base/text/text.h"
 
 namespace penstock {
 namespace {

@@ -7,7 +7,7 @@
 #include <condition_variable>
 #include <mutex>
 
-#include "base/text.h"
+#include "base/text/text.h"
 
 namespace penstock {
 namespace {

@@ -61,9 +61,10 @@ Result<T> during(Result<T> result, Step&& step) {
   return std::unexpected(std::move(result).error().during(std::forward<Step>(step)()));
 }
 
+// It moves nothing: GCC takes a Result that was moved twice for one that is not initialised.
 template <class T>
-Result<T> to_result(Result<T> result) {
-  return result;
+Result<T>&& to_result(Result<T>&& result) {
+  return std::move(result);
 }
 
 inline Result<> to_result(const arrow::Status& status) {
@@ -85,10 +86,11 @@ Result<T> to_result(arrow::Result<T> result) {
 #define PENSTOCK_JOIN_NOW(left, right) left##right
 #define PENSTOCK_JOIN(left, right) PENSTOCK_JOIN_NOW(left, right)
 // NOLINTBEGIN(bugprone-macro-parentheses): `name` is declared here.
-#define PENSTOCK_TRY_AS(name, ...)                              \
-  ({                                                            \
-    auto name = ::penstock::to_result(__VA_ARGS__);             \
-    if (!name) return std::unexpected(std::move(name).error()); \
-    *std::move(name);                                           \
+#define PENSTOCK_TRY_AS(name, ...)                                                  \
+  ({                                                                                \
+    auto PENSTOCK_JOIN(name, _as_given) = (__VA_ARGS__);                            \
+    auto&& name = ::penstock::to_result(std::move(PENSTOCK_JOIN(name, _as_given))); \
+    if (!name) return std::unexpected(std::move(name).error());                     \
+    *std::move(name);                                                               \
   })
 // NOLINTEND(bugprone-macro-parentheses)

@@ -8,7 +8,7 @@
 #include <fmt/chrono.h>
 
 #include "base/active_errors.h"
-#include "base/json.h"
+#include "base/text/json.h"
 
 namespace penstock {
 

@@ -8,8 +8,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "base/json_object.h"
-#include "base/text.h"
+#include "base/text/json_object.h"
+#include "base/text/text.h"
 #include "config/pipeline_file.h"
 #include "engine/plan/node_keys.h"
 #include "lookup/table_node.h"

@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
-#include "base/text.h"
-#include "base/text_file.h"
+#include "base/text/file.h"
+#include "base/text/text.h"
 #include "cli/verb.h"
 #include "engine/plan/planner.h"
 #include "sinks/blackhole/blackhole_sink.h"

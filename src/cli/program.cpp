@@ -9,8 +9,8 @@
 #include <CLI/CLI.hpp>
 #include <fmt/format.h>
 
-#include "base/text.h"
-#include "cli/lifecycle.h"
+#include "base/text/text.h"
+#include "cli/verbs/lifecycle.h"
 
 namespace penstock::cli {
 

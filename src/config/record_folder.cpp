@@ -8,7 +8,7 @@
 
 #include <fmt/format.h>
 
-#include "base/text.h"
+#include "base/text/text.h"
 
 // A file is the line "penstock VERSION"; for each field the line "NAME SIZE", that many bytes and a
 // line end; and the line "end".

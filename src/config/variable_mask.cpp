@@ -6,8 +6,8 @@
 
 #include <fmt/format.h>
 
-#include "base/json.h"
-#include "base/text.h"
+#include "base/text/json.h"
+#include "base/text/text.h"
 #include "config/pipeline_file.h"
 
 namespace penstock::config {

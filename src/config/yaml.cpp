@@ -11,7 +11,7 @@
 #include <yaml-cpp/exceptions.h>
 #include <yaml-cpp/parser.h>
 
-#include "base/text.h"
+#include "base/text/text.h"
 #include "config/scalar_map.h"
 
 namespace penstock::config {

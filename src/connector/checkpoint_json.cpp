@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 #include <simdjson.h>
 
-#include "base/json.h"
+#include "base/text/json.h"
 
 namespace penstock::inline connector {
 namespace {

@@ -7,8 +7,8 @@
 #include <fmt/ranges.h>
 #include <simdjson.h>
 
-#include "base/json_object.h"
-#include "base/text.h"
+#include "base/text/json_object.h"
+#include "base/text/text.h"
 
 namespace penstock::inline connector {
 namespace {
@@ -22,8 +22,8 @@ bool is_in_bounds(const Slice& slice) {
   return slice.index >= 0 && slice.index < slice.count && slice.count <= Slice::kMostShards;
 }
 
-std::unexpected<Error> damaged() {
-  return fail("the stored name of a shard is damaged",
+std::unexpected<Error> damaged_shard_name() {
+  return fail("the stored name of a shard is damaged_shard_name",
               "restore it from a backup, or delete that shard's position");
 }
 
@@ -59,7 +59,7 @@ Result<std::optional<Slice>> Slice::from_name(std::string_view name) {
     return member.get(value) == simdjson::SUCCESS;
   };
   std::int64_t version = 0;
-  if (!has(stored["version"], version)) return damaged();
+  if (!has(stored["version"], version)) return damaged_shard_name();
   if (version != kVersion) {
     return fail("the position of a shard was stored by a newer Penstock", "upgrade Penstock");
   }
@@ -67,11 +67,12 @@ Result<std::optional<Slice>> Slice::from_name(std::string_view name) {
   simdjson::dom::object sources;
   if (!has(stored["index"], slice.index) || !has(stored["count"], slice.count) ||
       !has(stored["job"], sources) || !is_in_bounds(slice)) {
-    return damaged();
+    return damaged_shard_name();
   }
   for (const auto [source, bounds] : sources) {
     Blocks& blocks = slice.job[std::string(source)];
-    if (!has(bounds.at(0), blocks.first) || !has(bounds.at(1), blocks.last)) return damaged();
+    if (!has(bounds.at(0), blocks.first) || !has(bounds.at(1), blocks.last))
+      return damaged_shard_name();
   }
   return slice;
 }

@@ -8,7 +8,7 @@
 #include <optional>
 #include <string_view>
 
-#include "base/hex.h"
+#include "base/text/hex.h"
 
 namespace penstock::devnet {
 

@@ -10,7 +10,7 @@
 #include <fmt/ranges.h>
 
 #include "base/duration.h"
-#include "base/text.h"
+#include "base/text/text.h"
 
 namespace penstock::devnet {
 namespace {

@@ -8,7 +8,7 @@
 #include <simdjson.h>
 
 #include "base/error.h"
-#include "base/hex.h"
+#include "base/text/hex.h"
 #include "devnet/bytes.h"
 
 // Typed values out of parsed JSON. `what` names the value in the error.

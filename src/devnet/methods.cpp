@@ -7,7 +7,7 @@
 
 #include <fmt/format.h>
 
-#include "base/json.h"
+#include "base/text/json.h"
 
 namespace penstock::devnet {
 namespace {

@@ -10,8 +10,8 @@
 
 #include <fmt/format.h>
 
-#include "base/json.h"
-#include "base/text.h"
+#include "base/text/json.h"
+#include "base/text/text.h"
 #include "devnet/block_id.h"
 #include "devnet/json_reader.h"
 #include "devnet/simulated_block.h"

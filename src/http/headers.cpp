@@ -5,7 +5,7 @@
 #include <fmt/format.h>
 #include <simdjson.h>
 
-#include "base/text.h"
+#include "base/text/text.h"
 
 namespace penstock::http {
 namespace {

@@ -8,7 +8,7 @@
 
 #include <fmt/format.h>
 
-#include "base/text.h"
+#include "base/text/text.h"
 
 // Compression would cost more than making a reply, and TLS is a proxy's job. No other file may
 // include httplib.h, whose classes depend on these settings.

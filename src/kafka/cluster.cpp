@@ -12,7 +12,7 @@
 #include <fmt/ranges.h>
 #include <simdjson.h>
 
-#include "base/text.h"
+#include "base/text/text.h"
 
 namespace penstock::kafka {
 namespace {

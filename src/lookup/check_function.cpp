@@ -9,7 +9,7 @@
 #include <arrow/type.h>
 #include <fmt/format.h>
 
-#include "base/text.h"
+#include "base/text/text.h"
 #include "lookup/key_text.h"
 #include "sql/analyze/calls.h"
 #include "sql/exec/evaluator.h"

@@ -3,8 +3,8 @@
 #include <array>
 #include <bit>
 
-#include "base/hex.h"
-#include "base/lanes.h"
+#include "base/text/hex.h"
+#include "base/text/lanes.h"
 
 namespace penstock::lookup {
 namespace {

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/address.h"
-#include "base/lanes.h"
-#include "base/text.h"
+#include "base/text/address.h"
+#include "base/text/lanes.h"
+#include "base/text/text.h"
 
 namespace penstock::lookup {
 namespace {

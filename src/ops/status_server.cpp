@@ -7,8 +7,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "base/json_object.h"
-#include "base/text.h"
+#include "base/text/json_object.h"
+#include "base/text/text.h"
 
 namespace penstock::ops {
 namespace {

@@ -11,9 +11,9 @@
 #include <arrow/util/decimal.h>
 #include <fmt/format.h>
 
-#include "base/json.h"
-#include "base/wide_decimal.h"
-#include "base/wide_int.h"
+#include "base/text/json.h"
+#include "base/wide/wide_decimal.h"
+#include "base/wide/wide_int.h"
 
 namespace penstock::postgres {
 namespace {

@@ -8,7 +8,7 @@
 #include <poll.h>
 #include <sys/socket.h>
 
-#include "base/text.h"
+#include "base/text/text.h"
 #include "postgres/errors.h"
 #include "postgres/pool.h"
 

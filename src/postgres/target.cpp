@@ -11,7 +11,7 @@
 #include <libpq-fe.h>
 #include <simdjson.h>
 
-#include "base/text.h"
+#include "base/text/text.h"
 
 namespace penstock::postgres {
 namespace {

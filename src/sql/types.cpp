@@ -3,8 +3,8 @@
 #include <arrow/type.h>
 #include <arrow/type_traits.h>
 
-#include "base/wide_decimal.h"
-#include "base/wide_int.h"
+#include "base/wide/wide_decimal.h"
+#include "base/wide/wide_int.h"
 #include "sql/nested/rules.h"
 #include "sql/numbers/rules.h"
 #include "sql/temporal/rules.h"
@@ -42,9 +42,9 @@ bool is_number(const Type& type) {
 }
 
 std::string type_name(const Type& type) {
-  if (is_number(type)) return numbers::type_name(type);
-  if (nested::is_nested(type)) return nested::type_name(type);
-  if (temporal::is_temporal(type)) return temporal::type_name(type);
+  if (is_number(type)) return numbers::own_type_name(type);
+  if (nested::is_nested(type)) return nested::own_type_name(type);
+  if (temporal::is_temporal(type)) return temporal::own_type_name(type);
   switch (type->id()) {
     case arrow::Type::NA:
       return "NULL";
@@ -62,11 +62,12 @@ std::string type_name(const Type& type) {
 Type common_type(const Type& left, const Type& right) {
   if (is_untyped_null(left)) return right;
   if (is_untyped_null(right) || left->Equals(*right)) return left;
-  if (nested::is_nested(left) || nested::is_nested(right)) return nested::common_type(left, right);
+  if (nested::is_nested(left) || nested::is_nested(right))
+    return nested::own_common_type(left, right);
   if (temporal::is_temporal(left) || temporal::is_temporal(right)) {
-    return temporal::common_type(left, right);
+    return temporal::own_common_type(left, right);
   }
-  if (is_number(left) && is_number(right)) return numbers::common_type(left, right);
+  if (is_number(left) && is_number(right)) return numbers::own_common_type(left, right);
   const auto holds_bytes = [](const Type& type) {
     return is_text(type) || is_binary(type) || type->id() == arrow::Type::FIXED_SIZE_BINARY;
   };

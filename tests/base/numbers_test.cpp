@@ -1,9 +1,9 @@
 #include <gtest/gtest.h>
 
 #include "base/duration.h"
-#include "base/hex.h"
-#include "base/wide_int.h"
-#include "base/wide_text.h"
+#include "base/text/hex.h"
+#include "base/wide/wide_int.h"
+#include "base/wide/wide_text.h"
 #include "support/check.h"
 
 namespace penstock {

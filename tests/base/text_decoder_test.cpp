@@ -1,10 +1,9 @@
-#include "base/text_decoder.h"
-
 #include <arrow/util/utf8.h>
 #include <gmock/gmock.h>
 
-#include "base/text.h"
-#include "base/text_file.h"
+#include "base/text/decoder.h"
+#include "base/text/file.h"
+#include "base/text/text.h"
 #include "support/check.h"
 
 namespace penstock {

@@ -1,11 +1,11 @@
-#include "base/text.h"
+#include "base/text/text.h"
 
 #include <arrow/json/from_string.h>
 #include <gmock/gmock.h>
 
 #include "base/bounded_queue.h"
 #include "base/diagnostics.h"
-#include "base/json.h"
+#include "base/text/json.h"
 #include "support/check.h"
 
 namespace penstock {
@@ -71,15 +71,18 @@ TEST(Diagnostics, RenderAnySpanOfAnyText) {
 
 TEST(BoundedQueue, HoldsNoMoreThanItsCapacity) {
   BoundedQueue<int> queue(10);
+  const auto push = [&](int item, std::size_t weight, std::stop_token stop) {
+    return queue.push(item, weight, std::move(stop));
+  };
   std::stop_source impatient;
   impatient.request_stop();
-  EXPECT_TRUE(queue.push(1, 25, impatient.get_token()));
-  EXPECT_FALSE(queue.push(2, 1, impatient.get_token()));
+  EXPECT_TRUE(push(1, 25, impatient.get_token()));
+  EXPECT_FALSE(push(2, 1, impatient.get_token()));
   EXPECT_EQ(queue.pop({}), 1);
-  EXPECT_TRUE(queue.push(3, 6, impatient.get_token()));
-  EXPECT_FALSE(queue.push(4, 5, impatient.get_token()));
+  EXPECT_TRUE(push(3, 6, impatient.get_token()));
+  EXPECT_FALSE(push(4, 5, impatient.get_token()));
   queue.close();
-  EXPECT_FALSE(queue.push(5, 1, {}));
+  EXPECT_FALSE(push(5, 1, {}));
   EXPECT_EQ(queue.pop({}), 3);
   EXPECT_TRUE(queue.drained());
 }

@@ -3,7 +3,7 @@
 #include <fmt/ranges.h>
 #include <gmock/gmock.h>
 
-#include "base/json.h"
+#include "base/text/json.h"
 #include "config/variable_mask.h"
 #include "support/check.h"
 

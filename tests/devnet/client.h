@@ -12,7 +12,7 @@
 #include <fmt/format.h>
 #include <simdjson.h>
 
-#include "base/hex.h"
+#include "base/text/hex.h"
 #include "devnet/bloom.h"
 #include "devnet/rpc.h"
 #include "devnet/simulated_chain.h"

@@ -1,8 +1,8 @@
 #include <gmock/gmock.h>
 
-#include "base/hex.h"
-#include "base/text.h"
-#include "base/wide_int.h"
+#include "base/text/hex.h"
+#include "base/text/text.h"
+#include "base/wide/wide_int.h"
 #include "evm/abi/parse.h"
 #include "evm/abi/text_form.h"
 #include "support/check.h"
@@ -16,7 +16,7 @@ using Kind = Type::Kind;
 
 int below(int limit) { return *rc::gen::resize(100, rc::gen::inRange(0, limit)); }
 
-std::string word(std::size_t number) { return fmt::format("{:064x}", number); }
+std::string bare_word(std::size_t number) { return fmt::format("{:064x}", number); }
 
 std::string random_type(int depth) {
   const int bytes = 1 + below(32);
@@ -69,7 +69,7 @@ Sample random_members(const std::vector<const Type*>& types) {
   Sample all;
   std::string tail;
   for (std::size_t i = 0; i < types.size(); ++i) {
-    all.hex += types[i]->is_dynamic ? word(head_bytes + (tail.size() / 2)) : values[i].hex;
+    all.hex += types[i]->is_dynamic ? bare_word(head_bytes + (tail.size() / 2)) : values[i].hex;
     if (types[i]->is_dynamic) tail += values[i].hex;
     all.text += (i > 0 ? "," : "") + values[i].text;
   }
@@ -90,18 +90,18 @@ Sample random_number(const Type& type) {
 Sample random_value(const Type& type) {
   if (type.is_number()) return random_number(type);
   if (type.kind == Kind::kBool)
-    return below(2) ? Sample{word(1), "true"} : Sample{word(0), "false"};
+    return below(2) ? Sample{bare_word(1), "true"} : Sample{bare_word(0), "false"};
   if (type.kind == Kind::kAddress) {
     const std::string hex = random_hex(20);
     return {std::string(24, '0') + hex, "0x" + hex};
   }
   if (type.kind == Kind::kFixedBytes || type.kind == Kind::kBytes) {
     const std::string hex = random_hex(type.size > 0 ? type.size : below(70));
-    return {(type.size > 0 ? "" : word(hex.size() / 2)) + padded(hex), hex};
+    return {(type.size > 0 ? "" : bare_word(hex.size() / 2)) + padded(hex), hex};
   }
   if (type.kind == Kind::kString) {
     const std::string text = std::string(below(40), 'x') + "é";
-    return {word(text.size()) + padded(to_hex(bytes_of(text))), text};
+    return {bare_word(text.size()) + padded(to_hex(bytes_of(text))), text};
   }
   std::vector<const Type*> types;
   types.reserve(type.members.size());
@@ -112,7 +112,7 @@ Sample random_value(const Type& type) {
   }
   types.resize(type.size > 0 ? type.size : below(4), types.front());
   const Sample elements = random_members(types);
-  return {(type.size > 0 ? "" : word(types.size())) + elements.hex, "[" + elements.text + "]"};
+  return {(type.size > 0 ? "" : bare_word(types.size())) + elements.hex, "[" + elements.text + "]"};
 }
 
 struct RandomLog {
@@ -130,7 +130,7 @@ RandomLog random_log() {
 
 std::optional<std::string> decoded(const Event& event, const std::string& hex) {
   Decoder decoder;
-  if (!decoder.decode(event, "0x" + word(0), "0x" + hex)) return std::nullopt;
+  if (!decoder.decode(event, "0x" + bare_word(0), "0x" + hex)) return std::nullopt;
   std::string text;
   for (std::size_t i = 0; i < event.parameters.size(); ++i) {
     auto values = decoder.parameter(i);
@@ -154,8 +154,8 @@ TEST(AbiDecoder, ADamagedLogNeverDecodesToMuchMoreThanItsSize) {
         auto [event, data] = random_log();
         const int words = static_cast<int>(data.hex.size() / 64);
         for (int edits = 1 + below(3); edits > 0; --edits) {
-          const std::vector<std::string> claims{word(32 * below(words + 1)),
-                                                word(below(words * 32)), word(0xffffffff),
+          const std::vector<std::string> claims{bare_word(32 * below(words + 1)),
+                                                bare_word(below(words * 32)), bare_word(0xffffffff),
                                                 std::string(64, 'f'), "8" + std::string(63, '0')};
           data.hex.replace(64 * below(words), 64, claims[below(5)]);
         }
@@ -185,10 +185,10 @@ TEST(AbiDecoder, RefusesAStrayBitAnywhereInANumbersPadding) {
 
 TEST(AbiDecoder, RefusesOffsetsThatMultiplyTheData) {
   // Each of 100 lists is the same list of 100 numbers.
-  std::string hex = word(32) + word(100);
-  for (int i = 0; i < 100; ++i) hex += word(100 * 32);
-  hex += word(100);
-  for (int i = 0; i < 100; ++i) hex += word(i);
+  std::string hex = bare_word(32) + bare_word(100);
+  for (int i = 0; i < 100; ++i) hex += bare_word(100 * 32);
+  hex += bare_word(100);
+  for (int i = 0; i < 100; ++i) hex += bare_word(i);
   EXPECT_FALSE(decoded(must(parse_events("E(uint256[][])")).at(0), hex));
 }
 

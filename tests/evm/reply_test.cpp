@@ -7,13 +7,14 @@
 #include <fmt/ranges.h>
 #include <gmock/gmock.h>
 
-#include "base/json.h"
-#include "base/text.h"
+#include "base/text/json.h"
+#include "base/text/text.h"
 #include "evm/datasets/log_table.h"
 #include "evm/logs/fetched_logs.h"
 #include "evm/logs/range_sizer.h"
 #include "evm/rpc/reply_parser.h"
 #include "support/check.h"
+#include "support/word.h"
 
 namespace penstock::evm {
 namespace {
@@ -25,7 +26,7 @@ using Fields = std::map<std::string, std::string>;
 constexpr std::string_view kTransfer =
     "0xddf252ad1be2c89b69c2b068fc378daa952ba7f163c4a11628f55a4df523b3ef";
 
-std::string word(std::uint64_t value) { return fmt::format("0x{:064x}", value); }
+using test::word;
 std::string in_quotes(std::string_view text) { return fmt::format("\"{}\"", text); }
 
 Fields log_fields(int block, int index) {

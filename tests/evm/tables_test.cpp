@@ -5,12 +5,13 @@
 #include <fmt/ranges.h>
 #include <gmock/gmock.h>
 
-#include "base/json.h"
-#include "base/text.h"
+#include "base/text/json.h"
+#include "base/text/text.h"
 #include "evm/datasets/block_table.h"
 #include "evm/datasets/log_table.h"
 #include "evm/datasets/transfer_log.h"
 #include "support/check.h"
+#include "support/word.h"
 
 namespace penstock::evm {
 namespace {
@@ -23,7 +24,7 @@ using testing::IsEmpty;
 using Fields = std::map<std::string, std::string>;
 using Texts = std::vector<std::string>;
 
-std::string word(std::uint64_t value) { return fmt::format("0x{:064x}", value); }
+using test::word;
 std::string hash(std::uint64_t value) { return fmt::format("{:?}", word(value)); }
 std::string words(const std::vector<std::uint64_t>& values) {
   return fmt::format("0x{:064x}", fmt::join(values, ""));
@@ -111,7 +112,7 @@ TEST(Erc1155Transfers, AnyBatchDataDecodesAsAPlainReadingDoes) {
   EXPECT_GT(with_rows, 20);
 }
 
-std::string object_of(Fields fields, const Fields& defaults) {
+std::string object_with(Fields fields, const Fields& defaults) {
   fields.insert(defaults.begin(), defaults.end());
   Texts members;
   for (const auto& [key, value] : fields) members.push_back(fmt::format("{:?}:{}", key, value));
@@ -121,19 +122,19 @@ std::string object_of(Fields fields, const Fields& defaults) {
 std::string array_of(const Texts& items) { return fmt::format("[{}]", fmt::join(items, ",")); }
 
 std::string block(const Texts& transactions, Fields fields = {}) {
-  return object_of(std::move(fields), {{"number", R"("0x10")"},
-                                       {"hash", hash(0xb)},
-                                       {"parentHash", hash(0xa)},
-                                       {"timestamp", R"("0x64")"},
-                                       {"transactions", array_of(transactions)}});
+  return object_with(std::move(fields), {{"number", R"("0x10")"},
+                                         {"hash", hash(0xb)},
+                                         {"parentHash", hash(0xa)},
+                                         {"timestamp", R"("0x64")"},
+                                         {"transactions", array_of(transactions)}});
 }
 
 std::string transaction(int id, Fields fields = {}) {
-  return object_of(std::move(fields), {{"hash", hash(id)}});
+  return object_with(std::move(fields), {{"hash", hash(id)}});
 }
 
 std::string receipt(int id, Fields fields = {}) {
-  return object_of(std::move(fields), {{"transactionHash", hash(id)}, {"blockHash", hash(0xb)}});
+  return object_with(std::move(fields), {{"transactionHash", hash(id)}, {"blockHash", hash(0xb)}});
 }
 
 Result<Texts> read(BlockTable table, const std::string& json, std::string_view receipts = "[]") {

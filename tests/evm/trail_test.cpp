@@ -10,11 +10,11 @@
 namespace penstock::evm {
 namespace {
 
-std::string hash(std::int64_t block) { return fmt::format("0x{:064x}", block); }
+std::string hash_of_block(std::int64_t block) { return fmt::format("0x{:064x}", block); }
 
 Trail trail_of(std::int64_t first, std::int64_t last) {
   Trail trail;
-  for (std::int64_t block = first; block <= last; ++block) trail.add(block, hash(block));
+  for (std::int64_t block = first; block <= last; ++block) trail.add(block, hash_of_block(block));
   return trail;
 }
 
@@ -33,7 +33,7 @@ TEST(Trail, SurvivesBeingStoredAndNoDamageGivesMarksOutOfOrder) {
     Trail trail;
     for (auto count = random() % 40; count > 0; --count) {
       trail.add(static_cast<std::int64_t>(random() % 60),
-                hash(static_cast<std::int64_t>(random())));
+                hash_of_block(static_cast<std::int64_t>(random())));
     }
     std::string text = trail.text();
     RC_ASSERT(Trail::parse(text) == trail);
@@ -49,7 +49,7 @@ TEST(Trail, KeepsTheFinalBlockAndTheNewestOthers) {
   EXPECT_EQ(all.behind(100, 90), trail_of(90, 99));
   EXPECT_EQ(all.behind(100, 100), Trail());
   Trail thinned = trail_of(1000 - Trail::kMaxMarks, 999);
-  thinned.add(10, hash(10));
+  thinned.add(10, hash_of_block(10));
   EXPECT_EQ(all.behind(1000, 10), thinned);
   EXPECT_EQ(thinned.behind(1000, 500), thinned);  // An older mark stands in for the final one.
 }

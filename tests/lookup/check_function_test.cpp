@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-#include "base/json.h"
+#include "base/text/json.h"
 #include "lookup/fake_store.h"
 #include "sql/query.h"
 #include "sql/registry.h"

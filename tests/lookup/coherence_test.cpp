@@ -8,7 +8,7 @@
 #include <gmock/gmock.h>
 #include <unistd.h>
 
-#include "base/text.h"
+#include "base/text/text.h"
 #include "lookup/cached_keys.h"
 #include "lookup/postgres/postgres_store.h"
 #include "support/postgres.h"

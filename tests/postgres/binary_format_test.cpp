@@ -6,8 +6,8 @@
 #include <arrow/util/decimal.h>
 #include <gmock/gmock.h>
 
-#include "base/wide_decimal.h"
-#include "base/wide_int.h"
+#include "base/wide/wide_decimal.h"
+#include "base/wide/wide_int.h"
 #include "support/postgres.h"
 
 namespace penstock::postgres {

@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
 
-#include "base/json.h"
+#include "base/text/json.h"
 #include "engine/plan/functions.h"
 #include "engine/world.h"
 #include "sinks/outbox/outbox_sink.h"

@@ -5,7 +5,7 @@
 #include <gmock/gmock.h>
 #include <simdjson.h>
 
-#include "base/wide_int.h"
+#include "base/wide/wide_int.h"
 #include "sources/fake_node.h"
 #include "support/check.h"
 

@@ -6,7 +6,7 @@
 
 #include <fmt/ranges.h>
 
-#include "base/hex.h"
+#include "base/text/hex.h"
 #include "evm/keccak.h"
 #include "sources/dataset/dataset_source.h"
 

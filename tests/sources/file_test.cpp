@@ -15,10 +15,10 @@
 #include <gmock/gmock.h>
 #include <parquet/arrow/writer.h>
 
-#include "base/json.h"
 #include "base/sqlite.h"
-#include "base/text.h"
-#include "base/wide_int.h"
+#include "base/text/json.h"
+#include "base/text/text.h"
+#include "base/wide/wide_int.h"
 #include "sources/file/formats/column_types.h"
 #include "sources/file/formats/row_stream.h"
 #include "sources/file/scan/catalogue.h"

@@ -7,6 +7,7 @@
 #include "evm/chain/follower.h"
 #include "sources/fake_node.h"
 #include "support/check.h"
+#include "support/word.h"
 
 namespace penstock::test {
 namespace {
@@ -19,8 +20,6 @@ using Block = FakeNode::Block;
 using Logs = std::vector<FakeNode::Log>;
 using Rows = std::vector<std::string>;
 using Scripted = std::optional<std::string>;
-
-std::string word(std::uint64_t value) { return fmt::format("0x{:064x}", value); }
 
 const std::string kEvent = word(0xe);
 const std::string kWallet = word(0xffff'ffff);

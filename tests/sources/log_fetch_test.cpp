@@ -3,7 +3,7 @@
 
 #include <gmock/gmock.h>
 
-#include "base/text.h"
+#include "base/text/text.h"
 #include "evm/chain/chain.h"
 #include "evm/chain/headers.h"
 #include "evm/logs/log_fetcher.h"
@@ -11,6 +11,7 @@
 #include "sources/fake_node.h"
 #include "sources/following.h"
 #include "support/check.h"
+#include "support/word.h"
 
 namespace penstock::test {
 namespace {
@@ -25,7 +26,6 @@ using Rows = std::vector<std::string>;
 using Scripted = std::optional<std::string>;
 
 std::string address(std::uint64_t value) { return fmt::format("0x{:040x}", value); }
-std::string word(std::uint64_t value) { return fmt::format("0x{:064x}", value); }
 
 LogFilter from_addresses(int first, int count) {
   LogFilter filter;

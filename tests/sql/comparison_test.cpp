@@ -2,7 +2,7 @@
 #include <gmock/gmock.h>
 #include <rapidcheck.h>
 
-#include "base/text.h"
+#include "base/text/text.h"
 #include "sql/exec/text_order.h"
 #include "sql/numbers/exact.h"
 #include "support/check.h"

@@ -7,8 +7,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "base/hex.h"
-#include "base/json.h"
+#include "base/text/hex.h"
+#include "base/text/json.h"
 #include "evm/functions/functions.h"
 #include "sql/exec/scalar.h"
 #include "support/check.h"

@@ -2,7 +2,7 @@
 #include <fmt/ranges.h>
 #include <gmock/gmock.h>
 
-#include "base/text.h"
+#include "base/text/text.h"
 #include "harness.h"
 #include "sql/parse/ast.h"
 #include "sql/parse/size_limits.h"
@@ -34,7 +34,7 @@ std::string shape_of(std::string_view expression) {
   return shape(*parsed->statement().blocks[0].branches[0].where);
 }
 
-std::size_t below(std::size_t limit) {
+std::size_t index_below(std::size_t limit) {
   return *rc::gen::resize(100, rc::gen::inRange<std::size_t>(0, limit));
 }
 
@@ -49,11 +49,11 @@ Sample random_expression(int depth) {
   static const std::vector<std::pair<std::string, int>> operators{
       {"LIKE", 1}, {"=", 2}, {"<", 2}, {"|", 3}, {"<<", 4},
       {"&", 5},    {"+", 6}, {"-", 6}, {"*", 7}, {"||", 7}};
-  if (depth == 0 || below(4) == 0) {
-    const std::string name = fmt::format("c{}", below(10));
+  if (depth == 0 || index_below(4) == 0) {
+    const std::string name = fmt::format("c{}", index_below(10));
     return {name, name, 9};
   }
-  const auto& [symbol, level] = operators[below(operators.size())];
+  const auto& [symbol, level] = operators[index_below(operators.size())];
   const Sample left = random_expression(depth - 1);
   const Sample right = random_expression(depth - 1);
   return {fmt::format("{} {} {}", left.level < level ? "(" + left.text + ")" : left.text, symbol,
@@ -91,8 +91,9 @@ TEST(Parser, AMutatedQueryRunsOrIsRefusedWithAReason) {
   test::for_all(
       [&] {
         auto mutated = words;
-        for (std::size_t edits = 1 + below(2); edits > 0; --edits) {
-          mutated[below(words.size())] = below(3) == 0 ? "" : words[below(words.size())];
+        for (std::size_t edits = 1 + index_below(2); edits > 0; --edits) {
+          mutated[index_below(words.size())] =
+              index_below(3) == 0 ? "" : words[index_below(words.size())];
         }
         const auto outcome = harness.run(fmt::to_string(fmt::join(mutated, " ")));
         if (!outcome) RC_ASSERT(!outcome.error().message.empty());

@@ -12,7 +12,7 @@
 #include <fmt/ranges.h>
 #include <gmock/gmock.h>
 
-#include "base/text.h"
+#include "base/text/text.h"
 #include "harness.h"
 #include "support/check.h"
 

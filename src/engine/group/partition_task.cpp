@@ -8,7 +8,7 @@
 #include "base/active_errors.h"
 #include "base/duration.h"
 #include "base/retry.h"
-#include "base/text.h"
+#include "base/text/text.h"
 #include "engine/monitor/run_stats.h"
 #include "engine/runner.h"
 

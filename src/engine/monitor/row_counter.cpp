@@ -4,7 +4,7 @@
 
 #include <arrow/record_batch.h>
 
-#include "base/json.h"
+#include "base/text/json.h"
 
 namespace penstock::engine {
 namespace {

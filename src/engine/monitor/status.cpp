@@ -8,7 +8,7 @@
 
 #include <fmt/chrono.h>
 
-#include "base/json_object.h"
+#include "base/text/json_object.h"
 
 namespace penstock::engine {
 namespace {

@@ -8,8 +8,8 @@
 #include <arrow/type.h>
 #include <fmt/format.h>
 
-#include "base/json.h"
-#include "base/text.h"
+#include "base/text/json.h"
+#include "base/text/text.h"
 #include "connector/digest.h"
 #include "sql/plan.h"
 #include "sql/types.h"

@@ -4,7 +4,7 @@
 
 #include <fmt/format.h>
 
-#include "base/text.h"
+#include "base/text/text.h"
 #include "connector/digest.h"
 #include "sql/parse/canonical_text.h"
 

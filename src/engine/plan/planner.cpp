@@ -8,7 +8,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "base/text.h"
+#include "base/text/text.h"
 #include "config/pipeline_file.h"
 #include "connector/digest.h"
 #include "engine/group/worker.h"

@@ -245,8 +245,8 @@ Result<bool> ReadTask::take(const Cursor& from, std::optional<Rows> rows, const 
     auto found = retry({}, log_, executor.stop,
                        [&] { return pushed.fit(to.through, executor.as_of, executor.stop); });
     // The next reader does without a table that is broken.
-    const bool is_broken = !found && found.error().retry == Retry::kNever;
-    fit = is_broken ? PushedFilter::Fit::kOutgrown : TRY(std::move(found));
+    if (!found && found.error().retry != Retry::kNever) return std::unexpected(found.error());
+    fit = found.value_or(PushedFilter::Fit::kOutgrown);
   }
   if (fit == PushedFilter::Fit::kOutgrown) {
     dropped_through_ = to;

@@ -6,7 +6,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "base/text.h"
+#include "base/text/text.h"
 #include "connector/streams.h"
 #include "engine/plan/column_facts.h"
 #include "engine/shards/shard_merge.h"

@@ -34,7 +34,7 @@ Result<> WriterQueue::send(Item item, std::stop_token abort, const GivesUp& give
     if (rows.resume_points) weight += rows.resume_points->size() * sizeof(Cursor);
   }
   const int rewinds = std::holds_alternative<Rewind>(item) ? 1 : 0;
-  while (!queue_.push_until(Clock::now() + kGiveUpCheckInterval, item, weight, abort)) {
+  while (!queue_.push(item, weight, abort, Clock::now() + kGiveUpCheckInterval)) {
     if (abort.stop_requested() || queue_.is_closed() || gives_up(*this)) return stopped();
   }
   const std::scoped_lock lock(mutex_);

@@ -1,8 +1,8 @@
 #include "evm/abi/text_form.h"
 
-#include "base/hex.h"
-#include "base/text.h"
-#include "base/wide_text.h"
+#include "base/text/hex.h"
+#include "base/text/text.h"
+#include "base/wide/wide_text.h"
 
 namespace penstock::evm::abi {
 namespace {

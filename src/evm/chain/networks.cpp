@@ -3,7 +3,7 @@
 #include <array>
 #include <string>
 
-#include "base/text.h"
+#include "base/text/text.h"
 
 namespace penstock::evm {
 namespace {

@@ -9,8 +9,8 @@
 #include <fmt/format.h>
 #include <simdjson.h>
 
-#include "base/hex.h"
-#include "base/text.h"
+#include "base/text/hex.h"
+#include "base/text/text.h"
 #include "evm/datasets/block_columns.h"
 #include "evm/datasets/block_table.h"
 #include "evm/logs/bloom.h"

@@ -13,7 +13,7 @@
 #include <arrow/type_fwd.h>
 
 #include "base/error.h"
-#include "base/wide_int.h"
+#include "base/wide/wide_int.h"
 #include "evm/chain/block.h"
 
 namespace penstock::evm {

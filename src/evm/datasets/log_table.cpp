@@ -11,9 +11,9 @@
 #include <fmt/format.h>
 
 #include "base/batch.h"
-#include "base/hex.h"
-#include "base/lanes.h"
-#include "base/wide_int.h"
+#include "base/text/hex.h"
+#include "base/text/lanes.h"
+#include "base/wide/wide_int.h"
 #include "evm/datasets/transfer_log.h"
 
 namespace penstock::evm {

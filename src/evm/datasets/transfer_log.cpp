@@ -3,7 +3,7 @@
 #include <charconv>
 #include <optional>
 
-#include "base/lanes.h"
+#include "base/text/lanes.h"
 
 namespace penstock::evm {
 namespace {

@@ -4,8 +4,8 @@
 
 #include <fmt/format.h>
 
-#include "base/text.h"
-#include "base/text_file.h"
+#include "base/text/file.h"
+#include "base/text/text.h"
 #include "evm/abi/parse.h"
 #include "evm/functions/members.h"
 #include "http/client.h"

@@ -5,7 +5,7 @@
 
 #include <fmt/format.h>
 
-#include "base/hex.h"
+#include "base/text/hex.h"
 #include "evm/abi/parse.h"
 #include "evm/functions/members.h"
 #include "evm/keccak.h"

@@ -6,7 +6,7 @@
 #include <arrow/builder.h>
 #include <fmt/format.h>
 
-#include "base/hex.h"
+#include "base/text/hex.h"
 #include "evm/abi/parse.h"
 #include "evm/abi/text_form.h"
 #include "evm/functions/decoded_events.h"

@@ -10,8 +10,8 @@
 #include <arrow/type.h>
 #include <fmt/format.h>
 
-#include "base/wide_decimal.h"
-#include "base/wide_int.h"
+#include "base/wide/wide_decimal.h"
+#include "base/wide/wide_int.h"
 #include "evm/abi/text_form.h"
 
 namespace penstock::evm {

@@ -5,7 +5,7 @@
 #include <ranges>
 #include <unordered_set>
 
-#include "base/hex.h"
+#include "base/text/hex.h"
 
 namespace penstock::evm {
 namespace {

@@ -5,7 +5,7 @@
 #include <ranges>
 #include <vector>
 
-#include "base/hex.h"
+#include "base/text/hex.h"
 
 namespace penstock::evm {
 namespace {

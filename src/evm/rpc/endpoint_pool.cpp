@@ -5,7 +5,7 @@
 #include <fmt/format.h>
 
 #include "base/duration.h"
-#include "base/text.h"
+#include "base/text/text.h"
 #include "evm/chain/networks.h"
 
 namespace penstock::evm {

@@ -7,7 +7,7 @@
 #include <re2/re2.h>
 
 #include "base/duration.h"
-#include "base/text.h"
+#include "base/text/text.h"
 
 namespace penstock::evm {
 namespace {

@@ -8,9 +8,9 @@
 #include <fmt/format.h>
 #include <simdjson.h>
 
-#include "base/hex.h"
-#include "base/lanes.h"
-#include "base/text.h"
+#include "base/text/hex.h"
+#include "base/text/lanes.h"
+#include "base/text/text.h"
 #include "evm/logs/bloom.h"
 #include "http/transport.h"
 

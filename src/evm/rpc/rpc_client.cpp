@@ -6,7 +6,7 @@
 
 #include <fmt/format.h>
 
-#include "base/text.h"
+#include "base/text/text.h"
 
 namespace penstock::evm {
 namespace {
@@ -285,7 +285,8 @@ Result<Reply> RpcClient::finish(Exchange exchange) {
       TRY(send_more(exchange));
       continue;
     }
-    auto answers = TRY(std::move(outcome));
+    if (!outcome) return std::unexpected(std::move(outcome).error());
+    std::vector<Answer>& answers = *outcome;
     if (std::ranges::any_of(answers, is_served)) {
       endpoint_->served_batch(answers.size(), std::exchange(exchange.was_split_, false));
     }

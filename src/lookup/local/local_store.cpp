@@ -7,8 +7,8 @@
 
 #include <fmt/format.h>
 
-#include "base/address.h"
 #include "base/sqlite.h"
+#include "base/text/address.h"
 
 namespace penstock::lookup::local {
 namespace {

@@ -18,7 +18,7 @@ using postgres::quote_name;
 using postgres::Reply;
 
 // Each trigger's argument.
-constexpr int kFormatVersion = 1;
+constexpr int kChangeLogVersion = 1;
 constexpr std::string_view kLogPrefix = "changes_";
 // A larger statement is noted as "read everything", which also spares its writer the work.
 constexpr int kMostKeysPerStatement = 50'000;
@@ -125,7 +125,7 @@ Result<ChangeLog::State> ChangeLog::inspect(Connection& connection, std::stop_to
   const Reply found =
       TRY(connection.execute(std::string(kInspection),
                              {layout_.name.schema, layout_.name.table, log_.table,
-                              std::int64_t{kFormatVersion}, function_body(), layout_.column},
+                              std::int64_t{kChangeLogVersion}, function_body(), layout_.column},
                              stop));
   if (found.size() == 0) return State{};
   return State{
@@ -173,7 +173,7 @@ Result<> ChangeLog::install(Connection& connection, std::stop_token stop) const 
         "CREATE TRIGGER {0} AFTER {1} ON {2} {3} FOR EACH STATEMENT EXECUTE FUNCTION {4}('{5}'); "
         "ALTER TABLE {2} ENABLE ALWAYS TRIGGER {0};",
         quote_name(fmt::format("{}_{}", log_.table, event)), event, layout_.name.quoted(),
-        transition_tables, log_.quoted(), kFormatVersion);
+        transition_tables, log_.quoted(), kChangeLogVersion);
   }
   TRY(connection.execute(statements, {}, stop));
   return {};

@@ -6,8 +6,8 @@
 
 #include <fmt/format.h>
 
-#include "base/address.h"
-#include "base/text.h"
+#include "base/text/address.h"
+#include "base/text/text.h"
 #include "postgres/binary_format.h"
 
 namespace penstock::lookup::pg {

@@ -20,7 +20,7 @@ using postgres::Connection;
 using postgres::quote_name;
 using postgres::Reply;
 
-constexpr std::int64_t kFormatVersion = 1;
+constexpr std::int64_t kLedgerVersion = 1;
 constexpr std::string_view kUndefinedTable = "42P01";
 // Entries whose keys users deleted are swept once the ledger has grown by this many, or doubled.
 constexpr std::int64_t kLeastGrowthBetweenSweeps = 10'000;
@@ -88,7 +88,7 @@ Result<> Ledger::check(Connection& connection, std::stop_token stop) const {
   }
   const Reply newer = TRY(execute(
       connection, "SELECT FROM {populations} WHERE id = ANY ({siblings}) AND format_version > $1",
-      {kFormatVersion}, stop));
+      {kLedgerVersion}, stop));
   if (newer.size() == 0) return {};
   return fail(fmt::format("its ledger in {} was stored by a newer Penstock", entries_.quoted()),
               "upgrade Penstock");
@@ -127,7 +127,7 @@ Result<Takeover> Ledger::take_over(Connection& connection, const std::string& so
       ON CONFLICT (target, pipeline, source) DO UPDATE
       SET epoch = greatest(excluded.epoch, p.epoch + ($6 = 0)::integer) WHERE $6 = 0 OR p.epoch <= $6
       RETURNING id, epoch, commits, progress, target_oid <> $5::regclass)",
-                                {layout_.name.table, settings_.pipeline, source, kFormatVersion,
+                                {layout_.name.table, settings_.pipeline, source, kLedgerVersion,
                                  layout_.name.quoted(), population.epoch},
                                 stop));
   if (row.size() == 0) return taken_over();

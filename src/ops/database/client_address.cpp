@@ -4,7 +4,7 @@
 
 #include <fmt/format.h>
 
-#include "base/text.h"
+#include "base/text/text.h"
 #include "config/pipeline_file.h"
 #include "config/secret_store.h"
 #include "config/secrets.h"

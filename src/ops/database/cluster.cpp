@@ -13,8 +13,8 @@
 #include <unistd.h>
 
 #include "base/private_file.h"
-#include "base/text.h"
-#include "base/text_file.h"
+#include "base/text/file.h"
+#include "base/text/text.h"
 #include "ops/database/programs.h"
 
 namespace penstock::ops {

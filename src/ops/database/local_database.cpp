@@ -10,7 +10,7 @@
 #include <sys/random.h>
 #include <sys/socket.h>
 
-#include "base/text.h"
+#include "base/text/text.h"
 #include "config/home.h"
 #include "config/secret_store.h"
 #include "ops/database/cluster.h"

@@ -16,7 +16,7 @@
 #include <unistd.h>
 
 #include "base/private_file.h"
-#include "base/text.h"
+#include "base/text/text.h"
 #include "ops/exec_words.h"
 
 namespace penstock::ops {

@@ -7,8 +7,8 @@
 
 #include <fmt/format.h>
 
-#include "base/json.h"
-#include "base/text.h"
+#include "base/text/json.h"
+#include "base/text/text.h"
 #include "config/pipeline_file.h"
 #include "http/server.h"
 #include "ops/lifecycle/json_fields.h"
@@ -17,7 +17,7 @@
 namespace penstock::ops::lifecycle {
 namespace {
 
-constexpr std::chrono::milliseconds kPause{200};
+constexpr std::chrono::milliseconds kInspectInterval{200};
 
 Result<std::vector<std::string>> choose_nodes(const Definition& definition,
                                               const std::vector<std::string>& asked) {
@@ -68,7 +68,7 @@ Result<> inspect(const PipelineFolder& place, const Inspection& inspection, cons
   if (!standing.is_active()) return not_running(standing);
   std::vector<std::string> nodes = TRY(choose_nodes(standing.order.definition, inspection.nodes));
   std::map<std::string, std::int64_t> next;
-  for (std::size_t printed = 0;; std::this_thread::sleep_for(kPause)) {
+  for (std::size_t printed = 0;; std::this_thread::sleep_for(kInspectInterval)) {
     bool is_answering = true;
     for (const std::string& node : nodes) {
       const auto lines = sample(place, node, next[node]);
@@ -83,7 +83,7 @@ Result<> inspect(const PipelineFolder& place, const Inspection& inspection, cons
     if (standing.state == State::kCompleted) return {};
     // Between two supervisors, during an `apply`, it is stopped for a moment.
     if (!standing.is_active()) {
-      std::this_thread::sleep_for(5 * kPause);
+      std::this_thread::sleep_for(5 * kInspectInterval);
       standing = TRY(standing_of(place));
       if (!standing.is_active()) return not_running(standing);
     }

@@ -11,10 +11,10 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-#include "base/json_object.h"
 #include "base/private_file.h"
-#include "base/text.h"
-#include "base/text_file.h"
+#include "base/text/file.h"
+#include "base/text/json_object.h"
+#include "base/text/text.h"
 #include "config/home.h"
 #include "config/variables.h"
 #include "config/yaml.h"

@@ -6,9 +6,9 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "base/header_masking.h"
-#include "base/json_object.h"
-#include "base/text.h"
+#include "base/text/header_masking.h"
+#include "base/text/json_object.h"
+#include "base/text/text.h"
 #include "config/variable_mask.h"
 #include "http/server.h"
 #include "ops/lifecycle/json_fields.h"

@@ -8,7 +8,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "base/text.h"
+#include "base/text/text.h"
 #include "evm/abi/parse.h"
 #include "ops/scaffold/sql_names.h"
 

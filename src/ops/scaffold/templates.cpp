@@ -8,8 +8,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "base/hex.h"
-#include "base/text.h"
+#include "base/text/hex.h"
+#include "base/text/text.h"
 #include "ops/scaffold/event_queries.h"
 #include "ops/scaffold/sql_names.h"
 
@@ -17,7 +17,7 @@ namespace penstock::ops {
 namespace {
 
 // Leaves room in a table's 63 bytes for what follows the pipeline's name.
-constexpr std::size_t kMaxNameBytes = 40;
+constexpr std::size_t kMaxPipelineNameBytes = 40;
 
 constexpr std::string_view kUniswapChain = "base";
 constexpr std::string_view kUniswapFactory = "0x33128a8fc17869897dce68ed026d694621f6fdfd";
@@ -35,11 +35,11 @@ bool consists_of(std::string_view text, std::string_view allowed) {
 // Whatever passes needs no escaping in YAML, SQL or a shell.
 Result<Choices> checked(Choices choices) {
   if (!consists_of(choices.name, "abcdefghijklmnopqrstuvwxyz0123456789-") ||
-      choices.name.starts_with('-') || choices.name.size() > kMaxNameBytes) {
+      choices.name.starts_with('-') || choices.name.size() > kMaxPipelineNameBytes) {
     return fail(fmt::format("'{}' cannot name the pipeline", choices.name),
                 fmt::format("give --name up to {} lower-case letters, digits and hyphens, with no "
                             "hyphen first",
-                            kMaxNameBytes));
+                            kMaxPipelineNameBytes));
   }
   if (!consists_of(ascii_lower(choices.secret), "abcdefghijklmnopqrstuvwxyz0123456789_-") ||
       choices.secret.starts_with('-')) {

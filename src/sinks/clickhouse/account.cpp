@@ -8,7 +8,7 @@
 #include <fmt/format.h>
 #include <simdjson.h>
 
-#include "base/text.h"
+#include "base/text/text.h"
 #include "http/url.h"
 
 namespace penstock::sinks::clickhouse {

@@ -6,7 +6,7 @@
 #include <arrow/type.h>
 #include <fmt/format.h>
 
-#include "base/text.h"
+#include "base/text/text.h"
 #include "config/secrets.h"
 #include "sinks/clickhouse/receiver.h"
 #include "sinks/clickhouse/syntax.h"
@@ -71,7 +71,7 @@ void read_overrides(const NodeContext& node, Design& design) {
   }
 }
 
-void check_columns(const NodeContext& node, const Design& design) {
+void check_column_keys(const NodeContext& node, const Design& design) {
   for (const std::string& name : design.own_columns()) {
     if (!design.input->GetFieldByName(name)) continue;
     node.diagnostics.error(node.settings.span("from"),
@@ -110,7 +110,7 @@ std::unique_ptr<connector::Sink> make_sink(const NodeContext& node,
       design.key, [&](const std::string& name) { return input.block_columns.contains(name); });
   read_mode(node, design);
   read_overrides(node, design);
-  check_columns(node, design);
+  check_column_keys(node, design);
 
   clickhouse::Compression compression{settings.text_or("compression", "zstd")};
   if (const auto level = settings.integer("compression_level")) {

@@ -11,8 +11,8 @@
 #include <fmt/format.h>
 #include <simdjson.h>
 
-#include "base/hex.h"
-#include "base/text.h"
+#include "base/text/hex.h"
+#include "base/text/text.h"
 #include "http/client.h"
 
 namespace penstock::sinks::clickhouse {

@@ -6,8 +6,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "base/text.h"
-#include "base/wide_int.h"
+#include "base/text/text.h"
+#include "base/wide/wide_int.h"
 #include "sinks/clickhouse/syntax.h"
 
 namespace penstock::sinks::clickhouse {

@@ -10,7 +10,7 @@
 
 #include <arrow/type_fwd.h>
 
-#include "base/wide_int.h"
+#include "base/wide/wide_int.h"
 #include "sinks/clickhouse/column_type.h"
 
 namespace penstock::sinks::clickhouse {

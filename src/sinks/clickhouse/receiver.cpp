@@ -7,7 +7,7 @@
 
 #include <fmt/format.h>
 
-#include "base/text.h"
+#include "base/text/text.h"
 #include "sinks/clickhouse/statements.h"
 #include "sinks/clickhouse/syntax.h"
 #include "sinks/clickhouse/table.h"

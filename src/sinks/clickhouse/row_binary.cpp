@@ -9,10 +9,10 @@
 #include <arrow/array.h>
 #include <fmt/format.h>
 
-#include "base/hex.h"
-#include "base/json.h"
-#include "base/text.h"
-#include "base/wide_decimal.h"
+#include "base/text/hex.h"
+#include "base/text/json.h"
+#include "base/text/text.h"
+#include "base/wide/wide_decimal.h"
 #include "sinks/clickhouse/exact_number.h"
 #include "sinks/clickhouse/syntax.h"
 #include "sinks/digits.h"

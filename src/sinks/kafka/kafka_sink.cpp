@@ -7,7 +7,7 @@
 
 #include <fmt/format.h>
 
-#include "base/text.h"
+#include "base/text/text.h"
 #include "config/secrets.h"
 #include "sinks/kafka/producer.h"
 #include "sinks/outbox/outbox_sink.h"

@@ -6,7 +6,7 @@
 #include <arrow/record_batch.h>
 #include <fmt/format.h>
 
-#include "base/json.h"
+#include "base/text/json.h"
 #include "connector/operation.h"
 
 namespace penstock::sinks::kafka {

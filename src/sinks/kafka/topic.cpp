@@ -21,7 +21,7 @@ using penstock::kafka::Owned;
 constexpr int kBrokersDefault = -1;
 constexpr int kCreationMs = 20'000;
 constexpr int kReplyMs = 5'000;
-constexpr int kPollMs = 50;
+constexpr int kAdminPollMs = 50;
 // Brokers learn of a new topic a little after it is made.
 constexpr int kLooks = 15;
 constexpr std::chrono::milliseconds kBetweenLooks{200};
@@ -33,7 +33,7 @@ Result<bool> has_controller(const Client& client) {
   if (code != RD_KAFKA_RESP_ERR_NO_ERROR) return client.failure(code, "listing the brokers");
   const Owned<const rd_kafka_metadata_t, rd_kafka_metadata_destroy> metadata(reply);
   const std::span brokers(metadata->brokers, static_cast<std::size_t>(metadata->broker_cnt));
-  return std::ranges::contains(brokers, rd_kafka_controllerid(client.get(), kPollMs),
+  return std::ranges::contains(brokers, rd_kafka_controllerid(client.get(), kAdminPollMs),
                                &rd_kafka_metadata_broker_t::id);
 }
 
@@ -80,7 +80,7 @@ Result<Answer> ask_to_create(const Client& client, const Topic& topic, std::stop
   request_creation(client, topic, replies.get());
   while (!stop.stop_requested()) {
     const Owned<rd_kafka_event_t, rd_kafka_event_destroy> event(
-        rd_kafka_queue_poll(replies.get(), kPollMs));
+        rd_kafka_queue_poll(replies.get(), kAdminPollMs));
     if (event) return answer_in(event.get());
   }
   return stopped();

@@ -17,8 +17,8 @@
 #include <arrow/util/key_value_metadata.h>
 #include <re2/re2.h>
 
-#include "base/wide_decimal.h"
-#include "base/wide_int.h"
+#include "base/wide/wide_decimal.h"
+#include "base/wide/wide_int.h"
 
 // A value is a byte that says whether it is present, and then: its own bytes, for a type of fixed
 // width; a 32-bit length and the bytes or elements, for text and lists; or a struct's members.

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "base/private_file.h"
-#include "base/text_file.h"
+#include "base/text/file.h"
 #include "config/home.h"
 #include "connector/digest.h"
 #include "connector/slice.h"

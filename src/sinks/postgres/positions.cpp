@@ -8,8 +8,8 @@
 #include <fmt/ranges.h>
 #include <simdjson.h>
 
-#include "base/json.h"
-#include "base/text.h"
+#include "base/text/json.h"
+#include "base/text/text.h"
 #include "connector/checkpoint_json.h"
 #include "connector/notes.h"
 #include "connector/streams.h"

@@ -7,7 +7,7 @@
 
 #include <fmt/format.h>
 
-#include "base/text.h"
+#include "base/text/text.h"
 #include "config/secrets.h"
 #include "sinks/postgres/setup/shards.h"
 #include "sinks/postgres/setup/sink_setup.h"

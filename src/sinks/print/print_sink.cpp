@@ -7,7 +7,7 @@
 #include <system_error>
 #include <utility>
 
-#include "base/json.h"
+#include "base/text/json.h"
 #include "sinks/outbox/outbox_sink.h"
 
 namespace penstock::sinks {

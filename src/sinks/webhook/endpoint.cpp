@@ -8,8 +8,8 @@
 #include <fmt/format.h>
 
 #include "base/duration.h"
-#include "base/json.h"
-#include "base/text.h"
+#include "base/text/json.h"
+#include "base/text/text.h"
 #include "connector/operation.h"
 #include "http/client.h"
 

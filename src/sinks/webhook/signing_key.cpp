@@ -8,21 +8,21 @@
 #include <openssl/hmac.h>
 #include <openssl/sha.h>
 
-#include "base/hex.h"
-#include "base/text.h"
+#include "base/text/hex.h"
+#include "base/text/text.h"
 
 namespace penstock::sinks::webhook {
 namespace {
 
 constexpr std::size_t kFewestBytes = 24;
-constexpr std::size_t kMostBytes = 64;
+constexpr std::size_t kMostKeyBytes = 64;
 constexpr std::size_t kMostKeys = 4;
 constexpr std::string_view kBase64Digits =
     "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
 
 std::unexpected<Error> malformed() {
   return fail(fmt::format("a signing key is {} and then {} to {} bytes in base64",
-                          SigningKey::kPrefix, kFewestBytes, kMostBytes),
+                          SigningKey::kPrefix, kFewestBytes, kMostKeyBytes),
               "make one with `echo whsec_$(openssl rand -base64 32)`");
 }
 
@@ -31,7 +31,7 @@ Result<std::string> bytes_in(std::string_view text) {
   text.remove_prefix(SigningKey::kPrefix.size());
   while (text.ends_with('=')) text.remove_suffix(1);
   const std::size_t size = text.size() * 3 / 4;
-  if (size < kFewestBytes || size > kMostBytes || text.size() % 4 == 1 ||
+  if (size < kFewestBytes || size > kMostKeyBytes || text.size() % 4 == 1 ||
       text.find_first_not_of(kBase64Digits) != std::string_view::npos) {
     return malformed();
   }

@@ -5,7 +5,7 @@
 
 #include <fmt/format.h>
 
-#include "base/text.h"
+#include "base/text/text.h"
 #include "config/secrets.h"
 #include "sinks/outbox/outbox_sink.h"
 #include "sinks/webhook/endpoint.h"

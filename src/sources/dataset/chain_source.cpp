@@ -80,7 +80,7 @@ class ChainReader final : public connector::Reader {
   }
 
   Result<> push(connector::Message message, std::size_t row_bytes, std::stop_token stop) {
-    if (!queue_.push(std::move(message), kMessageBytes + row_bytes, stop)) return stopped();
+    if (!queue_.push(message, kMessageBytes + row_bytes, stop)) return stopped();
     return {};
   }
 

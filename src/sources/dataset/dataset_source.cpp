@@ -5,7 +5,7 @@
 
 #include <fmt/format.h>
 
-#include "base/text.h"
+#include "base/text/text.h"
 #include "http/client.h"
 #include "sources/dataset/catalogue.h"
 #include "sources/dataset/chain_source.h"

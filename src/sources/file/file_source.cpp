@@ -8,7 +8,7 @@
 #include <arrow/util/uri.h>
 #include <fmt/format.h>
 
-#include "base/text.h"
+#include "base/text/text.h"
 #include "config/home.h"
 #include "connector/source.h"
 #include "sources/file/formats/column_types.h"

@@ -10,9 +10,9 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "base/address.h"
-#include "base/hex.h"
-#include "base/text.h"
+#include "base/text/address.h"
+#include "base/text/hex.h"
+#include "base/text/text.h"
 #include "lookup/key_text.h"
 #include "sources/file/formats/csv_layout.h"
 #include "sources/file/formats/json_keys.h"

@@ -7,7 +7,7 @@
 namespace penstock::sources::consumer {
 namespace {
 
-constexpr int kPollMs = 100;
+constexpr int kDeliveryPollMs = 100;
 
 void note_refusal(rd_kafka_t* /*client*/, const rd_kafka_message_t* message, void* /*opaque*/) {
   if (message->err != RD_KAFKA_RESP_ERR_NO_ERROR) {
@@ -61,7 +61,8 @@ Result<> DeadLetters::add(const rd_kafka_message_t& message, const std::string& 
 }
 
 Result<> DeadLetters::flush(std::stop_token stop) {
-  while (producer_ && rd_kafka_flush(producer_->get(), kPollMs) != RD_KAFKA_RESP_ERR_NO_ERROR) {
+  while (producer_ &&
+         rd_kafka_flush(producer_->get(), kDeliveryPollMs) != RD_KAFKA_RESP_ERR_NO_ERROR) {
     if (stop.stop_requested()) return stopped();
   }
   if (refusal_ != RD_KAFKA_RESP_ERR_NO_ERROR) return failure(refusal_);

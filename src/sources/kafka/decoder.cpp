@@ -7,8 +7,8 @@
 #include <arrow/type.h>
 #include <fmt/format.h>
 
-#include "base/json.h"
-#include "base/text.h"
+#include "base/text/json.h"
+#include "base/text/text.h"
 #include "sources/file/formats/json_cells.h"
 #include "sql/exec/writer.h"
 

@@ -18,7 +18,7 @@ using connector::PartitionIds;
 using Clock = std::chrono::steady_clock;
 
 constexpr int kRequestMs = 3000;
-constexpr int kPollMs = 20;
+constexpr int kGroupPollMs = 20;
 constexpr std::chrono::milliseconds kLongestHeartbeat{3000};
 
 std::span<rd_kafka_topic_partition_t> entries(const rd_kafka_topic_partition_list_t* list) {
@@ -63,7 +63,7 @@ class Group final : public connector::Membership {
     if (code_of(rd_kafka_consumer_close_queue(client_.get(), closing.get())) != 0) return;
     const auto deadline = Clock::now() + std::chrono::milliseconds(kRequestMs);
     while (rd_kafka_consumer_closed(client_.get()) == 0 && Clock::now() < deadline) {
-      const Event event(rd_kafka_queue_poll(closing.get(), kPollMs));
+      const Event event(rd_kafka_queue_poll(closing.get(), kGroupPollMs));
       if (rd_kafka_event_type(event.get()) != RD_KAFKA_EVENT_REBALANCE) continue;
       const auto answer =
           is_gain(event) ? rd_kafka_incremental_assign : rd_kafka_incremental_unassign;

@@ -7,8 +7,8 @@
 
 #include <arrow/type.h>
 
-#include "base/address.h"
-#include "base/text.h"
+#include "base/text/address.h"
+#include "base/text/text.h"
 #include "sql/analyze/integer_bounds.h"
 #include "sql/exec/text_order.h"
 #include "sql/nested/lists.h"

@@ -12,7 +12,7 @@
 #include <arrow/type.h>
 #include <re2/re2.h>
 
-#include "base/address.h"
+#include "base/text/address.h"
 #include "sql/nested/lists.h"
 #include "sql/plan.h"
 

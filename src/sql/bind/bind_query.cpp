@@ -7,7 +7,7 @@
 #include <arrow/type.h>
 #include <fmt/format.h>
 
-#include "base/text.h"
+#include "base/text/text.h"
 #include "sql/bind/bind_expression.h"
 #include "sql/bind/bind_select_list.h"
 #include "sql/bind/constant_budget.h"

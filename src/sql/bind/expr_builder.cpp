@@ -10,8 +10,8 @@
 #include <arrow/type.h>
 #include <fmt/format.h>
 
-#include "base/text.h"
-#include "base/wide_int.h"
+#include "base/text/text.h"
+#include "base/wide/wide_int.h"
 #include "sql/bind/constant_budget.h"
 #include "sql/exec/evaluator.h"
 #include "sql/nested/rules.h"

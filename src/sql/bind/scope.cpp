@@ -7,7 +7,7 @@
 #include <arrow/type.h>
 #include <fmt/format.h>
 
-#include "base/text.h"
+#include "base/text/text.h"
 
 namespace penstock::sql {
 namespace {

@@ -8,8 +8,8 @@
 #include <arrow/type.h>
 #include <fmt/format.h>
 
-#include "base/hex.h"
-#include "base/text.h"
+#include "base/text/hex.h"
+#include "base/text/text.h"
 #include "sql/exec/scalar.h"
 #include "sql/exec/text_forms.h"
 #include "sql/nested/rules.h"
@@ -85,11 +85,12 @@ std::optional<Binding> bind_cast(const Type& from, const Type& to, OnBadValue po
   if (is_untyped_null(from)) {
     return Binding{to, [](const Invocation& call) { return Vector::null(call.type); }};
   }
-  if (nested::is_nested(from) || nested::is_nested(to)) return nested::bind_cast(from, to, policy);
+  if (nested::is_nested(from) || nested::is_nested(to))
+    return nested::bind_own_cast(from, to, policy);
   if (temporal::is_temporal(from) || temporal::is_temporal(to)) {
-    return temporal::bind_cast(from, to, policy);
+    return temporal::bind_own_cast(from, to, policy);
   }
-  if (is_number(from) || is_number(to)) return numbers::bind_cast(from, to, policy);
+  if (is_number(from) || is_number(to)) return numbers::bind_own_cast(from, to, policy);
   if (is_boolean(from) && is_text(to)) {
     return Binding{
         to, row_kernel([](bool value) { return std::string_view(value ? "true" : "false"); })};

@@ -8,8 +8,8 @@
 #include <string>
 #include <string_view>
 
-#include "base/address.h"
-#include "base/lanes.h"
+#include "base/text/address.h"
+#include "base/text/lanes.h"
 
 namespace penstock::sql {
 

@@ -12,7 +12,7 @@
 #include <arrow/type_fwd.h>
 
 #include "base/error.h"
-#include "base/wide_int.h"
+#include "base/wide/wide_int.h"
 #include "sql/types.h"
 
 namespace penstock::sql {

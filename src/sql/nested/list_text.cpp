@@ -9,8 +9,8 @@
 #include <arrow/type.h>
 #include <fmt/format.h>
 
-#include "base/hex.h"
-#include "base/text.h"
+#include "base/text/hex.h"
+#include "base/text/text.h"
 #include "sql/exec/scalar.h"
 #include "sql/nested/operands.h"
 
@@ -76,7 +76,7 @@ Result<Vector> write_delimited(const Invocation& call, const Binding& to_text) {
 
 std::optional<Binding> bind_list_to_text(const Type& list, OnBadValue policy) {
   const Type& element = element_type(list);
-  std::optional<Binding> to_text = sql::bind_cast(element, arrow::utf8(), policy);
+  std::optional<Binding> to_text = bind_cast(element, arrow::utf8(), policy);
   if (element->id() == arrow::Type::BINARY) {
     to_text = {arrow::utf8(), row_kernel([](std::string& out, std::string_view bytes) {
                  append_hex(out, bytes_of(bytes));
@@ -98,7 +98,7 @@ std::optional<Binding> bind_array_to_string(Call& call) {
   if (is_double(element)) {
     to_text = {arrow::utf8(), row_kernel(plain_double)};
   } else if (element->id() != arrow::Type::BINARY && element->id() != arrow::Type::FLOAT) {
-    to_text = sql::bind_cast(element, arrow::utf8(), OnBadValue::kFail);
+    to_text = bind_cast(element, arrow::utf8(), OnBadValue::kFail);
   }
   if (!to_text) {
     return call.error(call.span(0), fmt::format("{} is not supported for elements of {}",

@@ -10,7 +10,7 @@
 #include <arrow/type.h>
 #include <fmt/format.h>
 
-#include "base/text.h"
+#include "base/text/text.h"
 #include "sql/nested/order.h"
 
 namespace penstock::sql::nested {

@@ -10,7 +10,7 @@
 #include <arrow/type_traits.h>
 #include <arrow/util/bit_util.h>
 
-#include "base/wide_int.h"
+#include "base/wide/wide_int.h"
 #include "sql/exec/text_order.h"
 
 namespace penstock::sql::nested {

@@ -46,7 +46,7 @@ Result<Vector> cast_fields(const Invocation& call, const std::vector<Binding>& c
 std::optional<Binding> bind_struct_cast(const Type& from, const Type& to, OnBadValue policy) {
   std::vector<Binding> casts;
   for (int i = 0; i < from->num_fields(); ++i) {
-    auto cast = sql::bind_cast(from->field(i)->type(), to->field(i)->type(), policy);
+    auto cast = bind_cast(from->field(i)->type(), to->field(i)->type(), policy);
     if (!cast) return std::nullopt;
     casts.push_back(std::move(*cast));
   }
@@ -55,7 +55,7 @@ std::optional<Binding> bind_struct_cast(const Type& from, const Type& to, OnBadV
 }
 
 std::optional<Binding> bind_list_cast(const Type& from, const Type& to, OnBadValue policy) {
-  auto each = sql::bind_cast(element_type(from), element_type(to), policy);
+  auto each = bind_cast(element_type(from), element_type(to), policy);
   if (!each) return std::nullopt;
   return Binding{to, [each = std::move(*each)](const Invocation& call) -> Result<Vector> {
                    const Vector lists = TRY(map_elements(call, call.arguments[0], each));
@@ -102,11 +102,10 @@ Result<Vector> compare_rows(const Invocation& call, const Comparison& comparison
 }
 
 std::optional<Binding> bind_comparison(Call& call, const Comparison& comparison) {
-  const Type type = sql::common_type(call.type(0), call.type(1));
+  const Type type = common_type(call.type(0), call.type(1));
   if (!type) {
-    return call.error(call.span(1),
-                      fmt::format("cannot compare {} with {}", sql::type_name(call.type(0)),
-                                  sql::type_name(call.type(1))));
+    return call.error(call.span(1), fmt::format("cannot compare {} with {}",
+                                                type_name(call.type(0)), type_name(call.type(1))));
   }
   if (!expect_order(call, type) || !call.cast(0, type) || !call.cast(1, type)) return std::nullopt;
   return Binding{arrow::boolean(),
@@ -117,37 +116,36 @@ std::optional<Binding> bind_comparison(Call& call, const Comparison& comparison)
 
 bool is_nested(const Type& type) { return arrow::is_nested(type->id()); }
 
-std::string type_name(const Type& type) {
-  if (is_list(type)) return sql::type_name(element_type(type)) + "[]";
+std::string own_type_name(const Type& type) {
+  if (is_list(type)) return type_name(element_type(type)) + "[]";
   if (type->id() == arrow::Type::MAP) {
     const auto& map = static_cast<const arrow::MapType&>(*type);
-    return fmt::format("MAP({}, {})", sql::type_name(map.key_type()),
-                       sql::type_name(map.item_type()));
+    return fmt::format("MAP({}, {})", type_name(map.key_type()), type_name(map.item_type()));
   }
   if (!is_struct(type)) return type->ToString();
   std::vector<std::string> fields;
   for (const auto& field : type->fields()) {
-    fields.push_back(field->name() + " " + sql::type_name(field->type()));
+    fields.push_back(field->name() + " " + type_name(field->type()));
   }
   return fmt::format("STRUCT({})", fmt::join(fields, ", "));
 }
 
-Type common_type(const Type& left, const Type& right) {
+Type own_common_type(const Type& left, const Type& right) {
   if (is_list(left) && is_list(right)) {
-    const Type element = sql::common_type(element_type(left), element_type(right));
+    const Type element = common_type(element_type(left), element_type(right));
     return element ? arrow::list(element) : nullptr;
   }
   if (!have_same_fields(left, right)) return nullptr;
   arrow::FieldVector fields;
   for (int i = 0; i < left->num_fields(); ++i) {
-    Type common = sql::common_type(left->field(i)->type(), right->field(i)->type());
+    Type common = common_type(left->field(i)->type(), right->field(i)->type());
     if (!common) return nullptr;
     fields.push_back(arrow::field(left->field(i)->name(), std::move(common)));
   }
   return arrow::struct_(fields);
 }
 
-std::optional<Binding> bind_cast(const Type& from, const Type& to, OnBadValue policy) {
+std::optional<Binding> bind_own_cast(const Type& from, const Type& to, OnBadValue policy) {
   if (is_list(from) && is_list(to)) return bind_list_cast(from, to, policy);
   if (is_list(from) && is_text(to)) return bind_list_to_text(from, policy);
   if (have_same_fields(from, to)) return bind_struct_cast(from, to, policy);
@@ -162,7 +160,7 @@ std::optional<Binding> bind_operator(Call& call) {
   if (comparison != kComparisons.end()) return bind_comparison(call, *comparison);
   return call.error(call.span(),
                     fmt::format("{} is not supported for {}", call.name(),
-                                sql::type_name(call.type(is_nested(call.type(0)) ? 0 : 1))));
+                                type_name(call.type(is_nested(call.type(0)) ? 0 : 1))));
 }
 
 }  // namespace penstock::sql::nested

@@ -9,7 +9,7 @@
 #include <arrow/type.h>
 #include <fmt/format.h>
 
-#include "base/text.h"
+#include "base/text/text.h"
 #include "sql/nested/functions.h"
 #include "sql/nested/operands.h"
 #include "sql/numbers/beside_text.h"
@@ -17,7 +17,7 @@
 namespace penstock::sql::nested {
 namespace {
 
-constexpr std::int64_t kAll = std::numeric_limits<std::int64_t>::max();
+constexpr std::int64_t kAllMatches = std::numeric_limits<std::int64_t>::max();
 
 struct Less {
   const Operands& operands;
@@ -320,7 +320,7 @@ void add_edits(FunctionRegistry& registry) {
        .signature = "array_remove_all(list, value)",
        .description = "The list without any match.",
        .example = {"array_remove_all([7, 8, 7], 7)", "[8]"},
-       .bind = edit_matches(false, kAll)});
+       .bind = edit_matches(false, kAllMatches)});
   add({.name = "array_replace",
        .signature = "array_replace(list, from, to)",
        .description = "The list with the first match replaced.",
@@ -335,7 +335,7 @@ void add_edits(FunctionRegistry& registry) {
        .signature = "array_replace_all(list, from, to)",
        .description = "The list with every match replaced.",
        .example = {"array_replace_all([7, 8, 7], 7, 0)", "[0,8,0]"},
-       .bind = edit_matches(true, kAll)});
+       .bind = edit_matches(true, kAllMatches)});
 }
 
 void add_sets(FunctionRegistry& registry) {

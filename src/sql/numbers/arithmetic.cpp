@@ -6,7 +6,7 @@
 #include <arrow/type_traits.h>
 #include <fmt/format.h>
 
-#include "base/wide_int.h"
+#include "base/wide/wide_int.h"
 #include "sql/expr.h"
 #include "sql/numbers/beside_text.h"
 #include "sql/numbers/columns.h"
@@ -179,8 +179,7 @@ bool settle_operands(Call& call, const Type& if_all_null) {
     const Type& type = call.type(i);
     if (is_untyped_null(type)) continue;
     if (!is_number(type)) {
-      call.error(call.span(i),
-                 fmt::format("arithmetic on {} is not supported", sql::type_name(type)),
+      call.error(call.span(i), fmt::format("arithmetic on {} is not supported", type_name(type)),
                  is_text(type) ? "CAST the text to a number, or join texts with ||" : "");
       return false;
     }
@@ -213,7 +212,7 @@ DecimalSize decimal_result(char symbol, DecimalSize left, DecimalSize right, int
 }
 
 std::optional<Binding> bind_older_wide(Call& call, char symbol, Kernel kernel) {
-  const Type type = common_type(call.type(0), call.type(1));
+  const Type type = own_common_type(call.type(0), call.type(1));
   if (!type) {
     return call.error(call.span(), "what to_u256 and to_i256 give combines only with whole numbers",
                       "write CAST(... AS DECIMAL(78, 0)) in their place");

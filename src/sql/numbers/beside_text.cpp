@@ -11,7 +11,7 @@
 #include <arrow/type.h>
 #include <fmt/format.h>
 
-#include "base/text.h"
+#include "base/text/text.h"
 #include "sql/bind/expr_builder.h"
 #include "sql/exec/text_forms.h"
 #include "sql/nested/lists.h"

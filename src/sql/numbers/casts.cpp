@@ -5,7 +5,7 @@
 #include <arrow/type.h>
 #include <fmt/format.h>
 
-#include "base/text.h"
+#include "base/text/text.h"
 #include "sql/exec/text_forms.h"
 #include "sql/numbers/columns.h"
 #include "sql/numbers/exact.h"
@@ -163,7 +163,7 @@ Result<Vector> to_boolean(const Invocation& call) {
 
 }  // namespace
 
-std::optional<Binding> bind_cast(const Type& from, const Type& to, OnBadValue policy) {
+std::optional<Binding> bind_own_cast(const Type& from, const Type& to, OnBadValue policy) {
   const auto is_plain = [](const Type& type) { return is_integer(type) || is_floating(type); };
   if (is_text(to)) return Binding{to, to_text};
   if (is_boolean(to) && is_plain(from)) return Binding{to, to_boolean};

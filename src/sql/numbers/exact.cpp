@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "base/wide_decimal.h"
+#include "base/wide/wide_decimal.h"
 #include "sql/exec/text_forms.h"
 
 namespace penstock::sql::numbers {

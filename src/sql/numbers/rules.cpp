@@ -9,7 +9,7 @@
 #include <arrow/type_traits.h>
 #include <fmt/format.h>
 
-#include "base/wide_int.h"
+#include "base/wide/wide_int.h"
 
 namespace penstock::sql::numbers {
 namespace {
@@ -126,7 +126,7 @@ Result<Type> cast_target(const ast::TypeName& written) {
   return found != kNames.end() && written.parameters.size() <= 1 ? found->type() : Type();
 }
 
-std::string type_name(const Type& type) {
+std::string own_type_name(const Type& type) {
   if (is_wide(type)) return is_uint256(*type) ? "U256" : "I256";
   for (const NamedType& named : kNames) {
     if (named.type()->id() == type->id()) return std::string(named.name);
@@ -135,7 +135,7 @@ std::string type_name(const Type& type) {
   return fmt::format("DECIMAL({},{})", size.precision, size.scale);
 }
 
-Type common_type(const Type& left, const Type& right) {
+Type own_common_type(const Type& left, const Type& right) {
   if (is_integer(left) && is_integer(right)) return common_integer(left, right);
   if (is_big(left) || is_big(right)) {
     if (is_floating(left) || is_floating(right)) return nullptr;

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "base/error.h"
-#include "base/wide_decimal.h"
+#include "base/wide/wide_decimal.h"
 #include "sql/exec/cast.h"
 #include "sql/function.h"
 #include "sql/parse/ast.h"
@@ -31,11 +31,11 @@ bool is_older_wide(const Type& type);
 
 // Null if the name is not that of a number type.
 Result<Type> cast_target(const ast::TypeName& written);
-std::string type_name(const Type& type);
+std::string own_type_name(const Type& type);
 // Of two numbers. Null if one would lose digits that it promises to keep.
-Type common_type(const Type& left, const Type& right);
+Type own_common_type(const Type& left, const Type& right);
 // At least one type is a number. Gives nothing where the conversion has no meaning.
-std::optional<Binding> bind_cast(const Type& from, const Type& to, OnBadValue policy);
+std::optional<Binding> bind_own_cast(const Type& from, const Type& to, OnBadValue policy);
 
 // `symbol` is one of + - * / %, and the call has two arguments. Reports its own mistakes.
 std::optional<Binding> bind_arithmetic(Call& call, char symbol);

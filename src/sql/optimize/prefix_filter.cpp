@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "base/address.h"
-#include "base/lanes.h"
+#include "base/text/address.h"
+#include "base/text/lanes.h"
 
 namespace penstock::sql {
 namespace {

@@ -5,7 +5,7 @@
 
 #include <arrow/type.h>
 
-#include "base/text.h"
+#include "base/text/text.h"
 
 namespace penstock::sql {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <fmt/format.h>
 
-#include "base/text.h"
+#include "base/text/text.h"
 #include "sql/parse/ast.h"
 #include "sql/parse/lexer.h"
 

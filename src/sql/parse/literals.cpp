@@ -6,7 +6,7 @@
 
 #include <arrow/type.h>
 
-#include "base/wide_decimal.h"
+#include "base/wide/wide_decimal.h"
 #include "sql/exec/text_forms.h"
 #include "sql/numbers/columns.h"
 #include "sql/numbers/exact.h"

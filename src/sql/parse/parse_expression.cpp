@@ -4,7 +4,7 @@
 #include <array>
 #include <utility>
 
-#include "base/text.h"
+#include "base/text/text.h"
 #include "sql/parse/refusals.h"
 #include "sql/parse/size_limits.h"
 

@@ -67,7 +67,7 @@ std::optional<Binding> bind_shift(Call& call, std::size_t moment, std::int64_t s
 }
 
 std::optional<Binding> bind_difference(Call& call) {
-  const Type common = sql::common_type(call.type(0), call.type(1));
+  const Type common = common_type(call.type(0), call.type(1));
   if (!call.cast(0, common) || !call.cast(1, common)) return std::nullopt;
   auto unit =
       common->id() == arrow::Type::DATE32 ? arrow::TimeUnit::SECOND : arrow::TimeUnit::MILLI;
@@ -97,8 +97,7 @@ std::optional<Binding> bind_arithmetic(Call& call) {
   }
   return call.error(
       call.span(),
-      fmt::format("{} {} {} is not supported", sql::type_name(left), call.name(),
-                  sql::type_name(right)),
+      fmt::format("{} {} {} is not supported", type_name(left), call.name(), type_name(right)),
       "add or subtract an interval, such as INTERVAL '1 day', or compute with to_unixtime(...)");
 }
 

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "base/time_text.h"
+#include "base/text/time.h"
 
 namespace penstock::sql::temporal {
 

@@ -9,7 +9,7 @@
 #include <arrow/type_traits.h>
 #include <fmt/format.h>
 
-#include "base/text.h"
+#include "base/text/text.h"
 #include "sql/temporal/parse_text.h"
 #include "sql/temporal/rules.h"
 #include "sql/temporal/ticks.h"
@@ -66,7 +66,7 @@ Binding mapped(const Type& to, OnBadValue policy, std::function<Nanos(std::int64
 }
 
 std::optional<Binding> from_integer(const Type& from, const Type& to, OnBadValue policy) {
-  auto widen = sql::bind_cast(from, arrow::int64(), policy);
+  auto widen = bind_cast(from, arrow::int64(), policy);
   std::int64_t step = nanos_per_tick(*to);
   if (!widen || step == 0) return std::nullopt;
   // A number counts the type's own ticks, but for this one case that DataFusion reads as seconds.
@@ -79,7 +79,7 @@ std::optional<Binding> from_integer(const Type& from, const Type& to, OnBadValue
 }
 
 std::optional<Binding> to_number(const Type& to, OnBadValue policy) {
-  auto narrow = sql::bind_cast(arrow::int64(), to, policy);
+  auto narrow = bind_cast(arrow::int64(), to, policy);
   if (!narrow) return std::nullopt;
   return chain({arrow::int64(), ticks_kernel([](std::int64_t ticks) { return ticks; })},
                std::move(*narrow));
@@ -138,7 +138,7 @@ std::optional<Binding> between_ticks(const Type& from, const Type& to, OnBadValu
 
 }  // namespace
 
-std::optional<Binding> bind_cast(const Type& from, const Type& to, OnBadValue policy) {
+std::optional<Binding> bind_own_cast(const Type& from, const Type& to, OnBadValue policy) {
   if (has_named_zone(from) || has_named_zone(to)) return std::nullopt;
   if (is_text(from)) return from_text(to, policy);
   if (arrow::is_integer(from->id())) return from_integer(from, to, policy);

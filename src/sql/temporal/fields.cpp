@@ -12,7 +12,7 @@
 #include <arrow/type.h>
 #include <fmt/format.h>
 
-#include "base/text.h"
+#include "base/text/text.h"
 #include "sql/temporal/calendar.h"
 #include "sql/temporal/functions.h"
 #include "sql/temporal/parse_text.h"

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "base/error.h"
-#include "base/time_text.h"
+#include "base/text/time.h"
 
 namespace penstock::sql::temporal {
 

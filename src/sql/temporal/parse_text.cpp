@@ -7,7 +7,7 @@
 
 #include <fmt/format.h>
 
-#include "base/text.h"
+#include "base/text/text.h"
 #include "sql/temporal/scanner.h"
 #include "sql/temporal/ticks.h"
 

@@ -64,7 +64,7 @@ Type cast_target(const ast::TypeName& written) {
   return nullptr;
 }
 
-std::string type_name(const Type& type) {
+std::string own_type_name(const Type& type) {
   if (is_date(type)) return "DATE";
   if (is_interval(type)) return "INTERVAL";
   if (is_time(type)) return "TIME" + precision_of(type);
@@ -77,7 +77,7 @@ std::string type_name(const Type& type) {
   return name;
 }
 
-Type common_type(const Type& left, const Type& right) {
+Type own_common_type(const Type& left, const Type& right) {
   Type common = ordered_common_type(left, right);
   return common ? common : ordered_common_type(right, left);
 }

@@ -16,9 +16,9 @@ bool is_temporal(const Type& type);
 Type cast_target(const ast::TypeName& written);
 
 // In these, at least one type is temporal. Each gives nothing where the combination has no meaning.
-std::string type_name(const Type& type);
-Type common_type(const Type& left, const Type& right);
-std::optional<Binding> bind_cast(const Type& from, const Type& to, OnBadValue policy);
+std::string own_type_name(const Type& type);
+Type own_common_type(const Type& left, const Type& right);
+std::optional<Binding> bind_own_cast(const Type& from, const Type& to, OnBadValue policy);
 // For the operator that `call` names. Reports its own mistakes.
 std::optional<Binding> bind_arithmetic(Call& call);
 

@@ -6,7 +6,7 @@
 #include <optional>
 #include <string_view>
 
-#include "base/text.h"
+#include "base/text/text.h"
 
 namespace penstock::sql::temporal {
 

@@ -7,7 +7,7 @@
 #include <arrow/type_traits.h>
 #include <fmt/format.h>
 
-#include "base/wide_int.h"
+#include "base/wide/wide_int.h"
 
 namespace penstock::sql::temporal {
 namespace {
@@ -75,7 +75,7 @@ Result<std::int64_t> Scale::ticks(Nanos value) const {
   const bool fits =
       is_time(type_) ? value >= 0 && value < kNanosPerDay : count >= -most - 1 && count <= most;
   if (fits) return static_cast<std::int64_t>(count);
-  return fail(fmt::format("the result is out of range for {}", sql::type_name(type_)),
+  return fail(fmt::format("the result is out of range for {}", type_name(type_)),
               is_timestamp(type_) && tick_ == 1
                   ? "it holds the years 1678 to 2261; check the unit of a number, or use "
                     "to_timestamp_seconds or TIMESTAMP(6) for other years"
@@ -103,12 +103,11 @@ std::nullopt_t report(Call& call, std::size_t argument, const Error& error) {
 }
 
 std::nullopt_t wrong_type(Call& call, std::size_t argument, std::string_view wanted) {
-  return call.error(call.span(argument),
-                    fmt::format("{} needs {} here, not {}", call.name(), wanted,
-                                sql::type_name(call.type(argument))),
-                    is_whole_number(call.type(argument))
-                        ? "to_timestamp(seconds) makes a timestamp from a number"
-                        : "convert it with CAST");
+  return call.error(
+      call.span(argument),
+      fmt::format("{} needs {} here, not {}", call.name(), wanted, type_name(call.type(argument))),
+      is_whole_number(call.type(argument)) ? "to_timestamp(seconds) makes a timestamp from a number"
+                                           : "convert it with CAST");
 }
 
 bool expect_fixed_zone(Call& call, std::size_t argument) {

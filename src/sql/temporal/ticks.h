@@ -11,7 +11,7 @@
 
 #include <arrow/type_fwd.h>
 
-#include "base/time_text.h"
+#include "base/text/time.h"
 #include "sql/exec/scalar.h"
 
 namespace penstock::sql::temporal {

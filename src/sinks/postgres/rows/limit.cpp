@@ -7,10 +7,10 @@
 #include <arrow/array.h>
 #include <fmt/format.h>
 
-#include "base/json.h"
-#include "base/text.h"
-#include "base/wide_decimal.h"
-#include "base/wide_int.h"
+#include "base/text/json.h"
+#include "base/text/text.h"
+#include "base/wide/wide_decimal.h"
+#include "base/wide/wide_int.h"
 #include "sinks/digits.h"
 #include "sinks/postgres/rows/rejection.h"
 

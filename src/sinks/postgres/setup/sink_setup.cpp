@@ -6,7 +6,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "base/json_object.h"
+#include "base/text/json_object.h"
 #include "connector/streams.h"
 #include "sinks/postgres/rows/limit.h"
 #include "sinks/postgres/setup/shards.h"

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "base/text.h"
+#include "base/text/text.h"
 #include "sinks/postgres/setup/sink_setup.h"
 
 namespace penstock::sinks::pg {

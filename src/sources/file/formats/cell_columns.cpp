@@ -8,7 +8,7 @@
 #include <arrow/util/value_parsing.h>
 #include <fmt/format.h>
 
-#include "base/text.h"
+#include "base/text/text.h"
 #include "sources/file/formats/cells.h"
 #include "sources/file/formats/column_types.h"
 #include "sources/file/formats/numbers.h"

@@ -16,10 +16,10 @@
 #include <fmt/format.h>
 #include <re2/re2.h>
 
-#include "base/hex.h"
-#include "base/text.h"
-#include "base/wide_decimal.h"
-#include "base/wide_int.h"
+#include "base/text/hex.h"
+#include "base/text/text.h"
+#include "base/wide/wide_decimal.h"
+#include "base/wide/wide_int.h"
 #include "sql/numbers/rules.h"
 
 namespace penstock::sources::file {

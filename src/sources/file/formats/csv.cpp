@@ -5,7 +5,7 @@
 #include <arrow/csv/parser.h>
 #include <fmt/format.h>
 
-#include "base/text.h"
+#include "base/text/text.h"
 #include "sources/file/formats/csv_layout.h"
 #include "sources/file/formats/file_reader.h"
 

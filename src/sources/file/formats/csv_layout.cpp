@@ -10,7 +10,7 @@
 #include <arrow/csv/parser.h>
 #include <fmt/format.h>
 
-#include "base/text.h"
+#include "base/text/text.h"
 #include "sources/file/formats/cells.h"
 
 namespace penstock::sources::file {
@@ -19,7 +19,7 @@ namespace {
 using State = CsvRecord::State;
 
 constexpr std::size_t kSampleRecords = 40;
-constexpr auto kRemedy = "put the column names on the first line, each different";
+constexpr auto kHeaderRemedy = "put the column names on the first line, each different";
 
 // Appends a line, without the spaces before opening quotes. Returns whether it ends in quotes.
 bool append_line(std::string& out, std::string_view line, char delimiter, bool in_quotes) {
@@ -88,16 +88,16 @@ Result<> check_names(const CsvLayout& layout) {
   TRY(check_has_no_nul(layout.header.text, layout.header.line));
   const auto& names = layout.names;
   if (names.size() > kMaxFields) {
-    return refuse(fmt::format(" names over {} columns", kMaxFields), kRemedy);
+    return refuse(fmt::format(" names over {} columns", kMaxFields), kHeaderRemedy);
   }
   const bool is_all_data = !names.empty() && std::ranges::all_of(names, looks_like_data);
   for (auto name = names.begin(); name != names.end(); ++name) {
     if (is_all_data || (name->starts_with("0x") && name->size() >= 42)) {
-      return refuse(" holds data, not the names of the columns", kRemedy);
+      return refuse(" holds data, not the names of the columns", kHeaderRemedy);
     }
     if (!name->empty() && std::find(names.begin(), name, *name) != name) {
       return refuse(fmt::format(": column {} has no name of its own", name - names.begin() + 1),
-                    kRemedy);
+                    kHeaderRemedy);
     }
   }
   return {};

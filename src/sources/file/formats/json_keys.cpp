@@ -8,7 +8,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "base/text.h"
+#include "base/text/text.h"
 #include "sources/file/formats/json_cells.h"
 
 namespace penstock::sources::file {
@@ -19,7 +19,7 @@ using enum Cell::Kind;
 // The names that lead to a value. An array in an array is a row, whose columns have numbers.
 using Path = std::vector<std::string>;
 
-std::string name_of(const Path& path) { return fmt::to_string(fmt::join(path, ".")); }
+std::string dotted_name(const Path& path) { return fmt::to_string(fmt::join(path, ".")); }
 
 std::string step_to(const Cell& parent, const Cell& member) {
   if (parent.kind == kObject) return std::string(member.name);
@@ -60,7 +60,7 @@ class Fields {
     std::vector<std::string> names;
     std::vector<Path> chosen;
     for (const auto& [path, is_wanted] : found_) {
-      names.push_back(name_of(path));
+      names.push_back(dotted_name(path));
       if (!name.empty() && names.back() == name) return path;
       if (name.empty() ? is_wanted : !path.empty() && equals_ignoring_case(path.back(), name)) {
         chosen.push_back(path);
@@ -68,8 +68,8 @@ class Fields {
     }
     if (chosen.size() == 1) return chosen.front();
     if (chosen.size() > 1) {
-      return fail(fmt::format("both '{}' and '{}' could be the keys", name_of(chosen[0]),
-                              name_of(chosen[1])),
+      return fail(fmt::format("both '{}' and '{}' could be the keys", dotted_name(chosen[0]),
+                              dotted_name(chosen[1])),
                   "choose one with --column NAME");
     }
     if (!name.empty())
@@ -108,7 +108,7 @@ class Keys {
     if (is_there) return {};
     return fail(path_.empty()
                     ? fmt::format("{} is not text", place_of(cell))
-                    : fmt::format("{} has no text in '{}'", place_of(cell), name_of(path_)),
+                    : fmt::format("{} has no text in '{}'", place_of(cell), dotted_name(path_)),
                 "fill it in, or delete it");
   }
 
@@ -174,7 +174,7 @@ Result<std::string> read_json_keys(std::string_view text, const std::string& nam
   const Path path = TRY(fields.choose(name));
   Keys keys(path, lines, take);
   for (const Cell* value : values) TRY(keys.follow(*value, has_lines, 0));
-  return name_of(path);
+  return dotted_name(path);
 }
 
 }  // namespace penstock::sources::file

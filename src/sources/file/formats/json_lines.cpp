@@ -3,7 +3,7 @@
 
 #include <fmt/format.h>
 
-#include "base/text.h"
+#include "base/text/text.h"
 #include "sources/file/formats/file_reader.h"
 #include "sources/file/formats/json_cells.h"
 
@@ -12,7 +12,7 @@ namespace {
 
 constexpr auto kRemedy = "write one JSON object on each line; `jq -c '.[]'` makes that from a list";
 
-Result<RawTable> parse(const Chunk& chunk) {
+Result<RawTable> parse_lines(const Chunk& chunk) {
   const auto documents = std::make_shared<Documents>(chunk.text);
   std::vector<const Cell*> rows;
   for (const std::size_t size : chunk.sizes) {
@@ -40,7 +40,7 @@ class JsonReader final : public FileReader {
 
   // An object shows its own end, so it needs no line end.
   Result<Chunk> next(std::int64_t most_rows, OpenLine /*open_line*/) override {
-    Chunk chunk{.start = lines_.place(), .parse = parse};
+    Chunk chunk{.start = lines_.place(), .parse = parse_lines};
     while (remarks_.ending == Ending::kClean && chunk.has_room(most_rows)) {
       const std::int64_t number = lines_.place().line;
       const auto line = TRY(lines_.next());

@@ -8,7 +8,7 @@
 
 #include <fmt/format.h>
 
-#include "base/wide_decimal.h"
+#include "base/wide/wide_decimal.h"
 #include "sql/numbers/exact.h"
 #include "sql/numbers/rules.h"
 

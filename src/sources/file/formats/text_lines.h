@@ -10,7 +10,7 @@
 #include <arrow/io/type_fwd.h>
 
 #include "base/error.h"
-#include "base/text_decoder.h"
+#include "base/text/decoder.h"
 
 namespace penstock::sources::file {
 

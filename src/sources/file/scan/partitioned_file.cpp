@@ -6,7 +6,7 @@
 
 #include <arrow/util/uri.h>
 
-#include "base/text.h"
+#include "base/text/text.h"
 
 namespace penstock::sources::file {
 namespace {

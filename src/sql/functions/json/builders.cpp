@@ -16,8 +16,8 @@
 #include <arrow/type.h>
 #include <fmt/format.h>
 
-#include "base/json.h"
-#include "base/text.h"
+#include "base/text/json.h"
+#include "base/text/text.h"
 #include "sql/exec/text_forms.h"
 #include "sql/functions/json/json.h"
 

@@ -7,7 +7,7 @@
 #include <arrow/array/array_nested.h>
 #include <arrow/type.h>
 
-#include "base/text.h"
+#include "base/text/text.h"
 #include "sql/functions/json/json.h"
 
 namespace penstock::sql::json {

@@ -10,7 +10,7 @@
 #include <arrow/type_fwd.h>
 #include <fmt/format.h>
 
-#include "base/text.h"
+#include "base/text/text.h"
 #include "sql/functions/json/json.h"
 #include "sql/functions/json/path.h"
 
@@ -44,9 +44,9 @@ class Lookup {
       if (!path) return std::nullopt;
       own = TRY(Path::compile(*path));
     }
-    Found found = row.parser.parse(*text);
-    if (found) found = (own ? own : constant_)->follow(**found);
-    return std::optional(std::move(found));
+    Found root = row.parser.parse(*text);
+    if (!root) return std::optional<Found>(std::unexpected(std::move(root).error()));
+    return std::optional<Found>((own ? own : constant_)->follow(**root));
   }
 
  private:

@@ -7,7 +7,7 @@
 #include <arrow/type.h>
 #include <fmt/format.h>
 
-#include "base/wide_int.h"
+#include "base/wide/wide_int.h"
 #include "sql/bind/expr_builder.h"
 #include "sql/exec/scalar.h"
 #include "sql/functions/numbers/numbers.h"

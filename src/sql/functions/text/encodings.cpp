@@ -17,8 +17,8 @@
 #include <fmt/format.h>
 #include <gmp.h>
 
-#include "base/hex.h"
-#include "base/text.h"
+#include "base/text/hex.h"
+#include "base/text/text.h"
 #include "sql/functions/text/parameters.h"
 #include "sql/functions/text/rows.h"
 #include "sql/functions/text/text.h"
@@ -28,7 +28,6 @@ namespace {
 
 using enum Parameter;
 
-constexpr std::size_t kNowhere = std::string_view::npos;
 // The digits of GMP's bases, in order. Up to base 36 it ignores their case.
 constexpr std::string_view kGmpDigits =
     "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
@@ -160,7 +159,7 @@ Result<> convert_base(const Row& row, Output& out) {
   const std::string number = ascii_upper(row.text(0));
   const std::size_t sign = number.starts_with('-') ? 1 : 0;
   if (std::min(from, to) < 2 || std::max(from, to) > 36 || number.size() == sign ||
-      number.find_first_not_of(kGmpDigits.substr(0, from), sign) != kNowhere) {
+      number.find_first_not_of(kGmpDigits.substr(0, from), sign) != std::string_view::npos) {
     out.set_null();
   } else {
     out.append(BigNumber(number, static_cast<int>(from)).digits(static_cast<int>(to)));
@@ -174,7 +173,7 @@ Result<> from_base58(const Row& row, Output& out) {
   std::string digits(row.text_or(0, ""));
   for (char& digit : digits) {
     const std::size_t value = kAlphabet.find(digit);
-    if (value == kNowhere) return {};
+    if (value == std::string_view::npos) return {};
     digit = kGmpDigits[value];
   }
   // Each leading zero digit stands for a zero byte.

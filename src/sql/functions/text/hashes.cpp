@@ -11,7 +11,7 @@
 #include <openssl/evp.h>
 #include <xxhash.h>
 
-#include "base/hex.h"
+#include "base/text/hex.h"
 #include "sql/functions/text/parameters.h"
 #include "sql/functions/text/rows.h"
 #include "sql/functions/text/text.h"

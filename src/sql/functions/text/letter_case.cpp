@@ -126,7 +126,7 @@ bool convert_ascii(std::string& text, unsigned char first_letter) {
   return (seen & kHighBits) == 0;
 }
 
-Result<Vector> convert(const Conversion& conversion, const Invocation& call) {
+Result<Vector> convert_case(const Conversion& conversion, const Invocation& call) {
   const Reader<std::string_view> texts(call.arguments[0]);
   Writer<std::string_view> result(call.type, call.size());
   for (std::int64_t row = 0; row < call.size(); ++row) {
@@ -141,7 +141,7 @@ Result<Vector> convert(const Conversion& conversion, const Invocation& call) {
 }
 
 BindFunction letter_case(Conversion conversion) {
-  return binder({{Parameter::kText}}, arrow::utf8(), std::bind_front(convert, conversion));
+  return binder({{Parameter::kText}}, arrow::utf8(), std::bind_front(convert_case, conversion));
 }
 
 }  // namespace

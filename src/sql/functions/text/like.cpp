@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "base/text.h"
+#include "base/text/text.h"
 #include "sql/exec/scalar.h"
 #include "sql/exec/text_order.h"
 #include "sql/functions/text/text.h"

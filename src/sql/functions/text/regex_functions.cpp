@@ -10,7 +10,7 @@
 #include <arrow/type_fwd.h>
 #include <fmt/format.h>
 
-#include "base/text.h"
+#include "base/text/text.h"
 #include "sql/exec/scalar.h"
 #include "sql/exec/text_order.h"
 #include "sql/functions/text/characters.h"
@@ -22,7 +22,6 @@ namespace {
 
 using enum Parameter;
 
-constexpr std::size_t kNowhere = std::string_view::npos;
 constexpr std::size_t kAllGroups = SIZE_MAX;
 
 Result<Regex> compile_ignoring_case(std::string_view pattern, std::string_view /*flags*/) {
@@ -103,7 +102,7 @@ Result<> extract_all(const Regex& regex, const Row& row, Output& out) {
 std::optional<std::string_view> take_reference(std::string_view& rest, char sign) {
   if (sign == '$' && rest.starts_with('{')) {
     const std::size_t close = rest.find('}');
-    if (close == kNowhere) return std::nullopt;
+    if (close == std::string_view::npos) return std::nullopt;
     return std::exchange(rest, rest.substr(close + 1)).substr(1, close - 1);
   }
   const auto belongs = [sign](char c) {
@@ -120,13 +119,13 @@ void append_expanded(Output& out, std::string_view replacement, const Regex& reg
   for (;;) {
     const std::size_t found = replacement.find_first_of("$\\");
     out.append(replacement.substr(0, found));
-    if (found == kNowhere) return;
+    if (found == std::string_view::npos) return;
     const char sign = replacement[found];
     replacement.remove_prefix(found + 1);
     if (const auto name = take_reference(replacement, sign)) {
       const auto number = parse_int64(*name);
-      const std::size_t group =
-          number ? static_cast<std::size_t>(*number) : regex.group_named(*name).value_or(kNowhere);
+      const std::size_t group = number ? static_cast<std::size_t>(*number)
+                                       : regex.group_named(*name).value_or(std::string_view::npos);
       out.append(matches.group(group).value_or(""));
     } else {
       out.append("$");
@@ -138,7 +137,8 @@ void append_expanded(Output& out, std::string_view replacement, const Regex& reg
 // Three arguments are Turbo's function, and four are DataFusion's.
 Result<> replace_matches(const Regex& regex, const Row& row, Output& out) {
   const std::string_view text = row.text(0);
-  const bool literal = row.size() == 3 || row.text(2).find_first_of("$\\") == kNowhere;
+  const bool literal =
+      row.size() == 3 || row.text(2).find_first_of("$\\") == std::string_view::npos;
   const bool all = row.text_or(3, "g").contains('g');
   std::size_t copied = 0;
   for (Matches matches(regex, text, literal ? 0 : kAllGroups); matches.next();) {

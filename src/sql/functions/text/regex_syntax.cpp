@@ -13,7 +13,6 @@
 namespace penstock::sql::text {
 namespace {
 
-constexpr std::size_t kNowhere = std::string_view::npos;
 constexpr std::int32_t kLastAscii = 0x7f;
 constexpr std::int32_t kLastCode = 0x10ffff;
 // Each \w grows to several kilobytes.
@@ -89,7 +88,7 @@ class Rewriter {
 
   Result<std::string_view> take_through(char closer) {
     const std::size_t found = rest_.find(closer);
-    if (found == kNowhere) return invalid_pattern(fmt::format("missing {}", closer));
+    if (found == std::string_view::npos) return invalid_pattern(fmt::format("missing {}", closer));
     return take(found + 1);
   }
 
@@ -129,7 +128,7 @@ class Rewriter {
       return {};
     }
     const std::size_t end = rest_.find_first_not_of("imsU-", 2);
-    if (end == kNowhere) return invalid_pattern("missing )");
+    if (end == std::string_view::npos) return invalid_pattern("missing )");
     if (std::string_view("xuR").contains(rest_[end])) {
       return unsupported_pattern(fmt::format("the flag {}", rest_[end]));
     }
@@ -148,7 +147,7 @@ class Rewriter {
     const std::string_view counts = written.substr(1, written.size() - 2);
     if (counts.contains(' ')) return unsupported_pattern("a space in a repetition count");
     if (counts.empty() || counts.starts_with(',') || std::ranges::count(counts, ',') > 1 ||
-        counts.find_first_not_of("0123456789,") != kNowhere) {
+        counts.find_first_not_of("0123456789,") != std::string_view::npos) {
       return invalid_pattern("a repetition is written {n}, {n,} or {n,m}");
     }
     for (std::size_t i = 1; i + 1 < written.size(); ++i) {

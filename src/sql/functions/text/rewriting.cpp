@@ -7,7 +7,7 @@
 #include <arrow/type_fwd.h>
 #include <fmt/format.h>
 
-#include "base/text.h"
+#include "base/text/text.h"
 #include "sql/functions/text/characters.h"
 #include "sql/functions/text/parameters.h"
 #include "sql/functions/text/rows.h"
@@ -17,8 +17,6 @@ namespace penstock::sql::text {
 namespace {
 
 using enum Parameter;
-
-constexpr std::size_t kNowhere = std::string_view::npos;
 
 enum class Side : std::uint8_t { kLeft, kRight };
 
@@ -60,7 +58,8 @@ Result<> replace(const Row& row, Output& out) {
   std::string_view text = row.text(0);
   const std::string_view from = row.text(1);
   const std::string_view to = row.text(2);
-  for (std::size_t found = text.find(from); found != kNowhere; found = text.find(from)) {
+  for (std::size_t found = text.find(from); found != std::string_view::npos;
+       found = text.find(from)) {
     out.append(text.substr(0, found));
     out.append(to);
     text.remove_prefix(found + from.size());

@@ -9,7 +9,7 @@
 #include <arrow/type_fwd.h>
 #include <fmt/format.h>
 
-#include "base/text.h"
+#include "base/text/text.h"
 #include "sql/exec/scalar.h"
 #include "sql/exec/text_order.h"
 #include "sql/functions/text/characters.h"
@@ -22,7 +22,6 @@ namespace {
 
 using enum Parameter;
 
-constexpr std::size_t kNowhere = std::string_view::npos;
 constexpr std::size_t kMaxEditDistanceSteps = 100'000'000;
 
 bool contains(std::string_view text, std::string_view part) { return text.contains(part); }
@@ -38,7 +37,7 @@ std::int32_t find_place(std::string_view text, std::string_view part, std::int64
   std::size_t offset = forwards ? offset_after(text, start - 1) : offset_of_last(text, -start);
   for (;;) {
     offset = forwards ? text.find(part, offset) : text.rfind(part, offset);
-    if (offset == kNowhere || --occurrence == 0) return place_of(text, offset);
+    if (offset == std::string_view::npos || --occurrence == 0) return place_of(text, offset);
     if (offset == (forwards ? text.size() : 0)) return 0;
     offset = forwards ? offset + offset_after(text.substr(offset), 1)
                       : offset_of_last(text.substr(0, offset), 1);

@@ -5,7 +5,7 @@
 
 #include <arrow/type_fwd.h>
 
-#include "base/text.h"
+#include "base/text/text.h"
 #include "sql/exec/scalar.h"
 #include "sql/functions/text/characters.h"
 #include "sql/functions/text/parameters.h"
@@ -17,8 +17,6 @@ namespace {
 
 using enum Parameter;
 
-constexpr std::size_t kNowhere = std::string_view::npos;
-
 // The pieces between delimiters, from the left. An empty delimiter leaves one piece.
 class Pieces {
  public:
@@ -26,9 +24,9 @@ class Pieces {
 
   std::optional<std::string_view> next() {
     if (ended_) return std::nullopt;
-    const std::size_t end = delimiter_.empty() ? kNowhere : rest_.find(delimiter_);
+    const std::size_t end = delimiter_.empty() ? std::string_view::npos : rest_.find(delimiter_);
     const std::string_view piece = rest_.substr(0, end);
-    ended_ = end == kNowhere;
+    ended_ = end == std::string_view::npos;
     if (!ended_) rest_.remove_prefix(end + delimiter_.size());
     return piece;
   }
@@ -77,7 +75,7 @@ std::string_view substr_index(std::string_view text, std::string_view delimiter,
   std::string_view rest = text;
   for (std::uint64_t left = magnitude(count); left > 0; --left) {
     const std::size_t found = count > 0 ? rest.find(delimiter) : rest.rfind(delimiter);
-    if (found == kNowhere) return text;
+    if (found == std::string_view::npos) return text;
     rest = count > 0 ? rest.substr(found + delimiter.size()) : rest.substr(0, found);
   }
   const std::size_t dropped = rest.size() + delimiter.size();

@@ -8,7 +8,7 @@
 #include <arrow/type_fwd.h>
 #include <fmt/format.h>
 
-#include "base/text.h"
+#include "base/text/text.h"
 #include "sql/exec/scalar.h"
 #include "sql/functions/text/characters.h"
 #include "sql/functions/text/parameters.h"

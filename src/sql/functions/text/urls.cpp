@@ -10,8 +10,8 @@
 #include <fmt/format.h>
 #include <re2/re2.h>
 
-#include "base/hex.h"
-#include "base/text.h"
+#include "base/text/hex.h"
+#include "base/text/text.h"
 #include "sql/functions/text/parameters.h"
 #include "sql/functions/text/rows.h"
 #include "sql/functions/text/text.h"

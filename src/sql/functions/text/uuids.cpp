@@ -7,7 +7,7 @@
 #include <arrow/type_fwd.h>
 #include <openssl/rand.h>
 
-#include "base/hex.h"
+#include "base/text/hex.h"
 #include "sql/functions/text/parameters.h"
 #include "sql/functions/text/rows.h"
 #include "sql/functions/text/text.h"

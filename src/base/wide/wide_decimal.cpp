@@ -1,4 +1,4 @@
-#include "base/wide_decimal.h"
+#include "base/wide/wide_decimal.h"
 
 #include <string>
 

@@ -17,7 +17,7 @@
 namespace penstock::cli {
 namespace {
 
-struct Arguments {
+struct RunArguments {
   std::string file;
   LoadOptions load;
   std::optional<std::string> shard;
@@ -42,7 +42,7 @@ Result<> claim_name(const std::string& name, const Environment& environment) {
 }
 
 // A supervisor, which alone gives --folder, has its worker run what was applied.
-Result<> take_applied_definition(Arguments& arguments, const Environment& environment) {
+Result<> take_applied_definition(RunArguments& arguments, const Environment& environment) {
   if (!arguments.load.folder) return {};
   const std::string name = std::filesystem::path(arguments.file).parent_path().filename();
   const auto place = TRY(ops::lifecycle::PipelineFolder::of(environment, name));
@@ -52,7 +52,7 @@ Result<> take_applied_definition(Arguments& arguments, const Environment& enviro
   return {};
 }
 
-Result<> watch_and_run(const engine::Plan& plan, const Arguments& arguments,
+Result<> watch_and_run(const engine::Plan& plan, const RunArguments& arguments,
                        const std::optional<http::Address>& address,
                        const std::optional<ops::Console>& console, const Log& log) {
   const StopSignals signals;
@@ -70,7 +70,7 @@ Result<> watch_and_run(const engine::Plan& plan, const Arguments& arguments,
   return engine::run(plan, {.clear_state = arguments.load.clear_state}, log, signals.token());
 }
 
-Exit run(Arguments arguments, const Environment& environment) {
+Exit run(RunArguments arguments, const Environment& environment) {
   std::optional<http::Address> address;
   if (arguments.listen) {
     const auto parsed = http::Address::parse(*arguments.listen);
@@ -115,7 +115,7 @@ Exit run(Arguments arguments, const Environment& environment) {
 }  // namespace
 
 Verb add_run(CLI::App& app) {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<RunArguments>();
   CLI::App* command = app.add_subcommand("run", "Run a pipeline in the foreground");
   command->add_option("file,-f,--file", arguments->file, "The pipeline file; - is standard input")
       ->required();

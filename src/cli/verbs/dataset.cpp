@@ -18,7 +18,7 @@ namespace {
 
 using sources::Dataset;
 
-struct Arguments {
+struct DatasetArguments {
   std::string name;
   bool json = false;
   std::string format;
@@ -95,7 +95,7 @@ void describe(const Dataset& dataset, const std::string& prefix) {
   }
 }
 
-Result<> get(const Arguments& arguments) {
+Result<> get(const DatasetArguments& arguments) {
   std::string_view name = arguments.name;
   std::string prefix;
   if (const std::size_t dot = name.find('.'); dot != std::string_view::npos) {
@@ -115,7 +115,7 @@ Result<> get(const Arguments& arguments) {
 }  // namespace
 
 Verb add_dataset(CLI::App& app) {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<DatasetArguments>();
   CLI::App* command = app.add_subcommand("dataset", "Show the datasets and their columns");
   command->require_subcommand(1);
   CLI::App* list = command->add_subcommand("list", "List the datasets and the known chains");

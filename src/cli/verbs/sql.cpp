@@ -6,7 +6,7 @@
 #include <CLI/CLI.hpp>
 #include <fmt/format.h>
 
-#include "base/text_file.h"
+#include "base/text/file.h"
 #include "cli/function_reference.h"
 #include "cli/row_output.h"
 #include "cli/verb.h"
@@ -18,7 +18,7 @@
 namespace penstock::cli {
 namespace {
 
-struct Arguments {
+struct SqlArguments {
   std::string query;
   std::vector<std::string> tables;
   std::string format = "table";
@@ -40,7 +40,7 @@ Result<sql::Inputs> read_tables(const std::vector<std::string>& options) {
   return tables;
 }
 
-Exit run_query(const Arguments& arguments) {
+Exit run_query(const SqlArguments& arguments) {
   if (arguments.list_functions)
     return print_result(function_reference(engine::make_functions({}, {})));
   const auto text = arguments.query == "-" ? read_text_file("-", sql::kMaxSqlBytes)
@@ -72,7 +72,7 @@ Exit run_query(const Arguments& arguments) {
 }  // namespace
 
 Verb add_sql(CLI::App& app) {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<SqlArguments>();
   CLI::App* command = app.add_subcommand("sql", "Run one query, on constants or on files");
   command->add_option("query", arguments->query, "The SQL; - is standard input");
   command

@@ -1,4 +1,4 @@
-#include "base/wide_int.h"
+#include "base/wide/wide_int.h"
 
 #include <algorithm>
 #include <bit>
@@ -8,7 +8,7 @@
 #include <arrow/extension_type.h>
 #include <fmt/format.h>
 
-#include "base/wide_text.h"
+#include "base/wide/wide_text.h"
 
 namespace penstock {
 namespace {

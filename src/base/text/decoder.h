@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "base/error.h"
-#include "base/text_file.h"
+#include "base/text/file.h"
 
 namespace penstock {
 

@@ -6,8 +6,8 @@
 
 #include <CLI/CLI.hpp>
 
-#include "cli/store_actions.h"
 #include "cli/verb.h"
+#include "cli/verbs/store_actions.h"
 
 namespace penstock::cli {
 namespace {

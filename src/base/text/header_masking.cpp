@@ -1,10 +1,10 @@
-#include "base/header_masking.h"
+#include "base/text/header_masking.h"
 
 #include <algorithm>
 #include <set>
 #include <vector>
 
-#include "base/text.h"
+#include "base/text/text.h"
 
 namespace penstock {
 namespace {

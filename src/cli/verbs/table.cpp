@@ -8,8 +8,8 @@
 #include <CLI/CLI.hpp>
 #include <fmt/format.h>
 
-#include "base/json.h"
-#include "base/text_file.h"
+#include "base/text/file.h"
+#include "base/text/json.h"
 #include "cli/load.h"
 #include "cli/verb.h"
 #include "lookup/key_text.h"
@@ -20,7 +20,7 @@ namespace {
 
 using lookup::DynamicTable;
 
-struct Arguments {
+struct TableArguments {
   std::string file;
   std::string table;
   std::vector<std::string> keys;
@@ -54,7 +54,7 @@ Exit store_keys(DynamicTable& table, std::vector<std::string> keys) {
   return Exit::kSuccess;
 }
 
-Exit list_keys(DynamicTable& table, const Arguments& arguments) {
+Exit list_keys(DynamicTable& table, const TableArguments& arguments) {
   bool is_first = true;
   const auto show = [&](std::string_view key) {
     std::string text =
@@ -68,7 +68,7 @@ Exit list_keys(DynamicTable& table, const Arguments& arguments) {
   return written || errno == EPIPE ? Exit::kSuccess : report({"cannot write to standard output"});
 }
 
-Exit add_keys(DynamicTable& table, const Arguments& arguments) {
+Exit add_to_table(DynamicTable& table, const TableArguments& arguments) {
   std::vector<std::string> keys;
   for (const std::string& typed : arguments.keys) {
     auto key = sources::file::clean_key(typed, arguments.list.any_text);
@@ -78,7 +78,7 @@ Exit add_keys(DynamicTable& table, const Arguments& arguments) {
   return store_keys(table, std::move(keys));
 }
 
-Exit remove_keys(DynamicTable& table, const Arguments& arguments) {
+Exit remove_keys(DynamicTable& table, const TableArguments& arguments) {
   // As typed too, so that a key that is no address, and was stored with blanks, can be removed.
   std::vector<std::string> keys = arguments.keys;
   for (const std::string& typed : arguments.keys) {
@@ -91,7 +91,7 @@ Exit remove_keys(DynamicTable& table, const Arguments& arguments) {
   return Exit::kSuccess;
 }
 
-Exit import_keys(DynamicTable& table, const Arguments& arguments) {
+Exit import_keys(DynamicTable& table, const TableArguments& arguments) {
   const std::string& path = arguments.list_file;
   auto list = read_text_file(path, sources::file::kMaxListBytes, BadBytes::kReplace)
                   .and_then([&](const std::string& text) {
@@ -110,7 +110,7 @@ Exit import_keys(DynamicTable& table, const Arguments& arguments) {
   return store_keys(table, std::move(list->keys));
 }
 
-Exit remove_triggers(DynamicTable& table, const Arguments& /*arguments*/) {
+Exit remove_triggers(DynamicTable& table, const TableArguments& /*arguments*/) {
   const auto removed = table.store().remove_triggers({});
   if (!removed) return report(removed.error());
   if (*removed) {
@@ -127,8 +127,8 @@ Exit remove_triggers(DynamicTable& table, const Arguments& /*arguments*/) {
 }  // namespace
 
 Verb add_table(CLI::App& app) {
-  using Action = Exit (*)(DynamicTable&, const Arguments&);
-  const auto arguments = std::make_shared<Arguments>();
+  using Action = Exit (*)(DynamicTable&, const TableArguments&);
+  const auto arguments = std::make_shared<TableArguments>();
   CLI::App* command = app.add_subcommand("table", "Show or edit a pipeline's dynamic table");
   command->require_subcommand(1);
   std::vector<std::pair<CLI::App*, Action>> actions;
@@ -147,7 +147,7 @@ Verb add_table(CLI::App& app) {
   declare("list", "Print its keys, one on each line", list_keys, false)
       ->add_flag("--json", arguments->json, "Print a JSON array");
   CLI::App* add =
-      declare("add", "Add keys, which then stay whatever the chain does", add_keys, true);
+      declare("add", "Add keys, which then stay whatever the chain does", add_to_table, true);
   add->add_option("keys", arguments->keys, "Addresses are stored in lower case")->required();
   accept_any_text(add);
   declare("remove", "Remove keys", remove_keys, true)

@@ -4,10 +4,10 @@
 #include <fmt/ranges.h>
 #include <simdjson.h>
 
-#include "base/json_object.h"
-#include "base/text.h"
+#include "base/text/json_object.h"
+#include "base/text/text.h"
 #include "cli/private_input.h"
-#include "cli/store_actions.h"
+#include "cli/verbs/store_actions.h"
 #include "config/secret_store.h"
 #include "config/secrets.h"
 #include "http/headers.h"

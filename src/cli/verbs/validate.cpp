@@ -5,7 +5,7 @@
 #include <CLI/CLI.hpp>
 #include <fmt/format.h>
 
-#include "base/text_file.h"
+#include "base/text/file.h"
 #include "cli/load.h"
 #include "cli/verb.h"
 #include "engine/plan/explain.h"

@@ -1,4 +1,4 @@
-#include "base/text_file.h"
+#include "base/text/file.h"
 
 #include <algorithm>
 #include <array>
@@ -9,7 +9,7 @@
 
 #include <fmt/format.h>
 
-#include "base/text_decoder.h"
+#include "base/text/decoder.h"
 
 namespace penstock {
 namespace {

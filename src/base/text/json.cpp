@@ -1,4 +1,4 @@
-#include "base/json.h"
+#include "base/text/json.h"
 
 #include <cmath>
 #include <iterator>
@@ -9,11 +9,11 @@
 #include <arrow/scalar.h>
 #include <fmt/format.h>
 
-#include "base/hex.h"
-#include "base/text.h"
-#include "base/time_text.h"
-#include "base/wide_decimal.h"
-#include "base/wide_int.h"
+#include "base/text/hex.h"
+#include "base/text/text.h"
+#include "base/text/time.h"
+#include "base/wide/wide_decimal.h"
+#include "base/wide/wide_int.h"
 
 namespace penstock {
 namespace {

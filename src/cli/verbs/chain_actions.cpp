@@ -1,10 +1,10 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "base/json_object.h"
-#include "base/text.h"
+#include "base/text/json_object.h"
+#include "base/text/text.h"
 #include "cli/private_input.h"
-#include "cli/store_actions.h"
+#include "cli/verbs/store_actions.h"
 #include "config/chain_store.h"
 #include "http/headers.h"
 #include "http/url.h"

@@ -1,4 +1,4 @@
-#include "base/text_decoder.h"
+#include "base/text/decoder.h"
 
 #include <algorithm>
 #include <array>

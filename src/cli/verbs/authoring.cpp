@@ -8,12 +8,12 @@
 #include <CLI/CLI.hpp>
 #include <fmt/format.h>
 
-#include "base/text.h"
+#include "base/text/text.h"
 #include "cli/completion.h"
-#include "cli/init.h"
 #include "cli/key_reference.h"
 #include "cli/load.h"
 #include "cli/verb.h"
+#include "cli/verbs/init.h"
 
 namespace penstock::cli {
 namespace {

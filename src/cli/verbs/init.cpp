@@ -1,4 +1,4 @@
-#include "cli/init.h"
+#include "cli/verbs/init.h"
 
 #include <algorithm>
 #include <cerrno>
@@ -10,8 +10,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "base/text.h"
-#include "base/text_file.h"
+#include "base/text/file.h"
+#include "base/text/text.h"
 #include "cli/load.h"
 #include "engine/plan/planner.h"
 #include "evm/abi/parse.h"

@@ -1,4 +1,4 @@
-#include "base/wide_text.h"
+#include "base/wide/wide_text.h"
 
 #include <array>
 #include <bit>

@@ -1,4 +1,4 @@
-#include "cli/lifecycle.h"
+#include "cli/verbs/lifecycle.h"
 
 #include <algorithm>
 #include <array>
@@ -13,8 +13,8 @@
 #include <fmt/format.h>
 
 #include "base/duration.h"
-#include "base/text.h"
-#include "base/text_file.h"
+#include "base/text/file.h"
+#include "base/text/text.h"
 #include "cli/load.h"
 #include "config/pipeline_file.h"
 #include "engine/runner.h"
@@ -32,7 +32,7 @@ constexpr int kMostSeconds = 1'000'000'000;
 constexpr std::chrono::seconds kCheckPatience{10};
 constexpr std::size_t kMostLinesOfStart = 500;
 
-struct Arguments {
+struct LifecycleArguments {
   std::string pipeline;  // A name or a file.
   std::string listen;
   bool json = false;
@@ -119,7 +119,7 @@ Result<> repeat_warnings(const PipelineFolder& place, std::chrono::system_clock:
   });
 }
 
-Result<State> await(const PipelineFolder& place, const Arguments& arguments,
+Result<State> await(const PipelineFolder& place, const LifecycleArguments& arguments,
                     bool (*tell)(std::string_view)) {
   const PipelineStatus standing =
       TRY(await_running(place, std::chrono::seconds(arguments.timeout_seconds), tell));
@@ -137,7 +137,7 @@ Result<std::string> folder_of(const std::string& path) {
   return fail("the file's folder is gone, or its path is not UTF-8", "apply it from another one");
 }
 
-Exit apply(const Arguments& arguments, const Environment& environment) {
+Exit apply(const LifecycleArguments& arguments, const Environment& environment) {
   const std::string& path = arguments.pipeline;
   if (const auto address = http::Address::parse(arguments.listen);
       !address && !arguments.listen.empty()) {
@@ -195,7 +195,7 @@ class Declarations {
   std::vector<Verb> verbs() && { return std::move(verbs_); }
 
  private:
-  using Action = Result<> (*)(const PipelineFolder&, const Arguments&, const Environment&);
+  using Action = Result<> (*)(const PipelineFolder&, const LifecycleArguments&, const Environment&);
 
   CLI::App* add_command(const std::string& name, const std::string& summary,
                         std::initializer_list<std::string_view> examples) {
@@ -228,7 +228,7 @@ class Declarations {
     CLI::App* command = add_command(
         "apply", "Start a pipeline in the background, or update it and keep its position",
         {" wallet.yaml", " wallet.yaml --listen 9090", " backfill.yaml --reapply-on-job-conflict"});
-    Arguments& to = *arguments_;
+    LifecycleArguments& to = *arguments_;
     command->add_option("file,-f,--file", to.pipeline, "The pipeline file; - is standard input")
         ->required();
     command->add_flag("-i,--inspect", to.inspects, "Then print live rows, as `inspect` does");
@@ -260,12 +260,12 @@ class Declarations {
     CLI::App* get = add_command("get", "Show a pipeline's state, progress and definition",
                                 {" wallet-tracker", " wallet-tracker --json"});
     get->add_flag("--json", arguments_->json, "Print a JSON object");
-    add_action(
-        get,
-        [](const PipelineFolder& place, const Arguments& given, const Environment&) -> Result<> {
-          print(details_text(TRY(standing_of(place)), given.json));
-          return {};
-        });
+    add_action(get,
+               [](const PipelineFolder& place, const LifecycleArguments& given,
+                  const Environment&) -> Result<> {
+                 print(details_text(TRY(standing_of(place)), given.json));
+                 return {};
+               });
   }
 
   void add_logs() {
@@ -281,12 +281,12 @@ class Declarations {
         ->check(count);
     command->add_flag("--timestamps", to.timestamps, "Begin each entry with its time");
     command->add_flag("--json", to.json, "Print JSON lines");
-    add_action(command,
-               [](const PipelineFolder& place, const Arguments& given, const Environment&) {
-                 LogQuery query = given.logs;
-                 if (given.since_seconds) query.since = std::chrono::seconds(*given.since_seconds);
-                 return print_log(place, query, print);
-               });
+    add_action(command, [](const PipelineFolder& place, const LifecycleArguments& given,
+                           const Environment&) {
+      LogQuery query = given.logs;
+      if (given.since_seconds) query.since = std::chrono::seconds(*given.since_seconds);
+      return print_log(place, query, print);
+    });
   }
 
   void add_inspect() {
@@ -309,13 +309,13 @@ class Declarations {
               "--buffer-size is not supported, since rows are printed and not kept; --limit N ends "
               "after N rows");
         });
-    add_action(command, [](const PipelineFolder& place, const Arguments& given,
+    add_action(command, [](const PipelineFolder& place, const LifecycleArguments& given,
                            const Environment&) { return inspect(place, given.inspection, print); });
   }
 
   void add_changes() {
     add_action(add_command("pause", "Stop a pipeline, keeping its position", {" wallet-tracker"}),
-               [](const PipelineFolder& place, const Arguments&,
+               [](const PipelineFolder& place, const LifecycleArguments&,
                   const Environment& variables) -> Result<> {
                  TRY(TRY(Control::take(place, variables, print)).pause());
                  print(fmt::format("pipeline '{}' is paused", place.name()));
@@ -327,7 +327,7 @@ class Declarations {
     add_timeout(resume);
     add_action(
         resume,
-        [](const PipelineFolder& place, const Arguments& given,
+        [](const PipelineFolder& place, const LifecycleArguments& given,
            const Environment& variables) -> Result<> {
           TRY(TRY(Control::take(place, variables, print)).resume(secrets_check(place, variables)));
           TRY(await(place, given, print));
@@ -340,7 +340,7 @@ class Declarations {
                       "Forget the stored positions, and the keys that it added to dynamic tables");
     add_timeout(restart);
     add_action(restart,
-               [](const PipelineFolder& place, const Arguments& given,
+               [](const PipelineFolder& place, const LifecycleArguments& given,
                   const Environment& variables) -> Result<> {
                  TRY(TRY(Control::take(place, variables, print))
                          .restart(given.clear_state, secrets_check(place, variables)));
@@ -351,7 +351,7 @@ class Declarations {
     add_action(
         add_command("delete", "Stop a pipeline and remove it; its tables stay",
                     {" wallet-tracker", " -f wallet.yaml"}),
-        [](const PipelineFolder& place, const Arguments&, const Environment& variables)
+        [](const PipelineFolder& place, const LifecycleArguments&, const Environment& variables)
             -> Result<> { return TRY(Control::take(place, variables, print)).remove(); },
         "name,-f,--file");
 
@@ -369,7 +369,7 @@ class Declarations {
   }
 
   CLI::App& app_;
-  std::shared_ptr<Arguments> arguments_ = std::make_shared<Arguments>();
+  std::shared_ptr<LifecycleArguments> arguments_ = std::make_shared<LifecycleArguments>();
   std::vector<Verb> verbs_;
 };
 

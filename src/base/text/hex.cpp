@@ -1,4 +1,4 @@
-#include "base/hex.h"
+#include "base/text/hex.h"
 
 #include <algorithm>
 #include <cstring>
@@ -7,7 +7,7 @@
 #include <immintrin.h>
 #endif
 
-#include "base/lanes.h"
+#include "base/text/lanes.h"
 
 namespace penstock {
 namespace {

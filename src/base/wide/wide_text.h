@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "base/wide_int.h"
+#include "base/wide/wide_int.h"
 
 namespace penstock {
 

@@ -1,9 +1,9 @@
-#include "base/address.h"
+#include "base/text/address.h"
 
 #include <algorithm>
 
-#include "base/hex.h"
-#include "base/text.h"
+#include "base/text/hex.h"
+#include "base/text/text.h"
 
 namespace penstock {
 namespace {

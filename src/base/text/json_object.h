@@ -9,7 +9,7 @@
 
 #include <fmt/format.h>
 
-#include "base/json.h"
+#include "base/text/json.h"
 
 namespace penstock {
 

@@ -1,8 +1,8 @@
 #include <fmt/format.h>
 
-#include "base/json_object.h"
-#include "base/text.h"
-#include "cli/store_actions.h"
+#include "base/text/json_object.h"
+#include "base/text/text.h"
+#include "cli/verbs/store_actions.h"
 #include "config/secret_store.h"
 #include "ops/database/local_database.h"
 
