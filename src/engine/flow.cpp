@@ -7,7 +7,7 @@
 #include "base/duration.h"
 #include "base/retry.h"
 #include "base/thread_group.h"
-#include "engine/read/scheduler.h"
+#include "engine/schedule/task_threads.h"
 
 namespace penstock::engine {
 namespace {
@@ -19,9 +19,8 @@ constexpr std::chrono::milliseconds kReviewInterval{500};
 
 // Even a source that gives no more rows can orphan those that a sink had before it was cleared, and
 // those of its neighbours.
-Result<> watch_old_blocks(const Plan& plan, ReadEnd end, std::deque<RunningSink>& sinks,
-                          Neighbours& neighbours, const Unfinished& unfinished, const Log& log,
-                          std::stop_token stop) {
+Result<> watch_old_blocks(const Plan& plan, std::deque<RunningSink>& sinks, Neighbours& neighbours,
+                          const Unfinished* stream, const Log& log, std::stop_token stop) {
   for (;;) {
     for (RunningSink& sink : sinks) {
       const auto writers = sink.writers();
@@ -33,7 +32,7 @@ Result<> watch_old_blocks(const Plan& plan, ReadEnd end, std::deque<RunningSink>
       if (!reviewed && !holds_sinks(reviewed.error())) return reviewed;
       if (!reviewed) writers->fail(reviewed.error());
     }
-    if (end != ReadEnd::kNever || !unfinished.any() || !sleep_for(kReviewInterval, stop)) return {};
+    if (stream == nullptr || !stream->any() || !sleep_for(kReviewInterval, stop)) return {};
   }
 }
 
@@ -48,7 +47,7 @@ void report_stale_tables(const Plan& plan, const Log& log) {
 
 }  // namespace
 
-Result<> flow(const Plan& plan, const Ranges& ranges, ReadEnd end, std::span<ActiveSink> sinks,
+Result<> flow(const Plan& plan, const Ranges& ranges, Goal goal, std::span<ActiveSink> sinks,
               std::span<TableFiller* const> fillers, Neighbours neighbours, const Log& log,
               std::stop_token stop) {
   std::deque<RunningSink> running;
@@ -59,6 +58,7 @@ Result<> flow(const Plan& plan, const Ranges& ranges, ReadEnd end, std::span<Act
   std::stop_source aborting;
   const std::stop_callback relay(stop, [&] { stopping.request_stop(); });
   Unfinished unfinished(plan.sources.size());
+  Unfinished* stream = plan.job || goal == Goal::kLevelWriters ? nullptr : &unfinished;
   ThreadGroup writers(stopping);
   ThreadGroup readers(stopping);
   const auto are_all_held = [&] {
@@ -74,19 +74,21 @@ Result<> flow(const Plan& plan, const Ranges& ranges, ReadEnd end, std::span<Act
     });
   }
   for (const SourceNode& source : plan.sources) {
-    Scheduler scheduler{plan, source,   ranges.at(source.name), end,
-                        log,  stopping, aborting.get_token(),   unfinished};
+    std::vector<RunningSink*> fed;
     for (RunningSink& sink : running) {
-      if (sink.node().upstream.contains(source.name)) scheduler.sinks.push_back(&sink);
+      if (sink.node().upstream.contains(source.name)) fed.push_back(&sink);
     }
-    for (TableFiller* filler : fillers) {
-      if (filler->stream() == source.name) scheduler.fillers.push_back(filler);
-    }
-    if (end == ReadEnd::kWhenLevel && scheduler.sinks.empty()) continue;
-    readers.start([scheduler] { return scheduler.run(); });
+    std::vector<TableFiller*> tables(std::from_range, fillers);
+    std::erase_if(tables, [&](const TableFiller* each) { return each->stream() != source.name; });
+    readers.start([&, fed, tables] {
+      Scheduler scheduler(
+          {plan, source, ranges.at(source.name), log, stopping.get_token(), aborting.get_token()},
+          goal, tables);
+      return run_tasks(scheduler, fed, stream, stopping);
+    });
   }
   readers.start([&] {
-    return watch_old_blocks(plan, end, running, neighbours, unfinished, log, stopping.get_token());
+    return watch_old_blocks(plan, running, neighbours, stream, log, stopping.get_token());
   });
 
   const auto report = [&] {

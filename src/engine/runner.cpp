@@ -84,9 +84,8 @@ class Run {
     backoff.resolve();
     plan_.run_stats->set_phase(State::kRunning);
     if (!is_part()) log_running(plan_, log_);
-    auto flowed =
-        flow(plan_, ranges_, plan_.job ? ReadEnd::kAtRangeEnd : ReadEnd::kNever, sinks_,
-             fillers_for(nullptr), Neighbours(plan_, all_bounds_, checked_, log_), log_, stop_);
+    auto flowed = flow(plan_, ranges_, Goal::kReadOn, sinks_, fillers_for(nullptr),
+                       Neighbours(plan_, all_bounds_, checked_, log_), log_, stop_);
     // A stop that nobody asked for is that of a sink which has had enough, and completes the run.
     if (!flowed && (flowed.error().retry != Retry::kStopped || stop_.stop_requested()))
       return flowed;
@@ -338,7 +337,7 @@ class Run {
       for (const SourceNode& source : plan_.sources) {
         whole[source.name].last_unit = source.range.last_unit;
       }
-      TRY(flow(plan_, whole, ReadEnd::kWhenLevel, {&sink, 1}, fillers_for(&node), {}, log_, stop_));
+      TRY(flow(plan_, whole, Goal::kLevelWriters, {&sink, 1}, fillers_for(&node), {}, log_, stop_));
     }
     // They can still differ in a stream that the pipeline no longer reads.
     Checkpoint level = writers.front();

@@ -24,12 +24,16 @@ auto must(Outcome outcome) {
   return *std::move(result);
 }
 
+inline std::uint64_t number_from_environment(const char* name, std::uint64_t otherwise) {
+  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe)
+  return value != nullptr ? std::stoull(value) : otherwise;
+}
+
 // Checks a rapidcheck property from a fixed seed; PENSTOCK_TEST_SEED picks another.
 template <class Property>
 void for_all(Property&& property, int cases = 200) {
-  const char* seed = std::getenv("PENSTOCK_TEST_SEED");  // NOLINT(concurrency-mt-unsafe)
   rc::detail::TestParams parameters;
-  parameters.seed = seed != nullptr ? std::stoull(seed) : 1;
+  parameters.seed = number_from_environment("PENSTOCK_TEST_SEED", 1);
   parameters.maxSuccess = cases;
   const auto result = rc::detail::checkTestable(std::forward<Property>(property),
                                                 rc::detail::TestMetadata{}, parameters);

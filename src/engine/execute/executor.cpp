@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 #include <utility>
 
 #include <fmt/format.h>
@@ -22,27 +23,19 @@ struct Needs {
   std::map<std::string_view, lookup::DynamicTable*> replayed;  // Deduplicating, and further on.
 };
 
-Needs needs_at(const Executor& executor, const Cursor& from) {
+Needs needs_at(const ReadContext& context, Subscribers members, const Cursor& from) {
   Needs needs;
   std::set<std::string_view> checked;
-  const auto serve = [&](const auto& node) {
-    needs.transforms.insert_range(node.upstream);
-    checked.insert_range(node.checked);
-  };
-  for (const Destination& destination : executor.subscribers.destinations) {
-    if (!destination.stands_at(from)) continue;
-    serve(*destination.node);
-    needs.outputs.insert(destination.node->from);
+  for (const Subscriber* each : members) {
+    // Those that take one node's rows need the same.
+    if (!same_place(each->cursor(), from) || !needs.outputs.insert(each->input()).second) continue;
+    needs.transforms.insert_range(each->upstream());
+    checked.insert_range(each->checked());
+    if (each->table != nullptr) needs.tables.emplace(each->input(), each->table);
   }
-  for (TableFiller* filler : executor.subscribers.fillers) {
-    if (!same_place(filler->cursor(), from)) continue;
-    serve(filler->node());
-    needs.outputs.insert(filler->node().name);
-    needs.tables.emplace(filler->node().name, filler);
-  }
-  for (const TableNode& node : executor.plan.tables) {
+  for (const TableNode& node : context.plan.tables) {
     if (checked.contains(node.name) && !needs.tables.contains(node.name) &&
-        node.upstream.contains(executor.source.name) &&
+        node.upstream.contains(context.source.name) &&
         node.table->options().visible_from == lookup::VisibleFrom::kNextRow) {
       needs.transforms.insert_range(node.upstream);
       needs.outputs.insert(node.name);
@@ -55,38 +48,41 @@ Needs needs_at(const Executor& executor, const Cursor& from) {
 // One attempt at running the queries that are needed at `from`. Each table gets its keys as soon as
 // its query has run, so that the later ones see them; a second attempt finds it moved on. Empty if
 // a table outgrew the pushed filter.
-Result<std::optional<sql::Inputs>> transform(const Executor& executor, const Cursor& from,
-                                             const std::optional<Rows>& rows, const Cursor& to,
-                                             const PushedFilter& pushed) {
-  const Needs needs = needs_at(executor, from);
-  sql::EvalContext context(executor.stop);
+Result<std::optional<sql::Inputs>> run_transforms(Executor& executor, Subscribers members,
+                                                  const Cursor& from,
+                                                  const std::optional<Rows>& rows, const Cursor& to,
+                                                  const PushedFilter& pushed) {
+  const Plan& plan = executor.context.plan;
+  const SourceNode& source = executor.context.source;
+  const std::stop_token& stop = executor.context.stop;
+  const Needs needs = needs_at(executor.context, members, from);
+  auto& replays = members.back()->replays;
+  sql::EvalContext context(stop);
   lookup::moment_of(context) = executor.as_of;
   pushed.limit_checks(context);
   sql::Inputs outputs;
   bool is_outgrown = false;
-  const std::string& stream = executor.source.name;
-  executor.step = {stream, from};
-  if (rows) outputs.emplace(stream, rows->batch);
-  if (rows && executor.source.filter) {
-    outputs[stream] = TRY(during(executor.source.filter->run(outputs, context),
-                                 [&] { return fmt::format("the filter of source '{}'", stream); }));
+  executor.step = {source.name, from};
+  if (rows) outputs.emplace(source.name, rows->batch);
+  if (rows && source.filter) {
+    outputs[source.name] = TRY(during(source.filter->run(outputs, context),
+                                      [&] { return "the filter of " + source.label(); }));
   }
-  for (const TransformNode& node : executor.plan.transforms) {
+  for (const TransformNode& node : plan.transforms) {
     const std::string& name = node.name;
     executor.step.node = name;
     const auto fill = [&](TableFiller& filler) -> Result<> {
-      executor.subscribers.replays.erase(name);
-      if (!rows) return filler.advance({}, to, executor.stop);
+      replays.erase(name);
+      if (!rows) return filler.advance({}, to, stop);
       const Batch found = TRY(node.transform->run(outputs, context));
-      executor.plan.run_stats->row_counter(name).count(found);
+      plan.run_stats->row_counter(name).count(found);
       const lookup::FoundKeys found_keys(found, filler.node().table->options().ignore_case);
       is_outgrown = pushed.is_outgrown_by(name, found_keys.keys());
-      return filler.advance(found_keys, to, executor.stop);
+      return filler.advance(found_keys, to, stop);
     };
     const auto replay = [&](lookup::DynamicTable& table) -> Result<> {
       const Batch found = TRY(node.transform->run(outputs, context));
-      return executor.subscribers.replays[name].prepare(table, {found, table.options().ignore_case},
-                                                        context);
+      return replays[name].prepare(table, {found, table.options().ignore_case}, context);
     };
     if (needs.tables.contains(name)) {
       TableFiller& filler = *needs.tables.at(name);
@@ -104,100 +100,91 @@ Result<std::optional<sql::Inputs>> transform(const Executor& executor, const Cur
   return outputs;
 }
 
-Result<std::vector<Batch>> share_of(const Destination& destination, const sql::Inputs& outputs) {
-  const auto output = outputs.find(destination.node->from);
+// One batch for each writer, or none at all.
+Result<std::vector<Batch>> share_of(const Writers& sink, const sql::Inputs& outputs,
+                                    const std::string& stream) {
+  const auto output = outputs.find(sink.node().from);
   if (output == outputs.end()) return {};
   const Batch& batch = output->second;
-  const std::int64_t early = batch.count_through(destination.origin);
+  // It gets no row from before it began, even after a rewind.
+  const std::int64_t early = batch.count_through(sink.opened().origin.at(stream).through);
   return during(
-      destination.routing.split(early == 0 ? batch : batch.slice(early, batch.size() - early)),
-      [&] { return destination.node->label(); });
+      sink.opened().routing.split(early == 0 ? batch : batch.slice(early, batch.size() - early)),
+      [&] { return sink.node().label(); });
 }
 
-Result<> deliver_to(Destination& destination, const Executor& executor, const Cursor& from,
-                    const Delivery& whole, const sql::Inputs& outputs) {
-  std::vector<Batch> parts = TRY(share_of(destination, outputs));
-  for (std::size_t i = 0; i < destination.writers.size(); ++i) {
-    auto& [queue, cursor] = destination.writers[i];
-    if (!same_place(cursor, from)) continue;
-    Delivery delivery{.progress = whole.progress};
-    if (!parts.empty() && parts[i].size() > 0) {
-      delivery.rows = Rows{std::move(parts[i]), whole.rows->resume_points};
-    }
-    TRY(queue->send(std::move(delivery), executor.abort, executor.gives_up));
-    cursor = whole.progress.cursor;
+// Calls `send` with each sink and its writers among `subscribers`. The others go on without a sink
+// that takes no more; false if there was one.
+bool send_to_each_sink(Subscribers subscribers,
+                       const std::function<Result<>(Writers&, Subscribers)>& send) {
+  const auto share_a_sink = [](auto* left, auto* right) { return left->sink == right->sink; };
+  bool have_all_taken = true;
+  for (const Subscribers writers : subscribers | std::views::chunk_by(share_a_sink)) {
+    Subscriber& first = *writers.front();
+    if (!first.sink) continue;
+    auto sent = send(*first.sink, writers);
+    if (sent) continue;
+    have_all_taken = false;
+    first.is_left_behind = true;
+    if (sent.error().retry != Retry::kStopped) first.sink->fail(std::move(sent).error());
   }
-  return {};
-}
-
-Result<> rewind_in(Destination& destination, const Executor& executor, const Cursor& from,
-                   const Cursor& to) {
-  for (auto& [queue, cursor] : destination.writers) {
-    if (!same_place(cursor, from)) continue;
-    TRY(queue->send(Rewind{executor.source.name, to}, executor.abort, executor.gives_up));
-    cursor = to;
-  }
-  // So that these orphans too are gone before the new fork's rows come.
-  TRY(retry({}, executor.log, executor.stop, [&] {
-    return destination.set->review_cleared_blocks(executor.source, executor.stop);
-  }));
-  // Under a second unique index, one writer's orphans could keep out another's new rows.
-  if (destination.writers.size() == 1) return {};
-  for (const auto& writer : destination.writers)
-    TRY(writer.queue->wait_for_rewinds(executor.abort, executor.gives_up));
-  return {};
-}
-
-// The others go on without a sink that takes no more.
-void set_aside_unless(Result<> sent, Destination& destination) {
-  destination.is_set_aside = !sent;
-  if (sent || sent.error().retry == Retry::kStopped) return;
-  destination.set->fail(std::move(sent).error());
+  return have_all_taken;
 }
 
 }  // namespace
 
-bool Executor::serves(const Cursor& from) const {
-  const auto has_sink = [&](const Destination& each) { return each.stands_at(from); };
-  const auto has_table = [&](const TableFiller* each) { return same_place(each->cursor(), from); };
-  return std::ranges::any_of(subscribers.destinations, has_sink) ||
-         std::ranges::any_of(subscribers.fillers, has_table);
+sql::Condition Executor::required_by(Subscribers members, const Cursor& from) const {
+  return required_rows(context.plan, context.source, needs_at(context, members, from).outputs);
 }
 
-sql::Condition Executor::required_at(const Cursor& from) const {
-  return required_rows(plan, source, needs_at(*this, from).outputs);
-}
-
-Result<bool> Executor::deliver(const Cursor& from, const std::optional<Rows>& rows,
-                               const Progress& progress, const PushedFilter& pushed) const {
+Result<bool> Executor::deliver(Subscribers members, const Cursor& from,
+                               const std::optional<Rows>& rows, const Progress& progress,
+                               const PushedFilter& pushed) {
   // Waiting here, while a dynamic table's database is away, saves fetching the rows again.
-  const auto outputs = TRY(
-      retry({}, log, stop, [&] { return transform(*this, from, rows, progress.cursor, pushed); }));
+  const auto outputs = TRY(retry({}, context.log, context.stop, [&] {
+    return run_transforms(*this, members, from, rows, progress.cursor, pushed);
+  }));
   if (!outputs) return false;
-  for (const auto& [node, batch] : *outputs) plan.run_stats->row_counter(node).count(batch);
-  step.node = source.name;
-  const Delivery whole{rows, progress};
-  for (Destination& destination : subscribers.destinations) {
-    if (!destination.stands_at(from)) continue;
-    set_aside_unless(deliver_to(destination, *this, from, whole, *outputs), destination);
-  }
-  return true;
+  for (const auto& [node, batch] : *outputs) context.plan.run_stats->row_counter(node).count(batch);
+  step.node = context.source.name;
+  return send_to_each_sink(members, [&](Writers& sink, Subscribers writers) -> Result<> {
+    std::vector<Batch> parts = TRY(share_of(sink, *outputs, context.source.name));
+    for (Subscriber* each : writers) {
+      Delivery delivery{.progress = progress};
+      if (!parts.empty() && parts[each->writer].size() > 0)
+        delivery.rows = Rows{std::move(parts[each->writer]), rows->resume_points};
+      TRY(sink.send(each->writer, std::move(delivery), patience));
+      each->sent = progress.cursor;
+    }
+    return {};
+  });
 }
 
-Result<> Executor::rewind(const Cursor& from, const Cursor& to) const {
-  log.warn("source '{}': reorganisation; going back from {} {} to {}", source.name,
-           source.source->shape().unit_name, from.through.unit, to.through.unit);
-  for (Destination& destination : subscribers.destinations) {
-    if (!destination.stands_at(from)) continue;
-    set_aside_unless(rewind_in(destination, *this, from, to), destination);
+Result<bool> Executor::rewind(Subscribers subscribers, const Cursor& from, const Cursor& to) {
+  const SourceNode& source = context.source;
+  context.log.warn("{}: reorganisation; going back from {} {} to {}", source.label(),
+                   source.source->shape().unit_name, from.through.unit, to.through.unit);
+  std::vector<Subscriber*> orphaned(std::from_range, subscribers);
+  std::erase_if(orphaned,
+                [&](const Subscriber* each) { return !same_place(each->cursor(), from); });
+  for (Subscriber* each : orphaned) {
+    for (lookup::Replay& replay : std::views::values(each->replays)) replay.rewind(to.through);
   }
-  for (auto& [name, replay] : subscribers.replays) replay.rewind(to.through);
-  for (TableFiller* filler : subscribers.fillers) {
-    if (!same_place(filler->cursor(), from)) continue;
-    step = {filler->node().name, from};
-    TRY(retry(filler->node().table->label(), log, stop, [&] { return filler->rewind(to, stop); }));
+  const bool have_all_taken =
+      send_to_each_sink(orphaned, [&](Writers& sink, Subscribers writers) -> Result<> {
+        for (Subscriber* each : writers) {
+          TRY(sink.send(each->writer, Rewind{source.name, to}, patience));
+          each->sent = to;
+        }
+        return sink.finish_rewinds(source, patience, context.stop);
+      });
+  for (Subscriber* each : orphaned) {
+    if (each->table == nullptr) continue;
+    step = {each->input(), from};
+    TRY(retry(each->table->node().table->label(), context.log, context.stop,
+              [&] { return each->table->rewind(to, context.stop); }));
   }
-  return {};
+  return have_all_taken;
 }
 
 }  // namespace penstock::engine

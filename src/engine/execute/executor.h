@@ -1,37 +1,50 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <stop_token>
+#include <string>
 
 #include "base/log.h"
 #include "engine/execute/pushed_filter.h"
+#include "engine/execute/subscriber.h"
 #include "engine/plan/plan.h"
-#include "engine/read/task_group.h"
 
 namespace penstock::engine {
 
-// Passes one source's messages through the transforms, to those subscribers that stand
-// at `from`, and moves their cursors. `stop` ends a wait for a table, and `abort` one for a full
-// queue.
-struct Executor {
+// What all the reading of one source has in common.
+struct ReadContext {
   const Plan& plan;
   const SourceNode& source;
-  Subscribers& subscribers;
-  const Log& log;
-  std::stop_token stop;
-  std::stop_token abort;
-  Step& step;                     // Kept up to date.
-  WriterQueue::GivesUp gives_up;  // Also ends that wait, and the sink is then set aside.
-  lookup::Moment as_of;           // The rows existed by then.
+  ScanFilter range;
+  Log log;
+  std::stop_token stop;   // Ends the reading between two deliveries, or in a wait for a table.
+  std::stop_token abort;  // Also ends a wait for a full queue.
+  // Told of each table that has too many keys to narrow what a reader is asked for.
+  std::function<void(const lookup::DynamicTable&)> on_too_large;
+};
 
-  bool serves(const Cursor& from) const;
-  // Which rows can matter to the parts at `from`.
-  sql::Condition required_at(const Cursor& from) const;
-  // False if a table gained a key that the rows do not cover. That table has then moved on, and
-  // whatever comes after it has not.
-  Result<bool> deliver(const Cursor& from, const std::optional<Rows>& rows,
-                       const Progress& progress, const PushedFilter& pushed) const;
-  Result<> rewind(const Cursor& from, const Cursor& to) const;
+// Where a task is at work, and so who is held up if it fails.
+struct Step {
+  std::string node;
+  Cursor from;
+};
+
+// Passes one source's messages through the transforms to subscribers, and moves their cursors.
+struct Executor {
+  const ReadContext& context;
+  Patience patience;
+  Step step;             // Kept up to date.
+  lookup::Moment as_of;  // The rows existed by then.
+
+  // Which rows can matter to `members`, which stand at `from`.
+  sql::Condition required_by(Subscribers members, const Cursor& from) const;
+  // False unless all of them have moved on: a table gained a key that the rows do not cover, or a
+  // sink was left behind.
+  Result<bool> deliver(Subscribers members, const Cursor& from, const std::optional<Rows>& rows,
+                       const Progress& progress, const PushedFilter& pushed);
+  // Takes back those that stand at `from`. False if a sink was left behind.
+  Result<bool> rewind(Subscribers subscribers, const Cursor& from, const Cursor& to);
 };
 
 }  // namespace penstock::engine

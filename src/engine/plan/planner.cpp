@@ -147,7 +147,7 @@ class Planner {
       feeders.have_blocks &= source.source->shape().has_blocks;
     }
     const Settings& settings = settings_.at(name);
-    tables_[name] = lookup::make_table(reader_.context(node, settings), feeders);
+    tables_[name] = options_.make_table(reader_.context(node, settings), feeders);
     plan_.tables.push_back({.name = name,
                             .table = tables_[name],
                             .upstream = upstream,

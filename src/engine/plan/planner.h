@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -11,6 +12,7 @@
 #include "base/log.h"
 #include "connector/node_types.h"
 #include "engine/plan/plan.h"
+#include "lookup/table_node.h"
 
 namespace penstock::engine {
 
@@ -24,6 +26,7 @@ struct PlanOptions {
   std::optional<Environment> variables;  // For ${NAME}, if not those of `environment`.
   std::string file;                      // These two are the plan's.
   bool is_applied = false;
+  std::function<decltype(lookup::make_table)> make_table = lookup::make_table;
 };
 
 // Checks a pipeline file and builds its nodes. Reports every mistake; empty if there was any.

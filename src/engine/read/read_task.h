@@ -1,88 +1,83 @@
 #pragma once
 
 #include <chrono>
-#include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <memory>
+#include <mutex>
 #include <optional>
-#include <set>
 #include <stop_token>
+#include <vector>
 
-#include "base/log.h"
 #include "base/retry.h"
 #include "engine/execute/executor.h"
-#include "engine/plan/plan.h"
-#include "engine/read/task_group.h"
+#include "engine/schedule/schedule.h"
 
 namespace penstock::engine {
 
-// When a task ends by itself.
-enum class ReadEnd : std::uint8_t {
-  kNever,
-  kAtRangeEnd,
-  kWhenLevel,  // Once all its sinks' writers stand at one cursor.
-};
-
-// Reads one source for some sinks and dynamic tables, on the calling thread.
+// Carries out one Read. Its reader is asked only for the rows that can matter to the members.
 //
-// They may start from different cursors. The task reads for the hindmost only, up to where the next
-// ones wait, so that none is ever sent a row twice. Each reader is asked only for the rows that can
-// matter to those, and is replaced when a dynamic table gains a key that it was not asked for.
+// It leaves off as soon as the read no longer fits: its subscribers have parted or were orphaned,
+// or a dynamic table has gained a key that the reader was not asked for.
 class ReadTask {
  public:
-  // `number` is its place in the task group.
-  ReadTask(const Plan& plan, const SourceNode& source, ScanFilter range, ReadEnd end,
-           Subscribers subscribers, TaskGroup& group, std::size_t number, Log log);
+  // They are those of the read's `members` and `waiting`.
+  ReadTask(const ReadContext& context, Read read, std::vector<Subscriber*> members,
+           std::vector<Subscriber*> waiting);
 
-  // `stop` ends it between deliveries; `abort` also ends a wait for a full queue.
-  Result<> run(std::stop_token stop, std::stop_token abort);
-  // Once its group must regroup and all the tasks have ended.
-  Subscribers take_subscribers();
-  // What it made its group regroup for.
-  const std::optional<Failure>& failure() const { return failure_; }
+  // Takes steps until it is over, and waits out passing failures.
+  Result<> run();
+  // Opens a reader, or handles one of its messages. False once the task is over. After a failure
+  // the next step opens another reader.
+  Result<bool> step();
+
+  // These three are for any thread.
+  const Read& read() const { return read_; }
+  // Where the members stood a moment ago.
+  Cursor position() const;
+  // Ends it between two steps, or in a wait for the source or for a stuck sink.
+  void interrupt() { interrupt_.request_stop(); }
+
+  // These are for when it is over.
+  bool has_reached_its_end() const { return has_reached_its_end_; }
+  const std::optional<Cursor>& dropped_through() const { return dropped_through_; }
+  const Step& last_step() const { return executor_.step; }
 
  private:
-  bool gives_up_on(const WriterQueue& queue);
-  // Sheds the sinks that take no more. False if the subscribers are to be divided anew.
-  bool goes_on();
-  // One reader's worth of work. True if the task is done.
-  Result<bool> advance(const Executor& executor);
-  Result<bool> read_to_end(const Cursor& from, const Executor& executor);
-  Result<> rewind_orphans(const Executor& executor);
-  Result<bool> fill_tables_ahead(const Cursor& from, ScanFilter stretch, const Executor& executor);
-  // False if it left off: its subscribers have changed or must be rewound, or other rows are wanted
-  // now.
-  Result<bool> read(ReadRequest request, const Executor& executor,
-                    const std::function<bool()>& has_enough = {});
-  // False if the reader must be replaced.
-  Result<bool> take(const Cursor& from, std::optional<Rows> rows, const Progress& progress,
-                    const PushedFilter& pushed, Executor executor);
-  lookup::Moment existed_by(const Progress& progress, std::stop_token stop);
-  bool could_ask_for_less(const PushedFilter& pushed, PushedFilter::Fit fit, std::stop_token stop);
-  Result<bool> deliver(const Cursor& from, std::optional<Rows> rows, const Progress& progress,
-                       const PushedFilter& pushed, const Executor& executor);
-  Result<bool> others_still_stand(const Cursor& from, const Cursor& to, const Executor& executor);
-  Result<Cursor> surviving(const Cursor& cursor, std::stop_token stop) const;
+  Result<bool> open();
+  Result<bool> next();
+  Result<bool> take(const Progress& progress);
+  Result<PushedFilter::Fit> fit_of(const Cursor& to);
+  Result<bool> deliver(std::optional<Rows> rows, const Progress& progress);
+  Result<bool> rewind_orphans();
+  Result<bool> do_the_waiting_stand(const Cursor& to);
+  Result<Cursor> surviving(const Cursor& cursor);
+  lookup::Moment existed_by(const Progress& progress);
+  bool could_ask_for_less(PushedFilter::Fit fit);
+  bool has_run_far_enough();
+  void move_to(const Cursor& cursor);
 
-  const Plan& plan_;
-  const SourceNode& source_;
-  ScanFilter range_;
-  ReadEnd end_;
-  Subscribers subscribers_;
-  TaskGroup& group_;
-  std::size_t number_;
-  std::stop_token more_subscribers_;
-  Step step_;
-  std::optional<Failure> failure_;
-  // Where the rows ended that were dropped because a key had been added.
+  const ReadContext& context_;
+  const Read read_;
+  std::vector<Subscriber*> members_;
+  std::vector<Subscriber*> waiting_;
+  std::stop_source interrupt_;
+  std::stop_callback<std::function<void()>> on_stop_;
+  Executor executor_;
+  Backoff backoff_;
+
+  mutable std::mutex mutex_;  // Held to change `at_`, or to read it from another thread.
+  Cursor at_;
+  PushedFilter pushed_;
+  std::unique_ptr<Reader> reader_;
+  std::optional<Rows> uncovered_;  // No progress has come for these yet.
+  int steps_ = 0;
+  bool has_reached_its_end_ = false;
   std::optional<Cursor> dropped_through_;
   // The units through this one were final at that moment.
   std::int64_t known_unit_ = -1;
   lookup::Moment known_at_;
-  std::set<const lookup::DynamicTable*> reported_too_large_;
   std::chrono::steady_clock::time_point next_size_check_;
-  Log log_;
-  Backoff backoff_;
 };
 
 }  // namespace penstock::engine

@@ -25,7 +25,7 @@ WriterQueue::WriterQueue(std::string name, std::unique_ptr<SinkWriter> writer, B
       queue_(batching.queue_bytes),
       stats_{.checkpoint = std::move(committed)} {}
 
-Result<> WriterQueue::send(Item item, std::stop_token abort, const GivesUp& gives_up) {
+Result<> WriterQueue::send(WriterItem item, const Patience& patience) {
   // Items without rows weigh something too, or a stuck writer would collect them without end.
   std::size_t weight = 4096;
   if (const auto* delivery = std::get_if<Delivery>(&item); delivery != nullptr && delivery->rows) {
@@ -34,24 +34,29 @@ Result<> WriterQueue::send(Item item, std::stop_token abort, const GivesUp& give
     if (rows.resume_points) weight += rows.resume_points->size() * sizeof(Cursor);
   }
   const int rewinds = std::holds_alternative<Rewind>(item) ? 1 : 0;
-  while (!queue_.push(item, weight, abort, Clock::now() + kGiveUpCheckInterval)) {
-    if (abort.stop_requested() || queue_.is_closed() || gives_up(*this)) return stopped();
+  while (!queue_.push(item, weight, patience.abort, Clock::now() + kGiveUpCheckInterval)) {
+    if (gives_up(patience)) return stopped();
   }
   const std::scoped_lock lock(mutex_);
   rewinds_sent_ += rewinds;
   return {};
 }
 
-Result<> WriterQueue::wait_for_rewinds(std::stop_token abort, const GivesUp& gives_up) {
+Result<> WriterQueue::wait_for_rewinds(const Patience& patience) {
   const auto are_committed = [&] {
     std::unique_lock lock(mutex_);
-    return rewound_.wait_for(lock, abort, kGiveUpCheckInterval,
+    return rewound_.wait_for(lock, patience.abort, kGiveUpCheckInterval,
                              [&] { return rewinds_committed_ >= rewinds_sent_; });
   };
   while (!are_committed()) {
-    if (abort.stop_requested() || queue_.is_closed() || gives_up(*this)) return stopped();
+    if (gives_up(patience)) return stopped();
   }
   return {};
+}
+
+bool WriterQueue::gives_up(const Patience& patience) const {
+  return patience.abort.stop_requested() || queue_.is_closed() ||
+         (is_stuck() && patience.holds_up_others());
 }
 
 bool WriterQueue::is_rewinding() const {

@@ -10,21 +10,14 @@
 #include <optional>
 #include <stop_token>
 #include <string>
-#include <variant>
 
 #include "base/bounded_queue.h"
 #include "base/log.h"
-#include "connector/message.h"
 #include "connector/sink.h"
 #include "engine/monitor/row_counter.h"
+#include "engine/write/writers.h"
 
 namespace penstock::engine {
-
-// A Progress together with the rows that it covers, so that a writer never holds half of a step.
-struct Delivery {
-  std::optional<Rows> rows;
-  Progress progress;
-};
 
 // What a writer has committed in this run.
 struct WriterStats {
@@ -40,20 +33,16 @@ struct WriterStats {
 // The way into one writer of a sink: its queue, its batching and its retries.
 class WriterQueue {
  public:
-  using Item = std::variant<Delivery, Rewind>;
-  using GivesUp = std::function<bool(const WriterQueue&)>;
-
   static constexpr std::chrono::seconds kStuckAfter{3};
 
   // `name` says in messages whose writer this is.
   WriterQueue(std::string name, std::unique_ptr<SinkWriter> writer, Batching batching,
               Checkpoint committed, RowCounter& row_counter, Log log);
 
-  // Waits while the queue is full. Fails only if the writer has ended, `abort` is requested or
-  // `gives_up` says so, which is asked a few times a second.
-  Result<> send(Item item, std::stop_token abort, const GivesUp& gives_up);
+  // Waits while the queue is full. Fails only if the writer has ended or patience has.
+  Result<> send(WriterItem item, const Patience& patience);
   // Waits likewise until every rewind that was sent is committed.
-  Result<> wait_for_rewinds(std::stop_token abort, const GivesUp& gives_up);
+  Result<> wait_for_rewinds(const Patience& patience);
   bool is_rewinding() const;
   // One commit has taken more than kStuckAfter so far.
   bool is_stuck() const;
@@ -66,6 +55,7 @@ class WriterQueue {
   WriterStats stats() const;
 
  private:
+  bool gives_up(const Patience& patience) const;
   Result<> commit(const Commit& commit, std::stop_token abort);
   // Repeats `attempt` until it succeeds, telling it whether it has failed before.
   Result<> persist(std::stop_token abort, const std::function<Result<>(bool)>& attempt);
@@ -75,7 +65,7 @@ class WriterQueue {
   Batching batching_;
   RowCounter& row_counter_;
   Log log_;
-  BoundedQueue<Item> queue_;
+  BoundedQueue<WriterItem> queue_;
   mutable std::mutex mutex_;
   WriterStats stats_;
   std::int64_t rewinds_sent_ = 0;

@@ -1,7 +1,9 @@
 #include "engine/write/writer_set.h"
 
+#include <algorithm>
 #include <utility>
 
+#include "base/retry.h"
 #include "base/thread_group.h"
 #include "connector/streams.h"
 #include "engine/start/resume.h"
@@ -15,17 +17,36 @@ constexpr std::chrono::milliseconds kTickInterval{200};
 
 }  // namespace
 
-bool holds_sinks(const Error& error) {
-  return error.retry == Retry::kNever && error.kind != Error::Kind::kTakenOver;
-}
-
 WriterSet::WriterSet(const SinkNode& node, SinkState opened, RowCounter& row_counter,
                      const Log& log)
-    : node_(node), opened_(std::move(opened)), reviewed_(opened_.writers) {
+    : node_(node), opened_(std::move(opened)), log_(log), reviewed_(opened_.writers) {
   for (std::size_t i = 0; i < opened_.writers.size(); ++i) {
     queues_.emplace_back(node.label(), node.sink->writer(i), node.batching, opened_.writers[i],
                          row_counter, log);
   }
+}
+
+Result<> WriterSet::send(std::size_t writer, WriterItem item, const Patience& patience) {
+  return queues_[writer].send(std::move(item), patience);
+}
+
+Result<> WriterSet::finish_rewinds(const SourceNode& source, const Patience& patience,
+                                   std::stop_token stop) {
+  TRY(retry({}, log_, stop, [&] { return review_cleared_blocks(source, stop); }));
+  // Under a second unique index, one writer's orphans could keep out another's new rows.
+  if (queues_.size() == 1) return {};
+  for (WriterQueue& queue : queues_) TRY(queue.wait_for_rewinds(patience));
+  return {};
+}
+
+bool WriterSet::is_blocked() const {
+  return std::ranges::any_of(queues_, [&](const WriterQueue& queue) {
+    return queue.is_stuck() || (queues_.size() > 1 && queue.is_rewinding());
+  });
+}
+
+bool WriterSet::has_backlog() const {
+  return std::ranges::any_of(queues_, &WriterQueue::has_backlog);
 }
 
 Result<> WriterSet::run(std::stop_token abort, const std::function<void()>& tick) {
@@ -65,7 +86,7 @@ bool WriterSet::has_failed() const {
 
 Result<> WriterSet::review_cleared_blocks(const SourceNode& source, std::stop_token stop) {
   const std::scoped_lock lock(reviewing_);
-  const auto is_stuck = [](const WriterQueue& queue) { return queue.is_stuck(); };
+  const Patience until_stuck{stop, [] { return true; }};
   std::pair<Cursor, Cursor> last;  // The writers usually stand at one cursor.
   for (std::size_t i = 0; i < queues_.size(); ++i) {
     for (auto& [stream, cursor] : reviewed_[i]) {
@@ -75,9 +96,9 @@ Result<> WriterSet::review_cleared_blocks(const SourceNode& source, std::stop_to
                                    [&] { return source.label(); }))};
       }
       const Cursor& now = last.second;
-      WriterQueue::Item news = Delivery{.progress = {stream, now, /*caught_up=*/true}};
+      WriterItem news = Delivery{.progress = {stream, now, /*caught_up=*/true}};
       if (now.through < cursor.through) news = Rewind{stream, now};
-      if (now != cursor && queues_[i].send(std::move(news), stop, is_stuck)) cursor = now;
+      if (now != cursor && queues_[i].send(std::move(news), until_stuck)) cursor = now;
     }
   }
   return {};

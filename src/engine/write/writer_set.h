@@ -17,26 +17,28 @@ namespace penstock::engine {
 // After a stop request or a failure, how long writers may take to commit what they hold.
 inline constexpr std::chrono::seconds kFlushGrace{10};
 
-// Whether only the sinks behind the failed step need to stop.
-bool holds_sinks(const Error& error);
-
-// A sink's writers, from one opening of it until they are closed or fail. Safe to call from several
-// threads.
-class WriterSet {
+// A sink's writers, each with a queue, from one opening of it until they are closed or fail.
+class WriterSet final : public Writers {
  public:
   WriterSet(const SinkNode& node, SinkState opened, RowCounter& row_counter, const Log& log);
 
-  const SinkNode& node() const { return node_; }
-  const SinkState& opened() const { return opened_; }
+  const SinkNode& node() const override { return node_; }
+  const SinkState& opened() const override { return opened_; }
   std::deque<WriterQueue>& queues() { return queues_; }
+
+  Result<> send(std::size_t writer, WriterItem item, const Patience& patience) override;
+  Result<> finish_rewinds(const SourceNode& source, const Patience& patience,
+                          std::stop_token stop) override;
+  bool is_blocked() const override;
+  bool has_backlog() const override;
 
   // Commits on a thread for each writer, and calls `tick` a few times a second meanwhile.
   Result<> run(std::stop_token abort, const std::function<void()>& tick);
   // They commit what they have been sent, and end.
   void close();
   // Likewise, and `run` returns the first such error.
-  void fail(Error error);
-  bool has_failed() const;
+  void fail(Error error) override;
+  bool has_failed() const override;
 
   // Tells the writers what has become of the blocks that they had of this source before the sink
   // was cleared.
@@ -45,6 +47,7 @@ class WriterSet {
  private:
   const SinkNode& node_;
   SinkState opened_;
+  Log log_;
   std::deque<WriterQueue> queues_;
 
   mutable std::mutex mutex_;

@@ -1,0 +1,265 @@
+#include "engine/schedule/scheduler.h"
+
+#include <algorithm>
+#include <ranges>
+#include <tuple>
+#include <utility>
+
+#include <fmt/format.h>
+
+#include "engine/plan/pushdown.h"
+
+namespace penstock::engine {
+namespace {
+
+// Another source may keep a queue full for hours.
+constexpr std::chrono::seconds kLongestWaitForBacklog{60};
+
+std::vector<SubscriptionId> all_in(const Read& read) {
+  std::vector<SubscriptionId> ids = read.members;
+  ids.append_range(read.waiting);
+  return ids;
+}
+
+// Whether it cannot get its rows without `node`.
+bool needs(const Plan& plan, const Subscriber& subscriber, const std::string& node) {
+  const auto fills_a_checked = [&](const TableNode& table) {
+    return subscriber.checked().contains(table.name) && table.upstream.contains(node);
+  };
+  return subscriber.input() == node || subscriber.upstream().contains(node) ||
+         subscriber.checked().contains(node) || std::ranges::any_of(plan.tables, fills_a_checked);
+}
+
+}  // namespace
+
+Scheduler::Scheduler(ReadContext context, Goal goal, std::span<TableFiller* const> tables)
+    : context_(std::move(context)),
+      source_{.range = context_.range, .goal = goal},
+      pushable_(all_required_rows(context_.plan, context_.source).tables()) {
+  context_.on_too_large = [this](const lookup::DynamicTable& table) { report_too_large(table); };
+  for (TableFiller* table : tables) subscribers_.push_back({.table = table});
+  subscribe(0, tables.size());
+}
+
+void Scheduler::admit(const std::shared_ptr<Writers>& sink) {
+  const auto is_its = [&](const Subscriber& each) {
+    return each.sink && &each.sink->node() == &sink->node();
+  };
+  const SubscriptionId first = std::ranges::find_if(subscribers_, is_its) - subscribers_.begin();
+  const bool is_known = first < subscribers_.size();
+  if (is_known && (subscribers_[first].sink == sink || is_in_a_task_[first])) return;
+  // A sink that is opened again has as many writers as before.
+  const std::vector<Checkpoint>& writers = sink->opened().writers;
+  if (!is_known) subscribers_.resize(first + writers.size());
+  for (std::size_t i = 0; i < writers.size(); ++i) {
+    subscribers_[first + i] =
+        Subscriber{.sink = sink, .writer = i, .sent = writers[i].at(context_.source.name)};
+  }
+  subscribe(first, writers.size());
+}
+
+void Scheduler::subscribe(SubscriptionId first, std::size_t count) {
+  subscriptions_.resize(subscribers_.size());
+  is_in_a_task_.resize(subscribers_.size());
+  for (SubscriptionId id = first; id < first + count; ++id)
+    subscriptions_[id] = subscription_of(id);
+}
+
+Subscription Scheduler::subscription_of(SubscriptionId id) const {
+  const Subscriber& own = subscribers_[id];
+  Subscription subscription{.cursor = own.cursor(), .is_table = own.table != nullptr};
+  if (context_.plan.job && source_.goal == Goal::kReadOn)
+    subscription.last_unit = source_.range.last_unit;
+  for (const auto& [other, each] : std::views::enumerate(subscribers_)) {
+    const bool is_sibling = each.sink && own.sink && &each.sink->node() == &own.sink->node();
+    const bool is_checked = each.table != nullptr && own.checked().contains(each.input());
+    if (&each != &own && (is_sibling || is_checked)) subscription.follows.push_back(other);
+  }
+  return subscription;
+}
+
+Result<std::vector<ReadTask*>> Scheduler::update() {
+  std::vector<Read> previous = std::exchange(just_ended_, {});
+  for (const ReadTask& task : tasks_) {
+    previous.push_back(task.read());
+    const Cursor position = task.position();
+    for (const SubscriptionId id : task.read().members) subscriptions_[id].cursor = position;
+  }
+  review_pauses();
+  review_pushed_tables();
+  std::vector<Read> reads = schedule(subscriptions_, previous, source_);
+
+  for (ReadTask& task : tasks_) {
+    const auto keeps_it = [&](const Read& read) {
+      return read.is_running && read.members == task.read().members;
+    };
+    if (std::ranges::none_of(reads, keeps_it)) task.interrupt();
+  }
+  std::vector<ReadTask*> started;
+  for (Read& read : reads) {
+    // Where those in a task stand is known only once it is over.
+    if (std::ranges::any_of(all_in(read), [&](SubscriptionId id) { return is_in_a_task_[id]; }))
+      continue;
+    if (source_.goal == Goal::kLevelWriters && !read.last_unit) {
+      return fail(fmt::format("{} now ends before the last block that was written",
+                              context_.source.label()),
+                  "change `parallelism` and the range in two separate runs");
+    }
+    started.push_back(&start(std::move(read)));
+  }
+  return started;
+}
+
+void Scheduler::review_pauses() {
+  const bool backlog_counts = Clock::now() - last_left_behind_ < kLongestWaitForBacklog;
+  for (auto&& [subscriber, subscription, is_in_a_task] :
+       std::views::zip(subscribers_, subscriptions_, is_in_a_task_)) {
+    if (!subscriber.sink) continue;
+    const Writers& sink = *subscriber.sink;
+    subscription.is_paused = sink.has_failed();
+    if (subscription.is_paused || is_in_a_task || !subscriber.is_left_behind) continue;
+    // With a backlog, a slow sink would leave and rejoin at every commit.
+    subscriber.is_left_behind = sink.is_blocked() || (backlog_counts && sink.has_backlog());
+    subscription.is_paused = subscriber.is_left_behind;
+    if (!subscription.is_paused)
+      context_.log.info("{} rejoins {}", sink.node().label(), context_.source.label());
+  }
+  // A table that has failed is tried again with a sink that checks it.
+  for (const auto& [id, subscription] : std::views::enumerate(subscriptions_)) {
+    if (!subscription.is_table || !subscription.is_paused) continue;
+    subscription.is_paused = std::ranges::all_of(sinks_that_follow(id), &Writers::has_failed);
+  }
+}
+
+// Whoever reads next reports what is wrong with a table or the source.
+void Scheduler::review_pushed_tables() {
+  bool is_any_pushed = false;
+  for (auto&& [subscriber, subscription, is_in_a_task] :
+       std::views::zip(subscribers_, subscriptions_, is_in_a_task_)) {
+    subscription.is_pushed =
+        !is_in_a_task && subscription.is_table && !subscription.is_paused &&
+        !subscription.has_ended && subscription.cursor.is_final() &&
+        pushable_.contains(subscriber.input()) &&
+        is_small_enough_to_push(*subscriber.table->node().table, context_.stop);
+    is_any_pushed |= subscription.is_pushed;
+  }
+  if (!is_any_pushed) return;
+  if (const auto bounds = context_.source.source->locate(source_.range, context_.stop))
+    source_.final_unit = bounds->final_unit;
+}
+
+ReadTask& Scheduler::start(Read read) {
+  const auto hand_out = [&](const std::vector<SubscriptionId>& ids) {
+    std::vector<Subscriber*> subscribers;
+    for (const SubscriptionId id : ids) {
+      is_in_a_task_[id] = true;
+      subscribers.push_back(&subscribers_[id]);
+    }
+    return subscribers;
+  };
+  read.is_running = true;
+  return tasks_.emplace_back(context_, read, hand_out(read.members), hand_out(read.waiting));
+}
+
+Result<> Scheduler::finish(ReadTask& task, Result<> outcome) {
+  const Read& read = task.read();
+  for (const SubscriptionId id : all_in(read)) take_back(id);
+  bool have_any_ended = false;
+  for (const SubscriptionId id : read.members) {
+    Subscription& member = subscriptions_[id];
+    member.dropped_through = task.dropped_through();
+    member.has_ended = task.has_reached_its_end() && member.last_unit == read.last_unit;
+    have_any_ended |= member.has_ended;
+  }
+  if (!outcome && outcome.error().retry == Retry::kStopped) outcome = {};
+  if (!outcome && holds_sinks(outcome.error())) outcome = hold_those_behind(task, outcome.error());
+
+  just_ended_.push_back({.members = read.members, .waiting = read.waiting});
+  tasks_.remove_if([&](const ReadTask& each) { return &each == &task; });
+  // Other sources may go on for long. If this fails, it fails again in `close`.
+  if (outcome && have_any_ended) std::ignore = save_tables();
+  return outcome;
+}
+
+void Scheduler::take_back(SubscriptionId id) {
+  const Subscriber& subscriber = subscribers_[id];
+  Subscription& subscription = subscriptions_[id];
+  is_in_a_task_[id] = false;
+  subscription.has_ended &= same_place(subscription.cursor, subscriber.cursor());
+  subscription.cursor = subscriber.cursor();
+  if (!subscriber.is_left_behind || subscriber.sink->has_failed() || context_.stop.stop_requested())
+    return;
+  context_.log.warn("{} is stuck, so {} goes on without it; it will catch up afterwards",
+                    subscriber.sink->node().label(), context_.source.label());
+  last_left_behind_ = Clock::now();
+}
+
+// A held sink's next try is also one of the failed step.
+Result<> Scheduler::hold_those_behind(const ReadTask& task, const Error& error) {
+  const auto& [node, from] = task.last_step();
+  std::vector<SubscriptionId> hit = all_in(task.read());
+  std::erase_if(hit, [&](SubscriptionId id) {
+    return !same_place(subscribers_[id].cursor(), from) ||
+           !needs(context_.plan, subscribers_[id], node);
+  });
+  if (hit.empty()) return std::unexpected(error);
+  for (const auto& [id, subscription] : std::views::enumerate(subscriptions_)) {
+    const auto& follows = subscription.follows;
+    if (!std::ranges::contains(hit, id) &&
+        std::ranges::find_first_of(follows, hit) == follows.end())
+      continue;
+    if (subscription.is_table && sinks_that_follow(id).empty()) return std::unexpected(error);
+    subscription.is_paused = true;
+    if (!subscription.is_table) subscribers_[id].sink->fail(error);
+  }
+  return {};
+}
+
+std::vector<const Writers*> Scheduler::sinks_that_follow(SubscriptionId table) const {
+  std::vector<const Writers*> sinks;
+  for (const auto& [subscriber, subscription] : std::views::zip(subscribers_, subscriptions_)) {
+    if (subscriber.sink && std::ranges::contains(subscription.follows, table))
+      sinks.push_back(subscriber.sink.get());
+  }
+  return sinks;
+}
+
+bool Scheduler::has_stuck_sink() const {
+  return std::ranges::any_of(subscribers_, [](const Subscriber& each) {
+    return each.is_left_behind && !each.sink->has_failed();
+  });
+}
+
+Result<> Scheduler::close() {
+  const Cursor* last = nullptr;
+  for (const Subscription& each : subscriptions_) {
+    if (each.has_ended && (last == nullptr || each.cursor.through < last->through))
+      last = &each.cursor;
+  }
+  if (last != nullptr && !last->is_final() && !context_.stop.stop_requested()) {
+    context_.log.info(
+        "{}: {}s {} to {} are not final; running the job again undoes any that are orphaned",
+        context_.source.label(), context_.source.source->shape().unit_name,
+        last->final_through.unit + 1, last->through.unit);
+  }
+  return save_tables();
+}
+
+Result<> Scheduler::save_tables() {
+  for (auto&& [subscriber, subscription, is_in_a_task] :
+       std::views::zip(subscribers_, subscriptions_, is_in_a_task_)) {
+    if (!subscription.is_table || subscription.is_paused || is_in_a_task) continue;
+    TableFiller& table = *subscriber.table;
+    TRY(during(table.save(context_.abort), [&] { return table.node().table->label(); }));
+  }
+  return {};
+}
+
+void Scheduler::report_too_large(const lookup::DynamicTable& table) {
+  const std::scoped_lock lock(reporting_);
+  if (!reported_too_large_.insert(&table).second) return;
+  context_.log.info("{} has over {} keys, so {} is not asked for their rows alone", table.label(),
+                    kMostPushedKeys, context_.source.label());
+}
+
+}  // namespace penstock::engine
