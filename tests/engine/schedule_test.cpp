@@ -103,6 +103,13 @@ TEST(Schedule, LevellingEndsWhereTheForemostWriterStands) {
   EXPECT_THAT(first_reads(all, source), IsEmpty());
 }
 
+TEST(Schedule, LevellingTakesATableNoFurtherThanTheWriters) {
+  const Subscriptions all{{.cursor = at_block(4000), .is_table = true},
+                          {at_block(5), {}, {0, 2}},
+                          {at_block(7000), {}, {0, 1}}};
+  EXPECT_THAT(first_reads(all, {.goal = Goal::kLevelWriters}), ElementsAre("1 5..4000 +0,2"));
+}
+
 TEST(Schedule, APastRangeIsReadBesideTheHeadHoweverNear) {
   const Subscriptions live{{at_block(9000, 64)}};
   Subscriptions all = live;

@@ -49,7 +49,8 @@ class Round {
       group.running = group.ids.empty() ? groups[i].running : nullptr;
       group.ids.append_range(groups[i].ids);
       const std::span ahead = std::span(groups).subspan(i + 1);
-      if (is_followed(group, ahead)) continue;
+      if (is_followed(group, ahead) || (source_.goal == Goal::kLevelWriters && !ahead.empty()))
+        continue;
       const LastUnit limit = final_unit_of(ahead);
       if (group.running != nullptr &&
           earlier(group.running->last_unit, limit) == group.running->last_unit) {
