@@ -43,7 +43,7 @@ def test_every_complete_pipeline_is_valid(penstock, tmp_path, label):
 
 
 def test_pipelines_are_found_in_both_places():
-    assert {"wallet-tracker.yaml", "track-wallets.md, block 1"} <= complete_pipelines().keys()
+    assert {"wallet-tracker.yaml", "getting-started.md, block 1"} <= complete_pipelines().keys()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

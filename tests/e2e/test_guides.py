@@ -24,7 +24,6 @@ from devtools.waiting import wait_until
 
 GUIDES = [
     "getting-started.md",
-    "track-wallets.md",
     "index-a-contract.md",
     "follow-a-factory.md",
     "production.md",

@@ -295,9 +295,8 @@ def test_the_manuals_recipe_for_a_factory(penstock, database, devnet):
     penstock.secrets["DATABASE"], penstock.endpoints["base"] = database.url, node.url
     stream = (ROOT / "examples" / "factory-pools.yaml").read_text()
     bounded = "job: true\n" + stream.replace("start_at: earliest", "end_block: 200")
-    [ending] = [
-        code for code in code_blocks(ROOT / "docs" / "scaling.md", "yaml") if "blackhole" in code
-    ]
+    blocks = code_blocks(ROOT / "docs" / "production.md", "yaml")
+    [ending] = [code for code in blocks if "blackhole" in code]
 
     def swaps():
         return sorted(id for (id,) in database.rows("SELECT id FROM pool_swaps"))
