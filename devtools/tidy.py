@@ -1,7 +1,12 @@
-"""Runs clang-tidy on every C++ file, or on the files and folders given as arguments."""
+"""Runs clang-tidy on every C++ file, or on those in the folders given as arguments.
+
+A folder's files are checked as one, as they are compiled. They are pasted together rather than
+included, since some checks look only at the main file.
+"""
 
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -10,6 +15,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 PRECOMPILED = str(ROOT / "build" / "clang.pch")
+PASTED = ROOT / "build" / "tidy"
 
 
 def clang_flags(command: str) -> list[str]:
@@ -43,17 +49,33 @@ def precompile(entry: dict[str, str]) -> None:
     subprocess.run([*command, "-o", PRECOMPILED, *clang_flags(entry["command"])], check=True)
 
 
+def sources_of(entry: dict[str, str]) -> list[Path]:
+    file = Path(entry["file"])
+    if file.parent.name != "Unity":
+        return [file]
+    return [Path(name) for name in re.findall(r'#include "(.*)"', file.read_text())]
+
+
 def tidy(entry: dict[str, str]) -> bool:
+    sources = sources_of(entry)
+    lines = [
+        (f"{source}:{number}", text)
+        for source in sources
+        for number, text in enumerate(source.read_text().splitlines(keepends=True), 1)
+    ]
+    pasted = PASTED / Path(entry["file"]).name
+    pasted.write_text("".join(text for _, text in lines))
     flags = [*clang_flags(entry["command"]), "-include-pch", PRECOMPILED]
     result = subprocess.run(
-        ["clang-tidy", "--quiet", entry["file"], "--", *flags],
+        ["clang-tidy", "--quiet", str(pasted), "--", *flags, f"--embed-dir={sources[0].parent}"],
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
         check=False,
     )
     if result.returncode != 0:
-        print(result.stdout, flush=True)
+        place = re.compile(re.escape(str(pasted)) + r":(\d+)")
+        print(place.sub(lambda found: lines[int(found[1]) - 1][0], result.stdout), flush=True)
     return result.returncode == 0
 
 
@@ -61,15 +83,16 @@ def main() -> int:
     wanted = [Path(argument).resolve() for argument in sys.argv[1:]]
     wanted = wanted or [ROOT / "src", ROOT / "tests", ROOT / "bench"]
     commands = json.loads((ROOT / "build" / "compile_commands.json").read_text())
-    precompile(next(entry for entry in commands if "/src/base/" in entry["file"]))
+    precompile(next(entry for entry in commands if "src_base" in entry["file"]))
+    PASTED.mkdir(exist_ok=True)
     entries = [
         entry
         for entry in commands
-        if any(Path(entry["file"]).is_relative_to(path) for path in wanted)
+        if any(sources_of(entry)[0].is_relative_to(path) for path in wanted)
     ]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         passed = list(pool.map(tidy, entries))
-    print(f"clang-tidy: {passed.count(True)} of {len(passed)} files are clean")
+    print(f"clang-tidy: {passed.count(True)} of {len(passed)} folders are clean")
     return 0 if passed and all(passed) else 1
 
 

@@ -20,7 +20,7 @@ constexpr std::chrono::milliseconds kReviewInterval{500};
 // Even a source that gives no more rows can orphan those that a sink had before it was cleared, and
 // those of its neighbours.
 Result<> watch_old_blocks(const Plan& plan, std::deque<RunningSink>& sinks, Neighbours& neighbours,
-                          const Unfinished* stream, const Log& log, std::stop_token stop) {
+                          const Unfinished* unfinished, const Log& log, std::stop_token stop) {
   for (;;) {
     for (RunningSink& sink : sinks) {
       const auto writers = sink.writers();
@@ -32,7 +32,7 @@ Result<> watch_old_blocks(const Plan& plan, std::deque<RunningSink>& sinks, Neig
       if (!reviewed && !holds_sinks(reviewed.error())) return reviewed;
       if (!reviewed) writers->fail(reviewed.error());
     }
-    if (stream == nullptr || !stream->any() || !sleep_for(kReviewInterval, stop)) return {};
+    if (unfinished == nullptr || !unfinished->any() || !sleep_for(kReviewInterval, stop)) return {};
   }
 }
 
@@ -57,8 +57,8 @@ Result<> flow(const Plan& plan, const Ranges& ranges, Goal goal, std::span<Activ
   std::stop_source stopping;
   std::stop_source aborting;
   const std::stop_callback relay(stop, [&] { stopping.request_stop(); });
-  Unfinished unfinished(plan.sources.size());
-  Unfinished* stream = plan.job || goal == Goal::kLevelWriters ? nullptr : &unfinished;
+  Unfinished sources(plan.sources.size());
+  Unfinished* unfinished = plan.job || goal == Goal::kLevelWriters ? nullptr : &sources;
   ThreadGroup writers(stopping);
   ThreadGroup readers(stopping);
   const auto are_all_held = [&] {
@@ -84,11 +84,11 @@ Result<> flow(const Plan& plan, const Ranges& ranges, Goal goal, std::span<Activ
       Scheduler scheduler(
           {plan, source, ranges.at(source.name), log, stopping.get_token(), aborting.get_token()},
           goal, tables);
-      return run_tasks(scheduler, fed, stream, stopping);
+      return run_tasks(scheduler, fed, unfinished, stopping);
     });
   }
   readers.start([&] {
-    return watch_old_blocks(plan, running, neighbours, stream, log, stopping.get_token());
+    return watch_old_blocks(plan, running, neighbours, unfinished, log, stopping.get_token());
   });
 
   const auto report = [&] {

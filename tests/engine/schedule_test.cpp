@@ -19,6 +19,7 @@ Cursor at_block(std::int64_t block, std::int64_t unfinal = 0, std::string hash =
 // Each as "members after..last +waiting".
 std::vector<std::string> shown(const std::vector<Read>& reads) {
   std::vector<std::string> lines;
+  lines.reserve(reads.size());
   for (const Read& read : reads) {
     lines.push_back(
         fmt::format("{} {}..{}{}{}", fmt::join(read.members, ","), read.after.through.unit,
@@ -104,10 +105,13 @@ TEST(Schedule, LevellingEndsWhereTheForemostWriterStands) {
 }
 
 TEST(Schedule, LevellingTakesATableNoFurtherThanTheWriters) {
-  const Subscriptions all{{.cursor = at_block(4000), .is_table = true},
-                          {at_block(5), {}, {0, 2}},
-                          {at_block(7000), {}, {0, 1}}};
-  EXPECT_THAT(first_reads(all, {.goal = Goal::kLevelWriters}), ElementsAre("1 5..4000 +0,2"));
+  Subscriptions all{{.cursor = at_block(4000), .is_table = true},
+                    {at_block(5), {}, {0, 2}},
+                    {at_block(7000), {}, {0, 1}}};
+  const SourceState source{.goal = Goal::kLevelWriters};
+  EXPECT_THAT(first_reads(all, source), ElementsAre("1 5..4000 +0,2"));
+  all[1].cursor = at_block(4000);
+  EXPECT_THAT(first_reads(all, source), ElementsAre("0,1 4000..7000 +2"));
 }
 
 TEST(Schedule, APastRangeIsReadBesideTheHeadHoweverNear) {
@@ -132,6 +136,8 @@ Subscriptions any_subscriptions() {
     each.is_table = id < tables;
     each.is_pushed = each.is_table && any_of(0, 1) == 1;
     each.is_paused = any_of(0, 9) == 0;
+    if (any_of(0, 3) == 0) each.last_unit = any_of(0, 5000);
+    if (any_of(0, 5) == 0) each.dropped_through = at_block(any_of(0, 5000));
     if (id > 0 && tables > 0 && any_of(0, 1) == 1) each.follows = {0};
     if (id > tables && any_of(0, 2) == 0 && all[id - 1].follows == each.follows) {
       each.follows.push_back(id - 1);
@@ -144,9 +150,7 @@ Subscriptions any_subscriptions() {
 void check_rules(const Subscriptions& all, const std::vector<Read>& reads) {
   std::map<SubscriptionId, std::size_t> read_of;
   for (const auto& [i, read] : std::views::enumerate(reads)) {
-    for (const auto& ids : {read.members, read.waiting}) {
-      for (const SubscriptionId id : ids) RC_ASSERT(read_of.emplace(id, i).second);
-    }
+    for (const SubscriptionId id : read.all()) RC_ASSERT(read_of.emplace(id, i).second);
   }
   for (SubscriptionId id = 0; id < all.size(); ++id) {
     const auto is_paused = [&](SubscriptionId each) { return all[each].is_paused; };

@@ -18,8 +18,8 @@ namespace penstock::test {
 
 // The value of a Result or arrow::Result. An error fails the test with its message.
 template <class Outcome>
-auto must(Outcome outcome) {
-  auto result = to_result(std::move(outcome));
+auto must(Outcome&& outcome) {
+  auto result = to_result(auto(std::forward<Outcome>(outcome)));
   if (!result) throw std::runtime_error(result.error().describe());
   return *std::move(result);
 }

@@ -56,7 +56,7 @@ Result<std::optional<sql::Inputs>> run_transforms(Executor& executor, Subscriber
   const SourceNode& source = executor.context.source;
   const std::stop_token& stop = executor.context.stop;
   const Needs needs = needs_at(executor.context, members, from);
-  auto& replays = members.back()->replays;
+  Replays& replays = executor.replays;
   sql::EvalContext context(stop);
   lookup::moment_of(context) = executor.as_of;
   pushed.limit_checks(context);
@@ -167,9 +167,11 @@ Result<bool> Executor::rewind(Subscribers subscribers, const Cursor& from, const
   std::vector<Subscriber*> orphaned(std::from_range, subscribers);
   std::erase_if(orphaned,
                 [&](const Subscriber* each) { return !same_place(each->cursor(), from); });
-  for (Subscriber* each : orphaned) {
-    for (lookup::Replay& replay : std::views::values(each->replays)) replay.rewind(to.through);
-  }
+  const auto rewind_all = [&](Replays& all) {
+    for (lookup::Replay& replay : std::views::values(all)) replay.rewind(to.through);
+  };
+  rewind_all(replays);
+  for (Subscriber* each : orphaned) rewind_all(each->replays);
   const bool have_all_taken =
       send_to_each_sink(orphaned, [&](Writers& sink, Subscribers writers) -> Result<> {
         for (Subscriber* each : writers) {

@@ -13,6 +13,9 @@
 
 namespace penstock::engine {
 
+// By table: what is remembered of the deduplicating tables that are ahead of a reader.
+using Replays = std::map<std::string, lookup::Replay>;
+
 // Where a subscription's rows go: into a table, or to one writer of a sink. While a read task has
 // it, only that task may change it.
 struct Subscriber {
@@ -21,7 +24,7 @@ struct Subscriber {
   std::size_t writer = 0;
   Cursor sent;                  // To that writer.
   bool is_left_behind = false;  // That writer took no more, and the task went on without it.
-  std::map<std::string, lookup::Replay> replays;  // Of the deduplicating tables ahead of it.
+  Replays replays;  // Kept from one task to the next.
 
   const Cursor& cursor() const { return table != nullptr ? table->cursor() : sent; }
   // The node whose rows it takes, all that feed that, and the tables on which they depend.

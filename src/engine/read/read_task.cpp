@@ -72,9 +72,16 @@ ReadTask::ReadTask(const ReadContext& context, Read read, std::vector<Subscriber
                         [this, is_shared = have_several_sinks(both_of(members_, waiting_))] {
                           return is_shared || interrupt_.stop_requested();
                         }};
-  // The executor uses those of the last member.
-  for (Subscriber* each : members_ | std::views::take(members_.size() - 1))
-    members_.back()->replays.merge(std::exchange(each->replays, {}));
+  for (Subscriber* each : members_) executor_.replays.merge(std::exchange(each->replays, {}));
+}
+
+// The replays go on with a sink that does.
+ReadTask::~ReadTask() {
+  Subscriber* heir = members_.back();
+  for (Subscriber* each : members_) {
+    if (each->sink && !each->is_left_behind && !each->sink->has_failed()) heir = each;
+  }
+  heir->replays = std::move(executor_.replays);
 }
 
 Result<> ReadTask::run() {
@@ -92,7 +99,7 @@ Result<bool> ReadTask::step() {
   reader_.reset();
   uncovered_.reset();
   if (goes_on || goes_on.error().retry != Retry::kStopped) return goes_on;
-  if (interrupt_.stop_requested()) return false;
+  if (interrupt_.stop_requested() || context_.stop.stop_requested()) return false;
   return fail_for_now(fmt::format("'{}' stopped unasked", executor_.step.node));
 }
 
@@ -165,7 +172,7 @@ Result<bool> ReadTask::take(const Progress& progress) {
     dropped_through_ = to;
     return false;
   }
-  if (!TRY(do_the_waiting_stand(to)) || !TRY(deliver(std::exchange(uncovered_, {}), progress)))
+  if (!TRY(are_waiting_still_canonical(to)) || !TRY(deliver(std::exchange(uncovered_, {}), progress)))
     return false;
   move_to(to);
   backoff_.reset();
@@ -221,7 +228,7 @@ Result<bool> ReadTask::rewind_orphans() {
 
 // They hold the keys or rows of their own fork, which may just have lost to this one. That matters
 // even where no row has come, since the wrong keys may have been asked for.
-Result<bool> ReadTask::do_the_waiting_stand(const Cursor& to) {
+Result<bool> ReadTask::are_waiting_still_canonical(const Cursor& to) {
   for (const Cursor& cursor : places_of(waiting_)) {
     if (cursor.is_final() || to.through <= cursor.final_through) continue;
     if (!same_place(TRY(surviving(cursor)), cursor)) return false;

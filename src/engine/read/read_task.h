@@ -21,9 +21,10 @@ namespace penstock::engine {
 // or a dynamic table has gained a key that the reader was not asked for.
 class ReadTask {
  public:
-  // They are those of the read's `members` and `waiting`.
+  // `members` and `waiting` are the subscribers that the read names.
   ReadTask(const ReadContext& context, Read read, std::vector<Subscriber*> members,
            std::vector<Subscriber*> waiting);
+  ~ReadTask();
 
   // Takes steps until it is over, and waits out passing failures.
   Result<> run();
@@ -50,7 +51,7 @@ class ReadTask {
   Result<PushedFilter::Fit> fit_of(const Cursor& to);
   Result<bool> deliver(std::optional<Rows> rows, const Progress& progress);
   Result<bool> rewind_orphans();
-  Result<bool> do_the_waiting_stand(const Cursor& to);
+  Result<bool> are_waiting_still_canonical(const Cursor& to);
   Result<Cursor> surviving(const Cursor& cursor);
   lookup::Moment existed_by(const Progress& progress);
   bool could_ask_for_less(PushedFilter::Fit fit);

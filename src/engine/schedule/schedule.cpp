@@ -49,14 +49,14 @@ class Round {
       group.running = group.ids.empty() ? groups[i].running : nullptr;
       group.ids.append_range(groups[i].ids);
       const std::span ahead = std::span(groups).subspan(i + 1);
-      if (is_followed(group, ahead) || (source_.goal == Goal::kLevelWriters && !ahead.empty()))
-        continue;
-      const LastUnit limit = final_unit_of(ahead);
-      if (group.running != nullptr &&
-          earlier(group.running->last_unit, limit) == group.running->last_unit) {
-        reads.push_back(*group.running);
+      if (is_followed(group, ahead)) continue;  // Rule 4.
+      if (source_.goal == Goal::kLevelWriters && !ahead.empty()) continue;
+      const LastUnit limit = final_unit_of(ahead);  // Rule 3.
+      const Read* running = group.running;
+      if (running != nullptr && earlier(running->last_unit, limit) == running->last_unit) {
+        reads.push_back(*running);  // Rule 7.
       } else if (std::optional<Read> read = to_the_end(group.ids)) {
-        if (is_about_to_meet(*read, limit)) continue;
+        if (is_about_to_meet(*read, limit)) continue;  // Rule 2.
         reads.push_back(bounded(*std::move(read), limit));
       }
       group = {};
@@ -85,11 +85,7 @@ class Round {
       for (const SubscriptionId id : group.ids) is_placed[id] = true;
       if (!group.ids.empty()) groups.push_back(std::move(group));
     };
-    for (const Read& read : previous) {
-      Ids ids = read.members;
-      ids.append_range(read.waiting);
-      add({std::move(ids), read.is_running ? &read : nullptr});
-    }
+    for (const Read& read : previous) add({read.all(), read.is_running ? &read : nullptr});
     for (SubscriptionId id = 0; id < all_.size(); ++id) add({{id}});
     std::ranges::stable_sort(groups, {}, [&](const Group& group) { return rear_of(group); });
     return groups;
@@ -136,6 +132,7 @@ class Round {
     Read read{.after = *hindmost};
     for (const SubscriptionId id : ids) {
       const Subscription& each = all_[id];
+      // One that has all it wants would end the read at once, for ever.
       const bool is_full = each.has_ended && !reaches(each.last_unit, hindmost->through.unit + 1);
       if (!same_place(each.cursor, *hindmost) || is_full) {
         read.waiting.push_back(id);
@@ -210,6 +207,12 @@ class Round {
 };
 
 }  // namespace
+
+std::vector<SubscriptionId> Read::all() const {
+  Ids ids = members;
+  ids.append_range(waiting);
+  return ids;
+}
 
 std::vector<Read> schedule(std::span<const Subscription> all, std::span<const Read> previous,
                            const SourceState& source) {

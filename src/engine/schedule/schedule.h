@@ -22,7 +22,7 @@ using SubscriptionId = std::size_t;  // An index into all of a source's subscrip
 // One writer of a sink, or one table that the pipeline fills, in one source.
 struct Subscription {
   Cursor cursor;                          // It has been given everything through here.
-  std::optional<std::int64_t> last_unit;  // Empty if it follows the source.
+  std::optional<std::int64_t> last_unit;  // As in a job. Empty if it follows the source.
   // It never passes these: the tables that it checks, and the other writers of its sink.
   std::vector<SubscriptionId> follows;
   bool is_table = false;
@@ -43,6 +43,8 @@ struct Read {
   std::optional<Cursor> dropped_through;  // Of its members.
   bool runs_ahead = false;                // It fills tables for a while, before the sinks read.
   bool is_running = false;
+
+  std::vector<SubscriptionId> all() const;  // Members, then those that wait.
 };
 
 enum class Goal : std::uint8_t {

@@ -15,12 +15,6 @@ namespace {
 // Another source may keep a queue full for hours.
 constexpr std::chrono::seconds kLongestWaitForBacklog{60};
 
-std::vector<SubscriptionId> all_in(const Read& read) {
-  std::vector<SubscriptionId> ids = read.members;
-  ids.append_range(read.waiting);
-  return ids;
-}
-
 // Whether it cannot get its rows without `node`.
 bool needs(const Plan& plan, const Subscriber& subscriber, const std::string& node) {
   const auto fills_a_checked = [&](const TableNode& table) {
@@ -33,9 +27,7 @@ bool needs(const Plan& plan, const Subscriber& subscriber, const std::string& no
 }  // namespace
 
 Scheduler::Scheduler(ReadContext context, Goal goal, std::span<TableFiller* const> tables)
-    : context_(std::move(context)),
-      source_{.range = context_.range, .goal = goal},
-      pushable_(all_required_rows(context_.plan, context_.source).tables()) {
+    : context_(std::move(context)), source_{.range = context_.range, .goal = goal} {
   context_.on_too_large = [this](const lookup::DynamicTable& table) { report_too_large(table); };
   for (TableFiller* table : tables) subscribers_.push_back({.table = table});
   subscribe(0, tables.size());
@@ -90,6 +82,7 @@ Result<std::vector<ReadTask*>> Scheduler::update() {
   std::vector<Read> reads = schedule(subscriptions_, previous, source_);
 
   for (ReadTask& task : tasks_) {
+    // No two reads share a member.
     const auto keeps_it = [&](const Read& read) {
       return read.is_running && read.members == task.read().members;
     };
@@ -98,7 +91,7 @@ Result<std::vector<ReadTask*>> Scheduler::update() {
   std::vector<ReadTask*> started;
   for (Read& read : reads) {
     // Where those in a task stand is known only once it is over.
-    if (std::ranges::any_of(all_in(read), [&](SubscriptionId id) { return is_in_a_task_[id]; }))
+    if (std::ranges::any_of(read.all(), [&](SubscriptionId id) { return is_in_a_task_[id]; }))
       continue;
     if (source_.goal == Goal::kLevelWriters && !read.last_unit) {
       return fail(fmt::format("{} now ends before the last block that was written",
@@ -134,18 +127,28 @@ void Scheduler::review_pauses() {
 // Whoever reads next reports what is wrong with a table or the source.
 void Scheduler::review_pushed_tables() {
   bool is_any_pushed = false;
-  for (auto&& [subscriber, subscription, is_in_a_task] :
-       std::views::zip(subscribers_, subscriptions_, is_in_a_task_)) {
-    subscription.is_pushed =
-        !is_in_a_task && subscription.is_table && !subscription.is_paused &&
-        !subscription.has_ended && subscription.cursor.is_final() &&
-        pushable_.contains(subscriber.input()) &&
-        is_small_enough_to_push(*subscriber.table->node().table, context_.stop);
-    is_any_pushed |= subscription.is_pushed;
-  }
+  for (SubscriptionId id = 0; id < subscriptions_.size() && subscriptions_[id].is_table; ++id)
+    is_any_pushed |= subscriptions_[id].is_pushed = is_pushed(id);
   if (!is_any_pushed) return;
   if (const auto bounds = context_.source.source->locate(source_.range, context_.stop))
     source_.final_unit = bounds->final_unit;
+}
+
+// Only where it could run ahead is the table itself asked.
+bool Scheduler::is_pushed(SubscriptionId table) const {
+  const auto is_ready = [&](SubscriptionId id) {
+    const Subscription& each = subscriptions_[id];
+    return !is_in_a_task_[id] && !each.is_paused && !each.has_ended && each.cursor.is_final() &&
+           same_place(each.cursor, subscriptions_[table].cursor);
+  };
+  if (source_.goal != Goal::kReadOn || !is_ready(table)) return false;
+  std::set<std::string> inputs;
+  for (SubscriptionId id = 0; id < subscriptions_.size(); ++id) {
+    if (is_ready(id)) inputs.insert(subscribers_[id].input());
+  }
+  const TableNode& node = subscribers_[table].table->node();
+  return required_rows(context_.plan, context_.source, inputs).tables().contains(node.name) &&
+         is_small_enough_to_push(*node.table, context_.stop);
 }
 
 ReadTask& Scheduler::start(Read read) {
@@ -163,12 +166,13 @@ ReadTask& Scheduler::start(Read read) {
 
 Result<> Scheduler::finish(ReadTask& task, Result<> outcome) {
   const Read& read = task.read();
-  for (const SubscriptionId id : all_in(read)) take_back(id);
+  for (const SubscriptionId id : read.all()) take_back(id);
   bool have_any_ended = false;
   for (const SubscriptionId id : read.members) {
     Subscription& member = subscriptions_[id];
     member.dropped_through = task.dropped_through();
-    member.has_ended = task.has_reached_its_end() && member.last_unit == read.last_unit;
+    // Those that have met at their last unit still have to be found on one fork.
+    member.has_ended = task.has_reached_its_end() && member.last_unit == read.last_unit && !read.meets;
     have_any_ended |= member.has_ended;
   }
   if (!outcome && outcome.error().retry == Retry::kStopped) outcome = {};
@@ -185,7 +189,8 @@ void Scheduler::take_back(SubscriptionId id) {
   const Subscriber& subscriber = subscribers_[id];
   Subscription& subscription = subscriptions_[id];
   is_in_a_task_[id] = false;
-  subscription.has_ended &= same_place(subscription.cursor, subscriber.cursor());
+  // One that is left behind may have missed a rewind.
+  subscription.has_ended &= !subscriber.is_left_behind && same_place(subscription.cursor, subscriber.cursor());
   subscription.cursor = subscriber.cursor();
   if (!subscriber.is_left_behind || subscriber.sink->has_failed() || context_.stop.stop_requested())
     return;
@@ -197,7 +202,7 @@ void Scheduler::take_back(SubscriptionId id) {
 // A held sink's next try is also one of the failed step.
 Result<> Scheduler::hold_those_behind(const ReadTask& task, const Error& error) {
   const auto& [node, from] = task.last_step();
-  std::vector<SubscriptionId> hit = all_in(task.read());
+  std::vector<SubscriptionId> hit = task.read().all();
   std::erase_if(hit, [&](SubscriptionId id) {
     return !same_place(subscribers_[id].cursor(), from) ||
            !needs(context_.plan, subscribers_[id], node);

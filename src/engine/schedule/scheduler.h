@@ -7,7 +7,6 @@
 #include <mutex>
 #include <set>
 #include <span>
-#include <string>
 #include <vector>
 
 #include "engine/read/read_task.h"
@@ -42,6 +41,7 @@ class Scheduler {
   Subscription subscription_of(SubscriptionId id) const;
   void review_pauses();
   void review_pushed_tables();
+  bool is_pushed(SubscriptionId table) const;
   ReadTask& start(Read read);
   void take_back(SubscriptionId id);
   Result<> hold_those_behind(const ReadTask& task, const Error& error);
@@ -51,7 +51,6 @@ class Scheduler {
 
   ReadContext context_;
   SourceState source_;
-  std::set<std::string> pushable_;  // Tables whose keys would narrow what the source is asked for.
   // These three are by SubscriptionId.
   std::vector<Subscription> subscriptions_;
   std::deque<Subscriber> subscribers_;

@@ -17,8 +17,8 @@ constexpr std::chrono::milliseconds kUpdateInterval{200};
 
 class TaskThreads {
  public:
-  TaskThreads(Scheduler& scheduler, std::span<RunningSink* const> sinks, Unfinished* stream)
-      : scheduler_(scheduler), sinks_(sinks), stream_(stream) {}
+  TaskThreads(Scheduler& scheduler, std::span<RunningSink* const> sinks, Unfinished* unfinished)
+      : scheduler_(scheduler), sinks_(sinks), stream_(unfinished) {}
 
   Result<> run(std::stop_token stop) {
     while (!stop.stop_requested()) {
@@ -39,7 +39,7 @@ class TaskThreads {
   };
 
   Result<> start(ReadTask* task) {
-    if (std::exchange(has_ended_, false) && !stream_->resume_one()) {
+    if (std::exchange(has_ended_, false) && !unfinished_->resume_one()) {
       return fail(fmt::format("a sink failed on the last rows of {}", scheduler_.source().label()),
                   "run the pipeline again");
     }
@@ -58,18 +58,18 @@ class TaskThreads {
   // With no task at work.
   bool expects_more() {
     if (scheduler_.has_stuck_sink()) return true;
-    if (stream_ == nullptr) return false;
+    if (unfinished_ == nullptr) return false;
     const auto is_held = [](const RunningSink* sink) {
       return sink->writers()->has_failed() || sink->failure();
     };
     if (std::ranges::none_of(sinks_, is_held) && !std::exchange(has_ended_, true))
-      stream_->end_one();
-    return stream_->any();
+      unfinished_->end_one();
+    return unfinished_->any();
   }
 
   Scheduler& scheduler_;
   std::span<RunningSink* const> sinks_;
-  Unfinished* stream_;
+  Unfinished* unfinished_;
   bool has_ended_ = false;
   BoundedQueue<Over> over_{0};  // Its items weigh nothing, and there is one for each task at most.
   std::map<ReadTask*, std::jthread> threads_;
@@ -77,9 +77,9 @@ class TaskThreads {
 
 }  // namespace
 
-Result<> run_tasks(Scheduler& scheduler, std::span<RunningSink* const> sinks, Unfinished* stream,
-                   std::stop_source stopping) {
-  TaskThreads threads(scheduler, sinks, stream);
+Result<> run_tasks(Scheduler& scheduler, std::span<RunningSink* const> sinks, Unfinished* unfinished,
+                   std::stop_source& stopping) {
+  TaskThreads threads(scheduler, sinks, unfinished);
   auto outcome = threads.run(stopping.get_token());
   // Before `threads` waits for them.
   if (!outcome) stopping.request_stop();

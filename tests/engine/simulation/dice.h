@@ -12,11 +12,11 @@ class Dice {
  public:
   explicit Dice(std::uint64_t seed = 0) : random_(seed) {}
 
-  int between(int least, int most) {
-    return least + static_cast<int>(random_() % static_cast<std::uint64_t>(most - least + 1));
+  std::int64_t between(std::int64_t least, std::int64_t most) {
+    return least + static_cast<std::int64_t>(random_() % (most - least + 1));
   }
   bool one_in(int times) { return between(1, times) == 1; }
-  auto& one_of(auto& all) { return *std::next(all.begin(), between(0, int(all.size()) - 1)); }
+  auto& one_of(auto& all) { return *std::next(all.begin(), between(0, std::ssize(all) - 1)); }
 
  private:
   std::mt19937_64 random_;

@@ -29,7 +29,7 @@ struct Event {
 
 struct Chain {
   Dice* dice = nullptr;
-  int distinct_keys = 0;
+  std::int64_t distinct_keys = 0;
   bool is_calm = false;    // It neither forks unasked nor fails.
   std::vector<int> forks;  // By block. They are numbered in order of birth.
   std::int64_t final_block = -1;
@@ -41,11 +41,11 @@ struct Chain {
   std::int64_t head() const { return std::ssize(forks) - 1; }
   std::string some_key() const { return fmt::format("{:02}", dice->between(1, distinct_keys)); }
 
-  void mine(int blocks) {
+  void mine(std::int64_t blocks) {
     ++clock;
     const std::int64_t first = head() + 1;
     forks.resize(forks.size() + blocks, newest_fork);
-    for (int i = dice->between(0, std::min(2 * blocks, 12)); i > 0; --i) {
+    for (auto i = dice->between(0, std::min<std::int64_t>(2 * blocks, 12)); i > 0; --i) {
       const Position at{first + dice->between(0, blocks - 1), i};
       events[at] = &all_events.emplace_back(at, std::to_string(all_events.size()),
                                             std::string(1, "cdss"[dice->between(0, 3)]), some_key(),
@@ -54,8 +54,8 @@ struct Chain {
   }
 
   void fork() {
-    const int depth =
-        std::min(int(head() - final_block), dice->between(1, dice->one_in(9) ? 1500 : 5));
+    const auto depth =
+        std::min(head() - final_block, dice->between(1, dice->one_in(9) ? 1500 : 5));
     if (depth == 0) return;
     ++newest_fork;
     forks.resize(forks.size() - depth);
@@ -117,7 +117,7 @@ class FakeReader final : public Reader {
   // It fetches ahead, so a message may be of a fork that has lost since.
   Result<std::optional<Message>> next(std::stop_token /*stop*/) override {
     TRY(chain_.misbehave());
-    for (int i = fetched_.empty() ? chain_.dice->between(1, 3) : 0; i > 0 && !has_ended_; --i)
+    for (auto i = fetched_.empty() ? chain_.dice->between(1, 3) : 0; i > 0 && !has_ended_; --i)
       fetch();
     if (fetched_.empty()) return std::nullopt;
     Message message = std::move(fetched_.front());
@@ -136,7 +136,7 @@ class FakeReader final : public Reader {
         std::max(at_.through.unit + 1, request_.filter.first_unit.value_or(0));
     const std::int64_t newest =
         std::min(chain_.head(), request_.filter.last_unit.value_or(INT64_MAX));
-    const int blocks = chain_.dice->between(1, newest - first > 20 ? 900 : 3);
+    const auto blocks = chain_.dice->between(1, newest - first > 20 ? 900 : 3);
     const std::int64_t last =
         first > newest ? at_.through.unit : std::min(newest, first + blocks - 1);
     fetch_rows(first, last);

@@ -60,7 +60,7 @@ class FakeWriters final : public Writers {
   bool has_failed() const override { return has_failed_; }
 
   void work_a_little() {
-    if (!is_stuck) work(chain_.dice->between(0, int(writers_.size()) - 1));
+    if (!is_stuck) work(chain_.dice->between(0, std::ssize(writers_) - 1));
   }
 
   void drain() {

@@ -80,9 +80,8 @@ class Process {
       tables.push_back(
           &fillers_.emplace_back(must(TableFiller::resume(node, source, {}, false, {}, {}))));
     }
-    ScanFilter range{outside.first_block};
-    if (plan.job && only == nullptr) range.last_unit = outside.chain.head();
-    scheduler_.emplace(ReadContext{plan, source, range},
+    if (plan.job && only == nullptr) range_.last_unit = outside.chain.head();
+    scheduler_.emplace(ReadContext{plan, source, range_},
                        only != nullptr ? Goal::kLevelWriters : Goal::kReadOn, tables);
     for (const SinkNode& node : plan.sinks) {
       if (only == nullptr || &node == only) sinks_.push_back(open(node));
@@ -93,7 +92,7 @@ class Process {
   bool has_ended() const { return is_job_ && tasks_.empty() && !scheduler_->has_stuck_sink(); }
 
   void act() {
-    const int what = dice_.between(1, 10);
+    const auto what = dice_.between(1, 10);
     if (what <= 6 && !tasks_.empty()) return step(dice_.one_of(tasks_));
     if (what <= 9) return dice_.one_of(sinks_)->work_a_little();
     update();
@@ -107,7 +106,7 @@ class Process {
   }
 
   // With no more upsets, until the job has ended or `is_done`.
-  void settle(const std::function<bool()>& is_done) {
+  void settle(const std::function<bool()>& is_done = [] { return false; }) {
     for (int round = 0; !has_ended() && !is_done(); ++round) {
       require(round < 2000, "the sinks never catch up");
       for (std::shared_ptr<FakeWriters>& sink : sinks_) {
@@ -120,10 +119,27 @@ class Process {
     }
   }
 
+  // The chain may have moved on since, but all that work must end at one block.
+  void finish_job() {
+    settle();
+    std::optional<Cursor> end;
+    for (const auto& sink : sinks_) {
+      if (sink->has_failed()) continue;
+      sink->drain();
+      for (const Checkpoint& writer : outside_.sinks.at(sink->node().name).state.writers) {
+        if (!end) end = writer.at(kStream);
+        require(end->through.unit == range_.last_unit && same_place(*end, writer.at(kStream)),
+                "a job ended with its writers apart");
+      }
+    }
+  }
+
  private:
   std::shared_ptr<FakeWriters> open(const SinkNode& node) const {
     return std::make_shared<FakeWriters>(node, outside_.sinks.at(node.name), outside_.chain);
   }
+
+  void note(const char* what, bool has_happened) { outside_.seen[what] += has_happened ? 1 : 0; }
 
   void reopen(std::shared_ptr<FakeWriters>& sink) {
     ++outside_.seen["a held sink opened again"];
@@ -135,26 +151,27 @@ class Process {
     for (ReadTask* task : must(scheduler_->update())) {
       tasks_.push_back(task);
       const Read& read = task->read();
-      outside_.seen["reads side by side"] += int(tasks_.size() > 1);
-      outside_.seen["a read up to those that wait"] += int(read.meets.has_value());
-      outside_.seen["tables ahead of the sinks"] += int(read.runs_ahead);
-      outside_.seen["rows read again for a new key"] += int(read.dropped_through.has_value());
+      note("reads side by side", tasks_.size() > 1);
+      note("a read up to those that wait", read.meets.has_value());
+      note("tables ahead of the sinks", read.runs_ahead);
+      note("rows read again for a new key", read.dropped_through.has_value());
     }
   }
 
   void step(ReadTask* task) {
     auto goes_on = task->step();
     if (goes_on ? *goes_on : goes_on.error().retry == Retry::kBackoff) return;
-    outside_.seen["a lasting failure"] += int(!goes_on);
+    note("a lasting failure", !goes_on);
     std::erase(tasks_, task);
     must(scheduler_->finish(*task, goes_on.transform([](bool /*goes_on*/) {})));
-    outside_.seen["a sink left behind"] += int(scheduler_->has_stuck_sink());
+    note("a sink left behind", scheduler_->has_stuck_sink());
     update();
   }
 
   Outside& outside_;
   Dice& dice_;
   bool is_job_;
+  ScanFilter range_{outside_.first_block};
   std::deque<TableFiller> fillers_;
   std::vector<std::shared_ptr<FakeWriters>> sinks_;
   std::optional<Scheduler> scheduler_;
@@ -167,13 +184,16 @@ class Simulation {
 
   void run(std::uint64_t seed) {
     begin(seed);
-    for (int upsets = dice_.between(5, 40); upsets > 0; --upsets) {
+    for (auto upsets = dice_.between(5, 40); upsets > 0; --upsets) {
       upset();
-      for (int acts = dice_.between(0, 12); acts > 0; --acts) process_->act();
+      for (auto acts = dice_.between(0, 12); acts > 0; --acts) process_->act();
     }
     chain_.is_calm = true;
     mend_tables();
-    if (plan_->job) start();
+    if (plan_->job) {
+      process_->finish_job();
+      start();
+    }
     process_->settle([&] { return !plan_->job && are_all_at_the_head(); });
     require(are_all_at_the_head(), "the job ended early");
     for (const SinkNode& sink : plan_->sinks) compare_with_model(sink.name);
@@ -189,14 +209,14 @@ class Simulation {
     outside_.watched_since.clear();
     chain_.mine(dice_.between(1, dice_.one_in(2) ? 3000 : 10));
     chain_.final_block = std::max<std::int64_t>(-1, chain_.head() - dice_.between(0, 9));
-    outside_.first_block = dice_.one_in(5) ? dice_.between(0, int(chain_.head())) : 0;
+    outside_.first_block = dice_.one_in(5) ? dice_.between(0, chain_.head()) : 0;
     // Most have no sink that needs every row, or nothing would be pushed down.
     sink_mask_ = dice_.one_in(3) ? dice_.between(1, 31) : 2 * dice_.between(1, 7);
     start();
   }
 
   void upset() {
-    const int what = dice_.between(1, 100);
+    const auto what = dice_.between(1, 100);
     if (what <= 25) return chain_.mine(dice_.between(1, 3));
     if (what <= 33) return chain_.mine(dice_.between(50, 2500));
     if (what <= 48) return chain_.fork();
@@ -230,7 +250,7 @@ class Simulation {
 
   void edit_pipeline() {
     process_.reset();
-    const unsigned edited = sink_mask_ ^ (1U << unsigned(dice_.between(0, 4)));
+    const unsigned edited = sink_mask_ ^ (1U << dice_.between(0, 4));
     if (edited != 0 && dice_.one_in(2)) sink_mask_ = edited;
     if (dice_.one_in(6)) dice_.one_of(outside_.sinks).second = {};
     if (auto& [name, table] = dice_.one_of(outside_.tables); name != "wallets" && dice_.one_in(3))
@@ -248,11 +268,11 @@ class Simulation {
     process_.emplace(outside_, *plan_);
   }
 
-  void set_writers(const SinkNode& sink, int count) {
+  void set_writers(const SinkNode& sink, std::size_t count) {
     StoredRows& stored = outside_.sinks.at(sink.name);
     if (!stored.is_level()) {
       ++outside_.seen["writers brought level"];
-      Process(outside_, *plan_, &sink).settle([] { return false; });
+      Process(outside_, *plan_, &sink).settle();
       require(stored.is_level(), "the writers were not brought level");
     }
     stored.state.routing.writers = count;
