@@ -9,8 +9,8 @@
 
 #include <fmt/format.h>
 
+#include "base/text/text.h"
 #include "kafka/connections.h"
-#include "kafka/owned.h"
 
 namespace penstock::kafka {
 namespace {
@@ -95,6 +95,19 @@ struct Client::State {
   Owned<rd_kafka_t, rd_kafka_destroy> handle;
 };
 
+Result<Event> await_event(const Queue& queue, std::stop_token stop) {
+  while (!stop.stop_requested()) {
+    if (Event event(rd_kafka_queue_poll(queue.get(), kPollMs)); event) return event;
+  }
+  return stopped();
+}
+
+bool fits_topic_name(std::string_view name) {
+  return !name.empty() && name.size() <= kLongestTopicName &&
+         ascii_lower(name).find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789._-") ==
+             std::string::npos;
+}
+
 Client::Client(std::unique_ptr<State> state) : state_(std::move(state)) {}
 Client::Client(Client&&) noexcept = default;
 Client& Client::operator=(Client&&) noexcept = default;
@@ -150,8 +163,7 @@ Result<std::string> Client::topic_id(const std::string& topic, std::int32_t part
   if (found.at(partition) < 0) return failure(RD_KAFKA_RESP_ERR_LEADER_NOT_AVAILABLE, doing);
 
   Words unused{};
-  const Owned<rd_kafka_AdminOptions_t, rd_kafka_AdminOptions_destroy> options(
-      rd_kafka_AdminOptions_new(get(), RD_KAFKA_ADMIN_OP_DESCRIBETOPICS));
+  const AdminOptions options(rd_kafka_AdminOptions_new(get(), RD_KAFKA_ADMIN_OP_DESCRIBETOPICS));
   // It would otherwise wait for a controller, which some clusters never name.
   rd_kafka_AdminOptions_set_broker(options.get(), found.at(partition), unused.data(),
                                    unused.size());
@@ -159,13 +171,9 @@ Result<std::string> Client::topic_id(const std::string& topic, std::int32_t part
   const char* name = topic.c_str();
   const Owned<rd_kafka_TopicCollection_t, rd_kafka_TopicCollection_destroy> names(
       rd_kafka_TopicCollection_of_topic_names(&name, 1));
-  const Owned<rd_kafka_queue_t, rd_kafka_queue_destroy> replies(rd_kafka_queue_new(get()));
+  const Queue replies(rd_kafka_queue_new(get()));
   rd_kafka_DescribeTopics(get(), names.get(), options.get(), replies.get());
-  Owned<rd_kafka_event_t, rd_kafka_event_destroy> reply;
-  while (!reply) {
-    if (stop.stop_requested()) return stopped();
-    reply.reset(rd_kafka_queue_poll(replies.get(), kPollMs));
-  }
+  const Event reply = TRY(await_event(replies, stop));
   const rd_kafka_resp_err_t code = rd_kafka_event_error(reply.get());
   if (code == RD_KAFKA_RESP_ERR__UNSUPPORTED_FEATURE) return {};
   if (code != RD_KAFKA_RESP_ERR_NO_ERROR) return failure(code, doing);
@@ -184,8 +192,7 @@ Result<std::string> Client::topic_id(const std::string& topic, std::int32_t part
 
 Result<Client::Leaders> Client::leaders(const std::string& topic, std::stop_token stop) const {
   const std::string doing = fmt::format("looking up topic '{}'", topic);
-  const Owned<rd_kafka_topic_t, rd_kafka_topic_destroy> handle(
-      rd_kafka_topic_new(get(), topic.c_str(), nullptr));
+  const TopicHandle handle(rd_kafka_topic_new(get(), topic.c_str(), nullptr));
   if (!handle) return failure(rd_kafka_last_error(), doing);
 
   const rd_kafka_metadata_t* reply = nullptr;
@@ -200,7 +207,7 @@ Result<Client::Leaders> Client::leaders(const std::string& topic, std::stop_toke
       break;
   }
   if (code != RD_KAFKA_RESP_ERR_NO_ERROR) return failure(code, doing);
-  const Owned<const rd_kafka_metadata_t, rd_kafka_metadata_destroy> metadata(reply);
+  const Metadata metadata(reply);
   if (metadata->topic_cnt != 1) return failure(RD_KAFKA_RESP_ERR__BAD_MSG, doing);
 
   const rd_kafka_metadata_topic_t& found = *metadata->topics;

@@ -14,8 +14,17 @@
 
 #include "base/error.h"
 #include "kafka/cluster.h"
+#include "kafka/handles.h"
 
 namespace penstock::kafka {
+
+inline constexpr std::size_t kLongestTopicName = 249;
+
+// Whether it has the length and the characters that Kafka allows.
+bool fits_topic_name(std::string_view name);
+
+// Waits for the reply to a request of the admin API.
+Result<Event> await_event(const Queue& queue, std::stop_token stop);
 
 // A librdkafka handle. It connects in the background and writes nothing to standard error.
 class Client {

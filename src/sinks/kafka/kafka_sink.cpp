@@ -7,8 +7,8 @@
 
 #include <fmt/format.h>
 
-#include "base/text/text.h"
 #include "config/secrets.h"
+#include "kafka/client.h"
 #include "sinks/kafka/producer.h"
 #include "sinks/outbox/outbox_sink.h"
 
@@ -21,12 +21,9 @@ using penstock::kafka::Routes;
 
 constexpr std::int64_t kMostRows = 20'000;
 constexpr std::size_t kMostBytes = std::size_t{8} << 20U;
-constexpr std::size_t kLongestName = 249;
 
 bool is_topic_name(std::string_view name) {
-  return !name.empty() && name.size() <= kLongestName && name != "." && name != ".." &&
-         ascii_lower(name).find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789._-") ==
-             std::string::npos;
+  return penstock::kafka::fits_topic_name(name) && name != "." && name != "..";
 }
 
 std::unique_ptr<connector::Sink> make(const std::shared_ptr<Routes>& routes,
@@ -44,7 +41,8 @@ std::unique_ptr<connector::Sink> make(const std::shared_ptr<Routes>& routes,
   if (settings.text("topic") != nullptr && !is_topic_name(topic.name)) {
     node.diagnostics.error(
         settings.span("topic"), "this cannot be the name of a topic",
-        fmt::format("use up to {} letters, digits, dots, underscores and hyphens", kLongestName));
+        fmt::format("use up to {} letters, digits, dots, underscores and hyphens",
+                    penstock::kafka::kLongestTopicName));
   }
   if (settings.text_or("data_format", "json") == "avro") {
     node.diagnostics.error(settings.span("data_format"), "the format `avro` is not supported",

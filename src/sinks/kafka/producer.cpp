@@ -10,7 +10,7 @@
 #include <fmt/format.h>
 
 #include "kafka/client.h"
-#include "kafka/owned.h"
+#include "kafka/handles.h"
 #include "sinks/kafka/messages.h"
 
 namespace penstock::sinks::kafka {
@@ -19,7 +19,7 @@ namespace {
 using Clock = std::chrono::steady_clock;
 using outbox::Chunk;
 using penstock::kafka::Client;
-using penstock::kafka::Owned;
+using penstock::kafka::TopicHandle;
 
 constexpr int kPollMs = 50;
 constexpr std::chrono::seconds kLongestWait{10};
@@ -45,7 +45,7 @@ void on_report(rd_kafka_t* /*handle*/, const rd_kafka_message_t* message, void* 
 
 struct Connection {
   Client client;
-  Owned<rd_kafka_topic_t, rd_kafka_topic_destroy> topic;
+  TopicHandle topic;
 };
 
 Result<std::unique_ptr<Connection>> connect(const Topic& topic, std::stop_token stop) {

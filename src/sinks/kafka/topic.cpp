@@ -10,13 +10,17 @@
 
 #include "base/duration.h"
 #include "kafka/client.h"
-#include "kafka/owned.h"
+#include "kafka/handles.h"
 
 namespace penstock::sinks::kafka {
 namespace {
 
+using penstock::kafka::AdminOptions;
 using penstock::kafka::Client;
+using penstock::kafka::Event;
+using penstock::kafka::Metadata;
 using penstock::kafka::Owned;
+using penstock::kafka::Queue;
 
 constexpr int kBrokersDefault = -1;
 constexpr int kCreationMs = 20'000;
@@ -31,7 +35,7 @@ Result<bool> has_controller(const Client& client) {
   const rd_kafka_metadata_t* reply = nullptr;
   const auto code = rd_kafka_metadata(client.get(), 0, nullptr, &reply, kReplyMs);
   if (code != RD_KAFKA_RESP_ERR_NO_ERROR) return client.failure(code, "listing the brokers");
-  const Owned<const rd_kafka_metadata_t, rd_kafka_metadata_destroy> metadata(reply);
+  const Metadata metadata(reply);
   const std::span brokers(metadata->brokers, static_cast<std::size_t>(metadata->broker_cnt));
   return std::ranges::contains(brokers, rd_kafka_controllerid(client.get(), kAdminPollMs),
                                &rd_kafka_metadata_broker_t::id);
@@ -46,7 +50,7 @@ void request_creation(const Client& client, const Topic& topic, rd_kafka_queue_t
     rd_kafka_NewTopic_set_config(wanted.get(), "max.message.bytes",
                                  std::to_string(topic.max_message_bytes).c_str());
   }
-  const Owned<rd_kafka_AdminOptions_t, rd_kafka_AdminOptions_destroy> options(
+  const AdminOptions options(
       rd_kafka_AdminOptions_new(client.get(), RD_KAFKA_ADMIN_OP_CREATETOPICS));
   rd_kafka_AdminOptions_set_operation_timeout(options.get(), kCreationMs, unused.data(),
                                               unused.size());
@@ -76,14 +80,10 @@ Result<Answer> ask_to_create(const Client& client, const Topic& topic, std::stop
   if (!TRY(has_controller(client))) {
     return Answer{RD_KAFKA_RESP_ERR__UNSUPPORTED_FEATURE, "the cluster has no controller"};
   }
-  const Owned<rd_kafka_queue_t, rd_kafka_queue_destroy> replies(rd_kafka_queue_new(client.get()));
+  const Queue replies(rd_kafka_queue_new(client.get()));
   request_creation(client, topic, replies.get());
-  while (!stop.stop_requested()) {
-    const Owned<rd_kafka_event_t, rd_kafka_event_destroy> event(
-        rd_kafka_queue_poll(replies.get(), kAdminPollMs));
-    if (event) return answer_in(event.get());
-  }
-  return stopped();
+  const Event reply = TRY(penstock::kafka::await_event(replies, stop));
+  return answer_in(reply.get());
 }
 
 // Zero if the topic does not appear.

@@ -8,13 +8,16 @@
 
 #include <fmt/format.h>
 
-#include "sources/kafka/handles.h"
+#include "kafka/handles.h"
 
 namespace penstock::sources::consumer {
 namespace {
 
 using connector::Offsets;
 using connector::PartitionIds;
+using kafka::Event;
+using kafka::PartitionList;
+using kafka::Queue;
 using Clock = std::chrono::steady_clock;
 
 constexpr int kRequestMs = 3000;

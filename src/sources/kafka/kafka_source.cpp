@@ -9,6 +9,7 @@
 #include <fmt/format.h>
 
 #include "config/secrets.h"
+#include "kafka/client.h"
 #include "sources/file/formats/column_types.h"
 #include "sources/file/formats/declared_schema.h"
 #include "sources/kafka/decoder.h"
@@ -29,7 +30,6 @@ using std::chrono::seconds;
 constexpr seconds kUsualSessionTimeout{20};
 constexpr seconds kLongestSessionTimeout{300};
 constexpr std::size_t kBufferBytes = std::size_t{2} << 20U;
-constexpr std::size_t kLongestTopic = 249;
 constexpr std::string_view kNoAvro = "it is for Avro; use `data_format: json` with a `schema`";
 
 constexpr std::array kKeys{
@@ -163,14 +163,12 @@ class Topic final : public connector::PartitionedSource {
 std::string read_topic(const NodeContext& context, std::string_view key) {
   const config::Text* text = context.settings.text(key);
   if (text == nullptr) return {};
-  const auto is_legal = [](char c) {
-    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '.' ||
-           c == '_' || c == '-';
-  };
   const std::string& topic = text->value;
-  if (topic.empty() || topic.size() > kLongestTopic || !std::ranges::all_of(topic, is_legal)) {
-    context.diagnostics.error(text->span, fmt::format("{:?} is not a topic's name", topic),
-                              "name one topic, in up to 249 letters, digits, '.', '_' and '-'");
+  if (!kafka::fits_topic_name(topic)) {
+    context.diagnostics.error(
+        text->span, fmt::format("{:?} is not a topic's name", topic),
+        fmt::format("name one topic, in up to {} letters, digits, '.', '_' and '-'",
+                    kafka::kLongestTopicName));
   }
   return topic;
 }

@@ -8,9 +8,9 @@
 #include <fmt/format.h>
 
 #include "kafka/client.h"
+#include "kafka/handles.h"
 #include "sources/kafka/dead_letters.h"
 #include "sources/kafka/decoder.h"
-#include "sources/kafka/handles.h"
 
 namespace penstock::sources::consumer {
 namespace {
@@ -65,8 +65,8 @@ class PartitionReader final : public connector::Reader {
 
  private:
   // Offsets without a message are those of compacted messages and of transactions' markers.
-  struct Stretch {
-    std::vector<Fetched> messages;
+  struct Polled {
+    std::vector<kafka::Fetched> messages;
     std::int64_t through = -1;
     bool is_at_end = false;
   };
@@ -85,7 +85,7 @@ class PartitionReader final : public connector::Reader {
          {"fetch.queue.backoff.ms", "10"},
          {"fetch.wait.max.ms", "250"}}));
     rd_kafka_poll_set_consumer(client_->get());
-    const PartitionList list(rd_kafka_topic_partition_list_new(1));
+    const kafka::PartitionList list(rd_kafka_topic_partition_list_new(1));
     rd_kafka_topic_partition_list_add(list.get(), options_.topic.c_str(), partition_)->offset =
         through_ + 1;
     const rd_kafka_resp_err_t code = rd_kafka_assign(client_->get(), list.get());
@@ -94,46 +94,47 @@ class PartitionReader final : public connector::Reader {
     return {};
   }
 
-  Result<Stretch> gather(std::stop_token stop) {
-    Stretch stretch{.through = through_};
+  Result<Polled> gather(std::stop_token stop) {
+    Polled polled{.through = through_};
     std::size_t bytes = 0;
     Clock::time_point due;
-    while (stretch.messages.size() < kMostMessages && bytes < options_.buffer_bytes &&
-           stretch.through < last_ && !failure_) {
+    while (polled.messages.size() < kMostMessages && bytes < options_.buffer_bytes &&
+           polled.through < last_ && !failure_) {
       if (stop.stop_requested()) return stopped();
-      const bool has_news = stretch.through > through_ || stretch.is_at_end;
+      const bool has_news = polled.through > through_ || polled.is_at_end;
       const bool is_due = has_news && Clock::now() >= due;
-      Fetched message(rd_kafka_consumer_poll(client_->get(), is_due ? 0 : kPollMs));
+      kafka::Fetched message(rd_kafka_consumer_poll(client_->get(), is_due ? 0 : kPollMs));
       if (!message) {
         if (is_due) break;
         if (!has_news) TRY(client_->health());
       } else if (message->err == RD_KAFKA_RESP_ERR__PARTITION_EOF) {
-        stretch.through = std::clamp(message->offset - 1, stretch.through, last_);
-        stretch.is_at_end = true;
+        polled.through = std::clamp(message->offset - 1, polled.through, last_);
+        polled.is_at_end = true;
       } else if (message->err != RD_KAFKA_RESP_ERR_NO_ERROR) {
-        failure_ = explain(*message, stretch.through + 1).error();
+        failure_ = explain(*message, polled.through + 1).error();
       } else if (message->offset > last_) {
-        stretch.through = last_;
-      } else if (message->offset > stretch.through) {
-        if (stretch.messages.empty()) due = Clock::now() + options_.linger;
-        stretch.through = message->offset;
-        stretch.is_at_end = false;
+        polled.through = last_;
+      } else if (message->offset > polled.through) {
+        if (polled.messages.empty()) due = Clock::now() + options_.linger;
+        polled.through = message->offset;
+        polled.is_at_end = false;
         bytes += message->len + message->key_len;
-        stretch.messages.push_back(std::move(message));
+        polled.messages.push_back(std::move(message));
       }
     }
     // The end is announced only after a fetch that brings nothing, which a trickle never allows.
     std::int64_t low = 0;
     std::int64_t high = -1;
     rd_kafka_get_watermark_offsets(client_->get(), options_.topic.c_str(), partition_, &low, &high);
-    stretch.is_at_end |= stretch.through + 1 == high;
-    return stretch;
+    polled.is_at_end |= polled.through + 1 == high;
+    return polled;
   }
 
-  Result<> pass_on(Stretch stretch, std::stop_token stop) {
+  Result<> pass_on(Polled polled, std::stop_token stop) {
     std::vector<Envelope> envelopes;
-    envelopes.reserve(stretch.messages.size());
-    for (const Fetched& message : stretch.messages) envelopes.push_back(envelope_of(*message));
+    envelopes.reserve(polled.messages.size());
+    for (const kafka::Fetched& message : polled.messages)
+      envelopes.push_back(envelope_of(*message));
     Decoded decoded = envelopes.empty() ? Decoded() : TRY(decode(options_, partition_, envelopes));
     Batch& batch = decoded.batch;
 
@@ -144,12 +145,12 @@ class PartitionReader final : public connector::Reader {
           fmt::format("the message at {} is bad: {}", place(message.offset), problem);
       if (const auto remedy = remedy_for(message)) {
         failure_ = Error{std::move(report), *remedy};
-        stretch.through = message.offset - 1;
+        polled.through = message.offset - 1;
         const auto end = std::ranges::lower_bound(batch.positions, Position{message.offset, 0});
         batch = batch.slice(0, end - batch.positions.begin());
         break;
       }
-      TRY(dead_letters_.add(*stretch.messages[index], problem));
+      TRY(dead_letters_.add(*polled.messages[index], problem));
       put_aside.push_back(std::move(report));
     }
     if (!put_aside.empty()) {
@@ -164,10 +165,10 @@ class PartitionReader final : public connector::Reader {
       ready_.emplace_back(connector::Rows{std::move(batch), std::move(points)});
     }
     // Progress would pass for a recovery, and shorten the wait before the next attempt.
-    if (failure_ && stretch.through == through_) return {};
-    through_ = stretch.through;
+    if (failure_ && polled.through == through_) return {};
+    through_ = polled.through;
     ready_.emplace_back(
-        connector::Progress{options_.stream, cursor_through(through_), stretch.is_at_end});
+        connector::Progress{options_.stream, cursor_through(through_), polled.is_at_end});
     return {};
   }
 
