@@ -11,10 +11,10 @@
 #include "base/text/text.h"
 #include "config/home.h"
 #include "connector/source.h"
-#include "sources/file/formats/column_types.h"
-#include "sources/file/formats/declared_schema.h"
-#include "sources/file/formats/row_stream.h"
+#include "sources/file/row_stream.h"
 #include "sources/file/scan/catalogue.h"
+#include "sources/formats/column_types.h"
+#include "sources/formats/declared_schema.h"
 
 namespace penstock::sources {
 namespace {
@@ -60,8 +60,7 @@ class FileSource final : public connector::Source {
                .location = root.string()} {
     // They are stored, and so change only if the ledger is lost; the sinks then report it.
     for (const auto& column : catalogue_->inferred()) {
-      shape_.definition +=
-          fmt::format(" {}:{}", column->name(), file::name_of_type(column->type()));
+      shape_.definition += fmt::format(" {}:{}", column->name(), name_of_type(column->type()));
     }
   }
 
@@ -186,7 +185,7 @@ std::unique_ptr<connector::Source> make_source(const NodeContext& context) {
   read_mode(context, options);
   const auto format = read_format(context);
   const auto root = read_path(context);
-  const auto declared = file::read_schema(context);
+  const auto declared = read_schema(context);
   if (!format || !root || !declared || !check_exists(context, *root, !declared->empty())) {
     return nullptr;
   }

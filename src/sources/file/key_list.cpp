@@ -14,8 +14,8 @@
 #include "base/text/hex.h"
 #include "base/text/text.h"
 #include "lookup/key_text.h"
-#include "sources/file/formats/csv_layout.h"
-#include "sources/file/formats/json_keys.h"
+#include "sources/file/readers/csv_layout.h"
+#include "sources/file/readers/json_keys.h"
 
 namespace penstock::sources::file {
 namespace {

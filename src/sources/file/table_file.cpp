@@ -6,8 +6,8 @@
 #include <arrow/util/byte_size.h>
 #include <fmt/format.h>
 
-#include "sources/file/formats/columns.h"
-#include "sources/file/formats/file_reader.h"
+#include "sources/file/readers/columns.h"
+#include "sources/file/readers/file_reader.h"
 
 namespace penstock::sources::file {
 namespace {

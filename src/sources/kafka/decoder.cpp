@@ -9,13 +9,11 @@
 
 #include "base/text/json.h"
 #include "base/text/text.h"
-#include "sources/file/formats/json_cells.h"
+#include "sources/formats/json_cells.h"
 #include "sql/exec/writer.h"
 
 namespace penstock::sources::consumer {
 namespace {
-
-using file::Cell;
 
 constexpr std::size_t kLongestQuote = 40;
 
@@ -192,13 +190,13 @@ class Decoding {
     return good;
   }
 
-  file::Fitted<arrow::ArrayVector> payload_columns() {
+  Fitted<arrow::ArrayVector> payload_columns() {
     const std::vector<std::size_t> good = good_messages();
     std::vector<const Cell*> cells(good.size());
     arrow::ArrayVector columns;
     for (std::size_t field = 0; field < fields_.size(); ++field) {
       for (std::size_t row = 0; row < good.size(); ++row) cells[row] = cell(good[row], field);
-      auto made = file::make_column(cells, fields_[field]->type(), /*is_declared=*/true);
+      auto made = make_column(cells, fields_[field]->type(), /*is_declared=*/true);
       if (!made) return std::unexpected(std::move(made).error());
       columns.push_back(*std::move(made));
     }
@@ -210,7 +208,7 @@ class Decoding {
     for (const std::size_t i : good_messages()) {
       for (std::size_t field = 0; field < fields_.size(); ++field) {
         const auto made =
-            file::make_column({&cell(i, field), 1}, fields_[field]->type(), /*is_declared=*/true);
+            make_column({&cell(i, field), 1}, fields_[field]->type(), /*is_declared=*/true);
         if (made) continue;
         problems_[i] = fmt::format("in '{}', {}", fields_[field]->name(), made.error().problem);
         break;
@@ -222,7 +220,7 @@ class Decoding {
   const arrow::FieldVector& fields_;
   std::span<const Envelope> messages_;
   std::vector<std::size_t> sizes_;  // Before the documents, which fill it.
-  file::Documents documents_;
+  Documents documents_;
   std::vector<const Cell*> cells_;
   std::vector<std::string_view> operations_;
   std::map<std::size_t, std::string> problems_;

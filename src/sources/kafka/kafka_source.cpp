@@ -10,8 +10,8 @@
 
 #include "config/secrets.h"
 #include "kafka/client.h"
-#include "sources/file/formats/column_types.h"
-#include "sources/file/formats/declared_schema.h"
+#include "sources/formats/column_types.h"
+#include "sources/formats/declared_schema.h"
 #include "sources/kafka/decoder.h"
 #include "sources/kafka/group.h"
 #include "sources/kafka/partition_reader.h"
@@ -109,8 +109,7 @@ class Topic final : public connector::PartitionedSource {
                .definition = "kafka " + options_.topic,
                .location = options_.cluster.brokers} {
     for (const auto& column : options_.payload) {
-      shape_.definition +=
-          fmt::format(" {}:{}", column->name(), file::name_of_type(column->type()));
+      shape_.definition += fmt::format(" {}:{}", column->name(), name_of_type(column->type()));
       if (options_.on_tombstone == OnTombstone::kDelete &&
           !std::ranges::contains(options_.key, column->name())) {
         shape_.left_out_of_deletes.push_back(column->name());
@@ -186,7 +185,7 @@ std::optional<arrow::FieldVector> read_payload(const NodeContext& context) {
         "use `data_format: json`, and list the columns and their types under `schema`");
     return std::nullopt;
   }
-  auto columns = file::read_schema(context);
+  auto columns = read_schema(context);
   if (!columns) return std::nullopt;
   std::erase_if(*columns, [](const auto& column) { return column->name() == kOperationColumn; });
   if (columns->empty()) {

@@ -5,8 +5,8 @@
 
 #include <fmt/format.h>
 
-#include "sources/file/formats/column_types.h"
 #include "sources/file/scan/partitioned_file.h"
+#include "sources/formats/column_types.h"
 
 namespace penstock::sources::file {
 namespace {

@@ -12,7 +12,7 @@
 
 #include "base/error.h"
 #include "connector/message.h"
-#include "sources/file/formats/columns.h"
+#include "sources/file/readers/columns.h"
 #include "sources/file/scan/file_scanner.h"
 #include "sources/file/scan/ledger_store.h"
 

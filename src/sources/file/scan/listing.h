@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/error.h"
-#include "sources/file/formats/file_reader.h"
+#include "sources/file/readers/file_reader.h"
 
 namespace penstock::sources::file {
 

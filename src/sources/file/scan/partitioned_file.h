@@ -4,7 +4,7 @@
 #include <string>
 
 #include "base/error.h"
-#include "sources/file/formats/file_reader.h"
+#include "sources/file/readers/file_reader.h"
 #include "sources/file/scan/listing.h"
 
 namespace penstock::sources::file {

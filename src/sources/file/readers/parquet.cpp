@@ -11,7 +11,7 @@
 #include <parquet/file_reader.h>
 #include <parquet/metadata.h>
 
-#include "sources/file/formats/file_reader.h"
+#include "sources/file/readers/file_reader.h"
 
 namespace penstock::sources::file {
 namespace {

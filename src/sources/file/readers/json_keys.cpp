@@ -1,4 +1,4 @@
-#include "sources/file/formats/json_keys.h"
+#include "sources/file/readers/json_keys.h"
 
 #include <algorithm>
 #include <map>
@@ -9,7 +9,7 @@
 #include <fmt/ranges.h>
 
 #include "base/text/text.h"
-#include "sources/file/formats/json_cells.h"
+#include "sources/formats/json_cells.h"
 
 namespace penstock::sources::file {
 namespace {

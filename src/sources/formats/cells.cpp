@@ -1,4 +1,4 @@
-#include "sources/file/formats/cells.h"
+#include "sources/formats/cells.h"
 
 #include <algorithm>
 #include <map>
@@ -8,7 +8,7 @@
 
 #include "base/text/text.h"
 
-namespace penstock::sources::file {
+namespace penstock::sources {
 
 bool is_plain_number(std::string_view text) {
   const auto skip = [&](char c) {
@@ -150,4 +150,4 @@ sql::Type TypeGuess::type() const {
   return fits_double_ ? arrow::float64() : digits_.decimal_type();
 }
 
-}  // namespace penstock::sources::file
+}  // namespace penstock::sources

@@ -1,4 +1,4 @@
-#include "sources/file/formats/file_reader.h"
+#include "sources/file/readers/file_reader.h"
 
 #include <algorithm>
 

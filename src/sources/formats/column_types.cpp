@@ -1,4 +1,4 @@
-#include "sources/file/formats/column_types.h"
+#include "sources/formats/column_types.h"
 
 #include <algorithm>
 #include <functional>
@@ -22,7 +22,7 @@
 #include "base/wide/wide_int.h"
 #include "sql/numbers/rules.h"
 
-namespace penstock::sources::file {
+namespace penstock::sources {
 namespace {
 
 std::vector<std::pair<std::string, sql::Type>> named_types() {
@@ -172,4 +172,4 @@ Result<arrow::FieldVector> decode_columns(std::string_view encoded) {
   return with_leaves({"", arrow::struct_(schema->fields())}, stored_leaf)->fields();
 }
 
-}  // namespace penstock::sources::file
+}  // namespace penstock::sources

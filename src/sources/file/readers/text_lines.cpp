@@ -1,4 +1,4 @@
-#include "sources/file/formats/text_lines.h"
+#include "sources/file/readers/text_lines.h"
 
 #include <algorithm>
 #include <utility>

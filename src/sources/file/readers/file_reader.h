@@ -13,8 +13,8 @@
 #include <arrow/type_fwd.h>
 
 #include "base/error.h"
-#include "sources/file/formats/cells.h"
-#include "sources/file/formats/text_lines.h"
+#include "sources/file/readers/text_lines.h"
+#include "sources/formats/cells.h"
 
 namespace penstock::sources::file {
 
@@ -92,6 +92,22 @@ class FileReader {
   virtual Result<> seek(Place place) = 0;
 
   virtual const Remarks& remarks() const = 0;
+};
+
+// What the readers of CSV and JSON Lines have in common.
+class TextFileReader : public FileReader {
+ public:
+  explicit TextFileReader(TextLines lines) : lines_(std::move(lines)) {}
+
+  Result<> seek(Place place) final {
+    remarks_.ending = Ending::kClean;
+    return lines_.seek(place);
+  }
+  const Remarks& remarks() const final { return remarks_; }
+
+ protected:
+  TextLines lines_;
+  Remarks remarks_;
 };
 
 Result<std::unique_ptr<FileReader>> open_file(const std::string& path, Format format);

@@ -4,8 +4,8 @@
 #include <fmt/format.h>
 
 #include "base/text/text.h"
-#include "sources/file/formats/file_reader.h"
-#include "sources/file/formats/json_cells.h"
+#include "sources/file/readers/file_reader.h"
+#include "sources/formats/json_cells.h"
 
 namespace penstock::sources::file {
 namespace {
@@ -34,9 +34,9 @@ Result<RawTable> parse_lines(const Chunk& chunk) {
   return table;
 }
 
-class JsonReader final : public FileReader {
+class JsonReader final : public TextFileReader {
  public:
-  explicit JsonReader(TextLines lines) : lines_(std::move(lines)) {}
+  using TextFileReader::TextFileReader;
 
   // An object shows its own end, so it needs no line end.
   Result<Chunk> next(std::int64_t most_rows, OpenLine /*open_line*/) override {
@@ -59,17 +59,6 @@ class JsonReader final : public FileReader {
     }
     return chunk;
   }
-
-  Result<> seek(Place place) override {
-    remarks_.ending = Ending::kClean;
-    return lines_.seek(place);
-  }
-
-  const Remarks& remarks() const override { return remarks_; }
-
- private:
-  TextLines lines_;
-  Remarks remarks_;
 };
 
 }  // namespace

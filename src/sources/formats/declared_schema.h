@@ -6,9 +6,9 @@
 
 #include "config/node_context.h"
 
-namespace penstock::sources::file {
+namespace penstock::sources {
 
 // The columns under a source's `schema`, if it has one. Empty after a mistake.
 std::optional<arrow::FieldVector> read_schema(const config::NodeContext& context);
 
-}  // namespace penstock::sources::file
+}  // namespace penstock::sources

@@ -6,7 +6,7 @@
 
 #include "sql/exec/vector.h"
 
-namespace penstock::sources::file {
+namespace penstock::sources {
 
 // As many as a double always keeps.
 inline constexpr std::int64_t kDoubleDigits = 15;
@@ -28,4 +28,4 @@ std::optional<double> read_exact_double(std::string_view text);
 // The same, and with no more significant digits than count in a sink.
 bool is_short_enough_for_double(std::string_view text);
 
-}  // namespace penstock::sources::file
+}  // namespace penstock::sources

@@ -1,4 +1,4 @@
-#include "sources/file/formats/columns.h"
+#include "sources/file/readers/columns.h"
 
 #include <algorithm>
 #include <cctype>
@@ -14,7 +14,7 @@
 #include "base/text/json.h"
 #include "base/wide/wide_decimal.h"
 #include "base/wide/wide_int.h"
-#include "sources/file/formats/column_types.h"
+#include "sources/formats/column_types.h"
 #include "sql/exec/writer.h"
 #include "sql/numbers/rules.h"
 

@@ -8,7 +8,7 @@
 #include "base/error.h"
 #include "sql/types.h"
 
-namespace penstock::sources::file {
+namespace penstock::sources {
 
 // The names that `schema` uses.
 Result<sql::Type> type_named(std::string_view name);
@@ -23,4 +23,4 @@ sql::Type type_for_both(const sql::Type& left, const sql::Type& right);
 Result<std::string> encode_columns(const arrow::FieldVector& columns);
 Result<arrow::FieldVector> decode_columns(std::string_view encoded);
 
-}  // namespace penstock::sources::file
+}  // namespace penstock::sources

@@ -10,10 +10,10 @@
 #include <utility>
 #include <vector>
 
-#include "sources/file/formats/numbers.h"
+#include "sources/formats/numbers.h"
 #include "sql/types.h"
 
-namespace penstock::sources::file {
+namespace penstock::sources {
 
 inline constexpr std::size_t kMaxFields = 2000;
 inline constexpr std::int64_t kMostSlotsForAValue = 100;
@@ -100,4 +100,4 @@ class TypeGuess {
 Fitted<std::shared_ptr<arrow::Array>> make_column(Cells cells, const sql::Type& type,
                                                   bool is_declared);
 
-}  // namespace penstock::sources::file
+}  // namespace penstock::sources

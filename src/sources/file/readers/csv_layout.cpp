@@ -1,4 +1,4 @@
-#include "sources/file/formats/csv_layout.h"
+#include "sources/file/readers/csv_layout.h"
 
 #include <algorithm>
 #include <map>
@@ -11,7 +11,7 @@
 #include <fmt/format.h>
 
 #include "base/text/text.h"
-#include "sources/file/formats/cells.h"
+#include "sources/formats/cells.h"
 
 namespace penstock::sources::file {
 namespace {

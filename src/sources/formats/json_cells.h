@@ -9,9 +9,9 @@
 #include <simdjson.h>
 
 #include "base/error.h"
-#include "sources/file/formats/cells.h"
+#include "sources/formats/cells.h"
 
-namespace penstock::sources::file {
+namespace penstock::sources {
 
 // Parses rows into cells, which point into it. On-Demand, because it hands over a number's digits,
 // however many.
@@ -39,4 +39,4 @@ class Documents {
   std::deque<std::vector<Cell>> members_;
 };
 
-}  // namespace penstock::sources::file
+}  // namespace penstock::sources

@@ -6,8 +6,8 @@
 #include <fmt/format.h>
 
 #include "base/text/text.h"
-#include "sources/file/formats/csv_layout.h"
-#include "sources/file/formats/file_reader.h"
+#include "sources/file/readers/csv_layout.h"
+#include "sources/file/readers/file_reader.h"
 
 namespace penstock::sources::file {
 namespace {
@@ -94,10 +94,10 @@ Result<RawTable> parse(const CsvLayout& layout, const Chunk& chunk) {
   return table;
 }
 
-class CsvReader final : public FileReader {
+class CsvReader final : public TextFileReader {
  public:
   CsvReader(TextLines lines, CsvLayout layout)
-      : lines_(std::move(lines)),
+      : TextFileReader(std::move(lines)),
         layout_(std::make_shared<CsvLayout>(std::move(layout))),
         seed_(hash_of(layout_->header.text, static_cast<unsigned char>(layout_->delimiter))) {
     remarks_.guess = layout_->guess;
@@ -127,13 +127,6 @@ class CsvReader final : public FileReader {
     return chunk;
   }
 
-  Result<> seek(Place place) override {
-    remarks_.ending = Ending::kClean;
-    return lines_.seek(place);
-  }
-
-  const Remarks& remarks() const override { return remarks_; }
-
  private:
   bool takes_last(OpenLine open_line) {
     if (lines_.is_cut_short()) {
@@ -148,11 +141,9 @@ class CsvReader final : public FileReader {
     return remarks_.ending == Ending::kOpenLine;
   }
 
-  TextLines lines_;
   std::shared_ptr<const CsvLayout> layout_;
   std::uint64_t seed_;
   CsvRecord record_;
-  Remarks remarks_;
 };
 
 }  // namespace

@@ -1,4 +1,4 @@
-#include "sources/file/formats/row_stream.h"
+#include "sources/file/row_stream.h"
 
 #include <algorithm>
 #include <deque>

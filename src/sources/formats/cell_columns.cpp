@@ -9,14 +9,14 @@
 #include <fmt/format.h>
 
 #include "base/text/text.h"
-#include "sources/file/formats/cells.h"
-#include "sources/file/formats/column_types.h"
-#include "sources/file/formats/numbers.h"
+#include "sources/formats/cells.h"
+#include "sources/formats/column_types.h"
+#include "sources/formats/numbers.h"
 #include "sql/exec/writer.h"
 #include "sql/numbers/columns.h"
 #include "sql/numbers/rules.h"
 
-namespace penstock::sources::file {
+namespace penstock::sources {
 namespace {
 
 using Column = Fitted<std::shared_ptr<arrow::Array>>;
@@ -225,4 +225,4 @@ Column make_column(Cells cells, const sql::Type& type, bool is_declared) {
   return ColumnMaker(cells, type, is_declared).make();
 }
 
-}  // namespace penstock::sources::file
+}  // namespace penstock::sources

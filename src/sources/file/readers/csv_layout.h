@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/error.h"
-#include "sources/file/formats/text_lines.h"
+#include "sources/file/readers/text_lines.h"
 
 namespace penstock::sources::file {
 

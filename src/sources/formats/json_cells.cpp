@@ -1,4 +1,4 @@
-#include "sources/file/formats/json_cells.h"
+#include "sources/formats/json_cells.h"
 
 #include <utility>
 
@@ -6,7 +6,7 @@
 
 #include "base/text/text.h"
 
-namespace penstock::sources::file {
+namespace penstock::sources {
 namespace {
 
 namespace json = simdjson::ondemand;
@@ -88,4 +88,4 @@ Cell Documents::read_cell(json::value value, int depth) {
   return cell;
 }
 
-}  // namespace penstock::sources::file
+}  // namespace penstock::sources

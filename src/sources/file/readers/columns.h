@@ -12,7 +12,7 @@
 #include <arrow/type_fwd.h>
 
 #include "base/error.h"
-#include "sources/file/formats/file_reader.h"
+#include "sources/file/readers/file_reader.h"
 
 namespace penstock::sources::file {
 

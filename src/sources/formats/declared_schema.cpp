@@ -1,12 +1,12 @@
-#include "sources/file/formats/declared_schema.h"
+#include "sources/formats/declared_schema.h"
 
 #include <arrow/type.h>
 #include <fmt/format.h>
 
 #include "base/batch.h"
-#include "sources/file/formats/column_types.h"
+#include "sources/formats/column_types.h"
 
-namespace penstock::sources::file {
+namespace penstock::sources {
 
 std::optional<arrow::FieldVector> read_schema(const config::NodeContext& context) {
   arrow::FieldVector declared;
@@ -28,4 +28,4 @@ std::optional<arrow::FieldVector> read_schema(const config::NodeContext& context
   return declared;
 }
 
-}  // namespace penstock::sources::file
+}  // namespace penstock::sources

@@ -1,4 +1,4 @@
-#include "sources/file/formats/numbers.h"
+#include "sources/formats/numbers.h"
 
 #include <algorithm>
 #include <charconv>
@@ -12,7 +12,7 @@
 #include "sql/numbers/exact.h"
 #include "sql/numbers/rules.h"
 
-namespace penstock::sources::file {
+namespace penstock::sources {
 
 using sql::numbers::WrittenDecimal;
 
@@ -67,4 +67,4 @@ bool is_short_enough_for_double(std::string_view text) {
          std::cmp_less(digits.find_last_not_of('0') - first, kDoubleDigits);
 }
 
-}  // namespace penstock::sources::file
+}  // namespace penstock::sources
