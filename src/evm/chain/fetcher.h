@@ -28,7 +28,7 @@ struct BlockBatch {
 // Turns blocks into one table's rows for the follower, which decides which blocks, and whether they
 // continue its chain. For one thread.
 //
-// A read starts at `first` and goes as far towards `last` as suits the feed. It gives nothing if
+// A read starts at `first` and goes as far towards `last` as suits the fetcher. It gives nothing if
 // the node lacks a block or is changing forks; asking again later is then the remedy.
 class DatasetFetcher {
  public:

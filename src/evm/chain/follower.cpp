@@ -16,18 +16,18 @@ namespace {
 constexpr std::int64_t kNearHeadBlocks = 16;
 // After this many polls of "not yet", the wait is reported and another endpoint gets its turn.
 constexpr int kPatiencePolls = 8;
-// A stretch may have thousands of places to resume from, so each gets a shorter trail.
+// A batch may have thousands of places to resume from, so each gets a shorter trail.
 constexpr std::size_t kMarksOfResumePoint = 32;
 
 enum class Step : std::uint8_t { kMoved, kCaughtUp, kNotYet };
 
 class Follower {
  public:
-  Follower(Chain& chain, RpcClient& node, DatasetFetcher& feed, const FollowPlan& plan,
+  Follower(Chain& chain, RpcClient& node, DatasetFetcher& fetcher, const FollowPlan& plan,
            const EventHandler& handle)
       : chain_(chain),
         node_(node),
-        feed_(feed),
+        fetcher_(fetcher),
         plan_(plan),
         handle_(handle),
         cursor_(plan.after) {}
@@ -67,7 +67,7 @@ class Follower {
     const std::int64_t settled =
         std::min({target(), tips_.settled_block, tips_.head.number - kNearHeadBlocks});
     if (next_block() > settled) return read_recent();
-    // A stretch ends with the final block, so that the trail has its hash.
+    // A batch ends with the final block, so that the trail has its hash.
     const bool is_final = next_block() <= tips_.final_block;
     return read_history(is_final ? std::min(settled, tips_.final_block) : settled);
   }
@@ -117,47 +117,47 @@ class Follower {
     return Step::kCaughtUp;
   }
 
-  bool breaks_link(const BlockBatch& stretch) const {
-    const BlockHeader& first = stretch.headers.front();
+  bool breaks_link(const BlockBatch& batch) const {
+    const BlockHeader& first = batch.headers.front();
     return needs_link() && first.number == next_block() && first.parent_hash != cursor_.hash;
   }
 
   Result<Step> read_history(std::int64_t last) {
     for (bool is_first = true; next_block() <= last; is_first = false) {
-      // Here a fork may come between two stretches, if the node's finality is not to be believed.
+      // Here a fork may come between two batches, if the node's finality is not to be believed.
       const bool is_shallow =
           next_block() > std::max(tips_.final_block, tips_.head.number - kDepthWithoutTag);
       const bool check_link = needs_link() && (is_first || is_shallow);
-      auto stretch = TRY(feed_.read_final(next_block(), last, check_link));
-      if (!stretch) return Step::kNotYet;
-      if (breaks_link(*stretch)) return after_broken_link();
-      const BlockHeader& end = stretch->headers.back();
+      auto batch = TRY(fetcher_.read_final(next_block(), last, check_link));
+      if (!batch) return Step::kNotYet;
+      if (breaks_link(*batch)) return after_broken_link();
+      const BlockHeader& end = batch->headers.back();
       if (end.number == tips_.tagged_block && end.hash != tips_.tagged_hash) return Step::kNotYet;
-      TRY(deliver(*std::move(stretch)));
+      TRY(deliver(*std::move(batch)));
     }
     return step_after_reading();
   }
 
   Result<Step> read_recent() {
-    auto stretch = TRY(feed_.read_recent(next_block(), target(), tips_.head));
-    if (!stretch) return Step::kNotYet;
-    if (breaks_link(*stretch)) return after_broken_link();
-    for (const auto& header : stretch->headers) chain_.ancestry().remember(header);
-    TRY(deliver(*std::move(stretch)));
+    auto batch = TRY(fetcher_.read_recent(next_block(), target(), tips_.head));
+    if (!batch) return Step::kNotYet;
+    if (breaks_link(*batch)) return after_broken_link();
+    for (const auto& header : batch->headers) chain_.ancestry().remember(header);
+    TRY(deliver(*std::move(batch)));
     return step_after_reading();
   }
 
-  // All that is known of the fork that leads to the end of `stretch`.
-  Trail trail_through(const BlockBatch& stretch) {
+  // All that is known of the fork that leads to the end of `batch`.
+  Trail trail_through(const BlockBatch& batch) {
     Trail trail = cursor_.trail;
     trail.add(cursor_.block, cursor_.hash);
-    for (const ChainCursor& one : stretch.blocks_with_rows) trail.add(one.block, one.hash);
-    for (const BlockHeader& header : stretch.headers) {
+    for (const ChainCursor& one : batch.blocks_with_rows) trail.add(one.block, one.hash);
+    for (const BlockHeader& header : batch.headers) {
       trail.add(header.number - 1, header.parent_hash);
       trail.add(header.number, header.hash);
     }
     // The final block may have left a long trail, or lie before where reading began.
-    const ChainCursor& through = stretch.through;
+    const ChainCursor& through = batch.through;
     const std::int64_t final_block = through.final_block;
     const auto has_final = [&] {
       const auto mark = trail.last_before(final_block + 1);
@@ -174,12 +174,12 @@ class Follower {
     return trail;
   }
 
-  Result<> deliver(BlockBatch stretch) {
-    ChainCursor& through = stretch.through;
+  Result<> deliver(BlockBatch batch) {
+    ChainCursor& through = batch.through;
     through.final_block = final_block_at(through);
-    const Trail trail = through.final_block < through.block ? trail_through(stretch) : Trail();
+    const Trail trail = through.final_block < through.block ? trail_through(batch) : Trail();
     through.trail = trail.behind(through.block, through.final_block);
-    for (ChainCursor& one : stretch.blocks_with_rows) {
+    for (ChainCursor& one : batch.blocks_with_rows) {
       one.final_block = std::min(one.block, through.final_block);
       one.trail = one.block == through.block
                       ? through.trail
@@ -187,16 +187,16 @@ class Follower {
     }
     cursor_ = through;
     node_.endpoint().made_progress();
-    return handle_(Segment{.rows = std::move(stretch.rows),
-                           .positions = std::move(stretch.positions),
-                           .blocks_with_rows = std::move(stretch.blocks_with_rows),
+    return handle_(Segment{.rows = std::move(batch.rows),
+                           .positions = std::move(batch.positions),
+                           .blocks_with_rows = std::move(batch.blocks_with_rows),
                            .through = std::move(through),
                            .caught_up = next_block() > target()});
   }
 
   Chain& chain_;
   RpcClient& node_;
-  DatasetFetcher& feed_;
+  DatasetFetcher& fetcher_;
   const FollowPlan& plan_;
   const EventHandler& handle_;
   ChainCursor cursor_;
@@ -210,9 +210,9 @@ class Follower {
 Result<> follow(Chain& chain, const FollowPlan& plan, const EventHandler& handle,
                 std::stop_token stop) {
   return chain.with_node(std::move(stop), [&](RpcClient& node) -> Result<> {
-    const auto feed =
-        TRY(std::visit([&](const auto& table) { return make_feed(node, table); }, plan.table));
-    return Follower(chain, node, *feed, plan, handle).run();
+    const auto fetcher =
+        TRY(std::visit([&](const auto& table) { return make_fetcher(node, table); }, plan.table));
+    return Follower(chain, node, *fetcher, plan, handle).run();
   });
 }
 

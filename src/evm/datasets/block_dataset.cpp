@@ -247,7 +247,7 @@ class BlockDataset final : public DatasetFetcher {
 
 }  // namespace
 
-Result<std::unique_ptr<DatasetFetcher>> make_feed(RpcClient& node, BlockTable table) {
+Result<std::unique_ptr<DatasetFetcher>> make_fetcher(RpcClient& node, BlockTable table) {
   return std::make_unique<BlockDataset>(node, table);
 }
 

@@ -8,7 +8,7 @@
 
 namespace penstock::evm {
 
-// `node` must outlive the feed.
-Result<std::unique_ptr<DatasetFetcher>> make_feed(RpcClient& node, BlockTable table);
+// `node` must outlive the fetcher.
+Result<std::unique_ptr<DatasetFetcher>> make_fetcher(RpcClient& node, BlockTable table);
 
 }  // namespace penstock::evm

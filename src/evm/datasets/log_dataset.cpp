@@ -125,7 +125,7 @@ class LogDataset final : public DatasetFetcher {
 
 }  // namespace
 
-Result<std::unique_ptr<DatasetFetcher>> make_feed(RpcClient& node, const LogTable& table) {
+Result<std::unique_ptr<DatasetFetcher>> make_fetcher(RpcClient& node, const LogTable& table) {
   const Keccak keccak = TRY(Keccak::create());
   return std::make_unique<LogDataset>(node, table, keccak);
 }

@@ -8,7 +8,7 @@
 
 namespace penstock::evm {
 
-// Both arguments must outlive the feed.
-Result<std::unique_ptr<DatasetFetcher>> make_feed(RpcClient& node, const LogTable& table);
+// Both arguments must outlive the fetcher.
+Result<std::unique_ptr<DatasetFetcher>> make_fetcher(RpcClient& node, const LogTable& table);
 
 }  // namespace penstock::evm

@@ -68,7 +68,7 @@ void distrust(RpcClient& node, BlockSpan blocks, std::string_view cause) {
 Result<Remedy> remedy_for(RpcClient& node, LogSizer& sizer, const Answer& answer, BlockSpan asked) {
   Error error = error_for_logs(node, answer, asked).error();
   const auto* fault = std::get_if<Fault>(&answer);
-  if (fault != nullptr && fault->kind == Fault::Kind::kDisabled) {
+  if (is_fault(answer, Fault::Kind::kDisabled)) {
     // The first refusal gives any other endpoint its turn.
     int refusals = 0;
     node.endpoint().learn([&](auto& facts) { refusals = ++facts.logs.get_logs_refusals; });

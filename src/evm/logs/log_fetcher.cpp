@@ -7,8 +7,8 @@
 #include <fmt/format.h>
 
 #include "evm/chain/headers.h"
+#include "evm/logs/checks/log_numbering.h"
 #include "evm/logs/log_answers.h"
-#include "evm/logs/log_numbering.h"
 #include "evm/logs/state_sync.h"
 
 namespace penstock::evm {

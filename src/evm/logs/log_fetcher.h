@@ -8,12 +8,12 @@
 #include "base/error.h"
 #include "evm/datasets/log_table.h"
 #include "evm/keccak.h"
+#include "evm/logs/checks/log_sampler.h"
+#include "evm/logs/checks/whole_blocks.h"
 #include "evm/logs/fetched_logs.h"
-#include "evm/logs/log_sampler.h"
 #include "evm/logs/log_sizer.h"
 #include "evm/logs/range_reader.h"
 #include "evm/logs/recent_reader.h"
-#include "evm/logs/whole_blocks.h"
 #include "evm/rpc/rpc_client.h"
 
 namespace penstock::evm {

@@ -7,10 +7,10 @@
 #include <optional>
 
 #include "base/error.h"
+#include "evm/logs/checks/log_sampler.h"
+#include "evm/logs/checks/range_audit.h"
 #include "evm/logs/fetched_logs.h"
-#include "evm/logs/log_sampler.h"
 #include "evm/logs/log_sizer.h"
-#include "evm/logs/range_audit.h"
 #include "evm/rpc/rpc_client.h"
 
 namespace penstock::evm {

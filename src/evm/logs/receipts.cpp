@@ -8,6 +8,8 @@
 
 #include <fmt/format.h>
 
+#include "evm/logs/fetched_logs.h"
+
 namespace penstock::evm {
 namespace {
 
@@ -22,12 +24,9 @@ constexpr int kAttemptsBeforePruned = 3;
 constexpr std::size_t kMostRequestsAhead = 2;
 
 bool belong_to(std::span<const Receipt> receipts, const BlockHeader& block) {
-  const auto is_of_block = [&](const EventLog& log) {
-    return log.block_hash == block.hash && log.block_number == block.number;
-  };
   return std::ranges::all_of(receipts, [&](const Receipt& receipt) {
     return receipt.block_hash == block.hash && receipt.logs.removed == 0 &&
-           std::ranges::all_of(receipt.logs.logs, is_of_block);
+           are_of_block(receipt.logs.logs, block);
   });
 }
 

@@ -6,7 +6,7 @@
 
 #include <fmt/format.h>
 
-#include "evm/logs/log_numbering.h"
+#include "evm/logs/checks/log_numbering.h"
 
 namespace penstock::evm {
 namespace {
@@ -14,9 +14,7 @@ namespace {
 using Setback = LogMemory::Setback;
 
 bool is_about_size(const Answer& answer) {
-  const auto* fault = std::get_if<Fault>(&answer);
-  return fault != nullptr &&
-         (fault->kind == Fault::Kind::kTooWide || fault->kind == Fault::Kind::kFilterTooLarge);
+  return is_fault(answer, Fault::Kind::kTooWide) || is_fault(answer, Fault::Kind::kFilterTooLarge);
 }
 
 }  // namespace
@@ -79,8 +77,7 @@ Result<std::optional<FetchedLogs>> RecentReader::accept(Batch& batch, Reply repl
     return doubt(batch, *block);
   }
   node_->endpoint().learn([&](Endpoint::Facts& facts) {
-    facts.record.earn(
-        {static_cast<double>(reply.answers.size()), static_cast<double>(reply.bytes)});
+    facts.record.earn(cost_of(reply));
     for (const auto& header : fetched.headers)
       facts.record.earn(LogSampler::cost_of_header(header));
     if (batch.by == AskBy::kNumber) ++facts.logs.hash_failures;
@@ -145,7 +142,7 @@ Result<std::vector<BlockHeader>> RecentReader::choose_unproven(Batch& batch,
                record.allowance());
   choose_where(is_silent, record.allowance() * share);
   choose_where(is_open, record.allowance() * share);
-  node_->endpoint().learn([&](Endpoint::Facts& facts) { facts.record.spend(spent); });
+  node_->endpoint().spend(spent);
 
   const auto is_chosen = [&](const BlockHeader& block) { return chosen.contains(block.number); };
   return std::vector(std::from_range, fetched.headers | std::views::filter(is_chosen));

@@ -7,11 +7,11 @@
 #include <vector>
 
 #include "base/error.h"
+#include "evm/logs/checks/log_sampler.h"
+#include "evm/logs/checks/whole_blocks.h"
 #include "evm/logs/fetched_logs.h"
 #include "evm/logs/log_answers.h"
-#include "evm/logs/log_sampler.h"
 #include "evm/logs/log_sizer.h"
-#include "evm/logs/whole_blocks.h"
 #include "evm/rpc/rpc_client.h"
 
 namespace penstock::evm {

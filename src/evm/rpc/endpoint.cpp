@@ -19,6 +19,11 @@ int Endpoint::count(LogMemory::Setback setback, std::int64_t block) {
   return facts_.logs.count(setback, block);
 }
 
+void Endpoint::spend(Cost cost) {
+  const std::scoped_lock lock(mutex_);
+  facts_.record.spend(cost);
+}
+
 void Endpoint::lighten_requests() {
   const std::scoped_lock lock(mutex_);
   load_.requests = 1;

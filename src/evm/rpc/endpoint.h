@@ -40,6 +40,8 @@ class Endpoint {
   }
   // Returns how often this has now happened at `block`.
   int count(LogMemory::Setback setback, std::int64_t block);
+  // From the allowance for checks.
+  void spend(Cost cost);
 
   // Sends one request at a time for a while.
   void lighten_requests();

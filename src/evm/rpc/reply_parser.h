@@ -39,11 +39,14 @@ struct Receipt {
 // What a node said to one call.
 using Answer = std::variant<Fault, NullResult, std::int64_t, BlockHeader, LogList, RawResult>;
 
+inline bool is_fault(const Answer& answer, Fault::Kind kind) {
+  const auto* fault = std::get_if<Fault>(&answer);
+  return fault != nullptr && fault->kind == kind;
+}
+
 // The node does not have what was asked for, but may soon.
 inline bool is_not_yet(const Answer& answer) {
-  const auto* fault = std::get_if<Fault>(&answer);
-  return std::holds_alternative<NullResult>(answer) ||
-         (fault != nullptr && fault->kind == Fault::Kind::kBehind);
+  return std::holds_alternative<NullResult>(answer) || is_fault(answer, Fault::Kind::kBehind);
 }
 
 // Whether objects are read as headers and arrays as logs, or both are left to the caller.

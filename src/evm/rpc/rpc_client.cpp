@@ -31,11 +31,6 @@ std::string encode(std::span<const Call> calls, std::span<const std::size_t> cho
   return chosen.size() > 1 ? body + "]" : body;
 }
 
-bool is_fault(const Answer& answer, Kind kind) {
-  const auto* fault = std::get_if<Fault>(&answer);
-  return fault != nullptr && fault->kind == kind;
-}
-
 bool has_fault(std::span<const Answer> answers, Kind kind) {
   return std::ranges::any_of(answers, [&](const Answer& answer) { return is_fault(answer, kind); });
 }
@@ -329,9 +324,7 @@ Result<Reply> RpcClient::finish_if_allowed(Exchange exchange) {
 
 Result<std::optional<BlockHeader>> RpcClient::header_in(const Answer& answer,
                                                         std::optional<std::int64_t> number) const {
-  if (std::holds_alternative<NullResult>(answer) || is_fault(answer, Kind::kBehind)) {
-    return std::nullopt;
-  }
+  if (is_not_yet(answer)) return std::nullopt;
   const auto* header = std::get_if<BlockHeader>(&answer);
   if (header != nullptr && header->number == number.value_or(header->number)) return *header;
   return error_for(answer, number ? fmt::format("block {}", *number) : "a block");

@@ -1,13 +1,14 @@
-#include "evm/logs/log_sampler.h"
+#include "evm/logs/checks/log_sampler.h"
 
 #include <algorithm>
 #include <map>
 #include <ranges>
 #include <set>
 
+#include "evm/logs/checks/canaries.h"
+#include "evm/logs/checks/log_numbering.h"
 #include "evm/logs/fetched_logs.h"
 #include "evm/logs/log_answers.h"
-#include "evm/logs/log_numbering.h"
 
 namespace penstock::evm {
 namespace {
@@ -116,32 +117,6 @@ void LogSampler::choose_contract(std::span<const EventLog> logs) {
   }
 }
 
-void LogSampler::choose_canary(std::span<const EventLog> logs) {
-  if (logs.empty()) return;
-  const std::int64_t block = logs.front().block_number;
-  const std::vector known = node_->endpoint().facts().logs.canaries;
-  if (!known.empty() && known.front().block <= block && block <= known.back().block) return;
-  std::map<std::string_view, int> uses;
-  for (const EventLog& log : logs) {
-    ++uses[log.address];
-    for (std::size_t i = 0; i < log.topic_count; ++i) ++uses[log.topics[i]];
-  }
-  const EventLog rarest = std::ranges::min(logs, {}, [&](const EventLog& log) {
-    int total = uses[log.address];
-    for (std::size_t i = 1; i < log.topic_count; ++i) total += uses[log.topics[i]];
-    return std::pair(kMaxTopics - log.topic_count, total);
-  });
-  Canary canary{.filter = {.addresses = {std::string(rarest.address)}}, .block = block};
-  for (std::size_t i = 0; i < rarest.topic_count; ++i) {
-    canary.filter.topics.push_back({std::string(rarest.topics[i])});
-  }
-  node_->endpoint().learn([&](Endpoint::Facts& facts) {
-    std::vector<Canary>& canaries = facts.logs.canaries;
-    canaries.insert(std::ranges::lower_bound(canaries, block, {}, &Canary::block), canary);
-    if (canaries.size() > 2) canaries.erase(canaries.begin() + 1);
-  });
-}
-
 // Some providers answer only calls that name a contract.
 Result<bool> LogSampler::serves(const EventLog& log) {
   const LogFilter filter{.addresses = {std::string(log.address)}};
@@ -165,7 +140,7 @@ Result<bool> LogSampler::passes_by_receipts(const BlockHeader& block,
                                             const LogFilter* filter, bool was_refused) {
   auto whole = TRY(whole_->fetch({&block, 1}, Rigour::kSecondOpinion));
   const auto bytes = static_cast<double>(whole ? whole->bytes() : 0);
-  node_->endpoint().learn([&](Endpoint::Facts& facts) { facts.record.spend({1, bytes}); });
+  node_->endpoint().spend({1, bytes});
   const auto escaped_probe = [&](const EventLog& log) { return filter->allows(log); };
   if (filter != nullptr &&
       (!whole || !whole->is_proven || std::ranges::any_of(whole->logs.front(), escaped_probe))) {
@@ -182,7 +157,7 @@ Result<bool> LogSampler::passes_by_receipts(const BlockHeader& block,
     return false;
   }
   choose_contract(logs);
-  choose_canary(logs);
+  choose_canary(node_->endpoint(), logs);
   return agrees(block, answered, logs);
 }
 
@@ -198,7 +173,7 @@ Result<LogSampler::Finding> LogSampler::read_receipts(std::span<const BlockHeade
 
 Result<Reply> LogSampler::ask(std::vector<Call> calls, std::size_t max_bytes) {
   Reply reply = TRY(node_->call_if_allowed(std::move(calls), max_bytes));
-  node_->endpoint().learn([&](Endpoint::Facts& facts) { facts.record.spend(cost_of(reply)); });
+  node_->endpoint().spend(cost_of(reply));
   return reply;
 }
 
@@ -206,7 +181,7 @@ void LogSampler::note_served(std::span<const EventLog> logs, Finding& finding) {
   const std::int64_t block = logs.front().block_number;
   node_->endpoint().learn([&](Endpoint::Facts& facts) { facts.record.served(block); });
   choose_contract(logs);
-  choose_canary(logs);
+  choose_canary(node_->endpoint(), logs);
   if (finding.served && finding.served->block > block) return;
   finding.served = {.block = block, .hash = std::string(logs.front().block_hash)};
 }
@@ -225,7 +200,7 @@ Result<LogSampler::Screening> LogSampler::begin_screening(std::vector<std::int64
   for (const std::int64_t block : blocks) calls.push_back(logs_in_range(filter, block, block));
   const Cost estimate =
       cost_of_screening(like).value_or(Cost{}) * static_cast<double>(calls.size());
-  node_->endpoint().learn([&](Endpoint::Facts& facts) { facts.record.spend(estimate); });
+  node_->endpoint().spend(estimate);
   return Screening{std::move(blocks), std::move(filter), estimate,
                    TRY(node_->start(std::move(calls), kMaxBlockReplyBytes))};
 }
@@ -238,8 +213,7 @@ Result<LogSampler::Finding> LogSampler::screen(Screening screening,
   if (blocks.empty()) return finding;
   screening_ = std::move(screening.filter);
   const Reply reply = TRY(node_->finish_if_allowed(std::move(screening.exchange)));
-  node_->endpoint().learn(
-      [&](Endpoint::Facts& facts) { facts.record.spend(cost_of(reply) - screening.estimate); });
+  node_->endpoint().spend(cost_of(reply) - screening.estimate);
   for (const auto& [block, answer] : std::views::zip(blocks, reply.answers)) {
     const auto* list = std::get_if<LogList>(&answer);
     const auto is_of_block = [&](const EventLog& log) { return log.block_number == block; };
@@ -306,7 +280,7 @@ Result<LogSampler::Finding> LogSampler::probe(std::span<const BlockHeader> block
     const auto own = logs_in(answered, block->number);
     const auto* list = std::get_if<LogList>(&answer);
     const bool has_logs = list != nullptr && !list->logs.empty();
-    if (has_logs && are_of_block(list->logs, *block)) choose_canary(list->logs);
+    if (has_logs && are_of_block(list->logs, *block)) choose_canary(node_->endpoint(), list->logs);
     if (has_logs && (!are_of_block(list->logs, *block) || lacks_wanted(own, list->logs))) {
       caught(/*is_hole=*/false);
       return Finding{.lacking = block->number};

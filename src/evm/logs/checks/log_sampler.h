@@ -9,8 +9,8 @@
 
 #include "base/error.h"
 #include "evm/logs/bloom.h"
+#include "evm/logs/checks/whole_blocks.h"
 #include "evm/logs/log_query.h"
-#include "evm/logs/whole_blocks.h"
 #include "evm/rpc/rpc_client.h"
 #include "evm/rpc/track_record.h"
 
@@ -77,7 +77,6 @@ class LogSampler {
   Result<Reply> ask(std::vector<Call> calls, std::size_t max_bytes = kMaxBlockReplyBytes);
   void note_served(std::span<const EventLog> logs, Finding& finding);
   void choose_contract(std::span<const EventLog> logs);
-  void choose_canary(std::span<const EventLog> logs);
   void caught(bool is_hole);
 
   RpcClient* node_;

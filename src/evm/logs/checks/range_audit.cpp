@@ -1,4 +1,4 @@
-#include "evm/logs/range_audit.h"
+#include "evm/logs/checks/range_audit.h"
 
 #include <algorithm>
 #include <cmath>
@@ -6,8 +6,8 @@
 #include <ranges>
 
 #include "evm/chain/headers.h"
+#include "evm/logs/checks/log_numbering.h"
 #include "evm/logs/log_answers.h"
-#include "evm/logs/log_numbering.h"
 
 namespace penstock::evm {
 namespace {
@@ -32,8 +32,6 @@ constexpr std::int64_t kPieces = 8;
 constexpr std::int64_t kShortestPiece = 32;
 // So many headers in a row are read where a node has no logs at all for the first blocks.
 constexpr std::int64_t kScannedBlocks = 20;
-constexpr double kLogBytes = 700;
-constexpr std::size_t kMostCanaryBytes = std::size_t{2} << 20U;
 
 // The runs of blocks without logs, ascending.
 std::vector<BlockSpan> gaps_between(std::span<const EventLog> logs, BlockSpan range) {
@@ -76,8 +74,6 @@ BlockSpan tail_of(const Tally& tally) {
 
 // The blocks up to the first with a log.
 BlockSpan head_of(const Tally& tally) { return {tally.part.blocks.first, tally.first_block}; }
-
-bool is_near_end(std::int64_t distance, std::int64_t width) { return distance <= 1 + (width / 16); }
 
 // The widest call, unless an answer to one as wide has reached nearly to both ends. Otherwise zero.
 std::int64_t unproven_width(std::span<const Tally> tallies, std::int64_t proven) {
@@ -200,7 +196,7 @@ void RangeAudit::plan_probes(const Claim& claim, const FetchedLogs& fetched,
   }
   // Until the node has served logs this early, pruning is not ruled out.
   const bool needs_logs = (fetched.logs.empty() && record.lowest_served > last.number) ||
-                          (canaries_through(last.number).empty() &&
+                          (!canaries_.has_any_through(last.number) &&
                            unproven_width(claim.tallies, record.widest_range) > 0);
   if (is_watched || is_first ||
       (last.promises_logs() &&
@@ -251,11 +247,11 @@ void RangeAudit::plan_receipts(const Claim& claim, const FetchedLogs& fetched, P
   }
 }
 
-Result<RangeAudit::Verdict> RangeAudit::hear_samples(Check& check, const FetchedLogs& fetched) {
+Result<RangeAudit::Verdict> RangeAudit::finish_samples(Check& check, const FetchedLogs& fetched) {
   auto screened = TRY(sampler_->screen(std::move(check.screening), fetched.logs));
   if (screened.lacking) return Verdict{.lacking = screened.lacking};
   const Reply reply = TRY(node_->finish(std::move(check.headers)));
-  node_->endpoint().learn([&](Endpoint::Facts& facts) { facts.record.spend(cost_of(reply)); });
+  node_->endpoint().spend(cost_of(reply));
   std::vector<BlockHeader> known = fetched.headers;
   for (const auto& [number, answer] : std::views::zip(check.numbers, reply.answers)) {
     const auto* header = std::get_if<BlockHeader>(&answer);
@@ -320,7 +316,7 @@ Result<> RangeAudit::sample(Plan& plan, const FetchedLogs& fetched,
 bool RangeAudit::needs_search(const FetchedLogs& fetched) const {
   const BlockHeader& last = fetched.headers.back();
   return !is_search_refused_ && fetched.logs.empty() && !last.promises_logs() &&
-         canaries_through(last.number).empty();
+         !canaries_.has_any_through(last.number);
 }
 
 // Samples seldom meet a log there. Narrower calls without a filter show a limit on ranges, and
@@ -356,29 +352,25 @@ Result<> RangeAudit::repeat_in_pieces(const Claim& claim, Verdict& verdict) {
     }
   }
   if (static_cast<double>(pieces.size()) > record.allowance().calls) return {};
-  return hear_repeats(pieces, TRY(ask_again(pieces)), verdict);
+  return finish_repeats(pieces, TRY(ask_again(pieces)), verdict);
 }
 
 Result<Exchange> RangeAudit::ask_again(std::span<const Repeat> repeats) {
   std::vector<Call> calls;
   calls.reserve(repeats.size());
   for (const Repeat& repeat : repeats) calls.push_back(repeat.part.call());
-  node_->endpoint().learn([&](Endpoint::Facts& facts) {
-    facts.record.spend({.calls = static_cast<double>(calls.size())});
-  });
+  node_->endpoint().spend({.calls = static_cast<double>(calls.size())});
   return node_->start(std::move(calls), kMaxBlockReplyBytes);
 }
 
-Result<> RangeAudit::hear_repeats(std::span<const Repeat> repeats, Exchange asked,
-                                  Verdict& verdict) {
+Result<> RangeAudit::finish_repeats(std::span<const Repeat> repeats, Exchange asked,
+                                    Verdict& verdict) {
   const Reply reply = TRY(node_->finish(std::move(asked)));
-  node_->endpoint().learn(
-      [&](Endpoint::Facts& facts) { facts.record.spend({.bytes = cost_of(reply).bytes}); });
+  node_->endpoint().spend({.bytes = cost_of(reply).bytes});
   for (const auto& [repeat, answer] : std::views::zip(repeats, reply.answers)) {
     const auto* list = std::get_if<LogList>(&answer);
-    const auto* fault = std::get_if<Fault>(&answer);
-    const bool is_too_wide = fault != nullptr && fault->kind == Fault::Kind::kTooWide;
-    if (fault != nullptr && repeat.is_for_cap && !is_too_wide) {
+    const bool is_too_wide = is_fault(answer, Fault::Kind::kTooWide);
+    if (std::holds_alternative<Fault>(answer) && repeat.is_for_cap && !is_too_wide) {
       return error_for_logs(*node_, answer, repeat.part.blocks);
     }
     const std::size_t found = list != nullptr ? list->logs.size() : 0;
@@ -390,95 +382,6 @@ Result<> RangeAudit::hear_repeats(std::span<const Repeat> repeats, Exchange aske
       break;
     }
   }
-  return {};
-}
-
-// Other readers of the endpoint may be further on.
-std::vector<Canary> RangeAudit::canaries_through(std::int64_t block) const {
-  std::vector canaries = node_->endpoint().facts().logs.canaries;
-  std::erase_if(canaries, [&](const Canary& one) { return one.block > block; });
-  return canaries;
-}
-
-bool RangeAudit::can_afford_canaries(std::int64_t width) const {
-  const double affordable = node_->endpoint().facts().record.allowance().bytes / 2;
-  return canary_bytes_ * static_cast<double>(width) <=
-         std::max(affordable, kLogBytes * kShortestPiece);
-}
-
-// A node may serve either end of a long range. So one call begins with the oldest canary and one
-// ends with the newest, as far as the blocks that have been read allow.
-Result<RangeAudit::Canaries> RangeAudit::ask_for_canaries(std::vector<Canary> canaries,
-                                                          const Claim& claim, std::int64_t width) {
-  const auto facts = node_->endpoint().facts();
-  std::vector<BlockSpan> ranges;
-  std::vector<Call> calls;
-  if (canaries.size() == 1) canaries.push_back(canaries.front());
-  const std::int64_t latest = claim.range.last - width + 1;
-  const std::int64_t earliest = std::min({facts.record.lowest_checked, claim.range.first, latest});
-  for (const auto& [filter, block] : canaries) {
-    const std::int64_t first = std::min(
-        ranges.empty() ? block : std::clamp(block - width + 1, std::min(earliest, block), block),
-        latest);
-    ranges.push_back({first, first + width - 1});
-    calls.push_back(logs_in_range(filter, first, first + width - 1));
-  }
-  // Apart from other calls, so that a canary with too many like it can be cut off.
-  return Canaries{std::move(canaries), std::move(ranges),
-                  TRY(node_->start(std::move(calls), kMostCanaryBytes))};
-}
-
-// It may have been orphaned or pruned since, and then says nothing of ranges.
-Result<> RangeAudit::judge_missing(const Canary& canary, const Claim& claim, Verdict& verdict) {
-  const Reply reply = TRY(node_->call_if_allowed(
-      {logs_in_range(canary.filter, canary.block, canary.block)}, kMostCanaryBytes));
-  const auto* list = std::get_if<LogList>(&reply.answers.front());
-  if (list != nullptr && !list->logs.empty()) {
-    verdict = {.lacking = std::max(canary.block, claim.range.first), .is_too_wide = true};
-    return {};
-  }
-  node_->endpoint().learn([&](Endpoint::Facts& facts) {
-    std::erase_if(facts.logs.canaries,
-                  [&](const Canary& one) { return one.block == canary.block; });
-  });
-  verdict.is_unsettled =
-      node_->endpoint().count(LogMemory::Setback::kCanaryFailed, claim.range.first) < kAttempts;
-  return {};
-}
-
-// Only silence is a lie: a refusal shows that this node says so when it will not answer.
-Result<> RangeAudit::hear_canaries(Canaries asked, const Claim& claim, Verdict& verdict) {
-  const auto reply = node_->finish(std::move(asked.exchange));
-  if (!reply && reply.error().kind != Error::Kind::kRefused) return std::unexpected(reply.error());
-  const Answer denied = Fault{.kind = Fault::Kind::kDenied};
-  Cost cost;
-  for (const auto& [i, canary] : asked.canaries | std::views::enumerate) {
-    const Answer& answer = reply ? reply->answers[i] : denied;
-    const auto* list = std::get_if<LogList>(&answer);
-    const auto* fault = std::get_if<Fault>(&answer);
-    const auto logs = list != nullptr ? std::span(list->logs) : std::span<const EventLog>();
-    if (fault == nullptr && !std::ranges::contains(logs, canary.block, &EventLog::block_number)) {
-      return judge_missing(canary, claim, verdict);
-    }
-    if (fault != nullptr &&
-        (fault->kind == Fault::Kind::kUnknown || fault->kind == Fault::Kind::kBehind)) {
-      const int failures =
-          node_->endpoint().count(LogMemory::Setback::kCanaryFailed, claim.range.first);
-      verdict.is_unsettled = failures < kAttempts;
-      return {};
-    }
-    const bool is_too_wide = fault != nullptr && fault->kind == Fault::Kind::kTooWide;
-    cost += {1, is_too_wide ? kMostCanaryBytes / 2.0
-                            : kLogBytes * static_cast<double>(std::max(logs.size(), 1UZ) - 1)};
-  }
-  const std::int64_t width = asked.ranges.front().size();
-  const std::int64_t unseen = std::max(asked.canaries.front().block - asked.ranges.front().first,
-                                       asked.ranges.back().last - asked.canaries.back().block);
-  canary_bytes_ = cost.bytes / static_cast<double>(width);
-  node_->endpoint().learn([&](Endpoint::Facts& facts) {
-    facts.record.spend(cost);
-    facts.record.answered_range(is_near_end(unseen, width) ? width : width - unseen);
-  });
   return {};
 }
 
@@ -514,7 +417,7 @@ Result<RangeAudit::Check> RangeAudit::begin(Claim claim, const FetchedLogs& fetc
   // Probes are paid for only when they end, and what follows a search depends on it.
   const bool allows_next = waits && !record.is_watched() && !claim.is_odd &&
                            plan.probed.size() <= kMostProbesBeforeNext &&
-                           (!fetched.logs.empty() || !canaries_through(claim.range.last).empty());
+                           (!fetched.logs.empty() || canaries_.has_any_through(claim.range.last));
   Check check{.claim = std::move(claim),
               .plan = std::move(plan),
               .numbers = numbers,
@@ -530,7 +433,7 @@ Result<RangeAudit::Verdict> RangeAudit::finish(Check& check, const FetchedLogs& 
   const Claim& claim = check.claim;
   if (claim.tallies.empty()) return Verdict{};
   // Samples come first: they may find a canary, and do not trust a second answer to be better.
-  Verdict verdict = TRY(hear_samples(check, fetched));
+  Verdict verdict = TRY(finish_samples(check, fetched));
   if (verdict.lacking || verdict.is_unsettled) return verdict;
   bool has_searched = false;
   if (needs_search(fetched) && node_->endpoint().facts().record.allowance().calls > 0) {
@@ -539,15 +442,15 @@ Result<RangeAudit::Verdict> RangeAudit::finish(Check& check, const FetchedLogs& 
   }
   const std::int64_t width =
       unproven_width(claim.tallies, node_->endpoint().facts().record.widest_range);
-  std::optional<Canaries> asked;
-  if (auto canaries = canaries_through(claim.range.last);
-      width > 0 && !canaries.empty() && can_afford_canaries(width)) {
-    asked = TRY(ask_for_canaries(std::move(canaries), claim, width));
-  }
-  TRY(hear_repeats(check.plan.repeats, std::move(check.repeats), verdict));
-  if (width > 0 && !verdict.lacking && (asked || !has_searched)) {
-    TRY(asked ? hear_canaries(*std::move(asked), claim, verdict)
-              : repeat_in_pieces(claim, verdict));
+  std::optional<Canaries::Request> asked;
+  if (width > 0) asked = TRY(canaries_.request(claim.range, width));
+  TRY(finish_repeats(check.plan.repeats, std::move(check.repeats), verdict));
+  if (!verdict.lacking && asked) {
+    const Canaries::Finding finding = TRY(canaries_.finish(*std::move(asked), claim.range));
+    verdict.is_unsettled = finding.is_unsettled;
+    if (finding.lacking) verdict = {.lacking = finding.lacking, .is_too_wide = true};
+  } else if (!verdict.lacking && width > 0 && !has_searched) {
+    TRY(repeat_in_pieces(claim, verdict));
   }
   if (verdict.lacking) {
     node_->endpoint().learn([](Endpoint::Facts& facts) { facts.record.caught(/*is_hole=*/false); });

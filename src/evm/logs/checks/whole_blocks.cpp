@@ -1,4 +1,4 @@
-#include "evm/logs/whole_blocks.h"
+#include "evm/logs/checks/whole_blocks.h"
 
 #include <algorithm>
 #include <ranges>

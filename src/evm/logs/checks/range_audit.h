@@ -7,9 +7,10 @@
 #include <vector>
 
 #include "base/error.h"
+#include "evm/logs/checks/canaries.h"
+#include "evm/logs/checks/log_sampler.h"
 #include "evm/logs/fetched_logs.h"
 #include "evm/logs/log_query.h"
-#include "evm/logs/log_sampler.h"
 #include "evm/rpc/rpc_client.h"
 
 namespace penstock::evm {
@@ -85,7 +86,7 @@ class RangeAudit {
 
   // The arguments must outlive the audit.
   RangeAudit(RpcClient& node, const LogQuery& query, LogSampler& sampler)
-      : node_(&node), query_(&query), sampler_(&sampler) {}
+      : node_(&node), query_(&query), sampler_(&sampler), canaries_(node) {}
 
   // `fetched` has the header of the range's last block. Checks end in the order in which they
   // began.
@@ -93,12 +94,6 @@ class RangeAudit {
   Result<Verdict> finish(Check& check, const FetchedLogs& fetched);
 
  private:
-  struct Canaries {
-    std::vector<Canary> canaries;
-    std::vector<BlockSpan> ranges;  // One for each.
-    Exchange exchange;
-  };
-
   void plan_repeats(const Claim& claim, const TrackRecord& record, Plan& plan) const;
   void plan_probes(const Claim& claim, const FetchedLogs& fetched, const TrackRecord& record,
                    Plan& plan);
@@ -106,26 +101,20 @@ class RangeAudit {
   // `known` are headers that need not be asked for.
   Result<> sample(Plan& plan, const FetchedLogs& fetched, std::span<const BlockHeader> known,
                   Verdict& verdict);
-  Result<Verdict> hear_samples(Check& check, const FetchedLogs& fetched);
+  Result<Verdict> finish_samples(Check& check, const FetchedLogs& fetched);
   // The range is silent, the chain is quiet, and no log is known on it.
   bool needs_search(const FetchedLogs& fetched) const;
   // False if the node refuses.
   Result<bool> search(const Claim& claim, const FetchedLogs& fetched, Verdict& verdict);
   Result<> repeat_in_pieces(const Claim& claim, Verdict& verdict);
   Result<Exchange> ask_again(std::span<const Repeat> repeats);
-  Result<> hear_repeats(std::span<const Repeat> repeats, Exchange asked, Verdict& verdict);
-  std::vector<Canary> canaries_through(std::int64_t block) const;
-  bool can_afford_canaries(std::int64_t width) const;
-  Result<Canaries> ask_for_canaries(std::vector<Canary> canaries, const Claim& claim,
-                                    std::int64_t width);
-  Result<> judge_missing(const Canary& canary, const Claim& claim, Verdict& verdict);
-  Result<> hear_canaries(Canaries asked, const Claim& claim, Verdict& verdict);
+  Result<> finish_repeats(std::span<const Repeat> repeats, Exchange asked, Verdict& verdict);
 
   RpcClient* node_;
   const LogQuery* query_;
   LogSampler* sampler_;
+  Canaries canaries_;
   std::optional<std::int64_t> usual_gap_;  // Between blocks with logs, in the last range with many.
-  double canary_bytes_ = 0;                // For each block of the last canary's range.
   unsigned ranges_ = 0;
   bool has_scanned_ = false;
   bool is_search_refused_ = false;

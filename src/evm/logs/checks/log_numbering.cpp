@@ -1,4 +1,4 @@
-#include "evm/logs/log_numbering.h"
+#include "evm/logs/checks/log_numbering.h"
 
 #include <algorithm>
 #include <functional>
