@@ -36,68 +36,59 @@ std::string described(const Words& words) {
   return elements;
 }
 
-// Arms of a `case` on the path and the flag before the cursor, for bash and zsh.
-std::string value_cases(std::span<const Completions> verbs) {
-  std::string cases;
+// For bash and zsh: follows the `typed` words to a verb, and sets what may come after it, or after
+// the flag before the cursor. `list` writes words as the elements of an array.
+template <class List>
+std::string choose_offers(std::span<const Completions> verbs, std::string_view typed, List list) {
+  std::string after_verb;
+  std::string after_flag;
   for (const Completions& verb : verbs) {
+    after_verb += fmt::format("    {}) offered=({}) flags=({}) files={} ;;\n", verb.path,
+                              list(verb.words), list(verb.flags), verb.takes_files ? "yes" : "");
     for (const Completions::Flag& flag : verb.flags) {
       if (!flag.takes_value) continue;
-      cases += fmt::format("    {}{}) offered=({}) flags=() files={} ;;\n", verb.path, flag.text,
-                           fmt::join(flag.choices, " "), flag.choices.empty() ? "yes" : "");
+      after_flag +=
+          fmt::format("    {}{}) offered=({}) flags=() files={} ;;\n", verb.path, flag.text,
+                      fmt::join(flag.choices, " "), flag.choices.empty() ? "yes" : "");
     }
   }
-  return cases;
+  return fmt::format(R"sh(  for word in "{}"; do
+    case $at$word/ in {}) at=$at$word/ ;; esac
+  done
+  case $at in
+{}  esac
+  case $at$previous in
+{}  esac)sh",
+                     typed, paths_of(verbs, "|"), after_verb, after_flag);
 }
 
 }  // namespace
 
 std::string bash_completion(std::span<const Completions> verbs) {
-  std::string cases;
-  for (const Completions& verb : verbs) {
-    cases += fmt::format("    {}) offered=({}) flags=({}) files={} ;;\n", verb.path,
-                         texts_of(verb.words), texts_of(verb.flags), verb.takes_files ? "yes" : "");
-  }
   return fmt::format(R"sh(_penstock() {{
   local current=${{COMP_WORDS[COMP_CWORD]}} previous=${{COMP_WORDS[COMP_CWORD-1]}}
   local at=/ word files offered flags
   # Bash makes three words of --flag=value.
   if [[ $current == = ]]; then current=; fi
   if [[ $previous == = ]]; then previous=${{COMP_WORDS[COMP_CWORD-2]}}; fi
-  for word in "${{COMP_WORDS[@]:1:COMP_CWORD-1}}"; do
-    case $at$word/ in {}) at=$at$word/ ;; esac
-  done
-  case $at in
-{}  esac
-  case $at$previous in
-{}  esac
+{}
   if [[ $current == -* ]]; then offered=("${{flags[@]}}") files=; fi
   mapfile -t COMPREPLY < <(compgen -W "${{offered[*]}}" -- "$current")
   if [[ $files ]]; then compopt -o default; fi
 }}
 complete -F _penstock penstock
 )sh",
-                     paths_of(verbs, "|"), cases, value_cases(verbs));
+                     choose_offers(verbs, "${COMP_WORDS[@]:1:COMP_CWORD-1}",
+                                   [](const auto& words) { return texts_of(words); }));
 }
 
 std::string zsh_completion(std::span<const Completions> verbs) {
-  std::string cases;
-  for (const Completions& verb : verbs) {
-    cases +=
-        fmt::format("    {}) offered=({}) flags=({}) files={} ;;\n", verb.path,
-                    described(verb.words), described(verb.flags), verb.takes_files ? "yes" : "");
-  }
   return fmt::format(R"sh(#compdef penstock
 _penstock() {{
   local at=/ previous=$words[CURRENT-1] word files
   local -a offered flags
   if compset -P 1 '--*='; then previous=${{IPREFIX%=}}; fi
-  for word in "${{(@)words[2,CURRENT-1]}}"; do
-    case $at$word/ in {}) at=$at$word/ ;; esac
-  done
-  case $at in
-{}  esac
-  case $at$previous in
-{}  esac
+{}
   if [[ $PREFIX == -* ]]; then
     _describe flag flags
   elif [[ -n $files ]]; then
@@ -108,7 +99,8 @@ _penstock() {{
 }}
 if [[ $funcstack[1] == _penstock ]]; then _penstock "$@"; else compdef _penstock penstock; fi
 )sh",
-                     paths_of(verbs, "|"), cases, value_cases(verbs));
+                     choose_offers(verbs, "${(@)words[2,CURRENT-1]}",
+                                   [](const auto& words) { return described(words); }));
 }
 
 std::string fish_completion(std::span<const Completions> verbs) {

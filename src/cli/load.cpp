@@ -42,7 +42,7 @@ Built load(const std::string& path, const Environment& environment, const Log& l
            const LoadOptions& how, Build build) {
   const auto text = how.text ? *how.text : read_text_file(path, config::kMaxFileBytes);
   if (!text && how.logs_mistakes) log.write(Log::Level::kError, text.error().describe());
-  if (!text && !how.logs_mistakes) report(text.error(), Exit::kInvalidInput);
+  if (!text && !how.logs_mistakes) refuse(text.error());
   if (!text) return {};
   const connector::Connectors connectors = all_connectors();
   const bool is_applied = how.folder.has_value();

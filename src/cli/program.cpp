@@ -29,6 +29,12 @@ Exit report(const Error& error, Exit code) {
   return code;
 }
 
+std::string examples(const std::vector<std::string>& commands) {
+  std::string footer = "Examples:";
+  for (const std::string& command : commands) footer += "\n  penstock " + command;
+  return footer;
+}
+
 Exit run_program(int argc, const char* const* argv) {
   // A closed pipe or socket is reported where it is written to.
   std::signal(SIGPIPE, SIG_IGN);
@@ -48,11 +54,7 @@ Exit run_program(int argc, const char* const* argv) {
     verbs.push_back(add(app));
   }
   // Set last, or the verbs would inherit it.
-  app.footer(
-      "Examples:\n"
-      "  penstock init wallet\n"
-      "  penstock run wallet.yaml\n"
-      "  penstock help init");
+  app.footer(examples({"init wallet", "run wallet.yaml", "help init"}));
 
   std::vector<std::string> arguments(argv + 1, argv + argc);
   // So that `alias goldsky=penstock` works.
@@ -68,9 +70,8 @@ Exit run_program(int argc, const char* const* argv) {
   if (const auto& word = arguments.front();
       !word.starts_with('-') && !std::ranges::contains(names, word)) {
     std::erase(names, "supervise");  // Hidden.
-    return report({fmt::format("the verb '{}' is not supported", word),
-                   verb_meant_by(word).value_or(suggest(word, names))},
-                  Exit::kInvalidInput);
+    return refuse({fmt::format("the verb '{}' is not supported", word),
+                   verb_meant_by(word).value_or(suggest(word, names))});
   }
 
   try {

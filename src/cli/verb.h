@@ -2,7 +2,9 @@
 
 #include <cstdint>
 #include <functional>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/environment.h"
 #include "base/error.h"
@@ -40,5 +42,10 @@ Exit print_result(std::string_view text);
 
 // Prints the error on standard error and returns `code`.
 Exit report(const Error& error, Exit code = Exit::kFailure);
+// The same, for a mistake in what the user gave.
+inline Exit refuse(const Error& error) { return report(error, Exit::kInvalidInput); }
+
+// The footer of a verb's help. Each command is given without the program's name.
+std::string examples(const std::vector<std::string>& commands);
 
 }  // namespace penstock::cli

@@ -71,8 +71,7 @@ Exit show_help(const CLI::App& app, const std::vector<std::string>& words) {
       std::vector<std::string> names;
       names.reserve(verbs.size());
       for (const CLI::App* verb : verbs) names.push_back(verb->get_name());
-      return report({fmt::format("{} has no verb '{}'", name, word), suggest(word, names)},
-                    Exit::kInvalidInput);
+      return refuse({fmt::format("{} has no verb '{}'", name, word), suggest(word, names)});
     }
     command = *found;
     name += ' ' + word;
@@ -136,31 +135,25 @@ Verb add_init(CLI::App& app) {
   CLI::App* command = app.add_subcommand("init", "Write a pipeline file to start from");
   command->require_subcommand(1);
   command->footer(
-      "Examples:\n"
-      "  penstock init wallet\n"
-      "  penstock init events usdc.yaml --abi erc20.json --address 0x...");
+      examples({"init wallet", "init events usdc.yaml --abi erc20.json --address 0x..."}));
 
   CLI::App* wallet = add_template(*command, "wallet", "ERC-20 transfers to or from watched wallets",
                                   "Wallets to watch, besides those of the watchlist", *arguments);
   wallet->footer(
-      "Examples:\n"
-      "  penstock init wallet\n"
-      "  penstock init wallet treasury.yaml --chain base --address 0x... --start-at 20000000");
+      examples({"init wallet",
+                "init wallet treasury.yaml --chain base --address 0x... --start-at 20000000"}));
   CLI::App* token = add_template(*command, "token", "Every transfer of watched ERC-20 tokens",
                                  "Tokens to watch, besides those of the watchlist", *arguments);
   token->footer(
-      "Examples:\n"
-      "  penstock init token usdc.yaml --address 0xa0b86991c6218b36c1d19d4a2e9eb0ce3606eb48");
+      examples({"init token usdc.yaml --address 0xa0b86991c6218b36c1d19d4a2e9eb0ce3606eb48"}));
   CLI::App* factory = add_factory(*command, *arguments);
   CLI::App* events = add_template(*command, "events", "A typed table for each event of an ABI",
                                   "The contracts. Default: all", *arguments);
   add_abi(*events, "A JSON ABI, a compiler's artifact or declarations; - is standard input",
           *arguments)
       ->required();
-  events->footer(
-      "Examples:\n"
-      "  penstock init events --abi out/Vault.sol/Vault.json --address 0x...\n"
-      "  penstock init events - --abi erc20.json --event Transfer,Approval");
+  events->footer(examples({"init events --abi out/Vault.sol/Vault.json --address 0x...",
+                           "init events - --abi erc20.json --event Transfer,Approval"}));
 
   const std::vector<std::pair<CLI::App*, ops::Template>> templates{
       {wallet, ops::Template::kWallet},
@@ -179,10 +172,7 @@ Verb add_schema(CLI::App& app) {
       app.add_subcommand("schema", "Print a JSON Schema of pipeline files, for editors");
   const CLI::Option* markdown =
       command->add_flag("--markdown", "Print a reference of every key instead");
-  command->footer(
-      "Examples:\n"
-      "  penstock schema > penstock.schema.json\n"
-      "  penstock schema --markdown");
+  command->footer(examples({"schema > penstock.schema.json", "schema --markdown"}));
   return {command, [markdown](const Environment& /*environment*/) {
             const connector::Connectors connectors = all_connectors();
             return print_result(markdown->count() > 0 ? key_reference(connectors)
@@ -196,11 +186,9 @@ Verb add_completion(CLI::App& app) {
   command->add_option("shell", *shell, "The shell")
       ->required()
       ->check(CLI::IsMember({"bash", "zsh", "fish"}));
-  command->footer(
-      "Examples:\n"
-      "  penstock completion bash > ~/.local/share/bash-completion/completions/penstock\n"
-      "  penstock completion zsh > \"$fpath[1]/_penstock\"\n"
-      "  penstock completion fish > ~/.config/fish/completions/penstock.fish");
+  command->footer(examples({"completion bash > ~/.local/share/bash-completion/completions/penstock",
+                            "completion zsh > \"$fpath[1]/_penstock\"",
+                            "completion fish > ~/.config/fish/completions/penstock.fish"}));
   return {command, [&app, shell](const Environment& /*environment*/) {
             std::vector<Completions> verbs;
             collect(app, "/", verbs);
@@ -213,10 +201,7 @@ Verb add_help(CLI::App& app) {
   const auto words = std::make_shared<std::vector<std::string>>();
   CLI::App* command = app.add_subcommand("help", "Show a verb's flags and examples");
   command->add_option("verb", *words, "A verb, and perhaps one of its own");
-  command->footer(
-      "Examples:\n"
-      "  penstock help run\n"
-      "  penstock help init events");
+  command->footer(examples({"help run", "help init events"}));
   return {command,
           [&app, words](const Environment& /*environment*/) { return show_help(app, *words); }};
 }

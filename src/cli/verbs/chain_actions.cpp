@@ -84,10 +84,10 @@ void warn_if_variable_is_set(const Environment& environment, const std::string& 
 Result<Exit> add_endpoints(const Environment& environment, const StoreArguments& arguments) {
   for (const std::string& address : arguments.words) hide_argument(address);
   const auto prefix = checked_prefix(arguments);
-  if (!prefix) return report(prefix.error(), Exit::kInvalidInput);
+  if (!prefix) return refuse(prefix.error());
   const ChainStore store = TRY(ChainStore::open(environment));
   const auto endpoints = read_endpoints(arguments);
-  if (!endpoints) return report(endpoints.error(), Exit::kInvalidInput);
+  if (!endpoints) return refuse(endpoints.error());
   const std::size_t count = TRY(store.add(*prefix, *endpoints));
   const std::vector<std::string> origins = TRY(origins_of(store, *prefix));
   fmt::print("chain '{}' has {} endpoint{}: {}\n", *prefix, count, count == 1 ? "" : "s",
@@ -122,12 +122,11 @@ Result<Exit> list_chains(const Environment& environment, const StoreArguments& a
 
 Result<Exit> remove_chain(const Environment& environment, const StoreArguments& arguments) {
   const auto prefix = checked_prefix(arguments);
-  if (!prefix) return report(prefix.error(), Exit::kInvalidInput);
+  if (!prefix) return refuse(prefix.error());
   const ChainStore store = TRY(ChainStore::open(environment));
   if (!arguments.words.empty()) {
-    return report(
-        {"only a whole chain can be removed", "remove it, then add the endpoints to keep"},
-        Exit::kInvalidInput);
+    return refuse(
+        {"only a whole chain can be removed", "remove it, then add the endpoints to keep"});
   }
   if (!TRY(store.remove(*prefix))) {
     const std::vector<std::string> known = TRY(store.prefixes());

@@ -127,16 +127,9 @@ Verb add_dataset(CLI::App& app) {
         ->check(CLI::IsMember({"json", "table"}))
         ->excludes(json);
   }
-  command->footer(
-      "Examples:\n"
-      "  penstock dataset list\n"
-      "  penstock dataset get base.raw_logs");
-  list->footer(
-      "Examples:\n"
-      "  penstock dataset list --json");
-  one->footer(
-      "Examples:\n"
-      "  penstock dataset get erc20_transfers --json");
+  command->footer(examples({"dataset list", "dataset get base.raw_logs"}));
+  list->footer(examples({"dataset list --json"}));
+  one->footer(examples({"dataset get erc20_transfers --json"}));
 
   return {command, [arguments, list](const Environment& /*environment*/) {
             if (list->parsed()) {
@@ -144,7 +137,7 @@ Verb add_dataset(CLI::App& app) {
               return Exit::kSuccess;
             }
             const Result<> shown = get(*arguments);
-            return shown ? Exit::kSuccess : report(shown.error(), Exit::kInvalidInput);
+            return shown ? Exit::kSuccess : refuse(shown.error());
           }};
 }
 

@@ -11,7 +11,7 @@ namespace penstock::cli {
 Result<Exit> start_db(const Environment& environment, const StoreArguments& arguments) {
   if (arguments.name) {
     const auto valid = config::check_secret_name(*arguments.name);
-    if (!valid) return report(valid.error(), Exit::kInvalidInput);
+    if (!valid) return refuse(valid.error());
   }
   const ops::StartedDatabase database = TRY(ops::start_database(environment, arguments.name));
   if (database.former_port) {

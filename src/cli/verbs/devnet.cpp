@@ -45,11 +45,11 @@ Result<std::chrono::milliseconds> block_time_of(const Options& options) {
 Exit serve(const Options& options) {
   const StopSignals signals;
   const auto block_time = block_time_of(options);
-  if (!block_time) return report(block_time.error(), Exit::kInvalidInput);
+  if (!block_time) return refuse(block_time.error());
   const auto habits =
       devnet::parse_habits(options.habits, options.recorded ? devnet::Occasion::kRecordedChain
                                                             : devnet::Occasion::kNewSimulation);
-  if (!habits) return report(habits.error(), Exit::kInvalidInput);
+  if (!habits) return refuse(habits.error());
   devnet::Simulation simulation = options.simulation;
   simulation.shape = habits->shape;
   const auto chain = options.recorded ? devnet::load_recorded_chain(*options.recorded)

@@ -55,8 +55,8 @@ Result<ops::Draft> draft(ops::Template kind, const InitArguments& arguments,
 Exit save(const std::string& path, const std::string& text, bool force) {
   std::FILE* file = std::fopen(path.c_str(), force ? "we" : "wxe");
   if (file == nullptr && errno == EEXIST) {
-    return report({fmt::format("{} exists", path), "name another file, or replace it with --force"},
-                  Exit::kInvalidInput);
+    return refuse(
+        {fmt::format("{} exists", path), "name another file, or replace it with --force"});
   }
   if (file != nullptr) {
     const bool is_whole = std::fwrite(text.data(), 1, text.size(), file) == text.size();
@@ -108,7 +108,7 @@ Exit init(ops::Template kind, const std::string& usual_name, InitArguments argum
   const auto pipeline = draft(kind, arguments, environment);
   if (!pipeline) {
     // An endpoint, with its key, is easily given for --chain.
-    return report({mask_addresses(pipeline.error().describe())}, Exit::kInvalidInput);
+    return refuse({mask_addresses(pipeline.error().describe())});
   }
   for (const std::string& note : pipeline->notes) fmt::print(stderr, "note: {}\n", note);
   if (arguments.file == "-") return print_result(pipeline->yaml);

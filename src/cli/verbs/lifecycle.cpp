@@ -141,10 +141,10 @@ Exit apply(const LifecycleArguments& arguments, const Environment& environment) 
   const std::string& path = arguments.pipeline;
   if (const auto address = http::Address::parse(arguments.listen);
       !address && !arguments.listen.empty()) {
-    return report(address.error(), Exit::kInvalidInput);
+    return refuse(address.error());
   }
   const auto text = read_text_file(path, config::kMaxFileBytes);
-  if (!text) return report(text.error(), Exit::kInvalidInput);
+  if (!text) return refuse(text.error());
   Diagnostics outline;
   const auto file = config::parse_pipeline_file(*text, environment, outline);
   if (outline.has_errors()) {
@@ -198,10 +198,9 @@ class Declarations {
   using Action = Result<> (*)(const PipelineFolder&, const LifecycleArguments&, const Environment&);
 
   CLI::App* add_command(const std::string& name, const std::string& summary,
-                        std::initializer_list<std::string_view> examples) {
-    std::string footer = "Examples:";
-    for (const auto example : examples) footer += fmt::format("\n  penstock {}{}", name, example);
-    return app_.add_subcommand(name, summary)->footer(footer);
+                        std::vector<std::string> endings) {
+    for (std::string& ending : endings) ending.insert(0, name);
+    return app_.add_subcommand(name, summary)->footer(examples(endings));
   }
 
   // For a verb that acts on one applied pipeline.
@@ -210,7 +209,7 @@ class Declarations {
         ->required();
     verbs_.push_back({command, [action, arguments = arguments_](const Environment& environment) {
                         const auto place = find(arguments->pipeline, environment);
-                        if (!place) return report(place.error(), Exit::kInvalidInput);
+                        if (!place) return refuse(place.error());
                         if (const auto order = place->order(); !order) return report(order.error());
                         const auto done = action(*place, *arguments, environment);
                         return done ? Exit::kSuccess : report(done.error());
@@ -360,7 +359,7 @@ class Declarations {
     supervisor->add_option("--name", arguments_->pipeline)->required();
     verbs_.push_back({supervisor, [arguments = arguments_](const Environment& environment) {
                         const auto place = PipelineFolder::of(environment, arguments->pipeline);
-                        if (!place) return report(place.error(), Exit::kInvalidInput);
+                        if (!place) return refuse(place.error());
                         const auto done =
                             supervise(*place, environment,
                                       secrets_check(*place, environment, /*connects=*/true));

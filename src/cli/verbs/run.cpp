@@ -74,7 +74,7 @@ Exit run(RunArguments arguments, const Environment& environment) {
   std::optional<http::Address> address;
   if (arguments.listen) {
     const auto parsed = http::Address::parse(*arguments.listen);
-    if (!parsed) return report(parsed.error(), Exit::kInvalidInput);
+    if (!parsed) return refuse(parsed.error());
     address = *parsed;
   }
   std::optional<ops::Console> console;
@@ -133,12 +133,8 @@ Verb add_run(CLI::App& app) {
       ->add_option("--log-format", arguments->log_format,
                    "Write log lines only, also on a terminal")
       ->check(CLI::IsMember({"plain", "json"}));
-  command->footer(
-      "Examples:\n"
-      "  penstock run wallet.yaml\n"
-      "  penstock run wallet.yaml --listen 9090 --log-format json\n"
-      "  penstock run wallet.yaml --clear-state\n"
-      "  penstock run history.yaml --shard 0/4");
+  command->footer(examples({"run wallet.yaml", "run wallet.yaml --listen 9090 --log-format json",
+                            "run wallet.yaml --clear-state", "run history.yaml --shard 0/4"}));
   // For a pipeline in the background; an empty group hides them from the help.
   command->add_option("--control-socket", arguments->control_socket)->group("");
   command->add_option("--folder", arguments->load.folder)->group("");

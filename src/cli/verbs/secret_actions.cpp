@@ -141,8 +141,6 @@ Result<> check_unused(const SecretStore& store, const std::string& name) {
               fmt::format("change it with `penstock secret update {}`", secret->name));
 }
 
-Exit refuse(const Error& error) { return report(error, Exit::kInvalidInput); }
-
 }  // namespace
 
 void warn_if_outranked(const Environment& environment, std::string_view secret) {

@@ -45,9 +45,9 @@ Exit run_query(const SqlArguments& arguments) {
     return print_result(function_reference(engine::make_functions({}, {})));
   const auto text = arguments.query == "-" ? read_text_file("-", sql::kMaxSqlBytes)
                                            : Result<std::string>(arguments.query);
-  if (!text) return report(text.error(), Exit::kInvalidInput);
+  if (!text) return refuse(text.error());
   const auto tables = read_tables(arguments.tables);
-  if (!tables) return report(tables.error(), Exit::kInvalidInput);
+  if (!tables) return refuse(tables.error());
   sql::Catalog catalog;
   for (const auto& [name, batch] : *tables) catalog.tables[name] = {batch.rows->schema()};
 
@@ -86,9 +86,8 @@ Verb add_sql(CLI::App& app) {
   command->add_flag("--functions", arguments->list_functions, "List every function instead");
   command->require_option();
   command->footer(
-      "Examples:\n"
-      "  penstock sql \"SELECT evm_format_units(1500000, 6) AS usdc\"\n"
-      "  penstock sql \"SELECT lower(wallet) AS w FROM t\" --from t=wallets.csv --format csv");
+      examples({"sql \"SELECT evm_format_units(1500000, 6) AS usdc\"",
+                "sql \"SELECT lower(wallet) AS w FROM t\" --from t=wallets.csv --format csv"}));
   return {command,
           [arguments](const Environment& /*environment*/) { return run_query(*arguments); }};
 }

@@ -21,11 +21,9 @@ class Family {
   StoreArguments& arguments() const { return *arguments_; }
 
   CLI::App* add(const char* name, const char* help, StoreAction* action,
-                const std::vector<std::string>& examples) {
-    std::string lines;
-    for (const std::string& example : examples) lines += "\n  " + example;
-    all_examples_ += "\n  " + examples.front();
-    CLI::App* command = command_->add_subcommand(name, help)->footer("Examples:" + lines);
+                const std::vector<std::string>& uses) {
+    first_uses_.push_back(uses.front());
+    CLI::App* command = command_->add_subcommand(name, help)->footer(examples(uses));
     actions_.emplace_back(command, action);
     return command;
   }
@@ -35,7 +33,7 @@ class Family {
   }
 
   Verb finish() const {
-    command_->footer("Examples:" + all_examples_);
+    command_->footer(examples(first_uses_));
     return {command_, [arguments = arguments_, actions = actions_](const Environment& environment) {
               const auto& [command, action] = *std::ranges::find_if(
                   actions, [](const auto& each) { return each.first->parsed(); });
@@ -51,7 +49,7 @@ class Family {
   CLI::App* command_;
   std::shared_ptr<StoreArguments> arguments_ = std::make_shared<StoreArguments>();
   std::vector<std::pair<CLI::App*, StoreAction*>> actions_;
-  std::string all_examples_;
+  std::vector<std::string> first_uses_;
 };
 
 }  // namespace
@@ -71,17 +69,16 @@ Verb add_secret(CLI::App& app) {
   };
   valued(family.add("create", "Store a secret, from a hidden prompt or standard input",
                     create_secret,
-                    {"penstock secret create MY_POSTGRES",
-                     "penstock secret create MY_POSTGRES --description 'the ledger' < url.txt"}));
-  valued(family.add("update", "Change a secret's value, or its description", update_secret,
-                    {"penstock secret update MY_POSTGRES",
-                     "penstock secret update MY_POSTGRES --description 'the old ledger'"}));
+                    {"secret create MY_POSTGRES",
+                     "secret create MY_POSTGRES --description 'the ledger' < url.txt"}));
+  valued(family.add(
+      "update", "Change a secret's value, or its description", update_secret,
+      {"secret update MY_POSTGRES", "secret update MY_POSTGRES --description 'the old ledger'"}));
   family.offer_json(family.add("list", "Show each secret's name, type and description",
-                               list_secrets, {"penstock secret list"}));
+                               list_secrets, {"secret list"}));
   family.offer_json(named(family.add("reveal", "Print a secret's value", reveal_secret,
-                                     {"penstock secret reveal MY_POSTGRES"})));
-  named(family.add("delete", "Delete a secret", delete_secret,
-                   {"penstock secret delete MY_POSTGRES"}))
+                                     {"secret reveal MY_POSTGRES"})));
+  named(family.add("delete", "Delete a secret", delete_secret, {"secret delete MY_POSTGRES"}))
       ->add_flag("-f,--force", arguments.force, "Do not ask first");
   return family.finish();
 }
@@ -94,29 +91,28 @@ Verb add_chain(CLI::App& app) {
     return command->allow_extras();  // So that the parser never quotes an address.
   };
   named(family.add("add", "Add endpoints to a chain's list", add_endpoints,
-                   {"penstock chain add base", "penstock chain add base < endpoints.txt",
-                    "penstock chain add ethereum http://127.0.0.1:8545"}))
+                   {"chain add base", "chain add base < endpoints.txt",
+                    "chain add ethereum http://127.0.0.1:8545"}))
       ->add_option("url", arguments.words,
                    "Leave out one that holds a key, to give it at a prompt or on standard input");
   family.offer_json(family.add("list", "Show each chain's endpoints, without their keys",
-                               list_chains, {"penstock chain list"}));
-  named(family.add("remove", "Forget a chain's endpoints", remove_chain,
-                   {"penstock chain remove base"}));
+                               list_chains, {"chain list"}));
+  named(family.add("remove", "Forget a chain's endpoints", remove_chain, {"chain remove base"}));
   return family.finish();
 }
 
 Verb add_db(CLI::App& app) {
   Family family(app, "db", "Run a local Postgres for pipelines to write to");
   CLI::App* start = family.add("start", "Start it, and store its address as a secret", start_db,
-                               {"penstock db start", "penstock db start --secret MY_POSTGRES"});
+                               {"db start", "db start --secret MY_POSTGRES"});
   start->add_option("--secret", family.arguments().name, "The secret's name; at first DATABASE");
   family.offer_json(start);
-  family.add("stop", "Stop it, keeping its data", stop_db, {"penstock db stop"});
+  family.add("stop", "Stop it, keeping its data", stop_db, {"db stop"});
   family.offer_json(
-      family.add("url", "Print its address, with the password", print_db_url, {"penstock db url"}));
+      family.add("url", "Print its address, with the password", print_db_url, {"db url"}));
   family
       .add("psql", "Open psql on it, passing on any arguments", run_psql,
-           {"penstock db psql", "penstock db psql -c 'SELECT count(*) FROM transfers'"})
+           {"db psql", "db psql -c 'SELECT count(*) FROM transfers'"})
       ->prefix_command();
   return family.finish();
 }

@@ -72,7 +72,7 @@ Exit add_to_table(DynamicTable& table, const TableArguments& arguments) {
   std::vector<std::string> keys;
   for (const std::string& typed : arguments.keys) {
     auto key = sources::file::clean_key(typed, arguments.list.any_text);
-    if (!key) return report(key.error(), Exit::kInvalidInput);
+    if (!key) return refuse(key.error());
     keys.push_back(*std::move(key));
   }
   return store_keys(table, std::move(keys));
@@ -98,14 +98,13 @@ Exit import_keys(DynamicTable& table, const TableArguments& arguments) {
                     return during(sources::file::parse_key_list(text, arguments.list),
                                   [&] { return path; });
                   });
-  if (!list) return report(list.error(), Exit::kInvalidInput);
+  if (!list) return refuse(list.error());
   if (list->header_line > 0) fmt::print(stderr, "line {} is the header\n", list->header_line);
   if (!list->chosen_column.empty()) {
     fmt::print(stderr, "column {} has the addresses\n", list->chosen_column);
   }
   if (list->keys.empty()) {
-    return report({fmt::format("{} has no keys", path), "put one on each line"},
-                  Exit::kInvalidInput);
+    return refuse({fmt::format("{} has no keys", path), "put one on each line"});
   }
   return store_keys(table, std::move(list->keys));
 }
@@ -132,11 +131,13 @@ Verb add_table(CLI::App& app) {
   CLI::App* command = app.add_subcommand("table", "Show or edit a pipeline's dynamic table");
   command->require_subcommand(1);
   std::vector<std::pair<CLI::App*, Action>> actions;
-  const auto declare = [&](const char* name, const char* help, Action action, bool takes_more) {
+  const auto declare = [&](const char* name, const char* help, Action action, bool takes_more,
+                           std::string_view ending) {
     CLI::App* verb = actions.emplace_back(command->add_subcommand(name, help), action).first;
     verb->add_option("file", arguments->file, "The pipeline file")->required();
     verb->add_option("table", arguments->table, "The name of the dynamic_table transform")
         ->required(takes_more);
+    verb->footer(examples({fmt::format("table {} wallet.yaml watchlist{}", name, ending)}));
     return verb;
   };
   const auto accept_any_text = [&](CLI::App* verb) {
@@ -144,16 +145,17 @@ Verb add_table(CLI::App& app) {
                    "Accept keys that look like damaged addresses, or stand among addresses");
   };
 
-  declare("list", "Print its keys, one on each line", list_keys, false)
+  declare("list", "Print its keys, one on each line", list_keys, false, "")
       ->add_flag("--json", arguments->json, "Print a JSON array");
-  CLI::App* add =
-      declare("add", "Add keys, which then stay whatever the chain does", add_to_table, true);
+  CLI::App* add = declare("add", "Add keys, which then stay whatever the chain does", add_to_table,
+                          true, " 0x28c6c06298d514db089934071355e5743bf21d60");
   add->add_option("keys", arguments->keys, "Addresses are stored in lower case")->required();
   accept_any_text(add);
-  declare("remove", "Remove keys", remove_keys, true)
+  declare("remove", "Remove keys", remove_keys, true, " 0x28c6c06298d514db089934071355e5743bf21d60")
       ->add_option("keys", arguments->keys, "The keys")
       ->required();
-  CLI::App* import = declare("import", "Add all the keys of a list, or none", import_keys, true);
+  CLI::App* import = declare("import", "Add all the keys of a list, or none", import_keys, true,
+                             " wallets.csv --column address");
   import->add_option("list", arguments->list_file, "A text, CSV or JSON file; - is standard input")
       ->required();
   import->add_option("--column", arguments->list.column,
@@ -161,27 +163,9 @@ Verb add_table(CLI::App& app) {
   import->add_flag("--header,!--no-header", arguments->list.has_header,
                    "Whether the first line is a header; guessed by default");
   accept_any_text(import);
-  declare("remove-triggers", "Remove the triggers that serve a cache", remove_triggers, false);
+  declare("remove-triggers", "Remove the triggers that serve a cache", remove_triggers, false, "");
   command->footer(
-      "Examples:\n"
-      "  penstock table list wallet.yaml\n"
-      "  penstock table import wallet.yaml watchlist wallets.csv");
-  command->get_subcommand("list")->footer(
-      "Examples:\n"
-      "  penstock table list wallet.yaml watchlist");
-  add->footer(
-      "Examples:\n"
-      "  penstock table add wallet.yaml watchlist 0x28c6c06298d514db089934071355e5743bf21d60");
-  command->get_subcommand("remove")->footer(
-      "Examples:\n"
-      "  penstock table remove wallet.yaml watchlist 0x28c6c06298d514db089934071355e5743bf21d60");
-  import->footer(
-      "Examples:\n"
-      "  penstock table import wallet.yaml watchlist wallets.csv --column address");
-  command->get_subcommand("remove-triggers")
-      ->footer(
-          "Examples:\n"
-          "  penstock table remove-triggers wallet.yaml watchlist");
+      examples({"table list wallet.yaml", "table import wallet.yaml watchlist wallets.csv"}));
 
   return {command, [arguments, actions](const Environment& environment) {
             const auto table = load_table(arguments->file, arguments->table, environment,

@@ -32,20 +32,17 @@ Verb add_validate(CLI::App& app) {
                     "Print each node's columns, and what will be asked of the chain's node");
   command->add_option("--shard", arguments->shard, "Check it as `run --shard` would")
       ->type_name("I/N");
-  command->footer(
-      "Examples:\n"
-      "  penstock validate wallet.yaml\n"
-      "  penstock validate wallet.yaml --offline --explain");
+  command->footer(examples({"validate wallet.yaml", "validate wallet.yaml --offline --explain"}));
 
   return {command, [arguments](const Environment& environment) {
             const auto text = read_text_file(arguments->file, config::kMaxFileBytes);
-            if (!text) return report(text.error(), Exit::kInvalidInput);
+            if (!text) return refuse(text.error());
             auto plan = load_pipeline(arguments->file, environment, Log::to_standard_error(),
                                       {.offline = arguments->offline, .text = *text});
             if (!plan) return Exit::kInvalidInput;
             if (arguments->shard) {
               const auto slice = engine::narrow_to_shard(*plan, *arguments->shard, environment);
-              if (!slice) return report(slice.error(), Exit::kInvalidInput);
+              if (!slice) return refuse(slice.error());
               fmt::print("{}\n", engine::describe_shard(*slice));
             }
             if (arguments->explain) fmt::print("{}\n", engine::explain(*plan, arguments->offline));
