@@ -121,13 +121,13 @@ Result<> repeat_warnings(const PipelineFolder& place, std::chrono::system_clock:
 
 Result<State> await(const PipelineFolder& place, const LifecycleArguments& arguments,
                     bool (*tell)(std::string_view)) {
-  const PipelineStatus standing =
+  const PipelineStatus status =
       TRY(await_running(place, std::chrono::seconds(arguments.timeout_seconds), tell));
   TRY(repeat_warnings(place, arguments.given_at));
   tell(fmt::format("pipeline '{}' {}", place.name(),
-                   standing.state == State::kCompleted ? "has completed" : "is running"));
-  if (!standing.report.page.empty()) tell("status page at " + standing.report.page);
-  return standing.state;
+                   status.state == State::kCompleted ? "has completed" : "is running"));
+  if (!status.report.page.empty()) tell("status page at " + status.report.page);
+  return status.state;
 }
 
 Result<std::string> folder_of(const std::string& path) {
@@ -250,9 +250,9 @@ class Declarations {
         add_command("list", "List the background pipelines and their states", {"", " --json"});
     list->add_flag("--json", arguments_->json, "Print a JSON array");
     verbs_.push_back({list, [arguments = arguments_](const Environment& environment) {
-                        const auto standings = all_standings(environment);
-                        if (!standings) return report(standings.error());
-                        print(list_text(*standings, arguments->json));
+                        const auto statuses = all_statuses(environment);
+                        if (!statuses) return report(statuses.error());
+                        print(list_text(*statuses, arguments->json));
                         return Exit::kSuccess;
                       }});
 
@@ -262,7 +262,7 @@ class Declarations {
     add_action(get,
                [](const PipelineFolder& place, const LifecycleArguments& given,
                   const Environment&) -> Result<> {
-                 print(details_text(TRY(standing_of(place)), given.json));
+                 print(details_text(TRY(status_of(place)), given.json));
                  return {};
                });
   }

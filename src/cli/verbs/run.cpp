@@ -32,7 +32,7 @@ Result<> claim_name(const std::string& name, const Environment& environment) {
   using namespace ops::lifecycle;
   const auto place = PipelineFolder::of(environment, name);
   if (!place) return {};
-  if (place->exists() && TRY(standing_of(*place)).is_active()) {
+  if (place->exists() && TRY(status_of(*place)).is_active()) {
     return fail(fmt::format("pipeline '{}' is running in the background", name),
                 fmt::format("`penstock pause {}` first, or `penstock apply` the file", name));
   }

@@ -146,8 +146,7 @@ Result<> Cluster::start(const path& postgres, const std::string& port) const {
   for (const auto deadline = Clock::now() + kPatienceWithOrphans;;) {
     TRY(launch(postgres, port));
     auto ready = wait_until_ready();
-    if (ready || !ready.error().message.contains("pre-existing shared memory") ||
-        Clock::now() > deadline) {
+    if (ready || !end_of(log()).contains("pre-existing shared memory") || Clock::now() > deadline) {
       return ready;
     }
     std::this_thread::sleep_for(10 * kPause);

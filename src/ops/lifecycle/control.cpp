@@ -54,10 +54,9 @@ std::string why_positions_stay(const std::string& sink, const std::string& pipel
       sink, pipeline);
 }
 
-bool has_committed(const PipelineStatus& standing) {
-  return std::ranges::all_of(standing.nodes, [](const NodeStanding& node) {
-    return node.role != "sink" || node.commits > 0;
-  });
+bool has_committed(const PipelineStatus& status) {
+  return std::ranges::all_of(
+      status.nodes, [](const NodeStatus& node) { return node.role != "sink" || node.commits > 0; });
 }
 
 }  // namespace
@@ -76,7 +75,7 @@ Result<Control> Control::take(const PipelineFolder& place, const Environment& en
 Result<> Control::apply(const Definition& definition, bool replaces_job,
                         const CheckDefinition& check) {
   std::optional<PipelineStatus> old;
-  if (place_.exists()) old = TRY(standing_of(place_));
+  if (place_.exists()) old = TRY(status_of(place_));
   const bool is_job = old && old->order.definition.job;
   if (is_job && !replaces_job && (old->is_active() || old->state == State::kCompleted)) {
     return fail(fmt::format("the job '{}' exists, and is {}", place_.name(), name_of(old->state)),
@@ -112,7 +111,7 @@ Result<> Control::apply(const Definition& definition, bool replaces_job,
 }
 
 Result<> Control::pause() {
-  if (TRY(standing_of(place_)).state == State::kCompleted) {
+  if (TRY(status_of(place_)).state == State::kCompleted) {
     return fail(
         fmt::format("the job '{}' has completed, so there is nothing to pause", place_.name()));
   }
@@ -121,9 +120,9 @@ Result<> Control::pause() {
 }
 
 Result<> Control::resume(const CheckDefinition& check) {
-  const PipelineStatus standing = TRY(standing_of(place_));
-  if (standing.is_active()) return {};
-  if (standing.state == State::kCompleted) {
+  const PipelineStatus status = TRY(status_of(place_));
+  if (status.is_active()) return {};
+  if (status.state == State::kCompleted) {
     return fail(
         fmt::format("the job '{}' has completed", place_.name()),
         fmt::format("`penstock restart {}` runs it again, from its position", place_.name()));
@@ -180,7 +179,7 @@ Result<DesiredState> Control::give(Wish wish, bool clear_state) {
   order.wish = wish;
   order.clear_state = clear_state;
   TRY(place_.store(order));
-  ring(place_);
+  wake_supervisor(place_);
   const auto deadline = Clock::now() + kOrderPatience;
   while (place_.has_supervisor()) {
     if (wish != Wish::kEnd && TRY(place_.report()).order == order.number) break;
@@ -228,31 +227,31 @@ Result<PipelineStatus> await_running(const PipelineFolder& place, seconds patien
   const auto deadline = Clock::now() + patience;
   std::optional<Clock::time_point> running_since;
   for (bool has_told = false;; std::this_thread::sleep_for(2 * kPause)) {
-    PipelineStatus standing = TRY(standing_of(place));
+    PipelineStatus status = TRY(status_of(place));
     // One that has only just stopped may be in the hands of another `apply`.
-    if (standing.state == State::kStopped) {
+    if (status.state == State::kStopped) {
       const FileLock turn = TRY(FileLock::acquire(place.verb_lock()));
-      standing = TRY(standing_of(place));
+      status = TRY(status_of(place));
     }
     const auto now = Clock::now();
-    const std::string because = standing.cause.empty() ? "" : ": " + standing.cause;
-    if (standing.state == State::kCompleted) return standing;
-    if (standing.state == State::kRunning) {
+    const std::string because = status.cause.empty() ? "" : ": " + status.cause;
+    if (status.state == State::kCompleted) return status;
+    if (status.state == State::kRunning) {
       // A failure of the first write is worth waiting for, but there may be nothing to write.
       running_since = running_since.value_or(now);
-      if (has_committed(standing) || now - *running_since > kFirstCommitPatience) return standing;
-    } else if (!standing.is_active()) {
+      if (has_committed(status) || now - *running_since > kFirstCommitPatience) return status;
+    } else if (!status.is_active()) {
       return fail(fmt::format("pipeline '{}' {}{}", place.name(),
-                              standing.state == State::kError
+                              status.state == State::kError
                                   ? "has failed"
-                                  : fmt::format("is {}", name_of(standing.state)),
+                                  : fmt::format("is {}", name_of(status.state)),
                               because));
     } else if (now > deadline) {
       return fail(fmt::format("pipeline '{}' is still {} after {} s{}", place.name(),
-                              name_of(standing.state), patience.count(), because),
+                              name_of(status.state), patience.count(), because),
                   fmt::format("it keeps trying in the background; see `penstock logs {} --follow`",
                               place.name()));
-    } else if (!because.empty() && !standing.nodes.empty() && !std::exchange(has_told, true)) {
+    } else if (!because.empty() && !status.nodes.empty() && !std::exchange(has_told, true)) {
       tell(fmt::format("waiting up to {} s{}", patience.count(), because));
     }
   }

@@ -55,18 +55,18 @@ std::optional<std::vector<std::string>> sample(const PipelineFolder& place, cons
   return lines;
 }
 
-std::unexpected<Error> not_running(const PipelineStatus& standing) {
-  return fail(fmt::format("pipeline '{}' is not running: its state is {}", standing.name,
-                          name_of(standing.state)),
-              fmt::format("only live rows can be shown; see `penstock get {}`", standing.name));
+std::unexpected<Error> not_running(const PipelineStatus& status) {
+  return fail(fmt::format("pipeline '{}' is not running: its state is {}", status.name,
+                          name_of(status.state)),
+              fmt::format("only live rows can be shown; see `penstock get {}`", status.name));
 }
 
 }  // namespace
 
 Result<> inspect(const PipelineFolder& place, const Inspection& inspection, const Print& print) {
-  PipelineStatus standing = TRY(standing_of(place));
-  if (!standing.is_active()) return not_running(standing);
-  std::vector<std::string> nodes = TRY(choose_nodes(standing.order.definition, inspection.nodes));
+  PipelineStatus status = TRY(status_of(place));
+  if (!status.is_active()) return not_running(status);
+  std::vector<std::string> nodes = TRY(choose_nodes(status.order.definition, inspection.nodes));
   std::map<std::string, std::int64_t> next;
   for (std::size_t printed = 0;; std::this_thread::sleep_for(kInspectInterval)) {
     bool is_answering = true;
@@ -79,15 +79,15 @@ Result<> inspect(const PipelineFolder& place, const Inspection& inspection, cons
       }
     }
     if (is_answering) continue;
-    standing = TRY(standing_of(place));
-    if (standing.state == State::kCompleted) return {};
+    status = TRY(status_of(place));
+    if (status.state == State::kCompleted) return {};
     // Between two supervisors, during an `apply`, it is stopped for a moment.
-    if (!standing.is_active()) {
+    if (!status.is_active()) {
       std::this_thread::sleep_for(5 * kInspectInterval);
-      standing = TRY(standing_of(place));
-      if (!standing.is_active()) return not_running(standing);
+      status = TRY(status_of(place));
+      if (!status.is_active()) return not_running(status);
     }
-    nodes = TRY(choose_nodes(standing.order.definition, inspection.nodes));
+    nodes = TRY(choose_nodes(status.order.definition, inspection.nodes));
   }
 }
 

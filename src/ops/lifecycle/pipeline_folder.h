@@ -78,7 +78,7 @@ class PipelineFolder {
   std::filesystem::path socket() const { return folder_ / "worker.sock"; }
   std::filesystem::path log() const { return folder_ / "log.jsonl"; }
   // A named pipe; a byte in it makes the supervisor read the order.
-  std::filesystem::path bell() const { return folder_ / "bell"; }
+  std::filesystem::path wake_pipe() const { return folder_ / "bell"; }
   std::filesystem::path supervisor_lock() const { return folder_ / "supervisor.lock"; }
   // Beside the folder, since others may be waiting for it while the folder is deleted.
   std::filesystem::path verb_lock() const { return folder_.string() + ".lock"; }

@@ -26,39 +26,39 @@ std::string progress_text(Json progress) {
 }
 
 void ask_worker(const PipelineFolder& place, const config::VariableMask& mask,
-                PipelineStatus& standing) {
+                PipelineStatus& status) {
   const auto answer = http::get_from_socket(place.socket(), "/status");
   simdjson::dom::parser parser;
-  Json status;
-  if (!answer || parser.parse(answer->body).get(status) != simdjson::SUCCESS) {
-    if (standing.state == State::kStarting) return;
-    standing.state = State::kDegraded;
-    standing.cause = "its worker does not answer";
+  Json reply;
+  if (!answer || parser.parse(answer->body).get(reply) != simdjson::SUCCESS) {
+    if (status.state == State::kStarting) return;
+    status.state = State::kDegraded;
+    status.cause = "its worker does not answer";
     return;
   }
   // It counts as running, and later as completed, only once the supervisor has stored that.
-  const std::string state = text_of(status, "state");
-  if (state == "starting") standing.state = State::kStarting;
-  if (state == "degraded") standing.state = State::kDegraded;
-  standing.cause = mask(text_of(status, "cause"));
-  standing.status_json = trim(answer->body);
+  const std::string state = text_of(reply, "state");
+  if (state == "starting") status.state = State::kStarting;
+  if (state == "degraded") status.state = State::kDegraded;
+  status.cause = mask(text_of(reply, "cause"));
+  status.status_json = trim(answer->body);
   const auto hide = [&](Json holder, std::string_view key) {
     std::string shown;
     append_json_string(shown, text_of(holder, key));
     std::string masked;
     append_json_string(masked, mask(text_of(holder, key)));
-    if (const auto at = standing.status_json.find(shown); at != std::string::npos) {
-      standing.status_json.replace(at, shown.size(), masked);
+    if (const auto at = status.status_json.find(shown); at != std::string::npos) {
+      status.status_json.replace(at, shown.size(), masked);
     }
   };
-  hide(status, "cause");
-  if (const auto error = member<Json>(status, "last_error")) hide(*error, "message");
-  for (const Json node : items_of(status, "nodes")) {
+  hide(reply, "cause");
+  if (const auto error = member<Json>(reply, "last_error")) hide(*error, "message");
+  for (const Json node : items_of(reply, "nodes")) {
     hide(node, "trouble");
     const auto keys = member<std::int64_t>(node, "keys").transform([](std::int64_t count) {
       return fmt::format("keys: {}", count);
     });
-    standing.nodes.push_back(
+    status.nodes.push_back(
         {text_of(node, "name"), text_of(node, "role"), number_of(node, "rows"),
          number_of(node, "commits"),
          member<Json>(node, "progress").transform(progress_text).value_or(keys.value_or(""))});
@@ -69,34 +69,32 @@ std::optional<std::string> unless_empty(const std::string& text) {
   return text.empty() ? std::nullopt : std::optional(text);
 }
 
-std::string masked_definition(const PipelineStatus& standing) {
-  return mask_addresses(mask_header_values(standing.order.definition.text));
+std::string masked_definition(const PipelineStatus& status) {
+  return mask_addresses(mask_header_values(status.order.definition.text));
 }
 
-std::string json_of(const PipelineStatus& standing, bool with_definition) {
+std::string json_of(const PipelineStatus& status, bool with_definition) {
   JsonObject json;
-  json.add("name", standing.name)
-      .add("state", name_of(standing.state))
-      .add("cause", unless_empty(standing.cause))
-      .add("job", standing.order.definition.job)
-      .add("applied_at", unless_empty(standing.order.applied_at))
-      .add("crashes", standing.report.crashes)
-      .add("clears_state", standing.clears_state)
-      .add("status_page", unless_empty(standing.report.page));
+  json.add("name", status.name)
+      .add("state", name_of(status.state))
+      .add("cause", unless_empty(status.cause))
+      .add("job", status.order.definition.job)
+      .add("applied_at", unless_empty(status.order.applied_at))
+      .add("crashes", status.report.crashes)
+      .add("clears_state", status.clears_state)
+      .add("status_page", unless_empty(status.report.page));
   if (with_definition) {
-    json.add("folder", standing.order.definition.folder)
-        .add("definition", masked_definition(standing));
+    json.add("folder", status.order.definition.folder).add("definition", masked_definition(status));
   }
   std::string text = json.text();
-  text.insert(text.size() - 1,
-              R"(,"status":)" + unless_empty(standing.status_json).value_or("null"));
+  text.insert(text.size() - 1, R"(,"status":)" + unless_empty(status.status_json).value_or("null"));
   return text;
 }
 
-std::string summary_of(const PipelineStatus& standing) {
-  if (!standing.cause.empty()) return standing.cause.substr(0, standing.cause.find('\n'));
+std::string summary_of(const PipelineStatus& status) {
+  if (!status.cause.empty()) return status.cause.substr(0, status.cause.find('\n'));
   std::vector<std::string> sources;
-  for (const NodeStanding& node : standing.nodes) {
+  for (const NodeStatus& node : status.nodes) {
     if (node.role == "source" && !node.progress.empty())
       sources.push_back(fmt::format("{}: {}", node.name, node.progress));
   }
@@ -121,85 +119,85 @@ std::string aligned(const std::vector<std::vector<std::string>>& rows) {
 
 }  // namespace
 
-Result<PipelineStatus> standing_of(const PipelineFolder& place) {
+Result<PipelineStatus> status_of(const PipelineFolder& place) {
   // Asked first: once the supervisor is gone, its report is final.
   const bool is_supervised = place.has_supervisor();
-  PipelineStatus standing{.name = place.name(), .order = TRY(place.order())};
-  const Report& report = standing.report = TRY(place.report());
-  standing.clears_state = place.has(Mark::kClearState);
-  standing.state = report.state;
-  const Definition& definition = standing.order.definition;
+  PipelineStatus status{.name = place.name(), .order = TRY(place.order())};
+  const Report& report = status.report = TRY(place.report());
+  status.clears_state = place.has(Mark::kClearState);
+  status.state = report.state;
+  const Definition& definition = status.order.definition;
   const config::VariableMask mask(definition.source(), definition.values());
-  standing.cause = mask(report.cause);
+  status.cause = mask(report.cause);
   if (is_supervised) {
-    if (standing.is_active()) ask_worker(place, mask, standing);
-    return standing;
+    if (status.is_active()) ask_worker(place, mask, status);
+    return status;
   }
-  standing.report.page.clear();
-  if (standing.order.wish == Wish::kPause) {
-    standing.state = State::kPaused;
-    standing.cause.clear();
+  status.report.page.clear();
+  if (status.order.wish == Wish::kPause) {
+    status.state = State::kPaused;
+    status.cause.clear();
   } else if (report.state != State::kError && report.state != State::kCompleted) {
-    standing.state = State::kStopped;
-    standing.cause = "its supervisor is gone, as after a reboot";
+    status.state = State::kStopped;
+    status.cause = "its supervisor is gone, as after a reboot";
   }
-  return standing;
+  return status;
 }
 
-Result<std::vector<PipelineStatus>> all_standings(const Environment& environment) {
+Result<std::vector<PipelineStatus>> all_statuses(const Environment& environment) {
   const std::vector<PipelineFolder> places = TRY(PipelineFolder::all(environment));
-  std::vector<PipelineStatus> standings;
+  std::vector<PipelineStatus> statuses;
   for (const PipelineFolder& place : places) {
-    if (auto standing = standing_of(place)) {
-      standings.push_back(*std::move(standing));
+    if (auto status = status_of(place)) {
+      statuses.push_back(*std::move(status));
     } else if (place.exists()) {
-      standings.push_back(
-          {.name = place.name(), .state = State::kError, .cause = standing.error().describe()});
+      statuses.push_back(
+          {.name = place.name(), .state = State::kError, .cause = status.error().describe()});
     }
   }
-  return standings;
+  return statuses;
 }
 
-std::string list_text(const std::vector<PipelineStatus>& standings, bool as_json) {
+std::string list_text(const std::vector<PipelineStatus>& statuses, bool as_json) {
   if (as_json) {
     std::vector<std::string> objects;
-    objects.reserve(standings.size());
-    for (const PipelineStatus& each : standings) objects.push_back(json_of(each, false));
+    objects.reserve(statuses.size());
+    for (const PipelineStatus& each : statuses) objects.push_back(json_of(each, false));
     return fmt::format("[{}]", fmt::join(objects, ","));
   }
-  if (standings.empty()) return "there are no pipelines; start one with `penstock apply FILE`";
+  if (statuses.empty()) return "there are no pipelines; start one with `penstock apply FILE`";
   std::vector<std::vector<std::string>> rows{{"NAME", "STATE", "APPLIED", "DETAIL"}};
-  for (const PipelineStatus& each : standings) {
+  for (const PipelineStatus& each : statuses) {
     rows.push_back(
         {each.name, std::string(name_of(each.state)), each.order.applied_at, summary_of(each)});
   }
   return aligned(rows);
 }
 
-std::string details_text(const PipelineStatus& standing, bool as_json) {
-  if (as_json) return json_of(standing, true);
+std::string details_text(const PipelineStatus& status, bool as_json) {
+  if (as_json) return json_of(status, true);
   std::string text;
   const auto add = [&](std::string_view label, std::string_view value) {
     if (!value.empty()) text += fmt::format("{:13}{}\n", label, value);
   };
-  add("name:", standing.name);
-  add("state:", name_of(standing.state));
-  add("cause:", standing.cause);
-  add("applied:", standing.order.applied_at);
-  add("folder:", standing.order.definition.folder);
-  add("status page:", standing.report.page);
-  if (standing.report.crashes > 0) add("crashes:", fmt::to_string(standing.report.crashes));
-  if (standing.clears_state) add("pending:", "its state is cleared when it next starts");
-  if (!standing.nodes.empty()) {
+  add("name:", status.name);
+  add("state:", name_of(status.state));
+  add("cause:", status.cause);
+  add("applied:", status.order.applied_at);
+  add("folder:", status.order.definition.folder);
+  add("status page:", status.report.page);
+  if (status.report.crashes > 0) add("crashes:", fmt::to_string(status.report.crashes));
+  if (status.clears_state) add("pending:", "its state is cleared when it next starts");
+  if (!status.nodes.empty()) {
     std::vector<std::vector<std::string>> rows{{"NODE", "ROLE", "ROWS", "PROGRESS"}};
-    for (const NodeStanding& node : standing.nodes) {
+    for (const NodeStatus& node : status.nodes) {
       rows.push_back(
           {node.name, node.role, fmt::to_string(node.rows),
            node.role == "sink" ? fmt::format("commits: {}", node.commits) : node.progress});
     }
     text += fmt::format("\n{}\n", aligned(rows));
   }
-  std::string definition = masked_definition(standing);
+  std::string definition = masked_definition(status);
   if (definition.ends_with('\n')) definition.pop_back();
   return fmt::format("{}\n{}", text, definition);
 }

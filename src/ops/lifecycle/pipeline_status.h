@@ -9,7 +9,7 @@
 
 namespace penstock::ops::lifecycle {
 
-struct NodeStanding {
+struct NodeStatus {
   std::string name;
   std::string role;
   std::int64_t rows = 0;
@@ -26,19 +26,19 @@ struct PipelineStatus {
   std::string cause;
   bool clears_state = false;  // It has yet to start over.
   std::string status_json;    // The worker's; empty, like `nodes`, if none answers.
-  std::vector<NodeStanding> nodes;
+  std::vector<NodeStatus> nodes;
 
   bool is_active() const {
     return state == State::kStarting || state == State::kRunning || state == State::kDegraded;
   }
 };
 
-Result<PipelineStatus> standing_of(const PipelineFolder& place);
+Result<PipelineStatus> status_of(const PipelineFolder& place);
 // One whose files cannot be read stands as an error.
-Result<std::vector<PipelineStatus>> all_standings(const Environment& environment);
+Result<std::vector<PipelineStatus>> all_statuses(const Environment& environment);
 
-std::string list_text(const std::vector<PipelineStatus>& standings, bool as_json);
+std::string list_text(const std::vector<PipelineStatus>& statuses, bool as_json);
 // With the definition, whose addresses are masked.
-std::string details_text(const PipelineStatus& standing, bool as_json);
+std::string details_text(const PipelineStatus& status, bool as_json);
 
 }  // namespace penstock::ops::lifecycle

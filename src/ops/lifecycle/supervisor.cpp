@@ -43,9 +43,9 @@ bool holds_lock_of(const PipelineFolder& place) {
          held.st_ino == named.st_ino;
 }
 
-Descriptor open_bell(const PipelineFolder& place) {
+Descriptor open_wake_pipe(const PipelineFolder& place) {
   // For writing too, so that it never reads as ended.
-  return Descriptor(::open(place.bell().c_str(), O_RDWR | O_NONBLOCK | O_CLOEXEC));
+  return Descriptor(::open(place.wake_pipe().c_str(), O_RDWR | O_NONBLOCK | O_CLOEXEC));
 }
 
 Descriptor open_stop_signals() {
@@ -105,7 +105,7 @@ class Supervisor {
         }) {}
 
   Result<> run() {
-    if (!bell_ || !signals_) return file_failure("open", place_.bell());
+    if (!wake_pipe_ || !signals_) return file_failure("open", place_.wake_pipe());
     TRY(read_order());
     while (worker_ || !is_ending_) {
       if (!worker_) proceed();
@@ -180,17 +180,18 @@ class Supervisor {
   }
 
   void wait_for_events() {
-    std::array<pollfd, 4> watched{{{bell_.get(), POLLIN, 0},
+    std::array<pollfd, 4> watched{{{wake_pipe_.get(), POLLIN, 0},
                                    {signals_.get(), POLLIN, 0},
                                    {worker_ ? worker_->output.pipe.get() : -1, POLLIN, 0},
                                    {worker_ ? worker_->errors.pipe.get() : -1, POLLIN, 0}}};
     ::poll(watched.data(), watched.size(), kTickMilliseconds);
-    const auto& [bell, signals, output, errors] = watched;
+    const auto& [wake, signals, output, errors] = watched;
     if (output.revents != 0) {
       worker_->output.read([&](std::string_view line) { log_.write(Log::Level::kInfo, line); });
     }
-    if (errors.revents != 0) worker_->errors.read([&](std::string_view line) { hear(line); });
-    if (worker_ && !worker_->output.pipe && !worker_->errors.pipe) bury_worker();
+    if (errors.revents != 0)
+      worker_->errors.read([&](std::string_view line) { take_log_line(line); });
+    if (worker_ && !worker_->output.pipe && !worker_->errors.pipe) reap_worker();
     if (worker_ && worker_->kill_at && Clock::now() > *worker_->kill_at) {
       log_.warn("the worker did not stop within {} s, and is killed", kStopPatience.count());
       ::kill(worker_->id, SIGKILL);
@@ -199,13 +200,13 @@ class Supervisor {
     if ((signals.revents != 0 && drain(signals_)) || !holds_lock_of(place_)) {
       is_ending_ = true;
       stop_worker();
-    } else if (bell.revents != 0 && drain(bell_)) {
+    } else if (wake.revents != 0 && drain(wake_pipe_)) {
       warn_unless(read_order());
     }
   }
 
   // The worker's log is read to its end, so these lines are seen however soon after them it dies.
-  void hear(std::string_view line) {
+  void take_log_line(std::string_view line) {
     const auto entry = LogEntry::parse(line);
     if (!entry) {
       worker_->last_error = line;
@@ -222,7 +223,7 @@ class Supervisor {
     append_(line);
   }
 
-  void bury_worker() {
+  void reap_worker() {
     const Worker worker = *std::exchange(worker_, std::nullopt);
     const int status = reap(worker.id);
     const std::string page = std::exchange(report_.page, {});
@@ -285,7 +286,7 @@ class Supervisor {
   std::filesystem::path program_;
   TakeLine append_;
   Log log_;
-  Descriptor bell_ = open_bell(place_);
+  Descriptor wake_pipe_ = open_wake_pipe(place_);
   Descriptor signals_ = open_stop_signals();
   DesiredState order_{.number = 0};
   Report report_;
@@ -300,8 +301,8 @@ class Supervisor {
 }  // namespace
 
 Result<> start_supervisor(const PipelineFolder& place, const Environment& environment) {
-  if (::mkfifo(place.bell().c_str(), S_IRUSR | S_IWUSR) != 0 && errno != EEXIST) {
-    return file_failure("make", place.bell());
+  if (::mkfifo(place.wake_pipe().c_str(), S_IRUSR | S_IWUSR) != 0 && errno != EEXIST) {
+    return file_failure("make", place.wake_pipe());
   }
   Environment::Variables variables = environment.all();
   // It does not stay in this folder.
@@ -318,9 +319,9 @@ Result<> start_supervisor(const PipelineFolder& place, const Environment& enviro
                          .lock = lock.descriptor()});
 }
 
-void ring(const PipelineFolder& place) {
-  // A full pipe has been rung already.
-  [[maybe_unused]] const ssize_t written = ::write(open_bell(place).get(), "!", 1);
+void wake_supervisor(const PipelineFolder& place) {
+  // A full pipe will wake it anyway.
+  [[maybe_unused]] const ssize_t written = ::write(open_wake_pipe(place).get(), "!", 1);
 }
 
 Result<> supervise(const PipelineFolder& place, const Environment& environment,

@@ -15,7 +15,7 @@ using CheckDefinition = std::function<Result<>(const Definition&, bool clear_sta
 Result<> start_supervisor(const PipelineFolder& place, const Environment& environment);
 
 // Tells the supervisor, if there is one, that there is a new order.
-void ring(const PipelineFolder& place);
+void wake_supervisor(const PipelineFolder& place);
 
 // The supervisor itself: carries out orders, runs the worker and keeps its log. It stays through a
 // pause or an error, as the only keeper of the variables with which the pipeline was applied.

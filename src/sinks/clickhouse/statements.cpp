@@ -20,7 +20,7 @@ constexpr std::size_t kMaxKeyListBytes = std::size_t{128} << 10U;
 constexpr std::size_t kMaxKeyListValues = 4000;
 
 // A column of the chunk, and the table's column of that name.
-struct Feed {
+struct InputColumn {
   std::shared_ptr<arrow::Array> values;
   const Column* column = nullptr;
   bool is_key = false;
@@ -34,43 +34,43 @@ struct Feed {
   }
 };
 
-Result<std::vector<Feed>> feeds_of(const arrow::RecordBatch& rows, const Design& design,
-                                   const Table& table) {
+Result<std::vector<InputColumn>> inputs_of(const arrow::RecordBatch& rows, const Design& design,
+                                           const Table& table) {
   for (const std::string& name : design.key) {
     if (rows.GetColumnByName(name)) continue;
     return fail(fmt::format("rows from before the pipeline changed lack the key column '{}'", name),
                 "restore the earlier primary_key, or name another table");
   }
-  std::vector<Feed> feeds;
+  std::vector<InputColumn> inputs;
   for (int place = 0; place < rows.num_columns(); ++place) {
     const arrow::Field& field = *rows.schema()->field(place);
     const Column* column = table.find(field.name());
     // Rows from before a change of the SQL may have a column that has been dropped since.
     if (field.name() == kOperationColumn || column == nullptr || column->is_computed) continue;
     TRY(check_conversion(field, column->type));
-    feeds.push_back({rows.column(place), column, design.is_key(field.name()),
-                     column->is_in_sorting_key || column->is_in_partition_key ||
-                         field.name() == design.version});
+    inputs.push_back({rows.column(place), column, design.is_key(field.name()),
+                      column->is_in_sorting_key || column->is_in_partition_key ||
+                          field.name() == design.version});
   }
-  return feeds;
+  return inputs;
 }
 
-Result<std::string> key_literal(std::span<const Feed> feeds, std::int64_t row) {
+Result<std::string> key_literal(std::span<const InputColumn> inputs, std::int64_t row) {
   std::vector<std::string> literals;
-  for (const Feed& feed : feeds) {
-    if (!feed.is_key) continue;
+  for (const InputColumn& input : inputs) {
+    if (!input.is_key) continue;
     std::string bytes;
-    TRY(feed.append(bytes, row));
-    literals.push_back(literal_of(bytes, feed.column->type));
+    TRY(input.append(bytes, row));
+    literals.push_back(literal_of(bytes, input.column->type));
   }
   return fmt::format("({})", fmt::join(literals, ", "));
 }
 
-std::vector<std::string> deletes_of(const std::set<std::string>& keys, std::span<const Feed> feeds,
-                                    const Design& design) {
+std::vector<std::string> deletes_of(const std::set<std::string>& keys,
+                                    std::span<const InputColumn> inputs, const Design& design) {
   std::vector<std::string> names;
-  for (const Feed& feed : feeds) {
-    if (feed.is_key) names.push_back(feed.column->name);
+  for (const InputColumn& input : inputs) {
+    if (input.is_key) names.push_back(input.column->name);
   }
   std::vector<std::string> statements;
   for (auto key = keys.begin(); key != keys.end();) {
@@ -87,10 +87,10 @@ std::vector<std::string> deletes_of(const std::set<std::string>& keys, std::span
 }
 
 // The types in the header make the server refuse the rows if the table has changed meanwhile.
-void begin_insert(Statements& statements, std::span<const Feed> feeds, const Design& design,
+void begin_insert(Statements& statements, std::span<const InputColumn> inputs, const Design& design,
                   const Table& table) {
   std::vector<std::string> names;
-  for (const Feed& feed : feeds) names.push_back(feed.column->name);
+  for (const InputColumn& input : inputs) names.push_back(input.column->name);
   for (std::string& name : design.own_columns()) names.push_back(std::move(name));
   statements.insert = fmt::format("INSERT INTO {} ({}) FORMAT RowBinaryWithNamesAndTypes",
                                   design.quoted_name(), quote_names(names));
@@ -118,12 +118,13 @@ Result<std::string> row_ending(bool deletes, std::chrono::sys_seconds time, cons
   return bytes;
 }
 
-Result<> append_row(std::string& out, std::span<const Feed> feeds, std::int64_t row, bool deletes) {
-  for (const Feed& feed : feeds) {
-    if (deletes && !feed.identifies && feed.values->IsNull(row)) {
-      append_blank(out, feed.column->type);
+Result<> append_row(std::string& out, std::span<const InputColumn> inputs, std::int64_t row,
+                    bool deletes) {
+  for (const InputColumn& input : inputs) {
+    if (deletes && !input.identifies && input.values->IsNull(row)) {
+      append_blank(out, input.column->type);
     } else {
-      TRY(feed.append(out, row));
+      TRY(input.append(out, row));
     }
   }
   return {};
@@ -133,7 +134,7 @@ Result<> append_row(std::string& out, std::span<const Feed> feeds, std::int64_t 
 
 Result<Statements> statements_for(const outbox::Chunk& chunk, const Design& design,
                                   const Table& table) {
-  const std::vector<Feed> feeds = TRY(feeds_of(*chunk.rows, design, table));
+  const std::vector<InputColumn> inputs = TRY(inputs_of(*chunk.rows, design, table));
   const connector::OperationReader operations(*chunk.rows);
   const std::string live_ending = TRY(row_ending(false, chunk.time, design, table));
   const std::string deleted_ending = TRY(row_ending(true, chunk.time, design, table));
@@ -141,16 +142,16 @@ Result<Statements> statements_for(const outbox::Chunk& chunk, const Design& desi
   const bool purges = chunk.undoes && design.mode == Mode::kByVersion;
   const bool mutates = purges || design.mode == Mode::kMutating;
   Statements statements;
-  std::set<std::string> doomed;
+  std::set<std::string> deleted_keys;
   for (std::int64_t row = 0; row < chunk.rows->num_rows(); ++row) {
     const bool deletes = operations.deletes(row);
-    if (purges || (mutates && deletes)) doomed.insert(TRY(key_literal(feeds, row)));
+    if (purges || (mutates && deletes)) deleted_keys.insert(TRY(key_literal(inputs, row)));
     if (mutates && deletes) continue;
-    if (statements.insert.empty()) begin_insert(statements, feeds, design, table);
-    TRY(append_row(statements.data, feeds, row, deletes));
+    if (statements.insert.empty()) begin_insert(statements, inputs, design, table);
+    TRY(append_row(statements.data, inputs, row, deletes));
     statements.data += deletes ? deleted_ending : live_ending;
   }
-  statements.deletes = deletes_of(doomed, feeds, design);
+  statements.deletes = deletes_of(deleted_keys, inputs, design);
   return statements;
 }
 

@@ -77,7 +77,7 @@ Result<std::optional<OutboxState>> read_state(Sqlite& database) {
   return saved;
 }
 
-Result<> create_saved(Sqlite& database) {
+Result<> create_state_tables(Sqlite& database) {
   for (const std::string_view statement :
        {"CREATE TABLE sink (version INTEGER, routing_version INTEGER, name TEXT, target TEXT,"
         " epoch INTEGER, next_number INTEGER, clock INTEGER, incarnation TEXT, origin TEXT,"

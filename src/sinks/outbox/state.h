@@ -48,7 +48,7 @@ struct OutboxState {
 
 // Empty in a new file.
 Result<std::optional<OutboxState>> read_state(Sqlite& database);
-Result<> create_saved(Sqlite& database);
+Result<> create_state_tables(Sqlite& database);
 Result<> write_state(Sqlite& database, const OutboxState& saved);
 
 }  // namespace penstock::sinks::outbox

@@ -90,7 +90,7 @@ Result<SinkState> StateStore::open(const std::optional<Clearing>& clearing) {
       saved_.clock = std::max(saved_.clock, now());
       needs_later_time_ = true;
     } else {
-      TRY(create_saved(database_));
+      TRY(create_state_tables(database_));
       TRY(outbox_.create());
       TRY(journal_.create());
     }
@@ -161,7 +161,7 @@ Result<bool> StateStore::meet(const Incarnation& incarnation) {
   return is_another;
 }
 
-WriterState StateStore::saved_of(std::size_t writer) {
+WriterState StateStore::state_of(std::size_t writer) {
   const std::scoped_lock lock(mutex_);
   return saved_.writers[writer];
 }
@@ -201,11 +201,11 @@ Result<std::optional<Outbox::Waiting>> StateStore::next_chunk(std::size_t writer
   return outbox_.next(share_of(writer), after, owner_.limits);
 }
 
-Result<> StateStore::note_progress(std::size_t writer, const Headway& headway) {
+Result<> StateStore::note_progress(std::size_t writer, const SendProgress& progress) {
   return update([&](OutboxState& saved) {
-    saved.writers[writer].tried_through = headway.tried_through;
-    saved.writers[writer].is_refused = headway.is_refused;
-    return outbox_.remove_through(share_of(writer), headway.arrived_through);
+    saved.writers[writer].tried_through = progress.tried_through;
+    saved.writers[writer].is_refused = progress.is_refused;
+    return outbox_.remove_through(share_of(writer), progress.arrived_through);
   });
 }
 

@@ -33,7 +33,7 @@ class StateStore {
   };
 
   // By the numbers of the outbox's rows.
-  struct Headway {
+  struct SendProgress {
     std::int64_t arrived_through = 0;
     std::int64_t tried_through = kAnyRow;
     bool is_refused = false;
@@ -50,13 +50,13 @@ class StateStore {
   // True if the rows went to an earlier incarnation, and have been forgotten.
   Result<bool> meet(const Incarnation& incarnation);
 
-  WriterState saved_of(std::size_t writer);
+  WriterState state_of(std::size_t writer);
   // These put rows into the outbox and the journal. The position follows with `confirm`.
   Result<> stage_undo(std::size_t writer, const Rewind& rewind);
   Result<> stage(std::size_t writer, const Commit& commit);
 
   Result<std::optional<Outbox::Waiting>> next_chunk(std::size_t writer, std::int64_t after);
-  Result<> note_progress(std::size_t writer, const Headway& headway);
+  Result<> note_progress(std::size_t writer, const SendProgress& progress);
   // The outbox's rows, of which the last has this number, have all arrived.
   Result<> confirm(std::size_t writer, std::int64_t last_number);
 
@@ -68,7 +68,7 @@ class StateStore {
   void note_failure();
 
  private:
-  // `change` edits a copy of the standing, which is kept if the transaction commits.
+  // `change` edits a copy of the state, which is kept if the transaction commits.
   Result<> update(const std::function<Result<>(OutboxState&)>& change);
   Result<> check_epoch();
   Share share_of(std::size_t writer) const;

@@ -72,7 +72,7 @@ Writer::Writer(StateStore& state_store, std::size_t index, Options options,
 
 Result<> Writer::begin(std::stop_token stop) {
   TRY(prepare_(stop));
-  tried_through_ = state_store_.saved_of(index_).tried_through;
+  tried_through_ = state_store_.state_of(index_).tried_through;
   return send_outbox(stop);
 }
 
@@ -91,14 +91,14 @@ Result<> Writer::commit(const Commit& commit, std::stop_token stop) {
 
 Result<bool> Writer::recover(const Commit& commit, std::stop_token stop) {
   TRY(send_outbox(stop));
-  return state_store_.saved_of(index_).furthest() == commit.checkpoint;
+  return state_store_.state_of(index_).furthest() == commit.checkpoint;
 }
 
 Result<> Writer::send_outbox(std::stop_token stop) {
   if (!tried_through_) return {};
   std::int64_t arrived = 0;
   // A record of what has not been tried must go before anything more is.
-  const bool has_failed = state_store_.saved_of(index_).tried_through != kAnyRow;
+  const bool has_failed = state_store_.state_of(index_).tried_through != kAnyRow;
   auto next_note = has_failed ? Clock::now() : Clock::now() + kNoteInterval;
   while (auto waiting = TRY(state_store_.next_chunk(index_, arrived))) {
     if (Clock::now() >= next_note) {

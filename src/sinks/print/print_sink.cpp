@@ -24,12 +24,12 @@ class Printer final : public outbox::Receiver {
 
   Result<> check(std::stop_token /*stop*/) override { return {}; }
   Result<outbox::Incarnation> prepare(std::stop_token /*stop*/) override { return {}; }
-  std::unique_ptr<outbox::Sender> sender() override { return std::make_unique<Feeder>(*this); }
+  std::unique_ptr<outbox::Sender> sender() override { return std::make_unique<PrintSender>(*this); }
 
  private:
-  class Feeder final : public outbox::Sender {
+  class PrintSender final : public outbox::Sender {
    public:
-    explicit Feeder(Printer& printer) : printer_(printer) {}
+    explicit PrintSender(Printer& printer) : printer_(printer) {}
     Result<> send(const outbox::Chunk& chunk, std::stop_token /*stop*/) override {
       return printer_.print(*chunk.rows);
     }
