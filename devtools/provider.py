@@ -5,13 +5,14 @@ import ssl
 import threading
 import time
 from collections import Counter
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass, field
 from http.client import HTTPConnection
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from typing import Any, Self
 from urllib.parse import urlsplit
 
+from devtools.loopback import LoopbackServer
 from devtools.node import Node
 from devtools.waiting import PATIENCE_SECONDS
 
@@ -42,44 +43,15 @@ class Provider(Node):
         self.delay = 0.0  # Seconds added to every reply.
         self._in_flight = 0
         self._lock = threading.Lock()
-        provider = self
-
-        class Handler(BaseHTTPRequestHandler):
-            protocol_version = "HTTP/1.1"
-            disable_nagle_algorithm = True
-
-            def handle(self) -> None:
-                with suppress(OSError):  # A client may hang up at any time.
-                    super().handle()
-
-            def do_POST(self) -> None:
-                provider.request_headers = dict(self.headers)
-                reply = provider._serve(self.rfile.read(int(self.headers["Content-Length"])))
-                self.send_response(reply.status)
-                for name, value in {"Content-Length": len(reply.body), **reply.headers}.items():
-                    self.send_header(name, str(value))
-                self.end_headers()
-                self.wfile.write(reply.body[: len(reply.body) // 2] if reply.is_cut else reply.body)
-                self.close_connection |= reply.is_cut
-
-            def log_message(self, *_: object) -> None:
-                pass
-
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler, bind_and_activate=False)
-        self._server.request_queue_size = 256
-        self._server.server_bind()
-        self._server.server_activate()
-        if tls:
-            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
-        super().__init__(f"{'https' if tls else 'http'}://127.0.0.1:{self._server.server_port}")
+        self._server = LoopbackServer(self._handle, tls=tls)
+        super().__init__(self._server.url)
 
     def __enter__(self) -> Self:
-        threading.Thread(target=self._server.serve_forever, args=[0.02], daemon=True).start()
+        self._server.start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._server.shutdown()
-        self._server.server_close()
+        self._server.stop()
 
     def answer(self, body: bytes) -> Reply:
         """The upstream's reply. Subclasses may answer otherwise."""
@@ -88,6 +60,16 @@ class Provider(Node):
             http.request("POST", "/", body, {"Content-Type": "application/json"})
             response = http.getresponse()
             return Reply(response.read(), response.status)
+
+    def _handle(self, http: BaseHTTPRequestHandler) -> None:
+        self.request_headers = dict(http.headers)
+        reply = self._serve(http.rfile.read(int(http.headers["Content-Length"])))
+        http.send_response(reply.status)
+        for name, value in {"Content-Length": len(reply.body), **reply.headers}.items():
+            http.send_header(name, str(value))
+        http.end_headers()
+        http.wfile.write(reply.body[: len(reply.body) // 2] if reply.is_cut else reply.body)
+        http.close_connection |= reply.is_cut
 
     def _serve(self, body: bytes) -> Reply:
         request = json.loads(body)

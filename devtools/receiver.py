@@ -2,15 +2,15 @@
 
 import json
 import ssl
-import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from dataclasses import dataclass, field
 from email.message import Message
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from typing import Any, Self
+
+from devtools.loopback import LoopbackServer
 
 
 @dataclass
@@ -45,42 +45,17 @@ class Receiver:
         self.script: deque[Answer] = deque()
         self.answer: Callable[[Request], Answer] = lambda _: Answer()
         self._is_closed = False
-        receiver = self
-
-        class Handler(BaseHTTPRequestHandler):
-            protocol_version = "HTTP/1.1"
-            disable_nagle_algorithm = True
-
-            def handle(self) -> None:
-                with suppress(OSError):  # A client may hang up at any time.
-                    super().handle()
-
-            def do_POST(self) -> None:
-                receiver._serve(self)
-
-            def do_GET(self) -> None:
-                receiver._serve(self)
-
-            def log_message(self, *_: object) -> None:
-                pass
-
-        self._server = ThreadingHTTPServer(("127.0.0.1", port), Handler, bind_and_activate=False)
-        self._server.request_queue_size = 64
-        self._server.server_bind()
-        self._server.server_activate()
-        if tls:
-            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
+        self._server = LoopbackServer(self._serve, port, tls)
         self.port = self._server.server_port
-        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.port}"
+        self.url = self._server.url
 
     def __enter__(self) -> Self:
-        threading.Thread(target=self._server.serve_forever, args=[0.02], daemon=True).start()
+        self._server.start()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._is_closed = True
-        self._server.shutdown()
-        self._server.server_close()
+        self._server.stop()
 
     @property
     def rows(self) -> list[dict[str, Any]]:
