@@ -101,27 +101,14 @@ class Call {
     }
     if (method == "eth_getTransactionReceipt") return write_receipt(params_.at(0));
     if (method == "eth_getLogs" && !habits_.no_get_logs) return write_logs(params_.at(0));
-    if (method == "devnet_mine") return mine(params_.at(0));
-    if (method == "devnet_reorg") return reorg(params_.at(0));
-    if (method == "devnet_revert") return revert(params_.at(0));
+    if (method == "devnet_mine") return write_quantity(node_.mine(TRY(block_count())));
+    if (method == "devnet_reorg") return write_quantity(TRY(node_.reorg(TRY(block_count()))));
+    if (method == "devnet_revert") return write_quantity(TRY(node_.revert(TRY(block_count()))));
     if (method == "devnet_habits") return replace_habits();
     return refuse(Code::kMethodNotFound, fmt::format("the method {} does not exist", method));
   }
 
-  Result<> mine(const Json& count) {
-    const std::int64_t blocks = TRY(read_block_count(count));
-    return write_quantity(node_.mine(blocks));
-  }
-
-  Result<> reorg(const Json& count) {
-    const std::int64_t depth = TRY(read_block_count(count));
-    return write_quantity(TRY(node_.reorg(depth)));
-  }
-
-  Result<> revert(const Json& count) {
-    const std::int64_t depth = TRY(read_block_count(count));
-    return write_quantity(TRY(node_.revert(depth)));
-  }
+  Result<std::int64_t> block_count() const { return read_block_count(params_.at(0)); }
 
   Result<> replace_habits() {
     const auto texts = TRY(read_habits(params_));

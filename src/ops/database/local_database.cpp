@@ -10,6 +10,7 @@
 #include <sys/random.h>
 #include <sys/socket.h>
 
+#include "base/text/hex.h"
 #include "base/text/text.h"
 #include "config/home.h"
 #include "config/secret_store.h"
@@ -66,7 +67,7 @@ Result<std::string> new_password() {
   if (::getrandom(bytes.data(), bytes.size(), 0) != std::ssize(bytes)) {
     return fail("the system gave no random bytes for a password");
   }
-  return fmt::format("{:02x}", fmt::join(bytes, ""));
+  return to_hex(bytes);
 }
 
 bool is_free(std::int64_t port) {
