@@ -121,13 +121,13 @@ Result<> repeat_warnings(const PipelineFolder& place, std::chrono::system_clock:
 
 Result<State> await(const PipelineFolder& place, const LifecycleArguments& arguments,
                     bool (*tell)(std::string_view)) {
-  const PipelineStatus standing =
+  const PipelineStatus status =
       TRY(await_running(place, std::chrono::seconds(arguments.timeout_seconds), tell));
   TRY(repeat_warnings(place, arguments.given_at));
   tell(fmt::format("pipeline '{}' {}", place.name(),
-                   standing.state == State::kCompleted ? "has completed" : "is running"));
-  if (!standing.report.page.empty()) tell("status page at " + standing.report.page);
-  return standing.state;
+                   status.state == State::kCompleted ? "has completed" : "is running"));
+  if (!status.report.page.empty()) tell("status page at " + status.report.page);
+  return status.state;
 }
 
 Result<std::string> folder_of(const std::string& path) {
@@ -141,10 +141,10 @@ Exit apply(const LifecycleArguments& arguments, const Environment& environment) 
   const std::string& path = arguments.pipeline;
   if (const auto address = http::Address::parse(arguments.listen);
       !address && !arguments.listen.empty()) {
-    return report(address.error(), Exit::kInvalidInput);
+    return refuse(address.error());
   }
   const auto text = read_text_file(path, config::kMaxFileBytes);
-  if (!text) return report(text.error(), Exit::kInvalidInput);
+  if (!text) return refuse(text.error());
   Diagnostics outline;
   const auto file = config::parse_pipeline_file(*text, environment, outline);
   if (outline.has_errors()) {
@@ -198,10 +198,9 @@ class Declarations {
   using Action = Result<> (*)(const PipelineFolder&, const LifecycleArguments&, const Environment&);
 
   CLI::App* add_command(const std::string& name, const std::string& summary,
-                        std::initializer_list<std::string_view> examples) {
-    std::string footer = "Examples:";
-    for (const auto example : examples) footer += fmt::format("\n  penstock {}{}", name, example);
-    return app_.add_subcommand(name, summary)->footer(footer);
+                        std::vector<std::string> endings) {
+    for (std::string& ending : endings) ending.insert(0, name);
+    return app_.add_subcommand(name, summary)->footer(examples(endings));
   }
 
   // For a verb that acts on one applied pipeline.
@@ -210,7 +209,7 @@ class Declarations {
         ->required();
     verbs_.push_back({command, [action, arguments = arguments_](const Environment& environment) {
                         const auto place = find(arguments->pipeline, environment);
-                        if (!place) return report(place.error(), Exit::kInvalidInput);
+                        if (!place) return refuse(place.error());
                         if (const auto order = place->order(); !order) return report(order.error());
                         const auto done = action(*place, *arguments, environment);
                         return done ? Exit::kSuccess : report(done.error());
@@ -251,9 +250,9 @@ class Declarations {
         add_command("list", "List the background pipelines and their states", {"", " --json"});
     list->add_flag("--json", arguments_->json, "Print a JSON array");
     verbs_.push_back({list, [arguments = arguments_](const Environment& environment) {
-                        const auto standings = all_standings(environment);
-                        if (!standings) return report(standings.error());
-                        print(list_text(*standings, arguments->json));
+                        const auto statuses = all_statuses(environment);
+                        if (!statuses) return report(statuses.error());
+                        print(list_text(*statuses, arguments->json));
                         return Exit::kSuccess;
                       }});
 
@@ -263,7 +262,7 @@ class Declarations {
     add_action(get,
                [](const PipelineFolder& place, const LifecycleArguments& given,
                   const Environment&) -> Result<> {
-                 print(details_text(TRY(standing_of(place)), given.json));
+                 print(details_text(TRY(status_of(place)), given.json));
                  return {};
                });
   }
@@ -360,7 +359,7 @@ class Declarations {
     supervisor->add_option("--name", arguments_->pipeline)->required();
     verbs_.push_back({supervisor, [arguments = arguments_](const Environment& environment) {
                         const auto place = PipelineFolder::of(environment, arguments->pipeline);
-                        if (!place) return report(place.error(), Exit::kInvalidInput);
+                        if (!place) return refuse(place.error());
                         const auto done =
                             supervise(*place, environment,
                                       secrets_check(*place, environment, /*connects=*/true));

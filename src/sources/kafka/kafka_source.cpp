@@ -9,8 +9,9 @@
 #include <fmt/format.h>
 
 #include "config/secrets.h"
-#include "sources/file/formats/column_types.h"
-#include "sources/file/formats/declared_schema.h"
+#include "kafka/client.h"
+#include "sources/formats/column_types.h"
+#include "sources/formats/declared_schema.h"
 #include "sources/kafka/decoder.h"
 #include "sources/kafka/group.h"
 #include "sources/kafka/partition_reader.h"
@@ -29,7 +30,6 @@ using std::chrono::seconds;
 constexpr seconds kUsualSessionTimeout{20};
 constexpr seconds kLongestSessionTimeout{300};
 constexpr std::size_t kBufferBytes = std::size_t{2} << 20U;
-constexpr std::size_t kLongestTopic = 249;
 constexpr std::string_view kNoAvro = "it is for Avro; use `data_format: json` with a `schema`";
 
 constexpr std::array kKeys{
@@ -109,8 +109,7 @@ class Topic final : public connector::PartitionedSource {
                .definition = "kafka " + options_.topic,
                .location = options_.cluster.brokers} {
     for (const auto& column : options_.payload) {
-      shape_.definition +=
-          fmt::format(" {}:{}", column->name(), file::name_of_type(column->type()));
+      shape_.definition += fmt::format(" {}:{}", column->name(), name_of_type(column->type()));
       if (options_.on_tombstone == OnTombstone::kDelete &&
           !std::ranges::contains(options_.key, column->name())) {
         shape_.left_out_of_deletes.push_back(column->name());
@@ -163,14 +162,12 @@ class Topic final : public connector::PartitionedSource {
 std::string read_topic(const NodeContext& context, std::string_view key) {
   const config::Text* text = context.settings.text(key);
   if (text == nullptr) return {};
-  const auto is_legal = [](char c) {
-    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '.' ||
-           c == '_' || c == '-';
-  };
   const std::string& topic = text->value;
-  if (topic.empty() || topic.size() > kLongestTopic || !std::ranges::all_of(topic, is_legal)) {
-    context.diagnostics.error(text->span, fmt::format("{:?} is not a topic's name", topic),
-                              "name one topic, in up to 249 letters, digits, '.', '_' and '-'");
+  if (!kafka::fits_topic_name(topic)) {
+    context.diagnostics.error(
+        text->span, fmt::format("{:?} is not a topic's name", topic),
+        fmt::format("name one topic, in up to {} letters, digits, '.', '_' and '-'",
+                    kafka::kLongestTopicName));
   }
   return topic;
 }
@@ -188,7 +185,7 @@ std::optional<arrow::FieldVector> read_payload(const NodeContext& context) {
         "use `data_format: json`, and list the columns and their types under `schema`");
     return std::nullopt;
   }
-  auto columns = file::read_schema(context);
+  auto columns = read_schema(context);
   if (!columns) return std::nullopt;
   std::erase_if(*columns, [](const auto& column) { return column->name() == kOperationColumn; });
   if (columns->empty()) {
