@@ -18,7 +18,7 @@ constexpr std::chrono::milliseconds kUpdateInterval{200};
 class TaskThreads {
  public:
   TaskThreads(Scheduler& scheduler, std::span<RunningSink* const> sinks, Unfinished* unfinished)
-      : scheduler_(scheduler), sinks_(sinks), stream_(unfinished) {}
+      : scheduler_(scheduler), sinks_(sinks), unfinished_(unfinished) {}
 
   Result<> run(std::stop_token stop) {
     while (!stop.stop_requested()) {
