@@ -37,8 +37,7 @@ def pytest_configure():
 @pytest.fixture(scope="session")
 def postgres():
     """One server for all tests. A test that stops a server needs a LocalPostgres of its own."""
-    # With hundreds of databases, autovacuum would analyse a new one in the middle of its test.
-    with LocalPostgres(fsync=False, settings={"autovacuum": "off"}) as server:
+    with LocalPostgres(fsync=False) as server:
         yield server
 
 

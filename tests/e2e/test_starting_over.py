@@ -1,6 +1,7 @@
 """--clear-state, a job's next range and TRUNCATE: only orphans go, and nothing is doubled."""
 
 import re
+from urllib.parse import urlsplit
 
 import pytest
 from pipelines import Pipeline, dataset, ids_of, sql, table
@@ -173,12 +174,15 @@ def test_a_truncated_table_is_filled_again(sparse, database, keys, is_running):
     "statements",
     [
         ["DELETE FROM transfers"],
-        ["DELETE FROM transfers", "VACUUM FULL transfers"],
         ["DELETE FROM transfers", "VACUUM transfers"],
-        ["DELETE FROM transfers", "VACUUM FULL ANALYZE transfers"],
         ["DELETE FROM transfers WHERE block_number > 10", "VACUUM FULL transfers"],
-        ["CLUSTER transfers USING transfers_pkey"],
+        ["CLUSTER transfers USING transfers_pkey", "ANALYZE transfers"],
         ["ALTER TABLE transfers ADD mine float DEFAULT random()"],
+        [
+            "ALTER TABLE transfers ALTER amount TYPE numeric(90, 2)",
+            "ALTER TABLE transfers ALTER amount SET NOT NULL",
+            "VACUUM FULL transfers",
+        ],
     ],
     ids="; ".join,
 )
@@ -197,25 +201,81 @@ def test_deleting_or_rewriting_rows_changes_nothing(sparse, database, statements
     assert database.transfers("transfers") == left + sparse.node.transfers(101, 105)
 
 
+SAVE = "CREATE TABLE saved AS SELECT * FROM transfers WHERE block_number <= 10"
+TRUNCATE = "TRUNCATE transfers"
+PUT_BACK = "INSERT INTO transfers TABLE saved"
+ANALYZE = "ANALYZE transfers"
+
+
+@pytest.mark.parametrize(
+    "statements",
+    [
+        [SAVE, f"{TRUNCATE}; {PUT_BACK}"],
+        [SAVE, TRUNCATE, PUT_BACK, ANALYZE],
+        [SAVE, TRUNCATE, PUT_BACK, "VACUUM FULL transfers"],
+        [SAVE, TRUNCATE, PUT_BACK, "ALTER TABLE transfers ADD mine int"],
+        [SAVE, TRUNCATE, PUT_BACK, ANALYZE, "UPDATE _penstock_positions SET epoch = epoch + 1"],
+        # These leave what a TRUNCATE and a VACUUM FULL could have.
+        ["UPDATE transfers SET amount = amount", "VACUUM FULL transfers"],
+        ["DELETE FROM transfers", "VACUUM FULL ANALYZE transfers"],
+    ],
+    ids=["rows", "analysed", "vacuumed", "altered", "position touched", "updated", "deleted"],
+)
 @pytest.mark.parametrize("remedy", ["TRUNCATE", "UPDATE"])
-def test_a_truncated_table_with_new_rows_can_be_filled_or_accepted(sparse, database, remedy):
+def test_a_table_that_may_be_incomplete_can_be_filled_or_accepted(
+    sparse, database, statements, remedy
+):
     sparse.run_job(KEYLESS)
-    database.execute(
-        """CREATE TABLE saved AS SELECT * FROM transfers WHERE block_number <= 10;
-           TRUNCATE transfers; INSERT INTO transfers TABLE saved"""
-    )
+    for statement in statements:
+        database.execute(statement)
     sparse.node.mine(5)
+    accepted = database.transfers("transfers") + sparse.node.transfers(101, 105)
     database.execute(re.search(f"run ({remedy} .*?);", sparse.refusal(KEYLESS))[1])
     sparse.run_job(KEYLESS)
 
-    accepted = sparse.node.transfers(0, 10) + sparse.node.transfers(101, 105)
     expected = sparse.all_transfers() if remedy == "TRUNCATE" else accepted
     assert database.transfers("transfers") == expected
 
 
-def test_a_truncation_is_noticed_after_an_analyze(sparse, database):
+@pytest.mark.parametrize("deleted", ["false", "block_number > 50", "true"])
+@pytest.mark.parametrize("count", [ANALYZE, "VACUUM ANALYZE transfers"])
+def test_a_truncation_is_noticed_after_an_analyze(sparse, database, deleted, count):
     sparse.run_job(KEYLESS)
-    database.execute("TRUNCATE transfers; ANALYZE transfers")
+    for statement in (f"DELETE FROM transfers WHERE {deleted}", TRUNCATE, count):
+        database.execute(statement)
+    sparse.run_job(KEYLESS)
+    assert database.transfers("transfers") == sparse.all_transfers()
+
+
+def test_emptying_one_partition_is_a_delete_and_emptying_all_is_not(sparse, database):
+    sparse.run_job({"model": table("model")})
+    database.execute(
+        """CREATE TABLE transfers (LIKE model) PARTITION BY RANGE (block_number);
+           CREATE TABLE early PARTITION OF transfers FOR VALUES FROM (0) TO (5);
+           CREATE TABLE late PARTITION OF transfers DEFAULT"""
+    )
+    sparse.run_job(KEYLESS)
+    database.execute("TRUNCATE early")
+    sparse.run_job(KEYLESS)
+    assert database.transfers("transfers") == sparse.node.transfers(5, 100)
+
+    for statement in (SAVE, TRUNCATE, PUT_BACK, ANALYZE):
+        database.execute(statement)
+    assert "truncated" in sparse.refusal(KEYLESS)
+
+
+def test_under_row_level_security_a_truncated_table_is_not_known_empty(sparse, penstock, database):
+    sparse.run_job(KEYLESS)
+    role = database.value("SELECT current_database()")
+    database.execute(
+        f"""CREATE ROLE {role} LOGIN PASSWORD 'word';
+            GRANT ALL ON ALL TABLES IN SCHEMA public TO {role};
+            ALTER TABLE transfers ENABLE ROW LEVEL SECURITY;
+            CREATE POLICY adds ON transfers USING (true); {TRUNCATE}; {ANALYZE}"""
+    )
+    address = urlsplit(database.url)
+    penstock.secrets["DB"] = f"postgresql://{role}:word@{address.hostname}:{address.port}/{role}"
+    database.execute(re.search("run (TRUNCATE .*;) to go on", sparse.refusal(KEYLESS))[1])
     sparse.run_job(KEYLESS)
     assert database.transfers("transfers") == sparse.all_transfers()
 

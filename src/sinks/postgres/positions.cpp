@@ -159,33 +159,27 @@ Result<> Positions::check_version(Connection& connection, std::stop_token stop) 
               "upgrade Penstock");
 }
 
-Result<connector::SinkState> Positions::peek(Connection& connection, std::int64_t target_oid,
-                                             bool target_is_empty, std::stop_token stop) const {
+Result<connector::SinkState> Positions::peek(Connection& connection, const Storage& storage,
+                                             std::stop_token stop) const {
   const Reply rows = TRY(execute(connection, R"(
       SELECT checkpoint, origin, definitions, routing_key, target_oid::oid, writer_count FROM {table}
       WHERE pipeline = $1 AND sink = $2 AND shard = {shard} AND target = coalesce(
           (SELECT min(target) FROM {table}
            WHERE pipeline = $1 AND sink = $2 AND target <> $3 AND target_oid = $4::oid), $3)
       ORDER BY writer)",
-                                 {target_oid}, stop));
+                                 {storage.oid}, stop));
   if (rows.size() == 0) return newcomer(connection, stop);
-  const bool replaced = rows.integer(0, 4) != target_oid;
-  if (replaced && !target_is_empty) return table_was_replaced();
+  const bool replaced = rows.integer(0, 4) != storage.oid;
+  if (replaced && !storage.is_empty) return table_was_replaced();
   TRY(check_complete(rows.size(), rows.integer(0, 5)));
 
   connector::SinkState state = TRY(state_in(rows, 0, rows.size()));
-  const bool is_gone =
-      replaced ||
-      (target_is_empty &&
-       TRY(inspect_storage(connection, target_, target_oid, table_, false, stop)).was_truncated);
-  if (is_gone) std::ranges::fill(state.writers, connector::Checkpoint());
+  if (replaced || storage.was_truncated) std::ranges::fill(state.writers, connector::Checkpoint());
   return state;
 }
 
 Result<std::vector<connector::StoredSink>> Positions::beside(Connection& connection,
-                                                             std::int64_t target_oid,
-                                                             bool target_is_empty,
-                                                             bool was_truncated,
+                                                             const Storage& storage,
                                                              std::stop_token stop) const {
   const Reply rows = TRY(connection.execute(fmt::format(R"(
       SELECT checkpoint, origin, definitions, routing_key, pipeline, sink, shard, sink_id,
@@ -193,7 +187,7 @@ Result<std::vector<connector::StoredSink>> Positions::beside(Connection& connect
       FROM {} WHERE pipeline = $1 OR target = $2 OR target_oid = $3::oid
       ORDER BY pipeline, sink, target, shard, writer)",
                                                         table_.quoted()),
-                                            {pipeline_, target_.table, target_oid}, stop));
+                                            {pipeline_, target_.table, storage.oid}, stop));
   std::vector<connector::StoredSink> sinks;
   for (int row = 0, writers = 0; row < rows.size(); row += writers) {
     writers = static_cast<int>(rows.integer(row, 10));
@@ -201,7 +195,7 @@ Result<std::vector<connector::StoredSink>> Positions::beside(Connection& connect
     if (!state) continue;
     const bool is_this_table = rows.boolean(row, 8);
     const bool is_here = is_this_table || rows.boolean(row, 9);
-    if (is_here && (is_this_table ? was_truncated : target_is_empty))
+    if (is_here && (is_this_table ? storage.was_truncated : storage.is_empty))
       std::ranges::fill(state->writers, connector::Checkpoint());
     using enum connector::StoredSink::Writes;
     sinks.push_back(
@@ -216,12 +210,10 @@ Result<std::vector<connector::StoredSink>> Positions::beside(Connection& connect
   return sinks;
 }
 
-Result<std::vector<std::int64_t>> Positions::prepare(Connection& connection,
-                                                     std::int64_t target_oid, bool target_is_empty,
-                                                     bool starts_over, std::stop_token stop) {
+Result<std::vector<std::int64_t>> Positions::prepare(Connection& connection, Storage storage,
+                                                     std::stop_token stop) {
   TRY(postgres::ensure_table(connection, table_, kDefinition, "positions", stop));
-  target_oid_ = target_oid;
-  storage_ = TRY(inspect_storage(connection, target_, target_oid, table_, starts_over, stop));
+  storage_ = std::move(storage);
   std::vector<std::int64_t> dropped;
   const auto note = [&](const Reply& ids) {
     for (int row = 0; row < ids.size(); ++row) dropped.push_back(ids.integer(row, 0));
@@ -233,10 +225,10 @@ Result<std::vector<std::int64_t>> Positions::prepare(Connection& connection,
       fmt::format("DELETE FROM {{table}} WHERE pipeline = $1 AND sink = $2 AND target = $3 AND "
                   "EXISTS (SELECT FROM {{table}} WHERE {}) RETURNING sink_id",
                   kRenamed),
-      {target_oid_}, stop)));
+      {storage_.oid}, stop)));
   TRY(execute(connection, fmt::format("UPDATE {{table}} SET target = $3 WHERE {}", kRenamed),
-              {target_oid_}, stop));
-  if (target_is_empty) {
+              {storage_.oid}, stop));
+  if (storage_.is_empty) {
     // For every sink of this table, since it may have rows again by the time they start.
     note(TRY(connection.execute(
         fmt::format(R"(
@@ -245,7 +237,7 @@ Result<std::vector<std::int64_t>> Positions::prepare(Connection& connection,
         WHERE CASE WHEN target_oid = $2::oid THEN $3::boolean ELSE target = $1 END
         RETURNING sink_id)",
                     table_.quoted()),
-        {target_.table, target_oid_, std::int64_t{storage_.was_truncated},
+        {target_.table, storage_.oid, std::int64_t{storage_.was_truncated},
          to_json(connector::with_notes({}, {{std::string(connector::note::kEmptied), "true"}}))},
         stop)));
   }
@@ -253,7 +245,7 @@ Result<std::vector<std::int64_t>> Positions::prepare(Connection& connection,
       fmt::format("UPDATE {} SET definitions = definitions || $2 "
                   "WHERE target_oid = $1::oid AND NOT definitions @> $2",
                   table_.quoted()),
-      {target_oid_, to_json(connector::with_notes({}, {{kStorageNote, storage_.note}}))}, stop));
+      {storage_.oid, to_json(connector::with_notes({}, {{kStorageNote, storage_.note}}))}, stop));
   return dropped;
 }
 
@@ -267,7 +259,7 @@ Result<std::optional<std::int64_t>> Positions::adopt(Connection& connection,
           "SELECT sink_id FROM {} WHERE pipeline = $1 AND sink = $2 AND shard = '' AND "
           "(target = $3 OR target_oid = $4::oid) ORDER BY target_oid = $4::oid DESC FOR UPDATE",
           table_.quoted()),
-      {adoption.pipeline, adoption.sink, target_.table, target_oid_}, stop));
+      {adoption.pipeline, adoption.sink, target_.table, storage_.oid}, stop));
   if (found.size() == 0) return std::nullopt;
   const std::int64_t id = found.integer(0, 0);
   TRY(execute(connection, "DELETE FROM {table} WHERE {mine} AND sink_id <> $4", {id}, stop));
@@ -329,7 +321,7 @@ Result<Positions::Found> Positions::take_over(Connection& connection, std::stop_
   sink_id_ = raised.integer(0, 0);
   routing_.writers = static_cast<std::size_t>(raised.integer(0, 2));
   routing_.key = key_in(raised.text(0, 3));
-  return raised.integer(0, 1) == target_oid_ ? Found::kThisTable : Found::kAnotherTable;
+  return raised.integer(0, 1) == storage_.oid ? Found::kThisTable : Found::kAnotherTable;
 }
 
 std::unexpected<Error> Positions::table_was_replaced() const {
@@ -500,7 +492,7 @@ Result<> Positions::replace(Connection& connection, const connector::SinkState& 
                              conflict_rule, copy_id, shard)
         VALUES ($1, $2, $3, $4, $5, $6, $7::oid, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17,
                 $18, $19, {shard}))",
-                {writer, kFormatVersion, sink_id_, target_oid_, epoch_, sequence, count,
+                {writer, kFormatVersion, sink_id_, storage_.oid, epoch_, sequence, count,
                  connector::Routing::kVersion, stored_key(state.routing), definitions,
                  connector::to_json(state.origin), connector::to_json(checkpoint),
                  connector::to_json(floor), std::int64_t{wrote_rows}, rule_, copy_id_},
@@ -538,7 +530,7 @@ Result<> Positions::explain_absence(Connection& connection, std::stop_token stop
               {sink_id_, target_.quoted(), storage_.relation, copy_id_}, stop));
   // After a failover, a later sink of this very copy may have raised it.
   if (found.integer(0, 3) > epoch_) return taken_over();
-  if (found.integer(0, 0) == epoch_ && found.integer(0, 1) != target_oid_) {
+  if (found.integer(0, 0) == epoch_ && found.integer(0, 1) != storage_.oid) {
     return resume_because(fmt::format("{} has been replaced", target_.quoted()));
   }
   if (found.integer(0, 0) == epoch_ && found.integer(0, 2) != storage_.file) {

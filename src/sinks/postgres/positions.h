@@ -46,21 +46,19 @@ class Positions {
   // Fails if a newer Penstock stored them. The table must exist.
   Result<> check_version(postgres::Connection& connection, std::stop_token stop) const;
   // The cursors that a start would find, read without taking over. The table must exist.
-  Result<connector::SinkState> peek(postgres::Connection& connection, std::int64_t target_oid,
-                                    bool target_is_empty, std::stop_token stop) const;
+  Result<connector::SinkState> peek(postgres::Connection& connection, const Storage& storage,
+                                    std::stop_token stop) const;
 
   // The positions in the table, and the pipeline's others. One that cannot be read is left out.
   Result<std::vector<connector::StoredSink>> beside(postgres::Connection& connection,
-                                                    std::int64_t target_oid, bool target_is_empty,
-                                                    bool was_truncated, std::stop_token stop) const;
+                                                    const Storage& storage,
+                                                    std::stop_token stop) const;
 
   // Creates `_penstock_positions` if need be. Positions belong to the table itself, not its name:
   // they follow a renamed one, and are dropped if it was truncated or an empty one has replaced it.
   // Returns the ids of the sinks whose positions were dropped.
-  Result<std::vector<std::int64_t>> prepare(postgres::Connection& connection,
-                                            std::int64_t target_oid, bool target_is_empty,
-                                            bool starts_over, std::stop_token stop);
-  bool was_truncated() const { return storage_.was_truncated; }
+  Result<std::vector<std::int64_t>> prepare(postgres::Connection& connection, Storage storage,
+                                            std::stop_token stop);
 
   // Gives another sink's rows this sink's names. Returns its id, or nothing if it has none.
   Result<std::optional<std::int64_t>> adopt(postgres::Connection& connection,
@@ -125,7 +123,6 @@ class Positions {
   std::string shard_;
   postgres::TableName target_;
   postgres::TableName table_;
-  std::int64_t target_oid_ = 0;
   Storage storage_;
   std::int64_t sink_id_ = 0;
   std::int64_t epoch_ = 0;

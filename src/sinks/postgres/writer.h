@@ -27,6 +27,7 @@ struct Destination {
   Positions positions;
   DeadLetters dead_letters;
   bool keeps_dead_letters = false;
+  Storage storage;  // As checking or opening the sink last found it.
 };
 
 // Makes each commit one transaction: the undo, the rows, their journal entries and the position.

@@ -168,19 +168,9 @@ Result<connector::SinkState> check_sink(const Request& request, Destination& des
     TRY(check_own_table(connection, destination.dead_letters.table(), privileges, stop));
   }
 
+  destination.storage = TRY(inspect_storage(connection, name, positions.table(), stop));
   if (!has_positions || clear_state) return connector::SinkState{.writers = {{}}};
-  const bool empty = !existing || TRY(is_known_empty(connection, name, stop));
-  return positions.peek(connection, existing ? existing->oid : 0, empty, stop);
-}
-
-Result<bool> is_known_empty(Connection& connection, const postgres::TableName& name,
-                            std::stop_token stop) {
-  const Reply sees_all = TRY(connection.execute(
-      "SELECT has_any_column_privilege($1::text, 'SELECT') AND NOT row_security_active($1::text)",
-      {name.quoted()}, stop));
-  if (!sees_all.boolean(0, 0)) return false;
-  const std::string any = fmt::format("SELECT FROM {} LIMIT 1", name.quoted());
-  return TRY(connection.execute(any, {}, stop)).size() == 0;
+  return positions.peek(connection, destination.storage, stop);
 }
 
 }  // namespace penstock::sinks::pg

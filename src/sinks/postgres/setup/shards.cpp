@@ -9,7 +9,6 @@
 #include "connector/checkpoint_json.h"
 #include "connector/notes.h"
 #include "connector/slice.h"
-#include "sinks/postgres/setup/sink_setup.h"
 #include "sinks/postgres/undo/undo.h"
 
 namespace penstock::sinks::pg {
@@ -21,20 +20,19 @@ using postgres::Reply;
 constexpr std::string_view kOthers =
     "pipeline = $1 AND sink = $2 AND shard <> $3 AND (target = $4 OR target_oid = $5::oid)";
 
-Result<Reply> query_others(Connection& connection, const Destination& to, std::int64_t oid,
-                           std::string_view sql, std::stop_token stop) {
+Result<Reply> query_others(Connection& connection, const Destination& to, std::string_view sql,
+                           std::stop_token stop) {
   const Positions& own = to.positions;
-  return connection.execute(fmt::format(fmt::runtime(sql), own.table().quoted(), kOthers),
-                            {own.pipeline(), own.sink(), own.shard(), to.table.name.table, oid},
-                            stop);
+  return connection.execute(
+      fmt::format(fmt::runtime(sql), own.table().quoted(), kOthers),
+      {own.pipeline(), own.sink(), own.shard(), to.table.name.table, to.storage.oid}, stop);
 }
 
 // Those of a table that was dropped do not count.
 Result<std::vector<connector::ShardPosition>> read_overlapping(Connection& connection,
                                                                const Destination& to,
-                                                               std::int64_t oid,
                                                                std::stop_token stop) {
-  const Reply rows = TRY(query_others(connection, to, oid, R"(
+  const Reply rows = TRY(query_others(connection, to, R"(
       SELECT shard, target_oid::oid, checkpoint, origin, undo_floor, conflict_rule, routing_key,
              writer_count, count(*) OVER (PARTITION BY shard)
       FROM {} WHERE {} AND checkpoint <> '{{}}' ORDER BY shard, writer)",
@@ -44,8 +42,8 @@ Result<std::vector<connector::ShardPosition>> read_overlapping(Connection& conne
   for (int row = 0; row < rows.size(); ++row) {
     const std::string_view name = rows.text(row, 0);
     if (!TRY(connector::shards_overlap(to.positions.shard(), name))) continue;
-    if (rows.integer(row, 1) != oid) {
-      if (TRY(is_known_empty(connection, to.table.name, stop))) continue;
+    if (rows.integer(row, 1) != to.storage.oid) {
+      if (to.storage.is_empty) continue;
       return to.positions.table_was_replaced();
     }
     TRY(to.positions.check_complete(rows.integer(row, 8), rows.integer(row, 7)));
@@ -63,7 +61,7 @@ Result<std::vector<connector::ShardPosition>> read_overlapping(Connection& conne
   if (overlapping.empty()) return overlapping;
 
   const Reply definitions = TRY(query_others(
-      connection, to, oid,
+      connection, to,
       "SELECT shard, key, value FROM {}, jsonb_each_text(definitions) WHERE {} AND writer = 0",
       stop));
   for (int row = 0; row < definitions.size(); ++row) {
@@ -83,13 +81,9 @@ Result<connector::OverlappingShards> find_overlapping(const Destination& to, std
   connector::OverlappingShards overlapping{.way_to_start_over =
                                                "drop the table " + to.table.name.quoted()};
   Connection connection(to.target);
-  const auto table = TRY(postgres::describe(connection, to.table.name, stop));
-  const postgres::TableName& positions = to.positions.table();
-  if (table && TRY(postgres::describe(connection, positions, stop)) &&
-      !TRY(inspect_storage(connection, to.table.name, table->oid, positions, /*starts_over=*/true,
-                           stop))
-           .was_truncated) {
-    overlapping.positions = TRY(read_overlapping(connection, to, table->oid, stop));
+  if (to.storage.oid != 0 && !to.storage.was_truncated &&
+      TRY(postgres::describe(connection, to.positions.table(), stop))) {
+    overlapping.positions = TRY(read_overlapping(connection, to, stop));
   }
   return overlapping;
 }
@@ -130,8 +124,8 @@ Result<> check_for_renames(Connection& connection, const Destination& to,
 Result<OtherShards> OtherShards::lock(Connection& connection, const Destination& to,
                                       std::stop_token stop) {
   OtherShards others(connection, to, stop);
-  const Reply rows = TRY(query_others(connection, to, to.table.oid,
-                                      "SELECT DISTINCT shard, sink_id FROM {} WHERE {}", stop));
+  const Reply rows =
+      TRY(query_others(connection, to, "SELECT DISTINCT shard, sink_id FROM {} WHERE {}", stop));
   for (int row = 0; row < rows.size(); ++row) {
     if (TRY(connector::shards_overlap(to.positions.shard(), rows.text(row, 0)))) {
       others.overlapping_ids_.push_back(rows.integer(row, 1));
@@ -149,7 +143,7 @@ Result<OtherShards> OtherShards::lock(Connection& connection, const Destination&
 
 Result<> OtherShards::expect(const std::vector<connector::ShardPosition>& expected) const {
   if (overlapping_ids_.empty() && expected.empty()) return {};
-  if (TRY(read_overlapping(connection_, to_, to_.table.oid, stop_)) == expected) return {};
+  if (TRY(read_overlapping(connection_, to_, stop_)) == expected) return {};
   return std::unexpected(Error{.message = "another run of the pipeline has just moved its position",
                                .retry = Retry::kResume});
 }

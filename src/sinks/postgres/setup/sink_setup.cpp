@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <ranges>
+#include <utility>
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -77,7 +78,8 @@ class SinkSetup {
       TRY(to_.dead_letters.pass_on(connection_, theirs, to_.positions.sink_id(), stop_));
       connector::SinkState state = merge.state;
       state.routing.key = to_.table.key;
-      return to_.positions.merge_shards(connection_, state, /*wrote_rows=*/!empty_, stop_);
+      return to_.positions.merge_shards(connection_, state, /*wrote_rows=*/!to_.storage.is_empty,
+                                        stop_);
     });
   }
 
@@ -110,11 +112,15 @@ class SinkSetup {
     }
     to_.table = TRY(fit_to_existing(wanted, request_.upstream_key, existing));
     TRY(find_limits(connection_, to_.table, stop_));
-    empty_ = TRY(is_known_empty(connection_, to_.table.name, stop_));
+    to_.storage = TRY(inspect_storage(connection_, wanted.name, to_.positions.table(), stop_));
+    if (to_.storage.doubt && !starts_over) return std::unexpected(*to_.storage.doubt);
     TRY(Journal::create(connection_, wanted.name.schema, stop_));
     if (to_.keeps_dead_letters) TRY(to_.dead_letters.create(connection_, stop_));
-    return forget(
-        TRY(to_.positions.prepare(connection_, to_.table.oid, empty_, starts_over, stop_)));
+    TRY(forget(TRY(to_.positions.prepare(connection_, to_.storage, stop_))));
+    // Any position that is stored from here on is of the new file.
+    was_truncated_ = std::exchange(to_.storage.was_truncated, false);
+    to_.storage.doubt.reset();
+    return {};
   }
 
   Result<connector::SinkState> take_over(const std::optional<connector::Clearing>& clearing) {
@@ -127,7 +133,7 @@ class SinkSetup {
                            positions.routing().key == to_.table.key;
     WriterState cleared;
     // An undo would put deleted rows back into a table that was emptied in order to start over.
-    if (found == Found::kThisTable && !(clear_state && empty_)) {
+    if (found == Found::kThisTable && !(clear_state && to_.storage.is_empty)) {
       auto writer_states = positions.writer_states(connection_, stop_);
       // --clear-state is also the remedy for positions that cannot be read.
       if (!writer_states && (!clear_state || writer_states.error().retry != Retry::kNever))
@@ -246,8 +252,8 @@ class SinkSetup {
     const Table& table = to_.table;
     if (created_) log_.info("created the table {}", name_);
     if (!alteration_.empty()) log_.info("ran {}", alteration_);
-    if (to_.positions.was_truncated()) log_.warn("{} was truncated, so it is filled again", name_);
-    if (starts_afresh && !empty_ && table.key.empty() && !has_siblings_) {
+    if (was_truncated_) log_.warn("{} was truncated, so it is filled again", name_);
+    if (starts_afresh && !to_.storage.is_empty && table.key.empty() && !has_siblings_) {
       log_.info(
           "{} has rows of other sinks or programs, and no key: this sink adds its own to them",
           name_);
@@ -270,7 +276,7 @@ class SinkSetup {
   // What there is to report once it is committed.
   std::string alteration_;
   bool created_ = false;
-  bool empty_ = false;
+  bool was_truncated_ = false;
   bool has_siblings_ = false;
   bool abandoned_ = false;
 };

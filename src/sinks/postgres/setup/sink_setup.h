@@ -23,13 +23,10 @@ struct Request {
 };
 
 // Finds what would make opening, a write or an undo fail. It changes nothing in the
-// database. Fills in the key and rule of `destination`, and returns the cursors that opening would.
+// database. Fills in the key, rule and storage of `destination`, and returns the cursors that
+// opening would.
 Result<connector::SinkState> check_sink(const Request& request, Destination& destination,
                                         bool clear_state, std::stop_token stop);
-
-// False if the role cannot tell: it may only insert, or row-level security may hide rows.
-Result<bool> is_known_empty(postgres::Connection& connection, const postgres::TableName& name,
-                            std::stop_token stop);
 
 // Creates what is missing, takes over from any other copy, and fills in `destination`.
 Result<connector::SinkState> open_sink(const Request& request, Destination& destination,

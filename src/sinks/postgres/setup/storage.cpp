@@ -3,74 +3,114 @@
 #include <fmt/format.h>
 
 #include "base/text/text.h"
-#include "sinks/postgres/setup/sink_setup.h"
 
 namespace penstock::sinks::pg {
+namespace {
 
-Result<Storage> inspect_storage(postgres::Connection& connection, const postgres::TableName& table,
-                                std::int64_t oid, const postgres::TableName& positions,
-                                bool starts_over, std::stop_token stop) {
+using postgres::Connection;
+using postgres::Reply;
+
+// Whether the table has a row that a TRUNCATE would have taken. VACUUM FULL and CLUSTER keep each
+// row's xmin, frozen or not, and a row that came after a TRUNCATE is younger than both the last
+// position with the old note and the table's row in pg_class. Either may since have been updated
+// for another reason, so both are asked. An ALTER TABLE that rewrites the rows gives them its own
+// xmin, which the columns of their new TOAST table have too.
+Result<bool> has_row_from_before(Connection& connection, const postgres::TableName& table,
+                                 const postgres::TableName& positions, const Storage& storage,
+                                 std::string_view old_note, bool was_altered,
+                                 std::stop_token stop) {
+  auto found = connection.execute(
+      fmt::format(R"(
+      WITH file AS (SELECT oid, coalesce(nullif(reltoastrelid, 0), oid) AS toast
+                    FROM pg_catalog.pg_class WHERE oid = $1::oid)
+      SELECT FROM {} AS stored
+      WHERE (age(stored.xmin) >= (SELECT min(age(p.xmin)) FROM {} p
+                                  WHERE target_oid = $2::oid AND definitions ->> '({})' = $3)
+             AND age(stored.xmin) > (SELECT max(age(c.xmin)) FROM pg_catalog.pg_class c, file
+                                     WHERE c.oid IN (file.oid, toast)))
+         OR ($4::boolean AND stored.xmin IN (SELECT a.xmin FROM pg_catalog.pg_attribute a, file
+                                             WHERE attrelid = toast))
+      LIMIT 1)",
+                  table.quoted(), positions.quoted(), kStorageNote),
+      {storage.relation, storage.oid, std::string(old_note), std::int64_t{was_altered}}, stop);
+  // Not every role may read xmin, and not every extension's table has one.
+  if (!found && found.error().retry == Retry::kNever && !found.error().code.empty()) return false;
+  return TRY(std::move(found)).size() > 0;
+}
+
+}  // namespace
+
+Result<Storage> inspect_storage(Connection& connection, const postgres::TableName& table,
+                                const postgres::TableName& positions, std::stop_token stop) {
+  const Reply found = TRY(connection.execute(R"(
+      SELECT c.oid, has_any_column_privilege(c.oid, 'SELECT') AND NOT row_security_active(c.oid),
+             EXISTS (SELECT FROM pg_catalog.pg_class WHERE relnamespace = n.oid AND relname = $3),
+             relkind IN ('r', 'p')
+      FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
+      WHERE nspname = $1 AND relname = $2)",
+                                             {table.schema, table.table, positions.table}, stop));
+  if (found.size() == 0) return Storage();
+  Storage storage{.oid = found.integer(0, 0), .sees_all_rows = found.boolean(0, 1)};
   // First, since within a transaction its lock keeps the file as it is.
-  const bool is_empty = TRY(is_known_empty(connection, table, stop));
-  const postgres::Reply now = TRY(connection.execute(R"(
-      SELECT c.oid, pg_relation_filenode(c.oid), pg_relation_size(c.oid) = 0,
-             reltuples < 0 OR (reltuples = 0 AND current_setting('server_version_num')::int < 140000),
+  const std::string any_row = fmt::format("SELECT FROM {} LIMIT 1", table.quoted());
+  storage.is_empty =
+      storage.sees_all_rows && TRY(connection.execute(any_row, {}, stop)).size() == 0;
+  const std::string its_positions =
+      fmt::format("WHERE target_oid = {}::regclass;", postgres::quote_literal(table.quoted()));
+  storage.emptying =
+      fmt::format("{} {};", found.boolean(0, 3) ? "TRUNCATE" : "DELETE FROM", table.quoted());
+  // A role that cannot see that the table is empty is told so by the lack of a position.
+  if (!storage.sees_all_rows)
+    storage.emptying += fmt::format(" DELETE FROM {} {}", positions.quoted(), its_positions);
+
+  // TRUNCATE replaces the files of a table and of its TOAST table in two commands of one
+  // transaction, and VACUUM FULL in one. It also leaves the rows uncounted, until the next ANALYZE.
+  const Reply now = TRY(connection.execute(R"(
+      SELECT c.oid, pg_relation_filenode(c.oid), pg_relation_size(c.oid) = 0, c.reltuples < 0,
              (SELECT hashtext(string_agg(concat_ws(' ', attnum, atttypid, atttypmod), ',' ORDER BY attnum))
               FROM pg_catalog.pg_attribute WHERE attrelid = c.oid),
-             pg_stat_get_tuples_inserted(c.oid), pg_stat_get_tuples_deleted(c.oid)
-      FROM pg_catalog.pg_class c
+             toast.xmin = c.xmin AND toast.cmin::text::bigint = c.cmin::text::bigint + 1
+      FROM pg_catalog.pg_class c LEFT JOIN pg_catalog.pg_class toast ON toast.oid = c.reltoastrelid
       WHERE c.oid = coalesce((SELECT min(relid::oid) FROM pg_partition_tree($1::oid) WHERE isleaf), $1::oid))",
-                                                     {oid}, stop));
+                                           {storage.oid}, stop));
   if (now.size() == 0) return fail_for_now(fmt::format("{} has just been dropped", table.quoted()));
-  Storage storage{now.integer(0, 0), now.integer(0, 1)};
-  storage.note = fmt::format("{} {} {}", storage.relation, now.text(0, 4), storage.file);
-  if (storage.file == 0 || !TRY(postgres::describe(connection, positions, stop))) return storage;
-
-  const postgres::Reply stored =
-      TRY(connection.execute(fmt::format(R"(
-          SELECT definitions ->> '({})', updated_at < greatest(
-                     pg_stat_get_last_analyze_time($2), pg_stat_get_last_autoanalyze_time($2),
-                     pg_stat_get_last_vacuum_time($2), pg_stat_get_last_autovacuum_time($2))
-          FROM {} WHERE target_oid = $1::oid AND wrote_rows)",
-                                         kStorageNote, positions.quoted()),
-                             {oid, storage.relation}, stop));
-  // VACUUM FULL counts the rows; after TRUNCATE there is no count, until the next ANALYZE or
-  // VACUUM.
+  storage.relation = now.integer(0, 0);
+  storage.file = now.integer(0, 1);
+  const bool has_no_pages = now.boolean(0, 2);
   const bool is_uncounted = now.boolean(0, 3);
-  for (int row = 0; row < stored.size(); ++row) {
-    const std::vector<std::string_view> before = split(stored.text(row, 0), ' ');
+  const std::string_view columns = now.text(0, 4);
+  const bool looks_truncated = is_uncounted || now.boolean(0, 5);
+  storage.note = fmt::format("{} {} {}", storage.relation, columns, storage.file);
+  const bool has_positions = found.boolean(0, 2);
+  if (storage.file == 0 || !has_positions) return storage;
+
+  const auto doubt = [&](std::string_view problem) {
+    storage.doubt = Error{
+        .message = fmt::format("{} {}", table.quoted(), problem),
+        .hint = fmt::format("to have it filled again, run {} to go on with the rows that it has, "
+                            "run UPDATE {} SET definitions = definitions - '({})' {}",
+                            storage.emptying, positions.quoted(), kStorageNote, its_positions)};
+  };
+  const Reply notes =
+      TRY(connection.execute(fmt::format("SELECT DISTINCT definitions ->> '({})' FROM {} WHERE "
+                                         "target_oid = $1::oid AND wrote_rows",
+                                         kStorageNote, positions.quoted()),
+                             {storage.oid}, stop));
+  for (int row = 0; row < notes.size(); ++row) {
+    const std::vector<std::string_view> before = split(notes.text(row, 0), ' ');
     if (before.size() != 3) {
-      storage.was_truncated |= is_empty && is_uncounted && now.boolean(0, 2);
+      storage.was_truncated |= storage.is_empty && is_uncounted && has_no_pages;
       continue;
     }
     // Another relation is a restored copy, or the next partition once the oldest is dropped.
     if (parse_int64(before[0]) != storage.relation || parse_int64(before[2]) == storage.file)
       continue;
-    const bool was_altered = before[1] != now.text(0, 4);
-    const auto ask = [&](std::string_view problem) {
-      // A role that cannot see that the table is empty is told so by the lack of a position.
-      const std::string own =
-          fmt::format("WHERE target_oid = {}::regclass;", postgres::quote_literal(table.quoted()));
-      const std::string refill = !is_empty && now.boolean(0, 2)
-                                     ? fmt::format("DELETE FROM {} {}", positions.quoted(), own)
-                                     : fmt::format("TRUNCATE {};", table.quoted());
-      return fail(fmt::format("{} {}", table.quoted(), problem),
-                  fmt::format("to have it filled again, run {} to go on with the rows that it has, "
-                              "run UPDATE {} SET definitions = definitions - '({})' {}",
-                              refill, positions.quoted(), kStorageNote, own));
-    };
-    if (!is_empty) {
-      if (!is_uncounted || was_altered || storage.relation != oid || starts_over) continue;
-      return ask("was truncated, and has rows that Penstock did not write");
-    }
-    if (!is_uncounted && !was_altered && !stored.boolean(row, 1)) continue;
-    // Where it has been counted again since, only the number of deleted rows can tell.
-    const std::int64_t inserted = now.integer(0, 5);
-    const std::int64_t deleted = now.integer(0, 6);
-    if (is_uncounted || starts_over || (deleted == 0 && inserted > 0)) {
+    if (storage.is_empty) {
       storage.was_truncated = true;
-    } else if (deleted == 0 || deleted < inserted - inserted / 10) {  // Some were rolled back.
-      return ask("is empty, and may have been truncated");
+      if (!looks_truncated) doubt("is empty, and may have been truncated");
+    } else if (!TRY(has_row_from_before(connection, table, positions, storage, notes.text(row, 0),
+                                        /*was_altered=*/before[1] != columns, stop))) {
+      doubt("may have been truncated: none of its rows is known to be from before");
     }
   }
   return storage;

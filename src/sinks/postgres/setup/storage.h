@@ -1,9 +1,11 @@
 #pragma once
 
 // TRUNCATE gives a table a new file, and so do VACUUM FULL and some kinds of ALTER TABLE, which
-// keep its rows. A position notes the file, and Postgres's statistics tell the two apart.
+// keep its rows. A position notes the file. Once that has changed, the sink goes on only if the
+// table still has a row from before. Statistics cannot tell, since ANALYZE overwrites them.
 
 #include <cstdint>
+#include <optional>
 #include <stop_token>
 #include <string>
 
@@ -14,16 +16,21 @@ namespace penstock::sinks::pg {
 // The name of the note among a position's definitions.
 inline constexpr const char* kStorageNote = "storage";
 
+// The defaults are those of a table that does not exist.
 struct Storage {
+  std::int64_t oid = 0;
+  bool sees_all_rows = true;  // False if the role may only insert, or has row-level security.
+  bool is_empty = true;       // False if the role cannot tell.
+  std::string emptying;       // The statements after which the table is filled again.
   std::int64_t relation = 0;  // The table, or its oldest partition.
   std::int64_t file = 0;      // Zero for a view.
   std::string note;
   bool was_truncated = false;  // Since a position in it was stored. It is then empty.
+  // If only the user can say whether rows are missing. It stops a sink that does not start over.
+  std::optional<Error> doubt;
 };
 
-// Fails if the table was truncated and has since been given rows, unless `starts_over`.
 Result<Storage> inspect_storage(postgres::Connection& connection, const postgres::TableName& table,
-                                std::int64_t oid, const postgres::TableName& positions,
-                                bool starts_over, std::stop_token stop);
+                                const postgres::TableName& positions, std::stop_token stop);
 
 }  // namespace penstock::sinks::pg

@@ -6,7 +6,6 @@
 #include <fmt/format.h>
 
 #include "connector/checkpoint_json.h"
-#include "sinks/postgres/setup/sink_setup.h"
 #include "sinks/postgres/setup/storage.h"
 #include "sinks/postgres/undo/image.h"
 #include "sinks/postgres/undo/undo.h"
@@ -53,6 +52,8 @@ Result<> check_was_not_moved(Connection& connection, const postgres::TableName& 
 }  // namespace
 
 Result<connector::Survey> survey(const Destination& to, bool starts_over, std::stop_token stop) {
+  const Storage& storage = to.storage;
+  if (storage.doubt && !starts_over) return std::unexpected(*storage.doubt);
   Connection connection(to.target);
   const postgres::TableName& name = to.table.name;
   // Two secrets may name one database in different ways.
@@ -63,34 +64,16 @@ Result<connector::Survey> survey(const Destination& to, bool starts_over, std::s
       .table = name.quoted(),
       .can_undo_for_others = true};
 
-  const auto table = TRY(postgres::describe(connection, name, stop));
-  const std::int64_t oid = table ? table->oid : 0;
-  const bool is_empty = !table || TRY(is_known_empty(connection, name, stop));
-  if (TRY(postgres::describe(connection, to.positions.table(), stop))) {
-    const bool was_truncated =
-        table &&
-        TRY(inspect_storage(connection, name, oid, to.positions.table(), starts_over, stop))
-            .was_truncated;
-    found.sinks = TRY(to.positions.beside(connection, oid, is_empty, was_truncated, stop));
-  }
-  if (is_empty) return found;
+  if (TRY(postgres::describe(connection, to.positions.table(), stop)))
+    found.sinks = TRY(to.positions.beside(connection, storage, stop));
+  if (storage.is_empty) return found;
 
+  const std::int64_t oid = storage.oid;
   const bool has_position = std::ranges::contains(found.sinks, connector::StoredSink::Writes::kHere,
                                                   &connector::StoredSink::writes);
   if (!has_position) TRY(check_was_not_moved(connection, name, to.positions.table(), oid, stop));
   found.has_stray_rows = !has_position && TRY(was_created_by_penstock(connection, name, oid, stop));
-  found.way_to_empty =
-      fmt::format("run {} {};", table->is_table ? "TRUNCATE" : "DELETE FROM", name.quoted());
-  // A role that cannot see that the table is empty is told so by the lack of a position.
-  const Reply sees_all = TRY(connection.execute(
-      "SELECT has_any_column_privilege($1::oid, 'SELECT') AND NOT row_security_active($1::oid)",
-      {oid}, stop));
-  if (!sees_all.boolean(0, 0)) {
-    found.way_to_empty +=
-        fmt::format(" DELETE FROM {} WHERE target_oid = {}::regclass;",
-                    to.positions.table().quoted(), postgres::quote_literal(name.quoted()));
-    if (!has_position) found.way_to_empty.clear();
-  }
+  if (has_position || storage.sees_all_rows) found.way_to_empty = "run " + storage.emptying;
   return found;
 }
 
