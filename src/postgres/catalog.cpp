@@ -35,11 +35,6 @@ TableName registry_beside(const TableName& name) {
   return {name.schema, fmt::format("{}tables", kOwnTablePrefix)};
 }
 
-Result<bool> exists(Connection& connection, const TableName& name, std::stop_token stop) {
-  return TRY(connection.execute(std::string(kTableOid), {name.schema, name.table}, stop)).size() >
-         0;
-}
-
 Result<bool> create_if_missing(Connection& connection, const TableName& name,
                                std::string_view definition, std::stop_token stop) {
   if (TRY(exists(connection, name, stop))) return false;
@@ -134,6 +129,11 @@ bool TableDescription::has_unique_key(std::vector<std::string> key) const {
   return std::ranges::contains(unique_keys, key);
 }
 
+Result<bool> exists(Connection& connection, const TableName& name, std::stop_token stop) {
+  return TRY(connection.execute(std::string(kTableOid), {name.schema, name.table}, stop)).size() >
+         0;
+}
+
 Result<std::optional<TableDescription>> describe(Connection& connection, const TableName& name,
                                                  std::stop_token stop) {
   const Reply found =
@@ -212,6 +212,18 @@ Result<bool> ensure_table(Connection& connection, const TableName& name,
                          {name.table, kRegistryFormatVersion, name.quoted(), std::string(purpose)},
                          stop));
   return true;
+}
+
+Result<std::string> created_for(Connection& connection, const TableName& name,
+                                std::stop_token stop) {
+  const std::string registry = registry_beside(name).quoted();
+  const Reply readable = TRY(connection.execute(
+      "SELECT has_table_privilege(to_regclass($1), 'SELECT')", {registry}, stop));
+  if (!readable.boolean(0, 0)) return "";
+  const Reply found = TRY(connection.execute(
+      fmt::format("SELECT min(purpose) FROM {} WHERE table_oid = to_regclass($1)", registry),
+      {name.quoted()}, stop));
+  return std::string(found.text(0, 0));
 }
 
 Result<> check_can_create(Connection& connection, const TableName& name, std::stop_token stop) {

@@ -56,6 +56,7 @@ struct TableDescription {
   bool has_unique_key(std::vector<std::string> key) const;
 };
 
+Result<bool> exists(Connection& connection, const TableName& name, std::stop_token stop);
 // Empty if there is no such table or view.
 Result<std::optional<TableDescription>> describe(Connection& connection, const TableName& name,
                                                  std::stop_token stop);
@@ -73,6 +74,9 @@ Result<> lock_schema(Connection& connection, const std::string& schema, std::sto
 Result<bool> ensure_table(Connection& connection, const TableName& name,
                           std::string_view definition, std::string_view purpose,
                           std::stop_token stop);
+// The purpose for which Penstock made the table. Empty if it did not, or the role cannot tell.
+Result<std::string> created_for(Connection& connection, const TableName& name,
+                                std::stop_token stop);
 
 // Fails, with the GRANT to run, unless the role could create the table.
 Result<> check_can_create(Connection& connection, const TableName& name, std::stop_token stop);

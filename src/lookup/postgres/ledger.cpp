@@ -80,7 +80,7 @@ Ledger::Ledger(const TableSettings& settings, const KeySearch& search, Log log)
 
 Result<> Ledger::check(Connection& connection, std::stop_token stop) const {
   for (const auto& table : {entries_, progress_}) {
-    if (!TRY(postgres::describe(connection, table, stop))) {
+    if (!TRY(postgres::exists(connection, table, stop))) {
       return postgres::check_can_create(connection, table, stop);
     }
     TRY(postgres::check_privileges(connection, table, {"SELECT", "INSERT", "UPDATE", "DELETE"},
@@ -141,7 +141,7 @@ Result<Takeover> Ledger::take_over(Connection& connection, const std::string& so
 
 Result<> Ledger::adopt(Connection& connection, const std::string& pipeline,
                        std::stop_token stop) const {
-  if (!TRY(postgres::describe(connection, progress_, stop))) return {};
+  if (!TRY(postgres::exists(connection, progress_, stop))) return {};
   TRY(lock(connection, stop));
   TRY(execute(connection, R"(
       UPDATE {populations} SET pipeline = $1 WHERE id = ANY ({siblings}) AND pipeline = $2

@@ -126,7 +126,7 @@ class PostgresStore final : public Store {
 
   Result<std::optional<std::string>> describe_if_empty(std::stop_token stop) override {
     const auto connection = TRY(connections_.borrow(stop));
-    const bool exists = TRY(postgres::describe(*connection, layout().name, stop)).has_value();
+    const bool exists = TRY(postgres::exists(*connection, layout().name, stop));
     const std::string any_key = fmt::format("SELECT FROM {} WHERE {} IS NOT NULL LIMIT 1",
                                             layout().from(), layout().stored_key());
     if (exists && TRY(connection->execute(any_key, {}, stop)).size() > 0) return std::nullopt;
@@ -138,7 +138,7 @@ class PostgresStore final : public Store {
 
   Result<std::optional<std::string>> describe_if_missing(std::stop_token stop) override {
     const auto connection = TRY(connections_.borrow(stop));
-    if (TRY(postgres::describe(*connection, layout().name, stop))) return std::nullopt;
+    if (TRY(postgres::exists(*connection, layout().name, stop))) return std::nullopt;
     return fmt::format("there is no table {}{}", layout().name.quoted(),
                        TRY(suggest_table(*connection, layout(), stop)));
   }
@@ -233,7 +233,7 @@ class PostgresStore final : public Store {
   }
 
   Result<> require_table(Connection& connection, std::stop_token stop) const {
-    if (!TRY(postgres::describe(connection, layout().name, stop))) {
+    if (!TRY(postgres::exists(connection, layout().name, stop))) {
       return fail(fmt::format("the table {} does not exist", layout().name.quoted()),
                   "running the pipeline, or adding a key, creates it");
     }

@@ -69,19 +69,6 @@ Result<> check_triggers(Connection& connection, const Layout& layout, std::stop_
               "`cache_sync: poll`, which needs only SELECT");
 }
 
-Result<bool> was_created_by_penstock(Connection& connection, const Layout& layout,
-                                     std::stop_token stop) {
-  const std::string registry = layout.beside("tables").quoted();
-  const postgres::Reply readable = TRY(connection.execute(
-      "SELECT has_table_privilege(to_regclass($1), 'SELECT')", {registry}, stop));
-  if (!readable.boolean(0, 0)) return false;
-  return TRY(connection.execute(
-                 fmt::format("SELECT FROM {} WHERE table_oid = $1::regclass AND purpose = $2",
-                             registry),
-                 {layout.name.quoted(), std::string(kPurpose)}, stop))
-             .size() > 0;
-}
-
 }  // namespace
 
 Result<bool> check_table(Connection& connection, const TableSettings& settings,
@@ -127,7 +114,8 @@ Result<> equip_table(Connection& connection, const TableSettings& settings, KeyS
   TRY(connection.execute("SET LOCAL lock_timeout = '250ms'", {}, stop));
   const ChangeLog change_log(layout);
   const auto state = TRY(change_log.inspect(connection, stop));
-  const bool is_ours = state.may_install && TRY(was_created_by_penstock(connection, layout, stop));
+  const bool is_ours =
+      state.may_install && TRY(postgres::created_for(connection, layout.name, stop)) == kPurpose;
 
   const bool wants_triggers =
       is_cached && (settings.sync == Sync::kTriggers || (settings.sync == Sync::kAuto && is_ours));

@@ -57,46 +57,11 @@ Result<WriterState> writer_state_in(const Reply& rows, int row) {
   return progress;
 }
 
-std::string stored_key(const connector::Routing& routing) {
-  return fmt::to_string(fmt::join(routing.key, ","));
-}
-
-std::string to_json(const connector::Definitions& definitions) {
-  std::string json = "{";
-  for (const auto& [name, digest] : definitions) {
-    if (json.size() > 1) json += ',';
-    append_json_string(json, name);
-    append_json_string(json += ':', digest);
-  }
-  return json += '}';
-}
-
 std::vector<std::string> key_in(std::string_view stored) {
   if (stored.empty()) return {};
   return {std::from_range, split(stored, ',') | std::views::transform([](auto column) {
                              return std::string(column);
                            })};
-}
-
-// Reads the columns `checkpoint, origin, definitions, routing_key` of a sink's writers.
-Result<connector::SinkState> state_in(const Reply& rows, int first, int count) {
-  connector::SinkState state{
-      .origin = TRY(connector::checkpoint_from_json(rows.text(first, 1))),
-      .routing = {static_cast<std::size_t>(count), key_in(rows.text(first, 3))}};
-  for (int row = first; row < first + count; ++row) {
-    state.writers.push_back(TRY(connector::checkpoint_from_json(rows.text(row, 0))));
-  }
-  simdjson::dom::parser parser;
-  simdjson::dom::object definitions;
-  if (parser.parse(simdjson::padded_string(rows.text(first, 2))).get(definitions) ==
-      simdjson::SUCCESS) {
-    for (const auto [name, value] : definitions) {
-      if (value.is_string()) state.definitions.emplace(name, value.get_string().value_unsafe());
-    }
-  }
-  state.notes = connector::take_notes(state.definitions);
-  state.notes.erase(kStorageNote);
-  return state;
 }
 
 // Gives a new writer the past of an old one whose rows it may get. False unless they stand level.
@@ -117,11 +82,45 @@ bool inherit(WriterState& heir, const WriterState& old, const connector::Definit
   return true;
 }
 
+}  // namespace
+
+std::string stored_key(const std::vector<std::string>& key) {
+  return fmt::to_string(fmt::join(key, ","));
+}
+
+std::string to_json(const connector::Definitions& definitions) {
+  std::string json = "{";
+  for (const auto& [name, digest] : definitions) {
+    if (json.size() > 1) json += ',';
+    append_json_string(json, name);
+    append_json_string(json += ':', digest);
+  }
+  return json += '}';
+}
+
+Result<connector::SinkState> state_in(const Reply& rows, int first, int count) {
+  connector::SinkState state{
+      .origin = TRY(connector::checkpoint_from_json(rows.text(first, 1))),
+      .routing = {static_cast<std::size_t>(count), key_in(rows.text(first, 3))}};
+  for (int row = first; row < first + count; ++row) {
+    state.writers.push_back(TRY(connector::checkpoint_from_json(rows.text(row, 0))));
+  }
+  simdjson::dom::parser parser;
+  simdjson::dom::object definitions;
+  if (parser.parse(simdjson::padded_string(rows.text(first, 2))).get(definitions) ==
+      simdjson::SUCCESS) {
+    for (const auto [name, value] : definitions) {
+      if (value.is_string()) state.definitions.emplace(name, value.get_string().value_unsafe());
+    }
+  }
+  state.notes = connector::take_notes(state.definitions);
+  state.notes.erase(kStorageNote);
+  return state;
+}
+
 std::unexpected<Error> resume_because(std::string message) {
   return std::unexpected(Error{.message = std::move(message), .retry = Retry::kResume});
 }
-
-}  // namespace
 
 void raise_floor(connector::Checkpoint& floor, const std::string& stream, Position position) {
   connector::Cursor& cursor = floor[stream];
@@ -159,129 +158,10 @@ Result<> Positions::check_version(Connection& connection, std::stop_token stop) 
               "upgrade Penstock");
 }
 
-Result<connector::SinkState> Positions::peek(Connection& connection, const Storage& storage,
-                                             std::stop_token stop) const {
-  const Reply rows = TRY(execute(connection, R"(
-      SELECT checkpoint, origin, definitions, routing_key, target_oid::oid, writer_count FROM {table}
-      WHERE pipeline = $1 AND sink = $2 AND shard = {shard} AND target = coalesce(
-          (SELECT min(target) FROM {table}
-           WHERE pipeline = $1 AND sink = $2 AND target <> $3 AND target_oid = $4::oid), $3)
-      ORDER BY writer)",
-                                 {storage.oid}, stop));
-  if (rows.size() == 0) return newcomer(connection, stop);
-  const bool replaced = rows.integer(0, 4) != storage.oid;
-  if (replaced && !storage.is_empty) return table_was_replaced();
-  TRY(check_complete(rows.size(), rows.integer(0, 5)));
-
-  connector::SinkState state = TRY(state_in(rows, 0, rows.size()));
-  if (replaced || storage.was_truncated) std::ranges::fill(state.writers, connector::Checkpoint());
-  return state;
-}
-
-Result<std::vector<connector::StoredSink>> Positions::beside(Connection& connection,
-                                                             const Storage& storage,
-                                                             std::stop_token stop) const {
-  const Reply rows = TRY(connection.execute(fmt::format(R"(
-      SELECT checkpoint, origin, definitions, routing_key, pipeline, sink, shard, sink_id,
-             target_oid = $3::oid, target = $2, count(*) OVER (PARTITION BY pipeline, sink, target, shard)
-      FROM {} WHERE pipeline = $1 OR target = $2 OR target_oid = $3::oid
-      ORDER BY pipeline, sink, target, shard, writer)",
-                                                        table_.quoted()),
-                                            {pipeline_, target_.table, storage.oid}, stop));
-  std::vector<connector::StoredSink> sinks;
-  for (int row = 0, writers = 0; row < rows.size(); row += writers) {
-    writers = static_cast<int>(rows.integer(row, 10));
-    auto state = state_in(rows, row, writers);
-    if (!state) continue;
-    const bool is_this_table = rows.boolean(row, 8);
-    const bool is_here = is_this_table || rows.boolean(row, 9);
-    if (is_here && (is_this_table ? storage.was_truncated : storage.is_empty))
-      std::ranges::fill(state->writers, connector::Checkpoint());
-    using enum connector::StoredSink::Writes;
-    sinks.push_back(
-        {.pipeline = std::string(rows.text(row, 4)),
-         .sink = std::string(rows.text(row, 5)),
-         .shard = std::string(rows.text(row, 6)),
-         .writes = is_here ? kHere : kElsewhere,
-         .state = *std::move(state),
-         .way_to_forget = fmt::format("run UPDATE {} SET definitions = '{{}}' WHERE sink_id = {};",
-                                      table_.quoted(), rows.integer(row, 7))});
-  }
-  return sinks;
-}
-
-Result<std::vector<std::int64_t>> Positions::prepare(Connection& connection, Storage storage,
-                                                     std::stop_token stop) {
-  TRY(postgres::ensure_table(connection, table_, kDefinition, "positions", stop));
+Result<> Positions::prepare(Connection& connection, Storage storage, std::stop_token stop) {
   storage_ = std::move(storage);
-  std::vector<std::int64_t> dropped;
-  const auto note = [&](const Reply& ids) {
-    for (int row = 0; row < ids.size(); ++row) dropped.push_back(ids.integer(row, 0));
-  };
-  constexpr std::string_view kRenamed =
-      "pipeline = $1 AND sink = $2 AND target <> $3 AND target_oid = $4::oid";
-  note(TRY(execute(
-      connection,
-      fmt::format("DELETE FROM {{table}} WHERE pipeline = $1 AND sink = $2 AND target = $3 AND "
-                  "EXISTS (SELECT FROM {{table}} WHERE {}) RETURNING sink_id",
-                  kRenamed),
-      {storage_.oid}, stop)));
-  TRY(execute(connection, fmt::format("UPDATE {{table}} SET target = $3 WHERE {}", kRenamed),
-              {storage_.oid}, stop));
-  if (storage_.is_empty) {
-    // For every sink of this table, since it may have rows again by the time they start.
-    note(TRY(connection.execute(
-        fmt::format(R"(
-        UPDATE {} SET checkpoint = '{{}}', undo_floor = '{{}}', definitions = $4,
-                      wrote_rows = false, target_oid = $2::oid
-        WHERE CASE WHEN target_oid = $2::oid THEN $3::boolean ELSE target = $1 END
-        RETURNING sink_id)",
-                    table_.quoted()),
-        {target_.table, storage_.oid, std::int64_t{storage_.was_truncated},
-         to_json(connector::with_notes({}, {{std::string(connector::note::kEmptied), "true"}}))},
-        stop)));
-  }
-  TRY(connection.execute(
-      fmt::format("UPDATE {} SET definitions = definitions || $2 "
-                  "WHERE target_oid = $1::oid AND NOT definitions @> $2",
-                  table_.quoted()),
-      {storage_.oid, to_json(connector::with_notes({}, {{kStorageNote, storage_.note}}))}, stop));
-  return dropped;
-}
-
-Result<std::optional<std::int64_t>> Positions::adopt(Connection& connection,
-                                                     const connector::Adoption& adoption,
-                                                     std::stop_token stop) {
-  TRY(choose_epoch(connection, stop));
-  // Waits for its commits. Another table's position comes too, for `take_over` to refuse.
-  const Reply found = TRY(connection.execute(
-      fmt::format(
-          "SELECT sink_id FROM {} WHERE pipeline = $1 AND sink = $2 AND shard = '' AND "
-          "(target = $3 OR target_oid = $4::oid) ORDER BY target_oid = $4::oid DESC FOR UPDATE",
-          table_.quoted()),
-      {adoption.pipeline, adoption.sink, target_.table, storage_.oid}, stop));
-  if (found.size() == 0) return std::nullopt;
-  const std::int64_t id = found.integer(0, 0);
-  TRY(execute(connection, "DELETE FROM {table} WHERE {mine} AND sink_id <> $4", {id}, stop));
-  // The new epoch ends a copy that still runs under the old names.
-  TRY(execute(connection,
-              "UPDATE {table} SET pipeline = $1, sink = $2, target = $3, epoch = epoch + 1, "
-              "copy_id = $5 WHERE sink_id = $4",
-              {id, copy_id_}, stop));
-  const auto renaming = [](std::string_view column) {
-    return fmt::format(
-        "{0} = CASE WHEN {0} ? $2 THEN {0} - $2 || jsonb_build_object($3::text, {0} -> $2) ELSE "
-        "{0} END",
-        column);
-  };
-  constexpr std::array kByStream{"checkpoint", "undo_floor", "origin", "definitions"};
-  for (const auto& [before, now] : adoption.streams) {
-    TRY(connection.execute(
-        fmt::format("UPDATE {} SET {} WHERE sink_id = $1", table_.quoted(),
-                    fmt::join(kByStream | std::views::transform(renaming), ", ")),
-        {id, before, now}, stop));
-  }
-  return id;
+  TRY(postgres::ensure_table(connection, table_, kDefinition, "positions", stop));
+  return choose_epoch(connection, stop);
 }
 
 // A copy keeps its epoch when it resumes, so that it never takes the pipeline back from a newer
@@ -306,7 +186,6 @@ Result<> Positions::choose_epoch(Connection& connection, std::stop_token stop) {
 }
 
 Result<Positions::Found> Positions::take_over(Connection& connection, std::stop_token stop) {
-  TRY(choose_epoch(connection, stop));
   TRY(execute(connection,
               "UPDATE {table} SET epoch = $4, copy_id = $5 "
               "WHERE pipeline = $1 AND shard = {shard} AND copy_id <> $5 AND NOT ({mine})",
@@ -401,7 +280,7 @@ Result<> Positions::merge_shards(Connection& connection, const connector::SinkSt
 Result<> Positions::store(Connection& connection, const connector::SinkState& state,
                           std::stop_token stop) const {
   TRY(postgres::lock_schema(connection, table_.schema, stop));
-  if (!TRY(postgres::describe(connection, table_, stop))) return went_back_in_time();
+  if (!TRY(postgres::exists(connection, table_, stop))) return went_back_in_time();
   const std::vector<WriterState> old = TRY(writer_states(connection, stop));
   const bool rerouted = state.routing != routing_ || old.size() != state.writers.size();
   std::vector<WriterState> next;
@@ -417,15 +296,15 @@ Result<> Positions::store(Connection& connection, const connector::SinkState& st
 
 Result<WriterState> Positions::lock(Connection& connection, std::size_t writer,
                                     std::stop_token stop) const {
-  auto found =
-      execute(connection, R"(
+  auto found = execute(
+      connection, R"(
       SELECT checkpoint, undo_floor, sequence, wrote_rows FROM {table}
       WHERE {mine} AND epoch = $4 AND writer = $5 AND writer_count = $6 AND routing_key = $7
         AND target_oid = coalesce(to_regclass($8), target_oid)
       FOR UPDATE)",
-              {epoch_, static_cast<std::int64_t>(writer),
-               static_cast<std::int64_t>(routing_.writers), stored_key(routing_), target_.quoted()},
-              stop);
+      {epoch_, static_cast<std::int64_t>(writer), static_cast<std::int64_t>(routing_.writers),
+       stored_key(routing_.key), target_.quoted()},
+      stop);
   if (!found && found.error().code == kUndefinedTable) return went_back_in_time();
   if (!found) return std::unexpected(std::move(found).error());
   if (found->size() == 0) TRY(explain_absence(connection, stop));
@@ -493,7 +372,7 @@ Result<> Positions::replace(Connection& connection, const connector::SinkState& 
         VALUES ($1, $2, $3, $4, $5, $6, $7::oid, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17,
                 $18, $19, {shard}))",
                 {writer, kFormatVersion, sink_id_, storage_.oid, epoch_, sequence, count,
-                 connector::Routing::kVersion, stored_key(state.routing), definitions,
+                 connector::Routing::kVersion, stored_key(state.routing.key), definitions,
                  connector::to_json(state.origin), connector::to_json(checkpoint),
                  connector::to_json(floor), std::int64_t{wrote_rows}, rule_, copy_id_},
                 stop));

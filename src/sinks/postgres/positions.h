@@ -23,13 +23,19 @@ struct WriterState {
   bool wrote_rows = false;
 };
 
+std::string stored_key(const std::vector<std::string>& key);
+std::string to_json(const connector::Definitions& definitions);
+// Reads the columns `checkpoint, origin, definitions, routing_key` of a sink's writers.
+Result<connector::SinkState> state_in(const postgres::Reply& rows, int first, int count);
+
 void raise_floor(connector::Checkpoint& floor, const std::string& stream, Position position);
 
-// The error that has the engine start again from what the database holds.
+// These errors have the engine start again from what the database holds.
+std::unexpected<Error> resume_because(std::string message);
 std::unexpected<Error> went_back_in_time();
 
-// One sink's rows in `_penstock_positions`, one for each writer. Every method but `check_version`
-// and `peek` runs within the caller's transaction.
+// One sink's rows in `_penstock_positions`, one for each writer. Every method that changes them
+// runs within the caller's transaction.
 class Positions {
  public:
   // All sinks of one running copy of the pipeline have the same `copy_id`.
@@ -41,29 +47,21 @@ class Positions {
 
   const std::string& pipeline() const { return pipeline_; }
   const std::string& sink() const { return sink_; }
+  std::int64_t copy_id() const { return copy_id_; }
   const std::string& shard() const { return shard_; }
   const postgres::TableName& table() const { return table_; }
   // Fails if a newer Penstock stored them. The table must exist.
   Result<> check_version(postgres::Connection& connection, std::stop_token stop) const;
-  // The cursors that a start would find, read without taking over. The table must exist.
-  Result<connector::SinkState> peek(postgres::Connection& connection, const Storage& storage,
-                                    std::stop_token stop) const;
+  // The state of a sink that is new to the pipeline.
+  Result<connector::SinkState> newcomer(postgres::Connection& connection,
+                                        std::stop_token stop) const;
+  // Runs `sql` with {table}, {shard} and {mine} filled in. Its own parameters start at $4.
+  Result<postgres::Reply> execute(postgres::Connection& connection, std::string_view sql,
+                                  std::vector<postgres::Parameter> parameters,
+                                  std::stop_token stop) const;
 
-  // The positions in the table, and the pipeline's others. One that cannot be read is left out.
-  Result<std::vector<connector::StoredSink>> beside(postgres::Connection& connection,
-                                                    const Storage& storage,
-                                                    std::stop_token stop) const;
-
-  // Creates `_penstock_positions` if need be. Positions belong to the table itself, not its name:
-  // they follow a renamed one, and are dropped if it was truncated or an empty one has replaced it.
-  // Returns the ids of the sinks whose positions were dropped.
-  Result<std::vector<std::int64_t>> prepare(postgres::Connection& connection, Storage storage,
-                                            std::stop_token stop);
-
-  // Gives another sink's rows this sink's names. Returns its id, or nothing if it has none.
-  Result<std::optional<std::int64_t>> adopt(postgres::Connection& connection,
-                                            const connector::Adoption& adoption,
-                                            std::stop_token stop);
+  // Creates `_penstock_positions` if need be, and fails if a newer copy has taken over.
+  Result<> prepare(postgres::Connection& connection, Storage storage, std::stop_token stop);
 
   // Raises the epoch, after which an older copy's commits fail, whichever sinks it has in the
   // schema.
@@ -105,15 +103,8 @@ class Positions {
 
  private:
   Result<> choose_epoch(postgres::Connection& connection, std::stop_token stop);
-  // Runs `sql` with {table}, {shard} and {mine} filled in. Its own parameters start at $4.
-  Result<postgres::Reply> execute(postgres::Connection& connection, std::string_view sql,
-                                  std::vector<postgres::Parameter> parameters,
-                                  std::stop_token stop) const;
   Result<> replace(postgres::Connection& connection, const connector::SinkState& state,
                    const std::vector<WriterState>& writer_states, std::stop_token stop) const;
-  // The state of a sink that is new to the pipeline.
-  Result<connector::SinkState> newcomer(postgres::Connection& connection,
-                                        std::stop_token stop) const;
   // Says why this run's rows are not there.
   Result<> explain_absence(postgres::Connection& connection, std::stop_token stop) const;
 

@@ -9,6 +9,7 @@
 
 #include "base/text/text.h"
 #include "config/secrets.h"
+#include "sinks/postgres/rewind_other.h"
 #include "sinks/postgres/setup/shards.h"
 #include "sinks/postgres/setup/sink_setup.h"
 #include "sinks/postgres/setup/survey.h"
@@ -19,13 +20,13 @@ namespace {
 
 class PostgresSink final : public connector::Sink {
  public:
-  PostgresSink(pg::Request request, pg::Destination destination, Log log)
-      : request_(std::move(request)), destination_(std::move(destination)), log_(std::move(log)) {}
+  PostgresSink(pg::Request request, pg::Destination destination)
+      : request_(std::move(request)), destination_(std::move(destination)) {}
 
   std::unique_ptr<Sink> for_shard(const connector::Shard& shard) const override {
     pg::Destination destination = destination_;
     destination.positions = destination_.positions.for_shard(shard.name);
-    return std::make_unique<PostgresSink>(request_, std::move(destination), log_);
+    return std::make_unique<PostgresSink>(request_, std::move(destination));
   }
 
   void expect_only_final_rows() override { request_.gets_orphans = false; }
@@ -41,7 +42,7 @@ class PostgresSink final : public connector::Sink {
   }
 
   Result<> adopt(const connector::Adoption& adoption, std::stop_token stop) override {
-    return pg::adopt_position(request_, destination_, adoption, log_, stop);
+    return pg::adopt_position(request_, destination_, adoption, stop);
   }
 
   Result<connector::OverlappingShards> overlapping(std::stop_token stop) override {
@@ -49,16 +50,16 @@ class PostgresSink final : public connector::Sink {
   }
 
   Result<> merge_shards(const connector::ShardMerge& merge, std::stop_token stop) override {
-    return pg::merge_shards(request_, destination_, merge, log_, stop);
+    return pg::merge_shards(request_, destination_, merge, stop);
   }
 
   Result<std::optional<connector::SinkState>> open(
       const std::optional<connector::Clearing>& clearing, std::stop_token stop) override {
-    return pg::open_sink(request_, destination_, clearing, log_, stop);
+    return pg::open_sink(request_, destination_, clearing, stop);
   }
 
   Result<> store(const connector::SinkState& state, std::stop_token stop) override {
-    postgres::Connection connection(destination_.target, log_);
+    postgres::Connection connection(destination_.target, destination_.log);
     pg::Positions& positions = destination_.positions;
     TRY(connection.transaction(stop, [&] { return positions.store(connection, state, stop); }));
     positions.set_routing(state.routing);
@@ -67,20 +68,19 @@ class PostgresSink final : public connector::Sink {
 
   Result<bool> rewind_other(const connector::StoredSink& other, const connector::Cursor& from,
                             const connector::Rewind& rewind, std::stop_token stop) override {
-    return pg::rewind_other(destination_, other, from, rewind, log_, stop);
+    return pg::rewind_other(destination_, other, from, rewind, stop);
   }
 
   std::vector<std::string> key() const override { return destination_.table.key; }
   bool needs_one_writer() const override { return destination_.table.merges_keys(); }
 
   std::unique_ptr<connector::SinkWriter> writer(std::size_t index) override {
-    return std::make_unique<pg::Writer>(destination_, index, log_);
+    return std::make_unique<pg::Writer>(destination_, index);
   }
 
  private:
   pg::Request request_;
   pg::Destination destination_;
-  Log log_;
   bool starts_over_ = false;
 };
 
@@ -151,16 +151,19 @@ std::unique_ptr<connector::Sink> make_sink(const connector::NodeContext& node,
   table.deduplicate = settings.boolean("deduplicate").value_or(!keeps_dead_letters);
 
   pg::Destination destination{
-      config::read_secret<postgres::Target>(node).value_or(postgres::Target{}), table,
+      config::read_secret<postgres::Target>(node).value_or(postgres::Target{}),
+      node.log,
+      table,
       pg::Positions(node.pipeline, copy_id, node.name, table.name),
-      pg::DeadLetters(node.pipeline, node.name, table.name), keeps_dead_letters};
+      pg::DeadLetters(node.pipeline, node.name, table.name),
+      keeps_dead_letters};
   pg::Request request{std::move(table),
                       input.upstream_key,
                       settings.text_or("on_schema_change", "") == "add_columns",
                       input.definitions,
                       input.has_blocks,
                       input.has_blocks};
-  return std::make_unique<PostgresSink>(std::move(request), std::move(destination), node.log);
+  return std::make_unique<PostgresSink>(std::move(request), std::move(destination));
 }
 
 }  // namespace

@@ -4,12 +4,9 @@
 
 #include <fmt/format.h>
 
-#include "postgres/errors.h"
 #include "sinks/postgres/rows/cleaning.h"
-#include "sinks/postgres/rows/limit.h"
 #include "sinks/postgres/rows/rejection.h"
 #include "sinks/postgres/undo/image.h"
-#include "sinks/postgres/undo/undo.h"
 
 namespace penstock::sinks::pg {
 namespace {
@@ -24,13 +21,11 @@ std::string place_of(const Change& change) {
 
 }  // namespace
 
-Writer::Writer(Destination destination, std::size_t index, Log log)
+Writer::Writer(Destination destination, std::size_t index)
     : to_(std::move(destination)),
       scope_{to_.positions.sink_id(), to_.positions.routing().writers, index},
-      connection_(to_.target, log, to_.table.name.quoted()),
-      table_writer_(to_.table),
-      journal_(to_.table, scope_),
-      log_(std::move(log)) {}
+      connection_(to_.target, to_.log, to_.table.name.quoted()),
+      applier_(to_.applier(scope_)) {}
 
 Result<> Writer::commit(const connector::Commit& commit, std::stop_token stop) {
   std::vector<Batch> batches = commit.batches;
@@ -44,22 +39,21 @@ Result<> Writer::commit(const connector::Commit& commit, std::stop_token stop) {
         connection_.transaction(stop, [&] { return transact(commit, changes, attempt, stop); });
     if (done) break;
     if (attempt.careful || !is_rejection(done.error())) return done;
-    const bool may_be_key = done.error().code == postgres::kUniqueViolation;
-    attempt = {.careful = !(may_be_key && table_writer_.expect_conflicts())};
+    attempt = {.careful = !applier_->recover_from(done.error())};
   }
   sequence_ = attempt.progress.sequence;
   in_doubt_.reset();
 
   const std::string table = to_.table.name.quoted();
   if (cleaned > 0) {
-    log_.warn("{}: replaced NUL or invalid UTF-8 with U+FFFD in {} values ({} so far)", table,
-              cleaned, texts_cleaned_ += cleaned);
+    to_.log.warn("{}: replaced NUL or invalid UTF-8 with U+FFFD in {} values ({} so far)", table,
+                 cleaned, texts_cleaned_ += cleaned);
   }
   if (!attempt.rejected.empty()) {
     const auto& [change, reason] = attempt.rejected.front();
-    log_.warn("{} rejected {} rows, which are now in {}; the first, at {}: {}", table,
-              attempt.rejected.size(), to_.dead_letters.table().quoted(), place_of(change),
-              reason.message);
+    to_.log.warn("{} rejected {} rows, which are now in {}; the first, at {}: {}", table,
+                 attempt.rejected.size(), to_.dead_letters.table().quoted(), place_of(change),
+                 reason.message);
   }
   if (scope_.writer == 0 && to_.table.can_undo) report_stalled_finality(attempt.progress);
   return {};
@@ -72,7 +66,7 @@ void Writer::report_stalled_finality(const WriterState& progress) {
     std::int64_t& reported = stall_reported_at_[stream];
     if (span <= kStalledBlocks || block - reported < kStalledBlocks) continue;
     reported = block;
-    log_.warn(
+    to_.log.warn(
         "the last {} blocks of source '{}' are not final, so the journal of {} keeps growing; "
         "check that the node's 'finalized' block advances, or set 'finality_depth'",
         span, stream, to_.table.name.quoted());
@@ -104,7 +98,13 @@ Result<> Writer::transact(const connector::Commit& commit, Changes changes, Atte
     return went_back_in_time();
   }
   sequence_ = progress.sequence;
-  if (commit.rewind) TRY(rewind(*commit.rewind, progress.floor, stop));
+  if (const auto& rewind = commit.rewind) {
+    const Position surviving = rewind->cursor.through;
+    const auto floor = progress.floor.find(rewind->stream);
+    if (floor != progress.floor.end() && surviving < floor->second.through)
+      return to_.positions.fork_is_too_deep(*rewind, floor->second.through);
+    TRY(to_.take_back(connection_, scope_, rewind->stream, surviving, stop));
+  }
 
   for (const auto& [stream, cursor] : commit.checkpoint) {
     raise_floor(progress.floor, stream, cursor.final_through);
@@ -115,24 +115,24 @@ Result<> Writer::transact(const connector::Commit& commit, Changes changes, Atte
       raise_floor(progress.floor, batch.stream, batch.positions.back());
     }
   }
-  TRY(journal_.prune(connection_, progress.floor, stop));
+  TRY(applier_->prune(connection_, progress.floor, stop));
 
   if (attempt.careful && !changes.empty()) {
     // A row must not be rejected for a column that has since been widened.
-    TRY(check_types_unchanged(connection_, to_.table, stop));
+    TRY(applier_->check_table(connection_, stop));
     // A deferred constraint would otherwise fail at COMMIT, too late to tell for which row.
     TRY(connection_.execute("SET CONSTRAINTS ALL IMMEDIATE", {}, stop));
     TRY(write_by_halves(changes, attempt, stop));
     TRY(to_.dead_letters.add(connection_, attempt.rejected, scope_.sink_id, progress.sequence,
                              to_.positions.routing().key, stop));
   } else if (!changes.empty()) {
-    TRY(during(write(changes, attempt, stop), [&] {
+    TRY(during(applier_->apply(connection_, changes, progress, /*careful=*/false, stop), [&] {
       return fmt::format("writing the rows from {} to {} into {}", place_of(changes.front()),
                          place_of(changes.back()), to_.table.name.quoted());
     }));
   }
   // Only now does this transaction's lock on the table keep an ALTER TABLE out.
-  if (!changes.empty()) TRY(check_types_unchanged(connection_, to_.table, stop));
+  if (!changes.empty()) TRY(applier_->check_table(connection_, stop));
 
   progress.checkpoint = commit.checkpoint;
   progress.sequence += std::ssize(attempt.rejected) + 1;
@@ -142,46 +142,9 @@ Result<> Writer::transact(const connector::Commit& commit, Changes changes, Atte
   return {};
 }
 
-Result<> Writer::rewind(const connector::Rewind& rewind, const connector::Checkpoint& floor,
-                        std::stop_token stop) {
-  const Position surviving = rewind.cursor.through;
-  if (const auto limit = floor.find(rewind.stream);
-      limit != floor.end() && surviving < limit->second.through) {
-    return to_.positions.fork_is_too_deep(rewind, limit->second.through);
-  }
-  TRY(undo(connection_, to_.table, scope_, rewind.stream, surviving, log_, stop));
-  return to_.dead_letters.remove(connection_, scope_.after(rewind.stream, surviving), stop);
-}
-
-Result<> Writer::write(Changes changes, Attempt& attempt, std::stop_token stop) {
-  TRY(check_keys(changes, to_.table.key));
-  TRY(check_limits(changes, to_.table));
-  WriterState& progress = attempt.progress;
-  const auto [plain, journalled] = TRY(journal_.divide(connection_, changes, progress.floor, stop));
-  using Way = TableWriter::Way;
-  const Way way = attempt.careful ? Way::kInsert : Way::kFastest;
-  TRY(table_writer_.write(connection_, plain, way, stop));
-  if (journalled.empty()) return {};
-  const TableTraits traits = TRY(traits_of(connection_, to_.table, stop));
-  TRY(check_can_undo(to_.table, traits));
-
-  const auto begin_step = [&](Changes step) {
-    return std::exchange(progress.sequence, progress.sequence + std::ssize(step));
-  };
-  if (to_.table.key.empty()) {
-    return journal_.insert_and_record(connection_, journalled, begin_step(journalled), stop);
-  }
-  for (const Changes step : journal_.steps(journalled, progress.floor, traits)) {
-    TRY(journal_.record(connection_, step, progress.floor, traits, begin_step(step), stop));
-    TRY(table_writer_.write(connection_, step, traits.edits_rows() ? Way::kWatchingKeys : way,
-                            stop));
-  }
-  return {};
-}
-
 Result<> Writer::write_by_halves(Changes changes, Attempt& attempt, std::stop_token stop) {
   TRY(connection_.execute("SAVEPOINT piece", {}, stop));
-  auto written = write(changes, attempt, stop);
+  auto written = applier_->apply(connection_, changes, attempt.progress, /*careful=*/true, stop);
   if (!written && !is_rejection(written.error())) return written;
   TRY(connection_.execute(written ? "RELEASE piece" : "ROLLBACK TO piece; RELEASE piece", {},
                           stop));

@@ -4,13 +4,20 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "base/batch.h"
 #include "postgres/catalog.h"
 
 namespace penstock::sinks::pg {
+
+// A condition on positions, journal entries or dead letters.
+inline std::string of_sinks(const std::vector<std::int64_t>& ids) {
+  return fmt::format("sink_id IN ({})", fmt::join(ids, ", "));
+}
 
 // One writer's part of the journal and of the dead letters. Entries hold a route, not a writer, so
 // they find their new writer when `parallelism` changes.

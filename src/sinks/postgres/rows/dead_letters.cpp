@@ -91,20 +91,6 @@ Result<bool> DeadLetters::is_usable(Connection& connection, std::stop_token stop
   return usable.boolean(0, 0);
 }
 
-// The role need not have the right to UPDATE.
-Result<> DeadLetters::pass_on(Connection& connection, const std::string& condition,
-                              std::int64_t heir, std::stop_token stop) const {
-  if (!TRY(is_usable(connection, stop))) return {};
-  constexpr std::string_view kKept =
-      "pipeline, sink, target, source, unit, unit_index, sqlstate, reason, data, created_at, "
-      "format_version, route, number";
-  TRY(connection.execute(fmt::format("WITH moved AS (DELETE FROM {0} WHERE {1} RETURNING *) "
-                                     "INSERT INTO {0} (sink_id, {2}) SELECT {3}, {2} FROM moved",
-                                     table_.quoted(), condition, kKept, heir),
-                         {}, stop));
-  return {};
-}
-
 Result<> DeadLetters::remove(Connection& connection, const std::string& condition,
                              std::stop_token stop) const {
   if (!TRY(is_usable(connection, stop))) return {};

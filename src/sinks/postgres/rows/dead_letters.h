@@ -32,9 +32,6 @@ class DeadLetters {
   // it.
   Result<> remove(postgres::Connection& connection, const std::string& condition,
                   std::stop_token stop) const;
-  // Likewise, but gives them to another sink id.
-  Result<> pass_on(postgres::Connection& connection, const std::string& condition,
-                   std::int64_t heir, std::stop_token stop) const;
 
   // Whether the table exists, and the role may read and delete its rows.
   Result<bool> is_usable(postgres::Connection& connection, std::stop_token stop) const;

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include <fmt/format.h>
 
 #include "sinks/postgres/rows/limit.h"
@@ -142,6 +144,26 @@ Result<bool> check_own_table(Connection& connection, const postgres::TableName& 
   return existing.has_value();
 }
 
+// The cursors that opening would find.
+Result<connector::SinkState> peek(Connection& connection, const Positions& positions,
+                                  const Storage& storage, std::stop_token stop) {
+  const Reply rows = TRY(positions.execute(connection, R"(
+      SELECT checkpoint, origin, definitions, routing_key, target_oid::oid, writer_count FROM {table}
+      WHERE pipeline = $1 AND sink = $2 AND shard = {shard} AND target = coalesce(
+          (SELECT min(target) FROM {table}
+           WHERE pipeline = $1 AND sink = $2 AND target <> $3 AND target_oid = $4::oid), $3)
+      ORDER BY writer)",
+                                           {storage.oid}, stop));
+  if (rows.size() == 0) return positions.newcomer(connection, stop);
+  const bool replaced = rows.integer(0, 4) != storage.oid;
+  if (replaced && !storage.is_empty) return positions.table_was_replaced();
+  TRY(positions.check_complete(rows.size(), rows.integer(0, 5)));
+
+  connector::SinkState state = TRY(state_in(rows, 0, rows.size()));
+  if (replaced || storage.was_truncated) std::ranges::fill(state.writers, connector::Checkpoint());
+  return state;
+}
+
 }  // namespace
 
 Result<connector::SinkState> check_sink(const Request& request, Destination& destination,
@@ -170,7 +192,7 @@ Result<connector::SinkState> check_sink(const Request& request, Destination& des
 
   destination.storage = TRY(inspect_storage(connection, name, positions.table(), stop));
   if (!has_positions || clear_state) return connector::SinkState{.writers = {{}}};
-  return positions.peek(connection, destination.storage, stop);
+  return peek(connection, positions, destination.storage, stop);
 }
 
 }  // namespace penstock::sinks::pg

@@ -1,15 +1,11 @@
 #include "sinks/postgres/setup/shards.h"
 
-#include <algorithm>
 #include <utility>
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include "connector/checkpoint_json.h"
-#include "connector/notes.h"
 #include "connector/slice.h"
-#include "sinks/postgres/undo/undo.h"
 
 namespace penstock::sinks::pg {
 namespace {
@@ -33,45 +29,32 @@ Result<std::vector<connector::ShardPosition>> read_overlapping(Connection& conne
                                                                const Destination& to,
                                                                std::stop_token stop) {
   const Reply rows = TRY(query_others(connection, to, R"(
-      SELECT shard, target_oid::oid, checkpoint, origin, undo_floor, conflict_rule, routing_key,
-             writer_count, count(*) OVER (PARTITION BY shard)
+      SELECT checkpoint, origin, definitions, routing_key, shard, target_oid::oid, undo_floor,
+             conflict_rule, writer_count, count(*) OVER (PARTITION BY shard)
       FROM {} WHERE {} AND checkpoint <> '{{}}' ORDER BY shard, writer)",
                                       stop));
-  const std::string key = fmt::to_string(fmt::join(to.table.key, ","));
   std::vector<connector::ShardPosition> overlapping;
-  for (int row = 0; row < rows.size(); ++row) {
-    const std::string_view name = rows.text(row, 0);
+  for (int first = 0, writers = 0; first < rows.size(); first += writers) {
+    writers = static_cast<int>(rows.integer(first, 9));
+    const std::string name(rows.text(first, 4));
     if (!TRY(connector::shards_overlap(to.positions.shard(), name))) continue;
-    if (rows.integer(row, 1) != to.storage.oid) {
+    if (rows.integer(first, 5) != to.storage.oid) {
       if (to.storage.is_empty) continue;
       return to.positions.table_was_replaced();
     }
-    TRY(to.positions.check_complete(rows.integer(row, 8), rows.integer(row, 7)));
-    if (overlapping.empty() || overlapping.back().shard != name) {
-      overlapping.push_back({.shard = std::string(name)});
-      overlapping.back().state.origin = TRY(connector::checkpoint_from_json(rows.text(row, 3)));
-    }
-    connector::ShardPosition& other = overlapping.back();
-    other.state.writers.push_back(TRY(connector::checkpoint_from_json(rows.text(row, 2))));
+    TRY(to.positions.check_complete(writers, rows.integer(first, 8)));
+    connector::ShardPosition other{name, TRY(state_in(rows, first, writers))};
     // A journal cannot be replayed under another key or rule.
-    const bool can_replay = rows.text(row, 5) == to.table.rule.text() && rows.text(row, 6) == key;
-    const auto floor = TRY(connector::checkpoint_from_json(rows.text(row, can_replay ? 4 : 2)));
-    for (const auto& [stream, cursor] : floor) raise_floor(other.floor, stream, cursor.through);
+    const bool can_replay = rows.text(first, 7) == to.table.rule.text() &&
+                            rows.text(first, 3) == stored_key(to.table.key);
+    for (int row = first; row < first + writers; ++row) {
+      const auto floor = TRY(connector::checkpoint_from_json(rows.text(row, can_replay ? 6 : 0)));
+      for (const auto& [stream, cursor] : floor) raise_floor(other.floor, stream, cursor.through);
+    }
+    other.state.routing = {};
+    other.state.notes.clear();
+    overlapping.push_back(std::move(other));
   }
-  if (overlapping.empty()) return overlapping;
-
-  const Reply definitions = TRY(query_others(
-      connection, to,
-      "SELECT shard, key, value FROM {}, jsonb_each_text(definitions) WHERE {} AND writer = 0",
-      stop));
-  for (int row = 0; row < definitions.size(); ++row) {
-    const auto other =
-        std::ranges::find(overlapping, definitions.text(row, 0), &connector::ShardPosition::shard);
-    if (other == overlapping.end()) continue;
-    other->state.definitions.emplace(definitions.text(row, 1), definitions.text(row, 2));
-  }
-  for (connector::ShardPosition& other : overlapping)
-    connector::take_notes(other.state.definitions);
   return overlapping;
 }
 
@@ -82,7 +65,7 @@ Result<connector::OverlappingShards> find_overlapping(const Destination& to, std
                                                "drop the table " + to.table.name.quoted()};
   Connection connection(to.target);
   if (to.storage.oid != 0 && !to.storage.was_truncated &&
-      TRY(postgres::describe(connection, to.positions.table(), stop))) {
+      TRY(postgres::exists(connection, to.positions.table(), stop))) {
     overlapping.positions = TRY(read_overlapping(connection, to, stop));
   }
   return overlapping;
@@ -135,8 +118,8 @@ Result<OtherShards> OtherShards::lock(Connection& connection, const Destination&
   }
   if (others.overlapping_ids_.empty()) return others;
   TRY(connection.execute(
-      fmt::format("SELECT FROM {} WHERE sink_id IN ({}) FOR UPDATE", to.positions.table().quoted(),
-                  fmt::join(others.overlapping_ids_, ", ")),
+      fmt::format("SELECT FROM {} WHERE {} FOR UPDATE", to.positions.table().quoted(),
+                  of_sinks(others.overlapping_ids_)),
       {}, stop));
   return others;
 }
@@ -144,29 +127,22 @@ Result<OtherShards> OtherShards::lock(Connection& connection, const Destination&
 Result<> OtherShards::expect(const std::vector<connector::ShardPosition>& expected) const {
   if (overlapping_ids_.empty() && expected.empty()) return {};
   if (TRY(read_overlapping(connection_, to_, stop_)) == expected) return {};
-  return std::unexpected(Error{.message = "another run of the pipeline has just moved its position",
-                               .retry = Retry::kResume});
+  return resume_because("another run of the pipeline has just moved its position");
 }
 
-Result<> OtherShards::undo_after(const connector::Checkpoint& kept, const Log& log) const {
+Result<> OtherShards::undo_after(const connector::Checkpoint& kept) const {
   for (const std::int64_t id : overlapping_ids_) {
-    const WriterScope scope{.sink_id = id};
-    for (const auto& [stream, cursor] : kept) {
-      if (to_.table.can_undo) {
-        TRY(undo(connection_, to_.table, scope, stream, cursor.through, log, stop_));
-      }
-      TRY(to_.dead_letters.remove(connection_, scope.after(stream, cursor.through), stop_));
-    }
+    for (const auto& [stream, cursor] : kept)
+      TRY(to_.take_back(connection_, {.sink_id = id}, stream, cursor.through, stop_));
   }
   return {};
 }
 
 Result<std::vector<std::int64_t>> OtherShards::retire() const {
   if (overlapping_ids_.empty()) return overlapping_ids_;
-  TRY(connection_.execute(
-      fmt::format("DELETE FROM {} WHERE sink_id IN ({})", to_.positions.table().quoted(),
-                  fmt::join(overlapping_ids_, ", ")),
-      {}, stop_));
+  TRY(connection_.execute(fmt::format("DELETE FROM {} WHERE {}", to_.positions.table().quoted(),
+                                      of_sinks(overlapping_ids_)),
+                          {}, stop_));
   return overlapping_ids_;
 }
 

@@ -5,10 +5,9 @@
 #include <utility>
 #include <vector>
 
-#include "base/log.h"
 #include "connector/sink.h"
 #include "postgres/connection.h"
-#include "sinks/postgres/writer.h"
+#include "sinks/postgres/destination.h"
 
 namespace penstock::sinks::pg {
 
@@ -34,7 +33,7 @@ class OtherShards {
   // Fails, so that the start is judged again, unless the overlapping shards stand just there.
   Result<> expect(const std::vector<connector::ShardPosition>& expected) const;
   // Takes back the overlapping shards' rows after `kept`.
-  Result<> undo_after(const connector::Checkpoint& kept, const Log& log) const;
+  Result<> undo_after(const connector::Checkpoint& kept) const;
   // Deletes the overlapping shards' positions, after which their commits fail. Returns their sink
   // ids.
   Result<std::vector<std::int64_t>> retire() const;

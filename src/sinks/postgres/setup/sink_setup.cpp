@@ -5,15 +5,14 @@
 #include <utility>
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include "base/text/json_object.h"
 #include "connector/streams.h"
 #include "sinks/postgres/rows/limit.h"
+#include "sinks/postgres/setup/adoption.h"
 #include "sinks/postgres/setup/shards.h"
 #include "sinks/postgres/undo/image.h"
 #include "sinks/postgres/undo/journal.h"
-#include "sinks/postgres/undo/undo.h"
 
 namespace penstock::sinks::pg {
 namespace {
@@ -22,12 +21,11 @@ using postgres::Reply;
 
 class SinkSetup {
  public:
-  SinkSetup(const Request& request, Destination& to, const Log& log, std::stop_token stop)
+  SinkSetup(const Request& request, Destination& to, std::stop_token stop)
       : request_(request),
         to_(to),
-        log_(log),
         stop_(std::move(stop)),
-        connection_(to.target, log),
+        connection_(to.target, to.log),
         name_(request.table.name.quoted()),
         journal_(Journal::table_in(request.table.name.schema).quoted()) {}
 
@@ -48,15 +46,14 @@ class SinkSetup {
   Result<> adopt(const connector::Adoption& adoption) {
     TRY(connection_.transaction(stop_, [&]() -> Result<> {
       TRY(prepare_tables(/*starts_over=*/true));
-      const auto id = TRY(to_.positions.adopt(connection_, adoption, stop_));
+      const auto id = TRY(take_position(connection_, to_, adoption, stop_));
       if (!id) return {};
-      const std::string its = fmt::format("sink_id = {}", *id);
       TRY(rename_streams(journal_, *id, adoption.streams));
       if (!TRY(to_.dead_letters.is_usable(connection_, stop_))) return {};
       const std::string letters = to_.dead_letters.table().quoted();
       TRY(rename_streams(letters, *id, adoption.streams));
       return amend(
-          letters, its,
+          letters, of_sinks({*id}),
           JsonObject().add("pipeline", to_.positions.pipeline()).add("sink", to_.positions.sink()));
     }));
     report(/*starts_afresh=*/false);
@@ -71,11 +68,13 @@ class SinkSetup {
       if (connector::has_begun(TRY(take_over({})).writers.front())) return {};
       const OtherShards shards = TRY(OtherShards::lock(connection_, to_, stop_));
       TRY(shards.expect(merge.shards));
-      TRY(shards.undo_after(merge.state.writers.front(), log_));
-      const std::string theirs =
-          fmt::format("sink_id IN ({})", fmt::join(TRY(shards.retire()), ", "));
-      TRY(connection_.execute(fmt::format("DELETE FROM {} WHERE {}", journal_, theirs), {}, stop_));
-      TRY(to_.dead_letters.pass_on(connection_, theirs, to_.positions.sink_id(), stop_));
+      TRY(shards.undo_after(merge.state.writers.front()));
+      const std::vector<std::int64_t> retired = TRY(shards.retire());
+      if (TRY(to_.dead_letters.is_usable(connection_, stop_))) {
+        TRY(amend(to_.dead_letters.table().quoted(), of_sinks(retired),
+                  JsonObject().add("sink_id", to_.positions.sink_id())));
+      }
+      TRY(forget(retired));
       connector::SinkState state = merge.state;
       state.routing.key = to_.table.key;
       return to_.positions.merge_shards(connection_, state, /*wrote_rows=*/!to_.storage.is_empty,
@@ -116,7 +115,8 @@ class SinkSetup {
     if (to_.storage.doubt && !starts_over) return std::unexpected(*to_.storage.doubt);
     TRY(Journal::create(connection_, wanted.name.schema, stop_));
     if (to_.keeps_dead_letters) TRY(to_.dead_letters.create(connection_, stop_));
-    TRY(forget(TRY(to_.positions.prepare(connection_, to_.storage, stop_))));
+    TRY(to_.positions.prepare(connection_, to_.storage, stop_));
+    TRY(forget(TRY(follow_table(connection_, to_, stop_))));
     // Any position that is stored from here on is of the new file.
     was_truncated_ = std::exchange(to_.storage.was_truncated, false);
     to_.storage.doubt.reset();
@@ -149,7 +149,7 @@ class SinkSetup {
       }
       if (writer_states) cleared = TRY(clear(*writer_states, *clearing));
     }
-    const std::string own = fmt::format("sink_id = {}", positions.sink_id());
+    const std::string own = of_sinks({positions.sink_id()});
     if (found != Found::kNothing) {
       TRY(cleared.checkpoint.empty() ? forget({positions.sink_id()})
                                      : to_.dead_letters.remove(connection_, own, stop_));
@@ -173,9 +173,8 @@ class SinkSetup {
       const Position kept = found == clearing.kept_through.end() ? floor.through : found->second;
       if (kept < floor.through && positions.shard().empty())
         return positions.fork_is_too_deep({stream, {kept}}, floor.through);
-      if (!to_.table.can_undo) continue;
-      TRY(undo(connection_, to_.table, {positions.sink_id()}, stream, std::max(kept, floor.through),
-               log_, stop_));
+      TRY(to_.take_back(connection_, {positions.sink_id()}, stream, std::max(kept, floor.through),
+                        stop_));
     }
     if (cleared.checkpoint.empty()) return WriterState{.wrote_rows = cleared.wrote_rows};
     TRY(rename_streams(journal_, positions.sink_id(), clearing.renamed));
@@ -237,7 +236,7 @@ class SinkSetup {
 
   Result<> forget(const std::vector<std::int64_t>& sink_ids) {
     if (sink_ids.empty()) return {};
-    const std::string theirs = fmt::format("sink_id IN ({})", fmt::join(sink_ids, ", "));
+    const std::string theirs = of_sinks(sink_ids);
     TRY(connection_.execute(fmt::format("DELETE FROM {} WHERE {}", journal_, theirs), {}, stop_));
     return to_.dead_letters.remove(connection_, theirs, stop_);
   }
@@ -250,16 +249,16 @@ class SinkSetup {
 
   void report(bool starts_afresh) const {
     const Table& table = to_.table;
-    if (created_) log_.info("created the table {}", name_);
-    if (!alteration_.empty()) log_.info("ran {}", alteration_);
-    if (was_truncated_) log_.warn("{} was truncated, so it is filled again", name_);
+    if (created_) to_.log.info("created the table {}", name_);
+    if (!alteration_.empty()) to_.log.info("ran {}", alteration_);
+    if (was_truncated_) to_.log.warn("{} was truncated, so it is filled again", name_);
     if (starts_afresh && !to_.storage.is_empty && table.key.empty() && !has_siblings_) {
-      log_.info(
+      to_.log.info(
           "{} has rows of other sinks or programs, and no key: this sink adds its own to them",
           name_);
     }
     if (abandoned_) {
-      log_.warn(
+      to_.log.warn(
           "{} has rows of blocks that are not final, written under another key or rule; a reorg of "
           "them would hold the sink",
           name_);
@@ -268,7 +267,6 @@ class SinkSetup {
 
   const Request& request_;
   Destination& to_;
-  const Log& log_;
   std::stop_token stop_;
   postgres::Connection connection_;
   std::string name_;
@@ -285,18 +283,18 @@ class SinkSetup {
 
 Result<connector::SinkState> open_sink(const Request& request, Destination& destination,
                                        const std::optional<connector::Clearing>& clearing,
-                                       const Log& log, std::stop_token stop) {
-  return SinkSetup(request, destination, log, std::move(stop)).run(clearing);
+                                       std::stop_token stop) {
+  return SinkSetup(request, destination, std::move(stop)).run(clearing);
 }
 
 Result<> adopt_position(const Request& request, Destination& destination,
-                        const connector::Adoption& adoption, const Log& log, std::stop_token stop) {
-  return SinkSetup(request, destination, log, std::move(stop)).adopt(adoption);
+                        const connector::Adoption& adoption, std::stop_token stop) {
+  return SinkSetup(request, destination, std::move(stop)).adopt(adoption);
 }
 
 Result<> merge_shards(const Request& request, Destination& destination,
-                      const connector::ShardMerge& merge, const Log& log, std::stop_token stop) {
-  return SinkSetup(request, destination, log, std::move(stop)).merge_shards(merge);
+                      const connector::ShardMerge& merge, std::stop_token stop) {
+  return SinkSetup(request, destination, std::move(stop)).merge_shards(merge);
 }
 
 }  // namespace penstock::sinks::pg

@@ -5,10 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "base/log.h"
 #include "connector/sink.h"
-#include "sinks/postgres/rows/table.h"
-#include "sinks/postgres/writer.h"
+#include "sinks/postgres/destination.h"
 
 namespace penstock::sinks::pg {
 
@@ -31,14 +29,14 @@ Result<connector::SinkState> check_sink(const Request& request, Destination& des
 // Creates what is missing, takes over from any other copy, and fills in `destination`.
 Result<connector::SinkState> open_sink(const Request& request, Destination& destination,
                                        const std::optional<connector::Clearing>& clearing,
-                                       const Log& log, std::stop_token stop);
+                                       std::stop_token stop);
 
 // In one transaction: gives the position, its journal and its dead letters the sink's names.
 Result<> adopt_position(const Request& request, Destination& destination,
-                        const connector::Adoption& adoption, const Log& log, std::stop_token stop);
+                        const connector::Adoption& adoption, std::stop_token stop);
 
 // In one transaction: undoes the shards' rows after the new position, and stores it in their place.
 Result<> merge_shards(const Request& request, Destination& destination,
-                      const connector::ShardMerge& merge, const Log& log, std::stop_token stop);
+                      const connector::ShardMerge& merge, std::stop_token stop);
 
 }  // namespace penstock::sinks::pg

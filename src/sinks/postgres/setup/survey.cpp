@@ -5,10 +5,7 @@
 
 #include <fmt/format.h>
 
-#include "connector/checkpoint_json.h"
-#include "sinks/postgres/setup/storage.h"
-#include "sinks/postgres/undo/image.h"
-#include "sinks/postgres/undo/undo.h"
+#include "postgres/catalog.h"
 
 namespace penstock::sinks::pg {
 namespace {
@@ -16,15 +13,38 @@ namespace {
 using postgres::Connection;
 using postgres::Reply;
 
-Result<bool> was_created_by_penstock(Connection& connection, const postgres::TableName& name,
-                                     std::int64_t oid, std::stop_token stop) {
-  const std::string registry =
-      postgres::TableName{name.schema, fmt::format("{}tables", postgres::kOwnTablePrefix)}.quoted();
-  const Reply readable = TRY(connection.execute(
-      "SELECT has_table_privilege(to_regclass($1), 'SELECT')", {registry}, stop));
-  if (!readable.boolean(0, 0)) return false;
-  const std::string query = fmt::format("SELECT FROM {} WHERE table_oid = $1::oid", registry);
-  return TRY(connection.execute(query, {oid}, stop)).size() > 0;
+// The positions in the table, and the pipeline's others. One that cannot be read is left out.
+Result<std::vector<connector::StoredSink>> stored_sinks(Connection& connection,
+                                                        const Destination& to,
+                                                        std::stop_token stop) {
+  const Reply rows =
+      TRY(connection.execute(fmt::format(R"(
+      SELECT checkpoint, origin, definitions, routing_key, pipeline, sink, shard, sink_id,
+             target_oid = $3::oid, target = $2, count(*) OVER (PARTITION BY pipeline, sink, target, shard)
+      FROM {} WHERE pipeline = $1 OR target = $2 OR target_oid = $3::oid
+      ORDER BY pipeline, sink, target, shard, writer)",
+                                         to.positions.table().quoted()),
+                             {to.positions.pipeline(), to.table.name.table, to.storage.oid}, stop));
+  std::vector<connector::StoredSink> sinks;
+  for (int row = 0, writers = 0; row < rows.size(); row += writers) {
+    writers = static_cast<int>(rows.integer(row, 10));
+    auto state = state_in(rows, row, writers);
+    if (!state) continue;
+    const bool is_this_table = rows.boolean(row, 8);
+    const bool is_here = is_this_table || rows.boolean(row, 9);
+    if (is_here && (is_this_table ? to.storage.was_truncated : to.storage.is_empty))
+      std::ranges::fill(state->writers, connector::Checkpoint());
+    using enum connector::StoredSink::Writes;
+    sinks.push_back(
+        {.pipeline = std::string(rows.text(row, 4)),
+         .sink = std::string(rows.text(row, 5)),
+         .shard = std::string(rows.text(row, 6)),
+         .writes = is_here ? kHere : kElsewhere,
+         .state = *std::move(state),
+         .way_to_forget = fmt::format("run UPDATE {} SET definitions = '{{}}' WHERE sink_id = {};",
+                                      to.positions.table().quoted(), rows.integer(row, 7))});
+  }
+  return sinks;
 }
 
 // A position stays behind when its table is moved with SET SCHEMA.
@@ -64,63 +84,18 @@ Result<connector::Survey> survey(const Destination& to, bool starts_over, std::s
       .table = name.quoted(),
       .can_undo_for_others = true};
 
-  if (TRY(postgres::describe(connection, to.positions.table(), stop)))
-    found.sinks = TRY(to.positions.beside(connection, storage, stop));
+  if (TRY(postgres::exists(connection, to.positions.table(), stop)))
+    found.sinks = TRY(stored_sinks(connection, to, stop));
   if (storage.is_empty) return found;
 
-  const std::int64_t oid = storage.oid;
   const bool has_position = std::ranges::contains(found.sinks, connector::StoredSink::Writes::kHere,
                                                   &connector::StoredSink::writes);
-  if (!has_position) TRY(check_was_not_moved(connection, name, to.positions.table(), oid, stop));
-  found.has_stray_rows = !has_position && TRY(was_created_by_penstock(connection, name, oid, stop));
+  if (!has_position)
+    TRY(check_was_not_moved(connection, name, to.positions.table(), storage.oid, stop));
+  found.has_stray_rows =
+      !has_position && !TRY(postgres::created_for(connection, name, stop)).empty();
   if (has_position || storage.sees_all_rows) found.way_to_empty = "run " + storage.emptying;
   return found;
-}
-
-Result<bool> rewind_other(const Destination& to, const connector::StoredSink& other,
-                          const connector::Cursor& from, const connector::Rewind& rewind,
-                          const Log& log, std::stop_token stop) {
-  Connection connection(to.target, log);
-  const std::string positions = to.positions.table().quoted();
-  const std::string& stream = rewind.stream;
-  return connection.transaction(stop, [&]() -> Result<bool> {
-    const Reply writers = TRY(connection.execute(
-        fmt::format(
-            "SELECT sink_id, writer, checkpoint, undo_floor FROM {} WHERE pipeline = $1 AND "
-            "sink = $2 AND shard = '' AND target_oid = $3::oid AND conflict_rule = $4 "
-            "ORDER BY writer FOR UPDATE",
-            positions),
-        {other.pipeline, other.sink, to.table.oid, to.table.rule.text()}, stop));
-    std::vector<connector::Checkpoint> checkpoints;
-    bool stands_there = false;
-    for (int row = 0; row < writers.size(); ++row) {
-      const auto& own =
-          checkpoints.emplace_back(TRY(connector::checkpoint_from_json(writers.text(row, 2))));
-      auto floor = TRY(connector::checkpoint_from_json(writers.text(row, 3)));
-      if (!own.contains(stream) || from.through < own.at(stream).through ||
-          rewind.cursor.through < floor[stream].through) {
-        return false;
-      }
-      stands_there |= connector::same_place(own.at(stream), from);
-    }
-    if (!stands_there || !to.table.can_undo || other.state.routing.key != to.table.key)
-      return false;
-
-    const WriterScope scope{.sink_id = writers.integer(0, 0)};
-    TRY(connection.execute(std::string(kImageSettings), {}, stop));
-    TRY(undo(connection, to.table, scope, stream, rewind.cursor.through, log, stop));
-    TRY(to.dead_letters.remove(connection, scope.after(stream, rewind.cursor.through), stop));
-    for (int row = 0; row < writers.size(); ++row) {
-      connector::Cursor& cursor = checkpoints[row].at(stream);
-      if (cursor.through <= rewind.cursor.through) continue;
-      cursor = rewind.cursor;
-      TRY(connection.execute(
-          fmt::format("UPDATE {} SET checkpoint = $1 WHERE sink_id = $2 AND writer = $3",
-                      positions),
-          {connector::to_json(checkpoints[row]), scope.sink_id, writers.integer(row, 1)}, stop));
-    }
-    return true;
-  });
 }
 
 }  // namespace penstock::sinks::pg
