@@ -131,8 +131,8 @@ class Predecessors {
     for (const auto& [index, shard] : shards_) {
       const Blocks blocks = blocks_of(index, stream);
       if (blocks.empty()) break;
-      const Cursor standing = TRY(surviving(source, shard->state, stop));
-      std::int64_t last = standing.through.unit;
+      const Cursor reached = TRY(surviving(source, shard->state, stop));
+      std::int64_t last = reached.through.unit;
       if (last < blocks.last && last < floor) {
         return fail(fmt::format("a reorg of source '{}' orphaned the last blocks of shard {}, and "
                                 "later rows can no longer be undone",
@@ -142,9 +142,9 @@ class Predecessors {
       // Rows that cannot be undone, as in a view, stay although they are not final.
       if (floor <= final_block || floor < blocks.first) last = std::min(last, final_block);
       if (last >= blocks.first) kept = at_block(last, final_block);
-      if (kept.through == standing.through) {
-        kept.anchor = standing.anchor;
-        kept.trail = standing.trail;
+      if (kept.through == reached.through) {
+        kept.anchor = reached.anchor;
+        kept.trail = reached.trail;
       }
       if (last < blocks.last) return kept;
     }

@@ -8,6 +8,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "connector/slice.h"
 #include "connector/streams.h"
 #include "engine/group/worker.h"
 
@@ -42,6 +43,15 @@ SinkState renamed(SinkState state, const Adoption& adoption) {
   rename_streams(state.definitions, adoption.streams);
   for (Checkpoint& writer : state.writers) rename_streams(writer, adoption.streams);
   return state;
+}
+
+// Two pipelines with the same SQL over their own local lists give different rows.
+Result<bool> has_local_lists(const Plan& plan, const SinkNode& sink, std::stop_token stop) {
+  for (const TableNode& table : plan.tables) {
+    if (!table.is_local || !table.upstream.empty() || !sink.checked.contains(table.name)) continue;
+    if (!TRY(table.table->store().describe_if_missing(stop))) return true;
+  }
+  return false;
 }
 
 class Adopter {
@@ -79,8 +89,7 @@ class Adopter {
 
   // For a sink without a position. `others` hold its destination's rows, and no sink claims them.
   // `has_run` if another sink has a position under the pipeline's present name.
-  Result<> follow_rename(std::span<const StoredSink> others, bool has_run, std::stop_token stop) {
-    const bool has_own_lists = TRY(has_local_lists(stop));
+  Result<> follow_rename(std::span<const StoredSink> others, bool has_run, bool has_own_lists) {
     std::vector<const StoredSink*> renames;
     std::vector<const StoredSink*> doubts;
     for (const StoredSink& other : others) {
@@ -179,10 +188,7 @@ class Adopter {
     pair.starts_earlier = !pair.has_same_start && bounds.start.through < origin.through;
     pair.ends_earlier = source.range.last_unit.value_or(INT64_MAX) < cursor.through.unit;
     pair.leaves_gap = cursor.through < bounds.start.through;
-    const bool has_ended = state.notes.empty() && cursor.is_final();
-    const std::int64_t end =
-        std::max(cursor.through.unit,
-                 last_unit_in(state.notes, stream).value_or(has_ended ? -1 : INT64_MAX));
+    const std::int64_t end = std::max(cursor.through.unit, end_of_stream(state, stream, cursor));
     pair.overlaps = bounds.start.through.unit < end &&
                     origin.through.unit < last_unit_in(notes_, source.name).value_or(INT64_MAX);
     return pair;
@@ -222,16 +228,6 @@ class Adopter {
     return std::ranges::is_permutation(std::views::values(other.state.definitions),
                                        std::views::values(node_.definitions)) &&
            (other.pipeline == plan_.name || std::ranges::all_of(pairs, &Pair::has_blocks));
-  }
-
-  // Two pipelines with the same SQL over their own local lists give different rows.
-  Result<bool> has_local_lists(std::stop_token stop) const {
-    for (const TableNode& table : plan_.tables) {
-      if (!table.is_local || !table.upstream.empty() || !node_.checked.contains(table.name))
-        continue;
-      if (!TRY(table.table->store().describe_if_missing(stop))) return true;
-    }
-    return false;
   }
 
   bool can_adopt(const StoredSink& other, const std::vector<Pair>& pairs) const {
@@ -296,10 +292,31 @@ Result<> check_has_not_swapped(const StoredSink& own, const CheckedSink& sink, c
   return {};
 }
 
+// A source without blocks that was renamed and changed looks like a new one.
+Result<> check_a_source_remains(const Plan& plan, const SinkNode& sink,
+                                const std::vector<const StoredSink*>& own) {
+  const auto feeds = [&](const std::string& stream) { return sink.upstream.contains(stream); };
+  const auto is_still_fed = [&](const StoredSink* stored) {
+    return std::ranges::any_of(std::views::keys(stored->state.writers.front()), feeds);
+  };
+  if (!sink.sink->key().empty() || std::ranges::any_of(own, is_still_fed)) return {};
+  const StoredSink& stored = *own.front();
+  const bool is_partition = !stored.shard.empty() && !TRY(Slice::from_name(stored.shard));
+  for (const SourceNode& source : plan.sources) {
+    if (!feeds(source.name) || (source.source->shape().has_blocks && !is_partition)) continue;
+    return fail(
+        fmt::format("it has a position in source '{}', which no longer feeds it, and none in "
+                    "'{}', and it has no key to stop rows from being doubled",
+                    stored.state.writers.front().begin()->first, source.name),
+        "if you renamed the source, name it back; if it is another, keep both for one run");
+  }
+  return {};
+}
+
 // A table that was emptied has no position, but its origin and its lists are still worth having.
 // Nothing can be doubled there, so a doubt refuses nothing.
 void follow_into_emptied_table(Adopter& adopter, CheckedSink& sink, const Plan& plan,
-                               std::span<const CheckedSink> sinks, std::stop_token stop) {
+                               std::span<const CheckedSink> sinks, bool has_own_lists) {
   std::vector<StoredSink> others;
   for (StoredSink stored : sink.survey.sinks) {
     if (stored.writes != Writes::kHere || has_begun(stored.state.writers.front())) continue;
@@ -311,7 +328,7 @@ void follow_into_emptied_table(Adopter& adopter, CheckedSink& sink, const Plan& 
     }
     if (!is_in_file(stored, sink, plan, sinks)) others.push_back(std::move(stored));
   }
-  std::ignore = adopter.follow_rename(others, /*has_run=*/false, stop);
+  std::ignore = adopter.follow_rename(others, /*has_run=*/false, has_own_lists);
   if (sink.adoption && sink.state) sink.state->writers = {{}};
 }
 
@@ -353,20 +370,18 @@ Result<> plan_adoptions(const Plan& plan, const BoundsBySource& all_bounds, bool
       if (const auto own = sink.own_positions(plan); !own.empty()) {
         if (!clear_state) TRY(check_has_not_swapped(*own.front(), sink, plan, sinks));
         TRY(adopter.follow_renamed_sources(*own.front()));
+        if (!clear_state && !sink.adoption) TRY(check_a_source_remains(plan, *sink.node, own));
         return adopter.check_new_sources(others);
       }
       const auto is_own_and_emptied = [&](const StoredSink& stored) {
         return stored.writes == Writes::kHere && stored.pipeline == plan.name &&
                stored.sink == sink.node->name && find_note(stored.state.notes, note::kEmptied);
       };
-      // A sink that has been there before is in no doubt, though a neighbour refills the table
-      // first.
-      auto followed = adopter.follow_rename(others, has_run, stop);
-      if (!followed && (followed.error().retry != Retry::kNever ||
-                        std::ranges::none_of(sink.survey.sinks, is_own_and_emptied))) {
-        return followed;
-      }
-      if (!sink.adoption) follow_into_emptied_table(adopter, sink, plan, sinks, stop);
+      const bool has_own_lists = TRY(has_local_lists(plan, *sink.node, stop));
+      auto followed = adopter.follow_rename(others, has_run, has_own_lists);
+      // A sink that has been there before is in no doubt, though a neighbour refills it first.
+      if (!followed && std::ranges::none_of(sink.survey.sinks, is_own_and_emptied)) return followed;
+      if (!sink.adoption) follow_into_emptied_table(adopter, sink, plan, sinks, has_own_lists);
       return {};
     };
     TRY(during(follow(), [&] { return sink.node->label(); }));

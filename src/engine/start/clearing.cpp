@@ -22,11 +22,11 @@ Result<T> unless_lasting(Result<T> result, T otherwise) {
 Cursor final_at(Position position) { return {position, position}; }
 
 // A sink's writers never hold rows of two forks, so the furthest cursor stands for them all.
-Result<Checkpoint> standing_today(const Plan& plan, const SinkState& state,
-                                  const BoundsBySource& all_bounds, std::stop_token stop) {
-  Checkpoint standing;
-  keep_furthest(standing, state);
-  for (auto& [stream, cursor] : standing) {
+Result<Checkpoint> surviving_cursors(const Plan& plan, const SinkState& state,
+                                     const BoundsBySource& all_bounds, std::stop_token stop) {
+  Checkpoint surviving;
+  keep_furthest(surviving, state);
+  for (auto& [stream, cursor] : surviving) {
     const auto source = std::ranges::find(plan.sources, source_of(stream), &SourceNode::name);
     const auto origin = state.origin.find(source_of(stream));
     // Nothing can tell whether another chain's rows are orphaned.
@@ -41,7 +41,7 @@ Result<Checkpoint> standing_today(const Plan& plan, const SinkState& state,
     if (cursor.through.unit <= all_bounds.at(source->name).final_unit)
       cursor = final_at(cursor.through);
   }
-  return standing;
+  return surviving;
 }
 
 Clearing from_the_start(const BoundsBySource& all_bounds) {
@@ -58,12 +58,12 @@ Result<Clearing> plan_clearing(const Plan& plan, Sink& sink, const BoundsBySourc
   Clearing clearing = from_the_start(all_bounds);
   const auto stored = TRY(unless_lasting(sink.check(/*clear_state=*/false, stop), {}));
   if (!stored) return clearing;
-  const Checkpoint standing = TRY(standing_today(plan, *stored, all_bounds, stop));
-  const bool is_all_final = std::ranges::all_of(std::views::values(standing), &Cursor::is_final);
-  for (const auto& [stream, cursor] : standing) {
+  const Checkpoint surviving = TRY(surviving_cursors(plan, *stored, all_bounds, stop));
+  const bool is_all_final = std::ranges::all_of(std::views::values(surviving), &Cursor::is_final);
+  for (const auto& [stream, cursor] : surviving) {
     clearing.kept_through[stream] = cursor.through;
     if (is_all_final) continue;
-    const std::string name = is_cleared(stream) ? stream : new_cleared_stream(stream, standing);
+    const std::string name = is_cleared(stream) ? stream : new_cleared_stream(stream, surviving);
     if (name != stream) clearing.renamed[stream] = name;
     clearing.cursors[name] = cursor;
   }
@@ -78,7 +78,8 @@ Result<std::map<std::string, Clearing>> plan_clearing_of_shards(const Plan& plan
   for (const ShardPosition& shard :
        TRY(unless_lasting(sink.sink->overlapping(stop), {})).positions) {
     Clearing& clearing = clearings[shard.shard] = from_the_start(all_bounds);
-    for (const auto& [stream, cursor] : TRY(standing_today(plan, shard.state, all_bounds, stop))) {
+    for (const auto& [stream, cursor] :
+         TRY(surviving_cursors(plan, shard.state, all_bounds, stop))) {
       Position& kept = clearing.kept_through[stream] = cursor.through;
       if (cursor.is_final()) continue;
       const SourceNode& source = *std::ranges::find(plan.sources, stream, &SourceNode::name);

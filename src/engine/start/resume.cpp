@@ -18,21 +18,6 @@ Checkpoint hindmost_of(const SinkState& state) {
   return hindmost;
 }
 
-// A source without blocks that was renamed and changed looks like a new one.
-Result<> check_for_renamed_source(const SinkNode& node, const SinkState& stored,
-                                  const SourceNode& added) {
-  const auto streams = std::views::keys(stored.writers.front());
-  const auto still_feeds = [&](const auto& stream) { return node.upstream.contains(stream); };
-  if (added.source->shape().has_blocks || !has_begun(stored.writers.front()) ||
-      !node.sink->key().empty() || std::ranges::any_of(streams, still_feeds)) {
-    return {};
-  }
-  return fail(fmt::format("it has a position in source '{}', which no longer feeds it, and none in "
-                          "'{}', and it has no key to stop rows from being doubled",
-                          streams.front(), added.name),
-              "if you renamed the source, name it back; if it is another, keep both for one run");
-}
-
 void report_changes(const Plan& plan, const SinkNode& node, const SinkState& stored,
                     const Log& log) {
   if (stored.definitions.empty() || find_note(stored.notes, note::kLineage) == node.lineage) return;
@@ -108,7 +93,6 @@ class Resumption {
       return {};
     }
 
-    if (stored) TRY(check_for_renamed_source(node, *stored, source));
     Cursor first = bounds.start;
     if (is_partition(*source.source)) {
       // The other sinks' positions say nothing of what this one got from the last owner.

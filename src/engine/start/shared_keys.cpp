@@ -54,9 +54,7 @@ Writer stored(const SinkState& state, const BoundsBySource& all_bounds) {
   for (const auto& [stream, cursor] : std::views::join(state.writers)) {
     if (!state.definitions.contains(stream) || !state.origin.contains(stream)) continue;
     const Cursor& origin = state.origin.at(stream);
-    const bool has_ended = state.notes.empty() && cursor.is_final();
-    const std::int64_t last =
-        last_unit_in(state.notes, stream).value_or(has_ended ? cursor.through.unit : INT64_MAX);
+    const std::int64_t last = end_of_stream(state, stream, cursor);
     writer.ranges.push_back({origin.identity, origin.through.unit, last});
     writer.has_finished &= cursor.through.unit >= last;
     const bool is_final = cursor.is_final() && cursor.through.unit >= last;

@@ -54,6 +54,13 @@ std::optional<std::int64_t> last_unit_in(const Notes& notes, const std::string& 
   return parse_int64(find_note(notes, note::kLast, source).value_or(""));
 }
 
+std::int64_t end_of_stream(const SinkState& state, const std::string& stream,
+                           const Cursor& cursor) {
+  // A position from before there were notes is taken for that of a finished job if it is final.
+  if (state.notes.empty() && cursor.is_final()) return cursor.through.unit;
+  return last_unit_in(state.notes, stream).value_or(INT64_MAX);
+}
+
 bool may_get_orphans(const Plan& plan, const SinkNode& sink, const BoundsBySource& all_bounds) {
   return std::ranges::any_of(plan.sources, [&](const SourceNode& source) {
     const SourceShape& shape = source.source->shape();

@@ -157,11 +157,8 @@ std::unique_ptr<connector::Sink> make_sink(const connector::NodeContext& node,
       pg::Positions(node.pipeline, copy_id, node.name, table.name),
       pg::DeadLetters(node.pipeline, node.name, table.name),
       keeps_dead_letters};
-  pg::Request request{std::move(table),
-                      input.upstream_key,
-                      settings.text_or("on_schema_change", "") == "add_columns",
-                      input.definitions,
-                      input.has_blocks,
+  pg::Request request{std::move(table), input.upstream_key,
+                      settings.text_or("on_schema_change", "") == "add_columns", input.has_blocks,
                       input.has_blocks};
   return std::make_unique<PostgresSink>(std::move(request), std::move(destination));
 }

@@ -22,7 +22,7 @@ Result<bool> rewind_other(const Destination& to, const connector::StoredSink& ot
             positions),
         {other.pipeline, other.sink, to.table.oid, to.table.rule.text()}, stop));
     std::vector<connector::Checkpoint> checkpoints;
-    bool stands_there = false;
+    bool is_at_cursor = false;
     for (int row = 0; row < writers.size(); ++row) {
       const auto& own =
           checkpoints.emplace_back(TRY(connector::checkpoint_from_json(writers.text(row, 2))));
@@ -31,9 +31,9 @@ Result<bool> rewind_other(const Destination& to, const connector::StoredSink& ot
           rewind.cursor.through < floor[stream].through) {
         return false;
       }
-      stands_there |= connector::same_place(own.at(stream), from);
+      is_at_cursor |= connector::same_place(own.at(stream), from);
     }
-    if (!stands_there || !to.table.can_undo || other.state.routing.key != to.table.key)
+    if (!is_at_cursor || !to.table.can_undo || other.state.routing.key != to.table.key)
       return false;
 
     const WriterScope scope{.sink_id = writers.integer(0, 0)};

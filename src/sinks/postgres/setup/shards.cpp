@@ -71,37 +71,24 @@ Result<connector::OverlappingShards> find_overlapping(const Destination& to, std
   return overlapping;
 }
 
-Result<> check_for_renames(Connection& connection, const Destination& to,
-                           const connector::Definitions& upstream, std::stop_token stop) {
+Result<> check_sink_was_not_renamed(Connection& connection, const Destination& to,
+                                    std::stop_token stop) {
   const Positions& own = to.positions;
+  if (!own.shard().empty()) return {};
   const Reply rows = TRY(connection.execute(
-      fmt::format("SELECT DISTINCT sink, shard, jsonb_object_keys(checkpoint) FROM {} "
-                  "WHERE pipeline = $1 AND target_oid = $2::oid AND shard <> ''",
+      fmt::format("SELECT DISTINCT sink, shard FROM {} WHERE pipeline = $1 AND sink <> $2 AND "
+                  "target_oid = $3::oid AND shard <> '' AND checkpoint <> '{{}}'",
                   own.table().quoted()),
-      {own.pipeline(), to.table.oid}, stop));
-  std::optional<std::string> gone;
-  bool knows_a_source = false;
+      {own.pipeline(), own.sink(), to.table.oid}, stop));
   for (int row = 0; row < rows.size(); ++row) {
-    const bool is_slice = TRY(connector::Slice::from_name(rows.text(row, 1))).has_value();
-    const std::string source(rows.text(row, 2));
-    if (is_slice && own.shard().empty() && rows.text(row, 0) != own.sink()) {
-      return fail(
-          fmt::format(
-              "the shards of a job wrote {} as sink '{}', and nothing has taken over from them",
-              to.table.name.quoted(), rows.text(row, 0)),
-          "run the pipeline once with only a sink of that name for this table");
-    }
-    if (is_slice || rows.text(row, 0) != own.sink()) continue;
-    knows_a_source |= upstream.contains(source);
-    if (!upstream.contains(source)) gone = source;
+    if (!TRY(connector::Slice::from_name(rows.text(row, 1)))) continue;
+    return fail(
+        fmt::format(
+            "the shards of a job wrote {} as sink '{}', and nothing has taken over from them",
+            to.table.name.quoted(), rows.text(row, 0)),
+        "run the pipeline once with only a sink of that name for this table");
   }
-  if (!gone || knows_a_source || !to.table.key.empty()) return {};
-  return fail(
-      fmt::format("it has positions in source '{}', which no longer feeds it, and it has no key to "
-                  "stop rows from being doubled",
-                  *gone),
-      "positions are stored by source name; if you renamed the source, name it back; if it is "
-      "another source, keep both for one run");
+  return {};
 }
 
 Result<OtherShards> OtherShards::lock(Connection& connection, const Destination& to,

@@ -14,10 +14,9 @@ namespace penstock::sinks::pg {
 // After `check_sink`: the stored positions that the destination's own must not stand beside.
 Result<connector::OverlappingShards> find_overlapping(const Destination& to, std::stop_token stop);
 
-// For a sink without a position: fails if shards have written its table under what looks like an
-// earlier name of the sink, or of a partition's source.
-Result<> check_for_renames(postgres::Connection& connection, const Destination& to,
-                           const connector::Definitions& upstream, std::stop_token stop);
+// For a sink without a position: fails if a job's shards wrote its table under another sink's name.
+Result<> check_sink_was_not_renamed(postgres::Connection& connection, const Destination& to,
+                                    std::stop_token stop);
 
 // The sink's other shards, while it opens. The transaction holds the schema's lock, so none of them
 // can start meanwhile.

@@ -36,7 +36,7 @@ class SinkSetup {
       auto found = TRY(take_over(clearing));
       if (connector::has_begun(found.writers.front())) return found;
       TRY(displace_overlapping(clearing.has_value()));
-      if (!clearing) TRY(check_for_renames(connection_, to_, request_.upstream, stop_));
+      if (!clearing) TRY(check_sink_was_not_renamed(connection_, to_, stop_));
       return found;
     }));
     report(/*starts_afresh=*/!connector::has_begun(state.writers.front()) && !clearing);

@@ -15,9 +15,8 @@ struct Request {
   Table table;
   std::vector<std::string> upstream_key;
   bool adds_columns = false;
-  connector::Definitions upstream;  // The nodes that feed it.
-  bool has_blocks = false;          // Its rows can be orphaned.
-  bool gets_orphans = false;        // And it may get them before they are final.
+  bool has_blocks = false;    // Its rows can be orphaned.
+  bool gets_orphans = false;  // And it may get them before they are final.
 };
 
 // Finds what would make opening, a write or an undo fail. It changes nothing in the

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
+#include <map>
 #include <utility>
 #include <vector>
 
@@ -21,18 +22,23 @@ constexpr std::array<std::string_view, 5> kHarmlessSymbols{
 constexpr std::string_view kName = R"(("(?:[^"]|"")+"|[\pL\pN_$]+))";
 constexpr std::string_view kStatementStart = R"((?:;|\b(?:begin|then|else|loop)\b)\s*)";
 
-std::string ignoring_case(std::string_view pattern) { return fmt::format("(?is){}", pattern); }
+// Triggers are read again for each commit, and compiling costs far more than matching.
+const RE2& compiled(std::string_view pattern) {
+  thread_local std::map<std::string, RE2> cache;
+  const std::string ignoring_case = fmt::format("(?is){}", pattern);
+  return cache.try_emplace(ignoring_case, ignoring_case).first->second;
+}
 
 bool has(std::string_view code, std::string_view pattern) {
-  return RE2::PartialMatch(code, ignoring_case(pattern));
+  return RE2::PartialMatch(code, compiled(pattern));
 }
 
 // The pattern's one group, for each match.
 std::vector<std::string> find_all(std::string_view code, std::string_view pattern) {
-  const RE2 compiled(ignoring_case(pattern));
+  const RE2& regex = compiled(pattern);
   std::vector<std::string> found;
   absl::string_view rest(code.data(), code.size());
-  for (std::string one; RE2::FindAndConsume(&rest, compiled, &one);) found.push_back(one);
+  for (std::string one; RE2::FindAndConsume(&rest, regex, &one);) found.push_back(one);
   return found;
 }
 
@@ -88,7 +94,7 @@ Trigger Trigger::read(std::string name, std::int64_t events, std::string_view la
     return trigger;
   }
   std::string& code = source;
-  RE2::GlobalReplace(&code, R"((?s)'[^']*'|--[^\n]*|/\*.*?\*/)", " ");
+  RE2::GlobalReplace(&code, compiled(R"('[^']*'|--[^\n]*|/\*.*?\*/)"), " ");
 
   const bool deletes = (events & kDelete) != 0;
   const auto returned = find_all(code, R"(\breturn\b\s*([^;]*))");
