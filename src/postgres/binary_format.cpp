@@ -135,25 +135,15 @@ void append_decimal(std::string& out, const arrow::Array& column, std::int64_t r
                      static_cast<const arrow::DecimalType&>(*column.type()).scale());
 }
 
-__int128 floor_to_micros(std::int64_t value, arrow::TimeUnit::type unit) {
-  constexpr std::array kNanosPerUnit{1'000'000'000, 1'000'000, 1'000, 1};
-  const __int128 nanos = __int128{value} * kNanosPerUnit[unit];
-  return (nanos / 1000) - (nanos % 1000 < 0 ? 1 : 0);
-}
-
 void append_timestamp(std::string& out, const arrow::Array& column, std::int64_t row) {
   // Out of Postgres's range, so that the server refuses it, yet not its "infinity".
   constexpr __int128 kTooFar = INT64_MAX - 1;
-  const auto unit = static_cast<const arrow::TimestampType&>(*column.type()).unit();
-  const __int128 micros =
-      floor_to_micros(value_at<std::int64_t>(column, row), unit) - (kEpochDays * kMicrosPerDay);
+  const __int128 micros = micros_at(column, row) - (kEpochDays * kMicrosPerDay);
   put(out, static_cast<std::int64_t>(std::clamp(micros, -kTooFar, kTooFar)));
 }
 
-template <class Stored>
 void append_time(std::string& out, const arrow::Array& column, std::int64_t row) {
-  const auto unit = static_cast<const arrow::TimeType&>(*column.type()).unit();
-  put(out, static_cast<std::int64_t>(floor_to_micros(value_at<Stored>(column, row), unit)));
+  put(out, static_cast<std::int64_t>(micros_at(column, row)));
 }
 
 void append_date(std::string& out, const arrow::Array& column, std::int64_t row) {
@@ -177,7 +167,6 @@ ColumnType bytea(Append append) { return {"BYTEA", 17, 1001, append}; }
 ColumnType smallint(Append append) { return {"SMALLINT", 21, 1005, append}; }
 ColumnType integer(Append append) { return {"INTEGER", 23, 1007, append}; }
 ColumnType bigint(Append append) { return {"BIGINT", 20, 1016, append}; }
-ColumnType time_of_day(Append append) { return {"TIME", 1083, 1183, append}; }
 
 ColumnType numeric(int precision, int scale, Append append) {
   return {fmt::format("NUMERIC({},{})", precision - std::min(scale, 0), std::max(scale, 0)), 1700,
@@ -199,6 +188,18 @@ void append_field(std::string& out, const ColumnType& type, const arrow::Array& 
 }
 
 }  // namespace
+
+__int128 micros_at(const arrow::Array& column, std::int64_t row) {
+  constexpr std::array kNanosPerUnit{1'000'000'000, 1'000'000, 1'000, 1};
+  const arrow::DataType& type = *column.type();
+  const auto unit = type.id() == arrow::Type::TIMESTAMP
+                        ? static_cast<const arrow::TimestampType&>(type).unit()
+                        : static_cast<const arrow::TimeType&>(type).unit();
+  const __int128 ticks = type.id() == arrow::Type::TIME32 ? value_at<std::int32_t>(column, row)
+                                                          : value_at<std::int64_t>(column, row);
+  const __int128 nanos = ticks * kNanosPerUnit[unit];
+  return (nanos / 1000) - (nanos % 1000 < 0 ? 1 : 0);
+}
 
 ColumnType ColumnType::of(const arrow::DataType& type) {
   using arrow::Type;
@@ -245,9 +246,8 @@ ColumnType ColumnType::of(const arrow::DataType& type) {
     case Type::TIMESTAMP:
       return {"TIMESTAMP", 1114, 1115, append_timestamp};
     case Type::TIME32:
-      return time_of_day(append_time<std::int32_t>);
     case Type::TIME64:
-      return time_of_day(append_time<std::int64_t>);
+      return {"TIME", 1083, 1183, append_time};
     case Type::LIST:
     case Type::LARGE_LIST:
     case Type::MAP:

@@ -14,6 +14,9 @@
 
 namespace penstock::postgres {
 
+// A time or timestamp in microseconds, rounded down, as it is sent.
+__int128 micros_at(const arrow::Array& column, std::int64_t row);
+
 // How columns of one Arrow type are stored.
 struct ColumnType {
   std::string name;  // As in CREATE TABLE.

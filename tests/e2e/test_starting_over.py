@@ -247,6 +247,14 @@ def test_a_truncation_is_noticed_after_an_analyze(sparse, database, deleted, cou
     assert database.transfers("transfers") == sparse.all_transfers()
 
 
+def test_a_truncation_is_noticed_by_a_sink_that_adds_a_column(sparse, database):
+    sinks = {"out": table(source="some", on_schema_change="add_columns")}
+    sparse.run_job(sinks, {"some": sql("SELECT id FROM chain")})
+    database.execute(f"{TRUNCATE}; {ANALYZE}")
+    sparse.run_job(sinks, {"some": sql("SELECT * FROM chain")})
+    assert database.transfers("transfers") == sparse.all_transfers()
+
+
 def test_emptying_one_partition_is_a_delete_and_emptying_all_is_not(sparse, database):
     sparse.run_job({"model": table("model")})
     database.execute(

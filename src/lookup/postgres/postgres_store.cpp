@@ -237,8 +237,7 @@ class PostgresStore final : public Store {
       return fail(fmt::format("the table {} does not exist", layout().name.quoted()),
                   "running the pipeline, or adding a key, creates it");
     }
-    TRY(check_table(connection, settings_, stop));
-    return {};
+    return check_table(connection, settings_, stop);
   }
 
   Result<> look_up(Connection& connection, Keys keys, std::size_t first,

@@ -71,14 +71,10 @@ Result<> check_triggers(Connection& connection, const Layout& layout, std::stop_
 
 }  // namespace
 
-Result<bool> check_table(Connection& connection, const TableSettings& settings,
-                         std::stop_token stop) {
+Result<> check_table(Connection& connection, const TableSettings& settings, std::stop_token stop) {
   const Layout& layout = settings.layout;
   const auto table = TRY(postgres::describe(connection, layout.name, stop));
-  if (!table) {
-    TRY(postgres::check_can_create(connection, layout.name, stop));
-    return false;
-  }
+  if (!table) return postgres::check_can_create(connection, layout.name, stop);
   std::vector<std::string> privileges{"SELECT"};
   if (!settings.sources.empty()) privileges.insert(privileges.end(), {"INSERT", "DELETE"});
   TRY(postgres::check_privileges(connection, layout.name, privileges, stop));
@@ -87,7 +83,7 @@ Result<bool> check_table(Connection& connection, const TableSettings& settings,
   if (settings.refresh_interval && settings.sync == Sync::kTriggers) {
     TRY(check_triggers(connection, layout, stop));
   }
-  return true;
+  return {};
 }
 
 Result<bool> create_table(Connection& connection, const Layout& layout, const Log& log,

@@ -9,9 +9,9 @@
 
 namespace penstock::lookup::pg {
 
-// Finds what makes the table unfit for these settings, changing nothing. True if it exists.
-Result<bool> check_table(postgres::Connection& connection, const TableSettings& settings,
-                         std::stop_token stop);
+// Finds what makes the table unfit for these settings, changing nothing.
+Result<> check_table(postgres::Connection& connection, const TableSettings& settings,
+                     std::stop_token stop);
 
 // These run within a transaction. True if the table was missing.
 Result<bool> create_table(postgres::Connection& connection, const Layout& layout, const Log& log,

@@ -3,7 +3,7 @@
 #include <stop_token>
 #include <string_view>
 
-#include "postgres/connection.h"
+#include "sinks/postgres/client.h"
 #include "sinks/postgres/positions.h"
 #include "sinks/postgres/rows/changes.h"
 
@@ -18,18 +18,18 @@ class Applier {
   // Has the effect of applying the changes one by one, and journals those above the state's floor
   // under numbers that it takes from its sequence. If `careful`, it fails with a rejection only
   // where some row is to blame.
-  virtual Result<> apply(postgres::Connection& connection, Changes changes, WriterState& state,
-                         bool careful, std::stop_token stop) = 0;
+  virtual Result<> apply(Connection& connection, Changes changes, WriterState& state, bool careful,
+                         std::stop_token stop) = 0;
   // After a rejection that was not `careful`: whether the same rows may pass if applied again.
   virtual bool recover_from(const Error& rejection) = 0;
   // Has the sink opened again if the table has changed in a way that `apply` does not expect.
-  virtual Result<> check_table(postgres::Connection& connection, std::stop_token stop) const = 0;
+  virtual Result<> check_table(Connection& connection, std::stop_token stop) const = 0;
 
   // Goes by the journal alone, so it may be called on another applier than the one that applied.
-  virtual Result<> undo(postgres::Connection& connection, std::string_view stream,
-                        Position surviving, std::stop_token stop) const = 0;
+  virtual Result<> undo(Connection& connection, std::string_view stream, Position surviving,
+                        std::stop_token stop) const = 0;
   // Drops the journal entries that no undo above the floor can need.
-  virtual Result<> prune(postgres::Connection& connection, const connector::Checkpoint& floor,
+  virtual Result<> prune(Connection& connection, const connector::Checkpoint& floor,
                          std::stop_token stop) const = 0;
 };
 

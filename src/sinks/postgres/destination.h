@@ -25,7 +25,7 @@ struct Destination {
   }
 
   // Within a transaction that has kImageSettings: undoes rows and dead letters after a position.
-  Result<> take_back(postgres::Connection& connection, WriterScope scope, std::string_view stream,
+  Result<> take_back(Connection& connection, WriterScope scope, std::string_view stream,
                      Position surviving, std::stop_token stop) const {
     TRY(applier(scope)->undo(connection, stream, surviving, stop));
     return dead_letters.remove(connection, scope.after(stream, surviving), stop);

@@ -17,10 +17,6 @@
 namespace penstock::sinks::pg {
 namespace {
 
-using postgres::Connection;
-using postgres::quote_literal;
-using postgres::Reply;
-
 // Of the positions, and of the journal entries and dead letters that belong to them.
 constexpr std::int64_t kFormatVersion = 1;
 constexpr std::string_view kUndefinedTable = "42P01";
@@ -88,7 +84,7 @@ std::string stored_key(const std::vector<std::string>& key) {
   return fmt::to_string(fmt::join(key, ","));
 }
 
-std::string to_json(const connector::Definitions& definitions) {
+std::string definitions_json(const connector::Definitions& definitions) {
   std::string json = "{";
   for (const auto& [name, digest] : definitions) {
     if (json.size() > 1) json += ',';
@@ -133,8 +129,7 @@ std::unexpected<Error> went_back_in_time() {
       "restored");
 }
 
-Positions::Positions(std::string pipeline, std::int64_t copy_id, std::string sink,
-                     postgres::TableName target)
+Positions::Positions(std::string pipeline, std::int64_t copy_id, std::string sink, TableName target)
     : pipeline_(std::move(pipeline)),
       copy_id_(copy_id),
       sink_(std::move(sink)),
@@ -255,16 +250,6 @@ Result<connector::SinkState> Positions::reset(Connection& connection, bool inher
   return blank;
 }
 
-Result<> Positions::drop_stream(Connection& connection, const std::string& stream,
-                                std::stop_token stop) const {
-  TRY(execute(
-      connection,
-      "UPDATE {table} SET checkpoint = checkpoint - $4::text, undo_floor = undo_floor - $4::text "
-      "WHERE {mine}",
-      {stream}, stop));
-  return {};
-}
-
 Result<> Positions::merge_shards(Connection& connection, const connector::SinkState& state,
                                  bool wrote_rows, std::stop_token stop) {
   WriterState progress{.checkpoint = state.writers.front(), .wrote_rows = wrote_rows};
@@ -361,7 +346,7 @@ Result<> Positions::replace(Connection& connection, const connector::SinkState& 
   const std::int64_t count = std::ssize(writer_states);
   connector::Notes notes = state.notes;
   notes[kStorageNote] = storage_.note;
-  const std::string definitions = to_json(connector::with_notes(state.definitions, notes));
+  const std::string definitions = definitions_json(connector::with_notes(state.definitions, notes));
   for (std::int64_t writer = 0; writer < count; ++writer) {
     const auto& [checkpoint, floor, sequence, wrote_rows] = writer_states[writer];
     TRY(execute(connection, R"(

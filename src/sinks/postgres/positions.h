@@ -9,8 +9,7 @@
 #include <vector>
 
 #include "connector/sink.h"
-#include "postgres/catalog.h"
-#include "postgres/connection.h"
+#include "sinks/postgres/client.h"
 #include "sinks/postgres/setup/storage.h"
 
 namespace penstock::sinks::pg {
@@ -24,9 +23,9 @@ struct WriterState {
 };
 
 std::string stored_key(const std::vector<std::string>& key);
-std::string to_json(const connector::Definitions& definitions);
+std::string definitions_json(const connector::Definitions& definitions);
 // Reads the columns `checkpoint, origin, definitions, routing_key` of a sink's writers.
-Result<connector::SinkState> state_in(const postgres::Reply& rows, int first, int count);
+Result<connector::SinkState> state_in(const Reply& rows, int first, int count);
 
 void raise_floor(connector::Checkpoint& floor, const std::string& stream, Position position);
 
@@ -39,8 +38,7 @@ std::unexpected<Error> went_back_in_time();
 class Positions {
  public:
   // All sinks of one running copy of the pipeline have the same `copy_id`.
-  Positions(std::string pipeline, std::int64_t copy_id, std::string sink,
-            postgres::TableName target);
+  Positions(std::string pipeline, std::int64_t copy_id, std::string sink, TableName target);
 
   // Not yet taken over.
   Positions for_shard(std::string shard) const;
@@ -49,24 +47,22 @@ class Positions {
   const std::string& sink() const { return sink_; }
   std::int64_t copy_id() const { return copy_id_; }
   const std::string& shard() const { return shard_; }
-  const postgres::TableName& table() const { return table_; }
+  const TableName& table() const { return table_; }
   // Fails if a newer Penstock stored them. The table must exist.
-  Result<> check_version(postgres::Connection& connection, std::stop_token stop) const;
+  Result<> check_version(Connection& connection, std::stop_token stop) const;
   // The state of a sink that is new to the pipeline.
-  Result<connector::SinkState> newcomer(postgres::Connection& connection,
-                                        std::stop_token stop) const;
+  Result<connector::SinkState> newcomer(Connection& connection, std::stop_token stop) const;
   // Runs `sql` with {table}, {shard} and {mine} filled in. Its own parameters start at $4.
-  Result<postgres::Reply> execute(postgres::Connection& connection, std::string_view sql,
-                                  std::vector<postgres::Parameter> parameters,
-                                  std::stop_token stop) const;
+  Result<Reply> execute(Connection& connection, std::string_view sql,
+                        std::vector<postgres::Parameter> parameters, std::stop_token stop) const;
 
   // Creates `_penstock_positions` if need be, and fails if a newer copy has taken over.
-  Result<> prepare(postgres::Connection& connection, Storage storage, std::stop_token stop);
+  Result<> prepare(Connection& connection, Storage storage, std::stop_token stop);
 
   // Raises the epoch, after which an older copy's commits fail, whichever sinks it has in the
   // schema.
   enum class Found : std::uint8_t { kNothing, kThisTable, kAnotherTable };
-  Result<Found> take_over(postgres::Connection& connection, std::stop_token stop);
+  Result<Found> take_over(Connection& connection, std::stop_token stop);
   std::unexpected<Error> table_was_replaced() const;
   Result<> check_complete(std::int64_t rows, std::int64_t writers) const;
 
@@ -74,46 +70,42 @@ class Positions {
   std::int64_t sink_id() const { return sink_id_; }
   const connector::Routing& routing() const { return routing_; }
   // Says whether the stored rule was another.
-  Result<bool> adopt_rule(postgres::Connection& connection, std::string rule, std::stop_token stop);
-  Result<connector::SinkState> load(postgres::Connection& connection, std::stop_token stop) const;
-  Result<std::vector<WriterState>> writer_states(postgres::Connection& connection,
+  Result<bool> adopt_rule(Connection& connection, std::string rule, std::stop_token stop);
+  Result<connector::SinkState> load(Connection& connection, std::stop_token stop) const;
+  Result<std::vector<WriterState>> writer_states(Connection& connection,
                                                  std::stop_token stop) const;
   // Stores a state that has not begun. With `inherit`, its origin is where the pipeline's other
   // sinks began. `cleared` has any streams that remain of a clearing, whose entries have the `key`.
-  Result<connector::SinkState> reset(postgres::Connection& connection, bool inherit,
+  Result<connector::SinkState> reset(Connection& connection, bool inherit,
                                      const WriterState& cleared,
                                      const std::vector<std::string>& key, std::stop_token stop);
-  // Of a stream that remains of a clearing, and has no journal entries.
-  Result<> drop_stream(postgres::Connection& connection, const std::string& stream,
-                       std::stop_token stop) const;
-  Result<> store(postgres::Connection& connection, const connector::SinkState& state,
+  Result<> store(Connection& connection, const connector::SinkState& state,
                  std::stop_token stop) const;
   // Stores the state that follows the shards, of whose rows none can be undone.
-  Result<> merge_shards(postgres::Connection& connection, const connector::SinkState& state,
-                        bool wrote_rows, std::stop_token stop);
+  Result<> merge_shards(Connection& connection, const connector::SinkState& state, bool wrote_rows,
+                        std::stop_token stop);
   // Once `store` is committed.
   void set_routing(connector::Routing routing) { routing_ = std::move(routing); }
 
   // Waits for any unfinished commit of the writer, and holds off others until the transaction ends.
-  Result<WriterState> lock(postgres::Connection& connection, std::size_t writer,
-                           std::stop_token stop) const;
-  Result<> update(postgres::Connection& connection, std::size_t writer, const WriterState& progress,
+  Result<WriterState> lock(Connection& connection, std::size_t writer, std::stop_token stop) const;
+  Result<> update(Connection& connection, std::size_t writer, const WriterState& progress,
                   std::stop_token stop) const;
   std::unexpected<Error> fork_is_too_deep(const connector::Rewind& rewind, Position floor) const;
 
  private:
-  Result<> choose_epoch(postgres::Connection& connection, std::stop_token stop);
-  Result<> replace(postgres::Connection& connection, const connector::SinkState& state,
+  Result<> choose_epoch(Connection& connection, std::stop_token stop);
+  Result<> replace(Connection& connection, const connector::SinkState& state,
                    const std::vector<WriterState>& writer_states, std::stop_token stop) const;
   // Says why this run's rows are not there.
-  Result<> explain_absence(postgres::Connection& connection, std::stop_token stop) const;
+  Result<> explain_absence(Connection& connection, std::stop_token stop) const;
 
   std::string pipeline_;
   std::int64_t copy_id_;
   std::string sink_;
   std::string shard_;
-  postgres::TableName target_;
-  postgres::TableName table_;
+  TableName target_;
+  TableName table_;
   Storage storage_;
   std::int64_t sink_id_ = 0;
   std::int64_t epoch_ = 0;

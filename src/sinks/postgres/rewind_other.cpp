@@ -10,11 +10,11 @@ namespace penstock::sinks::pg {
 Result<bool> rewind_other(const Destination& to, const connector::StoredSink& other,
                           const connector::Cursor& from, const connector::Rewind& rewind,
                           std::stop_token stop) {
-  postgres::Connection connection(to.target, to.log);
+  Connection connection(to.target, to.log);
   const std::string positions = to.positions.table().quoted();
   const std::string& stream = rewind.stream;
   return connection.transaction(stop, [&]() -> Result<bool> {
-    const postgres::Reply writers = TRY(connection.execute(
+    const Reply writers = TRY(connection.execute(
         fmt::format(
             "SELECT sink_id, writer, checkpoint, undo_floor FROM {} WHERE pipeline = $1 AND "
             "sink = $2 AND shard = '' AND target_oid = $3::oid AND conflict_rule = $4 "

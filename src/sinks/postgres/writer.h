@@ -37,7 +37,7 @@ class Writer final : public connector::SinkWriter {
 
   Destination to_;
   WriterScope scope_;
-  postgres::Connection connection_;
+  Connection connection_;
   std::unique_ptr<Applier> applier_;
   // The stored sequence, from the first time that it is read. Unlike a checkpoint, it never recurs.
   std::optional<std::int64_t> sequence_;

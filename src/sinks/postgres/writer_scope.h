@@ -10,7 +10,7 @@
 #include <fmt/ranges.h>
 
 #include "base/batch.h"
-#include "postgres/catalog.h"
+#include "sinks/postgres/client.h"
 
 namespace penstock::sinks::pg {
 
@@ -32,7 +32,7 @@ struct WriterScope {
   }
   std::string after(std::string_view stream, Position position) const {
     return fmt::format("{} AND source = {} AND (unit, unit_index) > ({}, {})", all(),
-                       postgres::quote_literal(stream), position.unit, position.index);
+                       quote_literal(stream), position.unit, position.index);
   }
   // The sum keeps the planner on the index of routes: statistics of the journal are always stale.
   std::string with_route(std::string_view route) const {

@@ -29,7 +29,7 @@ bool ConflictRule::replaces(const Ranks& ranks, std::size_t incoming, std::size_
   return true;
 }
 
-Result<Ranks> ConflictRule::rank(postgres::Connection& connection, std::string_view rows,
+Result<Ranks> ConflictRule::rank(Connection& connection, std::string_view rows,
                                  const std::vector<postgres::Parameter>& parameters,
                                  std::stop_token stop) const {
   std::string places;
@@ -39,7 +39,7 @@ Result<Ranks> ConflictRule::rank(postgres::Connection& connection, std::string_v
         fmt::format(", CASE WHEN v{0} IS NOT NULL THEN dense_rank() OVER (ORDER BY v{0}) END", i);
     names += fmt::format(", v{}", i);
   }
-  const postgres::Reply reply = TRY(connection.execute(
+  const Reply reply = TRY(connection.execute(
       fmt::format("SELECT n{} FROM ({}) AS ranked (n{})", places, rows, names), parameters, stop));
   Ranks ranks;
   for (int row = 0; row < reply.size(); ++row) {

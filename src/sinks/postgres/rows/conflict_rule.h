@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "base/error.h"
-#include "postgres/connection.h"
+#include "sinks/postgres/client.h"
 
 namespace penstock::sinks::pg {
 
@@ -32,7 +32,7 @@ struct ConflictRule {
   // `ranks` is read only if there are conditions.
   bool replaces(const Ranks& ranks, std::size_t incoming, std::size_t stored) const;
   // `rows` is a query for each row's number, and then its value for each condition.
-  Result<Ranks> rank(postgres::Connection& connection, std::string_view rows,
+  Result<Ranks> rank(Connection& connection, std::string_view rows,
                      const std::vector<postgres::Parameter>& parameters,
                      std::stop_token stop) const;
 };

@@ -10,9 +10,6 @@
 namespace penstock::sinks::pg {
 namespace {
 
-using postgres::Connection;
-using postgres::quote_literal;
-
 constexpr std::string_view kDefinition = R"(
     pipeline text NOT NULL,
     sink text NOT NULL,
@@ -43,7 +40,7 @@ std::string json_of(const Change& change) {
 
 }  // namespace
 
-DeadLetters::DeadLetters(std::string pipeline, std::string sink, postgres::TableName target)
+DeadLetters::DeadLetters(std::string pipeline, std::string sink, TableName target)
     : pipeline_(std::move(pipeline)),
       sink_(std::move(sink)),
       target_(std::move(target.table)),
@@ -69,7 +66,7 @@ Result<> DeadLetters::add(Connection& connection, std::span<const DeadLetter> le
     data.push_back(json_of(change));
   }
   Incoming rows;
-  rows.add_places(changes, key).add("sqlstate", states).add("reason", reasons);
+  rows.add_places(changes, routes_of(changes, key)).add("sqlstate", states).add("reason", reasons);
   rows.add("data", std::vector<std::string_view>(data.begin(), data.end()));
   TRY(connection.execute(
       fmt::format(R"(
@@ -84,7 +81,7 @@ Result<> DeadLetters::add(Connection& connection, std::span<const DeadLetter> le
 }
 
 Result<bool> DeadLetters::is_usable(Connection& connection, std::stop_token stop) const {
-  const postgres::Reply usable =
+  const Reply usable =
       TRY(connection.execute("SELECT has_table_privilege(to_regclass($1), 'SELECT') AND "
                              "has_table_privilege(to_regclass($1), 'DELETE')",
                              {table_.quoted()}, stop));

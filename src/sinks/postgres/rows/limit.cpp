@@ -12,13 +12,13 @@
 #include "base/wide/wide_decimal.h"
 #include "base/wide/wide_int.h"
 #include "sinks/digits.h"
+#include "sinks/postgres/positions.h"
 #include "sinks/postgres/rows/rejection.h"
 
 namespace penstock::sinks::pg {
 namespace {
 
 using arrow::Type;
-using postgres::Connection;
 using Kind = Limit::Kind;
 
 constexpr std::size_t kMaxShownBytes = 100;
@@ -117,19 +117,6 @@ std::string text_at(const arrow::Array& values, std::int64_t row) {
   return text;
 }
 
-// Rounded down, as it is sent.
-__int128 micros_at(const arrow::Array& values, std::int64_t row) {
-  constexpr std::array kNanosPerUnit{1'000'000'000, 1'000'000, 1'000, 1};
-  const arrow::DataType& type = *values.type();
-  const auto unit = type.id() == Type::TIMESTAMP
-                        ? static_cast<const arrow::TimestampType&>(type).unit()
-                        : static_cast<const arrow::TimeType&>(type).unit();
-  const __int128 ticks = type.id() == Type::TIME32 ? values.data()->GetValues<std::int32_t>(1)[row]
-                                                   : values.data()->GetValues<std::int64_t>(1)[row];
-  const __int128 nanos = ticks * kNanosPerUnit.at(unit);
-  return (nanos / 1000) - (nanos % 1000 < 0 ? 1 : 0);
-}
-
 bool holds_number(const Limit& limit, const arrow::Array& values, std::int64_t row) {
   if (limit.kind == Kind::kFloat && values.type_id() == Type::DOUBLE) {
     return fits_float(double_at(values, row));
@@ -144,7 +131,7 @@ bool holds_number(const Limit& limit, const arrow::Array& values, std::int64_t r
 bool holds(const Limit& limit, const arrow::Array& values, std::int64_t row) {
   switch (limit.kind) {
     case Kind::kMicros:
-      return micros_at(values, row) % limit.size == 0;
+      return postgres::micros_at(values, row) % limit.size == 0;
     case Kind::kCharacters:
       return std::ssize(string_at(values, row)) <= limit.size ||
              std::cmp_less_equal(count_characters(string_at(values, row)), limit.size);
@@ -177,7 +164,7 @@ std::unexpected<Error> misfit(const Table& table, const Table::Column& column,
 }  // namespace
 
 Result<> find_limits(Connection& connection, Table& table, std::stop_token stop) {
-  const postgres::Reply types = TRY(connection.execute(std::string(kBaseTypes), {table.oid}, stop));
+  const Reply types = TRY(connection.execute(std::string(kBaseTypes), {table.oid}, stop));
   for (int row = 0; row < types.size(); ++row) {
     const auto column = std::ranges::find(table.columns, types.text(row, 0), &Table::Column::name);
     if (column == table.columns.end()) continue;
@@ -207,17 +194,15 @@ Result<> check_limits(Changes changes, const Table& table) {
 }
 
 Result<> check_types_unchanged(Connection& connection, const Table& table, std::stop_token stop) {
-  const postgres::Reply types = TRY(connection.execute(
+  const Reply types = TRY(connection.execute(
       "SELECT attname, pg_catalog.format_type(atttypid, atttypmod) FROM pg_catalog.pg_attribute "
       "WHERE attrelid = $1 AND attnum > 0",
       {table.oid}, stop));
   for (int row = 0; row < types.size(); ++row) {
     const Table::Column* column = table.find(types.text(row, 0));
     if (column == nullptr || column->stored.type_name == types.text(row, 1)) continue;
-    return std::unexpected(
-        Error{.message = fmt::format("the column '{}' of {} has become {}", column->name,
-                                     table.name.quoted(), types.text(row, 1)),
-              .retry = Retry::kResume});
+    return resume_because(fmt::format("the column '{}' of {} has become {}", column->name,
+                                      table.name.quoted(), types.text(row, 1)));
   }
   return {};
 }

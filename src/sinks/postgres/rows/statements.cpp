@@ -9,7 +9,6 @@ namespace penstock::sinks::pg {
 namespace {
 
 using postgres::ArrayParameter;
-using postgres::quote_name;
 
 // `pattern` once for each column, with {0} as its quoted name.
 std::string each_name(const std::vector<Table::Column>& columns, std::string_view pattern = "{0}") {
@@ -63,10 +62,6 @@ Incoming& Incoming::add(std::string_view name, std::span<const std::string_view>
   return *this;
 }
 
-Incoming& Incoming::add_places(Changes changes, const std::vector<std::string>& key) {
-  return add_places(changes, routes_of(changes, key));
-}
-
 Incoming& Incoming::add_places(Changes changes, std::span<const std::int64_t> routes) {
   std::vector<std::string_view> sources;
   std::vector<std::int64_t> units;
@@ -110,8 +105,7 @@ std::string incoming_key(const Table& table) {
 }
 
 std::string conflict_clause(const Table& table, const ConflictRule& rule) {
-  return fmt::format("ON CONFLICT ({}) {}", postgres::quote_names(table.key),
-                     conflict_action(table, rule));
+  return fmt::format("ON CONFLICT ({}) {}", quote_names(table.key), conflict_action(table, rule));
 }
 
 std::string copy_statement(const Table& table) {

@@ -22,7 +22,6 @@ class Incoming {
   Incoming& add(std::string_view name, std::span<const std::int64_t> integers);
   Incoming& add(std::string_view name, std::span<const std::string_view> texts);
   // Adds `source`, `unit`, `unit_index` and `route`.
-  Incoming& add_places(Changes changes, const std::vector<std::string>& key);
   Incoming& add_places(Changes changes, std::span<const std::int64_t> routes);
 
   // For FROM: the relation `incoming`, whose rows `ordinal` numbers from 1.

@@ -9,9 +9,6 @@
 
 namespace penstock::sinks::pg {
 
-using postgres::quote_name;
-using postgres::quote_names;
-
 namespace {
 
 // Whether values that differ stay so in the column, given that it rejects those that it would

@@ -10,7 +10,7 @@
 #include <fmt/format.h>
 
 #include "postgres/binary_format.h"
-#include "postgres/catalog.h"
+#include "sinks/postgres/client.h"
 #include "sinks/postgres/rows/conflict_rule.h"
 
 namespace penstock::sinks::pg {
@@ -52,7 +52,7 @@ struct Table {
     std::string incoming_as_stored() const { return incoming() + "::" + stored.cast_name; }
   };
 
-  postgres::TableName name;
+  TableName name;
   std::vector<Column> columns;
   std::vector<std::string> key;  // Empty: plain inserts.
   ConflictRule rule;

@@ -10,9 +10,6 @@
 
 namespace penstock::sinks::pg {
 
-using postgres::Connection;
-using postgres::Reply;
-
 Result<std::vector<std::int64_t>> follow_table(Connection& connection, const Destination& to,
                                                std::stop_token stop) {
   const Positions& positions = to.positions;
@@ -34,22 +31,24 @@ Result<std::vector<std::int64_t>> follow_table(Connection& connection, const Des
                         {storage.oid}, stop));
   if (storage.is_empty) {
     // For every sink of this table, since it may have rows again by the time they start.
-    note(TRY(connection.execute(
-        fmt::format(R"(
+    note(TRY(
+        connection.execute(fmt::format(R"(
         UPDATE {} SET checkpoint = '{{}}', undo_floor = '{{}}', definitions = $4,
                       wrote_rows = false, target_oid = $2::oid
         WHERE CASE WHEN target_oid = $2::oid THEN $3::boolean ELSE target = $1 END
         RETURNING sink_id)",
-                    positions.table().quoted()),
-        {to.table.name.table, storage.oid, std::int64_t{storage.was_truncated},
-         to_json(connector::with_notes({}, {{std::string(connector::note::kEmptied), "true"}}))},
-        stop)));
+                                       positions.table().quoted()),
+                           {to.table.name.table, storage.oid, std::int64_t{storage.was_truncated},
+                            definitions_json(connector::with_notes(
+                                {}, {{std::string(connector::note::kEmptied), "true"}}))},
+                           stop)));
   }
   TRY(connection.execute(
       fmt::format("UPDATE {} SET definitions = definitions || $2 "
                   "WHERE target_oid = $1::oid AND NOT definitions @> $2",
                   positions.table().quoted()),
-      {storage.oid, to_json(connector::with_notes({}, {{kStorageNote, storage.note}}))}, stop));
+      {storage.oid, definitions_json(connector::with_notes({}, {{kStorageNote, storage.note}}))},
+      stop));
   return dropped;
 }
 

@@ -14,12 +14,11 @@ namespace penstock::sinks::pg {
 
 // Positions follow a table that was renamed, and are dropped if it was truncated or an empty one
 // has replaced it. Returns the ids of the sinks whose positions were dropped.
-Result<std::vector<std::int64_t>> follow_table(postgres::Connection& connection,
-                                               const Destination& to, std::stop_token stop);
+Result<std::vector<std::int64_t>> follow_table(Connection& connection, const Destination& to,
+                                               std::stop_token stop);
 
 // Gives another sink's position this sink's names. Returns its id, or nothing if it has none.
-Result<std::optional<std::int64_t>> take_position(postgres::Connection& connection,
-                                                  const Destination& to,
+Result<std::optional<std::int64_t>> take_position(Connection& connection, const Destination& to,
                                                   const connector::Adoption& adoption,
                                                   std::stop_token stop);
 

@@ -11,9 +11,6 @@
 namespace penstock::sinks::pg {
 namespace {
 
-using postgres::Connection;
-using postgres::Reply;
-
 Result<> check_can_alter(Connection& connection, const Table& table,
                          const postgres::TableDescription& existing, std::stop_token stop) {
   const Reply owner = TRY(connection.execute(
@@ -21,7 +18,7 @@ Result<> check_can_alter(Connection& connection, const Table& table,
       {existing.oid}, stop));
   if (owner.boolean(0, 0)) return {};
   return fail(fmt::format("the role {} does not own the table {}, so it cannot add columns",
-                          postgres::quote_name(owner.text(0, 1)), table.name.quoted()),
+                          quote_name(owner.text(0, 1)), table.name.quoted()),
               table.additions(existing));
 }
 
@@ -41,14 +38,14 @@ Result<> check_sequences(Connection& connection, const Table& table, std::stop_t
         AND CASE s.relkind WHEN 'S' THEN NOT has_sequence_privilege(s.oid, 'USAGE, UPDATE') END)",
       {table.oid, postgres::ArrayParameter::of_texts(written)}, stop));
   if (lacking.text(0, 1).empty()) return {};
-  const std::string role = postgres::quote_name(lacking.text(0, 0));
+  const std::string role = quote_name(lacking.text(0, 0));
   return fail(
       fmt::format("the role {} lacks rights on a sequence of {}", role, table.name.quoted()),
       fmt::format("GRANT USAGE ON SEQUENCE {} TO {};", lacking.text(0, 1), role));
 }
 
 // A crash empties an unlogged table, after which the rows and the position disagree.
-Result<> check_logged(Connection& connection, const postgres::TableName& name, std::int64_t oid,
+Result<> check_logged(Connection& connection, const TableName& name, std::int64_t oid,
                       std::stop_token stop) {
   const Reply unlogged = TRY(connection.execute(R"(
       WITH RECURSIVE holder (oid) AS (
@@ -135,7 +132,7 @@ Result<Table> check_table(Connection& connection, const Request& request,
 }
 
 // Says whether the table exists.
-Result<bool> check_own_table(Connection& connection, const postgres::TableName& name,
+Result<bool> check_own_table(Connection& connection, const TableName& name,
                              const std::vector<std::string>& privileges, std::stop_token stop) {
   const auto existing = TRY(postgres::describe(connection, name, stop));
   TRY(existing ? postgres::check_table_privileges(connection, name, privileges, stop)
@@ -169,7 +166,7 @@ Result<connector::SinkState> peek(Connection& connection, const Positions& posit
 Result<connector::SinkState> check_sink(const Request& request, Destination& destination,
                                         bool clear_state, std::stop_token stop) {
   Connection connection(destination.target, {}, request.table.name.quoted());
-  const postgres::TableName& name = request.table.name;
+  const TableName& name = request.table.name;
   const auto existing = TRY(postgres::describe(connection, name, stop));
   if (existing) {
     const Table fitted = TRY(check_table(connection, request, *existing, stop));

@@ -10,9 +10,6 @@
 namespace penstock::sinks::pg {
 namespace {
 
-using postgres::Connection;
-using postgres::Reply;
-
 constexpr std::string_view kOthers =
     "pipeline = $1 AND sink = $2 AND shard <> $3 AND (target = $4 OR target_oid = $5::oid)";
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "connector/sink.h"
-#include "postgres/connection.h"
+#include "sinks/postgres/client.h"
 #include "sinks/postgres/destination.h"
 
 namespace penstock::sinks::pg {
@@ -15,7 +15,7 @@ namespace penstock::sinks::pg {
 Result<connector::OverlappingShards> find_overlapping(const Destination& to, std::stop_token stop);
 
 // For a sink without a position: fails if a job's shards wrote its table under another sink's name.
-Result<> check_sink_was_not_renamed(postgres::Connection& connection, const Destination& to,
+Result<> check_sink_was_not_renamed(Connection& connection, const Destination& to,
                                     std::stop_token stop);
 
 // The sink's other shards, while it opens. The transaction holds the schema's lock, so none of them
@@ -24,7 +24,7 @@ class OtherShards {
  public:
   // Holds off the overlapping shards' commits until the transaction ends. Follows
   // `Positions::prepare`.
-  static Result<OtherShards> lock(postgres::Connection& connection, const Destination& to,
+  static Result<OtherShards> lock(Connection& connection, const Destination& to,
                                   std::stop_token stop);
 
   // Whether other shards of the same job have begun.
@@ -38,10 +38,10 @@ class OtherShards {
   Result<std::vector<std::int64_t>> retire() const;
 
  private:
-  OtherShards(postgres::Connection& connection, const Destination& to, std::stop_token stop)
+  OtherShards(Connection& connection, const Destination& to, std::stop_token stop)
       : connection_(connection), to_(to), stop_(std::move(stop)) {}
 
-  postgres::Connection& connection_;
+  Connection& connection_;
   const Destination& to_;
   std::stop_token stop_;
   std::vector<std::int64_t> overlapping_ids_;

@@ -17,8 +17,6 @@
 namespace penstock::sinks::pg {
 namespace {
 
-using postgres::Reply;
-
 class SinkSetup {
  public:
   SinkSetup(const Request& request, Destination& to, std::stop_token stop)
@@ -104,6 +102,9 @@ class SinkSetup {
                               stop_));
     }
     auto existing = TRY(describe());
+    // Before any ALTER TABLE, which would cover the traces of a TRUNCATE.
+    to_.storage = TRY(inspect_storage(connection_, wanted.name, to_.positions.table(), stop_));
+    if (to_.storage.doubt && !starts_over) return std::unexpected(*to_.storage.doubt);
     if (request_.adds_columns) alteration_ = wanted.additions(existing);
     if (!alteration_.empty()) {
       TRY(connection_.execute(alteration_, {}, stop_));
@@ -111,8 +112,6 @@ class SinkSetup {
     }
     to_.table = TRY(fit_to_existing(wanted, request_.upstream_key, existing));
     TRY(find_limits(connection_, to_.table, stop_));
-    to_.storage = TRY(inspect_storage(connection_, wanted.name, to_.positions.table(), stop_));
-    if (to_.storage.doubt && !starts_over) return std::unexpected(*to_.storage.doubt);
     TRY(Journal::create(connection_, wanted.name.schema, stop_));
     if (to_.keeps_dead_letters) TRY(to_.dead_letters.create(connection_, stop_));
     TRY(to_.positions.prepare(connection_, to_.storage, stop_));
@@ -191,7 +190,11 @@ class SinkSetup {
       const Reply entries = TRY(connection_.execute(
           fmt::format("SELECT FROM {} WHERE sink_id = $1 AND source = $2 LIMIT 1", journal_),
           {to_.positions.sink_id(), stream}, stop_));
-      if (entries.size() == 0) TRY(to_.positions.drop_stream(connection_, stream, stop_));
+      if (entries.size() > 0) continue;
+      TRY(to_.positions.execute(connection_, R"(
+          UPDATE {table} SET checkpoint = checkpoint - $4::text, undo_floor = undo_floor - $4::text
+          WHERE {mine})",
+                                {stream}, stop_));
     }
     return {};
   }
@@ -199,10 +202,8 @@ class SinkSetup {
   Result<> rename_streams(const std::string& table, std::int64_t sink_id,
                           const std::map<std::string, std::string>& names) {
     for (const auto& [before, now] : names) {
-      TRY(amend(
-          table,
-          fmt::format("sink_id = {} AND source = {}", sink_id, postgres::quote_literal(before)),
-          JsonObject().add("source", now)));
+      TRY(amend(table, fmt::format("sink_id = {} AND source = {}", sink_id, quote_literal(before)),
+                JsonObject().add("source", now)));
     }
     return {};
   }
@@ -268,7 +269,7 @@ class SinkSetup {
   const Request& request_;
   Destination& to_;
   std::stop_token stop_;
-  postgres::Connection connection_;
+  Connection connection_;
   std::string name_;
   std::string journal_;
   // What there is to report once it is committed.

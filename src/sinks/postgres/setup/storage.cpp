@@ -7,16 +7,13 @@
 namespace penstock::sinks::pg {
 namespace {
 
-using postgres::Connection;
-using postgres::Reply;
-
 // Whether the table has a row that a TRUNCATE would have taken. VACUUM FULL and CLUSTER keep each
 // row's xmin, frozen or not, and a row that came after a TRUNCATE is younger than both the last
 // position with the old note and the table's row in pg_class. Either may since have been updated
 // for another reason, so both are asked. An ALTER TABLE that rewrites the rows gives them its own
 // xmin, which the columns of their new TOAST table have too.
-Result<bool> has_row_from_before(Connection& connection, const postgres::TableName& table,
-                                 const postgres::TableName& positions, const Storage& storage,
+Result<bool> has_row_from_before(Connection& connection, const TableName& table,
+                                 const TableName& positions, const Storage& storage,
                                  std::string_view old_note, bool was_altered,
                                  std::stop_token stop) {
   auto found = connection.execute(
@@ -40,8 +37,8 @@ Result<bool> has_row_from_before(Connection& connection, const postgres::TableNa
 
 }  // namespace
 
-Result<Storage> inspect_storage(Connection& connection, const postgres::TableName& table,
-                                const postgres::TableName& positions, std::stop_token stop) {
+Result<Storage> inspect_storage(Connection& connection, const TableName& table,
+                                const TableName& positions, std::stop_token stop) {
   const Reply found = TRY(connection.execute(R"(
       SELECT c.oid, has_any_column_privilege(c.oid, 'SELECT') AND NOT row_security_active(c.oid),
              EXISTS (SELECT FROM pg_catalog.pg_class WHERE relnamespace = n.oid AND relname = $3),
@@ -56,7 +53,7 @@ Result<Storage> inspect_storage(Connection& connection, const postgres::TableNam
   storage.is_empty =
       storage.sees_all_rows && TRY(connection.execute(any_row, {}, stop)).size() == 0;
   const std::string its_positions =
-      fmt::format("WHERE target_oid = {}::regclass;", postgres::quote_literal(table.quoted()));
+      fmt::format("WHERE target_oid = {}::regclass;", quote_literal(table.quoted()));
   storage.emptying =
       fmt::format("{} {};", found.boolean(0, 3) ? "TRUNCATE" : "DELETE FROM", table.quoted());
   // A role that cannot see that the table is empty is told so by the lack of a position.

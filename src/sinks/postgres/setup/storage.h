@@ -9,7 +9,7 @@
 #include <stop_token>
 #include <string>
 
-#include "postgres/catalog.h"
+#include "sinks/postgres/client.h"
 
 namespace penstock::sinks::pg {
 
@@ -30,7 +30,7 @@ struct Storage {
   std::optional<Error> doubt;
 };
 
-Result<Storage> inspect_storage(postgres::Connection& connection, const postgres::TableName& table,
-                                const postgres::TableName& positions, std::stop_token stop);
+Result<Storage> inspect_storage(Connection& connection, const TableName& table,
+                                const TableName& positions, std::stop_token stop);
 
 }  // namespace penstock::sinks::pg

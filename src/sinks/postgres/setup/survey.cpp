@@ -5,13 +5,10 @@
 
 #include <fmt/format.h>
 
-#include "postgres/catalog.h"
+#include "sinks/postgres/client.h"
 
 namespace penstock::sinks::pg {
 namespace {
-
-using postgres::Connection;
-using postgres::Reply;
 
 // The positions in the table, and the pipeline's others. One that cannot be read is left out.
 Result<std::vector<connector::StoredSink>> stored_sinks(Connection& connection,
@@ -48,16 +45,15 @@ Result<std::vector<connector::StoredSink>> stored_sinks(Connection& connection,
 }
 
 // A position stays behind when its table is moved with SET SCHEMA.
-Result<> check_was_not_moved(Connection& connection, const postgres::TableName& name,
-                             const postgres::TableName& positions, std::int64_t oid,
-                             std::stop_token stop) {
+Result<> check_was_not_moved(Connection& connection, const TableName& name,
+                             const TableName& positions, std::int64_t oid, std::stop_token stop) {
   const Reply schemas = TRY(connection.execute(R"(
       SELECT nspname FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
       WHERE relname = $1 AND nspname <> $2 AND has_schema_privilege(n.oid, 'USAGE')
         AND has_table_privilege(c.oid, 'SELECT'))",
                                                {positions.table, name.schema}, stop));
   for (int row = 0; row < schemas.size(); ++row) {
-    const postgres::TableName there{std::string(schemas.text(row, 0)), positions.table};
+    const TableName there{std::string(schemas.text(row, 0)), positions.table};
     const std::string query =
         fmt::format("SELECT FROM {} WHERE target_oid = $1::oid", there.quoted());
     if (TRY(connection.execute(query, {oid}, stop)).size() == 0) continue;
@@ -75,7 +71,7 @@ Result<connector::Survey> survey(const Destination& to, bool starts_over, std::s
   const Storage& storage = to.storage;
   if (storage.doubt && !starts_over) return std::unexpected(*storage.doubt);
   Connection connection(to.target);
-  const postgres::TableName& name = to.table.name;
+  const TableName& name = to.table.name;
   // Two secrets may name one database in different ways.
   const Reply server = TRY(connection.execute(
       "SELECT extract(epoch FROM pg_postmaster_start_time()), current_database()", {}, stop));

@@ -5,8 +5,6 @@
 namespace penstock::sinks::pg {
 namespace {
 
-using postgres::quote_literal;
-
 template <class Columns, class Value>
 std::string texts(const Columns& columns, Value value) {
   return fmt::format("ARRAY[{}]::text[]", each(columns, [&](const auto& column) {
@@ -37,8 +35,7 @@ std::string value_in(std::string_view image, const StoredColumn& column) {
 }
 
 std::string texts_of_stored(const std::vector<StoredColumn>& columns) {
-  return texts(columns,
-               [](const auto& column) { return "stored." + postgres::quote_name(column.name); });
+  return texts(columns, [](const auto& column) { return "stored." + quote_name(column.name); });
 }
 
 std::string texts_in(std::string_view image, const std::vector<StoredColumn>& columns) {

@@ -13,9 +13,6 @@
 namespace penstock::sinks::pg {
 namespace {
 
-using postgres::Connection;
-using postgres::Reply;
-
 constexpr std::string_view kDefinition = R"(
     sink_id bigint NOT NULL,
     route bigint NOT NULL,
@@ -43,12 +40,12 @@ bool is_final(const Change& change, const connector::Checkpoint& floor) {
 
 }  // namespace
 
-postgres::TableName Journal::table_in(const std::string& schema) {
+TableName Journal::table_in(const std::string& schema) {
   return {schema, fmt::format("{}journal", postgres::kOwnTablePrefix)};
 }
 
 Result<> Journal::create(Connection& connection, const std::string& schema, std::stop_token stop) {
-  const postgres::TableName name = table_in(schema);
+  const TableName name = table_in(schema);
   if (TRY(postgres::ensure_table(connection, name, kDefinition, "journal", stop))) {
     TRY(connection.execute(fmt::format("CREATE INDEX ON {} (sink_id, source, unit)", name.quoted()),
                            {}, stop));
@@ -174,7 +171,7 @@ Result<> Journal::record(Connection& connection, Changes changes,
   Incoming rows(sent, entries);
   rows.add_places(entries, TRY(routes(connection, entries, stop)));
   rows.add("opens", opens).add("deletes", deletes).add("content", contents);
-  const auto name = [](const auto& column) { return postgres::quote_literal(column.name); };
+  const auto name = [](const auto& column) { return quote_literal(column.name); };
   // The table's user may add or drop columns of their own at any time.
   const auto stored = TRY(postgres::describe_columns(connection, table_.oid, stop));
   TRY(connection.execute(
@@ -204,7 +201,7 @@ Result<> Journal::record(Connection& connection, Changes changes,
 Result<> Journal::insert_and_record(Connection& connection, Changes changes, std::int64_t step,
                                     std::stop_token stop) const {
   Incoming rows(table_.columns, changes);
-  rows.add_places(changes, table_.key);
+  rows.add_places(changes, routes_of(changes, table_.key));
   std::vector<StoredColumn> written;
   written.reserve(table_.columns.size());
   for (const Table::Column& column : table_.columns) written.push_back(column.stored);
@@ -244,7 +241,7 @@ Result<> Journal::prune(Connection& connection, const connector::Checkpoint& flo
   const auto final_in = [](const auto& stream) {
     const Position through = stream.second.through;
     return fmt::format("source = {} AND (unit, unit_index) <= ({}, {})",
-                       postgres::quote_literal(stream.first), through.unit, through.index);
+                       quote_literal(stream.first), through.unit, through.index);
   };
   const std::string final = fmt::format("({})", each(floor, final_in, " OR "));
   // A key keeps its entries from the first step that is not wholly final.

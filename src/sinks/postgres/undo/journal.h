@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "connector/message.h"
-#include "postgres/connection.h"
+#include "sinks/postgres/client.h"
 #include "sinks/postgres/rows/changes.h"
 #include "sinks/postgres/rows/table.h"
 #include "sinks/postgres/undo/table_traits.h"
@@ -21,9 +21,8 @@ namespace penstock::sinks::pg {
 // A floor has, as each cursor's `through`, the place up to which rows are never undone.
 class Journal {
  public:
-  static postgres::TableName table_in(const std::string& schema);
-  static Result<> create(postgres::Connection& connection, const std::string& schema,
-                         std::stop_token stop);
+  static TableName table_in(const std::string& schema);
+  static Result<> create(Connection& connection, const std::string& schema, std::stop_token stop);
 
   Journal(Table table, WriterScope scope);
 
@@ -31,8 +30,8 @@ class Journal {
     std::vector<Change> plain;       // These go first.
     std::vector<Change> journalled;  // Those above the floor, and any that follow one in its key.
   };
-  Result<Parts> divide(postgres::Connection& connection, Changes changes,
-                       const connector::Checkpoint& floor, std::stop_token stop) const;
+  Result<Parts> divide(Connection& connection, Changes changes, const connector::Checkpoint& floor,
+                       std::stop_token stop) const;
 
   // With a key: cuts journalled changes into steps. A table with traits gets one for each block, so
   // that an undo only has to restore rows that the table has held.
@@ -40,19 +39,18 @@ class Journal {
                              const TableTraits& traits) const;
 
   // With a key: call it just before the changes are written. Entries are numbered after `step`.
-  Result<> record(postgres::Connection& connection, Changes changes,
-                  const connector::Checkpoint& floor, const TableTraits& traits, std::int64_t step,
-                  std::stop_token stop) const;
+  Result<> record(Connection& connection, Changes changes, const connector::Checkpoint& floor,
+                  const TableTraits& traits, std::int64_t step, std::stop_token stop) const;
   // Without a key: inserts the rows too, to learn where they went.
-  Result<> insert_and_record(postgres::Connection& connection, Changes changes, std::int64_t step,
+  Result<> insert_and_record(Connection& connection, Changes changes, std::int64_t step,
                              std::stop_token stop) const;
 
   // Drops the entries that no undo above the floor can need.
-  Result<> prune(postgres::Connection& connection, const connector::Checkpoint& floor,
+  Result<> prune(Connection& connection, const connector::Checkpoint& floor,
                  std::stop_token stop) const;
 
  private:
-  Result<std::vector<std::int64_t>> routes(postgres::Connection& connection, Changes changes,
+  Result<std::vector<std::int64_t>> routes(Connection& connection, Changes changes,
                                            std::stop_token stop) const;
   std::vector<Change> without_superseded(Changes changes, const connector::Checkpoint& floor,
                                          const TableTraits& traits) const;

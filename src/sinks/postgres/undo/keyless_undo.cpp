@@ -8,7 +8,6 @@
 namespace penstock::sinks::pg {
 namespace {
 
-using postgres::Reply;
 using Columns = std::vector<StoredColumn>;
 
 struct Removal {

@@ -11,9 +11,6 @@
 namespace penstock::sinks::pg {
 namespace {
 
-using postgres::quote_literal;
-using postgres::quote_name;
-using postgres::Reply;
 using Columns = std::vector<StoredColumn>;
 
 // OFFSET has each image parsed once, not once for each value.

@@ -8,9 +8,6 @@
 namespace penstock::sinks::pg {
 namespace {
 
-using postgres::quote_name;
-using postgres::Reply;
-
 // Unlike pg_partition_tree, this locks no partition. In tgtype, 3 is BEFORE and FOR EACH ROW.
 constexpr std::string_view kParts = R"(
     WITH RECURSIVE part (oid) AS (
@@ -24,8 +21,7 @@ constexpr std::string_view kParts = R"(
 
 bool TableTraits::edits_rows() const { return std::ranges::any_of(before, &Trigger::may_edit); }
 
-Result<TableTraits> traits_of(postgres::Connection& connection, const Table& table,
-                              std::stop_token stop) {
+Result<TableTraits> traits_of(Connection& connection, const Table& table, std::stop_token stop) {
   // In ev_type, 2 is UPDATE, 3 is INSERT and 4 is DELETE.
   const Reply found = TRY(connection.execute(fmt::format(R"({}
       SELECT EXISTS (SELECT FROM active),
@@ -92,7 +88,7 @@ Result<> check_can_undo(const Table& table, const TableTraits& traits) {
   return {};
 }
 
-Result<TriggerSwitch> switch_for(postgres::Connection& connection, const Table& table,
+Result<TriggerSwitch> switch_for(Connection& connection, const Table& table,
                                  const TableTraits& traits, std::stop_token stop) {
   std::vector<std::string_view> names;
   for (const Trigger& trigger : traits.before) {

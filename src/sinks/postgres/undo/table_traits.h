@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "postgres/connection.h"
+#include "sinks/postgres/client.h"
 #include "sinks/postgres/rows/table.h"
 #include "sinks/postgres/undo/trigger.h"
 
@@ -22,8 +22,7 @@ struct TableTraits {
 };
 
 // Asked anew each time, since the table's user may add triggers and indexes at any time.
-Result<TableTraits> traits_of(postgres::Connection& connection, const Table& table,
-                              std::stop_token stop);
+Result<TableTraits> traits_of(Connection& connection, const Table& table, std::stop_token stop);
 
 // Fails if rows that are written now could not be undone.
 Result<> check_can_undo(const Table& table, const TableTraits& traits);
@@ -36,7 +35,7 @@ struct TriggerSwitch {
   std::string off;
   std::string on;
 };
-Result<TriggerSwitch> switch_for(postgres::Connection& connection, const Table& table,
+Result<TriggerSwitch> switch_for(Connection& connection, const Table& table,
                                  const TableTraits& traits, std::stop_token stop);
 
 }  // namespace penstock::sinks::pg

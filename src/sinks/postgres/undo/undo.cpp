@@ -18,8 +18,6 @@
 namespace penstock::sinks::pg {
 namespace {
 
-using postgres::Reply;
-
 // Bounds what an undo holds in memory.
 constexpr int kKeysAtOnce = 10'000;
 
@@ -228,7 +226,7 @@ struct KeyedUndo {
 
 }  // namespace
 
-Result<> undo(postgres::Connection& connection, const Table& table, const WriterScope& scope,
+Result<> undo(Connection& connection, const Table& table, const WriterScope& scope,
               std::string_view stream, Position surviving, const Log& log, std::stop_token stop) {
   const std::string orphaned = scope.after(stream, surviving);
   auto undone =

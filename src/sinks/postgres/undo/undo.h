@@ -5,7 +5,7 @@
 
 #include "base/batch.h"
 #include "base/log.h"
-#include "postgres/connection.h"
+#include "sinks/postgres/client.h"
 #include "sinks/postgres/rows/table.h"
 #include "sinks/postgres/writer_scope.h"
 
@@ -13,7 +13,7 @@ namespace penstock::sinks::pg {
 
 // Within a transaction that has kImageSettings: takes back what one writer has journalled of a
 // stream after a position.
-Result<> undo(postgres::Connection& connection, const Table& table, const WriterScope& scope,
+Result<> undo(Connection& connection, const Table& table, const WriterScope& scope,
               std::string_view stream, Position surviving, const Log& log, std::stop_token stop);
 
 }  // namespace penstock::sinks::pg

@@ -9,11 +9,7 @@
 
 namespace penstock::sinks::pg {
 
-using postgres::quote_literal;
-using postgres::Reply;
-
-Result<Undoing> Undoing::begin(postgres::Connection& connection, const Table& table,
-                               std::stop_token stop) {
+Result<Undoing> Undoing::begin(Connection& connection, const Table& table, std::stop_token stop) {
   auto all = TRY(postgres::describe_columns(connection, table.oid, stop));
   auto writable = all;
   std::erase_if(writable, [](const StoredColumn& column) { return column.generated; });
@@ -51,9 +47,9 @@ Result<std::string> Undoing::bounds_of(const ImageSet& images) const {
                                 value_in("image", column), column.collate, images.relation),
                     images.rows));
     if (ends.size() == 0) continue;
-    bounds += fmt::format(" AND stored.{0} BETWEEN {1}::{3} AND {2}::{3}",
-                          postgres::quote_name(column.name), quote_literal(ends.text(0, 0)),
-                          quote_literal(ends.text(0, 1)), column.cast_name);
+    bounds += fmt::format(" AND stored.{0} BETWEEN {1}::{3} AND {2}::{3}", quote_name(column.name),
+                          quote_literal(ends.text(0, 0)), quote_literal(ends.text(0, 1)),
+                          column.cast_name);
   }
   return bounds;
 }

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "postgres/connection.h"
+#include "sinks/postgres/client.h"
 #include "sinks/postgres/rows/statements.h"
 #include "sinks/postgres/rows/table.h"
 #include "sinks/postgres/undo/table_traits.h"
@@ -20,7 +20,7 @@ struct ImageSet {
 
 // The table as an undo finds it, and what all the undo's statements have in common.
 struct Undoing {
-  postgres::Connection& connection;
+  Connection& connection;
   const Table& table;
   std::stop_token stop;
   std::vector<StoredColumn> all_columns;
@@ -28,10 +28,9 @@ struct Undoing {
   TableTraits traits;
   std::string target = table.name.quoted();
 
-  static Result<Undoing> begin(postgres::Connection& connection, const Table& table,
-                               std::stop_token stop);
+  static Result<Undoing> begin(Connection& connection, const Table& table, std::stop_token stop);
 
-  Result<postgres::Reply> execute(const std::string& sql, const Incoming& rows = {}) const;
+  Result<Reply> execute(const std::string& sql, const Incoming& rows = {}) const;
 
   // Images from before a column was added lack it, so each shape gets statements of its own.
   using ShapeVisitor = std::function<Result<>(const ImageSet&, const std::vector<StoredColumn>&)>;
@@ -42,7 +41,7 @@ struct Undoing {
   Result<std::string> bounds_of(const ImageSet& images) const;
 
   // The reply to a DELETE says how many rows it found and how many went.
-  static Result<> check_deleted(const postgres::Reply& counts);
+  static Result<> check_deleted(const Reply& counts);
 };
 
 }  // namespace penstock::sinks::pg
