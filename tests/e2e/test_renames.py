@@ -93,6 +93,18 @@ def test_a_rename_along_with_an_edit_is_refused_with_the_old_name(pipeline):
     )
 
 
+def test_a_file_source_that_is_renamed_and_changed_may_not_double_a_table(pipeline, penstock):
+    rows = penstock.home / "rows.csv"
+    rows.write_text("id\n1\n2\n")
+    source = {"type": "file", "path": str(rows), "format": "csv", "mode": {"type": "bounded"}}
+    pipeline.run_job({"out": table(source="old")}, sources={"old": source})
+
+    changed = {"new": source | {"filter": "id > 0"}}
+    assert "has no key to stop rows" in pipeline.refusal(
+        {"out": table(source="new")}, None, changed
+    )
+
+
 def test_a_new_name_with_a_new_table_is_a_new_pipeline(pipeline, database):
     pipeline.run_job({"out": table()})
     pipeline.top_keys = {"name": "new"}
