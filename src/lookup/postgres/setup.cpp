@@ -69,29 +69,12 @@ Result<> check_triggers(Connection& connection, const Layout& layout, std::stop_
               "`cache_sync: poll`, which needs only SELECT");
 }
 
-Result<bool> was_created_by_penstock(Connection& connection, const Layout& layout,
-                                     std::stop_token stop) {
-  const std::string registry = layout.beside("tables").quoted();
-  const postgres::Reply readable = TRY(connection.execute(
-      "SELECT has_table_privilege(to_regclass($1), 'SELECT')", {registry}, stop));
-  if (!readable.boolean(0, 0)) return false;
-  return TRY(connection.execute(
-                 fmt::format("SELECT FROM {} WHERE table_oid = $1::regclass AND purpose = $2",
-                             registry),
-                 {layout.name.quoted(), std::string(kPurpose)}, stop))
-             .size() > 0;
-}
-
 }  // namespace
 
-Result<bool> check_table(Connection& connection, const TableSettings& settings,
-                         std::stop_token stop) {
+Result<> check_table(Connection& connection, const TableSettings& settings, std::stop_token stop) {
   const Layout& layout = settings.layout;
   const auto table = TRY(postgres::describe(connection, layout.name, stop));
-  if (!table) {
-    TRY(postgres::check_can_create(connection, layout.name, stop));
-    return false;
-  }
+  if (!table) return postgres::check_can_create(connection, layout.name, stop);
   std::vector<std::string> privileges{"SELECT"};
   if (!settings.sources.empty()) privileges.insert(privileges.end(), {"INSERT", "DELETE"});
   TRY(postgres::check_privileges(connection, layout.name, privileges, stop));
@@ -100,7 +83,7 @@ Result<bool> check_table(Connection& connection, const TableSettings& settings,
   if (settings.refresh_interval && settings.sync == Sync::kTriggers) {
     TRY(check_triggers(connection, layout, stop));
   }
-  return true;
+  return {};
 }
 
 Result<bool> create_table(Connection& connection, const Layout& layout, const Log& log,
@@ -127,7 +110,8 @@ Result<> equip_table(Connection& connection, const TableSettings& settings, KeyS
   TRY(connection.execute("SET LOCAL lock_timeout = '250ms'", {}, stop));
   const ChangeLog change_log(layout);
   const auto state = TRY(change_log.inspect(connection, stop));
-  const bool is_ours = state.may_install && TRY(was_created_by_penstock(connection, layout, stop));
+  const bool is_ours =
+      state.may_install && TRY(postgres::created_for(connection, layout.name, stop)) == kPurpose;
 
   const bool wants_triggers =
       is_cached && (settings.sync == Sync::kTriggers || (settings.sync == Sync::kAuto && is_ours));

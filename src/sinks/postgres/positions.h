@@ -9,8 +9,7 @@
 #include <vector>
 
 #include "connector/sink.h"
-#include "postgres/catalog.h"
-#include "postgres/connection.h"
+#include "sinks/postgres/client.h"
 #include "sinks/postgres/setup/storage.h"
 
 namespace penstock::sinks::pg {
@@ -23,54 +22,47 @@ struct WriterState {
   bool wrote_rows = false;
 };
 
+std::string stored_key(const std::vector<std::string>& key);
+std::string definitions_json(const connector::Definitions& definitions);
+// Reads the columns `checkpoint, origin, definitions, routing_key` of a sink's writers.
+Result<connector::SinkState> state_in(const Reply& rows, int first, int count);
+
 void raise_floor(connector::Checkpoint& floor, const std::string& stream, Position position);
 
-// The error that has the engine start again from what the database holds.
+// These errors have the engine start again from what the database holds.
+std::unexpected<Error> resume_because(std::string message);
 std::unexpected<Error> went_back_in_time();
 
-// One sink's rows in `_penstock_positions`, one for each writer. Every method but `check_version`
-// and `peek` runs within the caller's transaction.
+// One sink's rows in `_penstock_positions`, one for each writer. Every method that changes them
+// runs within the caller's transaction.
 class Positions {
  public:
   // All sinks of one running copy of the pipeline have the same `copy_id`.
-  Positions(std::string pipeline, std::int64_t copy_id, std::string sink,
-            postgres::TableName target);
+  Positions(std::string pipeline, std::int64_t copy_id, std::string sink, TableName target);
 
   // Not yet taken over.
   Positions for_shard(std::string shard) const;
 
   const std::string& pipeline() const { return pipeline_; }
   const std::string& sink() const { return sink_; }
+  std::int64_t copy_id() const { return copy_id_; }
   const std::string& shard() const { return shard_; }
-  const postgres::TableName& table() const { return table_; }
+  const TableName& table() const { return table_; }
   // Fails if a newer Penstock stored them. The table must exist.
-  Result<> check_version(postgres::Connection& connection, std::stop_token stop) const;
-  // The cursors that a start would find, read without taking over. The table must exist.
-  Result<connector::SinkState> peek(postgres::Connection& connection, std::int64_t target_oid,
-                                    bool target_is_empty, std::stop_token stop) const;
+  Result<> check_version(Connection& connection, std::stop_token stop) const;
+  // The state of a sink that is new to the pipeline.
+  Result<connector::SinkState> newcomer(Connection& connection, std::stop_token stop) const;
+  // Runs `sql` with {table}, {shard} and {mine} filled in. Its own parameters start at $4.
+  Result<Reply> execute(Connection& connection, std::string_view sql,
+                        std::vector<postgres::Parameter> parameters, std::stop_token stop) const;
 
-  // The positions in the table, and the pipeline's others. One that cannot be read is left out.
-  Result<std::vector<connector::StoredSink>> beside(postgres::Connection& connection,
-                                                    std::int64_t target_oid, bool target_is_empty,
-                                                    bool was_truncated, std::stop_token stop) const;
-
-  // Creates `_penstock_positions` if need be. Positions belong to the table itself, not its name:
-  // they follow a renamed one, and are dropped if it was truncated or an empty one has replaced it.
-  // Returns the ids of the sinks whose positions were dropped.
-  Result<std::vector<std::int64_t>> prepare(postgres::Connection& connection,
-                                            std::int64_t target_oid, bool target_is_empty,
-                                            bool starts_over, std::stop_token stop);
-  bool was_truncated() const { return storage_.was_truncated; }
-
-  // Gives another sink's rows this sink's names. Returns its id, or nothing if it has none.
-  Result<std::optional<std::int64_t>> adopt(postgres::Connection& connection,
-                                            const connector::Adoption& adoption,
-                                            std::stop_token stop);
+  // Creates `_penstock_positions` if need be, and fails if a newer copy has taken over.
+  Result<> prepare(Connection& connection, Storage storage, std::stop_token stop);
 
   // Raises the epoch, after which an older copy's commits fail, whichever sinks it has in the
   // schema.
   enum class Found : std::uint8_t { kNothing, kThisTable, kAnotherTable };
-  Result<Found> take_over(postgres::Connection& connection, std::stop_token stop);
+  Result<Found> take_over(Connection& connection, std::stop_token stop);
   std::unexpected<Error> table_was_replaced() const;
   Result<> check_complete(std::int64_t rows, std::int64_t writers) const;
 
@@ -78,54 +70,42 @@ class Positions {
   std::int64_t sink_id() const { return sink_id_; }
   const connector::Routing& routing() const { return routing_; }
   // Says whether the stored rule was another.
-  Result<bool> adopt_rule(postgres::Connection& connection, std::string rule, std::stop_token stop);
-  Result<connector::SinkState> load(postgres::Connection& connection, std::stop_token stop) const;
-  Result<std::vector<WriterState>> writer_states(postgres::Connection& connection,
+  Result<bool> adopt_rule(Connection& connection, std::string rule, std::stop_token stop);
+  Result<connector::SinkState> load(Connection& connection, std::stop_token stop) const;
+  Result<std::vector<WriterState>> writer_states(Connection& connection,
                                                  std::stop_token stop) const;
   // Stores a state that has not begun. With `inherit`, its origin is where the pipeline's other
   // sinks began. `cleared` has any streams that remain of a clearing, whose entries have the `key`.
-  Result<connector::SinkState> reset(postgres::Connection& connection, bool inherit,
+  Result<connector::SinkState> reset(Connection& connection, bool inherit,
                                      const WriterState& cleared,
                                      const std::vector<std::string>& key, std::stop_token stop);
-  // Of a stream that remains of a clearing, and has no journal entries.
-  Result<> drop_stream(postgres::Connection& connection, const std::string& stream,
-                       std::stop_token stop) const;
-  Result<> store(postgres::Connection& connection, const connector::SinkState& state,
+  Result<> store(Connection& connection, const connector::SinkState& state,
                  std::stop_token stop) const;
   // Stores the state that follows the shards, of whose rows none can be undone.
-  Result<> merge_shards(postgres::Connection& connection, const connector::SinkState& state,
-                        bool wrote_rows, std::stop_token stop);
+  Result<> merge_shards(Connection& connection, const connector::SinkState& state, bool wrote_rows,
+                        std::stop_token stop);
   // Once `store` is committed.
   void set_routing(connector::Routing routing) { routing_ = std::move(routing); }
 
   // Waits for any unfinished commit of the writer, and holds off others until the transaction ends.
-  Result<WriterState> lock(postgres::Connection& connection, std::size_t writer,
-                           std::stop_token stop) const;
-  Result<> update(postgres::Connection& connection, std::size_t writer, const WriterState& progress,
+  Result<WriterState> lock(Connection& connection, std::size_t writer, std::stop_token stop) const;
+  Result<> update(Connection& connection, std::size_t writer, const WriterState& progress,
                   std::stop_token stop) const;
   std::unexpected<Error> fork_is_too_deep(const connector::Rewind& rewind, Position floor) const;
 
  private:
-  Result<> choose_epoch(postgres::Connection& connection, std::stop_token stop);
-  // Runs `sql` with {table}, {shard} and {mine} filled in. Its own parameters start at $4.
-  Result<postgres::Reply> execute(postgres::Connection& connection, std::string_view sql,
-                                  std::vector<postgres::Parameter> parameters,
-                                  std::stop_token stop) const;
-  Result<> replace(postgres::Connection& connection, const connector::SinkState& state,
+  Result<> choose_epoch(Connection& connection, std::stop_token stop);
+  Result<> replace(Connection& connection, const connector::SinkState& state,
                    const std::vector<WriterState>& writer_states, std::stop_token stop) const;
-  // The state of a sink that is new to the pipeline.
-  Result<connector::SinkState> newcomer(postgres::Connection& connection,
-                                        std::stop_token stop) const;
   // Says why this run's rows are not there.
-  Result<> explain_absence(postgres::Connection& connection, std::stop_token stop) const;
+  Result<> explain_absence(Connection& connection, std::stop_token stop) const;
 
   std::string pipeline_;
   std::int64_t copy_id_;
   std::string sink_;
   std::string shard_;
-  postgres::TableName target_;
-  postgres::TableName table_;
-  std::int64_t target_oid_ = 0;
+  TableName target_;
+  TableName table_;
   Storage storage_;
   std::int64_t sink_id_ = 0;
   std::int64_t epoch_ = 0;

@@ -4,13 +4,20 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "base/batch.h"
-#include "postgres/catalog.h"
+#include "sinks/postgres/client.h"
 
 namespace penstock::sinks::pg {
+
+// A condition on positions, journal entries or dead letters.
+inline std::string of_sinks(const std::vector<std::int64_t>& ids) {
+  return fmt::format("sink_id IN ({})", fmt::join(ids, ", "));
+}
 
 // One writer's part of the journal and of the dead letters. Entries hold a route, not a writer, so
 // they find their new writer when `parallelism` changes.
@@ -25,7 +32,7 @@ struct WriterScope {
   }
   std::string after(std::string_view stream, Position position) const {
     return fmt::format("{} AND source = {} AND (unit, unit_index) > ({}, {})", all(),
-                       postgres::quote_literal(stream), position.unit, position.index);
+                       quote_literal(stream), position.unit, position.index);
   }
   // The sum keeps the planner on the index of routes: statistics of the journal are always stale.
   std::string with_route(std::string_view route) const {

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include <fmt/format.h>
 
 #include "sinks/postgres/rows/limit.h"
@@ -9,9 +11,6 @@
 namespace penstock::sinks::pg {
 namespace {
 
-using postgres::Connection;
-using postgres::Reply;
-
 Result<> check_can_alter(Connection& connection, const Table& table,
                          const postgres::TableDescription& existing, std::stop_token stop) {
   const Reply owner = TRY(connection.execute(
@@ -19,7 +18,7 @@ Result<> check_can_alter(Connection& connection, const Table& table,
       {existing.oid}, stop));
   if (owner.boolean(0, 0)) return {};
   return fail(fmt::format("the role {} does not own the table {}, so it cannot add columns",
-                          postgres::quote_name(owner.text(0, 1)), table.name.quoted()),
+                          quote_name(owner.text(0, 1)), table.name.quoted()),
               table.additions(existing));
 }
 
@@ -39,14 +38,14 @@ Result<> check_sequences(Connection& connection, const Table& table, std::stop_t
         AND CASE s.relkind WHEN 'S' THEN NOT has_sequence_privilege(s.oid, 'USAGE, UPDATE') END)",
       {table.oid, postgres::ArrayParameter::of_texts(written)}, stop));
   if (lacking.text(0, 1).empty()) return {};
-  const std::string role = postgres::quote_name(lacking.text(0, 0));
+  const std::string role = quote_name(lacking.text(0, 0));
   return fail(
       fmt::format("the role {} lacks rights on a sequence of {}", role, table.name.quoted()),
       fmt::format("GRANT USAGE ON SEQUENCE {} TO {};", lacking.text(0, 1), role));
 }
 
 // A crash empties an unlogged table, after which the rows and the position disagree.
-Result<> check_logged(Connection& connection, const postgres::TableName& name, std::int64_t oid,
+Result<> check_logged(Connection& connection, const TableName& name, std::int64_t oid,
                       std::stop_token stop) {
   const Reply unlogged = TRY(connection.execute(R"(
       WITH RECURSIVE holder (oid) AS (
@@ -133,7 +132,7 @@ Result<Table> check_table(Connection& connection, const Request& request,
 }
 
 // Says whether the table exists.
-Result<bool> check_own_table(Connection& connection, const postgres::TableName& name,
+Result<bool> check_own_table(Connection& connection, const TableName& name,
                              const std::vector<std::string>& privileges, std::stop_token stop) {
   const auto existing = TRY(postgres::describe(connection, name, stop));
   TRY(existing ? postgres::check_table_privileges(connection, name, privileges, stop)
@@ -142,12 +141,32 @@ Result<bool> check_own_table(Connection& connection, const postgres::TableName& 
   return existing.has_value();
 }
 
+// The cursors that opening would find.
+Result<connector::SinkState> peek(Connection& connection, const Positions& positions,
+                                  const Storage& storage, std::stop_token stop) {
+  const Reply rows = TRY(positions.execute(connection, R"(
+      SELECT checkpoint, origin, definitions, routing_key, target_oid::oid, writer_count FROM {table}
+      WHERE pipeline = $1 AND sink = $2 AND shard = {shard} AND target = coalesce(
+          (SELECT min(target) FROM {table}
+           WHERE pipeline = $1 AND sink = $2 AND target <> $3 AND target_oid = $4::oid), $3)
+      ORDER BY writer)",
+                                           {storage.oid}, stop));
+  if (rows.size() == 0) return positions.newcomer(connection, stop);
+  const bool replaced = rows.integer(0, 4) != storage.oid;
+  if (replaced && !storage.is_empty) return positions.table_was_replaced();
+  TRY(positions.check_complete(rows.size(), rows.integer(0, 5)));
+
+  connector::SinkState state = TRY(state_in(rows, 0, rows.size()));
+  if (replaced || storage.was_truncated) std::ranges::fill(state.writers, connector::Checkpoint());
+  return state;
+}
+
 }  // namespace
 
 Result<connector::SinkState> check_sink(const Request& request, Destination& destination,
                                         bool clear_state, std::stop_token stop) {
   Connection connection(destination.target, {}, request.table.name.quoted());
-  const postgres::TableName& name = request.table.name;
+  const TableName& name = request.table.name;
   const auto existing = TRY(postgres::describe(connection, name, stop));
   if (existing) {
     const Table fitted = TRY(check_table(connection, request, *existing, stop));
@@ -168,19 +187,9 @@ Result<connector::SinkState> check_sink(const Request& request, Destination& des
     TRY(check_own_table(connection, destination.dead_letters.table(), privileges, stop));
   }
 
+  destination.storage = TRY(inspect_storage(connection, name, positions.table(), stop));
   if (!has_positions || clear_state) return connector::SinkState{.writers = {{}}};
-  const bool empty = !existing || TRY(is_known_empty(connection, name, stop));
-  return positions.peek(connection, existing ? existing->oid : 0, empty, stop);
-}
-
-Result<bool> is_known_empty(Connection& connection, const postgres::TableName& name,
-                            std::stop_token stop) {
-  const Reply sees_all = TRY(connection.execute(
-      "SELECT has_any_column_privilege($1::text, 'SELECT') AND NOT row_security_active($1::text)",
-      {name.quoted()}, stop));
-  if (!sees_all.boolean(0, 0)) return false;
-  const std::string any = fmt::format("SELECT FROM {} LIMIT 1", name.quoted());
-  return TRY(connection.execute(any, {}, stop)).size() == 0;
+  return peek(connection, positions, destination.storage, stop);
 }
 
 }  // namespace penstock::sinks::pg

@@ -2,31 +2,28 @@
 
 #include <algorithm>
 #include <ranges>
+#include <utility>
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include "base/text/json_object.h"
 #include "connector/streams.h"
 #include "sinks/postgres/rows/limit.h"
+#include "sinks/postgres/setup/adoption.h"
 #include "sinks/postgres/setup/shards.h"
 #include "sinks/postgres/undo/image.h"
 #include "sinks/postgres/undo/journal.h"
-#include "sinks/postgres/undo/undo.h"
 
 namespace penstock::sinks::pg {
 namespace {
 
-using postgres::Reply;
-
 class SinkSetup {
  public:
-  SinkSetup(const Request& request, Destination& to, const Log& log, std::stop_token stop)
+  SinkSetup(const Request& request, Destination& to, std::stop_token stop)
       : request_(request),
         to_(to),
-        log_(log),
         stop_(std::move(stop)),
-        connection_(to.target, log),
+        connection_(to.target, to.log),
         name_(request.table.name.quoted()),
         journal_(Journal::table_in(request.table.name.schema).quoted()) {}
 
@@ -37,7 +34,7 @@ class SinkSetup {
       auto found = TRY(take_over(clearing));
       if (connector::has_begun(found.writers.front())) return found;
       TRY(displace_overlapping(clearing.has_value()));
-      if (!clearing) TRY(check_for_renames(connection_, to_, request_.upstream, stop_));
+      if (!clearing) TRY(check_sink_was_not_renamed(connection_, to_, stop_));
       return found;
     }));
     report(/*starts_afresh=*/!connector::has_begun(state.writers.front()) && !clearing);
@@ -47,15 +44,14 @@ class SinkSetup {
   Result<> adopt(const connector::Adoption& adoption) {
     TRY(connection_.transaction(stop_, [&]() -> Result<> {
       TRY(prepare_tables(/*starts_over=*/true));
-      const auto id = TRY(to_.positions.adopt(connection_, adoption, stop_));
+      const auto id = TRY(take_position(connection_, to_, adoption, stop_));
       if (!id) return {};
-      const std::string its = fmt::format("sink_id = {}", *id);
       TRY(rename_streams(journal_, *id, adoption.streams));
       if (!TRY(to_.dead_letters.is_usable(connection_, stop_))) return {};
       const std::string letters = to_.dead_letters.table().quoted();
       TRY(rename_streams(letters, *id, adoption.streams));
       return amend(
-          letters, its,
+          letters, of_sinks({*id}),
           JsonObject().add("pipeline", to_.positions.pipeline()).add("sink", to_.positions.sink()));
     }));
     report(/*starts_afresh=*/false);
@@ -70,14 +66,17 @@ class SinkSetup {
       if (connector::has_begun(TRY(take_over({})).writers.front())) return {};
       const OtherShards shards = TRY(OtherShards::lock(connection_, to_, stop_));
       TRY(shards.expect(merge.shards));
-      TRY(shards.undo_after(merge.state.writers.front(), log_));
-      const std::string theirs =
-          fmt::format("sink_id IN ({})", fmt::join(TRY(shards.retire()), ", "));
-      TRY(connection_.execute(fmt::format("DELETE FROM {} WHERE {}", journal_, theirs), {}, stop_));
-      TRY(to_.dead_letters.pass_on(connection_, theirs, to_.positions.sink_id(), stop_));
+      TRY(shards.undo_after(merge.state.writers.front()));
+      const std::vector<std::int64_t> retired = TRY(shards.retire());
+      if (TRY(to_.dead_letters.is_usable(connection_, stop_))) {
+        TRY(amend(to_.dead_letters.table().quoted(), of_sinks(retired),
+                  JsonObject().add("sink_id", to_.positions.sink_id())));
+      }
+      TRY(forget(retired));
       connector::SinkState state = merge.state;
       state.routing.key = to_.table.key;
-      return to_.positions.merge_shards(connection_, state, /*wrote_rows=*/!empty_, stop_);
+      return to_.positions.merge_shards(connection_, state, /*wrote_rows=*/!to_.storage.is_empty,
+                                        stop_);
     });
   }
 
@@ -103,6 +102,9 @@ class SinkSetup {
                               stop_));
     }
     auto existing = TRY(describe());
+    // Before any ALTER TABLE, which would cover the traces of a TRUNCATE.
+    to_.storage = TRY(inspect_storage(connection_, wanted.name, to_.positions.table(), stop_));
+    if (to_.storage.doubt && !starts_over) return std::unexpected(*to_.storage.doubt);
     if (request_.adds_columns) alteration_ = wanted.additions(existing);
     if (!alteration_.empty()) {
       TRY(connection_.execute(alteration_, {}, stop_));
@@ -110,11 +112,14 @@ class SinkSetup {
     }
     to_.table = TRY(fit_to_existing(wanted, request_.upstream_key, existing));
     TRY(find_limits(connection_, to_.table, stop_));
-    empty_ = TRY(is_known_empty(connection_, to_.table.name, stop_));
     TRY(Journal::create(connection_, wanted.name.schema, stop_));
     if (to_.keeps_dead_letters) TRY(to_.dead_letters.create(connection_, stop_));
-    return forget(
-        TRY(to_.positions.prepare(connection_, to_.table.oid, empty_, starts_over, stop_)));
+    TRY(to_.positions.prepare(connection_, to_.storage, stop_));
+    TRY(forget(TRY(follow_table(connection_, to_, stop_))));
+    // Any position that is stored from here on is of the new file.
+    was_truncated_ = std::exchange(to_.storage.was_truncated, false);
+    to_.storage.doubt.reset();
+    return {};
   }
 
   Result<connector::SinkState> take_over(const std::optional<connector::Clearing>& clearing) {
@@ -127,7 +132,7 @@ class SinkSetup {
                            positions.routing().key == to_.table.key;
     WriterState cleared;
     // An undo would put deleted rows back into a table that was emptied in order to start over.
-    if (found == Found::kThisTable && !(clear_state && empty_)) {
+    if (found == Found::kThisTable && !(clear_state && to_.storage.is_empty)) {
       auto writer_states = positions.writer_states(connection_, stop_);
       // --clear-state is also the remedy for positions that cannot be read.
       if (!writer_states && (!clear_state || writer_states.error().retry != Retry::kNever))
@@ -143,7 +148,7 @@ class SinkSetup {
       }
       if (writer_states) cleared = TRY(clear(*writer_states, *clearing));
     }
-    const std::string own = fmt::format("sink_id = {}", positions.sink_id());
+    const std::string own = of_sinks({positions.sink_id()});
     if (found != Found::kNothing) {
       TRY(cleared.checkpoint.empty() ? forget({positions.sink_id()})
                                      : to_.dead_letters.remove(connection_, own, stop_));
@@ -167,9 +172,8 @@ class SinkSetup {
       const Position kept = found == clearing.kept_through.end() ? floor.through : found->second;
       if (kept < floor.through && positions.shard().empty())
         return positions.fork_is_too_deep({stream, {kept}}, floor.through);
-      if (!to_.table.can_undo) continue;
-      TRY(undo(connection_, to_.table, {positions.sink_id()}, stream, std::max(kept, floor.through),
-               log_, stop_));
+      TRY(to_.take_back(connection_, {positions.sink_id()}, stream, std::max(kept, floor.through),
+                        stop_));
     }
     if (cleared.checkpoint.empty()) return WriterState{.wrote_rows = cleared.wrote_rows};
     TRY(rename_streams(journal_, positions.sink_id(), clearing.renamed));
@@ -186,7 +190,11 @@ class SinkSetup {
       const Reply entries = TRY(connection_.execute(
           fmt::format("SELECT FROM {} WHERE sink_id = $1 AND source = $2 LIMIT 1", journal_),
           {to_.positions.sink_id(), stream}, stop_));
-      if (entries.size() == 0) TRY(to_.positions.drop_stream(connection_, stream, stop_));
+      if (entries.size() > 0) continue;
+      TRY(to_.positions.execute(connection_, R"(
+          UPDATE {table} SET checkpoint = checkpoint - $4::text, undo_floor = undo_floor - $4::text
+          WHERE {mine})",
+                                {stream}, stop_));
     }
     return {};
   }
@@ -194,10 +202,8 @@ class SinkSetup {
   Result<> rename_streams(const std::string& table, std::int64_t sink_id,
                           const std::map<std::string, std::string>& names) {
     for (const auto& [before, now] : names) {
-      TRY(amend(
-          table,
-          fmt::format("sink_id = {} AND source = {}", sink_id, postgres::quote_literal(before)),
-          JsonObject().add("source", now)));
+      TRY(amend(table, fmt::format("sink_id = {} AND source = {}", sink_id, quote_literal(before)),
+                JsonObject().add("source", now)));
     }
     return {};
   }
@@ -231,7 +237,7 @@ class SinkSetup {
 
   Result<> forget(const std::vector<std::int64_t>& sink_ids) {
     if (sink_ids.empty()) return {};
-    const std::string theirs = fmt::format("sink_id IN ({})", fmt::join(sink_ids, ", "));
+    const std::string theirs = of_sinks(sink_ids);
     TRY(connection_.execute(fmt::format("DELETE FROM {} WHERE {}", journal_, theirs), {}, stop_));
     return to_.dead_letters.remove(connection_, theirs, stop_);
   }
@@ -244,16 +250,16 @@ class SinkSetup {
 
   void report(bool starts_afresh) const {
     const Table& table = to_.table;
-    if (created_) log_.info("created the table {}", name_);
-    if (!alteration_.empty()) log_.info("ran {}", alteration_);
-    if (to_.positions.was_truncated()) log_.warn("{} was truncated, so it is filled again", name_);
-    if (starts_afresh && !empty_ && table.key.empty() && !has_siblings_) {
-      log_.info(
+    if (created_) to_.log.info("created the table {}", name_);
+    if (!alteration_.empty()) to_.log.info("ran {}", alteration_);
+    if (was_truncated_) to_.log.warn("{} was truncated, so it is filled again", name_);
+    if (starts_afresh && !to_.storage.is_empty && table.key.empty() && !has_siblings_) {
+      to_.log.info(
           "{} has rows of other sinks or programs, and no key: this sink adds its own to them",
           name_);
     }
     if (abandoned_) {
-      log_.warn(
+      to_.log.warn(
           "{} has rows of blocks that are not final, written under another key or rule; a reorg of "
           "them would hold the sink",
           name_);
@@ -262,15 +268,14 @@ class SinkSetup {
 
   const Request& request_;
   Destination& to_;
-  const Log& log_;
   std::stop_token stop_;
-  postgres::Connection connection_;
+  Connection connection_;
   std::string name_;
   std::string journal_;
   // What there is to report once it is committed.
   std::string alteration_;
   bool created_ = false;
-  bool empty_ = false;
+  bool was_truncated_ = false;
   bool has_siblings_ = false;
   bool abandoned_ = false;
 };
@@ -279,18 +284,18 @@ class SinkSetup {
 
 Result<connector::SinkState> open_sink(const Request& request, Destination& destination,
                                        const std::optional<connector::Clearing>& clearing,
-                                       const Log& log, std::stop_token stop) {
-  return SinkSetup(request, destination, log, std::move(stop)).run(clearing);
+                                       std::stop_token stop) {
+  return SinkSetup(request, destination, std::move(stop)).run(clearing);
 }
 
 Result<> adopt_position(const Request& request, Destination& destination,
-                        const connector::Adoption& adoption, const Log& log, std::stop_token stop) {
-  return SinkSetup(request, destination, log, std::move(stop)).adopt(adoption);
+                        const connector::Adoption& adoption, std::stop_token stop) {
+  return SinkSetup(request, destination, std::move(stop)).adopt(adoption);
 }
 
 Result<> merge_shards(const Request& request, Destination& destination,
-                      const connector::ShardMerge& merge, const Log& log, std::stop_token stop) {
-  return SinkSetup(request, destination, log, std::move(stop)).merge_shards(merge);
+                      const connector::ShardMerge& merge, std::stop_token stop) {
+  return SinkSetup(request, destination, std::move(stop)).merge_shards(merge);
 }
 
 }  // namespace penstock::sinks::pg
