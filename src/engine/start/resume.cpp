@@ -150,7 +150,7 @@ Result<> check_same_stream(const std::string& stream, const Cursor& origin, cons
 }
 
 // Finality is read first, so that it is known of the fork that is then found to stand.
-Result<Cursor> standing_now(Source& source, const Cursor& cursor, std::stop_token stop) {
+Result<Cursor> surviving_now(Source& source, const Cursor& cursor, std::stop_token stop) {
   const std::int64_t final_unit = TRY(source.locate({}, stop)).final_unit;
   Cursor kept = TRY(source.surviving(cursor, stop));
   if (kept.through.unit <= final_unit) kept.final_through = kept.through;

@@ -31,6 +31,6 @@ void log_resumption(const Plan& plan, std::span<const ActiveSink> sinks,
 Result<> check_same_stream(const std::string& stream, const Cursor& origin, const Cursor& now);
 
 // What of a cursor still stands, and whether that is final by now.
-Result<Cursor> standing_now(Source& source, const Cursor& cursor, std::stop_token stop);
+Result<Cursor> surviving_now(Source& source, const Cursor& cursor, std::stop_token stop);
 
 }  // namespace penstock::engine

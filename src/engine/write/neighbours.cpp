@@ -47,7 +47,7 @@ Result<> Neighbours::review(const SinkNode& sink, std::stop_token stop) {
 Result<bool> Neighbours::review(Neighbour& neighbour, std::stop_token stop) const {
   auto& [of, table, source, stored, stream, cursor] = neighbour;
   // What is wrong with the source is for its readers to report.
-  const auto kept = standing_now(*source->source, cursor, stop);
+  const auto kept = surviving_now(*source->source, cursor, stop);
   if (!kept) return kept.error().retry != Retry::kNever;
   if (kept->through < cursor.through) {
     // Without a block in common above the final one, it may be of another chain with the same id.

@@ -92,7 +92,7 @@ Result<> WriterSet::review_cleared_blocks(const SourceNode& source, std::stop_to
     for (auto& [stream, cursor] : reviewed_[i]) {
       if (!is_cleared(stream) || source_of(stream) != source.name || cursor.is_final()) continue;
       if (last.first != cursor) {
-        last = {cursor, TRY(during(standing_now(*source.source, cursor, stop),
+        last = {cursor, TRY(during(surviving_now(*source.source, cursor, stop),
                                    [&] { return source.label(); }))};
       }
       const Cursor& now = last.second;
