@@ -20,11 +20,6 @@ std::size_t start_of_character(std::string_view text, std::size_t offset) {
   return offset;
 }
 
-std::string without_control_characters(std::string text) {
-  std::ranges::replace_if(text, [](unsigned char c) { return c < ' ' || c == 0x7f; }, ' ');
-  return text;
-}
-
 std::string render_one(const Diagnostic& diagnostic, std::string_view file_name,
                        std::string_view text) {
   const std::size_t offset = std::min(diagnostic.span.offset, text.size());
@@ -47,11 +42,11 @@ std::string render_one(const Diagnostic& diagnostic, std::string_view file_name,
       "{}:{}:{}: {}: {}\n {} | {}{}{}\n {} | {}^{}{}{}\n", file_name, line,
       count_characters(before.substr(line_start)) + 1,
       diagnostic.severity == Severity::kError ? "error" : "warning",
-      without_control_characters(diagnostic.message), number, cut_before,
-      without_control_characters(std::string(text.substr(from, to - from))), cut_after,
+      on_one_line(diagnostic.message), number, cut_before,
+      on_one_line(text.substr(from, to - from)), cut_after,
       std::string(number.size(), ' '), std::string(indent, ' '),
       std::string(std::max<std::size_t>(width, 1) - 1, '~'),
-      diagnostic.hint.empty() ? "" : " hint: ", without_control_characters(diagnostic.hint));
+      diagnostic.hint.empty() ? "" : " hint: ", on_one_line(diagnostic.hint));
 }
 
 }  // namespace

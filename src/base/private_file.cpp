@@ -93,6 +93,11 @@ Result<> write_private_file(const path& file, std::string_view bytes) {
   return flush_folder_of(file);
 }
 
+Result<> rename_for_good(const path& from, const path& to) {
+  if (::rename(from.c_str(), to.c_str()) != 0) return file_failure("make", to);
+  return flush_folder_of(to);
+}
+
 Result<bool> remove_file(const path& file) {
   if (::unlink(file.c_str()) != 0) {
     if (errno == ENOENT) return false;

@@ -39,6 +39,9 @@ Result<> make_private_folder(const std::filesystem::path& folder);
 // Replaces the file with one for the owner only. After a crash it holds the old bytes or the new.
 Result<> write_private_file(const std::filesystem::path& file, std::string_view bytes);
 
+// The new name survives a power cut.
+Result<> rename_for_good(const std::filesystem::path& from, const std::filesystem::path& to);
+
 // Removes the file for good. False if there was none.
 Result<bool> remove_file(const std::filesystem::path& file);
 

@@ -75,14 +75,7 @@ Result<> Connections::health() const {
 }
 
 std::string Connections::without_password(std::string_view text) const {
-  constexpr std::string_view kMask = "***";
-  std::string words(text);
-  for (auto at = words.find(password_); !password_.empty() && at != std::string::npos;
-       at = words.find(password_, at + kMask.size())) {
-    words.replace(at, password_.size(), kMask);
-  }
-  std::ranges::replace_if(words, [](unsigned char c) { return c < ' ' || c == 0x7f; }, ' ');
-  return repair_utf8(words);
+  return on_one_line(without_secret(std::string(text), password_));
 }
 
 }  // namespace penstock::kafka

@@ -109,6 +109,21 @@ std::string repair_utf8(std::string_view bytes) {
   return repaired.append(bytes);
 }
 
+std::string on_one_line(std::string_view bytes) {
+  std::string text = repair_utf8(bytes);
+  std::ranges::replace_if(text, [](unsigned char c) { return c < ' ' || c == 0x7f; }, ' ');
+  return text;
+}
+
+std::string without_secret(std::string text, std::string_view secret) {
+  constexpr std::string_view kMask = "***";
+  for (auto at = text.find(secret); !secret.empty() && at != std::string::npos;
+       at = text.find(secret, at + kMask.size())) {
+    text.replace(at, secret.size(), kMask);
+  }
+  return text;
+}
+
 bool looks_like_key(std::string_view label) {
   constexpr std::size_t kShortestKey = 16;
   constexpr std::size_t kLongestWord = 23;

@@ -27,6 +27,10 @@ std::size_t count_characters(std::string_view utf8);
 std::size_t find_invalid_utf8(std::string_view bytes);
 // Replaces each ill-formed byte with U+FFFD.
 std::string repair_utf8(std::string_view bytes);
+// The same, with a space for each control character: another program's words, fit for a message.
+std::string on_one_line(std::string_view bytes);
+// With "***" in place of `secret`.
+std::string without_secret(std::string text, std::string_view secret);
 
 // Whether one label of a host name is more like a generated key than like words.
 bool looks_like_key(std::string_view label);

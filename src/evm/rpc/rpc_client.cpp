@@ -96,8 +96,7 @@ void apply_status(const http::Response& response, Fault& fault) {
 
 std::string printable(std::string text) {
   if (text.size() > kMaxQuotedBytes) text.replace(kMaxQuotedBytes, std::string::npos, "...");
-  std::ranges::replace_if(text, [](unsigned char byte) { return byte < ' '; }, ' ');
-  return repair_utf8(text);
+  return on_one_line(text);
 }
 
 }  // namespace

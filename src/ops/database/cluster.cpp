@@ -69,15 +69,10 @@ Result<> Cluster::create(const path& postgres, const std::string& password) cons
                          draft, password);
   if (!made) {
     // It quotes a statement that fails.
-    std::string& message = made.error().message;
-    while (message.contains(password))
-      message.replace(message.find(password), password.size(), "*");
+    made.error().message = without_secret(made.error().message, password);
     return std::unexpected(made.error());
   }
-  if (std::rename(draft.c_str(), data().c_str()) != 0) return file_failure("make", data());
-  const Descriptor folder(::open(folder_.c_str(), O_RDONLY | O_CLOEXEC));
-  if (!folder || ::fsync(folder.get()) != 0) return file_failure("flush", folder_);
-  return {};
+  return rename_for_good(draft, data());
 }
 
 Result<std::optional<pid_t>> Cluster::server() const {

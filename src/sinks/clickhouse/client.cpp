@@ -60,13 +60,6 @@ std::optional<std::int64_t> code_in(std::string_view body) {
   return parse_int64(body.substr(0, body.find_first_not_of("0123456789")));
 }
 
-void hide(std::string& text, std::string_view secret) {
-  if (secret.empty()) return;
-  for (auto at = text.find(secret); at != std::string::npos; at = text.find(secret, at + 3)) {
-    text.replace(at, secret.size(), "***");
-  }
-}
-
 bool is_json_array(const std::string& text) {
   simdjson::dom::parser parser;
   return parser.parse(text).is_array();
@@ -146,10 +139,9 @@ Error Client::refusal(const http::Response& response) const {
   std::string said(trim(response.body));
   for (const std::string& secret :
        {login_, account_.password, arrow::util::UriEscape(account_.password)}) {
-    hide(said, secret);
+    said = without_secret(std::move(said), secret);
   }
-  said = repair_utf8(std::string_view(said).substr(0, kMaxMessageBytes));
-  std::ranges::replace_if(said, [](unsigned char byte) { return byte < ' '; }, ' ');
+  said = on_one_line(std::string_view(said).substr(0, kMaxMessageBytes));
   if (const auto code = code_in(response.body)) {
     const bool passes = std::ranges::contains(kPassingCodes, *code) || *code == kUnknownTable;
     return {.message = "ClickHouse says: " + said,

@@ -1,12 +1,9 @@
 #include "sinks/outbox/state_files.h"
 
 #include <algorithm>
-#include <cstdio>
 #include <utility>
 
-#include <fcntl.h>
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include "base/private_file.h"
 #include "base/text/file.h"
@@ -166,11 +163,7 @@ Result<> adopt_state_store(const fs::path& file, const StateStore::Owner& owner,
   }
   TRY(rename_in(copy, owner, adoption));
   TRY(remove_database(file));
-  if (::rename(copy.c_str(), file.c_str()) != 0) return file_failure("rename", copy);
-  if (const Descriptor folder(::open(file.parent_path().c_str(), O_RDONLY | O_CLOEXEC));
-      ::fsync(folder.get()) != 0) {
-    return file_failure("sync", file.parent_path());
-  }
+  TRY(rename_for_good(copy, file));
   return remove_database(old);
 }
 

@@ -42,8 +42,7 @@ std::string body_of(const arrow::RecordBatch& rows, const Endpoint& endpoint) {
 }
 
 std::string describe(const http::Response& response, const http::Url& url) {
-  std::string words = repair_utf8(url.redact(response.body).substr(0, kReplyBytesShown));
-  std::ranges::replace_if(words, [](unsigned char c) { return c < ' ' || c == 0x7f; }, ' ');
+  const std::string words = on_one_line(url.redact(response.body).substr(0, kReplyBytesShown));
   return fmt::format("{} answered HTTP {}{}{}", url.origin(), response.status,
                      trim(words).empty() ? "" : ": ", trim(words));
 }
