@@ -187,13 +187,11 @@ class TreeBuilder final : public YAML::EventHandler {
 bool check_characters(std::string_view text, Diagnostics& diagnostics) {
   const auto* control = std::ranges::find_if(
       text, [](unsigned char c) { return c < ' ' && c != '\t' && c != '\n' && c != '\r'; });
-  if (control != text.end()) {
-    diagnostics.error({static_cast<std::size_t>(control - text.begin()), 1},
-                      fmt::format("control character 0x{:02x} in the file", int{*control}),
-                      "a pipeline is a YAML text file; remove the character");
-    return false;
-  }
-  return true;
+  if (control == text.end()) return true;
+  diagnostics.error({static_cast<std::size_t>(control - text.begin()), 1},
+                    fmt::format("control character 0x{:02x} in the file", int{*control}),
+                    "a pipeline is a YAML text file; remove the character");
+  return false;
 }
 
 // A copy from a web page has no-break spaces in its indentation and after its keys. This is the

@@ -180,19 +180,16 @@ std::set<std::string> block_columns_of(const Plan& plan, const std::string& node
 }
 
 std::map<std::string, ColumnFacts> column_facts_of(const Plan& plan, const std::string& node) {
+  const auto holding_hashes = [&](std::string_view except) {
+    return those_that_tell(facts_of(plan, node, [&](const SourceShape& shape, const auto& name) {
+      const bool is_hash = name != except && std::ranges::contains(shape.hash_columns, name);
+      return is_hash ? Block{Block::Tells::kByHash} : Block();
+    }));
+  };
   const auto of_blocks = block_columns_of(plan, node);
   // Only where a transaction is the row itself does its hash stand for one row on every fork.
-  const auto of_forks =
-      those_that_tell(facts_of(plan, node, [](const SourceShape& shape, const auto& name) {
-        const bool names_fork =
-            name != "transaction_hash" && std::ranges::contains(shape.hash_columns, name);
-        return names_fork ? Block{Block::Tells::kByHash} : Block();
-      }));
-  const auto of_chains =
-      those_that_tell(facts_of(plan, node, [](const SourceShape& shape, const auto& name) {
-        return std::ranges::contains(shape.hash_columns, name) ? Block{Block::Tells::kByHash}
-                                                               : Block();
-      }));
+  const auto of_forks = holding_hashes(/*except=*/"transaction_hash");
+  const auto of_chains = holding_hashes(/*except=*/"");
   const auto of_source = [](const SourceShape& /*shape*/, const std::string& name) {
     return Value{{.formula = name}};
   };

@@ -34,10 +34,7 @@ Position position_at(const Row& row, int column) {
 }
 
 Result<std::int64_t> version_of(Sqlite& database) {
-  std::int64_t version = 0;
-  TRY(database.execute("PRAGMA user_version", {},
-                       [&](const Row& row) { version = row.integer(0); }));
-  return version;
+  return database.integer("PRAGMA user_version");
 }
 
 // Version 1 kept each address as the pipeline had found it. Merely looking at a file leaves it as

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <absl/strings/ascii.h>
 #include <fmt/format.h>
 
 #include "base/text/text.h"
@@ -25,14 +26,11 @@ constexpr std::string_view kReserved =
     "when where window with "
     "cmax cmin ctid tableoid xmax xmin between indexed payable";
 
-bool is_lower(char c) { return c >= 'a' && c <= 'z'; }
-bool is_upper(char c) { return c >= 'A' && c <= 'Z'; }
-bool is_digit(char c) { return c >= '0' && c <= '9'; }
-
 // Also at the last capital of an abbreviation that a word follows, as in "URIChanged".
 bool starts_word(std::string_view text, std::size_t at) {
-  if (at == 0 || !is_upper(text[at])) return false;
-  return !is_upper(text[at - 1]) || (at + 1 < text.size() && is_lower(text[at + 1]));
+  if (at == 0 || !absl::ascii_isupper(text[at])) return false;
+  return !absl::ascii_isupper(text[at - 1]) ||
+         (at + 1 < text.size() && absl::ascii_islower(text[at + 1]));
 }
 
 }  // namespace
@@ -40,7 +38,7 @@ bool starts_word(std::string_view text, std::size_t at) {
 std::string snake_case(std::string_view text) {
   std::string name;
   for (std::size_t i = 0; i < text.size(); ++i) {
-    const bool is_kept = is_lower(text[i]) || is_upper(text[i]) || is_digit(text[i]);
+    const bool is_kept = absl::ascii_isalnum(text[i]);
     if ((!is_kept || starts_word(text, i)) && !name.empty() && !name.ends_with('_')) name += '_';
     if (is_kept) name += text[i];
   }
@@ -50,7 +48,7 @@ std::string snake_case(std::string_view text) {
 
 std::string SqlNames::claim(std::string_view wanted) {
   const std::string stem =
-      fmt::format("{}{}", wanted.empty() || is_digit(wanted.front()) ? "_" : "", wanted);
+      fmt::format("{}{}", wanted.empty() || absl::ascii_isdigit(wanted.front()) ? "_" : "", wanted);
   std::string suffix = std::ranges::contains(split(kReserved, ' '), stem) ? "_" : "";
   for (int repeat = 2;;) {
     std::string name = stem.substr(0, kMaxNameBytes - suffix.size()) + suffix;

@@ -1,14 +1,13 @@
 #include "ops/scaffold/templates.h"
 
 #include <algorithm>
-#include <array>
 #include <string_view>
 #include <utility>
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "base/text/hex.h"
+#include "base/text/address.h"
 #include "base/text/text.h"
 #include "ops/scaffold/event_queries.h"
 #include "ops/scaffold/sql_names.h"
@@ -54,8 +53,7 @@ Result<Choices> checked(Choices choices) {
   }
   for (std::string& address : choices.addresses) {
     const std::string lower = ascii_lower(trim(address));
-    std::array<std::uint8_t, 20> bytes{};
-    if (!lower.starts_with("0x") || !decode_hex(std::string_view(lower).substr(2), bytes)) {
+    if (!is_address(lower)) {
       return fail(fmt::format("--address '{:.50}' is not an address", address),
                   "write 0x and 40 hex digits");
     }

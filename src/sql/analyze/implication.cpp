@@ -10,6 +10,7 @@
 #include "base/text/address.h"
 #include "base/text/text.h"
 #include "sql/analyze/integer_bounds.h"
+#include "sql/exec/scalar.h"
 #include "sql/exec/text_order.h"
 #include "sql/nested/lists.h"
 #include "sql/numbers/beside_text.h"
@@ -28,8 +29,7 @@ constexpr auto kNeedBoth =
 
 template <class T>
 std::optional<T> constant(const Expr& expr, arrow::Type::type type) {
-  if (!expr.is_constant() || expr.type->id() != type || expr.value.is_null(0)) return std::nullopt;
-  return Reader<T>(expr.value)[0];
+  return expr.type->id() == type ? constant_of<T>(expr) : std::nullopt;
 }
 
 auto text(const Expr& expr) { return constant<std::string_view>(expr, arrow::Type::STRING); }

@@ -12,7 +12,7 @@
 #include <fmt/ranges.h>
 
 #include "base/text/text.h"
-#include "sql/nested/list_text.h"
+#include "sql/exec/text_forms.h"
 #include "sql/nested/rules.h"
 
 namespace penstock::sql {
@@ -76,7 +76,7 @@ Name number_name(const std::string& text) {
       std::from_chars(text.data(), text.data() + text.size(), value).ec != std::errc{}) {
     return std::nullopt;
   }
-  return fmt::format("Float64({})", nested::plain_double(value));
+  return fmt::format("Float64({})", plain_double(value));
 }
 
 Name path_name(std::span<const ast::Name> path, const Scope& scope) {

@@ -41,15 +41,11 @@ Kernel binary_to_text(OnBadValue policy) {
 Result<Vector> fixed_to_binary(const Invocation& call) {
   const Vector& values = call.arguments[0];
   const auto& array = static_cast<const arrow::FixedSizeBinaryArray&>(*values.array());
-  Writer<std::string_view> result(call.type, call.size());
-  for (std::int64_t row = 0; row < call.size(); ++row) {
-    if (values.is_null(row)) {
-      result.append_null();
-    } else {
-      result.append(array.GetView(values.slot(row)));
-    }
-  }
-  return result.finish();
+  return write_rows<std::string_view>(call,
+                                      [&](std::int64_t row) -> std::optional<std::string_view> {
+                                        if (values.is_null(row)) return std::nullopt;
+                                        return array.GetView(values.slot(row));
+                                      });
 }
 
 }  // namespace

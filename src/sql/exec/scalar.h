@@ -16,6 +16,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "sql/expr.h"
 #include "sql/function.h"
 
 namespace penstock::sql {
@@ -108,6 +109,30 @@ template <class Fn>
 using LoopFor = decltype(loop_for(std::function(std::declval<Fn>())));
 
 }  // namespace detail
+
+// The value, if it is known before any row is, and is not NULL. T is as for Reader.
+template <class T>
+std::optional<T> constant_of(const Expr& expr) {
+  if (!expr.is_constant() || expr.value.is_null(0)) return std::nullopt;
+  return Reader<T>(expr.value)[0];
+}
+
+// For a kernel that reads its arguments itself. `value_at` is given each row's number, and returns
+// a T, a std::optional of one or a Result of either.
+template <class T, class ValueAt>
+Result<Vector> write_rows(const Invocation& call, ValueAt value_at) {
+  Writer<T> writer(call.type, call.size());
+  for (std::int64_t row = 0; row < call.size(); ++row) {
+    auto result = value_at(row);
+    if constexpr (requires { result.error(); }) {
+      if (!result) return call.fail_at(row, std::move(result).error());
+      detail::put(writer, *result);
+    } else {
+      detail::put(writer, result);
+    }
+  }
+  return writer.finish();
+}
 
 // For a binder that has settled the types itself, or has compiled something for `function`.
 template <class Fn>

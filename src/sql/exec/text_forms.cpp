@@ -62,11 +62,7 @@ void append_real(std::string& out, Real value, int least_plain, int most_plain) 
 }  // namespace
 
 std::optional<std::int64_t> integer_from_text(std::string_view text) {
-  text = without_plus(text);
-  std::int64_t value = 0;
-  const auto [end, status] = std::from_chars(text.begin(), text.end(), value);
-  if (status != std::errc{} || end != text.end()) return std::nullopt;
-  return value;
+  return parse_int64(without_plus(text));
 }
 
 std::optional<double> double_from_text(std::string_view text) {
@@ -87,5 +83,12 @@ std::optional<bool> boolean_from_text(std::string_view text) {
 void append_double(std::string& out, double value) { append_real(out, value, -5, 15); }
 
 void append_float(std::string& out, float value) { append_real(out, value, -6, 12); }
+
+std::string plain_double(double value) {
+  std::string text;
+  append_real(text, value, INT32_MIN, INT32_MAX);
+  if (text.ends_with(".0")) text.resize(text.size() - 2);
+  return text;
+}
 
 }  // namespace penstock::sql

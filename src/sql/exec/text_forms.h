@@ -17,5 +17,7 @@ std::optional<bool> boolean_from_text(std::string_view text);
 // The fewest digits that read back as `value`: "1.0", "0.001", "1e16", "NaN", "-inf".
 void append_double(std::string& out, double value);
 void append_float(std::string& out, float value);
+// The same digits, with no exponent and no ".0".
+std::string plain_double(double value);
 
 }  // namespace penstock::sql

@@ -1,8 +1,5 @@
 #include "sql/nested/list_text.h"
 
-#include <array>
-#include <charconv>
-#include <cmath>
 #include <string_view>
 #include <utility>
 
@@ -10,8 +7,8 @@
 #include <fmt/format.h>
 
 #include "base/text/hex.h"
-#include "base/text/text.h"
 #include "sql/exec/scalar.h"
+#include "sql/exec/text_forms.h"
 #include "sql/nested/operands.h"
 
 namespace penstock::sql::nested {
@@ -107,24 +104,6 @@ std::optional<Binding> bind_array_to_string(Call& call) {
   return Binding{arrow::utf8(), [to_text = std::move(*to_text)](const Invocation& run) {
                    return write_delimited(run, to_text);
                  }};
-}
-
-std::string plain_double(double value) {
-  if (std::isnan(value)) return "NaN";
-  const std::string sign = std::signbit(value) ? "-" : "";
-  if (std::isinf(value)) return sign + "inf";
-  std::array<char, 32> buffer{};
-  const char* end = std::to_chars(buffer.data(), buffer.data() + buffer.size(), std::abs(value),
-                                  std::chars_format::scientific)
-                        .ptr;
-  const auto parts = split(std::string_view(buffer.data(), end), 'e');
-  std::string digits(parts[0]);
-  std::erase(digits, '.');
-  const std::int64_t exponent = *parse_int64(parts[1].substr(1));
-  if (parts[1].starts_with('-')) return sign + "0." + std::string(exponent - 1, '0') + digits;
-  if (exponent + 1 < std::ssize(digits)) return sign + digits.insert(exponent + 1, ".");
-  digits.resize(exponent + 1, '0');
-  return sign + digits;
 }
 
 }  // namespace penstock::sql::nested

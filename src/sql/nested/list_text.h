@@ -3,7 +3,6 @@
 // Lists as text.
 
 #include <optional>
-#include <string>
 
 #include "sql/exec/cast.h"
 #include "sql/function.h"
@@ -13,8 +12,5 @@ namespace penstock::sql::nested {
 // For CAST: "[1, , 3]", with nothing for NULL. Empty if the elements have no text form.
 std::optional<Binding> bind_list_to_text(const Type& list, OnBadValue policy);
 std::optional<Binding> bind_array_to_string(Call& call);
-
-// The fewest digits that read back as `value`, with no exponent and no ".0".
-std::string plain_double(double value);
 
 }  // namespace penstock::sql::nested

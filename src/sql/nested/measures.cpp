@@ -2,6 +2,7 @@
 
 #include <arrow/type.h>
 
+#include "sql/exec/scalar.h"
 #include "sql/nested/functions.h"
 #include "sql/nested/list_text.h"
 #include "sql/nested/operands.h"
@@ -21,31 +22,18 @@ std::optional<std::int64_t> length_at(const Vector& lists, std::int64_t row,
 
 Result<Vector> lengths_of(const Invocation& call, const Vector& lists) {
   const ListReader reader(lists);
-  Writer<std::uint64_t> result(call.type, call.size());
-  for (std::int64_t row = 0; row < call.size(); ++row) {
-    if (reader.is_null(row)) {
-      result.append_null();
-    } else {
-      result.append(std::ssize(reader[row]));
-    }
-  }
-  return result.finish();
+  return write_rows<std::uint64_t>(call, [&](std::int64_t row) -> std::optional<std::uint64_t> {
+    if (reader.is_null(row)) return std::nullopt;
+    return reader[row].size();
+  });
 }
 
 Result<Vector> length(const Invocation& call, const Operands& /*operands*/) {
   if (call.arguments.size() == 1) return lengths_of(call, call.arguments[0]);
   const Reader<std::int64_t> dimensions(call.arguments[1]);
-  Writer<std::uint64_t> result(call.type, call.size());
-  for (std::int64_t row = 0; row < call.size(); ++row) {
-    const auto found =
-        length_at(call.arguments[0], row, dimensions.is_null(row) ? 0 : dimensions[row]);
-    if (found) {
-      result.append(*found);
-    } else {
-      result.append_null();
-    }
-  }
-  return result.finish();
+  return write_rows<std::uint64_t>(call, [&](std::int64_t row) {
+    return length_at(call.arguments[0], row, dimensions.is_null(row) ? 0 : dimensions[row]);
+  });
 }
 
 Result<Vector> cardinality(const Invocation& call, const Operands& /*operands*/) {
@@ -53,15 +41,10 @@ Result<Vector> cardinality(const Invocation& call, const Operands& /*operands*/)
 }
 
 Result<Vector> is_empty(const Invocation& call, const Operands& operands) {
-  Writer<bool> result(call.type, call.size());
-  for (std::int64_t row = 0; row < call.size(); ++row) {
-    if (operands.is_null_list(0, row)) {
-      result.append_null();
-    } else {
-      result.append(operands.slots(0, row).empty());
-    }
-  }
-  return result.finish();
+  return write_rows<bool>(call, [&](std::int64_t row) -> std::optional<bool> {
+    if (operands.is_null_list(0, row)) return std::nullopt;
+    return operands.slots(0, row).empty();
+  });
 }
 
 }  // namespace

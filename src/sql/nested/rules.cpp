@@ -13,6 +13,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "sql/exec/scalar.h"
 #include "sql/nested/list_text.h"
 #include "sql/nested/operands.h"
 #include "sql/nested/order.h"
@@ -89,16 +90,11 @@ constexpr auto kComparisons = std::to_array<Comparison>({
 Result<Vector> compare_rows(const Invocation& call, const Comparison& comparison) {
   const Vector& left = call.arguments[0];
   const Vector& right = call.arguments[1];
-  Writer<bool> result(call.type, call.size());
-  for (std::int64_t row = 0; row < call.size(); ++row) {
-    if (!comparison.null_is_value && (left.is_null(row) || right.is_null(row))) {
-      result.append_null();
-    } else {
-      result.append(comparison.accepts(
-          compare(*left.array()->data(), left.slot(row), *right.array()->data(), right.slot(row))));
-    }
-  }
-  return result.finish();
+  return write_rows<bool>(call, [&](std::int64_t row) -> std::optional<bool> {
+    if (!comparison.null_is_value && (left.is_null(row) || right.is_null(row))) return std::nullopt;
+    return comparison.accepts(
+        compare(*left.array()->data(), left.slot(row), *right.array()->data(), right.slot(row)));
+  });
 }
 
 std::optional<Binding> bind_comparison(Call& call, const Comparison& comparison) {

@@ -10,6 +10,7 @@
 #include <fmt/format.h>
 
 #include "base/text/text.h"
+#include "sql/exec/scalar.h"
 #include "sql/nested/functions.h"
 #include "sql/nested/operands.h"
 #include "sql/numbers/beside_text.h"
@@ -18,14 +19,6 @@ namespace penstock::sql::nested {
 namespace {
 
 constexpr std::int64_t kAllMatches = std::numeric_limits<std::int64_t>::max();
-
-struct Less {
-  const Operands& operands;
-
-  bool operator()(std::int32_t left, std::int32_t right) const {
-    return operands.compare(left, right) < 0;
-  }
-};
 
 // The distinct elements of one argument's list, in order. A constant list is sorted only once.
 class ElementSet {
@@ -53,7 +46,8 @@ class ElementSet {
   const Slots& slots() const { return slots_; }
   // Where the value is among slots(), or would be.
   std::size_t rank(std::int32_t slot) const {
-    return std::ranges::lower_bound(slots_, slot, Less{operands_}) - slots_.begin();
+    const auto is_less = [&](std::int32_t each) { return operands_.compare(each, slot) < 0; };
+    return std::ranges::partition_point(slots_, is_less) - slots_.begin();
   }
   bool contains(std::int32_t slot) const {
     const std::size_t at = rank(slot);
@@ -75,25 +69,19 @@ bool is_sought(const Operands& operands, std::int64_t row, std::int32_t slot) {
 ListKernel holds(bool all) {
   return [all](const Invocation& call, const Operands& operands) {
     ElementSet set(call, operands, 0);
-    Writer<bool> result(call.type, call.size());
-    for (std::int64_t row = 0; row < call.size(); ++row) {
-      if (call.arguments[0].is_null(row) || call.arguments[1].is_null(row)) {
-        result.append_null();
-        continue;
-      }
+    return write_rows<bool>(call, [&](std::int64_t row) -> std::optional<bool> {
+      if (call.arguments[0].is_null(row) || call.arguments[1].is_null(row)) return std::nullopt;
       const SlotRange sought = operands.slots(1, row);
       if (sought.size() == 1 && !call.arguments[0].is_constant()) {
-        result.append(std::ranges::any_of(operands.slots(0, row), [&](std::int32_t slot) {
+        return std::ranges::any_of(operands.slots(0, row), [&](std::int32_t slot) {
           return is_sought(operands, row, slot);
-        }));
-        continue;
+        });
       }
       set.load(row);
       const auto found =
           std::ranges::count_if(sought, [&](std::int32_t slot) { return set.contains(slot); });
-      result.append(all ? found == std::ssize(sought) : found > 0);
-    }
-    return result.finish();
+      return all ? found == std::ssize(sought) : found > 0;
+    });
   };
 }
 

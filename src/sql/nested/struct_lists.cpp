@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
 #include <utility>
 #include <vector>
 
@@ -193,9 +194,7 @@ std::optional<Binding> bind_entries(Call& call) {
 }  // namespace
 
 void add_struct_lists(FunctionRegistry& registry) {
-  const auto filtering = [](Filter kind) {
-    return [kind](Call& call) { return bind_filter(call, kind); };
-  };
+  const auto filtering = [](Filter kind) { return std::bind_back(bind_filter, kind); };
   registry.add(
       {.name = "array_filter",
        .signature = "array_filter(list, 'field', value)",

@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "base/text/text.h"
+#include "sql/exec/scalar.h"
 #include "sql/exec/text_forms.h"
 #include "sql/numbers/columns.h"
 #include "sql/numbers/exact.h"
@@ -150,15 +151,10 @@ Result<Vector> to_text(const Invocation& call) {
 
 Result<Vector> to_boolean(const Invocation& call) {
   const NumberReader in(call.arguments[0]);
-  Writer<bool> out(call.type, call.size());
-  for (std::int64_t row = 0; row < call.size(); ++row) {
-    if (in.is_null(row)) {
-      out.append_null();
-    } else {
-      out.append(in.real(row) != 0);
-    }
-  }
-  return out.finish();
+  return write_rows<bool>(call, [&](std::int64_t row) -> std::optional<bool> {
+    if (in.is_null(row)) return std::nullopt;
+    return in.real(row) != 0;
+  });
 }
 
 }  // namespace

@@ -4,17 +4,12 @@
 
 #include "base/text/address.h"
 #include "base/text/lanes.h"
+#include "sql/exec/scalar.h"
 
 namespace penstock::sql {
 namespace {
 
 constexpr std::int64_t kRowsAhead = 32;
-
-template <class T>
-std::optional<T> constant_of(const Expr& expr) {
-  if (!expr.is_constant() || expr.value.is_null(0)) return std::nullopt;
-  return Reader<T>(expr.value)[0];
-}
 
 bool is_column(const Expr& expr) { return expr.kind == Expr::Kind::kColumn; }
 

@@ -13,6 +13,7 @@
 #include <fmt/format.h>
 
 #include "sql/exec/cast.h"
+#include "sql/exec/scalar.h"
 #include "sql/temporal/format.h"
 #include "sql/temporal/functions.h"
 #include "sql/temporal/parse_text.h"
@@ -55,17 +56,7 @@ struct FormattedText {
   Result<Vector> operator()(const Invocation& call) const {
     const std::vector<Reader<std::string_view>> arguments(call.arguments.begin(),
                                                           call.arguments.end());
-    Writer<std::int64_t> writer(call.type, call.size());
-    for (std::int64_t row = 0; row < call.size(); ++row) {
-      const auto ticks = read(arguments, row);
-      if (!ticks) return call.fail_at(row, ticks.error());
-      if (*ticks) {
-        writer.append(**ticks);
-      } else {
-        writer.append_null();
-      }
-    }
-    return writer.finish();
+    return write_rows<std::int64_t>(call, [&](std::int64_t row) { return read(arguments, row); });
   }
 };
 
@@ -75,9 +66,9 @@ std::optional<Binding> bind_formatted(Call& call, const Type& type) {
   for (std::size_t i = 1; i < call.size(); ++i) {
     if (!call.coerce(i, arrow::utf8())) return std::nullopt;
     std::optional<Format>& compiled = kernel.compiled.emplace_back();
-    const Vector* pattern = call.constant(i);
-    if (pattern == nullptr || pattern->is_null(0)) continue;
-    Result<Format> format = Format::for_reading(Reader<std::string_view>(*pattern)[0]);
+    const auto pattern = constant_of<std::string_view>(*call.arguments()[i]);
+    if (!pattern) continue;
+    Result<Format> format = Format::for_reading(*pattern);
     if (!format) return report(call, i, format.error());
     compiled = std::move(*format);
   }

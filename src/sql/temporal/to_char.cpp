@@ -6,6 +6,7 @@
 
 #include <arrow/type.h>
 
+#include "sql/exec/scalar.h"
 #include "sql/temporal/format.h"
 #include "sql/temporal/functions.h"
 #include "sql/temporal/ticks.h"
@@ -23,8 +24,8 @@ std::optional<Binding> bind_to_char(Call& call) {
   const Format::Parts parts{.date = !is_time(type),
                             .time = type->id() != arrow::Type::DATE32,
                             .zone = !zone_of(type).empty()};
-  const Vector* constant = call.constant(1);
-  if (constant == nullptr || constant->is_null(0)) {
+  const auto constant = constant_of<std::string_view>(*call.arguments()[1]);
+  if (!constant) {
     return Binding{
         arrow::utf8(),
         ticks_kernel([=](std::int64_t ticks, std::string_view pattern) -> Result<std::string> {
@@ -34,7 +35,7 @@ std::optional<Binding> bind_to_char(Call& call) {
           return text;
         })};
   }
-  Result<Format> compiled = Format::for_writing(Reader<std::string_view>(*constant)[0], parts);
+  Result<Format> compiled = Format::for_writing(*constant, parts);
   if (!compiled) return report(call, 1, compiled.error());
   return Binding{.type = arrow::utf8(),
                  .kernel = ticks_kernel(

@@ -8,6 +8,7 @@
 #include <fmt/ranges.h>
 
 #include "base/text/text.h"
+#include "sql/exec/scalar.h"
 #include "sql/functions/families.h"
 
 namespace penstock::sql {
@@ -45,17 +46,8 @@ Binding boolean_binding(std::function<Result<std::optional<bool>>(const Row&)> f
   return {arrow::boolean(),
           [function = std::move(function)](const Invocation& call) -> Result<Vector> {
             auto& parser = call.context.scratch<Parser>(nullptr);
-            Writer<bool> writer(call.type, call.size());
-            for (std::int64_t row = 0; row < call.size(); ++row) {
-              const auto answer = function({call, row, parser});
-              if (!answer) return call.fail_at(row, answer.error());
-              if (*answer) {
-                writer.append(**answer);
-              } else {
-                writer.append_null();
-              }
-            }
-            return writer.finish();
+            return write_rows<bool>(
+                call, [&](std::int64_t row) { return function({call, row, parser}); });
           }};
 }
 

@@ -11,6 +11,7 @@
 #include <fmt/format.h>
 
 #include "base/text/text.h"
+#include "sql/exec/scalar.h"
 #include "sql/functions/json/json.h"
 #include "sql/functions/json/path.h"
 
@@ -26,8 +27,8 @@ class Lookup {
   static std::optional<Lookup> bind(Call& call) {
     if (!call.coerce(0, arrow::utf8()) || !call.coerce(1, arrow::utf8())) return std::nullopt;
     Lookup lookup;
-    if (const Vector* text = call.constant(1); text != nullptr && !text->is_null(0)) {
-      Result<Path> path = Path::compile(Reader<std::string_view>(*text)[0]);
+    if (const auto text = constant_of<std::string_view>(*call.arguments()[1])) {
+      Result<Path> path = Path::compile(*text);
       if (!path) return call.error(call.span(1), path.error().message, path.error().hint);
       lookup.constant_ = std::move(*path);
     }

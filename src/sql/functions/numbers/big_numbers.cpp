@@ -126,12 +126,9 @@ std::optional<Binding> bind_to_int64(Call& call) {
 
 std::optional<std::int64_t> constant_integer(Call& call, std::size_t argument) {
   if (!call.coerce(argument, arrow::int64())) return std::nullopt;
-  const Vector* value = call.constant(argument);
-  if (value == nullptr || value->is_null(0)) {
-    return call.error(call.span(argument),
-                      fmt::format("{} needs a constant integer here", call.name()));
-  }
-  return Reader<std::int64_t>(*value)[0];
+  if (const auto value = constant_of<std::int64_t>(*call.arguments()[argument])) return value;
+  return call.error(call.span(argument),
+                    fmt::format("{} needs a constant integer here", call.name()));
 }
 
 BindFunction wide_decimal_from_text(OnBadValue policy) {
@@ -201,13 +198,12 @@ std::optional<Binding> bind_format_units(Call& call) {
       !call.cast(0, numbers::decimal_type({numbers::kWideIntegerDigits, 0})))
     return std::nullopt;
   int scale = kPlacesForVaryingDecimals;
-  if (const Vector* constant = call.constant(1); constant != nullptr && !constant->is_null(0)) {
-    const std::int64_t decimals = Reader<std::int64_t>(*constant)[0];
-    if (decimals < 0 || decimals > kMostTokenDecimals) {
-      const Error error = bad_decimals(decimals);
+  if (const auto decimals = constant_of<std::int64_t>(*call.arguments()[1])) {
+    if (*decimals < 0 || *decimals > kMostTokenDecimals) {
+      const Error error = bad_decimals(*decimals);
       return call.error(call.span(1), error.message, error.hint);
     }
-    scale = static_cast<int>(decimals);
+    scale = static_cast<int>(*decimals);
   }
   const int whole_digits =
       std::max(numbers::size_of(call.type(0)).precision, numbers::kWideIntegerDigits);

@@ -5,19 +5,16 @@
 
 #include "sql/exec/scalar.h"
 #include "sql/functions/numbers/numbers.h"
+#include "sql/functions/text/characters.h"
 
 namespace penstock::sql {
 namespace {
 
+using text::magnitude;
 using Integer = Result<std::int64_t>;
 
 std::unexpected<Error> overflow(std::string hint = {}) {
   return fail("the result does not fit in BIGINT", std::move(hint));
-}
-
-std::uint64_t magnitude(std::int64_t value) {
-  const auto bits = static_cast<std::uint64_t>(value);
-  return value < 0 ? -bits : bits;
 }
 
 Integer greatest_common_divisor(std::int64_t left, std::int64_t right) {

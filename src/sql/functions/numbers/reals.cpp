@@ -51,8 +51,6 @@ BindFunction binary(Binary function) {
   };
 }
 
-BindFunction test(bool (*holds)(double)) { return scalar(holds); }
-
 // Comparisons see a NaN's sign, which C libraries choose differently. DataFusion's is positive
 // here.
 template <class T>
@@ -113,10 +111,8 @@ struct Generator {
 
 Result<Vector> random_fractions(const Invocation& call) {
   std::mt19937_64& engine = call.context.scratch<Generator>(nullptr).engine;
-  Writer<double> out(call.type, call.size());
-  for (std::int64_t row = 0; row < call.size(); ++row)
-    out.append(static_cast<double>(engine() >> 11U) * 0x1p-53);
-  return out.finish();
+  return write_rows<double>(
+      call, [&](std::int64_t /*row*/) { return static_cast<double>(engine() >> 11U) * 0x1p-53; });
 }
 
 void add_unary(FunctionRegistry& registry, const std::string& name, const char* description,
@@ -238,12 +234,12 @@ void add_real_functions(FunctionRegistry& registry) {
                 .signature = "isnan(number)",
                 .description = "Whether the number is NaN.",
                 .example = {"isnan(sqrt(-1))", "true"},
-                .bind = test([](double x) { return std::isnan(x); })});
+                .bind = scalar(+[](double x) { return std::isnan(x); })});
   registry.add({.name = "iszero",
                 .signature = "iszero(number)",
                 .description = "Whether the number is zero, of either sign.",
                 .example = {"iszero(-0.0)", "true"},
-                .bind = test([](double x) { return x == 0; })});
+                .bind = scalar(+[](double x) { return x == 0; })});
   registry.add(
       {.name = "nanvl",
        .signature = "nanvl(number, fallback)",

@@ -42,16 +42,16 @@ Kernel real_kernel(Rounding rounding) {
 }
 
 std::optional<Binding> bind_big(Call& call, Rounding rounding) {
-  const Vector* constant = call.constant(1);
-  if (constant == nullptr || constant->is_null(0)) {
+  const auto wanted = constant_of<std::int64_t>(*call.arguments()[1]);
+  if (!wanted) {
     return call.error(call.span(1),
                       fmt::format("{} of {} needs a constant number of places", call.name(),
                                   type_name(call.type(0))),
                       "CAST the number to DOUBLE if it need not stay exact");
   }
   const DecimalSize size = numbers::size_of(call.type(0));
-  const int places = static_cast<int>(std::clamp<std::int64_t>(Reader<std::int64_t>(*constant)[0],
-                                                               -size.precision - 1, size.scale));
+  const int places =
+      static_cast<int>(std::clamp<std::int64_t>(*wanted, -size.precision - 1, size.scale));
   if (places == size.scale) return Binding{.rewritten = call.arguments()[0]};
   const int scale = std::max(places, 0);
   const Type type = numbers::is_older_wide(call.type(0))

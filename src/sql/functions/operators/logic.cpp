@@ -5,25 +5,19 @@ namespace penstock::sql {
 namespace {
 
 Result<Vector> is_null(const Invocation& call) {
-  Writer<bool> result(call.type, call.size());
-  for (std::int64_t row = 0; row < call.size(); ++row)
-    result.append(call.arguments[0].is_null(row));
-  return result.finish();
+  return write_rows<bool>(call, [&](std::int64_t row) { return call.arguments[0].is_null(row); });
 }
 
 // An empty `wanted` stands for UNKNOWN.
 BindFunction truth_test(std::optional<bool> wanted) {
   return [wanted](Call& call) -> std::optional<Binding> {
     if (!call.expect({arrow::boolean()})) return std::nullopt;
-    return Binding{
-        arrow::boolean(), [wanted](const Invocation& rows) {
-          const Reader<bool> truth(rows.arguments[0]);
-          Writer<bool> result(rows.type, rows.size());
-          for (std::int64_t row = 0; row < rows.size(); ++row) {
-            result.append(truth.is_null(row) ? !wanted.has_value() : wanted == truth[row]);
-          }
-          return result.finish();
-        }};
+    return Binding{arrow::boolean(), [wanted](const Invocation& rows) {
+                     const Reader<bool> truth(rows.arguments[0]);
+                     return write_rows<bool>(rows, [&](std::int64_t row) {
+                       return truth.is_null(row) ? !wanted.has_value() : wanted == truth[row];
+                     });
+                   }};
   };
 }
 

@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <memory>
 #include <optional>
 #include <span>
@@ -15,10 +14,11 @@
 #include <arrow/array/concatenate.h>
 #include <arrow/type.h>
 #include <fmt/format.h>
-#include <gmp.h>
+#include <gmpxx.h>
 
 #include "base/text/hex.h"
 #include "base/text/text.h"
+#include "sql/exec/scalar.h"
 #include "sql/functions/text/parameters.h"
 #include "sql/functions/text/rows.h"
 #include "sql/functions/text/text.h"
@@ -32,34 +32,14 @@ using enum Parameter;
 constexpr std::string_view kGmpDigits =
     "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
 
-class BigNumber {
- public:
-  // The digits must be valid in the base. None at all is zero.
-  BigNumber(const std::string& digits, int base) {
-    mpz_init_set_str(&value_, digits.empty() ? "0" : digits.c_str(), base);
-  }
-  BigNumber(const BigNumber&) = delete;
-  BigNumber& operator=(const BigNumber&) = delete;
-  ~BigNumber() { mpz_clear(&value_); }
-
-  std::string digits(int base) const {
-    std::string text(mpz_sizeinbase(&value_, base) + 2, '\0');
-    text.resize(std::strlen(mpz_get_str(text.data(), base, &value_)));
-    return text;
-  }
-
-  // Most significant first; none for zero.
-  std::string bytes() const {
-    std::string bytes((mpz_sizeinbase(&value_, 2) + 7) / 8, '\0');
-    std::size_t size = 0;
-    mpz_export(bytes.data(), &size, 1, 1, 1, 0, &value_);
-    bytes.resize(size);
-    return bytes;
-  }
-
- private:
-  MP_INT value_{};
-};
+// Most significant first; none for zero.
+std::string big_endian_bytes(const mpz_class& number) {
+  std::string bytes((mpz_sizeinbase(number.get_mpz_t(), 2) + 7) / 8, '\0');
+  std::size_t size = 0;
+  mpz_export(bytes.data(), &size, 1, 1, 1, 0, number.get_mpz_t());
+  bytes.resize(size);
+  return bytes;
+}
 
 std::optional<std::string> from_hex(std::string_view digits) {
   std::string bytes(digits.size() / 2, '\0');
@@ -116,11 +96,10 @@ BindFunction codec(const Type& result, const RowFunction& function) {
   return [bind = binder({{kBytes, kText}}, result, each_row(function))](
              Call& call) -> std::optional<Binding> {
     auto binding = bind(call);
-    const Vector* constant = binding ? call.constant(1) : nullptr;
-    if (constant == nullptr || constant->is_null(0)) return binding;
-    const std::string_view format = Reader<std::string_view>(*constant)[0];
-    if (format == "hex" || format == "base64") return binding;
-    const Error error = unknown_format(format).error();
+    const auto format =
+        binding ? constant_of<std::string_view>(*call.arguments()[1]) : std::nullopt;
+    if (!format || format == "hex" || format == "base64") return binding;
+    const Error error = unknown_format(*format).error();
     return call.error(call.span(1), error.message, error.hint);
   };
 }
@@ -134,12 +113,8 @@ Result<> hex_to_bytes(const Row& row, Output& out) {
 
 Result<> unhex(const Row& row, Output& out) {
   const std::string_view digits = row.text(0);
-  if (const auto bytes =
-          digits.size() % 2 == 0 ? from_hex(digits) : from_hex("0" + std::string(digits))) {
-    out.append(*bytes);
-  } else {
-    out.set_null();
-  }
+  out.append_or_null(digits.size() % 2 == 0 ? from_hex(digits)
+                                            : from_hex("0" + std::string(digits)));
   return {};
 }
 
@@ -162,7 +137,7 @@ Result<> convert_base(const Row& row, Output& out) {
       number.find_first_not_of(kGmpDigits.substr(0, from), sign) != std::string_view::npos) {
     out.set_null();
   } else {
-    out.append(BigNumber(number, static_cast<int>(from)).digits(static_cast<int>(to)));
+    out.append(mpz_class(number, static_cast<int>(from)).get_str(static_cast<int>(to)));
   }
   return {};
 }
@@ -178,7 +153,7 @@ Result<> from_base58(const Row& row, Output& out) {
   }
   // Each leading zero digit stands for a zero byte.
   out.append_repeated({"\0", 1}, std::min(digits.find_first_not_of('0'), digits.size()));
-  out.append(BigNumber(digits, kAlphabet.size()).bytes());
+  out.append(big_endian_bytes(mpz_class("0" + digits, kAlphabet.size())));
   return {};
 }
 

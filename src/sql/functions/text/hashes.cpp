@@ -97,26 +97,17 @@ void add_hashes(FunctionRegistry& registry) {
                 .description = "The MD5 hash, as hex text.",
                 .example = {"md5('abc')", R"("900150983cd24fb0d6963f7d28e17f72")"},
                 .bind = hasher("md5", Form::kHex)});
-  registry.add({.name = "sha224",
-                .signature = "sha224(text or bytes)",
-                .description = "The SHA-224 hash, as bytes.",
-                .example = {"left(encode(sha224('abc'), 'hex'), 8)", R"("23097d22")"},
-                .bind = hasher("sha224", Form::kBytes)});
-  registry.add({.name = "sha256",
-                .signature = "sha256(text or bytes)",
-                .description = "The SHA-256 hash, as bytes.",
-                .example = {"left(encode(sha256('abc'), 'hex'), 8)", R"("ba7816bf")"},
-                .bind = hasher("sha256", Form::kBytes)});
-  registry.add({.name = "sha384",
-                .signature = "sha384(text or bytes)",
-                .description = "The SHA-384 hash, as bytes.",
-                .example = {"left(encode(sha384('abc'), 'hex'), 8)", R"("cb00753f")"},
-                .bind = hasher("sha384", Form::kBytes)});
-  registry.add({.name = "sha512",
-                .signature = "sha512(text or bytes)",
-                .description = "The SHA-512 hash, as bytes.",
-                .example = {"left(encode(sha512('abc'), 'hex'), 8)", R"("ddaf35a1")"},
-                .bind = hasher("sha512", Form::kBytes)});
+  const auto add_sha = [&](const char* name, int bits, const char* start_of_abc) {
+    registry.add({.name = name,
+                  .signature = fmt::format("{}(text or bytes)", name),
+                  .description = fmt::format("The SHA-{} hash, as bytes.", bits),
+                  .example = {fmt::format("left(encode({}('abc'), 'hex'), 8)", name), start_of_abc},
+                  .bind = hasher(name, Form::kBytes)});
+  };
+  add_sha("sha224", 224, R"("23097d22")");
+  add_sha("sha256", 256, R"("ba7816bf")");
+  add_sha("sha384", 384, R"("cb00753f")");
+  add_sha("sha512", 512, R"("ddaf35a1")");
   registry.add({.name = "digest",
                 .signature = "digest(text or bytes, algorithm)",
                 .description = "A hash, as bytes. The algorithm is a constant: md5, sha224, "

@@ -88,15 +88,14 @@ class LikePattern {
 
 std::optional<Binding> bind_like(Call& call) {
   if (!call.expect({arrow::utf8(), arrow::utf8()})) return std::nullopt;
-  const Vector* constant = call.constant(1);
-  if (constant == nullptr || constant->is_null(0)) {
+  const auto written = constant_of<std::string_view>(*call.arguments()[1]);
+  if (!written) {
     return bind_scalar(call, [](std::string_view text, std::string_view pattern) {
       return address_in(pattern) ? same_text(text, pattern) : LikePattern(pattern).matches(text);
     });
   }
-  const std::string_view written = Reader<std::string_view>(*constant)[0];
-  if (address_in(written)) return bind_scalar(call, same_text);
-  LikePattern compiled(written);
+  if (address_in(*written)) return bind_scalar(call, same_text);
+  LikePattern compiled(*written);
   return Binding{.type = arrow::boolean(),
                  .kernel = row_kernel([pattern = std::move(compiled)](std::string_view text) {
                    return pattern.matches(text);

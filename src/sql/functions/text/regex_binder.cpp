@@ -6,6 +6,7 @@
 #include <string>
 #include <utility>
 
+#include "sql/exec/scalar.h"
 #include "sql/functions/text/regex_syntax.h"
 
 namespace penstock::sql::text {
@@ -28,11 +29,9 @@ bool gives_null(const RegexFunction& function, const Error& error) {
 }
 
 // Empty text for an argument that is left out; nothing for a column or NULL.
-std::optional<std::string_view> known_text(const Call& call, std::size_t argument) {
+std::optional<std::string_view> known_text(Call& call, std::size_t argument) {
   if (argument >= call.size()) return "";
-  const Vector* value = call.constant(argument);
-  if (value == nullptr || value->is_null(0)) return std::nullopt;
-  return Reader<std::string_view>(*value)[0];
+  return constant_of<std::string_view>(*call.arguments()[argument]);
 }
 
 std::optional<Binding> bind_call(const std::shared_ptr<const RegexFunction>& function, Call& call) {

@@ -78,11 +78,7 @@ Result<> groups_of_first(const Regex& regex, const Row& row, Output& out) {
 Result<> extract(const Regex& regex, const Row& row, Output& out) {
   const auto number = static_cast<std::size_t>(row.integer_or(2, 0));
   Matches matches(regex, row.text(0), number);
-  if (const auto group = matches.next() ? matches.group(number) : std::nullopt) {
-    out.append(*group);
-  } else {
-    out.set_null();
-  }
+  out.append_or_null(matches.next() ? matches.group(number) : std::nullopt);
   return {};
 }
 

@@ -63,6 +63,7 @@ class Output {
   void append(std::string_view piece) {
     if (make_room(piece.size())) characters_.append(piece);
   }
+  void append_or_null(std::optional<std::string_view> text) { text ? append(*text) : set_null(); }
   void append_repeated(std::string_view piece, std::uint64_t times);
   // For a list of text.
   void add_item(std::optional<std::string_view> item);

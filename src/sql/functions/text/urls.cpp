@@ -105,11 +105,7 @@ std::optional<std::string> form_decoded(std::string_view text) {
 }
 
 Result<> url_decode(const Row& row, Output& out) {
-  if (const auto decoded = form_decoded(row.text(0))) {
-    out.append(*decoded);
-  } else {
-    out.set_null();
-  }
+  out.append_or_null(form_decoded(row.text(0)));
   return {};
 }
 
