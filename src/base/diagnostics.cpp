@@ -38,15 +38,14 @@ std::string render_one(const Diagnostic& diagnostic, std::string_view file_name,
       text.substr(offset, std::min(diagnostic.span.length, std::max(to, offset) - offset)));
 
   const std::string number = std::to_string(line);
-  return fmt::format(
-      "{}:{}:{}: {}: {}\n {} | {}{}{}\n {} | {}^{}{}{}\n", file_name, line,
-      count_characters(before.substr(line_start)) + 1,
-      diagnostic.severity == Severity::kError ? "error" : "warning",
-      on_one_line(diagnostic.message), number, cut_before,
-      on_one_line(text.substr(from, to - from)), cut_after,
-      std::string(number.size(), ' '), std::string(indent, ' '),
-      std::string(std::max<std::size_t>(width, 1) - 1, '~'),
-      diagnostic.hint.empty() ? "" : " hint: ", on_one_line(diagnostic.hint));
+  return fmt::format("{}:{}:{}: {}: {}\n {} | {}{}{}\n {} | {}^{}{}{}\n", file_name, line,
+                     count_characters(before.substr(line_start)) + 1,
+                     diagnostic.severity == Severity::kError ? "error" : "warning",
+                     on_one_line(diagnostic.message), number, cut_before,
+                     on_one_line(text.substr(from, to - from)), cut_after,
+                     std::string(number.size(), ' '), std::string(indent, ' '),
+                     std::string(std::max<std::size_t>(width, 1) - 1, '~'),
+                     diagnostic.hint.empty() ? "" : " hint: ", on_one_line(diagnostic.hint));
 }
 
 }  // namespace

@@ -23,7 +23,7 @@ bool is_in_bounds(const Slice& slice) {
 }
 
 std::unexpected<Error> damaged_shard_name() {
-  return fail("the stored name of a shard is damaged_shard_name",
+  return fail("the stored name of a shard is damaged",
               "restore it from a backup, or delete that shard's position");
 }
 

@@ -3,6 +3,7 @@
 import re
 from urllib.parse import urlsplit
 
+import psycopg
 import pytest
 from pipelines import Pipeline, dataset, ids_of, sql, table
 from watchlists import watched
@@ -235,6 +236,18 @@ def test_a_table_that_may_be_incomplete_can_be_filled_or_accepted(
 
     expected = sparse.all_transfers() if remedy == "TRUNCATE" else accepted
     assert database.transfers("transfers") == expected
+
+
+def test_a_drained_table_that_moves_is_not_filled_again(sparse, database):
+    sparse.run_job(KEYLESS)
+    database.execute("DELETE FROM transfers")
+    database.execute("VACUUM ANALYZE transfers")
+    with psycopg.connect(database.url, autocommit=True) as connection:
+        connection.execute("SET allow_in_place_tablespaces = on")
+        connection.execute("CREATE TABLESPACE elsewhere LOCATION ''")
+        connection.execute("ALTER TABLE transfers SET TABLESPACE elsewhere")
+
+    assert "is empty, and may have been truncated" in sparse.refusal(KEYLESS)
 
 
 @pytest.mark.parametrize("deleted", ["false", "block_number > 50", "true"])

@@ -166,11 +166,13 @@ def test_the_page_in_a_browser(pipeline, tmp_path):
     site = Site(pipeline, *with_two_lists(HOSTILE))
     site.wait_for_block(30)
     site.run.wait_until(lambda: site.nodes()["tokens"]["keys"] == tokens_in(pipeline))
-    [(ended,)] = pipeline.database.rows(
-        """SELECT count(pg_terminate_backend(pid)) FROM pg_stat_activity
-           WHERE datname = current_database() AND pid <> pg_backend_pid()"""
-    )
-    pipeline.node.mine()
+    # Only a connection that is in use gives an error when it is cut.
+    cut = """SELECT count(pg_terminate_backend(pid)) FROM pg_stat_activity
+             WHERE datname = current_database() AND wait_event_type = 'Lock'"""
+    with psycopg.connect(pipeline.database.url) as blocker:
+        blocker.execute("LOCK TABLE _penstock_positions")
+        pipeline.node.mine()
+        site.run.wait_until(lambda: pipeline.database.value(cut) > 0)
     site.wait_for_block(31)
     cut_at = time.monotonic()
     site.run.wait_until(
@@ -180,7 +182,7 @@ def test_the_page_in_a_browser(pipeline, tmp_path):
     page = render(site.url)
 
     text = re.sub(r"<[^<>]+>", "|", page)
-    assert ended and "<title>test: running</title>" in page
+    assert "<title>test: running</title>" in page
     assert page.count('<rect class="box') == 5 and page.count('class="edge') == 5
     assert page.count("<polyline") == 2 and "NaN" not in page
     assert "|block 31 of 31|" in text and "|310 rows|" in text

@@ -36,7 +36,7 @@ struct Executor {
   Patience patience;
   Step step;             // Kept up to date.
   lookup::Moment as_of;  // The rows existed by then.
-  Replays replays;  // Of the members.
+  Replays replays;       // Of the members.
 
   // Which rows can matter to `members`, which stand at `from`.
   sql::Condition required_by(Subscribers members, const Cursor& from) const;

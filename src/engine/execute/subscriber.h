@@ -24,7 +24,7 @@ struct Subscriber {
   std::size_t writer = 0;
   Cursor sent;                  // To that writer.
   bool is_left_behind = false;  // That writer took no more, and the task went on without it.
-  Replays replays;  // Kept from one task to the next.
+  Replays replays;              // Kept from one task to the next.
 
   const Cursor& cursor() const { return table != nullptr ? table->cursor() : sent; }
   // The node whose rows it takes, all that feed that, and the tables on which they depend.

@@ -172,7 +172,8 @@ Result<bool> ReadTask::take(const Progress& progress) {
     dropped_through_ = to;
     return false;
   }
-  if (!TRY(are_waiting_still_canonical(to)) || !TRY(deliver(std::exchange(uncovered_, {}), progress)))
+  if (!TRY(are_waiting_still_canonical(to)) ||
+      !TRY(deliver(std::exchange(uncovered_, {}), progress)))
     return false;
   move_to(to);
   backoff_.reset();

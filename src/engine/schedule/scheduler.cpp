@@ -172,7 +172,8 @@ Result<> Scheduler::finish(ReadTask& task, Result<> outcome) {
     Subscription& member = subscriptions_[id];
     member.dropped_through = task.dropped_through();
     // Those that have met at their last unit still have to be found on one fork.
-    member.has_ended = task.has_reached_its_end() && member.last_unit == read.last_unit && !read.meets;
+    member.has_ended =
+        task.has_reached_its_end() && member.last_unit == read.last_unit && !read.meets;
     have_any_ended |= member.has_ended;
   }
   if (!outcome && outcome.error().retry == Retry::kStopped) outcome = {};
@@ -190,7 +191,8 @@ void Scheduler::take_back(SubscriptionId id) {
   Subscription& subscription = subscriptions_[id];
   is_in_a_task_[id] = false;
   // One that is left behind may have missed a rewind.
-  subscription.has_ended &= !subscriber.is_left_behind && same_place(subscription.cursor, subscriber.cursor());
+  subscription.has_ended &=
+      !subscriber.is_left_behind && same_place(subscription.cursor, subscriber.cursor());
   subscription.cursor = subscriber.cursor();
   if (!subscriber.is_left_behind || subscriber.sink->has_failed() || context_.stop.stop_requested())
     return;

@@ -77,8 +77,8 @@ class TaskThreads {
 
 }  // namespace
 
-Result<> run_tasks(Scheduler& scheduler, std::span<RunningSink* const> sinks, Unfinished* unfinished,
-                   std::stop_source& stopping) {
+Result<> run_tasks(Scheduler& scheduler, std::span<RunningSink* const> sinks,
+                   Unfinished* unfinished, std::stop_source& stopping) {
   TaskThreads threads(scheduler, sinks, unfinished);
   auto outcome = threads.run(stopping.get_token());
   // Before `threads` waits for them.

@@ -33,7 +33,7 @@ class Unfinished {
 // Runs each of a scheduler's tasks on a thread, and tells it of each opening of `sinks`, until it
 // has no more to do. `unfinished` is null unless held sinks may come back. A failure requests
 // `stopping`, which must be the source of the scheduler's `stop`.
-Result<> run_tasks(Scheduler& scheduler, std::span<RunningSink* const> sinks, Unfinished* unfinished,
-                   std::stop_source& stopping);
+Result<> run_tasks(Scheduler& scheduler, std::span<RunningSink* const> sinks,
+                   Unfinished* unfinished, std::stop_source& stopping);
 
 }  // namespace penstock::engine

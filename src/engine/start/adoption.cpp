@@ -302,6 +302,8 @@ Result<> check_a_source_remains(const Plan& plan, const SinkNode& sink,
   if (!sink.sink->key().empty() || std::ranges::any_of(own, is_still_fed)) return {};
   const StoredSink& stored = *own.front();
   const bool is_partition = !stored.shard.empty() && !TRY(Slice::from_name(stored.shard));
+  // A topic cannot be read beside another kind of source, so it was not renamed from one.
+  if (runs_as_group(plan) && !is_partition) return {};
   for (const SourceNode& source : plan.sources) {
     if (!feeds(source.name) || (source.source->shape().has_blocks && !is_partition)) continue;
     return fail(

@@ -54,8 +54,7 @@ struct Chain {
   }
 
   void fork() {
-    const auto depth =
-        std::min(head() - final_block, dice->between(1, dice->one_in(9) ? 1500 : 5));
+    const auto depth = std::min(head() - final_block, dice->between(1, dice->one_in(9) ? 1500 : 5));
     if (depth == 0) return;
     ++newest_fork;
     forks.resize(forks.size() - depth);

@@ -187,7 +187,8 @@ Result<connector::SinkState> check_sink(const Request& request, Destination& des
     TRY(check_own_table(connection, destination.dead_letters.table(), privileges, stop));
   }
 
-  destination.storage = TRY(inspect_storage(connection, name, positions.table(), stop));
+  destination.storage =
+      TRY(inspect_storage(connection, name, positions.table(), destination.storage, stop));
   if (!has_positions || clear_state) return connector::SinkState{.writers = {{}}};
   return peek(connection, positions, destination.storage, stop);
 }

@@ -103,7 +103,8 @@ class SinkSetup {
     }
     auto existing = TRY(describe());
     // Before any ALTER TABLE, which would cover the traces of a TRUNCATE.
-    to_.storage = TRY(inspect_storage(connection_, wanted.name, to_.positions.table(), stop_));
+    to_.storage =
+        TRY(inspect_storage(connection_, wanted.name, to_.positions.table(), to_.storage, stop_));
     if (to_.storage.doubt && !starts_over) return std::unexpected(*to_.storage.doubt);
     if (request_.adds_columns) alteration_ = wanted.additions(existing);
     if (!alteration_.empty()) {

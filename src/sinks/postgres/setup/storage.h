@@ -28,9 +28,12 @@ struct Storage {
   bool was_truncated = false;  // Since a position in it was stored. It is then empty.
   // If only the user can say whether rows are missing. It stops a sink that does not start over.
   std::optional<Error> doubt;
+  std::string doubted_note;  // Of the position since which no row is known to be left.
 };
 
+// A doubt may take a scan of the whole table, so that of the `last` inspection is not sought again.
 Result<Storage> inspect_storage(Connection& connection, const TableName& table,
-                                const TableName& positions, std::stop_token stop);
+                                const TableName& positions, const Storage& last,
+                                std::stop_token stop);
 
 }  // namespace penstock::sinks::pg

@@ -133,7 +133,6 @@ BindFunction extreme(Order losing) {
 void add_conditionals(FunctionRegistry& registry) {
   registry.add(
       {.name = "coalesce",
-       .aliases = {"coalesce_meta"},
        .signature = "coalesce(a, b, ...)",
        .description = "The first value that is not NULL. Text beside a number becomes a number.",
        .example = {"coalesce(NULL, 2, 3)", "2"},
