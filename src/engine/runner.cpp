@@ -1,6 +1,7 @@
 #include "engine/runner.h"
 
 #include <algorithm>
+#include <chrono>
 #include <map>
 #include <ranges>
 #include <utility>
@@ -23,6 +24,9 @@
 
 namespace penstock::engine {
 namespace {
+
+// A run that must resume after this long is not failing over and over.
+constexpr std::chrono::seconds kHasWorkedAfter{2};
 
 std::string label(const SourceNode& node) { return node.label(); }
 std::string label(const TableNode& node) { return node.table->label(); }
@@ -84,8 +88,10 @@ class Run {
     backoff.resolve();
     plan_.run_stats->set_phase(State::kRunning);
     if (!is_part()) log_running(plan_, log_);
+    const auto began = std::chrono::steady_clock::now();
     auto flowed = flow(plan_, ranges_, Goal::kReadOn, sinks_, fillers_for(nullptr),
                        Neighbours(plan_, all_bounds_, checked_, log_), log_, stop_);
+    if (std::chrono::steady_clock::now() - began > kHasWorkedAfter) backoff.reset();
     // A stop that nobody asked for is that of a sink which has had enough, and completes the run.
     if (!flowed && (flowed.error().retry != Retry::kStopped || stop_.stop_requested()))
       return flowed;
@@ -332,7 +338,7 @@ class Run {
     if (sink.state.routing == wanted) return {};
     const auto& writers = sink.state.writers;
     if (std::ranges::adjacent_find(writers, std::ranges::not_equal_to{}) != writers.end()) {
-      log_.info("{}: bringing its {} writers level", label(node), writers.size());
+      log_.info("{}: bringing its {} writers to the same block", label(node), writers.size());
       Ranges whole = ranges_;
       for (const SourceNode& source : plan_.sources) {
         whole[source.name].last_unit = source.range.last_unit;

@@ -103,6 +103,15 @@ def test_failing_sql_holds_only_the_sinks_that_read_it(pipeline, database):
         assert sorted(id for (id,) in stored) == sorted(ids_of(expected))
 
 
+def test_a_sink_that_hangs_at_the_head_is_reported(pipeline, hooks):
+    answering = threading.Event()
+    hooks.answer = lambda _: answering.wait(PATIENCE_SECONDS) and Answer()
+    run = pipeline.start({"good": table(), "slow": hooks.sink("hook")}, sources=CHAIN)
+    pipeline.node.mine()
+    run.wait_for_log("a commit has had no answer for")
+    answering.set()
+
+
 def test_a_slow_sink_rejoins_only_once_its_backlog_is_through(pipeline, database, hooks):
     turns = threading.Semaphore(0)
     hooks.answer = lambda _: turns.acquire(timeout=PATIENCE_SECONDS) and Answer()

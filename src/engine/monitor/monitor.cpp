@@ -21,7 +21,6 @@ using std::chrono::seconds;
 constexpr std::size_t kSecondsInRates = 10;
 // A node's hiccup is routine, and a large commit takes a while. A failed write counts at once.
 constexpr seconds kTroubleCountsAfter{5};
-constexpr seconds kCommitCountsAsStuckAfter{15};
 
 std::int64_t resident_bytes() {
   std::int64_t pages = 0;
@@ -76,13 +75,7 @@ void add_writers(NodeStatus& sink, const RunStats::Facts& facts) {
   if (!facts.sinks.contains(sink.name)) return;
   for (const WriterStats& writer : facts.sinks.at(sink.name)) {
     sink.commits += writer.commits;
-    const auto now = std::chrono::steady_clock::now();
-    const auto waited = std::chrono::floor<seconds>(now - writer.committing_since.value_or(now));
-    if (writer.failure) {
-      sink.trouble = writer.failure;
-    } else if (waited >= kCommitCountsAsStuckAfter && !sink.trouble) {
-      sink.trouble = fmt::format("a commit has had no answer for {} s", waited.count());
-    }
+    if (writer.failure || !sink.trouble) sink.trouble = writer.trouble();
   }
 }
 

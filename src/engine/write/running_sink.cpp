@@ -161,9 +161,9 @@ void RunningSink::report() {
     const WriterStats stats = queue.stats();
     rows += stats.rows;
     keep_earliest(hindmost, stats.checkpoint);
-    if (!stats.failure || !trouble.empty()) continue;
-    trouble = fmt::format("degraded for {} s: {}", seconds_since(*stats.committing_since),
-                          *stats.failure);
+    if (const auto cause = stats.trouble(); cause && trouble.empty())
+      trouble =
+          fmt::format("degraded for {} s: {}", seconds_since(*stats.committing_since), *cause);
   }
   std::string line = fmt::format("{}: {} rows written", node().label(), rows);
   for (const SourceNode& source : plan_.sources) {

@@ -3,6 +3,8 @@
 #include <chrono>
 #include <utility>
 
+#include <fmt/format.h>
+
 #include "base/retry.h"
 #include "engine/write/batcher.h"
 
@@ -12,8 +14,16 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 constexpr std::chrono::milliseconds kGiveUpCheckInterval{200};
+constexpr std::chrono::seconds kReportedAfter{15};
 
 }  // namespace
+
+std::optional<std::string> WriterStats::trouble() const {
+  if (failure || !committing_since) return failure;
+  const auto waited = std::chrono::floor<std::chrono::seconds>(Clock::now() - *committing_since);
+  if (waited < kReportedAfter) return std::nullopt;
+  return fmt::format("a commit has had no answer for {} s", waited.count());
+}
 
 WriterQueue::WriterQueue(std::string name, std::unique_ptr<SinkWriter> writer, Batching batching,
                          Checkpoint committed, RowCounter& row_counter, Log log)

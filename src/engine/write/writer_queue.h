@@ -28,6 +28,9 @@ struct WriterStats {
   std::optional<std::chrono::steady_clock::time_point> committing_since;
   std::optional<std::string> failure;
   bool has_worked = false;  // It has committed, or has been told that nothing is due.
+
+  // Why the commit that is under way does not end, if it has failed or taken very long.
+  std::optional<std::string> trouble() const;
 };
 
 // The way into one writer of a sink: its queue, its batching and its retries.

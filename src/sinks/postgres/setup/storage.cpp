@@ -119,7 +119,7 @@ Result<Storage> inspect_storage(Connection& connection, const TableName& table,
                !TRY(has_row_from_before(connection, table, positions, storage, notes.text(row, 0),
                                         /*was_altered=*/before[1] != columns, stop))) {
       storage.doubted_note = notes.text(row, 0);
-      doubt("may have been truncated: none of its rows is known to be from before");
+      doubt("may have been truncated: it was rewritten, and none of its rows is known to be older");
     }
   }
   return storage;
