@@ -1,4 +1,4 @@
-#include "harness.h"
+#include "sql/harness.h"
 
 #include <algorithm>
 

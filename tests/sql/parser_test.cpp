@@ -3,7 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "base/text/text.h"
-#include "harness.h"
+#include "sql/harness.h"
 #include "sql/parse/ast.h"
 #include "sql/parse/size_limits.h"
 #include "support/check.h"

@@ -8,7 +8,7 @@
 #include <fmt/format.h>
 #include <gmock/gmock.h>
 
-#include "harness.h"
+#include "sql/harness.h"
 #include "support/check.h"
 
 namespace penstock::sql {

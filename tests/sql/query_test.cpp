@@ -2,8 +2,8 @@
 #include <fmt/format.h>
 #include <gmock/gmock.h>
 
-#include "harness.h"
 #include "sql/exec/scalar.h"
+#include "sql/harness.h"
 #include "sql/optimize/unread_fields.h"
 #include "support/check.h"
 

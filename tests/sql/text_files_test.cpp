@@ -13,7 +13,7 @@
 #include <gmock/gmock.h>
 
 #include "base/text/text.h"
-#include "harness.h"
+#include "sql/harness.h"
 #include "support/check.h"
 
 namespace penstock::sql {

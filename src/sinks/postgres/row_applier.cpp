@@ -29,8 +29,8 @@ enum class Way : std::uint8_t {
 
 class RowApplier final : public Applier {
  public:
-  RowApplier(const Table& table, WriterScope scope, Log log)
-      : table_(table), scope_(scope), log_(std::move(log)) {}
+  RowApplier(Table table, WriterScope scope, Log log)
+      : table_(std::move(table)), scope_(scope), log_(std::move(log)) {}
 
   Result<> apply(Connection& connection, Changes changes, WriterState& state, bool careful,
                  std::stop_token stop) override {
