@@ -14,6 +14,8 @@ target_precompile_headers(penstock_pch PRIVATE <precompiled.h>)
 # use. So a name that is local to a file must be unique in its folder.
 function(compile_by_folder target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  # So that checkouts in different places share ccache's results.
+  set_target_properties(${target} PROPERTIES UNITY_BUILD_RELOCATABLE ON)
   foreach(source IN LISTS ARGN)
     cmake_path(GET source PARENT_PATH folder)
     cmake_path(RELATIVE_PATH folder BASE_DIRECTORY "${PROJECT_SOURCE_DIR}")

@@ -53,7 +53,7 @@ def sources_of(entry: dict[str, str]) -> list[Path]:
     file = Path(entry["file"])
     if file.parent.name != "Unity":
         return [file]
-    return [Path(name) for name in re.findall(r'#include "(.*)"', file.read_text())]
+    return [ROOT / name for name in re.findall(r'#include "(.*)"', file.read_text())]
 
 
 def tidy(entry: dict[str, str]) -> bool:
