@@ -2,11 +2,13 @@
 
 #include <gmock/gmock.h>
 
+#include "engine/world.h"
 #include "support/check.h"
 
 namespace penstock::engine {
 namespace {
 
+using scripted::between;
 using testing::ElementsAre;
 using testing::IsEmpty;
 using Subscriptions = std::vector<Subscription>;
@@ -125,21 +127,19 @@ TEST(Schedule, APastRangeIsReadBesideTheHeadHoweverNear) {
   EXPECT_THAT(shown(schedule(all, started(live), {})), ElementsAre("1 8800..8990 +0"));
 }
 
-int any_of(int least, int most) { return *rc::gen::resize(100, rc::gen::inRange(least, most + 1)); }
-
 Subscriptions any_subscriptions() {
-  Subscriptions all(any_of(1, 7));
-  const std::size_t tables = any_of(0, 2);
+  Subscriptions all(between(1, 7));
+  const std::size_t tables = between(0, 2);
   for (std::size_t id = 0; id < all.size(); ++id) {
     Subscription& each = all[id];
-    each.cursor = at_block((any_of(0, 4) * 900) + any_of(0, 2), any_of(0, 2) * any_of(0, 700));
+    each.cursor = at_block((between(0, 4) * 900) + between(0, 2), between(0, 2) * between(0, 700));
     each.is_table = id < tables;
-    each.is_pushed = each.is_table && any_of(0, 1) == 1;
-    each.is_paused = any_of(0, 9) == 0;
-    if (any_of(0, 3) == 0) each.last_unit = any_of(0, 5000);
-    if (any_of(0, 5) == 0) each.dropped_through = at_block(any_of(0, 5000));
-    if (id > 0 && tables > 0 && any_of(0, 1) == 1) each.follows = {0};
-    if (id > tables && any_of(0, 2) == 0 && all[id - 1].follows == each.follows) {
+    each.is_pushed = each.is_table && between(0, 1) == 1;
+    each.is_paused = between(0, 9) == 0;
+    if (between(0, 3) == 0) each.last_unit = between(0, 5000);
+    if (between(0, 5) == 0) each.dropped_through = at_block(between(0, 5000));
+    if (id > 0 && tables > 0 && between(0, 1) == 1) each.follows = {0};
+    if (id > tables && between(0, 2) == 0 && all[id - 1].follows == each.follows) {
       each.follows.push_back(id - 1);
       all[id - 1].follows.push_back(id);
     }
@@ -176,11 +176,11 @@ TEST(Schedule, KeepsItsRulesAsSubscriptionsPauseAndResume) {
   test::for_all(
       [] {
         Subscriptions all = any_subscriptions();
-        const SourceState source{.final_unit = any_of(0, 5000)};
+        const SourceState source{.final_unit = between(0, 5000)};
         std::vector<Read> reads = started(all, source);
         check_rules(all, reads);
         RC_ASSERT(shown(schedule(all, reads, source)) == shown(reads));
-        for (Subscription& each : all) each.is_paused = any_of(0, 9) == 0;
+        for (Subscription& each : all) each.is_paused = between(0, 9) == 0;
         check_rules(all, schedule(all, reads, source));
       },
       2000);

@@ -44,20 +44,7 @@ TEST(BlockDataset, EndsWithExactlyTheCanonicalRowsWhateverHappens) {
     node->has_block_receipts = random() % 3 > 0;
     const auto dataset = random() % 3 == 0 ? kBlocks : kTransactions;
     Consumer consumer(node, fmt::format("{}finality_depth: {}", dataset, node->finality_lag));
-    const auto is_done = [&] {
-      const std::scoped_lock lock(node->mutex);
-      return storm.is_over() && consumer.cursor &&
-             consumer.cursor->anchor == node->block(node->head).hash;
-    };
-    while (!is_done()) {
-      RC_ASSERT(must(consumer.step()));
-      const auto& points = consumer.resume_points;
-      if (random() % 25 == 0) consumer.restart_process();
-      if (random() % 25 == 0 && !points.empty()) {
-        consumer.go_back_to(points[points.size() - 1 - (random() % std::min(points.size(), 9UZ))]);
-      }
-    }
-    consumer.close_reader();
+    follow_through(storm, *node, consumer, random);
     RC_ASSERT(ids_in(consumer) == ids_on(*node, dataset, node->head));
     rewinds += consumer.rewinds.size();
   };

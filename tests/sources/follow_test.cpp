@@ -23,20 +23,7 @@ TEST(Follower, EndsWithExactlyTheCanonicalRowsWhateverHappens) {
     const std::int64_t first = random() % 3 == 0 ? node->head - (node->head / 8) : 0;
     Consumer consumer(node, fmt::format("finality_depth: {}\nconfirmations: {}\nstart_at: {}",
                                         node->finality_lag, confirmations, first));
-    const auto is_done = [&] {
-      const std::scoped_lock lock(node->mutex);
-      return storm.is_over() && consumer.cursor &&
-             consumer.cursor->anchor == node->block(node->head - confirmations).hash;
-    };
-    while (!is_done()) {
-      RC_ASSERT(must(consumer.step()));
-      const auto& points = consumer.resume_points;
-      if (random() % 25 == 0) consumer.restart_process();
-      if (random() % 25 == 0 && !points.empty()) {
-        consumer.go_back_to(points[points.size() - 1 - (random() % std::min(points.size(), 9UZ))]);
-      }
-    }
-    consumer.close_reader();
+    follow_through(storm, *node, consumer, random, confirmations);
     RC_ASSERT(consumer.rows() == node->rows(first, node->head - confirmations));
     rewinds += consumer.rewinds.size();
   };

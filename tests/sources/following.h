@@ -208,6 +208,26 @@ class Storm {
   int requests_left_ = 150;
 };
 
+// Reads until the storm is over and the consumer has the newest block that it may read. Meanwhile
+// it restarts, or goes back to a recent resume point, at random.
+inline void follow_through(const Storm& storm, FakeNode& node, Consumer& consumer,
+                           std::mt19937& random, std::int64_t confirmations = 0) {
+  const auto is_done = [&] {
+    const std::scoped_lock lock(node.mutex);
+    return storm.is_over() && consumer.cursor &&
+           consumer.cursor->anchor == node.block(node.head - confirmations).hash;
+  };
+  while (!is_done()) {
+    RC_ASSERT(must(consumer.step()));
+    const auto& points = consumer.resume_points;
+    if (random() % 25 == 0) consumer.restart_process();
+    if (random() % 25 == 0 && !points.empty()) {
+      consumer.go_back_to(points[points.size() - 1 - (random() % std::min(points.size(), 9UZ))]);
+    }
+  }
+  consumer.close_reader();
+}
+
 class Following : public testing::Test {
  protected:
   std::shared_ptr<FakeNode> node = std::make_shared<FakeNode>();
