@@ -19,7 +19,7 @@ using Role = NodeStatus::Role;
 using std::chrono::seconds;
 
 constexpr std::size_t kSecondsInRates = 10;
-// A node's hiccup is routine, and a large commit takes a while. A failed write counts at once.
+// A node's hiccup is routine. A failed write counts at once.
 constexpr seconds kTroubleCountsAfter{5};
 
 std::int64_t resident_bytes() {

@@ -14,7 +14,7 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 constexpr std::chrono::milliseconds kGiveUpCheckInterval{200};
-constexpr std::chrono::seconds kReportedAfter{15};
+constexpr std::chrono::seconds kReportedAfter{15};  // A large commit takes a while.
 
 }  // namespace
 
