@@ -8,8 +8,8 @@
 namespace penstock::inline connector {
 namespace {
 
-// Version 1 differs only in that it never has a trail.
-constexpr std::int64_t kCursorVersion = 2;
+// Version 2 differs only in that it never has a history, and version 1 has no trail either.
+constexpr std::int64_t kCursorVersion = 3;
 
 // An index is left out at the end of a unit, which is where a chain's cursors always are.
 void append_position(std::string& out, std::string_view prefix, Position position) {
@@ -37,13 +37,14 @@ std::string to_json(const Checkpoint& checkpoint) {
   for (const auto& [stream, cursor] : checkpoint) {
     if (json.size() > 1) json += ',';
     append_json_string(json, stream);
-    json += fmt::format(R"(:{{"version":{})", kCursorVersion);
+    json += fmt::format(R"(:{{"version":{})", cursor.history.empty() ? 2 : kCursorVersion);
     append_position(json, "", cursor.through);
     append_position(json, "final_", cursor.final_through);
     json += R"(,"anchor":)";
     append_json_string(json, cursor.anchor);
     if (!cursor.identity.empty()) append_json_string(json += R"(,"identity":)", cursor.identity);
     if (!cursor.trail.empty()) append_json_string(json += R"(,"trail":)", cursor.trail);
+    if (!cursor.history.empty()) append_json_string(json += R"(,"history":)", cursor.history);
     json += '}';
   }
   return json += '}';
@@ -72,11 +73,10 @@ Result<Checkpoint> checkpoint_from_json(std::string_view json) {
       return damaged();
     }
     cursor.anchor = anchor;
-    if (std::string_view identity; stored["identity"].get(identity) == simdjson::SUCCESS) {
-      cursor.identity = identity;
-    }
-    if (std::string_view trail; stored["trail"].get(trail) == simdjson::SUCCESS) {
-      cursor.trail = trail;
+    for (const auto& [name, field] : {std::pair{"identity", &cursor.identity},
+                                      {"trail", &cursor.trail},
+                                      {"history", &cursor.history}}) {
+      if (std::string_view text; stored[name].get(text) == simdjson::SUCCESS) *field = text;
     }
     checkpoint.emplace(stream, std::move(cursor));
   }

@@ -21,6 +21,8 @@ struct Cursor {
   std::string identity;
   // The source's own notes on the places before, by which it finds the last that survives a fork.
   std::string trail;
+  // In a writer's checkpoint: the engine's notes on the keys by which its blocks were judged.
+  std::string history;
 
   bool is_final() const { return through <= final_through; }
   bool operator==(const Cursor&) const = default;

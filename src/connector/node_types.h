@@ -29,6 +29,7 @@ struct SinkInput {
   std::set<std::string> block_columns;     // No value of these occurs in two blocks.
   std::set<std::string> volatile_columns;  // The same row, read again, may have other values.
   Definitions definitions;
+  bool gets_history = false;  // They depend on a table with `backfill: true`.
 
   const std::vector<std::string>& own_or_upstream_key() const {
     return primary_key.empty() ? upstream_key : primary_key;

@@ -17,12 +17,27 @@
 
 namespace penstock::inline connector {
 
+// Corrects rows of blocks that a writer has had, now that more keys count for those blocks.
+//
+// With a key, the keys of `before` go. Each row of `after` is the one that its block leaves for its
+// key, so it replaces any other of that block, whatever the rule for conflicts.
+//
+// Without one, the rows of `after` take the place of those of `before` that have their position.
+struct Revision {
+  Batch before;
+  Batch after;
+  std::vector<std::string> identity;  // Columns that tell which of the source's rows a row is from.
+  // What is stored of the rows through here may differ from `before`, and is found by `identity`.
+  Position unsure_through;
+};
+
 // One writer's unit of work. Its parts take effect in this order, all or none.
 struct Commit {
   std::optional<Rewind> rewind;  // Undo whatever was committed after this cursor.
   std::vector<Batch> batches;    // None if only the position moves.
   Checkpoint previous;           // Where the writer stands before it.
   Checkpoint checkpoint;         // Where the writer then stands.
+  std::optional<Revision> revision;
 };
 
 // Driven by one thread. The engine owns batching, routing and backoff.
@@ -64,6 +79,22 @@ struct Batching {
   std::size_t queue_bytes = std::size_t{8} << 20U;  // What may wait for a writer that is busy.
   std::chrono::milliseconds max_delay{1000};
   bool flush_when_caught_up = true;
+};
+
+// How a sink takes history: rows that come after those of later blocks.
+struct Overwriting {
+  struct Condition {
+    std::string column;
+    std::string comparison;  // With the incoming value on its left.
+  };
+
+  bool takes_history = true;
+  bool keeps_rows = false;  // Otherwise their order is of no consequence.
+  bool replaces = true;     // A key's stored row gives way, if the conditions hold.
+  std::vector<Condition> conditions;
+  // The setting by which the newest row stays, with {} for a column of block numbers. Empty if the
+  // sink has none.
+  std::string way_to_order;
 };
 
 // Starting over: the positions go, and the rows stay unless they are orphaned.
@@ -182,6 +213,9 @@ class Sink {
 
   // After `check` or `open`: the columns whose equal values must reach one writer, in order.
   virtual std::vector<std::string> key() const = 0;
+  // At any time. It may change with `check`, as the key may.
+  virtual Overwriting overwriting() const { return {}; }
+
   // After `open`: whether the destination takes different keys for one, which no routing can
   // follow.
   virtual bool needs_one_writer() const { return false; }

@@ -7,6 +7,7 @@
 #include <optional>
 #include <stop_token>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include <arrow/type_fwd.h>
@@ -30,6 +31,8 @@ struct ReadRequest {
   bool ends = false;
   // The rows that it must deliver. It may deliver more: the pipeline's SQL always still runs.
   sql::Condition wanted = sql::Condition::always();
+  // It takes only what other readers leave of a limited rate, and gives up on units that are gone.
+  bool is_background = false;
 };
 
 // One pass over a source, driven by one thread. Destroying it cancels its requests.
@@ -103,6 +106,11 @@ class Source {
   virtual std::unique_ptr<Reader> read(ReadRequest request) = 0;
   // What `SourceBounds::last_unit` would be by the latest news, at no cost. Empty if there is none.
   virtual std::optional<std::int64_t> newest_unit_seen() const { return std::nullopt; }
+  // The same, by news from after this call began.
+  virtual Result<std::int64_t> newest_unit(std::stop_token stop) {
+    return TRY(locate({}, std::move(stop))).last_unit;
+  }
+
   // For people: a line for each thing that a reader of these rows asks for. They may name tables.
   virtual std::vector<std::string> explain(const sql::Condition& /*wanted*/) const { return {}; }
 };

@@ -1,6 +1,7 @@
 #include "engine/flow.h"
 
 #include <algorithm>
+#include <atomic>
 #include <deque>
 #include <utility>
 
@@ -59,6 +60,7 @@ Result<> flow(const Plan& plan, const Ranges& ranges, Goal goal, std::span<Activ
   const std::stop_callback relay(stop, [&] { stopping.request_stop(); });
   Unfinished sources(plan.sources.size());
   Unfinished* unfinished = plan.job || goal == Goal::kLevelWriters ? nullptr : &sources;
+  std::atomic<std::size_t> sources_at_work = plan.sources.size();
   ThreadGroup writers(stopping);
   ThreadGroup readers(stopping);
   const auto are_all_held = [&] {
@@ -84,9 +86,16 @@ Result<> flow(const Plan& plan, const Ranges& ranges, Goal goal, std::span<Activ
       Scheduler scheduler(
           {plan, source, ranges.at(source.name), log, stopping.get_token(), aborting.get_token()},
           goal, tables);
-      return run_tasks(scheduler, fed, unfinished, stopping);
+      auto outcome = run_tasks(scheduler, fed, unfinished, stopping);
+      --sources_at_work;
+      return outcome;
     });
   }
+  readers.start([&] {
+    return run_history(
+        plan, ranges, goal, running, [&] { return sources_at_work == 0; }, log,
+        stopping.get_token());
+  });
   readers.start([&] {
     return watch_old_blocks(plan, running, neighbours, unfinished, log, stopping.get_token());
   });

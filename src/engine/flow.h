@@ -9,14 +9,13 @@
 
 #include "base/log.h"
 #include "engine/execute/table_filler.h"
+#include "engine/history/history.h"
 #include "engine/plan/plan.h"
 #include "engine/schedule/schedule.h"
 #include "engine/write/neighbours.h"
 #include "engine/write/running_sink.h"
 
 namespace penstock::engine {
-
-using Ranges = std::map<std::string, ScanFilter, std::less<>>;  // By source.
 
 // Moves rows, with a thread for each task and each writer, until the tasks end, no sink is left
 // that works, or `stop` is requested. Leaves the checkpoints reached in `sinks`.

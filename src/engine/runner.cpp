@@ -14,6 +14,7 @@
 #include "connector/streams.h"
 #include "engine/flow.h"
 #include "engine/group/worker.h"
+#include "engine/history/opening.h"
 #include "engine/monitor/run_stats.h"
 #include "engine/plan/pushdown.h"
 #include "engine/start/adoption.h"
@@ -60,7 +61,7 @@ class Run {
   Result<> resume_and_flow(Backoff& backoff) {
     // Nothing is created, cleared or taken over until everything is known to be in order.
     for (const auto& node : plan_.tables)
-      TRY(attempt(node, [&] { return node.table->store().check(stop_); }));
+      TRY(attempt(node, [&] { return node.table->check(stop_); }));
     TRY(check_sinks());
     TRY(adopt_positions());
     for (const auto& node : plan_.tables)
@@ -68,6 +69,7 @@ class Run {
     // The sinks come first, so that an older copy cannot write rows judged by a cleared table.
     Checkpoint origin = TRY(open_sinks());
     TRY(open_fillers(origin));
+    TRY(open_history({plan_, all_bounds_, origin, checked_, clears_state_}, sinks_, log_, stop_));
     clears_state_ = false;
     TRY(show_sources_their_cursors());
     for (const auto& node : plan_.tables)
@@ -194,8 +196,7 @@ class Run {
     for (const CheckedSink& sink : checked_) {
       if (!sink.adoption || sink.adoption->pipeline == plan_.name) continue;
       for (const TableNode& node : plan_.tables)
-        TRY(attempt(node,
-                    [&] { return node.table->store().adopt(sink.adoption->pipeline, stop_); }));
+        TRY(attempt(node, [&] { return node.table->adopt(sink.adoption->pipeline, stop_); }));
     }
     return {};
   }
@@ -408,7 +409,7 @@ std::vector<Error> check_connections(const Plan& plan, std::stop_token stop, boo
     const auto bounds = node.source->locate(node.range, stop);
     if (passes(node, bounds)) all_bounds.emplace(node.name, *bounds);
   }
-  for (const auto& node : plan.tables) passes(node, node.table->store().check(stop));
+  for (const auto& node : plan.tables) passes(node, node.table->check(stop));
   std::vector<CheckedSink> sinks;
   for (const auto& node : plan.sinks) {
     passes(node, node.sink->reach(stop));
@@ -444,8 +445,10 @@ void warn_of_empty_lists(const Plan& plan, const Log& log, std::stop_token stop)
     // Whoever needs the table reports a failure.
     const auto emptiness = node.table->store().describe_if_empty(stop);
     if (!emptiness || !*emptiness) continue;
-    log.warn("{} is empty: {}; a key counts only for what is read after it is added", label(node),
-             **emptiness);
+    log.warn("{} is empty: {}{}", label(node), **emptiness,
+             node.table->backfill() != nullptr
+                 ? ""
+                 : "; a key counts only for what is read after it is added");
   }
 }
 

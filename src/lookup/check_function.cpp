@@ -84,8 +84,11 @@ struct CheckKernel {
     Questions questions(table->options().ignore_case);
     const std::vector<std::int32_t> rows = questions.add(values, call.size());
     if (view->would_ask_for(questions.keys())) add_neighbours(questions, call);
+    const auto row_of = [&](std::size_t key) {
+      return call.position(rows.empty() ? 0 : rows[key]);
+    };
     const std::vector<Presence> answers =
-        TRY(view->find(questions.keys(), call.position(0), call.context.stop()));
+        TRY(view->find_for_rows(questions.keys(), rows.size(), row_of, call.context.stop()));
 
     const sql::RawReader nulls(values);
     const VisibleFrom rule = table->options().visible_from;
@@ -164,7 +167,8 @@ std::vector<Check> checks_in(const sql::Query& query) {
   std::vector<Check> checks;
   for (sql::CallSite& site : sql::volatile_calls(query)) {
     if (const DynamicTable* table = table_checked_by(*site.call)) {
-      checks.push_back({table->name(), site.call->span, site.negated, std::move(site.tables)});
+      checks.push_back(
+          {table->name(), site.call->span, site.negated, site.filters, std::move(site.tables)});
     }
   }
   return checks;

@@ -36,6 +36,7 @@ struct Check {
   std::string table;
   Span span;  // In the query's text.
   bool negated = false;
+  bool filters = false;
   std::set<std::string> inputs;  // The nodes whose rows it checks.
 };
 

@@ -4,13 +4,17 @@
 
 #include <fmt/format.h>
 
+#include "lookup/backfill/backfill.h"
 #include "lookup/cache.h"
 
 namespace penstock::lookup {
 
 DynamicTable::DynamicTable(std::string name, std::unique_ptr<Store> store, Options options,
-                           const Log& log)
-    : name_(std::move(name)), store_(std::move(store)), options_(options) {
+                           const Log& log, std::shared_ptr<Backfill> backfill)
+    : name_(std::move(name)),
+      store_(std::move(store)),
+      options_(options),
+      backfill_(std::move(backfill)) {
   if (!options.refresh_interval) return;
   cache_ =
       std::make_unique<Cache>(*store_, *options.refresh_interval, options.may_lag, label(), log);
@@ -19,6 +23,16 @@ DynamicTable::DynamicTable(std::string name, std::unique_ptr<Store> store, Optio
 DynamicTable::~DynamicTable() = default;
 
 std::string DynamicTable::label() const { return fmt::format("dynamic table '{}'", name_); }
+
+Result<> DynamicTable::check(std::stop_token stop) {
+  TRY(store_->check(stop));
+  return backfill_ ? backfill_->check(stop) : Result<>();
+}
+
+Result<> DynamicTable::adopt(const std::string& pipeline, std::stop_token stop) {
+  TRY(store_->adopt(pipeline, stop));
+  return backfill_ ? backfill_->adopt(pipeline, stop) : Result<>();
+}
 
 Result<> DynamicTable::load(std::stop_token stop) {
   return cache_ ? cache_->load(stop) : Result<>();

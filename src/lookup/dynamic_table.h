@@ -13,6 +13,7 @@
 
 namespace penstock::lookup {
 
+class Backfill;
 class Cache;
 
 // A set of text keys that can change while the pipeline runs: a store, perhaps behind a cache.
@@ -26,7 +27,8 @@ class DynamicTable {
     bool may_lag = false;  // Rows do not wait for the cache to learn of an edit.
   };
 
-  DynamicTable(std::string name, std::unique_ptr<Store> store, Options options, const Log& log);
+  DynamicTable(std::string name, std::unique_ptr<Store> store, Options options, const Log& log,
+               std::shared_ptr<Backfill> backfill = nullptr);
   ~DynamicTable();
 
   const std::string& name() const { return name_; }
@@ -35,6 +37,12 @@ class DynamicTable {
   const Options& options() const { return options_; }
   // Filling must go through `fill`.
   Store& store() { return *store_; }
+  // Null without `backfill: true`. With it, checks must go through a Coverage.
+  Backfill* backfill() const { return backfill_.get(); }
+
+  // Those of the store, and of the backfill.
+  Result<> check(std::stop_token stop);
+  Result<> adopt(const std::string& pipeline, std::stop_token stop);
 
   // Call once the store is open and taken over, and before any of the following.
   Result<> load(std::stop_token stop);
@@ -51,6 +59,7 @@ class DynamicTable {
   std::string name_;
   std::unique_ptr<Store> store_;
   Options options_;
+  std::shared_ptr<Backfill> backfill_;
   std::unique_ptr<Cache> cache_;
 };
 

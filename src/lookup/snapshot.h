@@ -2,10 +2,12 @@
 
 #include <chrono>
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <stop_token>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include <absl/container/flat_hash_map.h>
@@ -27,6 +29,15 @@ class TableSnapshot {
   // `keys` may repeat, and come from rows at `earliest` or later.
   virtual Result<std::vector<Presence>> find(std::span<const std::string_view> keys,
                                              Position earliest, std::stop_token stop) = 0;
+  // The same for a view whose answers go by the row. `row_of` has those of the first `count` keys,
+  // ascending, and the others are only asked ahead.
+  using RowOf = std::function<Position(std::size_t)>;
+  virtual Result<std::vector<Presence>> find_for_rows(std::span<const std::string_view> keys,
+                                                      std::size_t /*count*/, const RowOf& row_of,
+                                                      std::stop_token stop) {
+    return find(keys, row_of(0), std::move(stop));
+  }
+
   // Whether `find` would have to wait for a database.
   virtual bool would_ask_for(std::span<const std::string_view> keys) const = 0;
 };

@@ -5,8 +5,10 @@
 
 #include <fmt/format.h>
 
+#include "base/text/text.h"
 #include "config/home.h"
 #include "config/secrets.h"
+#include "lookup/backfill/backfill.h"
 #include "lookup/local/local_store.h"
 #include "lookup/postgres/postgres_store.h"
 
@@ -48,11 +50,22 @@ constexpr std::array kKeys{
         "how the cache learns of changes; auto by default", "auto triggers poll"},
     Key{"max_connections", Kind::kInteger, Use::kOptional,
         "how many lookups may run at once; 4 by default", "", 1, kMaxConnections},
+    Key{"backfill", Kind::kBoolean, Use::kOptional,
+        "whether a key's earlier rows are fetched when it is added; false by default"},
+    Key{"backfill_from", Kind::kText, Use::kOptional,
+        "where a key's history begins: earliest or a block number; by default, where the source "
+        "first started"},
+    Key{"backfill_from_column", Kind::kText, Use::kOptional,
+        "a BIGINT column with each key's first block, in which NULL means backfill_from"},
     Key{"primary_key", Kind::kAny, Use::kStray, "'column' names the column of keys"},
 };
 
 bool is_in_memory(const config::Settings& settings) {
   return settings.text_or("backend_type", "") == "InMemory";
+}
+
+bool wants_backfill(const config::Settings& settings) {
+  return settings.boolean("backfill").value_or(false);
 }
 
 void warn_of_idle_keys(const NodeContext& node, std::initializer_list<std::string_view> keys,
@@ -80,11 +93,36 @@ pg::Layout read_layout(const NodeContext& node, bool ignore_case) {
                            fmt::format("'column' and 'time_column' are both '{}'", layout.column),
                            "give them different names");
   }
+  if (wants_backfill(settings) && settings.text("backfill_from_column") != nullptr) {
+    layout.from_column = name("backfill_from_column", "");
+    if (layout.from_column == layout.column || layout.from_column == layout.time_column) {
+      node.diagnostics.error(settings.span("backfill_from_column"),
+                             fmt::format("'{}' cannot hold block numbers too", layout.from_column),
+                             "name a column of its own, such as from_block");
+    }
+  }
   return layout;
 }
 
-std::unique_ptr<Store> make_postgres_store(const NodeContext& node, const Feeders& feeders,
-                                           const DynamicTable::Options& options) {
+std::optional<pg::BackfillSettings> read_backfill(const NodeContext& node) {
+  const config::Settings& settings = node.settings;
+  if (!wants_backfill(settings)) return std::nullopt;
+  pg::BackfillSettings backfill{.names_blocks = settings.text("backfill_from_column") != nullptr};
+  if (settings.text("backfill_from") == nullptr) return backfill;
+  const std::string from = settings.text_or("backfill_from", "");
+  backfill.from = equals_ignoring_case(from, "earliest") ? 0 : parse_int64(from).value_or(-1);
+  backfill.names_blocks |= backfill.from > 0;
+  if (backfill.from < 0 || backfill.from > Interval::kEndless) {
+    node.diagnostics.error(
+        settings.span("backfill_from"),
+        fmt::format("backfill_from must be earliest or a block number, not '{}'", from),
+        "write the number in digits alone; leave it out to begin where the source first started");
+  }
+  return backfill;
+}
+
+pg::TableSettings read_postgres_table(const NodeContext& node, const Feeders& feeders,
+                                      const DynamicTable::Options& options) {
   const config::Settings& settings = node.settings;
   if (settings.text("secret_name") == nullptr) {
     node.diagnostics.error(settings.where(),
@@ -102,14 +140,15 @@ std::unique_ptr<Store> make_postgres_store(const NodeContext& node, const Feeder
       .pipeline = node.pipeline,
       .sources = feeders.sources,
       .other_sources = feeders.other_sources,
-      .deduplicates = options.visible_from == VisibleFrom::kNextRow};
+      .deduplicates = options.visible_from == VisibleFrom::kNextRow,
+      .backfill = read_backfill(node)};
   if (const auto most = settings.integer("max_connections")) {
     table.connections = static_cast<std::size_t>(*most);
   }
   if (const std::string sync = settings.text_or("cache_sync", "auto"); sync != "auto") {
     table.sync = sync == "poll" ? pg::Sync::kPoll : pg::Sync::kTriggers;
   }
-  return pg::make_store(std::move(table), node.log);
+  return table;
 }
 
 std::unique_ptr<Store> make_local_store(const NodeContext& node, const Feeders& feeders) {
@@ -117,6 +156,11 @@ std::unique_ptr<Store> make_local_store(const NodeContext& node, const Feeders& 
   warn_of_idle_keys(
       node, {"secret_name", "schema", "column", "time_column", "cache_sync", "max_connections"},
       "it applies only with 'backend_type: Postgres'");
+  if (wants_backfill(settings)) {
+    node.diagnostics.error(settings.span("backfill"),
+                           "an InMemory table has no place to record its keys' backfills",
+                           "use 'backend_type: Postgres'");
+  }
   if (feeders.sources.size() > 1) {
     node.diagnostics.error(settings.span("backend_type"),
                            "nothing could check an InMemory table that several sources fill",
@@ -150,9 +194,21 @@ std::shared_ptr<DynamicTable> make_table(const NodeContext& node, const Feeders&
     options.refresh_interval = milliseconds(debounce.value_or(kUsualRefreshInterval.count()));
     options.may_lag = debounce > 0;
   }
-  auto store = is_in_memory(settings) ? make_local_store(node, feeders)
-                                      : make_postgres_store(node, feeders, options);
-  return std::make_shared<DynamicTable>(node.name, std::move(store), options, node.log);
+  if (!wants_backfill(settings)) {
+    warn_of_idle_keys(node, {"backfill_from", "backfill_from_column"},
+                      "it applies only with 'backfill: true'");
+  } else if (options.visible_from == VisibleFrom::kNextRow) {
+    node.diagnostics.error(settings.span("backfill"),
+                           "history cannot be exact for a table that passes first sightings",
+                           "take out 'backfill' or 'visible_from: next_row'");
+  }
+  if (is_in_memory(settings))
+    return std::make_shared<DynamicTable>(node.name, make_local_store(node, feeders), options,
+                                          node.log);
+  const pg::TableSettings table = read_postgres_table(node, feeders, options);
+  return std::make_shared<DynamicTable>(
+      node.name, pg::make_store(table, node.log), options, node.log,
+      table.backfill ? std::make_shared<Backfill>(table, node.log) : nullptr);
 }
 
 std::string place_of(const config::Settings& settings) {

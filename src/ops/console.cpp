@@ -36,6 +36,15 @@ std::size_t terminal_width() {
 
 }  // namespace
 
+std::string backfill_line(const engine::BackfillProgress& progress) {
+  const lookup::Backlog& backlog = progress.backlog;
+  std::string line = fmt::format("{} key{} waiting, {} blocks left", grouped(backlog.waiting),
+                                 backlog.waiting == 1 ? "" : "s", grouped(backlog.blocks_left));
+  if (const auto left = progress.time_left()) line += fmt::format(", {} left", roughly(*left));
+  if (backlog.failed > 0) line += fmt::format(", {} failed", grouped(backlog.failed));
+  return line;
+}
+
 std::string progress_line(const engine::Status& status) {
   std::vector<std::string> parts{std::string(name_of(status.state))};
   const engine::SourceProgress* hindmost = nullptr;
@@ -53,6 +62,10 @@ std::string progress_line(const engine::Status& status) {
   parts.push_back("lag " + grouped(hindmost->lag()));
   if (const auto left = hindmost->time_left(); left && !is_live) {
     parts.push_back(roughly(*left) + " left");
+  }
+  for (const engine::NodeStatus& node : status.nodes) {
+    if (node.backfill && (node.backfill->backlog.waiting > 0 || node.backfill->backlog.failed > 0))
+      parts.push_back("backfill: " + backfill_line(*node.backfill));
   }
   return fmt::to_string(fmt::join(parts, "  "));
 }

@@ -12,6 +12,7 @@ namespace penstock::ops {
 
 // Block, percent, rate, lag and time left, of the source that is furthest behind.
 std::string progress_line(const engine::Status& status);
+std::string backfill_line(const engine::BackfillProgress& progress);
 
 // Standard error as a terminal: log lines scroll above one line that is redrawn.
 class Console {

@@ -60,6 +60,16 @@ void add_node(Families& all, const engine::NodeStatus& node) {
     all.add("dynamic_table_age_seconds", "The time since a cache was refreshed.", own,
             in_seconds(*node.age));
   }
+  if (const auto& backfill = node.backfill) {
+    all.add("backfill_keys_waiting", "Keys whose history is waiting or being read.", own,
+            backfill->backlog.waiting);
+    all.add("backfill_keys_failed", "Keys whose history has failed.", own,
+            backfill->backlog.failed);
+    all.add("backfill_blocks_left", "Blocks left for the key that has most.", own,
+            backfill->backlog.blocks_left);
+    if (const auto left = backfill->time_left())
+      all.add("backfill_seconds_left", "The time until no key waits.", own, in_seconds(*left));
+  }
   if (node.role == Role::kSink) {
     all.add("sink_commits_total", "Commits of a sink.", own, node.commits);
     all.add("sink_failing", "1 while a sink's writes fail or hang.", own, node.trouble.has_value());

@@ -10,6 +10,7 @@
 
 #include "base/text/file.h"
 #include "base/text/json.h"
+#include "cli/backfill_wait.h"
 #include "cli/load.h"
 #include "cli/verb.h"
 #include "lookup/key_text.h"
@@ -27,6 +28,7 @@ struct TableArguments {
   std::string list_file;
   sources::file::ListOptions list;
   bool json = false;
+  bool waits = false;
 };
 
 std::string count_of_keys(std::size_t count) {
@@ -45,12 +47,20 @@ std::vector<std::string_view> distinct(std::vector<std::string>& keys, const Dyn
   return views;
 }
 
-Exit store_keys(DynamicTable& table, std::vector<std::string> keys) {
+Exit store_keys(DynamicTable& table, std::vector<std::string> keys, bool waits) {
+  if (waits && table.backfill() == nullptr) {
+    return refuse({fmt::format("--wait waits for history, and {} fetches none", table.label()),
+                   "give it `backfill: true`, or leave out --wait"});
+  }
   const auto all = distinct(keys, table);
   const auto added = table.store().add(all, {});
   if (!added) return report(added.error());
   fmt::print("added {} to '{}'; {} already there\n", count_of_keys(*added), table.name(),
              all.size() - *added);
+  if (!waits) return Exit::kSuccess;
+  std::fflush(stdout);
+  if (const auto done = wait_for_backfill(table, all); !done) return report(done.error());
+  fmt::print("the history of {} is done\n", count_of_keys(all.size()));
   return Exit::kSuccess;
 }
 
@@ -75,7 +85,7 @@ Exit add_to_table(DynamicTable& table, const TableArguments& arguments) {
     if (!key) return refuse(key.error());
     keys.push_back(*std::move(key));
   }
-  return store_keys(table, std::move(keys));
+  return store_keys(table, std::move(keys), arguments.waits);
 }
 
 Exit remove_keys(DynamicTable& table, const TableArguments& arguments) {
@@ -106,7 +116,7 @@ Exit import_keys(DynamicTable& table, const TableArguments& arguments) {
   if (list->keys.empty()) {
     return refuse({fmt::format("{} has no keys", path), "put one on each line"});
   }
-  return store_keys(table, std::move(list->keys));
+  return store_keys(table, std::move(list->keys), arguments.waits);
 }
 
 Exit remove_triggers(DynamicTable& table, const TableArguments& /*arguments*/) {
@@ -140,7 +150,8 @@ Verb add_table(CLI::App& app) {
     verb->footer(examples({fmt::format("table {} wallet.yaml watchlist{}", name, ending)}));
     return verb;
   };
-  const auto accept_any_text = [&](CLI::App* verb) {
+  const auto add_flags_for_adding = [&](CLI::App* verb) {
+    verb->add_flag("--wait", arguments->waits, "Return once the keys' history has been written");
     verb->add_flag("--any-text", arguments->list.any_text,
                    "Accept keys that look like damaged addresses, or stand among addresses");
   };
@@ -150,7 +161,7 @@ Verb add_table(CLI::App& app) {
   CLI::App* add = declare("add", "Add keys, which then stay whatever the chain does", add_to_table,
                           true, " 0x28c6c06298d514db089934071355e5743bf21d60");
   add->add_option("keys", arguments->keys, "Addresses are stored in lower case")->required();
-  accept_any_text(add);
+  add_flags_for_adding(add);
   declare("remove", "Remove keys", remove_keys, true, " 0x28c6c06298d514db089934071355e5743bf21d60")
       ->add_option("keys", arguments->keys, "The keys")
       ->required();
@@ -162,7 +173,7 @@ Verb add_table(CLI::App& app) {
                      "The column's name, or its number from 1; by default, the one with addresses");
   import->add_flag("--header,!--no-header", arguments->list.has_header,
                    "Whether the first line is a header; guessed by default");
-  accept_any_text(import);
+  add_flags_for_adding(import);
   declare("remove-triggers", "Remove the triggers that serve a cache", remove_triggers, false, "");
   command->footer(
       examples({"table list wallet.yaml", "table import wallet.yaml watchlist wallets.csv"}));

@@ -8,6 +8,7 @@
 #include <fmt/format.h>
 
 #include "base/retry.h"
+#include "engine/execute/live_keys.h"
 #include "engine/monitor/run_stats.h"
 #include "engine/plan/pushdown.h"
 #include "lookup/check_function.h"
@@ -19,22 +20,22 @@ namespace {
 struct Needs {
   std::set<std::string> outputs;  // The nodes whose rows they take.
   std::set<std::string_view> transforms;
+  std::set<std::string_view> checked;
   std::map<std::string_view, TableFiller*> tables;
   std::map<std::string_view, lookup::DynamicTable*> replayed;  // Deduplicating, and further on.
 };
 
 Needs needs_at(const ReadContext& context, Subscribers members, const Cursor& from) {
   Needs needs;
-  std::set<std::string_view> checked;
   for (const Subscriber* each : members) {
     // Those that take one node's rows need the same.
     if (!same_place(each->cursor(), from) || !needs.outputs.insert(each->input()).second) continue;
     needs.transforms.insert_range(each->upstream());
-    checked.insert_range(each->checked());
+    needs.checked.insert_range(each->checked());
     if (each->table != nullptr) needs.tables.emplace(each->input(), each->table);
   }
   for (const TableNode& node : context.plan.tables) {
-    if (checked.contains(node.name) && !needs.tables.contains(node.name) &&
+    if (needs.checked.contains(node.name) && !needs.tables.contains(node.name) &&
         node.upstream.contains(context.source.name) &&
         node.table->options().visible_from == lookup::VisibleFrom::kNextRow) {
       needs.transforms.insert_range(node.upstream);
@@ -51,7 +52,7 @@ Needs needs_at(const ReadContext& context, Subscribers members, const Cursor& fr
 Result<std::optional<sql::Inputs>> run_transforms(Executor& executor, Subscribers members,
                                                   const Cursor& from,
                                                   const std::optional<Rows>& rows, const Cursor& to,
-                                                  const PushedFilter& pushed) {
+                                                  const PushedFilter& pushed, LiveKeys& keys) {
   const Plan& plan = executor.context.plan;
   const SourceNode& source = executor.context.source;
   const std::stop_token& stop = executor.context.stop;
@@ -63,6 +64,9 @@ Result<std::optional<sql::Inputs>> run_transforms(Executor& executor, Subscriber
   sql::Inputs outputs;
   bool is_outgrown = false;
   executor.step = {source.name, from};
+  TRY(keys.lock(needs.checked, pushed, executor.step.node, stop));
+  if (rows) TRY(keys.prepare(context, pushed, executor.step.node));
+  executor.step.node = source.name;
   if (rows) outputs.emplace(source.name, rows->batch);
   if (rows && source.filter) {
     outputs[source.name] = TRY(during(source.filter->run(outputs, context),
@@ -141,16 +145,22 @@ Result<bool> Executor::deliver(Subscribers members, const Cursor& from,
                                const std::optional<Rows>& rows, const Progress& progress,
                                const PushedFilter& pushed) {
   // Waiting here, while a dynamic table's database is away, saves fetching the rows again.
-  const auto outputs = TRY(retry({}, context.log, context.stop, [&] {
-    return run_transforms(*this, members, from, rows, progress.cursor, pushed);
-  }));
+  LiveKeys keys(context.plan, context.source);
+  const auto judge = [&]() -> Result<std::optional<sql::Inputs>> {
+    for (;;) {
+      auto judged = run_transforms(*this, members, from, rows, progress.cursor, pushed, keys);
+      if (judged || !TRY(keys.admit_strays(context.stop))) return judged;
+    }
+  };
+  const auto outputs = TRY(retry({}, context.log, context.stop, judge));
   if (!outputs) return false;
+  const Serials serials = keys.give({from.through.unit + 1, progress.cursor.through.unit});
   for (const auto& [node, batch] : *outputs) context.plan.run_stats->row_counter(node).count(batch);
   step.node = context.source.name;
   return send_to_each_sink(members, [&](Writers& sink, Subscribers writers) -> Result<> {
     std::vector<Batch> parts = TRY(share_of(sink, *outputs, context.source.name));
     for (Subscriber* each : writers) {
-      Delivery delivery{.progress = progress};
+      Delivery delivery{.progress = progress, .serials = serials};
       if (!parts.empty() && parts[each->writer].size() > 0)
         delivery.rows = Rows{std::move(parts[each->writer]), rows->resume_points};
       TRY(sink.send(each->writer, std::move(delivery), patience));

@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "engine/plan/pushdown.h"
+#include "engine/write/writers.h"
+#include "lookup/backfill/backfill.h"
 #include "lookup/check_function.h"
 
 namespace penstock::engine {
@@ -33,36 +36,52 @@ bool is_small_enough_to_push(lookup::DynamicTable& table, std::stop_token stop) 
 }
 
 Result<PushedFilter> PushedFilter::of(const sql::Condition& required, const Plan& plan,
+                                      const std::string& source, const Cursor& after,
                                       std::stop_token stop) {
   PushedFilter pushed;
-  const lookup::Moment now = lookup::Moment::clock::now();
   for (const std::string& name : required.tables()) {
     lookup::DynamicTable& table = *std::ranges::find(plan.tables, name, &TableNode::name)->table;
-    auto listed = keys_of(table, now, stop);
+    auto listed = during(list(table, source, after, stop), [&] { return table.label(); });
     // It is not pushed, and fails only those that check it.
-    if (!listed && listed.error().retry == Retry::kNever) continue;
-    if (const auto keys = TRY(std::move(listed))) {
-      pushed.listings_.emplace(name, Listed{&table, {keys->begin(), keys->end()}});
+    if (!listed && holds_sinks(listed.error())) continue;
+    if (auto keys = TRY(std::move(listed))) {
+      pushed.listings_.emplace(name, *std::move(keys));
     } else {
       pushed.too_large_.insert(&table);
     }
   }
-  for (const sql::Term& term : required.terms()) pushed.wanted_.add(pushed.with_keys(term));
+  pushed.wanted_ = with_keys(required, [&](const auto& table) { return pushed.listing_of(table); });
   return pushed;
 }
 
-sql::Term PushedFilter::with_keys(sql::Term term) const {
-  for (auto& [field, restriction] : term.fields) {
-    auto& [values, tables] = restriction;
-    for (const std::string& table : std::exchange(tables, {})) {
-      if (!listings_.contains(table)) continue;
-      const lookup::Listing& keys = listings_.at(table).keys;
-      if (!values) values.emplace(keys.begin(), keys.end());
-      std::erase_if(*values, [&](const std::string& value) { return !keys.contains(value); });
-    }
-  }
-  std::erase_if(term.fields, [](const auto& entry) { return !entry.second.values; });
-  return term;
+Result<std::optional<PushedFilter::Listed>> PushedFilter::list(lookup::DynamicTable& table,
+                                                               const std::string& source,
+                                                               const Cursor& after,
+                                                               std::stop_token stop) {
+  const auto keys = TRY(table.keys_if_at_most(kMostPushedKeys, lookup::Moment::clock::now(), stop));
+  if (!keys) return std::nullopt;
+  Listed listed{&table, {keys->begin(), keys->end()}};
+  lookup::Backfill* backfill = table.backfill();
+  if (backfill == nullptr) return listed;
+
+  TRY(backfill->admit(std::vector<std::string_view>(keys->begin(), keys->end()), stop));
+  listed.serial = backfill->newest();
+  // The reader may go back as far as the final block.
+  const lookup::Region ahead(lookup::Interval{1, *listed.serial},
+                             lookup::Interval{after.final_through.unit + 1});
+  const auto counted = TRY(backfill->keys_in(source, ahead, 2 * kMostPushedKeys, stop));
+  if (!counted) return std::nullopt;
+  listed.counted = listed.keys;
+  listed.counted->insert(counted->begin(), counted->end());
+  return listed;
+}
+
+const lookup::Listing* PushedFilter::listing_of(const std::string& table) const {
+  return listings_.contains(table) ? &listings_.at(table).asked_for() : nullptr;
+}
+
+std::optional<std::int64_t> PushedFilter::serial_of(const std::string& table) const {
+  return listings_.contains(table) ? listings_.at(table).serial : std::nullopt;
 }
 
 Result<PushedFilter::Fit> PushedFilter::fit(Position through, lookup::Moment as_of,
@@ -70,6 +89,7 @@ Result<PushedFilter::Fit> PushedFilter::fit(Position through, lookup::Moment as_
   Fit fit = Fit::kExact;
   for (const auto& [name, listed] : listings_) {
     lookup::DynamicTable& table = *listed.table;
+    if (listed.serial && listed.serial != table.backfill()->newest()) return Fit::kOutgrown;
     const auto now = TRY(keys_of(table, as_of, stop));
     if (!now) return Fit::kOutgrown;
     std::vector<std::string_view> added;

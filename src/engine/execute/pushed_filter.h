@@ -32,6 +32,7 @@ class PushedFilter {
   };
 
   static Result<PushedFilter> of(const sql::Condition& required, const Plan& plan,
+                                 const std::string& source, const Cursor& after,
                                  std::stop_token stop);
 
   // It names no table.
@@ -43,14 +44,23 @@ class PushedFilter {
   Result<Fit> fit(Position through, lookup::Moment as_of, std::stop_token stop) const;
   bool is_outgrown_by(const std::string& table, std::span<const std::string_view> keys) const;
   void limit_checks(sql::EvalContext& context) const;
+  // Null, or empty, unless the table is pushed.
+  const lookup::Listing* listing_of(const std::string& table) const;
+  std::optional<std::int64_t> serial_of(const std::string& table) const;
 
  private:
   struct Listed {
     lookup::DynamicTable* table;
     lookup::Listing keys;
+    // With `backfill`: these, and the keys that were removed but count for blocks still to come.
+    std::optional<lookup::Listing> counted;
+    std::optional<std::int64_t> serial;
+
+    const lookup::Listing& asked_for() const { return counted ? *counted : keys; }
   };
 
-  sql::Term with_keys(sql::Term term) const;
+  static Result<std::optional<Listed>> list(lookup::DynamicTable& table, const std::string& source,
+                                            const Cursor& after, std::stop_token stop);
 
   sql::Condition wanted_ = sql::Condition::never();
   std::set<lookup::DynamicTable*> too_large_;

@@ -102,6 +102,10 @@ void add_rates(Status& now, const Status& before, std::chrono::duration<double> 
   between = std::max<decltype(between)>(between, seconds(1));
   for (auto&& [node, old] : std::views::zip(now.nodes, before.nodes)) {
     node.rows_per_second = static_cast<double>(node.rows - old.rows) / between.count();
+    if (node.backfill && old.backfill) {
+      node.backfill->work_done_per_second =
+          (node.backfill->backlog.work_done - old.backfill->backlog.work_done) / between.count();
+    }
     if (!node.progress || !old.progress) continue;
     node.progress->lag_closed_per_second =
         static_cast<double>(old.progress->lag() - node.progress->lag()) / between.count();
@@ -141,6 +145,9 @@ Status Monitor::read() const {
   for (const TableNode& node : plan_.tables) {
     NodeStatus& table = add(node.name, Role::kTable);
     if (facts.phase != State::kStarting) table.age = node.table->cache_age();
+    if (node.table->backfill() == nullptr) continue;
+    table.backfill.emplace();
+    if (facts.backlogs.contains(node.name)) table.backfill->backlog = facts.backlogs.at(node.name);
   }
   for (const TransformNode& node : plan_.transforms) {
     if (!std::ranges::contains(plan_.tables, node.name, &TableNode::name)) {

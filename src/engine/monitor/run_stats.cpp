@@ -52,6 +52,11 @@ void RunStats::set_held(const std::string& sink, std::optional<std::string> caus
   if (cause) facts_.held.emplace(sink, *std::move(cause));
 }
 
+void RunStats::set_backlog(const std::string& table, lookup::Backlog backlog) {
+  const std::scoped_lock lock(mutex_);
+  facts_.backlogs[table] = std::move(backlog);
+}
+
 void RunStats::withdraw(const std::string& sink) {
   const std::scoped_lock lock(mutex_);
   read_queues();

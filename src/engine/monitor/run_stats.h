@@ -30,6 +30,7 @@ class RunStats {
     std::vector<Facts> parts;
     std::map<std::string, std::int64_t> commits_of_past_writers;  // By sink.
     std::map<std::string, std::string> held;                      // By sink: the cause.
+    std::map<std::string, lookup::Backlog> backlogs;              // By table.
   };
 
   RunStats() = default;
@@ -47,6 +48,8 @@ class RunStats {
   void withdraw(const std::string& sink);
   // Empty once the sink works again.
   void set_held(const std::string& sink, std::optional<std::string> cause);
+
+  void set_backlog(const std::string& table, lookup::Backlog backlog);
 
   Facts facts();
 

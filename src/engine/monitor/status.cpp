@@ -30,6 +30,20 @@ JsonObject as_json(const SourceProgress& progress) {
       .add("seconds_left", left ? std::optional(left->count()) : std::nullopt);
 }
 
+JsonObject as_json(const BackfillProgress& progress) {
+  return JsonObject()
+      .add("keys_waiting", progress.backlog.waiting)
+      .add("keys_failed", progress.backlog.failed)
+      .add("blocks_left", progress.backlog.blocks_left)
+      .add("seconds_left", progress.time_left().transform([](auto left) { return left.count(); }));
+}
+
+std::optional<std::chrono::seconds> time_for(double work, double per_second) {
+  constexpr double kYear = 365.0 * 24 * 3600;
+  if (work == 0 || per_second <= 0) return std::nullopt;
+  return std::chrono::seconds(std::llround(std::min(work / per_second, 100 * kYear)));
+}
+
 JsonObject as_json(const NodeStatus& node) {
   JsonObject json;
   json.add("name", node.name)
@@ -43,6 +57,7 @@ JsonObject as_json(const NodeStatus& node) {
     json.add("keys", node.keys)
         .add("age_ms", node.age ? std::optional(node.age->count()) : std::nullopt);
   }
+  if (node.backfill) json.add("backfill", as_json(*node.backfill));
   if (node.role == NodeStatus::Role::kSink) {
     json.add("commits", node.commits).add("trouble", node.trouble);
   }
@@ -64,10 +79,11 @@ double SourceProgress::percent() const {
 }
 
 std::optional<std::chrono::seconds> SourceProgress::time_left() const {
-  constexpr double kYear = 365.0 * 24 * 3600;
-  if (lag() == 0 || lag_closed_per_second <= 0) return std::nullopt;
-  const double seconds = std::min(static_cast<double>(lag()) / lag_closed_per_second, 100 * kYear);
-  return std::chrono::seconds(std::llround(seconds));
+  return time_for(static_cast<double>(lag()), lag_closed_per_second);
+}
+
+std::optional<std::chrono::seconds> BackfillProgress::time_left() const {
+  return time_for(backlog.work_left, work_done_per_second);
 }
 
 double Status::rows_written_per_second() const {

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/active_errors.h"
+#include "lookup/backfill/backlog.h"
 
 namespace penstock::engine {
 
@@ -36,6 +37,15 @@ struct SourceProgress {
   std::optional<std::chrono::seconds> time_left() const;
 };
 
+// Of a table with `backfill: true`.
+struct BackfillProgress {
+  lookup::Backlog backlog;
+  double work_done_per_second = 0;
+
+  // Empty if no key waits, or none moves.
+  std::optional<std::chrono::seconds> time_left() const;
+};
+
 struct NodeStatus {
   enum class Role : std::uint8_t { kSource, kTransform, kTable, kSink };
 
@@ -49,8 +59,9 @@ struct NodeStatus {
   std::optional<SourceProgress> progress;
   std::optional<std::int64_t> keys;  // A table's; an estimate if it is large and uncached.
   std::optional<std::chrono::milliseconds> age;  // Of a table's cache.
-  std::int64_t commits = 0;                      // A sink's.
-  std::optional<std::string> trouble;            // Why a sink is not writing.
+  std::optional<BackfillProgress> backfill;
+  std::int64_t commits = 0;            // A sink's.
+  std::optional<std::string> trouble;  // Why a sink is not writing.
 };
 
 struct Status {

@@ -11,6 +11,7 @@
 #include "base/text/json.h"
 #include "base/text/text.h"
 #include "connector/digest.h"
+#include "lookup/check_function.h"
 #include "sql/plan.h"
 #include "sql/types.h"
 
@@ -93,6 +94,77 @@ struct Value {
       values.insert(digest_of_constant(*operand));
     }
     if (values.size() <= kMostValues) inputs[column.column].facts.values = std::move(values);
+  }
+};
+
+template <class Fact>
+Fact fact_of(const sql::Expr& expr, const std::vector<Fact>& inputs);
+
+struct Place {
+  using Order = PlaceFacts::Order;
+
+  PlaceFacts facts;
+
+  static bool is_backfilled_check(const sql::Expr& expr) {
+    const lookup::DynamicTable* table = lookup::table_checked_by(expr);
+    return table != nullptr && table->backfill() != nullptr;
+  }
+
+  static Order order_of(const sql::Expr& expr, const std::vector<Place>& arguments) {
+    const auto has = [&](Order order) {
+      return std::ranges::any_of(arguments,
+                                 [&](const Place& one) { return one.facts.order == order; });
+    };
+    if (expr.is_call("CAST") && !sql::is_text(expr.type)) return arguments[0].facts.order;
+    if (expr.is_call("*") && has(Order::kBlock) &&
+        std::ranges::any_of(expr.arguments, &sql::Expr::is_constant)) {
+      return Order::kScaledBlock;
+    }
+    return expr.is_call("+") && has(Order::kScaledBlock) && has(Order::kIndex) ? Order::kRow
+                                                                               : Order::kNone;
+  }
+
+  static Place of(const sql::Expr& expr, const std::vector<Place>& arguments) {
+    constexpr std::array kKeepApart{"||", "concat", "concat_ws", "lower", "upper", "CAST", "md5"};
+    if (expr.is_call("lower")) return arguments[0];
+    PlaceFacts made{.order = order_of(expr, arguments), .follows_keys = is_backfilled_check(expr)};
+    const bool keeps =
+        made.order != Order::kNone ||
+        std::ranges::any_of(kKeepApart, [&](auto name) { return expr.is_call(name); });
+    for (const auto& [argument] : arguments) {
+      made.follows_keys |= argument.follows_keys;
+      made.tells_block |= keeps && argument.tells_block;
+      made.tells_index |= keeps && argument.tells_index;
+    }
+    // A revision has to find its row by a value that stays.
+    if (made.follows_keys) return {{.follows_keys = true}};
+    return {made};
+  }
+
+  static Place unknown(const TransformNode& /*node*/) { return {{.follows_keys = true}}; }
+
+  void merge(const Place& branch) {
+    if (facts.order != branch.facts.order) facts.order = Order::kNone;
+    facts.tells_block &= branch.facts.tells_block;
+    facts.tells_index &= branch.facts.tells_index;
+    facts.follows_keys |= branch.facts.follows_keys;
+    facts.is_checked &= branch.facts.is_checked;
+    facts.has_other_checks |= branch.facts.has_other_checks;
+  }
+
+  static void narrow(const sql::Expr& filter, std::vector<Place>& inputs) {
+    if (filter.kind == sql::Expr::Kind::kAnd) {
+      for (const auto& term : filter.arguments) narrow(*term, inputs);
+      return;
+    }
+    if (!fact_of(filter, inputs).facts.follows_keys) return;
+    const sql::Expr* value = is_backfilled_check(filter) ? filter.arguments.back().get() : &filter;
+    if (value->is_call("lower")) value = value->arguments[0].get();
+    for (auto&& [column, input] : std::views::enumerate(inputs)) {
+      const bool is_it =
+          value != &filter && value->kind == sql::Expr::Kind::kColumn && value->column == column;
+      (is_it ? input.facts.is_checked : input.facts.has_other_checks) = true;
+    }
   }
 };
 
@@ -200,6 +272,24 @@ std::map<std::string, ColumnFacts> column_facts_of(const Plan& plan, const std::
     value.facts.names_fork = of_forks.contains(name);
     columns.emplace(name, std::move(value.facts));
   }
+  return columns;
+}
+
+std::map<std::string, PlaceFacts> place_facts_of(const Plan& plan, const std::string& node) {
+  const auto of_source = [](const SourceShape& shape, const std::string& name) {
+    using enum PlaceFacts::Order;
+    const bool is_index = name == "log_index";
+    return Place{{.order = name == shape.unit_column ? kBlock
+                           : is_index                ? kIndex
+                                                     : kNone,
+                  .tells_block =
+                      name == shape.unit_column || std::ranges::contains(shape.hash_columns, name),
+                  .tells_index = is_index || name == "hash" ||
+                                 std::ranges::contains(shape.primary_key, name)}};
+  };
+  std::map<std::string, PlaceFacts> columns;
+  for (const auto& [name, place] : facts_of(plan, node, of_source))
+    columns.emplace(name, place.facts);
   return columns;
 }
 

@@ -19,4 +19,19 @@ std::set<std::string> block_columns_of(const Plan& plan, const std::string& node
 
 std::map<std::string, ColumnFacts> column_facts_of(const Plan& plan, const std::string& node);
 
+// What a column shows of its row's place in the chain, and of the tables with `backfill: true`.
+struct PlaceFacts {
+  // It rises with the block, the index in the block, or both, as in `block * 100000 + log_index`.
+  enum class Order : std::uint8_t { kNone, kBlock, kIndex, kScaledBlock, kRow };
+
+  Order order = Order::kNone;
+  bool tells_block = false;
+  bool tells_index = false;       // Given the block, it tells the source's row.
+  bool follows_keys = false;      // Its value depends on a check.
+  bool is_checked = false;        // Its row passes only if the value is a key,
+  bool has_other_checks = false;  // and whether other values are matters too.
+};
+
+std::map<std::string, PlaceFacts> place_facts_of(const Plan& plan, const std::string& node);
+
 }  // namespace penstock::engine

@@ -53,6 +53,8 @@ struct TableNode {
   std::set<std::string> checked;   // The tables on which its keys depend.
   std::string definition;          // A digest of all that decides which keys it finds.
   bool is_local = false;           // Its keys are in the pipeline's local state.
+  std::set<std::string>
+      history_sources;  // With `backfill`: those whose rows it is checked against.
 };
 
 // What SQL shows of a column's values. It may miss some facts.

@@ -12,6 +12,7 @@
 #include "config/pipeline_file.h"
 #include "connector/digest.h"
 #include "engine/group/worker.h"
+#include "engine/history/rules.h"
 #include "engine/monitor/run_stats.h"
 #include "engine/plan/column_facts.h"
 #include "engine/plan/definitions.h"
@@ -22,6 +23,7 @@
 #include "engine/plan/node_reader.h"
 #include "engine/plan/table_rules.h"
 #include "lookup/table_node.h"
+#include "sql/analyze/calls.h"
 #include "sql/analyze/wrong_case.h"
 #include "sql/bind/constant_budget.h"
 #include "sql/parse/ast.h"
@@ -78,6 +80,7 @@ class Planner {
     refuse_wrong_case();
     for (const Node& node : file_.sinks) plan_sink(node);
     graph_.report_unread_nodes();
+    enforce_history_rules(plan_, graph_, {checks_, volatile_calls_, places_}, diagnostics_);
     plan_.edges = graph_.edges();
     return std::move(plan_);
   }
@@ -89,6 +92,13 @@ class Planner {
       definitions_[node].checks.insert(check.table);
       check.span = text.locate(check.span);
       checks_.push_back({node, std::move(check)});
+    }
+    for (const sql::CallSite& site : sql::volatile_calls(query)) {
+      // The others are volatile only by their arguments.
+      if (lookup::table_checked_by(*site.call) == nullptr &&
+          std::ranges::none_of(site.call->arguments, &sql::Expr::is_volatile)) {
+        volatile_calls_.push_back({node, site.call->name, text.locate(site.call->span)});
+      }
     }
   }
 
@@ -152,6 +162,7 @@ class Planner {
                             .table = tables_[name],
                             .upstream = upstream,
                             .is_local = settings.text_or("backend_type", "") == "InMemory"});
+    places_[name] = settings.span("backfill");
     definitions_[name].place = lookup::place_of(settings);
     declared_.push_back({name, settings.span("backend_entity_name"), lookup::place_of(settings)});
   }
@@ -267,6 +278,8 @@ class Planner {
     } else {
       graph_.mark_incomplete();
     }
+    places_[sink.name] =
+        settings.span(settings.text("primary_key") != nullptr ? "primary_key" : "from");
     sink.upstream = graph_.upstream_of(sink.name);
     sink.checked = graph_.tables_needed_by(sink.name);
     sink.definitions = definitions_.digests_of(sink.upstream);
@@ -285,7 +298,9 @@ class Planner {
       if (!column.volatile_call.empty()) input.volatile_columns.insert(name);
     }
     for (const TableUse& table : declared_) {
-      if (sink.checked.contains(table.name)) sink.lists[table.name] = digest(table.place);
+      if (!sink.checked.contains(table.name)) continue;
+      sink.lists[table.name] = digest(table.place);
+      input.gets_history |= tables_.at(table.name)->backfill() != nullptr;
     }
     input.has_blocks = std::ranges::any_of(plan_.sources, [&](const SourceNode& source) {
       return sink.upstream.contains(source.name) && source.source->shape().has_blocks;
@@ -329,8 +344,10 @@ class Planner {
   lookup::Tables tables_;
   std::vector<TableUse> declared_;
   std::vector<CheckUse> checks_;
+  std::vector<VolatileUse> volatile_calls_;
   // These are by node.
   std::map<std::string, Settings> settings_;
+  std::map<std::string, Span> places_;  // For what is wrong with its history.
   std::map<std::string, std::unique_ptr<Transform>> unbound_;
   std::map<std::string, std::vector<std::string>> keys_;
 };

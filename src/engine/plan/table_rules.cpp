@@ -11,7 +11,7 @@ namespace {
 
 void judge_check(const Graph& graph, const lookup::DynamicTable& table, const CheckUse& use,
                  Diagnostics& diagnostics) {
-  const auto& [name, span, negated, inputs] = use.check;
+  const auto& [name, span, negated, filters, inputs] = use.check;
   const std::set<std::string> filled_from = graph.sources_of(name);
   if (filled_from.empty()) return;
   if (use.node == name || graph.prerequisites_of(name).contains(use.node)) {
@@ -66,7 +66,16 @@ void enforce_table_rules(const Graph& graph, const lookup::Tables& tables,
     judge_check(graph, *tables.at(use.check.table), use, diagnostics);
   for (auto second = declared.begin(); second != declared.end(); ++second) {
     for (auto first = declared.begin(); first != second; ++first) {
-      if (first->place == second->place) judge_sharing(graph, *first, *second, diagnostics);
+      if (first->place != second->place) continue;
+      judge_sharing(graph, *first, *second, diagnostics);
+      if (tables.at(first->name)->backfill() != nullptr &&
+          tables.at(second->name)->backfill() != nullptr) {
+        diagnostics.error(
+            second->span,
+            fmt::format("dynamic tables '{}' and '{}' are one table, and both have backfill",
+                        first->name, second->name),
+            "keep one node, and check it in both places");
+      }
     }
   }
 }

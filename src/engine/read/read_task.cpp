@@ -17,9 +17,8 @@ namespace {
 constexpr int kStepsAhead = 32;
 constexpr std::chrono::seconds kSizeCheckInterval{2};
 
-Result<Rows> joined(Rows first, const Rows& second) {
-  first.batch.rows = TRY(arrow::ConcatenateRecordBatches({first.batch.rows, second.batch.rows}));
-  first.batch.positions.append_range(second.batch.positions);
+Result<Rows> joined_rows(Rows first, const Rows& second) {
+  first.batch = TRY(joined(first.batch, second.batch));
   auto points = std::make_shared<std::vector<Cursor>>();
   if (first.resume_points) points->append_range(*first.resume_points);
   if (second.resume_points) points->append_range(*second.resume_points);
@@ -135,8 +134,8 @@ Result<bool> ReadTask::open() {
       read_.last_unit && at_.is_final() && Position::end_of(*read_.last_unit) <= at_.through;
   if (has_reached_its_end_) return false;
 
-  pushed_ =
-      TRY(PushedFilter::of(executor_.required_by(members_, at_), context_.plan, context_.stop));
+  pushed_ = TRY(PushedFilter::of(executor_.required_by(members_, at_), context_.plan, source.name,
+                                 at_, context_.stop));
   for (const lookup::DynamicTable* table : pushed_.too_large()) context_.on_too_large(*table);
   next_size_check_ = std::chrono::steady_clock::now() + kSizeCheckInterval;
   reader_ = source.source->read(
@@ -153,7 +152,7 @@ Result<bool> ReadTask::next() {
   has_reached_its_end_ = !message;
   if (!message) return false;
   if (auto* rows = std::get_if<Rows>(&*message)) {
-    uncovered_ = uncovered_ ? TRY(joined(*std::move(uncovered_), *rows)) : std::move(*rows);
+    uncovered_ = uncovered_ ? TRY(joined_rows(*std::move(uncovered_), *rows)) : std::move(*rows);
     return true;
   }
   if (const auto* progress = std::get_if<Progress>(&*message)) return take(*progress);

@@ -46,6 +46,7 @@ void Scheduler::admit(const std::shared_ptr<Writers>& sink) {
   for (std::size_t i = 0; i < writers.size(); ++i) {
     subscribers_[first + i] =
         Subscriber{.sink = sink, .writer = i, .sent = writers[i].at(context_.source.name)};
+    subscribers_[first + i].sent.history.clear();
   }
   subscribe(first, writers.size());
 }

@@ -30,6 +30,11 @@ Result<Blocks> range_of(const SourceNode& node) {
 }
 
 Result<> check_table(const Plan& plan, const TableNode& table) {
+  if (table.table->backfill() != nullptr) {
+    return fail(
+        fmt::format("{} has `backfill: true`, which shards cannot divide", table.table->label()),
+        "take `backfill` out, and start the job at the history's first block");
+  }
   if (table.upstream.empty()) return {};
   const auto checks_it = [&](const SinkNode& sink) { return sink.checked.contains(table.name); };
   if (std::ranges::none_of(plan.sinks, checks_it)) {

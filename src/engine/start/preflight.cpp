@@ -8,6 +8,7 @@
 
 #include "base/text/text.h"
 #include "connector/streams.h"
+#include "engine/history/opening.h"
 #include "engine/plan/column_facts.h"
 #include "engine/shards/shard_merge.h"
 #include "engine/shards/slicing.h"
@@ -177,6 +178,7 @@ Result<> check_sinks_together(const Plan& plan, const BoundsBySource& all_bounds
     const auto check = [&]() -> Result<> {
       TRY(check_nothing_doubles(plan, all_bounds, clear_state, sink));
       TRY(check_keys_are_not_shared(plan, all_bounds, sink, sinks));
+      TRY(check_history(plan, sink, clear_state));
       if (clear_state) return {};
       TRY(check_range_is_not_passed(plan, sink));
       TRY(check_rows_find_their_writers(plan, all_bounds, sink));

@@ -118,8 +118,10 @@ class Resumption {
       first = origin_.at(stream);
       TRY(check_same_stream(stream, first, bounds.start));
     }
-    state.origin[stream] = first;
     for (Checkpoint& writer : state.writers) writer[stream] = first;
+    // Only a sink that stores nothing goes on with the history of another.
+    first.history.clear();
+    state.origin[stream] = first;
     return {};
   }
 

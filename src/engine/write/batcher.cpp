@@ -6,7 +6,35 @@
 
 namespace penstock::engine {
 
-std::vector<Commit> Batcher::add(const std::optional<Rows>& rows, const Progress& progress) {
+namespace {
+
+// It was read when the sink was opened, so it is not damaged.
+std::string history_after(const Cursor& cursor, const Serials& serials) {
+  if (cursor.history.empty() || serials.empty()) return cursor.history;
+  Receipt receipt = Receipt::of(cursor).value();
+  receipt.follow(cursor.through.unit, serials);
+  return receipt.text();
+}
+
+Cursor with_history(Cursor cursor, std::string history) {
+  cursor.history = std::move(history);
+  return cursor;
+}
+
+}  // namespace
+
+Result<Batch> joined(Batch first, const Batch& second) {
+  first.rows = TRY(arrow::ConcatenateRecordBatches({first.rows, second.rows}));
+  first.positions.append_range(second.positions);
+  return first;
+}
+
+std::vector<Commit> Batcher::add(const std::optional<Rows>& rows, const Progress& progress,
+                                 const Serials& serials) {
+  const Cursor& before = open_.checkpoint[progress.stream];
+  const std::string history =
+      before.through < progress.cursor.through ? history_after(before, serials) : before.history;
+  const Cursor end = with_history(progress.cursor, history);
   std::vector<Commit> due;
   if (rows) {
     const Batch& batch = rows->batch;
@@ -31,13 +59,13 @@ std::vector<Commit> Batcher::add(const std::optional<Rows>& rows, const Progress
       } else if (cut == points.end() || rows_through(*cut) == batch.size()) {
         break;
       }
-      append(batch.slice(taken, rows_through(*cut) - taken), *cut);
+      append(batch.slice(taken, rows_through(*cut) - taken), with_history(*cut, history));
       taken = rows_through(*cut);
       due.push_back(flush());
     }
-    append(batch.slice(taken, batch.size() - taken), progress.cursor);
-  } else if (Cursor& cursor = open_.checkpoint[progress.stream]; cursor != progress.cursor) {
-    cursor = progress.cursor;
+    append(batch.slice(taken, batch.size() - taken), end);
+  } else if (Cursor& cursor = open_.checkpoint[progress.stream]; cursor != end) {
+    cursor = end;
     has_work_ = true;
   }
 
@@ -55,8 +83,9 @@ Commit Batcher::rewind(const Rewind& rewind) {
     }
   }
   std::erase_if(open_.batches, [](const Batch& batch) { return batch.size() == 0; });
-  open_.rewind = rewind;
-  open_.checkpoint[rewind.stream] = rewind.cursor;
+  Cursor& cursor = open_.checkpoint[rewind.stream];
+  cursor = with_history(rewind.cursor, cursor.history);
+  open_.rewind = {rewind.stream, cursor};
   return flush();
 }
 

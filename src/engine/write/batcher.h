@@ -7,8 +7,12 @@
 
 #include "connector/message.h"
 #include "connector/sink.h"
+#include "engine/history/receipt.h"
 
 namespace penstock::engine {
+
+// The rows of one, and then those of the other.
+Result<Batch> joined(Batch first, const Batch& second);
 
 // Gathers one writer's rows into commits, each of which ends at a cursor.
 class Batcher {
@@ -18,7 +22,8 @@ class Batcher {
 
   // Takes the rows (if any) that `progress` covers. Returns the commits that are now due. One has
   // more than `max_rows` only where no resume point divides them.
-  std::vector<Commit> add(const std::optional<Rows>& rows, const Progress& progress);
+  std::vector<Commit> add(const std::optional<Rows>& rows, const Progress& progress,
+                          const Serials& serials = {});
   // Drops the orphaned rows that are still waiting, and returns a commit that undoes the rest.
   Commit rewind(const Rewind& rewind);
 

@@ -9,6 +9,7 @@
 #include <string>
 
 #include "base/log.h"
+#include "engine/history/rules.h"
 #include "engine/plan/plan.h"
 #include "engine/write/writer_set.h"
 
@@ -16,8 +17,9 @@ namespace penstock::engine {
 
 struct ActiveSink {
   const SinkNode* node;
-  SinkState state;               // With a cursor for every source that feeds it.
-  std::optional<Error> failure;  // It is held from the start.
+  SinkState state;                            // With a cursor for every source that feeds it.
+  std::optional<Error> failure;               // It is held from the start.
+  std::optional<HistoryStyle> history_style;  // Empty if it gets no history.
 };
 
 // Keeps one sink writing. After a lasting failure the sink is held at its position, and in a stream
@@ -30,6 +32,8 @@ class RunningSink {
   ~RunningSink();
 
   const SinkNode& node() const { return *sink_.node; }
+  const std::optional<HistoryStyle>& history_style() const { return sink_.history_style; }
+
   // Those of its latest opening, which may have failed.
   std::shared_ptr<WriterSet> writers() const;
   // Why it is held. It stays so until it has worked again.

@@ -14,6 +14,8 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 constexpr std::chrono::milliseconds kGiveUpCheckInterval{200};
+// Items without rows weigh something too, or a stuck writer would collect them without end.
+constexpr std::size_t kLeastWeight = 4096;
 constexpr std::chrono::seconds kReportedAfter{15};  // A large commit takes a while.
 
 }  // namespace
@@ -36,27 +38,56 @@ WriterQueue::WriterQueue(std::string name, std::unique_ptr<SinkWriter> writer, B
       stats_{.checkpoint = std::move(committed)} {}
 
 Result<> WriterQueue::send(WriterItem item, const Patience& patience) {
-  // Items without rows weigh something too, or a stuck writer would collect them without end.
-  std::size_t weight = 4096;
+  std::size_t weight = kLeastWeight;
   if (const auto* delivery = std::get_if<Delivery>(&item); delivery != nullptr && delivery->rows) {
     const Rows& rows = *delivery->rows;
     weight += rows.batch.bytes();
     if (rows.resume_points) weight += rows.resume_points->size() * sizeof(Cursor);
   }
   const int rewinds = std::holds_alternative<Rewind>(item) ? 1 : 0;
-  while (!queue_.push(item, weight, patience.abort, Clock::now() + kGiveUpCheckInterval)) {
-    if (gives_up(patience)) return stopped();
-  }
+  TRY(push(std::visit([](auto& each) { return Item(std::move(each)); }, item), weight, patience));
   const std::scoped_lock lock(mutex_);
   rewinds_sent_ += rewinds;
   return {};
+}
+
+Result<> WriterQueue::push(Item item, std::size_t weight, const Patience& patience) {
+  while (!queue_.push(item, weight, patience.abort, Clock::now() + kGiveUpCheckInterval)) {
+    if (gives_up(patience)) return stopped();
+  }
+  return {};
+}
+
+std::future<bool> WriterQueue::amend(Amendment amendment, std::stop_token stop) {
+  const auto outcome = amendment.outcome;
+  if (!push(std::move(amendment), kLeastWeight, {std::move(stop), [] { return true; }}))
+    outcome->set_value(false);
+  return outcome->get_future();
+}
+
+bool WriterQueue::wait_for(std::future<bool>& outcome, std::stop_token stop) const {
+  while (outcome.wait_for(kGiveUpCheckInterval) != std::future_status::ready) {
+    if (gives_up({stop, [] { return true; }})) return false;
+  }
+  return outcome.get();
+}
+
+Result<> WriterQueue::carry_out(const Amendment& amendment, Batcher& batcher,
+                                std::stop_token abort) {
+  std::optional<Commit> made;
+  auto done = batcher.has_work() ? commit(batcher.flush(), abort) : Result<>();
+  if (done) made = amendment.make(stats());
+  if (made) done = commit(*made, abort);
+  if (made) batcher = Batcher(batching_, made->checkpoint);
+  amendment.outcome->set_value(made && done);
+  return done;
 }
 
 Result<> WriterQueue::wait_for_rewinds(const Patience& patience) {
   const auto are_committed = [&] {
     std::unique_lock lock(mutex_);
     return rewound_.wait_for(lock, patience.abort, kGiveUpCheckInterval,
-                             [&] { return rewinds_committed_ >= rewinds_sent_; });
+                             [&] { return stats_.rewinds >= rewinds_sent_; });
   };
   while (!are_committed()) {
     if (gives_up(patience)) return stopped();
@@ -71,7 +102,7 @@ bool WriterQueue::gives_up(const Patience& patience) const {
 
 bool WriterQueue::is_rewinding() const {
   const std::scoped_lock lock(mutex_);
-  return rewinds_committed_ < rewinds_sent_;
+  return stats_.rewinds < rewinds_sent_;
 }
 
 bool WriterQueue::is_stuck() const {
@@ -81,6 +112,10 @@ bool WriterQueue::is_stuck() const {
 
 Result<> WriterQueue::run(std::stop_token abort) {
   TRY(persist(abort, [&](bool /*has_failed*/) { return writer_->begin(abort); }));
+  {
+    const std::scoped_lock lock(mutex_);
+    stats_.has_begun = true;
+  }
   Batcher batcher(batching_, stats().checkpoint);
   std::optional<Clock::time_point> deadline;
 
@@ -88,11 +123,14 @@ Result<> WriterQueue::run(std::stop_token abort) {
     const auto item = queue_.pop(abort, deadline);
     if (abort.stop_requested()) return stopped();
     std::vector<Commit> due;
-    if (item && std::holds_alternative<Rewind>(*item)) {
+    if (item && std::holds_alternative<Amendment>(*item)) {
+      TRY(carry_out(std::get<Amendment>(*item), batcher, abort));
+      deadline.reset();
+    } else if (item && std::holds_alternative<Rewind>(*item)) {
       due.push_back(batcher.rewind(std::get<Rewind>(*item)));
     } else if (item) {
-      const auto& [rows, progress] = std::get<Delivery>(*item);
-      due = batcher.add(rows, progress);
+      const auto& [rows, progress, serials] = std::get<Delivery>(*item);
+      due = batcher.add(rows, progress, serials);
       const std::scoped_lock lock(mutex_);
       stats_.has_worked |= progress.caught_up && due.empty() && !batcher.has_work();
     }
@@ -118,13 +156,15 @@ Result<> WriterQueue::commit(const Commit& commit, std::stop_token abort) {
     return writer_->commit(commit, abort);
   }));
   for (const Batch& batch : commit.batches) row_counter_.count(batch);
+  if (commit.revision) row_counter_.count(commit.revision->after);
   const std::scoped_lock lock(mutex_);
   ++stats_.commits;
   stats_.has_worked = true;
   for (const Batch& batch : commit.batches) stats_.rows += batch.size();
+  if (commit.revision) stats_.rows += commit.revision->after.size();
   stats_.checkpoint = commit.checkpoint;
   if (commit.rewind) {
-    ++rewinds_committed_;
+    ++stats_.rewinds;
     rewound_.notify_all();
   }
   return {};

@@ -5,16 +5,19 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <future>
 #include <memory>
 #include <mutex>
 #include <optional>
 #include <stop_token>
 #include <string>
+#include <variant>
 
 #include "base/bounded_queue.h"
 #include "base/log.h"
 #include "connector/sink.h"
 #include "engine/monitor/row_counter.h"
+#include "engine/write/batcher.h"
 #include "engine/write/writers.h"
 
 namespace penstock::engine {
@@ -24,6 +27,8 @@ struct WriterStats {
   std::int64_t rows = 0;
   Checkpoint checkpoint;
   std::int64_t commits = 0;
+  std::int64_t rewinds = 0;
+  bool has_begun = false;  // Whatever an earlier run left half done is finished.
   // Of the commit that is under way, if one is.
   std::optional<std::chrono::steady_clock::time_point> committing_since;
   std::optional<std::string> failure;
@@ -31,6 +36,13 @@ struct WriterStats {
 
   // Why the commit that is under way does not end, if it has failed or taken very long.
   std::optional<std::string> trouble() const;
+};
+
+// A commit that goes between those of the live stream.
+struct Amendment {
+  // Called once all that was sent before is committed. Empty if it no longer fits the writer.
+  std::function<std::optional<Commit>(const WriterStats&)> make;
+  std::shared_ptr<std::promise<bool>> outcome = std::make_shared<std::promise<bool>>();
 };
 
 // The way into one writer of a sink: its queue, its batching and its retries.
@@ -44,6 +56,10 @@ class WriterQueue {
 
   // Waits while the queue is full. Fails only if the writer has ended or patience has.
   Result<> send(WriterItem item, const Patience& patience);
+  // These two give up on a writer that is stuck or closed. True if the amendment was committed.
+  std::future<bool> amend(Amendment amendment, std::stop_token stop);
+  bool wait_for(std::future<bool>& outcome, std::stop_token stop) const;
+
   // Waits likewise until every rewind that was sent is committed.
   Result<> wait_for_rewinds(const Patience& patience);
   bool is_rewinding() const;
@@ -58,6 +74,10 @@ class WriterQueue {
   WriterStats stats() const;
 
  private:
+  using Item = std::variant<Delivery, Rewind, Amendment>;
+
+  Result<> push(Item item, std::size_t weight, const Patience& patience);
+  Result<> carry_out(const Amendment& amendment, Batcher& batcher, std::stop_token abort);
   bool gives_up(const Patience& patience) const;
   Result<> commit(const Commit& commit, std::stop_token abort);
   // Repeats `attempt` until it succeeds, telling it whether it has failed before.
@@ -68,11 +88,10 @@ class WriterQueue {
   Batching batching_;
   RowCounter& row_counter_;
   Log log_;
-  BoundedQueue<WriterItem> queue_;
+  BoundedQueue<Item> queue_;
   mutable std::mutex mutex_;
   WriterStats stats_;
   std::int64_t rewinds_sent_ = 0;
-  std::int64_t rewinds_committed_ = 0;
   std::condition_variable_any rewound_;
 };
 

@@ -8,6 +8,7 @@
 
 #include "connector/message.h"
 #include "connector/sink.h"
+#include "engine/history/receipt.h"
 #include "engine/plan/plan.h"
 
 namespace penstock::engine {
@@ -21,6 +22,7 @@ inline bool holds_sinks(const Error& error) {
 struct Delivery {
   std::optional<Rows> rows;
   Progress progress;
+  Serials serials;  // By which the rows were judged.
 };
 
 using WriterItem = std::variant<Delivery, Rewind>;

@@ -34,45 +34,49 @@ EndpointPool& Chain::pool() {
     for (std::size_t i = 0; i < pool_->size(); ++i) {
       endpoints_.emplace_back(pool_->upstream(i), options_.load);
     }
-    refusals_.resize(pool_->size());
+    for (const Priority priority : {Priority::kLive, Priority::kBackground})
+      refusals_[priority].rests.resize(pool_->size());
   });
   return *pool_;
 }
 
-std::size_t Chain::choose_endpoint() {
+std::size_t Chain::choose_endpoint(Priority priority) {
   const std::scoped_lock lock(mutex_);
+  const std::vector<Cooldown>& rests = refusals_.at(priority).rests;
   const auto now = Clock::now();
   std::vector<std::size_t> candidates;
-  for (std::size_t i = 0; i < refusals_.size(); ++i) {
-    if (!refusals_[i].lasts_at(now)) candidates.push_back(i);
+  for (std::size_t i = 0; i < rests.size(); ++i) {
+    if (!rests[i].lasts_at(now)) candidates.push_back(i);
   }
   return candidates.empty() ? 0 : pool().choose(candidates);
 }
 
-Error Chain::judge(std::size_t index, Error error) {
+Error Chain::judge(std::size_t index, Priority priority, Error error) {
   if (error.retry == Retry::kBackoff && error.kind != Error::Kind::kOtherEndpoint)
     pool().set_aside(index);
   if (error.retry != Retry::kNever) return error;
   const std::scoped_lock lock(mutex_);
   const auto now = Clock::now();
+  Refusals& refusals = refusals_.at(priority);
   // Long enough for the engine's slowest retries to reach every other endpoint.
-  const auto shortest = std::chrono::seconds(20) * std::ssize(refusals_);
-  refusals_[index].begin(now, shortest);
-  if (!std::ranges::all_of(refusals_, [&](const Cooldown& rest) { return rest.lasts_at(now); })) {
+  const auto shortest = std::chrono::seconds(20) * std::ssize(refusals.rests);
+  refusals.rests[index].begin(now, shortest);
+  if (!std::ranges::all_of(refusals.rests,
+                           [&](const Cooldown& rest) { return rest.lasts_at(now); })) {
     error.retry = Retry::kBackoff;
     error.message += "; turning to another endpoint";
   } else if (error.kind == Error::Kind::kRefused && pool_->upstream(index).is_verified &&
-             forgives_refusal(now)) {
+             refusals.forgive_another(now)) {
     error.retry = Retry::kBackoff;
-  } else if (refusals_.size() > 1) {
+  } else if (refusals.rests.size() > 1) {
     error.message += "; no other endpoint can serve this either";
   }
   return error;
 }
 
-bool Chain::forgives_refusal(Clock::time_point now) {
-  if (now - std::exchange(last_refusal_, now) > kRefusalsForgottenAfter) recent_refusals_ = 0;
-  return ++recent_refusals_ < kRefusalsToStop;
+bool Chain::Refusals::forgive_another(Clock::time_point now) {
+  if (now - std::exchange(last, now) > kRefusalsForgottenAfter) recent = 0;
+  return ++recent < kRefusalsToStop;
 }
 
 Result<> Chain::check_chain_id(RpcClient& node) {
@@ -108,7 +112,12 @@ Result<Tips> Chain::tips_from(RpcClient& node, const HeadWatch::Suits& suits, bo
     last.aged = TRY(find_aged_blocks(node, last));
     return last;
   };
-  HeadPoll poll = TRY(node.endpoint().upstream().heads.get(suits, ask, node.stop()));
+  // Live readers may wait for this very poll.
+  const Priority own = node.priority();
+  node.set_priority(Priority::kLive);
+  auto polled = node.endpoint().upstream().heads.get(suits, ask, node.stop());
+  node.set_priority(own);
+  HeadPoll poll = TRY(std::move(polled));
   last_head_seen_ = poll.head.number;
   return tips_of(std::move(poll), options_.finality_depth);
 }
@@ -171,7 +180,7 @@ Result<> Chain::wait_for_next_poll(RpcClient& node, const Tips& tips, std::int64
   const auto left = tips.polled_at + options_.poll_interval - Clock::now();
   if (!sleep_for(std::chrono::ceil<std::chrono::milliseconds>(left), node.stop())) return stopped();
 
-  const Endpoint& best = endpoints_[choose_endpoint()];
+  const Endpoint& best = endpoints_[choose_endpoint(node.priority())];
   if (&best == &node.endpoint()) return {};
   return std::unexpected(Error{
       .message =

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <deque>
 #include <functional>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -46,12 +47,13 @@ class Chain {
   // Runs `work` against the best endpoint, whose chain id has been checked, so that it never mixes
   // two providers' answers. A failure is permanent only once every endpoint has failed for good.
   template <class Work>
-  std::invoke_result_t<Work&, RpcClient&> with_node(std::stop_token stop, Work work) {
+  std::invoke_result_t<Work&, RpcClient&> with_node(std::stop_token stop, Work work,
+                                                    Priority priority = Priority::kLive) {
     if (pool().size() == 0) return fail("no endpoint is set");
-    const std::size_t index = choose_endpoint();
-    RpcClient node(pool().transport(), endpoints_[index], std::move(stop));
+    const std::size_t index = choose_endpoint(priority);
+    RpcClient node(pool().transport(), endpoints_[index], std::move(stop), priority);
     auto result = check_chain_id(node).and_then([&] { return work(node); });
-    if (!result) return std::unexpected(judge(index, std::move(result).error()));
+    if (!result) return std::unexpected(judge(index, priority, std::move(result).error()));
     node.endpoint().made_progress();
     return result;
   }
@@ -72,10 +74,17 @@ class Chain {
  private:
   using Clock = HeadPoll::Clock;
 
+  struct Refusals {
+    std::vector<Cooldown> rests;  // One for each endpoint.
+    int recent = 0;
+    Clock::time_point last;
+
+    bool forgive_another(Clock::time_point now);
+  };
+
   EndpointPool& pool();
-  std::size_t choose_endpoint();
-  Error judge(std::size_t index, Error error);
-  bool forgives_refusal(Clock::time_point now);
+  std::size_t choose_endpoint(Priority priority);
+  Error judge(std::size_t index, Priority priority, Error error);
   Result<> check_chain_id(RpcClient& node);
   bool is_recent(const HeadPoll& poll) const;
   Result<Tips> tips_from(RpcClient& node, const HeadWatch::Suits& suits, bool is_first);
@@ -90,10 +99,9 @@ class Chain {
   std::deque<Endpoint> endpoints_;
   std::atomic<std::int64_t> last_head_seen_ = -1;
   std::mutex mutex_;
-  // Not shared, since a node may lack only the blocks or the method that this source needs.
-  std::vector<Cooldown> refusals_;
-  int recent_refusals_ = 0;
-  Clock::time_point last_refusal_;
+  // Not shared, since a node may lack only the blocks or the method that this source needs, or
+  // that its history does.
+  std::map<Priority, Refusals> refusals_;
   Clock::time_point next_lag_report_;
 };
 

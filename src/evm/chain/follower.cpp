@@ -209,11 +209,12 @@ class Follower {
 
 Result<> follow(Chain& chain, const FollowPlan& plan, const EventHandler& handle,
                 std::stop_token stop) {
-  return chain.with_node(std::move(stop), [&](RpcClient& node) -> Result<> {
+  const auto read = [&](RpcClient& node) -> Result<> {
     const auto fetcher =
         TRY(std::visit([&](const auto& table) { return make_fetcher(node, table); }, plan.table));
     return Follower(chain, node, *fetcher, plan, handle).run();
-  });
+  };
+  return chain.with_node(std::move(stop), read, plan.priority);
 }
 
 }  // namespace penstock::evm

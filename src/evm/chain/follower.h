@@ -25,6 +25,7 @@ struct FollowPlan {
   std::int64_t last_block = std::numeric_limits<std::int64_t>::max();
   // At `last_block`, return. Otherwise stay until that block is final, to report forks below it.
   bool ends = false;
+  Priority priority = Priority::kLive;
 };
 
 // All rows of some whole blocks.

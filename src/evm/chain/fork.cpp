@@ -112,16 +112,22 @@ Result<std::optional<ChainCursor>> find_surviving(Chain& chain, RpcClient& node,
 }
 
 std::unexpected<Error> node_is_behind(RpcClient& node, std::int64_t head, std::int64_t wanted) {
-  if (std::string cause = node.take_cause_of_wait(); !cause.empty()) {
-    return fail_for_now(std::move(cause), "if this lasts, add or use another endpoint");
-  }
   const std::string& origin = node.endpoint().url().origin();
-  if (head - wanted > kMostBlocksLate) {
-    return fail_for_now(
+  const bool is_old = head - wanted > kMostBlocksLate;
+  auto error =
+      fail_for_now(node.take_cause_of_wait(), "if this lasts, add or use another endpoint");
+  if (error.error().message.empty() && is_old) {
+    error = fail_for_now(
         fmt::format("{} is at block {}, but does not serve the blocks from {}: they may be pruned",
                     origin, head, wanted),
         "if this lasts, use an archive node or a later start_at");
   }
+  // A stream can only wait for its blocks, while history can be given up.
+  if (is_old && node.priority() == Priority::kBackground) {
+    error.error().retry = Retry::kNever;
+    error.error().kind = Error::Kind::kRefused;
+  }
+  if (!error.error().message.empty()) return error;
   return fail_for_now(fmt::format(
       "{} lags: it does not serve block {} yet (it reports its head as {})", origin, wanted, head));
 }

@@ -19,9 +19,11 @@ std::size_t RequestBudget::fit(std::size_t calls) const {
   return window_ ? std::min(calls, window_->rate()) : calls;
 }
 
-Result<std::shared_ptr<void>> RequestBudget::admit(std::size_t calls, std::stop_token stop) {
+Result<std::shared_ptr<void>> RequestBudget::admit(std::size_t calls, std::stop_token stop,
+                                                   Priority priority) {
+  const std::size_t kept = priority == Priority::kLive ? 0 : live_places_;
   std::unique_lock lock(mutex_);
-  if (!released_.wait(lock, stop, [&] { return free_places_ > 0; })) return stopped();
+  if (!released_.wait(lock, stop, [&] { return free_places_ > kept; })) return stopped();
   --free_places_;
   const auto now = RateWindow::Clock::now();
   const auto wait = window_ ? window_->book(calls, now) - now : RateWindow::Clock::duration();

@@ -10,6 +10,7 @@
 #include <stop_token>
 
 #include "base/error.h"
+#include "evm/rpc/spare_rate.h"
 
 namespace penstock::evm {
 
@@ -35,18 +36,22 @@ class RateWindow {
 class RequestBudget : public std::enable_shared_from_this<RequestBudget> {
  public:
   RequestBudget(std::size_t most_in_flight, std::optional<std::size_t> calls_per_second)
-      : free_places_(most_in_flight), window_(calls_per_second) {}
+      : live_places_(most_in_flight / 2), free_places_(most_in_flight), window_(calls_per_second) {}
+
+  std::optional<std::size_t> rate() const { return window_.transform(&RateWindow::rate); }
 
   // How many of `calls` fit in one request.
   std::size_t fit(std::size_t calls) const;
   // Waits until a request may go. It counts as in flight until the result is dropped.
-  Result<std::shared_ptr<void>> admit(std::size_t calls, std::stop_token stop);
+  Result<std::shared_ptr<void>> admit(std::size_t calls, std::stop_token stop,
+                                      Priority priority = Priority::kLive);
 
  private:
   void release();
 
   std::mutex mutex_;
   std::condition_variable_any released_;
+  std::size_t live_places_;  // No background request takes the last so many.
   std::size_t free_places_;
   std::optional<RateWindow> window_;
 };

@@ -6,6 +6,7 @@
 
 #include <fmt/format.h>
 
+#include "base/duration.h"
 #include "base/text/text.h"
 
 namespace penstock::evm {
@@ -150,20 +151,38 @@ Result<> RpcClient::send_more(Exchange& exchange) {
   const Load load = endpoint_->load();
   while (!exchange.unsent_.empty() && exchange.parts_.size() < load.requests) {
     if (stop_.stop_requested()) return stopped();
-    std::vector<std::size_t> chosen = exchange.take_calls(upstream.budget->fit(load.batch_calls));
+    std::size_t most = upstream.budget->fit(load.batch_calls);
+    if (priority_ == Priority::kBackground)
+      most = upstream.spare_rate.fit(most, SpareRate::Clock::now());
+    std::vector<std::size_t> chosen = exchange.take_calls(most);
 
     http::Request request = upstream.request;
     request.body = encode(exchange.calls_, chosen);
     request.max_reply_bytes = exchange.max_reply_bytes_;
-    do {  // Another request may meet a limit while this one waits for the budget.
-      request.permit.reset();
-      TRY(upstream.throttle.wait_for_turn(stop_));
-      request.permit = TRY(upstream.budget->admit(chosen.size(), stop_));
-    } while (upstream.throttle.is_paused());
+    request.permit = TRY(wait_for_permit(chosen.size()));
     exchange.parts_.push_back(
         {std::move(chosen), Throttle::Clock::now(), transport_->send(std::move(request))});
   }
   return {};
+}
+
+Result<std::shared_ptr<void>> RpcClient::wait_for_permit(std::size_t calls) {
+  using Clock = SpareRate::Clock;
+  Upstream& upstream = endpoint_->upstream();
+  if (priority_ == Priority::kBackground) {
+    const auto now = Clock::now();
+    const auto wait = upstream.spare_rate.book(calls, now) - now;
+    if (wait.count() > 0 && !sleep_for(std::chrono::ceil<std::chrono::milliseconds>(wait), stop_))
+      return stopped();
+  }
+  std::shared_ptr<void> permit;
+  do {  // Another request may meet a limit while this one waits for the budget.
+    permit.reset();
+    TRY(upstream.throttle.wait_for_turn(stop_));
+    permit = TRY(upstream.budget->admit(calls, stop_, priority_));
+  } while (upstream.throttle.is_paused());
+  upstream.spare_rate.sent(priority_, calls, Clock::now());
+  return permit;
 }
 
 std::unexpected<Error> RpcClient::error_for_certificate(std::string_view cause) const {
@@ -256,9 +275,10 @@ Result<> RpcClient::learn_from(const Exchange& exchange, const Exchange::Part& p
   if (is_limited) endpoint_->lighten_requests();
   for (const auto& answer : answers) {
     if (is_fault(answer, Kind::kDenied)) return error_for(answer, method);
-    if (is_fault(answer, Kind::kRateLimited)) {
-      throttle.limited(part.sent_at, std::get<Fault>(answer).retry_after,
-                       error_for(answer, method).error().message);
+    if (is_fault(answer, Kind::kRateLimited) &&
+        throttle.limited(part.sent_at, std::get<Fault>(answer).retry_after,
+                         error_for(answer, method).error().message)) {
+      endpoint_->upstream().spare_rate.limited(SpareRate::Clock::now());
     }
   }
   return {};

@@ -68,8 +68,12 @@ class Exchange {
 // it.
 class RpcClient {
  public:
-  RpcClient(http::Transport& transport, Endpoint& endpoint, std::stop_token stop)
-      : transport_(&transport), endpoint_(&endpoint), stop_(std::move(stop)) {}
+  RpcClient(http::Transport& transport, Endpoint& endpoint, std::stop_token stop,
+            Priority priority = Priority::kLive)
+      : transport_(&transport), endpoint_(&endpoint), stop_(std::move(stop)), priority_(priority) {}
+
+  Priority priority() const { return priority_; }
+  void set_priority(Priority priority) { priority_ = priority; }
 
   Endpoint& endpoint() const { return *endpoint_; }
   const std::stop_token& stop() const { return stop_; }
@@ -95,6 +99,7 @@ class RpcClient {
 
  private:
   Result<> send_more(Exchange& exchange);
+  Result<std::shared_ptr<void>> wait_for_permit(std::size_t calls);
   // The answers to one request; a failure of the whole request is repeated for each of its calls.
   Result<std::vector<Answer>> receive(const Exchange::Part& part, Results results, Reply& reply);
   // Whether the node may have refused the request for being a batch of that size, in any words.
@@ -107,6 +112,7 @@ class RpcClient {
   http::Transport* transport_;
   Endpoint* endpoint_;
   std::stop_token stop_;
+  Priority priority_;
   ReplyParser parser_;
   std::string cause_of_wait_;
 };

@@ -15,6 +15,7 @@ using Duration = Throttle::Clock::duration;
 constexpr Duration kFirstPause = 10ms;
 // Shorter than the engine's longest wait after an error, during which it runs out.
 constexpr Duration kLongestPause = 4s;
+constexpr Duration kNoticeablePause = 40ms;
 constexpr Duration kSpellPause = 200ms;
 constexpr Duration kLongestQuietPause = 2s;
 constexpr std::chrono::milliseconds kLongestStatedDelay = 1h;
@@ -45,7 +46,7 @@ Result<> Throttle::wait_for_turn(std::stop_token stop) {
   }
 }
 
-void Throttle::limited(Clock::time_point sent_at, std::chrono::milliseconds stated_delay,
+bool Throttle::limited(Clock::time_point sent_at, std::chrono::milliseconds stated_delay,
                        std::string reason) {
   const std::scoped_lock lock(mutex_);
   const auto now = Clock::now();
@@ -66,6 +67,7 @@ void Throttle::limited(Clock::time_point sent_at, std::chrono::milliseconds stat
     next_warning_ = now + kBetweenWarnings;
     log_.warn("{}; slowing down. Set requests_per_second to stay within the limit", reason_);
   }
+  return delay >= kNoticeablePause;
 }
 
 void Throttle::passed(bool wholly) {

@@ -25,8 +25,9 @@ class Throttle {
   // Waits for the next request's turn. A long pause is a passing error instead, which lets the
   // caller go to another endpoint.
   Result<> wait_for_turn(std::stop_token stop);
-  // The request sent at `sent_at` was refused, for a `reason` that is safe to show.
-  void limited(Clock::time_point sent_at, std::chrono::milliseconds stated_delay,
+  // The request sent at `sent_at` was refused, for a `reason` that is safe to show. True if the
+  // pause has become long enough to notice.
+  bool limited(Clock::time_point sent_at, std::chrono::milliseconds stated_delay,
                std::string reason);
   // The node answered all of a request's calls, or only some.
   void passed(bool wholly);

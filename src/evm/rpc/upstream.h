@@ -5,6 +5,7 @@
 
 #include "evm/chain/head_watch.h"
 #include "evm/rpc/request_budget.h"
+#include "evm/rpc/spare_rate.h"
 #include "evm/rpc/throttle.h"
 #include "http/transport.h"
 
@@ -16,12 +17,14 @@ struct Upstream {
       : request(std::move(blank_request)),
         budget(std::move(chain_budget)),
         log(std::move(chain_log)),
-        throttle(log) {}
+        throttle(log),
+        spare_rate(budget->rate()) {}
 
   const http::Request request;  // All but the body.
   const std::shared_ptr<RequestBudget> budget;
   const Log log;
   Throttle throttle;
+  SpareRate spare_rate;
   HeadWatch heads;
   std::atomic<std::size_t> largest_batch_served = 1;
   std::atomic<int> batches_failed = 0;    // As a whole, in a row.

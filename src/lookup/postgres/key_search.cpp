@@ -104,6 +104,12 @@ std::string KeySearch::index_statement(const Layout& layout) {
                      may_be_respelled(stored));
 }
 
+std::string KeySearch::normal_form(const Layout& layout) {
+  const std::string stored = layout.stored_key();
+  return fmt::format("CASE WHEN {0} AND {1} ~ '^0x[0-9a-f]{{40}}$' THEN {1} ELSE {2} END",
+                     may_be_respelled(stored), respelled(stored), layout.key());
+}
+
 Result<> KeySearch::inspect(Connection& connection, std::stop_token stop) {
   // The planner then takes an index wherever one can serve, however small the table is today.
   TRY(connection.execute(

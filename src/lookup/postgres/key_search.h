@@ -35,6 +35,9 @@ class KeySearch {
   // A condition on `t` that holds for every row of the keys, and reads the whole table.
   std::string matches(Keys keys, std::vector<postgres::Parameter>& parameters) const;
 
+  // The key of the row `t`, as `lookup::normal_form` has it.
+  static std::string normal_form(const Layout& layout);
+
   // The statement that gives the table the best index for this. Without `ignore_case`, that is
   // empty while all addresses are in normal form.
   static std::string index_statement(const Layout& layout);

@@ -14,6 +14,7 @@ struct Layout {
   std::string column;
   std::string time_column;
   bool ignore_case = false;
+  std::string from_column;  // Has the first block of each key. Empty if there is none.
 
   std::string from() const { return name.quoted() + " AS t"; }
   // The row's key as it is stored, and as `ignore_case` has it. Both compare byte for byte.

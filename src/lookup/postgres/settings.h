@@ -14,6 +14,11 @@ namespace penstock::lookup::pg {
 
 enum class Sync : std::uint8_t { kAuto, kTriggers, kPoll };
 
+struct BackfillSettings {
+  std::optional<std::int64_t> from;  // Empty: where the source first started.
+  bool names_blocks = false;         // By number, which suits only one chain.
+};
+
 struct TableSettings {
   postgres::Target target;
   Layout layout;
@@ -24,6 +29,7 @@ struct TableSettings {
   std::vector<std::string> sources;  // Those that the pipeline fills it from.
   std::vector<std::string> other_sources;
   bool deduplicates = false;
+  std::optional<BackfillSettings> backfill;
 };
 
 }  // namespace penstock::lookup::pg

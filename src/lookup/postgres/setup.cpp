@@ -1,5 +1,7 @@
 #include "lookup/postgres/setup.h"
 
+#include <algorithm>
+#include <array>
 #include <string>
 #include <vector>
 
@@ -35,6 +37,21 @@ Result<> check_key_column(Connection& connection, const Layout& layout,
   return fail(fmt::format("the column '{}' of {} has type {}, but keys are text", layout.column,
                           layout.name.quoted(), column->type_name),
               "use a text column, or a view that casts this one to text");
+}
+
+Result<> check_from_column(const Layout& layout, const postgres::TableDescription& table) {
+  constexpr std::array<postgres::TypeOid, 4> kNumbers{20, 21, 23, 1700};  // The integers, numeric.
+  const auto* column = table.find(layout.from_column);
+  if (column == nullptr) {
+    return fail(fmt::format("the table {} has no column '{}', which backfill_from_column names",
+                            layout.name.quoted(), layout.from_column),
+                fmt::format("ALTER TABLE {} ADD COLUMN {} bigint;", layout.name.quoted(),
+                            quote_name(layout.from_column)));
+  }
+  if (std::ranges::contains(kNumbers, column->base_type)) return {};
+  return fail(fmt::format("the column '{}' of {} has type {}, but holds block numbers",
+                          layout.from_column, layout.name.quoted(), column->type_name),
+              "give backfill_from_column a column of type bigint");
 }
 
 Result<> check_other_columns(Connection& connection, const Layout& layout, std::stop_token stop) {
@@ -79,6 +96,7 @@ Result<> check_table(Connection& connection, const TableSettings& settings, std:
   if (!settings.sources.empty()) privileges.insert(privileges.end(), {"INSERT", "DELETE"});
   TRY(postgres::check_privileges(connection, layout.name, privileges, stop));
   TRY(check_key_column(connection, layout, *table, stop));
+  if (!layout.from_column.empty()) TRY(check_from_column(layout, *table));
   if (!settings.sources.empty()) TRY(check_other_columns(connection, layout, stop));
   if (settings.refresh_interval && settings.sync == Sync::kTriggers) {
     TRY(check_triggers(connection, layout, stop));
@@ -89,9 +107,11 @@ Result<> check_table(Connection& connection, const TableSettings& settings, std:
 Result<bool> create_table(Connection& connection, const Layout& layout, const Log& log,
                           std::stop_token stop) {
   // Keys match byte for byte under any collation, and "C" is the fastest.
-  const std::string definition = fmt::format(
+  std::string definition = fmt::format(
       R"({} text COLLATE "C" PRIMARY KEY, {} timestamptz NOT NULL DEFAULT clock_timestamp())",
       quote_name(layout.column), quote_name(layout.time_column));
+  if (!layout.from_column.empty())
+    definition += fmt::format(", {} bigint", quote_name(layout.from_column));
   if (!TRY(postgres::ensure_table(connection, layout.name, definition, kPurpose, stop))) {
     return false;
   }

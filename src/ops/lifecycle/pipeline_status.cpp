@@ -55,8 +55,11 @@ void ask_worker(const PipelineFolder& place, const config::VariableMask& mask,
   if (const auto error = member<Json>(reply, "last_error")) hide(*error, "message");
   for (const Json node : items_of(reply, "nodes")) {
     hide(node, "trouble");
-    const auto keys = member<std::int64_t>(node, "keys").transform([](std::int64_t count) {
-      return fmt::format("keys: {}", count);
+    const auto keys = member<std::int64_t>(node, "keys").transform([&](std::int64_t count) {
+      const auto backfill = member<Json>(node, "backfill");
+      if (!backfill) return fmt::format("keys: {}", count);
+      return fmt::format("keys: {}, waiting for history: {}, failed: {}", count,
+                         number_of(*backfill, "keys_waiting"), number_of(*backfill, "keys_failed"));
     });
     status.nodes.push_back(
         {text_of(node, "name"), text_of(node, "role"), number_of(node, "rows"),

@@ -3,9 +3,11 @@
 /**
  * @typedef {{unit: string, first: number, committed: number, newest: number, last: ?number,
  *   lag: number, percent: number, seconds_left: ?number}} Progress
+ * @typedef {{keys_waiting: number, keys_failed: number, blocks_left: number,
+ *   seconds_left: ?number}} Backfill
  * @typedef {{name: string, role: string, inputs: string[], checks: string[], rows: number,
  *   rows_per_second: number, progress?: Progress, keys?: ?number, age_ms?: ?number,
- *   trouble?: ?string}} PipelineNode
+ *   backfill?: Backfill, trouble?: ?string}} PipelineNode
  * @typedef {{name: string, job: boolean, state: string, cause: ?string, started_at: string,
  *   last_error: ?{time: string, message: string}, memory_bytes: number,
  *   memory_budget_bytes: number, nodes: PipelineNode[]}} Status
@@ -176,19 +178,33 @@ function progressBar(name, { unit, committed, newest, last, lag, percent, second
   );
 }
 
+/** @type {(backfill?: Backfill) => string} */
+function backfillText(backfill) {
+  if (backfill == null) return "off";
+  const { keys_waiting, keys_failed, blocks_left, seconds_left } = backfill;
+  const parts = [];
+  if (keys_waiting > 0) {
+    parts.push(`${whole(keys_waiting)} waiting`, `${whole(blocks_left)} blocks left`);
+    if (seconds_left != null) parts.push(`${duration(seconds_left)} left`);
+  }
+  if (keys_failed > 0) parts.push(`${whole(keys_failed)} failed`);
+  return parts.join(", ") || "done";
+}
+
 /** @type {(tables: PipelineNode[]) => Element} */
 function tableList(tables) {
   if (tables.length === 0) return remark("None");
   /** @type {(tag: string, texts: string[]) => Element} */
   const row = (tag, texts) => html("tr", {}, ...texts.map((text) => html(tag, {}, text)));
-  const rows = tables.map(({ name, keys, age_ms }) =>
+  const rows = tables.map(({ name, keys, age_ms, backfill }) =>
     row("td", [
       name,
       keys == null ? "unknown" : whole(keys),
       age_ms == null ? "not cached" : `${(age_ms / 1000).toFixed(1)} s`,
+      backfillText(backfill),
     ]),
   );
-  return html("table", {}, row("th", ["Table", "Keys", "Age"]), ...rows);
+  return html("table", {}, row("th", ["Table", "Keys", "Age", "Backfill"]), ...rows);
 }
 
 /** @type {(state: string, cause: ?string) => void} */

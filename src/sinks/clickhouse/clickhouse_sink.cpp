@@ -128,6 +128,8 @@ std::unique_ptr<connector::Sink> make_sink(const NodeContext& node,
   outbox::Options options{.target = design.shown_name(),
                           .address = account.address,
                           .is_table = true,
+                          .version_column = design.mode == Mode::kByVersion ? design.version : "",
+                          .way_to_order = "`version_column_name: {}`",
                           .chunk_rows = settings.integer("batch_size").value_or(kBatchRows),
                           .deduplicates = deduplicates,
                           .undoes_deletes = design.mode == Mode::kByVersion};

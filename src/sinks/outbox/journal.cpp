@@ -14,10 +14,11 @@ constexpr std::string_view kThrough =
     "stream = ?1 AND (unit, unit_index) <= (?2, ?3) AND route % ?4 = ?5";
 constexpr std::string_view kAfter =
     "+stream = ?1 AND (unit, unit_index) > (?2, ?3) AND route % ?4 = ?5";
-constexpr std::string_view kIfNewer =
+constexpr std::string_view kOverwrite =
     "ON CONFLICT (key) DO UPDATE SET (number, deletes, route, shape, stream, unit, unit_index, row)"
     " = (excluded.number, excluded.deletes, excluded.route, excluded.shape, excluded.stream,"
-    " excluded.unit, excluded.unit_index, excluded.row) WHERE excluded.number > final_rows.number";
+    " excluded.unit, excluded.unit_index, excluded.row)";
+
 // The columns that follow `number` and `key`, in both tables.
 constexpr std::string_view kColumns =
     "deletes INTEGER, route INTEGER, shape INTEGER, stream TEXT, unit INTEGER, unit_index INTEGER,"
@@ -55,7 +56,8 @@ Result<> Journal::add(const Entry& entry) {
 Result<> Journal::add_final(const Entry& entry) {
   return insert(
       database_,
-      fmt::format("INSERT INTO final_rows VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) {}", kIfNewer), entry);
+      fmt::format("INSERT INTO final_rows VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) {}", if_newer()),
+      entry);
 }
 
 Result<> Journal::settle(Share share, std::string_view stream, Position position) {
@@ -65,7 +67,7 @@ Result<> Journal::settle(Share share, std::string_view stream, Position position
   };
   if (keys_recur_) {
     TRY(run(fmt::format("INSERT INTO final_rows SELECT * FROM journal WHERE {} {}", kThrough,
-                        kIfNewer)));
+                        if_newer())));
   }
   TRY(run(fmt::format("DELETE FROM journal WHERE {}", kThrough)));
   return {};
@@ -97,12 +99,21 @@ Result<> Journal::undo(Share share, std::string_view stream, Position position, 
   return {};
 }
 
+std::string Journal::if_newer() const {
+  return fmt::format("{} WHERE {}", kOverwrite,
+                     orders_by_position_
+                         ? "(excluded.unit, excluded.unit_index, excluded.number) > "
+                           "(final_rows.unit, final_rows.unit_index, final_rows.number)"
+                         : "excluded.number > final_rows.number");
+}
+
 Result<> Journal::restore(std::string_view key, const Send& send) {
   std::optional<StoredRow> newest;
   TRY(database_.execute(
-      "SELECT route, shape, row, deletes, number FROM journal WHERE key = ?1 UNION ALL"
-      " SELECT route, shape, row, deletes, number FROM final_rows WHERE key = ?1"
-      " ORDER BY number DESC LIMIT 1",
+      fmt::format("SELECT {0} FROM journal WHERE key = ?1 UNION ALL"
+                  " SELECT {0} FROM final_rows WHERE key = ?1 ORDER BY {1}number DESC LIMIT 1",
+                  "route, shape, row, deletes, number, unit, unit_index",
+                  orders_by_position_ ? "unit DESC, unit_index DESC, " : ""),
       {Blob{key}}, [&](const Sqlite::Row& row) {
         if (row.integer(3) == 0) newest = stored_row(row);
       }));

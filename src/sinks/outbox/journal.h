@@ -28,8 +28,12 @@ class Journal {
   // Takes a row of an undo, and its operation.
   using Send = std::function<Result<>(const StoredRow&, std::string_view)>;
 
-  Journal(Sqlite& database, bool keys_recur, bool undoes_deletes)
-      : database_(database), keys_recur_(keys_recur), undoes_deletes_(undoes_deletes) {}
+  // With `orders_by_position`, a key's newest row is that of the latest block, not the last sent.
+  Journal(Sqlite& database, bool keys_recur, bool undoes_deletes, bool orders_by_position)
+      : database_(database),
+        keys_recur_(keys_recur),
+        undoes_deletes_(undoes_deletes),
+        orders_by_position_(orders_by_position) {}
 
   Result<> create();
   Result<> add(const Entry& entry);
@@ -49,11 +53,13 @@ class Journal {
   Result<> forget_final_rows(const std::map<std::string, Position>& kept_through = {});
 
  private:
+  std::string if_newer() const;
   Result<> restore(std::string_view key, const Send& send);
 
   Sqlite& database_;
   bool keys_recur_;
   bool undoes_deletes_;
+  bool orders_by_position_;
 };
 
 }  // namespace penstock::sinks::outbox

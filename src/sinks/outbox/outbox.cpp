@@ -19,6 +19,8 @@ std::string random_token() {
   return fmt::format("{:08x}{:08x}{:08x}{:08x}", random(), random(), random(), random());
 }
 
+}  // namespace
+
 Result<std::shared_ptr<arrow::RecordBatch>> with_operations(
     const arrow::RecordBatch& rows, const std::vector<std::string>& operations) {
   arrow::StringBuilder column;
@@ -28,8 +30,6 @@ Result<std::shared_ptr<arrow::RecordBatch>> with_operations(
   if (place < 0) return TRY(rows.AddColumn(rows.num_columns(), field, TRY(column.Finish())));
   return TRY(rows.SetColumn(place, field, TRY(column.Finish())));
 }
-
-}  // namespace
 
 Stamp Stamp::at(std::chrono::sys_seconds time) { return {random_token(), time}; }
 

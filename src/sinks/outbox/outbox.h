@@ -41,6 +41,10 @@ struct ChunkLimits {
   bool operator==(const ChunkLimits&) const = default;
 };
 
+// With these as their `_gs_op`.
+Result<std::shared_ptr<arrow::RecordBatch>> with_operations(
+    const arrow::RecordBatch& rows, const std::vector<std::string>& operations);
+
 // Rows that are to be sent, in order, from before the first attempt until they are confirmed. Part
 // of a StateStore, whose transactions it joins.
 class Outbox {

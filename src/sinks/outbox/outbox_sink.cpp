@@ -116,6 +116,14 @@ class OutboxSink final : public Sink {
 
   std::vector<std::string> key() const override { return owner_.key; }
 
+  Overwriting overwriting() const override {
+    Overwriting rule{.takes_history = options_.backfills,
+                     .keeps_rows = options_.keeps_position && !owner_.key.empty(),
+                     .way_to_order = options_.way_to_order};
+    if (!options_.version_column.empty()) rule.conditions = {{options_.version_column, ">="}};
+    return rule;
+  }
+
   std::optional<Checkpoint> joins_after() const override {
     return options_.backfills ? std::nullopt : std::optional(predecessors_);
   }
@@ -182,14 +190,16 @@ std::unique_ptr<Sink> make_sink(const NodeContext& node, const SinkInput& input,
     }
     file = file_of_sink(*folder, node.name, options.target);
   }
-  StateStore::Owner owner{node.name,
-                          options.target,
-                          input.own_or_upstream_key(),
-                          keys_recur(input),
-                          input.definitions,
-                          {options.chunk_rows, options.chunk_bytes},
-                          options.undoes_deletes,
-                          digest(options.address + '\0' + options.target)};
+  StateStore::Owner owner{
+      node.name,
+      options.target,
+      input.own_or_upstream_key(),
+      keys_recur(input),
+      input.definitions,
+      {options.chunk_rows, options.chunk_bytes},
+      options.undoes_deletes,
+      digest(options.address + '\0' + options.target),
+      input.gets_history && options.backfills && !options.version_column.empty()};
   // A row that is read again would not replace the one that had arrived.
   options.keeps_every_chunk |= std::ranges::any_of(
       owner.key, [&](const std::string& name) { return input.volatile_columns.contains(name); });

@@ -15,7 +15,8 @@ namespace penstock::sinks::outbox {
 // For a sink that sends rows on, where a repeat of all history would be a surprise.
 inline constexpr config::Key kBackfillKey{
     "backfill", config::Kind::kBoolean, config::Use::kOptional,
-    "whether a sink that is added to a pipeline also gets the earlier rows; false by default"};
+    "whether it gets earlier rows, when it is added to a pipeline or a key to a table with "
+    "backfill; false by default"};
 
 struct Options {
   // Names the destination, with no secret in it. Another target has another position.
@@ -23,6 +24,9 @@ struct Options {
   // Where that is. Only a digest of it is stored, by which a renamed sink finds its position.
   std::string address;
   bool is_table = false;  // It holds one row for each key.
+  // For such a table: the column whose highest value stays, if any, and the setting that names it.
+  std::string version_column;
+  std::string way_to_order;
   // The most in one chunk. The bytes are those of the values, and one row may exceed them.
   std::int64_t chunk_rows = 100'000;
   std::size_t chunk_bytes = std::size_t{32} << 20U;

@@ -79,7 +79,7 @@ StateStore::StateStore(Sqlite database, Owner owner)
     : database_(std::move(database)),
       owner_(std::move(owner)),
       outbox_(database_),
-      journal_(database_, owner_.keys_recur, owner_.undoes_deletes) {}
+      journal_(database_, owner_.keys_recur, owner_.undoes_deletes, owner_.orders_by_position) {}
 
 Result<SinkState> StateStore::open(const std::optional<Clearing>& clearing) {
   const std::scoped_lock lock(mutex_);

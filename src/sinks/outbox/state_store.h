@@ -30,6 +30,7 @@ class StateStore {
     ChunkLimits limits;
     bool undoes_deletes = false;
     std::string destination;
+    bool orders_by_position = false;  // See Journal.
   };
 
   // By the numbers of the outbox's rows.

@@ -7,6 +7,8 @@
 #include <absl/container/flat_hash_set.h>
 #include <arrow/table.h>
 
+#include "connector/operation.h"
+
 namespace penstock::sinks::outbox {
 namespace {
 
@@ -58,6 +60,21 @@ Result<std::shared_ptr<arrow::RecordBatch>> last_of_each_key(
   return TRY(Batch{{}, rows, std::vector<Position>(rows->num_rows())}.take(chosen)).rows;
 }
 
+// A revision travels as deletes, and then updates.
+Result<Commit> as_plain_rows(Commit commit, bool has_key) {
+  auto [before, after, identity, unsure_through] = *std::exchange(commit.revision, std::nullopt);
+  before.rows = TRY(with_operations(*before.rows, std::vector<std::string>(before.size(), "d")));
+  const OperationReader operations(*after.rows);
+  std::vector<std::string> updates;
+  for (std::int64_t row = 0; row < after.size(); ++row)
+    updates.emplace_back(operations.deletes(row) ? "d" : has_key ? "u" : "i");
+  after.rows = TRY(with_operations(*after.rows, updates));
+  for (Batch* batch : {&before, &after}) {
+    if (batch->size() > 0) commit.batches.push_back(std::move(*batch));
+  }
+  return commit;
+}
+
 }  // namespace
 
 Writer::Writer(StateStore& state_store, std::size_t index, Options options,
@@ -77,6 +94,7 @@ Result<> Writer::begin(std::stop_token stop) {
 }
 
 Result<> Writer::commit(const Commit& commit, std::stop_token stop) {
+  if (commit.revision) return this->commit(TRY(as_plain_rows(commit, !key_.empty())), stop);
   if (commit.rewind) {
     TRY(state_store_.stage_undo(index_, *commit.rewind));
     tried_through_ = 0;

@@ -2,6 +2,7 @@
 
 #include <stop_token>
 #include <string_view>
+#include <vector>
 
 #include "sinks/postgres/client.h"
 #include "sinks/postgres/positions.h"
@@ -20,6 +21,11 @@ class Applier {
   // where some row is to blame.
   virtual Result<> apply(Connection& connection, Changes changes, WriterState& state, bool careful,
                          std::stop_token stop) = 0;
+  // Carries out what of a revision is not a plain change, and returns the rest for `apply`.
+  virtual Result<std::vector<Change>> revise(Connection& connection,
+                                             const connector::Revision& revision,
+                                             WriterState& state, std::stop_token stop) = 0;
+
   // After a rejection that was not `careful`: whether the same rows may pass if applied again.
   virtual bool recover_from(const Error& rejection) = 0;
   // Has the sink opened again if the table has changed in a way that `apply` does not expect.

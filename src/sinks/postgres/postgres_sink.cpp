@@ -72,6 +72,16 @@ class PostgresSink final : public connector::Sink {
   }
 
   std::vector<std::string> key() const override { return destination_.table.key; }
+  connector::Overwriting overwriting() const override {
+    const pg::Table& table = destination_.table;
+    return {.keeps_rows = true,
+            .replaces = table.rule.updates,
+            .conditions = table.rule.conditions,
+            .way_to_order = table.rule.updates
+                                ? "`update_where: {{{}: '>='}}`"
+                                : "`update_where: {{{}: '<'}}` in place of `on_conflict: nothing`"};
+  }
+
   bool needs_one_writer() const override { return destination_.table.merges_keys(); }
 
   std::unique_ptr<connector::SinkWriter> writer(std::size_t index) override {
@@ -157,9 +167,12 @@ std::unique_ptr<connector::Sink> make_sink(const connector::NodeContext& node,
       pg::Positions(node.pipeline, copy_id, node.name, table.name),
       pg::DeadLetters(node.pipeline, node.name, table.name),
       keeps_dead_letters};
-  pg::Request request{std::move(table), input.upstream_key,
-                      settings.text_or("on_schema_change", "") == "add_columns", input.has_blocks,
-                      input.has_blocks};
+  pg::Request request{std::move(table),
+                      input.upstream_key,
+                      settings.text_or("on_schema_change", "") == "add_columns",
+                      input.has_blocks,
+                      input.has_blocks,
+                      input.gets_history && !input.volatile_columns.empty()};
   return std::make_unique<PostgresSink>(std::move(request), std::move(destination));
 }
 

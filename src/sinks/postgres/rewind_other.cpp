@@ -1,5 +1,7 @@
 #include "sinks/postgres/rewind_other.h"
 
+#include <utility>
+
 #include <fmt/format.h>
 
 #include "connector/checkpoint_json.h"
@@ -42,7 +44,7 @@ Result<bool> rewind_other(const Destination& to, const connector::StoredSink& ot
     for (int row = 0; row < writers.size(); ++row) {
       connector::Cursor& cursor = checkpoints[row].at(stream);
       if (cursor.through <= rewind.cursor.through) continue;
-      cursor = rewind.cursor;
+      cursor.history = std::exchange(cursor, rewind.cursor).history;
       TRY(connection.execute(
           fmt::format("UPDATE {} SET checkpoint = $1 WHERE sink_id = $2 AND writer = $3",
                       positions),

@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "postgres/errors.h"
+#include "sinks/postgres/rows/keyless_reviser.h"
 #include "sinks/postgres/rows/limit.h"
 #include "sinks/postgres/rows/rejection.h"
 #include "sinks/postgres/rows/statements.h"
@@ -29,14 +30,25 @@ enum class Way : std::uint8_t {
 
 class RowApplier final : public Applier {
  public:
-  RowApplier(Table table, WriterScope scope, Log log)
-      : table_(std::move(table)), scope_(scope), log_(std::move(log)) {}
+  RowApplier(Table table, WriterScope scope, Log log, int upserts_left = 0)
+      : table_(std::move(table)),
+        scope_(scope),
+        log_(std::move(log)),
+        upserts_left_(upserts_left) {}
 
   Result<> apply(Connection& connection, Changes changes, WriterState& state, bool careful,
                  std::stop_token stop) override {
+    const Changes revisions(std::ranges::find_if(changes, &Change::revises), changes.end());
+    if (!revisions.empty() && !table_.takes_revisions) {
+      TRY(apply(connection, changes.first(changes.size() - revisions.size()), state, careful,
+                stop));
+      return RowApplier(table_.for_revisions(), scope_, log_, kCleanUpsertsBeforeCopy)
+          .apply(connection, revisions, state, careful, stop);
+    }
+    if (changes.empty()) return {};
     TRY(check_keys(changes, table_.key));
     TRY(check_limits(changes, table_));
-    const auto [plain, journalled] = TRY(journal_.divide(connection, changes, state.floor, stop));
+    const auto [plain, journalled] = TRY(journal_.divide(connection, changes, state, stop));
     const Way way = careful ? Way::kInsert : Way::kFastest;
     TRY(write(connection, plain, way, stop));
     if (journalled.empty()) return {};
@@ -54,6 +66,16 @@ class RowApplier final : public Applier {
       TRY(write(connection, step, traits.edits_rows() ? Way::kWatchingKeys : way, stop));
     }
     return {};
+  }
+
+  Result<std::vector<Change>> revise(Connection& connection, const connector::Revision& revision,
+                                     WriterState& state, std::stop_token stop) override {
+    if (table_.key.empty()) return reviser_.revise(connection, revision, state, stop);
+    std::vector<Change> changes = changes_of({&revision.before, 1});
+    for (Change& change : changes) change.deletes = true;
+    changes.append_range(changes_of({&revision.after, 1}));
+    for (Change& change : changes) change.revises = true;
+    return changes;
   }
 
   bool recover_from(const Error& rejection) override {
@@ -218,7 +240,8 @@ class RowApplier final : public Applier {
   WriterScope scope_;
   Log log_;
   Journal journal_{table_, scope_};
-  int upserts_left_ = 0;
+  int upserts_left_;
+  KeylessReviser reviser_{table_, scope_, log_};
 };
 
 }  // namespace

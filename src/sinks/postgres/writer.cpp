@@ -27,16 +27,18 @@ Writer::Writer(Destination destination, std::size_t index)
       connection_(to_.target, to_.log, to_.table.name.quoted()),
       applier_(to_.applier(scope_)) {}
 
-Result<> Writer::commit(const connector::Commit& commit, std::stop_token stop) {
-  std::vector<Batch> batches = commit.batches;
+Result<> Writer::commit(const connector::Commit& given, std::stop_token stop) {
+  connector::Commit commit = given;
   std::int64_t cleaned = 0;
-  for (Batch& batch : batches) cleaned += TRY(clean_texts(batch));
-  const std::vector<Change> changes = changes_of(batches);
+  for (Batch& batch : commit.batches) cleaned += TRY(clean_texts(batch));
+  if (commit.revision) {
+    TRY(clean_texts(commit.revision->before));
+    TRY(clean_texts(commit.revision->after));
+  }
 
   Attempt attempt;
   for (;;) {
-    auto done =
-        connection_.transaction(stop, [&] { return transact(commit, changes, attempt, stop); });
+    auto done = connection_.transaction(stop, [&] { return transact(commit, attempt, stop); });
     if (done) break;
     if (attempt.careful || !is_rejection(done.error())) return done;
     attempt = {.careful = !applier_->recover_from(done.error())};
@@ -87,8 +89,7 @@ Result<bool> Writer::recover(const connector::Commit& /*commit*/, std::stop_toke
   return false;
 }
 
-Result<> Writer::transact(const connector::Commit& commit, Changes changes, Attempt& attempt,
-                          std::stop_token stop) {
+Result<> Writer::transact(const connector::Commit& commit, Attempt& attempt, std::stop_token stop) {
   // Compiling these statements would take longer than running them.
   TRY(connection_.execute(fmt::format("{}; SET LOCAL jit = off", kImageSettings), {}, stop));
   WriterState& progress = attempt.progress;
@@ -117,6 +118,12 @@ Result<> Writer::transact(const connector::Commit& commit, Changes changes, Atte
   }
   TRY(applier_->prune(connection_, progress.floor, stop));
 
+  std::vector<Change> changes = changes_of(commit.batches);
+  if (commit.revision) {
+    changes.append_range(
+        TRY(during(applier_->revise(connection_, *commit.revision, progress, stop),
+                   [&] { return "correcting rows of " + to_.table.name.quoted(); })));
+  }
   if (attempt.careful && !changes.empty()) {
     // A row must not be rejected for a column that has since been widened.
     TRY(applier_->check_table(connection_, stop));

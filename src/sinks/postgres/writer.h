@@ -29,8 +29,7 @@ class Writer final : public connector::SinkWriter {
     std::vector<DeadLetter> rejected;
   };
 
-  Result<> transact(const connector::Commit& commit, Changes changes, Attempt& attempt,
-                    std::stop_token stop);
+  Result<> transact(const connector::Commit& commit, Attempt& attempt, std::stop_token stop);
   Result<> write_by_halves(Changes changes, Attempt& attempt, std::stop_token stop);
 
   void report_stalled_finality(const WriterState& progress);

@@ -118,10 +118,12 @@ class ChainSource final : public connector::Source {
   }
 
   std::unique_ptr<connector::Reader> read(connector::ReadRequest request) override {
-    evm::FollowPlan plan{.table = dataset_.table,
-                         .after = to_chain(request.after),
-                         .first_block = request.filter.first_unit.value_or(0),
-                         .ends = request.ends};
+    evm::FollowPlan plan{
+        .table = dataset_.table,
+        .after = to_chain(request.after),
+        .first_block = request.filter.first_unit.value_or(0),
+        .ends = request.ends,
+        .priority = request.is_background ? evm::Priority::kBackground : evm::Priority::kLive};
     if (auto* logs = std::get_if<evm::LogTable>(&plan.table)) {
       logs->filters = filters_for(*logs, request.wanted);
     }
@@ -134,6 +136,12 @@ class ChainSource final : public connector::Source {
 
   std::optional<std::int64_t> newest_unit_seen() const override {
     return std::max<std::int64_t>(chain_->last_head_seen() - chain_->options().confirmations, -1);
+  }
+
+  Result<std::int64_t> newest_unit(std::stop_token stop) override {
+    TRY(chain_->with_node(stop,
+                          [&](evm::RpcClient& node) { return chain_->read_fresh_tips(node); }));
+    return *newest_unit_seen();
   }
 
   std::vector<std::string> explain(const sql::Condition& wanted) const override {

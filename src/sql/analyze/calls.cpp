@@ -30,6 +30,7 @@ std::vector<CallSite> calls_in(const Step& step, bool before_unnest, bool after_
   std::vector<CallSite> sites;
   if (before_unnest) {
     collect(project.filter, false, sites);
+    for (CallSite& site : sites) site.filters = true;
     for (const ExprPtr& list : project.unnested) collect(list, false, sites);
   }
   for (std::size_t i = 0; after_unnest && i < project.columns.size(); ++i) {

@@ -14,6 +14,7 @@ namespace penstock::sql {
 struct CallSite {
   const Expr* call;
   bool negated = false;          // Under NOT, or compared with false.
+  bool filters = false;          // In WHERE.
   std::set<std::string> tables;  // The catalog's names of those whose rows reach it.
 };
 

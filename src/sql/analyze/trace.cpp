@@ -40,12 +40,25 @@ Path through(const Project& project, const Path& input, const Tracer::Calls& cal
   return path;
 }
 
+using Hits = std::map<std::string, Condition>;  // By table.
+
+void add_hits(const ExprPtr& expr, const Path& input, const Tracer::Calls& calls, Hits& hits) {
+  // A conjunction that trim_plan made does not say whether it is volatile.
+  if (!expr || (!expr->is_volatile && expr->kind != Expr::Kind::kAnd)) return;
+  if (const auto table = calls.table_of(*expr)) {
+    hits.try_emplace(*table, Condition::never())
+        .first->second.add(meaning_of(*expr, input.columns, calls).if_true);
+  }
+  for (const ExprPtr& argument : expr->arguments) add_hits(argument, input, calls, hits);
+}
+
 }  // namespace
 
 struct Tracer::State {
   std::vector<SearchColumn> columns;
   Calls calls;
   std::map<std::string, Paths> nodes;
+  std::map<std::string, Hits> hits;
 };
 
 Tracer::Tracer(const std::string& source, const arrow::Schema& schema,
@@ -71,6 +84,12 @@ void Tracer::add(const std::string& name, const Query& query) {
     } else if (const auto* project = std::get_if<Project>(&step.action)) {
       for (const Path& input : by_step[project->input]) {
         paths.push_back(through(*project, input, state_->calls));
+        const auto note = [&](const ExprPtr& expr) {
+          add_hits(expr, input, state_->calls, state_->hits[name]);
+        };
+        note(project->filter);
+        std::ranges::for_each(project->unnested, note);
+        std::ranges::for_each(project->columns, note);
       }
     } else if (const auto* merged = std::get_if<Union>(&step.action)) {
       for (const StepId input : merged->inputs) paths.append_range(by_step[input]);
@@ -94,6 +113,11 @@ Condition Tracer::condition_of(const std::string& name) const {
   // A query that could not be checked offline was never traced.
   const auto found = state_->nodes.find(name);
   return found == state_->nodes.end() ? Condition::always() : condition_of_any(found->second);
+}
+
+Condition Tracer::condition_of_hits(const std::string& name, const std::string& table) const {
+  const Hits& hits = state_->hits[name];
+  return hits.contains(table) ? hits.at(table) : Condition::never();
 }
 
 }  // namespace penstock::sql

@@ -41,6 +41,8 @@ class Tracer {
   void add_unknown(const std::string& name, const std::vector<std::string>& inputs);
   // What holds for each of the source's rows from which a row of that name is made.
   Condition condition_of(const std::string& name) const;
+  // What holds for each of them for which a check of the table, in that query, finds a key.
+  Condition condition_of_hits(const std::string& name, const std::string& table) const;
 
  private:
   struct State;

@@ -101,7 +101,7 @@ class FakeWriters final : public Writers {
     if (const auto* rewind = std::get_if<Rewind>(&queue.front())) {
       commit(writer, batcher.rewind(*rewind));
     } else {
-      const auto& [rows, progress] = std::get<Delivery>(queue.front());
+      const auto& [rows, progress, serials] = std::get<Delivery>(queue.front());
       for (const Commit& due : batcher.add(rows, progress)) commit(writer, due);
     }
     queue.pop_front();

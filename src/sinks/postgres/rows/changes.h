@@ -15,7 +15,8 @@ namespace penstock::sinks::pg {
 struct Change {
   const Batch* batch;
   std::int32_t row;
-  bool deletes;  // By `_gs_op`.
+  bool deletes;          // By `_gs_op`.
+  bool revises = false;  // It is part of a Revision, and follows the changes that are not.
 
   Position position() const { return batch->positions[row]; }
 };

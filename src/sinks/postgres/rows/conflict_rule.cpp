@@ -17,6 +17,14 @@ std::string ConflictRule::text() const {
   return fmt::format("{}{}", updates ? "update" : "nothing", fmt::join(words, ""));
 }
 
+ConflictRule ConflictRule::for_revisions() const {
+  ConflictRule rule{.conditions = conditions};
+  for (auto& [column, comparison] : rule.conditions) {
+    if (comparison == "<" || comparison == ">") comparison += '=';
+  }
+  return rule;
+}
+
 bool ConflictRule::replaces(const Ranks& ranks, std::size_t incoming, std::size_t stored) const {
   if (!updates) return false;
   for (std::size_t i = 0; i < conditions.size(); ++i) {

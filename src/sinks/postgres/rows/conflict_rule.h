@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "connector/sink.h"
 #include "sinks/postgres/client.h"
 
 namespace penstock::sinks::pg {
@@ -19,16 +20,17 @@ using Ranks = std::map<std::size_t, std::vector<std::int64_t>>;
 
 // Whether a row replaces the stored one with the same key.
 struct ConflictRule {
-  struct Condition {
-    std::string column;
-    std::string comparison;  // One of = < <= > >= <>, with the incoming value on its left.
-  };
+  // Its comparison is one of = < <= > >= <>.
+  using Condition = connector::Overwriting::Condition;
 
   bool updates = true;
   std::vector<Condition> conditions;
 
   // As stored with the position: "nothing", or "update" and any conditions.
   std::string text() const;
+  // The rule for a row that revises its block: it also replaces one that is as good.
+  ConflictRule for_revisions() const;
+
   // `ranks` is read only if there are conditions.
   bool replaces(const Ranks& ranks, std::size_t incoming, std::size_t stored) const;
   // `rows` is a query for each row's number, and then its value for each condition.

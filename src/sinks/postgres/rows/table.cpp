@@ -77,6 +77,13 @@ std::vector<Table::Column> Table::other_columns() const {
   return kept;
 }
 
+Table Table::for_revisions() const {
+  Table table = *this;
+  table.takes_revisions = true;
+  if (!other_columns().empty()) table.rule = rule.for_revisions();
+  return table;
+}
+
 bool Table::merges_keys() const { return !std::ranges::all_of(key_columns(), keeps_apart); }
 
 std::string Table::definition() const {

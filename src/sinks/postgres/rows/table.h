@@ -64,12 +64,15 @@ struct Table {
   bool accepts_copy = true;
   bool can_undo = true;  // A view has neither a key nor row addresses.
   std::vector<std::string> partitioned_by;
+  bool takes_revisions = false;  // `rule` is the one for those.
 
   // Every column but `_gs_op`.
   static std::vector<Column> columns_of(const arrow::Schema& schema);
   const Column* find(std::string_view column) const;
   std::vector<Column> key_columns() const;
   std::vector<Column> other_columns() const;
+  Table for_revisions() const;
+
   // Whether keys that differ here may be one key there.
   bool merges_keys() const;
 

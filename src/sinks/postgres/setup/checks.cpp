@@ -122,7 +122,7 @@ Result<Table> check_table(Connection& connection, const Request& request,
 
   std::vector<std::string> privileges{"INSERT"};
   if (table.can_undo) privileges = {"SELECT", "INSERT", "DELETE"};
-  if (table.rule.updates) privileges.emplace_back("UPDATE");
+  if (table.rule.updates || request.gets_revisions) privileges.emplace_back("UPDATE");
   TRY(postgres::check_table_privileges(connection, table.name, privileges, stop));
   TRY(check_sequences(connection, table, stop));
   if (table.can_undo && request.has_blocks) TRY(check_replica_identity(connection, table, stop));

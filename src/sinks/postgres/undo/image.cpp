@@ -26,8 +26,11 @@ std::string image_of_stored(const std::vector<StoredColumn>& columns) {
 }
 
 std::string image_of_incoming(const std::vector<Table::Column>& columns) {
-  return image(columns,
-               texts(columns, [](const auto& column) { return column.incoming_as_stored(); }));
+  return image(columns, texts_of_incoming(columns));
+}
+
+std::string texts_of_incoming(const std::vector<Table::Column>& columns) {
+  return texts(columns, [](const auto& column) { return column.incoming_as_stored(); });
 }
 
 std::string value_in(std::string_view image, const StoredColumn& column) {

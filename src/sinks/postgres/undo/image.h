@@ -24,6 +24,7 @@ std::string value_in(std::string_view image, const StoredColumn& column);
 
 // Arrays that are equal where the row `stored` and the image agree in these columns.
 std::string texts_of_stored(const std::vector<StoredColumn>& columns);
+std::string texts_of_incoming(const std::vector<Table::Column>& columns);
 std::string texts_in(std::string_view image, const std::vector<StoredColumn>& columns);
 
 // An entry's `written` ends in a layout: the table's oid, and then the name of each of its columns

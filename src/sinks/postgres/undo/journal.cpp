@@ -72,14 +72,21 @@ Result<std::vector<std::int64_t>> Journal::routes(Connection& connection, Change
 }
 
 Result<Journal::Parts> Journal::divide(Connection& connection, Changes changes,
-                                       const connector::Checkpoint& floor,
-                                       std::stop_token stop) const {
+                                       const WriterState& state, std::stop_token stop) const {
+  const connector::Checkpoint& floor = state.floor;
   Parts parts;
   for (const Change& change : changes) {
     (is_final(change, floor) ? parts.plain : parts.journalled).push_back(change);
   }
-  // Only another stream can write a final row over one that is not.
-  if (table_.key.empty() || floor.size() == 1 || parts.plain.empty()) return parts;
+  // Only another stream, or history, can write a final row over one that is not.
+  const auto is_history = [&](const Change& change) {
+    return !table_.rule.conditions.empty() &&
+           change.position() <= state.checkpoint.at(change.batch->stream).through;
+  };
+  if (table_.key.empty() || parts.plain.empty() ||
+      (floor.size() == 1 && !is_history(parts.plain.front()))) {
+    return parts;
+  }
   if (parts.journalled.empty()) {
     const std::string any = fmt::format("SELECT FROM {} WHERE {} LIMIT 1", journal_, scope_.all());
     if (TRY(connection.execute(any, {}, stop)).size() == 0) return parts;
@@ -178,9 +185,9 @@ Result<> Journal::record(Connection& connection, Changes changes,
       fmt::format(
           R"(
           INSERT INTO {journal} (sink_id, route, step, number, source, unit, unit_index, deletes,
-                                 row_key, old_row, new_row, written)
+                                 format_version, row_key, old_row, new_row, written)
           SELECT {sink}, route, {step}, {step} + ordinal, source, unit, unit_index, deletes = 1,
-                 {key}, CASE opens WHEN 1 THEN found.image END,
+                 {format}, {key}, CASE opens WHEN 1 THEN found.image END,
                  CASE content WHEN {incoming_row} THEN {new} WHEN {deleted_row} THEN found.image END,
                  (SELECT to_jsonb(ARRAY[{written}]) || jsonb_build_array({layout}))
           FROM {rows} LEFT JOIN LATERAL (
@@ -188,6 +195,7 @@ Result<> Journal::record(Connection& connection, Changes changes,
               WHERE (incoming.opens = 1 OR incoming.content = {deleted_row}) AND {same_key}
               LIMIT 1) AS found ON true)",
           fmt::arg("journal", journal_), fmt::arg("sink", scope_.sink_id), fmt::arg("step", step),
+          fmt::arg("format", table_.takes_revisions ? kRevisionFormat : 1),
           fmt::arg("key", image_of_incoming(keys)), fmt::arg("incoming_row", int{kIncomingRow}),
           fmt::arg("deleted_row", int{kDeletedRow}), fmt::arg("new", image_of_incoming(sent)),
           fmt::arg("rows", rows.relation()), fmt::arg("old", image_of_stored(stored)),
@@ -198,37 +206,44 @@ Result<> Journal::record(Connection& connection, Changes changes,
   return {};
 }
 
-Result<> Journal::insert_and_record(Connection& connection, Changes changes, std::int64_t step,
-                                    std::stop_token stop) const {
-  Incoming rows(table_.columns, changes);
-  rows.add_places(changes, routes_of(changes, table_.key));
+Result<std::int64_t> Journal::record_written(Connection& connection, const std::string& statement,
+                                             const Incoming& rows, std::string_view ordinal,
+                                             std::int64_t step, std::stop_token stop) const {
   std::vector<StoredColumn> written;
   written.reserve(table_.columns.size());
   for (const Table::Column& column : table_.columns) written.push_back(column.stored);
   const auto stored = TRY(postgres::describe_columns(connection, table_.oid, stop));
-  // Rows come back in the order in which they went in.
   const Reply recorded = TRY(connection.execute(
       fmt::format(R"(
-          WITH written AS ({insert} RETURNING tableoid AS tab, ctid AS address, {image} AS image)
+          WITH written AS ({write} RETURNING stored.tableoid AS tab, stored.ctid AS address,
+                                             {image} AS image, {ordinal}::bigint AS own)
           INSERT INTO {journal} (sink_id, route, step, number, source, unit, unit_index,
                                  new_row, row_table, row_address, written)
           SELECT {sink}, route, {step}, {step} + ordinal, source, unit, unit_index,
                  image, tab, address, jsonb_build_array(
                      pg_current_xact_id()::xid, pg_relation_filenode(tab), (SELECT {layout}))
-          FROM (SELECT *, row_number() OVER () AS ordinal FROM written) AS written
+          FROM (SELECT *, coalesce(own, row_number() OVER ()) AS ordinal FROM written) AS written
           JOIN {rows} USING (ordinal))",
-                  fmt::arg("insert", insert_statement(table_, rows)),
+                  fmt::arg("write", statement), fmt::arg("ordinal", ordinal),
                   fmt::arg("image", image_of_stored(written)), fmt::arg("journal", journal_),
                   fmt::arg("sink", scope_.sink_id), fmt::arg("step", step),
                   fmt::arg("rows", rows.relation()),
                   fmt::arg("layout", layout_of(table_.oid, stored))),
       rows.parameters(), stop));
+  return recorded.affected_rows();
+}
+
+Result<> Journal::insert_and_record(Connection& connection, Changes changes, std::int64_t step,
+                                    std::stop_token stop) const {
+  Incoming rows(table_.columns, changes);
+  rows.add_places(changes, routes_of(changes, table_.key));
+  const std::int64_t recorded =
+      TRY(record_written(connection, insert_statement(table_, rows), rows, "NULL", step, stop));
   const auto in_first_unit = [&](const Change& change) {
     return change.batch == changes.front().batch &&
            change.position().unit == changes.front().position().unit;
   };
-  if (recorded.affected_rows() == std::ssize(changes) ||
-      std::ranges::all_of(changes, in_first_unit)) {
+  if (recorded == std::ssize(changes) || std::ranges::all_of(changes, in_first_unit)) {
     return {};
   }
   // As a rejection, this has the rows written again in smaller pieces.

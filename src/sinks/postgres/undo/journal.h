@@ -7,7 +7,9 @@
 
 #include "connector/message.h"
 #include "sinks/postgres/client.h"
+#include "sinks/postgres/positions.h"
 #include "sinks/postgres/rows/changes.h"
+#include "sinks/postgres/rows/statements.h"
 #include "sinks/postgres/rows/table.h"
 #include "sinks/postgres/undo/table_traits.h"
 #include "sinks/postgres/writer_scope.h"
@@ -21,6 +23,9 @@ namespace penstock::sinks::pg {
 // A floor has, as each cursor's `through`, the place up to which rows are never undone.
 class Journal {
  public:
+  // The `format_version` of an entry that went by the rule for revisions.
+  static constexpr int kRevisionFormat = 2;
+
   static TableName table_in(const std::string& schema);
   static Result<> create(Connection& connection, const std::string& schema, std::stop_token stop);
 
@@ -30,7 +35,7 @@ class Journal {
     std::vector<Change> plain;       // These go first.
     std::vector<Change> journalled;  // Those above the floor, and any that follow one in its key.
   };
-  Result<Parts> divide(Connection& connection, Changes changes, const connector::Checkpoint& floor,
+  Result<Parts> divide(Connection& connection, Changes changes, const WriterState& state,
                        std::stop_token stop) const;
 
   // With a key: cuts journalled changes into steps. A table with traits gets one for each block, so
@@ -44,6 +49,13 @@ class Journal {
   // Without a key: inserts the rows too, to learn where they went.
   Result<> insert_and_record(Connection& connection, Changes changes, std::int64_t step,
                              std::stop_token stop) const;
+
+  // The same for a `statement` that writes the table `stored`, and has only RETURNING left to add.
+  // `rows` has the places. `ordinal` gives that of each row written, or is NULL if they are in
+  // order. Returns how many there were.
+  Result<std::int64_t> record_written(Connection& connection, const std::string& statement,
+                                      const Incoming& rows, std::string_view ordinal,
+                                      std::int64_t step, std::stop_token stop) const;
 
   // Drops the entries that no undo above the floor can need.
   Result<> prune(Connection& connection, const connector::Checkpoint& floor,

@@ -78,7 +78,8 @@ struct KeyedUndo {
                       GROUP BY route LIMIT {most}) hit,
                 LATERAL (SELECT ctid FROM {journal} WHERE {route} AND step >= hit.step OFFSET 0) AS entry))
             RETURNING *)
-        SELECT {places}, {due}, {key}::text COLLATE "C" AS key, old_row, new_row, written, {shape}
+        SELECT {places}, {due}, {key}::text COLLATE "C" AS key, old_row, new_row, written, {shape},
+               format_version
         FROM {entries} ORDER BY key, number)",
         fmt::arg("journal", journal), fmt::arg("due", due), fmt::arg("most", kKeysAtOnce),
         fmt::arg("route", scope.with_route("hit.route")), fmt::arg("places", places),
@@ -86,8 +87,9 @@ struct KeyedUndo {
         fmt::arg("shape",
                  shape_of("coalesce(written, CASE WHEN NOT deletes THEN new_row END, '[]')",
                           undoing.columns)),
-        fmt::arg("entries", under_present_names("TABLE taken", places + ", sink_id, row_key",
-                                                table.oid, undoing.all_columns))));
+        fmt::arg("entries",
+                 under_present_names("TABLE taken", places + ", sink_id, row_key, format_version",
+                                     table.oid, undoing.all_columns))));
   }
 
   Result<> undo_entries(const Reply& taken) const {
@@ -110,7 +112,8 @@ struct KeyedUndo {
                          taken.text(i, 3), Position{taken.integer(i, 4), taken.integer(i, 5)},
                          taken.boolean(i, 6), taken.boolean(i, 7), taken.text(i, 8),
                          taken.text(i, 9), taken.text(i, 10), taken.text(i, 11),
-                         /*leaves_traces=*/shape->second || edits_rows});
+                         /*leaves_traces=*/shape->second || edits_rows,
+                         /*revises=*/taken.integer(i, 13) == Journal::kRevisionFormat});
     }
     const auto can_be_repeated = [](const Entry& entry) {
       return entry.orphaned || entry.deletes || !entry.new_row.empty();
@@ -208,14 +211,18 @@ struct KeyedUndo {
     add("unit", +[](const Entry& entry) { return entry.position.unit; });
     add("unit_index", +[](const Entry& entry) { return entry.position.index; });
     add("deletes", +[](const Entry& entry) { return std::int64_t{entry.deletes}; });
+    add(
+        "format", +[](const Entry& entry) -> std::int64_t {
+          return entry.revises ? Journal::kRevisionFormat : 1;
+        });
     add("row_key", +[](const Entry& entry) { return entry.key; });
     add("old_row", +[](const Entry& entry) { return entry.old_row; });
     add("new_row", +[](const Entry& entry) { return entry.new_row; });
     add("written", +[](const Entry& entry) { return entry.written; });
     TRY(undoing.execute(fmt::format(R"(
         INSERT INTO {} (sink_id, route, step, number, source, unit, unit_index, deletes,
-                        row_key, old_row, new_row, written)
-        SELECT {}, route, step, number, source, unit, unit_index, deletes = 1,
+                        format_version, row_key, old_row, new_row, written)
+        SELECT {}, route, step, number, source, unit, unit_index, deletes = 1, format,
                row_key::jsonb, nullif(old_row, '')::jsonb, nullif(new_row, '')::jsonb,
                nullif(written, '')::jsonb FROM {})",
                                     journal, scope.sink_id, rows.relation()),

@@ -38,7 +38,8 @@ class Replay {
   std::size_t after(std::size_t row, std::size_t i) const {
     if (entries_[i].deletes) return kNoRow;
     const std::size_t incoming = new_row_number(i);
-    return row == kNoRow || rule_.replaces(ranks_, incoming, row) ? incoming : row;
+    const ConflictRule& rule = entries_[i].revises ? revising_rule_ : rule_;
+    return row == kNoRow || rule.replaces(ranks_, incoming, row) ? incoming : row;
   }
 
   // A step that found the work of an orphan is merged into the one before it.
@@ -95,6 +96,7 @@ class Replay {
 
   std::span<const Entry> entries_;
   const ConflictRule& rule_;
+  const ConflictRule revising_rule_ = rule_.for_revisions();
   const Ranks& ranks_;
   UndoPlan& plan_;
   std::size_t actual_ = kNoRow;  // The number of the image that the table holds.

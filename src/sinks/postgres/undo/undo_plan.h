@@ -28,6 +28,7 @@ struct Entry {
   std::string_view written;  // The sink's columns at the time.
   // The row may have changed what later rows leave alone, or have taken effect against the rule.
   bool leaves_traces = false;
+  bool revises = false;  // It went by the rule for revisions.
 };
 
 // The images of the entry at an index are numbered thus, in ranks too.

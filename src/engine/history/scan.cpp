@@ -1,0 +1,210 @@
+#include "engine/history/scan.h"
+
+#include <algorithm>
+#include <chrono>
+#include <deque>
+#include <utility>
+
+#include <fmt/format.h>
+
+#include "engine/execute/pushed_filter.h"
+#include "engine/history/payment.h"
+
+namespace penstock::engine {
+namespace {
+
+using lookup::Interval;
+using lookup::Intervals;
+using lookup::Region;
+
+// Live rows wait while a writer commits history.
+constexpr std::int64_t kRowsPerPayment = 2000;
+// Of blocks that are not final. Any older ones wait for the next scan.
+constexpr std::size_t kMostBytesHeld = std::size_t{32} << 20U;
+constexpr std::chrono::seconds kBetweenLooksAtKeys{1};
+
+// All rows of some blocks.
+struct Stretch {
+  Interval blocks;
+  std::optional<Batch> rows;
+};
+
+class Scanning {
+ public:
+  explicit Scanning(Scan& scan) : scan_(scan), track_(scan.track), source_(track_.source) {}
+
+  Result<Scan::Outcome> run() {
+    const Intervals covered =
+        TRY(track_.backfill().blocks_in(source_.name, scan_.owed, scan_.stop));
+    free_ = scan_.owed - scan_.owed.with_blocks(covered);
+    if (covered.empty()) {
+      TRY(hand_over({{0, -1}}, std::nullopt));
+      return outcome_;
+    }
+    head_ = std::ranges::max(scan_.recipients, {}, &Recipient::reach).cursor;
+    // What is not final is read at once, since each read has to go on to the head.
+    wanted_ =
+        covered.hull().last > head_.final_through.unit ? covered.hull() : covered.parts().front();
+    next_ = wanted_.first;
+
+    auto done = read();
+    if (!done && holds_sinks(done.error())) done = give_up(std::move(done).error());
+    TRY(std::move(done));
+    return outcome_;
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  Region rest() const { return scan_.owed.with_blocks(Interval{next_, wanted_.last}); }
+
+  Result<lookup::SomeKeys> keys_in(const Region& region) const {
+    return track_.backfill().keys_in(source_.name, region, kMostPushedKeys, scan_.stop);
+  }
+
+  Result<std::unique_ptr<Reader>> open(Interval blocks, std::int64_t last) {
+    const HistorySearch& search = track_.search;
+    const lookup::SomeKeys keys = TRY(keys_in(rest()));
+    key_count_ = keys ? keys->size() : 0;
+    lookup::SomeKeys all;
+    if (!search.is_narrow() && track_.table.upstream.empty())
+      all = TRY(keys_in(Region(Interval(), blocks)));
+    const Position before = Position::end_of(blocks.first - 1);
+    return source_.source->read(
+        {.after = {before, std::min(before, head_.final_through)},
+         .filter = {blocks.first, last},
+         .ends = true,
+         .wanted = both(search.rows_for(keys, all), sql::Condition({.last_unit = blocks.last})),
+         .is_background = true});
+  }
+
+  // Blocks that are not final are held until they have led to the very block at which the live
+  // stream stands. Nothing less shows that they are of its fork.
+  Result<> read() {
+    const bool joins_head = wanted_.last > head_.final_through.unit;
+    const std::int64_t last = joins_head ? head_.through.unit : wanted_.last;
+    const auto reader = TRY(open(wanted_, last));
+    std::optional<Batch> rows;
+    std::deque<Stretch> held;
+    std::size_t bytes = 0;
+    for (;;) {
+      failing_ = {next_, next_};
+      auto message = TRY(during(reader->next(scan_.stop), [&] { return source_.label(); }));
+      if (!message || std::holds_alternative<Rewind>(*message)) return {};
+      if (auto* more = std::get_if<Rows>(&*message)) {
+        rows = rows ? TRY(joined(*std::move(rows), more->batch)) : std::move(more->batch);
+        continue;
+      }
+      const auto& [stream, cursor, caught_up] = std::get<Progress>(*message);
+      const std::int64_t through = cursor.through.unit;
+      Stretch stretch{{next_, through}, std::exchange(rows, std::nullopt)};
+      next_ = through + 1;
+      if (through <= head_.final_through.unit) {
+        TRY(hand_over(stretch, std::nullopt));
+      } else {
+        bytes += stretch.rows ? stretch.rows->bytes() : 0;
+        held.push_back(std::move(stretch));
+      }
+      for (; bytes > kMostBytesHeld && held.size() > 1; held.pop_front())
+        bytes -= held.front().rows ? held.front().rows->bytes() : 0;
+
+      if (joins_head && same_place(cursor, head_)) break;
+      if (through >= last || caught_up || TRY(is_outdated())) return {};
+    }
+    for (const Stretch& stretch : held) TRY(hand_over(stretch, head_));
+    return {};
+  }
+
+  // A key that was removed is not asked for any more.
+  Result<bool> is_outdated() {
+    if (scan_.recipients.empty() || scan_.must_yield()) return true;
+    const std::int64_t newest = track_.backfill().newest();
+    if (Clock::now() < next_look_ || std::exchange(newest_, newest) == newest) return false;
+    next_look_ = Clock::now() + kBetweenLooksAtKeys;
+    const lookup::SomeKeys keys = TRY(keys_in(rest()));
+    return keys && (keys->empty() || keys->size() < key_count_);
+  }
+
+  Result<> hand_over(Stretch stretch, const std::optional<Cursor>& fork) {
+    do {
+      Stretch piece = stretch;
+      if (auto& rows = stretch.rows; rows && rows->size() > kRowsPerPayment) {
+        piece.blocks.last = rows->positions[kRowsPerPayment - 1].unit;
+        const std::int64_t count = rows->count_through(Position::end_of(piece.blocks.last));
+        piece.rows = rows->slice(0, count);
+        rows = count < rows->size() ? std::optional(rows->slice(count, rows->size() - count))
+                                    : std::nullopt;
+      }
+      failing_ = piece.blocks;
+      const Payment payment{scan_.owed.with_blocks(piece.blocks), std::move(piece.rows), free_,
+                            fork, began_};
+      const std::scoped_lock lock(scan_.paying);
+      TRY(pay(track_, payment, scan_.recipients, scan_.stop));
+      outcome_.has_paid |= !scan_.recipients.empty();
+      stretch.blocks.first = piece.blocks.last + 1;
+    } while (!stretch.blocks.empty());
+    return {};
+  }
+
+  // A node lacks all blocks up to some height, and keys may begin at a thousand below that.
+  Result<std::int64_t> last_block_lacking(std::int64_t lacking) {
+    for (std::int64_t served = std::min(wanted_.last, head_.final_through.unit) + 1;
+         served - lacking > 1;) {
+      const std::int64_t middle = lacking + ((served - lacking) / 2);
+      const Region later = scan_.owed.with_blocks(Interval{lacking, served - 1});
+      const auto all = TRY(keys_in(later));
+      const auto failing = TRY(keys_in(later.with_blocks(Interval{lacking, lacking})));
+      if (all && failing && all->size() == failing->size()) break;
+      const auto reader = TRY(open({middle, middle}, middle));
+      const auto message = reader->next(scan_.stop);
+      if (!message && !holds_sinks(message.error())) break;
+      (message ? served : lacking) = middle;
+    }
+    return lacking;
+  }
+
+  Result<> give_up(Error error) {
+    if (error.kind == Error::Kind::kRefused) {
+      failing_.last = TRY(last_block_lacking(failing_.first));
+      error.hint = "use an archive node, or a later backfill_from";
+    }
+    const std::string cause =
+        fmt::format("its history cannot be read from block {}: {}{}{}", failing_.first,
+                    Error{.message = error.message, .context = error.context}.describe(),
+                    error.hint.empty() ? "" : "; ", error.hint);
+    const Region failed = scan_.owed.with_blocks(failing_);
+    const Region unread = scan_.owed.with_blocks(Interval{failing_.first, wanted_.last});
+    const auto keys = TRY(keys_in(failed));
+    if (!TRY(track_.backfill().give_up(source_.name, failed, unread, cause, scan_.stop)))
+      outcome_.unreadable = unread;
+    outcome_.has_paid = true;
+    scan_.log.warn("{}: {} failed, since {}", track_.table.table->label(),
+                   !keys               ? "keys have"
+                   : keys->size() == 1 ? "a key has"
+                                       : fmt::format("{} keys have", keys->size()),
+                   cause);
+    return {};
+  }
+
+  Scan& scan_;
+  const Track& track_;
+  const SourceNode& source_;
+  const lookup::Moment began_ = Clock::now();
+  Scan::Outcome outcome_;
+
+  Region free_;
+  Cursor head_;  // Of the foremost recipient.
+  Interval wanted_;
+  std::int64_t next_ = 0;
+  Interval failing_;  // The blocks at hand.
+
+  std::size_t key_count_ = 0;
+  std::int64_t newest_ = track_.backfill().newest();
+  Clock::time_point next_look_;
+};
+
+}  // namespace
+
+Result<Scan::Outcome> Scan::run() { return Scanning(*this).run(); }
+
+}  // namespace penstock::engine

@@ -1,0 +1,97 @@
+#include "lookup/backfill/edits.h"
+
+#include <ranges>
+
+#include <absl/container/flat_hash_map.h>
+#include <fmt/format.h>
+
+#include "base/text/text.h"
+#include "lookup/key_text.h"
+#include "postgres/catalog.h"
+
+namespace penstock::lookup::pg {
+namespace {
+
+using postgres::Connection;
+using postgres::Reply;
+
+std::string asked_from(const Layout& layout) {
+  if (layout.from_column.empty()) return "NULL::bigint";
+  return fmt::format("CASE WHEN t.{0} < 0 THEN 0 WHEN t.{0} > {1} THEN {1} ELSE t.{0} END::bigint",
+                     postgres::quote_name(layout.from_column), Interval::kEndless);
+}
+
+// A condition on `t`.
+std::string is_users_key(const TableSettings& settings) {
+  const Layout& layout = settings.layout;
+  std::string condition = fmt::format("octet_length({}) <= {}", layout.stored_key(), kMaxKeyBytes);
+  if (settings.sources.empty()) return condition;
+  return fmt::format(
+      "{} AND NOT EXISTS (SELECT FROM {} l WHERE l.key = {} AND NOT was_there AND population = ANY "
+      "(ARRAY(SELECT id FROM {} WHERE target = {} AND pipeline = {})))",
+      condition, layout.beside("ledger").quoted(), layout.stored_key(),
+      layout.beside("populations").quoted(), postgres::quote_literal(layout.name.table),
+      postgres::quote_literal(settings.pipeline));
+}
+
+}  // namespace
+
+Result<std::vector<Edit>> look_up_edits(Connection& connection, const Records& records,
+                                        const KeySearch& search, Keys keys, std::stop_token stop) {
+  const Layout& layout = records.settings().layout;
+  std::vector<Edit> edits;
+  for (const Keys some : keys | std::views::chunk(kKeysPerLookup)) {
+    Parameters parameters;
+    const std::string found = search.rows(some, parameters);
+    const Reply rows = TRY(connection.execute(
+        fmt::format("SELECT f.key, min({}) FROM ({}) f JOIN {} ON {} WHERE {} GROUP BY f.key",
+                    asked_from(layout), found, layout.from(), layout.has_exactly("f.stored"),
+                    is_users_key(records.settings())),
+        parameters, stop));
+    absl::flat_hash_map<std::string_view, std::optional<std::int64_t>> present;
+    for (int row = 0; row < rows.size(); ++row)
+      present.emplace(rows.text(row, 0), parse_int64(rows.text(row, 1)));
+    for (const std::string_view key : some) {
+      const bool is_present = present.contains(key);
+      edits.push_back({std::string(key), is_present, is_present ? present.at(key) : std::nullopt});
+    }
+  }
+  return edits;
+}
+
+Result<std::vector<Edit>> find_edits(Connection& connection, const Records& records,
+                                     std::size_t most, std::stop_token stop) {
+  const Layout& layout = records.settings().layout;
+  const Reply rows = TRY(records.execute(
+      connection, R"(
+      SELECT key, listed.key IS NOT NULL, listed.asked_from FROM ({part}) listed
+      FULL JOIN (SELECT key, asked_from FROM {status} WHERE {mine}) known USING (key)
+      WHERE listed.key IS NULL OR known.key IS NULL
+         OR listed.asked_from IS DISTINCT FROM known.asked_from LIMIT $1)",
+      {static_cast<std::int64_t>(most)}, stop,
+      fmt::format("SELECT {} AS key, min({}) AS asked_from FROM {} WHERE {} GROUP BY 1",
+                  KeySearch::normal_form(layout), asked_from(layout), layout.from(),
+                  is_users_key(records.settings()))));
+  std::vector<Edit> edits;
+  edits.reserve(rows.size());
+  for (int row = 0; row < rows.size(); ++row) {
+    edits.push_back(
+        {std::string(rows.text(row, 0)), rows.boolean(row, 1), parse_int64(rows.text(row, 2))});
+  }
+  return edits;
+}
+
+Result<std::string> checksum_of_edits(Connection& connection, const Records& records,
+                                      std::stop_token stop) {
+  const Layout& layout = records.settings().layout;
+  const Reply sums = TRY(connection.execute(
+      fmt::format("SELECT sum(hashtextextended({}, coalesce({}, -1))) FROM {} WHERE {}",
+                  layout.stored_key(), asked_from(layout), layout.from(),
+                  is_users_key(records.settings())),
+      {}, stop));
+  const Reply known = TRY(records.execute(
+      connection, "SELECT count(*), sum(asked_from) FROM {status} WHERE {mine}", {}, stop));
+  return fmt::format("{} {} {}", sums.text(0, 0), known.text(0, 0), known.text(0, 1));
+}
+
+}  // namespace penstock::lookup::pg

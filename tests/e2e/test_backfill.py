@@ -1,0 +1,408 @@
+"""A key that is added to a table with `backfill: true` gets its history, exactly once."""
+
+import json
+
+import psycopg
+import pytest
+from histories import Tracker, tracked
+from pipelines import dataset, sql, table, watchlist
+
+EVER = range(10**9)
+
+
+@pytest.fixture
+def tracker(penstock, database, devnet):
+    """Blocks 537 to 600 are not final."""
+    return Tracker(penstock, database, devnet("--blocks=600", "--transfers-per-block=10"))
+
+
+@pytest.mark.parametrize(
+    "sink",
+    [
+        {},
+        {"parallelism": 3},
+        {"primary_key": "id"},
+        {"primary_key": "id", "on_conflict": "nothing", "parallelism": 2},
+        {"primary_key": "id, direction", "parallelism": 3},
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize(
+    ("source", "cache"), [({}, {}), ({"pushdown": "static"}, {"cache": True})], ids=["pushed", "cached"]
+)
+def test_a_new_wallet_corrects_the_rows_that_it_shares_with_an_old_one(tracker, sink, source, cache):
+    tracker.sinks["out"] |= sink
+    tracker.source |= source
+    tracker.list |= cache
+    old_sender, old_recipient = tracker.partners(last=400)
+    new_sender, new_recipient = tracker.partners(first=590)
+    wallets = {old_recipient, new_recipient}
+    tracker.add(*wallets)
+    run = tracker.follow()
+    tracker.wait_for(*wallets)
+    tracker.check(wallets)
+
+    tracker.node.mine(5)
+    tracker.add(*{old_sender, new_sender} - wallets)
+    wallets |= {old_sender, new_sender}
+    tracker.wait_for(*wallets)
+    tracker.check(wallets)
+
+    # It reaches below the pipeline's first block, and so takes rows of history.
+    tracker.fork(30)
+    tracker.catch_up(run)
+    expected = sorted(each.id for each, _ in tracked(tracker.all_transfers(), wallets))
+    stored = "SELECT id FROM transfers ORDER BY id COLLATE \"C\""
+    run.wait_until(lambda: [id for (id,) in tracker.database.rows(stored)] == expected)
+    tracker.check(wallets)
+
+
+@pytest.mark.parametrize("key", [{}, {"primary_key": "id", "on_conflict": "nothing"}], ids=str)
+def test_a_correction_keeps_the_users_own_columns(tracker, database, key):
+    tracker.sinks["out"] |= key
+    pairs = [tracker.partners(last=400), tracker.partners(first=590)]
+    recipients = {recipient for _, recipient in pairs}
+    tracker.add(*recipients)
+    run = tracker.follow()
+    tracker.wait_for(*recipients)
+    database.execute("ALTER TABLE transfers ADD credited boolean; UPDATE transfers SET credited = true")
+    credited = database.value("SELECT count(*) FROM transfers")
+
+    wallets = {wallet for pair in pairs for wallet in pair}
+    tracker.add(*wallets - recipients)
+    tracker.wait_for(*wallets)
+    tracker.check(wallets)
+    assert database.value("SELECT count(credited) FROM transfers") == credited
+    tracker.node.mine()
+    tracker.catch_up(run)
+
+
+def test_equal_rows_without_an_id_are_corrected_one_for_one(tracker, database):
+    tracker.source["start_at"] = 0
+    tracker.query = """
+        SELECT 'x' AS id, recipient, dynamic_table_check('list', sender) AS is_internal FROM chain
+        WHERE dynamic_table_check('list', recipient)"""
+    wallets = tracker.busiest(30)
+    tracker.add(*wallets[:15])
+    run = tracker.follow()
+    tracker.wait_for(*wallets[:15])
+    tracker.add(*wallets[15:])
+    tracker.wait_for(*wallets)
+    for depth in (0, 40):
+        if depth:
+            tracker.fork(depth)
+            tracker.catch_up(run)
+        expected = [
+            (each.recipient, each.sender in wallets)
+            for each in tracker.all_transfers()
+            if each.recipient in wallets
+        ]
+        assert sorted(database.rows("SELECT recipient, is_internal FROM transfers")) == sorted(expected)
+
+
+@pytest.mark.parametrize(
+    ("key", "rule"),
+    [
+        ("slot", {"block_number": ">="}),
+        ("slot", {"block_number": ">"}),
+        ("slot", {"block_number": "<"}),
+        ("slot", {"place": ">"}),
+        ("slot, block_number", {}),
+    ],
+    ids=str,
+)
+def test_an_old_row_never_overwrites_a_newer_one(tracker, database, key, rule):
+    tracker.query = f"""
+        SELECT right(address, 1) AS slot, block_number * 100000 + log_index AS place, *
+        FROM ({tracker.query})"""
+    tracker.sinks["out"] |= {"primary_key": key, "parallelism": 2} | ({"update_where": rule} if rule else {})
+    wallets = tracker.busiest(400)
+    run = tracker.follow()
+
+    def check(known):
+        stored = {}
+        for each, way in tracked(tracker.all_transfers(), set(known)):
+            slot = (each.address[-1], None if rule else each.block_number)
+            held = stored.setdefault(slot, (each, way))[0]
+            if rule.get("block_number") != "<" and (
+                rule.get("block_number") != ">" or each.block_number > held.block_number
+            ):
+                stored[slot] = (each, way)
+        expected = sorted((each.id, way) for each, way in stored.values())
+        assert sorted(database.rows("SELECT id, direction FROM transfers")) == expected
+
+    for count in (100, 200, 400):
+        tracker.add(*(wallet for wallet in wallets[:count] if wallet not in tracker.states()))
+        tracker.wait_for(*wallets[:count])
+        check(wallets[:count])
+        tracker.node.mine(20)
+        tracker.catch_up(run)
+    # What the orphans had overwritten, or kept out, comes back.
+    for blocks in (21, 3, 3, 3, 3):
+        head = tracker.node.revert(blocks)
+        run.wait_until(lambda head=head: database.position("test", "chain") == head)
+        check(wallets)
+
+
+def test_removing_keeps_rows_and_adding_again_fills_the_gap(tracker):
+    stays, goes = tracker.busiest(2)
+    tracker.add(stays, goes)
+    run = tracker.follow()
+    tracker.wait_for(stays, goes)
+    tracker.database.execute("DELETE FROM streamling.watched WHERE value = %s", goes)
+    tracker.node.mine(900)
+    tracker.catch_up(run)
+    tracker.check({stays: EVER, goes: range(601)})
+    assert tracker.states() == {stays: "done"}
+
+    tracker.add(goes.upper().replace("0X", " 0x"))
+    tracker.wait_for(goes)
+    tracker.check({stays, goes})
+
+
+def test_a_keys_own_first_block_counts_and_can_be_lowered(tracker, database):
+    tracker.list |= {"backfill_from": 200, "backfill_from_column": "from_block"}
+    usual, late = tracker.busiest(2)
+    tracker.add(usual)
+    tracker.add(late, from_block=450)
+    run = tracker.follow()
+    tracker.wait_for(usual, late)
+    tracker.check({usual: EVER[200:], late: EVER[450:]})
+
+    database.execute("UPDATE streamling.watched SET from_block = 30 WHERE value = %s", late)
+    status = """SELECT pipeline, target, state, from_block, to_block, done_through, error
+                FROM streamling._penstock_backfills WHERE key = %s"""
+    run.wait_until(lambda: database.rows(status, late) == [("test", "watched", "done", 30, 600, 600, None)])
+    tracker.check({usual: EVER[200:], late: EVER[30:]})
+
+    run.terminate()
+    tracker.list["backfill_from"] = 100
+    tracker.follow()
+    tracker.wait_for(usual, late)
+    tracker.check({usual: EVER[100:], late: EVER[30:]})
+
+
+def test_history_begins_by_default_where_the_source_first_started(tracker):
+    del tracker.list["backfill_from"]
+    [wallet] = tracker.busiest(1)
+    run = tracker.follow()
+    tracker.node.mine(600)
+    tracker.catch_up(run)
+    run.terminate()
+    tracker.add(wallet)
+    tracker.node.mine(100)
+    tracker.follow()
+    tracker.wait_for(wallet)
+    tracker.check({wallet: EVER[601:]})
+
+
+@pytest.mark.parametrize("key", [{}, {"primary_key": "id"}], ids=str)
+def test_backfill_can_be_turned_on_for_a_table_that_has_rows(tracker, key):
+    tracker.sinks["out"] |= key
+    wallets = tracker.busiest(60)
+    settings, tracker.list = tracker.list, {}
+    run = tracker.follow()
+    for some in (wallets[:20], wallets[20:40]):
+        tracker.add(*some)
+        tracker.node.mine(50)
+        tracker.catch_up(run)
+    run.terminate()
+
+    tracker.list = settings
+    tracker.add(*wallets[40:])
+    run = tracker.follow()
+    tracker.wait_for(*wallets)
+    tracker.check(set(wallets))
+    tracker.fork(40)
+    tracker.catch_up(run)
+    tracker.check(set(wallets))
+
+
+def test_a_new_or_emptied_table_gets_all_history_too(tracker, database):
+    wallets = set(tracker.busiest(5))
+    tracker.add(*wallets)
+    run = tracker.follow()
+    tracker.wait_for(*wallets)
+    run.terminate()
+    database.execute("TRUNCATE transfers")
+    tracker.sinks["late"] = table("late", "kept", parallelism=2)
+    run = tracker.follow()
+    count = len(tracked(tracker.all_transfers(), wallets))
+    both = "SELECT (SELECT count(*) FROM transfers), (SELECT count(*) FROM late)"
+    run.wait_until(lambda: database.rows(both) == [(count, count)])
+    tracker.check(wallets)
+    tracker.check(wallets, "late")
+
+
+def test_a_job_ends_once_its_keys_have_their_history(tracker):
+    tracker.source = {"start_at": 500}
+    wallets = tracker.busiest(4)
+    for count in (2, 4):
+        tracker.add(*wallets[count - 2 : count])
+        tracker.run_job(*tracker.nodes())
+        tracker.check(set(wallets[:count]))
+        assert set(tracker.states().values()) == {"done"}
+
+
+def test_only_a_webhook_that_asks_gets_history(tracker, hooks):
+    tracker.sinks |= {
+        "alerts": hooks.sink("alerts") | {"from": "kept"},
+        "archive": hooks.sink("archive", backfill=True) | {"from": "kept"},
+    }
+    sender, recipient = tracker.partners()
+    run = tracker.follow()
+    for wallet in (recipient, sender):
+        tracker.add(wallet)
+        tracker.wait_for(wallet)
+    past = tracked(tracker.all_transfers(), {sender, recipient})
+    assert sorted(hooks.ids("archive")) == sorted(each.id for each, _ in past)
+    shared = [each.id for each, _ in past if (each.sender, each.recipient) == (sender, recipient)]
+    assert sorted(hooks.ids("archive", "u")) == sorted(shared)
+    assert hooks.ids("alerts") == []
+
+    # A block that follows the INSERT alerts at once.
+    more = set(tracker.busiest(300)) - {sender, recipient}
+    tracker.add(*more)
+    tracker.node.mine(5)
+    new = [each.id for each, _ in tracked(tracker.node.transfers(601, 605), more | {sender, recipient})]
+    run.wait_until(lambda: hooks.ids("alerts") == new)
+
+
+def test_keys_that_the_pipeline_finds_count_from_where_they_were_found(tracker):
+    tracker.source["start_at"] = 0
+    tracker.list["sql"] = "SELECT recipient FROM chain WHERE block_number = 300"
+    found = {each.recipient: EVER[300:] for each in tracker.node.transfers(300, 300)}
+    mine = next(each for each in tracker.busiest(20) if each not in found)
+    run = tracker.follow()
+    tracker.catch_up(run)
+    tracker.add(mine)
+    tracker.wait_for(mine)
+    assert tracker.states() == {mine: "done"}
+    tracker.check(found | {mine: EVER})
+
+    # Pinning makes it the user's.
+    pinned = min(found)
+    assert tracker.penstock("table", "add", tracker.file, "list", pinned, "--wait").returncode == 0
+    tracker.check(found | {mine: EVER, pinned: EVER})
+
+
+def test_two_tables_each_have_their_history(tracker, database):
+    tracker.transforms["tokens"] = watchlist(backend_entity_name="tokens", **tracker.list)
+    tracker.query = f"SELECT * FROM ({tracker.query}) WHERE dynamic_table_check('tokens', address)"
+    wallets = tracker.busiest(100)
+    tokens = sorted({each.address for each in tracker.all_transfers()})[:100]
+    tracker.follow()
+    for some in (slice(0, 50), slice(50, 100)):
+        tracker.add(*wallets[some])
+        database.execute("INSERT INTO streamling.tokens SELECT unnest(%s::text[])", tokens[some])
+        tracker.wait_for(*wallets[some], *tokens[some])
+    expected = [(t.id, way) for t, way in tracked(tracker.all_transfers(), set(wallets)) if t.address in tokens]
+    assert sorted(database.rows("SELECT id, direction FROM transfers")) == sorted(expected)
+
+
+def test_done_is_announced_after_the_rows_and_can_be_awaited(tracker, database):
+    [wallet] = tracker.busiest(1)
+    tracker.follow()
+    with psycopg.connect(database.url, autocommit=True) as listener:
+        listener.execute("LISTEN penstock_backfill")
+        waiting = tracker.penstock.start("table", "add", tracker.file, "list", wallet, "--wait")
+        [notice] = listener.notifies(timeout=60, stop_after=1)
+    tracker.check({wallet})
+    assert json.loads(notice.payload) == {
+        "pipeline": "test", "target": "watched", "key": wallet, "state": "done"}
+    assert waiting.wait() == 0
+    assert "the history of 1 key is done" in waiting.stdout
+
+
+@pytest.mark.parametrize("habit", ["pruned=1500", "pruned-bodies=1500"])
+def test_a_node_without_the_old_blocks_fails_only_the_keys_that_need_them(penstock, database, devnet, habit):
+    tracker = Tracker(penstock, database, devnet("--blocks=3000", "--transfers-per-block=5"))
+    tracker.node.set_habits(habit)
+    tracker.list["backfill_from_column"] = "from_block"
+    early, earlier, late = tracker.busiest(3)
+    for wallet, first in ((early, 900), (earlier, 5), (late, 2000)):
+        tracker.add(wallet, from_block=first)
+    run = tracker.follow()
+    tracker.wait_for(early, earlier, state="failed")
+    tracker.wait_for(late)
+    error = database.value("SELECT error FROM streamling._penstock_backfills WHERE key = %s", early)
+    assert "archive node" in error
+    tracker.node.mine(200)
+    tracker.catch_up(run)
+    query = "SELECT count(*) FROM transfers WHERE block_number > 3000"
+    assert database.value(query) == len(tracked(tracker.node.transfers(3001, 3200), {early, earlier, late}))
+
+    tracker.node.set_habits()
+    assert penstock("table", "add", tracker.file, "list", early, earlier, "--wait").returncode == 0
+    tracker.check({early: EVER[900:], earlier: EVER[5:], late: EVER[2000:]})
+
+
+def test_the_wallet_tracker_of_turbo_equals_a_fresh_run(tracker, shared, database):
+    tracker.penstock.secrets["MY_POSTGRES"] = database.url
+    text = (shared / "spec/pipelines/wallet-tracker.yaml").read_text()
+    anchor = "    backend_entity_name: user_wallets\n"
+    tracker.file.write_text(text.replace(anchor, anchor + "    backfill: true\n    backfill_from: 0\n"))
+    tracker.run = tracker.penstock.start_pipeline(tracker.file)
+    wallets = tracker.busiest(200)
+    for some in (wallets[:100], wallets[100:]):
+        tracker.node.mine(10)
+        database.execute("INSERT INTO streamling.user_wallets SELECT unnest(%s::text[])", some)
+        tracker.wait_for(*some)
+
+    fresh = text.replace("start_at: latest", "start_at: earliest").replace("wallet_activity", "fresh")
+    tracker.file.write_text(fresh.replace("name: wallet-tracker", "name: fresh\njob: true"))
+    assert tracker.penstock("run", tracker.file).returncode == 0
+    rows = [database.rows(f"SELECT t::text FROM {name} t ORDER BY 1") for name in ("wallet_activity", "fresh")]
+    assert rows[0] == rows[1] != []
+
+
+CHECK = "dynamic_table_check('list', recipient)"
+
+
+@pytest.mark.parametrize(
+    ("query", "sink", "expected"),
+    [
+        (f"SELECT * FROM chain WHERE NOT {CHECK}", {}, "negated"),
+        (f"SELECT *, now() AS seen FROM chain WHERE {CHECK}", {}, "now() is volatile"),
+        (f"SELECT * FROM chain WHERE {CHECK}", {"primary_key": "recipient"}, "update_where: {block_number: '>='}"),
+        (f"SELECT * FROM chain WHERE {CHECK}", {"primary_key": "recipient", "on_conflict": "nothing"},
+         "update_where: {block_number: '<'}"),
+        (f"SELECT * FROM chain WHERE {CHECK}", {"primary_key": "recipient", "update_where": {"amount": ">"}},
+         "update_where: {block_number: '>='}"),
+        (f"SELECT id, recipient FROM chain WHERE {CHECK}", {"primary_key": "recipient"}, "select block_number too"),
+        (f"SELECT *, {CHECK} AS mine FROM chain", {"primary_key": "mine"}, "depends on a check"),
+    ],
+)
+def test_what_cannot_be_exact_is_refused(tracker, query, sink, expected):
+    tracker.query = query
+    tracker.sinks["out"] |= sink
+    result = tracker.penstock("validate", "--offline", tracker.write(*tracker.nodes()))
+    assert result.returncode == 2
+    assert expected in result.stderr
+
+
+def test_a_source_that_has_no_blocks_is_refused(tracker):
+    (tracker.penstock.home / "rows.csv").write_text("id,recipient\n1,a\n")
+    sources = {"chain": {"type": "file", "path": "rows.csv", "format": "csv"}}
+    transforms = {"list": watchlist(**tracker.list), "kept": sql(f"SELECT * FROM chain WHERE {CHECK}")}
+    result = tracker.penstock("validate", tracker.write(tracker.sinks, transforms, sources))
+    assert result.returncode == 2
+    assert "cannot be read again" in result.stderr
+
+
+def test_a_block_number_is_refused_for_two_chains(tracker):
+    tracker.list["backfill_from"] = 5
+    tracker.query = f"SELECT * FROM (SELECT * FROM chain UNION ALL SELECT * FROM other) WHERE {CHECK}"
+    sinks, transforms, sources = tracker.nodes()
+    file = tracker.write(sinks, transforms, sources | {"other": dataset("base.erc20_transfers")})
+    assert "suits only one" in tracker.penstock("validate", "--offline", file).stderr
+
+
+def test_rows_that_nothing_identifies_are_not_doubled_by_turning_backfill_on(tracker):
+    tracker.source = {"start_at": 500}
+    tracker.query = f"SELECT 'x' AS id, amount FROM chain WHERE {CHECK}"
+    settings, tracker.list = tracker.list, {}
+    tracker.add(*tracker.busiest(9))
+    tracker.run_job(*tracker.nodes())
+    tracker.list = settings
+    assert "TRUNCATE" in tracker.refusal(*tracker.nodes())
