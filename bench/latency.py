@@ -8,6 +8,7 @@ import psycopg
 
 from bench.measure import Figure, Options, Outcome
 from bench.rig import CHAIN, TRANSFERS_PER_BLOCK, Rig, sink
+from devtools.node import Devnet
 from devtools.penstock import Penstock
 from devtools.postgres import LocalPostgres
 from devtools.waiting import PATIENCE_SECONDS
@@ -21,9 +22,29 @@ ANNOUNCE = """
         FOR EACH ROW EXECUTE FUNCTION announce()"""
 
 
+def block_delays(rig: Rig, chain: Devnet, blocks: int) -> list[float]:
+    """Mines one block at a time for a pipeline that is at the head. In milliseconds."""
+    dice, delays = random.Random(1), []
+    rig.database.execute(ANNOUNCE)
+    with psycopg.connect(rig.database.url, autocommit=True) as listener:
+        listener.execute("LISTEN block")
+        for _ in range(blocks):
+            time.sleep(dice.uniform(0, POLL_INTERVAL_MS / 1000))  # Any moment between two polls.
+            start = time.perf_counter()
+            block = chain.mine()
+            news = listener.notifies(timeout=PATIENCE_SECONDS)
+            next(each for each in news if int(each.payload) == block)
+            delays.append((time.perf_counter() - start) * 1000)
+            news.close()
+    return delays
+
+
+def p99_of(delays: list[float]) -> float:
+    return statistics.quantiles(delays, n=100, method="inclusive")[98]
+
+
 def measure(options: Options) -> Outcome:
-    blocks, dice = options.scaled(100, 2) * options.runs, random.Random(1)
-    delays = []
+    blocks = options.scaled(100, 2) * options.runs
     with LocalPostgres() as server, Penstock() as penstock:
         rig = Rig(penstock, server.url)
         chain = rig.start_chain(100 * TRANSFERS_PER_BLOCK)
@@ -31,23 +52,11 @@ def measure(options: Options) -> Outcome:
             rig.write({"archive": sink(primary_key="id")}, CHAIN, job=False)
         )
         rig.database.wait_for_block(chain.head(), run, "bench", "rows", "timed")
-        rig.database.execute(ANNOUNCE)
-        with psycopg.connect(server.url, autocommit=True) as listener:
-            listener.execute("LISTEN block")
-            for _ in range(blocks):
-                time.sleep(
-                    dice.uniform(0, POLL_INTERVAL_MS / 1000)
-                )  # Any moment between two polls.
-                start = time.perf_counter()
-                block = chain.mine()
-                news = listener.notifies(timeout=PATIENCE_SECONDS)
-                next(each for each in news if int(each.payload) == block)
-                delays.append((time.perf_counter() - start) * 1000)
-                news.close()
+        delays = block_delays(rig, chain, blocks)
         if rig.database.transfers("timed.transfers") != chain.transfers(0, chain.head()):
             raise RuntimeError("the table differs from the chain's transfers")
 
-    p99 = statistics.quantiles(delays, n=100, method="inclusive")[98]
+    p99 = p99_of(delays)
     basis = (
         f"{blocks} blocks; median {statistics.median(delays):.0f} ms, slowest {max(delays):.0f} ms"
     )

@@ -4,7 +4,8 @@
 #   export PENSTOCK_SECRET_DATABASE=postgresql://user:password@localhost/mydb
 #   penstock run examples/wallet-tracker.yaml
 #
-# The watchlist is an ordinary table. Edit it while the pipeline runs:
+# The watchlist is an ordinary table. Edit it while the pipeline runs, and a new wallet's earlier
+# transfers arrive too:
 #
 #   INSERT INTO streamling.watched_wallets (value) VALUES ('0x...');
 #   DELETE FROM streamling.watched_wallets WHERE value ILIKE '0x...';
@@ -23,6 +24,8 @@ transforms:
     backend_type: Postgres
     backend_entity_name: watched_wallets
     secret_name: DATABASE
+    backfill: true
+    backfill_from: earliest
 
   watched_transfers:
     type: sql

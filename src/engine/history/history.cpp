@@ -18,11 +18,10 @@ namespace {
 
 constexpr std::chrono::milliseconds kBetweenSweeps{250};
 constexpr std::chrono::milliseconds kBetweenReports{100};
-constexpr int kPauseAfterSweep = 9;  // Times what it took, if it found nothing.
 
 // The live stream holds the sinks that a broken table concerns, and these wait for the repair.
-Result<> until_mended(const TableNode& table, const Log& log, std::stop_token stop,
-                      const std::function<Result<>()>& attempt) {
+template <class Attempt>
+auto until_mended(const TableNode& table, const Log& log, std::stop_token stop, Attempt attempt) {
   return retry("the history of " + table.table->label(), log, stop, [&] {
     auto done = attempt();
     if (!done && holds_sinks(done.error())) done.error().retry = Retry::kBackoff;
@@ -92,20 +91,10 @@ class History {
   };
 
   Result<> keep_sweeping(Table& table, std::stop_token stop) const {
-    using Clock = std::chrono::steady_clock;
-    lookup::Backfill& backfill = *table.node.table->backfill();
     for (;;) {
-      Clock::duration took{};
-      const std::int64_t newest = backfill.newest();
-      TRY(until_mended(table.node, log_, stop, [&] {
-        const auto began = Clock::now();
-        auto swept = backfill.sweep(stop);
-        took = Clock::now() - began;
-        return swept;
-      }));
+      const auto pause = TRY(until_mended(
+          table.node, log_, stop, [&] { return table.node.table->backfill()->sweep(stop); }));
       table.is_swept = true;
-      const auto pause = std::chrono::ceil<std::chrono::milliseconds>(
-          backfill.newest() == newest ? kPauseAfterSweep * took : Clock::duration());
       if (!sleep_for(std::max(pause, kBetweenSweeps), stop)) return {};
     }
   }

@@ -21,7 +21,7 @@ constexpr int kAttemptsAtLateLogs = 12;
 LogFetcher::LogFetcher(RpcClient& node, const LogTable& table, const Keccak& keccak)
     : node_(&node),
       table_(&table),
-      sizer_(node.endpoint(), table.filters),
+      sizer_(node.endpoint(), table.filters, node.priority()),
       whole_(node, keccak),
       sampler_(node, sizer_.query(), whole_, keccak),
       ranges_(node, sizer_, sampler_,

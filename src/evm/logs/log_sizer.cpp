@@ -24,12 +24,13 @@ std::size_t fewer_values(const Fault& fault, std::size_t refused) {
 
 }  // namespace
 
-LogSizer::LogSizer(Endpoint& endpoint, std::span<const LogFilter> filters)
+LogSizer::LogSizer(Endpoint& endpoint, std::span<const LogFilter> filters, Priority priority)
     : endpoint_(&endpoint),
       filters_(filters),
       query_(filters, endpoint.facts().logs.max_filter_values),
       likeness_(query_.likeness()),
-      range_(endpoint.facts().logs.sizer_for(likeness_)) {}
+      range_(endpoint.facts().logs.sizer_for(likeness_).for_sparse_logs(priority ==
+                                                                        Priority::kBackground)) {}
 
 void LogSizer::share_range() {
   endpoint_->learn([&](Endpoint::Facts& facts) { facts.logs.keep_sizer(likeness_, range_); });

@@ -15,8 +15,9 @@ namespace penstock::evm {
 // has taught earlier readers, and passes on what it learns.
 class LogSizer {
  public:
-  // Both arguments must outlive the sizer.
-  LogSizer(Endpoint& endpoint, std::span<const LogFilter> filters);
+  // The first two must outlive the sizer.
+  LogSizer(Endpoint& endpoint, std::span<const LogFilter> filters,
+           Priority priority = Priority::kLive);
 
   const LogQuery& query() const { return query_; }
   std::int64_t blocks() const { return range_.blocks(); }

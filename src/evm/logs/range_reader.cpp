@@ -151,7 +151,9 @@ Result<RangeReader::Outcome> RangeReader::examine(const Request& request, Reply 
   // The next ranges are on their way while this one is audited, since nearly all pass.
   if (!claim.tallies.empty()) {
     sizer_->accepted(blocks.size(), most_logs, reply.bytes);
-    window_ = std::min(window_ + 1, node_->endpoint().load().requests);
+    // While ranges still multiply, asking ahead only adds requests.
+    if (node_->priority() == Priority::kLive || sizer_->blocks() < 4 * blocks.size())
+      window_ = std::min(window_ + 1, node_->endpoint().load().requests);
   }
   node_->endpoint().learn([&](Endpoint::Facts& facts) { facts.record.earn(cost_of(reply)); });
   first_unread_ = blocks.last + 1;

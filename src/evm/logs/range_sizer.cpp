@@ -6,11 +6,14 @@ namespace penstock::evm {
 namespace {
 
 constexpr std::int64_t kMaxGrowth = 8;
+constexpr std::int64_t kMaxSparseGrowth = 64;
+constexpr std::int64_t kFirstSparseBlocks = 512;
 constexpr int kMaxPatience = 64;
 constexpr int kBoldPatience = 2;
 
 std::int64_t blocks_to_reach(std::int64_t target, std::int64_t blocks, std::size_t seen) {
-  return seen == 0 ? RangeSizer::kMaxBlocks : blocks * target / static_cast<std::int64_t>(seen);
+  return seen == 0 ? RangeSizer::kMaxSparseBlocks
+                   : blocks * target / static_cast<std::int64_t>(seen);
 }
 
 }  // namespace
@@ -18,6 +21,13 @@ std::int64_t blocks_to_reach(std::int64_t target, std::int64_t blocks, std::size
 RangeSizer RangeSizer::restarted() const {
   RangeSizer sizer = *this;
   sizer.blocks_ = std::min(kFirstBlocks, ceiling_);
+  return sizer;
+}
+
+RangeSizer RangeSizer::for_sparse_logs(bool are_sparse) const {
+  RangeSizer sizer = *this;
+  sizer.is_sparse_ = are_sparse;
+  if (are_sparse && blocks_ == kFirstBlocks) sizer.blocks_ = std::min(kFirstSparseBlocks, ceiling_);
   return sizer;
 }
 
@@ -30,13 +40,15 @@ void RangeSizer::accepted(std::int64_t blocks, std::size_t logs, std::size_t byt
     // Small steps close in on a fixed limit; once several have passed, there seems to be none.
     const std::int64_t step = patience_ > kBoldPatience ? 1 + (ceiling_ / 4) : ceiling_;
     proven_ceiling_ = ceiling_;
-    ceiling_ = std::min(ceiling_ + step, kMaxBlocks);
+    ceiling_ = std::min(ceiling_ + step, kMaxSparseBlocks);
     patience_ = std::max(patience_ / 2, 1);
     successes_ = 0;
   }
-  blocks_ = std::max<std::int64_t>(1, std::min({blocks_to_reach(kTargetLogs, blocks, logs),
-                                                blocks_to_reach(kTargetBytes, blocks, bytes),
-                                                std::max(blocks_, blocks * kMaxGrowth), ceiling_}));
+  const std::int64_t growth = is_sparse_ ? kMaxSparseGrowth : kMaxGrowth;
+  blocks_ = std::max<std::int64_t>(
+      1, std::min({blocks_to_reach(kTargetLogs, blocks, logs),
+                   blocks_to_reach(kTargetBytes, blocks, bytes), std::max(blocks_, blocks * growth),
+                   ceiling_, is_sparse_ ? kMaxSparseBlocks : kMaxBlocks}));
 }
 
 void RangeSizer::failed(std::int64_t blocks, std::optional<std::int64_t> suggested) {

@@ -11,12 +11,17 @@ namespace penstock::evm {
 class RangeSizer {
  public:
   static constexpr std::int64_t kMaxBlocks = 2'000'000;
+  static constexpr std::int64_t kMaxSparseBlocks = 8'000'000;
   static constexpr std::int64_t kTargetLogs = 9'000;  // Many providers refuse above 10,000.
   static constexpr std::int64_t kTargetBytes = std::int64_t{8} << 20U;
 
   std::int64_t blocks() const { return blocks_; }
   // For other filters: the same ceiling, but no opinion on density.
   RangeSizer restarted() const;
+
+  // For the history of a few keys, which is sparse as a rule: begins wider, and widens faster and
+  // further.
+  RangeSizer for_sparse_logs(bool are_sparse) const;
 
   // `logs` counts the fullest call's, since limits on results apply to each call.
   void accepted(std::int64_t blocks, std::size_t logs, std::size_t bytes);
@@ -32,9 +37,10 @@ class RangeSizer {
   static constexpr std::int64_t kFirstBlocks = 32;
 
   std::int64_t blocks_ = kFirstBlocks;
+  bool is_sparse_ = false;
   // A refusal may be due to a fixed limit or to a passing cause, so the ceiling is raised after
   // `patience_` successes at it. Each refusal makes those probes rarer.
-  std::int64_t ceiling_ = kMaxBlocks;
+  std::int64_t ceiling_ = kMaxSparseBlocks;
   std::int64_t proven_ceiling_ = 0;  // What it was raised from.
   int patience_ = 1;
   int successes_ = 0;

@@ -166,6 +166,11 @@ Result<> RpcClient::send_more(Exchange& exchange) {
   return {};
 }
 
+Throttle& RpcClient::throttle() const {
+  Upstream& upstream = endpoint_->upstream();
+  return priority_ == Priority::kLive ? upstream.throttle : upstream.background_throttle;
+}
+
 Result<std::shared_ptr<void>> RpcClient::wait_for_permit(std::size_t calls) {
   using Clock = SpareRate::Clock;
   Upstream& upstream = endpoint_->upstream();
@@ -178,9 +183,9 @@ Result<std::shared_ptr<void>> RpcClient::wait_for_permit(std::size_t calls) {
   std::shared_ptr<void> permit;
   do {  // Another request may meet a limit while this one waits for the budget.
     permit.reset();
-    TRY(upstream.throttle.wait_for_turn(stop_));
+    TRY(throttle().wait_for_turn(stop_));
     permit = TRY(upstream.budget->admit(calls, stop_, priority_));
-  } while (upstream.throttle.is_paused());
+  } while (throttle().is_paused());
   upstream.spare_rate.sent(priority_, calls, Clock::now());
   return permit;
 }
@@ -270,16 +275,23 @@ Result<> RpcClient::learn_from(const Exchange& exchange, const Exchange::Part& p
     endpoint_->lighten_batches(std::max(half, kSmallBatch));
   }
 
-  Throttle& throttle = endpoint_->upstream().throttle;
-  if (some_served) throttle.passed(/*wholly=*/!is_limited);
+  Upstream& upstream = endpoint_->upstream();
+  if (some_served) {
+    if (priority_ == Priority::kLive) upstream.throttle.passed(/*wholly=*/!is_limited);
+    upstream.background_throttle.passed(/*wholly=*/!is_limited);
+  }
   if (is_limited) endpoint_->lighten_requests();
   for (const auto& answer : answers) {
     if (is_fault(answer, Kind::kDenied)) return error_for(answer, method);
-    if (is_fault(answer, Kind::kRateLimited) &&
-        throttle.limited(part.sent_at, std::get<Fault>(answer).retry_after,
-                         error_for(answer, method).error().message)) {
-      endpoint_->upstream().spare_rate.limited(SpareRate::Clock::now());
-    }
+    if (!is_fault(answer, Kind::kRateLimited)) continue;
+    const auto slow_down = [&](Throttle& slowed) {
+      return slowed.limited(part.sent_at, std::get<Fault>(answer).retry_after,
+                            error_for(answer, method).error().message);
+    };
+    if (priority_ == Priority::kLive) slow_down(upstream.throttle);
+    upstream.spare_rate.refused(priority_, SpareRate::Clock::now());
+    if (slow_down(upstream.background_throttle))
+      upstream.spare_rate.limited(SpareRate::Clock::now());
   }
   return {};
 }

@@ -99,6 +99,7 @@ class RpcClient {
 
  private:
   Result<> send_more(Exchange& exchange);
+  Throttle& throttle() const;
   Result<std::shared_ptr<void>> wait_for_permit(std::size_t calls);
   // The answers to one request; a failure of the whole request is repeated for each of its calls.
   Result<std::vector<Answer>> receive(const Exchange::Part& part, Results results, Reply& reply);

@@ -11,10 +11,11 @@ using Seconds = std::chrono::duration<double>;
 constexpr std::chrono::seconds kLiveRateSpan{4};
 // The rest is for the burst of calls that a new block brings.
 constexpr double kUsableShare = 0.7;
+constexpr double kLeastLimit = 10;
 constexpr double kLeastSpareRate = 1;
 constexpr double kRequestsPerSecond = 4;
 // A limit that was learnt may have been a passing one.
-constexpr Seconds kLearntLimitDoublesIn{120};
+constexpr Seconds kLearntLimitDoublesIn{30};
 
 }  // namespace
 
@@ -40,7 +41,12 @@ SpareRate::Clock::time_point SpareRate::book(std::size_t calls, Clock::time_poin
 void SpareRate::sent(Priority priority, std::size_t calls, Clock::time_point now) {
   const std::scoped_lock lock(mutex_);
   while (!recent_.empty() && now - recent_.front().at > kLiveRateSpan) recent_.pop_front();
-  recent_.push_back({now, priority, calls});
+  recent_.push_back({now, priority, static_cast<std::int64_t>(calls)});
+}
+
+void SpareRate::refused(Priority priority, Clock::time_point now) {
+  const std::scoped_lock lock(mutex_);
+  recent_.push_back({now, priority, -1});
 }
 
 void SpareRate::limited(Clock::time_point now) {
@@ -48,23 +54,23 @@ void SpareRate::limited(Clock::time_point now) {
   const std::scoped_lock lock(mutex_);
   // Those of one spell met the same limit, and one that live requests meet alone is their own.
   if ((learnt_ && now - learnt_at_ < 2 * kSecond) ||
-      calls_within(kLiveRateSpan, now, Priority::kBackground) == 0) {
+      !std::ranges::contains(recent_, Priority::kBackground, &Request::priority)) {
     return;
   }
-  // The calls of the last second include the refused ones, and any burst that the node allows.
-  const double tried = calls_within(kSecond, now, std::nullopt);
-  learnt_ = std::max(kUsableShare * std::min(tried, limit_at(now).value_or(tried)), 1.0);
+  // What passed in the last second may include a burst, or parts of two of the node's seconds.
+  const double passed = calls_within(kSecond, now, std::nullopt);
+  learnt_ = std::max(kUsableShare * std::min(passed, limit_at(now).value_or(passed)), kLeastLimit);
   learnt_at_ = now;
 }
 
 double SpareRate::calls_within(Clock::duration span, Clock::time_point now,
                                std::optional<Priority> only) const {
-  std::size_t calls = 0;
+  std::int64_t calls = 0;
   for (const Request& request : recent_) {
     if (now - request.at <= span && request.priority == only.value_or(request.priority))
       calls += request.calls;
   }
-  return static_cast<double>(calls);
+  return static_cast<double>(std::max<std::int64_t>(calls, 0));
 }
 
 std::optional<double> SpareRate::limit_at(Clock::time_point now) const {

@@ -25,6 +25,7 @@ class SpareRate {
   Clock::time_point book(std::size_t calls, Clock::time_point now);
 
   void sent(Priority priority, std::size_t calls, Clock::time_point now);
+  void refused(Priority priority, Clock::time_point now);  // One call of those.
   // The node has refused for long enough to delay a block.
   void limited(Clock::time_point now);
 
@@ -32,7 +33,7 @@ class SpareRate {
   struct Request {
     Clock::time_point at;
     Priority priority;
-    std::size_t calls;
+    std::int64_t calls;  // Negative for refusals.
   };
 
   double calls_within(Clock::duration span, Clock::time_point now,

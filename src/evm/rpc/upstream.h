@@ -18,12 +18,14 @@ struct Upstream {
         budget(std::move(chain_budget)),
         log(std::move(chain_log)),
         throttle(log),
+        background_throttle(Log()),
         spare_rate(budget->rate()) {}
 
   const http::Request request;  // All but the body.
   const std::shared_ptr<RequestBudget> budget;
   const Log log;
   Throttle throttle;
+  Throttle background_throttle;  // So that its refusals never pause live requests.
   SpareRate spare_rate;
   HeadWatch heads;
   std::atomic<std::size_t> largest_batch_served = 1;

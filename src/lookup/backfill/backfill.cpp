@@ -21,6 +21,7 @@ using pg::StatusTable;
 
 // Bounds what a sweep holds in memory.
 constexpr std::size_t kEditsPerSweep = 250'000;
+constexpr int kPauseAfterLook = 9;  // Times what it took.
 // Between two changes, so that the checks that waited for one get in before the next.
 constexpr std::chrono::milliseconds kPauseForChecks{5};
 
@@ -89,7 +90,7 @@ Result<> Backfill::open(const std::map<std::string, CheckedSource>& sources, boo
   }));
   is_in_doubt_ = false;
   has_swept_ = false;
-  swept_checksum_.clear();
+  watch_ = {};
   return settings_.refresh_interval ? load_covered_keys(stop) : Result<>();
 }
 
@@ -140,7 +141,7 @@ Result<> Backfill::change(const std::function<Result<std::int64_t>(std::int64_t)
   return {};
 }
 
-Result<> Backfill::apply(std::span<const Edit> edits, bool enters_all, std::stop_token stop) {
+Result<> Backfill::apply(std::span<const Edit> edits, Cause cause, std::stop_token stop) {
   const std::scoped_lock lock(mutex_, giving_);
   const auto body = [&](std::int64_t serial) -> Result<std::int64_t> {
     if (edits.empty()) return serial;
@@ -156,7 +157,8 @@ Result<> Backfill::apply(std::span<const Edit> edits, bool enters_all, std::stop
         blocks = {std::min(blocks.first, wanted.first),
                   std::max(blocks.last, next_block_of(chain) - 1)};
       }
-      if (!enters_all && changed.size() == changed_before) continue;
+      if (cause != Cause::kComparison && changed.size() == changed_before) continue;
+      if (cause == Cause::kCheck && admitted_.size() < kEditsAtOnce) admitted_.push_back(edit.key);
       entries.push_back({&edit, ++serial, blocks});
       if (covered_keys_ && edit.is_present) covered_keys_->insert(edit.key);
     }
@@ -181,27 +183,47 @@ Result<> Backfill::admit(Keys keys, std::stop_token stop) {
         return std::ranges::any_of(ranges[edit.key], is_open) == edit.is_present;
       });
     });
-    if (!edits.empty()) TRY(apply(edits, /*enters_all=*/false, stop));
+    if (!edits.empty()) TRY(apply(edits, Cause::kCheck, stop));
   }
   return {};
 }
 
-Result<> Backfill::sweep(std::stop_token stop) {
+Result<std::chrono::milliseconds> Backfill::sweep(std::stop_token stop) {
+  using Clock = std::chrono::steady_clock;
   auto connection = connect();
-  // A key that came and went between two checksums has at least left a serial.
-  std::string checksum =
-      fmt::format("{} {}", newest(), TRY(pg::checksum_of_edits(connection, records_, stop)));
-  for (bool has_more = checksum != swept_checksum_; has_more;) {
+  auto began = Clock::now();
+  auto [compares, keys] = TRY(watch_.look(connection, records_, stop));
+  Clock::duration pause = kPauseAfterLook * (Clock::now() - began);
+  compares |= TRY(StatusTable{connection, records_, stop}.has_retries());
+  const auto admitted = [&] {
+    const std::scoped_lock lock(giving_);
+    return admitted_;
+  }();
+  compares |= admitted.size() >= kEditsAtOnce;
+
+  keys.append_range(admitted);
+  std::ranges::sort(keys);
+  keys.erase(std::ranges::unique(keys).begin(), keys.end());
+  if (!compares && !keys.empty()) {
+    const std::vector<std::string_view> views(keys.begin(), keys.end());
+    TRY(apply(TRY(pg::look_up_edits(connection, records_, search_, views, stop)), Cause::kNewRows,
+              stop));
+  }
+  while (compares) {
+    began = Clock::now();
     const auto edits = TRY(pg::find_edits(connection, records_, kEditsPerSweep, stop));
+    pause = std::max(pause, Clock::now() - began);
     for (const auto some : std::span(edits) | std::views::chunk(kEditsAtOnce)) {
-      TRY(apply(some, /*enters_all=*/true, stop));
+      TRY(apply(some, Cause::kComparison, stop));
       sleep_for(kPauseForChecks, stop);
     }
-    has_more = edits.size() == kEditsPerSweep;
+    compares = edits.size() == kEditsPerSweep;
   }
-  swept_checksum_ = std::move(checksum);
+  watch_.confirm();
   has_swept_ = true;
-  return {};
+  const std::scoped_lock lock(giving_);
+  admitted_.erase(admitted_.begin(), admitted_.begin() + std::ssize(admitted));
+  return std::chrono::ceil<std::chrono::milliseconds>(pause);
 }
 
 Result<bool> Backfill::give_up(const std::string& source, const Region& cause, const Region& unread,

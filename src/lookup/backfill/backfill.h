@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -56,7 +57,8 @@ class Backfill {
 
   // Takes in what has been done to these keys, or to any.
   Result<> admit(Keys keys, std::stop_token stop);
-  Result<> sweep(std::stop_token stop);  // For one thread.
+  // For one thread. Returns how long to pause, so that sweeps leave the database time.
+  Result<std::chrono::milliseconds> sweep(std::stop_token stop);
   // The keys that reach into `cause` fail, and lose what they have in `unread`. False if that
   // leaves some, since another sink has been given them.
   Result<bool> give_up(const std::string& source, const Region& cause, const Region& unread,
@@ -78,9 +80,12 @@ class Backfill {
  private:
   friend class Coverage;
 
+  // How edits were found. Only a comparison shows that a key differs from its row of status.
+  enum class Cause : std::uint8_t { kCheck, kNewRows, kComparison };
+
   postgres::Connection connect() const;
   pg::RegionsByChain by_chain(const RegionsBySource& regions) const;
-  Result<> apply(std::span<const pg::Edit> edits, bool enters_all, std::stop_token stop);
+  Result<> apply(std::span<const pg::Edit> edits, Cause cause, std::stop_token stop);
   // With `mutex_` held. `body` gets the last serial, and returns the new one.
   Result<> change(const std::function<Result<std::int64_t>(std::int64_t)>& body,
                   std::stop_token stop);
@@ -95,7 +100,7 @@ class Backfill {
   std::map<std::string, std::string> chain_of_;  // By source.
   std::map<std::string, CheckedSource> chains_;  // Over each chain's sources.
 
-  std::string swept_checksum_;
+  pg::EditWatch watch_;
   std::atomic<bool> has_swept_ = false;
 
   // Shared while rows are judged and until they are given; held to change ranges.
@@ -106,6 +111,8 @@ class Backfill {
 
   mutable std::mutex giving_;
   pg::RegionsByChain given_;
+  // By `admit`, since the last sweep. Such a key may be gone again, and leave no other trace.
+  std::vector<std::string> admitted_;
 };
 
 }  // namespace penstock::lookup

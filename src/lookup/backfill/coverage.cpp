@@ -98,7 +98,7 @@ Result<Coverage> Coverage::of(DynamicTable& table, const std::string& source,
     if (!backfill.is_in_doubt_)
       return Coverage(table, backfill.chain_of_.at(source), std::move(lock));
     lock.unlock();
-    TRY(backfill.apply({}, /*enters_all=*/false, stop));
+    TRY(backfill.apply({}, Backfill::Cause::kCheck, stop));
   }
 }
 

@@ -1,6 +1,8 @@
 #include "lookup/backfill/edits.h"
 
 #include <ranges>
+#include <set>
+#include <utility>
 
 #include <absl/container/flat_hash_map.h>
 #include <fmt/format.h>
@@ -81,17 +83,44 @@ Result<std::vector<Edit>> find_edits(Connection& connection, const Records& reco
   return edits;
 }
 
-Result<std::string> checksum_of_edits(Connection& connection, const Records& records,
-                                      std::stop_token stop) {
+Result<EditWatch::News> EditWatch::look(Connection& connection, const Records& records,
+                                        std::stop_token stop) {
+  constexpr int kMostNewKeys = 5000;
   const Layout& layout = records.settings().layout;
-  const Reply sums = TRY(connection.execute(
-      fmt::format("SELECT sum(hashtextextended({}, coalesce({}, -1))) FROM {} WHERE {}",
-                  layout.stored_key(), asked_from(layout), layout.from(),
-                  is_users_key(records.settings())),
-      {}, stop));
-  const Reply known = TRY(records.execute(
-      connection, "SELECT count(*), sum(asked_from) FROM {status} WHERE {mine}", {}, stop));
-  return fmt::format("{} {} {}", sums.text(0, 0), known.text(0, 0), known.text(0, 1));
+  if (!confirmed_) {
+    const auto table = TRY(postgres::describe(connection, layout.name, stop));
+    const auto* time = table ? table->find(layout.time_column) : nullptr;
+    seen_.newest.reset();
+    if (time != nullptr && time->type_name.starts_with("timestamp")) seen_.newest = "infinity";
+  }
+  // One statement, so that its parts see the same rows.
+  const std::string time =
+      seen_.newest ? "t." + postgres::quote_name(layout.time_column) : "NULL::timestamptz";
+  auto reply = connection.execute(
+      fmt::format(
+          "SELECT NULL, sum({0})::text, coalesce(max({1}), '-infinity')::text FROM {2} WHERE {3} "
+          "UNION ALL (SELECT {4}, {0}::text, NULL FROM {2} WHERE {3} AND {1} > $1 LIMIT {5})",
+          fmt::format("hashtextextended({}, coalesce({}, -1))", layout.stored_key(),
+                      asked_from(layout)),
+          time, layout.from(), is_users_key(records.settings()), layout.stored_key(), kMostNewKeys),
+      {(confirmed_ ? *confirmed_ : seen_).newest.value_or("infinity")}, stop);
+  // The time column may be gone.
+  if (!reply) confirmed_.reset();
+  const Reply rows = TRY(std::move(reply));
+
+  std::set<std::string> keys;
+  std::uint64_t expected = confirmed_ ? confirmed_->checksum : 0;
+  for (int row = 0; row < rows.size(); ++row) {
+    if (rows.text(row, 2).empty()) {
+      keys.insert(normalized(rows.text(row, 0), layout.ignore_case));
+      expected += parse_hash(rows.text(row, 1));
+      continue;
+    }
+    seen_.checksum = parse_hash(rows.text(row, 1));
+    if (seen_.newest) seen_.newest = rows.text(row, 2);
+  }
+  if (!confirmed_ || expected != seen_.checksum) return News{.needs_comparing = true};
+  return News{.new_keys = {keys.begin(), keys.end()}};
 }
 
 }  // namespace penstock::lookup::pg

@@ -30,8 +30,26 @@ Result<std::vector<Edit>> look_up_edits(postgres::Connection& connection, const 
 Result<std::vector<Edit>> find_edits(postgres::Connection& connection, const Records& records,
                                      std::size_t most, std::stop_token stop);
 
-// It changes whenever `find_edits` may have news, and costs a tenth as much.
-Result<std::string> checksum_of_edits(postgres::Connection& connection, const Records& records,
-                                      std::stop_token stop);
+// Tells, at a tenth of that cost, whether `find_edits` could have news.
+class EditWatch {
+ public:
+  struct News {
+    bool needs_comparing = false;
+    std::vector<std::string> new_keys;  // Otherwise these are all.
+  };
+
+  // Since the last look that was `confirmed`. The first always needs comparing.
+  Result<News> look(postgres::Connection& connection, const Records& records, std::stop_token stop);
+  void confirm() { confirmed_ = seen_; }
+
+ private:
+  struct Seen {
+    std::uint64_t checksum = 0;
+    std::optional<std::string> newest;  // By the time column, if there is one.
+  };
+
+  std::optional<Seen> confirmed_;
+  Seen seen_;
+};
 
 }  // namespace penstock::lookup::pg

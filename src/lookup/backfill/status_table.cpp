@@ -81,6 +81,14 @@ Result<> StatusTable::retry_failed(std::optional<Keys> keys) const {
   return {};
 }
 
+Result<bool> StatusTable::has_retries() const {
+  return TRY(records.execute(connection,
+                             "SELECT FROM {status} WHERE state <> 'done' AND serial = $1 AND "
+                             "{mine} ORDER BY serial LIMIT 1",
+                             {std::int64_t{INT64_MAX}}, stop))
+             .size() > 0;
+}
+
 Result<> StatusTable::fail_keys(Keys keys, const std::string& error) const {
   TRY(records.execute(connection,
                       fmt::format(R"(

@@ -30,6 +30,7 @@ struct StatusTable {
   // Has keys entered again: all, or those that have failed, or those of them that are given.
   Result<> retry_all() const;
   Result<> retry_failed(std::optional<Keys> keys = {}) const;
+  Result<bool> has_retries() const;
   Result<> fail_keys(Keys keys, const std::string& error) const;
 
   // Keys that were done, and of which a sink lacks blocks by now, wait again. Returns the serials

@@ -93,8 +93,8 @@ class Writer {
         name, tables_.claim(prefix_ + std::string(name)), yaml_word(choices_.secret), more_keys));
   }
 
-  void add_watchlist() {
-    add_dynamic_table("watchlist", "    ignore_case: true\n");
+  void add_watchlist(std::string_view more_keys = {}) {
+    add_dynamic_table("watchlist", fmt::format("    ignore_case: true\n{}", more_keys));
     draft_.has_watchlist = true;
   }
 
@@ -165,7 +165,10 @@ std::string is_watched(std::string_view column, const Choices& choices, std::str
 
 Draft wallet(const Choices& choices) {
   Writer writer(choices);
-  writer.add_watchlist();
+  writer.add_watchlist(
+      "    backfill: true  # A wallet that is added gets its earlier transfers too\n"
+      "    backfill_from: earliest  # Or a block number, for a node that limits or lacks old "
+      "logs\n");
   writer.add_table("transfers", fmt::format("SELECT\n"
                                             "  *,\n"
                                             "  CASE WHEN {}\n"
