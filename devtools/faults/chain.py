@@ -10,13 +10,15 @@ BLOCKS_PER_CALL = 200
 
 
 class Event(NamedTuple):
-    """A log. The last three fields are those of a transfer."""
+    """A log. The fields after `address` are those of a transfer."""
 
     id: str
     address: str
     sender: str = ""
     recipient: str = ""
     amount: int = 0
+    block: int = 0
+    direction: str = ""  # Once a list of wallets has judged it.
 
 
 @dataclass
@@ -32,6 +34,7 @@ class Chain:
     def __init__(self, node: Devnet) -> None:
         self._node = node
         self.blocks: list[Block] = []
+        self.forks: list[int] = []  # The first block that each reorg replaced.
         self._read_through(node.head())
 
     def mine(self, count: int) -> None:
@@ -39,6 +42,7 @@ class Chain:
 
     def reorg(self, depth: int) -> None:
         del self.blocks[-depth:]
+        self.forks.append(len(self.blocks))
         self._read_through(self._node.reorg(depth))
 
     def has_block(self, block_hash: str) -> bool:
@@ -52,7 +56,8 @@ class Chain:
         for first in starts:
             span = {"fromBlock": hex(first), "toBlock": hex(min(head, first + BLOCKS_PER_CALL - 1))}
             for log in self._node.call("eth_getLogs", span):
-                block, topics = self.blocks[int(log["blockNumber"], 16)], log["topics"]
+                number = int(log["blockNumber"], 16)
+                block, topics = self.blocks[number], log["topics"]
                 event = Event(f"log_{log['blockHash']}_{int(log['logIndex'], 16)}", log["address"])
                 block.logs.append(event)
                 if topics[0] == POOL_CREATED_TOPIC:
@@ -61,5 +66,5 @@ class Chain:
                     sender, recipient = ("0x" + topic[-40:] for topic in topics[1:])
                     amount = int(log["data"], 16)
                     block.transfers.append(
-                        Event(event.id, event.address, sender, recipient, amount)
+                        Event(event.id, event.address, sender, recipient, amount, number)
                     )

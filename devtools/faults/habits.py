@@ -14,6 +14,8 @@ SHAPING = {
     "null-topics",
     "full-blooms",
 }
+# These hide the logs of new blocks, which a reader of history only samples.
+HIDING = {"log-hole", "late-logs"}
 
 
 def lasting_habits(chance: random.Random) -> list[str]:

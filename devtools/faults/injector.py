@@ -3,14 +3,18 @@
 import random
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
-from devtools.faults.habits import passing_habits
+from devtools.faults.habits import HIDING, name_of, passing_habits
 from devtools.faults.rig import Rig
 from devtools.postgres import LocalPostgres
 from devtools.proxy import Link, Message, Proxy
+from devtools.waiting import wait_until
 
 # Any change of the chain makes every sink commit, so this many commits are sure to come.
 MOST_COMMITS_SKIPPED = 6
+# A new wallet is taken up in one commit, and then each of three sinks commits its history.
+MOST_HISTORY_COMMITS_SKIPPED = 4
 
 
 class Injector:
@@ -45,6 +49,8 @@ class Injector:
         elif readiness < 0.8:
             self._rig.run.wait_for_log("is running")
         self._sometimes(0.3, "watchlist edit", self._rig.edit_watchlist)
+        for _ in range(self._chance.choice([0, 0, 1, 2])):
+            self._edit_wallets()
         fault()
         return kind
 
@@ -110,7 +116,10 @@ class Injector:
             self._finish(link)
 
     def _show_habits(self) -> None:
-        self._rig.set_passing_habits(passing_habits(self._chance, len(self._rig.chain.blocks) - 1))
+        habits = passing_habits(self._chance, len(self._rig.chain.blocks) - 1)
+        if HIDING.intersection(map(name_of, habits)):
+            self._rig.await_history()
+        self._rig.set_passing_habits(habits)
         self._mine()
         self._sometimes(0.3, "reorg under bad habits", self._reorg_after_a_pause)
         self._sometimes(0.2, "kill -9 under bad habits", self._kill_after_a_pause)
@@ -176,9 +185,30 @@ class Injector:
         change: Callable[[], None] | None = None,
     ) -> Link:
         """Changes the chain, and holds one of the messages that follow."""
+        if change is None and self._chance.random() < 0.3:
+            return self._hold_history(moment)
         trap = self._proxy.trap(moment, self._chance.randint(0, MOST_COMMITS_SKIPPED))
         (change or self._mine)()
         return self._rig.run.wait_until(lambda: trap.link, "a message to hold")
+
+    def _hold_history(self, moment: Callable[[Message], bool]) -> Link:
+        """Adds wallets while the chain stands still, so that the messages are their history's."""
+        self.changes.append("fault aimed at history")
+        self._rig.catch_up()
+        trap = self._proxy.trap(moment, self._chance.randint(0, MOST_HISTORY_COMMITS_SKIPPED))
+        self._rig.add_wallets()
+        with suppress(TimeoutError):
+            wait_until(lambda: trap.link, timeout=2)
+        # Too few commits come if the sinks have no block yet that the wallets could lack.
+        if not trap.link:
+            self._mine()
+        link = self._rig.run.wait_until(lambda: trap.link, "a message to hold")
+        if self._chance.random() < 0.5:
+            self._edit_wallets()
+        return link
+
+    def _edit_wallets(self) -> None:
+        self.changes.append(self._rig.edit_wallets())
 
     def _finish(self, link: Link, commits: bool = False) -> None:
         if commits or self._chance.random() < 0.5:

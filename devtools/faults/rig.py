@@ -13,10 +13,13 @@ from devtools.database import Database
 from devtools.faults import tables
 from devtools.faults.chain import Chain
 from devtools.faults.habits import SHAPING, lasting_habits, name_of
+from devtools.faults.history import await_done, compare_history
 from devtools.faults.verdict import WatchedRows, differences
+from devtools.faults.wallets import Wallets, draw_backfilling
 from devtools.node import Devnet
 from devtools.penstock import Penstock
 from devtools.process import Process
+from devtools.waiting import PATIENCE_SECONDS
 
 TRANSFERS_PER_BLOCK = 6
 
@@ -47,10 +50,15 @@ class Rig:
         self.chain = Chain(self._node)
 
         self.tables = {name: tables.MODELLED[name] for name in modelled} | tables.WATCHED
+        self.tables |= tables.TRACKED | dict([chance.choice(list(tables.OVERWRITTEN.items()))])
         self._tuning = {name: self._tune() for name in self.tables}
         self._caching = chance.choice([False, True]), chance.choice(["triggers", "poll"])
         self._keys = set(chance.sample(tables.WATCHLIST_KEYS, 8))
         self._flag = False
+        head = len(self.chain.blocks) - 1
+        self._backfilling = draw_backfilling(chance, head, self.deepest_reorg)
+        self._wallets = Wallets(chance, self.chain.blocks, self._backfilling.first_block)
+        self._has_emptied_history = False  # Since the last comparison.
         self._names = tables.Names()
         self._watched = {name: WatchedRows(self._keys) for name in tables.WATCHED}
         self.compared: Counter[str] = Counter()
@@ -60,14 +68,17 @@ class Rig:
             f"""CREATE SCHEMA streamling;
                 CREATE TABLE {tables.WATCHLIST} (value text PRIMARY KEY,
                                                  updated_at timestamptz NOT NULL DEFAULT now());
-                {_inserting(self._keys)}"""
+                {_inserting(self._keys)};
+                {Wallets.CREATION}; {self._wallets.add()}; {self._wallets.add()}"""
         )
         self.start()
 
     def start(self, *flags: str, blocks: Mapping[str, int] | None = None) -> None:
         """Does not wait for it, so the next fault may strike while it starts."""
         sinks = {name: (table, self._tuning[name]) for name, table in self.tables.items()}
-        document = tables.pipeline_file(sinks, self._names, blocks or {}, *self._caching)
+        document = tables.pipeline_file(
+            sinks, self._names, blocks or {}, self._backfilling, *self._caching
+        )
         file = self._penstock.home / f"{self._chance.randrange(2**64)}.yaml"
         file.write_text(json.dumps(document))
         self.run: Process = self._penstock.start("run", file, *flags)
@@ -94,12 +105,15 @@ class Rig:
 
     def add_sink(self) -> None:
         name = f"late_{len(self.tables)}"
-        self.tables[name] = self._chance.choice(list(tables.MODELLED.values()))
+        kinds = tables.MODELLED | tables.TRACKED | tables.OVERWRITTEN
+        self.tables[name] = self._chance.choice(list(kinds.values()))
         self._tuning[name] = self._tune()
+        self._note_emptied(name)
 
     def drop_table(self) -> None:
         name = self._chance.choice([name for name, table in self.tables.items() if table.model])
         self._execute(f"DROP TABLE IF EXISTS {name}")
+        self._note_emptied(name)
 
     def rename_pipeline(self) -> None:
         self._rename(tables.PIPELINE)
@@ -135,6 +149,7 @@ class Rig:
             for name, table in self.tables.items()
             if table.keys.get("primary_key", "id") == "id"
         }
+        self._backfilling = self._backfilling.for_a_job()
         self.start(*flags, blocks={"start_at": first, "end_block": last})
         if self.run.wait():
             raise RuntimeError(f"the job failed:\n{self.run.stderr}")
@@ -159,10 +174,20 @@ class Rig:
         for rows in self._watched.values():
             rows.list_became(self._keys)
 
+    def add_wallets(self) -> None:
+        self._execute(self._wallets.add())
+
+    def edit_wallets(self) -> str:
+        """Returns the kind of edit."""
+        kind, statement = self._wallets.edit()
+        self._execute(statement)
+        return kind
+
     def compare(self) -> list[str]:
         """Waits for the pipeline to reach the head, and returns what is wrong with each table."""
-        self.catch_up()
-        problems = {}
+        self._execute(self._wallets.restore())
+        tracked = self._wallets.tracked_blocks()
+        self.await_history()
         blocks = self.chain.blocks
         with psycopg.connect(self._url, autocommit=True) as connection:
 
@@ -171,11 +196,15 @@ class Rig:
                 self.compared.update(rows=len(found), tables=1)
                 return found
 
+            # These come first, since they must be right as soon as the keys are done.
+            problems = compare_history(self.tables, tracked, read, self._may_be_done_early())
+            self._has_emptied_history = False
+            self.chain.forks.clear()
             for name, model in tables.FILLED.items():
                 self._await_keys(name, len(list(model(blocks))))
                 problems[name] = differences(read(f"SELECT value FROM {name}"), model(blocks))
             for name, table in self.tables.items():
-                if table.model:
+                if table.model and not table.gets_history:
                     found = read(table.query.format(name=name))
                     problems[name] = differences(found, table.model(blocks))
             # New blocks can hide a wrong undo, so those tables came first.
@@ -205,6 +234,24 @@ class Rig:
             except TimeoutError as error:
                 raise TimeoutError(f"{error}\nThese sinks are behind: {behind}") from None
 
+    def await_history(self) -> None:
+        """As a user would: until the sinks are at the head, and each listed wallet is done."""
+        self.catch_up()
+        await_done(self.run, self._url, self._names[tables.PIPELINE], self._wallets.first_blocks())
+
+    def _may_be_done_early(self) -> bool:
+        """Keys stay done for a moment after a table loses rows from before the source's start."""
+        if not self._backfilling.starts_late:
+            return False
+        query = "SELECT max((origin -> %s::text ->> 'unit')::bigint) FROM _penstock_positions"
+        before_start = Database(self._url).value(query, self._names["of_wallets"])
+        return self._has_emptied_history or any(at <= before_start for at in self.chain.forks)
+
+    def _note_emptied(self, name: str) -> None:
+        if name in self._watched:
+            self._watched[name].table_was_emptied()
+        self._has_emptied_history |= name in self.tables and self.tables[name].gets_history
+
     def _is_at_head(self, checkpoint: Mapping[str, Mapping[str, Any]]) -> bool:
         """The blocks from before a clearing only have to be on the chain."""
         cleared = [cursor for stream, cursor in checkpoint.items() if "(before clearing" in stream]
@@ -220,8 +267,7 @@ class Rig:
         self._execute(
             f"DO $$ BEGIN TRUNCATE {name}; EXCEPTION WHEN undefined_table THEN NULL; END $$"
         )
-        if name in self._watched:
-            self._watched[name].table_was_emptied()
+        self._note_emptied(name)
 
     def _await_keys(self, name: str, count: int) -> None:
         """No sink waits for a table that none checks, as it reads a renamed source again."""
@@ -246,7 +292,10 @@ class Rig:
 
     def _execute(self, statements: str) -> None:
         with psycopg.connect(self._url) as connection:
-            connection.execute(f"SET LOCAL synchronous_commit = on; {statements}")
+            connection.execute(
+                f"""SET LOCAL synchronous_commit = on;
+                    SET LOCAL lock_timeout = '{PATIENCE_SECONDS}s'; {statements}"""
+            )
 
     def _tune(self) -> dict[str, int]:
         batch_size = 20_000 if len(self.chain.blocks) > 1000 else self._chance.choice([15, 20_000])

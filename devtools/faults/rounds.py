@@ -28,6 +28,7 @@ LOG_PHRASES = (
     "resumes from what is stored",
     "adopts the position",
     "was truncated",
+    "fetching the history",
 )
 
 

@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 from devtools.faults.chain import POOL_CREATED_TOPIC, Block, Event
 
@@ -15,6 +15,7 @@ WATCHLIST = "streamling.watched"
 WATCHLIST_KEYS = [f"0x{digit:040x}" for digit in range(16)]
 # A key of the watchlist that shows, in the table `witness`, how far the cache has come.
 FLAG = "flag"
+WALLETS = "streamling.wallets"  # It has `backfill: true`.
 
 
 def watch_key(transfer: Event) -> str:
@@ -75,6 +76,15 @@ def _first_sightings(blocks: Sequence[Block]) -> list[Row]:
     return list(first.values())
 
 
+def _directions(blocks: Sequence[Block]) -> list[Row]:
+    return [(each.id, each.direction) for each in _transfers(blocks)]
+
+
+def _last_of_token(blocks: Sequence[Block]) -> list[Row]:
+    last = {each.address[-2:]: each for each in _transfers(blocks)}
+    return [(slot, each.id, each.direction) for slot, each in last.items()]
+
+
 @dataclass(frozen=True)
 class Table:
     """What `query` reads is compared with `model`, or without one is judged by the watchlist."""
@@ -83,6 +93,10 @@ class Table:
     query: str
     model: Model | None
     keys: Mapping[str, object] = field(default_factory=dict)
+
+    @property
+    def gets_history(self) -> bool:
+        return self.source == "tracked"
 
 
 IDS = "SELECT id FROM {name}"
@@ -126,6 +140,20 @@ WATCHED = {
     "watched_uncached": Table("uncached_rows", IDS, None),
     "watched_cached": Table("cached_rows", IDS, None),
 }
+DIRECTIONS = "SELECT id, direction FROM {name}"
+TOKENS = "SELECT slot, id, direction FROM {name}"
+# These get history. Their models are given only the listed wallets' transfers.
+TRACKED = {
+    "tracked_keyless": Table("tracked", DIRECTIONS, _directions),
+    "tracked_keyed": Table("tracked", DIRECTIONS, _directions, {"primary_key": "id"}),
+}
+# A round has one of these, because the first has history fetch every wallet's rows for all sinks.
+OVERWRITTEN = {
+    f"tracked_by_{column}": Table(
+        "tracked", TOKENS, _last_of_token, BY_SLOT | {"update_where": {column: ">="}}
+    )
+    for column in ("block_number", "place")
+}
 # What the tables that the pipeline fills must hold.
 FILLED: dict[str, Model] = {
     "streamling.pools": lambda blocks: {(pool,) for block in blocks for pool in block.new_pools},
@@ -134,7 +162,13 @@ FILLED: dict[str, Model] = {
 }
 
 # Only the factory reads `narrow`, so the node is asked for its pools' logs alone.
-SOURCES = {"transfers": "base.erc20_transfers", "logs": "base.logs", "narrow": "base.logs"}
+# Likewise with `of_wallets`.
+SOURCES = {
+    "transfers": "base.erc20_transfers",
+    "logs": "base.logs",
+    "narrow": "base.logs",
+    "of_wallets": "base.erc20_transfers",
+}
 WATCH_KEY = "concat('0x', lpad(right(recipient, 1), 40, '0'))"
 QUERIES = {
     "slots": "SELECT right(recipient, 2) AS slot, id, amount FROM transfers",
@@ -153,6 +187,12 @@ QUERIES = {
     "of_senders": """SELECT id FROM transfers
                      WHERE dynamic_table_check('senders', right(recipient, 3))""",
     "unseen": "SELECT id FROM transfers WHERE NOT dynamic_table_check('seen', recipient)",
+    "tracked": """SELECT id, right(address, 2) AS slot, block_number,
+                         block_number * 100000 + log_index AS place,
+                         CASE WHEN dynamic_table_check('wallets', sender) THEN 'out' ELSE 'in' END
+                             AS direction
+                  FROM of_wallets WHERE dynamic_table_check('wallets', sender)
+                                     OR dynamic_table_check('wallets', recipient)""",
 }
 POPULATIONS: dict[str, dict[str, str]] = {
     "pools": {
@@ -162,6 +202,31 @@ POPULATIONS: dict[str, dict[str, str]] = {
     "senders": {"sql": "SELECT right(sender, 3) FROM transfers"},
     "seen": {"sql": "SELECT recipient FROM transfers", "visible_from": "next_row"},
 }
+
+
+@dataclass(frozen=True)
+class Backfilling:
+    """How the wallets are read. `source` has the keys of `of_wallets`; None reads `transfers`."""
+
+    cached: bool
+    source: Mapping[str, object] | None
+    first_block: int = 0
+
+    @property
+    def starts_late(self) -> bool:
+        return "start_at" in (self.source or {})
+
+    def for_a_job(self) -> Self:
+        """A job cannot start at `latest`. Keep the result: a rename needs the last run's start."""
+        if not self.source or self.source.get("start_at") != "latest":
+            return self
+        return replace(self, source={**self.source, "start_at": self.first_block + 1})
+
+    def table_keys(self) -> dict[str, object]:
+        keys = {"backfill": True, "backfill_from_column": "from_block"}
+        return keys | (
+            {"backfill_from": self.first_block or "earliest"} if self.starts_late else {}
+        )
 
 
 class Names(dict[str, str]):
@@ -175,12 +240,15 @@ def pipeline_file(
     sinks: Mapping[str, tuple[Table, Mapping[str, int]]],
     names: Names,
     blocks: Mapping[str, int],
+    backfilling: Backfilling,
     caches_filled: bool,
     cache_sync: str,
 ) -> dict[str, Any]:
     """`sinks` holds each table with the keys that may change between runs, and `blocks` a range."""
 
     def renamed(query: str) -> str:
+        if backfilling.source is None:
+            query = query.replace("FROM of_wallets", "FROM transfers")
         return re.sub(r"(?<=FROM )\w+", lambda source: names[source[0]], query)
 
     def dynamic_table(entity: str, cached: bool, **keys: object) -> dict[str, object]:
@@ -193,18 +261,27 @@ def pipeline_file(
         return keys | {"from": names[source], "table": name}
 
     read = {"flagged", "of_pools", *(table.source for table, _ in sinks.values())}
+    sources: dict[str, Mapping[str, object]] = {"transfers": blocks, "narrow": blocks}
+    if "merged" in read:
+        sources["logs"] = blocks
+    if backfilling.source is not None:
+        # A late source keeps its range: from an earlier block, keys would count before their first.
+        sources["of_wallets"] = {
+            **backfilling.source,
+            **({} if backfilling.starts_late else blocks),
+        }
     return {
         "name": names[PIPELINE],
         "job": "end_block" in blocks,
         "sources": {
-            names[name]: {"type": "dataset", "dataset_name": dataset, "poll_interval": "30ms"}
-            | dict(blocks)
-            for name, dataset in SOURCES.items()
-            if name != "logs" or "merged" in read
+            names[name]: {"type": "dataset", "dataset_name": SOURCES[name], "poll_interval": "30ms"}
+            | dict(keys)
+            for name, keys in sources.items()
         },
         "transforms": {
             "uncached": dynamic_table("watched", False),
             "cached": dynamic_table("watched", True),
+            "wallets": dynamic_table("wallets", backfilling.cached, **backfilling.table_keys()),
             **{
                 name: dynamic_table(name, caches_filled, **keys | {"sql": renamed(keys["sql"])})
                 for name, keys in POPULATIONS.items()

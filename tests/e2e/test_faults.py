@@ -33,6 +33,8 @@ def test_the_comparison_notices_a_lost_doubled_changed_or_orphaned_row(penstock,
         "last_of_slot": "UPDATE last_of_slot SET amount = 7 WHERE slot < '1'",
         "watched_cached": "INSERT INTO watched_cached VALUES ('orphan')",
         "watched_uncached": "DELETE FROM watched_uncached",
+        "tracked_keyless": "INSERT INTO tracked_keyless SELECT * FROM tracked_keyless LIMIT 1",
+        "tracked_keyed": "UPDATE tracked_keyed SET direction = 'in'",
     }
     for statement in damage.values():
         database.execute(statement)
