@@ -27,6 +27,7 @@ struct Error {
     kOther,
     kTakenOver,      // A newer copy of the pipeline has the position.
     kTakenInPart,    // The destination refused rows, and may have kept some.
+    kRowRejected,    // The destination refused a row, and has kept nothing of the commit.
     kRaised,         // By RAISE in PL/pgSQL, whose SQLSTATE can be any.
     kRefused,        // A node refuses its service.
     kNoReceipts,     // A node answered, but not with receipts.

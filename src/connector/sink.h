@@ -24,10 +24,17 @@ namespace penstock::inline connector {
 //
 // Without one, the rows of `after` take the place of those of `before` that have their position.
 struct Revision {
+  struct Columns {
+    std::vector<std::string> changing;  // The others stay as they are stored.
+    std::vector<std::string> identity;  // These tell which of the source's rows a row is from,
+    std::vector<std::string> variants;  // and these, which of that one's rows it is.
+    bool key_recurs = false;            // In several blocks.
+  };
+
   Batch before;
   Batch after;
-  std::vector<std::string> identity;  // Columns that tell which of the source's rows a row is from.
-  // What is stored of the rows through here may differ from `before`, and is found by `identity`.
+  Columns columns;
+  // What is stored of the rows through here may differ from `before`, and is found by its identity.
   Position unsure_through;
 };
 
@@ -90,6 +97,7 @@ struct Overwriting {
 
   bool takes_history = true;
   bool keeps_rows = false;  // Otherwise their order is of no consequence.
+  bool reads_rows = false;  // It can tell whether it has one already.
   bool replaces = true;     // A key's stored row gives way, if the conditions hold.
   std::vector<Condition> conditions;
   // The setting by which the newest row stays, with {} for a column of block numbers. Empty if the

@@ -66,6 +66,7 @@ class Execution {
     set_neighbouring_calls(context_, step, /*before_unnest=*/true);
     Evaluator evaluator(*input, context_);
     Selection rows(input->size());
+    for (const Expr* call : calls_not_to_skip(context_)) TRY(evaluator.evaluate(*call, rows));
     if (projection.filter) rows = TRY(evaluator.select(*projection.filter, rows));
     if (rows.empty()) return Batch{};
     if (projection.unnested.empty()) return compute_columns(projection, step, *input, rows);

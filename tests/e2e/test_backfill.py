@@ -7,6 +7,9 @@ import pytest
 from histories import Tracker, tracked
 from pipelines import dataset, sql, table, watchlist
 
+from devtools.faulty_provider import FaultyProvider, Limits
+from devtools.provider import Provider
+
 EVER = range(10**9)
 
 
@@ -406,3 +409,134 @@ def test_rows_that_nothing_identifies_are_not_doubled_by_turning_backfill_on(tra
     tracker.run_job(*tracker.nodes())
     tracker.list = settings
     assert "TRUNCATE" in tracker.refusal(*tracker.nodes())
+
+
+@pytest.mark.parametrize("key", [{}, {"primary_key": "id", "on_conflict": "nothing"}], ids=str)
+def test_a_column_that_the_application_edits_stays_when_backfill_is_turned_on(tracker, database, key):
+    tracker.sinks["out"] |= key
+    tracker.source = {"start_at": 300}
+    tracker.query = f"SELECT *, false AS credited FROM ({tracker.query})"
+    wallets = tracker.busiest(100)
+    settings, tracker.list = tracker.list, {}
+    tracker.add(*wallets[:50])
+    tracker.run_job(*tracker.nodes())
+    database.execute("UPDATE transfers SET credited = true")
+    credited = database.value("SELECT count(*) FROM transfers")
+
+    tracker.list = settings
+    tracker.add(*wallets[50:])
+    tracker.run_job(*tracker.nodes())
+    tracker.check(set(wallets))
+    assert database.value("SELECT count(*) FROM transfers WHERE credited") == credited
+
+
+def test_a_table_that_another_pipeline_filled_gets_no_row_twice(tracker, database):
+    """Each transfer has a row for each of its watched wallets, and both have its id."""
+    leg = "SELECT id, {0} AS wallet FROM chain WHERE dynamic_table_check('list', {0})"
+    tracker.query = f"{leg.format('sender')} UNION ALL {leg.format('recipient')}"
+    sender, recipient = tracker.partners(last=400)
+    tracker.add(recipient)
+    tracker.top_keys = {"name": "earlier"}
+    sinks, transforms, _ = tracker.nodes()
+    tracker.run_job(sinks, transforms | {"list": watchlist()}, {"chain": dataset(end_block=500)})
+
+    database.execute("TRUNCATE streamling.watched")
+    tracker.top_keys = {}
+    tracker.follow()
+    for wallet in (sender, recipient):
+        tracker.add(wallet)
+        tracker.wait_for(wallet)
+        assert database.value("SELECT count(*) FROM transfers WHERE wallet = %s", recipient) > 0
+    legs = [(t.id, side) for t in tracker.all_transfers() for side in (t.sender, t.recipient)]
+    assert sorted(database.rows("SELECT id, wallet FROM transfers")) == sorted(
+        leg for leg in legs if leg[1] in (sender, recipient)
+    )
+
+
+def test_a_reorg_leaves_a_pair_that_history_has_too(tracker, database):
+    tracker.query = f"SELECT 'x' AS id, recipient FROM chain WHERE {CHECK}"
+    tracker.sinks["out"]["primary_key"] = "id, recipient"
+    tracker.list["backfill_from_column"] = "from_block"
+    wallets = set(tracker.busiest(200))
+    tracker.add(*wallets, from_block=601)
+    run = tracker.follow()
+    tracker.node.mine(30)
+    tracker.catch_up(run)
+    assert database.value("SELECT count(*) FROM transfers") > 0
+    database.execute("UPDATE streamling.watched SET from_block = 0")
+    run.wait_until(lambda: database.value("SELECT count(*) FROM transfers") == len(wallets))
+    tracker.wait_for(*wallets)
+    head = tracker.node.revert(30)
+    run.wait_until(lambda: database.position("test", "chain") == head)
+    assert {wallet for (wallet,) in database.rows("SELECT recipient FROM transfers")} == wallets
+
+
+def test_a_row_that_passes_anyway_is_part_of_its_wallets_past(tracker, database):
+    tracker.query = f"SELECT * FROM chain WHERE log_index < 5 OR {CHECK}"
+    [wallet] = tracker.busiest(1)
+    tracker.add(wallet)
+    tracker.follow()
+    tracker.wait_for(wallet)
+    assert database.transfers("transfers") == [t for t in tracker.all_transfers() if t.recipient == wallet]
+
+
+@pytest.mark.parametrize("culprit", ["sql", "table"])
+def test_a_bad_row_fails_only_its_own_key(tracker, database, culprit):
+    *good, bad = tracker.busiest(20)
+    number = f"CAST(CASE WHEN recipient = '{bad}' AND '{culprit}' = 'sql' THEN id ELSE '1' END AS INT)"
+    tracker.query = f"SELECT id, recipient, {number} AS number FROM chain WHERE {CHECK}"
+    database.execute(f"CREATE TABLE transfers (id text, number int, recipient text CHECK (recipient <> '{bad}'))")
+    tracker.follow()
+    tracker.add(*good[:7], bad, *good[7:])
+    tracker.wait_for(bad, state="failed")
+    tracker.wait_for(*good)
+    expected = sorted((t.id,) for t in tracker.all_transfers() if t.recipient in good)
+    assert sorted(database.rows("SELECT id FROM transfers")) == expected
+
+
+def test_a_job_whose_last_block_is_orphaned_still_ends(tracker):
+    provider = tracker.penstock.enter(Provider(tracker.node))
+    tracker.penstock.endpoints["matic"] = provider.url
+    provider.delay = 0.1
+    tracker.source = {"start_at": 600}
+    wallets = set(tracker.busiest(50))
+    tracker.add(*wallets)
+    run = tracker.penstock.start_pipeline(tracker.write(*tracker.nodes(), job=True))
+    tracker.catch_up(run)
+    tracker.node.reorg(10)
+    provider.delay = 0
+    assert run.wait() == 0, run.stderr
+    tracker.check(wallets)
+
+
+def test_the_node_is_asked_only_for_the_new_key_of_a_long_list(tracker):
+    provider = tracker.penstock.enter(Provider(tracker.node))
+    tracker.penstock.endpoints["matic"] = provider.url
+    others = [f"0x{number:040x}" for number in range(1, 6001)]
+    tracker.add(*others)
+    tracker.follow()
+    tracker.wait_for(*others)
+    provider.reads.clear()
+    [wallet] = tracker.busiest(1)
+    tracker.add(wallet)
+    tracker.wait_for(wallet)
+    tracker.check({wallet})
+    assert provider.reads
+    assert all(wallet[2:] in str(read["topics"][-1]) and len(str(read)) < 400 for read in provider.reads)
+
+
+def test_a_late_key_does_not_wait_for_long_scans(penstock, database, devnet):
+    tracker = Tracker(penstock, database, devnet("--blocks=2000000", "--transfers-per-block=1"))
+    limited = penstock.enter(FaultyProvider(tracker.node, limits=Limits(blocks=500), mishaps=()))
+    penstock.endpoints["matic"] = limited.url
+    limited.delay = 0.02
+    tracker.list["backfill_from_column"] = "from_block"
+    *early, late = sorted({each.sender for each in tracker.node.transfers(1_997_000, 1_997_005)})
+    tracker.follow()
+    for wallet in early:
+        tracker.add(wallet)
+        tracker.wait_for(wallet, state="running")
+    tracker.add(late, from_block=1_996_000)
+    tracker.wait_for(late)
+    assert [state for key, state in tracker.states().items() if key != late] == ["running"] * len(early)
+    assert database.value("SELECT count(*) FROM transfers WHERE sender = %s", late) > 0

@@ -60,7 +60,7 @@ class Comparison {
 
  private:
   Result<> revise_key(const RowGroup& group, RowNumbers fresh) {
-    if (group.after.empty() && style_.key_recurs) {
+    if (group.after.empty() && style_.columns.key_recurs) {
       return fail("a new key takes away a row, and the earlier rows of that row's key are gone",
                   "filter so that a new key only adds rows");
     }
@@ -108,7 +108,7 @@ Result<Difference> difference(const Batch& before, const Batch& after, const His
   if (comparison.gone.empty() && comparison.revised.empty()) return result;
   Batch gone = TRY(rows_in_order(before, std::move(comparison.gone)));
   Batch revised = TRY(rows_in_order(after, std::move(comparison.revised)));
-  result.revision = {std::move(gone), std::move(revised), style.identity, unsure_through};
+  result.revision = {std::move(gone), std::move(revised), style.columns, unsure_through};
   return result;
 }
 

@@ -17,6 +17,7 @@ namespace penstock::engine {
 namespace {
 
 constexpr std::chrono::milliseconds kBetweenSweeps{250};
+constexpr std::chrono::seconds kBetweenLooksAtForks{1};
 constexpr std::chrono::milliseconds kBetweenReports{100};
 
 // The live stream holds the sinks that a broken table concerns, and these wait for the repair.
@@ -33,7 +34,7 @@ class History {
  public:
   History(const Plan& plan, const Ranges& ranges, Goal goal, std::deque<RunningSink>& sinks,
           Log log)
-      : log_(std::move(log)) {
+      : goal_(goal), log_(std::move(log)) {
     for (const TableNode& table : plan.tables) {
       if (table.history_sources.empty()) continue;
       std::vector<const Scans*> own;
@@ -112,13 +113,32 @@ class History {
     for (const Scans& scans : tracks_) {
       // The last live rows may still be waiting for a fuller batch.
       for (const Recipient& each : TRY(scans.track().recipients())) {
-        auto flushed = each.queue().amend({[](const auto&) { return std::nullopt; }}, stop);
-        each.queue().wait_for(flushed, stop);
+        auto flushed = each.queue().amend(Amendment::empty(), stop);
+        TRY(each.queue().wait_for(flushed, stop));
         if (each.queue().is_stuck() && !each.sink->has_failed()) return false;
       }
-      if (TRY(scans.has_work())) return false;
+      if (!TRY(scans.has_work())) continue;
+      TRY(retry({}, log_, stop, [&] { return undo_orphans(scans.track(), stop); }));
+      return false;
     }
     return !stop.stop_requested();
+  }
+
+  // Once the live stream is over, nothing else takes a writer off a fork that history cannot join.
+  Result<> undo_orphans(const Track& track, std::stop_token stop) {
+    if (std::chrono::steady_clock::now() < next_look_at_forks_) return {};
+    for (const Recipient& each : TRY(track.recipients())) {
+      if (each.cursor.is_final() || !each.is_ready()) continue;
+      const Cursor kept = TRY(track.source.source->surviving(each.cursor, stop));
+      if (same_place(kept, each.cursor)) continue;
+      if (goal_ == Goal::kReadOn) {
+        return std::unexpected(Error{.message = track.source.label() + " has been reorganised",
+                                     .retry = Retry::kResume});
+      }
+      TRY(each.queue().send(Rewind{track.source.name, kept}, {stop, [] { return false; }}));
+    }
+    next_look_at_forks_ = std::chrono::steady_clock::now() + kBetweenLooksAtForks;
+    return {};
   }
 
   Result<> report_at_end(std::stop_token stop) {
@@ -134,7 +154,9 @@ class History {
     return {};
   }
 
+  Goal goal_;
   Log log_;
+  std::chrono::steady_clock::time_point next_look_at_forks_;
   std::map<std::string, std::mutex> paying_;  // By source.
   std::deque<Scans> tracks_;
   std::deque<Table> tables_;

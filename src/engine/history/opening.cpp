@@ -14,19 +14,15 @@
 namespace penstock::engine {
 namespace {
 
-bool finds_rows_by_identity(const SinkNode& sink) {
-  return sink.sink->overwriting().keeps_rows && sink.sink->key().empty();
-}
-
 bool may_have_rows(const CheckedSink& sink) { return !sink.survey.way_to_empty.empty(); }
 
-std::unexpected<Error> lacks_identity(const CheckedSink& sink, std::string_view reason) {
-  return fail(
-      fmt::format("history could write rows of {} twice: {}, and neither a key nor a column such "
-                  "as the dataset's `id` tells which rows it has",
-                  sink.survey.table, reason),
-      may_have_rows(sink) ? "to have it filled again, " + sink.survey.way_to_empty
-                          : "select `id` too, or give the sink a `primary_key`");
+std::unexpected<Error> cannot_find_rows(const CheckedSink& sink, const HistoryStyle& style,
+                                        std::string_view cause) {
+  const std::string_view remedy = "select the dataset's `id`, and keep checks out of the key";
+  return fail(fmt::format("history could write rows of {} twice: {}, and {}", sink.survey.table,
+                          cause, style.lack_of_identity),
+              style.is_always_unsure ? std::string(remedy)
+                                     : "to have it filled again, " + sink.survey.way_to_empty);
 }
 
 Result<HistoryStyle> style_of(const Plan& plan, const CheckedSink& sink) {
@@ -36,11 +32,10 @@ Result<HistoryStyle> style_of(const Plan& plan, const CheckedSink& sink) {
            !std::ranges::contains(sink.own_positions(plan), &other) &&
            (other.pipeline != plan.name || other.sink != sink.node->name);
   };
-  if (style.identity.empty() || std::ranges::none_of(sink.survey.sinks, is_another)) return style;
+  if (std::ranges::none_of(sink.survey.sinks, is_another)) return style;
   // The other sink may have written a row of its own for the same row of the source.
   for (const auto& [name, column] : sink.node->columns) {
-    if (!column.values.empty() && column.volatile_call.empty() && name != kOperationColumn)
-      style.identity.push_back(name);
+    if (column.is_constant) style.columns.variants.push_back(name);
   }
   return style;
 }
@@ -91,34 +86,23 @@ Result<bool> renew_receipts(const std::vector<const TableNode*>& tables, const S
   return is_unsure;
 }
 
-bool has_own_rows(const CheckedSink& sink, bool clear_state) {
-  return may_have_rows(sink) &&
-         (clear_state || sink.merge || (sink.state && has_begun(sink.state->writers.front())));
-}
-
-constexpr std::string_view kUnknownRows =
-    "it has rows from before `backfill` was set, its SQL was changed or it started over";
-
 }  // namespace
 
 Result<> check_history(const Plan& plan, const CheckedSink& sink, bool clear_state) {
   const SinkNode& node = *sink.node;
   if (history_tables(plan, node).empty()) return {};
   const HistoryStyle style = TRY(history_style(plan, node));
-  if (!finds_rows_by_identity(node) || !style.identity.empty()) return {};
-  if (style.is_always_unsure) {
-    auto refusal = lacks_identity(sink, "they depend on keys that come and go without `backfill`");
-    refusal.error().hint = "select `id` too, or give the sink a `primary_key`";
-    return refusal;
-  }
-  if (!has_own_rows(sink, clear_state)) return {};
+  if (style.lack_of_identity.empty()) return {};
+  if (style.is_always_unsure)
+    return cannot_find_rows(sink, style, "they depend on keys that come and go without `backfill`");
+  if (!may_have_rows(sink)) return {};
+  const Checkpoint first = sink.state && !clear_state ? sink.state->writers.front() : Checkpoint();
   for (const SourceNode& source : plan.sources) {
     if (history_tables(plan, node, &source).empty()) continue;
-    const Checkpoint& first = sink.state->writers.front();
-    const auto cursor = first.find(source.name);
-    if (clear_state ||
-        (cursor != first.end() && TRY(Receipt::of(cursor->second)).lineage != node.lineage))
-      return lacks_identity(sink, kUnknownRows);
+    if (!first.contains(source.name) ||
+        TRY(Receipt::of(first.at(source.name))).lineage != node.lineage)
+      return cannot_find_rows(sink, style,
+                              "it has rows from before `backfill` was set or the SQL was changed");
   }
   return {};
 }
@@ -138,14 +122,11 @@ Result<> open_history(const HistoryStart& start, std::span<ActiveSink> sinks, co
       SinkState state = sink.state;
       for (const SourceNode& source : plan.sources) {
         if (!node.upstream.contains(source.name)) continue;
-        const bool had_source =
-            checked.state && checked.state->writers.front().contains(source.name);
-        const bool has_rows =
-            has_own_rows(checked, start.clear_state) && (had_source || start.clear_state);
-        if (TRY(renew_receipts(history_tables(plan, node, &source), node, source.name, has_rows,
-                               state)) &&
-            finds_rows_by_identity(node) && sink.history_style->identity.empty()) {
-          return lacks_identity(checked, "the record of its keys' backfills has been lost");
+        const auto tables = history_tables(plan, node, &source);
+        if (TRY(renew_receipts(tables, node, source.name, may_have_rows(checked), state)) &&
+            !sink.history_style->lack_of_identity.empty()) {
+          return cannot_find_rows(checked, *sink.history_style,
+                                  "the record of its keys' backfills has been lost");
         }
       }
       if (state != sink.state && !sink.failure) TRY(node.sink->store(state, stop));

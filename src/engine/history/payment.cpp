@@ -12,6 +12,7 @@
 #include "engine/history/difference.h"
 #include "lookup/backfill/coverage.h"
 #include "lookup/check_function.h"
+#include "sql/analyze/calls.h"
 
 namespace penstock::engine {
 namespace {
@@ -57,6 +58,8 @@ class Judge {
     std::set<Position> hits;
     sql::EvalContext context(stop_);
     lookup::moment_of(context) = payment_.as_of;
+    // Or a hit would depend on the order of a condition's terms.
+    sql::skips_no_calls(context) = payment_.rows->positions.front().unit <= origin;
     for (auto& [table, coverage] : tables_) {
       const auto region = regions.find(table->backfill()->id());
       if (region != regions.end())
@@ -108,6 +111,8 @@ Result<std::optional<Amendment>> amendment_for(const Track& track, const Payment
   const std::int64_t id = track.backfill().id();
   const Intervals blocks = read.blocks();
   const Regions before = within(now.receipt.paid, blocks);
+  if (before.at(id).serials().hull().last > payment.newest.value_or(Interval::kEndless))
+    return Amendment::empty();
   std::optional<Difference> change;
   if (payment.rows && !read.empty()) {
     Regions after = before;
@@ -115,8 +120,9 @@ Result<std::optional<Amendment>> amendment_for(const Track& track, const Payment
     const HistoryStyle& style = track.style_of(now);
     const Batch old_rows = TRY(judge.rows_for(now, before));
     const Batch new_rows = TRY(judge.rows_for(now, after));
-    const Position unsure =
-        Position::end_of(style.is_always_unsure ? reach.last : now.receipt.unsure_through);
+    Position unsure;
+    if (style.reads_rows)
+      unsure = Position::end_of(style.is_always_unsure ? reach.last : now.receipt.unsure_through);
     change = TRY(during(difference(old_rows, new_rows, style, unsure),
                         [&] { return now.sink->node().label(); }));
   }
@@ -142,8 +148,8 @@ Result<std::optional<Amendment>> amendment_for(const Track& track, const Payment
 
 }  // namespace
 
-Result<> pay(const Track& track, const Payment& payment, std::vector<Recipient>& recipients,
-             std::stop_token stop) {
+Result<bool> pay(const Track& track, const Payment& payment, std::vector<Recipient>& recipients,
+                 std::stop_token stop) {
   std::vector<std::optional<Amendment>> amendments;
   {
     Judge judge(track, payment, stop);
@@ -151,18 +157,27 @@ Result<> pay(const Track& track, const Payment& payment, std::vector<Recipient>&
     for (const Recipient& each : recipients)
       amendments.push_back(TRY(amendment_for(track, payment, judge, each)));
   }
-  std::vector<std::future<bool>> outcomes;
-  for (auto&& [each, amendment] : std::views::zip(recipients, amendments))
-    outcomes.push_back(amendment ? each.queue().amend(*std::move(amendment), stop)
-                                 : std::future<bool>());
+  std::vector<Amendment::Outcome> outcomes(recipients.size());
+  for (auto&& [each, amendment, outcome] : std::views::zip(recipients, amendments, outcomes)) {
+    if (amendment) outcome = each.queue().amend(*std::move(amendment), stop);
+  }
 
   std::vector<Recipient> remaining;
+  std::optional<Error> rejection;
+  bool has_paid = false;
   for (auto&& [each, outcome] : std::views::zip(recipients, outcomes)) {
-    if (!outcome.valid() || each.queue().wait_for(outcome, stop))
-      remaining.push_back(std::move(each));
+    if (outcome.valid()) {
+      const Result<bool> committed = each.queue().wait_for(outcome, stop);
+      if (!committed) rejection = committed.error();
+      if (committed == false) continue;
+      has_paid |= committed.has_value();
+    }
+    remaining.push_back(std::move(each));
   }
   recipients = std::move(remaining);
-  return stop.stop_requested() ? stopped() : Result<>();
+  if (stop.stop_requested()) return stopped();
+  if (rejection) return std::unexpected(*std::move(rejection));
+  return has_paid;
 }
 
 }  // namespace penstock::engine

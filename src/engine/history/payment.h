@@ -16,12 +16,14 @@ struct Payment {
   // The cursor whose fork the rows are known to be of. Others get only what is final for them.
   std::optional<Cursor> fork;
   lookup::Moment as_of;
+  // If the rows are those of all keys, since they are needed whole: the last serial that there was.
+  std::optional<std::int64_t> newest;
 };
 
 // Gives each recipient the difference between its rows by the keys that it has had and by those and
 // the region's, and waits for the commits. A recipient that does not take it is dropped. Two
-// payments of one source must not overlap in time.
-Result<> pay(const Track& track, const Payment& payment, std::vector<Recipient>& recipients,
-             std::stop_token stop);
+// payments of one source must not overlap in time. False if nothing was committed.
+Result<bool> pay(const Track& track, const Payment& payment, std::vector<Recipient>& recipients,
+                 std::stop_token stop);
 
 }  // namespace penstock::engine

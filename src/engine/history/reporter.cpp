@@ -15,6 +15,7 @@ using lookup::Region;
 using lookup::RegionsBySource;
 
 constexpr std::chrono::milliseconds kBetweenProgress{500};
+constexpr std::chrono::seconds kBetweenRecounts{5};
 // Of more, only those that are being read have their progress noted.
 constexpr std::int64_t kMostKeysFollowed = 20'000;
 constexpr int kPauseAfterProgress = 9;  // Times what it took.
@@ -34,7 +35,14 @@ Result<> Reporter::report(std::stop_token stop) {
 
   const bool has_news = newest_ != backfill().newest();
   if (has_news) TRY(take_up(backfill().newest(), standing, stop));
-  if (open_.empty() && !has_news) return {};
+  if (open_.empty() && !has_news) {
+    if (Clock::now() < next_progress_ + kBetweenRecounts) return {};
+    // A failover may have taken reports back.
+    TRY(count(stop));
+    if (backlog_.waiting > 0) newest_.reset();
+    next_progress_ = Clock::now();
+    return {};
+  }
 
   lookup::Report report{.newest = *newest_, .owed = owed(due_, standing)};
   Intervals pending;
@@ -67,6 +75,13 @@ Result<> Reporter::take_up(std::int64_t newest, const Standing& standing, std::s
     for (const Scans* scans : tracks_)
       all[scans->track().source.name] = Region(Interval{1, newest}, Interval());
     serials = TRY(backfill().reopen(owed(all, standing), stop));
+    // A key that was removed has no status, and needs its old ranges if it comes back.
+    for (const auto& [scans, recipients] : std::views::zip(tracks_, standing)) {
+      for (const Recipient& each : recipients) {
+        const Region due(Interval{1, newest}, Interval{0, each.cursor.through.unit});
+        serials = serials | (due - scans->track().paid_to(each)).serials();
+      }
+    }
   }
   for (const Scans* scans : tracks_) {
     if (serials.empty()) break;
@@ -87,8 +102,9 @@ RegionsBySource Reporter::owed(const RegionsBySource& due, const Standing& stand
     const Track& track = scans->track();
     const std::string& name = track.source.name;
     if (!due.contains(name)) continue;
-    // A fork may have made the chain shorter.
-    const std::int64_t head = track.source.source->newest_unit_seen().value_or(Interval::kEndless);
+    // A fork may have made the chain shorter, and then takes the writers back too.
+    std::int64_t head = track.source.source->newest_unit_seen().value_or(Interval::kEndless);
+    for (const Recipient& each : recipients) head = std::max(head, each.cursor.through.unit);
     const Region wanted = due.at(name).with_blocks(Interval{0, within_range(track, head)});
     for (const Recipient& each : recipients)
       lacking[name] = lacking[name] | (wanted - track.paid_to(each));

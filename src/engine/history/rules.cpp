@@ -51,15 +51,15 @@ Result<> settle_order(HistoryStyle& style, const SinkNode& sink, const Overwriti
   const auto in_key = [&](auto has) {
     return std::ranges::any_of(style.key, [&](const auto& name) { return has(places.at(name)); });
   };
-  style.key_recurs = !in_key([](const auto& one) { return one.tells_block; });
-  if (style.key_recurs && in_key([](const auto& one) { return one.follows_keys; })) {
+  style.columns.key_recurs = !in_key([](const auto& one) { return one.tells_block; });
+  if (style.columns.key_recurs && in_key([](const auto& one) { return one.follows_keys; })) {
     return fail(
         "its key can recur and depends on a check, so history could take a row from a key "
         "whose earlier rows are gone",
         "take the key from the row's own columns: a UNION ALL can have a branch for each");
   }
   const auto operation = sink.columns.find(std::string(kOperationColumn));
-  if (style.key_recurs && operation != sink.columns.end() &&
+  if (style.columns.key_recurs && operation != sink.columns.end() &&
       operation->second.formula != kOperationColumn) {
     return fail(
         "its key can recur and its SQL sets _gs_op, so history could bring back a row that "
@@ -81,12 +81,13 @@ Result<> settle_order(HistoryStyle& style, const SinkNode& sink, const Overwriti
   const bool is_ordered = rule.conditions.size() == 1 && rule.conditions[0].comparison != "=" &&
                           rule.conditions[0].comparison != "<>";
   const Order order = is_ordered ? places.at(rule.conditions[0].column).order : Order::kNone;
-  const bool orders_rows = order == Order::kRow || (order == Order::kIndex && !style.key_recurs);
+  const bool orders_rows =
+      order == Order::kRow || (order == Order::kIndex && !style.columns.key_recurs);
   if (orders_rows) {
     style.first_stays = rule.conditions[0].comparison.starts_with('<');
     return {};
   }
-  if (order != Order::kBlock && (style.key_recurs || !rule.conditions.empty()))
+  if (order != Order::kBlock && (style.columns.key_recurs || !rule.conditions.empty()))
     return refuse_order(style, rule, places);
   // All rows of a key come together if it is the very value that is checked.
   style.needs_whole_blocks =
@@ -162,8 +163,16 @@ void judge_sink(const Plan& plan, const SinkNode& sink, const HistoryUses& uses,
                            table.table->label())),
         "fill that table from rows that no such check decides, or in another pipeline");
   }
-  if (const auto style = history_style(plan, sink); !style)
-    diagnostics.error(uses.places.at(sink.name), cannot(style.error().message), style.error().hint);
+  const Span span = uses.places.at(sink.name);
+  const auto style = history_style(plan, sink);
+  if (!style) return diagnostics.error(span, cannot(style.error().message), style.error().hint);
+  if (!style->needs_whole_blocks) return;
+  diagnostics.warning(
+      span,
+      fmt::format("rows of one block may share a key in {}, so each backfill reads the rows of all "
+                  "keys, not only the new ones",
+                  sink.label()),
+      "order its rows exactly, by a column such as block_number * 100000 + log_index");
 }
 
 }  // namespace
@@ -192,13 +201,27 @@ Result<HistoryStyle> history_style(const Plan& plan, const SinkNode& sink) {
                                                            [](const auto& one) {
                                                              return !one.comparison.ends_with('=');
                                                            }),
-      .identity = identity_among({std::from_range, std::views::keys(places)}, places)};
+      .reads_rows = rule.reads_rows};
   for (const TableNode& table : plan.tables) {
     style.is_always_unsure |= sink.checked.contains(table.name) &&
                               (table.table->backfill() == nullptr || !table.upstream.empty());
   }
-  if (rule.keeps_rows && !style.key.empty() && identity_among(style.key, places).empty())
-    TRY(settle_order(style, sink, rule, places));
+  const bool shares_keys = !style.key.empty() && identity_among(style.key, places).empty();
+  if (rule.keeps_rows && shares_keys) TRY(settle_order(style, sink, rule, places));
+
+  auto& [changing, identity, variants, key_recurs] = style.columns;
+  identity = identity_among({std::from_range, std::views::keys(places)}, places);
+  for (const auto& [name, column] : sink.columns) {
+    if (name == kOperationColumn) continue;
+    const bool follows_keys = places.at(name).follows_keys;
+    if (column.varies && !follows_keys) variants.push_back(name);
+    if (follows_keys || column.varies || (shares_keys && !column.is_constant))
+      changing.push_back(name);
+    if (follows_keys && rule.keeps_rows && std::ranges::contains(style.key, name))
+      style.lack_of_identity = "its key depends on a check";
+  }
+  if (rule.reads_rows && style.key.empty() && identity.empty())
+    style.lack_of_identity = "it has no key, and no column such as the dataset's `id`";
   return style;
 }
 

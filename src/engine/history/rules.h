@@ -19,13 +19,15 @@ std::vector<const TableNode*> history_tables(const Plan& plan, const SinkNode& s
 // How one sink is given history.
 struct HistoryStyle {
   std::vector<std::string> key;
-  bool key_recurs = false;   // In several blocks.
+  Revision::Columns columns;
   bool first_stays = false;  // Of a key's rows in one block; otherwise the last does.
   // A row may share its key with another of its block, which the new keys alone would not fetch.
   bool needs_whole_blocks = false;
-  std::vector<std::string> identity;  // See Revision. Empty if no columns tell.
   // The rows depend on keys of which it is not recorded when they came and went.
   bool is_always_unsure = false;
+  bool reads_rows = false;  // See Overwriting.
+  // Why a row that is stored in an unknown form could not be found. Empty if it could.
+  std::string_view lack_of_identity;
 };
 
 // By the sink's key as it is known now. Fails if an old row could overwrite a newer one.

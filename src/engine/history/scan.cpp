@@ -21,6 +21,8 @@ using lookup::Region;
 constexpr std::int64_t kRowsPerPayment = 2000;
 // Of blocks that are not final. Any older ones wait for the next scan.
 constexpr std::size_t kMostBytesHeld = std::size_t{32} << 20U;
+// Enough to find several keys among thousands. Beyond it, the fault is hardly a key's.
+constexpr int kMostSplits = 100;
 constexpr std::chrono::seconds kBetweenLooksAtKeys{1};
 
 // All rows of some blocks.
@@ -47,9 +49,7 @@ class Scanning {
         covered.hull().last > head_.final_through.unit ? covered.hull() : covered.parts().front();
     next_ = wanted_.first;
 
-    auto done = read();
-    if (!done && holds_sinks(done.error())) done = give_up(std::move(done).error());
-    TRY(std::move(done));
+    TRY(read());
     return outcome_;
   }
 
@@ -67,8 +67,10 @@ class Scanning {
     const lookup::SomeKeys keys = TRY(keys_in(rest()));
     key_count_ = keys ? keys->size() : 0;
     lookup::SomeKeys all;
+    const std::int64_t newest = track_.backfill().newest();
     if (!search.is_narrow() && track_.table.upstream.empty())
       all = TRY(keys_in(Region(Interval(), blocks)));
+    if (all) newest_of_all_ = newest;
     const Position before = Position::end_of(blocks.first - 1);
     return source_.source->read(
         {.after = {before, std::min(before, head_.final_through)},
@@ -88,8 +90,9 @@ class Scanning {
     std::deque<Stretch> held;
     std::size_t bytes = 0;
     for (;;) {
-      failing_ = {next_, next_};
-      auto message = TRY(during(reader->next(scan_.stop), [&] { return source_.label(); }));
+      auto read = during(reader->next(scan_.stop), [&] { return source_.label(); });
+      if (!read && holds_sinks(read.error())) return give_up_reading(std::move(read).error());
+      auto message = TRY(std::move(read));
       if (!message || std::holds_alternative<Rewind>(*message)) return {};
       if (auto* more = std::get_if<Rows>(&*message)) {
         rows = rows ? TRY(joined(*std::move(rows), more->batch)) : std::move(more->batch);
@@ -109,7 +112,7 @@ class Scanning {
         bytes -= held.front().rows ? held.front().rows->bytes() : 0;
 
       if (joins_head && same_place(cursor, head_)) break;
-      if (through >= last || caught_up || TRY(is_outdated())) return {};
+      if (through >= last || caught_up || (held.empty() && TRY(is_outdated()))) return {};
     }
     for (const Stretch& stretch : held) TRY(hand_over(stretch, head_));
     return {};
@@ -117,7 +120,7 @@ class Scanning {
 
   // A key that was removed is not asked for any more.
   Result<bool> is_outdated() {
-    if (scan_.recipients.empty() || scan_.must_yield()) return true;
+    if (scan_.recipients.empty() || scan_.owed.empty() || scan_.must_yield()) return true;
     const std::int64_t newest = track_.backfill().newest();
     if (Clock::now() < next_look_ || std::exchange(newest_, newest) == newest) return false;
     next_look_ = Clock::now() + kBetweenLooksAtKeys;
@@ -135,15 +138,28 @@ class Scanning {
         rows = count < rows->size() ? std::optional(rows->slice(count, rows->size() - count))
                                     : std::nullopt;
       }
-      failing_ = piece.blocks;
-      const Payment payment{scan_.owed.with_blocks(piece.blocks), std::move(piece.rows), free_,
-                            fork, began_};
-      const std::scoped_lock lock(scan_.paying);
-      TRY(pay(track_, payment, scan_.recipients, scan_.stop));
-      outcome_.has_paid |= !scan_.recipients.empty();
+      TRY(pay_or_split(piece, scan_.owed.with_blocks(piece.blocks), fork));
       stretch.blocks.first = piece.blocks.last + 1;
     } while (!stretch.blocks.empty());
     return {};
+  }
+
+  // A row that fails belongs to some of the keys only, as a rule.
+  Result<> pay_or_split(const Stretch& piece, const Region& region,
+                        const std::optional<Cursor>& fork) {
+    auto paid = [&] {
+      const std::scoped_lock lock(scan_.paying);
+      return pay(track_, {region, piece.rows, free_, fork, began_, newest_of_all_},
+                 scan_.recipients, scan_.stop);
+    }();
+    if (paid || !holds_sinks(paid.error()))
+      return paid.transform([&](bool has_paid) { outcome_.has_paid |= has_paid; });
+    const auto [first, last] = region.serials().hull();
+    if (first >= last || splits_left_ == 0) return give_up(region, std::move(paid).error());
+    --splits_left_;
+    const std::int64_t middle = first + ((last - first) / 2);
+    TRY(pay_or_split(piece, region.with_serials(Interval{first, middle}), fork));
+    return pay_or_split(piece, region.with_serials(Interval{middle + 1, last}), fork);
   }
 
   // A node lacks all blocks up to some height, and keys may begin at a thousand below that.
@@ -163,25 +179,29 @@ class Scanning {
     return lacking;
   }
 
-  Result<> give_up(Error error) {
+  Result<> give_up_reading(Error error) {
+    Interval lacking{next_, next_};
     if (error.kind == Error::Kind::kRefused) {
-      failing_.last = TRY(last_block_lacking(failing_.first));
+      lacking.last = TRY(last_block_lacking(next_));
       error.hint = "use an archive node, or a later backfill_from";
     }
-    const std::string cause =
-        fmt::format("its history cannot be read from block {}: {}{}{}", failing_.first,
-                    Error{.message = error.message, .context = error.context}.describe(),
-                    error.hint.empty() ? "" : "; ", error.hint);
-    const Region failed = scan_.owed.with_blocks(failing_);
-    const Region unread = scan_.owed.with_blocks(Interval{failing_.first, wanted_.last});
+    return give_up(scan_.owed.with_blocks(lacking), std::move(error));
+  }
+
+  Result<> give_up(const Region& failed, Error error) {
+    const std::int64_t first = failed.blocks().hull().first;
+    const std::string hint = std::exchange(error.hint, {});
+    const std::string cause = fmt::format("its history stops before block {}: {}{}{}", first,
+                                          error.describe(), hint.empty() ? "" : "; ", hint);
+    const Region unread = scan_.owed & Region(failed.serials(), Interval{first, wanted_.last});
     const auto keys = TRY(keys_in(failed));
     if (!TRY(track_.backfill().give_up(source_.name, failed, unread, cause, scan_.stop)))
-      outcome_.unreadable = unread;
+      outcome_.unreadable = outcome_.unreadable | unread;
+    scan_.owed = scan_.owed - unread;
     outcome_.has_paid = true;
-    scan_.log.warn("{}: {} failed, since {}", track_.table.table->label(),
-                   !keys               ? "keys have"
-                   : keys->size() == 1 ? "a key has"
-                                       : fmt::format("{} keys have", keys->size()),
+    if (keys && keys->empty()) return {};
+    scan_.log.warn("{}: the key '{:.100}'{} failed, since {}", track_.table.table->label(),
+                   keys ? keys->front() : "...", keys && keys->size() == 1 ? "" : " and others",
                    cause);
     return {};
   }
@@ -196,7 +216,8 @@ class Scanning {
   Cursor head_;  // Of the foremost recipient.
   Interval wanted_;
   std::int64_t next_ = 0;
-  Interval failing_;  // The blocks at hand.
+  std::optional<std::int64_t> newest_of_all_;  // See Payment.
+  int splits_left_ = kMostSplits;
 
   std::size_t key_count_ = 0;
   std::int64_t newest_ = track_.backfill().newest();

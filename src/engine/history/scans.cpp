@@ -17,7 +17,8 @@ using lookup::Region;
 
 constexpr std::chrono::milliseconds kIdlePause{100};
 constexpr std::chrono::seconds kShortestTurn{2};
-constexpr std::chrono::minutes kUnreadableFor{5};
+constexpr std::chrono::seconds kShortestRest{10};
+constexpr std::chrono::seconds kLongestRest{300};
 // At least so many blocks are recent. They begin at a multiple of it, so that keys which came one
 // after another lack the same old blocks, and take one strip.
 constexpr std::int64_t kRecentBlocks = 256;
@@ -41,15 +42,22 @@ Scans::Scans(Track track, Goal goal, std::mutex& paying, Log log)
       log_(std::move(log)),
       lanes_(track_.search.is_narrow() ? std::int64_t{kMostPushedKeys} : Interval::kEndless) {}
 
+// An edit may be a request to try again.
+Region Scans::unreadable() const {
+  const std::scoped_lock lock(mutex_);
+  const auto rest = track_.backfill().newest() == unreadable_.newest ? kLongestRest : kShortestRest;
+  return Clock::now() < unreadable_.since + rest ? unreadable_.region : Region();
+}
+
 Result<Scans::Debts> Scans::debts(bool (*counts)(const Recipient&)) const {
   const std::vector<Recipient> all = TRY(track_.recipients());
-  Region due(Interval{1, track_.backfill().newest()}, Interval());
+  const std::int64_t newest = track_.backfill().newest();
+  Region due(Interval{1, newest}, Interval{0, track_.range.last_unit.value_or(Interval::kEndless)});
   if (goal_ == Goal::kLevelWriters) {
     due = {};
     for (const Recipient& each : all) due = due | track_.paid_to(each);
   }
-  if (const std::scoped_lock lock(mutex_); Clock::now() < unreadable_until_)
-    due = due - unreadable_;
+  due = due - unreadable();
 
   Debts found;
   for (const Recipient& each : all) {
@@ -101,9 +109,9 @@ Result<bool> Scans::scan_once(std::size_t lane, std::stop_token stop) {
     return fail("a sink's writers have different parts of a history that cannot be read again",
                 "run it with its former `parallelism` until that history is done");
   }
+  const Region all = outcome.unreadable | unreadable();
   const std::scoped_lock lock(mutex_);
-  unreadable_ = outcome.unreadable | (Clock::now() < unreadable_until_ ? unreadable_ : Region());
-  unreadable_until_ = Clock::now() + kUnreadableFor;
+  unreadable_ = {all, Clock::now(), track_.backfill().newest()};
   return true;
 }
 
@@ -111,6 +119,9 @@ Result<> Scans::run_lane(std::size_t lane, std::stop_token stop) {
   for (Backoff backoff(log_); !stop.stop_requested();) {
     auto has_paid = scan_once(lane, stop);
     if (!has_paid) {
+      // The live stream holds the sinks that a broken table concerns.
+      if (goal_ == Goal::kReadOn && holds_sinks(has_paid.error()))
+        has_paid.error().retry = Retry::kBackoff;
       TRY(backoff.wait_after(
           std::move(has_paid).error().during("the history of " + track_.table.table->label()),
           stop));

@@ -35,6 +35,14 @@ class Scans {
     std::vector<Recipient> recipients;
   };
 
+  // It is left alone for a while.
+  struct Unreadable {
+    lookup::Region region;
+    Clock::time_point since;
+    std::int64_t newest = 0;  // The last serial at that time.
+  };
+
+  lookup::Region unreadable() const;
   Result<Debts> debts(bool (*counts)(const Recipient&)) const;
   Result<bool> scan_once(std::size_t lane, std::stop_token stop);
 
@@ -45,8 +53,7 @@ class Scans {
 
   mutable std::mutex mutex_;
   Lanes lanes_;
-  lookup::Region unreadable_;
-  Clock::time_point unreadable_until_;
+  Unreadable unreadable_;
 };
 
 }  // namespace penstock::engine

@@ -54,12 +54,15 @@ struct Value {
 
   static Value of(const sql::Expr& expr, const std::vector<Value>& arguments) {
     if (expr.is_constant()) {
-      return {{.values = {digest_of_constant(expr)}, .formula = digest_of_constant(expr)}};
+      return {{.is_constant = true,
+               .values = {digest_of_constant(expr)},
+               .formula = digest_of_constant(expr)}};
     }
-    ColumnFacts made;
+    ColumnFacts made{.varies = expr.kind == sql::Expr::Kind::kCall && expr.name.empty()};
     std::string formula = fmt::format("{} {}", std::to_underlying(expr.kind), expr.name);
     for (const auto& [argument] : arguments) {
       formula += ' ' + argument.formula;
+      made.varies |= argument.varies;
       if (made.volatile_call.empty()) made.volatile_call = argument.volatile_call;
     }
     if (made.volatile_call.empty() && expr.is_volatile) made.volatile_call = expr.name;
@@ -73,6 +76,8 @@ struct Value {
 
   void merge(const Value& branch) {
     if (facts.volatile_call.empty()) facts.volatile_call = branch.facts.volatile_call;
+    facts.is_constant &= facts.formula == branch.facts.formula;
+    facts.varies |= branch.facts.varies || facts.formula != branch.facts.formula;
     if (facts.formula != branch.facts.formula)
       facts.formula = digest(facts.formula + branch.facts.formula);
     if (branch.facts.values.empty()) facts.values.clear();
@@ -189,7 +194,7 @@ std::vector<Fact> through(const sql::Query& query, Facts<Fact>& nodes) {
     } else if (const auto* project = std::get_if<sql::Project>(&step.action)) {
       std::vector<Fact> inputs = by_step[project->input];
       if (project->filter) Fact::narrow(*project->filter, inputs);
-      // The elements of an unnested list follow the input's columns.
+      // The elements of an unnested list follow the input's columns, as a call without a name.
       for (const auto& list : project->unnested) {
         inputs.push_back(Fact::of({.kind = sql::Expr::Kind::kCall, .type = list->type},
                                   {fact_of(*list, inputs)}));

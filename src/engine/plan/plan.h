@@ -59,9 +59,11 @@ struct TableNode {
 
 // What SQL shows of a column's values. It may miss some facts.
 struct ColumnFacts {
-  bool names_block = false;      // No value occurs at two heights of a chain.
-  bool names_chain = false;      // It is, or holds, a hash that no other chain has.
-  bool names_fork = false;       // It is, or holds, a dataset's `id` or a block's hash.
+  bool names_block = false;  // No value occurs at two heights of a chain.
+  bool names_chain = false;  // It is, or holds, a hash that no other chain has.
+  bool names_fork = false;   // It is, or holds, a dataset's `id` or a block's hash.
+  bool is_constant = false;
+  bool varies = false;           // Among the rows that a union or an unnest makes from one.
   std::string volatile_call;     // A function for which the same row may give another value.
   std::set<std::string> values;  // Digests of all that it can have; empty if not known.
   std::string formula;           // A digest of how it is computed.

@@ -58,14 +58,14 @@ Result<> WriterQueue::push(Item item, std::size_t weight, const Patience& patien
   return {};
 }
 
-std::future<bool> WriterQueue::amend(Amendment amendment, std::stop_token stop) {
+Amendment::Outcome WriterQueue::amend(Amendment amendment, std::stop_token stop) {
   const auto outcome = amendment.outcome;
   if (!push(std::move(amendment), kLeastWeight, {std::move(stop), [] { return true; }}))
     outcome->set_value(false);
   return outcome->get_future();
 }
 
-bool WriterQueue::wait_for(std::future<bool>& outcome, std::stop_token stop) const {
+Result<bool> WriterQueue::wait_for(Amendment::Outcome& outcome, std::stop_token stop) const {
   while (outcome.wait_for(kGiveUpCheckInterval) != std::future_status::ready) {
     if (gives_up({stop, [] { return true; }})) return false;
   }
@@ -74,13 +74,16 @@ bool WriterQueue::wait_for(std::future<bool>& outcome, std::stop_token stop) con
 
 Result<> WriterQueue::carry_out(const Amendment& amendment, Batcher& batcher,
                                 std::stop_token abort) {
-  std::optional<Commit> made;
-  auto done = batcher.has_work() ? commit(batcher.flush(), abort) : Result<>();
-  if (done) made = amendment.make(stats());
-  if (made) done = commit(*made, abort);
-  if (made) batcher = Batcher(batching_, made->checkpoint);
-  amendment.outcome->set_value(made && done);
-  return done;
+  if (batcher.has_work()) TRY(commit(batcher.flush(), abort));
+  const std::optional<Commit> made = amendment.make(stats());
+  auto done = made ? commit(*made, abort) : Result<>();
+  if (!done && done.error().kind != Error::Kind::kRowRejected) return done;
+  batcher = Batcher(batching_, stats().checkpoint);
+  amendment.outcome->set_value(std::move(done).transform([&] { return made.has_value(); }));
+  const std::scoped_lock lock(mutex_);
+  stats_.committing_since.reset();
+  stats_.failure.reset();
+  return {};
 }
 
 Result<> WriterQueue::wait_for_rewinds(const Patience& patience) {

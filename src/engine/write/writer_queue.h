@@ -40,9 +40,17 @@ struct WriterStats {
 
 // A commit that goes between those of the live stream.
 struct Amendment {
+  // Whether it was committed. A row that is rejected fails it, and not the writer.
+  using Outcome = std::future<Result<bool>>;
+
   // Called once all that was sent before is committed. Empty if it no longer fits the writer.
   std::function<std::optional<Commit>(const WriterStats&)> make;
-  std::shared_ptr<std::promise<bool>> outcome = std::make_shared<std::promise<bool>>();
+  std::shared_ptr<std::promise<Result<bool>>> outcome =
+      std::make_shared<std::promise<Result<bool>>>();
+
+  static Amendment empty() {
+    return {[](const WriterStats& /*stats*/) { return std::nullopt; }};
+  }
 };
 
 // The way into one writer of a sink: its queue, its batching and its retries.
@@ -56,9 +64,9 @@ class WriterQueue {
 
   // Waits while the queue is full. Fails only if the writer has ended or patience has.
   Result<> send(WriterItem item, const Patience& patience);
-  // These two give up on a writer that is stuck or closed. True if the amendment was committed.
-  std::future<bool> amend(Amendment amendment, std::stop_token stop);
-  bool wait_for(std::future<bool>& outcome, std::stop_token stop) const;
+  // These two give up on a writer that is stuck or closed.
+  Amendment::Outcome amend(Amendment amendment, std::stop_token stop);
+  Result<bool> wait_for(Amendment::Outcome& outcome, std::stop_token stop) const;
 
   // Waits likewise until every rewind that was sent is committed.
   Result<> wait_for_rewinds(const Patience& patience);

@@ -21,6 +21,7 @@ using pg::StatusTable;
 
 // Bounds what a sweep holds in memory.
 constexpr std::size_t kEditsPerSweep = 250'000;
+constexpr std::size_t kMostStripsGiven = 1000;
 constexpr int kPauseAfterLook = 9;  // Times what it took.
 // Between two changes, so that the checks that waited for one get in before the next.
 constexpr std::chrono::milliseconds kPauseForChecks{5};
@@ -109,6 +110,9 @@ void Backfill::give(const std::string& source, const Region& region) {
   const std::scoped_lock lock(giving_);
   Region& given = given_.at(chain_of_.at(source));
   given = given | region;
+  // Too much only keeps a removed key's history going.
+  if (given.strips().size() > kMostStripsGiven)
+    given = Region(given.serials().hull(), given.blocks().hull());
 }
 
 // The keys that were there at the start count for all of this run, however late they are seen.

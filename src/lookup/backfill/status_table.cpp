@@ -104,11 +104,13 @@ Result<Interval> StatusTable::reopen(const RegionsByChain& owed) const {
   Parameters parameters;
   const std::string strips = strips_of(owed, parameters);
   TRY(records.execute(connection, R"(
+      WITH owed AS MATERIALIZED ({part})
       UPDATE {status} s SET state = 'waiting', done_through = NULL, updated_at = now()
-      FROM (SELECT key, min(lower(r.blocks * o.blocks)) AS next FROM ({part}) o
-            JOIN {ranges} r ON list = {list} AND serial BETWEEN first AND last AND r.chain = o.chain
-            GROUP BY key) lacking
-      WHERE {mine} AND s.key = lacking.key AND state = 'done' AND next <= to_block)",
+      WHERE {mine} AND state = 'done' AND to_block >= (SELECT min(lower(blocks)) FROM owed)
+        AND to_block >= (
+          SELECT min(lower(r.blocks * o.blocks)) FROM owed o, (
+            SELECT * FROM {ranges} r WHERE r.key = s.key AND list + 0 = {list} OFFSET 0) r
+          WHERE r.chain = o.chain AND r.serial BETWEEN first AND last))",
                       parameters, stop, strips));
   const Reply ends = TRY(records.execute(connection, R"(
       SELECT coalesce(min(least(s.serial, r.serial)), 1),

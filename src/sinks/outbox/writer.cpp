@@ -62,7 +62,7 @@ Result<std::shared_ptr<arrow::RecordBatch>> last_of_each_key(
 
 // A revision travels as deletes, and then updates.
 Result<Commit> as_plain_rows(Commit commit, bool has_key) {
-  auto [before, after, identity, unsure_through] = *std::exchange(commit.revision, std::nullopt);
+  auto [before, after, columns, unsure_through] = *std::exchange(commit.revision, std::nullopt);
   before.rows = TRY(with_operations(*before.rows, std::vector<std::string>(before.size(), "d")));
   const OperationReader operations(*after.rows);
   std::vector<std::string> updates;

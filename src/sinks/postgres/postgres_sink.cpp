@@ -75,6 +75,7 @@ class PostgresSink final : public connector::Sink {
   connector::Overwriting overwriting() const override {
     const pg::Table& table = destination_.table;
     return {.keeps_rows = true,
+            .reads_rows = true,
             .replaces = table.rule.updates,
             .conditions = table.rule.conditions,
             .way_to_order = table.rule.updates

@@ -39,10 +39,10 @@ class RowApplier final : public Applier {
   Result<> apply(Connection& connection, Changes changes, WriterState& state, bool careful,
                  std::stop_token stop) override {
     const Changes revisions(std::ranges::find_if(changes, &Change::revises), changes.end());
-    if (!revisions.empty() && !table_.takes_revisions) {
+    if (!revisions.empty() && !table_.revised_columns) {
       TRY(apply(connection, changes.first(changes.size() - revisions.size()), state, careful,
                 stop));
-      return RowApplier(table_.for_revisions(), scope_, log_, kCleanUpsertsBeforeCopy)
+      return RowApplier(table_.for_revisions(revised_), scope_, log_, kCleanUpsertsBeforeCopy)
           .apply(connection, revisions, state, careful, stop);
     }
     if (changes.empty()) return {};
@@ -71,6 +71,7 @@ class RowApplier final : public Applier {
   Result<std::vector<Change>> revise(Connection& connection, const connector::Revision& revision,
                                      WriterState& state, std::stop_token stop) override {
     if (table_.key.empty()) return reviser_.revise(connection, revision, state, stop);
+    revised_ = revision.columns;
     std::vector<Change> changes = changes_of({&revision.before, 1});
     for (Change& change : changes) change.deletes = true;
     changes.append_range(changes_of({&revision.after, 1}));
@@ -241,6 +242,7 @@ class RowApplier final : public Applier {
   Log log_;
   Journal journal_{table_, scope_};
   int upserts_left_;
+  connector::Revision::Columns revised_;  // Of the commit at hand.
   KeylessReviser reviser_{table_, scope_, log_};
 };
 

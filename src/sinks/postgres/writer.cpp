@@ -166,6 +166,7 @@ Result<> Writer::write_by_halves(Changes changes, Attempt& attempt, std::stop_to
     attempt.rejected.push_back({changes.front(), std::move(reason)});
     return {};
   }
+  reason.kind = Error::Kind::kRowRejected;
   reason.hint += reason.hint.empty() ? "" : "; or ";
   reason.hint += "set 'on_error: dead_letter' to put such rows aside";
   return std::unexpected(std::move(reason).during(fmt::format(

@@ -127,7 +127,9 @@ class ChainSource final : public connector::Source {
     if (auto* logs = std::get_if<evm::LogTable>(&plan.table)) {
       logs->filters = filters_for(*logs, request.wanted);
     }
-    for (const auto bound : {request.filter.last_unit, dataset_.shape.range.last_unit}) {
+    // History reads on to where the sinks stand, which may be past an `end_block` that is new.
+    const auto end = request.is_background ? std::nullopt : dataset_.shape.range.last_unit;
+    for (const auto bound : {request.filter.last_unit, end}) {
       if (bound) plan.last_block = std::min(plan.last_block, *bound);
     }
     return std::make_unique<ChainReader>(chain_, std::move(plan), dataset_.stream,

@@ -1,9 +1,19 @@
 #include "sql/analyze/calls.h"
 
 #include <algorithm>
+#include <array>
+#include <string_view>
 
 namespace penstock::sql {
 namespace {
+
+constexpr auto kInfallible = std::to_array<std::string_view>(
+    {"||", "ARRAY", "concat", "lower", "make_array", "right", "split_index"});
+
+bool cannot_fail(const ExprPtr& expr) {
+  return (expr->kind != Expr::Kind::kCall || std::ranges::contains(kInfallible, expr->name)) &&
+         std::ranges::all_of(expr->arguments, cannot_fail);
+}
 
 bool negates(const Expr& expr) {
   const auto has_constant = [&](bool truth) {
@@ -73,6 +83,16 @@ void set_neighbouring_calls(EvalContext& context, const Step& step, bool before_
   for (const CallSite& site : calls_in(step, before_unnest, !before_unnest || same_rows)) {
     calls.push_back(site.call);
   }
+}
+
+bool& skips_no_calls(EvalContext& context) { return context.scratch<bool>(&kInfallible); }
+
+std::vector<const Expr*> calls_not_to_skip(EvalContext& context) {
+  if (!skips_no_calls(context)) return {};
+  std::vector<const Expr*> calls = neighbouring_calls(context);
+  std::erase_if(
+      calls, [](const Expr* call) { return !std::ranges::all_of(call->arguments, cannot_fail); });
+  return calls;
 }
 
 }  // namespace penstock::sql

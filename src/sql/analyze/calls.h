@@ -26,4 +26,9 @@ std::vector<CallSite> volatile_calls(const Query& query);
 std::vector<const Expr*>& neighbouring_calls(EvalContext& context);
 void set_neighbouring_calls(EvalContext& context, const Step& step, bool before_unnest);
 
+// If set, those calls are made for all rows that reach a step, also where AND, OR or CASE would
+// skip them, unless an argument could fail.
+bool& skips_no_calls(EvalContext& context);
+std::vector<const Expr*> calls_not_to_skip(EvalContext& context);
+
 }  // namespace penstock::sql

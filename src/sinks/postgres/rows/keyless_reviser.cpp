@@ -37,6 +37,7 @@ struct Candidate {
   std::string_view address;
   std::optional<Position> journalled_at;
   bool is_taken = false;
+  bool is_written = false;
 };
 
 // Changes to rows that are stored.
@@ -56,6 +57,8 @@ struct Targets {
 struct Pairing {
   std::multimap<std::string_view, Candidate> candidates;  // By `match`.
   bool has_identity;
+  bool has_changing_columns;
+  Position floor;
 
   Targets updates;
   Targets deletes;
@@ -89,22 +92,24 @@ struct Pairing {
     const std::size_t missing = before.size() - found.size();
     const bool searches = has_identity && (is_unsure || missing > 0);
 
-    // A row that stays as it is still gets a new journal entry, with the others of its position.
+    // A row that stays as it is may have moved, and then needs a new journal entry.
     const auto place = [&](auto choose) {
       std::erase_if(after, [&](const Probe& row) {
-        const Candidate* stored = choose(row);
-        if (stored != nullptr && (stored->texts.whole != row.texts.whole || !is_final))
-          updates.add(row.change, *stored);
-        return stored != nullptr;
+        Candidate* stored = choose(row);
+        if (stored == nullptr) return false;
+        stored->is_written = has_changing_columns && (stored->texts.whole != row.texts.whole ||
+                                                      (position > floor && !stored->journalled_at));
+        if (stored->is_written) updates.add(row.change, *stored);
+        return true;
       });
     };
     for (const bool must_be_equal : {true, false}) {
-      place([&](const Probe& row) -> const Candidate* {
+      place([&](const Probe& row) -> Candidate* {
         const auto own = std::ranges::find_if(found, [&](const auto& each) {
           return !must_be_equal || each.second->texts.whole == row.texts.whole;
         });
         if (own != found.end()) {
-          const Candidate* stored = own->second;
+          Candidate* stored = own->second;
           found.erase(own);
           return stored;
         }
@@ -113,14 +118,15 @@ struct Pairing {
                     must_be_equal ? std::optional(row.texts.whole) : std::nullopt);
       });
     }
-    for (const auto& [change, row] : found) deletes.add(change, *row);
+    for (const auto& [change, row] : found) {
+      row->is_written = true;
+      deletes.add(change, *row);
+    }
     // Without an identity, a row that was edited cannot be told from one that was deleted.
     const std::size_t skipped = has_identity ? 0 : std::min(missing, after.size());
     lost += static_cast<std::int64_t>(skipped);
     for (const Probe& row : after | std::views::drop(skipped)) inserts.push_back(row.change);
   }
-
-  bool is_final = false;  // The position at hand.
 };
 
 struct Revising {
@@ -131,16 +137,22 @@ struct Revising {
   WriterState& state;
   std::stop_token stop;
 
+  const std::vector<std::string>& identity = revision.columns.identity;
   std::string stream = revision.after.stream;
   Position floor = state.floor.at(stream).through;
   std::string journal = Journal::table_in(table.name.schema).quoted();
 
-  std::vector<Table::Column> matched_columns() const {
+  std::vector<Table::Column> named(const std::vector<std::string>& names) const {
     auto columns = table.columns;
-    std::erase_if(columns, [&](const Table::Column& column) {
-      return !revision.identity.empty() && !std::ranges::contains(revision.identity, column.name);
-    });
+    std::erase_if(columns,
+                  [&](const auto& column) { return !std::ranges::contains(names, column.name); });
     return columns;
+  }
+
+  std::vector<Table::Column> matched_columns() const {
+    std::vector<std::string> names = identity;
+    names.append_range(revision.columns.variants);
+    return identity.empty() ? table.columns : named(names);
   }
 
   static std::string stored_texts(const std::vector<Table::Column>& columns) {
@@ -160,12 +172,13 @@ struct Revising {
     const auto columns = matched_columns();
     // An index can serve an identity. IS TRUE makes the planner hash the probes.
     const std::string is_probed =
-        revision.identity.empty()
+        identity.empty()
             ? fmt::format("({} IN (SELECT texts FROM probed)) IS TRUE", stored_texts(columns))
             : fmt::format(
                   "({}) IN (SELECT {} FROM {})",
-                  each(columns, [](const auto& one) { return "stored." + quote_name(one.name); }),
-                  each(columns, [](const auto& one) { return one.incoming_as_stored(); }),
+                  each(named(identity),
+                       [](const auto& one) { return "stored." + quote_name(one.name); }),
+                  each(named(identity), [](const auto& one) { return one.incoming_as_stored(); }),
                   rows.relation());
     return connection.execute(
         fmt::format(R"(
@@ -212,7 +225,7 @@ struct Revising {
     touched.changes.append_range(pairing.deletes.changes);
     std::vector<std::string_view> staying;
     for (const Candidate& row : pairing.candidates | std::views::values) {
-      if (!row.is_taken && row.journalled_at) staying.push_back(row.address);
+      if (!row.is_written && row.journalled_at) staying.push_back(row.address);
     }
     std::erase_if(touched.changes,
                   [&](const Change& change) { return change.position() <= floor; });
@@ -254,9 +267,9 @@ struct Revising {
     const auto assignment = [](const Table::Column& column) {
       return fmt::format("{} = {}", quote_name(column.name), column.incoming());
     };
-    const std::string statement =
-        fmt::format("UPDATE {} AS stored SET {} FROM {} WHERE {}", table.name.quoted(),
-                    each(table.columns, assignment), rows.relation(), kAtAddress);
+    const std::string statement = fmt::format(
+        "UPDATE {} AS stored SET {} FROM {} WHERE {}", table.name.quoted(),
+        each(named(revision.columns.changing), assignment), rows.relation(), kAtAddress);
     if (are_final)
       return expect(TRY(connection.execute(statement, rows.parameters(), stop)).affected_rows(),
                     targets);
@@ -279,11 +292,11 @@ struct Revising {
         FROM pg_catalog.pg_class c WHERE oid = $1::oid)",
                                {table.oid, kFewestBytesToIndex,
                                 postgres::ArrayParameter::of_texts(std::vector<std::string_view>(
-                                    revision.identity.begin(), revision.identity.end()))},
+                                    identity.begin(), identity.end()))},
                                stop));
     if (found.boolean(0, 2) || !found.boolean(0, 0)) return found.boolean(0, 2);
     const std::string index =
-        fmt::format("CREATE INDEX ON {} ({})", table.name.quoted(), quote_names(revision.identity));
+        fmt::format("CREATE INDEX ON {} ({})", table.name.quoted(), quote_names(identity));
     if (found.boolean(0, 1) && TRY(postgres::created_for(connection, table.name, stop)) == "sink") {
       TRY(connection.execute(index, {}, stop));
       log.info("ran {}, to find the rows that history corrects", index);
@@ -307,7 +320,7 @@ Result<std::vector<Change>> KeylessReviser::revise(Connection& connection,
   TRY(connection.execute("SELECT pg_advisory_xact_lock(hashtextextended($1, 0))",
                          {fmt::format("{}undo {}", postgres::kOwnTablePrefix, table.oid)}, stop));
   const Revising revising{connection, table, scope, revision, state, stop};
-  if (!revision.identity.empty() && !has_looked_for_index)
+  if (!revising.identity.empty() && !has_looked_for_index)
     has_looked_for_index = TRY(revising.provide_index(log));
 
   std::vector<Change> changes = changes_of({&revision.before, 1});
@@ -322,7 +335,9 @@ Result<std::vector<Change>> KeylessReviser::revise(Connection& connection,
   }
 
   const Reply stored = TRY(revising.read_candidates(rows));
-  Pairing pairing{.has_identity = !revision.identity.empty()};
+  Pairing pairing{.has_identity = !revising.identity.empty(),
+                  .has_changing_columns = !revision.columns.changing.empty(),
+                  .floor = revising.floor};
   for (int i = 0; i < stored.size(); ++i) {
     Candidate row{{stored.text(i, 0), stored.text(i, 1)}, stored.integer(i, 2), stored.text(i, 3)};
     if (!stored.text(i, 4).empty())
@@ -330,7 +345,6 @@ Result<std::vector<Change>> KeylessReviser::revise(Connection& connection,
     pairing.candidates.emplace(row.texts.match, row);
   }
   for (auto& [position, own] : probes) {
-    pairing.is_final = position <= revising.floor;
     pairing.pair(position, own.first, std::move(own.second), position <= revision.unsure_through);
   }
 

@@ -18,8 +18,8 @@ std::string each_name(const std::vector<Table::Column>& columns, std::string_vie
 }
 
 std::string conflict_action(const Table& table, const ConflictRule& rule) {
-  if (!rule.updates) return "DO NOTHING";
-  const auto others = table.other_columns();
+  const auto others = table.overwritten_columns();
+  if (!rule.updates || others.empty()) return "DO NOTHING";
   // Leaving equal rows alone makes a replay cheap. Not every type that a user may choose has "=".
   const std::string_view comparable = table.same_types ? "" : "::text";
   std::string action =

@@ -77,10 +77,19 @@ std::vector<Table::Column> Table::other_columns() const {
   return kept;
 }
 
-Table Table::for_revisions() const {
+std::vector<Table::Column> Table::overwritten_columns() const {
+  auto kept = other_columns();
+  std::erase_if(kept, [&](const Column& one) {
+    return revised_columns && !std::ranges::contains(*revised_columns, one.name);
+  });
+  return kept;
+}
+
+Table Table::for_revisions(const connector::Revision::Columns& revised) const {
   Table table = *this;
-  table.takes_revisions = true;
-  if (!other_columns().empty()) table.rule = rule.for_revisions();
+  table.revised_columns = revised.changing;
+  table.rule = revised.key_recurs ? rule.for_revisions() : ConflictRule();
+  if (table.overwritten_columns().empty()) table.rule = {.updates = false};
   return table;
 }
 

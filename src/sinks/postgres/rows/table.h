@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -64,14 +65,20 @@ struct Table {
   bool accepts_copy = true;
   bool can_undo = true;  // A view has neither a key nor row addresses.
   std::vector<std::string> partitioned_by;
-  bool takes_revisions = false;  // `rule` is the one for those.
+  // In a table for revisions, which also has their `rule`: the columns that they overwrite.
+  std::optional<std::vector<std::string>> revised_columns;
 
   // Every column but `_gs_op`.
   static std::vector<Column> columns_of(const arrow::Schema& schema);
   const Column* find(std::string_view column) const;
   std::vector<Column> key_columns() const;
   std::vector<Column> other_columns() const;
-  Table for_revisions() const;
+  // Those that a row which replaces another overwrites.
+  std::vector<Column> overwritten_columns() const;
+  Table for_revisions(const connector::Revision::Columns& revised) const;
+
+  // Whether history may write a key after a later block has.
+  bool takes_late_rows() const { return !rule.conditions.empty() || other_columns().empty(); }
 
   // Whether keys that differ here may be one key there.
   bool merges_keys() const;

@@ -80,7 +80,7 @@ Result<Journal::Parts> Journal::divide(Connection& connection, Changes changes,
   }
   // Only another stream, or history, can write a final row over one that is not.
   const auto is_history = [&](const Change& change) {
-    return !table_.rule.conditions.empty() &&
+    return table_.takes_late_rows() &&
            change.position() <= state.checkpoint.at(change.batch->stream).through;
   };
   if (table_.key.empty() || parts.plain.empty() ||
@@ -156,7 +156,7 @@ Result<> Journal::record(Connection& connection, Changes changes,
   const std::vector<Change> entries = without_superseded(changes, floor, traits);
   // With one stream, an undo that reaches a step orphans each key's last change in it, so that row
   // is never written again. Most keys have no other.
-  const bool needs_last = floor.size() > 1 || !table_.rule.conditions.empty();
+  const bool needs_last = floor.size() > 1 || table_.takes_late_rows();
   std::vector<std::int64_t> opens(entries.size());
   std::vector<std::int64_t> deletes(entries.size());
   std::vector<std::int64_t> contents(entries.size(), kNothing);
@@ -195,7 +195,7 @@ Result<> Journal::record(Connection& connection, Changes changes,
               WHERE (incoming.opens = 1 OR incoming.content = {deleted_row}) AND {same_key}
               LIMIT 1) AS found ON true)",
           fmt::arg("journal", journal_), fmt::arg("sink", scope_.sink_id), fmt::arg("step", step),
-          fmt::arg("format", table_.takes_revisions ? kRevisionFormat : 1),
+          fmt::arg("format", table_.revised_columns ? kRevisionFormat : 1),
           fmt::arg("key", image_of_incoming(keys)), fmt::arg("incoming_row", int{kIncomingRow}),
           fmt::arg("deleted_row", int{kDeletedRow}), fmt::arg("new", image_of_incoming(sent)),
           fmt::arg("rows", rows.relation()), fmt::arg("old", image_of_stored(stored)),

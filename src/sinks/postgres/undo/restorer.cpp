@@ -72,7 +72,7 @@ Result<> Restorer::carry_out(const UndoPlan& plan) const {
 Result<bool> Restorer::attempt(const UndoPlan& plan) const {
   TRY(delete_rows(plan.deletes));
   TRY(takes_turns ? update_in_any_order(plan.updates) : update_rows(plan.updates));
-  TRY(insert_rows(plan.inserts, plan.revived, /*upserts=*/false));
+  TRY(insert_rows(plan.inserts, plan.revived, /*on_conflict=*/nullptr));
   // A trigger may have edited these a second time.
   if (undoing.traits.edits_rows() && undoing.table.rule.updates) TRY(update_rows(plan.reinserted));
   // A row that someone else has deleted stays so.
@@ -206,11 +206,12 @@ Result<> Restorer::update_in_any_order(std::vector<std::string_view> images) con
   return {};
 }
 
-Result<> Restorer::upsert_rows(Images images, Images others) const {
-  return insert_rows(images, others, /*upserts=*/true);
+Result<> Restorer::upsert_rows(Images images, Images others, const ConflictRule& rule) const {
+  return insert_rows(images, others, &rule);
 }
 
-Result<> Restorer::insert_rows(Images images, Images others, bool upserts) const {
+Result<> Restorer::insert_rows(Images images, Images others,
+                               const ConflictRule* on_conflict) const {
   if (images.empty()) return {};
   const Incoming rows = Incoming().add("image", images).add("other", others);
   std::string from_image = "image::jsonb";
@@ -231,7 +232,7 @@ Result<> Restorer::insert_rows(Images images, Images others, bool upserts) const
                 undoing.target,
                 each(present, [](const auto& column) { return quote_name(column.name); }),
                 each(present, [](const auto& column) { return value_in("image", column); }),
-                some.relation, upserts ? conflict_clause(then, undoing.table.rule) : ""),
+                some.relation, on_conflict != nullptr ? conflict_clause(then, *on_conflict) : ""),
             rows));
         return {};
       });

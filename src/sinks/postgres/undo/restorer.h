@@ -29,7 +29,7 @@ struct Restorer {
 
   Result<> delete_rows(Images keys) const;
   // As the sink would. A row that is new takes its other columns from its image in `others`.
-  Result<> upsert_rows(Images images, Images others) const;
+  Result<> upsert_rows(Images images, Images others, const ConflictRule& rule) const;
   // The row of each key, or nothing.
   Result<std::vector<std::string>> read_rows(Images keys) const;
 
@@ -39,7 +39,7 @@ struct Restorer {
   Result<> check_names(Images images, bool of_own_columns) const;
   Result<> update_rows(Images images) const;
   Result<> update_in_any_order(std::vector<std::string_view> images) const;
-  Result<> insert_rows(Images images, Images others, bool upserts) const;
+  Result<> insert_rows(Images images, Images others, const ConflictRule* on_conflict) const;
   Result<std::string> has_key_of(const ImageSet& images) const;
   std::vector<StoredColumn> values_among(std::vector<StoredColumn> columns) const;
 };

@@ -151,8 +151,8 @@ struct KeyedUndo {
     for (std::vector<Entry>& round : rounds) {
       const auto found = TRY(restorer.read_rows(keys_of(round)));
       std::vector<std::string_view> deletes;
-      std::vector<std::string_view> writes;
-      std::vector<std::string_view> others;
+      std::map<bool, std::vector<std::string_view>> writes;  // By whether they revise.
+      std::map<bool, std::vector<std::string_view>> others;
       for (std::size_t i = 0; i < round.size(); ++i) {
         Entry& entry = round[i];
         entry.step = entry.number - 1;  // One of its own.
@@ -161,12 +161,13 @@ struct KeyedUndo {
           entry.new_row = found[i];
           deletes.push_back(entry.key);
         } else {
-          writes.push_back(entry.new_row);
-          others.push_back(last_rows[entry.key]);
+          writes[entry.revises].push_back(entry.new_row);
+          others[entry.revises].push_back(last_rows[entry.key]);
         }
       }
       TRY(restorer.delete_rows(deletes));
-      TRY(restorer.upsert_rows(writes, others));
+      TRY(restorer.upsert_rows(writes[false], others[false], table.rule));
+      TRY(restorer.upsert_rows(writes[true], others[true], table.rule.for_revisions()));
       TRY(put_back(round));
     }
     return {};
