@@ -1,4 +1,4 @@
-"""Tracks a wallet on a simulated chain into a real Postgres, and checks what it shows."""
+"""Tracks a wallet and its past on a simulated chain into Postgres, and checks what it shows."""
 
 import sys
 import time
@@ -13,8 +13,10 @@ from devtools.signals import exit_on_stop_signals
 
 PIPELINE = "examples/wallet-tracker.yaml"
 WATCHLIST = "streamling.watched_wallets"
+BACKFILLS = "streamling._penstock_backfills"
 TABLE = "public.wallet_transfers"
 SECONDS_PER_BLOCK = 1.0
+PAST_ROWS_SHOWN = 3
 
 NEXT_STEPS = f"""\
     export PENSTOCK_RPC_ETHEREUM=https://your-node.example
@@ -49,6 +51,33 @@ class Demo:
         print(f"  sql> {statement};\n")
         self._database.execute(statement)
 
+    def add_wallet(self) -> int:
+        """Adds the wallet and shows its past arrive. Returns how many transfers were missing."""
+        head = self._chain.head()
+        had = set(self._expected)
+        self._expected = self._own(self._chain.transfers(1, head))
+        missing = [each for each in self._expected if each not in had]
+        if not missing:
+            raise RuntimeError("the wallet has no past to show")
+
+        self.execute(f"INSERT INTO {WATCHLIST} (value) VALUES ('{self.wallet}')")
+        began = time.monotonic()
+        done = f"SELECT 1 FROM {BACKFILLS} WHERE key = %s AND state = 'done' AND to_block = %s"
+        self._run.wait_until(
+            lambda: self._database.rows(done, self.wallet, head), "the wallet's history"
+        )
+        print(f"  {BACKFILLS} says 'done' after {time.monotonic() - began:.1f} s")
+        self._check(self._database.transfers(TABLE), "after the wallet's history")
+        print(
+            f"  blocks {missing[0].block_number} to {missing[-1].block_number}:"
+            f" {len(missing)} past transfers arrived, and the table has {len(self._expected)} rows"
+        )
+        for transfer in missing[:PAST_ROWS_SHOWN]:
+            print(f"      block {transfer.block_number}: {self._describe(transfer)}")
+        if len(missing) > PAST_ROWS_SHOWN:
+            print(f"      and {len(missing) - PAST_ROWS_SHOWN} more")
+        return len(missing)
+
     def follow(self, blocks: int, *, watched: bool) -> int:
         """Mines and shows blocks. Returns how many transfers the wallet had in them."""
         count = 0
@@ -64,7 +93,7 @@ class Demo:
         block = self._chain.mine()
         self._wait_for(block)
         on_chain = self._chain.transfers(block, block)
-        own = [each for each in on_chain if self.wallet in (each.sender, each.recipient)]
+        own = self._own(on_chain)
         if watched:
             self._expected += own
         stored = self._database.transfers(TABLE)
@@ -75,12 +104,18 @@ class Demo:
         )
         for transfer in arrived:
             print(f"      {self._describe(transfer)}")
+        self._check(stored, f"after block {block}")
+        return len(own)
+
+    def _own(self, transfers: list[Transfer]) -> list[Transfer]:
+        return [each for each in transfers if self.wallet in (each.sender, each.recipient)]
+
+    def _check(self, stored: list[Transfer], when: str) -> None:
         if stored != self._expected:
             raise RuntimeError(
-                f"after block {block}, the {len(stored)} rows of {TABLE} are not"
+                f"{when}, the {len(stored)} rows of {TABLE} are not"
                 f" the {len(self._expected)} that the chain calls for"
             )
-        return len(own)
 
     def _describe(self, transfer: Transfer) -> str:
         if transfer.sender == self.wallet:
@@ -108,18 +143,23 @@ def perform(postgres: LocalPostgres, penstock: Penstock) -> None:
     heading(f"2. The watchlist is empty, so wallet {short(demo.wallet)} goes unnoticed")
     demo.follow(3, watched=False)
 
-    heading("3. Add the wallet with plain SQL, while the pipeline runs")
-    demo.execute(f"INSERT INTO {WATCHLIST} (value) VALUES ('{demo.wallet}')")
-    arrived = demo.follow(9, watched=True)
+    heading("3. Add the wallet with plain SQL, and its past arrives by itself")
+    past = demo.add_wallet()
 
-    heading("4. Remove it, and its transfers stop arriving")
+    heading("4. Its new transfers arrive as they are mined")
+    live = demo.follow(9, watched=True)
+
+    heading("5. Remove it, and its transfers stop arriving")
     demo.execute(f"DELETE FROM {WATCHLIST} WHERE value = '{demo.wallet}'")
-    skipped = demo.follow(5, watched=False)
+    demo.follow(5, watched=False)
+
+    heading("6. Add it again, and only the gap is filled")
+    gap = demo.add_wallet()
 
     if (status := run.terminate()) != 0:
         raise RuntimeError(f"penstock exited {status}:\n{run.stderr}")
-    print(f"\n  Checked against the chain: all {arrived} transfers made while watched arrived,")
-    print(f"  and none of the {skipped} made afterwards.")
+    print(f"\n  Checked against the chain: each of the wallet's {past + live + gap} transfers is")
+    print(f"  there exactly once: {past} from its past, {live} live and {gap} from the gap.")
 
 
 def main() -> int:
@@ -131,7 +171,7 @@ def main() -> int:
     except (RuntimeError, TimeoutError) as error:
         print(f"\nThe demo failed: {error}", file=sys.stderr)
         return 1
-    heading("5. All cleaned up. To run the same file against a real chain:")
+    heading("7. All cleaned up. To run the same file against a real chain:")
     print(f"\n{NEXT_STEPS}")
     return 0
 

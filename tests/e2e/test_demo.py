@@ -36,7 +36,7 @@ def assert_servers_are_gone(output):
             socket.create_connection(("127.0.0.1", int(port)))
 
 
-def test_demo_shows_transfers_arrive_and_stop(demo):
+def test_demo_shows_a_wallets_past_and_its_new_transfers(demo):
     assert demo.wait(timeout=120) == 0, demo.stderr
 
     before, _, rest = demo.stdout.partition("sql> INSERT")
@@ -44,6 +44,14 @@ def test_demo_shows_transfers_arrive_and_stop(demo):
     written = r"(\d+) written to Postgres"
     assert set(re.findall(written, before)) == set(re.findall(written, after)) == {"0"}
     assert sum(map(int, re.findall(written, watched))) >= 5
+
+    history = r"blocks (\d+) to \d+: (\d+) past transfers arrived, and the table has (\d+) rows"
+    [(first_block, past, rows)] = re.findall(history, watched)
+    assert int(first_block) < 20
+    assert int(past) == int(rows) >= 50
+    [(_, gap, rows)] = re.findall(history, after)
+    assert int(gap) == sum(map(int, re.findall(r"(\d+) of this wallet", after)))
+    assert int(rows) == int(past) + sum(map(int, re.findall(written, watched))) + int(gap)
     assert "PENSTOCK_RPC_ETHEREUM" in after
     assert_servers_are_gone(demo.stdout)
 

@@ -88,6 +88,18 @@ def test_wallet_watches_the_flags_and_the_watchlist(init, run, pipeline, penstoc
     assert asked and all(given[2:] in each or "'watchlist'" in each for each in asked)
 
 
+def test_wallet_fetches_the_past_of_a_listed_wallet(init, run, pipeline, penstock, database):
+    transfers = pipeline.all_transfers()
+    [(wallet, _)] = Counter(t.sender for t in transfers).most_common(1)
+    init("wallet", "--start-at=25")
+    assert penstock("table", "add", "wallet.yaml", "watchlist", wallet).returncode == 0
+    run("wallet.yaml", pipeline.node)
+
+    expected = [t for t in transfers if wallet in (t.sender, t.recipient)]
+    assert expected[0].block_number < 25
+    assert database.transfers("wallet_transfers") == expected
+
+
 def test_token(init, run, pipeline, database):
     tokens = [a for a, _ in Counter(t.address for t in pipeline.all_transfers()).most_common(2)]
     init("token", "My Tokens.yaml", "--start-at=11", "--chain=Base", "--address", ",".join(tokens))
