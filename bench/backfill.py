@@ -26,7 +26,7 @@ BLOCKS_PER_RANGE = 2000
 
 
 class LimitedProvider(Provider):
-    """Refuses wide ranges and, if `rate` is set, the calls beyond it in each second of the clock."""
+    """Refuses wide ranges and, if `rate` is set, the calls beyond it in each second."""
 
     rate: int | None = None
     blocks: int | None = None
@@ -62,7 +62,9 @@ class Stream:
     run: Process
 
     def add(self, keys: list[str], from_block: int = 0) -> None:
-        statement = "INSERT INTO streamling.wallets (value, from_block) SELECT unnest(%s::text[]), %s"
+        statement = (
+            "INSERT INTO streamling.wallets (value, from_block) SELECT unnest(%s::text[]), %s"
+        )
         self.rig.database.execute(statement, keys, from_block)
 
     def count(self, keys: list[str], state: str) -> int:
@@ -85,7 +87,10 @@ class Stream:
         """Of its rows, which must be those that the node has."""
         topic, expected = "0x" + wallet[2:].rjust(64, "0"), set()
         for first in range(0, self.chain.head() + 1, 250_000):
-            blocks = {"fromBlock": hex(first), "toBlock": hex(min(first + 249_999, self.chain.head()))}
+            blocks = {
+                "fromBlock": hex(first),
+                "toBlock": hex(min(first + 249_999, self.chain.head())),
+            }
             for topics in ([TRANSFER_TOPIC, topic], [TRANSFER_TOPIC, None, topic]):
                 logs = self.chain.call("eth_getLogs", blocks | {"topics": topics})
                 expected |= {
@@ -100,7 +105,9 @@ class Stream:
 
 
 @contextmanager
-def streaming(server: LocalPostgres, blocks: int, density: int = 1, **source: object) -> Iterator[Stream]:
+def streaming(
+    server: LocalPostgres, blocks: int, density: int = 1, **source: object
+) -> Iterator[Stream]:
     with Penstock() as penstock:
         rig = Rig(penstock, server.create_database())
         chain = Devnet(penstock, f"--blocks={blocks}", f"--transfers-per-block={density}")
@@ -136,7 +143,9 @@ def requests(server: LocalPostgres, options: Options) -> list[Figure]:
             if keys == 1:
                 one = f"{calls} calls; {basis}"
     return [
-        Figure(f"One wallet over {blocks:,} blocks", "", found[1], "requests", at_most=59, basis=one),
+        Figure(
+            f"One wallet over {blocks:,} blocks", "", found[1], "requests", at_most=59, basis=one
+        ),
         Figure(
             "Requests for 1,000 keys in one statement",
             "one key",
@@ -166,7 +175,9 @@ def latency(server: LocalPostgres, options: Options, limit: str) -> Figure:
 
     idle, busy = p99_of(side(False)), p99_of(side(True))
     basis = f"{busy:.0f} ms and {idle:.0f} ms"
-    return Figure("Live p99 during a backfill", f"none, {limit}", busy / idle, at_most=2, basis=basis)
+    return Figure(
+        "Live p99 during a backfill", f"none, {limit}", busy / idle, at_most=2, basis=basis
+    )
 
 
 def memory(server: LocalPostgres, options: Options) -> Figure:
@@ -179,8 +190,13 @@ def memory(server: LocalPostgres, options: Options) -> Figure:
             return memory_of(stream.run.pid) / 2**20
 
     short, long = options.scaled(20_000), options.scaled(200_000)
-    peaks = medians({"short": lambda: peak(short), "long": lambda: peak(long)}, min(options.runs, 3))
-    basis = f"{peaks['long']:.0f} MB for {rows[long]:,} rows; {peaks['short']:.0f} MB for {rows[short]:,}"
+    peaks = medians(
+        {"short": lambda: peak(short), "long": lambda: peak(long)}, min(options.runs, 3)
+    )
+    basis = (
+        f"{peaks['long']:.0f} MB for {rows[long]:,} rows; "
+        f"{peaks['short']:.0f} MB for {rows[short]:,}"
+    )
     work = "Peak memory for a history ten times as long"
     return Figure(work, "the shorter", peaks["long"] / peaks["short"], at_most=1.25, basis=basis)
 
@@ -194,7 +210,9 @@ def many_keys(server: LocalPostgres, options: Options) -> list[Figure]:
         began = time.perf_counter()
         stream.add(idle_keys(count))
         known = "SELECT newest FROM streamling._penstock_backfill_lists"
-        wait_until(lambda: stream.rig.database.value(known) > count, "the keys", LONG_PATIENCE_SECONDS)
+        wait_until(
+            lambda: stream.rig.database.value(known) > count, "the keys", LONG_PATIENCE_SECONDS
+        )
         taken_up = time.perf_counter() - began
         behind = statistics.median(stream.seconds_for([wallet]) for wallet in late)
         stream.check(late[0])
@@ -205,8 +223,13 @@ def many_keys(server: LocalPostgres, options: Options) -> list[Figure]:
     work = f"With {count:,} keys added at once"
     return [
         Figure(work, "all are listed after", taken_up, "s"),
-        Figure(work, "a later key is done after", behind, "s",
-               basis=f"{quiet:.1f} s with none waiting; {waiting:,} were still waiting"),
+        Figure(
+            work,
+            "a later key is done after",
+            behind,
+            "s",
+            basis=f"{quiet:.1f} s with none waiting; {waiting:,} were still waiting",
+        ),
         Figure(work, "peak memory", peak, "MB"),
     ]
 

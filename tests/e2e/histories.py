@@ -48,7 +48,9 @@ class Tracker(Pipeline):
 
     def add(self, *wallets, from_block=None):
         self.database.execute(
-            "INSERT INTO streamling.watched SELECT unnest(%s::text[]), %s", list(wallets), from_block
+            "INSERT INTO streamling.watched SELECT unnest(%s::text[]), %s",
+            list(wallets),
+            from_block,
         )
 
     def remove(self, wallet):
@@ -69,11 +71,16 @@ class Tracker(Pipeline):
         """A sender and a recipient with a transfer between them in those blocks."""
         transfers = self.node.transfers(first, last or self.node.head())
         busy = Counter(wallet for each in transfers for wallet in (each.sender, each.recipient))
-        pairs = [(each.sender, each.recipient) for each in transfers if each.sender != each.recipient]
+        pairs = [
+            (each.sender, each.recipient) for each in transfers if each.sender != each.recipient
+        ]
         return max(pairs, key=lambda pair: min(busy[pair[0]], busy[pair[1]]))
 
     def busiest(self, count):
-        return [each for each, _ in Counter(t.recipient for t in self.all_transfers()).most_common(count)]
+        return [
+            each
+            for each, _ in Counter(t.recipient for t in self.all_transfers()).most_common(count)
+        ]
 
     def check(self, wallets, name="transfers"):
         expected = [(each.id, way) for each, way in tracked(self.all_transfers(), wallets)]

@@ -81,7 +81,8 @@ def test_watchlist_edits_select_exactly_the_right_transfers(
     issuer, alice, bob = anvil.call("eth_accounts")[:3]
     penstock.endpoints["ethereum"] = anvil.url
     penstock.secrets["DATABASE"] = database.url
-    run = penstock.start_pipeline(ROOT / "examples" / "wallet-tracker.yaml")
+    example = ROOT / "examples" / "wallet-tracker.yaml"
+    run = penstock.start_pipeline(example)
     token = transact(anvil, **{"from": issuer, "data": token_bytecode})["contractAddress"]
 
     def send(sender, recipient, amount, method=TRANSFER):
@@ -100,11 +101,13 @@ def test_watchlist_edits_select_exactly_the_right_transfers(
     send(alice, bob, 5, method=APPROVE)
     assert send(alice, bob, 2**256 - 1) == "0x0", "more than she has, so it reverts"
     catch_up()
+    assert penstock("table", "add", example, "watchlist", alice, "--wait").returncode == 0
     database.execute("UPDATE streamling.watched_wallets SET value = %s", bob)
     send(alice, issuer, 6)
     send(alice, bob, 7)
     send(bob, bob, 0)
     catch_up()
+    assert penstock("table", "add", example, "watchlist", bob, "--wait").returncode == 0
     database.execute("DELETE FROM streamling.watched_wallets")
     send(bob, alice, 8)
     catch_up()
@@ -114,7 +117,9 @@ def test_watchlist_edits_select_exactly_the_right_transfers(
         """SELECT address, sender, recipient, amount, direction
            FROM wallet_transfers ORDER BY block_number"""
     ) == [
+        (token, issuer, alice, 1, "in"),
         (token, issuer, alice, 2**255 + 2, "in"),
+        (token, issuer, bob, 3, "in"),
         (token, alice, bob, 4, "out"),
         (token, alice, bob, 7, "in"),
         (token, bob, bob, 0, "out"),

@@ -1,11 +1,13 @@
 """A key that is added to a table with `backfill: true` gets its history, exactly once."""
 
 import json
+import re
 
 import psycopg
 import pytest
 from histories import Tracker, tracked
 from pipelines import dataset, sql, table, watchlist
+from sites import Site
 
 from devtools.faulty_provider import FaultyProvider, Limits
 from devtools.provider import Provider
@@ -31,9 +33,13 @@ def tracker(penstock, database, devnet):
     ids=str,
 )
 @pytest.mark.parametrize(
-    ("source", "cache"), [({}, {}), ({"pushdown": "static"}, {"cache": True})], ids=["pushed", "cached"]
+    ("source", "cache"),
+    [({}, {}), ({"pushdown": "static"}, {"cache": True})],
+    ids=["pushed", "cached"],
 )
-def test_a_new_wallet_corrects_the_rows_that_it_shares_with_an_old_one(tracker, sink, source, cache):
+def test_a_new_wallet_corrects_the_rows_that_it_shares_with_an_old_one(
+    tracker, sink, source, cache
+):
     tracker.sinks["out"] |= sink
     tracker.source |= source
     tracker.list |= cache
@@ -55,7 +61,7 @@ def test_a_new_wallet_corrects_the_rows_that_it_shares_with_an_old_one(tracker, 
     tracker.fork(30)
     tracker.catch_up(run)
     expected = sorted(each.id for each, _ in tracked(tracker.all_transfers(), wallets))
-    stored = "SELECT id FROM transfers ORDER BY id COLLATE \"C\""
+    stored = 'SELECT id FROM transfers ORDER BY id COLLATE "C"'
     run.wait_until(lambda: [id for (id,) in tracker.database.rows(stored)] == expected)
     tracker.check(wallets)
 
@@ -68,7 +74,9 @@ def test_a_correction_keeps_the_users_own_columns(tracker, database, key):
     tracker.add(*recipients)
     run = tracker.follow()
     tracker.wait_for(*recipients)
-    database.execute("ALTER TABLE transfers ADD credited boolean; UPDATE transfers SET credited = true")
+    database.execute(
+        "ALTER TABLE transfers ADD credited boolean; UPDATE transfers SET credited = true"
+    )
     credited = database.value("SELECT count(*) FROM transfers")
 
     wallets = {wallet for pair in pairs for wallet in pair}
@@ -100,7 +108,9 @@ def test_equal_rows_without_an_id_are_corrected_one_for_one(tracker, database):
             for each in tracker.all_transfers()
             if each.recipient in wallets
         ]
-        assert sorted(database.rows("SELECT recipient, is_internal FROM transfers")) == sorted(expected)
+        assert sorted(database.rows("SELECT recipient, is_internal FROM transfers")) == sorted(
+            expected
+        )
 
 
 @pytest.mark.parametrize(
@@ -118,7 +128,9 @@ def test_an_old_row_never_overwrites_a_newer_one(tracker, database, key, rule):
     tracker.query = f"""
         SELECT right(address, 1) AS slot, block_number * 100000 + log_index AS place, *
         FROM ({tracker.query})"""
-    tracker.sinks["out"] |= {"primary_key": key, "parallelism": 2} | ({"update_where": rule} if rule else {})
+    tracker.sinks["out"] |= {"primary_key": key, "parallelism": 2} | (
+        {"update_where": rule} if rule else {}
+    )
     wallets = tracker.busiest(400)
     run = tracker.follow()
 
@@ -175,7 +187,9 @@ def test_a_keys_own_first_block_counts_and_can_be_lowered(tracker, database):
     database.execute("UPDATE streamling.watched SET from_block = 30 WHERE value = %s", late)
     status = """SELECT pipeline, target, state, from_block, to_block, done_through, error
                 FROM streamling._penstock_backfills WHERE key = %s"""
-    run.wait_until(lambda: database.rows(status, late) == [("test", "watched", "done", 30, 600, 600, None)])
+    run.wait_until(
+        lambda: database.rows(status, late) == [("test", "watched", "done", 30, 600, 600, None)]
+    )
     tracker.check({usual: EVER[200:], late: EVER[30:]})
 
     run.terminate()
@@ -267,7 +281,9 @@ def test_only_a_webhook_that_asks_gets_history(tracker, hooks):
     more = set(tracker.busiest(300)) - {sender, recipient}
     tracker.add(*more)
     tracker.node.mine(5)
-    new = [each.id for each, _ in tracked(tracker.node.transfers(601, 605), more | {sender, recipient})]
+    new = [
+        each.id for each, _ in tracked(tracker.node.transfers(601, 605), more | {sender, recipient})
+    ]
     run.wait_until(lambda: hooks.ids("alerts") == new)
 
 
@@ -299,7 +315,11 @@ def test_two_tables_each_have_their_history(tracker, database):
         tracker.add(*wallets[some])
         database.execute("INSERT INTO streamling.tokens SELECT unnest(%s::text[])", tokens[some])
         tracker.wait_for(*wallets[some], *tokens[some])
-    expected = [(t.id, way) for t, way in tracked(tracker.all_transfers(), set(wallets)) if t.address in tokens]
+    expected = [
+        (t.id, way)
+        for t, way in tracked(tracker.all_transfers(), set(wallets))
+        if t.address in tokens
+    ]
     assert sorted(database.rows("SELECT id, direction FROM transfers")) == sorted(expected)
 
 
@@ -312,13 +332,19 @@ def test_done_is_announced_after_the_rows_and_can_be_awaited(tracker, database):
         [notice] = listener.notifies(timeout=60, stop_after=1)
     tracker.check({wallet})
     assert json.loads(notice.payload) == {
-        "pipeline": "test", "target": "watched", "key": wallet, "state": "done"}
+        "pipeline": "test",
+        "target": "watched",
+        "key": wallet,
+        "state": "done",
+    }
     assert waiting.wait() == 0
     assert "the history of 1 key is done" in waiting.stdout
 
 
 @pytest.mark.parametrize("habit", ["pruned=1500", "pruned-bodies=1500"])
-def test_a_node_without_the_old_blocks_fails_only_the_keys_that_need_them(penstock, database, devnet, habit):
+def test_a_node_without_the_old_blocks_fails_only_the_keys_that_need_them(
+    penstock, database, devnet, habit
+):
     tracker = Tracker(penstock, database, devnet("--blocks=3000", "--transfers-per-block=5"))
     tracker.node.set_habits(habit)
     tracker.list["backfill_from_column"] = "from_block"
@@ -333,7 +359,9 @@ def test_a_node_without_the_old_blocks_fails_only_the_keys_that_need_them(pensto
     tracker.node.mine(200)
     tracker.catch_up(run)
     query = "SELECT count(*) FROM transfers WHERE block_number > 3000"
-    assert database.value(query) == len(tracked(tracker.node.transfers(3001, 3200), {early, earlier, late}))
+    assert database.value(query) == len(
+        tracked(tracker.node.transfers(3001, 3200), {early, earlier, late})
+    )
 
     tracker.node.set_habits()
     assert penstock("table", "add", tracker.file, "list", early, earlier, "--wait").returncode == 0
@@ -344,7 +372,9 @@ def test_the_wallet_tracker_of_turbo_equals_a_fresh_run(tracker, shared, databas
     tracker.penstock.secrets["MY_POSTGRES"] = database.url
     text = (shared / "spec/pipelines/wallet-tracker.yaml").read_text()
     anchor = "    backend_entity_name: user_wallets\n"
-    tracker.file.write_text(text.replace(anchor, anchor + "    backfill: true\n    backfill_from: 0\n"))
+    tracker.file.write_text(
+        text.replace(anchor, anchor + "    backfill: true\n    backfill_from: 0\n")
+    )
     tracker.run = tracker.penstock.start_pipeline(tracker.file)
     wallets = tracker.busiest(200)
     for some in (wallets[:100], wallets[100:]):
@@ -352,10 +382,15 @@ def test_the_wallet_tracker_of_turbo_equals_a_fresh_run(tracker, shared, databas
         database.execute("INSERT INTO streamling.user_wallets SELECT unnest(%s::text[])", some)
         tracker.wait_for(*some)
 
-    fresh = text.replace("start_at: latest", "start_at: earliest").replace("wallet_activity", "fresh")
+    fresh = text.replace("start_at: latest", "start_at: earliest").replace(
+        "wallet_activity", "fresh"
+    )
     tracker.file.write_text(fresh.replace("name: wallet-tracker", "name: fresh\njob: true"))
     assert tracker.penstock("run", tracker.file).returncode == 0
-    rows = [database.rows(f"SELECT t::text FROM {name} t ORDER BY 1") for name in ("wallet_activity", "fresh")]
+    rows = [
+        database.rows(f"SELECT t::text FROM {name} t ORDER BY 1")
+        for name in ("wallet_activity", "fresh")
+    ]
     assert rows[0] == rows[1] != []
 
 
@@ -367,12 +402,26 @@ CHECK = "dynamic_table_check('list', recipient)"
     [
         (f"SELECT * FROM chain WHERE NOT {CHECK}", {}, "negated"),
         (f"SELECT *, now() AS seen FROM chain WHERE {CHECK}", {}, "now() is volatile"),
-        (f"SELECT * FROM chain WHERE {CHECK}", {"primary_key": "recipient"}, "update_where: {block_number: '>='}"),
-        (f"SELECT * FROM chain WHERE {CHECK}", {"primary_key": "recipient", "on_conflict": "nothing"},
-         "update_where: {block_number: '<'}"),
-        (f"SELECT * FROM chain WHERE {CHECK}", {"primary_key": "recipient", "update_where": {"amount": ">"}},
-         "update_where: {block_number: '>='}"),
-        (f"SELECT id, recipient FROM chain WHERE {CHECK}", {"primary_key": "recipient"}, "select block_number too"),
+        (
+            f"SELECT * FROM chain WHERE {CHECK}",
+            {"primary_key": "recipient"},
+            "update_where: {block_number: '>='}",
+        ),
+        (
+            f"SELECT * FROM chain WHERE {CHECK}",
+            {"primary_key": "recipient", "on_conflict": "nothing"},
+            "update_where: {block_number: '<'}",
+        ),
+        (
+            f"SELECT * FROM chain WHERE {CHECK}",
+            {"primary_key": "recipient", "update_where": {"amount": ">"}},
+            "update_where: {block_number: '>='}",
+        ),
+        (
+            f"SELECT id, recipient FROM chain WHERE {CHECK}",
+            {"primary_key": "recipient"},
+            "select block_number too",
+        ),
         (f"SELECT *, {CHECK} AS mine FROM chain", {"primary_key": "mine"}, "depends on a check"),
     ],
 )
@@ -387,7 +436,10 @@ def test_what_cannot_be_exact_is_refused(tracker, query, sink, expected):
 def test_a_source_that_has_no_blocks_is_refused(tracker):
     (tracker.penstock.home / "rows.csv").write_text("id,recipient\n1,a\n")
     sources = {"chain": {"type": "file", "path": "rows.csv", "format": "csv"}}
-    transforms = {"list": watchlist(**tracker.list), "kept": sql(f"SELECT * FROM chain WHERE {CHECK}")}
+    transforms = {
+        "list": watchlist(**tracker.list),
+        "kept": sql(f"SELECT * FROM chain WHERE {CHECK}"),
+    }
     result = tracker.penstock("validate", tracker.write(tracker.sinks, transforms, sources))
     assert result.returncode == 2
     assert "cannot be read again" in result.stderr
@@ -395,7 +447,9 @@ def test_a_source_that_has_no_blocks_is_refused(tracker):
 
 def test_a_block_number_is_refused_for_two_chains(tracker):
     tracker.list["backfill_from"] = 5
-    tracker.query = f"SELECT * FROM (SELECT * FROM chain UNION ALL SELECT * FROM other) WHERE {CHECK}"
+    tracker.query = (
+        f"SELECT * FROM (SELECT * FROM chain UNION ALL SELECT * FROM other) WHERE {CHECK}"
+    )
     sinks, transforms, sources = tracker.nodes()
     file = tracker.write(sinks, transforms, sources | {"other": dataset("base.erc20_transfers")})
     assert "suits only one" in tracker.penstock("validate", "--offline", file).stderr
@@ -412,7 +466,9 @@ def test_rows_that_nothing_identifies_are_not_doubled_by_turning_backfill_on(tra
 
 
 @pytest.mark.parametrize("key", [{}, {"primary_key": "id", "on_conflict": "nothing"}], ids=str)
-def test_a_column_that_the_application_edits_stays_when_backfill_is_turned_on(tracker, database, key):
+def test_a_column_that_the_application_edits_stays_when_backfill_is_turned_on(
+    tracker, database, key
+):
     tracker.sinks["out"] |= key
     tracker.source = {"start_at": 300}
     tracker.query = f"SELECT *, false AS credited FROM ({tracker.query})"
@@ -477,15 +533,21 @@ def test_a_row_that_passes_anyway_is_part_of_its_wallets_past(tracker, database)
     tracker.add(wallet)
     tracker.follow()
     tracker.wait_for(wallet)
-    assert database.transfers("transfers") == [t for t in tracker.all_transfers() if t.recipient == wallet]
+    assert database.transfers("transfers") == [
+        t for t in tracker.all_transfers() if t.recipient == wallet
+    ]
 
 
 @pytest.mark.parametrize("culprit", ["sql", "table"])
 def test_a_bad_row_fails_only_its_own_key(tracker, database, culprit):
     *good, bad = tracker.busiest(20)
-    number = f"CAST(CASE WHEN recipient = '{bad}' AND '{culprit}' = 'sql' THEN id ELSE '1' END AS INT)"
+    number = (
+        f"CAST(CASE WHEN recipient = '{bad}' AND '{culprit}' = 'sql' THEN id ELSE '1' END AS INT)"
+    )
     tracker.query = f"SELECT id, recipient, {number} AS number FROM chain WHERE {CHECK}"
-    database.execute(f"CREATE TABLE transfers (id text, number int, recipient text CHECK (recipient <> '{bad}'))")
+    database.execute(
+        f"CREATE TABLE transfers (id text, number int, recipient text CHECK (recipient <> '{bad}'))"
+    )
     tracker.follow()
     tracker.add(*good[:7], bad, *good[7:])
     tracker.wait_for(bad, state="failed")
@@ -522,7 +584,9 @@ def test_the_node_is_asked_only_for_the_new_key_of_a_long_list(tracker):
     tracker.wait_for(wallet)
     tracker.check({wallet})
     assert provider.reads
-    assert all(wallet[2:] in str(read["topics"][-1]) and len(str(read)) < 400 for read in provider.reads)
+    assert all(
+        wallet[2:] in str(read["topics"][-1]) and len(str(read)) < 400 for read in provider.reads
+    )
 
 
 def test_a_late_key_does_not_wait_for_long_scans(penstock, database, devnet):
@@ -538,5 +602,107 @@ def test_a_late_key_does_not_wait_for_long_scans(penstock, database, devnet):
         tracker.wait_for(wallet, state="running")
     tracker.add(late, from_block=1_996_000)
     tracker.wait_for(late)
-    assert [state for key, state in tracker.states().items() if key != late] == ["running"] * len(early)
+    assert [state for key, state in tracker.states().items() if key != late] == ["running"] * len(
+        early
+    )
     assert database.value("SELECT count(*) FROM transfers WHERE sender = %s", late) > 0
+
+
+def test_status_and_metrics_show_what_is_left(penstock, database, devnet):
+    tracker = Tracker(penstock, database, devnet("--blocks=2000000", "--transfers-per-block=1"))
+    limited = penstock.enter(FaultyProvider(tracker.node, limits=Limits(blocks=500), mishaps=()))
+    penstock.endpoints["matic"] = limited.url
+    limited.delay = 0.02
+    wallets = ["0x" + digit * 40 for digit in "12"]
+    tracker.add(*wallets)
+    site = Site(tracker, *tracker.nodes())
+
+    def backfill():
+        return site.nodes()["list"].get("backfill", {})
+
+    site.run.wait_until(lambda: backfill().get("seconds_left"), "an estimate")
+    shown = backfill()
+    assert (shown["keys_waiting"], shown["keys_failed"]) == (2, 0)
+    assert 0 < shown["blocks_left"] < 2_000_000
+    metrics = dict(re.findall(r"(?m)^penstock_backfill_(\w+)\S+ (\S+)", site.get("/metrics")[1]))
+    assert metrics.keys() == shown.keys() and metrics["keys_waiting"] == "2"
+    assert float(metrics["blocks_left"]) <= shown["blocks_left"]
+
+    database.execute("DELETE FROM streamling.watched")
+    site.run.wait_until(lambda: backfill()["keys_waiting"] == backfill()["blocks_left"] == 0)
+
+
+@pytest.mark.parametrize("renamed", ["pipeline", "sink", "source"])
+def test_a_rename_neither_doubles_nor_loses_history(tracker, database, renamed):
+    sender, recipient = tracker.partners()
+    tracker.add(recipient)
+    tracker.follow()
+    tracker.wait_for(recipient)
+    assert tracker.run.terminate() == 0
+
+    sinks, transforms, sources = tracker.nodes()
+    if renamed == "pipeline":
+        tracker.top_keys["name"] = "other"
+    elif renamed == "sink":
+        sinks = {"other": sinks["out"]}
+    else:
+        sources = {"other": sources["chain"]}
+        transforms["kept"] = sql(tracker.query.replace("chain", "other"))
+    tracker.add(sender)
+    tracker.run = tracker.start(sinks, transforms, sources)
+    tracker.wait_for(sender, recipient)
+    tracker.check({sender, recipient})
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"primary_key": "id"},
+        {"primary_key": "id", "append_only_mode": False},
+        {"primary_key": "id, direction"},
+        {"primary_key": "slot", "version_column_name": "block_number"},
+        {"primary_key": "slot", "version_column_name": "place"},
+    ],
+    ids=str,
+)
+def test_clickhouse_holds_what_it_would_had_the_keys_been_there(tracker, clickhouse, keys):
+    tracker.penstock.secrets["CH"] = clickhouse.url
+    tracker.query = f"""
+        SELECT right(address, 1) AS slot, block_number * 100000 + log_index AS place, *
+        FROM ({tracker.query})"""
+    sink = {"type": "clickhouse", "from": "kept", "table": "t", "secret_name": "CH"}
+    tracker.sinks = {"out": sink | {"batch_flush_interval": "50ms"} | keys}
+    wallets = tracker.busiest(400)
+    run = tracker.follow()
+
+    def is_right(known):
+        rows = tracked(tracker.all_transfers(), set(known))
+        if keys["primary_key"] == "slot":
+            rows = {each.address[-1]: (each, way) for each, way in rows}.values()
+        stored = clickhouse.rows("SELECT id, direction FROM t FINAL")
+        return sorted(stored) == sorted((each.id, way) for each, way in rows)
+
+    for count in (100, 200, 400):
+        tracker.add(*(wallet for wallet in wallets[:count] if wallet not in tracker.states()))
+        tracker.wait_for(*wallets[:count])
+        assert is_right(wallets[:count])
+        tracker.node.mine(10)
+        run.wait_until(lambda count=count: is_right(wallets[:count]), "the new blocks")
+    for blocks in (21, 15):
+        tracker.fork(blocks)
+        run.wait_until(lambda: is_right(wallets), "the fork")
+
+
+def test_waiting_is_for_the_first_block_that_the_key_has_now(tracker, database):
+    tracker.list["backfill_from_column"] = "from_block"
+    [wallet] = tracker.busiest(1)
+    tracker.add(wallet, from_block=500)
+    tracker.follow()
+    tracker.wait_for(wallet)
+    assert tracker.run.terminate() == 0
+    database.execute("UPDATE streamling.watched SET from_block = 0")
+    waiting = tracker.penstock.start("table", "add", tracker.file, "list", wallet, "--wait")
+    waiting.wait_for_log("waiting for the pipeline")
+    tracker.follow()
+    assert waiting.wait() == 0
+    tracker.check({wallet})

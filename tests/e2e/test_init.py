@@ -90,12 +90,13 @@ def test_wallet_watches_the_flags_and_the_watchlist(init, run, pipeline, penstoc
 
 def test_wallet_fetches_the_past_of_a_listed_wallet(init, run, pipeline, penstock, database):
     transfers = pipeline.all_transfers()
-    [(wallet, _)] = Counter(t.sender for t in transfers).most_common(1)
-    init("wallet", "--start-at=25")
-    assert penstock("table", "add", "wallet.yaml", "watchlist", wallet).returncode == 0
+    given, listed = (wallet for wallet, _ in Counter(t.sender for t in transfers).most_common(2))
+    steps = init("wallet", "--start-at=25", "--address", given).stdout
+    [add] = re.findall(r"penstock (table add .*?) +#", steps)
+    assert penstock(*shlex.split(add), listed).returncode == 0
     run("wallet.yaml", pipeline.node)
 
-    expected = [t for t in transfers if wallet in (t.sender, t.recipient)]
+    expected = [t for t in transfers if {t.sender, t.recipient} & {given, listed}]
     assert expected[0].block_number < 25
     assert database.transfers("wallet_transfers") == expected
 

@@ -87,7 +87,9 @@ def _track_a_wallet(penstock, database):
     senders = [transfer.sender for transfer in follow(5)]
     wallet = max(senders, key=senders.count)
     penstock.sql(f"INSERT INTO streamling.watched_wallets (value) VALUES ('{wallet}')")
-    watched = [each for each in follow(20) if wallet in (each.sender, each.recipient)]
+    follow(20)
+    watched = [t for t in chain.transfers(0, chain.head()) if wallet in (t.sender, t.recipient)]
+    run.wait_until(lambda: database.transfers("wallet_transfers") == watched, "the wallet's past")
     penstock.sql("DELETE FROM streamling.watched_wallets")
     follow(20)
     assert watched

@@ -88,7 +88,11 @@ void print_next_steps(const InitArguments& arguments, const ops::Draft& pipeline
   } else {
     step("penstock secret create " + secret, "your database's address, once");
   }
-  if (pipeline.has_watchlist) {
+  if (!pipeline.lack_history.empty()) {
+    step(fmt::format("penstock table add {} watchlist {}", file,
+                     fmt::join(pipeline.lack_history, " ")),
+         "for earlier transfers too; add more at any time");
+  } else if (pipeline.has_watchlist) {
     step(fmt::format("penstock table add {} watchlist 0x...", file),
          arguments.choices.addresses.empty() ? "what to watch; add more at any time"
                                              : "to watch more, at any time");

@@ -32,6 +32,10 @@ class Comparison {
       added.append_range(group.after);
       return {};
     }
+    const auto is_same = [&](std::int32_t old_row, std::int32_t new_row) {
+      return old_rows_.key(old_row) == new_rows_.key(new_row);
+    };
+    if (std::ranges::equal(group.before, group.after, is_same)) return {};
     std::vector<std::string> unmatched;
     for (const std::int32_t row : group.before) unmatched.emplace_back(old_rows_.key(row));
     RowNumbers fresh;
@@ -43,8 +47,8 @@ class Comparison {
         unmatched.erase(same);
       }
     }
-    if (fresh.empty() && unmatched.empty()) return {};
     if (!style_.key.empty()) return revise_key(group, std::move(fresh));
+    if (fresh.empty() && unmatched.empty()) return {};
     if (unmatched.empty() && !is_unsure) {
       added.append_range(fresh);
     } else {

@@ -309,7 +309,16 @@ Result<Backlog> Backfill::backlog(std::stop_token stop) const {
 Result<Backlog> Backfill::backlog_of(Keys keys, std::stop_token stop) const {
   auto connection = connect();
   if (!TRY(records_.exist(connection, stop))) return Backlog{.unseen = std::ssize(keys)};
-  return StatusTable{connection, records_, stop}.backlog(keys);
+  const StatusTable status{connection, records_, stop};
+  // First, since a run may take a key up between the two.
+  std::int64_t outdated = 0;
+  if (!records_.settings().layout.from_column.empty()) {
+    const auto edits = TRY(pg::look_up_edits(connection, records_, search_, keys, stop));
+    outdated = TRY(status.count_outdated(edits));
+  }
+  Backlog backlog = TRY(status.backlog(keys));
+  backlog.unseen += outdated;
+  return backlog;
 }
 
 Result<> Backfill::retry_failed(Keys keys, std::stop_token stop) const {

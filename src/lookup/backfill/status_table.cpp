@@ -181,4 +181,20 @@ Result<Backlog> StatusTable::backlog(std::optional<Keys> keys) const {
                  .unseen = keys ? std::ssize(*keys) - sums.integer(0, 5) : 0};
 }
 
+Result<std::int64_t> StatusTable::count_outdated(std::span<const Edit> edits) const {
+  std::vector<std::string_view> keys;
+  std::vector<std::int64_t> asked;
+  for (const Edit& edit : edits) {
+    if (!edit.is_present) continue;
+    keys.emplace_back(edit.key);
+    asked.push_back(edit.from.value_or(-1));
+  }
+  const Reply count = TRY(
+      records.execute(connection, R"(
+      SELECT count(*) FROM {status} JOIN unnest($1, $2) n (key, asked) USING (key)
+      WHERE {mine} AND state = 'done' AND coalesce(asked_from, -1) <> asked)",
+                      {ArrayParameter::of_texts(keys), ArrayParameter::of_integers(asked)}, stop));
+  return count.integer(0, 0);
+}
+
 }  // namespace penstock::lookup::pg

@@ -179,8 +179,10 @@ Draft wallet(const Choices& choices) {
                                             is_watched("sender", choices, "         "),
                                             is_watched("sender", choices, "   "),
                                             is_watched("recipient", choices, "   ")));
-  return std::move(writer).finish("Keeps every ERC-20 transfer to or from a watched wallet.",
-                                  "transfers", "erc20_transfers");
+  Draft draft = std::move(writer).finish("Keeps every ERC-20 transfer to or from a watched wallet.",
+                                         "transfers", "erc20_transfers");
+  if (choices.start_at != "earliest") draft.lack_history = choices.addresses;
+  return draft;
 }
 
 Draft token(const Choices& choices) {

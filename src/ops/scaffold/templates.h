@@ -27,8 +27,9 @@ struct Choices {
 struct Draft {
   std::string yaml;
   std::string chain;
-  std::vector<std::string> tables;  // That its sinks write, in the schema public.
-  bool has_watchlist = false;       // The dynamic table `watchlist`, for the user to fill.
+  std::vector<std::string> tables;        // That its sinks write, in the schema public.
+  bool has_watchlist = false;             // The dynamic table `watchlist`, for the user to fill.
+  std::vector<std::string> lack_history;  // Addresses that get it once they are in `watchlist`.
   std::vector<std::string> notes;
 };
 
