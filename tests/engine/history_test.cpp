@@ -99,6 +99,7 @@ using SinkRow = std::tuple<Position, std::string, std::string>;
 
 std::vector<SinkRow> sink_rows(const Batch& batch) {
   std::vector<SinkRow> rows;
+  rows.reserve(batch.size());
   for (std::int64_t row = 0; row < batch.size(); ++row) {
     rows.emplace_back(batch.positions[row], test::id_at(batch, row),
                       static_cast<const arrow::StringArray&>(*batch.rows->column(2)).Value(row));

@@ -40,9 +40,8 @@ Result<bool> LiveKeys::admit_strays(std::stop_token stop) {
   locked_.clear();
   if (strays.empty()) return false;
   for (auto& [node, keys] : strays) {
-    TRY(during(node->table->backfill()->admit(
-                   std::vector<std::string_view>(keys.begin(), keys.end()), stop),
-               [&] { return node->table->label(); }));
+    const std::vector<std::string_view> views(keys.begin(), keys.end());
+    TRY(during(node->table->backfill()->admit(views, stop), [&] { return node->table->label(); }));
     admitted_[node].merge(keys);
   }
   return true;

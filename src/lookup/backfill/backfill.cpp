@@ -50,8 +50,8 @@ void fit_ranges(std::span<const KeyRange> ranges, KeyRange wanted, const Region&
 
 }  // namespace
 
-Backfill::Backfill(pg::TableSettings settings, const Log& log)
-    : settings_(std::move(settings)), log_(log), writer_(connect()) {}
+Backfill::Backfill(pg::TableSettings settings, Log log)
+    : settings_(std::move(settings)), log_(std::move(log)), writer_(connect()) {}
 
 postgres::Connection Backfill::connect() const {
   return postgres::Connection(settings_.target, log_, settings_.layout.name.quoted());

@@ -36,7 +36,7 @@ class Backfill {
   // Edits are committed this many at a time, and checks wait meanwhile.
   static constexpr std::size_t kEditsAtOnce = 5000;
 
-  Backfill(pg::TableSettings settings, const Log& log);
+  Backfill(pg::TableSettings settings, Log log);
 
   bool is_filled() const { return !settings_.sources.empty(); }  // By the pipeline too.
   const pg::BackfillSettings& settings() const { return *settings_.backfill; }

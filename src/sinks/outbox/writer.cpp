@@ -65,9 +65,10 @@ Result<Commit> as_plain_rows(Commit commit, bool has_key) {
   auto [before, after, columns, unsure_through] = *std::exchange(commit.revision, std::nullopt);
   before.rows = TRY(with_operations(*before.rows, std::vector<std::string>(before.size(), "d")));
   const OperationReader operations(*after.rows);
-  std::vector<std::string> updates;
-  for (std::int64_t row = 0; row < after.size(); ++row)
-    updates.emplace_back(operations.deletes(row) ? "d" : has_key ? "u" : "i");
+  std::vector<std::string> updates(after.size(), has_key ? "u" : "i");
+  for (std::int64_t row = 0; row < after.size(); ++row) {
+    if (operations.deletes(row)) updates[row] = "d";
+  }
   after.rows = TRY(with_operations(*after.rows, updates));
   for (Batch* batch : {&before, &after}) {
     if (batch->size() > 0) commit.batches.push_back(std::move(*batch));
