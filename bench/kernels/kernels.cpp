@@ -166,7 +166,7 @@ Result<std::shared_ptr<lookup::DynamicTable>> make_pools(const Path& folder,
                                                          std::span<const std::string> keys) {
   auto store = lookup::local::make_store(folder / "tables.sqlite", "pools");
   TRY(store->open({}));
-  TRY(store->add(std::vector<std::string_view>(keys.begin(), keys.end()), {}));
+  TRY(store->add(std::vector<std::string_view>(keys.begin(), keys.end()), {}, {}));
   const lookup::DynamicTable::Options cached{.refresh_interval = std::chrono::seconds(1)};
   return std::make_shared<lookup::DynamicTable>("pools", std::move(store), cached, Log());
 }

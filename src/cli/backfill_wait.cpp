@@ -79,9 +79,9 @@ Result<> wait_for_backfill(lookup::DynamicTable& table, lookup::Keys keys) {
               {});
   }
   if (progress.backlog.failed == 0) return {};
-  return fail(fmt::format("{} of the keys failed; for one, {}", progress.backlog.failed,
-                          progress.backlog.error),
-              "their new rows still arrive; the same command tries their history again");
+  return fail(
+      fmt::format("{} of the keys failed: {}", progress.backlog.failed, progress.backlog.error),
+      "their new rows still arrive; the same command tries their history again");
 }
 
 }  // namespace penstock::cli

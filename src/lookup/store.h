@@ -111,7 +111,9 @@ class Store {
 
   // For editing by hand; these need no `open`. A key that was added so stays, whatever happens to
   // the block in which a pipeline found it. Each returns how many keys came or went.
-  virtual Result<std::int64_t> add(Keys keys, std::stop_token stop) = 0;
+  // Only a table with `backfill_from_column` takes a `first_block`, which all the keys then have.
+  virtual Result<std::int64_t> add(Keys keys, std::optional<std::int64_t> first_block,
+                                   std::stop_token stop) = 0;
   virtual Result<std::int64_t> remove(Keys keys, std::stop_token stop) = 0;
   virtual Result<> list(const std::function<void(std::string_view)>& show,
                         std::stop_token stop) = 0;

@@ -10,7 +10,7 @@ from pipelines import dataset, sql, table, watchlist
 from sites import Site
 
 from devtools.faulty_provider import FaultyProvider, Limits
-from devtools.provider import Provider
+from devtools.provider import Provider, Reply
 
 EVER = range(10**9)
 
@@ -630,6 +630,7 @@ def test_status_and_metrics_show_what_is_left(penstock, database, devnet):
 
     database.execute("DELETE FROM streamling.watched")
     site.run.wait_until(lambda: backfill()["keys_waiting"] == backfill()["blocks_left"] == 0)
+    assert backfill()["seconds_left"] is None
 
 
 @pytest.mark.parametrize("renamed", ["pipeline", "sink", "source"])
@@ -693,16 +694,93 @@ def test_clickhouse_holds_what_it_would_had_the_keys_been_there(tracker, clickho
         run.wait_until(lambda: is_right(wallets), "the fork")
 
 
-def test_waiting_is_for_the_first_block_that_the_key_has_now(tracker, database):
-    tracker.list["backfill_from_column"] = "from_block"
+@pytest.mark.parametrize("lowered", ["column", "file"])
+def test_waiting_is_for_the_first_block_that_the_key_has_now(tracker, database, lowered):
+    tracker.list |= {"backfill_from": 500, "backfill_from_column": "from_block"}
     [wallet] = tracker.busiest(1)
-    tracker.add(wallet, from_block=500)
+    tracker.add(wallet)
     tracker.follow()
     tracker.wait_for(wallet)
     assert tracker.run.terminate() == 0
-    database.execute("UPDATE streamling.watched SET from_block = 0")
-    waiting = tracker.penstock.start("table", "add", tracker.file, "list", wallet, "--wait")
-    waiting.wait_for_log("waiting for the pipeline")
+    if lowered == "column":
+        database.execute("UPDATE streamling.watched SET from_block = 0")
+    else:
+        tracker.list["backfill_from"] = "earliest"
+    add = ["table", "add", tracker.write(*tracker.nodes()), "list", "--wait"]
+    waiting, in_vain = tracker.penstock.start(*add, wallet), tracker.penstock.start(*add, "other")
+    for each in (waiting, in_vain):
+        each.wait_for_log("waiting for the pipeline")
+    database.execute("DELETE FROM streamling.watched WHERE value = 'other'")
+    assert in_vain.wait() == 1 and "has been removed" in in_vain.stderr
     tracker.follow()
     assert waiting.wait() == 0
     tracker.check({wallet})
+
+
+def test_a_key_that_is_there_twice_counts_for_both_its_rows(tracker, database):
+    tracker.list |= {"backfill_from": 300, "backfill_from_column": "from_block"}
+    late, early = tracker.busiest(2)
+    for wallet, first in ((late, 5000), (early, 100)):
+        tracker.add(wallet)
+        tracker.add("0x" + wallet[2:].upper(), from_block=first)
+    run = tracker.follow()
+    tracker.wait_for(late, early)
+    tracker.node.mine(100)
+    tracker.catch_up(run)
+    tracker.check({late: EVER[300:], early: EVER[100:]})
+
+
+def test_the_command_line_sets_a_first_block_and_drops_none(tracker, penstock, database):
+    one, other = tracker.busiest(2)
+    add = ["table", "add", tracker.write(*tracker.nodes()), "list"]
+    assert "backfill_from_column" in penstock(*add, one, "--from-block=1").stderr
+    tracker.list["backfill_from_column"] = "from_block"
+    tracker.follow()
+    listed = penstock.home / "wallets.csv"
+    listed.write_text(f"Address,From_Block\n{one},400\n")
+    refused = penstock("table", "import", tracker.file, "list", listed)
+    assert refused.returncode == 2 and "--from-block" in refused.stderr
+    assert database.value("SELECT count(*) FROM streamling.watched") == 0
+
+    assert penstock(*add, one, "--from-block=400", "--wait").returncode == 0
+    tracker.check({one: EVER[400:]})
+    assert penstock(*add, one, other, "--from-block=200", "--wait").returncode == 0
+    tracker.check({one: EVER[200:], other: EVER[200:]})
+
+
+class Forgetful(Provider):
+    """Lacks the logs of the first 100 blocks, and says so as if it were down."""
+
+    def answer(self, body):
+        request = json.loads(body)
+        calls = request if isinstance(request, list) else [request]
+        answers = {
+            each["id"]: each for each in json.loads(super().answer(json.dumps(calls).encode()).body)
+        }
+        for call in calls:
+            if (
+                call["method"] == "eth_getLogs"
+                and int(call["params"][0].get("fromBlock", "ff"), 16) < 100
+            ):
+                answers[call["id"]] = {
+                    "id": call["id"],
+                    "error": {"code": -32603, "message": "internal error"},
+                }
+        return Reply(
+            json.dumps([*answers.values()] if calls is request else answers[request["id"]]).encode()
+        )
+
+
+@pytest.mark.all_only
+def test_a_block_that_alone_keeps_failing_fails_its_keys(tracker, penstock):
+    penstock.endpoints["matic"] = penstock.enter(Forgetful(tracker.node)).url
+    tracker.list["backfill_from_column"] = "from_block"
+    early, earlier, late = tracker.busiest(3)
+    for wallet, first in ((early, 90), (earlier, 5), (late, 150)):
+        tracker.add(wallet, from_block=first)
+    tracker.follow()
+    waiting = penstock.start("table", "add", tracker.file, "list", early, earlier, "--wait")
+    assert waiting.wait(timeout=200) == 1
+    assert "2 of the keys" in waiting.stderr and "archive node" in waiting.stderr
+    tracker.wait_for(early, state="failed")
+    tracker.wait_for(late)

@@ -98,9 +98,14 @@ TEST(ProviderWordings, OfANodeThatIsBehind) {
 TEST(ProviderWordings, OfEverythingElse) {
   expect_kind(kBatchTooLarge, {{-32000, "batch limit 100 exceeded"}});
   expect_kind(kUnknown, {{-32011, "no backend is currently healthy"}, {-32503, "oh dear"}});
-  expect_kind(
-      kPruned,
-      {{4444, "pruned history unavailable"}, {4444, "gone"}, {-32001, "Receipt not available"}});
+  expect_kind(kPruned,
+              {{4444, "pruned history unavailable"},
+               {4444, "gone"},
+               {-32001, "Receipt not available"},
+               {-32000, "height 1 is not available, lowest height is 100"},
+               {-32001, "requested block is before the earliest available block 100"},
+               {-32602, "Archive requests require a personal token"},
+               {-32600, "Block range older than 128 blocks is not supported on the free tier"}});
 }
 
 TEST(RateWindow, NoSecondHoldsMoreThanTheRateAndNoneIsWasted) {

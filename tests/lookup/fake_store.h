@@ -45,7 +45,10 @@ class FakeStore final : public Store {
                                       std::stop_token /*stop*/) override {
     return unused();
   }
-  Result<std::int64_t> add(Keys /*keys*/, std::stop_token /*stop*/) override { return unused(); }
+  Result<std::int64_t> add(Keys /*keys*/, std::optional<std::int64_t> /*first_block*/,
+                           std::stop_token /*stop*/) override {
+    return unused();
+  }
   Result<std::int64_t> remove(Keys /*keys*/, std::stop_token /*stop*/) override { return unused(); }
   Result<> list(const std::function<void(std::string_view)>& /*show*/,
                 std::stop_token /*stop*/) override {

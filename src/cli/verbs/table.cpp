@@ -10,9 +10,11 @@
 
 #include "base/text/file.h"
 #include "base/text/json.h"
+#include "base/text/text.h"
 #include "cli/backfill_wait.h"
 #include "cli/load.h"
 #include "cli/verb.h"
+#include "lookup/backfill/backfill.h"
 #include "lookup/key_text.h"
 #include "sources/file/key_list.h"
 
@@ -27,6 +29,7 @@ struct TableArguments {
   std::vector<std::string> keys;
   std::string list_file;
   sources::file::ListOptions list;
+  std::optional<std::int64_t> first_block;
   bool json = false;
   bool waits = false;
 };
@@ -47,17 +50,27 @@ std::vector<std::string_view> distinct(std::vector<std::string>& keys, const Dyn
   return views;
 }
 
-Exit store_keys(DynamicTable& table, std::vector<std::string> keys, bool waits) {
-  if (waits && table.backfill() == nullptr) {
+// Empty if the table has none.
+std::string first_block_column(DynamicTable& table) {
+  return table.backfill() != nullptr ? table.backfill()->layout().from_column : "";
+}
+
+Exit store_keys(DynamicTable& table, std::vector<std::string> keys,
+                const TableArguments& arguments) {
+  if (arguments.first_block && first_block_column(table).empty()) {
+    return refuse({fmt::format("{} has no column for --from-block", table.label()),
+                   "give it `backfill: true` and `backfill_from_column`"});
+  }
+  if (arguments.waits && table.backfill() == nullptr) {
     return refuse({fmt::format("--wait waits for history, and {} fetches none", table.label()),
                    "give it `backfill: true`, or leave out --wait"});
   }
   const auto all = distinct(keys, table);
-  const auto added = table.store().add(all, {});
+  const auto added = table.store().add(all, arguments.first_block, {});
   if (!added) return report(added.error());
   fmt::print("added {} to '{}'; {} already there\n", count_of_keys(*added), table.name(),
              all.size() - *added);
-  if (!waits) return Exit::kSuccess;
+  if (!arguments.waits) return Exit::kSuccess;
   std::fflush(stdout);
   if (const auto done = wait_for_backfill(table, all); !done) return report(done.error());
   fmt::print("the history of {} is done\n", count_of_keys(all.size()));
@@ -85,7 +98,7 @@ Exit add_to_table(DynamicTable& table, const TableArguments& arguments) {
     if (!key) return refuse(key.error());
     keys.push_back(*std::move(key));
   }
-  return store_keys(table, std::move(keys), arguments.waits);
+  return store_keys(table, std::move(keys), arguments);
 }
 
 Exit remove_keys(DynamicTable& table, const TableArguments& arguments) {
@@ -103,11 +116,9 @@ Exit remove_keys(DynamicTable& table, const TableArguments& arguments) {
 
 Exit import_keys(DynamicTable& table, const TableArguments& arguments) {
   const std::string& path = arguments.list_file;
-  auto list = read_text_file(path, sources::file::kMaxListBytes, BadBytes::kReplace)
-                  .and_then([&](const std::string& text) {
-                    return during(sources::file::parse_key_list(text, arguments.list),
-                                  [&] { return path; });
-                  });
+  const auto text = read_text_file(path, sources::file::kMaxListBytes, BadBytes::kReplace);
+  if (!text) return refuse(text.error());
+  auto list = during(sources::file::parse_key_list(*text, arguments.list), [&] { return path; });
   if (!list) return refuse(list.error());
   if (list->header_line > 0) fmt::print(stderr, "line {} is the header\n", list->header_line);
   if (!list->chosen_column.empty()) {
@@ -116,7 +127,15 @@ Exit import_keys(DynamicTable& table, const TableArguments& arguments) {
   if (list->keys.empty()) {
     return refuse({fmt::format("{} has no keys", path), "put one on each line"});
   }
-  return store_keys(table, std::move(list->keys), arguments.waits);
+  // Without their first blocks, keys would get rows that the list means to keep out.
+  constexpr std::size_t kHeaderBytes = 4096;
+  const std::string column = first_block_column(table);
+  if (!column.empty() && !arguments.first_block &&
+      ascii_lower(text->substr(0, kHeaderBytes)).contains(ascii_lower(column))) {
+    return refuse({fmt::format("{} has a column '{}', but import reads only keys", path, column),
+                   "load it with psql's \\copy, or give all its keys one --from-block"});
+  }
+  return store_keys(table, std::move(list->keys), arguments);
 }
 
 Exit remove_triggers(DynamicTable& table, const TableArguments& /*arguments*/) {
@@ -151,6 +170,9 @@ Verb add_table(CLI::App& app) {
     return verb;
   };
   const auto add_flags_for_adding = [&](CLI::App* verb) {
+    verb->add_option("--from-block", arguments->first_block,
+                     "The keys' first block, for a table with backfill_from_column")
+        ->check(CLI::NonNegativeNumber);
     verb->add_flag("--wait", arguments->waits, "Return once the keys' history has been written");
     verb->add_flag("--any-text", arguments->list.any_text,
                    "Accept keys that look like damaged addresses, or stand among addresses");

@@ -147,7 +147,7 @@ class History {
       const lookup::Backlog backlog =
           TRY(retry({}, log_, stop, [&] { return table.node.table->backfill()->backlog(stop); }));
       if (backlog.failed == 0) continue;
-      return fail(fmt::format("{}: {} of its keys failed; for one, {}", table.node.table->label(),
+      return fail(fmt::format("{}: {} of its keys failed: {}", table.node.table->label(),
                               backlog.failed, backlog.error),
                   "the next run tries them again");
     }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cstdlib>
 #include <deque>
 #include <utility>
 
@@ -24,6 +25,9 @@ constexpr std::size_t kMostBytesHeld = std::size_t{32} << 20U;
 // Enough to find several keys among thousands. Beyond it, the fault is hardly a key's.
 constexpr int kMostSplits = 100;
 constexpr std::chrono::seconds kBetweenLooksAtKeys{1};
+constexpr std::chrono::seconds kLongestStall{60};
+// Between its failures, a reader may get single blocks by other means.
+constexpr std::int64_t kMostBlocksInStall = 100;
 
 // All rows of some blocks.
 struct Stretch {
@@ -91,6 +95,8 @@ class Scanning {
     std::size_t bytes = 0;
     for (;;) {
       auto read = during(reader->next(scan_.stop), [&] { return source_.label(); });
+      if (!read && read.error().retry == Retry::kBackoff && TRY(lacks_next_block()))
+        return give_up_reading(std::move(read).error());
       if (!read && holds_sinks(read.error())) return give_up_reading(std::move(read).error());
       auto message = TRY(std::move(read));
       if (!message || std::holds_alternative<Rewind>(*message)) return {};
@@ -162,6 +168,28 @@ class Scanning {
     return pay_or_split(piece, region.with_serials(Interval{middle + 1, last}), fork);
   }
 
+  Result<bool> is_served(std::int64_t block) {
+    const auto reader = TRY(open({block, block}, block));
+    const bool has_answer = reader->next(scan_.stop).has_value();
+    if (scan_.stop.stop_requested()) return stopped();
+    return has_answer;
+  }
+
+  // Nodes have many words for this, and some are those of an outage. But an outage hits new blocks
+  // too.
+  Result<bool> lacks_next_block() {
+    Scan::Stall& stall = scan_.stall;
+    const auto now = Clock::now();
+    if (now - std::exchange(stall.last, now) > kLongestStall ||
+        std::abs(next_ - stall.block) > kMostBlocksInStall)
+      stall = {next_, now, now};
+    const std::int64_t recent = head_.final_through.unit;
+    if (next_ >= recent || now < stall.since + kLongestStall) return false;
+    if (TRY(is_served(recent))) return !TRY(is_served(next_));
+    stall = {};
+    return false;
+  }
+
   // A node lacks all blocks up to some height, and keys may begin at a thousand below that.
   Result<std::int64_t> last_block_lacking(std::int64_t lacking) {
     for (std::int64_t served = std::min(wanted_.last, head_.final_through.unit) + 1;
@@ -171,17 +199,14 @@ class Scanning {
       const auto all = TRY(keys_in(later));
       const auto failing = TRY(keys_in(later.with_blocks(Interval{lacking, lacking})));
       if (all && failing && all->size() == failing->size()) break;
-      const auto reader = TRY(open({middle, middle}, middle));
-      const auto message = reader->next(scan_.stop);
-      if (!message && !holds_sinks(message.error())) break;
-      (message ? served : lacking) = middle;
+      (TRY(is_served(middle)) ? served : lacking) = middle;
     }
     return lacking;
   }
 
   Result<> give_up_reading(Error error) {
     Interval lacking{next_, next_};
-    if (error.kind == Error::Kind::kRefused) {
+    if (error.kind == Error::Kind::kRefused || error.retry == Retry::kBackoff) {
       lacking.last = TRY(last_block_lacking(next_));
       error.hint = "use an archive node, or a later backfill_from";
     }
@@ -191,7 +216,7 @@ class Scanning {
   Result<> give_up(const Region& failed, Error error) {
     const std::int64_t first = failed.blocks().hull().first;
     const std::string hint = std::exchange(error.hint, {});
-    const std::string cause = fmt::format("its history stops before block {}: {}{}{}", first,
+    const std::string cause = fmt::format("its history cannot get past block {}: {}{}{}", first,
                                           error.describe(), hint.empty() ? "" : "; ", hint);
     const Region unread = scan_.owed & Region(failed.serials(), Interval{first, wanted_.last});
     const auto keys = TRY(keys_in(failed));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <functional>
 #include <mutex>
 #include <stop_token>
@@ -12,11 +13,19 @@ namespace penstock::engine {
 
 // One reader's work on history: the first stretch of blocks in `owed` that any key has.
 struct Scan {
+  // Where one scan after another has failed.
+  struct Stall {
+    std::int64_t block = -1;
+    std::chrono::steady_clock::time_point since;
+    std::chrono::steady_clock::time_point last;
+  };
+
   const Track& track;
   lookup::Region owed;
   std::vector<Recipient> recipients;
   std::mutex& paying;  // Held for each payment of the source.
   std::function<bool()> must_yield;
+  Stall& stall;
   Log log;
   std::stop_token stop;
 

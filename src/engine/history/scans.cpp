@@ -6,7 +6,6 @@
 #include "base/duration.h"
 #include "base/retry.h"
 #include "engine/execute/pushed_filter.h"
-#include "engine/history/scan.h"
 
 namespace penstock::engine {
 namespace {
@@ -101,9 +100,9 @@ Result<bool> Scans::scan_once(std::size_t lane, std::stop_token stop) {
     return later && later->old.strips().size() < kMostStripsToYield &&
            lanes_.must_yield(lane, later->old.serials());
   };
-  const Scan::Outcome outcome =
-      TRY(Scan{track_, std::move(owed), std::move(now.recipients), paying_, must_yield, log_, stop}
-              .run());
+  const Scan::Outcome outcome = TRY(Scan{track_, std::move(owed), std::move(now.recipients),
+                                         paying_, must_yield, stalls_[lane], log_, stop}
+                                        .run());
   if (outcome.unreadable.empty()) return outcome.has_paid;
   if (goal_ == Goal::kLevelWriters) {
     return fail("a sink's writers have different parts of a history that cannot be read again",

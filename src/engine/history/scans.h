@@ -1,11 +1,13 @@
 #pragma once
 
+#include <array>
 #include <chrono>
 #include <mutex>
 #include <stop_token>
 
 #include "base/log.h"
 #include "engine/history/lanes.h"
+#include "engine/history/scan.h"
 #include "engine/history/track.h"
 #include "engine/schedule/schedule.h"
 
@@ -50,6 +52,7 @@ class Scans {
   Goal goal_;
   std::mutex& paying_;
   Log log_;
+  std::array<Scan::Stall, Lanes::kCount> stalls_;  // Each is for its own lane's thread.
 
   mutable std::mutex mutex_;
   Lanes lanes_;

@@ -43,7 +43,9 @@ Kind kind_of(std::string_view text) {
        RE2("beyond (the )?(current )?head|unknown block|(header|block)( \\S+)? not found|"
            "block is out of range|invalid block height|unfinalized data|after last accepted|"
            "null round|(greater than|ahead of) (the )?(latest|current|head)")},
-      {Kind::kPruned, RE2("prun(ed|ing)|receipts? not available|history (is )?(not |un)available")},
+      {Kind::kPruned,
+       RE2("prun(ed|ing)|receipts? not available|history (is )?(not |un)available|lowest height|"
+           R"(earliest available|older than \d|archive\b.* requests (require|are not))")},
       {Kind::kTooWide,
        RE2("range|too (many|large|big|wide)|more than \\d|exceed|limited to|at most|maximum|"
            "response size")},

@@ -383,7 +383,8 @@ std::unexpected<Error> RpcClient::error_for(const Answer& answer,
           "the endpoint denies access; check the API key in its address or headers, and its plan");
     case Kind::kPruned:
       return refusal(
-          "the node no longer has these blocks; use an archive node or a later start_at");
+          fmt::format("the node no longer has these blocks; use an archive node or a later {}",
+                      priority_ == Priority::kLive ? "start_at" : "backfill_from"));
     case Kind::kDisabled:
       return refusal("use an endpoint or a plan that offers this method");
     default:

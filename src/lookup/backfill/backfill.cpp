@@ -124,9 +124,10 @@ std::int64_t Backfill::next_block_of(const std::string& chain) const {
 // `backfill_from` only adds history: the live stream counts a key even before that block.
 Interval Backfill::wanted_by(const Edit& edit, const std::string& chain) const {
   if (!edit.is_present) return {0, -1};
-  if (edit.from) return {.first = *edit.from};
-  return {.first =
-              std::min(settings().from.value_or(chains_.at(chain).origin), next_block_of(chain))};
+  const std::int64_t own = edit.own_first_block().value_or(Interval::kEndless);
+  if (!edit.takes_default()) return {.first = own};
+  const std::int64_t usual = settings().from.value_or(chains_.at(chain).origin);
+  return {.first = std::min({own, usual, next_block_of(chain)})};
 }
 
 Result<> Backfill::change(const std::function<Result<std::int64_t>(std::int64_t)>& body,
@@ -309,13 +310,14 @@ Result<Backlog> Backfill::backlog(std::stop_token stop) const {
 Result<Backlog> Backfill::backlog_of(Keys keys, std::stop_token stop) const {
   auto connection = connect();
   if (!TRY(records_.exist(connection, stop))) return Backlog{.unseen = std::ssize(keys)};
+  pg::KeySearch search(settings_.layout);
+  TRY(connection.transaction(stop, [&] { return search.inspect(connection, stop); }));
+  const std::vector<Edit> edits = TRY(pg::look_up_edits(connection, records_, search, keys, stop));
+  const auto gone = std::ranges::find(edits, false, &Edit::is_present);
+  if (gone != edits.end()) return fail(fmt::format("the key {:?} has been removed", gone->key));
   const StatusTable status{connection, records_, stop};
   // First, since a run may take a key up between the two.
-  std::int64_t outdated = 0;
-  if (!records_.settings().layout.from_column.empty()) {
-    const auto edits = TRY(pg::look_up_edits(connection, records_, search_, keys, stop));
-    outdated = TRY(status.count_outdated(edits));
-  }
+  const std::int64_t outdated = TRY(status.count_outdated(edits, settings().from));
   Backlog backlog = TRY(status.backlog(keys));
   backlog.unseen += outdated;
   return backlog;

@@ -39,6 +39,7 @@ class Backfill {
   Backfill(pg::TableSettings settings, Log log);
 
   bool is_filled() const { return !settings_.sources.empty(); }  // By the pipeline too.
+  const pg::Layout& layout() const { return settings_.layout; }
   const pg::BackfillSettings& settings() const { return *settings_.backfill; }
 
   // As with a Store.

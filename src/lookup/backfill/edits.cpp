@@ -23,6 +23,12 @@ std::string asked_from(const Layout& layout) {
                      postgres::quote_name(layout.from_column), Interval::kEndless);
 }
 
+// Edit::asked, of a group of rows.
+std::string asked_by_all(const Layout& layout) {
+  return fmt::format("CASE WHEN count({0}) = count(*) THEN min({0}) ELSE -2 - min({0}) END",
+                     asked_from(layout));
+}
+
 // A condition on `t`.
 std::string is_users_key(const TableSettings& settings) {
   const Layout& layout = settings.layout;
@@ -46,8 +52,8 @@ Result<std::vector<Edit>> look_up_edits(Connection& connection, const Records& r
     Parameters parameters;
     const std::string found = search.rows(some, parameters);
     const Reply rows = TRY(connection.execute(
-        fmt::format("SELECT f.key, min({}) FROM ({}) f JOIN {} ON {} WHERE {} GROUP BY f.key",
-                    asked_from(layout), found, layout.from(), layout.has_exactly("f.stored"),
+        fmt::format("SELECT f.key, {} FROM ({}) f JOIN {} ON {} WHERE {} GROUP BY f.key",
+                    asked_by_all(layout), found, layout.from(), layout.has_exactly("f.stored"),
                     is_users_key(records.settings())),
         parameters, stop));
     absl::flat_hash_map<std::string_view, std::optional<std::int64_t>> present;
@@ -64,16 +70,16 @@ Result<std::vector<Edit>> look_up_edits(Connection& connection, const Records& r
 Result<std::vector<Edit>> find_edits(Connection& connection, const Records& records,
                                      std::size_t most, std::stop_token stop) {
   const Layout& layout = records.settings().layout;
-  const Reply rows = TRY(records.execute(
-      connection, R"(
+  const Reply rows = TRY(
+      records.execute(connection, R"(
       SELECT key, listed.key IS NOT NULL, listed.asked_from FROM ({part}) listed
       FULL JOIN (SELECT key, asked_from FROM {status} WHERE {mine}) known USING (key)
       WHERE listed.key IS NULL OR known.key IS NULL
          OR listed.asked_from IS DISTINCT FROM known.asked_from LIMIT $1)",
-      {static_cast<std::int64_t>(most)}, stop,
-      fmt::format("SELECT {} AS key, min({}) AS asked_from FROM {} WHERE {} GROUP BY 1",
-                  KeySearch::normal_form(layout), asked_from(layout), layout.from(),
-                  is_users_key(records.settings()))));
+                      {static_cast<std::int64_t>(most)}, stop,
+                      fmt::format("SELECT {} AS key, {} AS asked_from FROM {} WHERE {} GROUP BY 1",
+                                  KeySearch::normal_form(layout), asked_by_all(layout),
+                                  layout.from(), is_users_key(records.settings()))));
   std::vector<Edit> edits;
   edits.reserve(rows.size());
   for (int row = 0; row < rows.size(); ++row) {

@@ -18,7 +18,13 @@ namespace penstock::lookup::pg {
 struct Edit {
   std::string key;
   bool is_present = false;
-  std::optional<std::int64_t> from;  // By `backfill_from_column`.
+  // The lowest `backfill_from_column` of its rows; -2 less that, if another of them has none.
+  std::optional<std::int64_t> asked;
+
+  bool takes_default() const { return asked < 0; }
+  std::optional<std::int64_t> own_first_block() const {
+    return asked.transform([](std::int64_t block) { return block < 0 ? -2 - block : block; });
+  }
 };
 
 // One for each of the keys.

@@ -36,7 +36,7 @@ Result<> StatusTable::enter(std::span<const Entry> entries) const {
     (edit->is_present ? keys : gone).emplace_back(edit->key);
     if (!edit->is_present) continue;
     serials.push_back(serial);
-    asked.push_back(edit->from.value_or(-1));
+    asked.push_back(edit->asked.value_or(-1));
     firsts.push_back(blocks.first);
     lasts.push_back(blocks.last);
   }
@@ -167,8 +167,9 @@ Result<Backlog> StatusTable::backlog(std::optional<Keys> keys) const {
       TRY(records.execute(connection,
                           fmt::format(R"(
       SELECT count(blocks_left), count(*) FILTER (WHERE state = 'failed'), max(blocks_left),
-             least(sum(blocks_left), 9e18)::bigint, min(error), count(*)
-      FROM (SELECT state, error, CASE WHEN state IN ('waiting', 'running') THEN
+             least(coalesce(sum(blocks_left), 0), 9e18)::bigint, count(*),
+             min(format('for %L, %s', key, error)) FILTER (WHERE state = 'failed')
+      FROM (SELECT key, state, error, CASE WHEN state IN ('waiting', 'running') THEN
                      greatest(to_block - coalesce(done_through, from_block - 1), 0) END AS blocks_left
             FROM {{status}} WHERE {}) keys)",
                                       keys ? kRowsOfKeys : "{mine} AND state <> 'done'"),
@@ -177,23 +178,26 @@ Result<Backlog> StatusTable::backlog(std::optional<Keys> keys) const {
                  .failed = sums.integer(0, 1),
                  .blocks_left = sums.integer(0, 2),
                  .work_left = static_cast<double>(sums.integer(0, 3)),
-                 .error = std::string(sums.text(0, 4)),
-                 .unseen = keys ? std::ssize(*keys) - sums.integer(0, 5) : 0};
+                 .error = std::string(sums.text(0, 5)),
+                 .unseen = keys ? std::ssize(*keys) - sums.integer(0, 4) : 0};
 }
 
-Result<std::int64_t> StatusTable::count_outdated(std::span<const Edit> edits) const {
+Result<std::int64_t> StatusTable::count_outdated(std::span<const Edit> edits,
+                                                 std::optional<std::int64_t> by_default) const {
   std::vector<std::string_view> keys;
   std::vector<std::int64_t> asked;
   for (const Edit& edit : edits) {
-    if (!edit.is_present) continue;
     keys.emplace_back(edit.key);
-    asked.push_back(edit.from.value_or(-1));
+    asked.push_back(edit.asked.value_or(-1));
   }
-  const Reply count = TRY(
-      records.execute(connection, R"(
+  const Reply count =
+      TRY(records.execute(connection, R"(
       SELECT count(*) FROM {status} JOIN unnest($1, $2) n (key, asked) USING (key)
-      WHERE {mine} AND state = 'done' AND coalesce(asked_from, -1) <> asked)",
-                      {ArrayParameter::of_texts(keys), ArrayParameter::of_integers(asked)}, stop));
+      WHERE {mine} AND state = 'done'
+        AND (coalesce(asked_from, -1) <> asked OR asked < 0 AND from_block > $3))",
+                          {ArrayParameter::of_texts(keys), ArrayParameter::of_integers(asked),
+                           by_default.value_or(Interval::kEndless)},
+                          stop));
   return count.integer(0, 0);
 }
 

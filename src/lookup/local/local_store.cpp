@@ -153,7 +153,8 @@ class LocalStore final : public Store {
     });
   }
 
-  Result<std::int64_t> add(Keys keys, std::stop_token /*stop*/) override {
+  Result<std::int64_t> add(Keys keys, std::optional<std::int64_t> /*first_block*/,
+                           std::stop_token /*stop*/) override {
     return edit(keys, [&](Sqlite& database, std::string_view key) -> Result<std::int64_t> {
       TRY(database.execute("UPDATE keys SET unit = NULL, idx = NULL WHERE name = ? AND key = ?",
                            {name_, key}));

@@ -266,16 +266,21 @@ Result<bool> Ledger::advance(Connection& connection, const TableCommit& filling,
   return newer.size() > 0 ? taken_over() : progress_lost();
 }
 
-std::string Ledger::insertion(Keys keys, std::vector<postgres::Parameter>& parameters) const {
+std::string Ledger::insertion(Keys keys, std::vector<postgres::Parameter>& parameters,
+                              std::optional<std::int64_t> first_block) const {
   parameters.push_back(ArrayParameter::of_texts(keys));
   const std::size_t place = parameters.size();
+  std::string columns = has_time_column_ ? ", " + quote_name(layout_.time_column) : "";
+  std::string values = has_time_column_ ? ", clock_timestamp()" : "";
+  if (first_block) {
+    columns += ", " + quote_name(layout_.from_column);
+    values += fmt::format(", {}", *first_block);
+  }
   return fmt::format(
       "INSERT INTO {0} ({1}{2}) SELECT n.key{3} FROM unnest(${4}) n (key) "
       "WHERE NOT EXISTS (SELECT FROM {0} WHERE {5}) AND n.key NOT IN (SELECT key FROM ({6}) r) "
       "RETURNING {7} AS key, {8} AS added_at",
-      layout_.from(), quote_name(layout_.column),
-      has_time_column_ ? ", " + quote_name(layout_.time_column) : "",
-      has_time_column_ ? ", clock_timestamp()" : "", place, layout_.has("n.key"),
+      layout_.from(), quote_name(layout_.column), columns, values, place, layout_.has("n.key"),
       search_.respelled_rows(keys, parameters), layout_.stored_key(), added_at());
 }
 

@@ -40,7 +40,8 @@ class Ledger {
   Result<> lock(postgres::Connection& connection, std::stop_token stop) const;
   // Adds the missing keys to the table, and returns `key` and `added_at`. The keys become the next
   // parameter, and others may follow.
-  std::string insertion(Keys keys, std::vector<postgres::Parameter>& parameters) const;
+  std::string insertion(Keys keys, std::vector<postgres::Parameter>& parameters,
+                        std::optional<std::int64_t> first_block = {}) const;
   Result<> find_time_column(postgres::Connection& connection, std::stop_token stop);
   // Whether any pipeline fills the table, as far as this role may see.
   Result<bool> is_in_use(postgres::Connection& connection, std::stop_token stop) const;

@@ -173,16 +173,26 @@ class PostgresStore final : public Store {
     return touched;
   }
 
-  Result<std::int64_t> add(Keys keys, std::stop_token stop) override {
+  Result<std::int64_t> add(Keys keys, std::optional<std::int64_t> first_block,
+                           std::stop_token stop) override {
     return inserting(stop, [&](Connection& connection) -> Result<std::int64_t> {
       TRY(check_table(connection, settings_, stop));
       TRY(create_table(connection, layout(), log_, stop));
       TRY(search_.inspect(connection, stop));
       TRY(ledger_.find_time_column(connection, stop));
       const auto insertion = [&](Keys some, Parameters& parameters) {
-        return ledger_.insertion(some, parameters);
+        return ledger_.insertion(some, parameters, first_block);
       };
-      return edit(connection, insertion, keys, stop);
+      const std::int64_t added = TRY(edit(connection, insertion, keys, stop));
+      if (!first_block || added == std::ssize(keys)) return added;
+      const auto update = [&](Keys some, Parameters& parameters) {
+        return fmt::format(
+            "UPDATE {0} SET {1} = {2} WHERE {3} AND {1} IS DISTINCT FROM {2} RETURNING 1",
+            layout().from(), postgres::quote_name(layout().from_column), *first_block,
+            search_.matches(some, parameters));
+      };
+      TRY(edit(connection, update, keys, stop));
+      return added;
     });
   }
 

@@ -73,7 +73,8 @@ class FakeStore final : public lookup::Store {
     return unused();
   }
   Result<std::int64_t> clear(std::stop_token /*stop*/) override { return unused(); }
-  Result<std::int64_t> add(lookup::Keys /*keys*/, std::stop_token /*stop*/) override {
+  Result<std::int64_t> add(lookup::Keys /*keys*/, std::optional<std::int64_t> /*first_block*/,
+                           std::stop_token /*stop*/) override {
     return unused();
   }
   Result<std::int64_t> remove(lookup::Keys /*keys*/, std::stop_token /*stop*/) override {
