@@ -20,7 +20,7 @@ namespace penstock::inline connector {
 // Corrects rows of blocks that a writer has had, now that more keys count for those blocks.
 //
 // With a key, the keys of `before` go. Each row of `after` is the one that its block leaves for its
-// key, so it replaces any other of that block, whatever the rule for conflicts.
+// key, so it replaces any other of that block that the rule for conflicts does not rank higher.
 //
 // Without one, the rows of `after` take the place of those of `before` that have their position.
 struct Revision {
@@ -28,7 +28,8 @@ struct Revision {
     std::vector<std::string> changing;  // The others stay as they are stored.
     std::vector<std::string> identity;  // These tell which of the source's rows a row is from,
     std::vector<std::string> variants;  // and these, which of that one's rows it is.
-    bool key_recurs = false;            // In several blocks.
+    bool key_is_shared = false;         // By several of the source's rows,
+    bool key_recurs = false;            // and by several blocks.
   };
 
   Batch before;

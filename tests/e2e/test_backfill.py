@@ -784,3 +784,69 @@ def test_a_block_that_alone_keeps_failing_fails_its_keys(tracker, penstock):
     assert "2 of the keys" in waiting.stderr and "archive node" in waiting.stderr
     tracker.wait_for(early, state="failed")
     tracker.wait_for(late)
+
+
+def test_a_correction_that_is_rejected_fails_only_its_key(tracker, database):
+    sender, recipient = tracker.partners()
+    tracker.add(recipient)
+    run = tracker.follow()
+    tracker.wait_for(recipient)
+    database.execute(
+        f"""ALTER TABLE transfers ADD CHECK
+            ((sender, recipient, direction) <> ('{sender}', '{recipient}', 'out'))"""
+    )
+    tracker.add(sender)
+    tracker.wait_for(sender, state="failed")
+    tracker.node.mine(5)
+    tracker.catch_up(run)
+
+
+def test_a_writer_that_fails_on_history_is_held_and_the_others_go_on(tracker, database):
+    wallet, other = tracker.busiest(2)
+    tracker.add(wallet)
+    tracker.sinks["spare"] = table("spare", source="kept")
+    run = tracker.follow()
+    tracker.wait_for(wallet)
+    database.execute("ALTER TABLE transfers DROP COLUMN amount")
+    tracker.add(other)
+    run.wait_for_log("amount")
+    tracker.node.mine(5)
+    expected = len(tracked(tracker.all_transfers(), {wallet, other}))
+    run.wait_until(lambda: database.value("SELECT count(*) FROM spare") == expected)
+    assert tracker.states()[other] != "done"
+
+
+def test_a_correction_does_not_replace_a_later_log_of_its_block(tracker, database):
+    tracker.sinks["out"] |= {"primary_key": "block_number", "update_where": {"log_index": ">="}}
+    transfers = tracker.all_transfers()
+    wallets = set(tracker.busiest(100))
+    tracker.add(*wallets)
+    tracker.follow()
+    tracker.wait_for(*wallets)
+    senders = {each.sender for each, _ in tracked(transfers, wallets)[:100]} - wallets
+    tracker.add(*senders)
+    tracker.wait_for(*senders)
+    last = {t.block_number: (t.id, way) for t, way in tracked(transfers, wallets | senders)}
+    assert sorted(database.rows("SELECT id, direction FROM transfers")) == sorted(last.values())
+
+
+def test_a_row_is_not_doubled_after_its_branch_has_changed(tracker, database):
+    sides = """
+        SELECT id, recipient AS wallet, '{}' AS kind FROM chain
+        WHERE dynamic_table_check('list', recipient)
+        UNION ALL
+        SELECT id, sender, 'out' FROM chain WHERE dynamic_table_check('list', sender)"""
+    sender, recipient = tracker.partners()
+    for wallet, kind in ((recipient, "in"), (sender, "deposit")):
+        tracker.query = sides.format(kind)
+        tracker.add(wallet)
+        tracker.follow()
+        tracker.wait_for(wallet)
+        assert tracker.run.terminate() == 0
+    expected = [
+        (t.id, w)
+        for t in tracker.all_transfers()
+        for w in (t.sender, t.recipient)
+        if w in (sender, recipient)
+    ]
+    assert sorted(database.rows("SELECT id, wallet FROM transfers")) == sorted(expected)

@@ -166,7 +166,7 @@ Result<bool> pay(const Track& track, const Payment& payment, std::vector<Recipie
   std::optional<Error> rejection;
   bool has_paid = false;
   for (auto&& [each, outcome] : std::views::zip(recipients, outcomes)) {
-    if (outcome.valid()) {
+    if (outcome.future.valid()) {
       const Result<bool> committed = each.queue().wait_for(outcome, stop);
       if (!committed) rejection = committed.error();
       if (committed == false) continue;

@@ -206,16 +206,16 @@ Result<HistoryStyle> history_style(const Plan& plan, const SinkNode& sink) {
     style.is_always_unsure |= sink.checked.contains(table.name) &&
                               (table.table->backfill() == nullptr || !table.upstream.empty());
   }
-  const bool shares_keys = !style.key.empty() && identity_among(style.key, places).empty();
-  if (rule.keeps_rows && shares_keys) TRY(settle_order(style, sink, rule, places));
+  auto& [changing, identity, variants, key_is_shared, key_recurs] = style.columns;
+  key_is_shared = !style.key.empty() && identity_among(style.key, places).empty();
+  if (rule.keeps_rows && key_is_shared) TRY(settle_order(style, sink, rule, places));
 
-  auto& [changing, identity, variants, key_recurs] = style.columns;
   identity = identity_among({std::from_range, std::views::keys(places)}, places);
   for (const auto& [name, column] : sink.columns) {
     if (name == kOperationColumn) continue;
     const bool follows_keys = places.at(name).follows_keys;
     if (column.varies && !follows_keys) variants.push_back(name);
-    if (follows_keys || column.varies || (shares_keys && !column.is_constant))
+    if (follows_keys || column.varies || key_recurs || (key_is_shared && !column.is_constant))
       changing.push_back(name);
     if (follows_keys && rule.keeps_rows && std::ranges::contains(style.key, name))
       style.lack_of_identity = "its key depends on a check";

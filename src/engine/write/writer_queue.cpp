@@ -62,14 +62,14 @@ Amendment::Outcome WriterQueue::amend(Amendment amendment, std::stop_token stop)
   const auto outcome = amendment.outcome;
   if (!push(std::move(amendment), kLeastWeight, {std::move(stop), [] { return true; }}))
     outcome->set_value(false);
-  return outcome->get_future();
+  return {outcome, outcome->get_future()};
 }
 
 Result<bool> WriterQueue::wait_for(Amendment::Outcome& outcome, std::stop_token stop) const {
-  while (outcome.wait_for(kGiveUpCheckInterval) != std::future_status::ready) {
+  while (outcome.future.wait_for(kGiveUpCheckInterval) != std::future_status::ready) {
     if (gives_up({stop, [] { return true; }})) return false;
   }
-  return outcome.get();
+  return outcome.future.get();
 }
 
 Result<> WriterQueue::carry_out(const Amendment& amendment, Batcher& batcher,

@@ -41,7 +41,10 @@ struct WriterStats {
 // A commit that goes between those of the live stream.
 struct Amendment {
   // Whether it was committed. A row that is rejected fails it, and not the writer.
-  using Outcome = std::future<Result<bool>>;
+  struct Outcome {
+    std::shared_ptr<std::promise<Result<bool>>> promise;  // A writer that fails never keeps it.
+    std::future<Result<bool>> future;
+  };
 
   // Called once all that was sent before is committed. Empty if it no longer fits the writer.
   std::function<std::optional<Commit>(const WriterStats&)> make;

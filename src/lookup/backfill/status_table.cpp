@@ -193,8 +193,7 @@ Result<std::int64_t> StatusTable::count_outdated(std::span<const Edit> edits,
   const Reply count =
       TRY(records.execute(connection, R"(
       SELECT count(*) FROM {status} JOIN unnest($1, $2) n (key, asked) USING (key)
-      WHERE {mine} AND state = 'done'
-        AND (coalesce(asked_from, -1) <> asked OR asked < 0 AND from_block > $3))",
+      WHERE {mine} AND (coalesce(asked_from, -1) <> asked OR asked < 0 AND from_block > $3))",
                           {ArrayParameter::of_texts(keys), ArrayParameter::of_integers(asked),
                            by_default.value_or(Interval::kEndless)},
                           stop));

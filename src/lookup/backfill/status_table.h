@@ -41,7 +41,7 @@ struct StatusTable {
 
   // Of all keys, or of those given.
   Result<Backlog> backlog(std::optional<Keys> keys = {}) const;
-  // How many of these are done for another first block than they now ask for.
+  // How many of these are entered with another first block than they now ask for.
   Result<std::int64_t> count_outdated(std::span<const Edit> edits,
                                       std::optional<std::int64_t> by_default) const;
 };

@@ -120,9 +120,11 @@ Result<> Writer::transact(const connector::Commit& commit, Attempt& attempt, std
 
   std::vector<Change> changes = changes_of(commit.batches);
   if (commit.revision) {
-    changes.append_range(
-        TRY(during(applier_->revise(connection_, *commit.revision, progress, stop),
-                   [&] { return "correcting rows of " + to_.table.name.quoted(); })));
+    auto rest = during(applier_->revise(connection_, *commit.revision, progress, stop),
+                       [&] { return "correcting rows of " + to_.table.name.quoted(); });
+    if (!rest && is_rejection(rest.error()) && attempt.careful)
+      rest.error().kind = Error::Kind::kRowRejected;
+    TRY(rest.transform([&](const auto& inserts) { changes.append_range(inserts); }));
   }
   if (attempt.careful && !changes.empty()) {
     // A row must not be rejected for a column that has since been widened.

@@ -85,11 +85,15 @@ struct Pairing {
   void pair(Position position, std::span<const Probe> before, std::vector<Probe> after,
             bool is_unsure) {
     std::vector<std::pair<Change, Candidate*>> found;
+    std::multiset<std::string_view> not_found;
     for (const Probe& old : before) {
-      if (Candidate* row = take(position, old.texts.match, old.texts.whole))
+      if (Candidate* row = take(position, old.texts.match, old.texts.whole)) {
         found.emplace_back(old.change, row);
+      } else {
+        not_found.insert(old.texts.whole);
+      }
     }
-    const std::size_t missing = before.size() - found.size();
+    const std::size_t missing = not_found.size();
     const bool searches = has_identity && (is_unsure || missing > 0);
 
     // A row that stays as it is may have moved, and then needs a new journal entry.
@@ -122,8 +126,11 @@ struct Pairing {
       row->is_written = true;
       deletes.add(change, *row);
     }
+    // A row that no new key concerns was written before, if in a form that has since changed.
+    std::erase_if(after,
+                  [&](const Probe& row) { return !not_found.extract(row.texts.whole).empty(); });
     // Without an identity, a row that was edited cannot be told from one that was deleted.
-    const std::size_t skipped = has_identity ? 0 : std::min(missing, after.size());
+    const std::size_t skipped = has_identity ? 0 : std::min(not_found.size(), after.size());
     lost += static_cast<std::int64_t>(skipped);
     for (const Probe& row : after | std::views::drop(skipped)) inserts.push_back(row.change);
   }

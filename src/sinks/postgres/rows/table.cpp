@@ -88,7 +88,7 @@ std::vector<Table::Column> Table::overwritten_columns() const {
 Table Table::for_revisions(const connector::Revision::Columns& revised) const {
   Table table = *this;
   table.revised_columns = revised.changing;
-  table.rule = revised.key_recurs ? rule.for_revisions() : ConflictRule();
+  table.rule = revised.key_is_shared ? rule.for_revisions() : ConflictRule();
   if (table.overwritten_columns().empty()) table.rule = {.updates = false};
   return table;
 }
