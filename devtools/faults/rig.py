@@ -216,6 +216,9 @@ class Rig:
 
     def catch_up(self) -> None:
         self.run.wait_for_log("is running")
+        if self._backfilling.starts_at_latest:
+            # After a reorg below its start, such a stream moves only with its first block.
+            self.chain.mine(1)
         query = """SELECT sink, checkpoint FROM _penstock_positions
                    WHERE pipeline = %s AND sink = ANY (%s)"""
         sinks = ["witness", "pool_witness", *(self._names[name] for name in self.tables)]

@@ -216,9 +216,13 @@ class Backfilling:
     def starts_late(self) -> bool:
         return "start_at" in (self.source or {})
 
+    @property
+    def starts_at_latest(self) -> bool:
+        return (self.source or {}).get("start_at") == "latest"
+
     def for_a_job(self) -> Self:
         """A job cannot start at `latest`. Keep the result: a rename needs the last run's start."""
-        if not self.source or self.source.get("start_at") != "latest":
+        if not self.source or not self.starts_at_latest:
             return self
         return replace(self, source={**self.source, "start_at": self.first_block + 1})
 
