@@ -117,10 +117,11 @@ class Injector:
 
     def _show_habits(self) -> None:
         habits = passing_habits(self._chance, len(self._rig.chain.blocks) - 1)
-        if HIDING.intersection(map(name_of, habits)):
+        if hides_logs := bool(HIDING.intersection(map(name_of, habits))):
             self._rig.await_history()
         self._rig.set_passing_habits(habits)
-        self._mine()
+        # Of a longer run of new blocks, the first are read as history.
+        self._mine(most=8 if hides_logs else 25)
         self._sometimes(0.3, "reorg under bad habits", self._reorg_after_a_pause)
         self._sometimes(0.2, "kill -9 under bad habits", self._kill_after_a_pause)
         # They end here, because a hole that sank into history would only be sampled.
@@ -215,8 +216,8 @@ class Injector:
             link.deliver()
         link.cut()
 
-    def _mine(self) -> None:
-        self._rig.chain.mine(self._chance.choice([1, 1, 2, 3, 5, 8, 25]))
+    def _mine(self, most: int = 25) -> None:
+        self._rig.chain.mine(self._chance.choice([1, 1, 2, 3, 5, 8, most]))
 
     def _reorg(self) -> None:
         self._rig.chain.reorg(self._chance.randint(1, self._rig.deepest_reorg))

@@ -186,8 +186,8 @@ class Rig:
     def compare(self) -> list[str]:
         """Waits for the pipeline to reach the head, and returns what is wrong with each table."""
         self._execute(self._wallets.restore())
-        tracked = self._wallets.tracked_blocks()
         self.await_history()
+        tracked = self._wallets.tracked_blocks()
         blocks = self.chain.blocks
         with psycopg.connect(self._url, autocommit=True) as connection:
 
