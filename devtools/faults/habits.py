@@ -14,8 +14,8 @@ SHAPING = {
     "null-topics",
     "full-blooms",
 }
-# These hide the logs of new blocks, which a reader of history only samples.
-HIDING = {"log-hole", "late-logs"}
+# A reader of history can miss these when they begin in mid-run; see "Missing logs" in chains.md.
+HIDING = {"log-hole", "late-logs", "cut-logs"}
 
 
 def lasting_habits(chance: random.Random) -> list[str]:
