@@ -2,6 +2,7 @@
 
 import json
 import re
+from urllib.parse import urlsplit
 
 import psycopg
 import pytest
@@ -11,6 +12,7 @@ from sites import Site
 
 from devtools.faulty_provider import FaultyProvider, Limits
 from devtools.provider import Provider, Reply
+from devtools.proxy import Proxy
 
 EVER = range(10**9)
 
@@ -850,3 +852,22 @@ def test_a_row_is_not_doubled_after_its_branch_has_changed(tracker, database):
         if w in (sender, recipient)
     ]
     assert sorted(database.rows("SELECT id, wallet FROM transfers")) == sorted(expected)
+
+
+def test_a_key_whose_entry_was_committed_without_a_reply_is_done_on_an_idle_chain(
+    tracker, database
+):
+    proxy = tracker.penstock.enter(Proxy(urlsplit(database.url).port))
+    tracker.penstock.secrets["DB"] = proxy.url_for(database.url)
+    first, second = tracker.busiest(2)
+    tracker.add(first)
+    run = tracker.follow()
+    tracker.wait_for(first)
+    run.wait_for_log("no key waits")
+    trap = proxy.trap(lambda message: message.is_commit())
+    tracker.add(second)
+    link = run.wait_until(lambda: trap.link, "the commit")
+    link.deliver()
+    link.cut()
+    tracker.wait_for(second)
+    tracker.check({first, second})

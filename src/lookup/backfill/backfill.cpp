@@ -195,6 +195,8 @@ Result<> Backfill::admit(Keys keys, std::stop_token stop) {
 
 Result<std::chrono::milliseconds> Backfill::sweep(std::stop_token stop) {
   using Clock = std::chrono::steady_clock;
+  // A change whose reply was lost leaves no edit to find.
+  if (is_in_doubt_) TRY(apply({}, Cause::kCheck, stop));
   auto connection = connect();
   auto began = Clock::now();
   auto [compares, keys] = TRY(watch_.look(connection, records_, stop));

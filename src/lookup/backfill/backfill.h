@@ -107,8 +107,8 @@ class Backfill {
   // Shared while rows are judged and until they are given; held to change ranges.
   mutable std::shared_mutex mutex_;
   postgres::Connection writer_;
-  bool is_in_doubt_ = false;            // The last change may or may not have happened.
-  std::optional<KeySet> covered_keys_;  // Of a cached table: all that may have a range.
+  std::atomic<bool> is_in_doubt_ = false;  // The last change may or may not have happened.
+  std::optional<KeySet> covered_keys_;     // Of a cached table: all that may have a range.
 
   mutable std::mutex giving_;
   pg::RegionsByChain given_;
