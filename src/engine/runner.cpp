@@ -338,7 +338,19 @@ class Run {
     }
     if (sink.state.routing == wanted) return {};
     const auto& writers = sink.state.writers;
-    if (std::ranges::adjacent_find(writers, std::ranges::not_equal_to{}) != writers.end()) {
+    const auto are_apart = [&] {
+      return std::ranges::any_of(writers.front(), [&](const auto& entry) {
+        return node.upstream.contains(entry.first) &&
+               !std::ranges::all_of(writers, [&](const Checkpoint& writer) {
+                 return writer.contains(entry.first) &&
+                        same_place(writer.at(entry.first), entry.second);
+               });
+      });
+    };
+    // A reorg while their history is levelled may part them again.
+    constexpr int kMostRounds = 5;
+    bool differ = std::ranges::adjacent_find(writers, std::ranges::not_equal_to{}) != writers.end();
+    for (int round = 0; differ && round < kMostRounds; ++round, differ = are_apart()) {
       log_.info("{}: bringing its {} writers to the same block", label(node), writers.size());
       Ranges whole = ranges_;
       for (const SourceNode& source : plan_.sources) {
