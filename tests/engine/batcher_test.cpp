@@ -99,7 +99,7 @@ TEST(StoredFormats, CheckpointVersion2) {
                            R"("b\"":{"version":2,"unit":3,"index":4,"final_unit":-1,"anchor":""}})";
   EXPECT_EQ(to_json(checkpoint), json);
   EXPECT_EQ(checkpoint_from_json(json).value(), checkpoint);
-  EXPECT_EQ(checkpoint_from_json(R"({"a":{"version":3}})").error().hint, "upgrade Penstock");
+  EXPECT_EQ(checkpoint_from_json(R"({"a":{"version":4}})").error().hint, "upgrade Penstock");
 }
 
 TEST(StoredFormats, RoutingVersion1) {
