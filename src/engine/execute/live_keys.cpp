@@ -41,7 +41,8 @@ Result<bool> LiveKeys::admit_strays(std::stop_token stop) {
   if (strays.empty()) return false;
   for (auto& [node, keys] : strays) {
     const std::vector<std::string_view> views(keys.begin(), keys.end());
-    TRY(during(node->table->backfill()->admit(views, stop), [&] { return node->table->label(); }));
+    lookup::DynamicTable& table = *node->table;
+    TRY(during(table.backfill()->admit(views, stop), [&] { return table.label(); }));
     admitted_[node].merge(keys);
   }
   return true;
