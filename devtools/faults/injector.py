@@ -126,6 +126,8 @@ class Injector:
         self._sometimes(0.2, "kill -9 under bad habits", self._kill_after_a_pause)
         # They end here, because a hole that sank into history would only be sampled.
         self._rig.catch_up()
+        if "silent-range" in map(name_of, habits):
+            self._rig.await_history()  # A limit that ends before it is tested leaves no trace.
         self._rig.set_passing_habits([])
 
     def _truncate(self) -> None:

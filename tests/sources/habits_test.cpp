@@ -152,6 +152,30 @@ TEST_P(Habit, SilenceForAWideRange) {
   EXPECT_LT(node->calls["eth_getBlockReceipts"], 150);  // It learns the limit instead.
 }
 
+TEST_P(Habit, SilenceForAWideRangeBeginsAtAnyMoment) {
+  for (int requests = 1; requests < 60; requests += 2) {
+    Job job(std::get<Wanted>(GetParam()), std::get<Blooms>(GetParam()));
+    job.wallet_period = 700;
+    job.node->mine(4000, 1);
+    job.node->max_range = 200;
+    job.node->on_request = [&](const http::Request&) -> std::optional<http::Outcome> {
+      if (job.node->requests >= requests) job.node->silent_range = 50;
+      return std::nullopt;
+    };
+    SCOPED_TRACE(requests);
+    job.expect_all_rows();
+  }
+}
+
+TEST_P(Habit, SilenceForAWideRangeBeginsBetweenTwoReads) {
+  wallet_period = 700;
+  node->mine(20'000, 1);
+  expect_all_rows();
+  node->silent_range = 10;
+  node->mine(1500, 1);
+  expect_all_rows();
+}
+
 TEST_P(Habit, OnlyTheEndOfAnAnswerIsKept) {
   for (const auto& [cap, range] : {std::pair(13, 9000), {90'000, 10}, {90'000, 777}}) {
     Job job(std::get<Wanted>(GetParam()), std::get<Blooms>(GetParam()));

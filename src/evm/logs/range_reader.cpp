@@ -37,6 +37,7 @@ void RangeReader::start_over(std::int64_t first) {
   ahead_.clear();
   audited_.clear();
   held_.clear();
+  audit_.forget_silence();
   first_header_.reset();
   first_held_ = first_unsampled_ = first_unread_ = first;
 }
@@ -186,7 +187,15 @@ Result<RangeReader::Outcome> RangeReader::conclude(std::int64_t last, FetchedLog
   return Outcome::kPassed;
 }
 
-FetchedLogs RangeReader::give_out(FetchedLogs fetched) {
+RangeReader::Fetched RangeReader::give_out(FetchedLogs fetched) {
+  const std::int64_t width = audit_.unconfirmed_width();
+  const auto verdict = audit_.confirm_silence(fetched.through.block);
+  if (!verdict || verdict->lacking || verdict->is_unsettled) {
+    drop_requests();
+    start_over(first_held_);
+    if (TRY(verdict).lacking) sizer_->fell_silent(width);
+    return std::nullopt;
+  }
   if (first_header_ && first_header_->number < fetched.headers.front().number) {
     fetched.headers.insert(fetched.headers.begin(), *std::move(first_header_));
   }
@@ -197,7 +206,7 @@ FetchedLogs RangeReader::give_out(FetchedLogs fetched) {
   return fetched;
 }
 
-FetchedLogs RangeReader::give_out_held() {
+RangeReader::Fetched RangeReader::give_out_held() {
   FetchedLogs fetched{.headers = {held_.back()}};
   fetched.end_with(held_.back());
   return give_out(std::move(fetched));

@@ -64,8 +64,9 @@ class RangeReader {
   Result<Outcome> conclude(std::int64_t last, FetchedLogs& fetched);
   Outcome reject(BlockSpan range, const RangeAudit::Verdict& verdict);
   void hold_silence(FetchedLogs& fetched, std::optional<ChainCursor> served, bool is_end);
-  FetchedLogs give_out(FetchedLogs fetched);
-  FetchedLogs give_out_held();
+  // Gives nothing, and starts over, if silence within `fetched` is not confirmed.
+  Fetched give_out(FetchedLogs fetched);
+  Fetched give_out_held();
   Fetched avoid_skipped_ends(BlockSpan range, bool with_first_header);
 
   RpcClient* node_;

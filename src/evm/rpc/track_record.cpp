@@ -25,6 +25,8 @@ void TrackRecord::earn(Cost of_reading) {
 
 void TrackRecord::caught(bool is_hole) {
   is_watched_ = true;
+  widest_range = 1;
+  most_logs_ = 0;
   const Cost least = is_hole ? kGrantAfterHole : kGrant;
   allowance_ = {std::max(allowance_.calls, least.calls), std::max(allowance_.bytes, least.bytes)};
 }

@@ -39,7 +39,8 @@ class TrackRecord {
   void spend(Cost cost) { allowance_ -= cost; }
 
   bool is_watched() const { return is_watched_; }
-  // It gave too few logs. If that is a hole in what it has, sampling gets a large new grant.
+  // It gave too few logs, so its limits may have changed and must be tested anew. If that is a hole
+  // in what it has, sampling gets a large new grant.
   void caught(bool is_hole);
 
   // No cap on an answer lies below the most that one has held. Reaching that number again is

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <functional>
 #include <ranges>
+#include <utility>
 
 #include "evm/chain/headers.h"
 #include "evm/logs/checks/log_numbering.h"
@@ -445,10 +446,9 @@ Result<RangeAudit::Verdict> RangeAudit::finish(Check& check, const FetchedLogs& 
   std::optional<Canaries::Request> asked;
   if (width > 0) asked = TRY(canaries_.request(claim.range, width));
   TRY(finish_repeats(check.plan.repeats, std::move(check.repeats), verdict));
+  const std::int64_t tested_width = asked ? width : 0;
   if (!verdict.lacking && asked) {
-    const Canaries::Finding finding = TRY(canaries_.finish(*std::move(asked), claim.range));
-    verdict.is_unsettled = finding.is_unsettled;
-    if (finding.lacking) verdict = {.lacking = finding.lacking, .is_too_wide = true};
+    TRY(finish_canaries(*std::move(asked), claim.range, verdict));
   } else if (!verdict.lacking && width > 0 && !has_searched) {
     TRY(repeat_in_pieces(claim, verdict));
   }
@@ -457,6 +457,7 @@ Result<RangeAudit::Verdict> RangeAudit::finish(Check& check, const FetchedLogs& 
   }
   if (verdict.lacking || verdict.is_unsettled) return verdict;
 
+  note_silence(claim, tested_width);
   node_->endpoint().learn([&](Endpoint::Facts& facts) {
     facts.record.answered(std::ranges::max(claim.tallies, {}, &Tally::logs).logs);
     facts.record.lowest_checked = std::min(facts.record.lowest_checked, claim.range.first);
@@ -464,6 +465,39 @@ Result<RangeAudit::Verdict> RangeAudit::finish(Check& check, const FetchedLogs& 
     if (width > 0) return;
     for (const Tally& tally : claim.tallies) facts.record.answered_range(tally.part.blocks.size());
   });
+  return verdict;
+}
+
+Result<> RangeAudit::finish_canaries(Canaries::Request asked, BlockSpan audited, Verdict& verdict) {
+  const Canaries::Finding finding = TRY(canaries_.finish(std::move(asked), audited));
+  verdict.is_unsettled = finding.is_unsettled;
+  if (finding.lacking) verdict = {.lacking = finding.lacking, .is_too_wide = true};
+  return {};
+}
+
+void RangeAudit::note_silence(const Claim& claim, std::int64_t tested_width) {
+  std::int64_t answered = std::max<std::int64_t>(tested_width, 1);
+  std::int64_t silent = 0;
+  for (const Tally& tally : claim.tallies) {
+    std::int64_t& widest = tally.logs > 0 ? answered : silent;
+    widest = std::max(widest, tally.part.blocks.size());
+  }
+  if (answered >= unconfirmed_width()) silence_.reset();
+  if (silence_) silence_->blocks.last = claim.range.last;
+  if (silent <= answered) return;
+  if (!silence_) silence_ = {.blocks = claim.range};
+  silence_->width = std::max(silence_->width, silent);
+}
+
+Result<RangeAudit::Verdict> RangeAudit::confirm_silence(std::int64_t through) {
+  Verdict verdict;
+  if (!silence_ || through < silence_->blocks.first) return verdict;
+  const Silence silence = *std::exchange(silence_, std::nullopt);
+  auto asked = TRY(canaries_.request(silence.blocks, silence.width));
+  if (asked) TRY(finish_canaries(*std::move(asked), silence.blocks, verdict));
+  if (verdict.lacking) {
+    node_->endpoint().learn([](Endpoint::Facts& facts) { facts.record.caught(/*is_hole=*/false); });
+  }
   return verdict;
 }
 

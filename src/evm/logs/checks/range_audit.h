@@ -20,6 +20,7 @@ namespace penstock::evm {
 // - Blocks without wanted logs are sampled, which finds holes and pruning.
 // - An answer is continued past its first and last logs, which finds caps, and backends that lag.
 // - A range wider than any that is known to work is asked for again with logs known to be in it.
+//   As a limit may begin at any time, wholly silent answers need such a test after them too.
 //
 // What is new or odd is always checked, and the rest as far as the endpoint's allowance goes.
 class RangeAudit {
@@ -93,7 +94,21 @@ class RangeAudit {
   Result<Check> begin(Claim claim, const FetchedLogs& fetched);
   Result<Verdict> finish(Check& check, const FetchedLogs& fetched);
 
+  // Tests the width of the silent answers that have passed, unless a later answer has vouched for
+  // those up to block `through`.
+  Result<Verdict> confirm_silence(std::int64_t through);
+  std::int64_t unconfirmed_width() const { return silence_ ? silence_->width : 0; }
+  void forget_silence() { silence_.reset(); }
+
  private:
+  // Answers without a log, after which no call as wide has found one.
+  struct Silence {
+    BlockSpan blocks;
+    std::int64_t width = 0;  // Of the widest call.
+  };
+
+  void note_silence(const Claim& claim, std::int64_t tested_width);
+  Result<> finish_canaries(Canaries::Request asked, BlockSpan audited, Verdict& verdict);
   void plan_repeats(const Claim& claim, const TrackRecord& record, Plan& plan) const;
   void plan_probes(const Claim& claim, const FetchedLogs& fetched, const TrackRecord& record,
                    Plan& plan);
@@ -114,6 +129,7 @@ class RangeAudit {
   const LogQuery* query_;
   LogSampler* sampler_;
   Canaries canaries_;
+  std::optional<Silence> silence_;
   std::optional<std::int64_t> usual_gap_;  // Between blocks with logs, in the last range with many.
   unsigned ranges_ = 0;
   bool has_scanned_ = false;
