@@ -22,13 +22,17 @@ transforms:
     backend_entity_name: uniswap_pools
     secret_name: DATABASE
     cache: true
+    columns: {token0: text, token1: text}
     sql: |
-      SELECT evm_log_decode(
-        'event PoolCreated(address indexed token0, address indexed token1, uint24 indexed fee,
-                           int24 tickSpacing, address pool)',
-        topics, data).params.pool
-      FROM logs
-      WHERE address = '0x33128a8fC17869897dcE68Ed026d694621f6FDfD'
+      WITH decoded AS (
+        SELECT evm_log_decode(
+          'event PoolCreated(address indexed token0, address indexed token1, uint24 indexed fee,
+                             int24 tickSpacing, address pool)',
+          topics, data).params AS created
+        FROM logs
+        WHERE address = '0x33128a8fC17869897dcE68Ed026d694621f6FDfD'
+      )
+      SELECT created.pool, created.token0 AS token0, created.token1 AS token1 FROM decoded
 
   swaps:
     type: sql
@@ -39,12 +43,12 @@ transforms:
           'event Swap(address indexed sender, address indexed recipient, int256 amount0,
                       int256 amount1, uint160 sqrtPriceX96, uint128 liquidity, int24 tick)',
           topics, data).params AS swap
-        FROM logs
+        FROM logs JOIN pools ON pools.value = logs.address
         -- The topic of Swap keeps the download small also when there are too many pools to list.
         WHERE topics LIKE '0xc42079f94a6350d7e6235f29174924f928cc2ac818eb64fed8004e115fbcca67%'
-          AND dynamic_table_check('pools', address)
       )
-      SELECT id, block_number, address AS pool, swap.amount0 AS amount0, swap.amount1 AS amount1
+      SELECT id, block_number, address AS pool, token0, token1,
+             swap.amount0 AS amount0, swap.amount1 AS amount1
       FROM decoded
       WHERE swap IS NOT NULL
 

@@ -27,6 +27,7 @@
 #include "evm/rpc/reply_parser.h"
 #include "http/transport.h"
 #include "lookup/check_function.h"
+#include "lookup/join.h"
 #include "lookup/local/local_store.h"
 
 namespace penstock {
@@ -163,11 +164,17 @@ Result<> serve_parsing(const Path& folder) {
 
 // An InMemory table that holds `keys`, with its cache not yet loaded.
 Result<std::shared_ptr<lookup::DynamicTable>> make_pools(const Path& folder,
-                                                         std::span<const std::string> keys) {
-  auto store = lookup::local::make_store(folder / "tables.sqlite", "pools");
+                                                         std::span<const std::string> keys,
+                                                         const lookup::Columns& columns = {}) {
+  auto store = lookup::local::make_store(folder / "tables.sqlite", "pools", columns);
   TRY(store->open({}));
-  TRY(store->add(std::vector<std::string_view>(keys.begin(), keys.end()), {}, {}));
-  const lookup::DynamicTable::Options cached{.refresh_interval = std::chrono::seconds(1)};
+  const std::vector names(std::from_range, columns | std::views::transform(&lookup::Column::name));
+  std::vector<std::string> values(columns.empty() ? 0 : keys.size());
+  for (std::size_t i = 0; i < values.size() * columns.size(); ++i)
+    lookup::pack(values[i / columns.size()], std::to_string(i));
+  TRY(store->add({std::vector<std::string_view>(keys.begin(), keys.end()), names, values}, {}));
+  const lookup::DynamicTable::Options cached{.refresh_interval = std::chrono::seconds(1),
+                                             .columns = columns};
   return std::make_shared<lookup::DynamicTable>("pools", std::move(store), cached, Log());
 }
 
@@ -178,7 +185,8 @@ Result<> run_query(const std::string& text, const std::vector<sql::Inputs>& batc
   auto functions = sql::FunctionRegistry::builtin();
   functions.add(lookup::check_function({{"pools", pools}}));
   evm::add_functions(functions, {.named_params = evm::reads_named_params(text)});
-  const sql::Catalog catalog{{{"logs", {batches.front().at("logs").rows->schema()}}}};
+  const sql::Catalog catalog{{{"logs", {batches.front().at("logs").rows->schema()}}},
+                             {{"pools", lookup::lookup_in(pools)}}};
   Diagnostics diagnostics;
   const auto query = run.time([&] {
     return sql::parse_query(text, diagnostics).and_then([&](const sql::ParsedQuery& parsed) {
@@ -223,7 +231,13 @@ std::int64_t resident_bytes() {
   return resident * sysconf(_SC_PAGESIZE);
 }
 
-Result<> serve_lookups(const Path& folder, std::size_t key_count, std::size_t probe_count) {
+struct Lookups {
+  std::vector<std::string> keys;
+  std::vector<sql::Inputs> batches;
+};
+
+// Of the probes, one in `period` is a key.
+Result<Lookups> make_lookups(std::size_t key_count, std::size_t probe_count, std::size_t period) {
   std::mt19937_64 random(key_count);
   // Their first digits ascend, because SQLite stores them much sooner so.
   std::vector<std::string> keys(key_count);
@@ -235,12 +249,32 @@ Result<> serve_lookups(const Path& folder, std::size_t key_count, std::size_t pr
   for (std::size_t first = 0; first < probe_count; first += kBatchRows) {
     std::vector<Position> positions(std::min(kBatchRows, probe_count - first), {1, 0});
     arrow::StringBuilder probes;
-    while (probes.length() < std::ssize(positions)) TRY(probes.Append(keys[random() % key_count]));
+    while (probes.length() < std::ssize(positions)) {
+      std::string probe = keys[random() % key_count];
+      if (random() % period != 0)
+        probe.replace(probe.size() - 16, 16, fmt::format("{:016x}", random()));
+      TRY(probes.Append(probe));
+    }
     const arrow::ArrayVector columns{TRY(probes.Finish())};
     const auto rows = arrow::RecordBatch::Make(schema, std::ssize(positions), columns);
     batches.push_back({{"logs", {"logs", rows, std::move(positions)}}});
   }
+  return Lookups{std::move(keys), std::move(batches)};
+}
 
+Result<> serve_joins(const Path& folder, const Lookups& lookups) {
+  const auto pools =
+      TRY(make_pools(folder, lookups.keys, {TRY(lookup::Column::of("customer_id", "bigint"))}));
+  TRY(pools->load({}));
+  return serve("{}", [&](const std::string& query, Run& run) {
+    return run_query(query, lookups.batches, pools, run,
+                     [&](const auto& rows) { run.put(rows.num_rows()); });
+  });
+}
+
+Result<> serve_lookups(const Path& folder, const Lookups& lookups) {
+  const std::vector<std::string>& keys = lookups.keys;
+  const std::vector<sql::Inputs>& batches = lookups.batches;
   const auto pools = TRY(make_pools(folder, keys));
   const std::int64_t with_neither = resident_bytes();
   TRY(pools->load({}));
@@ -275,7 +309,12 @@ Result<> work(const std::vector<std::string>& words) {
   if (words.size() == 2 && words[0] == "query") return serve_queries(words[1]);
   if (words.size() == 2 && words[0] == "parse") return serve_parsing(words[1]);
   if (words.size() == 4 && words[0] == "lookup") {
-    return serve_lookups(words[1], std::stoul(words[2]), std::stoul(words[3]));
+    return serve_lookups(words[1],
+                         TRY(make_lookups(std::stoul(words[2]), std::stoul(words[3]), 1)));
+  }
+  if (words.size() == 5 && words[0] == "join") {
+    return serve_joins(words[1], TRY(make_lookups(std::stoul(words[2]), std::stoul(words[3]),
+                                                  std::stoul(words[4]))));
   }
   return fail("this program is part of a benchmark", "run ./dev bench kernels");
 }

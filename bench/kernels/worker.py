@@ -34,12 +34,15 @@ class Worker:
             raise RuntimeError(f"a worker ended with status {self._process.wait()}")
         return dict(json.loads(line))
 
+    def ask(self, request: str) -> dict[str, Any]:
+        print(request, file=self._process.stdin, flush=True)
+        return self._read()
+
     def side(self, request: str, digest: str) -> Callable[[], float]:
         """Warms the work up, and returns what times it. Its rows must always have this digest."""
 
         def run() -> float:
-            print(request, file=self._process.stdin, flush=True)
-            answer = self._read()
+            answer = self.ask(request)
             if answer["digest"] != digest:
                 raise RuntimeError(f"wrong rows for: {request[:200]}")
             return round(float(answer["seconds"]), 5)

@@ -18,7 +18,8 @@ class Event(NamedTuple):
     recipient: str = ""
     amount: int = 0
     block: int = 0
-    direction: str = ""  # Once a list of wallets has judged it.
+    direction: str = ""  # These two are set once a list of wallets has judged it.
+    is_received: bool = False
 
 
 @dataclass

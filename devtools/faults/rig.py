@@ -5,6 +5,7 @@ import json
 import random
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import psycopg
@@ -49,14 +50,18 @@ class Rig:
         penstock.endpoints["base"] = self._node.url
         self.chain = Chain(self._node)
 
+        self._tracked = tables.TRACKED | (tables.JOINED if chance.random() < 0.6 else {})
         self.tables = {name: tables.MODELLED[name] for name in modelled} | tables.WATCHED
-        self.tables |= tables.TRACKED | dict([chance.choice(list(tables.OVERWRITTEN.items()))])
+        self.tables |= dict(chance.sample(list(tables.AGGREGATED.items()), 3))
+        self.tables |= self._tracked | dict([chance.choice(list(tables.OVERWRITTEN.items()))])
         self._tuning = {name: self._tune() for name in self.tables}
         self._caching = chance.choice([False, True]), chance.choice(["triggers", "poll"])
         self._keys = set(chance.sample(tables.WATCHLIST_KEYS, 8))
         self._flag = False
         head = len(self.chain.blocks) - 1
-        self._backfilling = draw_backfilling(chance, head, self.deepest_reorg)
+        self._backfilling = replace(
+            draw_backfilling(chance, head, self.deepest_reorg), has_owners="owned" in self._tracked
+        )
         self._wallets = Wallets(chance, self.chain.blocks, self._backfilling.first_block)
         self._has_emptied_history = False  # Since the last comparison.
         self._names = tables.Names()
@@ -105,7 +110,7 @@ class Rig:
 
     def add_sink(self) -> None:
         name = f"late_{len(self.tables)}"
-        kinds = tables.MODELLED | tables.TRACKED | tables.OVERWRITTEN
+        kinds = tables.MODELLED | tables.AGGREGATED | self._tracked | tables.OVERWRITTEN
         self.tables[name] = self._chance.choice(list(kinds.values()))
         self._tuning[name] = self._tune()
         self._note_emptied(name)
@@ -137,7 +142,8 @@ class Rig:
         if status != 1 or "TRUNCATE" not in self.run.stderr or database.everything() != before:
             raise RuntimeError(f"--clear-state was not refused cleanly:\n{self.run.stderr}")
         for name in ["pool_witness", *self.tables]:
-            if name not in self.tables or "primary_key" not in self.tables[name].keys:
+            table = self.tables.get(name)
+            if not table or table.adds_up or "primary_key" not in table.keys:
                 self._truncate(name)
 
     def run_job(self, *flags: str, first: int, last: int) -> None:
@@ -147,7 +153,7 @@ class Rig:
         before = {
             name: canonical.intersection(database.rows(f"SELECT id FROM {name}"))
             for name, table in self.tables.items()
-            if table.keys.get("primary_key", "id") == "id"
+            if table.keys.get("primary_key", "id") == "id" and not table.adds_up
         }
         self._backfilling = self._backfilling.for_a_job()
         self.start(*flags, blocks={"start_at": first, "end_block": last})

@@ -1,6 +1,7 @@
 """The pipeline under test, and beside each of its sinks what the table must hold."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -85,6 +86,56 @@ def _last_of_token(blocks: Sequence[Block]) -> list[Row]:
     return [(slot, each.id, each.direction) for slot, each in last.items()]
 
 
+def _grouped(
+    transfers: Iterable[Event], group: Callable[[Event], object]
+) -> Iterable[tuple[object, list[Event]]]:
+    groups: dict[object, list[Event]] = {}
+    for each in transfers:
+        groups.setdefault(group(each), []).append(each)
+    return groups.items()
+
+
+def _totals(transfers: Iterable[Event], group: Callable[[Event], object]) -> list[Row]:
+    amounts = {key: [each.amount for each in rows] for key, rows in _grouped(transfers, group)}
+    return [(key, len(all), sum(all), min(all), max(all)) for key, all in amounts.items()]
+
+
+def _slot_or_none(transfer: Event) -> str | None:
+    return transfer.recipient[-2:] if transfer.recipient[-2:] > "0f" else None
+
+
+def _ends(transfers: Iterable[Event], group: Callable[[Event], object]) -> list[Row]:
+    return [(key, rows[0].id, rows[-1].id, len(rows)) for key, rows in _grouped(transfers, group)]
+
+
+def _totals_of_latest(blocks: Sequence[Block]) -> list[Row]:
+    """Of the rows that a table with deletes, keyed by slot, would hold."""
+    kept = {id for _, id, _ in _by_slot(replaces=lambda *_: True, deletes=True)(blocks)}
+    return _totals((each for each in _transfers(blocks) if each.id in kept), lambda t: t.sender[-1])
+
+
+def _counts_of_both_streams(blocks: Sequence[Block]) -> list[Row]:
+    return list(Counter(str(id)[-1] for (id,) in _both_streams(blocks)).items())
+
+
+def _with_first_amounts(blocks: Sequence[Block]) -> Iterable[Row]:
+    """A sender's key has the amount of its first transfer, which differs between forks."""
+    first: dict[str, int] = {}
+    for block in blocks:
+        for each in block.transfers:
+            first.setdefault(each.sender[-3:], each.amount)
+        yield from ((each.id, first.get(each.recipient[-3:])) for each in block.transfers)
+
+
+def _changes(blocks: Sequence[Block]) -> Iterable[Event]:
+    """A row for each listed side of a transfer, whose wallet is its `recipient`."""
+    for each in _transfers(blocks):
+        if each.is_received:
+            yield each
+        if each.direction == "out":
+            yield each._replace(recipient=each.sender, amount=-each.amount)
+
+
 @dataclass(frozen=True)
 class Table:
     """What `query` reads is compared with `model`, or without one is judged by the watchlist."""
@@ -96,7 +147,11 @@ class Table:
 
     @property
     def gets_history(self) -> bool:
-        return self.source == "tracked"
+        return self.source in ("tracked", "changes")
+
+    @property
+    def adds_up(self) -> bool:
+        return "aggregate" in self.keys
 
 
 IDS = "SELECT id FROM {name}"
@@ -105,6 +160,22 @@ SLOTS = "SELECT slot, id, amount FROM {name}"
 WITH_DEAD_LETTERS = """SELECT id, true FROM {name} UNION ALL
     SELECT data ->> 'id', false FROM _penstock_dead_letters WHERE target = '{name}'"""
 BY_SLOT = {"primary_key": "slot"}
+TOTALS = "SELECT part, n, total, least, most FROM {name}"
+ENDS = "SELECT part, opening, closing, n FROM {name}"
+COUNT = {"n": {"fn": "count"}}
+
+
+def _totals_by(column: str) -> dict[str, object]:
+    functions = {"total": "sum", "least": "min", "most": "max"}
+    measures = {name: {"fn": function, "from": "amount"} for name, function in functions.items()}
+    return {"group_by": {"part": {"from": column}}, "aggregate": COUNT | measures}
+
+
+def _ends_by(column: str) -> dict[str, object]:
+    ends = {"opening": {"fn": "first", "from": "id"}, "closing": {"fn": "last", "from": "id"}}
+    return {"group_by": {"part": {"from": column}}, "aggregate": COUNT | ends}
+
+
 MODELLED = {
     "keyless": Table("transfers", AMOUNTS, _every_transfer),
     "keyed": Table("transfers", AMOUNTS, _every_transfer, {"primary_key": "id"}),
@@ -135,6 +206,30 @@ MODELLED = {
     "pool_logs": Table("of_pools", IDS, _pool_logs),
     "to_senders": Table("of_senders", IDS, _to_earlier_senders),
     "first_sightings": Table("unseen", IDS, _first_sightings),
+    "joined": Table("with_senders", AMOUNTS, _with_first_amounts),
+}
+AGGREGATED = {
+    "totals": Table(
+        "some_slots",
+        TOTALS,
+        lambda blocks: _totals(_transfers(blocks), _slot_or_none),
+        _totals_by("slot"),
+    ),
+    "ends": Table(
+        "some_slots",
+        ENDS,
+        lambda blocks: _ends(_transfers(blocks), _slot_or_none),
+        _ends_by("slot"),
+    ),
+    "totals_of_latest": Table(
+        "deleting_by_digit", TOTALS, _totals_of_latest, BY_SLOT | _totals_by("digit")
+    ),
+    "union_counts": Table(
+        "digits",
+        "SELECT digit, n FROM {name}",
+        _counts_of_both_streams,
+        {"group_by": {"digit": {}}, "aggregate": COUNT},
+    ),
 }
 WATCHED = {
     "watched_uncached": Table("uncached_rows", IDS, None),
@@ -146,6 +241,26 @@ TOKENS = "SELECT slot, id, direction FROM {name}"
 TRACKED = {
     "tracked_keyless": Table("tracked", DIRECTIONS, _directions),
     "tracked_keyed": Table("tracked", DIRECTIONS, _directions, {"primary_key": "id"}),
+    "tracked_ends": Table(
+        "tracked",
+        ENDS,
+        lambda blocks: _ends(_transfers(blocks), lambda each: each.direction),
+        _ends_by("direction"),
+    ),
+}
+# For rounds in which the wallets have a column, `owner`.
+JOINED = {
+    "balances": Table(
+        "changes",
+        TOTALS,
+        lambda blocks: _totals(_changes(blocks), lambda each: each.recipient[-1]),
+        _totals_by("owner"),
+    ),
+    "owned": Table(
+        "changes",
+        "SELECT id, owner, amount FROM {name}",
+        lambda blocks: [(each.id, each.recipient[-1], each.amount) for each in _changes(blocks)],
+    ),
 }
 # A round has one of these, because the first has history fetch every wallet's rows for all sinks.
 OVERWRITTEN = {
@@ -175,6 +290,19 @@ QUERIES = {
     "deleting": """SELECT right(recipient, 2) AS slot, id, amount,
                           CASE WHEN right(sender, 1) < '5' THEN 'd' ELSE 'i' END AS _gs_op
                    FROM transfers""",
+    "some_slots": """SELECT id, amount, CASE WHEN right(recipient, 2) > '0f'
+                                             THEN right(recipient, 2) END AS slot FROM transfers""",
+    "deleting_by_digit": """SELECT right(recipient, 2) AS slot, id, amount,
+                                   right(sender, 1) AS digit,
+                                   CASE WHEN right(sender, 1) < '5' THEN 'd' ELSE 'u' END AS _gs_op
+                            FROM transfers""",
+    "digits": """SELECT id, right(id, 1) AS digit FROM transfers
+                 UNION ALL SELECT id, right(id, 1) FROM logs""",
+    "with_senders": """SELECT id, s.amount FROM transfers
+                       LEFT JOIN senders s ON s.value = right(recipient, 3)""",
+    "changes": """SELECT id, owner, amount FROM of_wallets JOIN wallets ON value = recipient
+                  UNION ALL
+                  SELECT id, owner, -amount FROM of_wallets JOIN wallets ON value = sender""",
     "partly_null": """SELECT id, CASE WHEN right(sender, 2) > '08' THEN id END AS maybe
                       FROM transfers""",
     "merged": "SELECT id FROM transfers UNION ALL SELECT id FROM logs",
@@ -194,12 +322,15 @@ QUERIES = {
                   FROM of_wallets WHERE dynamic_table_check('wallets', sender)
                                      OR dynamic_table_check('wallets', recipient)""",
 }
-POPULATIONS: dict[str, dict[str, str]] = {
+POPULATIONS: dict[str, dict[str, Any]] = {
     "pools": {
         "sql": f"""SELECT concat('0x', right(data, 40)) FROM narrow
                    WHERE topics LIKE '{POOL_CREATED_TOPIC}%'"""
     },
-    "senders": {"sql": "SELECT right(sender, 3) FROM transfers"},
+    "senders": {
+        "sql": "SELECT right(sender, 3), amount FROM transfers",
+        "columns": {"amount": "numeric(78,0)"},
+    },
     "seen": {"sql": "SELECT recipient FROM transfers", "visible_from": "next_row"},
 }
 
@@ -211,6 +342,7 @@ class Backfilling:
     cached: bool
     source: Mapping[str, object] | None
     first_block: int = 0
+    has_owners: bool = False
 
     @property
     def starts_late(self) -> bool:
@@ -227,7 +359,9 @@ class Backfilling:
         return replace(self, source={**self.source, "start_at": self.first_block + 1})
 
     def table_keys(self) -> dict[str, object]:
-        keys = {"backfill": True, "backfill_from_column": "from_block"}
+        keys: dict[str, object] = {"backfill": True, "backfill_from_column": "from_block"}
+        if self.has_owners:
+            keys["columns"] = {"owner": "text"}
         return keys | (
             {"backfill_from": self.first_block or "earliest"} if self.starts_late else {}
         )
@@ -261,12 +395,14 @@ def pipeline_file(
         return keys | {"backend_entity_name": entity} | (cache if cached else {})
 
     def sink(name: str, source: str, **keys: object) -> dict[str, object]:
-        keys |= {"type": "postgres", "secret_name": "DB", "schema": "public"}
-        return keys | {"from": names[source], "table": name}
+        keys |= {"secret_name": "DB", "schema": "public", "from": names[source]}
+        if "aggregate" in keys:
+            return keys | {"type": "postgres_aggregate", "agg_table": name}
+        return keys | {"type": "postgres", "table": name}
 
     read = {"flagged", "of_pools", *(table.source for table, _ in sinks.values())}
     sources: dict[str, Mapping[str, object]] = {"transfers": blocks, "narrow": blocks}
-    if "merged" in read:
+    if read & {"merged", "digits"}:
         sources["logs"] = blocks
     if backfilling.source is not None:
         # A late source keeps its range: from an earlier block, keys would count before their first.

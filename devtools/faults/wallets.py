@@ -29,6 +29,7 @@ class Wallets:
     """
 
     CREATION = f"""CREATE TABLE {WALLETS} (value text PRIMARY KEY, from_block bigint,
+                                           owner text GENERATED ALWAYS AS (right(value, 1)) STORED,
                                            updated_at timestamptz NOT NULL DEFAULT now())"""
 
     def __init__(self, chance: random.Random, blocks: Sequence[Block], backfill_from: int) -> None:
@@ -49,7 +50,10 @@ class Wallets:
         return [
             Block(
                 transfers=[
-                    each._replace(direction="out" if counts(each.sender, each) else "in")
+                    each._replace(
+                        direction="out" if counts(each.sender, each) else "in",
+                        is_received=counts(each.recipient, each),
+                    )
                     for each in block.transfers
                     if counts(each.sender, each) or counts(each.recipient, each)
                 ]

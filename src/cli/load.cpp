@@ -73,10 +73,11 @@ Built load(const std::string& path, const Environment& environment, const Log& l
 
 connector::Connectors all_connectors() {
   const auto routes = std::make_shared<kafka::Routes>();
+  const auto [rows, totals] = sinks::postgres_sinks();
   return {
       .sources = {sources::dataset_source(), sources::file_source(), sources::kafka_source(routes)},
       .transforms = {transforms::sql_transform()},
-      .sinks = {sinks::postgres_sink(), sinks::clickhouse_sink(), sinks::webhook_sink(),
+      .sinks = {rows, totals, sinks::clickhouse_sink(), sinks::webhook_sink(),
                 sinks::kafka_sink(routes), sinks::print_sink(), sinks::blackhole_sink()}};
 }
 

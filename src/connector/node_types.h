@@ -29,7 +29,10 @@ struct SinkInput {
   std::set<std::string> block_columns;     // No value of these occurs in two blocks.
   std::set<std::string> volatile_columns;  // The same row, read again, may have other values.
   Definitions definitions;
-  bool gets_history = false;  // They depend on a table with `backfill: true`.
+  bool gets_history = false;      // They depend on a table with `backfill: true`.
+  bool gets_corrections = false;  // That history may change rows, or repeat some that were given.
+  bool may_retract = false;       // Some may update or delete earlier ones, by `_gs_op`.
+  bool shares_positions = false;  // Several may come from one row of a source.
 
   const std::vector<std::string>& own_or_upstream_key() const {
     return primary_key.empty() ? upstream_key : primary_key;

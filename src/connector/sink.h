@@ -99,6 +99,7 @@ struct Overwriting {
   bool takes_history = true;
   bool keeps_rows = false;  // Otherwise their order is of no consequence.
   bool reads_rows = false;  // It can tell whether it has one already.
+  bool adds_up = false;     // It keeps totals, so its key only routes, and no row replaces another.
   bool replaces = true;     // A key's stored row gives way, if the conditions hold.
   std::vector<Condition> conditions;
   // The setting by which the newest row stays, with {} for a column of block numbers. Empty if the

@@ -334,7 +334,7 @@ class Run {
                 label(node), *call);
     }
     if (node.sink->needs_one_writer() && std::exchange(wanted.writers, 1) > 1) {
-      log_.info("{} has one writer, since its table can take different keys for one", label(node));
+      log_.info("{} has one writer, since its rows cannot be divided by their key", label(node));
     }
     if (sink.state.routing == wanted) return {};
     const auto& writers = sink.state.writers;

@@ -51,7 +51,7 @@ Result<bool> Cache::catch_up(Moment as_of, std::stop_token stop) {
   return is_current();
 }
 
-Result<std::unique_ptr<TableSnapshot>> Cache::view(Moment as_of, std::stop_token stop) {
+Result<std::unique_ptr<ValuedSnapshot>> Cache::view(Moment as_of, std::stop_token stop) {
   if (TRY(catch_up(as_of, stop))) return cached_keys_.view();
   return std::make_unique<StoreView>(store_);
 }

@@ -26,7 +26,7 @@ class Cache {
 
   // Reads all keys; the first success starts the refreshing.
   Result<> load(std::stop_token stop);
-  Result<std::unique_ptr<TableSnapshot>> view(Moment as_of, std::stop_token stop);
+  Result<std::unique_ptr<ValuedSnapshot>> view(Moment as_of, std::stop_token stop);
   Result<SomeKeys> keys_if_at_most(std::size_t most, Moment as_of, std::stop_token stop);
   // Fills the store, and shows the outcome to every later view.
   Result<> fill(const TableCommit& filling, std::stop_token stop);

@@ -5,7 +5,7 @@
 
 namespace penstock::lookup {
 
-class CachedKeys::Snapshot final : public TableSnapshot {
+class CachedKeys::Snapshot final : public ValuedSnapshot {
  public:
   explicit Snapshot(CachedKeys& cached_keys)
       : cached_keys_(cached_keys), store_(cached_keys.store_) {
@@ -21,8 +21,26 @@ class CachedKeys::Snapshot final : public TableSnapshot {
     std::erase(cached_keys_.snapshots_, this);
   }
 
-  void note_change(const Contents& changed, const std::string& key, bool was_present) {
-    if (&changed == contents_.get()) was_present_.try_emplace(key, was_present);
+  void note_change(const Contents& changed, const std::string& key, bool was_present,
+                   std::string_view old_values) {
+    if (&changed == contents_.get()) before_.try_emplace(key, was_present, std::string(old_values));
+  }
+
+  Result<> values(std::span<const std::string_view> keys, const TakeValues& take,
+                  std::stop_token /*stop*/) override {
+    constexpr std::size_t kAhead = 8;
+    const std::shared_lock lock(cached_keys_.mutex_);
+    const auto& rows = contents_->rows;
+    for (std::size_t i = 0; i < keys.size(); ++i) {
+      if (i + kAhead < keys.size()) rows.prefetch(keys[i + kAhead]);
+      if (const auto old = before_.empty() ? before_.end() : before_.find(keys[i]);
+          old != before_.end()) {
+        if (old->second.was_present) take(i, old->second.values);
+      } else if (const auto row = rows.find(keys[i]); row != rows.end()) {
+        take(i, row->second.values);
+      }
+    }
+    return {};
   }
 
   Result<std::vector<Presence>> find(std::span<const std::string_view> keys, Position earliest,
@@ -43,12 +61,17 @@ class CachedKeys::Snapshot final : public TableSnapshot {
   bool would_ask_for(std::span<const std::string_view> /*keys*/) const override { return false; }
 
  private:
+  struct Before {
+    bool was_present = false;
+    std::string values;
+  };
+
   std::vector<std::uint8_t> probe(std::span<const std::string_view> keys) const {
     std::vector<std::uint8_t> present = contents_->keys.contains(keys);
-    if (was_present_.empty()) return present;
+    if (before_.empty()) return present;
     for (std::size_t i = 0; i < keys.size(); ++i) {
-      const auto changed = was_present_.find(keys[i]);
-      if (changed != was_present_.end()) present[i] = changed->second ? 1 : 0;
+      const auto changed = before_.find(keys[i]);
+      if (changed != before_.end()) present[i] = changed->second.was_present ? 1 : 0;
     }
     return present;
   }
@@ -62,10 +85,10 @@ class CachedKeys::Snapshot final : public TableSnapshot {
   CachedKeys& cached_keys_;
   StoreView store_;
   std::shared_ptr<const Contents> contents_;
-  absl::flat_hash_map<std::string, bool> was_present_;  // The keys that have changed since.
+  absl::flat_hash_map<std::string, Before> before_;  // The keys that have changed since.
 };
 
-std::unique_ptr<TableSnapshot> CachedKeys::view() { return std::make_unique<Snapshot>(*this); }
+std::unique_ptr<ValuedSnapshot> CachedKeys::view() { return std::make_unique<Snapshot>(*this); }
 
 std::size_t CachedKeys::size() {
   const std::shared_lock lock(mutex_);
@@ -110,10 +133,21 @@ void CachedKeys::replace(const RecentKeys& recent) {
 
 void CachedKeys::change(const KeyChange& change) {
   const bool present = change.presence.is_present();
-  KeySet& keys = contents_->keys;
-  if (!(present ? keys.insert(change.key) : keys.erase(change.key))) return;
-  contents_->checksum += present ? change.hash : -change.hash;
-  for (Snapshot* snapshot : snapshots_) snapshot->note_change(*contents_, change.key, !present);
+  auto& [keys, checksum, rows] = *contents_;
+  const bool is_news = present ? keys.insert(change.key) : keys.erase(change.key);
+  const auto old = rows.extract(change.key);
+  if (old) {
+    checksum -= old.mapped().hash;
+  } else if (!is_news) {
+    return;
+  } else if (!present) {
+    checksum -= change.hash;
+  }
+  if (present) checksum += change.hash;
+  if (!change.values.empty()) rows[change.key] = {change.values, change.hash};
+  for (Snapshot* snapshot : snapshots_)
+    snapshot->note_change(*contents_, change.key, present != is_news,
+                          old ? old.mapped().values : "");
 }
 
 void CachedKeys::note_position(const KeyChange& change) {

@@ -22,7 +22,7 @@ class CachedKeys {
  public:
   explicit CachedKeys(Store& store) : store_(store) {}
 
-  std::unique_ptr<TableSnapshot> view();
+  std::unique_ptr<ValuedSnapshot> view();
   std::size_t size();
   SomeKeys keys_if_at_most(std::size_t most);
 

@@ -167,8 +167,8 @@ std::vector<Check> checks_in(const sql::Query& query) {
   std::vector<Check> checks;
   for (sql::CallSite& site : sql::volatile_calls(query)) {
     if (const DynamicTable* table = table_checked_by(*site.call)) {
-      checks.push_back(
-          {table->name(), site.call->span, site.negated, site.filters, std::move(site.tables)});
+      checks.push_back({table->name(), site.call->span, site.negated, site.filters,
+                        site.is_required, std::move(site.tables)});
     }
   }
   return checks;

@@ -37,6 +37,7 @@ struct Check {
   Span span;  // In the query's text.
   bool negated = false;
   bool filters = false;
+  bool is_required = false;      // See sql::CallSite.
   std::set<std::string> inputs;  // The nodes whose rows it checks.
 };
 

@@ -13,11 +13,11 @@ DynamicTable::DynamicTable(std::string name, std::unique_ptr<Store> store, Optio
                            const Log& log, std::shared_ptr<Backfill> backfill)
     : name_(std::move(name)),
       store_(std::move(store)),
-      options_(options),
+      options_(std::move(options)),
       backfill_(std::move(backfill)) {
-  if (!options.refresh_interval) return;
+  if (!options_.refresh_interval) return;
   cache_ =
-      std::make_unique<Cache>(*store_, *options.refresh_interval, options.may_lag, label(), log);
+      std::make_unique<Cache>(*store_, *options_.refresh_interval, options_.may_lag, label(), log);
 }
 
 DynamicTable::~DynamicTable() = default;
@@ -38,7 +38,7 @@ Result<> DynamicTable::load(std::stop_token stop) {
   return cache_ ? cache_->load(stop) : Result<>();
 }
 
-Result<std::unique_ptr<TableSnapshot>> DynamicTable::view(Moment as_of, std::stop_token stop) {
+Result<std::unique_ptr<ValuedSnapshot>> DynamicTable::view(Moment as_of, std::stop_token stop) {
   if (cache_) return cache_->view(as_of, stop);
   return std::make_unique<StoreView>(*store_);
 }

@@ -25,6 +25,8 @@ class DynamicTable {
     VisibleFrom visible_from = VisibleFrom::kSameUnit;
     std::optional<std::chrono::milliseconds> refresh_interval;  // Empty: no cache.
     bool may_lag = false;  // Rows do not wait for the cache to learn of an edit.
+    std::string key_column = "value";
+    Columns columns;
   };
 
   DynamicTable(std::string name, std::unique_ptr<Store> store, Options options, const Log& log,
@@ -35,6 +37,7 @@ class DynamicTable {
   // What it is called in messages.
   std::string label() const;
   const Options& options() const { return options_; }
+  const Columns& columns() const { return options_.columns; }
   // Filling must go through `fill`.
   Store& store() { return *store_; }
   // Null without `backfill: true`. With it, checks must go through a Coverage.
@@ -46,7 +49,7 @@ class DynamicTable {
 
   // Call once the store is open and taken over, and before any of the following.
   Result<> load(std::stop_token stop);
-  Result<std::unique_ptr<TableSnapshot>> view(Moment as_of, std::stop_token stop);
+  Result<std::unique_ptr<ValuedSnapshot>> view(Moment as_of, std::stop_token stop);
   Result<SomeKeys> keys_if_at_most(std::size_t most, Moment as_of, std::stop_token stop);
   Result<> fill(const TableCommit& filling, std::stop_token stop);
   // For an uncached table that is large, an estimate.

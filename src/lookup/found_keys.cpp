@@ -21,7 +21,14 @@ FoundKeys::FoundKeys(const Batch& found, bool ignore_case) {
     if (!seen.insert(key).second) continue;
     keys_.push_back(key);
     found_at_.push_back(found.positions[row]);
+    rows_.push_back(static_cast<std::int32_t>(row));
   }
+}
+
+Result<> FoundKeys::read_values(const Columns& columns, const Batch& found,
+                                sql::EvalContext& context) {
+  values_ = TRY(pack_rows(columns, found, rows_, context));
+  return {};
 }
 
 }  // namespace penstock::lookup

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/batch.h"
+#include "lookup/columns.h"
 
 namespace penstock::lookup {
 
@@ -18,12 +19,18 @@ class FoundKeys {
   FoundKeys(const FoundKeys&) = delete;
   FoundKeys& operator=(const FoundKeys&) = delete;
 
+  // Takes each key's values from its first row in that same batch.
+  Result<> read_values(const Columns& columns, const Batch& found, sql::EvalContext& context);
+
+  const std::vector<std::string>& values() const { return values_; }
   const std::vector<std::string_view>& keys() const { return keys_; }
   const std::vector<Position>& found_at() const { return found_at_; }
 
  private:
   std::vector<std::string_view> keys_;
   std::vector<Position> found_at_;
+  std::vector<std::int32_t> rows_;
+  std::vector<std::string> values_;
   std::deque<std::string> normal_forms_;
 };
 

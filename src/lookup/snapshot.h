@@ -42,6 +42,14 @@ class TableSnapshot {
   virtual bool would_ask_for(std::span<const std::string_view> keys) const = 0;
 };
 
+// One that also has the further columns.
+class ValuedSnapshot : public TableSnapshot {
+ public:
+  // `keys` may repeat. It gives the values of those that are present.
+  virtual Result<> values(std::span<const std::string_view> keys, const TakeValues& take,
+                          std::stop_token stop) = 0;
+};
+
 // Asks `view` only for the keys whose flag is set; the others are absent.
 Result<std::vector<Presence>> find_among(TableSnapshot& view,
                                          std::span<const std::string_view> keys,
@@ -49,17 +57,20 @@ Result<std::vector<Presence>> find_among(TableSnapshot& view,
                                          std::stop_token stop);
 
 // Asks the store, once for each key.
-class StoreView final : public TableSnapshot {
+class StoreView final : public ValuedSnapshot {
  public:
   explicit StoreView(Store& store) : store_(store) {}
 
   Result<std::vector<Presence>> find(std::span<const std::string_view> keys, Position earliest,
                                      std::stop_token stop) override;
   bool would_ask_for(std::span<const std::string_view> keys) const override;
+  Result<> values(std::span<const std::string_view> keys, const TakeValues& take,
+                  std::stop_token stop) override;
 
  private:
   Store& store_;
   absl::flat_hash_map<std::string, Presence> answers_;
+  absl::flat_hash_map<std::string, std::string> values_;  // Empty for a key that is absent.
 };
 
 }  // namespace penstock::lookup

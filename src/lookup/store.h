@@ -12,7 +12,10 @@
 #include <string_view>
 #include <vector>
 
+#include <absl/container/flat_hash_map.h>
+
 #include "base/error.h"
+#include "lookup/columns.h"
 #include "lookup/key_set.h"
 #include "lookup/presence.h"
 
@@ -24,27 +27,50 @@ using Keys = std::span<const std::string_view>;
 // All of a table's keys in normal form, or empty if there are too many.
 using SomeKeys = std::optional<std::vector<std::string>>;
 
+// Keys to store, with their values for some of the table's columns.
+struct Entries {
+  Keys keys;
+  std::span<const std::string> columns;
+  std::span<const std::string> values;  // Packed, for each key; empty without columns.
+
+  Entries part(std::size_t first, std::size_t most) const;
+};
+
+// Gets the packed values of the key at that place among those asked for.
+using TakeValues = std::function<void(std::size_t, std::string_view)>;
+
 // One step of filling a table from a source. Its parts take effect in this order, all or none.
 struct TableCommit {
   std::string source;
   std::optional<Position> undo_after;  // The keys found after it were orphaned.
   Keys keys;
-  std::span<const Position> found_at;  // One for each key.
-  Position settled;                    // Rows through here are final, and have been checked once.
-  std::string progress;                // The engine's record of how far it has come.
+  std::span<const Position> found_at;   // One for each key.
+  std::span<const std::string> values;  // Likewise, packed, if the table has columns.
+  Position settled;                     // Rows through here are final, and have been checked once.
+  std::string progress;                 // The engine's record of how far it has come.
 };
 
 struct KeyChange {
   std::string key;
   Presence presence;
   std::uint64_t hash = 0;  // The store's own.
+  std::string values;      // Packed. Empty unless the key is present and the table has columns.
 };
 
 // A table's keys, and the sum of the store's hashes of them, by which a store can tell that they
 // are still right without sending them.
 struct Contents {
+  struct Row {
+    std::string values;
+    std::uint64_t hash = 0;
+  };
+
   KeySet keys;
   std::uint64_t checksum = 0;
+  absl::flat_hash_map<std::string, Row> rows;  // Only of a table with columns.
+
+  // While it is loaded: takes in one row of the table.
+  void add(std::string_view key, std::uint64_t hash, std::string_view values);
 };
 
 // Where the pipeline found those of its keys that came after `settled`.
@@ -63,7 +89,7 @@ class ChangeFeed {
  public:
   struct Update {
     std::optional<Contents> everything;
-    std::vector<KeyChange> changes;  // Only whether each key is present matters.
+    std::vector<KeyChange> changes;  // Where each key was found does not matter.
     bool is_complete = true;         // Every edit that was committed before the call is in it.
     bool is_costly = false;          // A complete one costs more than looking up a batch's keys.
   };
@@ -89,6 +115,8 @@ class Store {
   virtual Result<> open(std::stop_token stop) = 0;
   // A failure never reads as "absent".
   virtual Result<std::vector<Presence>> find(Keys keys, std::stop_token stop) = 0;
+  // For a table with columns: gives those of each key that is present.
+  virtual Result<> values(Keys keys, const TakeValues& take, std::stop_token stop) = 0;
   virtual Result<SomeKeys> keys_if_at_most(std::size_t most, std::stop_token stop) = 0;
   // Quick, and so only an estimate for a large table.
   virtual Result<std::int64_t> count(std::stop_token stop) = 0;
@@ -111,9 +139,8 @@ class Store {
 
   // For editing by hand; these need no `open`. A key that was added so stays, whatever happens to
   // the block in which a pipeline found it. Each returns how many keys came or went.
-  // Only a table with `backfill_from_column` takes a `first_block`, which all the keys then have.
-  virtual Result<std::int64_t> add(Keys keys, std::optional<std::int64_t> first_block,
-                                   std::stop_token stop) = 0;
+  // The entries' values also replace those of keys that were there.
+  virtual Result<std::int64_t> add(const Entries& entries, std::stop_token stop) = 0;
   virtual Result<std::int64_t> remove(Keys keys, std::stop_token stop) = 0;
   virtual Result<> list(const std::function<void(std::string_view)>& show,
                         std::stop_token stop) = 0;
@@ -123,5 +150,6 @@ class Store {
 
 // For a stored position that is not the one that this run committed.
 std::unexpected<Error> progress_lost();
+std::unexpected<Error> repeated_key(std::string_view key);
 
 }  // namespace penstock::lookup

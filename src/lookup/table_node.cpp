@@ -34,7 +34,9 @@ constexpr std::array kKeys{
     Key{"schema", Kind::kText, Use::kOptional, "the table's schema; streamling by default"},
     Key{"column", Kind::kText, Use::kOptional, "the column of keys; value by default"},
     Key{"time_column", Kind::kText, Use::kOptional, "the insertion time; updated_at by default"},
-    Key{"sql", Kind::kText, Use::kOptional, "a SELECT of one column, whose values become keys"},
+    Key{"columns", Kind::kMap, Use::kOptional,
+        "further columns that a JOIN can read, each with its type in Postgres"},
+    Key{"sql", Kind::kText, Use::kOptional, "a SELECT of the keys, and then of any `columns`"},
     Key{"visible_from", Kind::kChoice, Use::kOptional,
         "the first row for which a key that 'sql' found counts; same_block by default",
         "same_block next_row"},
@@ -77,7 +79,27 @@ void warn_of_idle_keys(const NodeContext& node, std::initializer_list<std::strin
   }
 }
 
-pg::Layout read_layout(const NodeContext& node, bool ignore_case) {
+Columns read_columns(const NodeContext& node, std::string_view key_column) {
+  const config::Yaml* map = node.settings.yaml("columns");
+  if (map == nullptr) return {};
+  if (map->entries.size() > kMaxColumns) {
+    node.diagnostics.error(node.settings.span("columns"),
+                           fmt::format("a dynamic table can have at most {} columns", kMaxColumns));
+  }
+  Columns columns;
+  for (const auto& [name, type] : map->entries) {
+    postgres::check_name(name.value, name.span, node.diagnostics);
+    auto column = Column::of(name.value, type.text.value);
+    if (name.value == key_column || name.value == kOperationColumn)
+      column = fail(fmt::format("'{}' is taken", name.value),
+                    "'columns' lists only those besides the key");
+    if (!column) node.diagnostics.error(name.span, column.error().message, column.error().hint);
+    if (column) columns.push_back(*std::move(column));
+  }
+  return columns;
+}
+
+pg::Layout read_layout(const NodeContext& node, const DynamicTable::Options& options) {
   const config::Settings& settings = node.settings;
   const auto name = [&](std::string_view key, std::string_view fallback) {
     std::string value = settings.text_or(key, fallback);
@@ -87,7 +109,8 @@ pg::Layout read_layout(const NodeContext& node, bool ignore_case) {
   pg::Layout layout{{name("schema", "streamling"), name("backend_entity_name", "")},
                     name("column", "value"),
                     name("time_column", "updated_at"),
-                    ignore_case};
+                    options.ignore_case};
+  layout.columns = options.columns;
   if (layout.column == layout.time_column) {
     node.diagnostics.error(settings.span(settings.text("column") ? "column" : "time_column"),
                            fmt::format("'column' and 'time_column' are both '{}'", layout.column),
@@ -135,7 +158,7 @@ pg::TableSettings read_postgres_table(const NodeContext& node, const Feeders& fe
   }
   pg::TableSettings table{
       .target = config::read_secret<postgres::Target>(node).value_or(postgres::Target{}),
-      .layout = read_layout(node, options.ignore_case),
+      .layout = read_layout(node, options),
       .refresh_interval = options.refresh_interval,
       .pipeline = node.pipeline,
       .sources = feeders.sources,
@@ -151,11 +174,13 @@ pg::TableSettings read_postgres_table(const NodeContext& node, const Feeders& fe
   return table;
 }
 
-std::unique_ptr<Store> make_local_store(const NodeContext& node, const Feeders& feeders) {
+std::unique_ptr<Store> make_local_store(const NodeContext& node, const Feeders& feeders,
+                                        const Columns& columns) {
   const config::Settings& settings = node.settings;
-  warn_of_idle_keys(
-      node, {"secret_name", "schema", "column", "time_column", "cache_sync", "max_connections"},
-      "it applies only with 'backend_type: Postgres'");
+  if (columns.empty())
+    warn_of_idle_keys(node, {"column"}, "it applies only with 'backend_type: Postgres'");
+  warn_of_idle_keys(node, {"secret_name", "schema", "time_column", "cache_sync", "max_connections"},
+                    "it applies only with 'backend_type: Postgres'");
   if (wants_backfill(settings)) {
     node.diagnostics.error(settings.span("backfill"),
                            "an InMemory table has no place to record its keys' backfills",
@@ -171,7 +196,7 @@ std::unique_ptr<Store> make_local_store(const NodeContext& node, const Feeders& 
     node.diagnostics.error(settings.span("backend_type"), folder.error().message,
                            folder.error().hint);
   }
-  return local::make_store(folder.value_or("") / "tables.sqlite", node.name);
+  return local::make_store(folder.value_or("") / "tables.sqlite", node.name, columns);
 }
 
 }  // namespace
@@ -181,6 +206,8 @@ std::span<const config::Key> table_keys() { return kKeys; }
 std::shared_ptr<DynamicTable> make_table(const NodeContext& node, const Feeders& feeders) {
   const config::Settings& settings = node.settings;
   DynamicTable::Options options{.ignore_case = settings.boolean("ignore_case").value_or(false)};
+  options.key_column = settings.text_or("column", "value");
+  options.columns = read_columns(node, options.key_column);
   if (settings.text_or("visible_from", "") == "next_row") {
     options.visible_from = VisibleFrom::kNextRow;
   } else if (!feeders.have_blocks) {
@@ -203,8 +230,8 @@ std::shared_ptr<DynamicTable> make_table(const NodeContext& node, const Feeders&
                            "take out 'backfill' or 'visible_from: next_row'");
   }
   if (is_in_memory(settings))
-    return std::make_shared<DynamicTable>(node.name, make_local_store(node, feeders), options,
-                                          node.log);
+    return std::make_shared<DynamicTable>(
+        node.name, make_local_store(node, feeders, options.columns), options, node.log);
   const pg::TableSettings table = read_postgres_table(node, feeders, options);
   return std::make_shared<DynamicTable>(
       node.name, pg::make_store(table, node.log), options, node.log,

@@ -298,6 +298,17 @@ Parameter ArrayParameter::of_texts(std::span<const std::string_view> texts) {
   return std::move(array).finish();
 }
 
+Parameter ArrayParameter::of_optional_texts(
+    std::span<const std::optional<std::string_view>> texts) {
+  ArrayParameter array(text(nullptr));
+  for (const auto& each : texts) {
+    put(array.bytes_, each ? static_cast<std::int32_t>(each->size()) : -1);
+    array.bytes_ += each.value_or("");
+    ++array.count_;
+  }
+  return std::move(array).finish();
+}
+
 Parameter ArrayParameter::of_integers(std::span<const std::int64_t> integers) {
   ArrayParameter array(bigint(nullptr));
   for (const std::int64_t each : integers) {

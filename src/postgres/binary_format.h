@@ -3,6 +3,7 @@
 // Postgres's binary forms of Arrow values, for COPY and for array parameters.
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -46,6 +47,7 @@ class ArrayParameter {
   Parameter finish() &&;
 
   static Parameter of_texts(std::span<const std::string_view> texts);
+  static Parameter of_optional_texts(std::span<const std::optional<std::string_view>> texts);
   static Parameter of_integers(std::span<const std::int64_t> integers);
 
  private:

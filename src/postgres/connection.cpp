@@ -124,6 +124,10 @@ std::string_view Reply::text(int row, int column) const {
           static_cast<std::size_t>(PQgetlength(result_.get(), row, column))};
 }
 
+bool Reply::is_null(int row, int column) const {
+  return PQgetisnull(result_.get(), row, column) != 0;
+}
+
 std::int64_t Reply::integer(int row, int column) const {
   return parse_int64(text(row, column)).value_or(0);
 }

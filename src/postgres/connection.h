@@ -42,6 +42,7 @@ class Reply {
   int size() const;
   std::int64_t affected_rows() const;
   std::string_view text(int row, int column) const;  // NULL reads as empty.
+  bool is_null(int row, int column) const;
   std::int64_t integer(int row, int column) const;
   bool boolean(int row, int column) const { return text(row, column) == "t"; }
 

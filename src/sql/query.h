@@ -21,6 +21,7 @@
 namespace penstock::sql {
 
 class FunctionRegistry;
+struct Lookup;
 struct Plan;
 namespace ast {
 struct Statement;
@@ -36,6 +37,7 @@ struct TableInfo {
 
 struct Catalog {
   std::map<std::string, TableInfo, std::less<>> tables;
+  std::map<std::string, std::shared_ptr<const Lookup>, std::less<>> lookups;
 };
 
 // A query whose syntax is right. Immutable; it owns a copy of its text.

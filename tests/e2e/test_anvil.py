@@ -125,3 +125,42 @@ def test_watchlist_edits_select_exactly_the_right_transfers(
         (token, bob, bob, 0, "out"),
     ]
     assert set(database.transfers("wallet_transfers")) < set(anvil.transfers(0, anvil.head()))
+
+
+@pytest.mark.parametrize("for_holders", [True, False], ids=["holders", "watchlist"])
+def test_balances_equal_the_tokens_own(anvil, token_bytecode, penstock, database, for_holders):
+    issuer, *others = wallets = anvil.call("eth_accounts")[:5]
+    token = transact(anvil, **{"from": issuer, "data": token_bytecode})["contractAddress"]
+    penstock.secrets["DATABASE"], penstock.endpoints["ethereum"] = database.url, anvil.url
+    file = penstock.home / "balances.yaml"
+    flags = ["--address", token] if for_holders else []
+    assert penstock("init", "balances", file, *flags).returncode == 0
+
+    def payment(sender, recipient, amount):
+        return {"from": sender, "to": token, "data": call_data(recipient, amount)}
+
+    def check(run, holders):
+        if not for_holders:
+            assert penstock("table", "add", file, "watchlist", *holders, "--wait").returncode == 0
+        anvil.call("anvil_mine", 1)
+        database.wait_for_block(anvil.head(), run, "balances", "transfers")
+        calls = {each: {"to": token, "data": f"0x70a08231{int(each, 16):064x}"} for each in holders}
+        own = {
+            each: int(anvil.call("eth_call", call, "latest"), 16) for each, call in calls.items()
+        }
+        stored = dict(database.rows("SELECT wallet, balance FROM balances_by_wallet"))
+        assert stored == {each: balance for each, balance in own.items() if balance}
+
+    for number, recipient in enumerate(others[:3]):
+        transact(anvil, **payment(issuer, recipient, 2 ** (254 - number)))
+    run = penstock.start_pipeline(file)
+    for sender, recipient in [others[:2], others[1:3], (others[0], others[0]), others[2:]]:
+        transact(anvil, **payment(sender, recipient, 12345))
+    watched = wallets if for_holders else others[2:]
+    check(run, watched)
+    # The last wallet loses its only transfer.
+    anvil.call("anvil_reorg", 3, [[payment(others[2], issuer, 5), 1]])
+    check(run, watched)
+    run.kill()
+    anvil.call("anvil_reorg", 4, [[payment(issuer, others[3], 6), 0]])
+    check(penstock.start_pipeline(file), wallets)

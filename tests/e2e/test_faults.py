@@ -35,6 +35,8 @@ def test_the_comparison_notices_a_lost_doubled_changed_or_orphaned_row(penstock,
         "watched_uncached": "DELETE FROM watched_uncached",
         "tracked_keyless": "INSERT INTO tracked_keyless SELECT * FROM tracked_keyless LIMIT 1",
         "tracked_keyed": "UPDATE tracked_keyed SET direction = 'in'",
+        "tracked_ends": "UPDATE tracked_ends SET n = n + 1",
+        "joined": "UPDATE joined SET amount = 7",
     }
     for statement in damage.values():
         database.execute(statement)

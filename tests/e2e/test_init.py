@@ -110,6 +110,42 @@ def test_token(init, run, pipeline, database):
     assert ("amount", WIDE) in columns(database, "my_tokens_transfers")
 
 
+def tokens_of_pools(node):
+    logs = node.call("eth_getLogs", {"fromBlock": "0x0", "toBlock": "latest", "address": FACTORY})
+    return {
+        "0x" + log["data"][-40:]: ["0x" + topic[-40:] for topic in log["topics"][1:3]]
+        for log in logs
+    }
+
+
+@pytest.mark.parametrize("of_factory", [True, False])
+def test_candles(init, run, pipeline, database, of_factory):
+    node = pipeline.node
+    node.mine(60)
+    tokens = tokens_of_pools(node)
+    pools = list(tokens) if of_factory else list(tokens)[:2]
+    init("candles", *([] if of_factory else ["--start-at=earliest", "--address", ",".join(pools)]))
+    run("candles.yaml", node)
+
+    minutes = {}
+    for id, pool, _, _, amount0, _, root, *_ in swaps_of(node):
+        block = node.call("eth_getBlockByHash", id.split("_")[1], False)
+        swaps = minutes.setdefault((pool, int(block["timestamp"], 16) // 60 * 60), [])
+        swaps.append(((root / 2**96) ** 2, abs(amount0)))
+    stored = database.rows(
+        """SELECT pool, extract(epoch FROM minute), open, high, low, close, volume0, swaps
+           FROM candles_by_minute"""
+    )
+    assert {row[:2] for row in stored} == {key for key in minutes if key[0] in pools} != set()
+    for pool, minute, *candle, volume, count in stored:
+        prices, volumes = zip(*minutes[pool, minute], strict=True)
+        assert candle == pytest.approx([prices[0], max(prices), min(prices), prices[-1]], 1e-12, 0)
+        assert (volume, count) == (sum(volumes), len(prices))
+    if of_factory:
+        for pool, *pair in database.rows("SELECT pool, token0, token1 FROM candles_by_minute"):
+            assert pair == tokens[pool]
+
+
 def test_factory_is_uniswaps_by_default(init, run, pipeline, penstock, database):
     init("factory")
     run("factory.yaml", pipeline.node)
@@ -119,6 +155,9 @@ def test_factory_is_uniswaps_by_default(init, run, pipeline, penstock, database)
            FROM factory_swap"""
     )
     assert sorted(stored) == sorted(s for s in swaps_of(pipeline.node) if s[1] in pools) != []
+    tokens = tokens_of_pools(pipeline.node)
+    for pool, *pair in database.rows("SELECT address, token0, token1 FROM factory_swap"):
+        assert pair == tokens[pool]
     of_factory, of_children = sorted(requests(penstock, "factory.yaml"))
     assert FACTORY in of_factory
     assert "'children'" in of_children

@@ -45,13 +45,15 @@ class FakeStore final : public Store {
                                       std::stop_token /*stop*/) override {
     return unused();
   }
-  Result<std::int64_t> add(Keys /*keys*/, std::optional<std::int64_t> /*first_block*/,
-                           std::stop_token /*stop*/) override {
+  Result<std::int64_t> add(const Entries& /*entries*/, std::stop_token /*stop*/) override {
     return unused();
   }
   Result<std::int64_t> remove(Keys /*keys*/, std::stop_token /*stop*/) override { return unused(); }
   Result<> list(const std::function<void(std::string_view)>& /*show*/,
                 std::stop_token /*stop*/) override {
+    return unused();
+  }
+  Result<> values(Keys /*keys*/, const TakeValues& /*take*/, std::stop_token /*stop*/) override {
     return unused();
   }
   Result<bool> remove_triggers(std::stop_token /*stop*/) override { return unused(); }

@@ -63,7 +63,7 @@ class WithSink : public WithPostgres {
   }
 
   std::unique_ptr<connector::Sink> make(const std::string& yaml, std::vector<std::string> key) {
-    const connector::SinkType type = sinks::postgres_sink();
+    const connector::SinkType type = sinks::postgres_sinks().rows;
     Diagnostics diagnostics;
     const auto map =
         config::parse_yaml("schema: sinks\ntable: t\nsecret_name: DB\n" + yaml, diagnostics);

@@ -155,11 +155,28 @@ Verb add_init(CLI::App& app) {
   events->footer(examples({"init events --abi out/Vault.sol/Vault.json --address 0x...",
                            "init events - --abi erc20.json --event Transfer,Approval"}));
 
+  CLI::App* balances = add_template(
+      *command, "balances", "ERC-20 balances of watched wallets, or of a token's holders",
+      "Tokens, to keep all their holders' balances in place of a watchlist", *arguments);
+  balances->get_option("--start-at")
+      ->description(
+          "earliest, latest or a block number. Default: latest, or earliest with --address");
+  balances->footer(
+      examples({"init balances", "init balances holders.yaml --address 0x... --start-at 6082465"}));
+  CLI::App* candles =
+      add_template(*command, "candles", "A candle for each minute of Uniswap V3 pools",
+                   "The pools. Default: all that Uniswap V3's factory creates on base", *arguments);
+  candles->get_option("--chain")->description(
+      "The dataset prefix. Default: base, or ethereum with --address");
+  candles->get_option("--start-at")
+      ->description(
+          "earliest, latest or a block number. Default: earliest, or latest with --address");
+  candles->footer(examples({"init candles", "init candles usdc-weth.yaml --address 0x..."}));
+
   const std::vector<std::pair<CLI::App*, ops::Template>> templates{
-      {wallet, ops::Template::kWallet},
-      {token, ops::Template::kToken},
-      {factory, ops::Template::kFactory},
-      {events, ops::Template::kEvents}};
+      {wallet, ops::Template::kWallet},     {token, ops::Template::kToken},
+      {factory, ops::Template::kFactory},   {events, ops::Template::kEvents},
+      {balances, ops::Template::kBalances}, {candles, ops::Template::kCandles}};
   return {command, [arguments, templates](const Environment& environment) {
             const auto& [verb, kind] = *std::ranges::find_if(
                 templates, [](const auto& each) { return each.first->parsed(); });

@@ -1,7 +1,9 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstdio>
+#include <map>
 #include <memory>
+#include <ranges>
 #include <string>
 #include <vector>
 
@@ -22,11 +24,13 @@ namespace penstock::cli {
 namespace {
 
 using lookup::DynamicTable;
+using sources::file::KeyList;
 
 struct TableArguments {
   std::string file;
   std::string table;
   std::vector<std::string> keys;
+  std::vector<std::string> assignments;
   std::string list_file;
   sources::file::ListOptions list;
   std::optional<std::int64_t> first_block;
@@ -55,18 +59,76 @@ std::string first_block_column(DynamicTable& table) {
   return table.backfill() != nullptr ? table.backfill()->layout().from_column : "";
 }
 
-Exit store_keys(DynamicTable& table, std::vector<std::string> keys,
-                const TableArguments& arguments) {
-  if (arguments.first_block && first_block_column(table).empty()) {
-    return refuse({fmt::format("{} has no column for --from-block", table.label()),
-                   "give it `backfill: true` and `backfill_from_column`"});
+// The declared ones, and that of first blocks.
+lookup::Columns settable_columns(DynamicTable& table) {
+  lookup::Columns columns = table.columns();
+  const std::string first = first_block_column(table);
+  if (!first.empty() && !std::ranges::contains(columns, first, &lookup::Column::name))
+    columns.push_back(lookup::Column::of(first, "bigint").value());
+  return columns;
+}
+
+std::vector<std::string> names_of(const lookup::Columns& columns) {
+  return {std::from_range, columns | std::views::transform(&lookup::Column::name)};
+}
+
+// What the flags give every key, by column.
+using Assigned = std::map<std::string, std::string>;
+
+Result<Assigned> assigned_values(DynamicTable& table, const TableArguments& arguments) {
+  const lookup::Columns columns = settable_columns(table);
+  Assigned assigned;
+  for (const std::string_view assignment : arguments.assignments) {
+    const std::string name(trim(assignment.substr(0, assignment.find('='))));
+    const auto column = std::ranges::find(columns, name, &lookup::Column::name);
+    if (!assignment.contains('='))
+      return fail(fmt::format("--set {} has no value", name), "write --set NAME=VALUE");
+    if (column == columns.end()) {
+      return fail(fmt::format("{} has no column '{}'", table.label(), name),
+                  "declare it in `columns`; " + suggest(name, names_of(columns)));
+    }
+    const std::string& value = assigned[name] = trim(assignment.substr(assignment.find('=') + 1));
+    if (!value.empty()) TRY(column->check(value));
   }
+  if (!arguments.first_block) return assigned;
+  if (first_block_column(table).empty()) {
+    return fail(fmt::format("{} has no column for --from-block", table.label()),
+                "give it `backfill: true` and `backfill_from_column`");
+  }
+  assigned[first_block_column(table)] = std::to_string(*arguments.first_block);
+  return assigned;
+}
+
+// Leaves each key once, in the table's normal form, with the assigned values after its own.
+Result<> prepare(KeyList& list, const Assigned& assigned, const DynamicTable& table) {
+  std::string common;
+  for (const auto& [name, value] : assigned) {
+    list.fields.push_back(name);
+    lookup::pack(common, value.empty() ? lookup::Value() : value);
+  }
+  list.values.resize(list.keys.size());
+  for (std::string& key : list.keys) key = lookup::normalized(key, table.options().ignore_case);
+  auto entries = std::views::zip(list.keys, list.values);
+  std::ranges::sort(entries);
+  const auto count = std::ranges::unique(entries).begin() - entries.begin();
+  list.keys.resize(count);
+  list.values.resize(count);
+  for (std::string& values : list.values) values += common;
+  const auto repeated = std::ranges::adjacent_find(list.keys);
+  if (repeated == list.keys.end()) return {};
+  return fail(fmt::format("the key {:?} occurs twice, with different values", *repeated),
+              "delete all its lines but one");
+}
+
+Exit store_keys(DynamicTable& table, KeyList list, const Assigned& assigned,
+                const TableArguments& arguments) {
   if (arguments.waits && table.backfill() == nullptr) {
     return refuse({fmt::format("--wait waits for history, and {} fetches none", table.label()),
                    "give it `backfill: true`, or leave out --wait"});
   }
-  const auto all = distinct(keys, table);
-  const auto added = table.store().add(all, arguments.first_block, {});
+  if (const auto ready = prepare(list, assigned, table); !ready) return refuse(ready.error());
+  const std::vector<std::string_view> all(list.keys.begin(), list.keys.end());
+  const auto added = table.store().add({all, list.fields, list.values}, {});
   if (!added) return report(added.error());
   fmt::print("added {} to '{}'; {} already there\n", count_of_keys(*added), table.name(),
              all.size() - *added);
@@ -91,14 +153,22 @@ Exit list_keys(DynamicTable& table, const TableArguments& arguments) {
   return written || errno == EPIPE ? Exit::kSuccess : report({"cannot write to standard output"});
 }
 
-Exit add_to_table(DynamicTable& table, const TableArguments& arguments) {
-  std::vector<std::string> keys;
-  for (const std::string& typed : arguments.keys) {
+Exit add_to_table(DynamicTable& table, const TableArguments& given) {
+  TableArguments arguments = given;
+  KeyList list;
+  for (const std::string& typed : given.keys) {
+    if (typed.contains('=') && !table.columns().empty() && !given.list.any_text) {
+      arguments.assignments.push_back(typed);
+      continue;
+    }
     auto key = sources::file::clean_key(typed, arguments.list.any_text);
     if (!key) return refuse(key.error());
-    keys.push_back(*std::move(key));
+    list.keys.push_back(*std::move(key));
   }
-  return store_keys(table, std::move(keys), arguments);
+  const auto assigned = assigned_values(table, arguments);
+  if (!assigned) return refuse(assigned.error());
+  if (list.keys.empty()) return refuse({"no key is given", "put one before the columns' values"});
+  return store_keys(table, std::move(list), *assigned, arguments);
 }
 
 Exit remove_keys(DynamicTable& table, const TableArguments& arguments) {
@@ -118,7 +188,16 @@ Exit import_keys(DynamicTable& table, const TableArguments& arguments) {
   const std::string& path = arguments.list_file;
   const auto text = read_text_file(path, sources::file::kMaxListBytes, BadBytes::kReplace);
   if (!text) return refuse(text.error());
-  auto list = during(sources::file::parse_key_list(*text, arguments.list), [&] { return path; });
+  const auto assigned = assigned_values(table, arguments);
+  if (!assigned) return refuse(assigned.error());
+  lookup::Columns columns = settable_columns(table);
+  std::erase_if(columns, [&](const auto& column) { return assigned->contains(column.name); });
+  sources::file::ListOptions options = arguments.list;
+  options.fields = names_of(columns);
+  const auto check = [&](const std::string& field, std::string_view value) {
+    return std::ranges::find(columns, field, &lookup::Column::name)->check(value);
+  };
+  auto list = during(sources::file::parse_key_list(*text, options, check), [&] { return path; });
   if (!list) return refuse(list.error());
   if (list->header_line > 0) fmt::print(stderr, "line {} is the header\n", list->header_line);
   if (!list->chosen_column.empty()) {
@@ -127,15 +206,21 @@ Exit import_keys(DynamicTable& table, const TableArguments& arguments) {
   if (list->keys.empty()) {
     return refuse({fmt::format("{} has no keys", path), "put one on each line"});
   }
-  // Without their first blocks, keys would get rows that the list means to keep out.
-  constexpr std::size_t kHeaderBytes = 4096;
-  const std::string column = first_block_column(table);
-  if (!column.empty() && !arguments.first_block &&
-      ascii_lower(text->substr(0, kHeaderBytes)).contains(ascii_lower(column))) {
-    return refuse({fmt::format("{} has a column '{}', but import reads only keys", path, column),
-                   "load it with psql's \\copy, or give all its keys one --from-block"});
+  for (const lookup::Column& column : table.columns()) {
+    if (std::ranges::contains(list->fields, column.name) || assigned->contains(column.name))
+      continue;
+    // One of the others may be meant for it.
+    if (list->has_unread_columns) {
+      return refuse(
+          {fmt::format("{} has columns that the table lacks, and none named '{}'", path,
+                       column.name),
+           fmt::format("name it in a header, or give all keys one with --set {}=VALUE; or "
+                       "take the other columns out of the list",
+                       column.name)});
+    }
+    fmt::print(stderr, "the list has no column '{}', so new keys get none\n", column.name);
   }
-  return store_keys(table, std::move(list->keys), arguments);
+  return store_keys(table, *std::move(list), *assigned, arguments);
 }
 
 Exit remove_triggers(DynamicTable& table, const TableArguments& /*arguments*/) {
@@ -173,6 +258,10 @@ Verb add_table(CLI::App& app) {
     verb->add_option("--from-block", arguments->first_block,
                      "The keys' first block, for a table with backfill_from_column")
         ->check(CLI::NonNegativeNumber);
+    verb->add_option("--set", arguments->assignments,
+                     "A value for one of the table's columns, for all the keys")
+        ->type_name("NAME=VALUE")
+        ->allow_extra_args(false);
     verb->add_flag("--wait", arguments->waits, "Return once the keys' history has been written");
     verb->add_flag("--any-text", arguments->list.any_text,
                    "Accept keys that look like damaged addresses, or stand among addresses");
@@ -182,7 +271,9 @@ Verb add_table(CLI::App& app) {
       ->add_flag("--json", arguments->json, "Print a JSON array");
   CLI::App* add = declare("add", "Add keys, which then stay whatever the chain does", add_to_table,
                           true, " 0x28c6c06298d514db089934071355e5743bf21d60");
-  add->add_option("keys", arguments->keys, "Addresses are stored in lower case")->required();
+  add->add_option("keys", arguments->keys,
+                  "Addresses are stored in lower case. NAME=VALUE is short for --set")
+      ->required();
   add_flags_for_adding(add);
   declare("remove", "Remove keys", remove_keys, true, " 0x28c6c06298d514db089934071355e5743bf21d60")
       ->add_option("keys", arguments->keys, "The keys")

@@ -80,7 +80,9 @@ Result<std::optional<sql::Inputs>> run_transforms(Executor& executor, Subscriber
       if (!rows) return filler.advance({}, to, stop);
       const Batch found = TRY(node.transform->run(outputs, context));
       plan.run_stats->row_counter(name).count(found);
-      const lookup::FoundKeys found_keys(found, filler.node().table->options().ignore_case);
+      const lookup::DynamicTable& table = *filler.node().table;
+      lookup::FoundKeys found_keys(found, table.options().ignore_case);
+      TRY(found_keys.read_values(table.columns(), found, context));
       is_outgrown = pushed.is_outgrown_by(name, found_keys.keys());
       return filler.advance(found_keys, to, stop);
     };

@@ -111,7 +111,8 @@ Result<> TableFiller::advance(const lookup::FoundKeys& found, const Cursor& to,
   }
   TRY(check_earlier_pass(to, stop));
   if (!found.keys().empty()) {
-    return commit({.keys = found.keys(), .found_at = found.found_at()}, to, stop);
+    return commit({.keys = found.keys(), .found_at = found.found_at(), .values = found.values()},
+                  to, stop);
   }
   if (to == cursor_ && is_saved_) return {};
   is_saved_ = false;

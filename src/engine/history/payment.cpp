@@ -56,7 +56,7 @@ class Judge {
   Result<Batch> run(const SinkNode& sink, const Regions& regions, std::int64_t origin) {
     const SourceNode& source = track_.source;
     std::set<Position> hits;
-    sql::EvalContext context(stop_);
+    sql::EvalContext& context = context_;
     lookup::moment_of(context) = payment_.as_of;
     // Or a hit would depend on the order of a condition's terms.
     sql::skips_no_calls(context) = payment_.rows->positions.front().unit <= origin;
@@ -94,6 +94,8 @@ class Judge {
   const Payment& payment_;
   std::stop_token stop_;
   std::vector<std::pair<const lookup::DynamicTable*, lookup::Coverage>> tables_;
+  // One for all runs, so that only the regions differ between them, whatever a user edits.
+  sql::EvalContext context_{stop_};
   std::map<std::string, std::vector<Batch>> shares_;
 };
 

@@ -192,19 +192,41 @@ std::vector<const TableNode*> history_tables(const Plan& plan, const SinkNode& s
   return tables;
 }
 
+void judge_history_of(const Plan& plan, const std::vector<CheckUse>& checks, SinkNode& sink,
+                      SinkInput& input) {
+  // If every row needs each of its checks, a new key's rows are new whatever else has changed.
+  bool has_optional_check = false;
+  for (const auto& [node, check] : checks) {
+    if (!sink.upstream.contains(node) || !checks_backfill(plan, {check.table})) continue;
+    has_optional_check |= !check.is_required;
+    input.gets_corrections |= !check.filters;
+  }
+  for (const TableNode& node : plan.tables) {
+    if (!sink.checked.contains(node.name)) continue;
+    const bool has_history = node.table->backfill() != nullptr;
+    input.gets_history |= has_history;
+    sink.is_always_unsure |=
+        (has_history && !node.upstream.empty()) ||
+        (has_optional_check && (!has_history || !node.table->columns().empty()));
+  }
+  input.gets_corrections |= sink.is_always_unsure;
+}
+
 Result<HistoryStyle> history_style(const Plan& plan, const SinkNode& sink) {
   const Overwriting rule = sink.sink->overwriting();
   const Places places = place_facts_of(plan, sink.from);
   HistoryStyle style{
-      .key = sink.sink->key(),
+      .key = rule.adds_up ? std::vector<std::string>() : sink.sink->key(),
       .first_stays = !rule.replaces || std::ranges::any_of(rule.conditions,
                                                            [](const auto& one) {
                                                              return !one.comparison.ends_with('=');
                                                            }),
+      .is_always_unsure = sink.is_always_unsure || (rule.adds_up && rule.reads_rows),
       .reads_rows = rule.reads_rows};
-  for (const TableNode& table : plan.tables) {
-    style.is_always_unsure |= sink.checked.contains(table.name) &&
-                              (table.table->backfill() == nullptr || !table.upstream.empty());
+  if (rule.adds_up) {
+    // Rows that it keeps, it finds by their position.
+    if (!rule.reads_rows) style.lack_of_identity = "its totals do not say which rows are in them";
+    return style;
   }
   auto& [changing, identity, variants, key_is_shared, key_recurs] = style.columns;
   key_is_shared = !style.key.empty() && identity_among(style.key, places).empty();

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/diagnostics.h"
+#include "connector/node_types.h"
 #include "engine/plan/graph.h"
 #include "engine/plan/plan.h"
 #include "engine/plan/table_rules.h"
@@ -23,15 +24,18 @@ struct HistoryStyle {
   bool first_stays = false;  // Of a key's rows in one block; otherwise the last does.
   // A row may share its key with another of its block, which the new keys alone would not fetch.
   bool needs_whole_blocks = false;
-  // The rows depend on keys of which it is not recorded when they came and went.
-  bool is_always_unsure = false;
-  bool reads_rows = false;  // See Overwriting.
+  bool is_always_unsure = false;  // See SinkNode.
+  bool reads_rows = false;        // See Overwriting.
   // Why a row that is stored in an unknown form could not be found. Empty if it could.
   std::string_view lack_of_identity;
 };
 
 // By the sink's key as it is known now. Fails if an old row could overwrite a newer one.
 Result<HistoryStyle> history_style(const Plan& plan, const SinkNode& sink);
+
+// Sets `is_always_unsure`, and what `input` says of history.
+void judge_history_of(const Plan& plan, const std::vector<CheckUse>& checks, SinkNode& sink,
+                      SinkInput& input);
 
 // A call of a function that gives another value each time.
 struct VolatileUse {

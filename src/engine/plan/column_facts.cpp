@@ -49,6 +49,8 @@ std::string digest_of_constant(const sql::Expr& constant) {
   return digest(ascii_lower(text));
 }
 
+std::set<std::string> only_inserts() { return {digest(R"("i")")}; }
+
 struct Value {
   ColumnFacts facts;
 
@@ -267,8 +269,11 @@ std::map<std::string, ColumnFacts> column_facts_of(const Plan& plan, const std::
   // Only where a transaction is the row itself does its hash stand for one row on every fork.
   const auto of_forks = holding_hashes(/*except=*/"transaction_hash");
   const auto of_chains = holding_hashes(/*except=*/"");
-  const auto of_source = [](const SourceShape& /*shape*/, const std::string& name) {
-    return Value{{.formula = name}};
+  const auto of_source = [](const SourceShape& shape, const std::string& name) {
+    Value value{{.formula = name}};
+    // A chain takes rows back by rewinds.
+    if (shape.has_blocks && name == kOperationColumn) value.facts.values = only_inserts();
+    return value;
   };
   std::map<std::string, ColumnFacts> columns;
   for (auto [name, value] : facts_of(plan, node, of_source)) {
@@ -279,6 +284,8 @@ std::map<std::string, ColumnFacts> column_facts_of(const Plan& plan, const std::
   }
   return columns;
 }
+
+bool is_always_insert(const ColumnFacts& operation) { return operation.values == only_inserts(); }
 
 std::map<std::string, PlaceFacts> place_facts_of(const Plan& plan, const std::string& node) {
   const auto of_source = [](const SourceShape& shape, const std::string& name) {

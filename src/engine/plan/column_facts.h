@@ -18,6 +18,8 @@ std::set<std::string> block_columns_of(const Plan& plan, const std::string& node
                                        Among blocks = Among::kOneChain);
 
 std::map<std::string, ColumnFacts> column_facts_of(const Plan& plan, const std::string& node);
+// Of the column `_gs_op`.
+bool is_always_insert(const ColumnFacts& operation);
 
 // What a column shows of its row's place in the chain, and of the tables with `backfill: true`.
 struct PlaceFacts {

@@ -54,9 +54,11 @@ std::optional<std::string> Graph::add_input(const std::string& reader,
     diagnostics_.error(input.span, fmt::format("{} cannot read from the sink '{}'", who, *name),
                        "read from the source or transform that feeds that sink");
   } else {
-    diagnostics_.error(input.span,
-                       fmt::format("{} cannot read rows from the dynamic table '{}'", who, *name),
-                       fmt::format("filter in SQL with dynamic_table_check('{}', value)", *name));
+    diagnostics_.error(
+        input.span, fmt::format("{} cannot read rows from the dynamic table '{}'", who, *name),
+        fmt::format(
+            "filter in SQL with dynamic_table_check('{0}', value), or JOIN {0} to a source's rows",
+            *name));
   }
   return std::nullopt;
 }

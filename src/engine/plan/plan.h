@@ -81,6 +81,9 @@ struct SinkNode {
   std::string lineage;  // A digest of all that decides its rows, whatever the nodes are called.
   std::map<std::string, std::string> lists;    // For each checked table, a digest of its place.
   std::map<std::string, ColumnFacts> columns;  // By name.
+  // History cannot tell which rows it was given, as they also depend on keys or joined values of
+  // which it is not recorded when they came and went.
+  bool is_always_unsure = false;
 
   std::string label() const { return "sink '" + name + "'"; }
 };

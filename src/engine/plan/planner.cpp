@@ -22,13 +22,12 @@
 #include "engine/plan/node_keys.h"
 #include "engine/plan/node_reader.h"
 #include "engine/plan/table_rules.h"
+#include "lookup/join.h"
 #include "lookup/table_node.h"
 #include "sql/analyze/calls.h"
 #include "sql/analyze/wrong_case.h"
 #include "sql/bind/constant_budget.h"
-#include "sql/parse/ast.h"
 #include "sql/parse/canonical_text.h"
-#include "sql/types.h"
 
 namespace penstock::engine {
 namespace {
@@ -96,6 +95,7 @@ class Planner {
     for (const sql::CallSite& site : sql::volatile_calls(query)) {
       // The others are volatile only by their arguments.
       if (lookup::table_checked_by(*site.call) == nullptr &&
+          !site.call->is_call(sql::kJoinedValue) &&
           std::ranges::none_of(site.call->arguments, &sql::Expr::is_volatile)) {
         volatile_calls_.push_back({node, site.call->name, text.locate(site.call->span)});
       }
@@ -158,6 +158,7 @@ class Planner {
     }
     const Settings& settings = settings_.at(name);
     tables_[name] = options_.make_table(reader_.context(node, settings), feeders);
+    catalog_.lookups[name] = lookup::lookup_in(tables_[name]);
     plan_.tables.push_back({.name = name,
                             .table = tables_[name],
                             .upstream = upstream,
@@ -209,27 +210,12 @@ class Planner {
     if (!output) return;
     if (const SqlText* text = transform->sql()) note_checks(name, *text->query, text->text);
     if (is_table) {
-      check_gives_keys(name, *transform->sql());
+      check_filling(*tables_.at(name), *transform->sql(), diagnostics_);
     } else {
       catalog_.tables[name] = *output;
       keys_[name] = reader_.key(settings_.at(name), output->schema.get());
     }
     plan_.transforms.push_back({name, transform, inputs, output->schema});
-  }
-
-  void check_gives_keys(const std::string& table, const SqlText& filling) {
-    const arrow::FieldVector& columns = filling.query->schema()->fields();
-    const auto& items = filling.parsed.statement().blocks.back().branches.front().items;
-    if (columns.size() != 1) {
-      diagnostics_.error(
-          filling.text.locate(items[items.size() > 1 ? 1 : 0].span),
-          fmt::format("the query of dynamic table '{}' gives {} columns", table, columns.size()),
-          "select only the key; to take several from a row, write unnest([a, b])");
-    } else if (const sql::Type& type = columns.front()->type(); !sql::is_text(type)) {
-      diagnostics_.error(filling.text.locate(items.front().span),
-                         fmt::format("keys are text, and this is {}", sql::type_name(type)),
-                         "convert it with CAST(... AS TEXT), here and where it is checked");
-    }
   }
 
   void finish_tables() {
@@ -296,12 +282,13 @@ class Planner {
     }
     for (const auto& [name, column] : sink.columns) {
       if (!column.volatile_call.empty()) input.volatile_columns.insert(name);
+      if (name == kOperationColumn) input.may_retract = !is_always_insert(column);
+      input.shares_positions |= column.varies;
     }
     for (const TableUse& table : declared_) {
-      if (!sink.checked.contains(table.name)) continue;
-      sink.lists[table.name] = digest(table.place);
-      input.gets_history |= tables_.at(table.name)->backfill() != nullptr;
+      if (sink.checked.contains(table.name)) sink.lists[table.name] = digest(table.place);
     }
+    judge_history_of(plan_, checks_, sink, input);
     input.has_blocks = std::ranges::any_of(plan_.sources, [&](const SourceNode& source) {
       return sink.upstream.contains(source.name) && source.source->shape().has_blocks;
     });

@@ -3,15 +3,19 @@
 #include <algorithm>
 #include <set>
 
+#include <arrow/type.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+
+#include "base/text/text.h"
+#include "sql/parse/ast.h"
 
 namespace penstock::engine {
 namespace {
 
 void judge_check(const Graph& graph, const lookup::DynamicTable& table, const CheckUse& use,
                  Diagnostics& diagnostics) {
-  const auto& [name, span, negated, filters, inputs] = use.check;
+  const auto& [name, span, negated, filters, is_required, inputs] = use.check;
   const std::set<std::string> filled_from = graph.sources_of(name);
   if (filled_from.empty()) return;
   if (use.node == name || graph.prerequisites_of(name).contains(use.node)) {
@@ -58,6 +62,48 @@ void judge_sharing(const Graph& graph, const TableUse& first, const TableUse& se
 }
 
 }  // namespace
+
+void check_filling(const lookup::DynamicTable& table, const SqlText& filling,
+                   Diagnostics& diagnostics) {
+  const arrow::FieldVector& given = filling.query->schema()->fields();
+  const auto& items = filling.parsed.statement().blocks.back().branches.front().items;
+  const auto refuse = [&](std::size_t item, std::string message, std::string hint) {
+    diagnostics.error(filling.text.locate(items[std::min(item, items.size() - 1)].span),
+                      std::move(message), std::move(hint));
+  };
+  const lookup::Columns& columns = table.columns();
+  if (columns.empty() && given.size() != 1) {
+    return refuse(1, fmt::format("the query of {} gives {} columns", table.label(), given.size()),
+                  "select only the key, or declare the others in `columns`; to take several keys "
+                  "from a row, write unnest([a, b])");
+  }
+  if (const sql::Type& type = given.front()->type(); !sql::is_text(type)) {
+    return refuse(0, fmt::format("keys are text, and this is {}", sql::type_name(type)),
+                  "convert it with CAST(... AS TEXT), here and where it is checked");
+  }
+  std::vector<std::string> missing(std::from_range,
+                                   columns | std::views::transform(&lookup::Column::name));
+  for (std::size_t i = 1; i < given.size(); ++i) {
+    const std::string& name = given[i]->name();
+    const auto column = std::ranges::find(columns, name, &lookup::Column::name);
+    if (column == columns.end()) {
+      return refuse(i, fmt::format("{} has no column '{}'", table.label(), name),
+                    "after the key, name each value with AS; " + suggest(name, missing));
+    }
+    if (!column->takes(given[i]->type())) {
+      return refuse(i,
+                    fmt::format("the column '{}' is {}, and this is {}", name, column->declared,
+                                sql::type_name(given[i]->type())),
+                    "convert it with CAST, or declare another type");
+    }
+    std::erase(missing, name);
+  }
+  if (missing.empty()) return;
+  refuse(items.size(),
+         fmt::format("the query of {} does not give '{}'", table.label(), missing.front()),
+         fmt::format("select the key first and then each of `columns`, if need be as NULL AS {}",
+                     missing.front()));
+}
 
 void enforce_table_rules(const Graph& graph, const lookup::Tables& tables,
                          const std::vector<TableUse>& declared, const std::vector<CheckUse>& checks,

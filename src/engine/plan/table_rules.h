@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/diagnostics.h"
+#include "connector/transform.h"
 #include "engine/plan/graph.h"
 #include "lookup/check_function.h"
 
@@ -26,5 +27,9 @@ struct TableUse {
 void enforce_table_rules(const Graph& graph, const lookup::Tables& tables,
                          const std::vector<TableUse>& declared, const std::vector<CheckUse>& checks,
                          Diagnostics& diagnostics);
+
+// Reports a query that does not give the table's key and then its columns.
+void check_filling(const lookup::DynamicTable& table, const SqlText& filling,
+                   Diagnostics& diagnostics);
 
 }  // namespace penstock::engine

@@ -60,6 +60,8 @@ bool key_tells_block(const Plan& plan, const SinkNode& sink, Among blocks) {
 }
 
 Result<> check_key(const Plan& plan, const SinkNode& sink) {
+  if (sink.sink->overwriting().adds_up)
+    return fail("--shard cannot divide a sink that keeps totals", "run the job without --shard");
   if (key_tells_block(plan, sink, Among::kOneChain)) return {};
   return fail(fmt::format("several blocks may write one value of its key ({}), so the row that "
                           "stays would depend on which shard comes last",

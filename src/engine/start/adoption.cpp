@@ -299,7 +299,8 @@ Result<> check_a_source_remains(const Plan& plan, const SinkNode& sink,
   const auto is_still_fed = [&](const StoredSink* stored) {
     return std::ranges::any_of(std::views::keys(stored->state.writers.front()), feeds);
   };
-  if (!sink.sink->key().empty() || std::ranges::any_of(own, is_still_fed)) return {};
+  const bool has_key = !sink.sink->key().empty() && !sink.sink->overwriting().adds_up;
+  if (has_key || std::ranges::any_of(own, is_still_fed)) return {};
   const StoredSink& stored = *own.front();
   const bool is_partition = !stored.shard.empty() && !TRY(Slice::from_name(stored.shard));
   // A topic cannot be read beside another kind of source, so it was not renamed from one.

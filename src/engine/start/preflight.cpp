@@ -142,7 +142,8 @@ std::vector<const StoredSink*> CheckedSink::own_positions(const Plan& plan) cons
 }
 
 bool CheckedSink::doubles_rows() const {
-  return node->sink->key().empty() || volatile_call_in_key(*node).has_value();
+  return node->sink->key().empty() || node->sink->overwriting().adds_up ||
+         volatile_call_in_key(*node).has_value();
 }
 
 bool CheckedSink::may_undo_for_others(const Plan& plan) const {

@@ -10,6 +10,7 @@
 #include <fmt/format.h>
 
 #include "base/duration.h"
+#include "lookup/backfill/last_values.h"
 #include "lookup/backfill/status_table.h"
 
 namespace penstock::lookup {
@@ -146,10 +147,31 @@ Result<> Backfill::change(const std::function<Result<std::int64_t>(std::int64_t)
   return {};
 }
 
-Result<> Backfill::apply(std::span<const Edit> edits, Cause cause, std::stop_token stop) {
+Result<std::vector<Edit>> Backfill::with_values_stored(std::span<const Edit> edits,
+                                                       std::stop_token stop) {
+  std::vector<Edit> now(edits.begin(), edits.end());
+  if (layout().columns.empty()) return now;
+  const auto stored = TRY(pg::remember_values(writer_, records_, search_, keys_of(edits), stop));
+  const absl::flat_hash_set<std::string_view> present(stored.begin(), stored.end());
+  for (Edit& edit : now) {
+    if (!edit.is_present || present.contains(edit.key)) continue;
+    edit = {edit.key};
+    needs_comparing_ = true;
+  }
+  return now;
+}
+
+Result<> Backfill::last_values(std::span<const std::string_view> keys, const TakeValues& take,
+                               std::stop_token stop) const {
+  auto connection = connect();
+  return pg::recall_values(connection, records_, keys, take, stop);
+}
+
+Result<> Backfill::apply(std::span<const Edit> found, Cause cause, std::stop_token stop) {
   const std::scoped_lock lock(mutex_, giving_);
   const auto body = [&](std::int64_t serial) -> Result<std::int64_t> {
-    if (edits.empty()) return serial;
+    if (found.empty()) return serial;
+    const std::vector<Edit> edits = TRY(with_values_stored(found, stop));
     pg::RangesByKey ranges = TRY(pg::find_ranges(writer_, records_, keys_of(edits), stop));
     std::vector<KeyRange> changed;
     std::vector<StatusTable::Entry> entries;
@@ -162,7 +184,7 @@ Result<> Backfill::apply(std::span<const Edit> edits, Cause cause, std::stop_tok
         blocks = {std::min(blocks.first, wanted.first),
                   std::max(blocks.last, next_block_of(chain) - 1)};
       }
-      if (cause != Cause::kComparison && changed.size() == changed_before) continue;
+      if (cause == Cause::kCheck && changed.size() == changed_before) continue;
       if (cause == Cause::kCheck && admitted_.size() < kEditsAtOnce) admitted_.push_back(edit.key);
       entries.push_back({&edit, ++serial, blocks});
       if (covered_keys_ && edit.is_present) covered_keys_->insert(edit.key);
@@ -198,33 +220,47 @@ Result<std::chrono::milliseconds> Backfill::sweep(std::stop_token stop) {
   // A change whose reply was lost leaves no edit to find.
   if (is_in_doubt_) TRY(apply({}, Cause::kCheck, stop));
   auto connection = connect();
-  auto began = Clock::now();
-  auto [compares, keys] = TRY(watch_.look(connection, records_, stop));
-  Clock::duration pause = kPauseAfterLook * (Clock::now() - began);
-  compares |= TRY(StatusTable{connection, records_, stop}.has_retries());
   const auto admitted = [&] {
     const std::scoped_lock lock(giving_);
     return admitted_;
   }();
-  compares |= admitted.size() >= kEditsAtOnce;
-
-  keys.append_range(admitted);
-  std::ranges::sort(keys);
-  keys.erase(std::ranges::unique(keys).begin(), keys.end());
-  if (!compares && !keys.empty()) {
-    const std::vector<std::string_view> views(keys.begin(), keys.end());
-    TRY(apply(TRY(pg::look_up_edits(connection, records_, search_, views, stop)), Cause::kNewRows,
-              stop));
-  }
-  while (compares) {
-    began = Clock::now();
-    const auto edits = TRY(pg::find_edits(connection, records_, kEditsPerSweep, stop));
-    pause = std::max(pause, Clock::now() - began);
-    for (const auto some : std::span(edits) | std::views::chunk(kEditsAtOnce)) {
-      TRY(apply(some, Cause::kComparison, stop));
-      sleep_for(kPauseForChecks, stop);
+  Clock::duration pause{};
+  bool compares = needs_comparing_.exchange(false) || admitted.size() >= kEditsAtOnce;
+  // In one snapshot, or an edit that is taken back before the next look would stay.
+  const auto find = [&]() -> Result<std::vector<Edit>> {
+    auto began = Clock::now();
+    auto [has_changed, keys] = TRY(watch_.look(connection, records_, stop));
+    pause = kPauseAfterLook * (Clock::now() - began);
+    compares |= has_changed || TRY(StatusTable{connection, records_, stop}.has_retries());
+    if (compares) {
+      began = Clock::now();
+      auto all = pg::find_edits(connection, records_, kEditsPerSweep, stop);
+      pause = std::max(pause, Clock::now() - began);
+      return all;
     }
-    compares = edits.size() == kEditsPerSweep;
+    keys.append_range(admitted);
+    std::ranges::sort(keys);
+    keys.erase(std::ranges::unique(keys).begin(), keys.end());
+    const std::vector<std::string_view> views(keys.begin(), keys.end());
+    return pg::without_known(connection, records_,
+                             TRY(pg::look_up_edits(connection, records_, search_, views, stop)),
+                             stop);
+  };
+  const auto take_in = [&]() -> Result<> {
+    for (std::size_t count = kEditsPerSweep; count == kEditsPerSweep;) {
+      const std::vector<Edit> edits = TRY(connection.snapshot(stop, find));
+      for (const auto some : std::span(edits) | std::views::chunk(kEditsAtOnce)) {
+        TRY(apply(some, Cause::kSweep, stop));
+        if (compares) sleep_for(kPauseForChecks, stop);
+      }
+      count = edits.size();
+    }
+    if (!compares || layout().columns.empty()) return {};
+    return pg::remember_all_values(connection, records_, stop);
+  };
+  if (auto taken = take_in(); !taken) {
+    needs_comparing_ = true;
+    return std::unexpected(std::move(taken).error());
   }
   watch_.confirm();
   has_swept_ = true;

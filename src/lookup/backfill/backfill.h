@@ -70,6 +70,10 @@ class Backfill {
   Result<SomeKeys> keys_in(const std::string& source, const Region& region, std::size_t most,
                            std::stop_token stop) const;
 
+  // What the columns of keys held when they were last seen in the table. `keys` may repeat.
+  Result<> last_values(std::span<const std::string_view> keys, const TakeValues& take,
+                       std::stop_token stop) const;
+
   // See StatusTable.
   Result<Interval> reopen(const RegionsBySource& owed, std::stop_token stop) const;
   Result<> report(const Intervals& serials, const Report& report, std::stop_token stop) const;
@@ -81,15 +85,18 @@ class Backfill {
  private:
   friend class Coverage;
 
-  // How edits were found. Only a comparison shows that a key differs from its row of status.
-  enum class Cause : std::uint8_t { kCheck, kNewRows, kComparison };
+  // How edits were found. Only a sweep shows that a key differs from its row of status.
+  enum class Cause : std::uint8_t { kCheck, kSweep };
 
   postgres::Connection connect() const;
   pg::RegionsByChain by_chain(const RegionsBySource& regions) const;
-  Result<> apply(std::span<const pg::Edit> edits, Cause cause, std::stop_token stop);
+  Result<> apply(std::span<const pg::Edit> found, Cause cause, std::stop_token stop);
   // With `mutex_` held. `body` gets the last serial, and returns the new one.
   Result<> change(const std::function<Result<std::int64_t>(std::int64_t)>& body,
                   std::stop_token stop);
+  // Within `change`. A key that has gone before its values are stored counts as absent.
+  Result<std::vector<pg::Edit>> with_values_stored(std::span<const pg::Edit> edits,
+                                                   std::stop_token stop);
   Interval wanted_by(const pg::Edit& edit, const std::string& chain) const;
   std::int64_t next_block_of(const std::string& chain) const;
   Result<> load_covered_keys(std::stop_token stop);
@@ -103,6 +110,8 @@ class Backfill {
 
   pg::EditWatch watch_;
   std::atomic<bool> has_swept_ = false;
+  // The status may be of another moment than the watch's, so its checksum proves nothing.
+  std::atomic<bool> needs_comparing_ = false;
 
   // Shared while rows are judged and until they are given; held to change ranges.
   mutable std::shared_mutex mutex_;

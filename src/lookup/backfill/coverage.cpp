@@ -106,7 +106,7 @@ Result<std::unique_ptr<TableSnapshot>> Coverage::live_view(std::int64_t serial,
                                                            const Listing* listing,
                                                            const Listing& excused, Moment as_of,
                                                            std::stop_token stop) {
-  auto table = TRY(table_->view(as_of, stop));
+  std::unique_ptr<TableSnapshot> table = TRY(table_->view(as_of, stop));
   if (listing != nullptr) table = limited_to(*listing, std::move(table));
   return std::make_unique<View>(*this, Region(Interval{1, serial}, Interval()),
                                 View::Live{std::move(table), listing, excused}, nullptr);

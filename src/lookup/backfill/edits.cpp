@@ -9,6 +9,7 @@
 
 #include "base/text/text.h"
 #include "lookup/key_text.h"
+#include "postgres/binary_format.h"
 #include "postgres/catalog.h"
 
 namespace penstock::lookup::pg {
@@ -67,6 +68,25 @@ Result<std::vector<Edit>> look_up_edits(Connection& connection, const Records& r
   return edits;
 }
 
+Result<std::vector<Edit>> without_known(Connection& connection, const Records& records,
+                                        std::vector<Edit> edits, std::stop_token stop) {
+  if (edits.empty()) return edits;
+  const std::vector<std::string_view> keys(std::from_range,
+                                           edits | std::views::transform(&Edit::key));
+  const Reply rows = TRY(records.execute(connection, R"(
+      SELECT known.* FROM unnest($1) k (key), LATERAL (
+        SELECT key, asked_from FROM {status} s WHERE s.key = k.key AND {mine} OFFSET 0) known)",
+                                         {postgres::ArrayParameter::of_texts(keys)}, stop));
+  absl::flat_hash_map<std::string_view, std::optional<std::int64_t>> known;
+  for (int row = 0; row < rows.size(); ++row)
+    known.emplace(rows.text(row, 0), parse_int64(rows.text(row, 1)));
+  std::erase_if(edits, [&](const Edit& edit) {
+    const auto row = known.find(edit.key);
+    return row == known.end() ? !edit.is_present : edit.is_present && row->second == edit.asked;
+  });
+  return edits;
+}
+
 Result<std::vector<Edit>> find_edits(Connection& connection, const Records& records,
                                      std::size_t most, std::stop_token stop) {
   const Layout& layout = records.settings().layout;
@@ -106,7 +126,7 @@ Result<EditWatch::News> EditWatch::look(Connection& connection, const Records& r
       fmt::format(
           "SELECT NULL, sum({0})::text, coalesce(max({1}), '-infinity')::text FROM {2} WHERE {3} "
           "UNION ALL (SELECT {4}, {0}::text, NULL FROM {2} WHERE {3} AND {1} > $1 LIMIT {5})",
-          fmt::format("hashtextextended({}, coalesce({}, -1))", layout.stored_key(),
+          fmt::format("hashtextextended({}, coalesce({}, -1))", layout.row_text(),
                       asked_from(layout)),
           time, layout.from(), is_users_key(records.settings()), layout.stored_key(), kMostNewKeys),
       {(confirmed_ ? *confirmed_ : seen_).newest.value_or("infinity")}, stop);

@@ -31,8 +31,12 @@ struct Edit {
 Result<std::vector<Edit>> look_up_edits(postgres::Connection& connection, const Records& records,
                                         const KeySearch& search, Keys keys, std::stop_token stop);
 
-// At most `most` of the keys that differ from their rows in `_penstock_backfills`. It reads both
-// tables whole.
+// Those of them that differ from their rows in `_penstock_backfills`.
+Result<std::vector<Edit>> without_known(postgres::Connection& connection, const Records& records,
+                                        std::vector<Edit> edits, std::stop_token stop);
+
+// At most `most` of all the keys that differ from their rows in `_penstock_backfills`. It reads
+// both tables whole.
 Result<std::vector<Edit>> find_edits(postgres::Connection& connection, const Records& records,
                                      std::size_t most, std::stop_token stop);
 

@@ -8,6 +8,7 @@
 #include "lookup/store.h"
 #include "postgres/binary_format.h"
 #include "postgres/catalog.h"
+#include "postgres/errors.h"
 
 namespace penstock::lookup::pg {
 namespace {
@@ -18,7 +19,6 @@ using postgres::quote_literal;
 using postgres::Reply;
 
 constexpr std::int64_t kBackfillVersion = 1;
-constexpr std::string_view kNoSuchTable = "42P01";
 
 struct OwnTable {
   std::string_view suffix;
@@ -60,7 +60,16 @@ constexpr OwnTable kStatus{"backfills", R"(
     PRIMARY KEY (key, pipeline, target))",
                            "(serial) WHERE state <> 'done'"};
 
-constexpr std::array kOwnTables{kLists, kRanges, kStatus};
+constexpr OwnTable kValues{"backfill_values", R"(
+    list bigint NOT NULL,
+    key text COLLATE "C" NOT NULL,
+    columns jsonb NOT NULL,
+    PRIMARY KEY (list, key))"};
+
+std::vector<OwnTable> own_tables(const Layout& layout) {
+  if (layout.columns.empty()) return {kLists, kRanges, kStatus};
+  return {kLists, kRanges, kStatus, kValues};
+}
 
 }  // namespace
 
@@ -69,7 +78,7 @@ Result<bool> Records::exist(Connection& connection, std::stop_token stop) const 
 }
 
 Result<> Records::check(Connection& connection, std::stop_token stop) const {
-  for (const OwnTable& table : kOwnTables) {
+  for (const OwnTable& table : own_tables(settings_.layout)) {
     const postgres::TableName name = settings_.layout.beside(table.suffix);
     if (!TRY(postgres::exists(connection, name, stop)))
       return postgres::check_can_create(connection, name, stop);
@@ -97,7 +106,7 @@ Result<> Records::adopt(Connection& connection, const std::string& pipeline,
 Result<bool> Records::take_over(Connection& connection, const std::string& defaults, bool clear,
                                 std::stop_token stop) {
   TRY(postgres::lock_schema(connection, settings_.layout.name.schema, stop));
-  for (const auto& [suffix, definition, index] : kOwnTables) {
+  for (const auto& [suffix, definition, index] : own_tables(settings_.layout)) {
     const postgres::TableName name = settings_.layout.beside(suffix);
     if (!TRY(postgres::ensure_table(connection, name, definition, suffix, stop))) continue;
     if (!index.empty())
@@ -121,6 +130,8 @@ Result<bool> Records::take_over(Connection& connection, const std::string& defau
         DELETE FROM {status} WHERE {mine};
         DELETE FROM {lists} WHERE {mine})",
                 {}, stop));
+    if (!settings_.layout.columns.empty())
+      TRY(execute(connection, "DELETE FROM {values} WHERE list = {list}", {}, stop));
     id_ = now;
   }
   newest_ = TRY(execute(connection, R"(
@@ -157,12 +168,13 @@ Result<Reply> Records::execute(Connection& connection, std::string_view sql,
   auto reply = connection.execute(
       fmt::format(fmt::runtime(sql), fmt::arg("table", settings_.layout.from()),
                   fmt::arg("lists", name(kLists)), fmt::arg("ranges", name(kRanges)),
-                  fmt::arg("status", name(kStatus)), fmt::arg("list", id()),
-                  fmt::arg("newest", newest()), fmt::arg("mine", mine(settings_.pipeline)),
-                  fmt::arg("part", part)),
+                  fmt::arg("status", name(kStatus)), fmt::arg("values", name(kValues)),
+                  fmt::arg("list", id()), fmt::arg("newest", newest()),
+                  fmt::arg("mine", mine(settings_.pipeline)), fmt::arg("part", part)),
       parameters, stop);
   // Starting again creates whichever table a failover or a user has taken away.
-  if (!reply && reply.error().code == kNoSuchTable) reply.error().retry = Retry::kResume;
+  if (!reply && reply.error().code == postgres::kUndefinedTable)
+    reply.error().retry = Retry::kResume;
   return reply;
 }
 

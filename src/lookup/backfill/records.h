@@ -18,7 +18,7 @@ namespace penstock::lookup::pg {
 using Parameters = std::vector<postgres::Parameter>;
 using RegionsByChain = std::map<std::string, Region>;
 
-// The three tables that hold a pipeline's backfills of one dynamic table, and its row in the first.
+// The tables that hold a pipeline's backfills of one dynamic table, and its row in the first.
 // See docs/stored-formats.md. Methods that write run within the caller's transaction.
 class Records {
  public:
@@ -41,8 +41,8 @@ class Records {
   // the database has lost serials.
   Result<std::int64_t> lock(postgres::Connection& connection, std::stop_token stop) const;
 
-  // Runs `sql` with the names {table}, {lists}, {ranges} and {status}, the numbers {list} and
-  // {newest}, the condition {mine} for `pipeline` and `target`, and `part` as {part}.
+  // Runs `sql` with the names {table}, {lists}, {ranges}, {status} and {values}, the numbers {list}
+  // and {newest}, the condition {mine} for `pipeline` and `target`, and `part` as {part}.
   Result<postgres::Reply> execute(postgres::Connection& connection, std::string_view sql,
                                   const Parameters& parameters, std::stop_token stop,
                                   std::string_view part = {}) const;

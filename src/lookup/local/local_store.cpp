@@ -3,19 +3,22 @@
 #include <array>
 #include <mutex>
 #include <optional>
+#include <ranges>
 #include <utility>
 
 #include <fmt/format.h>
+#include <simdjson.h>
 
 #include "base/sqlite.h"
 #include "base/text/address.h"
+#include "base/text/json.h"
 
 namespace penstock::lookup::local {
 namespace {
 
 using Row = Sqlite::Row;
 
-constexpr std::int64_t kFormatVersion = 2;
+constexpr std::int64_t kFormatVersion = 3;
 
 // A key has a position if the pipeline added it. `edits` counts changes by hand.
 constexpr std::array kSchema{
@@ -33,14 +36,28 @@ Position position_at(const Row& row, int column) {
   return {row.integer(column), row.integer(column + 1)};
 }
 
+std::string packed_from(std::string_view json, std::span<const std::string> columns) {
+  std::string packed;
+  if (columns.empty()) return packed;
+  simdjson::dom::parser parser;
+  const auto object = parser.parse(json.data(), json.size());
+  for (const std::string& column : columns) {
+    std::string_view text;
+    pack(packed, object[column].get(text) == simdjson::SUCCESS ? Value(text) : Value());
+  }
+  return packed;
+}
+
 Result<std::int64_t> version_of(Sqlite& database) {
   return database.integer("PRAGMA user_version");
 }
 
-// Version 1 kept each address as the pipeline had found it. Merely looking at a file leaves it as
-// it is, for an older Penstock that may still run.
+// Version 1 kept each address as the pipeline had found it, and version 2 had no `columns`, which
+// is a JSON object of texts. Merely looking at a file leaves it as it is, for an older Penstock
+// that may still run.
 Result<> upgrade(Sqlite& database) {
   if (TRY(version_of(database)) == kFormatVersion) return {};
+  TRY(database.execute("ALTER TABLE keys ADD COLUMN columns TEXT NOT NULL DEFAULT '{}'"));
   struct Entry {
     std::string name, key, normal;
   };
@@ -53,7 +70,8 @@ Result<> upgrade(Sqlite& database) {
   for (const auto& [name, key, normal] : entries) {
     // A key without a position counts everywhere, so it comes first.
     TRY(database.execute(
-        "INSERT INTO keys SELECT name, ?3, unit, idx FROM keys WHERE name = ?1 AND key = ?2 "
+        "INSERT INTO keys SELECT name, ?3, unit, idx, columns FROM keys WHERE name = ?1 AND key = "
+        "?2 "
         "ON CONFLICT DO UPDATE SET unit = excluded.unit, idx = excluded.idx "
         "WHERE excluded.unit IS NULL OR (excluded.unit, excluded.idx) < (unit, idx)",
         {name, key, normal}));
@@ -76,8 +94,10 @@ Result<> create_or_check(Sqlite& database, const std::filesystem::path& file) {
 
 class LocalStore final : public Store {
  public:
-  LocalStore(std::filesystem::path file, std::string table)
-      : file_(std::move(file)), name_(std::move(table)) {}
+  LocalStore(std::filesystem::path file, std::string table, Columns columns = {})
+      : file_(std::move(file)), name_(std::move(table)) {
+    for (Column& column : columns) columns_.push_back(std::move(column.name));
+  }
 
   Result<> check(std::stop_token /*stop*/) override {
     return exists() ? reading([](Sqlite& /*database*/) { return Result<>(); }) : Result<>();
@@ -92,6 +112,16 @@ class LocalStore final : public Store {
       std::vector<Presence> answers;
       for (const std::string_view key : keys) answers.push_back(TRY(presence_of(database, key)));
       return answers;
+    });
+  }
+
+  Result<> values(Keys keys, const TakeValues& take, std::stop_token /*stop*/) override {
+    return reading([&](Sqlite& database) -> Result<> {
+      for (std::size_t i = 0; i < keys.size(); ++i) {
+        if (const std::string found = TRY(values_of(database, keys[i])); !found.empty())
+          take(i, found);
+      }
+      return {};
     });
   }
 
@@ -143,28 +173,33 @@ class LocalStore final : public Store {
         const std::string_view key = filling.keys[i];
         const Position at = filling.found_at[i];
         const std::int64_t written = TRY(database.execute(
-            "INSERT INTO keys VALUES (?1, ?2, ?3, ?4) "
+            "INSERT INTO keys (name, key, unit, idx) VALUES (?1, ?2, ?3, ?4) "
             "ON CONFLICT DO UPDATE SET unit = ?3, idx = ?4 WHERE (?3, ?4) < (unit, idx)",
             {name_, key, at.unit, at.index}));
-        outcome.push_back(
-            {std::string(key), written > 0 ? Presence{at} : TRY(presence_of(database, key))});
+        const Presence presence = written > 0 ? Presence{at} : TRY(presence_of(database, key));
+        if (presence.since == at)
+          TRY(set_values(database, {filling.keys, columns_, filling.values}, i));
+        outcome.push_back({std::string(key), presence, 0, TRY(values_of(database, key))});
       }
       return outcome;
     });
   }
 
-  Result<std::int64_t> add(Keys keys, std::optional<std::int64_t> /*first_block*/,
-                           std::stop_token /*stop*/) override {
-    return edit(keys, [&](Sqlite& database, std::string_view key) -> Result<std::int64_t> {
+  Result<std::int64_t> add(const Entries& entries, std::stop_token /*stop*/) override {
+    return edit(entries.keys, [&](Sqlite& database, std::size_t i) -> Result<std::int64_t> {
+      const std::string_view key = entries.keys[i];
       TRY(database.execute("UPDATE keys SET unit = NULL, idx = NULL WHERE name = ? AND key = ?",
                            {name_, key}));
-      return database.execute("INSERT OR IGNORE INTO keys (name, key) VALUES (?, ?)", {name_, key});
+      const std::int64_t added = TRY(
+          database.execute("INSERT OR IGNORE INTO keys (name, key) VALUES (?, ?)", {name_, key}));
+      TRY(set_values(database, entries, i));
+      return added;
     });
   }
 
   Result<std::int64_t> remove(Keys keys, std::stop_token /*stop*/) override {
-    return edit(keys, [&](Sqlite& database, std::string_view key) {
-      return database.execute("DELETE FROM keys WHERE name = ? AND key = ?", {name_, key});
+    return edit(keys, [&](Sqlite& database, std::size_t i) {
+      return database.execute("DELETE FROM keys WHERE name = ? AND key = ?", {name_, keys[i]});
     });
   }
 
@@ -234,7 +269,7 @@ class LocalStore final : public Store {
    public:
     explicit LocalFeed(LocalStore& store) : store_(store) {}
 
-    Result<Update> next(const Contents& /*cached*/, std::stop_token stop) override {
+    Result<Update> next(const Contents& /*cached*/, std::stop_token /*stop*/) override {
       std::int64_t edits = 0;
       std::int64_t count = 0;
       TRY(select("SELECT edits FROM tables WHERE name = ?",
@@ -243,7 +278,9 @@ class LocalStore final : public Store {
       TRY(select("SELECT count(*) FROM keys WHERE name = ?",
                  [&](const Row& row) { count = row.integer(0); }));
       Contents contents{KeySet(static_cast<std::size_t>(count))};
-      TRY(store_.list([&](std::string_view key) { contents.keys.insert(key); }, stop));
+      TRY(select("SELECT key, columns FROM keys WHERE name = ?", [&](const Row& row) {
+        contents.add(row.text(0), 0, packed_from(row.text(1), store_.columns_));
+      }));
       edits_ = edits;
       return Update{.everything = std::move(contents)};
     }
@@ -313,7 +350,7 @@ class LocalStore final : public Store {
     return writing([&](Sqlite& database) -> Result<std::int64_t> {
       TRY(database.execute("UPDATE tables SET edits = edits + 1 WHERE name = ?", {name_}));
       std::int64_t changed = 0;
-      for (const std::string_view key : keys) changed += TRY(change(database, key));
+      for (std::size_t i = 0; i < keys.size(); ++i) changed += TRY(change(database, i));
       return changed;
     });
   }
@@ -325,8 +362,31 @@ class LocalStore final : public Store {
     return presence;
   }
 
+  Result<std::string> values_of(Sqlite& database, std::string_view key) const {
+    std::string packed;
+    if (columns_.empty()) return packed;
+    TRY(database.execute("SELECT columns FROM keys WHERE name = ? AND key = ?", {name_, key},
+                         [&](const Row& row) { packed = packed_from(row.text(0), columns_); }));
+    return packed;
+  }
+
+  Result<> set_values(Sqlite& database, const Entries& entries, std::size_t i) const {
+    if (entries.columns.empty()) return {};
+    std::string patch;
+    for (const auto& [index, column] : std::views::enumerate(entries.columns)) {
+      append_json_string(patch += patch.empty() ? '{' : ',', column);
+      const Value value = unpack(entries.values[i], index);
+      value ? append_json_string(patch += ':', *value) : void(patch += ":null");
+    }
+    TRY(database.execute(
+        "UPDATE keys SET columns = json_patch(columns, ?) WHERE name = ? AND key = ?",
+        {patch += '}', name_, entries.keys[i]}));
+    return {};
+  }
+
   std::filesystem::path file_;
   std::string name_;
+  std::vector<std::string> columns_;
   std::mutex mutex_;
   std::optional<Sqlite> database_;
   std::int64_t epoch_ = 0;
@@ -334,8 +394,8 @@ class LocalStore final : public Store {
 
 }  // namespace
 
-std::unique_ptr<Store> make_store(std::filesystem::path file, std::string table) {
-  return std::make_unique<LocalStore>(std::move(file), std::move(table));
+std::unique_ptr<Store> make_store(std::filesystem::path file, std::string table, Columns columns) {
+  return std::make_unique<LocalStore>(std::move(file), std::move(table), std::move(columns));
 }
 
 }  // namespace penstock::lookup::local

@@ -8,6 +8,7 @@
 
 #include "lookup/key_text.h"
 #include "lookup/postgres/scan.h"
+#include "lookup/postgres/values.h"
 
 namespace penstock::lookup::pg {
 
@@ -79,6 +80,13 @@ Result<std::optional<ChangeFeed::Update>> TableFeed::read_change_log(std::stop_t
 Result<ChangeFeed::Update> TableFeed::read_changed(const std::vector<std::string>& keys,
                                                    std::stop_token stop) {
   Update update;
+  if (!layout_.columns.empty()) {
+    // Each goes, and comes back if it is there.
+    for (const std::string& key : keys) update.changes.push_back({key});
+    const std::vector<std::string_view> asked(keys.begin(), keys.end());
+    update.changes.append_range(TRY(find_values(connection_, layout_, search_, asked, stop)));
+    return update;
+  }
   // Without an index, each query reads the whole table.
   const std::size_t most = search_.uses_index() ? kKeysPerLookup : keys.size() + 1;
   for (const auto chunk : keys | std::views::chunk(static_cast<std::ptrdiff_t>(most))) {
@@ -119,10 +127,10 @@ Result<Contents> TableFeed::read_everything(std::stop_token stop) {
   const std::int64_t rows =
       TRY(connection_.execute("SELECT count(*) FROM " + layout_.from(), {}, stop)).integer(0, 0);
   Contents contents{KeySet(static_cast<std::size_t>(rows))};
-  const auto add = [&](std::string_view key, std::uint64_t hash) {
+  if (!layout_.columns.empty()) contents.rows.reserve(static_cast<std::size_t>(rows));
+  const auto add = [&](std::string_view key, std::uint64_t hash, std::string_view values) {
     const auto normal = normal_form(key, layout_.ignore_case);
-    contents.keys.insert(normal ? std::string_view(*normal) : key);
-    contents.checksum += hash;
+    contents.add(normal ? std::string_view(*normal) : key, hash, values);
   };
   TRY(scan_keys(connection_, layout_, add, stop));
   return contents;

@@ -8,6 +8,7 @@
 #include <xxhash.h>
 
 #include "lookup/key_text.h"
+#include "postgres/binary_format.h"
 
 namespace penstock::lookup::pg {
 namespace {
@@ -20,6 +21,9 @@ using postgres::Reply;
 // Each trigger's argument.
 constexpr int kChangeLogVersion = 1;
 constexpr std::string_view kLogPrefix = "changes_";
+// For a table with columns, the log also has the keys of updated rows. It is another one, so that
+// pipelines which need only the keys, and older ones, can share the table.
+constexpr std::string_view kValuesLogPrefix = "edits_";
 // A larger statement is noted as "read everything", which also spares its writer the work.
 constexpr int kMostKeysPerStatement = 50'000;
 constexpr int kEntriesKept = 100'000;
@@ -54,7 +58,7 @@ BEGIN
   ELSIF TG_OP = 'DELETE' THEN
     changed := ARRAY({old} LIMIT {most} + 1);
   ELSIF TG_OP = 'UPDATE' THEN
-    changed := ARRAY(({old} EXCEPT {new}) UNION ALL ({new} EXCEPT {old}) LIMIT {most} + 1);
+    changed := ARRAY({updated} LIMIT {most} + 1);
   END IF;
   IF changed IS NULL OR cardinality(changed) > {most} THEN
     INSERT INTO {log} (xid, lost_from, lost_through) VALUES (me, me, me)
@@ -94,7 +98,8 @@ constexpr std::string_view kInspection = R"(
              AND has_table_privilege(l.oid, 'SELECT') AND NOT pg_is_in_recovery(),
            g.version > $4,
            concat_ws(' ', t.oid, t.relfilenode, l.relfilenode, l.xmin, n.xmin, g.identities,
-                     (SELECT xmin FROM pg_catalog.pg_attribute WHERE attrelid = t.oid AND attname = $6),
+                     (SELECT array_agg(xmin ORDER BY attname) FROM pg_catalog.pg_attribute
+                      WHERE attrelid = t.oid AND attname = ANY ($6)),
                      extract(epoch FROM pg_postmaster_start_time())),
            pg_snapshot_xmax(s),
            ARRAY(SELECT pg_snapshot_xip(s))
@@ -110,23 +115,29 @@ constexpr std::string_view kInspection = R"(
     pg_current_snapshot() s
     WHERE n.nspname = $1)";
 
+std::string_view log_prefix(const Layout& layout) {
+  return layout.columns.empty() ? kLogPrefix : kValuesLogPrefix;
+}
+
 // The table's own name could be too long to be part of another.
-std::string log_suffix(const Layout& layout) {
+postgres::TableName log_of(const Layout& layout, std::string_view prefix) {
   const std::string both = layout.name.table + '\0' + layout.column;
-  return fmt::format("{}{:016x}", kLogPrefix, XXH3_64bits(both.data(), both.size()));
+  return layout.beside(fmt::format("{}{:016x}", prefix, XXH3_64bits(both.data(), both.size())));
 }
 
 }  // namespace
 
 ChangeLog::ChangeLog(Layout layout)
-    : layout_(std::move(layout)), log_(layout_.beside(log_suffix(layout_))) {}
+    : layout_(std::move(layout)), log_(log_of(layout_, log_prefix(layout_))) {}
 
 Result<ChangeLog::State> ChangeLog::inspect(Connection& connection, std::stop_token stop) const {
-  const Reply found =
-      TRY(connection.execute(std::string(kInspection),
-                             {layout_.name.schema, layout_.name.table, log_.table,
-                              std::int64_t{kChangeLogVersion}, function_body(), layout_.column},
-                             stop));
+  std::vector<std::string_view> columns{layout_.column};
+  for (const Column& column : layout_.columns) columns.emplace_back(column.name);
+  const Reply found = TRY(connection.execute(
+      std::string(kInspection),
+      {layout_.name.schema, layout_.name.table, log_.table, std::int64_t{kChangeLogVersion},
+       function_body(), postgres::ArrayParameter::of_texts(columns)},
+      stop));
   if (found.size() == 0) return State{};
   return State{
       .obstacle = std::string(found.text(0, 0)),
@@ -143,16 +154,22 @@ std::string ChangeLog::function_body() const {
     return fmt::format("SELECT {0} FROM {1} AS t WHERE {0} IS NOT NULL", layout_.stored_key(),
                        rows);
   };
+  const std::string before = keys_of("old_rows");
+  const std::string after = keys_of("new_rows");
+  const std::string updated =
+      layout_.columns.empty()
+          ? fmt::format("({0} EXCEPT {1}) UNION ALL ({1} EXCEPT {0})", before, after)
+          : fmt::format("{} UNION {}", before, after);
   return fmt::format(kFunctionBody, fmt::arg("log", log_.quoted()),
                      fmt::arg("log_text", quote_literal(log_.quoted())),
                      fmt::arg("column_text", quote_literal(layout_.column)),
-                     fmt::arg("old", keys_of("old_rows")), fmt::arg("new", keys_of("new_rows")),
+                     fmt::arg("old", before), fmt::arg("new", after), fmt::arg("updated", updated),
                      fmt::arg("most", kMostKeysPerStatement), fmt::arg("kept", kEntriesKept),
                      fmt::arg("step", kEntriesBetweenPrunings));
 }
 
 Result<> ChangeLog::install(Connection& connection, std::stop_token stop) const {
-  TRY(remove(connection, stop));
+  TRY(remove(layout_, log_prefix(layout_), connection, stop));
   // Without a replica identity, a publication of all tables would make pruning fail.
   std::string statements = fmt::format(
       R"(CREATE TABLE {0} (id bigint GENERATED ALWAYS AS IDENTITY, xid bigint NOT NULL, key text,
@@ -179,8 +196,15 @@ Result<> ChangeLog::install(Connection& connection, std::stop_token stop) const 
   return {};
 }
 
-Result<bool> ChangeLog::remove(Connection& connection, std::stop_token stop) const {
-  TRY(postgres::lock_schema(connection, log_.schema, stop));
+Result<bool> ChangeLog::remove_all(const Layout& layout, Connection& connection,
+                                   std::stop_token stop) {
+  const bool had_keys = TRY(remove(layout, kLogPrefix, connection, stop));
+  return TRY(remove(layout, kValuesLogPrefix, connection, stop)) || had_keys;
+}
+
+Result<bool> ChangeLog::remove(const Layout& layout, std::string_view prefix,
+                               Connection& connection, std::stop_token stop) {
+  TRY(postgres::lock_schema(connection, layout.name.schema, stop));
   // Triggers that were made before the table or its column was renamed have another name.
   const Reply names = TRY(connection.execute(
       R"(
@@ -188,7 +212,7 @@ Result<bool> ChangeLog::remove(Connection& connection, std::stop_token stop) con
       UNION SELECT tgfoid::regproc::text FROM pg_catalog.pg_trigger
       JOIN pg_catalog.pg_proc p ON p.oid = tgfoid
       WHERE tgrelid = to_regclass($2) AND starts_with(proname, $3::text))",
-      {log_.quoted(), layout_.name.quoted(), layout_.beside(kLogPrefix).table}, stop));
+      {log_of(layout, prefix).quoted(), layout.name.quoted(), layout.beside(prefix).table}, stop));
   for (int row = 0; row < names.size(); ++row) {
     TRY(connection.execute(
         fmt::format("DROP FUNCTION IF EXISTS {0}() CASCADE; DROP TABLE IF EXISTS {0}",

@@ -31,9 +31,10 @@ class ChangeLog {
   explicit ChangeLog(Layout layout);
 
   Result<State> inspect(postgres::Connection& connection, std::stop_token stop) const;
-  // These two run within a transaction. `remove` is false if there was nothing to remove.
+  // These two run within a transaction. `remove_all` is false if there was nothing to remove.
   Result<> install(postgres::Connection& connection, std::stop_token stop) const;
-  Result<bool> remove(postgres::Connection& connection, std::stop_token stop) const;
+  static Result<bool> remove_all(const Layout& layout, postgres::Connection& connection,
+                                 std::stop_token stop);
 
   // The first step within a snapshot: TRUNCATE hides rows even from an earlier one.
   Result<> lock(postgres::Connection& connection, std::stop_token stop) const;
@@ -42,6 +43,8 @@ class ChangeLog {
                                 const State& now, std::stop_token stop) const;
 
  private:
+  static Result<bool> remove(const Layout& layout, std::string_view prefix,
+                             postgres::Connection& connection, std::stop_token stop);
   std::string function_body() const;
 
   Layout layout_;

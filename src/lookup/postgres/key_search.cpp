@@ -182,9 +182,10 @@ std::string KeySearch::probe(Way way, std::string_view prefix, std::string_view 
   const std::string stored = layout_.stored_key();
   return fmt::format(
       "SELECT {0} FROM {1} WHERE {2} >= {3} AND {2} < {3} || 'g' AND {4} = {5} AND {6} "
-      "ORDER BY {2} LIMIT 1",
+      "ORDER BY {2} LIMIT {7}",
       stored, layout_.from(), order(way), prefix, respelled(stored), key,
-      way == Way::kOwnIndex ? may_be_respelled(stored) : "true");
+      way == Way::kOwnIndex ? may_be_respelled(stored) : "true",
+      layout_.columns.empty() ? 1 : 2);  // A join has to know of a second row.
 }
 
 std::string KeySearch::rows(Keys keys, std::vector<Parameter>& parameters) const {

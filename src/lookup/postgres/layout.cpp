@@ -1,5 +1,7 @@
 #include "lookup/postgres/layout.h"
 
+#include <arrow/type.h>
+#include <arrow/type_traits.h>
 #include <fmt/format.h>
 
 namespace penstock::lookup::pg {
@@ -13,6 +15,25 @@ std::string Layout::stored_key() const {
 std::string Layout::key() const {
   return ignore_case ? fmt::format("lower({})", stored_key()) : stored_key();
 }
+
+std::string Layout::text_of(const Column& column) {
+  const std::string value = "t." + quote_name(column.name);
+  if (!arrow::is_temporal(column.type->id())) return value + "::text";
+  return fmt::format("(to_jsonb({}{}) #>> ARRAY[]::text[])", value,
+                     is_zoned(column) ? " AT TIME ZONE 'UTC'" : "");
+}
+
+std::string Layout::values() const {
+  std::string all;
+  for (const Column& each : columns) all += ", " + text_of(each);
+  return all;
+}
+
+std::string Layout::row_text() const {
+  return columns.empty() ? stored_key() : fmt::format("(ROW({}{})::text)", stored_key(), values());
+}
+
+std::string Layout::row_hash() const { return hash_of(row_text()); }
 
 std::string Layout::has(std::string_view text) const {
   return ignore_case ? fmt::format("{} = {}", key(), text) : has_exactly(text);

@@ -10,7 +10,9 @@
 #include <fmt/ranges.h>
 
 #include "lookup/key_text.h"
+#include "lookup/postgres/values.h"
 #include "postgres/binary_format.h"
+#include "postgres/errors.h"
 
 namespace penstock::lookup::pg {
 namespace {
@@ -21,7 +23,6 @@ using postgres::quote_name;
 using postgres::Reply;
 
 constexpr std::int64_t kLedgerVersion = 1;
-constexpr std::string_view kUndefinedTable = "42P01";
 // Entries whose keys users deleted are swept once the ledger has grown by this many, or doubled.
 constexpr std::int64_t kLeastGrowthBetweenSweeps = 10'000;
 
@@ -104,12 +105,13 @@ Result<> Ledger::create(Connection& connection, std::stop_token stop) {
       UPDATE {populations} p SET target = $1 WHERE target_oid = $2::regclass AND NOT EXISTS (
         SELECT FROM {populations} WHERE (target, pipeline, source) = ($1, p.pipeline, p.source)))",
               {layout_.name.table, layout_.name.quoted()}, stop));
-  return find_time_column(connection, stop);
+  return describe_table(connection, stop);
 }
 
-Result<> Ledger::find_time_column(Connection& connection, std::stop_token stop) {
-  const auto table = TRY(postgres::describe(connection, layout_.name, stop));
-  const auto* column = table ? table->find(layout_.time_column) : nullptr;
+Result<> Ledger::describe_table(Connection& connection, std::stop_token stop) {
+  table_ = TRY(postgres::describe(connection, layout_.name, stop))
+               .value_or(postgres::TableDescription());
+  const auto* column = table_.find(layout_.time_column);
   has_time_column_ = column != nullptr && column->type_name.starts_with("timestamp");
   return {};
 }
@@ -201,7 +203,7 @@ Result<std::int64_t> Ledger::clear(Connection& connection, std::stop_token stop)
               {settings_.pipeline}, stop));
   if (any.size() == 0) return 0;
   TRY(lock(connection, stop));
-  TRY(find_time_column(connection, stop));
+  TRY(describe_table(connection, stop));
   const Reply mine = TRY(execute(connection, R"(
       WITH cleared AS (
         UPDATE {populations} SET progress = NULL, settled_unit = DEFAULT, settled_index = DEFAULT
@@ -266,22 +268,34 @@ Result<bool> Ledger::advance(Connection& connection, const TableCommit& filling,
   return newer.size() > 0 ? taken_over() : progress_lost();
 }
 
-std::string Ledger::insertion(Keys keys, std::vector<postgres::Parameter>& parameters,
-                              std::optional<std::int64_t> first_block) const {
-  parameters.push_back(ArrayParameter::of_texts(keys));
-  const std::size_t place = parameters.size();
-  std::string columns = has_time_column_ ? ", " + quote_name(layout_.time_column) : "";
-  std::string values = has_time_column_ ? ", clock_timestamp()" : "";
-  if (first_block) {
-    columns += ", " + quote_name(layout_.from_column);
-    values += fmt::format(", {}", *first_block);
+std::string Ledger::insertion(const Entries& entries,
+                              std::vector<postgres::Parameter>& parameters) const {
+  auto [relation, columns, values] = SentEntries::of(entries, table_, parameters);
+  if (has_time_column_ && !std::ranges::contains(entries.columns, layout_.time_column)) {
+    columns.push_back(quote_name(layout_.time_column));
+    values.emplace_back("clock_timestamp()");
   }
+  columns.push_back(quote_name(layout_.column));
+  values.emplace_back("n.key");
   return fmt::format(
-      "INSERT INTO {0} ({1}{2}) SELECT n.key{3} FROM unnest(${4}) n (key) "
-      "WHERE NOT EXISTS (SELECT FROM {0} WHERE {5}) AND n.key NOT IN (SELECT key FROM ({6}) r) "
-      "RETURNING {7} AS key, {8} AS added_at",
-      layout_.from(), quote_name(layout_.column), columns, values, place, layout_.has("n.key"),
-      search_.respelled_rows(keys, parameters), layout_.stored_key(), added_at());
+      "INSERT INTO {0} ({1}) SELECT {2} FROM {3} "
+      "WHERE NOT EXISTS (SELECT FROM {0} WHERE {4}) AND n.key NOT IN (SELECT key FROM ({5}) r) "
+      "RETURNING {6} AS key, {7} AS added_at",
+      layout_.from(), fmt::join(columns, ", "), fmt::join(values, ", "), relation,
+      layout_.has("n.key"), search_.respelled_rows(entries.keys, parameters), layout_.stored_key(),
+      added_at());
+}
+
+std::string Ledger::update(const Entries& entries, std::vector<postgres::Parameter>& parameters,
+                           std::string_view condition) const {
+  const auto [relation, columns, values] = SentEntries::of(entries, table_, parameters);
+  // Not every type has "=".
+  return fmt::format(
+      "UPDATE {0} SET ({1}) = ROW({2}) FROM ({3}) f JOIN {4} ON n.key = f.key "
+      "WHERE {5} AND ROW(t.{6})::text <> ROW({2})::text AND {7} RETURNING 1",
+      layout_.from(), fmt::join(columns, ", "), fmt::join(values, ", "),
+      search_.rows(entries.keys, parameters), relation, layout_.has_exactly("f.stored"),
+      fmt::join(columns, ", t."), condition);
 }
 
 std::string Ledger::added_at() const {
@@ -297,7 +311,10 @@ Result<> Ledger::add(Connection& connection, std::int64_t id, const TableCommit&
     return array_of(filling.found_at | std::views::transform(member));
   };
   std::vector<postgres::Parameter> parameters{id, part(&Position::unit), part(&Position::index)};
-  const std::string insert = insertion(filling.keys, parameters);
+  const std::vector<postgres::Parameter> places = parameters;
+  const std::vector names(std::from_range, layout_.columns | std::views::transform(&Column::name));
+  const Entries entries{filling.keys, names, filling.values};
+  const std::string insert = insertion(entries, parameters);
   const Reply found = TRY(execute(connection, R"(
       WITH added AS ({part}),
       found AS (
@@ -325,11 +342,22 @@ Result<> Ledger::add(Connection& connection, std::int64_t id, const TableCommit&
         WHERE id = $1)
       SELECT is_new, {hash_of_key} FROM found ORDER BY place)",
                                   parameters, stop, insert));
+  bool are_all_new = true;
   for (int row = 0; row < found.size(); ++row) {
+    are_all_new &= found.boolean(row, 0);
     outcome.push_back({std::string(filling.keys[row]),
                        {found.boolean(row, 0) ? filling.found_at[row] : Presence::kNever},
                        parse_hash(found.text(row, 1))});
   }
+  if (are_all_new || names.empty()) return {};
+  // When the source is read again, as for a new column, a key's first row gives its values anew.
+  parameters = places;
+  const std::string is_first_row = fmt::format(
+      "(SELECT (unit, index) = (($2::bigint[])[n.place], ($3::bigint[])[n.place]) FROM {} l "
+      "WHERE population = $1 AND l.key = f.stored AND NOT was_there)",
+      entries_.quoted());
+  const std::string statement = update(entries, parameters, is_first_row);
+  TRY(connection.execute(statement, parameters, stop));
   return {};
 }
 
@@ -440,7 +468,7 @@ Result<Reply> Ledger::execute(Connection& connection, std::string_view sql,
                   fmt::arg("has_gone_key", layout_.has_exactly("gone.key"))),
       parameters, stop);
   // Starting again creates whichever table a failover or a user has taken away.
-  if (!reply && reply.error().code == kUndefinedTable && fills_table()) {
+  if (!reply && reply.error().code == postgres::kUndefinedTable && fills_table()) {
     reply.error().retry = Retry::kResume;
   }
   return reply;

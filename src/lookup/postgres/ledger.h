@@ -40,9 +40,12 @@ class Ledger {
   Result<> lock(postgres::Connection& connection, std::stop_token stop) const;
   // Adds the missing keys to the table, and returns `key` and `added_at`. The keys become the next
   // parameter, and others may follow.
-  std::string insertion(Keys keys, std::vector<postgres::Parameter>& parameters,
-                        std::optional<std::int64_t> first_block = {}) const;
-  Result<> find_time_column(postgres::Connection& connection, std::stop_token stop);
+  std::string insertion(const Entries& entries, std::vector<postgres::Parameter>& parameters) const;
+  // Gives the keys that are there their values, where `condition` holds for `t` and `n`.
+  std::string update(const Entries& entries, std::vector<postgres::Parameter>& parameters,
+                     std::string_view condition = "true") const;
+  // These two need it.
+  Result<> describe_table(postgres::Connection& connection, std::stop_token stop);
   // Whether any pipeline fills the table, as far as this role may see.
   Result<bool> is_in_use(postgres::Connection& connection, std::stop_token stop) const;
   // If so: makes keys nobody's, whichever pipelines added them.
@@ -87,6 +90,7 @@ class Ledger {
   Log log_;
   postgres::TableName entries_;
   postgres::TableName progress_;
+  postgres::TableDescription table_;
   bool has_time_column_ = false;
   std::map<std::string, Population> populations_;  // By source.
 };

@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "lookup/key_text.h"
+#include "lookup/postgres/values.h"
 
 namespace penstock::lookup::pg {
 namespace {
@@ -50,18 +51,20 @@ Result<> Poller::begin_reload(postgres::Connection& connection, std::stop_token 
 
 // One statement, so that its parts see the same rows.
 std::string Poller::query(bool with_checksum) const {
+  std::string no_values;
+  for (std::size_t i = 0; i < layout_.columns.size(); ++i) no_values += ", NULL";
   std::string sql;
   if (newest_) {
     sql = fmt::format(
-        "(SELECT 'key', {0}, {1}::text FROM {2} WHERE t.{3} > $1 AND {0} IS NOT NULL LIMIT {4}) "
-        "UNION ALL SELECT 'newest', max(t.{3})::text, '' FROM {2} WHERE t.{3} > $1",
-        layout_.stored_key(), hash_of(layout_.stored_key()), layout_.from(),
-        quote_name(layout_.time_column), kMostNewRows);
+        "(SELECT 'key', {0}, {1}::text{5} FROM {2} WHERE t.{3} > $1 AND {0} IS NOT NULL LIMIT {4}) "
+        "UNION ALL SELECT 'newest', max(t.{3})::text, ''{6} FROM {2} WHERE t.{3} > $1",
+        layout_.stored_key(), layout_.row_hash(), layout_.from(), quote_name(layout_.time_column),
+        kMostNewRows, layout_.values(), no_values);
   }
   if (!with_checksum) return sql;
-  return sql + fmt::format("{}SELECT 'sum', '', sum({})::text FROM {}",
-                           newest_ ? " UNION ALL " : "", hash_of(layout_.stored_key()),
-                           layout_.from());
+  return sql + fmt::format("{}SELECT 'sum', '', sum({})::text{} FROM {} WHERE {} IS NOT NULL",
+                           newest_ ? " UNION ALL " : "", layout_.row_hash(), no_values,
+                           layout_.from(), layout_.stored_key());
 }
 
 Result<std::optional<ChangeFeed::Update>> Poller::changes(postgres::Connection& connection,
@@ -92,7 +95,10 @@ Result<std::optional<ChangeFeed::Update>> Poller::changes(postgres::Connection& 
       if (!text.empty()) newest_ = text;
     } else if (std::string key = normalized(text, layout_.ignore_case);
                !cached.keys.contains(key) && seen.insert(key).second) {
-      update.changes.push_back({std::move(key), {Presence::kAlways}, hash});
+      update.changes.push_back({std::move(key),
+                                {Presence::kAlways},
+                                hash,
+                                values_in(rows, row, 3, layout_.columns.size())});
       difference -= hash;
     }
   }

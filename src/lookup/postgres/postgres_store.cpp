@@ -13,6 +13,7 @@
 #include "lookup/postgres/change_feed.h"
 #include "lookup/postgres/scan.h"
 #include "lookup/postgres/setup.h"
+#include "lookup/postgres/values.h"
 #include "postgres/errors.h"
 
 namespace penstock::lookup::pg {
@@ -27,6 +28,12 @@ constexpr std::string_view kLockNotAvailable = "55P03";
 
 Keys chunk_at(Keys keys, std::size_t first, std::size_t size) {
   return keys.subspan(first, std::min(size, keys.size() - first));
+}
+
+absl::flat_hash_map<std::string_view, std::size_t> places_of(Keys keys) {
+  absl::flat_hash_map<std::string_view, std::size_t> places;
+  for (const std::string_view key : keys) places.emplace(key, places.size());
+  return places;
 }
 
 class PostgresStore final : public Store {
@@ -45,6 +52,7 @@ class PostgresStore final : public Store {
   Result<> check(std::stop_token stop) override {
     const auto connection = TRY(connections_.borrow(stop));
     TRY(check_table(*connection, settings_, stop));
+    TRY(check_keys_occur_once(*connection, layout(), stop));
     return settings_.sources.empty() ? Result<>() : ledger_.check(*connection, stop);
   }
 
@@ -96,6 +104,16 @@ class PostgresStore final : public Store {
                  [&] { return fmt::format("looking up keys in {}", layout().name.quoted()); }));
     }
     return answers;
+  }
+
+  Result<> values(Keys keys, const TakeValues& take, std::stop_token stop) override {
+    const auto connection = TRY(connections_.borrow(stop));
+    const auto found = TRY(during(find_values(*connection, layout(), search_, keys, stop), [&] {
+      return fmt::format("looking up keys in {}", layout().name.quoted());
+    }));
+    const auto places = places_of(keys);
+    for (const KeyChange& row : found) take(places.at(row.key), row.values);
+    return {};
   }
 
   Result<SomeKeys> keys_if_at_most(std::size_t most, std::stop_token stop) override {
@@ -173,25 +191,21 @@ class PostgresStore final : public Store {
     return touched;
   }
 
-  Result<std::int64_t> add(Keys keys, std::optional<std::int64_t> first_block,
-                           std::stop_token stop) override {
+  Result<std::int64_t> add(const Entries& entries, std::stop_token stop) override {
     return inserting(stop, [&](Connection& connection) -> Result<std::int64_t> {
       TRY(check_table(connection, settings_, stop));
       TRY(create_table(connection, layout(), log_, stop));
       TRY(search_.inspect(connection, stop));
-      TRY(ledger_.find_time_column(connection, stop));
-      const auto insertion = [&](Keys some, Parameters& parameters) {
-        return ledger_.insertion(some, parameters, first_block);
+      TRY(ledger_.describe_table(connection, stop));
+      const auto insertion = [&](const Entries& some, Parameters& parameters) {
+        return ledger_.insertion(some, parameters);
       };
-      const std::int64_t added = TRY(edit(connection, insertion, keys, stop));
-      if (!first_block || added == std::ssize(keys)) return added;
-      const auto update = [&](Keys some, Parameters& parameters) {
-        return fmt::format(
-            "UPDATE {0} SET {1} = {2} WHERE {3} AND {1} IS DISTINCT FROM {2} RETURNING 1",
-            layout().from(), postgres::quote_name(layout().from_column), *first_block,
-            search_.matches(some, parameters));
+      const std::int64_t added = TRY(edit(connection, insertion, entries, stop));
+      if (entries.columns.empty() || added == std::ssize(entries.keys)) return added;
+      const auto update = [&](const Entries& some, Parameters& parameters) {
+        return ledger_.update(some, parameters);
       };
-      TRY(edit(connection, update, keys, stop));
+      TRY(edit(connection, update, entries, stop));
       return added;
     });
   }
@@ -199,24 +213,25 @@ class PostgresStore final : public Store {
   Result<std::int64_t> remove(Keys keys, std::stop_token stop) override {
     return transaction(stop, [&](Connection& connection) -> Result<std::int64_t> {
       TRY(require_table(connection, stop));
-      const auto deletion = [&](Keys some, Parameters& parameters) {
+      const auto deletion = [&](const Entries& some, Parameters& parameters) {
         return fmt::format("DELETE FROM {} WHERE {} RETURNING 1", layout().from(),
-                           search_.matches(some, parameters));
+                           search_.matches(some.keys, parameters));
       };
-      return edit(connection, deletion, keys, stop);
+      return edit(connection, deletion, {keys}, stop);
     });
   }
 
   Result<> list(const std::function<void(std::string_view)>& show, std::stop_token stop) override {
     const auto connection = TRY(connections_.borrow(stop));
     TRY(require_table(*connection, stop));
-    const auto visit = [&](std::string_view key, std::uint64_t /*hash*/) { show(key); };
+    const auto visit = [&](std::string_view key, std::uint64_t /*hash*/,
+                           std::string_view /*values*/) { show(key); };
     return scan_keys(*connection, layout(), visit, stop);
   }
 
   Result<bool> remove_triggers(std::stop_token stop) override {
-    return transaction(stop,
-                       [&](Connection& each) { return ChangeLog(layout()).remove(each, stop); });
+    return transaction(
+        stop, [&](Connection& each) { return ChangeLog::remove_all(layout(), each, stop); });
   }
 
  private:
@@ -271,23 +286,43 @@ class PostgresStore final : public Store {
       TRY(look_up(connection, keys, first, answers, stop));
     }
     for (std::size_t i = 0; i < open.size(); ++i) open[i]->presence = answers[i];
+    return layout().columns.empty() ? Result<>() : settle_values(connection, touched, stop);
+  }
+
+  // As the table holds them, which need not be as they were given.
+  Result<> settle_values(Connection& connection, std::span<KeyChange> touched,
+                         std::stop_token stop) const {
+    absl::flat_hash_set<std::string_view> distinct;
+    for (const KeyChange& change : touched) distinct.insert(change.key);
+    const std::vector<std::string_view> keys(distinct.begin(), distinct.end());
+    absl::flat_hash_map<std::string_view, const KeyChange*> rows;
+    const auto found = TRY(find_values(connection, layout(), search_, keys, stop));
+    for (const KeyChange& row : found) rows.emplace(row.key, &row);
+    for (KeyChange& change : touched) {
+      const auto row = rows.find(change.key);
+      if (row == rows.end()) change.presence = {};
+      if (!change.presence.is_present()) continue;
+      change.hash = row->second->hash;
+      change.values = row->second->values;
+    }
     return {};
   }
 
   // `statement_for` gives one that returns a row for each that it changes.
-  Result<std::int64_t> edit(Connection& connection,
-                            const std::function<std::string(Keys, Parameters&)>& statement_for,
-                            Keys keys, std::stop_token stop) const {
+  Result<std::int64_t> edit(
+      Connection& connection,
+      const std::function<std::string(const Entries&, Parameters&)>& statement_for,
+      const Entries& entries, std::stop_token stop) const {
     TRY(ledger_.lock(connection, stop));
     const bool has_ledger = TRY(ledger_.is_in_use(connection, stop));
     std::int64_t changed = 0;
-    for (std::size_t first = 0; first < keys.size(); first += kKeysPerEdit) {
-      const Keys chunk = chunk_at(keys, first, kKeysPerEdit);
+    for (std::size_t first = 0; first < entries.keys.size(); first += kKeysPerEdit) {
+      const Entries chunk = entries.part(first, kKeysPerEdit);
       Parameters parameters;
       const std::string statement = fmt::format("WITH changed AS ({}) SELECT count(*) FROM changed",
                                                 statement_for(chunk, parameters));
       changed += TRY(connection.execute(statement, parameters, stop)).integer(0, 0);
-      if (has_ledger) TRY(ledger_.release(connection, chunk, stop));
+      if (has_ledger) TRY(ledger_.release(connection, chunk.keys, stop));
     }
     return changed;
   }

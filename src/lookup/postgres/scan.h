@@ -9,9 +9,11 @@
 
 namespace penstock::lookup::pg {
 
-// Streams `SELECT key, hash FROM table` by COPY, as the keys are stored, leaving out NULL.
-Result<> scan_keys(postgres::Connection& connection, const Layout& layout,
-                   const std::function<void(std::string_view, std::uint64_t)>& visit,
+using VisitRow =
+    std::function<void(std::string_view key, std::uint64_t hash, std::string_view values)>;
+
+// Streams the table by COPY, with the keys as they are stored, leaving out NULL.
+Result<> scan_keys(postgres::Connection& connection, const Layout& layout, const VisitRow& visit,
                    std::stop_token stop);
 
 }  // namespace penstock::lookup::pg

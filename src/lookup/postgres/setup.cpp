@@ -9,6 +9,8 @@
 
 #include "base/text/text.h"
 #include "lookup/postgres/change_log.h"
+#include "lookup/postgres/values.h"
+#include "postgres/binary_format.h"
 
 namespace penstock::lookup::pg {
 namespace {
@@ -55,17 +57,20 @@ Result<> check_from_column(const Layout& layout, const postgres::TableDescriptio
 }
 
 Result<> check_other_columns(Connection& connection, const Layout& layout, std::stop_token stop) {
-  const postgres::Reply required =
-      TRY(connection.execute(R"(
+  std::vector<std::string_view> given{layout.column, layout.time_column};
+  for (const Column& column : layout.columns) given.emplace_back(column.name);
+  const postgres::Reply required = TRY(
+      connection.execute(R"(
       SELECT attname FROM pg_catalog.pg_attribute
       WHERE attrelid = $1::regclass AND attnum > 0 AND attnotnull AND NOT atthasdef
-        AND attidentity = '' AND attname NOT IN ($2, $3) AND NOT EXISTS (
+        AND attidentity = '' AND attname <> ALL ($2) AND NOT EXISTS (
           SELECT FROM pg_catalog.pg_trigger
           WHERE tgrelid = attrelid AND pg_get_triggerdef(oid) ~ ' BEFORE INSERT '))",
-                             {layout.name.quoted(), layout.column, layout.time_column}, stop));
+                         {layout.name.quoted(), postgres::ArrayParameter::of_texts(given)}, stop));
   if (required.size() == 0) return {};
-  return fail(fmt::format("'sql' gives only keys, and the column '{}' of {} must have a value",
-                          required.text(0, 0), layout.name.quoted()),
+  return fail(fmt::format("'sql' gives only keys{}, and the column '{}' of {} must have a value",
+                          layout.columns.empty() ? "" : " and 'columns'", required.text(0, 0),
+                          layout.name.quoted()),
               "give the column a default, or let it be NULL");
 }
 
@@ -94,7 +99,9 @@ Result<> check_table(Connection& connection, const TableSettings& settings, std:
   if (!table) return postgres::check_can_create(connection, layout.name, stop);
   std::vector<std::string> privileges{"SELECT"};
   if (!settings.sources.empty()) privileges.insert(privileges.end(), {"INSERT", "DELETE"});
+  if (!settings.sources.empty() && !layout.columns.empty()) privileges.emplace_back("UPDATE");
   TRY(postgres::check_privileges(connection, layout.name, privileges, stop));
+  TRY(check_columns(layout, *table));
   TRY(check_key_column(connection, layout, *table, stop));
   if (!layout.from_column.empty()) TRY(check_from_column(layout, *table));
   if (!settings.sources.empty()) TRY(check_other_columns(connection, layout, stop));
@@ -107,11 +114,16 @@ Result<> check_table(Connection& connection, const TableSettings& settings, std:
 Result<bool> create_table(Connection& connection, const Layout& layout, const Log& log,
                           std::stop_token stop) {
   // Keys match byte for byte under any collation, and "C" is the fastest.
-  std::string definition = fmt::format(
-      R"({} text COLLATE "C" PRIMARY KEY, {} timestamptz NOT NULL DEFAULT clock_timestamp())",
-      quote_name(layout.column), quote_name(layout.time_column));
+  std::string definition =
+      fmt::format(R"({} text COLLATE "C" PRIMARY KEY)", quote_name(layout.column));
+  definition += fmt::format(", {} timestamptz NOT NULL DEFAULT clock_timestamp()",
+                            quote_name(layout.time_column));
   if (!layout.from_column.empty())
     definition += fmt::format(", {} bigint", quote_name(layout.from_column));
+  for (const Column& column : layout.columns) {
+    if (column.name != layout.time_column && column.name != layout.from_column)
+      definition += fmt::format(", {} {}", quote_name(column.name), column.declared);
+  }
   if (!TRY(postgres::ensure_table(connection, layout.name, definition, kPurpose, stop))) {
     return false;
   }

@@ -82,7 +82,8 @@ std::size_t count_indexed(const Event& event) {
   return static_cast<std::size_t>(std::ranges::count_if(event.parameters, &Parameter::indexed));
 }
 
-std::string query_of(const Event& event, std::string_view condition, bool shares_topic) {
+std::string query_of(const Event& event, std::string_view condition, bool shares_topic,
+                     const ContractColumns& joined) {
   std::vector<std::string> conditions{std::string(condition)};
   if (shares_topic) {
     // Otherwise the other event's logs would be reported as malformed.
@@ -97,7 +98,12 @@ std::string query_of(const Event& event, std::string_view condition, bool shares
   for (const std::string& column : columns_of(event)) {
     query += fmt::format(",\n  event.params.{0} AS {0}", column);
   }
-  return query + "\nFROM decoded\nWHERE event IS NOT NULL";
+  for (const std::string& column : joined.columns)
+    query += fmt::format(",\n  {}.{}", joined.table, column);
+  query += "\nFROM decoded";
+  if (!joined.columns.empty())
+    query += fmt::format(" JOIN {0} ON {0}.value = address", joined.table);
+  return query + "\nWHERE event IS NOT NULL";
 }
 
 Result<> check_topics(const Event& event) {
@@ -168,7 +174,7 @@ Result<std::size_t> find_child(const Event& event, std::string_view wanted) {
 }  // namespace
 
 Result<EventTables> event_tables(std::string_view abi, std::span<const std::string> only,
-                                 std::string_view condition) {
+                                 std::string_view condition, const ContractColumns& joined) {
   EventTables result;
   std::vector<Event> events = TRY(choose(TRY(evm::abi::parse_events(abi)), only));
   for (const Event& event : events) {
@@ -195,13 +201,14 @@ Result<EventTables> event_tables(std::string_view abi, std::span<const std::stri
     if (name.empty()) name = "event";
     if (const int count = ++overloads[name]; count > 1) name += fmt::format("_{}", count);
     const bool shares_topic = std::ranges::count(events, event.signature(), &Event::signature) > 1;
-    result.tables.push_back({std::move(name), query_of(event, condition, shares_topic)});
+    result.tables.push_back({std::move(name), query_of(event, condition, shares_topic, joined)});
   }
   return result;
 }
 
 Result<std::string> children_query(std::string_view declaration, std::string_view parameter,
-                                   std::string_view condition) {
+                                   std::string_view condition,
+                                   std::span<const std::string> columns) {
   const std::vector<Event> events = TRY(evm::abi::parse_events(declaration));
   if (events.size() != 1 || events.front().anonymous) {
     return fail("it must declare one event, which is not anonymous",
@@ -210,9 +217,11 @@ Result<std::string> children_query(std::string_view declaration, std::string_vie
   const Event& event = events.front();
   TRY(check_topics(event));
   const std::size_t child = TRY(find_child(event, parameter));
-  return decoding(event, {std::string(condition)}) +
-         fmt::format("SELECT event.params.{} FROM decoded WHERE event IS NOT NULL",
-                     columns_of(event)[child]);
+  std::string query =
+      decoding(event, {std::string(condition)}) + "SELECT event.params." + columns_of(event)[child];
+  for (const std::string& column : columns)
+    query += fmt::format(",\n  event.params.{0} AS {0}", column);
+  return query + "\nFROM decoded WHERE event IS NOT NULL";
 }
 
 }  // namespace penstock::ops

@@ -27,14 +27,21 @@ struct EventTables {
   std::vector<std::string> notes;  // What was left out.
 };
 
+// A dynamic table of contracts, whose columns each row gets.
+struct ContractColumns {
+  std::string table;
+  std::vector<std::string> columns;
+};
+
 // A table for each event of the ABI, or for those that `only` names, of the logs that meet
 // `condition`. That is SQL, and may be empty.
 Result<EventTables> event_tables(std::string_view abi, std::span<const std::string> only,
-                                 std::string_view condition);
+                                 std::string_view condition, const ContractColumns& joined = {});
 
 // A query for the addresses that a factory announces in the one event of `declaration`. `parameter`
-// holds them, and may be empty where that is plain.
+// holds them, and may be empty where that is plain. The parameters named in `columns` follow.
 Result<std::string> children_query(std::string_view declaration, std::string_view parameter,
-                                   std::string_view condition);
+                                   std::string_view condition,
+                                   std::span<const std::string> columns);
 
 }  // namespace penstock::ops

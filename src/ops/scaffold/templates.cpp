@@ -27,6 +27,10 @@ constexpr std::string_view kSwap =
     "event Swap(address indexed sender, address indexed recipient, int256 amount0, "
     "int256 amount1, uint160 sqrtPriceX96, uint128 liquidity, int24 tick)";
 
+constexpr std::string_view kWithHistory =
+    "    backfill: true  # A wallet that is added gets its earlier transfers too\n"
+    "    backfill_from: earliest";
+
 bool consists_of(std::string_view text, std::string_view allowed) {
   return !text.empty() && text.find_first_not_of(allowed) == std::string_view::npos;
 }
@@ -100,23 +104,17 @@ class Writer {
 
   // A transform, and the sink that stores its rows.
   void add_table(std::string_view name, std::string_view query) {
-    const std::string table = tables_.claim(prefix_ + std::string(name));
-    transforms_.push_back(
-        fmt::format("  {}_rows:\n    type: sql\n    primary_key: id\n{}", table, sql_key(query)));
-    sinks_.push_back(
-        fmt::format("  {0}_table:\n"
-                    "    type: postgres\n"
-                    "    from: {0}_rows\n"
-                    "    secret_name: {1}\n"
-                    "    schema: public\n"
-                    "    table: {0}\n"
-                    "    primary_key: id\n",
-                    table, yaml_word(choices_.secret)));
-    draft_.tables.push_back(table);
+    add_sink(name, query, "postgres", "table", "    primary_key: id\n");
   }
 
-  Result<> add_events(std::string_view abi, std::string_view condition) {
-    EventTables events = TRY(during(event_tables(abi, choices_.events, condition),
+  // The same for a sink that stores totals of them.
+  void add_totals(std::string_view name, std::string_view query, std::string_view keys) {
+    add_sink(name, query, "postgres_aggregate", "agg_table", keys);
+  }
+
+  Result<> add_events(std::string_view abi, std::string_view condition,
+                      const ContractColumns& joined = {}) {
+    EventTables events = TRY(during(event_tables(abi, choices_.events, condition, joined),
                                     [] { return "the ABI cannot be used"; }));
     for (const auto& [name, query] : events.tables) add_table(name, query);
     draft_.notes.append_range(events.notes);
@@ -149,6 +147,22 @@ class Writer {
   }
 
  private:
+  void add_sink(std::string_view name, std::string_view query, std::string_view type,
+                std::string_view table_key, std::string_view more_keys) {
+    const std::string table = tables_.claim(prefix_ + std::string(name));
+    transforms_.push_back(
+        fmt::format("  {}_rows:\n    type: sql\n    primary_key: id\n{}", table, sql_key(query)));
+    sinks_.push_back(
+        fmt::format("  {0}_table:\n"
+                    "    type: {1}\n"
+                    "    from: {0}_rows\n"
+                    "    secret_name: {2}\n"
+                    "    schema: public\n"
+                    "    {3}: {0}\n{4}",
+                    table, type, yaml_word(choices_.secret), table_key, more_keys));
+    draft_.tables.push_back(table);
+  }
+
   const Choices& choices_;
   std::string prefix_;
   SqlNames tables_;
@@ -165,10 +179,8 @@ std::string is_watched(std::string_view column, const Choices& choices, std::str
 
 Draft wallet(const Choices& choices) {
   Writer writer(choices);
-  writer.add_watchlist(
-      "    backfill: true  # A wallet that is added gets its earlier transfers too\n"
-      "    backfill_from: earliest  # Or a block number, for a node that limits or lacks old "
-      "logs\n");
+  writer.add_watchlist(fmt::format(
+      "{}  # Or a block number, for a node that limits or lacks old logs\n", kWithHistory));
   writer.add_table("transfers", fmt::format("SELECT\n"
                                             "  *,\n"
                                             "  CASE WHEN {}\n"
@@ -194,6 +206,108 @@ Draft token(const Choices& choices) {
                                   "erc20_transfers");
 }
 
+Draft balances(const Choices& choices) {
+  Writer writer(choices);
+  const bool is_for_tokens = !choices.addresses.empty();
+  if (!is_for_tokens) writer.add_watchlist(fmt::format("{}\n", kWithHistory));
+  const auto side = [&](std::string_view wallet, std::string_view sign) {
+    // Tokens are minted from the zero address, and burned to it.
+    const std::string counts = is_for_tokens
+                                   ? fmt::format("{}\n  AND {} <> '0x{:040}'",
+                                                 is_among("address", choices.addresses), wallet, 0)
+                                   : fmt::format("dynamic_table_check('watchlist', {})", wallet);
+    return fmt::format(
+        "SELECT id, block_number, address AS token, {} AS wallet, {}amount AS change\n"
+        "FROM transfers\nWHERE {}",
+        wallet, sign, counts);
+  };
+  writer.add_totals("by_wallet", side("recipient", "") + "\nUNION ALL\n" + side("sender", "-"),
+                    "    group_by:\n"
+                    "      wallet: {}\n"
+                    "      token: {}\n"
+                    "    aggregate:\n"
+                    "      balance: {fn: sum, from: change}\n"
+                    "      last_block: {fn: max, from: block_number}\n");
+  if (is_for_tokens && choices.start_at != "earliest")
+    writer.note("balances are right only if the tokens had no transfer before --start-at");
+  return std::move(writer).finish(
+      is_for_tokens ? "Keeps every holder's balance of some ERC-20 tokens."
+                    : "Keeps each watched wallet's balance of every ERC-20 token.",
+      "transfers", "erc20_transfers");
+}
+
+// A dynamic table of the contracts that the factory creates, with these of its event's addresses.
+Result<> add_children(Writer& writer, const Choices& choices, const ContractColumns& children) {
+  const std::string query =
+      TRY(during(children_query(choices.created, choices.child,
+                                is_among("address", choices.addresses), children.columns),
+                 [] { return "the factory's event cannot be used"; }));
+  const std::string columns =
+      children.columns.empty()
+          ? ""
+          : fmt::format("    columns: {{{}: text}}\n", fmt::join(children.columns, ": text, "));
+  writer.add_dynamic_table(children.table, columns + Writer::sql_key(query));
+  if (choices.start_at != "earliest") {
+    writer.note("contracts that the factory created before --start-at will not be known");
+  }
+  return {};
+}
+
+Result<Draft> candles(const Choices& choices) {
+  Writer writer(choices);
+  const bool has_factory = choices.addresses.empty();
+  if (has_factory) {
+    if (choices.chain != kUniswapChain) {
+      return fail("the pools are not known",
+                  "give them with --address; only the factory of Uniswap V3 on base is built in");
+    }
+    const Choices uniswap{.start_at = choices.start_at,
+                          .addresses = {std::string(kUniswapFactory)},
+                          .created = std::string(kPoolCreated),
+                          .child = "pool"};
+    TRY(add_children(writer, uniswap, {"pools", {"token0", "token1"}}));
+  }
+  const std::string query = fmt::format(
+      "WITH swaps AS (\n"
+      "  SELECT *, evm_log_decode(\n"
+      "    '{0}',\n"
+      "    topics, data).params AS swap\n"
+      "  FROM logs{1}\n"
+      "  WHERE {2}split_index(topics, ',', 0) = evm_topic(\n"
+      "    'event Swap(address,address,int256,int256,uint160,uint128,int24)')\n"
+      ")\n"
+      "SELECT\n"
+      "  id, address AS pool,{3}\n"
+      "  date_trunc('minute', to_timestamp(block_timestamp)) AS minute,\n"
+      "  -- Of token0 in token1, both in their smallest units.\n"
+      "  power(CAST(swap.sqrtPriceX96 AS DOUBLE) / power(2.0, 96), 2) AS price,\n"
+      "  abs(swap.amount0) AS volume0,\n"
+      "  abs(swap.amount1) AS volume1\n"
+      "FROM swaps\n"
+      "WHERE swap IS NOT NULL",
+      kSwap, has_factory ? " JOIN pools ON pools.value = address" : "",
+      has_factory ? "" : is_among("address", choices.addresses) + "\n    AND ",
+      has_factory ? " token0, token1," : "");
+  writer.add_totals(
+      "by_minute", query,
+      fmt::format("    group_by:\n"
+                  "      pool: {{}}\n"
+                  "      minute: {{}}\n"
+                  "    aggregate:\n{}"
+                  "      open: {{fn: first, from: price}}\n"
+                  "      high: {{fn: max, from: price}}\n"
+                  "      low: {{fn: min, from: price}}\n"
+                  "      close: {{fn: last, from: price}}\n"
+                  "      volume0: {{fn: sum}}\n"
+                  "      volume1: {{fn: sum}}\n"
+                  "      swaps: {{fn: count}}\n",
+                  has_factory ? "      token0: {fn: first}\n      token1: {fn: first}\n" : ""));
+  if (!has_factory && choices.start_at != "earliest")
+    writer.note("the first minute's candle lacks the swaps before the start");
+  return std::move(writer).finish("Keeps a candle for each minute of each Uniswap V3 pool.", "logs",
+                                  "raw_logs");
+}
+
 Result<Draft> factory(Choices choices) {
   const bool is_uniswap = choices.created.empty();
   if (choices.addresses.empty()) {
@@ -203,27 +317,24 @@ Result<Draft> factory(Choices choices) {
     }
     choices.addresses.emplace_back(kUniswapFactory);
   }
+  ContractColumns children{"children"};
   if (is_uniswap) {
     choices.created = kPoolCreated;
     if (choices.child.empty()) choices.child = "pool";
+    // Another ABI may have parameters of these names.
+    if (!choices.abi) children.columns = {"token0", "token1"};
     if (!choices.abi) choices.abi = kSwap;
   }
-  const std::string children = TRY(
-      during(children_query(choices.created, choices.child, is_among("address", choices.addresses)),
-             [] { return "the factory's event cannot be used"; }));
 
   Writer writer(choices);
-  writer.add_dynamic_table("children", Writer::sql_key(children));
+  TRY(add_children(writer, choices, children));
   const std::string is_child = "dynamic_table_check('children', address)";
   if (choices.abi) {
-    TRY(writer.add_events(*choices.abi, is_child));
+    TRY(writer.add_events(*choices.abi, is_child, children));
   } else if (choices.events.empty()) {
     writer.add_table("logs", "SELECT * FROM logs WHERE " + is_child);
   } else {
     return fail("--event chooses among the events of an ABI", "give the contracts' with --abi");
-  }
-  if (choices.start_at != "earliest") {
-    writer.note("contracts that the factory created before --start-at will not be known");
   }
   return std::move(writer).finish(
       "Learns each contract that a factory creates, and keeps the events of those only.", "logs",
@@ -243,11 +354,13 @@ Result<Draft> events(const Choices& choices) {
 }  // namespace
 
 Result<Draft> draft_pipeline(Template kind, Choices choices) {
-  const bool is_factory = kind == Template::kFactory;
-  if (choices.chain.empty()) {
-    choices.chain = is_factory && choices.addresses.empty() ? kUniswapChain : "ethereum";
-  }
-  if (choices.start_at.empty()) choices.start_at = is_factory ? "earliest" : "latest";
+  const bool has_addresses = !choices.addresses.empty();
+  const bool has_factory =
+      kind == Template::kFactory || (kind == Template::kCandles && !has_addresses);
+  if (choices.chain.empty())
+    choices.chain = has_factory && !has_addresses ? kUniswapChain : "ethereum";
+  const bool needs_all = has_factory || (kind == Template::kBalances && has_addresses);
+  if (choices.start_at.empty()) choices.start_at = needs_all ? "earliest" : "latest";
   choices = TRY(checked(std::move(choices)));
   switch (kind) {
     case Template::kWallet:
@@ -258,6 +371,10 @@ Result<Draft> draft_pipeline(Template kind, Choices choices) {
       return factory(std::move(choices));
     case Template::kEvents:
       return events(choices);
+    case Template::kBalances:
+      return balances(choices);
+    case Template::kCandles:
+      return candles(choices);
   }
   std::unreachable();
 }

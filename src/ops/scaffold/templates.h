@@ -9,7 +9,7 @@
 
 namespace penstock::ops {
 
-enum class Template : std::uint8_t { kWallet, kToken, kFactory, kEvents };
+enum class Template : std::uint8_t { kWallet, kToken, kFactory, kEvents, kBalances, kCandles };
 
 // The flags of `penstock init`, as typed. An empty one takes the template's default.
 struct Choices {

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <stop_token>
 #include <string_view>
 
+#include "sinks/postgres/aggregate/appliers.h"
 #include "sinks/postgres/positions.h"
 #include "sinks/postgres/row_applier.h"
 #include "sinks/postgres/rows/dead_letters.h"
@@ -18,11 +20,19 @@ struct Destination {
   Positions positions;
   DeadLetters dead_letters;
   bool keeps_dead_letters = false;
-  Storage storage;  // As checking or opening the sink last found it.
+  Storage storage;                           // As checking or opening the sink last found it.
+  std::optional<aggregate::Spec> aggregate;  // If the table has totals of the rows.
 
   std::unique_ptr<Applier> applier(WriterScope scope) const {
-    return make_row_applier(table, scope, log);
+    if (!aggregate) return make_row_applier(table, scope, log);
+    return aggregate->keeps == aggregate::Keeps::kRows
+               ? aggregate::make_rows_applier({*aggregate, table}, scope)
+               : aggregate::make_totals_applier({*aggregate, table}, scope);
   }
+  std::vector<std::string> routing_key() const {
+    return aggregate ? aggregate->routing_key() : table.key;
+  }
+  std::string rule_text() const { return aggregate ? aggregate->rule() : table.rule.text(); }
 
   // Within a transaction that has kImageSettings: undoes rows and dead letters after a position.
   Result<> take_back(Connection& connection, WriterScope scope, std::string_view stream,

@@ -13,13 +13,13 @@
 #include "connector/checkpoint_json.h"
 #include "connector/notes.h"
 #include "connector/streams.h"
+#include "postgres/errors.h"
 
 namespace penstock::sinks::pg {
 namespace {
 
 // Of the positions, and of the journal entries and dead letters that belong to them.
 constexpr std::int64_t kFormatVersion = 1;
-constexpr std::string_view kUndefinedTable = "42P01";
 
 constexpr std::string_view kDefinition = R"(
     pipeline text NOT NULL,
@@ -290,7 +290,7 @@ Result<WriterState> Positions::lock(Connection& connection, std::size_t writer,
       {epoch_, static_cast<std::int64_t>(writer), static_cast<std::int64_t>(routing_.writers),
        stored_key(routing_.key), target_.quoted()},
       stop);
-  if (!found && found.error().code == kUndefinedTable) return went_back_in_time();
+  if (!found && found.error().code == postgres::kUndefinedTable) return went_back_in_time();
   if (!found) return std::unexpected(std::move(found).error());
   if (found->size() == 0) TRY(explain_absence(connection, stop));
   return writer_state_in(*found, 0);

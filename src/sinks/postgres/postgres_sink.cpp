@@ -71,8 +71,13 @@ class PostgresSink final : public connector::Sink {
     return pg::rewind_other(destination_, other, from, rewind, stop);
   }
 
-  std::vector<std::string> key() const override { return destination_.table.key; }
+  std::vector<std::string> key() const override { return destination_.routing_key(); }
   connector::Overwriting overwriting() const override {
+    if (const auto& totals = destination_.aggregate) {
+      return {.keeps_rows = true,
+              .reads_rows = totals->keeps == pg::aggregate::Keeps::kRows,
+              .adds_up = true};
+    }
     const pg::Table& table = destination_.table;
     return {.keeps_rows = true,
             .reads_rows = true,
@@ -83,7 +88,10 @@ class PostgresSink final : public connector::Sink {
                                 : "`update_where: {{{}: '<'}}` in place of `on_conflict: nothing`"};
   }
 
-  bool needs_one_writer() const override { return destination_.table.merges_keys(); }
+  bool needs_one_writer() const override {
+    const auto& totals = destination_.aggregate;
+    return totals ? totals->merges_groups || key().empty() : destination_.table.merges_keys();
+  }
 
   std::unique_ptr<connector::SinkWriter> writer(std::size_t index) override {
     return std::make_unique<pg::Writer>(destination_, index);
@@ -133,15 +141,42 @@ pg::ConflictRule read_rule(const connector::NodeContext& node, const pg::Table& 
   return rule;
 }
 
-std::unique_ptr<connector::Sink> make_sink(const connector::NodeContext& node,
-                                           const connector::SinkInput& input,
-                                           std::int64_t copy_id) {
+pg::Table named_table(const connector::NodeContext& node, std::string_view key) {
   const config::Settings& settings = node.settings;
-  pg::Table table{.name = {settings.text_or("schema", ""), settings.text_or("table", "")},
-                  .key = input.primary_key};
+  pg::Table table{.name = {settings.text_or("schema", ""), settings.text_or(key, "")}};
   postgres::check_name(table.name.schema, settings.span("schema"), node.diagnostics);
-  postgres::check_name(table.name.table, settings.span("table"), node.diagnostics);
+  postgres::check_name(table.name.table, settings.span(key), node.diagnostics);
+  return table;
+}
 
+bool keeps_dead_letters(const config::Settings& settings) {
+  return settings.text_or("on_error", "") == "dead_letter";
+}
+
+std::unique_ptr<connector::Sink> sink_for(const connector::NodeContext& node, pg::Request request,
+                                          std::int64_t copy_id) {
+  const pg::Table& table = request.table;
+  pg::Destination destination{
+      .target = config::read_secret<postgres::Target>(node).value_or(postgres::Target{}),
+      .log = node.log,
+      .table = table,
+      .positions = pg::Positions(node.pipeline, copy_id, node.name, table.name),
+      .dead_letters = pg::DeadLetters(node.pipeline, node.name, table.name),
+      .keeps_dead_letters = keeps_dead_letters(node.settings),
+      .aggregate = request.aggregate};
+  return std::make_unique<PostgresSink>(std::move(request), std::move(destination));
+}
+
+pg::Request totals_request(const connector::NodeContext& node, const connector::SinkInput& input) {
+  pg::Request request{.table = named_table(node, "agg_table"), .has_blocks = input.has_blocks};
+  request.aggregate = pg::aggregate::read_spec(node, input, request.table);
+  return request;
+}
+
+pg::Request rows_request(const connector::NodeContext& node, const connector::SinkInput& input) {
+  const config::Settings& settings = node.settings;
+  pg::Table table = named_table(node, "table");
+  table.key = input.primary_key;
   if (input.schema) {
     table.columns = pg::Table::columns_of(*input.schema);
     if (table.columns.empty()) {
@@ -158,37 +193,58 @@ std::unique_ptr<connector::Sink> make_sink(const connector::NodeContext& node,
   }
   table.rule = read_rule(node, table);
   // Postgres has to see every row for the dead letters not to depend on where batches end.
-  const bool keeps_dead_letters = settings.text_or("on_error", "") == "dead_letter";
-  table.deduplicate = settings.boolean("deduplicate").value_or(!keeps_dead_letters);
-
-  pg::Destination destination{
-      config::read_secret<postgres::Target>(node).value_or(postgres::Target{}),
-      node.log,
-      table,
-      pg::Positions(node.pipeline, copy_id, node.name, table.name),
-      pg::DeadLetters(node.pipeline, node.name, table.name),
-      keeps_dead_letters};
-  pg::Request request{std::move(table),
-                      input.upstream_key,
-                      settings.text_or("on_schema_change", "") == "add_columns",
-                      input.has_blocks,
-                      input.has_blocks,
-                      input.gets_history && !input.volatile_columns.empty()};
-  return std::make_unique<PostgresSink>(std::move(request), std::move(destination));
+  table.deduplicate = settings.boolean("deduplicate").value_or(!keeps_dead_letters(settings));
+  return {std::move(table),
+          input.upstream_key,
+          settings.text_or("on_schema_change", "") == "add_columns",
+          input.has_blocks,
+          input.has_blocks,
+          input.gets_history && !input.volatile_columns.empty()};
 }
 
-}  // namespace
+using config::Key;
+using config::Kind;
+using config::Use;
 
-connector::SinkType postgres_sink() {
-  using config::Kind;
-  using config::Use;
-  std::random_device random;
-  const std::int64_t copy_id = std::uniform_int_distribution<std::int64_t>()(random);
+constexpr Key kSchemaKey{"schema", Kind::kText, Use::kRequired,
+                         "the table's schema, such as public"};
+constexpr Key kSecretKey{"secret_name", Kind::kText, Use::kRequired,
+                         "the secret that names the database"};
+constexpr Key kOnErrorKey{"on_error", Kind::kChoice, Use::kOptional,
+                          "what happens to a row that the table rejects; stop by default",
+                          "stop dead_letter"};
+
+connector::SinkType aggregate_type(std::int64_t copy_id) {
+  return {
+      .name = "postgres_aggregate",
+      .keys = {kSchemaKey,
+               {"agg_table", Kind::kText, Use::kRequired,
+                "the table of totals, which is created if missing"},
+               kSecretKey,
+               {"group_by", Kind::kMap, Use::kOptional,
+                "for each column of the key, its `from` and `type`; one row for all by default"},
+               {"aggregate", Kind::kMap, Use::kRequired,
+                "for each column of totals, its `fn`, `from` and `type`"},
+               kOnErrorKey,
+               {"landing_table", Kind::kText, Use::kOptional,
+                "Turbo's table of rows, which Penstock neither creates nor touches"},
+               {"deduplicate", Kind::kAny, Use::kStray, "no row is ever counted twice"}},
+      .make =
+          [copy_id](const auto& node, const auto& input) {
+            return sink_for(node, totals_request(node, input), copy_id);
+          },
+      // The more rows a commit has, the more of them share a group.
+      .batching = {.max_rows = 250'000,
+                   .max_bytes = std::size_t{64} << 20U,
+                   .queue_bytes = std::size_t{16} << 20U}};
+}
+
+connector::SinkType rows_type(std::int64_t copy_id) {
   return {
       .name = "postgres",
-      .keys = {{"schema", Kind::kText, Use::kRequired, "the table's schema, such as public"},
+      .keys = {kSchemaKey,
                {"table", Kind::kText, Use::kRequired, "the table, which is created if missing"},
-               {"secret_name", Kind::kText, Use::kRequired, "the secret that names the database"},
+               kSecretKey,
                {"on_conflict", Kind::kChoice, Use::kOptional,
                 "what happens to a stored row with the same key; update by default",
                 "update nothing"},
@@ -197,16 +253,23 @@ connector::SinkType postgres_sink() {
                {"deduplicate", Kind::kBoolean, Use::kOptional,
                 "whether only the outcome of a key's rows in a batch is sent; true (false with "
                 "dead_letter) by default"},
-               {"on_error", Kind::kChoice, Use::kOptional,
-                "what happens to a row that the table rejects; stop by default",
-                "stop dead_letter"},
+               kOnErrorKey,
                {"on_schema_change", Kind::kChoice, Use::kOptional,
                 "what happens if the table lacks columns; stop by default", "stop add_columns"}},
-      .make = [copy_id](const auto& node,
-                        const auto& input) { return make_sink(node, input, copy_id); },
+      .make = [copy_id](
+                  const auto& node,
+                  const auto& input) { return sink_for(node, rows_request(node, input), copy_id); },
       // The server idles while each commit is flushed, so a backlog is written in larger ones.
       .batching = {
           .max_rows = 50'000, .enough_rows = 20'000, .queue_bytes = std::size_t{16} << 20U}};
+}
+
+}  // namespace
+
+PostgresSinks postgres_sinks() {
+  std::random_device random;
+  const std::int64_t copy_id = std::uniform_int_distribution<std::int64_t>()(random);
+  return {rows_type(copy_id), aggregate_type(copy_id)};
 }
 
 }  // namespace penstock::sinks

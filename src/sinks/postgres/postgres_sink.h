@@ -4,7 +4,12 @@
 
 namespace penstock::sinks {
 
-// Writes rows to a table, each commit in one transaction with its position.
-connector::SinkType postgres_sink();
+// Both write to a table, each commit in one transaction with its position.
+struct PostgresSinks {
+  connector::SinkType rows;    // `postgres`
+  connector::SinkType totals;  // `postgres_aggregate`
+};
+
+PostgresSinks postgres_sinks();
 
 }  // namespace penstock::sinks

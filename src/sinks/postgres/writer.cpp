@@ -111,7 +111,7 @@ Result<> Writer::transact(const connector::Commit& commit, Attempt& attempt, std
     raise_floor(progress.floor, stream, cursor.final_through);
   }
   // The keys differ only while writers are brought level, before they are routed by a new one.
-  if (!to_.table.can_undo || to_.table.key != to_.positions.routing().key) {
+  if (!to_.table.can_undo || to_.routing_key() != to_.positions.routing().key) {
     for (const Batch& batch : commit.batches) {
       raise_floor(progress.floor, batch.stream, batch.positions.back());
     }

@@ -13,6 +13,7 @@
 #include "base/text/address.h"
 #include "base/text/hex.h"
 #include "base/text/text.h"
+#include "lookup/columns.h"
 #include "lookup/key_text.h"
 #include "sources/file/readers/csv_layout.h"
 #include "sources/file/readers/json_keys.h"
@@ -82,12 +83,35 @@ std::string_view unwrap(std::string_view value) {
 
 bool holds_address(std::string_view value) { return is_address(unwrap(value)); }
 
+// "Customer ID" and customerId are customer_id.
+const std::string* field_named(std::string_view name, std::span<const std::string> fields) {
+  const auto letters = [](std::string_view text) {
+    std::string kept = ascii_lower(text);
+    std::erase_if(kept, [](char c) { return c == ' ' || c == '_' || c == '-'; });
+    return kept;
+  };
+  auto found = std::ranges::find(fields, name);
+  if (found == fields.end()) found = std::ranges::find(fields, letters(name), letters);
+  return found == fields.end() ? nullptr : &*found;
+}
+
 // Checks each key, and that addresses have no other keys among them.
 class KeyCollector {
  public:
-  explicit KeyCollector(bool any_text) : any_text_(any_text) {}
+  KeyCollector(bool any_text, const CheckValue& check) : any_text_(any_text), check_(check) {}
 
-  Result<> add(std::string_view text, const std::string& place) {
+  // `cells` has one for each of the `fields`.
+  Result<> add(std::string_view text, const std::string& place, std::span<const std::string> fields,
+               std::span<const std::string_view> cells) {
+    if (!fields.empty()) list_.values.emplace_back();
+    for (const auto& [field, cell] : std::views::zip(fields, cells)) {
+      const std::string_view value = strip(cell);
+      if (value.contains("\uFFFD") || value.contains('\0'))
+        return fail(fmt::format("{}: {} is not UTF-8 text", place, shown(value)),
+                    "save the list as CSV in UTF-8");
+      if (!value.empty() && check_) TRY(during(check_(field, value), [&] { return place; }));
+      lookup::pack(list_.values.back(), value.empty() ? lookup::Value() : value);
+    }
     std::string key = TRY(during(clean_key(text, any_text_), [&] { return place; }));
     if (is_address(key)) {
       has_address_ = true;
@@ -98,17 +122,18 @@ class KeyCollector {
       return fail(fmt::format("{} is not an address, as others are", first_other_),
                   fmt::format("{}; --column NAME skips all above the header", kUseAnyText));
     }
-    keys_.push_back(std::move(key));
+    list_.keys.push_back(std::move(key));
     return {};
   }
 
-  std::vector<std::string> finish() && { return std::move(keys_); }
+  KeyList finish() && { return std::move(list_); }
 
  private:
   bool any_text_;
+  const CheckValue& check_;
   bool has_address_ = false;
   std::string first_other_;
-  std::vector<std::string> keys_;
+  KeyList list_;
 };
 
 using Row = CsvSample::Row;
@@ -224,7 +249,53 @@ Result<Column> find_column(const CsvSample& sample, const ListOptions& options) 
   return column;
 }
 
-Result<KeyList> parse_csv(std::string_view text, const ListOptions& options) {
+// Where a header names the fields.
+struct Fields {
+  const Row* header = nullptr;
+  std::vector<std::string> names;
+  std::vector<std::size_t> indexes;
+};
+
+Result<Fields> find_fields(const CsvSample& sample, std::span<const std::string> wanted) {
+  for (const Row& row : sample.rows | std::views::take(kMostLinesAboveHeader + 1)) {
+    if (has_address(row)) break;
+    Fields fields{&row};
+    for (std::size_t index = 0; index < row.values.size(); ++index) {
+      const std::string* field = field_named(unwrap(row.values[index]), wanted);
+      if (field == nullptr) continue;
+      if (std::ranges::contains(fields.names, *field)) {
+        return fail(fmt::format("line {}: several columns are named '{}'", row.record.line, *field),
+                    "rename all but one");
+      }
+      fields.names.push_back(*field);
+      fields.indexes.push_back(index);
+    }
+    if (!fields.names.empty() && row.filled() > 1) return fields;
+  }
+  return Fields();
+}
+
+// Beside the fields, it is the only column, or the only one with addresses.
+Result<Column> find_column_beside(const Fields& fields, const CsvSample& sample) {
+  const Row& header = *fields.header;
+  const auto below = std::span(sample.rows).subspan(&header - sample.rows.data() + 1);
+  std::vector<std::size_t> others;
+  std::vector<std::size_t> with_addresses;
+  for (std::size_t index = 0; index < header.values.size(); ++index) {
+    if (std::ranges::contains(fields.indexes, index)) continue;
+    if (is_filled(header.values[index])) others.push_back(index);
+    const auto has_one = [&](const Row& row) {
+      return index < row.values.size() && holds_address(row.values[index]);
+    };
+    if (std::ranges::any_of(below, has_one)) with_addresses.push_back(index);
+  }
+  const auto& chosen = with_addresses.empty() ? others : with_addresses;
+  if (chosen.size() != 1) return needs_column(header);
+  return Column{.index = chosen.front(), .header = &header};
+}
+
+Result<KeyList> parse_csv(std::string_view text, const ListOptions& options,
+                          const CheckValue& check) {
   // The sample leaves out a last line without an end, which a source's writer may yet add to.
   const std::string ended = text.ends_with('\n') ? "" : std::string(text) + '\n';
   TextLines lines = TRY(TextLines::of(ended.empty() ? text : ended));
@@ -234,12 +305,15 @@ Result<KeyList> parse_csv(std::string_view text, const ListOptions& options) {
       (options.any_text || std::ranges::none_of(sample.rows, has_address))) {
     sample = TRY(sample_csv(lines, ";\t"));
   }
-  const Column column = TRY(find_column(sample, options));
-  KeyList list;
-  if (column.is_chosen) list.chosen_column = std::to_string(*column.index + 1);
-  if (column.header != nullptr) list.header_line = column.header->record.line;
+  const Fields fields =
+      options.has_header == false ? Fields() : TRY(find_fields(sample, options.fields));
+  Column column = fields.header != nullptr && options.column.empty()
+                      ? TRY(find_column_beside(fields, sample))
+                      : TRY(find_column(sample, options));
+  if (fields.header != nullptr) column.header = fields.header;
   TRY(lines.seek(column.header != nullptr ? column.header->end : sample.start));
-  KeyCollector keys(options.any_text);
+  KeyCollector keys(options.any_text, check);
+  bool has_unread_columns = false;
   for (Row row;;) {
     TRY(read_record(lines, sample.delimiter, row.record));
     if (row.record.state == CsvRecord::State::kNone) break;
@@ -248,19 +322,73 @@ Result<KeyList> parse_csv(std::string_view text, const ListOptions& options) {
       return fail(place + ": a quote is not closed", "quote the whole value, or none of it");
     }
     row.values = TRY(values_of(row.record.text, sample.delimiter));
-    if (std::ranges::any_of(row.values, is_filled)) TRY(keys.add(TRY(cell_of(row, column)), place));
+    if (std::ranges::none_of(row.values, is_filled)) continue;
+    if (fields.header != nullptr &&
+        std::ranges::any_of(row.values | std::views::drop(fields.header->values.size()),
+                            is_filled)) {
+      return fail(place + " has more values than the header has names",
+                  fmt::format("put quotes around a value that has a {:?} in it", sample.delimiter));
+    }
+    std::vector<std::string_view> cells;
+    for (const std::size_t index : fields.indexes)
+      cells.push_back(index < row.values.size() ? std::string_view(row.values[index]) : "");
+    has_unread_columns |=
+        std::ranges::count_if(row.values, is_filled) >
+        1 + std::ranges::count_if(cells, [](auto cell) { return !unwrap(cell).empty(); });
+    TRY(keys.add(TRY(cell_of(row, column)), place, fields.names, cells));
   }
-  list.keys = std::move(keys).finish();
+  KeyList list = std::move(keys).finish();
+  if (column.is_chosen) list.chosen_column = std::to_string(*column.index + 1);
+  if (column.header != nullptr) list.header_line = column.header->record.line;
+  list.fields = fields.names;
+  list.has_unread_columns = has_unread_columns;
   return list;
 }
 
-Result<KeyList> parse_json(std::string_view text, const ListOptions& options) {
-  KeyCollector keys(options.any_text);
+Result<KeyList> parse_json(std::string_view text, const ListOptions& options,
+                           const CheckValue& check) {
+  KeyCollector keys(options.any_text, check);
+  // An object may leave out a field, so only the whole list shows which it has.
+  std::vector<bool> is_found(options.fields.size());
+  bool has_unread_columns = false;
+  const auto take = [&](std::string_view key, const std::string& place,
+                        const Cell* owner) -> Result<> {
+    std::vector<std::string_view> cells(options.fields.size());
+    std::size_t read = 1;
+    for (const Cell& member : owner != nullptr ? owner->members : std::span<const Cell>()) {
+      const std::string* field = field_named(member.name, options.fields);
+      if (field == nullptr) continue;
+      if (holds_items(member, /*is_item=*/false) && member.kind == Cell::Kind::kObject) {
+        return fail(fmt::format("'{}' has the values of all keys", *field),
+                    "write an object for each key, as orient='records' does in pandas");
+      }
+      const std::size_t index = field - options.fields.data();
+      is_found[index] = true;
+      cells[index] = member.kind == Cell::Kind::kNull ? "" : member.text;
+      ++read;
+    }
+    has_unread_columns |= owner != nullptr && owner->members.size() > read;
+    return keys.add(key, place, options.fields, cells);
+  };
   const std::string field = TRY(read_json_keys(
-      text, options.column, [](std::string_view value) { return is_address(strip(value)); },
-      std::bind_front(&KeyCollector::add, &keys)));
-  return KeyList{.keys = std::move(keys).finish(),
-                 .chosen_column = options.column.empty() ? field : ""};
+      text, options.column,
+      [&](std::string_view name, std::string_view value) {
+        return is_address(strip(value)) && field_named(name, options.fields) == nullptr;
+      },
+      take));
+  KeyList list = std::move(keys).finish();
+  for (const auto& [name, found] : std::views::zip(options.fields, is_found)) {
+    if (found) list.fields.push_back(name);
+  }
+  for (std::string& values : list.values) {
+    const std::string all = std::exchange(values, {});
+    for (std::size_t index = 0; index < is_found.size(); ++index) {
+      if (is_found[index]) lookup::pack(values, lookup::unpack(all, index));
+    }
+  }
+  list.chosen_column = options.column.empty() ? field : "";
+  list.has_unread_columns = has_unread_columns;
+  return list;
 }
 
 }  // namespace
@@ -284,8 +412,9 @@ Result<std::string> clean_key(std::string_view typed, bool any_text) {
   return std::string(key);
 }
 
-Result<KeyList> parse_key_list(std::string_view text, const ListOptions& options) {
-  return starts_as_json(text) ? parse_json(text, options) : parse_csv(text, options);
+Result<KeyList> parse_key_list(std::string_view text, const ListOptions& options,
+                               const CheckValue& check) {
+  return starts_as_json(text) ? parse_json(text, options, check) : parse_csv(text, options, check);
 }
 
 }  // namespace penstock::sources::file

@@ -4,6 +4,8 @@
 #include <array>
 #include <string_view>
 
+#include "sql/bind/lookup.h"
+
 namespace penstock::sql {
 namespace {
 
@@ -22,7 +24,8 @@ bool negates(const Expr& expr) {
              Reader<bool>(side->value)[0] == truth;
     });
   };
-  return expr.is_call("NOT") || expr.is_call("IS FALSE") ||
+  // A LEFT JOIN gives NULL where its check fails.
+  return expr.is_call("NOT") || expr.is_call("IS FALSE") || expr.is_call("IS NULL") ||
          (expr.is_call("=") && has_constant(false)) || (expr.is_call("<>") && has_constant(true));
 }
 
@@ -35,12 +38,20 @@ void collect(const ExprPtr& expr, bool negated, std::vector<CallSite>& sites) {
   }
 }
 
+bool is_term_of(const Expr& filter, const Expr* call) {
+  if (filter.kind != Expr::Kind::kAnd) return &filter == call;
+  return std::ranges::any_of(filter.arguments, [&](auto& term) { return is_term_of(*term, call); });
+}
+
 std::vector<CallSite> calls_in(const Step& step, bool before_unnest, bool after_unnest) {
   const auto& project = std::get<Project>(step.action);
   std::vector<CallSite> sites;
   if (before_unnest) {
     collect(project.filter, false, sites);
-    for (CallSite& site : sites) site.filters = true;
+    for (CallSite& site : sites) {
+      site.filters = true;
+      site.is_required = is_term_of(*project.filter, site.call);
+    }
     for (const ExprPtr& list : project.unnested) collect(list, false, sites);
   }
   for (std::size_t i = 0; after_unnest && i < project.columns.size(); ++i) {
@@ -90,8 +101,9 @@ bool& skips_no_calls(EvalContext& context) { return context.scratch<bool>(&kInfa
 std::vector<const Expr*> calls_not_to_skip(EvalContext& context) {
   if (!skips_no_calls(context)) return {};
   std::vector<const Expr*> calls = neighbouring_calls(context);
-  std::erase_if(
-      calls, [](const Expr* call) { return !std::ranges::all_of(call->arguments, cannot_fail); });
+  std::erase_if(calls, [](const Expr* call) {
+    return call->is_call(kJoinedValue) || !std::ranges::all_of(call->arguments, cannot_fail);
+  });
   return calls;
 }
 

@@ -15,6 +15,7 @@ struct CallSite {
   const Expr* call;
   bool negated = false;          // Under NOT, or compared with false.
   bool filters = false;          // In WHERE.
+  bool is_required = false;      // There, as a term that every row must pass.
   std::set<std::string> tables;  // The catalog's names of those whose rows reach it.
 };
 

@@ -83,6 +83,10 @@ class ExpressionBinder {
   }
 
   ExprPtr name(const ast::Expr& expr) {
+    if (scope_.table_of(expr.path) != nullptr) {
+      return builder_.written_at(scope_.resolve_joined(expr.path, builder_.diagnostics()),
+                                 expr.span);
+    }
     const auto match = scope_.resolve(expr.path, builder_.diagnostics());
     if (!match) return nullptr;
     const auto through = [&](const ast::Name& part) {

@@ -9,6 +9,7 @@
 
 #include "base/text/text.h"
 #include "sql/bind/bind_expression.h"
+#include "sql/bind/bind_join.h"
 #include "sql/bind/bind_select_list.h"
 #include "sql/bind/constant_budget.h"
 #include "sql/nested/lists.h"
@@ -126,16 +127,22 @@ class QueryBinder {
     if (select.distinct && !options_.ignore_distinct) {
       builder_.diagnostics().add(distinct_refusal(*select.distinct));
     }
-    const Relation input = input_of(select);
+    Relation input = input_of(select);
+    std::vector<ExprPtr> terms;
+    for (const ast::Join& join : select.joins)
+      terms.append_range(bind_join(join, catalog_, input.scope, builder_));
     auto list = bind_columns(select, input.scope);
-    ExprPtr filter;
     if (select.where) {
       Scope scope = input.scope;
       for (const ast::SelectItem& item : select.items) {
         if (item.alias) scope.selected.insert(item.alias->value);
       }
-      filter = builder_.condition(bind_expression(*select.where, scope, builder_), "WHERE");
+      terms.push_back(builder_.condition(bind_expression(*select.where, scope, builder_), "WHERE"));
     }
+    ExprPtr filter;
+    if (!terms.empty())
+      filter =
+          terms.size() == 1 ? terms[0] : builder_.connective(Expr::Kind::kAnd, select.span, terms);
     if (!list) return std::nullopt;
     return Branch{input.step, std::move(filter), std::move(*list), select.span, input.reads};
   }

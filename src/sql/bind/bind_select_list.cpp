@@ -29,24 +29,33 @@ bool expand_star(const ast::SelectItem& item, const Scope& scope, ExprBuilder& b
     builder.error(item.span, "* needs a FROM");
     return false;
   }
-  if (item.qualifier && !scope.is_table(item.qualifier->value)) {
+  const Scope::Joined* only = item.qualifier ? scope.joined_as(item.qualifier->value) : nullptr;
+  if (item.qualifier && only == nullptr && !scope.is_table(item.qualifier->value)) {
     builder.error(item.qualifier->span, fmt::format("unknown table '{}'", item.qualifier->value),
                   scope.table.empty() ? "" : fmt::format("did you mean '{}'?", scope.table));
     return false;
   }
+  std::vector<OutputColumn> joined;
+  for (const Scope::Joined& table : scope.joined) {
+    if (item.qualifier && &table != only) continue;
+    for (const auto& [name, value] : table.columns) joined.push_back({name, value, item.span});
+  }
   std::set<int> left_out;
   for (const ast::Name& name : item.except) {
+    const auto is_it = [&](const OutputColumn& column) { return column.name == name.value; };
+    if (std::erase_if(joined, is_it) > 0 && scope.schema->GetFieldIndex(name.value) < 0) continue;
     if (const auto index = scope.find_column(name, builder.diagnostics())) left_out.insert(*index);
   }
-  for (int index = 0; index < scope.schema->num_fields(); ++index) {
+  for (int index = 0; only == nullptr && index < scope.schema->num_fields(); ++index) {
     if (!left_out.contains(index))
       list.columns.push_back(pass_on(scope, index, item.span, builder));
   }
   for (const auto& alias : scope.column_aliases) {
-    if (!left_out.contains(scope.schema->GetFieldIndex(alias.second))) {
+    if (only == nullptr && !left_out.contains(scope.schema->GetFieldIndex(alias.second))) {
       list.column_aliases.insert(alias);
     }
   }
+  list.columns.append_range(joined);
   return true;
 }
 
@@ -56,7 +65,8 @@ OutputColumn named_column(const ast::SelectItem& item, ExprPtr value, const Scop
   OutputColumn column{std::string(builder.written(item.span)), std::move(value), item.span};
   // After a mistake, the likeliest name spares the query's reader a second one.
   const bool is_column = written.kind == ast::Expr::Kind::kName &&
-                         (!column.value || column.value->kind == Expr::Kind::kColumn);
+                         (!column.value || column.value->kind == Expr::Kind::kColumn ||
+                          scope.table_of(written.path) != nullptr);
   if (item.alias) {
     column.name = item.alias->value;
   } else if (is_column) {

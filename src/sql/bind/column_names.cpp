@@ -122,6 +122,7 @@ Name name_of(const ast::Expr& expr, const Scope& scope) {
     case Kind::kString:
       return fmt::format("Utf8(\"{}\")", expr.text);
     case Kind::kName:
+      if (scope.table_of(expr.path) != nullptr) return std::nullopt;
       return path_name(expr.path, scope);
     case Kind::kOperator:
       return operator_name(expr, operands);

@@ -178,6 +178,27 @@ ExprPtr ExprBuilder::apply(std::string_view name, Binding binding, Span span, Ex
   return finish(std::move(call));
 }
 
+ExprPtr ExprBuilder::apply_volatile(std::string_view name, Binding binding, Span span,
+                                    std::vector<ExprPtr> arguments) {
+  if (any_missing(arguments)) return nullptr;
+  return finish({.kind = Expr::Kind::kCall,
+                 .type = std::move(binding.type),
+                 .name = std::string(name),
+                 .arguments = std::move(arguments),
+                 .kernel = std::move(binding.kernel),
+                 .kernel_arguments = 1,
+                 .span = span,
+                 .is_volatile = true});
+}
+
+ExprPtr ExprBuilder::written_at(const ExprPtr& value, Span span) {
+  if (!value) return nullptr;
+  Expr copy = *value;
+  copy.span = span;
+  copy.text = shorten(written(span));
+  return std::make_shared<const Expr>(std::move(copy));
+}
+
 ExprPtr ExprBuilder::convert(const ExprPtr& value, const Type& to) {
   return value ? cast(value, to, value->span, OnBadValue::kFail) : nullptr;
 }

@@ -41,7 +41,12 @@ class ExprBuilder {
   ExprPtr apply_operator(std::string_view name, Span span, std::vector<ExprPtr> operands);
   // A call of a kernel that the registry does not list.
   ExprPtr apply(std::string_view name, Binding binding, Span span, ExprPtr value);
+  // The same for one that is never folded. It gets only the first of the arguments.
+  ExprPtr apply_volatile(std::string_view name, Binding binding, Span span,
+                         std::vector<ExprPtr> arguments);
   ExprPtr cast(ExprPtr value, const Type& to, Span span, OnBadValue policy);
+  // The same value, which messages show as what is written there.
+  ExprPtr written_at(const ExprPtr& value, Span span);
   // A cast that the user did not write.
   ExprPtr convert(const ExprPtr& value, const Type& to);
   // `clause` names what demands a boolean.

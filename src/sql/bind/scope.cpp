@@ -19,6 +19,12 @@ int index_of(const Scope& scope, const std::string& name) {
   return scope.schema->GetFieldIndex(alias->second);
 }
 
+auto has_column(const std::string& name) {
+  return [&name](const Scope::Joined& table) {
+    return std::ranges::contains(std::views::keys(table.columns), name);
+  };
+}
+
 std::string hint_for_column(const Scope& scope, std::string_view name) {
   if (scope.selected.contains(name)) {
     return "WHERE cannot use a name from its own select list; repeat the expression, or use a "
@@ -49,6 +55,38 @@ bool Scope::is_table(std::string_view qualifier) const {
   // The last part of a dotted name is enough.
   return equals_ignoring_case(qualifier, table) ||
          equals_ignoring_case(qualifier, std::string_view(table).substr(table.rfind('.') + 1));
+}
+
+const Scope::Joined* Scope::joined_as(std::string_view qualifier) const {
+  const auto found = std::ranges::find_if(
+      joined, [&](const Joined& one) { return equals_ignoring_case(one.table, qualifier); });
+  return found == joined.end() ? nullptr : &*found;
+}
+
+const Scope::Joined* Scope::table_of(std::span<const ast::Name> path) const {
+  if (path.size() > 1) return joined_as(path[0].value);
+  const auto found = std::ranges::find_if(joined, has_column(path[0].value));
+  return found == joined.end() ? nullptr : &*found;
+}
+
+ExprPtr Scope::resolve_joined(std::span<const ast::Name> path, Diagnostics& diagnostics) const {
+  if (!schema) return nullptr;
+  const Joined& owner = *table_of(path);
+  const auto& [name, span] = path.back();
+  if (path.size() == 1 &&
+      (index_of(*this, name) >= 0 || std::ranges::count_if(joined, has_column(name)) > 1)) {
+    diagnostics.error(span, fmt::format("several tables here have a column '{}'", name),
+                      fmt::format("write its table before it, as in {}.{}", owner.table, name));
+    return nullptr;
+  }
+  for (const auto& [known, value] : owner.columns) {
+    if (known == name && path.size() <= 2) return value;
+  }
+  diagnostics.error(
+      span, fmt::format("'{}' has no column '{}'", owner.table, name),
+      "declare it in the dynamic table's `columns`; " +
+          suggest(name, std::vector(std::from_range, std::views::keys(owner.columns))));
+  return nullptr;
 }
 
 std::optional<int> Scope::find_column(const ast::Name& name, Diagnostics& diagnostics) const {

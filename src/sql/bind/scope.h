@@ -8,8 +8,11 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
+#include <vector>
 
 #include "base/diagnostics.h"
+#include "sql/expr.h"
 #include "sql/parse/ast.h"
 #include "sql/query.h"
 
@@ -20,6 +23,11 @@ struct Scope {
   struct Match {
     int column = 0;
     std::size_t parts = 1;  // How much of the path named the column; the rest are fields.
+  };
+
+  struct Joined {
+    std::string table;  // Its alias, if it has one.
+    std::vector<std::pair<std::string, ExprPtr>> columns;
   };
 
   // Null if the input is unknown through a mistake that is already reported.
@@ -33,6 +41,14 @@ struct Scope {
 
   // What the select list calls its columns, which its WHERE cannot use.
   std::set<std::string, std::less<>> selected;
+
+  std::vector<Joined> joined;
+
+  const Joined* joined_as(std::string_view qualifier) const;
+  // The first joined table that could have the column. Null for one of the input.
+  const Joined* table_of(std::span<const ast::Name> path) const;
+  // For such a path. Null after a mistake.
+  ExprPtr resolve_joined(std::span<const ast::Name> path, Diagnostics& diagnostics) const;
 
   bool is_table(std::string_view qualifier) const;
   // By real name or alias. Reports a miss.

@@ -62,11 +62,18 @@ struct From {
   std::optional<Name> alias;
 };
 
+struct Join {
+  From table;
+  bool is_left = false;
+  Expr on;
+};
+
 struct Select {
   Span span;
   std::optional<Span> distinct;
   std::vector<SelectItem> items;
   std::optional<From> from;
+  std::vector<Join> joins;
   std::optional<Expr> where;
 };
 

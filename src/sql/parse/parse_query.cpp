@@ -134,6 +134,14 @@ class QueryParser {
       result.items.push_back(item());
     } while (tokens_.accept(",") && !at_from_clause());
     if (tokens_.accept("from")) result.from = from();
+    while (result.from && at_join()) {
+      if (result.joins.size() == kMaxJoins) {
+        tokens_.refuse(tokens_.peek().span,
+                       fmt::format("a SELECT can have at most {} joins", kMaxJoins),
+                       "split it over several transforms");
+      }
+      result.joins.push_back(join());
+    }
     if (tokens_.accept("where")) result.where = expression(tokens_);
     result.span = tokens_.since(result.span);
     return result;
@@ -222,6 +230,25 @@ class QueryParser {
     result.alias = alias();
     refuse_column_list();
     if (tokens_.is(",")) refuse_join(tokens_);
+    return result;
+  }
+
+  // One of the kinds that are supported.
+  bool at_join() const {
+    std::size_t ahead = tokens_.is("inner") || tokens_.is("left") ? 1 : 0;
+    if (tokens_.is("left") && tokens_.is("outer", 1)) ++ahead;
+    return !tokens_.failed() && tokens_.is("join", ahead) && !tokens_.is("unnest", ahead + 1);
+  }
+
+  ast::Join join() {
+    ast::Join result{.is_left = tokens_.accept("left")};
+    tokens_.accept(result.is_left ? "outer" : "inner");
+    tokens_.expect("join");
+    const Span start = tokens_.peek().span;
+    result.table = from();
+    if (result.table.block) result.table.name.span = tokens_.since(start);
+    if (!tokens_.accept("on")) tokens_.expected("ON", "write ON w.value = a value of the row");
+    result.on = expression(tokens_);
     return result;
   }
 

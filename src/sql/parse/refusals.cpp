@@ -15,12 +15,14 @@ struct Refusal {
 };
 
 constexpr std::string_view kAggregateInDatabase =
-    "write the rows to a database and aggregate there, in a view for instance";
+    "use a postgres_aggregate sink, or aggregate in the database, in a view for instance";
 constexpr std::string_view kUseLookup =
     "keep the keys in a dynamic table and test them with dynamic_table_check";
 
-constexpr Refusal kJoin{"JOIN is not supported: it would have to keep every row of a stream",
-                        kUseLookup};
+constexpr Refusal kJoin{
+    "this kind of join is not supported: it would have to keep every row of a stream",
+    "write JOIN or LEFT JOIN with a dynamic table, ON its key: JOIN wallets w ON w.value = "
+    "t.address"};
 constexpr Refusal kJoinUnnest{"a join with UNNEST is not supported",
                               "write unnest(list) AS name in the select list"};
 constexpr Refusal kWindow{"window functions are not supported: a transform sees one row at a time",
@@ -47,6 +49,7 @@ constexpr auto kClauses = std::to_array<Clause>({
     {"right", "outer", kJoin},
     {"full", "join", kJoin},
     {"full", "outer", kJoin},
+    {"using", "(", {"USING is not supported", "write ON w.value = a value of the row"}},
     {"group",
      "by",
      {"GROUP BY is not supported: a group of a stream is never complete", kAggregateInDatabase}},

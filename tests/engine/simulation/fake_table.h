@@ -73,8 +73,7 @@ class FakeStore final : public lookup::Store {
     return unused();
   }
   Result<std::int64_t> clear(std::stop_token /*stop*/) override { return unused(); }
-  Result<std::int64_t> add(lookup::Keys /*keys*/, std::optional<std::int64_t> /*first_block*/,
-                           std::stop_token /*stop*/) override {
+  Result<std::int64_t> add(const lookup::Entries& /*entries*/, std::stop_token /*stop*/) override {
     return unused();
   }
   Result<std::int64_t> remove(lookup::Keys /*keys*/, std::stop_token /*stop*/) override {
@@ -82,6 +81,10 @@ class FakeStore final : public lookup::Store {
   }
   Result<> list(const std::function<void(std::string_view)>& /*show*/,
                 std::stop_token /*stop*/) override {
+    return unused();
+  }
+  Result<> values(lookup::Keys /*keys*/, const lookup::TakeValues& /*take*/,
+                  std::stop_token /*stop*/) override {
     return unused();
   }
   Result<bool> remove_triggers(std::stop_token /*stop*/) override { return unused(); }

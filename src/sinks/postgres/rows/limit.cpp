@@ -22,7 +22,6 @@ using arrow::Type;
 using Kind = Limit::Kind;
 
 constexpr std::size_t kMaxShownBytes = 100;
-constexpr std::int64_t kAnyPlaces = 16'383;  // Those of a NUMERIC without a scale.
 constexpr std::int64_t kModifierOffset = 4;  // Postgres adds it to a length or a scale.
 constexpr std::array<std::int64_t, 7> kMicrosPerPlace{1'000'000, 100'000, 10'000, 1000, 100, 10, 1};
 
@@ -57,7 +56,7 @@ std::optional<std::int64_t> places_of(const BaseType& type) {
   if (type.is({"int2", "int4", "int8"})) return 0;
   if (type.name == "money") return type.modifier;
   if (type.name != "numeric") return std::nullopt;
-  if (type.modifier < 0) return kAnyPlaces;
+  if (type.modifier < 0) return Limit::kAnyPlaces;
   // The low 11 bits are a signed number.
   constexpr std::int64_t kSpan = 2048;
   const std::int64_t scale = (type.modifier - kModifierOffset) % kSpan;

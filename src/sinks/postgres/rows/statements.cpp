@@ -35,19 +35,23 @@ std::string conflict_action(const Table& table, const ConflictRule& rule) {
 }  // namespace
 
 Incoming::Incoming(const std::vector<Table::Column>& columns, Changes changes) {
-  for (const Table::Column& column : columns) {
-    ArrayParameter array(column.type);
-    const Batch* batch = nullptr;
-    std::shared_ptr<arrow::Array> values;
-    for (const Change& change : changes) {
-      if (std::exchange(batch, change.batch) != change.batch) {
-        values = batch->rows->column(column.input_index);
-      }
-      array.append(*values, change.row);
+  for (const Table::Column& column : columns)
+    add(fmt::format("c{}", column.input_index), column, changes);
+}
+
+Incoming& Incoming::add(std::string_view name, const Table::Column& column, Changes changes) {
+  ArrayParameter array(column.type);
+  const Batch* batch = nullptr;
+  std::shared_ptr<arrow::Array> values;
+  for (const Change& change : changes) {
+    if (std::exchange(batch, change.batch) != change.batch) {
+      values = batch->rows->column(column.input_index);
     }
-    names_.push_back(fmt::format("c{}", column.input_index));
-    arrays_.push_back(std::move(array).finish());
+    array.append(*values, change.row);
   }
+  names_.emplace_back(name);
+  arrays_.push_back(std::move(array).finish());
+  return *this;
 }
 
 Incoming& Incoming::add(std::string_view name, std::span<const std::int64_t> integers) {

@@ -19,6 +19,7 @@ class Incoming {
   Incoming() = default;
   Incoming(const std::vector<Table::Column>& columns, Changes changes);
 
+  Incoming& add(std::string_view name, const Table::Column& column, Changes changes);
   Incoming& add(std::string_view name, std::span<const std::int64_t> integers);
   Incoming& add(std::string_view name, std::span<const std::string_view> texts);
   // Adds `source`, `unit`, `unit_index` and `route`.

@@ -30,6 +30,8 @@ struct Limit {
     kBytes,
   };
 
+  static constexpr std::int64_t kAnyPlaces = 16'383;  // Those of a NUMERIC without a scale.
+
   Kind kind = Kind::kNone;
   std::int64_t size = 0;
   std::string wider_type;  // One that has no such limit.

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "sinks/postgres/aggregate/setup.h"
 #include "sinks/postgres/rows/limit.h"
 #include "sinks/postgres/rows/statements.h"
 #include "sinks/postgres/setup/sink_setup.h"
@@ -118,16 +119,19 @@ Result<Table> check_table(Connection& connection, const Request& request,
     }
   }
   Table table = TRY(fit_to_existing(request.table, request.upstream_key, existing));
-  if (request.gets_orphans) TRY(check_can_undo(table, TRY(traits_of(connection, table, stop))));
+  const bool takes_rows = !request.aggregate;
+  if (takes_rows && request.gets_orphans)
+    TRY(check_can_undo(table, TRY(traits_of(connection, table, stop))));
 
   std::vector<std::string> privileges{"INSERT"};
   if (table.can_undo) privileges = {"SELECT", "INSERT", "DELETE"};
   if (table.rule.updates || request.gets_revisions) privileges.emplace_back("UPDATE");
   TRY(postgres::check_table_privileges(connection, table.name, privileges, stop));
   TRY(check_sequences(connection, table, stop));
-  if (table.can_undo && request.has_blocks) TRY(check_replica_identity(connection, table, stop));
+  if (table.can_undo && (request.has_blocks || !takes_rows))
+    TRY(check_replica_identity(connection, table, stop));
   TRY(find_limits(connection, table, stop));
-  if (!grows) TRY(check_conversions(connection, table, stop));
+  if (takes_rows && !grows) TRY(check_conversions(connection, table, stop));
   return table;
 }
 
@@ -168,10 +172,15 @@ Result<connector::SinkState> check_sink(const Request& request, Destination& des
   Connection connection(destination.target, {}, request.table.name.quoted());
   const TableName& name = request.table.name;
   const auto existing = TRY(postgres::describe(connection, name, stop));
+  if (request.aggregate) {
+    TRY(aggregate::check_can_hold(connection, destination, request.table,
+                                  existing ? &*existing : nullptr, stop));
+  }
   if (existing) {
     const Table fitted = TRY(check_table(connection, request, *existing, stop));
     destination.table.key = fitted.key;
     destination.table.rule = fitted.rule;
+    if (request.aggregate) destination.table = fitted;
   } else {
     TRY(postgres::check_can_create(connection, name, stop));
     destination.table.key = request.table.key;
@@ -189,8 +198,14 @@ Result<connector::SinkState> check_sink(const Request& request, Destination& des
 
   destination.storage =
       TRY(inspect_storage(connection, name, positions.table(), destination.storage, stop));
-  if (!has_positions || clear_state) return connector::SinkState{.writers = {{}}};
-  return peek(connection, positions, destination.storage, stop);
+  connector::SinkState state{.writers = {{}}};
+  if (has_positions && !clear_state)
+    state = TRY(peek(connection, positions, destination.storage, stop));
+  if (request.aggregate) {
+    destination.aggregate =
+        TRY(aggregate::fit_spec(connection, *request.aggregate, destination, clear_state, stop));
+  }
+  return state;
 }
 
 }  // namespace penstock::sinks::pg

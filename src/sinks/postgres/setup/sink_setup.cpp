@@ -8,6 +8,7 @@
 
 #include "base/text/json_object.h"
 #include "connector/streams.h"
+#include "sinks/postgres/aggregate/setup.h"
 #include "sinks/postgres/rows/limit.h"
 #include "sinks/postgres/setup/adoption.h"
 #include "sinks/postgres/setup/shards.h"
@@ -31,6 +32,10 @@ class SinkSetup {
     auto state = TRY(connection_.transaction(stop_, [&]() -> Result<connector::SinkState> {
       TRY(connection_.execute(std::string(kImageSettings), {}, stop_));
       TRY(prepare_tables(/*starts_over=*/clearing.has_value()));
+      if (request_.aggregate) {
+        TRY(aggregate::open_totals(connection_, *request_.aggregate, to_, clearing.has_value(),
+                                   stop_));
+      }
       auto found = TRY(take_over(clearing));
       if (connector::has_begun(found.writers.front())) return found;
       TRY(displace_overlapping(clearing.has_value()));
@@ -47,6 +52,7 @@ class SinkSetup {
       const auto id = TRY(take_position(connection_, to_, adoption, stop_));
       if (!id) return {};
       TRY(rename_streams(journal_, *id, adoption.streams));
+      if (to_.aggregate) TRY(aggregate::rename_sources(connection_, to_, adoption.streams, stop_));
       if (!TRY(to_.dead_letters.is_usable(connection_, stop_))) return {};
       const std::string letters = to_.dead_letters.table().quoted();
       TRY(rename_streams(letters, *id, adoption.streams));
@@ -94,10 +100,12 @@ class SinkSetup {
 
   Result<> prepare_tables(bool starts_over) {
     const Table& wanted = request_.table;
-    created_ =
-        TRY(postgres::ensure_table(connection_, wanted.name, wanted.definition(), "sink", stop_));
+    const auto& totals = request_.aggregate;
+    created_ = TRY(postgres::ensure_table(connection_, wanted.name,
+                                          totals ? totals->columns_sql : wanted.definition(),
+                                          "sink", stop_));
     // Or a publication of all tables would forbid the undo's deletes.
-    if (created_ && wanted.key.empty()) {
+    if (created_ && (wanted.key.empty() || totals)) {
       TRY(connection_.execute(fmt::format("ALTER TABLE {} REPLICA IDENTITY FULL", name_), {},
                               stop_));
     }
@@ -129,8 +137,8 @@ class SinkSetup {
     Positions& positions = to_.positions;
     const Found found = TRY(positions.take_over(connection_, stop_));
     if (found == Found::kAnotherTable && !clear_state) return positions.table_was_replaced();
-    const bool same_rule = !TRY(positions.adopt_rule(connection_, to_.table.rule.text(), stop_)) &&
-                           positions.routing().key == to_.table.key;
+    const bool same_rule = !TRY(positions.adopt_rule(connection_, to_.rule_text(), stop_)) &&
+                           positions.routing().key == to_.routing_key();
     WriterState cleared;
     // An undo would put deleted rows back into a table that was emptied in order to start over.
     if (found == Found::kThisTable && !(clear_state && to_.storage.is_empty)) {

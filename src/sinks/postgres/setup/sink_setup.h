@@ -18,6 +18,7 @@ struct Request {
   bool has_blocks = false;    // Its rows can be orphaned.
   bool gets_orphans = false;  // And it may get them before they are final.
   bool gets_revisions = false;
+  std::optional<aggregate::Spec> aggregate;
 };
 
 // Finds what would make opening, a write or an undo fail. It changes nothing in the

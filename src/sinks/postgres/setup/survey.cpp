@@ -78,7 +78,7 @@ Result<connector::Survey> survey(const Destination& to, bool starts_over, std::s
   connector::Survey found{
       .destination = fmt::format("{} {} {}", server.text(0, 0), server.text(0, 1), name.quoted()),
       .table = name.quoted(),
-      .can_undo_for_others = true};
+      .can_undo_for_others = !to.aggregate};
 
   if (TRY(postgres::exists(connection, to.positions.table(), stop)))
     found.sinks = TRY(stored_sinks(connection, to, stop));

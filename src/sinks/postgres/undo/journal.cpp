@@ -253,12 +253,7 @@ Result<> Journal::insert_and_record(Connection& connection, Changes changes, std
 Result<> Journal::prune(Connection& connection, const connector::Checkpoint& floor,
                         std::stop_token stop) const {
   if (floor.empty()) return {};
-  const auto final_in = [](const auto& stream) {
-    const Position through = stream.second.through;
-    return fmt::format("source = {} AND (unit, unit_index) <= ({}, {})",
-                       quote_literal(stream.first), through.unit, through.index);
-  };
-  const std::string final = fmt::format("({})", each(floor, final_in, " OR "));
+  const std::string final = final_by(floor);
   // A key keeps its entries from the first step that is not wholly final.
   const std::string statement =
       table_.key.empty()

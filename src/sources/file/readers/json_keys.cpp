@@ -26,21 +26,14 @@ std::string step_to(const Cell& parent, const Cell& member) {
   return std::to_string(&member - parent.members.data() + 1);
 }
 
-// pandas writes a column as an object whose keys are row numbers.
-bool holds_items(const Cell& cell, bool is_item) {
-  if (cell.kind == kList) return !is_item;
-  const auto is_numbered = [](const Cell& member) { return parse_int64(member.name).has_value(); };
-  return cell.kind == kObject && !is_item && !cell.members.empty() &&
-         std::ranges::all_of(cell.members, is_numbered);
-}
-
 class Fields {
  public:
-  explicit Fields(const std::function<bool(std::string_view)>& is_wanted) : is_wanted_(is_wanted) {}
+  explicit Fields(const IsWanted& is_wanted) : is_wanted_(is_wanted) {}
 
   void add(const Cell& cell, bool is_item) {
     if (cell.kind != kList && cell.kind != kObject) {
-      if (found_.size() <= kMaxFields) found_[path_] |= is_wanted_(cell.text);
+      if (found_.size() <= kMaxFields)
+        found_[path_] |= is_wanted_(path_.empty() ? "" : path_.back(), cell.text);
     } else if (holds_items(cell, is_item)) {
       for (const Cell& item : cell.members) add(item, /*is_item=*/true);
     } else {
@@ -79,7 +72,7 @@ class Fields {
   }
 
  private:
-  const std::function<bool(std::string_view)>& is_wanted_;
+  const IsWanted& is_wanted_;
   Path path_;
   std::map<Path, bool> found_;
 };
@@ -89,20 +82,20 @@ class Keys {
   Keys(const Path& path, const std::vector<std::int64_t>& lines, const TakeKey& take)
       : path_(path), lines_(lines), take_(take) {}
 
-  Result<> follow(const Cell& cell, bool is_item, std::size_t depth) {
+  Result<> follow(const Cell& cell, bool is_item, std::size_t depth, const Cell* owner = nullptr) {
     if (holds_items(cell, is_item)) {
-      for (const Cell& item : cell.members) TRY(follow(item, /*is_item=*/true, depth));
+      for (const Cell& item : cell.members) TRY(follow(item, /*is_item=*/true, depth, owner));
       return {};
     }
     if (depth == path_.size() && (cell.kind == kText || cell.kind == kNumber)) {
-      TRY(take_(cell.text, place_of(cell)));
+      TRY(take_(cell.text, place_of(cell), owner));
       ++taken_;
       return {};
     }
     bool is_there = false;
     for (const Cell& member : cell.members) {
       if (depth == path_.size() || step_to(cell, member) != path_[depth]) continue;
-      TRY(follow(member, /*is_item=*/false, depth + 1));
+      TRY(follow(member, /*is_item=*/false, depth + 1, &cell));
       is_there = true;
     }
     if (is_there) return {};
@@ -131,6 +124,14 @@ bool is_json_lines(std::string_view text) {
 
 }  // namespace
 
+// pandas writes a column as an object whose keys are row numbers.
+bool holds_items(const Cell& cell, bool is_item) {
+  if (cell.kind == kList) return !is_item;
+  const auto is_numbered = [](const Cell& member) { return parse_int64(member.name).has_value(); };
+  return cell.kind == kObject && !is_item && !cell.members.empty() &&
+         std::ranges::all_of(cell.members, is_numbered);
+}
+
 bool starts_as_json(std::string_view text) {
   text = trim(text);
   if (!text.starts_with('[') && !text.starts_with('{')) return false;
@@ -140,8 +141,7 @@ bool starts_as_json(std::string_view text) {
 }
 
 Result<std::string> read_json_keys(std::string_view text, const std::string& name,
-                                   const std::function<bool(std::string_view)>& is_wanted,
-                                   const TakeKey& take) {
+                                   const IsWanted& is_wanted, const TakeKey& take) {
   if (text.size() > kMaxJsonListBytes) {
     return fail(fmt::format("it is over the limit of {} MiB for JSON", kMaxJsonListBytes >> 20U),
                 "split it, or put each key on a line of its own");

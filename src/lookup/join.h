@@ -1,0 +1,13 @@
+#pragma once
+
+#include <memory>
+
+#include "lookup/dynamic_table.h"
+#include "sql/bind/lookup.h"
+
+namespace penstock::lookup {
+
+// What SQL needs in order to join the table. Whether a key counts is left to its check.
+std::shared_ptr<const sql::Lookup> lookup_in(const std::shared_ptr<DynamicTable>& table);
+
+}  // namespace penstock::lookup
