@@ -13,6 +13,8 @@ struct Address {
   std::uint64_t head = 0;
   std::uint64_t middle = 0;
   std::uint32_t tail = 0;
+
+  bool operator==(const Address&) const = default;
 };
 
 // Differs from run to run, so nobody can choose addresses that collide.

@@ -28,17 +28,17 @@ class CachedKeys::Snapshot final : public ValuedSnapshot {
 
   Result<> values(std::span<const std::string_view> keys, const TakeValues& take,
                   std::stop_token /*stop*/) override {
-    constexpr std::size_t kAhead = 8;
     const std::shared_lock lock(cached_keys_.mutex_);
-    const auto& rows = contents_->rows;
-    for (std::size_t i = 0; i < keys.size(); ++i) {
-      if (i + kAhead < keys.size()) rows.prefetch(keys[i + kAhead]);
-      if (const auto old = before_.empty() ? before_.end() : before_.find(keys[i]);
-          old != before_.end()) {
-        if (old->second.was_present) take(i, old->second.values);
-      } else if (const auto row = rows.find(keys[i]); row != rows.end()) {
-        take(i, row->second.values);
-      }
+    if (before_.empty()) {
+      contents_->rows.find(keys, take);
+      return {};
+    }
+    contents_->rows.find(keys, [&](std::size_t key, std::string_view now) {
+      if (!before_.contains(keys[key])) take(key, now);
+    });
+    for (std::size_t key = 0; key < keys.size(); ++key) {
+      const auto old = before_.find(keys[key]);
+      if (old != before_.end() && old->second.was_present) take(key, old->second.values);
     }
     return {};
   }
@@ -137,7 +137,7 @@ void CachedKeys::change(const KeyChange& change) {
   const bool is_news = present ? keys.insert(change.key) : keys.erase(change.key);
   const auto old = rows.extract(change.key);
   if (old) {
-    checksum -= old.mapped().hash;
+    checksum -= old->hash;
   } else if (!is_news) {
     return;
   } else if (!present) {
@@ -147,7 +147,7 @@ void CachedKeys::change(const KeyChange& change) {
   if (!change.values.empty()) rows[change.key] = {change.values, change.hash};
   for (Snapshot* snapshot : snapshots_)
     snapshot->note_change(*contents_, change.key, present != is_news,
-                          old ? old.mapped().values : "");
+                          old ? std::string_view(old->values) : "");
 }
 
 void CachedKeys::note_position(const KeyChange& change) {

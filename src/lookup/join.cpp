@@ -27,6 +27,8 @@ class JoinedRows {
     std::deque<std::string> normal_forms;
     std::vector<std::string_view> asked;
     std::vector<Place*> places;
+    asked.reserve(call.size());
+    places.reserve(call.size());
     for (std::int64_t row = 0; row < call.size(); ++row) {
       Place& place = places_[call.selection[row]];
       if (std::exchange(place.is_known, true) || texts.is_null(row)) continue;

@@ -4,37 +4,15 @@
 #include <bit>
 
 #include "base/text/hex.h"
-#include "base/text/lanes.h"
+#include "lookup/packed_key.h"
 
 namespace penstock::lookup {
 namespace {
 
-constexpr std::size_t kAddressBytes = 20;
 // Memory is asked for a key's bucket this many keys before it is read.
 constexpr std::size_t kKeysAhead = 16;
 
-// A key that is ready to be looked up.
-struct Packed {
-  bool is_address = false;
-  Address address;
-  std::uint64_t hash = 0;
-};
-
-[[gnu::always_inline]] inline Packed pack(std::string_view key) {
-  if (key.size() != 2 + (2 * kAddressBytes) || key[0] != '0' || key[1] != 'x') return {};
-  const lanes::Characters head = lanes::load(&key[2]);
-  const lanes::Characters middle = lanes::load(&key[2 + lanes::kWidth]);
-  const lanes::Characters last = lanes::load(&key[key.size() - lanes::kWidth]);
-  if (!lanes::all(lanes::is_lower_case_hex(head) & lanes::is_lower_case_hex(middle) &
-                  lanes::is_lower_case_hex(last))) {
-    return {};
-  }
-  const Address address{lanes::decode_hex(head), lanes::decode_hex(middle),
-                        static_cast<std::uint32_t>(lanes::decode_hex(last) >> 32U)};
-  return {true, address, hash_of(address)};
-}
-
-std::string unpack(const Address& address) {
+std::string text_of(const Address& address) {
   const std::array<std::uint64_t, 3> words{address.head, address.middle, address.tail};
   const auto bytes = std::bit_cast<std::array<std::uint8_t, sizeof words>>(words);
   return "0x" + to_hex(std::span(bytes).first(kAddressBytes));
@@ -49,7 +27,7 @@ std::size_t KeySet::shard_of(std::uint64_t hash) const {
 }
 
 bool KeySet::insert(std::string_view key) {
-  const auto [is_address, address, hash] = pack(key);
+  const auto [is_address, address, hash] = pack_key(key);
   if (!is_address) return others_.emplace(key).second;
   AddressSet& shard = shards_[shard_of(hash)];
   // Growing all the way would leave the heap full of holes. Not sooner: the keys may be text.
@@ -58,20 +36,20 @@ bool KeySet::insert(std::string_view key) {
 }
 
 bool KeySet::erase(std::string_view key) {
-  const auto [is_address, address, hash] = pack(key);
+  const auto [is_address, address, hash] = pack_key(key);
   return is_address ? shards_[shard_of(hash)].erase(address, hash) : others_.erase(key) > 0;
 }
 
 bool KeySet::contains(std::string_view key) const {
-  const auto [is_address, address, hash] = pack(key);
+  const auto [is_address, address, hash] = pack_key(key);
   return is_address ? shards_[shard_of(hash)].contains(address, hash) : others_.contains(key);
 }
 
 std::vector<std::uint8_t> KeySet::contains(std::span<const std::string_view> keys) const {
   std::vector<std::uint8_t> present(keys.size());
-  std::array<Packed, kKeysAhead> waiting;
+  std::array<PackedKey, kKeysAhead> waiting;
   for (std::size_t i = 0; i < keys.size() + kKeysAhead; ++i) {
-    Packed& key = waiting[i % kKeysAhead];
+    PackedKey& key = waiting[i % kKeysAhead];
     if (i >= kKeysAhead) {
       const bool found = key.is_address
                              ? shards_[shard_of(key.hash)].contains(key.address, key.hash)
@@ -79,7 +57,7 @@ std::vector<std::uint8_t> KeySet::contains(std::span<const std::string_view> key
       present[i - kKeysAhead] = found ? 1 : 0;
     }
     if (i < keys.size()) {
-      key = pack(keys[i]);
+      key = pack_key(keys[i]);
       shards_[shard_of(key.hash)].prefetch(key.hash);
     }
   }
@@ -89,7 +67,7 @@ std::vector<std::uint8_t> KeySet::contains(std::span<const std::string_view> key
 std::vector<std::string> KeySet::all() const {
   std::vector<std::string> keys(others_.begin(), others_.end());
   for (const AddressSet& shard : shards_) {
-    shard.for_each([&](const Address& address) { keys.push_back(unpack(address)); });
+    shard.for_each([&](const Address& address) { keys.push_back(text_of(address)); });
   }
   return keys;
 }

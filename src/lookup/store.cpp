@@ -16,7 +16,7 @@ void Contents::add(std::string_view key, std::uint64_t hash, std::string_view va
   const bool is_new = keys.insert(key);
   checksum += hash;
   if (values.empty()) return;
-  Row& row = rows[key];
+  KeyRows::Row& row = rows[key];
   row = {std::string(is_new ? values : kSeveralRows), row.hash + hash};
 }
 

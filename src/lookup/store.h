@@ -12,10 +12,9 @@
 #include <string_view>
 #include <vector>
 
-#include <absl/container/flat_hash_map.h>
-
 #include "base/error.h"
 #include "lookup/columns.h"
+#include "lookup/key_rows.h"
 #include "lookup/key_set.h"
 #include "lookup/presence.h"
 
@@ -35,9 +34,6 @@ struct Entries {
 
   Entries part(std::size_t first, std::size_t most) const;
 };
-
-// Gets the packed values of the key at that place among those asked for.
-using TakeValues = std::function<void(std::size_t, std::string_view)>;
 
 // One step of filling a table from a source. Its parts take effect in this order, all or none.
 struct TableCommit {
@@ -60,14 +56,9 @@ struct KeyChange {
 // A table's keys, and the sum of the store's hashes of them, by which a store can tell that they
 // are still right without sending them.
 struct Contents {
-  struct Row {
-    std::string values;
-    std::uint64_t hash = 0;
-  };
-
   KeySet keys;
   std::uint64_t checksum = 0;
-  absl::flat_hash_map<std::string, Row> rows;  // Only of a table with columns.
+  KeyRows rows;  // Only of a table with columns.
 
   // While it is loaded: takes in one row of the table.
   void add(std::string_view key, std::uint64_t hash, std::string_view values);

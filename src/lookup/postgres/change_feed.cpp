@@ -127,7 +127,6 @@ Result<Contents> TableFeed::read_everything(std::stop_token stop) {
   const std::int64_t rows =
       TRY(connection_.execute("SELECT count(*) FROM " + layout_.from(), {}, stop)).integer(0, 0);
   Contents contents{KeySet(static_cast<std::size_t>(rows))};
-  if (!layout_.columns.empty()) contents.rows.reserve(static_cast<std::size_t>(rows));
   const auto add = [&](std::string_view key, std::uint64_t hash, std::string_view values) {
     const auto normal = normal_form(key, layout_.ignore_case);
     contents.add(normal ? std::string_view(*normal) : key, hash, values);

@@ -221,10 +221,7 @@ Result<> check_are_inserts(Changes changes) {
 
 Result<Partials> partials_by_block(const Spec& spec, Changes changes,
                                    const connector::Checkpoint& floor) {
-  std::vector<std::string> names;
-  for (const Output& group : spec.groups) {
-    if (group.input) names.push_back(group.input->name);
-  }
+  std::vector<std::string> names = spec.group_key;
   // Each value then goes to Postgres, which compares them.
   for (const Output& measure : spec.measures) {
     if (!measure.keeps_order) names.push_back(measure.input->name);

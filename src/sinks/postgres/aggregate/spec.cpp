@@ -149,6 +149,7 @@ class SpecReader {
     const auto options = options_of(entry, kGroupKeys);
     const auto input = options ? input_of(entry, *options) : std::nullopt;
     if (!input) return;
+    spec_.group_key.push_back(input->name);
     add_column(spec_.groups, {entry.key.value, input}, type_of(*options, input->type.name),
                entry.key.span);
   }
@@ -217,11 +218,7 @@ bool Spec::has(Function function) const {
 }
 
 std::vector<std::string> Spec::routing_key() const {
-  std::vector<std::string> key;
-  for (const Output& group : groups) {
-    if (group.input && keeps != Keeps::kRows) key.push_back(group.input->name);
-  }
-  return key;
+  return keeps == Keeps::kRows ? std::vector<std::string>() : group_key;
 }
 
 std::string Spec::definition() const {

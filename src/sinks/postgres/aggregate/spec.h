@@ -39,8 +39,9 @@ enum class Keeps : std::uint8_t {
 struct Spec {
   // Both are sorted by name, as their places number the columns of Penstock's own tables.
   std::vector<Output> groups;
-  std::vector<Output> measures;      // The first counts a group's rows.
-  std::vector<std::string> row_key;  // By it, updates and deletes find their rows.
+  std::vector<Output> measures;        // The first counts a group's rows.
+  std::vector<std::string> group_key;  // The groups' inputs, in the order of the table's index.
+  std::vector<std::string> row_key;    // By it, updates and deletes find their rows.
   Keeps keeps = Keeps::kNothing;
   std::string columns_sql;  // What goes between the brackets of CREATE TABLE.
 

@@ -109,6 +109,10 @@ class SinkSetup {
       TRY(connection_.execute(fmt::format("ALTER TABLE {} REPLICA IDENTITY FULL", name_), {},
                               stop_));
     }
+    // An update that finds room in its page leaves the index alone.
+    if (created_ && totals)
+      TRY(connection_.execute(fmt::format("ALTER TABLE {} SET (fillfactor = 70)", name_), {},
+                              stop_));
     auto existing = TRY(describe());
     // Before any ALTER TABLE, which would cover the traces of a TRUNCATE.
     to_.storage =
