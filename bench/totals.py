@@ -11,7 +11,7 @@ from psycopg import pq
 from bench.kernels import PROGRAM, build_program
 from bench.kernels.worker import start_worker
 from bench.measure import Figure, Options, Outcome, medians, say
-from bench.rig import TRANSFERS_PER_BLOCK, Node, Rig, sink
+from bench.rig import CHAIN, TRANSFERS_PER_BLOCK, WATCHLIST, Node, Rig, sink
 from bench.sink import TURBO_BATCH_ROWS
 from devtools.penstock import Penstock
 from devtools.postgres import LocalPostgres
@@ -90,6 +90,34 @@ class Balances:
             for other, target in [("Turbo's method", 5), ("the keyed sink", 1)]
         ]
 
+    def join(self, runs: int) -> Figure:
+        rig = self._rig
+        rig.reset(
+            """CREATE SCHEMA streamling; CREATE TABLE streamling.wallets AS
+               SELECT wallet AS value, count(*) AS customer_id FROM model GROUP BY 1"""
+        )
+        wallets = WATCHLIST | {"cache": True, "columns": {"customer_id": "bigint"}}
+
+        def side(query: str) -> Callable[[], float]:
+            transforms = {
+                "wallets": wallets,
+                "kept": {"type": "sql", "primary_key": "id", "sql": query},
+            }
+            out: Node = {"type": "blackhole", "from": "kept"}
+            source = CHAIN | {"pushdown": "static"}
+            return lambda: rig.run(rig.write({"out": out}, source, transforms)).seconds
+
+        join = "SELECT id, customer_id FROM rows JOIN wallets ON value = recipient"
+        check = "SELECT id FROM rows WHERE dynamic_table_check('wallets', recipient)"
+        seconds = medians({"join": side(join), "check": side(check)}, runs)
+        return Figure(
+            f"Time of a job with a cached join, {self._transfers:,} transfers that all match",
+            "a cached check",
+            seconds["join"] / seconds["check"],
+            at_most=2,
+            basis="; ".join(f"{name}: {each:.2f} s" for name, each in seconds.items()),
+        )
+
     def _side(
         self, load: Callable[[], None], table: str, expected: str, *setup: str
     ) -> Callable[[], float]:
@@ -160,4 +188,5 @@ def measure(options: Options) -> Outcome:
         rig = Rig(penstock, server.url)
         balances = Balances(rig, options.scaled(1_000_000, TRANSFERS_PER_BLOCK))
         figures = balances.measure(["wallet"], options.runs)
-        return Outcome(figures + balances.measure(["wallet", "token"], options.runs) + joins)
+        figures += balances.measure(["wallet", "token"], options.runs)
+        return Outcome([*figures, *joins, balances.join(options.runs)])

@@ -26,6 +26,8 @@ GUIDES = [
     "getting-started.md",
     "index-a-contract.md",
     "follow-a-factory.md",
+    "keep-balances.md",
+    "draw-candles.md",
     "production.md",
     "changing-a-pipeline.md",
     "troubleshooting.md",

@@ -127,7 +127,7 @@ TOPIC = topic_source(
 REFUSED = {
     "Sources": "clickhouse hybrid",
     "Transforms": "handler script throttle",
-    "Sinks": "postgres_aggregate s3_sink mysql sqs_sink pubsub s2_sink",
+    "Sinks": "s3_sink mysql sqs_sink pubsub s2_sink",
     "Datasets": "raw_traces traces balances native_transfers usdc_transfers decoded_logs",
     "Chains": "solana bitcoin near starknet stellar stellar_mainnet stellar_testnet sui",
     "File formats": "avro",

@@ -167,10 +167,12 @@ Verb add_init(CLI::App& app) {
       add_template(*command, "candles", "A candle for each minute of Uniswap V3 pools",
                    "The pools. Default: all that Uniswap V3's factory creates on base", *arguments);
   candles->get_option("--chain")->description(
-      "The dataset prefix. Default: base, or ethereum with --address");
+      "The dataset prefix. Default: base, or ethereum with --address or --factory");
   candles->get_option("--start-at")
       ->description(
           "earliest, latest or a block number. Default: earliest, or latest with --address");
+  candles->add_option("--factory", arguments->choices.factory, "Another factory of such pools")
+      ->excludes("--address");
   candles->footer(examples({"init candles", "init candles usdc-weth.yaml --address 0x..."}));
 
   const std::vector<std::pair<CLI::App*, ops::Template>> templates{

@@ -35,6 +35,13 @@ bool consists_of(std::string_view text, std::string_view allowed) {
   return !text.empty() && text.find_first_not_of(allowed) == std::string_view::npos;
 }
 
+Result<std::string> address_of(std::string_view flag, std::string_view typed) {
+  std::string lower = ascii_lower(trim(typed));
+  if (is_address(lower)) return lower;
+  return fail(fmt::format("{} '{:.50}' is not an address", flag, typed),
+              "write 0x and 40 hex digits");
+}
+
 // Whatever passes needs no escaping in YAML, SQL or a shell.
 Result<Choices> checked(Choices choices) {
   if (!consists_of(choices.name, "abcdefghijklmnopqrstuvwxyz0123456789-") ||
@@ -55,14 +62,8 @@ Result<Choices> checked(Choices choices) {
     return fail(fmt::format("--start-at '{}' is not a block", start),
                 "write earliest, latest or a block number");
   }
-  for (std::string& address : choices.addresses) {
-    const std::string lower = ascii_lower(trim(address));
-    if (!is_address(lower)) {
-      return fail(fmt::format("--address '{:.50}' is not an address", address),
-                  "write 0x and 40 hex digits");
-    }
-    address = lower;
-  }
+  for (std::string& address : choices.addresses) address = TRY(address_of("--address", address));
+  if (!choices.factory.empty()) choices.factory = TRY(address_of("--factory", choices.factory));
   return choices;
 }
 
@@ -257,14 +258,16 @@ Result<Draft> candles(const Choices& choices) {
   Writer writer(choices);
   const bool has_factory = choices.addresses.empty();
   if (has_factory) {
-    if (choices.chain != kUniswapChain) {
+    if (choices.factory.empty() && choices.chain != kUniswapChain) {
       return fail("the pools are not known",
-                  "give them with --address; only the factory of Uniswap V3 on base is built in");
+                  "give --factory, or the pools with --address; only the factory of Uniswap V3 on "
+                  "base is built in");
     }
-    const Choices uniswap{.start_at = choices.start_at,
-                          .addresses = {std::string(kUniswapFactory)},
-                          .created = std::string(kPoolCreated),
-                          .child = "pool"};
+    const Choices uniswap{
+        .start_at = choices.start_at,
+        .addresses = {choices.factory.empty() ? std::string(kUniswapFactory) : choices.factory},
+        .created = std::string(kPoolCreated),
+        .child = "pool"};
     TRY(add_children(writer, uniswap, {"pools", {"token0", "token1"}}));
   }
   const std::string query = fmt::format(
@@ -358,7 +361,8 @@ Result<Draft> draft_pipeline(Template kind, Choices choices) {
   const bool has_factory =
       kind == Template::kFactory || (kind == Template::kCandles && !has_addresses);
   if (choices.chain.empty())
-    choices.chain = has_factory && !has_addresses ? kUniswapChain : "ethereum";
+    choices.chain =
+        has_factory && !has_addresses && choices.factory.empty() ? kUniswapChain : "ethereum";
   const bool needs_all = has_factory || (kind == Template::kBalances && has_addresses);
   if (choices.start_at.empty()) choices.start_at = needs_all ? "earliest" : "latest";
   choices = TRY(checked(std::move(choices)));

@@ -22,6 +22,7 @@ struct Choices {
   std::vector<std::string> events;
   std::string created;  // The factory's event, as a declaration.
   std::string child;
+  std::string factory;  // Of the pools, for candles.
 };
 
 struct Draft {
