@@ -145,8 +145,9 @@ void CachedKeys::change(const KeyChange& change) {
   }
   if (present) checksum += change.hash;
   if (!change.values.empty()) rows[change.key] = {change.values, change.hash};
+  const bool was_present = present != is_news;
   for (Snapshot* snapshot : snapshots_)
-    snapshot->note_change(*contents_, change.key, present != is_news,
+    snapshot->note_change(*contents_, change.key, was_present,
                           old ? std::string_view(old->values) : "");
 }
 

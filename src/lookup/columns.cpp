@@ -106,18 +106,25 @@ Result<sql::Vector> Column::parse(const sql::Vector& texts, const sql::Invocatio
   return convert(texts, type, call);
 }
 
-Result<> Column::check(std::string_view text) const {
+Result<std::string> Column::canonical(std::string_view text) const {
+  // pandas writes 1.0 in a column of integers that has a gap.
+  if (sql::is_integer(type) && text.ends_with(".0")) text.remove_suffix(2);
   const Batch one_row{.positions = {Position{}}};
   const sql::Selection selection(1);
   sql::EvalContext context;
-  if (parse(TRY(sql::make_constant(arrow::utf8(), text)), {{}, type, one_row, selection, context}))
-    return {};
+  const sql::Invocation call{{}, type, one_row, selection, context};
+  if (const auto value = parse(TRY(sql::make_constant(arrow::utf8(), text)), call)) {
+    if (sql::is_number(type)) return std::string(text);
+    const sql::Vector written = TRY(convert(*value, arrow::utf8(), call));
+    return std::string(sql::Reader<std::string_view>(written)[0]);
+  }
   constexpr std::size_t kLongest = 80;
   const bool is_time = type->id() == arrow::Type::TIMESTAMP || type->id() == arrow::Type::DATE32;
   return fail(fmt::format("the column '{}' is {}, and {:?} is not", name, declared,
                           text.substr(0, kLongest)),
               is_time ? "write it as 2026-12-31, with any time as 23:59:00 after it"
-                      : "correct it; a number has only digits, a sign and a decimal point");
+                      : "correct it; a number has no separator of thousands, and no more digits or "
+                        "places than its type");
 }
 
 bool is_zoned(const Column& column) {

@@ -29,8 +29,8 @@ struct Column {
   bool takes(const sql::Type& given) const;
   // Makes its values of texts, for the rows of `call`. It fails for one that it would round.
   Result<sql::Vector> parse(const sql::Vector& texts, const sql::Invocation& call) const;
-  // Fails unless the text is one of its values.
-  Result<> check(std::string_view text) const;
+  // The typed text as every store reads it alike. Fails unless it is one of its values.
+  Result<std::string> canonical(std::string_view text) const;
 };
 
 bool is_zoned(const Column& column);

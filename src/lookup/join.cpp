@@ -14,12 +14,18 @@
 namespace penstock::lookup {
 namespace {
 
+struct Pass {
+  int number = 0;
+};
+
 // The values for one column of keys, so that a join's columns share one lookup.
 class JoinedRows {
  public:
   Result<> find(DynamicTable& table, const sql::Invocation& call) {
     const sql::Vector& keys = call.arguments[0];
-    if (batch_ != call.batch.rows) *this = {};
+    const int pass = call.context.scratch<Pass>(nullptr).number;
+    if (batch_ != call.batch.rows || pass_ != pass) *this = {};
+    pass_ = pass;
     batch_ = call.batch.rows;
     places_.resize(call.batch.size());
 
@@ -58,9 +64,13 @@ class JoinedRows {
       asked[missing] = asked[key];
       places[missing++] = places[key];
     }
-    return missing == 0
-               ? Result<>()
-               : table.backfill()->last_values(std::span(asked).first(missing), keep, stop);
+    if (missing == 0) return {};
+    // If it went before the columns were declared, its rows must still not be lost.
+    std::string nulls;
+    for (std::size_t i = 0; i < table.columns().size(); ++i) pack(nulls, std::nullopt);
+    for (std::size_t key = 0; key < missing && !table.backfill()->is_filled(); ++key)
+      keep(key, nulls);
+    return table.backfill()->last_values(std::span(asked).first(missing), keep, stop);
   }
 
   // Empty if the table has no row for it.
@@ -77,6 +87,7 @@ class JoinedRows {
   };
 
   std::shared_ptr<arrow::RecordBatch> batch_;
+  int pass_ = 0;
   std::vector<Place> places_;  // For each of its rows.
   std::string bytes_;
 };
@@ -116,11 +127,17 @@ struct OneJoin {
       const Value value = unpack(found.at(call, row), index);
       value ? texts.append(*value) : texts.append_null();
     }
-    return table->columns()[index].parse(TRY(texts.finish()), call);
+    auto values = table->columns()[index].parse(TRY(texts.finish()), call);
+    if (!values)
+      values.error().hint =
+          fmt::format("correct it in {}, or declare another type", table->label());
+    return values;
   }
 };
 
 }  // namespace
+
+void forget_joined_rows(sql::EvalContext& context) { ++context.scratch<Pass>(nullptr).number; }
 
 std::shared_ptr<const sql::Lookup> lookup_in(const std::shared_ptr<DynamicTable>& table) {
   const auto bind = [table] {
@@ -132,8 +149,8 @@ std::shared_ptr<const sql::Lookup> lookup_in(const std::shared_ptr<DynamicTable>
       const std::size_t index = kernels.columns.size() - 1;
       kernels.columns.emplace_back(
           column.name, sql::Binding{column.type, std::bind_front(&OneJoin::column, join, index)});
-      kernels.has_row = std::bind_front(&OneJoin::has_row, join);
     }
+    if (!table->columns().empty()) kernels.has_row = std::bind_front(&OneJoin::has_row, join);
     return kernels;
   };
   return std::make_shared<const sql::Lookup>(bind);

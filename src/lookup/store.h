@@ -38,6 +38,7 @@ struct Entries {
 // One step of filling a table from a source. Its parts take effect in this order, all or none.
 struct TableCommit {
   std::string source;
+  bool starts_pass = false;            // From here on, each key's first row gives its values anew.
   std::optional<Position> undo_after;  // The keys found after it were orphaned.
   Keys keys;
   std::span<const Position> found_at;   // One for each key.

@@ -5,7 +5,7 @@ import random
 from decimal import Decimal
 
 import pytest
-from histories import Tracker
+from histories import TRACKED, Tracker
 from pipelines import dataset, sql, table
 
 ROWS = """
@@ -60,9 +60,9 @@ def test_totals_follow_reorgs_kills_and_changes_of_parallelism(sparse, database,
     measures, selected = (SUMS | ENDS, f"{SUMS_SQL}, {ENDS_SQL}") if has_ends else (SUMS, SUMS_SQL)
     keys = ", ".join(groups) or "1"
     query = f"SELECT {keys}, {selected} FROM kept GROUP BY {keys}"
-    for parallelism in (1, 3, 2):
+    for parallelism, order in [(1, 1), (3, 1), (3, -1), (2, 1)]:
         sinks = {
-            "out": totals(measures, groups, parallelism=parallelism, batch_size=7),
+            "out": totals(measures, groups[::order], parallelism=parallelism, batch_size=7),
             "kept": table("kept", "rows"),
         }
         run = sparse.start(sinks, {"rows": sql(ROWS)}, {"chain": dataset(poll_interval="20ms")})
@@ -243,7 +243,8 @@ def test_nothing_is_added_to_totals_that_the_sink_cannot_continue(pipeline, data
     second = pipeline.run_job({"out": sink, "again": sink}, transforms, expect=1)
     assert "only one sink" in second.stderr
     sharded = {"chain": dataset(end_block=5)}
-    assert "cannot divide" in pipeline.refusal({"out": sink}, transforms, sharded, ["--shard=0/2"])
+    shard = pipeline.run_job({"out": sink}, transforms, sharded, ["--shard=0/2"], expect=2)
+    assert "cannot divide" in shard.stderr
     assert database.rows("TABLE totals ORDER BY 1") == counted
 
     database.execute("TRUNCATE totals")
@@ -322,3 +323,75 @@ def test_history_takes_its_place_in_chain_order(penstock, database, devnet, quer
     assert_equals(database, expected)
     kept = database.value("SELECT count(*) FROM transfers")
     assert (own_rows(database, "partials") == kept) == keeps_rows
+
+
+def test_a_correction_that_cannot_be_counted_is_put_aside(penstock, database, devnet):
+    tracker = Tracker(penstock, database, devnet("--blocks=300", "--transfers-per-block=10"))
+    tracker.query = f"""SELECT id, direction,
+                               CASE WHEN right(id, 1) < '3' THEN 'x' ELSE '1' END AS n FROM ({TRACKED})"""
+    tracker.sinks["sums"] = totals({"n": {"fn": "sum"}}, ["direction"], "kept", on_error="dead_letter")
+    tracker.follow()
+    for wallet in reversed(tracker.partners()):
+        tracker.add(wallet)
+        tracker.wait_for(wallet)
+    assert_equals(database, "SELECT direction, count(*) FROM transfers WHERE n = '1' GROUP BY 1")
+
+
+CHANGED = [
+    *({"id": id, "amount": 10**id, "status": "ok", "_gs_op": "i"} for id in range(4)),
+    {"id": 1, "amount": 10, "status": "reversed", "_gs_op": "u"},
+    {"id": 2, "_gs_op": "d"},
+    {"id": 3, "amount": 2000, "status": "ok", "_gs_op": "u"},
+]
+
+
+@pytest.mark.parametrize("batch_size", [1, 100])
+@pytest.mark.parametrize(
+    ("condition", "total"),
+    [("status = 'ok'", 2001), ("status = 'ok' AND _gs_op <> 'd'", 2101), ("_gs_op = 'i'", 1111)],
+)
+def test_a_change_that_the_sql_drops_takes_its_row_out(pipeline, database, batch_size, condition, total):
+    kept = {"kept": sql(f"SELECT id AS number, amount FROM rows WHERE {condition}", "number")}
+    sources = from_lines(pipeline, CHANGED, batch_size=batch_size)
+    pipeline.run_job({"out": totals({"amount": {"fn": "sum"}}, source="kept")}, kept, sources)
+    assert database.rows("TABLE totals") == [(1, total)]
+
+
+def test_a_change_that_may_not_find_its_row_is_refused(pipeline):
+    sinks = {"out": totals({"amount": {"fn": "sum"}}, source="kept")}
+    computed = {"kept": sql("SELECT id + 1 AS id, amount FROM rows WHERE status = 'ok'")}
+    stopped = pipeline.run_job(sinks, computed, from_lines(pipeline, CHANGED), expect=1)
+    assert "computes their key" in stopped.stderr
+
+
+def test_rows_that_would_not_be_found_again_are_not_added_twice(pipeline, penstock):
+    sinks = {"out": totals({"amount": {"fn": "sum"}}, source="both")}
+    first = from_lines(pipeline, [{"id": 1, "amount": 5}])["rows"]
+    (penstock.home / "other.csv").write_text("id,amount\n2,7\n")
+    other = {"other": first | {"path": str(penstock.home / "other.csv"), "format": "csv"}}
+
+    def both(name="rows", id="id"):
+        return {"both": sql(f"SELECT {id} AS id, amount FROM {name} UNION ALL SELECT id, amount FROM other")}
+
+    pipeline.run_job(sinks, both(), {"rows": first} | other)
+    retyped = both(id="CAST(id AS TEXT)")
+    assert "rows of another kind" in pipeline.refusal(sinks, retyped, {"rows": first} | other)
+    from_lines(pipeline, [{"id": 1, "amount": 6, "_gs_op": "u"}], "more.jsonl")
+    assert "name it back" in pipeline.refusal(sinks, both("renamed"), {"renamed": first} | other)
+
+
+def test_a_constraint_judges_the_total_and_not_the_addend(pipeline, database):
+    database.execute("CREATE TABLE totals (key int PRIMARY KEY, amount numeric CHECK (amount >= 0))")
+    sinks = {"out": totals({"amount": {"fn": "sum"}})}
+    for number, amount in enumerate([5, -4, -1]):
+        pipeline.run_job(sinks, sources=from_lines(pipeline, [{"amount": amount}], f"{number}.jsonl"))
+    assert database.rows("TABLE totals") == [(1, 0)]
+
+
+def test_a_table_that_was_emptied_by_delete_is_filled_again(pipeline, database):
+    sinks = {"out": totals({"n": {"fn": "count"}}, source="chain")}
+    pipeline.run_job(sinks)
+    database.execute("DELETE FROM totals")
+    pipeline.node.mine()
+    pipeline.run_job(sinks)
+    assert database.value("SELECT n FROM totals") == len(pipeline.all_transfers())

@@ -105,7 +105,9 @@ def test_a_join_gives_what_it_gives_in_postgres(pipeline, database, kind, query)
         [None, *wallets[:-1]],
     )
     sinks, transforms, sources = nodes(query, kind)
-    pipeline.run_job(sinks | {"all": table("chain")}, transforms, sources)
+    # From a source of its own, so that the join's is pushed down.
+    everything = {"all": table("chain", "unfiltered")}
+    pipeline.run_job(sinks | everything, transforms, sources | {"unfiltered": dataset()})
     assert stored(database) == sorted(database.rows(query), key=repr) != []
 
 
@@ -235,6 +237,19 @@ def test_a_new_column_of_a_filled_table_is_filled(pipeline, database, kind):
     assert stored(database) == first_amounts(pipeline.all_transfers())
 
 
+@pytest.mark.parametrize("kind", ["uncached", "in_memory"])
+def test_a_narrower_query_gives_the_keys_its_own_first_values(pipeline, database, kind):
+    columns = {"first": "numeric(78,0)"}
+    later = FILLING + " WHERE block_number > 10"
+    pipeline.run_job(*nodes(FIRSTS, kind, columns=columns, sql=FILLING))
+    pipeline.run_job(*nodes(FIRSTS, kind, columns=columns, sql=later))
+    pipeline.fork(15)
+    database.execute("TRUNCATE joined")
+    pipeline.run_job(*nodes(FIRSTS, kind, columns=columns, sql=later))
+    expected = first_amounts(pipeline.node.transfers(11, pipeline.node.head()))
+    assert set(expected) <= set(stored(database)) and expected
+
+
 @pytest.mark.parametrize(
     ("selected", "message"),
     [
@@ -277,6 +292,42 @@ def test_history_is_joined_and_a_removed_key_keeps_its_values(penstock, database
     database.execute("TRUNCATE transfers")
     run = tracker.follow()
     run.wait_until(lambda: sorted(database.rows("TABLE transfers")) == rows(8))
+
+
+@pytest.fixture
+def labelled(penstock, database, devnet):
+    tracker = Tracker(penstock, database, devnet("--blocks=300", "--transfers-per-block=10"))
+    database.execute("ALTER TABLE streamling.watched ADD label text")
+    tracker.list |= {"columns": {"label": "text"}}
+    return tracker
+
+
+def add_labelled(tracker, key, label):
+    tracker.database.execute("INSERT INTO streamling.watched VALUES (%s, NULL, %s)", key, label)
+    tracker.wait_for(key)
+
+
+def test_history_does_not_repeat_a_row_whose_joined_key_has_changed(labelled, database):
+    labelled.query = """SELECT id, p.value FROM (SELECT id, label FROM chain
+                                                 JOIN list ON value = recipient) t
+                        JOIN list p ON p.value = t.label"""
+    [wallet] = labelled.busiest(1)
+    labelled.follow()
+    add_labelled(labelled, "first", None)
+    add_labelled(labelled, wallet, "first")
+    database.execute("UPDATE streamling.watched SET label = 'second' WHERE value = %s", wallet)
+    add_labelled(labelled, "second", None)
+    expected = [(each.id,) for each in labelled.all_transfers() if each.recipient == wallet]
+    assert sorted(database.rows("SELECT id FROM transfers")) == sorted(expected)
+
+
+def test_a_correction_has_the_values_of_the_rows_new_key(labelled, database):
+    labelled.query = """SELECT id, w.value, w.label FROM chain LEFT JOIN list s ON s.value = sender
+                        JOIN list w ON w.value = coalesce(s.value, recipient)"""
+    labelled.follow()
+    for wallet in reversed(labelled.partners()):
+        add_labelled(labelled, wallet, wallet)
+    assert database.value("SELECT bool_and(value = label) FROM transfers")
 
 
 A, B, TOKEN = (f"0x{digit * 40}" for digit in "abc")
@@ -322,6 +373,7 @@ def test_import_reads_the_columns(importing, database, text):
         ),
         (f"value,customer_id,label\n{A},1,\n{A},2,\n", f'the key "{A}" occurs twice'),
         (f"value,customer,label\n{A},1,x\n", "none named 'customer_id'"),
+        (json.dumps([{"customer_id": 1, "wallet": {"a": A}}]), "mentions 'customer_id'"),
         (f"{A},1,x\n", "none named 'customer_id'"),
         (f"value,customer_id,label\n{A},1,x,y\n", "line 2 has more values"),
     ],
@@ -329,3 +381,8 @@ def test_import_reads_the_columns(importing, database, text):
 def test_import_refuses_a_list_whose_values_are_in_doubt(importing, database, text, message):
     assert message in importing(text, expect=2)
     assert database.value("SELECT to_regclass('streamling.watched')") is None
+
+
+def test_add_refuses_two_values_for_a_column(pipeline):
+    pipeline.write(*nodes(DEPOSITS))
+    assert "given twice" in edit(pipeline, "add", A, "customer_id=1", B, "customer_id=2", expect=2)

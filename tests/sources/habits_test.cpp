@@ -176,6 +176,19 @@ TEST_P(Habit, SilenceForAWideRangeBeginsBetweenTwoReads) {
   expect_all_rows();
 }
 
+TEST_P(Habit, ANarrowLimitIsLearntToo) {
+  for (const std::int64_t range : {5, 10}) {
+    Job job(std::get<Wanted>(GetParam()), std::get<Blooms>(GetParam()));
+    job.wallet_period = 5;
+    job.node->mine(500, 1);
+    job.expect_all_rows();
+    job.node->silent_range = range;
+    job.node->mine(1500, 1);
+    job.expect_all_rows();
+    EXPECT_LT(job.node->calls["eth_getBlockReceipts"], 500) << range;
+  }
+}
+
 TEST_P(Habit, OnlyTheEndOfAnAnswerIsKept) {
   for (const auto& [cap, range] : {std::pair(13, 9000), {90'000, 10}, {90'000, 777}}) {
     Job job(std::get<Wanted>(GetParam()), std::get<Blooms>(GetParam()));

@@ -9,6 +9,7 @@
 
 #include <CLI/CLI.hpp>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "base/text/file.h"
 #include "base/text/json.h"
@@ -82,13 +83,18 @@ Result<Assigned> assigned_values(DynamicTable& table, const TableArguments& argu
     const std::string name(trim(assignment.substr(0, assignment.find('='))));
     const auto column = std::ranges::find(columns, name, &lookup::Column::name);
     if (!assignment.contains('='))
-      return fail(fmt::format("--set {} has no value", name), "write --set NAME=VALUE");
+      return fail(fmt::format("the column '{}' has no value", name),
+                  fmt::format("write {}=VALUE", name));
     if (column == columns.end()) {
       return fail(fmt::format("{} has no column '{}'", table.label(), name),
                   "declare it in `columns`; " + suggest(name, names_of(columns)));
     }
-    const std::string& value = assigned[name] = trim(assignment.substr(assignment.find('=') + 1));
-    if (!value.empty()) TRY(column->check(value));
+    if (assigned.contains(name))
+      return fail(
+          fmt::format("'{}' is given twice", name),
+          "all keys get the same values; add each in a command of its own, or import a list");
+    const std::string_view value = trim(assignment.substr(assignment.find('=') + 1));
+    assigned[name] = value.empty() ? "" : TRY(column->canonical(value));
   }
   if (!arguments.first_block) return assigned;
   if (first_block_column(table).empty()) {
@@ -130,8 +136,11 @@ Exit store_keys(DynamicTable& table, KeyList list, const Assigned& assigned,
   const std::vector<std::string_view> all(list.keys.begin(), list.keys.end());
   const auto added = table.store().add({all, list.fields, list.values}, {});
   if (!added) return report(added.error());
-  fmt::print("added {} to '{}'; {} already there\n", count_of_keys(*added), table.name(),
-             all.size() - *added);
+  fmt::print("added {} to '{}'; {} already there{}\n", count_of_keys(*added), table.name(),
+             all.size() - *added,
+             list.fields.empty() || *added == std::ssize(all)
+                 ? ""
+                 : fmt::format(", now with the given {}", fmt::join(list.fields, ", ")));
   if (!arguments.waits) return Exit::kSuccess;
   std::fflush(stdout);
   if (const auto done = wait_for_backfill(table, all); !done) return report(done.error());
@@ -157,7 +166,10 @@ Exit add_to_table(DynamicTable& table, const TableArguments& given) {
   TableArguments arguments = given;
   KeyList list;
   for (const std::string& typed : given.keys) {
-    if (typed.contains('=') && !table.columns().empty() && !given.list.any_text) {
+    const bool names_column =
+        std::ranges::contains(names_of(settable_columns(table)), typed.substr(0, typed.find('=')));
+    if (!table.columns().empty() &&
+        (names_column || (typed.contains('=') && !given.list.any_text))) {
       arguments.assignments.push_back(typed);
       continue;
     }
@@ -190,12 +202,11 @@ Exit import_keys(DynamicTable& table, const TableArguments& arguments) {
   if (!text) return refuse(text.error());
   const auto assigned = assigned_values(table, arguments);
   if (!assigned) return refuse(assigned.error());
-  lookup::Columns columns = settable_columns(table);
-  std::erase_if(columns, [&](const auto& column) { return assigned->contains(column.name); });
+  const lookup::Columns columns = settable_columns(table);
   sources::file::ListOptions options = arguments.list;
   options.fields = names_of(columns);
   const auto check = [&](const std::string& field, std::string_view value) {
-    return std::ranges::find(columns, field, &lookup::Column::name)->check(value);
+    return std::ranges::find(columns, field, &lookup::Column::name)->canonical(value);
   };
   auto list = during(sources::file::parse_key_list(*text, options, check), [&] { return path; });
   if (!list) return refuse(list.error());
@@ -206,9 +217,23 @@ Exit import_keys(DynamicTable& table, const TableArguments& arguments) {
   if (list->keys.empty()) {
     return refuse({fmt::format("{} has no keys", path), "put one on each line"});
   }
-  for (const lookup::Column& column : table.columns()) {
-    if (std::ranges::contains(list->fields, column.name) || assigned->contains(column.name))
-      continue;
+  constexpr std::size_t kHeaderBytes = 4096;
+  const std::string header = ascii_lower(text->substr(0, kHeaderBytes));
+  for (const lookup::Column& column : columns) {
+    const bool is_read = std::ranges::contains(list->fields, column.name);
+    if (is_read && assigned->contains(column.name)) {
+      return refuse(
+          {fmt::format("both {} and a flag give '{}'", path, column.name), "leave out one"});
+    }
+    if (is_read || assigned->contains(column.name)) continue;
+    if (header.contains(ascii_lower(column.name))) {
+      return refuse(
+          {fmt::format("{} mentions '{}', but not as a column beside the key", path, column.name),
+           fmt::format("give the column just that name, in the key's own row or object; or give "
+                       "all keys one value with --set {}=VALUE",
+                       column.name)});
+    }
+    if (!std::ranges::contains(table.columns(), column.name, &lookup::Column::name)) continue;
     // One of the others may be meant for it.
     if (list->has_unread_columns) {
       return refuse(

@@ -9,6 +9,7 @@
 
 #include "base/retry.h"
 #include "engine/execute/live_keys.h"
+#include "engine/execute/lost_changes.h"
 #include "engine/monitor/run_stats.h"
 #include "engine/plan/pushdown.h"
 #include "lookup/check_function.h"
@@ -108,10 +109,16 @@ Result<std::optional<sql::Inputs>> run_transforms(Executor& executor, Subscriber
 
 // One batch for each writer, or none at all.
 Result<std::vector<Batch>> share_of(const Writers& sink, const sql::Inputs& outputs,
-                                    const std::string& stream) {
-  const auto output = outputs.find(sink.node().from);
-  if (output == outputs.end()) return {};
-  const Batch& batch = output->second;
+                                    const std::optional<Rows>& rows, const std::string& stream) {
+  const SinkNode& node = sink.node();
+  std::optional<Batch> output;
+  if (outputs.contains(node.from)) output = outputs.at(node.from);
+  if (node.lost_changes && rows) {
+    output = TRY(during(with_lost_changes(*node.lost_changes, rows->batch, std::move(output)),
+                        [&] { return node.label(); }));
+  }
+  if (!output || output->size() == 0) return {};
+  const Batch& batch = *output;
   // It gets no row from before it began, even after a rewind.
   const std::int64_t early = batch.count_through(sink.opened().origin.at(stream).through);
   return during(
@@ -160,7 +167,7 @@ Result<bool> Executor::deliver(Subscribers members, const Cursor& from,
   for (const auto& [node, batch] : *outputs) context.plan.run_stats->row_counter(node).count(batch);
   step.node = context.source.name;
   return send_to_each_sink(members, [&](Writers& sink, Subscribers writers) -> Result<> {
-    std::vector<Batch> parts = TRY(share_of(sink, *outputs, context.source.name));
+    std::vector<Batch> parts = TRY(share_of(sink, *outputs, rows, context.source.name));
     for (Subscriber* each : writers) {
       Delivery delivery{.progress = progress, .serials = serials};
       if (!parts.empty() && parts[each->writer].size() > 0)

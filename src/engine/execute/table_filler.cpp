@@ -86,7 +86,7 @@ Result<TableFiller> TableFiller::resume(const TableNode& node, const SourceNode&
         filler.origin_.through.unit + 1);
   }
   filler.cursor_ = filler.origin_;
-  TRY(filler.commit({}, filler.origin_, stop));
+  TRY(filler.commit({.starts_pass = true}, filler.origin_, stop));
   return filler;
 }
 

@@ -12,6 +12,7 @@
 #include "engine/history/difference.h"
 #include "lookup/backfill/coverage.h"
 #include "lookup/check_function.h"
+#include "lookup/join.h"
 #include "sql/analyze/calls.h"
 
 namespace penstock::engine {
@@ -57,6 +58,7 @@ class Judge {
     const SourceNode& source = track_.source;
     std::set<Position> hits;
     sql::EvalContext& context = context_;
+    lookup::forget_joined_rows(context);
     lookup::moment_of(context) = payment_.as_of;
     // Or a hit would depend on the order of a condition's terms.
     sql::skips_no_calls(context) = payment_.rows->positions.front().unit <= origin;

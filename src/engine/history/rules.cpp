@@ -194,8 +194,9 @@ std::vector<const TableNode*> history_tables(const Plan& plan, const SinkNode& s
 
 void judge_history_of(const Plan& plan, const std::vector<CheckUse>& checks, SinkNode& sink,
                       SinkInput& input) {
-  // If every row needs each of its checks, a new key's rows are new whatever else has changed.
-  bool has_optional_check = false;
+  // If every row needs each of its checks, and always for the same value, a new key's rows are new
+  // whatever else has changed.
+  bool has_optional_check = checks_volatile_value(plan, sink.upstream);
   for (const auto& [node, check] : checks) {
     if (!sink.upstream.contains(node) || !checks_backfill(plan, {check.table})) continue;
     has_optional_check |= !check.is_required;

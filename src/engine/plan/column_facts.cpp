@@ -1,6 +1,7 @@
 #include "engine/plan/column_facts.h"
 
 #include <algorithm>
+#include <functional>
 #include <map>
 #include <ranges>
 #include <vector>
@@ -49,7 +50,9 @@ std::string digest_of_constant(const sql::Expr& constant) {
   return digest(ascii_lower(text));
 }
 
-std::set<std::string> only_inserts() { return {digest(R"("i")")}; }
+std::string digest_of_operation(char operation) {
+  return digest(fmt::format(R"("{}")", operation));
+}
 
 struct Value {
   ColumnFacts facts;
@@ -90,9 +93,10 @@ struct Value {
     if (filter.kind == sql::Expr::Kind::kAnd) {
       for (const auto& term : filter.arguments) narrow(*term, inputs);
     }
-    if (!filter.is_call("=") && !filter.is_call("IN")) return;
+    const bool excludes = filter.is_call("<>");
+    if (!excludes && !filter.is_call("=") && !filter.is_call("IN")) return;
     auto operands = filter.arguments;
-    if (filter.is_call("=") && operands[0]->is_constant()) std::swap(operands[0], operands[1]);
+    if (!filter.is_call("IN") && operands[0]->is_constant()) std::swap(operands[0], operands[1]);
     const sql::Expr& column = *operands[0];
     if (column.kind != sql::Expr::Kind::kColumn || column.column >= std::ssize(inputs)) return;
     std::set<std::string> values;
@@ -100,7 +104,11 @@ struct Value {
       if (!operand->is_constant()) return;
       values.insert(digest_of_constant(*operand));
     }
-    if (values.size() <= kMostValues) inputs[column.column].facts.values = std::move(values);
+    std::set<std::string>& known = inputs[column.column].facts.values;
+    if (!excludes && values.size() <= kMostValues) known = std::move(values);
+    // Other columns' digests stand for a value in any letter case.
+    else if (excludes && column.name == kOperationColumn && known.size() > 1)
+      known.erase(*values.begin());
   }
 };
 
@@ -187,7 +195,7 @@ Fact fact_of(const sql::Expr& expr, const std::vector<Fact>& inputs) {
 }
 
 template <class Fact>
-std::vector<Fact> through(const sql::Query& query, Facts<Fact>& nodes) {
+std::vector<Fact> through(const sql::Query& query, Facts<Fact>& nodes, auto visit_filter) {
   std::vector<std::vector<Fact>> by_step;
   for (const sql::Step& step : query.plan().steps) {
     std::vector<Fact> columns;
@@ -195,6 +203,7 @@ std::vector<Fact> through(const sql::Query& query, Facts<Fact>& nodes) {
       columns = nodes[scan->table];
     } else if (const auto* project = std::get_if<sql::Project>(&step.action)) {
       std::vector<Fact> inputs = by_step[project->input];
+      if (project->filter) visit_filter(*project->filter, inputs);
       if (project->filter) Fact::narrow(*project->filter, inputs);
       // The elements of an unnested list follow the input's columns, as a call without a name.
       for (const auto& list : project->unnested) {
@@ -214,9 +223,11 @@ std::vector<Fact> through(const sql::Query& query, Facts<Fact>& nodes) {
   return by_step.back();
 }
 
-// `of_source` gives the fact of a source's column.
-template <class OfSource>
-auto facts_of(const Plan& plan, const std::string& node, OfSource of_source) {
+// `of_source` gives the fact of a source's column. `visit_filter` gets each filter of the plan,
+// after its node's name and before the facts of its inputs.
+template <class OfSource, class VisitFilter = decltype([](const auto&... /*ignored*/) {})>
+auto facts_of(const Plan& plan, const std::string& node, OfSource of_source,
+              VisitFilter visit_filter = {}) {
   using Fact = std::invoke_result_t<OfSource&, const SourceShape&, const std::string&>;
   Facts<Fact> nodes;
   std::vector<std::string> names;
@@ -225,17 +236,26 @@ auto facts_of(const Plan& plan, const std::string& node, OfSource of_source) {
     for (const std::string& name : shape.schema->field_names()) {
       nodes[source.name].push_back(of_source(shape, name));
     }
-    if (source.filter) nodes[source.name] = through(*source.filter, nodes);
+    if (source.filter)
+      nodes[source.name] =
+          through(*source.filter, nodes, std::bind_front(visit_filter, source.name));
     if (source.name == node) names = shape.schema->field_names();
   }
   for (const TransformNode& each : plan.transforms) {
     const sql::Query* query = each.query();
     nodes[each.name] = query != nullptr
-                           ? through(*query, nodes)
+                           ? through(*query, nodes, std::bind_front(visit_filter, each.name))
                            : std::vector(each.schema->num_fields(), Fact::unknown(each));
     if (each.name == node) names = each.schema->field_names();
   }
   return std::map<std::string, Fact>(std::from_range, std::views::zip(names, nodes[node]));
+}
+
+bool looks_up_volatile(const sql::Expr& expr, const std::vector<Value>& inputs) {
+  if (Place::is_backfilled_check(expr))
+    return !fact_of(*expr.arguments.back(), inputs).facts.volatile_call.empty();
+  return std::ranges::any_of(expr.arguments,
+                             [&](const auto& one) { return looks_up_volatile(*one, inputs); });
 }
 
 std::set<std::string> those_that_tell(const std::map<std::string, Block>& columns) {
@@ -271,8 +291,10 @@ std::map<std::string, ColumnFacts> column_facts_of(const Plan& plan, const std::
   const auto of_chains = holding_hashes(/*except=*/"");
   const auto of_source = [](const SourceShape& shape, const std::string& name) {
     Value value{{.formula = name}};
+    if (name != kOperationColumn) return value;
     // A chain takes rows back by rewinds.
-    if (shape.has_blocks && name == kOperationColumn) value.facts.values = only_inserts();
+    for (const char operation : std::string_view(shape.has_blocks ? "i" : "iud"))
+      value.facts.values.insert(digest_of_operation(operation));
     return value;
   };
   std::map<std::string, ColumnFacts> columns;
@@ -285,7 +307,40 @@ std::map<std::string, ColumnFacts> column_facts_of(const Plan& plan, const std::
   return columns;
 }
 
-bool is_always_insert(const ColumnFacts& operation) { return operation.values == only_inserts(); }
+std::string retractions_in(const ColumnFacts& operation) {
+  std::string found = "ud";
+  if (operation.values.empty()) return found;
+  std::erase_if(found,
+                [&](char each) { return !operation.values.contains(digest_of_operation(each)); });
+  return found;
+}
+
+bool may_drop_rows(const Plan& plan, const std::set<std::string>& nodes) {
+  const auto drops = [](const sql::Step& step) {
+    const auto* project = std::get_if<sql::Project>(&step.action);
+    return project != nullptr && (project->filter || !project->unnested.empty());
+  };
+  return std::ranges::any_of(
+             plan.sources,
+             [&](const SourceNode& node) { return node.filter && nodes.contains(node.name); }) ||
+         std::ranges::any_of(plan.transforms, [&](const TransformNode& node) {
+           return nodes.contains(node.name) &&
+                  (node.query() == nullptr ||
+                   std::ranges::any_of(node.query()->plan().steps, drops));
+         });
+}
+
+bool checks_volatile_value(const Plan& plan, const std::set<std::string>& nodes) {
+  bool does = false;
+  const auto visit = [&](const std::string& node, const sql::Expr& filter,
+                         const std::vector<Value>& inputs) {
+    does |= nodes.contains(node) && looks_up_volatile(filter, inputs);
+  };
+  facts_of(
+      plan, {}, [](const SourceShape& /*shape*/, const std::string& /*name*/) { return Value(); },
+      visit);
+  return does;
+}
 
 std::map<std::string, PlaceFacts> place_facts_of(const Plan& plan, const std::string& node) {
   const auto of_source = [](const SourceShape& shape, const std::string& name) {

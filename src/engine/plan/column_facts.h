@@ -18,8 +18,14 @@ std::set<std::string> block_columns_of(const Plan& plan, const std::string& node
                                        Among blocks = Among::kOneChain);
 
 std::map<std::string, ColumnFacts> column_facts_of(const Plan& plan, const std::string& node);
-// Of the column `_gs_op`.
-bool is_always_insert(const ColumnFacts& operation);
+// Of the column `_gs_op`: which of 'u' and 'd' it may be.
+std::string retractions_in(const ColumnFacts& operation);
+// Whether these nodes may give no row for one that they read.
+bool may_drop_rows(const Plan& plan, const std::set<std::string>& nodes);
+
+// Whether a filter of one of these nodes looks a volatile value, such as a joined one, up in a
+// table with `backfill: true`.
+bool checks_volatile_value(const Plan& plan, const std::set<std::string>& nodes);
 
 // What a column shows of its row's place in the chain, and of the tables with `backfill: true`.
 struct PlaceFacts {

@@ -69,6 +69,13 @@ struct ColumnFacts {
   std::string formula;           // A digest of how it is computed.
 };
 
+// For a sink that keeps totals, if its SQL may drop a source's updates or deletes.
+struct LostChanges {
+  std::shared_ptr<arrow::Schema> schema;   // Of the sink's rows.
+  std::map<std::string, std::string> key;  // Each column's formula, which may be a source's column.
+  std::string operations;  // Those of 'u' and 'd' that the SQL does not ask to drop.
+};
+
 struct SinkNode {
   std::string name;
   std::string from;
@@ -84,6 +91,7 @@ struct SinkNode {
   // History cannot tell which rows it was given, as they also depend on keys or joined values of
   // which it is not recorded when they came and went.
   bool is_always_unsure = false;
+  std::optional<LostChanges> lost_changes;
 
   std::string label() const { return "sink '" + name + "'"; }
 };

@@ -254,6 +254,16 @@ class Planner {
     }
   }
 
+  std::optional<LostChanges> lost_changes_of(const SinkNode& sink, const SinkInput& input) const {
+    if (!input.may_retract || !may_drop_rows(plan_, sink.upstream)) return std::nullopt;
+    LostChanges lost{
+        input.schema, {}, retractions_in(sink.columns.at(std::string(kOperationColumn)))};
+    for (const std::string& name : input.own_or_upstream_key()) {
+      if (sink.columns.contains(name)) lost.key[name] = sink.columns.at(name).formula;
+    }
+    return lost;
+  }
+
   void plan_sink(const Node& node) {
     const auto* type = reader_.find_type(node, options_.connectors.sinks, "sink");
     if (type == nullptr) return graph_.mark_incomplete();
@@ -282,7 +292,7 @@ class Planner {
     }
     for (const auto& [name, column] : sink.columns) {
       if (!column.volatile_call.empty()) input.volatile_columns.insert(name);
-      if (name == kOperationColumn) input.may_retract = !is_always_insert(column);
+      if (name == kOperationColumn) input.may_retract = !retractions_in(column).empty();
       input.shares_positions |= column.varies;
     }
     for (const TableUse& table : declared_) {
@@ -298,6 +308,8 @@ class Planner {
       diagnostics_.error(settings.span("from"), sound.error().message, sound.error().hint);
     }
     sink.sink = type->make(reader_.context(node, settings), input);
+    if (!diagnostics_.has_errors() && sink.sink && sink.sink->overwriting().adds_up)
+      sink.lost_changes = lost_changes_of(sink, input);
 
     sink.writers = static_cast<std::size_t>(settings.integer("parallelism").value_or(1));
     if (const auto rows = settings.integer("batch_size")) {

@@ -299,18 +299,31 @@ Result<> check_a_source_remains(const Plan& plan, const SinkNode& sink,
   const auto is_still_fed = [&](const StoredSink* stored) {
     return std::ranges::any_of(std::views::keys(stored->state.writers.front()), feeds);
   };
-  const bool has_key = !sink.sink->key().empty() && !sink.sink->overwriting().adds_up;
-  if (has_key || std::ranges::any_of(own, is_still_fed)) return {};
   const StoredSink& stored = *own.front();
+  const Checkpoint& first = stored.state.writers.front();
+  std::string gone = first.begin()->first;
+  if (sink.sink->overwriting().adds_up) {
+    // It may have other sources that remain.
+    const auto has_just_gone = [&](const std::string& stream) {
+      return stored.state.definitions.contains(stream) && !feeds(stream);
+    };
+    const auto found = std::ranges::find_if(first, has_just_gone, &Checkpoint::value_type::first);
+    if (found == first.end()) return {};
+    gone = found->first;
+  } else if (!sink.sink->key().empty() || std::ranges::any_of(own, is_still_fed)) {
+    return {};
+  }
   const bool is_partition = !stored.shard.empty() && !TRY(Slice::from_name(stored.shard));
   // A topic cannot be read beside another kind of source, so it was not renamed from one.
   if (runs_as_group(plan) && !is_partition) return {};
   for (const SourceNode& source : plan.sources) {
-    if (!feeds(source.name) || (source.source->shape().has_blocks && !is_partition)) continue;
+    if (!feeds(source.name) || first.contains(source.name) ||
+        (source.source->shape().has_blocks && !is_partition))
+      continue;
     return fail(
         fmt::format("it has a position in source '{}', which no longer feeds it, and none in "
                     "'{}', and it has no key to stop rows from being doubled",
-                    stored.state.writers.front().begin()->first, source.name),
+                    gone, source.name),
         "if you renamed the source, name it back; if it is another, keep both for one run");
   }
   return {};

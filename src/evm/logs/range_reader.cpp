@@ -59,7 +59,7 @@ Result<> RangeReader::request_ranges(std::int64_t last, bool with_first_header) 
     const std::size_t header_count = calls.size();
     calls.append_range(query.calls_for({from, to}));
     auto exchange = TRY(node_->start(std::move(calls), reply_limit({from, to})));
-    ahead_.push_back({{from, to}, header_count, std::move(exchange)});
+    ahead_.push_back({{from, to}, header_count, std::move(exchange), first_unread_});
   }
   return {};
 }
@@ -127,7 +127,8 @@ Result<RangeReader::Outcome> RangeReader::examine(const Request& request, Reply 
                           .unsampled_from = first_unsampled_,
                           .goal = last,
                           .is_odd = had_null,
-                          .follows = !audited_.empty()};
+                          .follows = !audited_.empty(),
+                          .unread_when_asked = request.first_unread};
   FetchedLogs fetched{.bodies = std::move(reply.bodies)};
   for (std::size_t i = 0; i < request.header_count; ++i) {
     const std::int64_t number = i + 1 == request.header_count ? blocks.last : blocks.first;

@@ -42,6 +42,7 @@ class RangeReader {
     BlockSpan blocks;
     std::size_t header_count = 0;  // The calls for logs follow these.
     Exchange exchange;
+    std::int64_t first_unread = 0;       // When it was sent.
     std::optional<Result<Reply>> reply;  // A failure waits here for the audits before it.
   };
 

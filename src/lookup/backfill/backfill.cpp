@@ -226,10 +226,12 @@ Result<std::chrono::milliseconds> Backfill::sweep(std::stop_token stop) {
   }();
   Clock::duration pause{};
   bool compares = needs_comparing_.exchange(false) || admitted.size() >= kEditsAtOnce;
+  std::vector<std::string> keys;
   // In one snapshot, or an edit that is taken back before the next look would stay.
   const auto find = [&]() -> Result<std::vector<Edit>> {
     auto began = Clock::now();
-    auto [has_changed, keys] = TRY(watch_.look(connection, records_, stop));
+    auto [has_changed, new_keys] = TRY(watch_.look(connection, records_, stop));
+    keys = std::move(new_keys);
     pause = kPauseAfterLook * (Clock::now() - began);
     compares |= has_changed || TRY(StatusTable{connection, records_, stop}.has_retries());
     if (compares) {
@@ -255,8 +257,12 @@ Result<std::chrono::milliseconds> Backfill::sweep(std::stop_token stop) {
       }
       count = edits.size();
     }
-    if (!compares || layout().columns.empty()) return {};
-    return pg::remember_all_values(connection, records_, stop);
+    if (layout().columns.empty()) return {};
+    if (compares) return pg::remember_all_values(connection, records_, stop);
+    // A key may have been updated since a check took it in.
+    TRY(pg::remember_values(connection, records_, search_,
+                            std::vector<std::string_view>(keys.begin(), keys.end()), stop));
+    return {};
   };
   if (auto taken = take_in(); !taken) {
     needs_comparing_ = true;

@@ -52,12 +52,13 @@ Result<std::int64_t> version_of(Sqlite& database) {
   return database.integer("PRAGMA user_version");
 }
 
-// Version 1 kept each address as the pipeline had found it, and version 2 had no `columns`, which
-// is a JSON object of texts. Merely looking at a file leaves it as it is, for an older Penstock
-// that may still run.
+// Version 1 kept each address as the pipeline had found it. Version 2 lacked `columns`, a JSON
+// object of texts, and `valued_unit`, whose row gave them in this pass over the source. Merely
+// looking at a file leaves it as it is, for an older Penstock that may still run.
 Result<> upgrade(Sqlite& database) {
   if (TRY(version_of(database)) == kFormatVersion) return {};
   TRY(database.execute("ALTER TABLE keys ADD COLUMN columns TEXT NOT NULL DEFAULT '{}'"));
+  TRY(database.execute("ALTER TABLE keys ADD COLUMN valued_unit INTEGER"));
   struct Entry {
     std::string name, key, normal;
   };
@@ -70,8 +71,8 @@ Result<> upgrade(Sqlite& database) {
   for (const auto& [name, key, normal] : entries) {
     // A key without a position counts everywhere, so it comes first.
     TRY(database.execute(
-        "INSERT INTO keys SELECT name, ?3, unit, idx, columns FROM keys WHERE name = ?1 AND key = "
-        "?2 "
+        "INSERT INTO keys (name, key, unit, idx) "
+        "SELECT name, ?3, unit, idx FROM keys WHERE name = ?1 AND key = ?2 "
         "ON CONFLICT DO UPDATE SET unit = excluded.unit, idx = excluded.idx "
         "WHERE excluded.unit IS NULL OR (excluded.unit, excluded.idx) < (unit, idx)",
         {name, key, normal}));
@@ -161,6 +162,11 @@ class LocalStore final : public Store {
           database.execute("UPDATE tables SET settled_unit = ?2, settled_index = ?3 "
                            "WHERE name = ?1 AND (settled_unit, settled_index) < (?2, ?3)",
                            {name_, filling.settled.unit, filling.settled.index}));
+      if (!columns_.empty() && (filling.starts_pass || filling.undo_after)) {
+        TRY(database.execute(
+            "UPDATE keys SET valued_unit = NULL WHERE name = ? AND valued_unit > ?",
+            {name_, filling.undo_after.value_or(Position()).unit}));
+      }
       std::vector<KeyChange> outcome;
       if (const auto after = filling.undo_after) {
         TRY(database.execute(
@@ -177,8 +183,12 @@ class LocalStore final : public Store {
             "ON CONFLICT DO UPDATE SET unit = ?3, idx = ?4 WHERE (?3, ?4) < (unit, idx)",
             {name_, key, at.unit, at.index}));
         const Presence presence = written > 0 ? Presence{at} : TRY(presence_of(database, key));
-        if (presence.since == at)
+        if (!columns_.empty() &&
+            TRY(database.execute("UPDATE keys SET valued_unit = ? WHERE name = ? AND key = ? AND "
+                                 "unit IS NOT NULL AND valued_unit IS NULL",
+                                 {at.unit, name_, key})) > 0) {
           TRY(set_values(database, {filling.keys, columns_, filling.values}, i));
+        }
         outcome.push_back({std::string(key), presence, 0, TRY(values_of(database, key))});
       }
       return outcome;

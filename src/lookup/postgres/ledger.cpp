@@ -53,6 +53,14 @@ constexpr std::string_view kEntryDefinition = R"(
     added_at timestamptz,
     PRIMARY KEY (population, key))";
 
+// For a table with columns: the keys from before the source was read again, and the unit whose row
+// has since given each its values.
+constexpr std::string_view kRefillDefinition = R"(
+    population integer NOT NULL,
+    key text COLLATE "C" NOT NULL,
+    unit bigint,
+    PRIMARY KEY (population, key))";
+
 // Continues `WITH gone AS (... RETURNING *)`, which deletes entries of the populations in $1.
 constexpr std::string_view kDeleteGoneKeys = R"(
     DELETE FROM {table} USING gone
@@ -75,12 +83,15 @@ Ledger::Ledger(const TableSettings& settings, const KeySearch& search, Log log)
       search_(search),
       log_(std::move(log)),
       entries_(layout_.beside("ledger")),
-      progress_(layout_.beside("populations")) {
+      progress_(layout_.beside("populations")),
+      refills_(layout_.beside("refills")) {
   for (const std::string& source : settings.sources) populations_[source];
 }
 
 Result<> Ledger::check(Connection& connection, std::stop_token stop) const {
-  for (const auto& table : {entries_, progress_}) {
+  std::vector tables{entries_, progress_};
+  if (!layout_.columns.empty()) tables.push_back(refills_);
+  for (const auto& table : tables) {
     if (!TRY(postgres::exists(connection, table, stop))) {
       return postgres::check_can_create(connection, table, stop);
     }
@@ -99,6 +110,10 @@ Result<> Ledger::create(Connection& connection, std::stop_token stop) {
   TRY(postgres::ensure_table(connection, progress_, kProgressDefinition, "populations", stop));
   if (TRY(postgres::ensure_table(connection, entries_, kEntryDefinition, "ledger", stop))) {
     TRY(execute(connection, "CREATE INDEX ON {ledger} (population, unit, index)", {}, stop));
+  }
+  if (!layout_.columns.empty() &&
+      TRY(postgres::ensure_table(connection, refills_, kRefillDefinition, "refills", stop))) {
+    TRY(execute(connection, "CREATE INDEX ON {refills} (population, unit)", {}, stop));
   }
   // The ledger follows a table that was renamed.
   TRY(execute(connection, R"(
@@ -222,6 +237,13 @@ Result<std::vector<KeyChange>> Ledger::fill(Connection& connection, const TableC
   const std::int64_t id = populations_.at(filling.source).id;
   if (filling.undo_after || !filling.keys.empty()) TRY(lock(connection, stop));
   const bool sweep_is_due = TRY(advance(connection, filling, stop));
+  if (filling.starts_pass && !layout_.columns.empty()) {
+    TRY(execute(connection, "DELETE FROM {refills} WHERE population = $1", {id}, stop));
+    TRY(execute(connection,
+                "INSERT INTO {refills} SELECT population, key FROM {ledger} WHERE population = $1 "
+                "AND NOT was_there",
+                {id}, stop));
+  }
   std::vector<KeyChange> outcome;
   if (filling.undo_after) TRY(undo(connection, id, *filling.undo_after, outcome, stop));
   if (filling.keys.empty()) return outcome;
@@ -311,7 +333,6 @@ Result<> Ledger::add(Connection& connection, std::int64_t id, const TableCommit&
     return array_of(filling.found_at | std::views::transform(member));
   };
   std::vector<postgres::Parameter> parameters{id, part(&Position::unit), part(&Position::index)};
-  const std::vector<postgres::Parameter> places = parameters;
   const std::vector names(std::from_range, layout_.columns | std::views::transform(&Column::name));
   const Entries entries{filling.keys, names, filling.values};
   const std::string insert = insertion(entries, parameters);
@@ -342,27 +363,29 @@ Result<> Ledger::add(Connection& connection, std::int64_t id, const TableCommit&
         WHERE id = $1)
       SELECT is_new, {hash_of_key} FROM found ORDER BY place)",
                                   parameters, stop, insert));
-  bool are_all_new = true;
   for (int row = 0; row < found.size(); ++row) {
-    are_all_new &= found.boolean(row, 0);
     outcome.push_back({std::string(filling.keys[row]),
                        {found.boolean(row, 0) ? filling.found_at[row] : Presence::kNever},
                        parse_hash(found.text(row, 1))});
   }
-  if (are_all_new || names.empty()) return {};
-  // When the source is read again, as for a new column, a key's first row gives its values anew.
-  parameters = places;
-  const std::string is_first_row = fmt::format(
-      "(SELECT (unit, index) = (($2::bigint[])[n.place], ($3::bigint[])[n.place]) FROM {} l "
-      "WHERE population = $1 AND l.key = f.stored AND NOT was_there)",
-      entries_.quoted());
-  const std::string statement = update(entries, parameters, is_first_row);
-  TRY(connection.execute(statement, parameters, stop));
+  if (names.empty()) return {};
+  parameters = {id, part(&Position::unit)};
+  const std::string refill = update(entries, parameters, "f.key IN (SELECT key FROM due)");
+  TRY(execute(connection, R"(
+      WITH due AS (
+        UPDATE {refills} r SET unit = n.unit FROM unnest($3, $2::bigint[]) n (key, unit)
+        WHERE population = $1 AND r.key = n.key AND r.unit IS NULL RETURNING r.key)
+      {part})",
+              parameters, stop, refill));
   return {};
 }
 
 Result<> Ledger::undo(Connection& connection, std::int64_t id, Position after,
                       std::vector<KeyChange>& outcome, std::stop_token stop) const {
+  if (!layout_.columns.empty()) {
+    TRY(execute(connection, "UPDATE {refills} SET unit = NULL WHERE population = $1 AND unit > $2",
+                {id, after.unit}, stop));
+  }
   constexpr std::string_view kOrphans = R"(
       WITH gone AS (
         DELETE FROM {ledger} WHERE population = $2 AND (unit, index) > ($3, $4) RETURNING *))";
@@ -458,7 +481,7 @@ Result<Reply> Ledger::execute(Connection& connection, std::string_view sql,
                               std::stop_token stop, std::string_view part) const {
   auto reply = connection.execute(
       fmt::format(fmt::runtime(sql), fmt::arg("table", layout_.from()),
-                  fmt::arg("ledger", entries_.quoted()),
+                  fmt::arg("ledger", entries_.quoted()), fmt::arg("refills", refills_.quoted()),
                   fmt::arg("populations", progress_.quoted()),
                   fmt::arg("siblings", fmt::format("ARRAY(SELECT id FROM {} WHERE target = {})",
                                                    progress_.quoted(),

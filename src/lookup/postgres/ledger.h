@@ -90,6 +90,7 @@ class Ledger {
   Log log_;
   postgres::TableName entries_;
   postgres::TableName progress_;
+  postgres::TableName refills_;
   postgres::TableDescription table_;
   bool has_time_column_ = false;
   std::map<std::string, Population> populations_;  // By source.

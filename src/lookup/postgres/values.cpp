@@ -9,28 +9,40 @@
 #include <fmt/ranges.h>
 
 #include "postgres/binary_format.h"
+#include "postgres/type_oids.h"
 
 namespace penstock::lookup::pg {
 namespace {
 
+namespace oid = postgres::oid;
 using postgres::quote_name;
 
 bool can_read_as(const Column& column, postgres::TypeOid stored) {
   const auto is = [&](std::initializer_list<postgres::TypeOid> types) {
     return std::ranges::contains(types, stored);
   };
-  const sql::Type& type = column.type;
-  // The text of a time depends on the session.
-  if (sql::is_text(type)) return !is({1082, 1114, 1184, 1186, 1266});
-  if (sql::is_boolean(type)) return is({16});
-  // int2, int4, int8, numeric, float4 and float8.
-  if (sql::is_integer(type))
-    return is({21}) || (is({23}) && type->byte_width() >= 4) ||
-           (is({20}) && type->byte_width() == 8);
-  if (sql::is_number(type))
-    return is({21, 23, 20, 1700}) || (sql::is_floating(type) && is({700, 701}));
-  if (type->id() == arrow::Type::DATE32) return is({1082});
-  return is({is_zoned(column) ? 1184U : 1114U});
+  switch (column.type->id()) {
+    case arrow::Type::STRING:  // The text of a time depends on the session.
+      return !is({oid::kDate, oid::kTimestamp, oid::kTimestampTz, oid::kInterval});
+    case arrow::Type::BOOL:
+      return is({oid::kBool});
+    case arrow::Type::INT16:
+      return is({oid::kInt2});
+    case arrow::Type::INT32:
+      return is({oid::kInt2, oid::kInt4});
+    case arrow::Type::INT64:
+      return is({oid::kInt2, oid::kInt4, oid::kInt8});
+    case arrow::Type::FLOAT:
+      return is({oid::kInt2, oid::kFloat4});
+    case arrow::Type::DOUBLE:
+      return is({oid::kInt2, oid::kInt4, oid::kFloat4, oid::kFloat8});
+    case arrow::Type::DATE32:
+      return is({oid::kDate});
+    case arrow::Type::TIMESTAMP:
+      return is({is_zoned(column) ? oid::kTimestampTz : oid::kTimestamp});
+    default:
+      return is({oid::kInt2, oid::kInt4, oid::kInt8, oid::kNumeric});
+  }
 }
 
 }  // namespace

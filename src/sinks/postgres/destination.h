@@ -29,6 +29,16 @@ struct Destination {
                ? aggregate::make_rows_applier({*aggregate, table}, scope)
                : aggregate::make_totals_applier({*aggregate, table}, scope);
   }
+  // Totals cannot go on from nothing, so DELETE of them all counts as TRUNCATE. A topic's may all
+  // have been deleted by its own rows, which it may no longer have.
+  Result<> inspect(Connection& connection, std::stop_token stop) {
+    storage = TRY(inspect_storage(connection, table.name, positions.table(), storage, stop));
+    if (aggregate && positions.shard().empty() && storage.is_empty && storage.had_rows) {
+      storage.was_truncated = true;
+      storage.doubt.reset();
+    }
+    return {};
+  }
   std::vector<std::string> routing_key() const {
     return aggregate ? aggregate->routing_key() : table.key;
   }

@@ -105,11 +105,12 @@ class KeyCollector {
                std::span<const std::string_view> cells) {
     if (!fields.empty()) list_.values.emplace_back();
     for (const auto& [field, cell] : std::views::zip(fields, cells)) {
-      const std::string_view value = strip(cell);
+      std::string value(strip(cell).starts_with("=\"") ? unwrap(cell) : strip(cell));
       if (value.contains("\uFFFD") || value.contains('\0'))
         return fail(fmt::format("{}: {} is not UTF-8 text", place, shown(value)),
                     "save the list as CSV in UTF-8");
-      if (!value.empty() && check_) TRY(during(check_(field, value), [&] { return place; }));
+      if (!value.empty() && check_)
+        value = TRY(during(check_(field, value), [&] { return place; }));
       lookup::pack(list_.values.back(), value.empty() ? lookup::Value() : value);
     }
     std::string key = TRY(during(clean_key(text, any_text_), [&] { return place; }));

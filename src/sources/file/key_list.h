@@ -32,8 +32,9 @@ struct KeyList {
 
 // Reads text, CSV, JSON or JSON Lines, after decode_text. Unless a column is asked for, it takes
 // the only one with addresses. An error names its line, or in a JSON array its item.
-// `check` is asked about each value of a field.
-using CheckValue = std::function<Result<>(const std::string& field, std::string_view value)>;
+// Each value of a field passes through `check`.
+using CheckValue =
+    std::function<Result<std::string>(const std::string& field, std::string_view value)>;
 Result<KeyList> parse_key_list(std::string_view text, const ListOptions& options,
                                const CheckValue& check = {});
 

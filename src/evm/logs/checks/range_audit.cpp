@@ -435,6 +435,7 @@ Result<RangeAudit::Verdict> RangeAudit::finish(Check& check, const FetchedLogs& 
   if (claim.tallies.empty()) return Verdict{};
   // Samples come first: they may find a canary, and do not trust a second answer to be better.
   Verdict verdict = TRY(finish_samples(check, fetched));
+  if (verdict.lacking) verdict.is_too_wide = TRY(is_too_wide(claim));
   if (verdict.lacking || verdict.is_unsettled) return verdict;
   bool has_searched = false;
   if (needs_search(fetched) && node_->endpoint().facts().record.allowance().calls > 0) {
@@ -475,6 +476,15 @@ Result<> RangeAudit::finish_canaries(Canaries::Request asked, BlockSpan audited,
   return {};
 }
 
+// Tells a limit on ranges from a hole, which only receipts can fill.
+Result<bool> RangeAudit::is_too_wide(const Claim& claim) {
+  const std::int64_t width =
+      unproven_width(claim.tallies, node_->endpoint().facts().record.widest_range);
+  if (width == 0) return false;
+  auto asked = TRY(canaries_.request(claim.range, width));
+  return asked && TRY(canaries_.finish(*std::move(asked), claim.range)).lacking;
+}
+
 void RangeAudit::note_silence(const Claim& claim, std::int64_t tested_width) {
   std::int64_t answered = std::max<std::int64_t>(tested_width, 1);
   std::int64_t silent = 0;
@@ -482,11 +492,14 @@ void RangeAudit::note_silence(const Claim& claim, std::int64_t tested_width) {
     std::int64_t& widest = tally.logs > 0 ? answered : silent;
     widest = std::max(widest, tally.part.blocks.size());
   }
-  if (answered >= unconfirmed_width()) silence_.reset();
+  // Ranges are asked for several at once, and an answer says nothing of those served after it.
+  const bool is_later = silence_ && claim.unread_when_asked > silence_->last_silent;
+  if ((is_later ? answered : tested_width) >= unconfirmed_width()) silence_.reset();
   if (silence_) silence_->blocks.last = claim.range.last;
   if (silent <= answered) return;
   if (!silence_) silence_ = {.blocks = claim.range};
   silence_->width = std::max(silence_->width, silent);
+  silence_->last_silent = claim.range.last;
 }
 
 Result<RangeAudit::Verdict> RangeAudit::confirm_silence(std::int64_t through) {

@@ -42,9 +42,10 @@ class RangeAudit {
     std::vector<Tally> tallies;
     // From here to the range, earlier answers had no logs and no block has been sampled.
     std::int64_t unsampled_from = 0;
-    std::int64_t goal = 0;  // The allowance has to last until this block.
-    bool is_odd = false;    // Something about the reply calls for a check.
-    bool follows = false;   // The check of the range before it is not over.
+    std::int64_t goal = 0;               // The allowance has to last until this block.
+    bool is_odd = false;                 // Something about the reply calls for a check.
+    bool follows = false;                // The check of the range before it is not over.
+    std::int64_t unread_when_asked = 0;  // The answers before this block had come by then.
   };
 
   struct Verdict {
@@ -105,8 +106,10 @@ class RangeAudit {
   struct Silence {
     BlockSpan blocks;
     std::int64_t width = 0;  // Of the widest call.
+    std::int64_t last_silent = 0;
   };
 
+  Result<bool> is_too_wide(const Claim& claim);
   void note_silence(const Claim& claim, std::int64_t tested_width);
   Result<> finish_canaries(Canaries::Request asked, BlockSpan audited, Verdict& verdict);
   void plan_repeats(const Claim& claim, const TrackRecord& record, Plan& plan) const;

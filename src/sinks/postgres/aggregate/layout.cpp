@@ -145,25 +145,20 @@ std::string Layout::merge_into_totals(const std::vector<Field>& fields,
       totals().quoted(), list(keys_), list(fields), from, group_index(), each(fields, assignment));
 }
 
-std::string Layout::upsert(std::string_view from) const {
-  return fmt::format(
-      "INSERT INTO {0} AS stored ({1}, {2}) SELECT {3}, {4} FROM {5} ON CONFLICT ({1}) DO UPDATE "
-      "SET",
-      table_.name.quoted(), list(keys_, "{stored}"), list(shown(), "{stored}"), list(keys_),
-      list(shown()), from);
-}
-
 Result<> Layout::publish(Connection& connection, const std::string& with,
                          const std::vector<postgres::Parameter>& parameters,
                          std::stop_token stop) const {
   const auto values = shown();
   // Not every type has "=".
   const Reply emptied = TRY(connection.execute(
-      fmt::format("{}, written AS ({} {} WHERE ROW({})::text <> ROW({})::text) "
-                  "SELECT DISTINCT concat({}) FROM totals WHERE coalesce(v0, 0) = 0",
-                  with, upsert("totals WHERE v0 > 0"), list(values, "{stored} = excluded.{stored}"),
-                  list(values, "stored.{stored}"), list(values, "excluded.{stored}"),
-                  list(keys_, "{0} IS NULL")),
+      fmt::format(
+          "{0}, written AS (INSERT INTO {1} AS stored ({2}, {3}) SELECT {4}, {5} FROM totals "
+          "WHERE v0 > 0 ON CONFLICT ({2}) DO UPDATE SET ({3}) = ROW({6}) "
+          "WHERE ROW({7})::text <> ROW({6})::text) "
+          "SELECT DISTINCT concat({8}) FROM totals WHERE coalesce(v0, 0) = 0",
+          with, table_.name.quoted(), list(keys_, "{stored}"), list(values, "{stored}"),
+          list(keys_), list(values), list(values, "excluded.{stored}"),
+          list(values, "stored.{stored}"), list(keys_, "{0} IS NULL")),
       parameters, stop));
   for (int row = 0; row < emptied.size(); ++row) {
     TRY(connection.execute(
@@ -190,7 +185,8 @@ Result<> Layout::check_groups(const Partials& partials) const {
 
 Result<> Layout::begin(Connection& connection, std::stop_token stop) const {
   // The statistics of tables that change so fast are always stale.
-  TRY(connection.execute(fmt::format("SET LOCAL enable_seqscan = off; {}",
+  TRY(connection.execute(fmt::format("SET LOCAL enable_seqscan = off; SET LOCAL enable_hashjoin = "
+                                     "off; SET LOCAL enable_mergejoin = off; {}",
                                      spec_.is_shared ? lock_statement(table_.name) : ""),
                          {}, stop));
   return {};

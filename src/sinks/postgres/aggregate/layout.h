@@ -59,8 +59,6 @@ class Layout {
   static std::string merged(const Field& field, std::string_view one, std::string_view other);
   // An INSERT that merges the `fields` of each row of `from` into its group's totals.
   std::string merge_into_totals(const std::vector<Field>& fields, std::string_view from) const;
-  // An INSERT into the aggregate table `stored` of the rows of `from`, up to DO UPDATE SET.
-  std::string upsert(std::string_view from) const;
   std::vector<Field> shown() const;  // The values that the aggregate table has.
 
   // `with` defines the relation `totals`. Gives each of its groups those values in the aggregate

@@ -97,15 +97,27 @@ class RowsApplier final : public AggregateApplier {
     Incoming places;
     places.add_places(both, std::vector<std::int64_t>(both.size()));
     Tally tally{layout(), connection, stop};
-    TRY(tally.count(fmt::format("DELETE FROM {} AS r USING {} WHERE r.sink_id = {} AND "
-                                "(r.source, r.unit, r.unit_index) = "
-                                "(incoming.source, incoming.unit, incoming.unit_index)",
-                                rows(), places.stream(), scope().sink_id),
-                    "-1", places.parameters()));
-    TRY(insert(tally, Versions::without_key(after)));
+    TRY(tally.count(
+        fmt::format(
+            "DELETE FROM {0} AS r WHERE ctid = ANY (ARRAY(SELECT found.ctid FROM {1}, LATERAL ("
+            "SELECT ctid FROM {0} WHERE sink_id = {2} AND source = incoming.source AND "
+            "unit = incoming.unit AND unit_index = incoming.unit_index OFFSET 0) AS found))",
+            rows(), places.stream(), scope().sink_id),
+        "-1", places.parameters()));
+    // Both at once, or a group that only had such rows would be deleted, with its user's columns.
+    TRY(connection.execute("SAVEPOINT revision", {}, stop));
+    Tally replaced = tally;
+    auto done =
+        insert(replaced, Versions::without_key(after)).and_then([&] { return replaced.publish(); });
+    if (done) {
+      state.wrote_rows = true;
+      return std::vector<Change>();
+    }
+    if (!is_rejection(done.error())) return std::unexpected(std::move(done).error());
+    // The writer then looks for the row to blame.
+    TRY(connection.execute("ROLLBACK TO revision", {}, stop));
     TRY(tally.publish());
-    state.wrote_rows = true;
-    return std::vector<Change>();
+    return after;
   }
 
   Result<> undo(Connection& connection, std::string_view stream, Position surviving,

@@ -9,19 +9,21 @@
 #include <re2/re2.h>
 
 #include "connector/routing.h"
+#include "postgres/type_oids.h"
 #include "sinks/postgres/aggregate/layout.h"
 #include "sql/types.h"
 
 namespace penstock::sinks::pg::aggregate {
 namespace {
 
+namespace oid = postgres::oid;
 using Types = std::initializer_list<postgres::TypeOid>;
 
-constexpr std::int64_t kOldestServer = 150'000;   // For NULLS NOT DISTINCT.
-constexpr Types kExactNumbers{20, 21, 23, 1700};  // The integers, and numeric.
-constexpr Types kReals{700, 701};
-constexpr Types kTexts{25, 1043};
-constexpr Types kDays{1082, 1114, 1184};  // date, and the timestamps.
+constexpr std::int64_t kOldestServer = 150'000;  // For NULLS NOT DISTINCT.
+constexpr Types kExactNumbers{oid::kInt2, oid::kInt4, oid::kInt8, oid::kNumeric};
+constexpr Types kReals{oid::kFloat4, oid::kFloat8};
+constexpr Types kTexts{oid::kText, oid::kVarchar};
+constexpr Types kDays{oid::kDate, oid::kTimestamp, oid::kTimestampTz};
 
 bool is_among(postgres::TypeOid type, Types types) { return std::ranges::contains(types, type); }
 
@@ -46,6 +48,7 @@ struct Stored {
   std::int64_t version = kFormatVersion;
   std::string suffix;
   int keeps = 0;
+  int merges_groups = 0;
   std::string definition;
 };
 
@@ -57,11 +60,11 @@ Result<Stored> read_stored(Connection& connection, const Destination& to, bool s
       SELECT conflict_rule, wrote_rows AND target_oid = $4::oid AND NOT ($5::boolean AND {mine})
       FROM {table} WHERE target = $3 OR target_oid = $4::oid ORDER BY 2 DESC, updated_at DESC)",
                                               {to.storage.oid, std::int64_t{starts_over}}, stop));
-  static const RE2 rule(R"((?s)aggregate (\d+) ([0-9a-f]+) (\d) (.*))");
+  static const RE2 rule(R"((?s)aggregate (\d+) ([0-9a-f]+) (\d) (\d) (.*))");
   for (int row = 0; row < rows.size(); ++row) {
     stored.has_totals |= rows.boolean(row, 1) && !to.storage.was_truncated;
     if (RE2::FullMatch(rows.text(row, 0), rule, &stored.version, &stored.suffix, &stored.keeps,
-                       &stored.definition)) {
+                       &stored.merges_groups, &stored.definition)) {
       break;
     }
   }
@@ -100,7 +103,7 @@ void fit_to_types(Spec& spec, const Table& table) {
 
 std::string why_totals_differ(const Spec& spec, const Stored& stored) {
   if (stored.definition != spec.definition())
-    return "under another 'group_by', 'aggregate' or way to update rows";
+    return "under another 'group_by' or 'aggregate', or from rows of another kind";
   if (stored.keeps >= std::to_underlying(spec.keeps)) return {};
   return spec.keeps == Keeps::kRows ? "without keeping the rows, which history may now correct"
                                     : "in a column that did not round them";
@@ -173,17 +176,15 @@ Result<> create_own_tables(Connection& connection, const Layout& layout, std::st
 
 // A user may widen the aggregate table's columns.
 Result<> follow_types(Connection& connection, const Layout& layout, std::stop_token stop) {
-  auto fields = layout.keys();
-  fields.append_range(layout.values());
+  auto fields = layout.shown();
+  std::erase_if(fields, [](const Layout::Field& field) { return field.output.adds(); });
+  fields.append_range(layout.keys());
   for (const TableName& name : {layout.totals(), layout.partials()}) {
     const auto own = TRY(postgres::describe(connection, name, stop));
     for (const Layout::Field& field : fields) {
       const StoredColumn* column = own ? own->find(field.name) : nullptr;
-      const Table::Column* shown = layout.table().find(field.output.name);
-      const bool is_sum = field.name.starts_with('v') && field.output.adds();
-      if (column == nullptr || shown == nullptr || is_sum) continue;
-      if (column->cast_name == field.type &&
-          (field.name[0] == 'v' || column->collate == field.collate))
+      if (column == nullptr ||
+          (column->cast_name == field.type && column->collate == field.collate))
         continue;
       TRY(connection.execute(
           fmt::format(
@@ -270,6 +271,7 @@ Result<Spec> fit_spec(Connection& connection, Spec wanted, const Destination& to
   if (const std::string why = why_totals_differ(spec, stored); !why.empty())
     return fail(fmt::format("the totals in {} were made {}", name, why), refill);
   spec.keeps = static_cast<Keeps>(stored.keeps);
+  spec.merges_groups |= stored.merges_groups != 0;
   const Layout layout(spec, to.table);
   for (const TableName& own : {layout.totals(), layout.partials()}) {
     if (!TRY(postgres::exists(connection, own, stop)))

@@ -49,6 +49,13 @@ Table::Column counter() {
   return {"", -1, arrow::int64(), postgres::ColumnType::of(*arrow::int64())};
 }
 
+// A value's route, and the text by which a row is found again, depend on its type.
+std::string typed_name(const Table::Column& column) {
+  const sql::Type& type = column.input_type;
+  return fmt::format("{:?}:{}", column.name,
+                     sql::is_integer(type) ? "integer" : sql::type_name(type));
+}
+
 class SpecReader {
  public:
   SpecReader(const connector::NodeContext& node, const connector::SinkInput& input, Table& table)
@@ -191,6 +198,10 @@ class SpecReader {
     const bool has_ends = spec_.has(Function::kFirst) || spec_.has(Function::kLast);
     if (has_ends) spec_.keeps = Keeps::kTotals;
     if (input_.may_retract) spec_.row_key = input_.own_or_upstream_key();
+    for (const std::string& name : spec_.row_key) {
+      const auto column = std::ranges::find(inputs_, name, &Table::Column::name);
+      if (column != inputs_.end()) spec_.typed_row_key += typed_name(*column);
+    }
     // Only with a log's other rows is the place known of one that history adds to them.
     if (!spec_.row_key.empty() || input_.gets_corrections ||
         (input_.gets_history && has_ends && input_.shares_positions)) {
@@ -218,24 +229,29 @@ bool Spec::has(Function function) const {
 }
 
 std::vector<std::string> Spec::routing_key() const {
-  return keeps == Keeps::kRows ? std::vector<std::string>() : group_key;
+  std::vector<std::string> key;
+  for (const Output& group : groups) {
+    if (group.input && keeps != Keeps::kRows) key.push_back(group.input->name);
+  }
+  return key;
 }
 
 std::string Spec::definition() const {
   const auto source = [](const Output& output) { return output.input ? output.input->name : ""; };
   std::string text;
-  for (const Output& group : groups) text += fmt::format("{:?}={:?} ", group.name, source(group));
+  for (const Output& group : groups)
+    text += fmt::format("{:?}={} ", group.name, typed_name(group.input.value_or(counter())));
   for (const Output& measure : measures) {
     if (measure.name.empty()) continue;
     text += fmt::format("{:?}={}({:?}) ", measure.name,
                         kFunctionNames.at(std::to_underlying(measure.function)), source(measure));
   }
-  return text + fmt::format("by {}", row_key);
+  return text + "by " + typed_row_key;
 }
 
 std::string Spec::rule() const {
-  return fmt::format("aggregate {} {} {} {}", kFormatVersion, suffix, std::to_underlying(keeps),
-                     definition());
+  return fmt::format("aggregate {} {} {} {:d} {}", kFormatVersion, suffix,
+                     std::to_underlying(keeps), merges_groups, definition());
 }
 
 Spec read_spec(const connector::NodeContext& node, const connector::SinkInput& input,

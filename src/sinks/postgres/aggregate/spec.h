@@ -42,6 +42,7 @@ struct Spec {
   std::vector<Output> measures;        // The first counts a group's rows.
   std::vector<std::string> group_key;  // The groups' inputs, in the order of the table's index.
   std::vector<std::string> row_key;    // By it, updates and deletes find their rows.
+  std::string typed_row_key;
   Keeps keeps = Keeps::kNothing;
   std::string columns_sql;  // What goes between the brackets of CREATE TABLE.
 

@@ -42,7 +42,8 @@ class TotalsApplier final : public AggregateApplier {
       TRY(run(settle("given WHERE is_final = 1", "true")));
 
     if (!keeps_totals()) {
-      TRY(run(add_to_table(is_all_final)));
+      for (const std::string& pattern : partials.null_patterns)
+        TRY(run(add_to_table(pattern, is_all_final)));
       return {};
     }
     const std::string totals =
@@ -153,17 +154,24 @@ class TotalsApplier final : public AggregateApplier {
         layout().same_group("p", "g"), remains);
   }
 
-  std::string add_to_table(bool is_all_final) const {
+  // ON CONFLICT would hold the addend itself to the table's constraints, such as a balance >= 0.
+  std::string add_to_table(std::string_view null_pattern, bool is_all_final) const {
     const Spec& spec = layout().spec();
     const bool are_distinct = is_all_final && !spec.merges_groups &&
                               std::ranges::all_of(spec.measures, &Output::keeps_order);
+    const auto shown = layout().shown();
     const auto assignment = [](const Layout::Field& field) {
-      return fmt::format(
-          "{} = {}", field.stored,
-          Layout::merged(field, "stored." + field.stored, "excluded." + field.stored));
+      return fmt::format("{} = {}", field.stored,
+                         Layout::merged(field, "stored." + field.stored, "g." + field.name));
     };
-    return fmt::format(" {} {}", layout().upsert(are_distinct ? "given" : folded("given")),
-                       each(layout().shown(), assignment));
+    return fmt::format(
+        " MERGE INTO {} AS stored USING (SELECT * FROM {} WHERE concat({}) = '{}') AS g ON {} "
+        "WHEN MATCHED THEN UPDATE SET {} WHEN NOT MATCHED THEN INSERT ({}, {}) VALUES ({}, {})",
+        layout().table().name.quoted(), are_distinct ? "given" : folded("given"),
+        Layout::list(layout().keys(), "{0} IS NULL"), null_pattern,
+        layout().is_stored_group("g", null_pattern), each(shown, assignment),
+        Layout::list(layout().keys(), "{stored}"), Layout::list(shown, "{stored}"),
+        Layout::list(layout().keys(), "g.{0}"), Layout::list(shown, "g.{0}"));
   }
 };
 

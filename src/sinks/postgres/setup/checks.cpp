@@ -196,8 +196,7 @@ Result<connector::SinkState> check_sink(const Request& request, Destination& des
     TRY(check_own_table(connection, destination.dead_letters.table(), privileges, stop));
   }
 
-  destination.storage =
-      TRY(inspect_storage(connection, name, positions.table(), destination.storage, stop));
+  TRY(destination.inspect(connection, stop));
   connector::SinkState state{.writers = {{}}};
   if (has_positions && !clear_state)
     state = TRY(peek(connection, positions, destination.storage, stop));

@@ -115,8 +115,7 @@ class SinkSetup {
                               stop_));
     auto existing = TRY(describe());
     // Before any ALTER TABLE, which would cover the traces of a TRUNCATE.
-    to_.storage =
-        TRY(inspect_storage(connection_, wanted.name, to_.positions.table(), to_.storage, stop_));
+    TRY(to_.inspect(connection_, stop_));
     if (to_.storage.doubt && !starts_over) return std::unexpected(*to_.storage.doubt);
     if (request_.adds_columns) alteration_ = wanted.additions(existing);
     if (!alteration_.empty()) {
@@ -166,7 +165,8 @@ class SinkSetup {
       TRY(cleared.checkpoint.empty() ? forget({positions.sink_id()})
                                      : to_.dead_letters.remove(connection_, own, stop_));
     }
-    return positions.reset(connection_, /*inherit=*/!clear_state, cleared, to_.table.key, stop_);
+    return positions.reset(connection_, /*inherit=*/!clear_state, cleared, to_.routing_key(),
+                           stop_);
   }
 
   // Undoes the orphans, and returns where the sink stands in the streams that remain.

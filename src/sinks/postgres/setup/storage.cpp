@@ -103,6 +103,7 @@ Result<Storage> inspect_storage(Connection& connection, const TableName& table,
                                          "target_oid = $1::oid AND wrote_rows",
                                          kStorageNote, positions.quoted()),
                              {storage.oid}, stop));
+  storage.had_rows = notes.size() > 0;
   for (int row = 0; row < notes.size(); ++row) {
     const std::vector<std::string_view> before = split(notes.text(row, 0), ' ');
     if (before.size() != 3) {

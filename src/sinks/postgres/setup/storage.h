@@ -25,6 +25,7 @@ struct Storage {
   std::int64_t relation = 0;  // The table, or its oldest partition.
   std::int64_t file = 0;      // Zero for a view.
   std::string note;
+  bool had_rows = false;       // By its positions.
   bool was_truncated = false;  // Since a position in it was stored. It is then empty.
   // If only the user can say whether rows are missing. It stops a sink that does not start over.
   std::optional<Error> doubt;
