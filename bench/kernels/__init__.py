@@ -15,6 +15,7 @@ from bench.kernels.logs import (
     random_logs,
     write_replies,
 )
+from bench.kernels.traces import random_traces, write_traces
 from bench.kernels.worker import Worker, digest_of, start_worker
 from bench.measure import Figure, Options, Outcome, medians
 from devtools.penstock import ROOT
@@ -138,6 +139,22 @@ def measure_parsing(options: Options, folder: Path) -> Outcome:
     return Outcome(figures, worker.facts)
 
 
+def measure_traces(options: Options, folder: Path) -> Outcome:
+    traces = random_traces(options.scaled(100_000))
+    figures, walk = [], "a simdjson walk that reads strings"
+    for shape, blocks in [("callTracer", traces.nested), ("trace_block", traces.flat)]:
+        scalars = write_traces(folder / "replies", blocks)
+        with start_worker(PROGRAM, "parse", folder) as worker:
+            sides = {
+                shape: worker.side(shape, digest_of(traces.rows)),
+                walk: worker.side("walk", digest_of([[scalars]])),
+            }
+            seconds = medians(sides, options.runs)
+        work = f"{shape} JSON to raw_traces"
+        figures.append(speedup(work, len(traces.rows), seconds, shape, walk, 0.5))
+    return Outcome(figures)
+
+
 def measure_lookup(options: Options, folder: Path) -> Outcome:
     keys, probes = options.scaled(10_000_000), options.scaled(1_000_000)
     work, peer = f"Cached lookup, {keys:,} addresses", "absl::flat_hash_set<std::string>"
@@ -180,7 +197,7 @@ def measure_decoding(options: Options, folder: Path) -> Outcome:
 def measure(options: Options) -> Outcome:
     build_program()
     outcome = Outcome([])
-    for part in (measure_filter, measure_parsing, measure_lookup, measure_decoding):
+    for part in (measure_filter, measure_parsing, measure_traces, measure_lookup, measure_decoding):
         with tempfile.TemporaryDirectory(prefix="penstock-kernels-") as folder:
             measured = part(options, Path(folder))
         outcome.figures += measured.figures

@@ -2,7 +2,7 @@
 // worker.py describes. FOLDER holds the input, and takes what the worker writes.
 //
 //   query FOLDER               runs SQL over `replies` as the table logs, and `keys` as pools
-//   parse FOLDER               reads `replies` as raw_logs or erc20_transfers, or does a walk
+//   parse FOLDER               reads `replies` as logs, transfers or traces, or does a walk
 //   lookup FOLDER KEYS PROBES  probes the cache, or the set of strings
 
 #include <ctime>
@@ -22,9 +22,11 @@
 #include "base/text/hex.h"
 #include "base/text/json.h"
 #include "evm/datasets/log_table.h"
+#include "evm/datasets/trace_table.h"
 #include "evm/functions/functions.h"
 #include "evm/logs/fetched_logs.h"
 #include "evm/rpc/reply_parser.h"
+#include "evm/traces/normal_form.h"
 #include "http/transport.h"
 #include "lookup/check_function.h"
 #include "lookup/join.h"
@@ -113,6 +115,20 @@ Result<Batch> read_reply(evm::ReplyParser& parser, std::string& body, const evm:
   return batch;
 }
 
+// The block is made up from the traces.
+Result<Batch> read_traces(evm::ReplyParser& parser, std::string& body, evm::Results shape) {
+  auto envelopes = parser.parse(body, shape);
+  if (!envelopes) return fail(envelopes.error());
+  auto& list = std::get<evm::TraceList>(envelopes->front().answer);
+  evm::FullBlock block{.header = {.number = 1, .hash = fmt::format("0x{:064x}", 1)}};
+  block.transactions.reserve(list.transactions.size());
+  for (const auto& traced : list.transactions)
+    block.transactions.push_back({std::string(traced.hash), std::ssize(block.transactions)});
+  if (const auto added = evm::add_traces(std::move(list), block); !added)
+    return fail(added.error());
+  return evm::frame_rows({&block, 1});
+}
+
 // Reads every key and value, keeps none, and counts the scalars.
 std::int64_t walk(json::value value, bool unescapes) {
   std::int64_t scalars = 0;
@@ -153,6 +169,10 @@ Result<> serve_parsing(const Path& folder) {
           json::document document = bare.iterate(body.data(), body.size(), body.capacity());
           return walk(document, request == "walk");
         });
+      } else if (request == "callTracer" || request == "trace_block") {
+        const auto shape =
+            request == "callTracer" ? evm::Results::kCallFrames : evm::Results::kFlatTraces;
+        run.put(*TRY(run.time([&] { return read_traces(parser, body, shape); })).rows);
       } else {
         run.put(*TRY(run.time([&] { return read_reply(parser, body, table); })).rows);
       }

@@ -31,6 +31,8 @@ struct Error {
     kRaised,         // By RAISE in PL/pgSQL, whose SQLSTATE can be any.
     kRefused,        // A node refuses its service.
     kNoReceipts,     // A node answered, but not with receipts.
+    kNoBlock,        // A node lacks a block, which may be an orphan.
+    kReadAgain,      // The rows are in doubt, so running them again as they are will not do.
     kOtherEndpoint,  // A reader is to leave an endpoint that has not failed it.
     kInvalidPattern,
   };

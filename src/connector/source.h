@@ -13,8 +13,10 @@
 #include <arrow/type_fwd.h>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "connector/message.h"
 #include "sql/analyze/condition.h"
+#include "sql/exec/context.h"
 
 namespace penstock::inline connector {
 
@@ -95,6 +97,16 @@ class Source {
   virtual const SourceShape& shape() const = 0;
   // Connects, and checks that the other end is the right one.
   virtual Result<SourceBounds> locate(const ScanFilter& filter, std::stop_token stop) = 0;
+  // At a start: fails if the other end cannot give these rows, and tells what they will lack.
+  virtual Result<> check(const sql::Condition& /*wanted*/, const Log& /*log*/,
+                         std::stop_token /*stop*/) {
+    return {};
+  }
+
+  // Before SQL runs on some of its rows: tells the functions that ask it for more.
+  virtual void introduce(const Batch& /*rows*/, bool /*is_background*/,
+                         sql::EvalContext& /*context*/) const {}
+
   // Before any read: every cursor that a sink or table has stored. A source that decides the order
   // of its rows itself checks here that they still mean the same rows.
   virtual Result<> adopt(const std::vector<Cursor>& /*stored*/, std::stop_token /*stop*/) {

@@ -5,6 +5,8 @@
 
 #include "base/error.h"
 #include "devnet/bytes.h"
+#include "devnet/contracts.h"
+#include "devnet/frames.h"
 #include "devnet/habits.h"
 #include "devnet/json_writer.h"
 #include "devnet/log_filter.h"
@@ -32,6 +34,14 @@ class Block {
   // The result of eth_getTransactionReceipt.
   virtual void write_receipt(JsonWriter& json, const Word& transaction,
                              const Habits& habits) const = 0;
+  // The result of debug_traceBlockByHash with callTracer, or else of trace_block.
+  virtual Result<> write_traces(JsonWriter& json, bool is_nested, const Habits& habits) const = 0;
+  // Adds the first `room` entries of trace_block that pass to an open array, and returns how many.
+  virtual Result<std::int64_t> write_some_traces(JsonWriter& json, const TraceFilter& filter,
+                                                 std::int64_t room) const = 0;
+  // The result of eth_call.
+  virtual Result<Returned> call(const Address& to, std::span<const std::uint8_t> data,
+                                const Habits& habits) const = 0;
   // Adds the first `room` matching logs to an open array, and returns how many match in all.
   virtual std::int64_t write_logs(JsonWriter& json, const LogFilter& filter, std::int64_t room,
                                   const Habits& habits) const = 0;

@@ -10,6 +10,7 @@
 #include "devnet/block_id.h"
 #include "devnet/bloom.h"
 #include "devnet/bytes.h"
+#include "devnet/random.h"
 
 namespace penstock::devnet {
 
@@ -56,6 +57,12 @@ class Economy {
 
   Activity activity(BlockId block, const Contents& contents) const;
   Bloom bloom_of(std::span<const Event> events) const;
+
+  const Address& pick_wallet(Random& random) const {
+    return wallets_[random.skewed_below(std::ssize(wallets_))];
+  }
+  const std::vector<Address>& tokens() const { return tokens_; }
+  const std::vector<Address>& collections() const { return collections_; }
 
  private:
   class Composer;

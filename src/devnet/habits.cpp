@@ -58,13 +58,13 @@ struct Habit {
 };
 
 constexpr auto kHabits = std::to_array<Habit>({
-    {"cut-logs=N", kRecordedChain, "eth_getLogs gives the first N logs and no error",
+    {"cut-logs=N", kRecordedChain, "Logs and trace_filter end after N, with no error",
      [](Text text, Habits& to) { return read_number(text, 1, to.cut_logs); }},
     {"stream-status=N", kRecordedChain, "The same, and _streamStatus says so",
      [](Text text, Habits& to) {
        return read_number(text, 1, to.cut_logs) && set(to.stream_status);
      }},
-    {"silent-range=N", kRecordedChain, "A range of over N blocks has no logs",
+    {"silent-range=N", kRecordedChain, "A range of over N blocks has no logs or traces",
      [](Text text, Habits& to) { return read_number(text, 1, to.silent_range); }},
     {"late-logs=DURATION", kRecordedChain, "A new block lacks logs and receipts that long",
      [](Text text, Habits& to) { return read_duration(text, to.late_logs); }},
@@ -102,6 +102,16 @@ constexpr auto kHabits = std::to_array<Habit>({
      [](Text text, Habits& to) { return read_number(text, 0, to.stuck_finality); }},
     {"drop-orphans", kRecordedChain, "Orphaned blocks are unknown by hash",
      [](Text, Habits& to) { return set(to.drops_orphans); }},
+    {"no-debug-traces", kRecordedChain, "There is no debug_traceBlockByHash",
+     [](Text, Habits& to) { return set(to.no_debug_traces); }},
+    {"no-parity-traces", kRecordedChain, "There is no trace_block or trace_filter",
+     [](Text, Habits& to) { return set(to.no_parity_traces); }},
+    {"cut-traces", kRunningSimulation, "A block's traces lack its last transaction",
+     [](Text, Habits& to) { return set(to.cuts_traces); }},
+    {"no-multicall", kRunningSimulation, "Multicall3 is not deployed",
+     [](Text, Habits& to) { return set(to.no_multicall); }},
+    {"pruned-state=N", kRunningSimulation, "eth_call has only the newest N blocks",
+     [](Text text, Habits& to) { return read_number(text, 1, to.state_depth); }},
     {"skip-heights=N", kNewSimulation, "Every Nth height has no block; N is 2 or more",
      [](Text text, Habits& to) { return read_number(text, 2, to.shape.skip_every); }},
     {"null-rounds=N", kNewSimulation, "The same, and asking for one is an error",

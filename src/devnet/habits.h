@@ -61,6 +61,11 @@ struct Habits {
 
   std::int64_t stuck_finality = kUnlimited;
   bool drops_orphans = false;
+  bool no_debug_traces = false;
+  bool no_parity_traces = false;
+  bool cuts_traces = false;
+  bool no_multicall = false;
+  std::int64_t state_depth = kUnlimited;
 };
 
 // Where habits are set. Each place allows all that those before it do.

@@ -101,6 +101,17 @@ class Call {
     }
     if (method == "eth_getTransactionReceipt") return write_receipt(params_.at(0));
     if (method == "eth_getLogs" && !habits_.no_get_logs) return write_logs(params_.at(0));
+    if (!habits_.no_debug_traces) {
+      if (method == "debug_traceBlockByHash")
+        return write_traces(TRY(block_by_hash(params_.at(0))), true);
+      if (method == "debug_traceBlockByNumber")
+        return write_traces(TRY(block_by_number(params_.at(0))), true);
+    }
+    if (!habits_.no_parity_traces) {
+      if (method == "trace_block") return write_traces(TRY(block_by_number(params_.at(0))), false);
+      if (method == "trace_filter") return write_filtered_traces(params_.at(0));
+    }
+    if (method == "eth_call") return write_call(params_.at(0), params_.at(1));
     if (method == "devnet_mine") return write_quantity(node_.mine(TRY(block_count())));
     if (method == "devnet_reorg") return write_quantity(TRY(node_.reorg(TRY(block_count()))));
     if (method == "devnet_revert") return write_quantity(TRY(node_.revert(TRY(block_count()))));
@@ -157,6 +168,54 @@ class Call {
     } else {
       block->write_receipt(json_, hash, habits_);
     }
+    return {};
+  }
+
+  Result<> write_traces(const std::shared_ptr<const Block>& block, bool is_nested) {
+    if (is_nested && text_of(params_.at(1)["tracer"]) != "callTracer")
+      return fail("the only tracer is callTracer");
+    if (!block) return refuse(Code::kServerError, "block not found");
+    return block->write_traces(json_, is_nested, habits_);
+  }
+
+  Result<> write_filtered_traces(const Json& query) {
+    const TraceFilter filter{TRY(read_choices<20>(query["fromAddress"], "an address")),
+                             TRY(read_choices<20>(query["toAddress"], "an address"))};
+    const std::int64_t first = TRY(number_of(query["fromBlock"]));
+    std::int64_t last = std::min(TRY(number_of(query["toBlock"])), chain_.head());
+    if (last - first >= habits_.silent_range) last = -1;
+    std::int64_t room = kUnlimited;
+    if (!is_absent(query["count"]) && query["count"].get(room) != simdjson::SUCCESS)
+      return fail("count must be a number");
+    room = std::min(room, habits_.cut_logs);
+    json_.raw("[");
+    for (std::int64_t number = chain_.skip_empty_blocks(first); number <= last && room > 0;
+         number = chain_.skip_empty_blocks(number + 1)) {
+      if (stop_.stop_requested()) return refuse(Code::kServerError, "the node is shutting down");
+      room -= TRY(chain_.block_at(number)->write_some_traces(json_, filter, room));
+      TRY(check_reply_size());
+    }
+    json_.raw("]");
+    return {};
+  }
+
+  Result<> write_call(const Json& call, const Json& which) {
+    if (!is_absent(params_.at(2))) return fail("state overrides are not supported");
+    const Address to = TRY(read_bytes<20>(call["to"], "to"));
+    const std::string_view input = text_of(call[is_absent(call["data"]) ? "input" : "data"]);
+    std::vector<std::uint8_t> data((input.size() / 2) - (input.size() < 2 ? 0 : 1));
+    if (!input.empty() && (!input.starts_with("0x") || !decode_hex(input.substr(2), data)))
+      return fail("data must be 0x and hex digits");
+    const auto block =
+        TRY(is_absent(which) ? Result<std::shared_ptr<const Block>>(chain_.block_at(chain_.head()))
+            : which.is_object() ? block_by_hash(which["blockHash"])
+                                : block_by_number(which));
+    if (!block) return refuse(Code::kServerError, "header not found");
+    if (chain_.head() - block->header().number >= habits_.state_depth)
+      return refuse(Code::kServerError, "missing trie node");
+    const Returned result = TRY(block->call(to, data, habits_));
+    if (!result) return refuse(Code::kReverted, "execution reverted");
+    json_.raw("\"0x").raw(*result).raw("\"");
     return {};
   }
 

@@ -17,6 +17,7 @@ enum class Code : std::int16_t {
   kInvalidParams = -32'602,
   kServerError = -32'000,
   kLimitExceeded = -32'005,
+  kReverted = 3,
   kNullRound = 12,  // Filecoin's.
 };
 

@@ -16,7 +16,9 @@ enum class Stream : std::uint8_t {
   kHash,
   kHeader,
   kActivity,
-  kBloom
+  kBloom,
+  kCoins,
+  kState,
 };
 
 // SplitMix64. Unlike the standard distributions, it gives the same numbers with every compiler.

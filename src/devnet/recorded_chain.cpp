@@ -33,6 +33,9 @@ class RecordedBlock final : public Block {
     auto block = std::make_shared<RecordedBlock>();
     TRY(block->read_block(document["block"]));
     TRY(block->read_receipts(document["receipts"]));
+    if (!is_absent(document["callTracer"]))
+      block->nested_traces_ = simdjson::minify(document["callTracer"]);
+    if (!is_absent(document["parity"])) block->flat_traces_ = simdjson::minify(document["parity"]);
     return block;
   }
 
@@ -54,6 +57,23 @@ class RecordedBlock final : public Block {
                      const Habits& /*habits*/) const override {
     const auto found = receipt_of_.find(transaction);
     json.raw(found != receipt_of_.end() ? std::string_view(receipts_[found->second]) : "null");
+  }
+
+  Result<> write_traces(JsonWriter& json, bool is_nested, const Habits& /*habits*/) const override {
+    const std::string& traces = is_nested ? nested_traces_ : flat_traces_;
+    if (traces.empty()) return fail("this method is not supported: no such traces were recorded");
+    json.raw(traces);
+    return {};
+  }
+
+  Result<std::int64_t> write_some_traces(JsonWriter& /*json*/, const TraceFilter& /*filter*/,
+                                         std::int64_t /*room*/) const override {
+    return fail("this method is not supported on a recorded chain");
+  }
+
+  Result<Returned> call(const Address& /*to*/, std::span<const std::uint8_t> /*data*/,
+                        const Habits& /*habits*/) const override {
+    return fail("a recorded chain has no state");
   }
 
   std::int64_t write_logs(JsonWriter& json, const LogFilter& filter, std::int64_t room,
@@ -126,6 +146,8 @@ class RecordedBlock final : public Block {
   std::string header_members_;
   std::string transactions_;
   std::string transaction_hashes_;
+  std::string nested_traces_;
+  std::string flat_traces_;
   std::vector<std::string> receipts_;
   std::map<Word, std::size_t> receipt_of_;  // By transaction, its place in `receipts_`.
   std::vector<RecordedLog> logs_;

@@ -4,12 +4,15 @@
 #include <iterator>
 #include <utility>
 
+#include <fmt/format.h>
+
 #include "devnet/random.h"
 
 namespace penstock::devnet {
 namespace {
 
 constexpr std::int64_t kGasPerEvent = 50'000;
+constexpr std::int64_t kBlocksPerWithdrawal = 8;
 constexpr std::int64_t kUsualGasLimit = 30'000'000;
 constexpr std::int64_t kGasPrice = 1'000'000'000;
 constexpr auto kEmptyTrieRoot =
@@ -61,6 +64,7 @@ void SimulatedBlock::write(JsonWriter& json, bool full_transactions, const Habit
   json.raw(R"(,"gasUsed":)").quantity(gas_used);
   json.raw(R"(,"gasLimit":)").quantity(std::max(gas_used, kUsualGasLimit));
   json.raw(R"(,"baseFeePerGas":)").quantity(kGasPrice);
+  write_withdrawals(json);
   json.raw(R"(,"nonce":"0x0000000000000000","difficulty":"0x0","uncles":[],"transactions":[)");
   if (header_.number >= habits.bodies_pruned_below) {
     write_transactions(json, full_transactions, habits);
@@ -97,6 +101,61 @@ std::int64_t SimulatedBlock::write_logs(JsonWriter& json, const LogFilter& filte
   return found;
 }
 
+void SimulatedBlock::write_withdrawals(JsonWriter& json) const {
+  json.raw(R"(,"withdrawals":[)");
+  if (economy_ && header_.number > 0 && header_.number % kBlocksPerWithdrawal == 0) {
+    Random random(limb(header_.hash, 0), Stream::kCoins, 0);
+    json.raw(R"({"index":)").quantity((header_.number / kBlocksPerWithdrawal) - 1);
+    json.raw(R"(,"validatorIndex":"0x1","address":)").hex(economy_->pick_wallet(random));
+    json.raw(R"(,"amount":)").quantity(1 + random.below(50'000'000)).raw("}");
+  }
+  json.raw("]");
+}
+
+Result<> SimulatedBlock::write_traces(JsonWriter& json, bool is_nested,
+                                      const Habits& habits) const {
+  const std::int64_t count = listed_count() - (habits.cuts_traces ? 1 : 0);
+  json.raw("[");
+  if (!is_nested) write_flat_traces(json, count, {}, kUnlimited);
+  for (std::int64_t i = 0; is_nested && i < count; ++i) {
+    const Transaction& transaction = activity_.transactions[i];
+    json.separator().raw(R"({"txHash":)").hex(transaction.hash).raw(R"(,"result":)");
+    write_nested(json, frames_of(transaction, *economy_), kGasPerEvent * transaction.event_count);
+    json.raw("}");
+  }
+  json.raw("]");
+  return {};
+}
+
+Result<std::int64_t> SimulatedBlock::write_some_traces(JsonWriter& json, const TraceFilter& filter,
+                                                       std::int64_t room) const {
+  return write_flat_traces(json, listed_count(), filter, room);
+}
+
+std::int64_t SimulatedBlock::write_flat_traces(JsonWriter& json, std::int64_t transactions,
+                                               const TraceFilter& filter, std::int64_t room) const {
+  FlatWriter writer(json, filter, room);
+  const std::string block = to_hex(header_.hash);
+  for (std::int64_t i = 0; i < transactions; ++i) {
+    const Transaction& transaction = activity_.transactions[i];
+    writer.write(frames_of(transaction, *economy_), kGasPerEvent * transaction.event_count,
+                 fmt::format(R"("blockHash":"0x{}","blockNumber":{},"transactionHash":"0x{}",)"
+                             R"("transactionPosition":{})",
+                             block, header_.number, to_hex(transaction.hash), i));
+  }
+  return writer.count();
+}
+
+Result<Returned> SimulatedBlock::call(const Address& to, std::span<const std::uint8_t> data,
+                                      const Habits& habits) const {
+  if (!economy_) return fail("a recorded chain has no state");
+  return Contracts{*economy_, header_.hash, !habits.no_multicall}.call(to, data);
+}
+
+std::int64_t SimulatedBlock::listed_count() const {
+  return shape_.lists_system_transactions ? std::ssize(activity_.transactions) : receipt_count();
+}
+
 std::int64_t SimulatedBlock::receipt_count() const {
   return std::ssize(activity_.transactions) - (activity_.ends_with_system_transaction ? 1 : 0);
 }
@@ -130,8 +189,7 @@ void SimulatedBlock::write_transactions(JsonWriter& json, bool in_full,
       json.hex(activity_.transactions[index].hash);
     }
   };
-  const std::int64_t count =
-      shape_.lists_system_transactions ? std::ssize(activity_.transactions) : receipt_count();
+  const std::int64_t count = listed_count();
   for (std::int64_t i = 0; i < count; ++i) list(i);
   if (habits.repeats_transaction && count > 0) list(0);
 }
@@ -150,7 +208,9 @@ void SimulatedBlock::write_transaction(JsonWriter& json, std::int64_t index,
   // The leading 1 keeps these valid as quantities, which have no leading zeros.
   json.raw(R"(,"r":"0x1)").digits(random.address());
   json.raw(R"(","s":"0x1)").digits(random.address());
-  json.raw(R"(","v":"0x1b","type":"0x0","value":"0x0","input":"0x"})");
+  json.raw(R"(","v":"0x1b","type":"0x0","input":"0x","value":)")
+      .quantity(value_of(transaction))
+      .raw("}");
 }
 
 void SimulatedBlock::write_receipt_at(JsonWriter& json, std::int64_t index,

@@ -24,12 +24,21 @@ class SimulatedBlock final : public Block {
   void write_receipts(JsonWriter& json, const Habits& habits) const override;
   void write_receipt(JsonWriter& json, const Word& transaction,
                      const Habits& habits) const override;
+  Result<> write_traces(JsonWriter& json, bool is_nested, const Habits& habits) const override;
+  Result<std::int64_t> write_some_traces(JsonWriter& json, const TraceFilter& filter,
+                                         std::int64_t room) const override;
+  Result<Returned> call(const Address& to, std::span<const std::uint8_t> data,
+                        const Habits& habits) const override;
   std::int64_t write_logs(JsonWriter& json, const LogFilter& filter, std::int64_t room,
                           const Habits& habits) const override;
 
  private:
   // A system transaction has no receipt, and counts in neither bloom nor gas.
   std::int64_t receipt_count() const;
+  std::int64_t listed_count() const;
+  std::int64_t write_flat_traces(JsonWriter& json, std::int64_t transactions,
+                                 const TraceFilter& filter, std::int64_t room) const;
+  void write_withdrawals(JsonWriter& json) const;
   std::span<const Event> receipted_events() const;
 
   Bloom bloom_of(std::span<const Event> events) const;

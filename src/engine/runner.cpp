@@ -111,6 +111,10 @@ class Run {
       const SourceBounds bounds =
           TRY(attempt(node, [&] { return node.source->locate(node.range, stop_); }));
       all_bounds_.emplace(node.name, bounds);
+      if (!has_run_) {
+        TRY(attempt(
+            node, [&] { return node.source->check(all_required_rows(plan_, node), log_, stop_); }));
+      }
       ScanFilter& range = ranges_[node.name] = node.range;
       const std::string& unit = node.source->shape().unit_name;
       if (plan_.job && !range.last_unit) {
@@ -419,7 +423,9 @@ std::vector<Error> check_connections(const Plan& plan, std::stop_token stop, boo
   BoundsBySource all_bounds;
   for (const auto& node : plan.sources) {
     const auto bounds = node.source->locate(node.range, stop);
-    if (passes(node, bounds)) all_bounds.emplace(node.name, *bounds);
+    if (!passes(node, bounds)) continue;
+    all_bounds.emplace(node.name, *bounds);
+    passes(node, node.source->check(all_required_rows(plan, node), log, stop));
   }
   for (const auto& node : plan.tables) passes(node, node.table->check(stop));
   std::vector<CheckedSink> sinks;

@@ -39,6 +39,7 @@ struct Expr {
   Span span;
   std::string text;          // As written, shortened for messages.
   bool is_volatile = false;  // Here or in any argument.
+  bool is_remote = false;    // This call itself.
   std::size_t weight = 1;    // The nodes below and at this one; a shared node counts each time.
 
   bool is_constant() const { return kind == Kind::kConstant; }

@@ -114,6 +114,8 @@ struct Function {
   Example example;
   // The same arguments may give another result later, so calls are never folded.
   bool is_volatile = false;
+  // It asks another machine about the row, so calls are never folded, and come as late as they can.
+  bool is_remote = false;
   // A row may never reach the arguments after the first, so a bad constant there fails no plan.
   bool is_lazy = false;
   BindFunction bind;

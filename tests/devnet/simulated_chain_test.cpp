@@ -215,7 +215,7 @@ TEST(Rpc, RefusesBadParameters) {
   }
   EXPECT_THAT(client.error("eth_getBlockByNumber", R"("0x1")"), StartsWith("-32602"));
   EXPECT_THAT(client.error("devnet_mine", "-1"), StartsWith("-32602"));
-  EXPECT_THAT(client.error("eth_call", ""), StartsWith("-32601"));
+  EXPECT_THAT(client.error("eth_getCode", ""), StartsWith("-32601"));
   EXPECT_EQ(client.error("eth_getLogs", fmt::format(R"({{"blockHash":"{}"}})", kSwap)),
             "-32000: unknown block");
 }

@@ -1,6 +1,7 @@
 import re
 import ssl
 import subprocess
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -29,21 +30,32 @@ def hooks(penstock):
 
 
 @pytest.fixture
-def anvil():
+def start_anvil():
     # The program itself, not npm's launcher, so that ending the process ends the node.
     programs = list(NODE_MODULES.glob("@foundry-rs/anvil-linux-*/bin/anvil"))
     assert programs, "anvil is not installed; ./dev test installs it"
-    with Process([programs[0], "--host=127.0.0.1", "--port=0"]) as process:
+
+    def start(*flags):
+        command = [programs[0], "--host=127.0.0.1", "--port=0", *flags]
+        process = stack.enter_context(Process(command))
         listening = process.wait_until(lambda: re.search(r"Listening on (\S+)\n", process.stdout))
-        yield Node(f"http://{listening[1]}")
+        return Node(f"http://{listening[1]}")
+
+    with ExitStack() as stack:
+        yield start
+
+
+@pytest.fixture
+def anvil(start_anvil):
+    return start_anvil()
 
 
 @pytest.fixture(scope="session")
 def compiled(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("contracts")
+    folder, here = tmp_path_factory.mktemp("contracts"), Path(__file__).parent
     solc = NODE_MODULES / ".bin" / "solcjs"
-    command = [solc, "--bin", "--output-dir", folder, "token.sol", "collectibles.sol", "trader.sol"]
-    subprocess.run(command, cwd=Path(__file__).parent, check=True)
+    files = [file.name for file in here.glob("*.sol")]
+    subprocess.run([solc, "--bin", "--output-dir", folder, *files], cwd=here, check=True)
     return folder
 
 

@@ -329,7 +329,9 @@ def test_a_correction_that_cannot_be_counted_is_put_aside(penstock, database, de
     tracker = Tracker(penstock, database, devnet("--blocks=300", "--transfers-per-block=10"))
     tracker.query = f"""SELECT id, direction,
                                CASE WHEN right(id, 1) < '3' THEN 'x' ELSE '1' END AS n FROM ({TRACKED})"""
-    tracker.sinks["sums"] = totals({"n": {"fn": "sum"}}, ["direction"], "kept", on_error="dead_letter")
+    tracker.sinks["sums"] = totals(
+        {"n": {"fn": "sum"}}, ["direction"], "kept", on_error="dead_letter"
+    )
     tracker.follow()
     for wallet in reversed(tracker.partners()):
         tracker.add(wallet)
@@ -350,7 +352,9 @@ CHANGED = [
     ("condition", "total"),
     [("status = 'ok'", 2001), ("status = 'ok' AND _gs_op <> 'd'", 2101), ("_gs_op = 'i'", 1111)],
 )
-def test_a_change_that_the_sql_drops_takes_its_row_out(pipeline, database, batch_size, condition, total):
+def test_a_change_that_the_sql_drops_takes_its_row_out(
+    pipeline, database, batch_size, condition, total
+):
     kept = {"kept": sql(f"SELECT id AS number, amount FROM rows WHERE {condition}", "number")}
     sources = from_lines(pipeline, CHANGED, batch_size=batch_size)
     pipeline.run_job({"out": totals({"amount": {"fn": "sum"}}, source="kept")}, kept, sources)
@@ -371,7 +375,11 @@ def test_rows_that_would_not_be_found_again_are_not_added_twice(pipeline, pensto
     other = {"other": first | {"path": str(penstock.home / "other.csv"), "format": "csv"}}
 
     def both(name="rows", id="id"):
-        return {"both": sql(f"SELECT {id} AS id, amount FROM {name} UNION ALL SELECT id, amount FROM other")}
+        return {
+            "both": sql(
+                f"SELECT {id} AS id, amount FROM {name} UNION ALL SELECT id, amount FROM other"
+            )
+        }
 
     pipeline.run_job(sinks, both(), {"rows": first} | other)
     retyped = both(id="CAST(id AS TEXT)")
@@ -381,10 +389,14 @@ def test_rows_that_would_not_be_found_again_are_not_added_twice(pipeline, pensto
 
 
 def test_a_constraint_judges_the_total_and_not_the_addend(pipeline, database):
-    database.execute("CREATE TABLE totals (key int PRIMARY KEY, amount numeric CHECK (amount >= 0))")
+    database.execute(
+        "CREATE TABLE totals (key int PRIMARY KEY, amount numeric CHECK (amount >= 0))"
+    )
     sinks = {"out": totals({"amount": {"fn": "sum"}})}
     for number, amount in enumerate([5, -4, -1]):
-        pipeline.run_job(sinks, sources=from_lines(pipeline, [{"amount": amount}], f"{number}.jsonl"))
+        pipeline.run_job(
+            sinks, sources=from_lines(pipeline, [{"amount": amount}], f"{number}.jsonl")
+        )
     assert database.rows("TABLE totals") == [(1, 0)]
 
 

@@ -69,7 +69,7 @@ def test_get_shows_columns_types_and_aliases(penstock):
 @pytest.mark.parametrize(
     ("name", "message"),
     [
-        ("base.raw_traces", "dataset 'raw_traces' is not supported"),
+        ("base.decoded_logs", "dataset 'decoded_logs' is not supported"),
         ("base.transactions", "did you mean 'raw_transactions'?"),
         ("base.erc721_transfer", "did you mean 'erc721_transfers'?"),
         ("solana.blocks", "EVM chains only"),

@@ -28,6 +28,7 @@ GUIDES = [
     "follow-a-factory.md",
     "keep-balances.md",
     "draw-candles.md",
+    "record-deposits.md",
     "production.md",
     "changing-a-pipeline.md",
     "troubleshooting.md",

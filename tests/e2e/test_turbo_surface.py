@@ -128,18 +128,18 @@ REFUSED = {
     "Sources": "clickhouse hybrid",
     "Transforms": "handler script throttle",
     "Sinks": "s3_sink mysql sqs_sink pubsub s2_sink",
-    "Datasets": "raw_traces traces balances native_transfers usdc_transfers decoded_logs",
+    "Datasets": "usdc_transfers decoded_logs",
     "Chains": "solana bitcoin near starknet stellar stellar_mainnet stellar_testnet sui",
     "File formats": "avro",
     "File locations": "s3:// s3a:// gs://",
-    "Functions": """evm_trace_decode _gs_tx_decode _gs_eth_call
-        _gs_decode_instruction_data _gs_decode_log_message
+    "Functions": """_gs_decode_instruction_data _gs_decode_log_message
         gs_solana_get_accounts gs_solana_get_balance_changes
         gs_solana_decode_token_program_instruction gs_solana_decode_system_program_instruction
         gs_solana_decode_associated_token_program_instruction
         gs_solana_decode_stake_program_instruction gs_solana_decode_vote_program_instruction""",
 }
 FUNCTIONS = """
+    evm_trace_decode _gs_tx_decode _gs_eth_call
     evm_log_decode evm_decode_log _gs_log_decode fetch_abi _gs_fetch_abi _gs_keccak256
     to_u256 to_i256 u256_to_string i256_to_string u256_add u256_sub u256_mul u256_div u256_mod
     i256_add i256_sub i256_mul i256_div i256_mod i256_neg i256_abs to_int64

@@ -3,6 +3,7 @@
 #include "base/text/hex.h"
 #include "base/text/text.h"
 #include "base/wide/wide_int.h"
+#include "evm/abi/encoder.h"
 #include "evm/abi/parse.h"
 #include "evm/abi/text_form.h"
 #include "support/check.h"
@@ -126,6 +127,15 @@ RandomLog random_log() {
   RC_ASSERT(log.event.signature() == signature);
   log.data = random_members({&log.event.parameters[0].type, &log.event.parameters[1].type});
   return log;
+}
+
+TEST(Encoding, OfAValuesTextIsTheSpecifications) {
+  test::for_all([] {
+    const auto& [event, data] = random_log();
+    const Parameter both{.type = must(Type::tuple(event.parameters))};
+    const std::string hex = must(encode({&both, 1}, std::array{Argument{"(" + data.text + ")"}}));
+    RC_ASSERT(hex == (both.type.is_dynamic ? bare_word(32) : "") + data.hex);
+  });
 }
 
 std::optional<std::string> decoded(const Event& event, const std::string& hex) {

@@ -29,6 +29,33 @@ void expect_kind(Fault::Kind kind, const std::vector<Wording>& wordings) {
   }
 }
 
+TEST(ProviderWordings, OfAContractThatFails) {
+  expect_kind(kReverted, {{3, "execution reverted: ERC20: transfer amount exceeds balance"},
+                          {-32000, "execution reverted: unauthorized: rate limit of this batch"},
+                          {-32000, "invalid opcode: INVALID"},
+                          {-32000, "invalid jump destination"},
+                          {-32000, "stack underflow (0 <=> 1)"},
+                          {-32000, "out of gas"},
+                          {-32003, "EVM error: InvalidFEOpcode"},
+                          {-32015, "VM execution error.: Bad instruction fe"}});
+  expect_kind(kUnknown, {{-32000, "execution aborted (timeout = 5s)"},
+                         {-32015, "VM execution error."},
+                         {-32003, "EVM error: database error"}});
+}
+
+TEST(ProviderWordings, OfMissingStateAndTraces) {
+  expect_kind(kPruned, {{-32000, "missing trie node 1a2b (path ) state 0x1a2b is not available"},
+                        {-32000, "required historical state unavailable (reexec=128)"},
+                        {-32603, "state at block #12 is pruned"},
+                        {-32000, "old data not available due to pruning"},
+                        {-32002, "No state available for block 12"}});
+  expect_kind(kBehind, {{-32000, "header for hash not found"},
+                        {-32001, "block not found: hash 0x1a2b"},
+                        {-32000, "genesis is not traceable"}});
+  expect_kind(kDisabled, {{-32601, "method trace_block not found"},
+                          {-32600, "debug_traceBlockByHash is not available on the Free tier"}});
+}
+
 TEST(ProviderWordings, OfARangeThatIsTooWide) {
   expect_kind(
       kTooWide,

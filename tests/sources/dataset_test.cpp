@@ -27,7 +27,8 @@ TEST(DatasetKeys, MistakesArePositionedAndExplained) {
   const std::string logs = "dataset_name: ethereum.logs\n";
   EXPECT_THAT(mistakes("dataset_name: ethereum.erc20_transfer"),
               AllOf(HasSubstr("p.yaml:1:24"), HasSubstr("did you mean 'erc20_transfers'")));
-  EXPECT_THAT(mistakes("dataset_name: ethereum.traces"), HasSubstr("'traces' is not supported"));
+  EXPECT_THAT(mistakes("dataset_name: ethereum.decoded_logs"),
+              HasSubstr("'decoded_logs' is not supported"));
   EXPECT_THAT(mistakes("dataset_name: solana.blocks"), HasSubstr("EVM chains only"));
   EXPECT_THAT(mistakes("dataset_name: logs"), HasSubstr("<chain>.<dataset>"));
   EXPECT_THAT(mistakes(logs + "start_at: lastest"), HasSubstr("did you mean 'latest'"));

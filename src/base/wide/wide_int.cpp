@@ -8,6 +8,7 @@
 #include <arrow/extension_type.h>
 #include <fmt/format.h>
 
+#include "base/text/hex.h"
 #include "base/wide/wide_text.h"
 
 namespace penstock {
@@ -89,6 +90,31 @@ std::string Uint256::to_decimal() const {
 
 std::string Uint256::to_signed_decimal() const {
   return sign_bit() ? "-" + negated().to_decimal() : to_decimal();
+}
+
+std::optional<Uint256> Uint256::from_hex(std::string_view digits) {
+  if (digits.empty()) return std::nullopt;
+  digits.remove_prefix(std::min(digits.find_first_not_of('0'), digits.size()));
+  if (digits.size() > 2 * kBytes) return std::nullopt;
+  Uint256 number;
+  for (std::size_t place = 0; place < digits.size(); ++place) {
+    const std::uint64_t digit =
+        kHexDigitValues[static_cast<unsigned char>(digits[digits.size() - 1 - place])];
+    if (digit == kNotHex) return std::nullopt;
+    number.limbs[place / 16] |= digit << (4 * (place % 16));
+  }
+  return number;
+}
+
+Uint256 Uint256::operator+(const Uint256& other) const {
+  Uint256 sum;
+  std::uint64_t carry = 0;
+  for (std::size_t i = 0; i < limbs.size(); ++i) {
+    const std::uint64_t part = limbs[i] + other.limbs[i];
+    sum.limbs[i] = part + carry;
+    carry = part < limbs[i] || sum.limbs[i] < part ? 1 : 0;
+  }
+  return sum;
 }
 
 Uint256 Uint256::negated() const {

@@ -22,6 +22,8 @@ struct Uint256 {
   static Uint256 from_big_endian(std::span<const std::uint8_t, kBytes> bytes);
   // Empty unless `digits` is only decimal digits and fits.
   static std::optional<Uint256> from_decimal(std::string_view digits);
+  // The same for hex digits, without a prefix.
+  static std::optional<Uint256> from_hex(std::string_view digits);
 
   std::array<std::uint8_t, kBytes> to_big_endian() const;
   std::string to_decimal() const;
@@ -35,6 +37,10 @@ struct Uint256 {
   std::uint64_t divide_by(std::uint64_t divisor);
   // Sets this to this * factor + addend. False on overflow.
   bool multiply_add(std::uint64_t factor, std::uint64_t addend);
+
+  // These two wrap around.
+  Uint256 operator+(const Uint256& other) const;
+  Uint256 operator-(const Uint256& other) const { return *this + other.negated(); }
 
   bool operator==(const Uint256&) const = default;
   std::strong_ordering operator<=>(const Uint256& other) const;

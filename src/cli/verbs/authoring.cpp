@@ -174,11 +174,16 @@ Verb add_init(CLI::App& app) {
   candles->add_option("--factory", arguments->choices.factory, "Another factory of such pools")
       ->excludes("--address");
   candles->footer(examples({"init candles", "init candles usdc-weth.yaml --address 0x..."}));
+  CLI::App* deposits =
+      add_template(*command, "deposits", "Deposits of ETH and tokens to customers' addresses",
+                   "The tokens to accept. Default: all", *arguments);
+  deposits->footer(examples({"init deposits", "init deposits --chain base --address 0x..."}));
 
   const std::vector<std::pair<CLI::App*, ops::Template>> templates{
       {wallet, ops::Template::kWallet},     {token, ops::Template::kToken},
       {factory, ops::Template::kFactory},   {events, ops::Template::kEvents},
-      {balances, ops::Template::kBalances}, {candles, ops::Template::kCandles}};
+      {balances, ops::Template::kBalances}, {candles, ops::Template::kCandles},
+      {deposits, ops::Template::kDeposits}};
   return {command, [arguments, templates](const Environment& environment) {
             const auto& [verb, kind] = *std::ranges::find_if(
                 templates, [](const auto& each) { return each.first->parsed(); });

@@ -93,9 +93,10 @@ void print_next_steps(const InitArguments& arguments, const ops::Draft& pipeline
                      fmt::join(pipeline.lack_history, " ")),
          "for earlier transfers too; add more at any time");
   } else if (pipeline.has_watchlist) {
-    step(fmt::format("penstock table add {} watchlist 0x...", file),
-         arguments.choices.addresses.empty() ? "what to watch; add more at any time"
-                                             : "to watch more, at any time");
+    step(fmt::format("penstock table add {} watchlist 0x...{}", file, pipeline.watchlist_columns),
+         arguments.choices.addresses.empty() || !pipeline.watchlist_columns.empty()
+             ? "what to watch; add more at any time"
+             : "to watch more, at any time");
   }
   step("penstock run " + file, "or apply, to run it in the background");
 }

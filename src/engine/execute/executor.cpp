@@ -69,6 +69,7 @@ Result<std::optional<sql::Inputs>> run_transforms(Executor& executor, Subscriber
   if (rows) TRY(keys.prepare(context, pushed, executor.step.node));
   executor.step.node = source.name;
   if (rows) outputs.emplace(source.name, rows->batch);
+  if (rows) source.source->introduce(rows->batch, /*is_background=*/false, context);
   if (rows && source.filter) {
     outputs[source.name] = TRY(during(source.filter->run(outputs, context),
                                       [&] { return "the filter of " + source.label(); }));
@@ -155,13 +156,19 @@ Result<bool> Executor::deliver(Subscribers members, const Cursor& from,
                                const PushedFilter& pushed) {
   // Waiting here, while a dynamic table's database is away, saves fetching the rows again.
   LiveKeys keys(context.plan, context.source);
+  std::optional<Error> doubt;
   const auto judge = [&]() -> Result<std::optional<sql::Inputs>> {
     for (;;) {
       auto judged = run_transforms(*this, members, from, rows, progress.cursor, pushed, keys);
+      if (!judged && judged.error().kind == Error::Kind::kReadAgain) {
+        doubt = std::move(judged).error();
+        return std::nullopt;
+      }
       if (judged || !TRY(keys.admit_strays(context.stop))) return judged;
     }
   };
   const auto outputs = TRY(retry({}, context.log, context.stop, judge));
+  if (doubt) return std::unexpected(*std::move(doubt));
   if (!outputs) return false;
   const Serials serials = keys.give({from.through.unit + 1, progress.cursor.through.unit});
   for (const auto& [node, batch] : *outputs) context.plan.run_stats->row_counter(node).count(batch);

@@ -67,6 +67,7 @@ class Judge {
       if (region != regions.end())
         lookup::view_in(context, *table) = coverage.view_of(region->second, hits);
     }
+    source.source->introduce(*payment_.rows, /*is_background=*/true, context);
     sql::Inputs outputs{{source.name, *payment_.rows}};
     if (source.filter) {
       outputs[source.name] = TRY(during(source.filter->run(outputs, context),

@@ -89,10 +89,11 @@ Result<> settle_order(HistoryStyle& style, const SinkNode& sink, const Overwriti
   }
   if (order != Order::kBlock && (style.columns.key_recurs || !rule.conditions.empty()))
     return refuse_order(style, rule, places);
-  // All rows of a key come together if it is the very value that is checked.
-  style.needs_whole_blocks =
-      !in_key([](const auto& one) { return one.is_checked && !one.has_other_checks; }) ||
-      has_revisions;
+  // A key's rows of one block come together if it is the very value that is checked, or tells the
+  // source's row.
+  style.needs_whole_blocks = !in_key([](const auto& one) {
+    return one.tells_index || (one.is_checked && !one.has_other_checks);
+  }) || has_revisions;
   return {};
 }
 

@@ -85,12 +85,29 @@ class Planner {
   }
 
  private:
+  void refuse_without_chain(const sql::CallSite& site, Span span) {
+    for (const SourceNode& source : plan_.sources) {
+      const auto feeds = [&](const std::string& input) {
+        return graph_.sources_of(input).contains(source.name);
+      };
+      if (source.source->shape().has_blocks || std::ranges::none_of(site.tables, feeds)) continue;
+      return diagnostics_.error(span,
+                                fmt::format("{}() reads the chain of its row, and {} has none",
+                                            site.call->name, source.label()),
+                                "for such rows, _gs_eth_call takes a node's address and a block");
+    }
+  }
+
   void note_checks(const std::string& node, const sql::Query& query, const config::Text& text) {
     for (lookup::Check& check : lookup::checks_in(query)) {
       graph_.add_check(node, check.table);
       definitions_[node].checks.insert(check.table);
       check.span = text.locate(check.span);
       checks_.push_back({node, std::move(check)});
+    }
+    for (const sql::CallSite& site : sql::remote_calls(query)) {
+      if (evm::needs_own_chain(*site.call))
+        refuse_without_chain(site, text.locate(site.call->span));
     }
     for (const sql::CallSite& site : sql::volatile_calls(query)) {
       // The others are volatile only by their arguments.

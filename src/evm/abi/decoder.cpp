@@ -35,16 +35,25 @@ inline bool fits(Bytes word, std::size_t size, bool is_signed) {
 }  // namespace
 
 bool Decoder::decode(const Event& event, std::string_view topics, std::string_view data) {
+  return read_topics(topics) && read_parameters(event.parameters, data);
+}
+
+bool Decoder::decode(std::span<const Parameter> parameters, std::string_view data) {
+  topics_.resize(kWordBytes);
+  return read_parameters(parameters, data);
+}
+
+bool Decoder::read_parameters(std::span<const Parameter> parameters, std::string_view data) {
   if (data.starts_with("0x")) data.remove_prefix(2);
   data_.resize(data.size() / 2);
-  if (!read_topics(topics) || !decode_hex(data, data_)) return false;
+  if (!decode_hex(data, data_)) return false;
   budget_ = kMaxExpansion * data_.size();
   values_.clear();
   starts_.clear();
 
   std::size_t topic = kWordBytes;
   std::size_t head = 0;
-  for (const Parameter& parameter : event.parameters) {
+  for (const Parameter& parameter : parameters) {
     starts_.push_back(values_.size());
     if (parameter.indexed) {
       if (topic == topics_.size()) return false;

@@ -28,6 +28,8 @@ class Decoder {
 
   // `topics` is joined by commas, and starts with the event's own. False if the log is malformed.
   bool decode(const Event& event, std::string_view topics, std::string_view data);
+  // The same for a call's arguments or results, as hex.
+  bool decode(std::span<const Parameter> parameters, std::string_view data);
 
   // Of the last log decoded, until the next call.
   std::span<const Value> parameter(std::size_t index) const {
@@ -35,6 +37,7 @@ class Decoder {
   }
 
  private:
+  bool read_parameters(std::span<const Parameter> parameters, std::string_view data);
   bool read_topics(std::string_view topics);
   bool read_member(const Type& type, std::size_t base, std::size_t head);
   bool read_value(const Type& type, std::size_t at);

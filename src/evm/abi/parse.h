@@ -35,4 +35,9 @@ Result<std::vector<Event>> parse_events(std::string_view abi);
 // The word `event` and the parameters' names are optional.
 Result<std::vector<Event>> parse_declarations(std::string_view text);
 
+// The functions of an ABI. As declarations they are "function balanceOf(address owner) view returns
+// (uint256)", or as short as "balanceOf(address)(uint256)".
+Result<std::vector<Function>> parse_functions(std::string_view abi);
+Result<std::vector<Function>> parse_function_declarations(std::string_view text);
+
 }  // namespace penstock::evm::abi

@@ -13,6 +13,9 @@ namespace {
 constexpr auto kOtherDeclarations =
     std::to_array<std::string_view>({"function", "error", "constructor", "fallback", "receive"});
 
+constexpr auto kModifiers = std::to_array<std::string_view>(
+    {"external", "public", "view", "pure", "payable", "nonpayable", "virtual", "override"});
+
 class DeclarationParser {
  public:
   explicit DeclarationParser(std::string_view text) : rest_(trim(text)) {}
@@ -32,7 +35,33 @@ class DeclarationParser {
     return events;
   }
 
+  Result<std::vector<Function>> all_functions() {
+    example_ = "a function such as 'balanceOf(address) returns (uint256)'";
+    has_indexed_ = false;
+    std::vector<Function> functions;
+    while (!rest_.empty()) {
+      const std::string_view first = word();
+      if (first == "event" ||
+          (first != "function" && std::ranges::contains(kOtherDeclarations, first))) {
+        skip(std::min(rest_.find_first_of(";\n"), rest_.size()));
+      } else {
+        functions.push_back(TRY(function(first == "function" ? word() : first)));
+      }
+      if (!take(';')) take(',');
+    }
+    return functions;
+  }
+
  private:
+  Result<Function> function(std::string_view name) {
+    if (name.empty()) return expected("a function's name");
+    Function function{.name = std::string(name), .inputs = TRY(parameters(0))};
+    while (std::ranges::contains(kModifiers, peek_word())) word();
+    if (take_word("returns") || take_word("RETURNS") || rest_.starts_with('('))
+      function.outputs = TRY(parameters(0));
+    return function;
+  }
+
   Result<Event> event(std::string_view name) {
     if (name.empty()) return expected("an event's name");
     Event event{.name = std::string(name), .parameters = TRY(parameters(0))};
@@ -50,7 +79,8 @@ class DeclarationParser {
       }
       Parameter parameter{.type = TRY(type(depth))};
       take_word("payable");
-      parameter.indexed = depth == 0 && take_word("indexed");
+      if (!take_word("memory")) take_word("calldata");
+      parameter.indexed = depth == 0 && has_indexed_ && take_word("indexed");
       parameter.name = word();
       list.push_back(std::move(parameter));
     } while (take(','));
@@ -87,17 +117,23 @@ class DeclarationParser {
   std::unexpected<Error> expected(std::string_view what) const {
     return fail(rest_.empty() ? fmt::format("expected {} at the end", what)
                               : fmt::format("expected {} at '{:.40}'", what, rest_),
-                "write JSON, or an event such as "
-                "'event Transfer(address indexed from, address indexed to, uint256 value)'");
+                fmt::format("write JSON, or {}", example_));
   }
 
   std::string_view rest_;
+  std::string_view example_ =
+      "an event such as 'event Transfer(address indexed from, address indexed to, uint256 value)'";
+  bool has_indexed_ = true;
 };
 
 }  // namespace
 
 Result<std::vector<Event>> parse_declarations(std::string_view text) {
   return DeclarationParser(text).all();
+}
+
+Result<std::vector<Function>> parse_function_declarations(std::string_view text) {
+  return DeclarationParser(text).all_functions();
 }
 
 }  // namespace penstock::evm::abi

@@ -3,6 +3,7 @@
 
 #include <fmt/format.h>
 
+#include "base/text/text.h"
 #include "evm/abi/json.h"
 #include "evm/abi/parse.h"
 
@@ -47,6 +48,36 @@ Result<> add_entry(Json entry, std::vector<Event>& events) {
   return {};
 }
 
+Result<> add_entry(Json entry, std::vector<Function>& functions) {
+  if (std::string_view declaration; entry.get(declaration) == simdjson::SUCCESS) {
+    functions.append_range(TRY(parse_function_declarations(declaration)));
+  } else if (field_or<std::string_view>(entry, "type", "") == "function") {
+    Function function{.name = std::string(field_or<std::string_view>(entry, "name", ""))};
+    const auto read = [&](std::string_view list) {
+      return during(parameters_in(entry, list),
+                    [&] { return fmt::format("function {:.100}", function.name); });
+    };
+    function.inputs = TRY(read("inputs"));
+    for (Parameter& input : function.inputs) input.indexed = false;
+    if (entry["outputs"].is_array()) function.outputs = TRY(read("outputs"));
+    functions.push_back(std::move(function));
+  }
+  return {};
+}
+
+template <class Entry>
+Result<std::vector<Entry>> entries_in(std::string_view json) {
+  simdjson::dom::parser parser;
+  const Json root = TRY(parse_json(parser, json));
+  std::vector<Entry> found;
+  if (simdjson::dom::array entries; root.get(entries) == simdjson::SUCCESS) {
+    for (const Json entry : entries) TRY(add_entry(entry, found));
+  } else {
+    TRY(add_entry(root, found));
+  }
+  return found;
+}
+
 }  // namespace
 
 Result<Json> parse_json(simdjson::dom::parser& parser, std::string_view text) {
@@ -63,16 +94,13 @@ Result<Json> parse_json(simdjson::dom::parser& parser, std::string_view text) {
 }
 
 Result<std::vector<Event>> parse_bare_events(std::string_view abi) {
-  if (!looks_like_json(abi)) return parse_declarations(abi);
-  simdjson::dom::parser parser;
-  const Json root = TRY(parse_json(parser, abi));
-  std::vector<Event> events;
-  if (simdjson::dom::array entries; root.get(entries) == simdjson::SUCCESS) {
-    for (const Json entry : entries) TRY(add_entry(entry, events));
-  } else {
-    TRY(add_entry(root, events));
-  }
-  return events;
+  return looks_like_json(abi) ? entries_in<Event>(abi) : parse_declarations(abi);
+}
+
+Result<std::vector<Function>> parse_functions(std::string_view abi) {
+  const bool is_bare = abi.size() <= kMaxAbiBytes && !abi.contains('"');
+  const std::string bare = is_bare ? std::string(trim(abi)) : TRY(unwrap_abi(abi));
+  return looks_like_json(bare) ? entries_in<Function>(bare) : parse_function_declarations(bare);
 }
 
 }  // namespace penstock::evm::abi

@@ -124,4 +124,6 @@ Result<Type> Type::with_suffixes(std::string_view suffixes) && {
 
 std::string Event::signature() const { return name + canonical_list(parameters); }
 
+std::string Function::signature() const { return name + canonical_list(inputs); }
+
 }  // namespace penstock::evm::abi

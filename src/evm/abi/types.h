@@ -68,4 +68,13 @@ struct Event {
   std::string signature() const;
 };
 
+struct Function {
+  std::string name;
+  std::vector<Parameter> inputs;
+  std::vector<Parameter> outputs;
+
+  // "balanceOf(address)", whose hash begins with the selector.
+  std::string signature() const;
+};
+
 }  // namespace penstock::evm::abi

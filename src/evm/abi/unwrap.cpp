@@ -134,9 +134,9 @@ class Finder {
         return search_at(step(key), value, true);
       }
     }
-    if (field_or<std::string_view>(object, "type", "") == "event") {
+    const auto type = field_or<std::string_view>(object, "type", "");
+    if (type == "event" || (type == "function" && object["inputs"].is_array()))
       return add(simdjson::minify(object));
-    }
     for (const auto [key, value] : object) TRY(search_at(step(key), value, false));
     return {};
   }

@@ -40,6 +40,12 @@ EndpointPool& Chain::pool() {
   return *pool_;
 }
 
+bool Chain::has_endpoint(const http::Url& url) {
+  return std::ranges::any_of(pool().options().endpoints, [&](const auto& endpoint) {
+    return endpoint.url.with_secrets() == url.with_secrets();
+  });
+}
+
 std::size_t Chain::choose_endpoint(Priority priority) {
   const std::scoped_lock lock(mutex_);
   const std::vector<Cooldown>& rests = refusals_.at(priority).rests;

@@ -5,8 +5,10 @@
 
 #include "evm/chain/fork.h"
 #include "evm/chain/headers.h"
+#include "evm/datasets/balance_dataset.h"
 #include "evm/datasets/block_dataset.h"
 #include "evm/datasets/log_dataset.h"
+#include "evm/datasets/trace_dataset.h"
 
 namespace penstock::evm {
 namespace {

@@ -1,6 +1,4 @@
 #include <algorithm>
-#include <charconv>
-#include <cmath>
 #include <optional>
 #include <stdexcept>
 #include <unordered_map>
@@ -9,144 +7,15 @@
 #include <fmt/format.h>
 #include <simdjson.h>
 
-#include "base/text/hex.h"
-#include "base/text/text.h"
 #include "evm/datasets/block_columns.h"
 #include "evm/datasets/block_table.h"
-#include "evm/logs/bloom.h"
+#include "evm/rpc/json_members.h"
 
 namespace penstock::evm {
 namespace {
 
-namespace dom = simdjson::dom;
 using enum BlockColumn::Form;
 using enum BlockColumn::From;
-
-// simdjson reports by exception, so the checks here do too. None leaves BlockParser.
-[[noreturn]] void malformed(std::string_view key) {
-  throw std::invalid_argument(fmt::format("'{}' is missing or invalid", key));
-}
-
-template <class Read>
-std::expected<std::invoke_result_t<Read>, std::string> catching(Read read) {
-  try {
-    if constexpr (std::is_void_v<std::invoke_result_t<Read>>) {
-      read();
-      return {};
-    } else {
-      return read();
-    }
-  } catch (const std::invalid_argument& error) {
-    return std::unexpected(error.what());
-  } catch (const simdjson::simdjson_error& error) {
-    return std::unexpected(error.what());
-  }
-}
-
-// One member of an object that is there, and not null.
-class Member {
- public:
-  static std::optional<Member> find(dom::object object, std::string_view key) {
-    dom::element value;
-    if (object[key].get(value) != simdjson::SUCCESS || value.is_null()) return std::nullopt;
-    return Member(key, value);
-  }
-
-  static Member require(dom::object object, std::string_view key) {
-    const auto member = find(object, key);
-    if (!member) malformed(key);
-    return *member;
-  }
-
-  // Some nodes write an absent number or address so.
-  bool is_blank() const { return value_.is_string() && (text().empty() || text() == "0x"); }
-
-  std::string hex() const { return "0x" + ascii_lower(hex_digits()); }
-
-  std::string hex(std::size_t chars) const {
-    if (hex_digits().size() + 2 != chars) malformed(key_);
-    return hex();
-  }
-
-  Bloom bloom() const { return parse_bloom(text()); }
-
-  dom::array array() const {
-    if (!value_.is_array()) malformed(key_);
-    return value_.get_array().value();
-  }
-
-  std::string hash_list() const {
-    std::string joined;
-    for (const dom::element each : array()) {
-      if (!joined.empty()) joined += ',';
-      joined += Member(key_, each).hex(kWordChars);
-    }
-    return joined;
-  }
-
-  Uint256 wide() const {
-    if (value_.is_uint64()) return {.limbs = {value_.get_uint64().value()}};
-    const std::string_view digits = hex_digits();
-    if (digits.empty()) malformed(key_);
-    Uint256 number;
-    for (const char digit : digits) {
-      if (!number.multiply_add(16, static_cast<std::uint64_t>(hex_digit_value(digit)))) {
-        malformed(key_);
-      }
-    }
-    return number;
-  }
-
-  // Empty above 63 bits. Some chains have such nonces and gas limits, and must stay readable.
-  std::optional<std::int64_t> integer() const {
-    const Uint256 number = wide();
-    if (number > Uint256{.limbs = {std::numeric_limits<std::int64_t>::max()}}) return std::nullopt;
-    return static_cast<std::int64_t>(number.limbs[0]);
-  }
-
-  double floating() const {
-    if (value_.is_number()) return value_.get_double().value();
-    const bool is_hex = text().starts_with("0x");
-    const std::string_view digits = is_hex ? hex_digits() : text();
-    double number = 0;
-    const auto [end, error] =
-        std::from_chars(digits.begin(), digits.end(), number,
-                        is_hex ? std::chars_format::hex : std::chars_format::general);
-    if (error != std::errc{} || end != digits.end() || !std::isfinite(number)) malformed(key_);
-    return number;
-  }
-
- private:
-  Member(std::string_view key, dom::element value) : key_(key), value_(value) {}
-
-  std::string_view text() const {
-    if (!value_.is_string()) malformed(key_);
-    return value_.get_string().value();
-  }
-
-  std::string_view hex_digits() const {
-    const bool is_xdc_address = text().starts_with("xdc") && text().size() == kAddressChars + 1;
-    if (!is_xdc_address && !text().starts_with("0x")) malformed(key_);
-    const std::string_view digits = text().substr(is_xdc_address ? 3 : 2);
-    if (std::ranges::any_of(digits, [](char digit) { return hex_digit_value(digit) < 0; })) {
-      malformed(key_);
-    }
-    return digits;
-  }
-
-  std::string_view key_;
-  dom::element value_;
-};
-
-std::string read_hash(dom::object object, std::string_view key) {
-  return Member::require(object, key).hex(kWordChars);
-}
-
-std::int64_t read_integer(dom::object object, std::string_view key) {
-  const auto number = Member::require(object, key).integer();
-  if (!number) malformed(key);
-  return *number;
-}
 
 Cell read_cell(const BlockColumn& column, dom::object object) {
   if (column.form == kInsertMark) return std::string("i");
@@ -186,24 +55,8 @@ void read_cells(BlockTable table, BlockColumn::From from, dom::object object,
   }
 }
 
-bool shows_activity(dom::object block) {
-  const auto gas = Member::find(block, "gasUsed");
-  const auto bloom = Member::find(block, "logsBloom");
-  return gas && !gas->is_blank() && gas->wide() != Uint256{} && bloom && bloom->bloom() != Bloom{};
-}
-
 BlockRows rows_of(BlockTable table, dom::object object) {
-  BlockRows block{.header = {.number = read_integer(object, "number"),
-                             .hash = read_hash(object, "hash"),
-                             .parent_hash = read_hash(object, "parentHash"),
-                             .timestamp = read_integer(object, "timestamp")}};
-  std::vector<dom::element> transactions;
-  if (!object["transactions"].is_null()) {
-    for (const dom::element each : Member::require(object, "transactions").array()) {
-      transactions.push_back(each);
-    }
-  }
-  block.header.is_hollow = transactions.empty() && shows_activity(object);
+  BlockRows block{.header = read_bare_header(object)};
   BlockRow common;
   read_cells(table, kBlock, object, common.cells);
   if (table == BlockTable::kBlocks) {
@@ -211,7 +64,7 @@ BlockRows rows_of(BlockTable table, dom::object object) {
     return block;
   }
   std::unordered_set<std::string> hashes;
-  for (const dom::element each : transactions) {
+  for (const dom::element each : transactions_of(object)) {
     if (!each.is_object()) malformed("transactions");
     const dom::object transaction = each.get_object().value();
     std::string hash = read_hash(transaction, "hash");

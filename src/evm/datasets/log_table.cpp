@@ -4,75 +4,20 @@
 #include <functional>
 
 #include <arrow/array/builder_binary.h>
-#include <arrow/array/builder_primitive.h>
-#include <arrow/array/util.h>
 #include <arrow/extension_type.h>
-#include <arrow/scalar.h>
 #include <fmt/format.h>
 
 #include "base/batch.h"
 #include "base/text/hex.h"
 #include "base/text/lanes.h"
 #include "base/wide/wide_int.h"
+#include "evm/datasets/columns.h"
 #include "evm/datasets/transfer_log.h"
 
 namespace penstock::evm {
 namespace {
 
 using Logs = std::span<const EventLog>;
-using Column = Result<std::shared_ptr<arrow::Array>>;
-
-constexpr std::int64_t kRowsAhead = 16;
-
-constexpr auto prefetch = [](std::string_view piece) {
-  __builtin_prefetch(piece.data());
-  __builtin_prefetch(piece.data() + piece.size());
-};
-
-// `write(row, put)` calls `put` with each piece of the row's value. It runs twice: once to size the
-// column exactly, and once to fill it.
-template <class Rows, class Write>
-[[gnu::flatten]] Column joined_column(const Rows& rows, Write write) {
-  const std::int64_t size = std::ssize(rows);
-  std::int64_t bytes = 0;
-  for (const auto& row : rows)
-    write(row, [&](std::string_view piece) { bytes += std::ssize(piece); });
-  if (bytes > arrow::kBinaryMemoryLimit) {
-    return fail("one batch of a column holds more than 2 GiB of text");
-  }
-  auto offsets = TRY(arrow::AllocateBuffer((size + 1) * std::int64_t{sizeof(std::int32_t)}));
-  auto characters = TRY(arrow::AllocateBuffer(bytes));
-  auto* next_offset = offsets->mutable_data_as<std::int32_t>();
-  char* const start = characters->mutable_data_as<char>();
-  char* end = start;
-  *next_offset++ = 0;
-  for (std::int64_t row = 0; row < size; ++row) {
-    // The pieces lie far apart in the reply.
-    write(rows[std::min(row + kRowsAhead, size - 1)], prefetch);
-    write(rows[row], [&](std::string_view piece) { end = lanes::copy(piece, end); });
-    *next_offset++ = static_cast<std::int32_t>(end - start);
-  }
-  return std::make_shared<arrow::StringArray>(size, std::move(offsets), std::move(characters));
-}
-
-Column text_column(Logs logs, std::string_view EventLog::* field) {
-  return joined_column(logs, [field](const EventLog& log, auto put) { put(log.*field); });
-}
-
-Column integer_column(Logs logs, std::int64_t EventLog::* field) {
-  arrow::Int64Builder builder;
-  TRY(builder.Reserve(std::ssize(logs)));
-  for (const auto& log : logs) builder.UnsafeAppend(log.*field);
-  return to_result(builder.Finish());
-}
-
-template <class Put>
-void put_suffix(std::int64_t number, Put put) {
-  const fmt::format_int digits(number);
-  put("_");
-  put({digits.data(), digits.size()});
-}
-
 template <class Put>
 void put_id(const EventLog& log, Put put) {
   put("log_");
@@ -118,16 +63,6 @@ Column word_column(const Rows& rows, Digits digits_of) {
   return arrow::ExtensionType::WrapArray(uint256_type(), TRY(builder.Finish()));
 }
 
-Column insert_marks(Logs logs) {
-  return to_result(arrow::MakeArrayFromScalar(arrow::StringScalar("i"), std::ssize(logs)));
-}
-
-Result<arrow::ArrayVector> gather(std::initializer_list<Column> columns) {
-  arrow::ArrayVector arrays;
-  for (const auto& column : columns) arrays.push_back(TRY(column));
-  return arrays;
-}
-
 Result<arrow::ArrayVector> raw_log_columns(Logs logs) {
   return gather({
       id_column(logs),
@@ -140,7 +75,7 @@ Result<arrow::ArrayVector> raw_log_columns(Logs logs) {
       text_column(logs, &EventLog::data),
       topics_column(logs),
       integer_column(logs, &EventLog::block_timestamp),
-      insert_marks(logs),
+      insert_marks(logs.size()),
   });
 }
 
@@ -160,7 +95,7 @@ Result<arrow::ArrayVector> transfer_columns(Logs logs, const Column& ids, std::s
       integer_column(logs, &EventLog::block_timestamp),
       integer_column(logs, &EventLog::transaction_index),
       integer_column(logs, &EventLog::log_index),
-      insert_marks(logs),
+      insert_marks(logs.size()),
   })));
   return columns;
 }
@@ -200,27 +135,25 @@ Result<arrow::ArrayVector> erc1155_transfer_columns(Logs logs) {
                           {word_column(items, &Item::token_id), word_column(items, &Item::amount)});
 }
 
-auto id_field() { return arrow::field("id", arrow::utf8(), /*nullable=*/false); }
-auto text(std::string_view name) { return arrow::field(std::string(name), arrow::utf8()); }
-auto integer(std::string_view name) { return arrow::field(std::string(name), arrow::int64()); }
-
 std::shared_ptr<arrow::Schema> transfer_schema(std::initializer_list<const char*> moved) {
-  arrow::FieldVector fields{id_field(), text("address"), text("sender"), text("recipient")};
+  arrow::FieldVector fields{id_field(), text_field("address"), text_field("sender"),
+                            text_field("recipient")};
   for (const char* name : moved) fields.push_back(arrow::field(name, uint256_type()));
-  fields.insert(fields.end(),
-                {text("transaction_hash"), text("block_hash"), integer("block_number"),
-                 integer("block_timestamp"), integer("transaction_index"), integer("log_index"),
-                 text(kOperationColumn)});
+  fields.insert(fields.end(), {text_field("transaction_hash"), text_field("block_hash"),
+                               integer_field("block_number"), integer_field("block_timestamp"),
+                               integer_field("transaction_index"), integer_field("log_index"),
+                               text_field(kOperationColumn)});
   return arrow::schema(std::move(fields));
 }
 
 }  // namespace
 
 LogTable raw_logs_table() {
-  return {.schema = arrow::schema(
-              {id_field(), integer("block_number"), text("block_hash"), text("transaction_hash"),
-               integer("transaction_index"), integer("log_index"), text("address"), text("data"),
-               text("topics"), integer("block_timestamp"), text(kOperationColumn)}),
+  return {.schema = arrow::schema({id_field(), integer_field("block_number"),
+                                   text_field("block_hash"), text_field("transaction_hash"),
+                                   integer_field("transaction_index"), integer_field("log_index"),
+                                   text_field("address"), text_field("data"), text_field("topics"),
+                                   integer_field("block_timestamp"), text_field(kOperationColumn)}),
           .has_row = [](const EventLog&) { return true; },
           .build_columns = raw_log_columns};
 }

@@ -8,15 +8,12 @@
 namespace penstock::evm {
 namespace {
 
-// A node is asked for an address as a zero-padded topic. Were other paddings accepted, the rows
-// would depend on whether it was asked.
-bool is_address(std::string_view topic) {
-  constexpr std::string_view kPadding = "0x000000000000000000000000";
-  return lanes::equal(topic.substr(0, kPadding.size()), kPadding);
-}
+// Its logs only mirror transfers of the native coin (EIP-7708), and no token has this address.
+constexpr std::string_view kSystemAddress = "0xfffffffffffffffffffffffffffffffffffffffe";
 
 bool has_parties(const EventLog& log, std::size_t sender_place) {
-  return is_address(log.topics[sender_place]) && is_address(log.topics[sender_place + 1]);
+  return is_address_topic(log.topics[sender_place]) &&
+         is_address_topic(log.topics[sender_place + 1]);
 }
 
 // The word that starts at digit `at`, if it is there and at most `most`.
@@ -43,9 +40,16 @@ std::string_view word_array(std::string_view digits, std::size_t argument) {
 
 }  // namespace
 
+// A node is asked for an address as a zero-padded topic. Were other paddings accepted, the rows
+// would depend on whether it was asked.
+bool is_address_topic(std::string_view topic) {
+  constexpr std::string_view kPadding = "0x000000000000000000000000";
+  return lanes::equal(topic.substr(0, kPadding.size()), kPadding);
+}
+
 bool is_erc20_transfer(const EventLog& log) {
   return log.topic_count == 3 && lanes::equal(log.topics[0], kTransferTopic) &&
-         log.data.size() >= kWordChars && has_parties(log, 1);
+         log.data.size() >= kWordChars && has_parties(log, 1) && log.address != kSystemAddress;
 }
 
 bool is_erc721_transfer(const EventLog& log) {

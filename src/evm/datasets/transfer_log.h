@@ -18,6 +18,7 @@ inline constexpr std::string_view kTransferBatchTopic =
 
 inline constexpr std::size_t kWordDigits = kWordChars - 2;
 
+bool is_address_topic(std::string_view topic);
 bool is_erc20_transfer(const EventLog& log);
 bool is_erc721_transfer(const EventLog& log);
 

@@ -68,6 +68,8 @@ bool reads_named_params(std::string_view sql) {
 
 void add_functions(sql::FunctionRegistry& registry, const FunctionOptions& options) {
   registry.add(log_decode_function(options));
+  add_call_decoders(registry);
+  add_contract_reads(registry, options);
   registry.add(fetch_abi_function(options));
   registry.add(
       {.name = "evm_topic",

@@ -22,6 +22,9 @@ struct FunctionOptions {
 // Whether the SQL asks for a field called `params`.
 bool reads_named_params(std::string_view sql);
 
+// Whether the call reads the chain that its row is from.
+bool needs_own_chain(const sql::Expr& call);
+
 void add_functions(sql::FunctionRegistry& registry, const FunctionOptions& options);
 
 }  // namespace penstock::evm

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <mutex>
@@ -8,6 +9,7 @@
 #include "evm/logs/log_memory.h"
 #include "evm/rpc/track_record.h"
 #include "evm/rpc/upstream.h"
+#include "evm/traces/frame.h"
 
 namespace penstock::evm {
 
@@ -25,6 +27,10 @@ class Endpoint {
     std::optional<std::int64_t> chain_id;  // Set once it has been accepted.
     LogMemory logs;
     TrackRecord record;
+    std::optional<TraceMethod> trace_method;  // The last that has worked.
+    bool lacks_trace_filter = false;
+    // For each way to use Multicall3, the last block for which it is not worth trying.
+    std::array<std::int64_t, 2> lacks_multicall_through{-1, -1};
   };
 
   Endpoint(Upstream& upstream, Load most) : upstream_(&upstream), most_(most), load_(most) {}

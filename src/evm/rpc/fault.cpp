@@ -15,6 +15,7 @@ namespace {
 using Kind = Fault::Kind;
 
 constexpr std::int64_t kMethodNotFound = -32601;
+constexpr std::int64_t kExecutionReverted = 3;
 constexpr std::int64_t kPrunedHistory = 4444;
 constexpr std::int64_t kTooManyRequests = 429;
 constexpr const char* kBilling =
@@ -29,6 +30,14 @@ struct Rule {
 Kind kind_of(std::string_view text) {
   // NOLINTNEXTLINE(modernize-avoid-c-arrays): RE2 cannot be moved into a container.
   static const Rule rules[] = {
+      // A contract's own reason may hold any of the words below.
+      {Kind::kReverted, RE2("revert|invalid ?(opcode|jump)|bad ?(instruction|jump)|stack "
+                            "?(underflow|overflow|limit)|"
+                            "out ?of ?gas|return data out of bounds|gas uint64 overflow|"
+                            "evm error:? (invalid|opcode|outof|notactivated)")},
+      {Kind::kPruned,
+       RE2(R"(missing trie node|historical state|state (\S+ )?(is )?(not |un)available|)"
+           "no state available|required data unavailable")},
       {Kind::kRateLimited, RE2(R"(\brate.?limit|request rate|too many requests|per second|/sec)")},
       // Limits on a range come with words about plans and credits too.
       {Kind::kTooWide, RE2(fmt::format(R"(\brange\b.*({0})|({0}).*\brange\b)", kBilling))},
@@ -40,7 +49,8 @@ Kind kind_of(std::string_view text) {
        RE2(R"((max|maximum|maximum of \d+|too many|more than \d+) (addresses|topics)|)"
            R"(filters\. the current limit)")},
       {Kind::kBehind,
-       RE2("beyond (the )?(current )?head|unknown block|(header|block)( \\S+)? not found|"
+       RE2("beyond (the )?(current )?head|unknown block|\\b(header|block)( \\S+)? not found|"
+           "header for hash not found|not currently canonical|genesis is not traceable|"
            "block is out of range|invalid block height|unfinalized data|after last accepted|"
            "null round|(greater than|ahead of) (the )?(latest|current|head)")},
       {Kind::kPruned,
@@ -54,7 +64,7 @@ Kind kind_of(std::string_view text) {
            "api.?key .*(invalid|not valid|disabled|expired)")},
       {Kind::kDisabled,
        RE2("(method|eth_\\w+) .*(not (found|supported|allowed|enabled|whitelisted)|disabled|"
-           "does not exist)|unsupported method")},
+           "does not exist)|unsupported method|(debug|trace)_\\w+ .*not (available|supported)")},
   };
   for (const auto& rule : rules) {
     if (RE2::PartialMatch(text, rule.pattern)) return rule.kind;
@@ -95,6 +105,7 @@ Fault classify_error(std::int64_t code, std::string text) {
   RE2::GlobalReplace(&lowered, address, "");
   Fault fault{.kind = kind_of(lowered), .message = std::move(text), .code = code};
   if (code == kTooManyRequests) fault.kind = Kind::kRateLimited;
+  if (code == kExecutionReverted && fault.message.contains("0x")) fault.kind = Kind::kReverted;
   if (code == kPrunedHistory) fault.kind = Kind::kPruned;
   if (code == kMethodNotFound && fault.kind == Kind::kUnknown) fault.kind = Kind::kDisabled;
   if (fault.kind == Kind::kTooWide) fault.suggested_blocks = suggested_blocks(lowered);

@@ -20,6 +20,7 @@ struct Fault {
     kDenied,
     kPruned,
     kDisabled,
+    kReverted,  // The contract failed, which is the answer to its call.
   };
 
   Kind kind = Kind::kUnknown;

@@ -12,60 +12,17 @@
 #include "base/text/lanes.h"
 #include "base/text/text.h"
 #include "evm/logs/bloom.h"
+#include "evm/rpc/json_values.h"
+#include "evm/traces/trace_json.h"
 #include "http/transport.h"
 
 namespace penstock::evm {
 namespace {
 
-namespace json = simdjson::ondemand;
-
 static_assert(http::kBodyPadding >= simdjson::SIMDJSON_PADDING);
 
-constexpr std::size_t kAnyLength = 0;
 constexpr std::size_t kShortLogBytes = 600;  // A token transfer takes a little more.
 constexpr EventLog kBlankLog;                // Copying it is quicker than clearing a log.
-// Leaves room for arithmetic on block numbers.
-constexpr std::int64_t kMaxQuantity = std::int64_t{1} << 62U;
-
-// simdjson reports by exception, so the checks here do too. None leaves ReplyParser::parse.
-[[noreturn]] void malformed(std::string_view field) {
-  throw std::invalid_argument(fmt::format("'{}' is missing or invalid", field));
-}
-
-// Lower-cases hex digits in place. False if anything else is among them.
-bool normalise_hex(char* digits, std::size_t count) {
-  if (count >= lanes::kWidth) {
-    lanes::Characters valid = lanes::kAllSet;
-    lanes::for_each_run(count, [&](std::size_t at) {
-      valid &= lanes::is_lower_case_hex(lanes::load(digits + at));
-    });
-    if (lanes::all(valid)) return true;  // As nearly every node sends them.
-  }
-  for (char& digit : std::span(digits, count)) {
-    if (hex_digit_value(digit) < 0) return false;
-    digit = static_cast<char>(digit | lanes::kLowerCaseBit);
-  }
-  return true;
-}
-
-// A scalar as written, which for hex saves unescaping it into a copy.
-std::string_view token_of(json::value value) {
-  std::string_view token = value.raw_json_token();
-  while (!token.empty() && static_cast<unsigned char>(token.back()) <= ' ') token.remove_suffix(1);
-  return token;
-}
-
-std::string_view unquoted(std::string_view token) {
-  if (token.size() < 2 || token.front() != '"') return token;
-  return token.substr(1, token.size() - 2);
-}
-
-std::int64_t read_quantity(json::value value, std::string_view field) {
-  const std::string_view token = token_of(value);
-  const auto number = token.starts_with('"') ? parse_quantity(unquoted(token)) : parse_int64(token);
-  if (!number || *number < 0 || *number > kMaxQuantity) malformed(field);
-  return *number;
-}
 
 // Collects the members of an error object.
 class ErrorReader {
@@ -103,9 +60,9 @@ Fault read_error(json::value error) {
   return reader.fault();
 }
 
-class BodyReader {
+class BodyReader : HexReader {
  public:
-  BodyReader(std::string& body, Results results) : body_(body.data()), results_(results) {}
+  BodyReader(std::string& body, Results results) : HexReader(body), results_(results) {}
 
   // Saves the next list of logs from growing.
   void expect_logs(std::size_t count) { expected_logs_ = count; }
@@ -167,32 +124,16 @@ class BodyReader {
     const json::json_type type = result.type();
     const bool is_nested = type == json::json_type::array || type == json::json_type::object;
     if (is_nested && results_ == Results::kRaw) return RawResult{result.raw_json()};
+    if (type == json::json_type::string && results_ == Results::kRaw)
+      return RawResult{token_of(result)};
+    if (type == json::json_type::array && results_ == Results::kCallFrames)
+      return read_call_frames(result.get_array(), *this);
+    if (type == json::json_type::array && results_ == Results::kFlatTraces)
+      return read_flat_traces(result.get_array(), *this);
     if (type == json::json_type::array) return read_logs(result.get_array());
     if (type == json::json_type::object) return read_header(result.get_object());
     if (token_of(result) == "null") return NullResult{};
     return read_quantity(result, "result");
-  }
-
-  std::string_view read_hex(json::value value, std::size_t chars, std::string_view field) {
-    const std::string_view token = token_of(value);
-    const std::string_view text = unquoted(token);
-    const bool fits = chars == kAnyLength ? text.size() % 2 == 0 : text.size() == chars;
-    if (!fits || !token.starts_with("\"0x")) malformed(field);
-    char* const writable = body_ + (text.data() - body_);
-    if (!normalise_hex(writable + 2, text.size() - 2)) malformed(field);
-    return text;
-  }
-
-  std::string_view read_address(json::value value) {
-    const std::string_view token = token_of(value);
-    if (!token.starts_with("\"xdc")) return read_hex(value, kAddressChars, "address");
-    const std::string_view text = unquoted(token).substr(1);
-    char* const writable = body_ + (text.data() - body_);
-    if (text.size() != kAddressChars || !normalise_hex(writable + 2, text.size() - 2)) {
-      malformed("address");
-    }
-    std::ranges::copy(std::string_view("0x"), writable);
-    return text;
   }
 
   BlockHeader read_header(json::object object) {
@@ -270,7 +211,7 @@ class BodyReader {
       const std::string_view key = field.escaped_key();
       json::value value = field.value();
       if (key == "address") {
-        log.address = read_address(value);
+        log.address = read_address(value, "address");
       } else if (key == "topics") {
         if (std::exchange(has_topics, true)) malformed("topics");
         if (value.type() != json::json_type::null) read_topics(value.get_array(), log);
@@ -305,7 +246,6 @@ class BodyReader {
     return true;
   }
 
-  char* body_;
   Results results_;
   std::string_view last_block_hash_;
   std::string_view last_event_;

@@ -13,6 +13,7 @@
 
 #include "evm/chain/block.h"
 #include "evm/rpc/fault.h"
+#include "evm/traces/frame.h"
 
 namespace penstock::evm {
 
@@ -23,7 +24,8 @@ struct LogList {
   std::size_t removed = 0;     // How many more were marked `removed`, and dropped.
 };
 
-// An object or array as the node wrote it: a view into the body, and so followed by its padding.
+// An object, array or string as the node wrote it: a view into the body, and so followed by its
+// padding.
 struct RawResult {
   std::string_view json;
 };
@@ -37,7 +39,8 @@ struct Receipt {
 };
 
 // What a node said to one call.
-using Answer = std::variant<Fault, NullResult, std::int64_t, BlockHeader, LogList, RawResult>;
+using Answer =
+    std::variant<Fault, NullResult, std::int64_t, BlockHeader, LogList, TraceList, RawResult>;
 
 inline bool is_fault(const Answer& answer, Fault::Kind kind) {
   const auto* fault = std::get_if<Fault>(&answer);
@@ -49,8 +52,12 @@ inline bool is_not_yet(const Answer& answer) {
   return std::holds_alternative<NullResult>(answer) || is_fault(answer, Fault::Kind::kBehind);
 }
 
-// Whether objects are read as headers and arrays as logs, or both are left to the caller.
-enum class Results : std::uint8_t { kTyped, kRaw };
+enum class Results : std::uint8_t {
+  kTyped,       // Objects are headers, arrays are logs, and strings are quantities.
+  kRaw,         // All are left to the caller.
+  kCallFrames,  // Arrays are a block's traces by callTracer,
+  kFlatTraces,  // or by trace_block.
+};
 
 struct Envelope {
   std::optional<std::int64_t> id;

@@ -37,7 +37,8 @@ bool has_fault(std::span<const Answer> answers, Kind kind) {
 }
 
 bool is_served(const Answer& answer) {
-  return !std::holds_alternative<Fault>(answer) || is_fault(answer, Kind::kBehind);
+  return !std::holds_alternative<Fault>(answer) || is_fault(answer, Kind::kBehind) ||
+         is_fault(answer, Kind::kReverted);
 }
 
 bool may_be_about_batch(const Answer& answer) {

@@ -71,6 +71,11 @@ std::vector<OwnTable> own_tables(const Layout& layout) {
   return {kLists, kRanges, kStatus, kValues};
 }
 
+// A writer may commit a receipt for a serial even after a crash, which must not have taken it back.
+constexpr std::string_view kCommitDurably =
+    "CASE WHEN current_setting('synchronous_commit') = 'off' "
+    "THEN set_config('synchronous_commit', 'local', true) END";
+
 }  // namespace
 
 Result<bool> Records::exist(Connection& connection, std::stop_token stop) const {
@@ -117,9 +122,9 @@ Result<bool> Records::take_over(Connection& connection, const std::string& defau
 
   // As with a sink's, the epoch comes from the clock, and a copy that resumes keeps it.
   const Reply before = TRY(execute(connection, R"(
-      SELECT id, epoch, defaults, (extract(epoch FROM clock_timestamp()) * 1000000)::bigint
+      SELECT id, epoch, defaults, (extract(epoch FROM clock_timestamp()) * 1000000)::bigint, {part}
       FROM (SELECT) AS one LEFT JOIN (SELECT * FROM {lists} WHERE {mine} FOR UPDATE) l ON true)",
-                                   {}, stop));
+                                   {}, stop, kCommitDurably));
   const std::int64_t now = before.integer(0, 3);
   if (epoch_ != 0 && before.integer(0, 1) > epoch_) return taken_over();
   if (epoch_ == 0) epoch_ = std::max(now, before.integer(0, 1) + 1);
@@ -148,9 +153,9 @@ Result<bool> Records::take_over(Connection& connection, const std::string& defau
 Result<std::int64_t> Records::lock(Connection& connection, std::stop_token stop) const {
   const std::int64_t known = newest_;
   const Reply row = TRY(execute(connection, R"(
-      SELECT newest, epoch, id, set_config('jit', 'off', true) FROM {lists}
+      SELECT newest, epoch, id, set_config('jit', 'off', true), {part} FROM {lists}
       WHERE id = {list} OR {mine} ORDER BY epoch DESC FOR UPDATE)",
-                                {}, stop));
+                                {}, stop, kCommitDurably));
   if (row.size() > 0 && row.integer(0, 1) > epoch_) return taken_over();
   if (row.size() == 0 || row.integer(0, 0) < known || row.integer(0, 1) != epoch_ ||
       row.integer(0, 2) != id_) {

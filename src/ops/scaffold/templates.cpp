@@ -1,6 +1,7 @@
 #include "ops/scaffold/templates.h"
 
 #include <algorithm>
+#include <map>
 #include <string_view>
 #include <utility>
 
@@ -9,6 +10,7 @@
 
 #include "base/text/address.h"
 #include "base/text/text.h"
+#include "evm/chain/networks.h"
 #include "ops/scaffold/event_queries.h"
 #include "ops/scaffold/sql_names.h"
 
@@ -124,22 +126,23 @@ class Writer {
 
   void note(std::string text) { draft_.notes.push_back(std::move(text)); }
 
-  Draft finish(std::string_view purpose, std::string_view source, std::string_view dataset) && {
-    draft_.chain = choices_.chain;
-    draft_.yaml = fmt::format(
-        "# {}\n"
-        "name: {}\n\n"
-        "sources:\n"
+  void add_source(std::string_view name, std::string_view dataset) {
+    sources_.push_back(fmt::format(
         "  {}:\n"
         "    type: dataset\n"
         "    dataset_name: {}.{}\n"
         "    version: {}\n"
-        "    start_at: {}  # earliest, latest or a block number; for the first run only\n\n"
-        "transforms:\n{}\n"
-        "sinks:\n{}",
-        purpose, yaml_word(choices_.name), source, choices_.chain, dataset,
-        dataset == "raw_logs" ? "1.0.0" : "1.2.0", choices_.start_at, fmt::join(transforms_, "\n"),
-        fmt::join(sinks_, "\n"));
+        "    start_at: {}  # earliest, latest or a block number; for the first run only\n",
+        name, choices_.chain, dataset, dataset == "raw_logs" ? "1.0.0" : "1.2.0",
+        choices_.start_at));
+  }
+
+  Draft finish(std::string_view purpose, std::string_view source, std::string_view dataset) && {
+    add_source(source, dataset);
+    draft_.chain = choices_.chain;
+    draft_.yaml = fmt::format("# {}\nname: {}\n\nsources:\n{}\ntransforms:\n{}\nsinks:\n{}",
+                              purpose, yaml_word(choices_.name), fmt::join(sources_, "\n"),
+                              fmt::join(transforms_, "\n"), fmt::join(sinks_, "\n"));
     return std::move(draft_);
   }
 
@@ -167,6 +170,7 @@ class Writer {
   const Choices& choices_;
   std::string prefix_;
   SqlNames tables_;
+  std::vector<std::string> sources_;
   std::vector<std::string> transforms_;
   std::vector<std::string> sinks_;
   Draft draft_;
@@ -235,6 +239,57 @@ Draft balances(const Choices& choices) {
       is_for_tokens ? "Keeps every holder's balance of some ERC-20 tokens."
                     : "Keeps each watched wallet's balance of every ERC-20 token.",
       "transfers", "erc20_transfers");
+}
+
+// Of a chain's native coin. Most others have ETH too.
+std::string_view coin_of(const std::string& chain) {
+  static const std::map<std::int64_t, std::string_view> coins{
+      {56, "BNB"},     {100, "xDAI"},  {137, "POL"},     {250, "FTM"},
+      {5000, "MNT"},   {5042, "USDC"}, {16661, "0G"},    {42220, "CELO"},
+      {43114, "AVAX"}, {80002, "POL"}, {5042002, "USDC"}};
+  const auto found = coins.find(evm::chain_id_of(chain).value_or(1));
+  return found == coins.end() ? "ETH" : found->second;
+}
+
+Draft deposits(const Choices& choices) {
+  Writer writer(choices);
+  writer.add_watchlist(
+      "    columns: {customer_id: bigint}\n"
+      "    backfill: true  # An address that is added gets its deposits since the first run's "
+      "start\n");
+  const std::string tokens = is_among("t.address", choices.addresses);
+  writer.add_table(
+      "received",
+      fmt::format(
+          "WITH deposits AS (\n"
+          "  SELECT c.id, w.customer_id, c.recipient, c.sender, c.kind,\n"
+          "         CAST(NULL AS TEXT) AS token, '{}' AS symbol, 18 AS decimals, c.amount,\n"
+          "         c.transaction_hash, c.block_number, c.block_timestamp\n"
+          "  FROM coins c JOIN watchlist w ON w.value = c.recipient\n"
+          "  WHERE c.kind <> 'fee'\n"
+          "  UNION ALL\n"
+          "  SELECT t.id, w.customer_id, t.recipient, t.sender, 'token',\n"
+          "         t.address, erc20_symbol(t.address), erc20_decimals(t.address), t.amount,\n"
+          "         t.transaction_hash, t.block_number, t.block_timestamp\n"
+          "  FROM tokens t JOIN watchlist w ON w.value = t.recipient\n"
+          "  WHERE t.amount > 0{}\n"
+          ")\n"
+          "SELECT\n"
+          "  id, customer_id, recipient, sender, kind, token, symbol,\n"
+          "  -- A token may claim any number of decimals, or none.\n"
+          "  CASE WHEN decimals <= 36 THEN evm_format_units(amount, decimals) END AS amount,\n"
+          "  amount AS raw_amount, transaction_hash, block_number, block_timestamp\n"
+          "FROM deposits\n"
+          "WHERE sender IS DISTINCT FROM recipient",
+          coin_of(choices.chain), tokens.empty() ? "" : "\n    AND " + tokens));
+  if (tokens.empty())
+    writer.note("any contract can call itself USDC, so credit by `token` and never by `symbol`");
+  writer.add_source("coins", "native_transfers");
+  Draft draft = std::move(writer).finish(
+      "Keeps every deposit of the native coin or an ERC-20 token to a customer's address.",
+      "tokens", "erc20_transfers");
+  draft.watchlist_columns = " customer_id=1";
+  return draft;
 }
 
 // A dynamic table of the contracts that the factory creates, with these of its event's addresses.
@@ -379,6 +434,8 @@ Result<Draft> draft_pipeline(Template kind, Choices choices) {
       return balances(choices);
     case Template::kCandles:
       return candles(choices);
+    case Template::kDeposits:
+      return deposits(choices);
   }
   std::unreachable();
 }

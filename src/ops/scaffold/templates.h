@@ -9,7 +9,15 @@
 
 namespace penstock::ops {
 
-enum class Template : std::uint8_t { kWallet, kToken, kFactory, kEvents, kBalances, kCandles };
+enum class Template : std::uint8_t {
+  kWallet,
+  kToken,
+  kFactory,
+  kEvents,
+  kBalances,
+  kCandles,
+  kDeposits
+};
 
 // The flags of `penstock init`, as typed. An empty one takes the template's default.
 struct Choices {
@@ -30,6 +38,7 @@ struct Draft {
   std::string chain;
   std::vector<std::string> tables;        // That its sinks write, in the schema public.
   bool has_watchlist = false;             // The dynamic table `watchlist`, for the user to fill.
+  std::string watchlist_columns;          // What `table add` takes after a key, as an example.
   std::vector<std::string> lack_history;  // Addresses that get it once they are in `watchlist`.
   std::vector<std::string> notes;
 };

@@ -7,14 +7,13 @@
 #include <fmt/ranges.h>
 
 #include "base/text/text.h"
-#include "sources/dataset/log_search.h"
+#include "sources/dataset/table_search.h"
 
 namespace penstock::sources {
 namespace {
 
 // Turbo has these, so they are no misspellings.
-constexpr auto kOtherDatasets = std::to_array<std::string_view>(
-    {"balances", "decoded_logs", "native_transfers", "raw_traces", "traces", "usdc_transfers"});
+constexpr auto kOtherDatasets = std::to_array<std::string_view>({"decoded_logs", "usdc_transfers"});
 constexpr auto kOtherChains =
     std::to_array<std::string_view>({"bitcoin", "near", "solana", "starknet", "stellar",
                                      "stellar_mainnet", "stellar_testnet", "sui"});
@@ -30,14 +29,32 @@ Dataset dataset(std::string name, std::vector<std::string> aliases, std::string 
       .hash_columns = {"id", "hash", "block_hash", "transaction_hash"},
       .transaction_columns = {"transaction_hash"},
       .unit_name = "block",
-      .has_blocks = true};
-  if (const auto* logs = std::get_if<evm::LogTable>(&table)) {
-    shape.search_columns = search_columns_of(*logs);
-  } else if (std::get<evm::BlockTable>(table) != evm::BlockTable::kBlocks) {
-    shape.transaction_columns = {"id", "hash", "transaction_hash"};
-  }
+      .has_blocks = true,
+      .search_columns = search_columns_of(table)};
   return {std::move(name), std::move(aliases), std::move(summary), std::move(table),
           std::move(shape)};
+}
+
+// A transaction keeps its hash, and so these rows their ids, in another block.
+Dataset by_transaction(Dataset made) {
+  made.shape.hash_columns.emplace_back("trace_id");
+  made.shape.transaction_columns = {"id", "hash", "transaction_hash", "trace_id"};
+  return made;
+}
+
+Dataset native_transfers() {
+  Dataset made = dataset("native_transfers", {}, "Every movement of the native coin, fees included",
+                         evm::TraceTable{evm::TraceTable::Rows::kMovements});
+  made.shape.column_aliases = {{"from_address", "sender"}, {"to_address", "recipient"}};
+  return made;
+}
+
+// Its id recurs, so that a table keeps the newest.
+Dataset balances() {
+  Dataset made = dataset("balances", {}, "Token balances, read whenever a transfer touches them",
+                         evm::balances_table());
+  made.shape.hash_columns = {"block_hash"};
+  return made;
 }
 
 Dataset transfers(std::string name, std::string summary, evm::LogTable table) {
@@ -57,8 +74,12 @@ std::vector<Dataset> all_datasets() {
       transfers("erc1155_transfers", "Transfers of multi-tokens, a row for each token id",
                 evm::erc1155_transfers_table()),
       dataset("raw_blocks", {"blocks"}, "Block headers", evm::BlockTable::kBlocks, "number"),
-      dataset("raw_transactions", {"receipt_transactions"}, "Transactions with their receipts",
-              evm::BlockTable::kTransactions),
+      by_transaction(dataset("raw_transactions", {"receipt_transactions"},
+                             "Transactions with their receipts", evm::BlockTable::kTransactions)),
+      by_transaction(dataset("raw_traces", {"traces"}, "Every call, creation and self-destruct",
+                             evm::TraceTable{})),
+      native_transfers(),
+      balances(),
   };
 }
 

@@ -10,7 +10,8 @@
 #include "evm/chain/follower.h"
 #include "evm/chain/fork.h"
 #include "evm/chain/headers.h"
-#include "sources/dataset/log_search.h"
+#include "evm/datasets/trace_dataset.h"
+#include "sources/dataset/table_search.h"
 
 namespace penstock::sources {
 namespace {
@@ -119,14 +120,11 @@ class ChainSource final : public connector::Source {
 
   std::unique_ptr<connector::Reader> read(connector::ReadRequest request) override {
     evm::FollowPlan plan{
-        .table = dataset_.table,
+        .table = narrowed(dataset_.table, request.wanted),
         .after = to_chain(request.after),
         .first_block = request.filter.first_unit.value_or(0),
         .ends = request.ends,
         .priority = request.is_background ? evm::Priority::kBackground : evm::Priority::kLive};
-    if (auto* logs = std::get_if<evm::LogTable>(&plan.table)) {
-      logs->filters = filters_for(*logs, request.wanted);
-    }
     // History reads on to where the sinks stand, which may be past an `end_block` that is new.
     const auto end = request.is_background ? std::nullopt : dataset_.shape.range.last_unit;
     for (const auto bound : {request.filter.last_unit, end}) {
@@ -147,14 +145,29 @@ class ChainSource final : public connector::Source {
   }
 
   std::vector<std::string> explain(const sql::Condition& wanted) const override {
-    if (const auto* logs = std::get_if<evm::LogTable>(&dataset_.table)) {
-      return explain_filters(*logs, wanted);
-    }
-    if (std::get<evm::BlockTable>(dataset_.table) == evm::BlockTable::kBlocks) {
-      return {"eth_getBlockByNumber: every block"};
-    }
-    return {"eth_getBlockByNumber: every block, with its transactions",
-            "eth_getBlockReceipts: the receipts of every block"};
+    return explain_search(dataset_.table, wanted);
+  }
+
+  Result<> check(const sql::Condition& wanted, const Log& log, std::stop_token stop) override {
+    const evm::Table table = narrowed(dataset_.table, wanted);
+    const auto* traces = std::get_if<evm::TraceTable>(&table);
+    if (traces == nullptr) return {};
+    return chain_->with_node(stop, [&](evm::RpcClient& node) -> Result<> {
+      const std::int64_t head = TRY(chain_->read_tips(node)).head.number;
+      TRY(evm::check_traces(node, *traces, head));
+      const std::string gaps = evm::Accounting::of(node.endpoint().facts().chain_id.value_or(0))
+                                   .gaps_from(dataset_.starts_at_latest ? head : first_block({}));
+      if (traces->rows == evm::TraceTable::Rows::kMovements && !gaps.empty())
+        log.warn("source '{}': an account's rows may not add up to its balance, since {}",
+                 dataset_.stream, gaps);
+      return {};
+    });
+  }
+
+  void introduce(const Batch& rows, bool is_background, sql::EvalContext& context) const override {
+    evm::origin_in(context) = {dataset_.contracts.get(), &rows,
+                               dataset_.shape.unit_column == "number" ? "hash" : "block_hash",
+                               is_background ? evm::Priority::kBackground : evm::Priority::kLive};
   }
 
  private:

@@ -5,6 +5,7 @@
 
 #include "config/resources.h"
 #include "connector/source.h"
+#include "evm/calls/contract_reader.h"
 #include "evm/chain/chain.h"
 #include "evm/datasets/table.h"
 
@@ -16,6 +17,7 @@ struct ChainDataset {
   evm::Table table;
   bool starts_at_latest = false;
   config::Resources resources;
+  std::shared_ptr<evm::ContractReader> contracts;
 };
 
 // Presents a chain's table to the engine. Each reader follows the chain on a thread of its own.

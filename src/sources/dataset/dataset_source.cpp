@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "base/text/text.h"
+#include "config/home.h"
 #include "http/client.h"
 #include "sources/dataset/catalogue.h"
 #include "sources/dataset/chain_source.h"
@@ -139,6 +140,16 @@ std::unique_ptr<connector::Source> make_source(const connector::NodeContext& con
   if (!dataset) return nullptr;
   const bool verifies = context.settings.text_or("verify", "off") == "receipts";
   if (auto* logs = std::get_if<evm::LogTable>(&dataset->table)) logs->from_receipts = verifies;
+  if (auto* balances = std::get_if<evm::BalanceTable>(&dataset->table))
+    balances->logs.from_receipts = verifies;
+  const auto token_file = [&](const std::filesystem::path& folder) {
+    return folder / fmt::format("tokens-{}.sqlite", name->prefix);
+  };
+  dataset->contracts = std::make_shared<evm::ContractReader>(
+      options, pool, context.log,
+      evm::ContractReader::TokenFile{
+          config::state_folder(context.environment, context.pipeline).transform(token_file),
+          context.clear_state});
   dataset->shape.range = range.bounds;
   dataset->shape.is_always_final =
       options.finality_depth && *options.finality_depth <= options.confirmations;

@@ -7,7 +7,7 @@
 
 namespace penstock::sources {
 
-// `type: dataset`: the logs, blocks or transactions of an EVM chain, read over JSON-RPC.
+// `type: dataset`: the logs, blocks, traces and so on of an EVM chain, read over JSON-RPC.
 connector::SourceType dataset_source();
 
 // The same, with its requests sent through `transport`.

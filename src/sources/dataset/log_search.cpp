@@ -105,7 +105,7 @@ std::string describe(const sql::Field& field, const sql::Restriction& restrictio
 
 }  // namespace
 
-std::vector<sql::SearchColumn> search_columns_of(const evm::LogTable& table) {
+std::vector<sql::SearchColumn> log_columns_of(const evm::LogTable& table) {
   std::vector<sql::SearchColumn> columns{{std::string(kAddress), evm::kAddressChars},
                                          {std::string(kTopics), evm::kWordChars, evm::kMaxTopics}};
   for (const auto& [column, place] : table.address_topics) {

@@ -10,7 +10,7 @@
 
 namespace penstock::sources {
 
-std::vector<sql::SearchColumn> search_columns_of(const evm::LogTable& table);
+std::vector<sql::SearchColumn> log_columns_of(const evm::LogTable& table);
 
 // They let through at least the logs of the wanted rows.
 std::vector<evm::LogFilter> filters_for(const evm::LogTable& table, const sql::Condition& wanted);

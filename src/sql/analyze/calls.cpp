@@ -60,9 +60,14 @@ std::vector<CallSite> calls_in(const Step& step, bool before_unnest, bool after_
   return sites;
 }
 
-}  // namespace
+void collect_remote(const ExprPtr& expr, std::vector<CallSite>& sites) {
+  if (!expr) return;
+  if (expr->is_remote) sites.push_back({expr.get()});
+  for (const ExprPtr& argument : expr->arguments) collect_remote(argument, sites);
+}
 
-std::vector<CallSite> volatile_calls(const Query& query) {
+std::vector<CallSite> calls_by_step(const Query& query,
+                                    std::vector<CallSite> (*calls_of)(const Step&)) {
   std::vector<CallSite> all;
   std::vector<std::set<std::string>> tables;  // By step.
   for (const Step& step : query.plan().steps) {
@@ -73,7 +78,7 @@ std::vector<CallSite> volatile_calls(const Query& query) {
     }
     if (const auto* project = std::get_if<Project>(&step.action); project && step.needed) {
       read = tables[project->input];
-      for (CallSite& site : calls_in(step, true, true)) {
+      for (CallSite& site : calls_of(step)) {
         site.tables = read;
         all.push_back(std::move(site));
       }
@@ -81,6 +86,31 @@ std::vector<CallSite> volatile_calls(const Query& query) {
     tables.push_back(std::move(read));
   }
   return all;
+}
+
+}  // namespace
+
+std::vector<CallSite> volatile_calls(const Query& query) {
+  return calls_by_step(query, [](const Step& step) { return calls_in(step, true, true); });
+}
+
+std::vector<CallSite> remote_calls(const Query& query) {
+  return calls_by_step(query, [](const Step& step) {
+    const auto& project = std::get<Project>(step.action);
+    std::vector<CallSite> sites;
+    collect_remote(project.filter, sites);
+    for (const ExprPtr& list : project.unnested) collect_remote(list, sites);
+    for (std::size_t i = 0; i < project.columns.size(); ++i) {
+      if (step.read[i]) collect_remote(project.columns[i], sites);
+    }
+    return sites;
+  });
+}
+
+bool has_remote_call(const Expr& expr) {
+  return expr.is_remote || std::ranges::any_of(expr.arguments, [](const ExprPtr& one) {
+           return has_remote_call(*one);
+         });
 }
 
 std::vector<const Expr*>& neighbouring_calls(EvalContext& context) {

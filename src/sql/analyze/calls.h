@@ -22,6 +22,10 @@ struct CallSite {
 // They point into `query`.
 std::vector<CallSite> volatile_calls(const Query& query);
 
+// Likewise, each call of a remote function that is evaluated.
+std::vector<CallSite> remote_calls(const Query& query);
+bool has_remote_call(const Expr& expr);
+
 // While a kernel runs: the volatile calls that read the same rows, its own among them. A function
 // that waits for a database can do their work in the same round trip.
 std::vector<const Expr*>& neighbouring_calls(EvalContext& context);

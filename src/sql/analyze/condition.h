@@ -9,7 +9,9 @@
 #include <map>
 #include <optional>
 #include <set>
+#include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace penstock::sql {
@@ -20,6 +22,14 @@ struct SearchColumn {
   std::string name;
   std::size_t width = 0;
   std::size_t pieces = 1;
+  std::vector<std::string> choices;  // If given, all values that it can have but NULL.
+
+  static SearchColumn one_of(std::string name, std::span<const std::string_view> choices) {
+    return {std::move(name),
+            std::numeric_limits<std::int32_t>::max(),
+            1,
+            {choices.begin(), choices.end()}};
+  }
 };
 
 // One of the pieces of such a column, counted from 0.

@@ -109,6 +109,17 @@ Meaning in_lower_case(const Meaning& value) {
   return lowered;
 }
 
+// The value differs from the constants among the call's further arguments. That narrows only a
+// column with few choices.
+Condition none_of(const Expr& call, const Meaning& value) {
+  if (value.column == nullptr || value.column->choices.empty()) return Condition::always();
+  std::set<std::string> left(std::from_range, value.column->choices);
+  for (const ExprPtr& item : call.arguments | std::views::drop(1)) {
+    if (const auto excluded = text(*item)) left.erase(std::string(*excluded));
+  }
+  return Condition(Term{.fields = {{Field{value.column->name}, Restriction{std::move(left)}}}});
+}
+
 class Interpreter {
  public:
   Interpreter(std::span<const Meaning> inputs, const Tracer::Calls& calls)
@@ -166,6 +177,9 @@ class Interpreter {
     }
     result.if_true = both(result.if_true, result.if_present);
     result.if_false = result.if_present;
+    if (call.is_call("=") || call.is_call("IN"))
+      result.if_false = both(result.if_false, none_of(call, first));
+    if (call.is_call("<>")) result.if_true = both(result.if_true, none_of(call, first));
     return result;
   }
 

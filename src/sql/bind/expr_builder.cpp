@@ -151,7 +151,8 @@ ExprPtr ExprBuilder::call(const Function& function, Span span, std::vector<ExprP
                  .kernel = std::move(binding->kernel),
                  .kernel_arguments = taken,
                  .span = span,
-                 .is_volatile = function.is_volatile});
+                 .is_volatile = function.is_volatile,
+                 .is_remote = function.is_remote});
 }
 
 ExprPtr ExprBuilder::cast(ExprPtr value, const Type& to, Span span, OnBadValue policy) {
@@ -292,7 +293,8 @@ ExprPtr ExprBuilder::coalesce(Span span, std::vector<ExprPtr> candidates) {
 
 ExprPtr ExprBuilder::finish(Expr expr) {
   expr.text = shorten(written(expr.span));
-  bool foldable = !expr.is_constant() && expr.kind != Expr::Kind::kColumn && !expr.is_volatile;
+  bool foldable = !expr.is_constant() && expr.kind != Expr::Kind::kColumn && !expr.is_volatile &&
+                  !expr.is_remote;
   for (const ExprPtr& argument : expr.arguments) {
     expr.weight += argument->weight;
     expr.is_volatile = expr.is_volatile || argument->is_volatile;

@@ -19,7 +19,7 @@ using Replacements = std::map<int, ExprPtr>;  // By column.
 
 bool may_fail(const Expr& expr) {
   const bool converts = expr.kind == Expr::Kind::kCall && expr.name.starts_with("to_");
-  return converts || expr.is_call("CAST") || expr.is_call(numbers::kNumberKey) ||
+  return converts || expr.is_remote || expr.is_call("CAST") || expr.is_call(numbers::kNumberKey) ||
          expr.is_call("/") || expr.is_call("%") ||
          std::ranges::any_of(expr.arguments, [](const ExprPtr& part) { return may_fail(*part); });
 }

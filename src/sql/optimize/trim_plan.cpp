@@ -10,6 +10,8 @@
 
 #include <arrow/type.h>
 
+#include "sql/analyze/calls.h"
+#include "sql/bind/lookup.h"
 #include "sql/optimize/defer_casts.h"
 #include "sql/optimize/unread_fields.h"
 #include "sql/parse/size_limits.h"
@@ -128,7 +130,8 @@ class FilterMover {
   }
 
   bool move_term(const ExprPtr& term, const std::vector<StepId>& targets) {
-    if (term->is_volatile) return false;
+    // Further down, a remote call would come before the terms that stay.
+    if (term->is_volatile || has_remote_call(*term)) return false;
     std::vector<ExprPtr> moved;
     for (const StepId target : targets) {
       split(target, term);
@@ -210,6 +213,28 @@ class FilterMover {
   std::size_t spent_ = 0;
 };
 
+// Whether a term needs no guard before it.
+bool is_plain_test(const ExprPtr& expr) {
+  static constexpr auto kPlain = std::to_array<std::string_view>(
+      {"=", "<>", "<", "<=", ">", ">=", "IN", "NOT", "IS NULL", "IS DISTINCT FROM", "ARRAY",
+       "make_array", "array_has", "lower", "starts_with", "split_index", "dynamic_table_check"});
+  if (expr->kind == Expr::Kind::kCall && !std::ranges::contains(kPlain, expr->name) &&
+      !expr->is_call(kJoinedValue) &&
+      !(expr->is_call("LIKE") && expr->arguments[1]->is_constant())) {
+    return false;
+  }
+  return std::ranges::all_of(expr->arguments, is_plain_test);
+}
+
+// Plain tests go before the first term with a remote call, and so spare it their rows.
+void postpone_remote_calls(ExprPtr& filter) {
+  if (!filter || filter->kind != Expr::Kind::kAnd || !has_remote_call(*filter)) return;
+  std::vector<ExprPtr> terms = filter->arguments;
+  const auto first = std::ranges::find_if(terms, [](auto& term) { return has_remote_call(*term); });
+  std::ranges::stable_partition(first, terms.end(), is_plain_test);
+  filter = conjunction(std::move(terms));
+}
+
 void mark_inputs(Project& project, const std::vector<bool>& read, std::vector<bool>& input_read) {
   project.projected_inputs.resize(input_read.size());
   for (std::size_t i = 0; i < read.size(); ++i) {
@@ -245,6 +270,9 @@ void trim_plan(Plan& plan) {
   defer_casts(plan);
   std::vector<int> readers = mark_needed(plan.steps);
   plan.steps = FilterMover(plan.steps, std::move(readers)).run();
+  for (Step& step : plan.steps) {
+    if (auto* project = std::get_if<Project>(&step.action)) postpone_remote_calls(project->filter);
+  }
   drop_unread_columns(plan.steps);
   spare_unread_fields(plan);
 }

@@ -88,18 +88,10 @@ std::optional<Refusal> missing_function(std::string_view name) {
     return Refusal{"Penstock does not decode Solana data",
                    "write the raw data to the sink and decode it there"};
   }
-  if (name == "evm_trace_decode" || name == "_gs_tx_decode") {
-    return Refusal{"Penstock decodes logs, but not calls",
-                   "use evm_log_decode on the events, or cut the input with substr"};
-  }
   if (name == "arrow_cast") return Refusal{"types have their SQL names here", "use CAST"};
   if (name == "any" || name == "all") {
     return Refusal{"only = compares a value with a list",
                    "write value = ANY(list), or put NOT before that"};
-  }
-  if (name == "_gs_eth_call") {
-    return Refusal{"a query cannot call a contract",
-                   "take the value from the contract's events, or fetch it after the sink"};
   }
   return std::nullopt;
 }

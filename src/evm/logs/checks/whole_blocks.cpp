@@ -128,7 +128,9 @@ Result<bool> WholeBlockFetcher::has_each_transaction(const BlockHeader& block,
 Result<WholeBlockFetcher::Logs> WholeBlockFetcher::make_up_for(Shortfall shortfall) {
   auto& [block, rigour, receipts, whole, refusal] = shortfall;
   Endpoint& endpoint = node_->endpoint();
-  const auto [chain_id, memory, record] = endpoint.facts();
+  const Endpoint::Facts known = endpoint.facts();
+  const LogMemory& memory = known.logs;
+  const TrackRecord& record = known.record;
   const int attempts = endpoint.count(Setback::kReceiptsLate, block.number);
   const bool has_waited = attempts > kAttemptsAtLateReceipts;
   const bool is_due_receipts = memory.has_given_receipts && memory.has_block_receipts && !refusal &&

@@ -1,0 +1,185 @@
+#include "evm/calls/contract_calls.h"
+
+#include <algorithm>
+#include <map>
+#include <ranges>
+
+#include <fmt/format.h>
+
+#include "base/text/hex.h"
+#include "base/text/text.h"
+#include "evm/calls/multicall.h"
+
+namespace penstock::evm {
+namespace {
+
+// Within a multicall, one contract could change what the next one answers: lend a wallet tokens,
+// say. So calls of different contracts share one only inside a STATICCALL.
+enum class Bundling : std::uint8_t { kStatic, kByContract };
+
+// The node is told to give this address code that passes its input to Multicall3 in a STATICCALL,
+// and returns or reverts as that does.
+constexpr std::string_view kStaticCaller = "0x00000000000000000000000070656e73746f636b";
+constexpr std::string_view kStaticCallerCode =
+    "0x366000600037"                              // calldatacopy(0, 0, calldatasize)
+    "60006000366000"                              // out 0, 0; in 0, calldatasize
+    "73ca11bde05977b3631167028862be2a173976ca11"  // Multicall3
+    "5afa"                                        // staticcall(gas, ...)
+    "3d600060003e"                                // returndatacopy(0, 0, returndatasize)
+    "603157"                                      // if it has succeeded, jump over the next
+    "3d6000fd"                                    // revert(0, returndatasize)
+    "5b3d6000f3";                                 // return(0, returndatasize)
+
+// A way that has failed at some block is tried again this far on: Multicall3 may be there by then.
+constexpr std::int64_t kBlocksWithoutMulticall = 10'000;
+constexpr std::int64_t kInvalidParams = -32602;
+
+Call eth_call(std::string_view block_hash, std::string_view to, std::string_view data,
+              std::string_view more = {}) {
+  return {"eth_call", fmt::format(R"([{{"to":"{}","data":"{}"}},{{"blockHash":"{}"}}{}])", to, data,
+                                  block_hash, more)};
+}
+
+std::optional<std::string_view> digits_in(const Answer& answer) {
+  const auto* raw = std::get_if<RawResult>(&answer);
+  if (raw == nullptr || !raw->json.starts_with(R"("0x)")) return std::nullopt;
+  const std::string_view digits = raw->json.substr(3, raw->json.size() - 4);
+  const auto is_hex = [](char digit) { return hex_digit_value(digit) >= 0; };
+  if (digits.size() % 2 != 0 || !std::ranges::all_of(digits, is_hex)) return std::nullopt;
+  return digits;
+}
+
+class ContractCaller {
+ public:
+  ContractCaller(RpcClient& node, std::span<const ContractCall> calls)
+      : node_(node), calls_(calls), results_(calls.size()) {
+    for (const ContractCall& call : calls) open_.push_back(&call);
+  }
+
+  Result<std::vector<Returned>> run(std::size_t per_multicall) && {
+    for (const Bundling bundling : {Bundling::kStatic, Bundling::kByContract}) {
+      if (per_multicall > 1) TRY(call_in_bundles(bundling, per_multicall));
+    }
+    singles_.append_range(open_);
+    const Load load = node_.endpoint().load();
+    for (const auto some : singles_ | std::views::chunk(load.batch_calls * load.requests * 4))
+      TRY(call_singly(some));
+    return std::move(results_);
+  }
+
+ private:
+  using Calls = std::vector<const ContractCall*>;
+
+  Returned& result_of(const ContractCall* call) { return results_[call - calls_.data()]; }
+
+  // Takes from `open_` those that have others to share a multicall with.
+  std::vector<Calls> take_bundles(Bundling bundling, std::size_t per_multicall) {
+    const std::int64_t lacking =
+        node_.endpoint().facts().lacks_multicall_through[std::to_underlying(bundling)];
+    std::map<std::pair<std::string_view, std::string_view>, Calls> groups;
+    for (const ContractCall* call : open_) {
+      const bool is_apart = bundling == Bundling::kByContract;
+      groups[{call->block_hash, is_apart ? call->to : std::string_view()}].push_back(call);
+    }
+    open_.clear();
+    std::vector<Calls> bundles;
+    for (const Calls& group : groups | std::views::values) {
+      if (group.size() == 1 || group.front()->block <= lacking) {
+        open_.append_range(group);
+        continue;
+      }
+      for (const auto some : group | std::views::chunk(per_multicall))
+        bundles.emplace_back(std::from_range, some);
+    }
+    return bundles;
+  }
+
+  Result<> call_in_bundles(Bundling bundling, std::size_t per_multicall) {
+    const std::vector<Calls> bundles = take_bundles(bundling, per_multicall);
+    const std::string with_code =
+        fmt::format(R"(,{{"{}":{{"code":"{}"}}}})", kStaticCaller, kStaticCallerCode);
+    std::vector<Call> requests;
+    for (const Calls& bundle : bundles) {
+      const std::string& hash = bundle.front()->block_hash;
+      requests.push_back(bundling == Bundling::kStatic
+                             ? eth_call(hash, kStaticCaller, encode_multicall(bundle), with_code)
+                             : eth_call(hash, kMulticall3, encode_multicall(bundle)));
+    }
+    const Reply reply = TRY(node_.finish_if_allowed(
+        TRY(node_.start(std::move(requests), kMaxReplyBytes, Results::kRaw))));
+    for (const auto& [bundle, answer] : std::views::zip(bundles, reply.answers)) {
+      if (is_not_yet(answer) || is_fault(answer, Fault::Kind::kPruned))
+        return error_for(answer, *bundle.front());
+      auto results = digits_in(answer).and_then(
+          [&](std::string_view digits) { return decode_multicall(digits, bundle.size()); });
+      if (results) {
+        take_results(bundle, *std::move(results));
+        continue;
+      }
+      open_.append_range(bundle);
+      // These may be the doing of one contract.
+      if (is_fault(answer, Fault::Kind::kReverted) || is_fault(answer, Fault::Kind::kTooWide))
+        continue;
+      node_.endpoint().learn([&](Endpoint::Facts& facts) {
+        auto& through = facts.lacks_multicall_through[std::to_underlying(bundling)];
+        through = std::max(through, bundle.front()->block + kBlocksWithoutMulticall);
+      });
+    }
+    return {};
+  }
+
+  // A call may have failed only for its company: they share their gas, and may not write.
+  void take_results(const Calls& bundle, std::vector<Returned> results) {
+    for (auto&& [call, result] : std::views::zip(bundle, results)) {
+      if (!result) singles_.push_back(call);
+      result_of(call) = std::move(result);
+    }
+  }
+
+  Result<> call_singly(std::span<const ContractCall* const> calls) {
+    std::vector<Call> requests;
+    for (const ContractCall* call : calls)
+      requests.push_back(eth_call(call->block_hash, call->to, call->data));
+    const Reply reply = TRY(node_.call(std::move(requests), kMaxReplyBytes, Results::kRaw));
+    for (const auto& [call, answer] : std::views::zip(calls, reply.answers)) {
+      if (const auto digits = digits_in(answer)) {
+        if (digits->size() <= 2 * kMaxReturnedBytes) result_of(call) = ascii_lower(*digits);
+      } else if (calls.size() > 1 && is_fault(answer, Fault::Kind::kTooWide)) {
+        TRY(call_singly({&call, 1}));
+      } else if (!is_fault(answer, Fault::Kind::kReverted)) {
+        return error_for(answer, *call);
+      }
+    }
+    return {};
+  }
+
+  std::unexpected<Error> error_for(const Answer& answer, const ContractCall& call) const {
+    auto failure =
+        node_.error_for(answer, fmt::format("a call of {} at block {}", call.to, call.block));
+    Error& error = failure.error();
+    const auto* fault = std::get_if<Fault>(&answer);
+    if (is_not_yet(answer)) {
+      error.kind = Error::Kind::kNoBlock;
+    } else if (is_fault(answer, Fault::Kind::kPruned)) {
+      error.hint = "the node no longer has that block's state; use an archive node, or start later";
+    } else if (fault != nullptr && fault->code == kInvalidParams) {
+      error.hint = "the node must take a block's hash in eth_call, as EIP-1898 has it";
+    }
+    return failure;
+  }
+
+  RpcClient& node_;
+  std::span<const ContractCall> calls_;
+  std::vector<Returned> results_;
+  Calls open_;
+  Calls singles_;
+};
+
+}  // namespace
+
+Result<std::vector<Returned>> call_contracts(RpcClient& node, std::span<const ContractCall> calls,
+                                             std::size_t per_multicall) {
+  return ContractCaller(node, calls).run(per_multicall);
+}
+
+}  // namespace penstock::evm

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "evm/rpc/rpc_client.h"
+
+namespace penstock::evm {
+
+// A longer result counts as a failure, since any contract can make one.
+inline constexpr std::size_t kMaxReturnedBytes = std::size_t{1} << 20U;
+inline constexpr std::size_t kCallsPerMulticall = 500;
+
+// A read of a contract at the end of a block. All hex is in lower case, with its "0x".
+struct ContractCall {
+  std::int64_t block = 0;
+  std::string block_hash;
+  std::string to;
+  std::string data;
+};
+
+// As hex digits, without a prefix: none from an address without code. Empty if the call failed.
+using Returned = std::optional<std::string>;
+
+// One result for each call. Whatever is the node's failure and not the contract's is an error, of
+// the kind kNoBlock if it lacks a block. With `per_multicall` below 2, each call goes on its own.
+Result<std::vector<Returned>> call_contracts(RpcClient& node, std::span<const ContractCall> calls,
+                                             std::size_t per_multicall = kCallsPerMulticall);
+
+}  // namespace penstock::evm

@@ -1,0 +1,257 @@
+#include "evm/traces/trace_json.h"
+
+#include <algorithm>
+#include <span>
+#include <utility>
+
+namespace penstock::evm {
+namespace {
+
+// The EVM stops at 1,024, and a tracer may list the call that fails there.
+constexpr std::int32_t kMaxCallDepth = 1100;
+
+bool is_null(json::value value) { return value.type() == json::json_type::null; }
+
+std::string_view read_text(json::value value, std::string_view field) {
+  const std::string_view token = token_of(value);
+  if (!token.starts_with('"')) malformed(field);
+  return unquoted(token);
+}
+
+Uint256 read_wide(json::value value, std::string_view field) {
+  const std::string_view text = unquoted(token_of(value));
+  if (text == "0x0" || text == "0x") return {};
+  const auto number =
+      text.starts_with("0x") ? Uint256::from_hex(text.substr(2)) : Uint256::from_decimal(text);
+  if (!number) malformed(field);
+  return *number;
+}
+
+// Empty above 63 bits, as system calls may have.
+std::optional<std::int64_t> read_gas(json::value value) {
+  if (const auto gas = parse_quantity(unquoted(token_of(value)))) return gas;
+  const Uint256 gas = read_wide(value, "gas");
+  if (gas > Uint256{.limbs = {std::numeric_limits<std::int64_t>::max()}}) return std::nullopt;
+  return static_cast<std::int64_t>(gas.limbs[0]);
+}
+
+// A failed creation has no address, which nodes write in several ways.
+std::string_view read_party(json::value value, const HexReader& hex, std::string_view field) {
+  const std::string_view text = unquoted(token_of(value));
+  return text.empty() || text == "0x" ? std::string_view() : hex.read_address(value, field);
+}
+
+Frame::Type read_type(json::value value) {
+  using enum Frame::Type;
+  // Arbitrum's own transfers are the last two.
+  static constexpr auto kTypes = std::to_array<std::pair<std::string_view, Frame::Type>>({
+      {"call", kCall},
+      {"staticcall", kStaticCall},
+      {"delegatecall", kDelegateCall},
+      {"callcode", kCallCode},
+      {"create", kCreate},
+      {"create2", kCreate},
+      {"selfdestruct", kSelfDestruct},
+      {"suicide", kSelfDestruct},
+      {"reward", kReward},
+      {"invalid", kCall},
+      {"stop", kCall},
+  });
+  const std::string_view text = read_text(value, "type");
+  for (const auto& [name, type] : kTypes) {
+    if (name.size() == text.size() && equals_ignoring_case(name, text)) return type;
+  }
+  malformed("type");
+}
+
+// The members that mean the same in both shapes, and in parity's `action` and `result`.
+void read_common(std::string_view key, json::value value, const HexReader& hex, Frame& frame) {
+  if (key == "from") {
+    frame.from = read_party(value, hex, "from");
+  } else if (key == "to") {
+    frame.to = read_party(value, hex, "to");
+  } else if (key == "gas") {
+    frame.gas = read_gas(value);
+  } else if (key == "gasUsed") {
+    frame.gas_used = read_gas(value);
+  } else if (key == "input" || key == "init") {
+    frame.input = hex.read_hex(value, kAnyLength, "input");
+  } else if (key == "output" || key == "code") {
+    frame.output = hex.read_hex(value, kAnyLength, "output");
+  } else if (key == "value" || key == "balance") {
+    frame.value = read_wide(value, "value");
+  } else if (key == "error") {
+    frame.error = read_text(value, "error");
+  }
+}
+
+void read_nested_frame(json::object object, std::int32_t depth, const HexReader& hex,
+                       std::vector<Frame>& frames) {
+  if (depth > kMaxCallDepth) malformed("calls");
+  const std::size_t own = frames.size();
+  frames.emplace_back().depth = depth;
+  bool has_type = false;
+  for (json::field field : object) {
+    const std::string_view key = field.escaped_key();
+    json::value value = field.value();
+    if (is_null(value)) continue;
+    if (key == "type") {
+      frames[own].type = read_type(value);
+      has_type = frames[own].type != Frame::Type::kReward;
+    } else if (key == "calls") {
+      for (json::object child : value.get_array()) read_nested_frame(child, depth + 1, hex, frames);
+    } else {
+      read_common(key, value, hex, frames[own]);
+    }
+  }
+  if (!has_type) malformed("type");
+}
+
+// One entry of trace_block.
+struct FlatTrace {
+  Frame frame;
+  std::int64_t position = -1;
+  std::string_view transaction_hash;
+  std::size_t path_start = 0;  // Among the steps of all paths.
+};
+
+class FlatReader {
+ public:
+  explicit FlatReader(const HexReader& hex) : hex_(hex) {}
+
+  TraceList read(json::array entries) && {
+    for (json::object entry : entries) read_entry(entry);
+    const auto precedes = [&](const FlatTrace& left, const FlatTrace& right) {
+      return left.position != right.position
+                 ? left.position < right.position
+                 : std::ranges::lexicographical_compare(path_of(left), path_of(right));
+    };
+    if (!std::ranges::is_sorted(traces_, precedes)) std::ranges::sort(traces_, precedes);
+    for (std::size_t next = 0; next < traces_.size();) {
+      list_.transactions.push_back({traces_[next].transaction_hash});
+      std::vector<std::int32_t> path;
+      next = take_tree(next, path);
+    }
+    return std::move(list_);
+  }
+
+ private:
+  std::span<const std::int32_t> path_of(const FlatTrace& trace) const {
+    return std::span(steps_).subspan(trace.path_start, trace.frame.depth);
+  }
+
+  // The frame at `at` must have this path, and be followed by as many children as it claims.
+  std::size_t take_tree(std::size_t at, std::vector<std::int32_t>& path) {
+    auto& [hash, frames] = list_.transactions.back();
+    if (at == traces_.size() || traces_[at].transaction_hash != hash ||
+        !std::ranges::equal(path_of(traces_[at]), path)) {
+      throw std::invalid_argument("a transaction lacks some of its frames");
+    }
+    const std::int32_t children = frames.emplace_back(traces_[at++].frame).subtraces;
+    for (path.push_back(0); path.back() < children; ++path.back()) at = take_tree(at, path);
+    path.pop_back();
+    return at;
+  }
+
+  static std::int32_t read_count(json::value value, std::string_view field) {
+    const std::int64_t count = read_quantity(value, field);
+    if (count > std::numeric_limits<std::int32_t>::max()) malformed(field);
+    return static_cast<std::int32_t>(count);
+  }
+
+  void read_entry(json::object entry) {
+    FlatTrace trace{.path_start = steps_.size()};
+    Frame& frame = trace.frame;
+    std::optional<Frame::Type> type;
+    for (json::field field : entry) {
+      const std::string_view key = field.escaped_key();
+      json::value value = field.value();
+      if (is_null(value)) continue;
+      if (key == "action" || key == "result") {
+        read_part(value.get_object(), key == "action", frame);
+      } else if (key == "type") {
+        type = read_type(value);
+      } else if (key == "subtraces") {
+        frame.subtraces = read_count(value, "subtraces");
+      } else if (key == "traceAddress") {
+        for (json::value step : value.get_array()) steps_.push_back(read_count(step, key));
+      } else if (key == "transactionHash") {
+        trace.transaction_hash = hex_.read_hex(value, kWordChars, key);
+      } else if (key == "transactionPosition") {
+        trace.position = read_quantity(value, key);
+      } else if (key == "blockHash") {
+        note_block(value);
+      } else if (key == "error") {
+        frame.error = read_text(value, key);
+      }
+    }
+    if (!type) malformed("type");
+    if (list_.block_hash.empty()) malformed("blockHash");
+    if (steps_.size() - trace.path_start > kMaxCallDepth) malformed("traceAddress");
+    frame.depth = static_cast<std::int32_t>(steps_.size() - trace.path_start);
+    if (type != Frame::Type::kCall) frame.type = *type;
+    if (type == Frame::Type::kReward) return list_.rewards.push_back(frame);
+    if (trace.position < 0 || trace.transaction_hash.empty()) malformed("transactionHash");
+    traces_.push_back(trace);
+  }
+
+  void read_part(json::object part, bool is_action, Frame& frame) const {
+    for (json::field field : part) {
+      const std::string_view key = field.escaped_key();
+      json::value value = field.value();
+      if (is_null(value)) continue;
+      if (key == "callType") {
+        frame.type = read_type(value);
+      } else if (key == "address") {
+        (is_action ? frame.from : frame.to) = read_party(value, hex_, key);
+      } else if (key == "refundAddress" || key == "author") {
+        frame.to = read_party(value, hex_, key);
+      } else if (key == "rewardType") {
+        frame.input = read_text(value, key);
+      } else {
+        read_common(key, value, hex_, frame);
+      }
+    }
+  }
+
+  void note_block(json::value value) {
+    if (unquoted(token_of(value)) == list_.block_hash) return;
+    const std::string_view hash = hex_.read_hex(value, kWordChars, "blockHash");
+    if (!list_.block_hash.empty() && hash != list_.block_hash) malformed("blockHash");
+    list_.block_hash = hash;
+  }
+
+  const HexReader& hex_;
+  TraceList list_;
+  std::vector<FlatTrace> traces_;
+  std::vector<std::int32_t> steps_;
+};
+
+}  // namespace
+
+TraceList read_call_frames(json::array entries, const HexReader& hex) {
+  TraceList list;
+  for (json::object entry : entries) {
+    auto& [hash, frames] = list.transactions.emplace_back();
+    for (json::field field : entry) {
+      const std::string_view key = field.escaped_key();
+      json::value value = field.value();
+      if (is_null(value)) continue;
+      if (key == "txHash") {
+        hash = hex.read_hex(value, kWordChars, key);
+      } else if (key == "result" && frames.empty()) {
+        read_nested_frame(value.get_object(), 0, hex, frames);
+      } else if (key == "error") {
+        list.failure = unquoted(trim(value.raw_json().value()));
+      }
+    }
+    if (frames.empty() && list.failure.empty()) malformed("result");
+  }
+  return list;
+}
+
+TraceList read_flat_traces(json::array entries, const HexReader& hex) {
+  return FlatReader(hex).read(entries);
+}
+
+}  // namespace penstock::evm
