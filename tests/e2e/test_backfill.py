@@ -732,7 +732,7 @@ def test_a_key_that_is_there_twice_counts_for_both_its_rows(tracker, database):
     tracker.check({late: EVER[300:], early: EVER[100:]})
 
 
-def test_the_command_line_sets_a_first_block_and_drops_none(tracker, penstock, database):
+def test_the_command_line_sets_a_first_block_and_drops_none(tracker, penstock):
     one, other = tracker.busiest(2)
     add = ["table", "add", tracker.write(*tracker.nodes()), "list"]
     assert "backfill_from_column" in penstock(*add, one, "--from-block=1").stderr
@@ -740,11 +740,7 @@ def test_the_command_line_sets_a_first_block_and_drops_none(tracker, penstock, d
     tracker.follow()
     listed = penstock.home / "wallets.csv"
     listed.write_text(f"Address,From_Block\n{one},400\n")
-    refused = penstock("table", "import", tracker.file, "list", listed)
-    assert refused.returncode == 2 and "--from-block" in refused.stderr
-    assert database.value("SELECT count(*) FROM streamling.watched") == 0
-
-    assert penstock(*add, one, "--from-block=400", "--wait").returncode == 0
+    assert penstock("table", "import", tracker.file, "list", listed, "--wait").returncode == 0
     tracker.check({one: EVER[400:]})
     assert penstock(*add, one, other, "--from-block=200", "--wait").returncode == 0
     tracker.check({one: EVER[200:], other: EVER[200:]})

@@ -156,6 +156,33 @@ def test_a_failure_of_the_node_is_never_null(chain, message):
     assert [(row["symbol"], row["balance"]) for row in printed(chain, query)] == [("TAX", "90")]
 
 
+def test_a_passing_failure_does_not_end_the_bundling(chain):
+    chain.pay(chain.alice, 1)
+
+    def fail_at_first(call, answer):
+        if call["method"] == "eth_call" and chain.proxy.calls["eth_call"] <= 2 + 50:
+            refuse(answer, "internal error")
+
+    chain.proxy.edit = fail_at_first
+    query = """SELECT id, eth_call(address, 'square(uint256)(uint256)', n) AS v
+               FROM (SELECT id, address, unnest(generate_series(1, 50)) AS n FROM chain)"""
+    assert [row["v"] for row in printed(chain, query)] == [str(n * n) for n in range(1, 51)]
+    assert chain.proxy.calls["eth_call"] < 2 + 50 + 50 + 50
+
+
+def test_a_result_that_is_too_large_is_null(chain):
+    chain.pay(chain.alice, 1)
+
+    def enlarge(call, answer):
+        if call["method"] == "eth_call":
+            is_name = call["params"][0]["data"] == "0x06fdde03"
+            answer["result"] += "00" * (20_000_000 if is_name else 2_000_000)
+
+    chain.proxy.edit = enlarge
+    query = "SELECT id, erc20_name(address) AS n, erc20_decimals(address) AS d FROM chain"
+    assert [(row["n"], row["d"]) for row in printed(chain, query)] == [(None, None)]
+
+
 def test_pruned_state_stops_calls_but_not_token_functions(pipeline):
     pipeline.node.set_habits("pruned-state=1")
     query = f"SELECT id, eth_call(address, {BALANCE_OF}, sender) AS balance FROM chain"
@@ -221,11 +248,10 @@ def test_a_token_is_asked_once_also_across_restarts(penstock, database, devnet):
     assert sorted(database.rows("SELECT name, symbol, decimals FROM tokens")) == sorted(
         (f"Token {n}", f"TK{n}", 6 if n % 3 == 1 else 18) for n in range(200)
     )
-    # One more finds that there is no Multicall3.
-    assert proxy.calls["eth_call"] == 600 + 1
+    assert proxy.calls["eth_call"] == 600
     pipeline.node.mine(100)
     pipeline.run_job(sinks, {"rows": sql(query)})
-    assert proxy.calls["eth_call"] == 600 + 1
+    assert proxy.calls["eth_call"] == 600
 
 
 def test_what_a_token_said_on_a_lost_fork_is_forgotten(chain):
@@ -311,6 +337,9 @@ def test_balances_of_every_standard_do_not_depend_on_pushdown(penstock, database
         rows = printed(pipeline, query, dataset("matic.balances"))
         assert rows == [row for row in everything if row[column] == value]
         assert 0 < proxy.calls["eth_call"] <= len(rows) + 100
+    query = "SELECT * FROM chain WHERE lower(token_type) = 'erc_721'"
+    rows = printed(pipeline, query, dataset("matic.balances"))
+    assert rows == [row for row in everything if row["token_type"] == "ERC_721"]
     assert {row["token_type"] for row in everything} == {"ERC_20", "ERC_721", "ERC_1155"}
     for row in everything[::97]:
         owner, token_id = (

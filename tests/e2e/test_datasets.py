@@ -48,7 +48,8 @@ def test_rows_of_one_batch_transfer_keep_their_order_and_aliases(devnet, penstoc
 
 def test_list_names_every_dataset_and_chain(penstock):
     listed = json.loads(penstock("dataset", "list", "--json").stdout)
-    assert tuple(one["name"] for one in listed["datasets"]) == NAMES
+    names = (*NAMES, "raw_traces", "native_transfers", "balances")
+    assert tuple(one["name"] for one in listed["datasets"]) == names
     assert {"prefix": "matic", "chain_id": 137} in listed["chains"]
     text = penstock("dataset", "list").stdout
     assert all(word in text for word in (*NAMES, "receipt_transactions", "base_sepolia"))

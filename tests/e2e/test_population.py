@@ -244,7 +244,7 @@ def test_state_of_a_newer_version_is_left_alone(pipeline, penstock, database):
     pipeline.run_job(*in_memory)
     with (penstock.home / "state" / "test" / "tables.sqlite").open("r+b") as file:
         file.seek(60)  # SQLite's user_version.
-        file.write((3).to_bytes(4))
+        file.write((4).to_bytes(4))
     assert "upgrade Penstock" in pipeline.run_job(*in_memory, expect=1).stderr
 
 

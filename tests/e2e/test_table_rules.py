@@ -29,7 +29,11 @@ def pointed_at(result):
 @pytest.mark.parametrize(
     ("query", "message", "place"),
     [
-        ("SELECT a.sender FROM chain a JOIN other b ON a.id = b.id", "JOIN is not", "JOIN"),
+        (
+            "SELECT a.sender FROM chain a JOIN other b ON a.id = b.id",
+            "only a dynamic table",
+            "other",
+        ),
         ("SELECT max(sender) FROM chain", "aggregate 'max'", "max"),
         ("SELECT sender FROM chain GROUP BY sender", "GROUP BY is not", "GROUP"),
         ("SELECT sender, recipient FROM chain", "gives 2 columns", "recipient"),

@@ -66,6 +66,8 @@ class Play:
         for method, heir in ends:
             doomed = deploy(self.node, self.compiled, "Doomed", value=hex(2000))
             transact(self.node, **self.move(method, heir or doomed, doomed))
+        doomed = deploy(self.node, self.compiled, "Doomed", value=hex(2000))
+        transact(self.node, **self.move("destroy", doomed, doomed) | {"value": "0x0"})
 
 
 def assert_conserved(node, database):
@@ -106,7 +108,9 @@ def test_every_account_adds_up_through_a_reorg(
     kinds = {kind for (kind,) in database.rows("SELECT kind FROM coins")}
     assert kinds == {"transaction", "internal", "create", "selfdestruct", "fee"}
     burned = "SELECT amount FROM coins WHERE kind = 'selfdestruct' AND recipient IS NULL ORDER BY 1"
-    assert database.rows(burned) == [(99,), (866,)] + [(501000,), (1002000,)] * (fork == "shanghai")
+    assert database.rows(burned) == [(99,), (866,)] + [(2000,), (501000,), (1002000,)] * (
+        fork == "shanghai"
+    )
     undone = "SELECT value, error FROM frames WHERE status = 0 AND value IN (20, 30) ORDER BY 1, 2"
     assert database.rows(undone) == [(20, "Reverted"), (20, None), (30, "Out of gas"), (30, None)]
 
@@ -117,6 +121,23 @@ def test_every_account_adds_up_through_a_reorg(
     for method in reversed(MOVES * 2):
         transact(anvil, **play.move(method))
     check()
+
+
+def test_real_and_repeated_self_destructs_in_one_block_are_told_apart(
+    anvil, compiled, penstock, database
+):
+    play, pipeline = Play(anvil, compiled), Pipeline(penstock, database, anvil)
+    doomed = deploy(anvil, compiled, "Doomed", value=hex(2000))
+    anvil.call("evm_setAutomine", False)
+    for method, value in [("payTwice", 0), ("payOnce", 1000), ("payOnce", 0), ("payTwice", 30)]:
+        move = play.move(method, contract=doomed) | {"value": hex(value), "gas": hex(10**6)}
+        anvil.call("eth_sendTransaction", move)
+    anvil.call("anvil_mine", 1)
+    load(pipeline, "frames", traces())
+    load(pipeline, "coins", coins())
+    assert_conserved(anvil, database)
+    paid_out = "SELECT amount FROM coins WHERE kind = 'selfdestruct' ORDER BY id"
+    assert database.rows(paid_out) == [(1000,), (140,)]
 
 
 def test_both_shapes_give_the_same_rows_on_anvil(anvil, compiled, penstock, database):
@@ -306,3 +327,73 @@ def test_logs_that_mirror_native_transfers_are_no_token_transfers(pipeline):
     pipeline.run_job({"out": table()})
     others = [each for each in transfers if each.address != token]
     assert pipeline.database.transfers("transfers") == others
+
+
+def test_validate_goes_on_to_an_endpoint_that_has_traces(pipeline):
+    plain = through(pipeline, without(("debug_", "trace_")))
+    pipeline.penstock.endpoints["matic"] = f"{plain.url},{pipeline.node.url}"
+    result = pipeline.penstock("validate", pipeline.write({"out": table()}, sources=traces()))
+    assert result.returncode == 0, result.stderr
+
+
+def test_a_passing_fault_of_trace_block_loses_no_reward(penstock, database, devnet):
+    pipeline = Pipeline(penstock, database, devnet("--blocks=30", "--chain-id=137"))
+
+    def reward(call, answer):
+        if call["method"] != "trace_block":
+            return
+        if proxy.calls["trace_block"] % 5 == 1:
+            return refuse(answer, "internal error")
+        action = {"author": BUSY_WALLET, "rewardType": "external", "value": "0x5"}
+        answer["result"] += [answer["result"][0] | {"type": "reward", "action": action}]
+
+    proxy = through(pipeline, reward)
+    assert len(load(pipeline, "rewards", coins(), "kind = 'reward'")) == 30
+
+
+def test_blob_and_operator_fees_are_paid_too(pipeline):
+    extras = [
+        {"blobGasUsed": "0x20000", "blobGasPrice": "0x3"},
+        {"operatorFeeScalar": hex(2 * 10**6), "operatorFeeConstant": "0x7"},
+        {"operatorFeeScalar": "0x2", "operatorFeeConstant": "0x7", "daFootprintGasScalar": "0x1"},
+    ]
+
+    def add_fees(call, answer):
+        if call["method"] == "eth_getBlockByNumber" and call["params"][1]:
+            answer["result"]["transactions"][0]["type"] = "0x3"
+        elif call["method"] == "eth_getBlockReceipts":
+            for receipt, extra in zip(answer["result"], extras, strict=False):
+                receipt |= extra | {"gasUsed": "0x10"}
+
+    through(pipeline, add_fees)
+    load(pipeline, "fees", coins(start_at=5, end_block=5), "kind = 'fee' AND id NOT LIKE '%base'")
+    vault = "0x42" + "0" * 36 + "1b"
+    assert pipeline.database.rows("SELECT recipient, amount FROM fees ORDER BY id") == [
+        (None, 3 * 2**17),
+        (vault, 16 * 2 + 7),
+        (vault, 16 * 200 + 7),
+    ]
+
+
+def test_a_block_whose_traces_exceed_a_shared_reply_is_read_alone(pipeline):
+    large = pipeline.node.call("eth_getBlockByNumber", "0xa", False)["hash"]
+
+    def enlarge(call, answer):
+        if call["method"] == "debug_traceBlockByHash" and call["params"][0] == large:
+            answer["result"][0]["result"]["input"] = "0x" + "ab" * 35_000_000
+
+    through(pipeline, enlarge)
+    sizes = {"sizes": sql("SELECT id, block_number, length(input) AS size FROM chain")}
+    pipeline.run_job({"out": table("sizes", "sizes")}, sizes, traces())
+    query = "SELECT max(size), count(DISTINCT block_number) FROM sizes"
+    assert pipeline.database.rows(query) == [(70_000_002, 30)]
+
+
+def test_a_block_whose_plain_transfers_were_pruned_is_not_taken_for_empty(pipeline):
+    def prune(call, answer):
+        if call["method"] == "eth_getBlockByNumber" and call["params"][0] == "0x3":
+            answer["result"] |= {"transactions": [], "logsBloom": "0x" + "00" * 256}
+
+    through(pipeline, prune)
+    run = pipeline.start({"out": table("coins")}, sources=coins(poll_interval="10ms"))
+    run.wait_for_log("has the header of block 3 but not its transactions")

@@ -1,10 +1,12 @@
 #include "evm/calls/contract_calls.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <ranges>
 
 #include <fmt/format.h>
+#include <re2/re2.h>
 
 #include "base/text/hex.h"
 #include "base/text/text.h"
@@ -32,6 +34,7 @@ constexpr std::string_view kStaticCallerCode =
 
 // A way that has failed at some block is tried again this far on: Multicall3 may be there by then.
 constexpr std::int64_t kBlocksWithoutMulticall = 10'000;
+constexpr int kFailuresToGiveUp = 3;
 constexpr std::int64_t kInvalidParams = -32602;
 
 Call eth_call(std::string_view block_hash, std::string_view to, std::string_view data,
@@ -49,6 +52,13 @@ std::optional<std::string_view> digits_in(const Answer& answer) {
   return digits;
 }
 
+// For the node's limit on a reply, or for ours. Both are above kMaxReturnedBytes.
+bool is_too_large(const Answer& answer) {
+  static const RE2 wording("(?i)(response|reply|result).*(large|big|size|exceed|over)");
+  return is_fault(answer, Fault::Kind::kTooWide) &&
+         RE2::PartialMatch(std::get<Fault>(answer).message, wording);
+}
+
 class ContractCaller {
  public:
   ContractCaller(RpcClient& node, std::span<const ContractCall> calls)
@@ -64,18 +74,43 @@ class ContractCaller {
     const Load load = node_.endpoint().load();
     for (const auto some : singles_ | std::views::chunk(load.batch_calls * load.requests * 4))
       TRY(call_singly(some));
+    node_.endpoint().learn([&](Endpoint::Facts& facts) { learn(facts); });
     return std::move(results_);
   }
 
  private:
   using Calls = std::vector<const ContractCall*>;
 
-  Returned& result_of(const ContractCall* call) { return results_[call - calls_.data()]; }
+  // How a way to bundle has fared in this run.
+  struct Trial {
+    bool has_worked = false;
+    bool is_refused = false;  // In a way that does not pass.
+    std::int64_t failed_at = -1;
+  };
+
+  Result<> keep(const ContractCall* call, std::string_view digits) {
+    if (digits.size() > 2 * kMaxReturnedBytes) return {};
+    return count_bytes(
+        results_[call - calls_.data()] = ascii_lower(digits.substr(0, 2 * call->kept_bytes)),
+        bytes_);
+  }
+
+  // Only once the calls have been answered in some way, or an outage would count.
+  void learn(Endpoint::Facts& facts) const {
+    for (const auto& [trial, multicall] : std::views::zip(trials_, facts.multicalls)) {
+      if (trial.has_worked) multicall.failures = 0;
+      if (trial.failed_at < 0) continue;
+      if (trial.is_refused || (!trial.has_worked && ++multicall.failures >= kFailuresToGiveUp)) {
+        multicall.useless_through =
+            std::max(multicall.useless_through, trial.failed_at + kBlocksWithoutMulticall);
+      }
+    }
+  }
 
   // Takes from `open_` those that have others to share a multicall with.
   std::vector<Calls> take_bundles(Bundling bundling, std::size_t per_multicall) {
     const std::int64_t lacking =
-        node_.endpoint().facts().lacks_multicall_through[std::to_underlying(bundling)];
+        node_.endpoint().facts().multicalls[std::to_underlying(bundling)].useless_through;
     std::map<std::pair<std::string_view, std::string_view>, Calls> groups;
     for (const ContractCall* call : open_) {
       const bool is_apart = bundling == Bundling::kByContract;
@@ -112,28 +147,32 @@ class ContractCaller {
         return error_for(answer, *bundle.front());
       auto results = digits_in(answer).and_then(
           [&](std::string_view digits) { return decode_multicall(digits, bundle.size()); });
+      Trial& trial = trials_[std::to_underlying(bundling)];
       if (results) {
-        take_results(bundle, *std::move(results));
+        trial.has_worked = true;
+        TRY(take_results(bundle, *results));
         continue;
       }
       open_.append_range(bundle);
       // These may be the doing of one contract.
-      if (is_fault(answer, Fault::Kind::kReverted) || is_fault(answer, Fault::Kind::kTooWide))
-        continue;
-      node_.endpoint().learn([&](Endpoint::Facts& facts) {
-        auto& through = facts.lacks_multicall_through[std::to_underlying(bundling)];
-        through = std::max(through, bundle.front()->block + kBlocksWithoutMulticall);
-      });
+      if (is_fault(answer, Fault::Kind::kReverted) || is_too_large(answer)) continue;
+      const auto* fault = std::get_if<Fault>(&answer);
+      trial.is_refused |= fault == nullptr || fault->code == kInvalidParams;
+      trial.failed_at = std::max(trial.failed_at, bundle.front()->block);
     }
     return {};
   }
 
   // A call may have failed only for its company: they share their gas, and may not write.
-  void take_results(const Calls& bundle, std::vector<Returned> results) {
-    for (auto&& [call, result] : std::views::zip(bundle, results)) {
-      if (!result) singles_.push_back(call);
-      result_of(call) = std::move(result);
+  Result<> take_results(const Calls& bundle, const std::vector<Returned>& results) {
+    for (const auto& [call, result] : std::views::zip(bundle, results)) {
+      if (result) {
+        TRY(keep(call, *result));
+      } else {
+        singles_.push_back(call);
+      }
     }
+    return {};
   }
 
   Result<> call_singly(std::span<const ContractCall* const> calls) {
@@ -143,10 +182,10 @@ class ContractCaller {
     const Reply reply = TRY(node_.call(std::move(requests), kMaxReplyBytes, Results::kRaw));
     for (const auto& [call, answer] : std::views::zip(calls, reply.answers)) {
       if (const auto digits = digits_in(answer)) {
-        if (digits->size() <= 2 * kMaxReturnedBytes) result_of(call) = ascii_lower(*digits);
+        TRY(keep(call, *digits));
       } else if (calls.size() > 1 && is_fault(answer, Fault::Kind::kTooWide)) {
         TRY(call_singly({&call, 1}));
-      } else if (!is_fault(answer, Fault::Kind::kReverted)) {
+      } else if (!is_fault(answer, Fault::Kind::kReverted) && !is_too_large(answer)) {
         return error_for(answer, *call);
       }
     }
@@ -164,6 +203,8 @@ class ContractCaller {
       error.hint = "the node no longer has that block's state; use an archive node, or start later";
     } else if (fault != nullptr && fault->code == kInvalidParams) {
       error.hint = "the node must take a block's hash in eth_call, as EIP-1898 has it";
+    } else if (error.hint.empty()) {
+      error.hint = "if only this contract fails, as by taking too long, filter its rows out";
     }
     return failure;
   }
@@ -173,9 +214,19 @@ class ContractCaller {
   std::vector<Returned> results_;
   Calls open_;
   Calls singles_;
+  std::size_t bytes_ = 0;
+  std::array<Trial, 2> trials_;
 };
 
 }  // namespace
+
+Result<> count_bytes(const Returned& result, std::size_t& total) {
+  total += result ? result->size() / 2 : 0;
+  if (total <= kMaxBytesOfAllResults) return {};
+  return fail(
+      fmt::format("the results for one batch take over {} MiB", kMaxBytesOfAllResults >> 20U),
+      "give the source a smaller batch_size");
+}
 
 Result<std::vector<Returned>> call_contracts(RpcClient& node, std::span<const ContractCall> calls,
                                              std::size_t per_multicall) {

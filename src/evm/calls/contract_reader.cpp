@@ -16,7 +16,9 @@ namespace {
 constexpr std::ptrdiff_t kCallsPerRound = 10'000;
 constexpr std::size_t kBytesPerEntry = 128;
 
-std::string key_of(const ContractCall& call) { return call.block_hash + call.to + call.data; }
+std::string key_of(const ContractCall& call) {
+  return fmt::format("{}{}{} {}", call.block_hash, call.to, call.data, call.kept_bytes);
+}
 
 }  // namespace
 
@@ -77,25 +79,19 @@ Result<std::vector<Returned>> ContractReader::read(std::span<const ContractCall>
   }
 
   std::size_t bytes = 0;
-  const auto count = [&](const Returned& result) -> Result<> {
-    bytes += result ? result->size() : 0;
-    if (bytes <= kMostBatchBytes) return {};
-    return fail(fmt::format("the results for one batch take over {} MiB", kMostBatchBytes >> 20U),
-                "give the source a smaller batch_size");
-  };
   for (const auto round : fresh | std::views::chunk(kCallsPerRound)) {
     auto results = TRY(chain_.with_node(
         stop, [&](RpcClient& node) { return call_contracts(node, round, per_multicall); },
         priority));
     for (auto&& [call, result] : std::views::zip(round, results)) {
-      TRY(count(result));
+      TRY(count_bytes(result, bytes));
       remember(key_of(call), result);
       found[key_of(call)] = std::move(result);
     }
   }
   bytes = 0;
   std::vector<Returned> results;
-  for (const Returned* slot : slots) TRY(count(results.emplace_back(*slot)));
+  for (const Returned* slot : slots) TRY(count_bytes(results.emplace_back(*slot), bytes));
   return results;
 }
 

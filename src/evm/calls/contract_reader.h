@@ -23,9 +23,7 @@ namespace penstock::evm {
 // Reads a chain's contracts for SQL. Safe to call from several threads.
 class ContractReader {
  public:
-  // Of the results that are remembered, and of those of one batch of rows.
   static constexpr std::size_t kMostRememberedBytes = std::size_t{16} << 20U;
-  static constexpr std::size_t kMostBatchBytes = std::size_t{1} << 30U;
 
   struct TokenFile {
     Result<std::filesystem::path> path;

@@ -22,7 +22,11 @@ constexpr auto kSelectors =
 // So many orphans in a row mean another chain, such as a development chain that was reset.
 constexpr int kMostOrphanedAnchors = 20;
 
-enum Outcome : std::uint8_t { kValue, kNoValue, kNoCode };
+// These take a few requests, and no call is spent on finding out whether bundles work.
+constexpr std::size_t kMostAskedSingly = 250;
+constexpr std::size_t kMostAnswerBytes = 4096;
+
+enum TokenOutcome : std::uint8_t { kValue, kNoValue, kNoCode };
 
 std::optional<std::string> decimals_in(std::string_view digits) {
   constexpr std::size_t kDigits = 2 * abi::kWordBytes;
@@ -90,7 +94,7 @@ Result<> TokenStore::forget_orphans(Chain& chain, RpcClient& node, const Tips& t
       if (block <= tips.final_block) final_anchor_ = hash;
       return {};
     }
-    TRY(file_.execute("DELETE FROM answers WHERE block >= ?", {block}));
+    TRY(file_.execute("DELETE FROM answers WHERE block >= ?", {std::min(block, head.number + 1)}));
   }
   TRY(file_.execute("DELETE FROM answers"));
   return {};
@@ -120,13 +124,14 @@ Result<> TokenStore::ask(RpcClient& node, const BlockHeader& head, TokenField fi
   std::vector<ContractCall> calls;
   for (const std::size_t place : places)
     calls.emplace_back(head.number, head.hash, tokens[place],
-                       std::string(kSelectors[std::to_underlying(field)]));
-  const std::vector<Returned> results = TRY(call_contracts(node, calls));
+                       std::string(kSelectors[std::to_underlying(field)]), kMostAnswerBytes);
+  const std::vector<Returned> results =
+      TRY(call_contracts(node, calls, calls.size() > kMostAskedSingly ? kCallsPerMulticall : 1));
   return file_.transaction([&]() -> Result<> {
     for (const auto& [place, result] : std::views::zip(places, results)) {
       auto& value = values[place];
       value = result.and_then(field == TokenField::kDecimals ? decimals_in : text_in);
-      const Outcome outcome = value ? kValue : result == "" ? kNoCode : kNoValue;
+      const TokenOutcome outcome = value ? kValue : result == "" ? kNoCode : kNoValue;
       TRY(file_.execute("INSERT OR REPLACE INTO answers VALUES (?, ?, ?, ?, ?, ?)",
                         {tokens[place], std::to_underlying(field), outcome, value.value_or(""),
                          head.number, head.hash}));

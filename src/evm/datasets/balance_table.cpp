@@ -121,7 +121,7 @@ ContractCall Holding::question() const {
   std::string data = standard == Standard::kErc721 ? "0x6352211e" + id
                      : token_id                    ? "0x00fdd58e" + account + id
                                                    : "0x70a08231" + account;
-  return {position.unit, block_hash, contract, std::move(data)};
+  return {position.unit, block_hash, contract, std::move(data), kWordDigits / 2};
 }
 
 void Holding::take_answer(const Returned& answer) {
@@ -156,13 +156,14 @@ std::vector<Holding> holdings_in(const BalanceTable& table, const arrow::RecordB
   const LogRows rows(logs);
   for (std::int64_t row = 0; row < logs.num_rows(); ++row) {
     for (Holding& holding : holdings_in(rows[row])) {
-      if (holding.owner == kZeroAddress || !table.is_wanted(holding)) continue;
+      if (holding.owner == kZeroAddress) continue;
       Holding& kept = newest[{holding.position.unit, id_of(holding)}];
       holding.is_transferred |= kept.is_transferred;
       kept = std::move(holding);
     }
   }
   std::vector holdings(std::from_range, newest | std::views::values | std::views::as_rvalue);
+  std::erase_if(holdings, std::not_fn(std::cref(table.is_wanted)));
   std::ranges::sort(holdings, {}, &Holding::position);
   return holdings;
 }

@@ -151,7 +151,7 @@ class TraceDataset final : public DatasetFetcher {
     TRY(add_frames(steps, bodies, [&](const Step& step) {
       return step.is_hit && needs_traces(step.kinds) && traces_.has_traces(step.block);
     }));
-    for (Step& step : steps) TRY(correct_phantoms(node_, accounting_, step.block));
+    for (Step& step : steps) TRY(correct_phantoms(node_, step.block));
     TRY(add_outcomes(steps));
     TRY(add_frames(steps, bodies, lacks_status));
     TRY(add_rewards(steps));

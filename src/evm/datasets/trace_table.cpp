@@ -9,6 +9,9 @@
 namespace penstock::evm {
 namespace {
 
+// The same whether or not the block was traced.
+constexpr std::int64_t kIndexOfRewards = 1'000'000'000;
+
 std::shared_ptr<arrow::Schema> frame_schema() {
   return arrow::schema({id_field(),
                         integer_field("block_number"),
@@ -163,14 +166,15 @@ Result<Batch> frame_rows(std::span<const FullBlock> blocks) {
                              ',', '_');
       }
     }
+    for (std::int64_t index = 0; batch.positions.size() < rows.size(); ++index)
+      batch.positions.push_back({block.header.number, index});
     for (int number = 0; const auto& [kind, recipient, amount] : block.rewards) {
+      batch.positions.push_back({block.header.number, kIndexOfRewards + number});
       rewards.push_back(
           {.type = Frame::Type::kReward, .to = recipient, .input = kind, .value = amount});
       rows.emplace_back(&block, nullptr, &rewards.back(), "",
                         fmt::format("{}_{}", block.header.number, number++));
     }
-    for (std::int64_t index = 0; batch.positions.size() < rows.size(); ++index)
-      batch.positions.push_back({block.header.number, index});
   }
   batch.rows = arrow::RecordBatch::Make(frame_schema(), batch.size(), TRY(frame_columns(rows)));
   return batch;

@@ -24,6 +24,7 @@ constexpr std::string_view kTurbosCall = "_gs_eth_call";
 struct Callee {
   abi::Function function;
   std::string selector;
+  std::size_t result_bytes = 0;  // The most that its outputs can need.
 };
 
 Result<Callee> callee_in(std::string_view text) {
@@ -32,7 +33,9 @@ Result<Callee> callee_in(std::string_view text) {
   if (functions.size() != 1)
     return fail(fmt::format("it has {} functions, and must have one", functions.size()), kRemedy);
   if (functions.front().outputs.empty()) return fail("it does not say what it returns", kRemedy);
-  return Callee{functions.front(), TRY(selector_of(functions.front()))};
+  const abi::Type outputs = TRY(abi::Type::tuple(functions.front().outputs));
+  return Callee{functions.front(), TRY(selector_of(functions.front())),
+                outputs.is_dynamic ? kMaxReturnedBytes : outputs.head_bytes};
 }
 
 std::optional<Callee> bind_callee(sql::Call& call, std::size_t argument) {
@@ -106,8 +109,10 @@ class RowCalls {
     if (!contract) return rows_.fail_at(row, std::move(contract).error());
     auto data = abi::encode(callee_.function.inputs, arguments);
     if (!data) return rows_.fail_at(row, std::move(data).error());
-    calls_.push_back(
-        {.block = block, .to = *std::move(contract), .data = callee_.selector + *data});
+    calls_.push_back({.block = block,
+                      .to = *std::move(contract),
+                      .data = callee_.selector + *data,
+                      .kept_bytes = callee_.result_bytes});
     row_of_.push_back(row);
     return {};
   }
@@ -215,7 +220,7 @@ std::optional<sql::Binding> bind_typed_call(sql::Call& call) {
     return call.error(call.span(),
                       fmt::format("{} takes {} argument{}, not {}", callee->function.signature(),
                                   inputs.size(), inputs.size() == 1 ? "" : "s", call.size() - 2),
-                      "give them after the function's text");
+                      "give one for each of its parameters, after its text");
   }
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     if (!check_argument(call, 2 + i, inputs[i])) return std::nullopt;
@@ -277,6 +282,9 @@ std::shared_ptr<ContractReader> reader_at(const http::Url& url, const Log& log) 
 }
 
 std::optional<sql::Binding> bind_text_call(sql::Call& call, ReadersByUrl& readers, const Log& log) {
+  if (call.size() > 4 && call.type(4)->id() == arrow::Type::STRING)
+    return call.error(call.span(4), "the block must be a number",
+                      "write block_number for the row's own");
   if (!call.expect_count(5, 7) || !check_contract(call, 2) || !call.coerce(4, arrow::int64()) ||
       (call.size() > 5 && !call.coerce(5, arrow::boolean())) ||
       (call.size() > 6 && !call.coerce(6, arrow::int64()))) {

@@ -29,8 +29,11 @@ class Endpoint {
     TrackRecord record;
     std::optional<TraceMethod> trace_method;  // The last that has worked.
     bool lacks_trace_filter = false;
-    // For each way to use Multicall3, the last block for which it is not worth trying.
-    std::array<std::int64_t, 2> lacks_multicall_through{-1, -1};
+    struct Multicall {
+      int failures = 0;  // In a row.
+      std::int64_t useless_through = -1;
+    };
+    std::array<Multicall, 2> multicalls;  // For each way to use Multicall3.
   };
 
   Endpoint(Upstream& upstream, Load most) : upstream_(&upstream), most_(most), load_(most) {}

@@ -31,10 +31,11 @@ Kind kind_of(std::string_view text) {
   // NOLINTNEXTLINE(modernize-avoid-c-arrays): RE2 cannot be moved into a container.
   static const Rule rules[] = {
       // A contract's own reason may hold any of the words below.
-      {Kind::kReverted, RE2("revert|invalid ?(opcode|jump)|bad ?(instruction|jump)|stack "
-                            "?(underflow|overflow|limit)|"
-                            "out ?of ?gas|return data out of bounds|gas uint64 overflow|"
-                            "evm error:? (invalid|opcode|outof|notactivated)")},
+      {Kind::kReverted,
+       RE2("execution reverted|transaction ran out of gas|^evm error:? [\\w()]+$|"
+           "(^|: )((transaction )?revert|invalid ?(opcode|jump)|bad ?(instruction|jump)|"
+           "stack ?(underflow|overflow|limit)|out ?of ?gas|return data out of bounds|"
+           "gas uint64 overflow|max (initcode size|code size|call depth)|write protection)")},
       {Kind::kPruned,
        RE2(R"(missing trie node|historical state|state (\S+ )?(is )?(not |un)available|)"
            "no state available|required data unavailable")},

@@ -128,8 +128,8 @@ void Exchange::keep(std::size_t call, Answer answer, Reply& reply) {
   if (call == witness_ && std::exchange(has_testimony_, true)) {
     const auto* before = std::get_if<BlockHeader>(&kept);
     const auto* now = std::get_if<BlockHeader>(&answer);
-    if (before == nullptr) return;
-    if (now != nullptr && now->hash != before->hash) answer = NullResult{};
+    if (before == nullptr && !std::holds_alternative<RawResult>(kept)) return;
+    if (before != nullptr && now != nullptr && now->hash != before->hash) answer = NullResult{};
   }
   kept = std::move(answer);
 }

@@ -23,6 +23,7 @@ struct Accounting {
 
   // Only trace_block can then tell of rewards.
   bool may_have_other_rewards() const { return known_from == kNever; }
+  bool is_op_stack() const { return known_from != kNever && withdrawals_from == kNever; }
   // Ethereum's, before the Merge.
   bool pays_miners(std::int64_t block) const;
   // What will not add up in a read from that block on, for people. Empty if all will.

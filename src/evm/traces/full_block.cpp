@@ -7,6 +7,8 @@
 namespace penstock::evm {
 namespace {
 
+constexpr std::string_view kEmptyTrieRoot =
+    "56e81f171bcc55a6ff8345e692c0f86e5b48e01b996cadc001622fb5e363b421";
 constexpr std::uint64_t kWeiPerGwei = 1'000'000'000;
 
 std::optional<Member> filled(dom::object object, std::string_view key) {
@@ -79,6 +81,11 @@ std::expected<FullBlock, std::string> FullBlockParser::read_block(std::string_vi
                     .miner = address_under(object, "miner"),
                     .base_fee = wide_in(object, "baseFeePerGas").value_or(Uint256{}),
                     .is_after_cancun = filled(object, "excessBlobGas").has_value()};
+    // Plain transfers leave the bloom empty.
+    const auto root = wide_in(object, "transactionsRoot").value_or(Uint256{});
+    block.header.is_hollow |= transactions_of(object).empty() &&
+                              integer_in(object, "gasUsed") > 0 && !root.is_zero() &&
+                              root != Uint256::from_hex(kEmptyTrieRoot);
     if (const auto uncles = Member::find(object, "uncles")) block.uncles = uncles->array().size();
     if (const auto withdrawals = Member::find(object, "withdrawals")) {
       for (const dom::object each : withdrawals->array()) {

@@ -26,10 +26,11 @@ constexpr std::int64_t kPlaceOfWithdrawals = kPlaceOfRewards + 1;
 
 class Bookkeeper {
  public:
-  Bookkeeper(const FullBlock& block, Kinds kinds, std::vector<Movement>& movements)
-      : block_(block), kinds_(kinds), movements_(movements) {}
+  Bookkeeper(const FullBlock& block, Kinds kinds, const Accounting& accounting,
+             std::vector<Movement>& movements)
+      : block_(block), kinds_(kinds), accounting_(accounting), movements_(movements) {}
 
-  Result<> add_transaction(const Transaction& transaction, std::int64_t place, bool knows_fees) {
+  Result<> add_transaction(const Transaction& transaction, std::int64_t place) {
     transaction_ = &transaction;
     place_ = place;
     add(kMint, 0, {}, transaction.from, transaction.mint);
@@ -43,7 +44,7 @@ class Bookkeeper {
     }
     if (kinds_.has_any_of(kTracedKinds)) TRY(add_frames());
     if (transaction.outcome && transaction.type != Transaction::kDepositType)
-      add_fees(*transaction.outcome, knows_fees);
+      add_fees(*transaction.outcome);
     return {};
   }
 
@@ -133,7 +134,7 @@ class Bookkeeper {
     return std::nullopt;
   }
 
-  void add_fees(const Outcome& outcome, bool knows_fees) {
+  void add_fees(const Outcome& outcome) {
     std::int64_t slot = kFirstFeeSlot;
     const auto pay = [&](const char* name, std::string_view recipient, const Uint256& amount) {
       Movement* added = add(kFee, slot++, transaction_->from, recipient, amount);
@@ -145,11 +146,11 @@ class Bookkeeper {
     };
     const Uint256 gas_fee = for_all_gas(outcome.gas_price);
     const Uint256 l1_fee = outcome.l1_fee.value_or(Uint256{});
-    if (!knows_fees)
+    if (block_.header.number < accounting_.known_from)
       return pay("total", {}, gas_fee + outcome.blob_fee + l1_fee + outcome.operator_fee);
     const Uint256 base_fee = for_all_gas(std::min(outcome.gas_price, block_.base_fee));
     pay("tip", block_.miner, gas_fee - base_fee);
-    pay("base", outcome.l1_fee ? kBaseFeeVault : "", base_fee);
+    pay("base", accounting_.is_op_stack() || outcome.l1_fee ? kBaseFeeVault : "", base_fee);
     pay("blob", {}, outcome.blob_fee);
     pay("l1", kL1FeeVault, l1_fee);
     pay("operator", kOperatorFeeVault, outcome.operator_fee);
@@ -157,6 +158,7 @@ class Bookkeeper {
 
   const FullBlock& block_;
   Kinds kinds_;
+  const Accounting& accounting_;
   std::vector<Movement>& movements_;
   const Transaction* transaction_ = nullptr;
   std::int64_t place_ = 0;
@@ -172,10 +174,11 @@ bool collects_fees(const FullBlock& block, std::string_view account) {
 Result<> add_movements(const FullBlock& block, Kinds kinds, const Accounting& accounting,
                        std::vector<Movement>& movements) {
   const std::int64_t number = block.header.number;
-  Bookkeeper books(block, kinds, movements);
+  Bookkeeper books(block, kinds, accounting, movements);
   for (std::int64_t place = 0; place < std::ssize(block.transactions); ++place)
-    TRY(books.add_transaction(block.transactions[place], place, number >= accounting.known_from));
-  books.add_payouts(kReward, kPlaceOfRewards, block.rewards);
+    TRY(books.add_transaction(block.transactions[place], place));
+  if (accounting.pays_miners(number) || accounting.may_have_other_rewards())
+    books.add_payouts(kReward, kPlaceOfRewards, block.rewards);
   if (number >= accounting.withdrawals_from)
     books.add_payouts(kWithdrawal, kPlaceOfWithdrawals, block.withdrawals);
   return {};

@@ -25,6 +25,7 @@ std::string_view usual_wording(std::string_view error) {
       {"Bad instruction", RE2("(?i)bad ?instruction|opcode|not ?activated")},
       {"Stack underflow", RE2("(?i)stack ?underflow")},
       {"Out of stack", RE2("(?i)stack ?(limit|overflow)|out of stack")},
+      {"Built-in failed", RE2("(?i)precompile|built-in")},
       {"Out of bounds", RE2("(?i)out ?of ?(bounds|offset)")},
       {"Mutable call in static context", RE2("(?i)write protection|static")},
       {"Insufficient balance for transfer", RE2("(?i)insufficient balance|out ?of ?funds")},

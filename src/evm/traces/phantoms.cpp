@@ -1,7 +1,11 @@
 #include "evm/traces/phantoms.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
+#include <ranges>
+#include <set>
+#include <tuple>
 
 #include <fmt/format.h>
 
@@ -10,7 +14,7 @@
 namespace penstock::evm {
 namespace {
 
-using Suspects = std::map<std::string_view, std::vector<Frame*>>;  // By contract.
+using Suspects = std::map<std::string_view, std::set<Frame*>>;  // By contract.
 
 void keep_coins(Frame& frame, std::string_view contract) {
   frame.from = frame.to = contract;
@@ -19,70 +23,91 @@ void keep_coins(Frame& frame, std::string_view contract) {
 
 void add_suspects(std::vector<Frame>& frames, Suspects& suspects) {
   std::vector<std::string_view> running_as;  // By depth.
-  const Frame* last_transfer = nullptr;
+  std::set<std::tuple<std::string_view, std::string_view, Uint256>> transfers;
   for (Frame& frame : frames) {
     running_as.resize(frame.depth);
     const std::string_view contract = running_as.empty() ? frame.from : running_as.back();
     running_as.push_back(frame.borrows_code() ? frame.from : frame.to);
-    if (frame.is_undone || frame.borrows_code() || frame.value.value_or(Uint256{}).is_zero() ||
-        frame.from == frame.to) {
-      continue;
-    }
-    if (frame.type != Frame::Type::kSelfDestruct || last_transfer == nullptr ||
-        frame.from != last_transfer->from || frame.to != last_transfer->to ||
-        frame.value != last_transfer->value) {
-      last_transfer = &frame;
-    } else if (frame.from == contract) {
-      suspects[contract].push_back(&frame);
+    const Uint256 value = frame.value.value_or(Uint256{});
+    const bool moves = !frame.is_undone && !frame.borrows_code() && !value.is_zero();
+    const bool repeats = moves && !transfers.emplace(frame.from, frame.to, value).second;
+    if (frame.type != Frame::Type::kSelfDestruct || contract.empty()) continue;
+    if (frame.from == contract) {
+      if (repeats && frame.to != contract) suspects[contract].insert(&frame);
+    } else if (moves && !repeats) {
+      frame.from = contract;
     } else {
       keep_coins(frame, contract);
     }
   }
 }
 
-// In two's complement.
-Result<Uint256> change_of_balance(RpcClient& node, std::string_view account,
-                                  const BlockHeader& block) {
+// Before the block, and after it.
+Result<std::array<Uint256, 2>> balances_around(RpcClient& node, std::string_view account,
+                                               const BlockHeader& block) {
   const auto balance_at = [&](const std::string& hash) {
     return Call{"eth_getBalance", fmt::format(R"(["{}",{{"blockHash":"{}"}}])", account, hash)};
   };
   const Reply reply = TRY(node.call({balance_at(block.parent_hash), balance_at(block.hash)},
                                     kMaxReplyBytes, Results::kRaw));
-  Uint256 change;
-  for (const Answer& answer : reply.answers) {
+  std::array<Uint256, 2> balances;
+  for (auto&& [answer, balance] : std::views::zip(reply.answers, balances)) {
     const auto* raw = std::get_if<RawResult>(&answer);
-    const auto balance = raw != nullptr && raw->json.starts_with(R"("0x)")
-                             ? Uint256::from_hex(raw->json.substr(3, raw->json.size() - 4))
-                             : std::nullopt;
-    if (!balance)
+    const auto number = raw != nullptr && raw->json.starts_with(R"("0x)")
+                            ? Uint256::from_hex(raw->json.substr(3, raw->json.size() - 4))
+                            : std::nullopt;
+    if (!number)
       return node.error_for(answer,
                             fmt::format("the balance of {} in block {}", account, block.number));
-    change = *balance - change;
+    balance = *number;
   }
-  return change;
+  return balances;
+}
+
+// A real self-destruct pays out exactly the contract's balance. This follows each course that the
+// balance can have taken, and returns the real suspects of the one that ends right.
+std::set<Frame*> real_among(const std::set<Frame*>& suspects, std::string_view contract,
+                            FullBlock& block, const std::array<Uint256, 2>& balances) {
+  std::map<Uint256, std::set<Frame*>> courses{{balances[0], {}}};  // By balance, less `change`.
+  Uint256 change;
+  Uint256 claimed;
+  for (Transaction& transaction : block.transactions) {
+    for (Frame& frame : transaction.frames) {
+      if (frame.is_undone || frame.borrows_code() || !frame.value) continue;
+      if (!suspects.contains(&frame)) {
+        if (frame.to == contract) change = change + *frame.value;
+        if (frame.from == contract) change = change - *frame.value;
+        continue;
+      }
+      claimed = claimed + *frame.value;
+      const auto fitting = courses.find(*frame.value - change);
+      if (fitting == courses.end()) continue;
+      std::set<Frame*> real = fitting->second;
+      real.insert(&frame);
+      courses.try_emplace(change.negated(), std::move(real));
+    }
+  }
+  for (const Payout& withdrawal : block.withdrawals) {
+    if (withdrawal.recipient == contract) change = change + withdrawal.amount;
+  }
+  if (const auto right = courses.find(balances[1] - change); right != courses.end())
+    return right->second;
+  // The account has paid fees, say. No more is credited than has left it.
+  const Uint256 kept = balances[1] + claimed - balances[0] - change;
+  return kept.is_zero() || kept.sign_bit() ? suspects : std::set<Frame*>();
 }
 
 }  // namespace
 
-Result<> correct_phantoms(RpcClient& node, const Accounting& accounting, FullBlock& block) {
+Result<> correct_phantoms(RpcClient& node, FullBlock& block) {
   if (!block.is_after_cancun) return {};
   Suspects suspects;
   for (Transaction& transaction : block.transactions) add_suspects(transaction.frames, suspects);
-  if (suspects.empty()) return {};
-  std::vector<Movement> movements;
-  TRY(add_movements(block, Kinds::all() - Kinds{Movement::Kind::kFee}, accounting, movements));
-  for (auto& [contract, frames] : suspects) {
-    // What the contract has kept although the frames say that it has paid it out.
-    Uint256 kept = TRY(change_of_balance(node, contract, block.header));
-    for (const Movement& movement : movements) {
-      if (movement.sender == contract) kept = kept + movement.amount;
-      if (movement.recipient == contract) kept = kept - movement.amount;
-    }
-    std::ranges::stable_sort(frames, std::greater(), &Frame::value);
+  for (const auto& [contract, frames] : suspects) {
+    const auto real =
+        real_among(frames, contract, block, TRY(balances_around(node, contract, block.header)));
     for (Frame* frame : frames) {
-      if (kept.is_zero() || kept.sign_bit()) break;
-      kept = kept - *frame->value;
-      keep_coins(*frame, contract);
+      if (!real.contains(frame)) keep_coins(*frame, contract);
     }
   }
   return {};

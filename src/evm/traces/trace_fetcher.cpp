@@ -100,11 +100,15 @@ Result<std::size_t> TraceFetcher::fetch_together(std::span<FullBlock* const> blo
 
 Result<std::optional<Fault>> TraceFetcher::fetch_alone(FullBlock& block,
                                                        std::list<std::string>& bodies) {
-  const TraceMethod usual = method();
-  const TraceMethod other =
-      usual == TraceMethod::kCallTracer ? TraceMethod::kTraceBlock : TraceMethod::kCallTracer;
+  using enum TraceMethod;
+  const std::optional<TraceMethod> known = node_.endpoint().facts().trace_method;
+  // Where only trace_block has the rewards, a passing fault must not make callTracer take over.
+  const bool has_rewards = preferred_ == kTraceBlock && known != kCallTracer;
+  std::vector methods{method(), method() == kCallTracer ? kTraceBlock : kCallTracer};
+  if (has_rewards && !known) methods.insert(methods.begin(), kTraceBlock);
   std::optional<Fault> cause;
-  for (const TraceMethod tried : {usual, other}) {
+  for (const TraceMethod tried : methods) {
+    if (has_rewards && cause && (known || cause->kind == Fault::Kind::kBehind)) break;
     Reply reply =
         TRY(node_.finish_if_allowed(TRY(start(tried, std::array{&block}, kMaxBlockTraceBytes))));
     auto fault = take_traces(std::move(reply.answers.front()), block);
@@ -118,8 +122,9 @@ Result<std::optional<Fault>> TraceFetcher::fetch_alone(FullBlock& block,
   }
   if (cause) return cause;
   return std::unexpected(Error{
-      .message = fmt::format("{} offers no traces: neither debug_traceBlockByHash nor trace_block",
-                             node_.endpoint().url().origin()),
+      .message = fmt::format("{} has or allows neither debug_traceBlockByHash nor trace_block, "
+                             "asked for the traces of block {}",
+                             node_.endpoint().url().origin(), block.header.number),
       .hint = "use an endpoint or a plan that has one of them; native_transfers needs neither if "
               "your SQL keeps only the kinds transaction, fee, withdrawal and mint",
       .kind = Error::Kind::kRefused});
@@ -152,8 +157,10 @@ Result<std::size_t> TraceFetcher::fetch(std::span<FullBlock* const> blocks,
 
 Result<> TraceFetcher::check(FullBlock block) {
   std::list<std::string> bodies;
-  TRY(fetch_alone(block, bodies));
-  return {};
+  const auto fault = TRY(fetch_alone(block, bodies));
+  if (!fault || fault->kind == Fault::Kind::kBehind || fault->kind == Fault::Kind::kTooWide)
+    return {};
+  return node_.error_for(*fault, "the traces of its newest block");
 }
 
 }  // namespace penstock::evm

@@ -31,7 +31,7 @@ class TraceFetcher {
   // none, the node lacks the first or contradicts it: ask again later.
   Result<std::size_t> fetch(std::span<FullBlock* const> blocks, std::list<std::string>& bodies);
 
-  // Fails only if the node has neither method, or is away.
+  // Fails if neither method works, unless that is down to this block.
   Result<> check(FullBlock block);
 
  private:

@@ -31,6 +31,11 @@ void TraceSearch::note(const FullBlock& block) {
   }
 }
 
+void TraceSearch::pause(std::int64_t at) {
+  sizer_ = RangeSizer().for_sparse_logs(true);
+  paused_through_ = at + kBlocksOfPause;
+}
+
 Result<std::optional<Fault>> TraceSearch::search(const Canary& canary, std::int64_t first,
                                                  std::int64_t last) {
   // One node must answer them all, and have the last block.
@@ -69,7 +74,7 @@ Result<std::optional<Fault>> TraceSearch::search(const Canary& canary, std::int6
   sizer_.accepted(last - canary.block + 1, most, reply.bytes);
   hits.erase(hits.upper_bound(end), hits.end());
   searched_ = {first, end};
-  if (2 * std::ssize(hits) > searched_.size()) paused_through_ = end + kBlocksOfPause;
+  if (2 * std::ssize(hits) > searched_.size() || sizer_.blocks() <= kFewestSearched) pause(end);
   hits.insert(end);
   hits_ = std::move(hits);
   return std::nullopt;
@@ -94,8 +99,7 @@ Result<> TraceSearch::advance(std::int64_t first, std::int64_t last) {
     }
     sizer_.failed(end - canary.block + 1, fault->suggested_blocks);
     if (sizer_.blocks() > kFewestSearched) continue;
-    sizer_ = RangeSizer();
-    paused_through_ = first + kBlocksOfPause;
+    pause(first);
     return {};
   }
 }

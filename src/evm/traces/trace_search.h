@@ -41,6 +41,7 @@ class TraceSearch {
     std::string sender;
   };
 
+  void pause(std::int64_t at);
   // Empty on success.
   Result<std::optional<Fault>> search(const Canary& canary, std::int64_t first, std::int64_t last);
 

@@ -251,13 +251,22 @@ std::string_view coin_of(const std::string& chain) {
   return found == coins.end() ? "ETH" : found->second;
 }
 
+// The contract, if any, that logs transfers of the native coin as a token's.
+std::string_view mirror_of_coin(const std::string& chain) {
+  const std::int64_t id = evm::chain_id_of(chain).value_or(1);
+  if (id == 137 || id == 80002) return "0x0000000000000000000000000000000000001010";
+  return id == 324 ? "0x000000000000000000000000000000000000800a" : "";
+}
+
 Draft deposits(const Choices& choices) {
   Writer writer(choices);
   writer.add_watchlist(
       "    columns: {customer_id: bigint}\n"
       "    backfill: true  # An address that is added gets its deposits since the first run's "
       "start\n");
-  const std::string tokens = is_among("t.address", choices.addresses);
+  std::string tokens = is_among("t.address", choices.addresses);
+  if (const auto mirror = mirror_of_coin(choices.chain); tokens.empty() && !mirror.empty())
+    tokens = fmt::format("t.address <> '{}'  -- It logs the native coin again.", mirror);
   writer.add_table(
       "received",
       fmt::format(
@@ -282,11 +291,13 @@ Draft deposits(const Choices& choices) {
           "FROM deposits\n"
           "WHERE sender IS DISTINCT FROM recipient",
           coin_of(choices.chain), tokens.empty() ? "" : "\n    AND " + tokens));
-  if (tokens.empty())
+  if (choices.addresses.empty())
     writer.note("any contract can call itself USDC, so credit by `token` and never by `symbol`");
   writer.add_source("coins", "native_transfers");
   Draft draft = std::move(writer).finish(
-      "Keeps every deposit of the native coin or an ERC-20 token to a customer's address.",
+      "Keeps every deposit of the native coin or an ERC-20 token to a customer's address.\n"
+      "# A reorg deletes rows, and may bring them back under new ids. Before you credit from this\n"
+      "# table, give both sources `confirmations`.",
       "tokens", "erc20_transfers");
   draft.watchlist_columns = " customer_id=1";
   return draft;

@@ -152,7 +152,7 @@ class ChainSource final : public connector::Source {
     const evm::Table table = narrowed(dataset_.table, wanted);
     const auto* traces = std::get_if<evm::TraceTable>(&table);
     if (traces == nullptr) return {};
-    return chain_->with_node(stop, [&](evm::RpcClient& node) -> Result<> {
+    const auto check_one = [&](evm::RpcClient& node) -> Result<> {
       const std::int64_t head = TRY(chain_->read_tips(node)).head.number;
       TRY(evm::check_traces(node, *traces, head));
       const std::string gaps = evm::Accounting::of(node.endpoint().facts().chain_id.value_or(0))
@@ -161,7 +161,15 @@ class ChainSource final : public connector::Source {
         log.warn("source '{}': an account's rows may not add up to its balance, since {}",
                  dataset_.stream, gaps);
       return {};
-    });
+    };
+    // A refusal lasts only once no endpoint is left.
+    for (;;) {
+      auto checked = chain_->with_node(stop, check_one);
+      if (checked || checked.error().kind != Error::Kind::kRefused ||
+          checked.error().retry != Retry::kBackoff) {
+        return checked;
+      }
+    }
   }
 
   void introduce(const Batch& rows, bool is_background, sql::EvalContext& context) const override {

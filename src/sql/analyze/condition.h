@@ -3,6 +3,7 @@
 // What a row must be like to matter, in a form that a source can ask its provider for. A condition
 // may let through more than the SQL that it came from, and never less.
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <limits>
@@ -14,6 +15,8 @@
 #include <string_view>
 #include <vector>
 
+#include "base/text/text.h"
+
 namespace penstock::sql {
 
 // A column by which a source can search: lower-case text, made of up to `pieces` pieces of `width`
@@ -23,6 +26,11 @@ struct SearchColumn {
   std::size_t width = 0;
   std::size_t pieces = 1;
   std::vector<std::string> choices;  // If given, all values that it can have but NULL.
+
+  // Only choices may.
+  bool has_capitals() const {
+    return std::ranges::any_of(choices, [](const auto& each) { return each != ascii_lower(each); });
+  }
 
   static SearchColumn one_of(std::string name, std::span<const std::string_view> choices) {
     return {std::move(name),

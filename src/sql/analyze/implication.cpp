@@ -102,6 +102,7 @@ Meaning decoded(const Meaning& topics, const EventTopics& events) {
 }
 
 Meaning in_lower_case(const Meaning& value) {
+  if (value.column != nullptr && value.column->has_capitals()) return {};
   Meaning lowered{.column = value.column, .piece = value.piece};
   if (!value.events) return lowered;
   lowered.events.emplace();
@@ -238,7 +239,8 @@ class Interpreter {
       return any;
     }
     const Meaning key = read(keys);
-    if (!table || key.column == nullptr || (!key.piece && key.column->pieces > 1)) {
+    if (!table || key.column == nullptr || key.column->has_capitals() ||
+        (!key.piece && key.column->pieces > 1)) {
       return key.if_present;
     }
     Term term;
