@@ -115,18 +115,20 @@ Result<Batch> read_reply(evm::ReplyParser& parser, std::string& body, const evm:
   return batch;
 }
 
-// The block is made up from the traces.
-Result<Batch> read_traces(evm::ReplyParser& parser, std::string& body, evm::Results shape) {
-  auto envelopes = parser.parse(body, shape);
+// A block comes in a reply of its own. This one is made up from the traces, and is not timed.
+Result<Batch> read_traces(evm::ReplyParser& parser, std::string& body, evm::Results shape,
+                          Run& run) {
+  auto envelopes = run.time([&] { return parser.parse(body, shape); });
   if (!envelopes) return fail(envelopes.error());
   auto& list = std::get<evm::TraceList>(envelopes->front().answer);
   evm::FullBlock block{.header = {.number = 1, .hash = fmt::format("0x{:064x}", 1)}};
-  block.transactions.reserve(list.transactions.size());
   for (const auto& traced : list.transactions)
     block.transactions.push_back({std::string(traced.hash), std::ssize(block.transactions)});
-  if (const auto added = evm::add_traces(std::move(list), block); !added)
-    return fail(added.error());
-  return evm::frame_rows({&block, 1});
+  return run.time([&]() -> Result<Batch> {
+    if (const auto added = evm::add_traces(std::move(list), block); !added)
+      return fail(added.error());
+    return evm::frame_rows({&block, 1});
+  });
 }
 
 // Reads every key and value, keeps none, and counts the scalars.
@@ -172,7 +174,7 @@ Result<> serve_parsing(const Path& folder) {
       } else if (request == "callTracer" || request == "trace_block") {
         const auto shape =
             request == "callTracer" ? evm::Results::kCallFrames : evm::Results::kFlatTraces;
-        run.put(*TRY(run.time([&] { return read_traces(parser, body, shape); })).rows);
+        run.put(*TRY(read_traces(parser, body, shape, run)).rows);
       } else {
         run.put(*TRY(run.time([&] { return read_reply(parser, body, table); })).rows);
       }

@@ -113,7 +113,8 @@ def test_keys_that_were_stored_with_capitals_keep_their_places(pipeline, databas
         [file] = pipeline.penstock.home.rglob("tables.sqlite")
         with closing(sqlite3.connect(file)) as state:
             state.executescript("""UPDATE keys SET key = upper(key);
-                                   ALTER TABLE keys DROP columns; PRAGMA user_version = 1""")
+                                   ALTER TABLE keys DROP columns; ALTER TABLE keys DROP valued_unit;
+                                   PRAGMA user_version = 1""")
     else:
         database.execute(
             """UPDATE streamling.watched SET value = upper(value);

@@ -69,8 +69,9 @@ Column text_column(const Rows& rows, Field field) {
 
 // The same column, with NULL in the rows that `has_value` is false for.
 template <class Rows, class HasValue>
-Column with_nulls(Column column, const Rows& rows, HasValue has_value) {
-  const auto data = TRY(std::move(column))->data();
+Column with_nulls(const Column& column, const Rows& rows, HasValue has_value) {
+  if (!column) return column;
+  const auto data = (*column)->data()->Copy();
   data->buffers[0] = TRY(arrow::AllocateEmptyBitmap(data->length));
   std::uint8_t* const bits = data->buffers[0]->mutable_data();
   for (std::int64_t row = 0; row < data->length; ++row) {

@@ -74,7 +74,8 @@ class TracePath {
     }
     text_.resize(levels_.back().start);
     if (depth > 1) text_ += ',';
-    return text_ += std::to_string(levels_.back().index);
+    const int index = levels_.back().index;
+    return index < 10 ? text_ += static_cast<char>('0' + index) : text_ += std::to_string(index);
   }
 
  private:

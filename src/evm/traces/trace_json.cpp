@@ -9,6 +9,7 @@ namespace {
 
 // The EVM stops at 1,024, and a tracer may list the call that fails there.
 constexpr std::int32_t kMaxCallDepth = 1100;
+constexpr Frame kBlankFrame;  // Copying it is quicker than clearing a frame.
 
 bool is_null(json::value value) { return value.type() == json::json_type::null; }
 
@@ -20,19 +21,34 @@ std::string_view read_text(json::value value, std::string_view field) {
 
 Uint256 read_wide(json::value value, std::string_view field) {
   const std::string_view text = unquoted(token_of(value));
-  if (text == "0x0" || text == "0x") return {};
+  if (text == "0x") return {};
   const auto number =
       text.starts_with("0x") ? Uint256::from_hex(text.substr(2)) : Uint256::from_decimal(text);
   if (!number) malformed(field);
   return *number;
 }
 
-// Empty above 63 bits, as system calls may have.
-std::optional<std::int64_t> read_gas(json::value value) {
-  if (const auto gas = parse_quantity(unquoted(token_of(value)))) return gas;
-  const Uint256 gas = read_wide(value, "gas");
-  if (gas > Uint256{.limbs = {std::numeric_limits<std::int64_t>::max()}}) return std::nullopt;
-  return static_cast<std::int64_t>(gas.limbs[0]);
+// Of up to 15 digits, with no branch on how many there are; -1 for any other text. The body's
+// padding covers the load.
+std::int64_t short_quantity(std::string_view text) {
+  constexpr lanes::Signed kPlaces{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  const std::size_t count = text.size() - 2;
+  if (count - 1 >= lanes::kWidth - 1 || !text.starts_with("0x")) return -1;
+  const auto is_digit = std::bit_cast<lanes::Characters>(kPlaces < static_cast<std::int8_t>(count));
+  const lanes::Characters digits = (lanes::load(text.data() + 2) & is_digit) | ('0' & ~is_digit);
+  if (!lanes::all(lanes::is_hex(digits))) return -1;
+  return static_cast<std::int64_t>(std::byteswap(lanes::decode_hex(digits)) >>
+                                   (4 * (lanes::kWidth - count)));
+}
+
+// Left empty above 63 bits, as system calls may have. Returning an optional would stall the store.
+void read_gas(json::value value, std::optional<std::int64_t>& gas) {
+  if (const std::int64_t usual = short_quantity(unquoted(token_of(value))); usual >= 0) {
+    gas = usual;
+  } else if (const Uint256 wide = read_wide(value, "gas");
+             wide <= Uint256{.limbs = {std::numeric_limits<std::int64_t>::max()}}) {
+    gas = static_cast<std::int64_t>(wide.limbs[0]);
+  }
 }
 
 // A failed creation has no address, which nodes write in several ways.
@@ -71,25 +87,29 @@ void read_common(std::string_view key, json::value value, const HexReader& hex, 
   } else if (key == "to") {
     frame.to = read_party(value, hex, "to");
   } else if (key == "gas") {
-    frame.gas = read_gas(value);
+    read_gas(value, frame.gas);
   } else if (key == "gasUsed") {
-    frame.gas_used = read_gas(value);
+    read_gas(value, frame.gas_used);
   } else if (key == "input" || key == "init") {
     frame.input = hex.read_hex(value, kAnyLength, "input");
   } else if (key == "output" || key == "code") {
     frame.output = hex.read_hex(value, kAnyLength, "output");
   } else if (key == "value" || key == "balance") {
-    frame.value = read_wide(value, "value");
+    if (token_of(value) == R"("0x0")") {
+      frame.value.emplace();
+    } else {
+      frame.value = read_wide(value, "value");
+    }
   } else if (key == "error") {
     frame.error = read_text(value, "error");
   }
 }
 
-void read_nested_frame(json::object object, std::int32_t depth, const HexReader& hex,
-                       std::vector<Frame>& frames) {
+[[gnu::flatten]] void read_nested_frame(json::object object, std::int32_t depth,
+                                        const HexReader& hex, std::vector<Frame>& frames) {
   if (depth > kMaxCallDepth) malformed("calls");
   const std::size_t own = frames.size();
-  frames.emplace_back().depth = depth;
+  frames.emplace_back(kBlankFrame).depth = depth;
   bool has_type = false;
   for (json::field field : object) {
     const std::string_view key = field.escaped_key();
@@ -159,8 +179,8 @@ class FlatReader {
     return static_cast<std::int32_t>(count);
   }
 
-  void read_entry(json::object entry) {
-    FlatTrace trace{.path_start = steps_.size()};
+  [[gnu::flatten]] void read_entry(json::object entry) {
+    FlatTrace trace{kBlankFrame, -1, {}, steps_.size()};
     Frame& frame = trace.frame;
     std::optional<Frame::Type> type;
     for (json::field field : entry) {
@@ -231,6 +251,7 @@ class FlatReader {
 
 TraceList read_call_frames(json::array entries, const HexReader& hex) {
   TraceList list;
+  std::vector<Frame> growing;
   for (json::object entry : entries) {
     auto& [hash, frames] = list.transactions.emplace_back();
     for (json::field field : entry) {
@@ -240,7 +261,9 @@ TraceList read_call_frames(json::array entries, const HexReader& hex) {
       if (key == "txHash") {
         hash = hex.read_hex(value, kWordChars, key);
       } else if (key == "result" && frames.empty()) {
-        read_nested_frame(value.get_object(), 0, hex, frames);
+        growing.clear();
+        read_nested_frame(value.get_object(), 0, hex, growing);
+        frames = growing;
       } else if (key == "error") {
         list.failure = unquoted(trim(value.raw_json().value()));
       }
