@@ -57,9 +57,11 @@ class Balances:
         rig.reset()
         self._store_rows()
         rig.database.execute("CREATE TABLE model AS TABLE timed.changes")
-        with psycopg.connect(rig.database.url) as connection:
-            with connection.cursor().copy("COPY model TO STDOUT") as out:
-                lines = b"".join(bytes(chunk) for chunk in out).splitlines()
+        with (
+            psycopg.connect(rig.database.url) as connection,
+            connection.cursor().copy("COPY model TO STDOUT") as out,
+        ):
+            lines = b"".join(bytes(chunk) for chunk in out).splitlines()
         if len(lines) != 2 * transfers:
             raise RuntimeError("the table differs from the chain's transfers")
         self._parameters = [
@@ -99,7 +101,7 @@ class Balances:
         wallets = WATCHLIST | {"cache": True, "columns": {"customer_id": "bigint"}}
 
         def side(query: str) -> Callable[[], float]:
-            transforms = {
+            transforms: dict[str, Node] = {
                 "wallets": wallets,
                 "kept": {"type": "sql", "primary_key": "id", "sql": query},
             }

@@ -45,21 +45,10 @@ class Traces:
             | {"transactionHash": hash_, "transactionPosition": position, "type": "call"}
         )
         name = f"call_{hash_}_{'_'.join(map(str, path))}"
+        place = [f"trace_{name}", 1, BLOCK_HASH, hash_, position]
+        call = [sender, recipient, value, data, output, "call", "call", "null", gas, used]
         self.rows.append(
-            [
-                f"trace_{name}",
-                1,
-                BLOCK_HASH,
-                hash_,
-                position,
-                sender,
-                recipient,
-                value,
-                data,
-                output,
-            ]
-            + ["call", "call", "null", gas, used, children, ",".join(map(str, path)), "null", 1]
-            + [name, 0, "i"]
+            [*place, *call, children, ",".join(map(str, path)), "null", 1, name, 0, "i"]
         )
         calls = [self._add_frame(random, hash_, position, [*path, n]) for n in range(children)]
         return action | result | ({"calls": calls} if calls else {}) | {"type": "CALL"}

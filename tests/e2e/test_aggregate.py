@@ -31,7 +31,7 @@ ENDS_SQL = "(array_agg(amount ORDER BY place))[1], (array_agg(amount ORDER BY pl
 
 
 def totals(aggregate, group_by=(), source="rows", name="totals", **keys):
-    groups = group_by if isinstance(group_by, dict) else dict.fromkeys(group_by, {})
+    groups = group_by if isinstance(group_by, dict) else {name: {} for name in group_by}
     place = {"from": source, "schema": "public", "agg_table": name, "secret_name": "DB"}
     return {"type": "postgres_aggregate", "group_by": groups, "aggregate": aggregate} | place | keys
 
@@ -87,7 +87,8 @@ def test_final_rows_leave_nothing_behind_and_change_each_group_once(pipeline, de
            CREATE TABLE writes (digit text, xid xid8);
            CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS
              'BEGIN INSERT INTO writes VALUES (new.digit, pg_current_xact_id()); RETURN NULL; END';
-           CREATE TRIGGER note AFTER INSERT OR UPDATE ON totals FOR EACH ROW EXECUTE FUNCTION note()"""
+           CREATE TRIGGER note AFTER INSERT OR UPDATE ON totals
+             FOR EACH ROW EXECUTE FUNCTION note()"""
     )
     sink = totals({"n": {"fn": "count"}}, ["digit"], landing_table="landing", batch_size=2000)
     pipeline.run_job({"out": sink}, {"rows": sql(ROWS)}, {"chain": dataset(end_block=100)})
@@ -112,7 +113,8 @@ def test_a_turbo_file_gives_turbos_table(pipeline, database):
     pipeline.run_job({"out": sink, "kept": table("kept")})
     assert_equals(
         database,
-        "SELECT recipient, sum(amount), count(*), sum(amount)::float8, count(*) FROM kept GROUP BY 1",
+        """SELECT recipient, sum(amount), count(*), sum(amount)::float8, count(*)
+           FROM kept GROUP BY 1""",
     )
     columns = "SELECT column_name FROM information_schema.columns WHERE table_name = 'totals'"
     assert database.rows(columns + " ORDER BY ordinal_position") == [
@@ -292,13 +294,15 @@ def test_a_mistake_in_the_file_is_named(pipeline, penstock, keys, message):
     ("query", "keeps_rows"),
     [
         (
-            """SELECT *, recipient AS part FROM chain WHERE dynamic_table_check('list', recipient)""",
+            """SELECT *, recipient AS part FROM chain
+               WHERE dynamic_table_check('list', recipient)""",
             False,
         ),
         (
             """SELECT *, CASE WHEN dynamic_table_check('list', sender) THEN 'out' END AS part
                FROM chain
-               WHERE dynamic_table_check('list', sender) OR dynamic_table_check('list', recipient)""",
+               WHERE dynamic_table_check('list', sender)
+                  OR dynamic_table_check('list', recipient)""",
             True,
         ),
     ],
@@ -328,7 +332,8 @@ def test_history_takes_its_place_in_chain_order(penstock, database, devnet, quer
 def test_a_correction_that_cannot_be_counted_is_put_aside(penstock, database, devnet):
     tracker = Tracker(penstock, database, devnet("--blocks=300", "--transfers-per-block=10"))
     tracker.query = f"""SELECT id, direction,
-                               CASE WHEN right(id, 1) < '3' THEN 'x' ELSE '1' END AS n FROM ({TRACKED})"""
+                               CASE WHEN right(id, 1) < '3' THEN 'x' ELSE '1' END AS n
+                        FROM ({TRACKED})"""
     tracker.sinks["sums"] = totals(
         {"n": {"fn": "sum"}}, ["direction"], "kept", on_error="dead_letter"
     )

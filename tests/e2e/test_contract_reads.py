@@ -377,7 +377,8 @@ def test_the_deposits_template_records_ether_and_tokens(chain):
     chain.pay(chain.bob, 4)
     added = penstock("table", "add", file, "watchlist", chain.alice, "customer_id=7", "--wait")
     assert added.returncode == 0, added.stderr
-    query = "SELECT customer_id, kind, token, symbol, amount FROM deposits_received ORDER BY block_number"
+    query = """SELECT customer_id, kind, token, symbol, amount
+               FROM deposits_received ORDER BY block_number"""
     assert chain.database.rows(query) == [
         (7, "transaction", None, "ETH", Decimal("1.000000000000000001")),
         (7, "internal", None, "ETH", Decimal("0.5")),

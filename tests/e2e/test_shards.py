@@ -304,7 +304,9 @@ def test_the_manuals_recipe_for_a_factory(penstock, database, devnet):
     job.file.write_text(bounded[: bounded.index("  swaps:")] + ending.partition("\n")[2])
     result = penstock("run", job.file)
     assert result.returncode == 0, result.stderr
-    job.file.write_text(re.sub(r"    sql: \|\n      WITH decoded.*?\n\n", "", bounded, count=1, flags=re.S))
+    job.file.write_text(
+        re.sub(r"    sql: \|\n      WITH decoded.*?\n\n", "", bounded, count=1, flags=re.S)
+    )
     job.at_once(4)
     assert swaps() == pools_and_their_logs(node)[1] != []
 

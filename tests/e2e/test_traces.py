@@ -293,8 +293,8 @@ def test_history_joins_and_totals_work_on_native_transfers(penstock, database, d
     run.terminate()
 
     load(pipeline, "everything", coins())
-    own = """SELECT sum(amount) FILTER (WHERE recipient = %s) - sum(amount) FILTER (WHERE sender = %s)
-             FROM everything"""
+    own = """SELECT sum(amount) FILTER (WHERE recipient = %s)
+                  - sum(amount) FILTER (WHERE sender = %s) FROM everything"""
     expected = [(number, database.value(own, each, each)) for number, each in enumerate(wallets)]
     assert database.rows("SELECT customer, change FROM totals ORDER BY 1") == expected
     assert (

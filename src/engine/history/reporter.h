@@ -19,7 +19,6 @@ class Reporter {
 
   // Keys that are done are reported at once, and the progress of others now and then.
   Result<> report(std::stop_token stop);
-  const lookup::Backlog& backlog() const { return backlog_; }
 
  private:
   using Clock = std::chrono::steady_clock;

@@ -5,6 +5,8 @@
 #include <fmt/format.h>
 #include <re2/re2.h>
 
+#include "base/text/lanes.h"
+
 namespace penstock::evm {
 namespace {
 
@@ -39,8 +41,8 @@ std::string_view usual_wording(std::string_view error) {
 // From 0x1 to 0x1ff. That holds the precompiles of Ethereum and of most other chains.
 bool is_precompile(std::string_view address) {
   constexpr std::size_t kZeros = kAddressChars - 3;
-  return address.starts_with(kZeroAddress.substr(0, kZeros)) && address[kZeros] <= '1' &&
-         address != kZeroAddress;
+  return lanes::equal(address.substr(0, kZeros), kZeroAddress.substr(0, kZeros)) &&
+         address[kZeros] <= '1' && address != kZeroAddress;
 }
 
 void normalise(Frame& frame, const Frame* parent) {
@@ -67,8 +69,8 @@ void normalise(Frame& frame, const Frame* parent) {
 }
 
 // trace_block leaves out calls of precompiles, which renumbers the later ones.
-void normalise(std::vector<Frame>& frames) {
-  std::vector<std::size_t> above;
+// `above` is room for the places of a frame's ancestors.
+void normalise(std::vector<Frame>& frames, std::vector<std::size_t>& above) {
   std::size_t kept = 0;
   for (std::size_t i = 0; i < frames.size(); ++i) {
     Frame& frame = frames[i];
@@ -107,11 +109,12 @@ std::expected<void, std::string> add_traces(TraceList list, FullBlock& block) {
   if (!list.block_hash.empty() && list.block_hash != block.header.hash)
     return std::unexpected("they are another block's");
   auto traced = list.transactions.begin();
+  std::vector<std::size_t> above;
   for (Transaction& transaction : block.transactions) {
     transaction.frames.clear();
     if (traced != list.transactions.end() && is_trace_of(*traced, transaction)) {
       transaction.frames = std::move(traced++->frames);
-      normalise(transaction.frames);
+      normalise(transaction.frames, above);
     } else if (!transaction.is_system()) {
       return std::unexpected(fmt::format("they lack the transaction {}", transaction.hash));
     }

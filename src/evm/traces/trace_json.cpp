@@ -74,6 +74,7 @@ Frame::Type read_type(json::value value) {
       {"stop", kCall},
   });
   const std::string_view text = read_text(value, "type");
+  if (text == "CALL" || text == "call") return kCall;
   for (const auto& [name, type] : kTypes) {
     if (name.size() == text.size() && equals_ignoring_case(name, text)) return type;
   }

@@ -171,7 +171,7 @@ Result<Reply> Records::execute(Connection& connection, std::string_view sql,
     return settings_.layout.beside(table.suffix).quoted();
   };
   auto reply = connection.execute(
-      fmt::format(fmt::runtime(sql), fmt::arg("table", settings_.layout.from()),
+      fmt::format(fmt::runtime(sql), 
                   fmt::arg("lists", name(kLists)), fmt::arg("ranges", name(kRanges)),
                   fmt::arg("status", name(kStatus)), fmt::arg("values", name(kValues)),
                   fmt::arg("list", id()), fmt::arg("newest", newest()),

@@ -41,7 +41,7 @@ class Records {
   // the database has lost serials.
   Result<std::int64_t> lock(postgres::Connection& connection, std::stop_token stop) const;
 
-  // Runs `sql` with the names {table}, {lists}, {ranges}, {status} and {values}, the numbers {list}
+  // Runs `sql` with the names {lists}, {ranges}, {status} and {values}, the numbers {list}
   // and {newest}, the condition {mine} for `pipeline` and `target`, and `part` as {part}.
   Result<postgres::Reply> execute(postgres::Connection& connection, std::string_view sql,
                                   const Parameters& parameters, std::stop_token stop,
