@@ -71,6 +71,11 @@ contract Doomed {
         selfdestruct(to);
     }
 
+    function payAll(address payable to) external payable {
+        to.transfer(address(this).balance);
+        selfdestruct(payable(this));
+    }
+
     function payOnce(address payable to) external payable {
         to.transfer(address(this).balance / 2);
         selfdestruct(payable(this));

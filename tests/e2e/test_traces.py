@@ -140,6 +140,19 @@ def test_real_and_repeated_self_destructs_in_one_block_are_told_apart(
     assert database.rows(paid_out) == [(1000,), (140,)]
 
 
+def test_a_repeated_self_destruct_does_not_vouch_for_the_next(anvil, compiled, penstock, database):
+    play, pipeline = Play(anvil, compiled), Pipeline(penstock, database, anvil)
+    second, first = sorted(deploy(anvil, compiled, "Doomed") for _ in range(2))
+    anvil.call("evm_setAutomine", False)
+    for contract, to, value in [(first, second, 1000), (second, play.payee, 0)]:
+        move = play.move("payAll", to, contract) | {"value": hex(value), "gas": hex(10**6)}
+        anvil.call("eth_sendTransaction", move)
+    anvil.call("anvil_mine", 1)
+    load(pipeline, "frames", traces())
+    assert len(load(pipeline, "coins", coins())) > 3
+    assert_conserved(anvil, database)
+
+
 def test_both_shapes_give_the_same_rows_on_anvil(anvil, compiled, penstock, database):
     Play(anvil, compiled).all()
     pipeline = Pipeline(penstock, database, anvil)
@@ -349,6 +362,15 @@ def test_a_passing_fault_of_trace_block_loses_no_reward(penstock, database, devn
 
     proxy = through(pipeline, reward)
     assert len(load(pipeline, "rewards", coins(), "kind = 'reward'")) == 30
+
+
+def test_call_tracer_stands_in_for_a_trace_block_that_never_works(penstock, database, devnet):
+    pipeline = Pipeline(penstock, database, devnet("--blocks=30", "--chain-id=137"))
+    expected = load(pipeline, "expected", traces())
+    through(
+        pipeline, lambda call, answer: call["method"] == "trace_block" and answer.update(result=[])
+    )
+    assert load(pipeline, "found", traces(poll_interval="10ms")) == expected
 
 
 def test_blob_and_operator_fees_are_paid_too(pipeline):

@@ -36,12 +36,14 @@ TEST(ProviderWordings, OfAContractThatFails) {
                           {-32000, "invalid jump destination"},
                           {-32000, "stack underflow (0 <=> 1)"},
                           {-32000, "out of gas"},
+                          {-32000, "rpc error: code = Unknown desc = invalid opcode: PUSH0"},
                           {-32003, "EVM error: InvalidFEOpcode"},
                           {-32603, "EVM error MemoryLimitOOG"},
                           {-32000, "max initcode size exceeded"},
                           {-32015, "VM execution error.: Bad instruction fe"}});
   expect_kind(kUnknown, {{-32000, "execution aborted (timeout = 5s)"},
                          {-32015, "VM execution error."},
+                         {-32003, "EVM error: FatalExternalError"},
                          {-32000, "upstream request reverted to fallback"},
                          {-32005, "project ran out of gas"},
                          {-32003, "EVM error: database error"}});

@@ -13,7 +13,7 @@ namespace {
 
 class DynamicTableCheck : public testing::Test {
  protected:
-  void make_table(DynamicTable::Options options) {
+  void make_table(const DynamicTable::Options& options) {
     auto fake = std::make_unique<FakeStore>();
     store = fake.get();
     store->keys["watched"] = {Presence::kAlways};

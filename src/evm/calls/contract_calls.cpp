@@ -52,7 +52,7 @@ std::optional<std::string_view> digits_in(const Answer& answer) {
   return digits;
 }
 
-// For the node's limit on a reply, or for ours. Both are above kMaxReturnedBytes.
+// For the node's limit on a reply, or for ours. Were that an error, any contract could stop a run.
 bool is_too_large(const Answer& answer) {
   static const RE2 wording("(?i)(response|reply|result).*(large|big|size|exceed|over)");
   return is_fault(answer, Fault::Kind::kTooWide) &&

@@ -43,6 +43,7 @@ class Chain {
   const ChainOptions& options() const { return options_; }
   std::int64_t last_head_seen() const { return last_head_seen_; }  // -1 before the first.
   Ancestry& ancestry() { return pool().ancestry(); }
+  std::size_t endpoint_count() { return pool().size(); }
   bool has_endpoint(const http::Url& url);
 
   // Runs `work` against the best endpoint, whose chain id has been checked, so that it never mixes

@@ -95,7 +95,7 @@ class RawColumn {
   template <std::size_t kSize>
   void set_fixed(std::int64_t row, std::string_view text) {
     write_text(
-        row, [&](char* out) { return text.empty() ? out : std::copy_n(text.data(), kSize, out); });
+        row, [&](char* out) { return text.empty() ? out : std::copy_n(text.begin(), kSize, out); });
   }
 
   std::shared_ptr<arrow::Array> finish(const std::shared_ptr<arrow::DataType>& type,

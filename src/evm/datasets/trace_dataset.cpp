@@ -161,6 +161,7 @@ class TraceDataset final : public DatasetFetcher {
 
   Result<> add_blocks(std::vector<Step>& steps) {
     std::vector<Call> calls;
+    calls.reserve(steps.size());
     for (const Step& step : steps) {
       calls.push_back(needs_transactions(step.kinds) ? block_with_transactions(step.number)
                                                      : header_by_number(step.number));

@@ -52,8 +52,9 @@ std::optional<abi::Argument> argument_at(const arrow::Array& array, std::int64_t
   abi::Argument argument;
   const auto add = [&](const arrow::Array& values, std::int64_t at) {
     auto member = argument_at(values, at);
-    if (member) argument.members->push_back(*std::move(member));
-    return member.has_value();
+    if (!member) return false;
+    argument.members->push_back(*std::move(member));
+    return true;
   };
   if (array.type_id() == arrow::Type::STRING) {
     argument.text = static_cast<const arrow::StringArray&>(array).GetView(slot);

@@ -30,6 +30,7 @@ class LogMemory {
     kReceiptsFailed,
     kReceiptsLate,
     kBlockUnavailable,
+    kTracesFailed,
   };
   enum class Numbering : std::uint8_t { kUnknown, kAcrossBlock, kRestarts };
 

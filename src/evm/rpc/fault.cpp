@@ -30,10 +30,11 @@ struct Rule {
 Kind kind_of(std::string_view text) {
   // NOLINTNEXTLINE(modernize-avoid-c-arrays): RE2 cannot be moved into a container.
   static const Rule rules[] = {
+      {Kind::kUnknown, RE2("^evm error:? (fatal|time|database)")},
       // A contract's own reason may hold any of the words below.
       {Kind::kReverted,
        RE2("execution reverted|transaction ran out of gas|^evm error:? [\\w()]+$|"
-           "(^|: )((transaction )?revert|invalid ?(opcode|jump)|bad ?(instruction|jump)|"
+           "(^|[:=,] )((transaction )?revert|invalid ?(opcode|jump)|bad ?(instruction|jump)|"
            "stack ?(underflow|overflow|limit)|out ?of ?gas|return data out of bounds|"
            "gas uint64 overflow|max (initcode size|code size|call depth)|write protection)")},
       {Kind::kPruned,

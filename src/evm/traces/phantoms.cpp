@@ -64,10 +64,27 @@ Result<std::array<Uint256, 2>> balances_around(RpcClient& node, std::string_view
   return balances;
 }
 
+bool is_among(const Suspects& suspects, Frame& frame) {
+  const auto own = suspects.find(frame.from);
+  return own != suspects.end() && own->second.contains(&frame);
+}
+
+// One that no other suspect pays, since its balance depends on that. In a cycle such payments count
+// for nothing, which credits no one too much.
+Suspects::iterator next_to_settle(Suspects& suspects) {
+  std::set<std::string_view> paid;
+  for (const Frame* frame : suspects | std::views::values | std::views::join)
+    paid.insert(frame->to);
+  const auto next =
+      std::ranges::find_if(suspects, [&](auto& one) { return !paid.contains(one.first); });
+  return next == suspects.end() ? suspects.begin() : next;
+}
+
 // A real self-destruct pays out exactly the contract's balance. This follows each course that the
 // balance can have taken, and returns the real suspects of the one that ends right.
-std::set<Frame*> real_among(const std::set<Frame*>& suspects, std::string_view contract,
-                            FullBlock& block, const std::array<Uint256, 2>& balances) {
+std::set<Frame*> real_among(const Suspects& open, std::string_view contract, FullBlock& block,
+                            const std::array<Uint256, 2>& balances) {
+  const std::set<Frame*>& suspects = open.at(contract);
   std::map<Uint256, std::set<Frame*>> courses{{balances[0], {}}};  // By balance, less `change`.
   Uint256 change;
   Uint256 claimed;
@@ -75,7 +92,7 @@ std::set<Frame*> real_among(const std::set<Frame*>& suspects, std::string_view c
     for (Frame& frame : transaction.frames) {
       if (frame.is_undone || frame.borrows_code() || !frame.value) continue;
       if (!suspects.contains(&frame)) {
-        if (frame.to == contract) change = change + *frame.value;
+        if (frame.to == contract && !is_among(open, frame)) change = change + *frame.value;
         if (frame.from == contract) change = change - *frame.value;
         continue;
       }
@@ -103,12 +120,15 @@ Result<> correct_phantoms(RpcClient& node, FullBlock& block) {
   if (!block.is_after_cancun) return {};
   Suspects suspects;
   for (Transaction& transaction : block.transactions) add_suspects(transaction.frames, suspects);
-  for (const auto& [contract, frames] : suspects) {
+  while (!suspects.empty()) {
+    const auto next = next_to_settle(suspects);
+    const auto& [contract, frames] = *next;
     const auto real =
-        real_among(frames, contract, block, TRY(balances_around(node, contract, block.header)));
+        real_among(suspects, contract, block, TRY(balances_around(node, contract, block.header)));
     for (Frame* frame : frames) {
       if (!real.contains(frame)) keep_coins(*frame, contract);
     }
+    suspects.erase(next);
   }
   return {};
 }

@@ -12,6 +12,7 @@ namespace penstock::evm {
 namespace {
 
 constexpr std::size_t kTraceBytesPerRequest = std::size_t{12} << 20U;
+constexpr int kFailuresBeforeCallTracer = 5;
 constexpr std::size_t kMostGrowth = 4;
 
 Call traces_of(const BlockHeader& block, TraceMethod method) {
@@ -98,26 +99,42 @@ Result<std::size_t> TraceFetcher::fetch_together(std::span<FullBlock* const> blo
   return done;
 }
 
+Result<std::optional<Fault>> TraceFetcher::try_method(TraceMethod method, FullBlock& block,
+                                                      std::list<std::string>& bodies) {
+  Reply reply =
+      TRY(node_.finish_if_allowed(TRY(start(method, std::array{&block}, kMaxBlockTraceBytes))));
+  auto fault = take_traces(std::move(reply.answers.front()), block);
+  if (fault) return fault;
+  bodies.splice(bodies.end(), reply.bodies);
+  resize(1, reply.bytes);
+  return std::nullopt;
+}
+
+// Where only trace_block has the rewards, a passing fault must not make callTracer take over.
+bool TraceFetcher::may_turn_from(TraceMethod method, const Fault& fault, std::int64_t block) {
+  if (method != TraceMethod::kTraceBlock || preferred_ != method) return true;
+  Endpoint& endpoint = node_.endpoint();
+  if (endpoint.facts().trace_method) return false;
+  if (lacks_method(fault)) return true;
+  if (endpoint.count(LogMemory::Setback::kTracesFailed, block) < kFailuresBeforeCallTracer)
+    return false;
+  endpoint.upstream().log.warn("{}; trying callTracer, which has no block rewards",
+                               node_.error_for(fault, "trace_block").error().message);
+  return true;
+}
+
 Result<std::optional<Fault>> TraceFetcher::fetch_alone(FullBlock& block,
-                                                       std::list<std::string>& bodies) {
+                                                       std::list<std::string>& bodies,
+                                                       bool is_check) {
   using enum TraceMethod;
-  const std::optional<TraceMethod> known = node_.endpoint().facts().trace_method;
-  // Where only trace_block has the rewards, a passing fault must not make callTracer take over.
-  const bool has_rewards = preferred_ == kTraceBlock && known != kCallTracer;
-  std::vector methods{method(), method() == kCallTracer ? kTraceBlock : kCallTracer};
-  if (has_rewards && !known) methods.insert(methods.begin(), kTraceBlock);
+  const TraceMethod usual = method();
   std::optional<Fault> cause;
-  for (const TraceMethod tried : methods) {
-    if (has_rewards && cause && (known || cause->kind == Fault::Kind::kBehind)) break;
-    Reply reply =
-        TRY(node_.finish_if_allowed(TRY(start(tried, std::array{&block}, kMaxBlockTraceBytes))));
-    auto fault = take_traces(std::move(reply.answers.front()), block);
-    if (!fault) {
-      bodies.splice(bodies.end(), reply.bodies);
-      resize(1, reply.bytes);
+  for (const TraceMethod tried : {usual, usual == kCallTracer ? kTraceBlock : kCallTracer}) {
+    auto fault = TRY(try_method(tried, block, bodies));
+    // An empty list proves little.
+    if (!fault && !is_check && !block.transactions.empty())
       node_.endpoint().learn([&](Endpoint::Facts& facts) { facts.trace_method = tried; });
-      return std::nullopt;
-    }
+    if (!fault || (!is_check && !may_turn_from(tried, *fault, block.header.number))) return fault;
     if (!cause && !lacks_method(*fault)) cause = std::move(fault);
   }
   if (cause) return cause;
@@ -136,7 +153,7 @@ Result<std::size_t> TraceFetcher::fetch(std::span<FullBlock* const> blocks,
   if (blocks.size() > 1) {
     if (const std::size_t done = TRY(fetch_together(blocks, bodies)); done > 0) return done;
   }
-  const auto fault = TRY(fetch_alone(*blocks.front(), bodies));
+  const auto fault = TRY(fetch_alone(*blocks.front(), bodies, /*is_check=*/false));
   if (!fault) return 1;
   const std::int64_t number = blocks.front()->header.number;
   auto error = node_.error_for(*fault, fmt::format("the traces of block {}", number));
@@ -157,7 +174,7 @@ Result<std::size_t> TraceFetcher::fetch(std::span<FullBlock* const> blocks,
 
 Result<> TraceFetcher::check(FullBlock block) {
   std::list<std::string> bodies;
-  const auto fault = TRY(fetch_alone(block, bodies));
+  const auto fault = TRY(fetch_alone(block, bodies, /*is_check=*/true));
   if (!fault || fault->kind == Fault::Kind::kBehind || fault->kind == Fault::Kind::kTooWide)
     return {};
   return node_.error_for(*fault, "the traces of its newest block");

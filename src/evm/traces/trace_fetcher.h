@@ -40,7 +40,11 @@ class TraceFetcher {
   Result<std::size_t> fetch_together(std::span<FullBlock* const> blocks,
                                      std::list<std::string>& bodies);
   // Empty if the block has its frames. Otherwise why not, by a method that the node has.
-  Result<std::optional<Fault>> fetch_alone(FullBlock& block, std::list<std::string>& bodies);
+  Result<std::optional<Fault>> fetch_alone(FullBlock& block, std::list<std::string>& bodies,
+                                           bool is_check);
+  Result<std::optional<Fault>> try_method(TraceMethod method, FullBlock& block,
+                                          std::list<std::string>& bodies);
+  bool may_turn_from(TraceMethod method, const Fault& fault, std::int64_t block);
   void resize(std::size_t blocks, std::size_t bytes);
 
   RpcClient& node_;

@@ -171,11 +171,11 @@ Result<Reply> Records::execute(Connection& connection, std::string_view sql,
     return settings_.layout.beside(table.suffix).quoted();
   };
   auto reply = connection.execute(
-      fmt::format(fmt::runtime(sql), 
-                  fmt::arg("lists", name(kLists)), fmt::arg("ranges", name(kRanges)),
-                  fmt::arg("status", name(kStatus)), fmt::arg("values", name(kValues)),
-                  fmt::arg("list", id()), fmt::arg("newest", newest()),
-                  fmt::arg("mine", mine(settings_.pipeline)), fmt::arg("part", part)),
+      fmt::format(fmt::runtime(sql), fmt::arg("lists", name(kLists)),
+                  fmt::arg("ranges", name(kRanges)), fmt::arg("status", name(kStatus)),
+                  fmt::arg("values", name(kValues)), fmt::arg("list", id()),
+                  fmt::arg("newest", newest()), fmt::arg("mine", mine(settings_.pipeline)),
+                  fmt::arg("part", part)),
       parameters, stop);
   // Starting again creates whichever table a failover or a user has taken away.
   if (!reply && reply.error().code == postgres::kUndefinedTable)

@@ -162,13 +162,10 @@ class ChainSource final : public connector::Source {
                  dataset_.stream, gaps);
       return {};
     };
-    // A refusal lasts only once no endpoint is left.
-    for (;;) {
+    // Each refusal turns to the next endpoint.
+    for (std::size_t left = chain_->endpoint_count();; --left) {
       auto checked = chain_->with_node(stop, check_one);
-      if (checked || checked.error().kind != Error::Kind::kRefused ||
-          checked.error().retry != Retry::kBackoff) {
-        return checked;
-      }
+      if (checked || checked.error().kind != Error::Kind::kRefused || left <= 1) return checked;
     }
   }
 

@@ -331,6 +331,7 @@ Result<KeyList> parse_csv(std::string_view text, const ListOptions& options,
                   fmt::format("put quotes around a value that has a {:?} in it", sample.delimiter));
     }
     std::vector<std::string_view> cells;
+    cells.reserve(fields.indexes.size());
     for (const std::size_t index : fields.indexes)
       cells.push_back(index < row.values.size() ? std::string_view(row.values[index]) : "");
     has_unread_columns |=

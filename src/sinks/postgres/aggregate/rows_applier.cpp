@@ -91,7 +91,7 @@ class RowsApplier final : public AggregateApplier {
 
   Result<std::vector<Change>> revise(Connection& connection, const connector::Revision& revision,
                                      WriterState& state, std::stop_token stop) override {
-    const std::vector<Change> after = changes_of({&revision.after, 1});
+    std::vector<Change> after = changes_of({&revision.after, 1});
     std::vector<Change> both = changes_of({&revision.before, 1});
     both.append_range(after);
     Incoming places;

@@ -104,7 +104,7 @@ void fit_to_types(Spec& spec, const Table& table) {
 std::string why_totals_differ(const Spec& spec, const Stored& stored) {
   if (stored.definition != spec.definition())
     return "under another 'group_by' or 'aggregate', or from rows of another kind";
-  if (stored.keeps >= std::to_underlying(spec.keeps)) return {};
+  if (std::cmp_greater_equal(stored.keeps, std::to_underlying(spec.keeps))) return {};
   return spec.keeps == Keeps::kRows ? "without keeping the rows, which history may now correct"
                                     : "in a column that did not round them";
 }

@@ -21,6 +21,7 @@ class TotalsApplier final : public AggregateApplier {
     Partials partials = TRY(partials_by_block(layout().spec(), changes, state.floor));
     TRY(layout().check_groups(partials));
     std::vector<std::int64_t> are_final;
+    are_final.reserve(partials.last_rows.size());
     for (const Change& last : partials.last_rows)
       are_final.push_back(last.position() <= state.floor.at(last.batch->stream).through ? 1 : 0);
     partials.columns.add("is_final", are_final);
