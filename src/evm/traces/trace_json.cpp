@@ -106,26 +106,52 @@ void read_common(std::string_view key, json::value value, const HexReader& hex, 
   }
 }
 
-[[gnu::flatten]] void read_nested_frame(json::object object, std::int32_t depth,
-                                        const HexReader& hex, std::vector<Frame>& frames) {
-  if (depth > kMaxCallDepth) malformed("calls");
-  const std::size_t own = frames.size();
-  frames.emplace_back(kBlankFrame).depth = depth;
-  bool has_type = false;
-  for (json::field field : object) {
-    const std::string_view key = field.escaped_key();
-    json::value value = field.value();
-    if (is_null(value)) continue;
-    if (key == "type") {
-      frames[own].type = read_type(value);
-      has_type = frames[own].type != Frame::Type::kReward;
-    } else if (key == "calls") {
-      for (json::object child : value.get_array()) read_nested_frame(child, depth + 1, hex, frames);
+// Appends a transaction's frames. It keeps its own stack, as they may be a thousand deep.
+[[gnu::flatten]] void read_nested_frames(json::object top, const HexReader& hex,
+                                         std::vector<Frame>& frames) {
+  struct Parent {
+    std::size_t frame;
+    json::object_iterator member;  // At `calls`.
+    json::array_iterator child;
+  };
+  std::vector<Parent> parents;
+  std::size_t own = 0;
+  json::object_iterator member;
+  const auto enter = [&](json::object object) {
+    if (parents.size() > kMaxCallDepth) malformed("calls");
+    own = frames.size();
+    frames.emplace_back(kBlankFrame).depth = static_cast<std::int32_t>(parents.size());
+    frames[own].type = Frame::Type::kReward;  // Until it says, as no such frame can be one.
+    member = object.begin();
+  };
+  for (enter(top);;) {
+    if (member != json::object_iterator()) {
+      json::field field = *member;
+      const std::string_view key = field.escaped_key();
+      json::value value = field.value();
+      if (key != "calls" || is_null(value)) {
+        if (key == "type") {
+          frames[own].type = read_type(value);
+        } else if (!is_null(value)) {
+          read_common(key, value, hex, frames[own]);
+        }
+        ++member;
+        continue;
+      }
+      parents.push_back({own, member, value.get_array().value().begin()});
     } else {
-      read_common(key, value, hex, frames[own]);
+      if (frames[own].type == Frame::Type::kReward) malformed("type");
+      if (parents.empty()) return;
+      ++parents.back().child;
+    }
+    if (Parent& parent = parents.back(); parent.child != json::array_iterator()) {
+      enter((*parent.child).get_object());
+    } else {
+      own = parent.frame;
+      member = ++parent.member;
+      parents.pop_back();
     }
   }
-  if (!has_type) malformed("type");
 }
 
 // One entry of trace_block.
@@ -263,7 +289,7 @@ TraceList read_call_frames(json::array entries, const HexReader& hex) {
         hash = hex.read_hex(value, kWordChars, key);
       } else if (key == "result" && frames.empty()) {
         growing.clear();
-        read_nested_frame(value.get_object(), 0, hex, growing);
+        read_nested_frames(value.get_object(), hex, growing);
         frames = growing;
       } else if (key == "error") {
         list.failure = unquoted(trim(value.raw_json().value()));
