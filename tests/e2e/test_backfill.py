@@ -610,6 +610,22 @@ def test_a_late_key_does_not_wait_for_long_scans(penstock, database, devnet):
     assert database.value("SELECT count(*) FROM transfers WHERE sender = %s", late) > 0
 
 
+def test_a_short_history_does_not_wait_for_a_long_one_in_its_scan(penstock, database, devnet):
+    tracker = Tracker(penstock, database, devnet("--blocks=2000000", "--transfers-per-block=1"))
+    limited = penstock.enter(FaultyProvider(tracker.node, limits=Limits(blocks=500), mishaps=()))
+    penstock.endpoints["matic"] = limited.url
+    limited.delay = 0.1
+    tracker.list["backfill_from_column"] = "from_block"
+    tracker.follow()
+    assert tracker.run.terminate() == 0
+    long, short = "0x" + "1" * 40, "0x" + "2" * 40
+    tracker.add(long)
+    tracker.add(short, from_block=1_996_000)
+    tracker.follow()
+    tracker.wait_for(short)
+    assert tracker.states()[long] == "running"
+
+
 def test_status_and_metrics_show_what_is_left(penstock, database, devnet):
     tracker = Tracker(penstock, database, devnet("--blocks=2000000", "--transfers-per-block=1"))
     limited = penstock.enter(FaultyProvider(tracker.node, limits=Limits(blocks=500), mishaps=()))

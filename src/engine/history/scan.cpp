@@ -51,6 +51,7 @@ class Scanning {
     // What is not final is read at once, since each read has to go on to the head.
     wanted_ =
         covered.hull().last > head_.final_through.unit ? covered.hull() : covered.parts().front();
+    TRY(put_short_history_first());
     next_ = wanted_.first;
 
     TRY(read());
@@ -59,6 +60,24 @@ class Scanning {
 
  private:
   using Clock = std::chrono::steady_clock;
+
+  // A key that begins late is not to wait for one that begins far earlier. So the newest part of
+  // the blocks goes first, if some key has only that. This happens twice at most for the same keys.
+  Result<> put_short_history_first() {
+    const std::int64_t final_block = head_.final_through.unit;
+    const Interval serials = scan_.owed.serials().hull();
+    if (serials.first == serials.last || wanted_.last > final_block) return {};
+    const lookup::SomeKeys all = TRY(keys_in(scan_.owed.with_blocks(wanted_)));
+    for (const std::int64_t parts : {256, 16}) {
+      const std::int64_t cut = final_block - ((final_block - wanted_.first) / parts);
+      if (!all || cut <= wanted_.first || cut > wanted_.last) continue;
+      const auto earlier = TRY(keys_in(scan_.owed.with_blocks(Interval{wanted_.first, cut - 1})));
+      if (!earlier || earlier->size() == all->size()) continue;
+      wanted_.first = cut;
+      break;
+    }
+    return {};
+  }
 
   Region rest() const { return scan_.owed.with_blocks(Interval{next_, wanted_.last}); }
 
