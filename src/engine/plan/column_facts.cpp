@@ -99,6 +99,8 @@ struct Value {
     if (!filter.is_call("IN") && operands[0]->is_constant()) std::swap(operands[0], operands[1]);
     const sql::Expr& column = *operands[0];
     if (column.kind != sql::Expr::Kind::kColumn || column.column >= std::ssize(inputs)) return;
+    // Other columns' digests stand for a value in any letter case.
+    if (excludes && column.name != kOperationColumn) return;
     std::set<std::string> values;
     for (const auto& operand : operands | std::views::drop(1)) {
       if (!operand->is_constant()) return;
@@ -106,9 +108,7 @@ struct Value {
     }
     std::set<std::string>& known = inputs[column.column].facts.values;
     if (!excludes && values.size() <= kMostValues) known = std::move(values);
-    // Other columns' digests stand for a value in any letter case.
-    else if (excludes && column.name == kOperationColumn && known.size() > 1)
-      known.erase(*values.begin());
+    if (excludes && known.size() > 1) known.erase(*values.begin());
   }
 };
 
