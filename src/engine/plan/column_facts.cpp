@@ -107,8 +107,10 @@ struct Value {
       values.insert(digest_of_constant(*operand));
     }
     std::set<std::string>& known = inputs[column.column].facts.values;
-    if (!excludes && values.size() <= kMostValues) known = std::move(values);
-    if (excludes && known.size() > 1) known.erase(*values.begin());
+    if (!excludes && values.size() <= kMostValues)
+      known = std::move(values);
+    else if (excludes && known.size() > 1)
+      known.erase(*values.begin());
   }
 };
 
