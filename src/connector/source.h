@@ -14,6 +14,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "connector/emit.h"
 #include "connector/message.h"
 #include "sql/analyze/condition.h"
 #include "sql/exec/context.h"
@@ -35,6 +36,7 @@ struct ReadRequest {
   sql::Condition wanted = sql::Condition::always();
   // It takes only what other readers leave of a limited rate, and gives up on units that are gone.
   bool is_background = false;
+  Emit emit;  // It delivers no block before that allows.
 };
 
 // One pass over a source, driven by one thread. Destroying it cancels its requests.
@@ -116,9 +118,9 @@ class Source {
   virtual Result<Cursor> surviving(const Cursor& cursor, std::stop_token stop) = 0;
   // Any number of readers may be open at once.
   virtual std::unique_ptr<Reader> read(ReadRequest request) = 0;
-  // What `SourceBounds::last_unit` would be by the latest news, at no cost. Empty if there is none.
-  virtual std::optional<std::int64_t> newest_unit_seen() const { return std::nullopt; }
-  // The same, by news from after this call began.
+  // The newest unit that `emit` allows by the latest news, at no cost. Empty if there is none.
+  virtual std::optional<std::int64_t> newest_unit_seen(Emit /*emit*/) const { return std::nullopt; }
+  // The newest unit that can be read, by news from after this call began.
   virtual Result<std::int64_t> newest_unit(std::stop_token stop) {
     return TRY(locate({}, std::move(stop))).last_unit;
   }

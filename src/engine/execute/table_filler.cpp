@@ -90,6 +90,16 @@ Result<TableFiller> TableFiller::resume(const TableNode& node, const SourceNode&
   return filler;
 }
 
+Cursor TableFiller::position() const {
+  const std::scoped_lock lock(*moving_);
+  return cursor_;
+}
+
+void TableFiller::move_to(const Cursor& cursor) {
+  const std::scoped_lock lock(*moving_);
+  cursor_ = cursor;
+}
+
 Result<> TableFiller::check_earlier_pass(const Cursor& to, std::stop_token stop) {
   if (!earlier_pass_ || to.through <= earlier_pass_->final_through) return {};
   const Cursor kept = TRY(source_->source->surviving(*earlier_pass_, stop));
@@ -117,7 +127,7 @@ Result<> TableFiller::advance(const lookup::FoundKeys& found, const Cursor& to,
   if (to == cursor_ && is_saved_) return {};
   is_saved_ = false;
   if (Clock::now() >= next_save_) TRY(save_at(to, stop));
-  cursor_ = to;
+  move_to(to);
   return {};
 }
 
@@ -144,7 +154,7 @@ Result<> TableFiller::commit(lookup::TableCommit filling, const Cursor& to, std:
   // from a later rewind.
   if (filling.undo_after || !filling.keys.empty()) is_saved_ = true;
   TRY(node_->table->fill(filling, stop));
-  cursor_ = to;
+  move_to(to);
   is_saved_ = true;
   next_save_ = Clock::now() + kSaveInterval;
   return {};

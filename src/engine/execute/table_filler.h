@@ -1,6 +1,8 @@
 #pragma once
 
 #include <chrono>
+#include <memory>
+#include <mutex>
 #include <optional>
 #include <stop_token>
 #include <string>
@@ -26,6 +28,7 @@ class TableFiller {
   const std::string& stream() const { return source_->name; }
   const Cursor& origin() const { return origin_; }
   const Cursor& cursor() const { return cursor_; }
+  Cursor position() const;  // The same, for any thread.
 
   // `found` is what its query gave for the rows up to `to`.
   Result<> advance(const lookup::FoundKeys& found, const Cursor& to, std::stop_token stop);
@@ -39,6 +42,7 @@ class TableFiller {
   using Clock = std::chrono::steady_clock;
 
   TableFiller(const TableNode& node, const SourceNode& source) : node_(&node), source_(&source) {}
+  void move_to(const Cursor& cursor);
   Result<> check_earlier_pass(const Cursor& to, std::stop_token stop);
   Result<> save_at(const Cursor& cursor, std::stop_token stop);
   Result<> commit(lookup::TableCommit filling, const Cursor& to, std::stop_token stop);
@@ -47,6 +51,7 @@ class TableFiller {
   const SourceNode* source_;
   Cursor origin_;
   Cursor cursor_;
+  std::unique_ptr<std::mutex> moving_ = std::make_unique<std::mutex>();
   // While the source is read again: where the pass before ended, on blocks that may yet be
   // orphaned.
   std::optional<Cursor> earlier_pass_;

@@ -86,8 +86,8 @@ Plan PartitionTask::part_from(std::int64_t offset) const {
   for (const SinkNode& node : plan_.sinks) {
     if (!node.upstream.contains(source_.name)) continue;
     part.sinks.push_back({node.name, node.from, node.upstream, node.checked, node.definitions,
-                          node.sink->for_shard(shard), node.batching, node.writers, node.lineage,
-                          node.lists, node.columns});
+                          node.sink->for_shard(shard), node.batching, node.writers, node.emit,
+                          node.lineage, node.lists, node.columns});
   }
   return part;
 }

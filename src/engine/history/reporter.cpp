@@ -103,7 +103,7 @@ RegionsBySource Reporter::owed(const RegionsBySource& due, const Standing& stand
     const std::string& name = track.source.name;
     if (!due.contains(name)) continue;
     // A fork may have made the chain shorter, and then takes the writers back too.
-    std::int64_t head = track.source.source->newest_unit_seen().value_or(Interval::kEndless);
+    std::int64_t head = track.source.source->newest_unit_seen({}).value_or(Interval::kEndless);
     for (const Recipient& each : recipients) head = std::max(head, each.cursor.through.unit);
     const Region wanted = due.at(name).with_blocks(Interval{0, within_range(track, head)});
     for (const Recipient& each : recipients)

@@ -134,6 +134,15 @@ void judge_table(const Plan& plan, const TableNode& table, Span span, Diagnostic
   }
 }
 
+// A sink that cannot change a stored row gets a delete, unless the row keeps its key.
+bool corrects_by_deleting(const Plan& plan, const SinkNode& sink, const HistoryStyle& style) {
+  if (style.reads_rows || sink.sink->overwriting().adds_up) return false;
+  return std::ranges::any_of(place_facts_of(plan, sink.from), [&](const auto& column) {
+    return column.second.follows_keys &&
+           (style.key.empty() || std::ranges::contains(style.key, column.first));
+  });
+}
+
 void judge_sink(const Plan& plan, const SinkNode& sink, const HistoryUses& uses,
                 Diagnostics& diagnostics) {
   const auto cannot = [&](std::string_view reason) {
@@ -167,6 +176,13 @@ void judge_sink(const Plan& plan, const SinkNode& sink, const HistoryUses& uses,
   const Span span = uses.places.at(sink.name);
   const auto style = history_style(plan, sink);
   if (!style) return diagnostics.error(span, cannot(style.error().message), style.error().hint);
+  if (sink.emit.is_finalized && corrects_by_deleting(plan, sink, *style)) {
+    return diagnostics.error(
+        span,
+        cannot("a new key can change rows that it was sent, and `emit: finalized` never takes one "
+               "back"),
+        "give it a `primary_key` that depends on no check, or take `backfill` out of the sink");
+  }
   if (!style->needs_whole_blocks) return;
   diagnostics.warning(
       span,

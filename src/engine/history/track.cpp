@@ -15,6 +15,13 @@ const HistoryStyle& Track::style_of(const Recipient& recipient) const {
 Result<Recipient> Track::recipient(std::shared_ptr<WriterSet> sink, std::size_t writer) const {
   WriterStats stats = sink->queues()[writer].stats();
   Cursor cursor = stats.checkpoint.at(source.name);
+  // A sink may stand past the blocks that it may have, as where it began. Without a hash, history
+  // reaches only what is final.
+  if (const Emit emit = sink->node().emit;
+      emit.is_delayed() && !cursor.is_final() &&
+      (emit.is_finalized || source.source->newest_unit_seen(emit) < cursor.through.unit)) {
+    cursor.anchor.clear();
+  }
   Receipt receipt = TRY(Receipt::of(cursor));
   if (!receipt.paid.contains(backfill().id())) {
     return std::unexpected(

@@ -46,7 +46,7 @@ std::optional<SourceProgress> progress_of(const SourceNode& source, const Plan& 
       .unit_name = source.source->shape().unit_name,
       .first = range.first_unit.value_or(0),
       .committed = *committed,
-      .newest = std::max(source.source->newest_unit_seen().value_or(newest_at_start), *committed),
+      .newest = std::max(source.source->newest_unit_seen({}).value_or(newest_at_start), *committed),
       .last = range.last_unit};
 }
 

@@ -14,6 +14,7 @@ using config::Use;
 
 inline constexpr std::int64_t kMaxWriters = 64;
 inline constexpr std::int64_t kMaxBatchRows = 10'000'000;
+inline constexpr std::int64_t kMaxConfirmations = 1'000'000;
 
 inline constexpr std::array kEveryNode{
     Key{"type", Kind::kText, Use::kRequired, "what kind of node this is"},
@@ -41,6 +42,9 @@ inline constexpr std::array kSink{
         "how long rows wait for a commit; 1s (0 once caught up) by default"},
     Key{"parallelism", Kind::kInteger, Use::kOptional, "the number of writers; 1 by default", "", 1,
         kMaxWriters},
+    Key{"emit", Kind::kText, Use::kOptional,
+        "when it gets a block's rows: latest, finalized, or after a number of confirmations; "
+        "latest by default"},
 };
 
 }  // namespace penstock::engine::keys

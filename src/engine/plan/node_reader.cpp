@@ -61,6 +61,21 @@ std::vector<std::string> NodeReader::key(const config::Settings& settings,
   return key;
 }
 
+Emit NodeReader::emit(const config::Settings& settings) const {
+  const std::string word = ascii_lower(trim(settings.text_or("emit", "latest")));
+  if (word == "latest") return {};
+  if (word == "finalized") return {.is_finalized = true};
+  const std::optional<std::int64_t> depth = parse_int64(word);
+  if (depth && *depth >= 0 && *depth <= keys::kMaxConfirmations) return {.confirmations = *depth};
+  diagnostics.error(
+      settings.span("emit"),
+      fmt::format("emit must be latest, finalized or a number of confirmations up to {}, not '{}'",
+                  keys::kMaxConfirmations, settings.text_or("emit", "")),
+      "write `emit: finalized` for rows that are never undone, or `emit: 12` to wait for 12 more "
+      "blocks");
+  return {};
+}
+
 void NodeReader::refuse_type(const config::Node& node, std::string_view role,
                              std::vector<std::string> ours) const {
   if (!node.type) return;

@@ -37,6 +37,7 @@ struct NodeReader {
   NodeContext context(const config::Node& node, const config::Settings& settings) const;
   // The node's `primary_key`, checked against its columns if those are known.
   std::vector<std::string> key(const config::Settings& settings, const arrow::Schema* schema) const;
+  Emit emit(const config::Settings& settings) const;
 
   void refuse_type(const config::Node& node, std::string_view role,
                    std::vector<std::string> ours) const;

@@ -85,6 +85,7 @@ struct SinkNode {
   std::unique_ptr<Sink> sink;
   Batching batching;
   std::size_t writers = 1;
+  Emit emit;
   std::string lineage;  // A digest of all that decides its rows, whatever the nodes are called.
   std::map<std::string, std::string> lists;    // For each checked table, a digest of its place.
   std::map<std::string, ColumnFacts> columns;  // By name.

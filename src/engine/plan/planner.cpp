@@ -319,6 +319,8 @@ class Planner {
     input.has_blocks = std::ranges::any_of(plan_.sources, [&](const SourceNode& source) {
       return sink.upstream.contains(source.name) && source.source->shape().has_blocks;
     });
+    sink.emit = reader_.emit(settings);
+    if (sink.emit.is_delayed() && input.schema) check_emit(sink, input, settings.span("emit"));
     input.primary_key = reader_.key(settings, input.schema.get());
     if (const auto sound = check_key_deletes(plan_, sink.from, input.own_or_upstream_key());
         !sound) {
@@ -339,6 +341,21 @@ class Planner {
       sink.batching.flush_when_caught_up = false;
     }
     plan_.sinks.push_back(std::move(sink));
+  }
+
+  // A topic may carry another pipeline's retractions, and nothing tells when those are over.
+  void check_emit(const SinkNode& sink, const SinkInput& input, Span span) {
+    for (const SourceNode& source : plan_.sources) {
+      if (!sink.upstream.contains(source.name) || source.source->shape().has_blocks ||
+          (input.has_blocks && !input.may_retract)) {
+        continue;
+      }
+      return diagnostics_.error(
+          span,
+          fmt::format("{} cannot wait for the rows of {}, which has no blocks", sink.label(),
+                      source.label()),
+          "take `emit` out, and give it to the sink that writes those rows");
+    }
   }
 
   const config::PipelineFile& file_;

@@ -57,11 +57,12 @@ bool have_several_sinks(Subscribers subscribers) {
 }  // namespace
 
 ReadTask::ReadTask(const ReadContext& context, Read read, std::vector<Subscriber*> members,
-                   std::vector<Subscriber*> waiting)
+                   std::vector<Subscriber*> waiting, std::vector<const TableFiller*> ahead)
     : context_(context),
       read_(std::move(read)),
       members_(std::move(members)),
       waiting_(std::move(waiting)),
+      ahead_(std::move(ahead)),
       on_stop_(context.stop, [this] { interrupt(); }),
       executor_{context},
       backoff_(context.log),
@@ -142,7 +143,8 @@ Result<bool> ReadTask::open() {
       {.after = at_,
        .filter = {range.first_unit, read_.last_unit ? read_.last_unit : range.last_unit},
        .ends = read_.last_unit.has_value(),
-       .wanted = pushed_.wanted()});
+       .wanted = pushed_.wanted(),
+       .emit = read_.emit});
   return true;
 }
 
@@ -165,6 +167,8 @@ Result<bool> ReadTask::next() {
 
 Result<bool> ReadTask::take(const Progress& progress) {
   const Cursor& to = progress.cursor;
+  has_outrun_tables_ = !TRY(have_tables_passed(to));
+  if (has_outrun_tables_) return false;
   executor_.as_of = existed_by(progress);
   const PushedFilter::Fit fit = TRY(fit_of(to));
   if (fit == PushedFilter::Fit::kOutgrown) {
@@ -176,6 +180,9 @@ Result<bool> ReadTask::take(const Progress& progress) {
     return false;
   move_to(to);
   backoff_.reset();
+  has_caught_up_ =
+      read_.ends_when_caught_up && progress.caught_up && to.through.unit < read_.last_unit;
+  if (has_caught_up_) return false;
   if (read_.runs_ahead && has_run_far_enough()) return false;
   // With nothing fetched ahead, a new reader costs little.
   return !progress.caught_up || !could_ask_for_less(fit);
@@ -232,6 +239,16 @@ Result<bool> ReadTask::are_waiting_still_canonical(const Cursor& to) {
   for (const Cursor& cursor : places_of(waiting_)) {
     if (cursor.is_final() || to.through <= cursor.final_through) continue;
     if (!same_place(TRY(surviving(cursor)), cursor)) return false;
+  }
+  return true;
+}
+
+// On the fork that stands now.
+Result<bool> ReadTask::have_tables_passed(const Cursor& to) {
+  for (const TableFiller* table : ahead_) {
+    const Cursor filled = table->position();
+    if (to.through <= std::max(at_.through, filled.final_through)) continue;
+    if (filled.through < to.through || TRY(surviving(filled)).through < to.through) return false;
   }
   return true;
 }

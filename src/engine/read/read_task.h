@@ -21,9 +21,10 @@ namespace penstock::engine {
 // or a dynamic table has gained a key that the reader was not asked for.
 class ReadTask {
  public:
-  // `members` and `waiting` are the subscribers that the read names.
+  // `members` and `waiting` are the subscribers that the read names. Other tasks fill the tables
+  // that are `ahead`, which the members check.
   ReadTask(const ReadContext& context, Read read, std::vector<Subscriber*> members,
-           std::vector<Subscriber*> waiting);
+           std::vector<Subscriber*> waiting, std::vector<const TableFiller*> ahead);
   ~ReadTask();
 
   // Takes steps until it is over, and waits out passing failures.
@@ -41,6 +42,8 @@ class ReadTask {
 
   // These are for when it is over.
   bool has_reached_its_end() const { return has_reached_its_end_; }
+  bool has_caught_up() const { return has_caught_up_; }  // And was to end then.
+  bool has_outrun_tables() const { return has_outrun_tables_; }
   const std::optional<Cursor>& dropped_through() const { return dropped_through_; }
   const Step& last_step() const { return executor_.step; }
 
@@ -52,6 +55,7 @@ class ReadTask {
   Result<bool> deliver(std::optional<Rows> rows, const Progress& progress);
   Result<bool> rewind_orphans();
   Result<bool> are_waiting_still_canonical(const Cursor& to);
+  Result<bool> have_tables_passed(const Cursor& to);
   Result<Cursor> surviving(const Cursor& cursor);
   lookup::Moment existed_by(const Progress& progress);
   bool could_ask_for_less(PushedFilter::Fit fit);
@@ -62,6 +66,7 @@ class ReadTask {
   const Read read_;
   std::vector<Subscriber*> members_;
   std::vector<Subscriber*> waiting_;
+  std::vector<const TableFiller*> ahead_;
   std::stop_source interrupt_;
   std::stop_callback<std::function<void()>> on_stop_;
   Executor executor_;
@@ -74,6 +79,8 @@ class ReadTask {
   std::optional<Rows> uncovered_;  // No progress has come for these yet.
   int steps_ = 0;
   bool has_reached_its_end_ = false;
+  bool has_caught_up_ = false;
+  bool has_outrun_tables_ = false;
   std::optional<Cursor> dropped_through_;
   // The units through this one were final at that moment.
   std::int64_t known_unit_ = -1;

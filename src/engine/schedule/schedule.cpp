@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <ranges>
+#include <set>
 #include <tuple>
 #include <utility>
 
@@ -29,7 +30,8 @@ struct Group {
 
 class Round {
  public:
-  Round(std::span<const Subscription> all, const SourceState& source) : all_(all), source_(source) {
+  Round(std::span<const Subscription> all, const SourceState& source, Emit emit)
+      : all_(all), source_(source), emit_(emit) {
     if (source.goal != Goal::kLevelWriters) return;
     for (SubscriptionId id = 0; id < all.size(); ++id) {
       if (all[id].is_table || !is_active(id)) continue;
@@ -57,7 +59,8 @@ class Round {
         reads.push_back(*running);  // Rule 7.
       } else if (std::optional<Read> read = to_the_end(group.ids)) {
         if (is_about_to_meet(*read, limit)) continue;  // Rule 2.
-        reads.push_back(bounded(*std::move(read), limit));
+        if (const LastUnit filled = last_unit_of_tables(*read); !is_held_by_tables(*read, filled))
+          reads.push_back(bounded(*std::move(read), earlier(limit, filled)));
       }
       group = {};
     }
@@ -66,8 +69,48 @@ class Round {
 
  private:
   bool is_active(SubscriptionId id) const {
-    const auto is_paused = [&](SubscriptionId each) { return all_[each].is_paused; };
-    return !is_paused(id) && std::ranges::none_of(all_[id].follows, is_paused);
+    const auto is_paused = [&](SubscriptionId each) {
+      const auto is_behind = [&](const Cursor* table) {
+        return table->through < all_[each].cursor.through;
+      };
+      return all_[each].is_paused || std::ranges::any_of(tables_ahead_of({each}), is_behind);
+    };
+    return is_of_round(id) && !is_paused(id) && std::ranges::none_of(all_[id].follows, is_paused);
+  }
+
+  bool is_of_round(SubscriptionId id) const {
+    return source_.goal == Goal::kLevelWriters || all_[id].emit == emit_;
+  }
+
+  // Where the tables stand that they check, and that are filled in another round.
+  std::vector<const Cursor*> tables_ahead_of(const Ids& ids) const {
+    std::vector<const Cursor*> tables;
+    for (const SubscriptionId id : ids) {
+      for (const SubscriptionId followed : all_[id].follows) {
+        if (is_of_round(id) && !is_of_round(followed)) tables.push_back(&all_[followed].cursor);
+      }
+    }
+    return tables;
+  }
+
+  // Empty if they have come as far as the read would go.
+  LastUnit last_unit_of_tables(const Read& read) const {
+    LastUnit least;
+    for (const Cursor* table : tables_ahead_of(read.members)) {
+      if (reaches(earlier(read.last_unit, source_.range.last_unit), table->through.unit + 1))
+        least = earlier(least, table->through.unit);
+    }
+    return least;
+  }
+
+  // There is nothing to read, and no sign of a fork.
+  bool is_held_by_tables(const Read& read, LastUnit filled) const {
+    const auto has_forked = [&](const Cursor* table) {
+      return table->through == read.after.through && table->anchor != read.after.anchor &&
+             !read.after.is_final();
+    };
+    return !reaches(filled, first_unit_of(read)) &&
+           std::ranges::none_of(tables_ahead_of(read.members), has_forked);
   }
 
   bool wants_more(const Subscription& each) const {
@@ -129,7 +172,9 @@ class Round {
     }
     if (hindmost == nullptr) return std::nullopt;
 
-    Read read{.after = *hindmost};
+    Read read{.after = *hindmost,
+              .emit = emit_,
+              .ends_when_caught_up = source_.ends_now && emit_.is_delayed()};
     for (const SubscriptionId id : ids) {
       const Subscription& each = all_[id];
       // One that has all it wants would end the read at once, for ever.
@@ -201,6 +246,7 @@ class Round {
 
   std::span<const Subscription> all_;
   const SourceState& source_;
+  Emit emit_;
   // These two are for levelling.
   const Cursor* foremost_writer_ = nullptr;
   bool are_level_ = true;
@@ -216,7 +262,12 @@ std::vector<SubscriptionId> Read::all() const {
 
 std::vector<Read> schedule(std::span<const Subscription> all, std::span<const Read> previous,
                            const SourceState& source) {
-  return Round(all, source).reads(previous);
+  std::set<Emit> emits(std::from_range, all | std::views::transform(&Subscription::emit));
+  // Levelling is for one sink, whose tables then go at its pace.
+  if (source.goal == Goal::kLevelWriters && emits.size() > 1) emits.erase(emits.begin());
+  std::vector<Read> reads;
+  for (const Emit emit : emits) reads.append_range(Round(all, source, emit).reads(previous));
+  return reads;
 }
 
 }  // namespace penstock::engine

@@ -25,6 +25,7 @@ struct Subscription {
   std::optional<std::int64_t> last_unit;  // As in a job. Empty if it follows the source.
   // It never passes these: the tables that it checks, and the other writers of its sink.
   std::vector<SubscriptionId> follows;
+  Emit emit;
   bool is_table = false;
   bool is_pushed = false;  // A table whose keys narrow what the source is asked for.
   bool is_paused = false;  // It is stuck or has failed. Those that follow it pause too.
@@ -43,6 +44,8 @@ struct Read {
   std::optional<Cursor> dropped_through;  // Of its members.
   bool runs_ahead = false;                // It fills tables for a while, before the sinks read.
   bool is_running = false;
+  Emit emit;
+  bool ends_when_caught_up = false;  // With what `emit` allows now.
 
   std::vector<SubscriptionId> all() const;  // Members, then those that wait.
 };
@@ -56,6 +59,7 @@ struct SourceState {
   ScanFilter range;
   std::int64_t final_unit = -1;  // Matters only if a table is pushed.
   Goal goal = Goal::kReadOn;
+  bool ends_now = false;  // It is a job's, and its last unit is only the newest at the start.
 };
 
 // The reads that should be running, hindmost first. `previous` has those that are running or have
@@ -71,6 +75,8 @@ struct SourceState {
 //    keys that they need, where the table would have outgrown nearly every batch.
 // 6. Rows that were dropped are read again on their own, so that new keys cannot starve them.
 // 7. A running read is kept for as long as it breaks none of these rules.
+// 8. Those with another `emit` never share a read or wait for each other, except while writers are
+//    levelled. Tables are filled at once, so a delayed sink reads up to where its tables stand.
 std::vector<Read> schedule(std::span<const Subscription> all, std::span<const Read> previous,
                            const SourceState& source);
 

@@ -28,6 +28,7 @@ bool needs(const Plan& plan, const Subscriber& subscriber, const std::string& no
 
 Scheduler::Scheduler(ReadContext context, Goal goal, std::span<TableFiller* const> tables)
     : context_(std::move(context)), source_{.range = context_.range, .goal = goal} {
+  source_.ends_now = context_.plan.job && goal == Goal::kReadOn && !context_.source.range.last_unit;
   context_.on_too_large = [this](const lookup::DynamicTable& table) { report_too_large(table); };
   for (TableFiller* table : tables) subscribers_.push_back({.table = table});
   subscribe(0, tables.size());
@@ -61,6 +62,7 @@ void Scheduler::subscribe(SubscriptionId first, std::size_t count) {
 Subscription Scheduler::subscription_of(SubscriptionId id) const {
   const Subscriber& own = subscribers_[id];
   Subscription subscription{.cursor = own.cursor(), .is_table = own.table != nullptr};
+  if (own.sink) subscription.emit = own.sink->node().emit;
   if (context_.plan.job && source_.goal == Goal::kReadOn)
     subscription.last_unit = source_.range.last_unit;
   for (const auto& [other, each] : std::views::enumerate(subscribers_)) {
@@ -145,7 +147,8 @@ bool Scheduler::is_pushed(SubscriptionId table) const {
   if (source_.goal != Goal::kReadOn || !is_ready(table)) return false;
   std::set<std::string> inputs;
   for (SubscriptionId id = 0; id < subscriptions_.size(); ++id) {
-    if (is_ready(id)) inputs.insert(subscribers_[id].input());
+    if (is_ready(id) && !subscriptions_[id].emit.is_delayed())
+      inputs.insert(subscribers_[id].input());
   }
   const TableNode& node = subscribers_[table].table->node();
   return required_rows(context_.plan, context_.source, inputs).tables().contains(node.name) &&
@@ -162,7 +165,18 @@ ReadTask& Scheduler::start(Read read) {
     return subscribers;
   };
   read.is_running = true;
-  return tasks_.emplace_back(context_, read, hand_out(read.members), hand_out(read.waiting));
+  std::vector<const TableFiller*> ahead;
+  for (const SubscriptionId id : tables_ahead_of(read)) ahead.push_back(subscribers_[id].table);
+  return tasks_.emplace_back(context_, read, hand_out(read.members), hand_out(read.waiting),
+                             std::move(ahead));
+}
+
+std::set<SubscriptionId> Scheduler::tables_ahead_of(const Read& read) const {
+  std::set<SubscriptionId> tables;
+  if (!read.emit.is_delayed()) return tables;
+  for (const SubscriptionId id : read.members) tables.insert_range(subscriptions_[id].follows);
+  for (const SubscriptionId id : read.all()) tables.erase(id);
+  return tables;
 }
 
 Result<> Scheduler::finish(ReadTask& task, Result<> outcome) {
@@ -173,9 +187,13 @@ Result<> Scheduler::finish(ReadTask& task, Result<> outcome) {
     Subscription& member = subscriptions_[id];
     member.dropped_through = task.dropped_through();
     // Those that have met at their last unit still have to be found on one fork.
-    member.has_ended =
-        task.has_reached_its_end() && member.last_unit == read.last_unit && !read.meets;
+    member.has_ended = task.has_caught_up() || (task.has_reached_its_end() &&
+                                                member.last_unit == read.last_unit && !read.meets);
     have_any_ended |= member.has_ended;
+  }
+  // A table whose job is over no longer looks for forks by itself.
+  if (task.has_outrun_tables()) {
+    for (const SubscriptionId id : tables_ahead_of(read)) subscriptions_[id].has_ended = false;
   }
   if (!outcome && outcome.error().retry == Retry::kStopped) outcome = {};
   if (!outcome && holds_sinks(outcome.error())) outcome = hold_those_behind(task, outcome.error());

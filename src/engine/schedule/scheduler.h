@@ -43,6 +43,7 @@ class Scheduler {
   void review_pushed_tables();
   bool is_pushed(SubscriptionId table) const;
   ReadTask& start(Read read);
+  std::set<SubscriptionId> tables_ahead_of(const Read& read) const;
   void take_back(SubscriptionId id);
   Result<> hold_those_behind(const ReadTask& task, const Error& error);
   std::vector<const Writers*> sinks_that_follow(SubscriptionId table) const;

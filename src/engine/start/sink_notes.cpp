@@ -62,6 +62,7 @@ std::int64_t end_of_stream(const SinkState& state, const std::string& stream,
 }
 
 bool may_get_orphans(const Plan& plan, const SinkNode& sink, const BoundsBySource& all_bounds) {
+  if (sink.emit.is_finalized) return false;
   return std::ranges::any_of(plan.sources, [&](const SourceNode& source) {
     const SourceShape& shape = source.source->shape();
     if (!sink.upstream.contains(source.name) || !shape.has_blocks || shape.is_always_final)

@@ -123,9 +123,10 @@ Result<Tips> Chain::tips_from(RpcClient& node, const HeadWatch::Suits& suits, bo
   node.set_priority(Priority::kLive);
   auto polled = node.endpoint().upstream().heads.get(suits, ask, node.stop());
   node.set_priority(own);
-  HeadPoll poll = TRY(std::move(polled));
-  last_head_seen_ = poll.head.number;
-  return tips_of(std::move(poll), options_.finality_depth);
+  Tips tips = tips_of(TRY(std::move(polled)), options_.finality_depth);
+  last_head_seen_ = tips.head.number;
+  last_final_seen_ = tips.final_block;
+  return tips;
 }
 
 Result<HeadPoll> Chain::ask_for_head(RpcClient& node, HeadPoll poll, bool is_first) {

@@ -42,6 +42,7 @@ class Chain {
 
   const ChainOptions& options() const { return options_; }
   std::int64_t last_head_seen() const { return last_head_seen_; }  // -1 before the first.
+  std::int64_t last_final_seen() const { return last_final_seen_; }
   Ancestry& ancestry() { return pool().ancestry(); }
   std::size_t endpoint_count() { return pool().size(); }
   bool has_endpoint(const http::Url& url);
@@ -100,6 +101,7 @@ class Chain {
   std::shared_ptr<EndpointPool> pool_;
   std::deque<Endpoint> endpoints_;
   std::atomic<std::int64_t> last_head_seen_ = -1;
+  std::atomic<std::int64_t> last_final_seen_ = -1;
   std::mutex mutex_;
   // Not shared, since a node may lack only the blocks or the method that this source needs, or
   // that its history does.

@@ -20,6 +20,10 @@ constexpr std::int64_t kNearHeadBlocks = 16;
 constexpr int kPatiencePolls = 8;
 // A batch may have thousands of places to resume from, so each gets a shorter trail.
 constexpr std::size_t kMarksOfResumePoint = 32;
+// A reader that trails the head proves its blocks as one at the head does. It begins this far back,
+// for those that came due during a restart, and leaves off when it is further behind than that.
+constexpr std::int64_t kProvenAtStart = 64;
+constexpr std::int64_t kMostBlocksProven = 10'000;
 
 enum class Step : std::uint8_t { kMoved, kCaughtUp, kNotYet };
 
@@ -52,8 +56,26 @@ class Follower {
  private:
   std::int64_t next_block() const { return std::max(cursor_.block + 1, plan_.first_block); }
 
-  std::int64_t target() const {
-    return std::min(tips_.head.number - chain_.options().confirmations, plan_.last_block);
+  std::int64_t newest_due() const {
+    const std::int64_t deep_enough =
+        tips_.head.number - std::max(chain_.options().confirmations, plan_.confirmations);
+    return plan_.is_only_final ? std::min(deep_enough, tips_.final_block) : deep_enough;
+  }
+
+  std::int64_t target() const { return std::min(newest_due(), plan_.last_block); }
+
+  // Up to here blocks are read in ranges, which are only sampled.
+  std::int64_t last_of_history() {
+    const std::int64_t due = newest_due();
+    std::int64_t last = std::min(tips_.settled_block, tips_.head.number - kNearHeadBlocks);
+    if (due == tips_.head.number || plan_.priority == Priority::kBackground) return last;
+    node_.endpoint().learn([&](Endpoint::Facts& facts) {
+      std::optional<std::int64_t>& first = facts.record.first_proven;
+      if (!std::exchange(has_set_first_proven_, true))
+        first = std::min(first.value_or(due), due - kProvenAtStart);
+      last = std::min(last, std::max(first.value_or(due) - 1, due - kMostBlocksProven));
+    });
+    return last;
   }
 
   bool is_finished() const {
@@ -66,12 +88,11 @@ class Follower {
       // No parent link spans a jump, so the cursor is checked on its own first.
       if (const auto step = TRY(check_cursor())) return *step;
     }
-    const std::int64_t settled =
-        std::min({target(), tips_.settled_block, tips_.head.number - kNearHeadBlocks});
+    const std::int64_t settled = std::min(target(), last_of_history());
     if (next_block() > settled) return read_recent();
     // A batch ends with the final block, so that the trail has its hash.
-    const bool is_final = next_block() <= tips_.final_block;
-    return read_history(is_final ? std::min(settled, tips_.final_block) : settled);
+    const bool begins_final = next_block() <= tips_.final_block;
+    return read_history(begins_final ? std::min(settled, tips_.final_block) : settled);
   }
 
   // Rewinds if the cursor's block is orphaned. Empty if it stands.
@@ -124,6 +145,10 @@ class Follower {
     return needs_link() && first.number == next_block() && first.parent_hash != cursor_.hash;
   }
 
+  bool is_due(const BlockBatch& batch) const {
+    return !plan_.is_only_final || final_block_at(batch.through) == batch.through.block;
+  }
+
   Result<Step> read_history(std::int64_t last) {
     for (bool is_first = true; next_block() <= last; is_first = false) {
       // Here a fork may come between two batches, if the node's finality is not to be believed.
@@ -135,6 +160,7 @@ class Follower {
       if (breaks_link(*batch)) return after_broken_link();
       const BlockHeader& end = batch->headers.back();
       if (end.number == tips_.tagged_block && end.hash != tips_.tagged_hash) return Step::kNotYet;
+      if (!is_due(*batch)) return Step::kNotYet;
       TRY(deliver(*std::move(batch)));
     }
     return step_after_reading();
@@ -145,6 +171,7 @@ class Follower {
     if (!batch) return Step::kNotYet;
     if (breaks_link(*batch)) return after_broken_link();
     for (const auto& header : batch->headers) chain_.ancestry().remember(header);
+    if (!is_due(*batch)) return Step::kNotYet;
     TRY(deliver(*std::move(batch)));
     return step_after_reading();
   }
@@ -205,6 +232,7 @@ class Follower {
   Tips tips_;
   std::string checked_head_;  // The head under which the cursor was last reported as caught up.
   bool has_asked_for_final_ = false;
+  bool has_set_first_proven_ = false;
 };
 
 }  // namespace

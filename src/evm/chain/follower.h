@@ -25,6 +25,8 @@ struct FollowPlan {
   std::int64_t last_block = std::numeric_limits<std::int64_t>::max();
   // At `last_block`, return. Otherwise stay until that block is final, to report forks below it.
   bool ends = false;
+  std::int64_t confirmations = 0;  // Counts only if the chain's own are fewer.
+  bool is_only_final = false;
   Priority priority = Priority::kLive;
 };
 

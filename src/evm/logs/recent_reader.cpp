@@ -153,8 +153,8 @@ Result<std::optional<RecentReader::Answered>> RecentReader::read(std::vector<Blo
                                                                  std::int64_t head) {
   Batch batch{.headers = std::move(headers), .last = last};
   node_->endpoint().learn([&](Endpoint::Facts& facts) {
-    if (!facts.record.first_head) facts.record.first_head = head;
-    batch.first_new = *facts.record.first_head;
+    if (!facts.record.first_proven) facts.record.first_proven = head;
+    batch.first_new = *facts.record.first_proven;
   });
   for (;;) {
     const BlockSpan blocks{batch.headers.front().number, batch.headers.back().number};

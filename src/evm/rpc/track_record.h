@@ -54,7 +54,7 @@ class TrackRecord {
   std::int64_t widest_range = 1;  // That has been answered to its end.
   std::int64_t lowest_served = std::numeric_limits<std::int64_t>::max();   // Logs or receipts.
   std::int64_t lowest_checked = std::numeric_limits<std::int64_t>::max();  // Of a range's start.
-  std::optional<std::int64_t> first_head;  // When recent blocks were first read.
+  std::optional<std::int64_t> first_proven;  // Earlier ones of the recent blocks are only sampled.
 
  private:
   Cost allowance_ = kGrant;

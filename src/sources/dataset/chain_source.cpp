@@ -124,6 +124,8 @@ class ChainSource final : public connector::Source {
         .after = to_chain(request.after),
         .first_block = request.filter.first_unit.value_or(0),
         .ends = request.ends,
+        .confirmations = request.emit.confirmations,
+        .is_only_final = request.emit.is_finalized,
         .priority = request.is_background ? evm::Priority::kBackground : evm::Priority::kLive};
     // History reads on to where the sinks stand, which may be past an `end_block` that is new.
     const auto end = request.is_background ? std::nullopt : dataset_.shape.range.last_unit;
@@ -134,14 +136,16 @@ class ChainSource final : public connector::Source {
                                          dataset_.resources.scaled(kQueueBytes));
   }
 
-  std::optional<std::int64_t> newest_unit_seen() const override {
-    return std::max<std::int64_t>(chain_->last_head_seen() - chain_->options().confirmations, -1);
+  std::optional<std::int64_t> newest_unit_seen(connector::Emit emit) const override {
+    const std::int64_t depth = std::max(chain_->options().confirmations, emit.confirmations);
+    const std::int64_t deep_enough = std::max<std::int64_t>(chain_->last_head_seen() - depth, -1);
+    return emit.is_finalized ? std::min(deep_enough, chain_->last_final_seen()) : deep_enough;
   }
 
   Result<std::int64_t> newest_unit(std::stop_token stop) override {
     TRY(chain_->with_node(stop,
                           [&](evm::RpcClient& node) { return chain_->read_fresh_tips(node); }));
-    return *newest_unit_seen();
+    return *newest_unit_seen({});
   }
 
   std::vector<std::string> explain(const sql::Condition& wanted) const override {

@@ -66,7 +66,9 @@ class FileSource final : public connector::Source {
 
   const connector::SourceShape& shape() const override { return shape_; }
 
-  std::optional<std::int64_t> newest_unit_seen() const override { return catalogue_->rows(); }
+  std::optional<std::int64_t> newest_unit_seen(connector::Emit /*emit*/) const override {
+    return catalogue_->rows();
+  }
 
   Result<connector::SourceBounds> locate(const connector::ScanFilter& /*filter*/,
                                          std::stop_token /*stop*/) override {

@@ -205,12 +205,13 @@ void RangeAudit::plan_probes(const Claim& claim, const FetchedLogs& fetched,
     add_if_silent(last.number);
   }
   if (has_odd_gap) {
-    // As many in a row as usually hold a log.
+    // As many in a row as usually hold a log, and one even if other readers have spent everything.
     const std::int64_t count =
-        std::min({*usual_gap_, kMostBlocksInOddGap, affordable(record.allowance() * 0.5, probe)});
+        std::clamp<std::int64_t>(affordable(record.allowance() * 0.5, probe), 1,
+                                 std::clamp<std::int64_t>(*usual_gap_, 1, kMostBlocksInOddGap));
     const std::int64_t middle = longest.first + (longest.size() / 2);
     plan.probed.append_range(std::views::iota(middle, middle + count));
-    if (count > 0 && with_logs < kFewestBlocksForUsualGap) usual_gap_.reset();
+    if (with_logs < kFewestBlocksForUsualGap) usual_gap_.reset();
   }
   sort_newest_first(plan.probed);
   plan.budget -= probe * static_cast<double>(plan.probed.size());

@@ -54,9 +54,7 @@ std::unexpected<Error> cannot_undo(const Table& table, std::string_view reason,
                                    std::string_view remedy) {
   return fail(
       fmt::format("a reorg could not be undone in {}, since {}", table.name.quoted(), reason),
-      fmt::format("{}; or write only final rows: set 'confirmations' and 'finality_depth' on the "
-                  "source to the same depth",
-                  remedy));
+      fmt::format("{}; or write only final rows: give the sink `emit: finalized`", remedy));
 }
 
 Result<> check_can_undo(const Table& table, const TableTraits& traits) {
