@@ -46,6 +46,24 @@ TEST(Schedule, ThoseAtOnePlaceShareAReader) {
   EXPECT_THAT(first_reads({{at_block(50)}, {at_block(50)}}), ElementsAre("0,1 50.."));
 }
 
+TEST(Schedule, ADelayedSinkHasItsOwnReadAndKeepsNoOtherWaiting) {
+  EXPECT_THAT(first_reads({{at_block(90, 40)},
+                           {.cursor = at_block(50), .emit = {.is_finalized = true}},
+                           {.cursor = at_block(90, 40), .emit = {12}}}),
+              ElementsAre("0 90..", "1 50..", "2 90.."));
+}
+
+TEST(Schedule, ADelayedSinkReadsUpToTheTablesThatItChecks) {
+  const auto with_table_at = [](Cursor table) {
+    return first_reads({{.cursor = std::move(table), .is_table = true},
+                        {.cursor = at_block(50, 10), .follows = {0}, .emit = {12}}});
+  };
+  EXPECT_THAT(with_table_at(at_block(62, 22)), ElementsAre("0 62..", "1 50..62"));
+  EXPECT_THAT(with_table_at(at_block(50, 10)), ElementsAre("0 50.."));
+  EXPECT_THAT(with_table_at(at_block(50, 10, "b")), ElementsAre("0 50..", "1 50..50"));
+  EXPECT_THAT(with_table_at(at_block(7)), ElementsAre("0 7.."));
+}
+
 TEST(Schedule, AfterACrashTheHindmostAreReadUpToTheNext) {
   EXPECT_THAT(first_reads({{at_block(90)}, {at_block(50)}, {at_block(70)}}),
               ElementsAre("1 50..70 +0,2"));

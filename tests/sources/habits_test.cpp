@@ -332,6 +332,18 @@ TEST_P(Habit, AHoleInTheIndex) {
   expect_all_rows();
 }
 
+TEST(Habits, AHoleAmongBusyBlocksIsFoundWhenOthersHaveSpentTheAllowance) {
+  Job job;
+  job.wallet_period = 1;
+  job.node->mine(1000, 1);
+  job.omit(400, 499);
+  must(job.chain.with_node({}, [](evm::RpcClient& node) -> Result<> {
+    node.endpoint().spend({.calls = 1000});
+    return {};
+  }));
+  job.expect_all_rows();
+}
+
 TEST_P(Habit, AHoleAtTheStart) {
   wallet_period = 7;
   node->mine(3000, 1);

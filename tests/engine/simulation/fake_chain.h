@@ -39,6 +39,9 @@ struct Chain {
   int clock = 0;
 
   std::int64_t head() const { return std::ssize(forks) - 1; }
+  std::int64_t newest_for(Emit emit) const {
+    return emit.is_finalized ? final_block : head() - emit.confirmations;
+  }
   std::string some_key() const { return fmt::format("{:02}", dice->between(1, distinct_keys)); }
 
   void mine(std::int64_t blocks) {
@@ -134,14 +137,15 @@ class FakeReader final : public Reader {
     const std::int64_t first =
         std::max(at_.through.unit + 1, request_.filter.first_unit.value_or(0));
     const std::int64_t newest =
-        std::min(chain_.head(), request_.filter.last_unit.value_or(INT64_MAX));
+        std::min(chain_.newest_for(request_.emit), request_.filter.last_unit.value_or(INT64_MAX));
     const auto blocks = chain_.dice->between(1, newest - first > 20 ? 900 : 3);
     const std::int64_t last =
         first > newest ? at_.through.unit : std::min(newest, first + blocks - 1);
     fetch_rows(first, last);
     at_ = chain_.cursor(last);
-    fetched_.emplace_back(Progress{kStream, at_, last >= newest});
-    has_ended_ = request_.ends && std::max(last, first - 1) >= *request_.filter.last_unit;
+    const std::int64_t passed = std::max(last, first - 1);
+    fetched_.emplace_back(Progress{kStream, at_, passed >= newest});
+    has_ended_ = request_.ends && passed >= *request_.filter.last_unit;
   }
 
   void fetch_rows(std::int64_t first, std::int64_t last) {

@@ -123,6 +123,8 @@ class FakeWriters final : public Writers {
           return row->orphaned_by <= event.fork;
         };
         require(std::ranges::none_of(stored_.rows, has_lost_to_it), "a sink has rows of two forks");
+        require(event.position.unit <= chain_.newest_for(node_.emit), "a row came too early");
+        require(!node_.emit.is_finalized || event.orphaned_by == INT32_MAX, "an orphan was final");
         require(!std::ranges::contains(stored_.rows, &event), "a row was written twice");
         stored_.rows.push_back(&event);
       }

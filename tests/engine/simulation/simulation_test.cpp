@@ -33,7 +33,15 @@ const std::map<std::string, std::string> kTables{
     {"wallets", ""},
     {"seen", ", visible_from: next_row, sql: SELECT address FROM a"}};
 
-std::string pipeline_of(unsigned sink_mask, bool is_job, bool has_small_batches) {
+// For each sink in turn.
+using Emits = std::vector<std::string>;
+const std::vector<Emits> kEmits{{"latest"},
+                                {"latest", "finalized", "2"},
+                                {"2", "finalized"},
+                                {"finalized", "2", "2", "latest"}};
+
+std::string pipeline_of(unsigned sink_mask, const Emits& emits, bool is_job,
+                        bool has_small_batches) {
   std::set<std::string> tables;
   std::string transforms;
   std::string sinks;
@@ -43,7 +51,8 @@ std::string pipeline_of(unsigned sink_mask, bool is_job, bool has_small_batches)
     transforms += fmt::format(
         "  {}_rows: {{type: sql, primary_key: id, sql: \"SELECT * FROM a WHERE {}\"}}\n", sink.name,
         sink.where);
-    sinks += fmt::format("  {0}: {{type: store, from: {0}_rows}}\n", sink.name);
+    sinks += fmt::format("  {0}: {{type: store, from: {0}_rows, emit: {1}}}\n", sink.name,
+                         emits[i % emits.size()]);
   }
   for (const std::string& table : tables) {
     transforms += fmt::format(
@@ -126,6 +135,7 @@ class Process {
     for (const auto& sink : sinks_) {
       if (sink->has_failed()) continue;
       sink->drain();
+      if (sink->node().emit.is_delayed()) continue;
       for (const Checkpoint& writer : outside_.sinks.at(sink->node().name).state.writers) {
         if (!end) end = writer.at(kStream);
         require(end->through.unit == range_.last_unit && same_place(*end, writer.at(kStream)),
@@ -153,6 +163,8 @@ class Process {
       const Read& read = task->read();
       note("reads side by side", tasks_.size() > 1);
       note("a read up to those that wait", read.meets.has_value());
+      note("a delayed read up to a table",
+           read.emit.is_delayed() && read.last_unit && !is_job_ && !read.meets);
       note("tables ahead of the sinks", read.runs_ahead);
       note("rows read again for a new key", read.dropped_through.has_value());
     }
@@ -196,7 +208,7 @@ class Simulation {
     }
     process_->settle([&] { return !plan_->job && are_all_at_the_head(); });
     require(are_all_at_the_head(), "the job ended early");
-    for (const SinkNode& sink : plan_->sinks) compare_with_model(sink.name);
+    for (const SinkNode& sink : plan_->sinks) compare_with_model(sink.name, sink.emit);
   }
 
  private:
@@ -212,6 +224,7 @@ class Simulation {
     outside_.first_block = dice_.one_in(5) ? dice_.between(0, chain_.head()) : 0;
     // Most have no sink that needs every row, or nothing would be pushed down.
     sink_mask_ = dice_.one_in(3) ? dice_.between(1, 31) : 2 * dice_.between(1, 7);
+    emits_ = dice_.one_in(2) ? kEmits.front() : dice_.one_of(kEmits);
     start();
   }
 
@@ -261,7 +274,8 @@ class Simulation {
   void start() {
     process_.reset();
     mend_tables();
-    plan_ = &plan_of(pipeline_of(sink_mask_, chain_.is_calm || dice_.one_in(4), dice_.one_in(4)));
+    plan_ = &plan_of(
+        pipeline_of(sink_mask_, emits_, chain_.is_calm || dice_.one_in(4), dice_.one_in(4)));
     for (const SinkNode& sink : plan_->sinks) {
       if (dice_.one_in(3)) set_writers(sink, dice_.between(1, 3));
     }
@@ -306,17 +320,21 @@ class Simulation {
   bool are_all_at_the_head() const {
     return std::ranges::all_of(plan_->sinks, [&](const SinkNode& sink) {
       const StoredRows& stored = outside_.sinks.at(sink.name);
+      const std::int64_t newest = chain_.newest_for(sink.emit);
       return stored.is_level() &&
-             same_place(stored.state.writers.front().at(kStream), chain_.cursor(chain_.head()));
+             (newest < outside_.first_block ||
+              same_place(stored.state.writers.front().at(kStream), chain_.cursor(newest)));
     });
   }
 
   // A key that the pipeline finds counts from its block. One that a user adds must count for the
   // blocks mined afterwards, and may for earlier ones.
-  void compare_with_model(const std::string& sink) const {
+  void compare_with_model(const std::string& sink, Emit emit) const {
     std::vector<const Event*> events(std::from_range, std::views::values(chain_.events));
-    std::erase_if(events,
-                  [&](const Event* each) { return each->position.unit < outside_.first_block; });
+    std::erase_if(events, [&](const Event* each) {
+      return each->position.unit < outside_.first_block ||
+             each->position.unit > chain_.newest_for(emit);
+    });
     const auto is_created = [&](const Event* row, const auto& by) {
       return std::ranges::any_of(events, [&](const Event* each) {
         return each->child == row->address && each->position.unit <= row->position.unit && by(each);
@@ -355,6 +373,7 @@ class Simulation {
   scripted::Store unopened_;
   std::map<std::string, Plan> plans_;  // By their text.
   unsigned sink_mask_ = 0;
+  Emits emits_;
   const Plan* plan_ = nullptr;
   std::optional<Process> process_;
 };
@@ -373,7 +392,7 @@ TEST(Simulation, EverySinkEndsEqualToTheModel) {
   }
   fmt::println("{} schedules, with {}", count, fmt::join(simulation.seen(), ", "));
   if (count < 1000) return;
-  EXPECT_THAT(simulation.seen(), testing::SizeIs(8));
+  EXPECT_THAT(simulation.seen(), testing::SizeIs(9));
   EXPECT_THAT(simulation.seen(),
               testing::Each(testing::Pair(testing::_, testing::Gt(count / 100))));
 }
