@@ -155,6 +155,14 @@ def test_a_sink_that_becomes_finalized_still_undoes_what_it_had(pipeline):
     assert pipeline.database.transfers("transfers") == pipeline.node.transfers(0, 95)
 
 
+def test_a_finalized_webhook_that_is_added_gets_the_rows_that_are_pending(pipeline, hooks):
+    node = pipeline.node
+    pipeline.run_job({"pending": table()})
+    node.mine(60)
+    pipeline.run_job({"pending": table(), "credit": hooks.sink("credit", emit="finalized")})
+    assert hooks.ids("credit") == ids_of(node.transfers(101 - FINALITY, 160 - FINALITY))
+
+
 def test_a_view_takes_final_rows(pipeline):
     pipeline.run_job({"out": table("stored")}, sources={"chain": dataset(end_block=0)})
     pipeline.database.execute("CREATE VIEW shown AS SELECT * FROM stored")

@@ -131,7 +131,15 @@ class Resumption {
     if (!former) return std::nullopt;
     const Checkpoint& present = foremost_.contains(stream) ? foremost_ : *former;
     if (!present.contains(stream)) return std::nullopt;
-    return present.at(stream);
+    const Cursor& reached = present.at(stream);
+    if (!node.emit.is_delayed()) return reached;
+    // The rows that the others have, and that it would still be waiting for, are new to it.
+    const Position due = node.emit.is_finalized
+                             ? reached.final_through
+                             : Position::end_of(std::max<std::int64_t>(
+                                   reached.through.unit - node.emit.confirmations, -1));
+    if (origin_.contains(stream) && due <= origin_.at(stream).through) return origin_.at(stream);
+    return Cursor{.through = due, .final_through = std::min(due, reached.final_through)};
   }
 
   const BoundsBySource& all_bounds_;

@@ -296,8 +296,8 @@ Draft deposits(const Choices& choices) {
   writer.add_source("coins", "native_transfers");
   Draft draft = std::move(writer).finish(
       "Keeps every deposit of the native coin or an ERC-20 token to a customer's address.\n"
-      "# A reorg deletes rows, and may bring them back under new ids. Before you credit from this\n"
-      "# table, give both sources `confirmations`.",
+      "# A reorg deletes rows, and may bring them back under new ids. Credit only from a sink with\n"
+      "# `emit: finalized`.",
       "tokens", "erc20_transfers");
   draft.watchlist_columns = " customer_id=1";
   return draft;
