@@ -46,15 +46,16 @@ Built load(const std::string& path, const Environment& environment, const Log& l
   if (!text) return {};
   const connector::Connectors connectors = all_connectors();
   const bool is_applied = how.folder.has_value();
-  const engine::PlanOptions options{connectors,
-                                    environment,
-                                    log,
-                                    how.offline,
-                                    how.folder.value_or(std::filesystem::path(path).parent_path()),
-                                    how.clear_state,
-                                    how.variables,
-                                    path == "-" ? "" : absolute_path(path),
-                                    is_applied};
+  engine::PlanOptions options{connectors,
+                              environment,
+                              log,
+                              how.offline,
+                              how.folder.value_or(std::filesystem::path(path).parent_path()),
+                              how.clear_state,
+                              how.variables,
+                              path == "-" ? "" : absolute_path(path),
+                              is_applied};
+  options.read_only = how.read_only;
   Diagnostics diagnostics;
   Built built = build(*text, options, diagnostics);
   const std::string name = path == "-" ? "<stdin>" : path;

@@ -26,6 +26,7 @@ struct LoadOptions {
   std::optional<std::string> text;
   // For ${NAME}, if not this process's variables.
   std::optional<Environment> variables;
+  bool read_only = false;  // See config::NodeContext.
 };
 
 // Reads and plans a pipeline file, printing its mistakes and warnings. Empty if it has mistakes.

@@ -24,6 +24,7 @@ struct NodeContext {
   std::string folder;        // The pipeline file's, from which relative paths start.
   bool clear_state = false;  // The run starts over, so stored state is to be ignored.
   Resources resources;
+  bool read_only = false;  // Rows are only tried out: no state or cache may be made or changed.
 };
 
 }  // namespace penstock::config

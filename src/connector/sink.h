@@ -179,6 +179,14 @@ struct ShardMerge {
   SinkState state;                    // Has one writer. The shards' rows after it are undone.
 };
 
+// What a sink can tell of rows that its position has passed.
+enum class Arrival : std::uint8_t {
+  kUnknown,
+  kStored,   // Its table has their keys.
+  kMissing,  // It lacks one.
+  kQueued,   // The destination has not confirmed them yet.
+};
+
 // The engine repeats any call that fails with Retry::kBackoff.
 class Sink {
  public:
@@ -225,6 +233,14 @@ class Sink {
   virtual std::vector<std::string> key() const = 0;
   // At any time. It may change with `check`, as the key may.
   virtual Overwriting overwriting() const { return {}; }
+  // At any time, without connecting: what a new destination would hold after these rows.
+  virtual Result<std::shared_ptr<arrow::RecordBatch>> preview(const Batch& rows) const {
+    return rows.rows;
+  }
+  // After `check`, for rows of one position. It changes nothing.
+  virtual Result<Arrival> look_for(const Batch& /*rows*/, std::stop_token /*stop*/) {
+    return Arrival::kUnknown;
+  }
 
   // After `open`: whether the destination takes different keys for one, which no routing can
   // follow.

@@ -91,6 +91,21 @@ struct SourceBounds {
   std::int64_t final_unit = -1;  // The newest unit known to be final.
 };
 
+// A transaction of the canonical chain, as its receipt has it.
+struct MinedTransaction {
+  struct Event {
+    std::int64_t index = 0;
+    std::string address;
+    std::vector<std::string> topics;
+  };
+
+  std::int64_t block = 0;
+  std::string block_hash;
+  std::int64_t timestamp = 0;
+  bool has_reverted = false;
+  std::vector<Event> logs;
+};
+
 // Safe to call from several threads. The engine repeats calls that fail with Retry::kBackoff.
 class Source {
  public:
@@ -123,6 +138,12 @@ class Source {
   // The newest unit that can be read, by news from after this call began.
   virtual Result<std::int64_t> newest_unit(std::stop_token stop) {
     return TRY(locate({}, std::move(stop))).last_unit;
+  }
+
+  // Empty if it reads no chain, or its node knows no mined transaction of that hash.
+  virtual Result<std::optional<MinedTransaction>> find_transaction(const std::string& /*hash*/,
+                                                                   std::stop_token /*stop*/) {
+    return std::nullopt;
   }
 
   // For people: a line for each thing that a reader of these rows asks for. They may name tables.

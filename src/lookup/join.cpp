@@ -50,7 +50,7 @@ class JoinedRows {
       *places[key] = {bytes_.size(), static_cast<std::uint32_t>(values.size()), true};
       bytes_ += values;
     };
-    auto& view = call.context.scratch<std::unique_ptr<ValuedSnapshot>>(&table);
+    auto& view = joined_view_in(call.context, table);
     const std::stop_token& stop = call.context.stop();
     if (!view) view = TRY(table.view(moment_of(call.context), stop));
     TRY(view->values(asked, keep, stop));
@@ -136,6 +136,11 @@ struct OneJoin {
 };
 
 }  // namespace
+
+std::unique_ptr<ValuedSnapshot>& joined_view_in(sql::EvalContext& context,
+                                                const DynamicTable& table) {
+  return context.scratch<std::unique_ptr<ValuedSnapshot>>(&table);
+}
 
 void forget_joined_rows(sql::EvalContext& context) { ++context.scratch<Pass>(nullptr).number; }
 

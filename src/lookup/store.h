@@ -105,10 +105,20 @@ class Store {
   virtual Result<> check(std::stop_token stop) = 0;
   // Creates what is missing, for a pipeline that is about to run.
   virtual Result<> open(std::stop_token stop) = 0;
+  // In place of `open`, for lookups alone. It changes nothing, and is false if the
+  // table is missing.
+  virtual Result<bool> attach(std::stop_token stop) {
+    return !TRY(describe_if_missing(std::move(stop)));
+  }
   // A failure never reads as "absent".
   virtual Result<std::vector<Presence>> find(Keys keys, std::stop_token stop) = 0;
   // For a table with columns: gives those of each key that is present.
   virtual Result<> values(Keys keys, const TakeValues& take, std::stop_token stop) = 0;
+  // For people: the key's insertion time in seconds since 1970, if the table has one.
+  virtual Result<std::optional<std::int64_t>> time_of(std::string_view /*key*/,
+                                                      std::stop_token /*stop*/) {
+    return std::nullopt;
+  }
   virtual Result<SomeKeys> keys_if_at_most(std::size_t most, std::stop_token stop) = 0;
   // Quick, and so only an estimate for a large table.
   virtual Result<std::int64_t> count(std::stop_token stop) = 0;

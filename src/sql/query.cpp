@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 #include <ranges>
+#include <utility>
 
 #include <arrow/array/array_base.h>
 #include <arrow/array/concatenate.h>
@@ -13,6 +14,7 @@
 
 #include "sql/analyze/calls.h"
 #include "sql/exec/evaluator.h"
+#include "sql/exec/watcher.h"
 #include "sql/nested/gather.h"
 #include "sql/nested/unnest.h"
 #include "sql/plan.h"
@@ -67,7 +69,12 @@ class Execution {
     Evaluator evaluator(*input, context_);
     Selection rows(input->size());
     for (const Expr* call : calls_not_to_skip(context_)) TRY(evaluator.evaluate(*call, rows));
-    if (projection.filter) rows = TRY(evaluator.select(*projection.filter, rows));
+    Watcher* watcher = watcher_of(context_);
+    if (projection.filter) {
+      const Selection all = std::exchange(rows, TRY(evaluator.select(*projection.filter, rows)));
+      if (watcher != nullptr)
+        TRY(watcher->dropped(*projection.filter, *input, all.without(rows), context_));
+    }
     if (rows.empty()) return Batch{};
     if (projection.unnested.empty()) return compute_columns(projection, step, *input, rows);
 
@@ -78,7 +85,11 @@ class Execution {
     }
     const Batch expanded = TRY(nested::unnest_rows({lists, arrow::null(), *input, rows, context_},
                                                    projection.projected_inputs));
-    if (expanded.size() == 0) return Batch{};
+    if (expanded.size() == 0) {
+      if (watcher != nullptr)
+        TRY(watcher->dropped(*projection.unnested.front(), *input, rows, context_));
+      return Batch{};
+    }
     return compute_columns(projection, step, expanded, Selection(expanded.size()));
   }
 

@@ -40,7 +40,7 @@ NodeContext NodeReader::context(const config::Node& node, const config::Settings
   return {file.name,           node.name.value, file.job,
           options.offline,     settings,        options.environment,
           options.log,         diagnostics,     options.folder.string(),
-          options.clear_state, file.resources};
+          options.clear_state, file.resources,  options.read_only};
 }
 
 std::vector<std::string> NodeReader::key(const config::Settings& settings,

@@ -68,7 +68,7 @@ class Planner {
     for (const Node& node : file_.transforms) make_table(node);
     const evm::FunctionOptions evm_options{.log = options_.log,
                                            .named_params = reads_named_params(file_),
-                                           .offline = options_.offline,
+                                           .offline = options_.offline && !options_.read_only,
                                            .folder = options_.folder};
     plan_.decode_tally = evm_options.tally;
     functions_ = make_functions(evm_options, tables_);

@@ -99,6 +99,7 @@ Result<std::vector<std::optional<std::string>>> ContractReader::read_tokens(
     TokenField field, std::span<const std::string> tokens, std::int64_t block,
     std::stop_token stop) {
   const std::scoped_lock lock(tokens_mutex_);
+  if (!tokens_ && token_file_.is_unused) tokens_ = TRY(TokenStore::temporary());
   if (!tokens_) tokens_ = TRY(TokenStore::open(TRY(token_file_.path), token_file_.is_outdated));
   return tokens_->read(chain_, field, tokens, block, std::move(stop));
 }

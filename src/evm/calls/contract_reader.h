@@ -28,6 +28,7 @@ class ContractReader {
   struct TokenFile {
     Result<std::filesystem::path> path;
     bool is_outdated = false;
+    bool is_unused = false;  // Answers then end with the process.
   };
 
   // It has its own Chain, since a node may serve a source's blocks and yet lack their state.

@@ -53,7 +53,12 @@ std::optional<std::string> text_in(std::string_view digits) {
 }  // namespace
 
 Result<TokenStore> TokenStore::open(const std::filesystem::path& file, bool forgets) {
-  Sqlite database = TRY(Sqlite::open(file, "delete it; the tokens are then asked again"));
+  return over(TRY(Sqlite::open(file, "delete it; the tokens are then asked again")), forgets);
+}
+
+Result<TokenStore> TokenStore::temporary() { return over(TRY(Sqlite::temporary()), false); }
+
+Result<TokenStore> TokenStore::over(Sqlite database, bool forgets) {
   TRY(database.transaction([&]() -> Result<> {
     const std::int64_t version = TRY(database.integer("PRAGMA user_version"));
     if (version != 0) TRY(database.check_version(version, kTokenFormat));

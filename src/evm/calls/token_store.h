@@ -23,6 +23,7 @@ class TokenStore {
   static constexpr std::size_t kMostTextBytes = 1000;
 
   static Result<TokenStore> open(const std::filesystem::path& file, bool forgets);
+  static Result<TokenStore> temporary();
 
   // For rows up to `block`: each token's field as text, if it has one.
   Result<std::vector<std::optional<std::string>>> read(Chain& chain, TokenField field,
@@ -37,6 +38,7 @@ class TokenStore {
 
   explicit TokenStore(Sqlite file) : file_(std::move(file)) {}
 
+  static Result<TokenStore> over(Sqlite database, bool forgets);
   Result<Anchor> newest_anchor();
   Result<> forget_orphans(Chain& chain, RpcClient& node, const Tips& tips);
   // Fills in those that are stored, and returns the places of the others.

@@ -367,6 +367,34 @@ Result<Backlog> Backfill::backlog_of(Keys keys, std::stop_token stop) const {
   return backlog;
 }
 
+Result<pg::RangesByKey> Backfill::foresee(Keys keys, Keys listed, const CheckedSource& source,
+                                          std::stop_token stop) {
+  auto connection = connect();
+  chains_[source.chain] = source;
+  const bool has_records = TRY(records_.attach(connection, stop));
+  pg::RangesByKey found;
+  if (has_records) found = TRY(pg::find_ranges(connection, records_, keys, stop));
+  for (auto& [key, ranges] : found) {
+    std::erase_if(ranges, [&](const KeyRange& range) { return range.chain != source.chain; });
+    if (std::ranges::contains(listed, key)) continue;
+    for (KeyRange& range : ranges) range.blocks = range.blocks - Interval{.first = source.next};
+  }
+
+  std::vector<Edit> edits;
+  if (!listed.empty() && (has_records || !is_filled())) {
+    TRY(connection.transaction(stop, [&] { return search_.inspect(connection, stop); }));
+    edits = TRY(pg::look_up_edits(connection, records_, search_, listed, stop));
+  } else {
+    for (const std::string_view key : listed) edits.push_back({std::string(key), true});
+  }
+  for (const Edit& edit : edits) {
+    KeyRange wanted{Interval::kEndless, source.chain, edit.key, wanted_by(edit, source.chain)};
+    for (const KeyRange& range : found[edit.key]) wanted.blocks = wanted.blocks - range.blocks;
+    found[edit.key].push_back(std::move(wanted));
+  }
+  return found;
+}
+
 Result<> Backfill::retry_failed(Keys keys, std::stop_token stop) const {
   if (TRY(backlog_of(keys, stop)).failed == 0) return {};
   auto connection = connect();

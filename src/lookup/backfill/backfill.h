@@ -82,6 +82,11 @@ class Backfill {
   Result<Backlog> backlog_of(Keys keys, std::stop_token stop) const;
   Result<> retry_failed(Keys keys, std::stop_token stop) const;
 
+  // In place of `open`, and changing nothing: the ranges of keys on the source's chain. What no run
+  // has taken in yet has the serial Interval::kEndless. `listed` are those that a user has added.
+  Result<pg::RangesByKey> foresee(Keys keys, Keys listed, const CheckedSource& source,
+                                  std::stop_token stop);
+
  private:
   friend class Coverage;
 

@@ -108,6 +108,13 @@ Result<> Records::adopt(Connection& connection, const std::string& pipeline,
   return {};
 }
 
+Result<bool> Records::attach(Connection& connection, std::stop_token stop) {
+  if (!TRY(exist(connection, stop))) return false;
+  const Reply row = TRY(execute(connection, "SELECT id FROM {lists} WHERE {mine}", {}, stop));
+  if (row.size() > 0) id_ = row.integer(0, 0);
+  return row.size() > 0;
+}
+
 Result<bool> Records::take_over(Connection& connection, const std::string& defaults, bool clear,
                                 std::stop_token stop) {
   TRY(postgres::lock_schema(connection, settings_.layout.name.schema, stop));

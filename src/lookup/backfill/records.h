@@ -34,6 +34,8 @@ class Records {
   Result<> check(postgres::Connection& connection, std::stop_token stop) const;
   Result<> adopt(postgres::Connection& connection, const std::string& pipeline,
                  std::stop_token stop) const;
+  // In place of `take_over`, for reading alone. False if the pipeline has no records.
+  Result<bool> attach(postgres::Connection& connection, std::stop_token stop);
   // Creates what is missing. True if the last run had other `defaults`.
   Result<bool> take_over(postgres::Connection& connection, const std::string& defaults, bool clear,
                          std::stop_token stop);

@@ -131,6 +131,21 @@ Result<> Ledger::describe_table(Connection& connection, std::stop_token stop) {
   return {};
 }
 
+Result<> Ledger::attach(Connection& connection, std::stop_token stop) {
+  if (populations_.size() == 1 && TRY(postgres::exists(connection, progress_, stop))) {
+    auto& [source, population] = *populations_.begin();
+    const Reply row = TRY(execute(
+        connection, "SELECT id FROM {populations} WHERE (target, pipeline, source) = ($1, $2, $3)",
+        {layout_.name.table, settings_.pipeline, source}, stop));
+    if (row.size() > 0) {
+      population.id = row.integer(0, 0);
+      return {};
+    }
+  }
+  populations_.clear();
+  return {};
+}
+
 Result<Takeover> Ledger::take_over(Connection& connection, const std::string& source,
                                    std::stop_token stop) {
   TRY(lock(connection, stop));

@@ -24,6 +24,8 @@ class Ledger {
 
   Result<> check(postgres::Connection& connection, std::stop_token stop) const;
   Result<> create(postgres::Connection& connection, std::stop_token stop);
+  // In place of `take_over`, for `look_up` alone.
+  Result<> attach(postgres::Connection& connection, std::stop_token stop);
   Result<Takeover> take_over(postgres::Connection& connection, const std::string& source,
                              std::stop_token stop);
   Result<> adopt(postgres::Connection& connection, const std::string& pipeline,

@@ -9,6 +9,7 @@
 #include <absl/container/flat_hash_set.h>
 #include <fmt/format.h>
 
+#include "base/text/text.h"
 #include "lookup/key_text.h"
 #include "lookup/pool.h"
 #include "lookup/postgres/change_feed.h"
@@ -81,6 +82,15 @@ class PostgresStore final : public Store {
     return {};
   }
 
+  Result<bool> attach(std::stop_token stop) override {
+    return transaction(stop, [&](Connection& connection) -> Result<bool> {
+      if (!TRY(postgres::exists(connection, layout().name, stop))) return false;
+      TRY(search_.inspect(connection, stop));
+      TRY(ledger_.attach(connection, stop));
+      return true;
+    });
+  }
+
   Result<std::vector<Presence>> find(Keys keys, std::stop_token stop) override {
     std::vector<Presence> answers(keys.size());
     std::atomic<std::size_t> next = 0;
@@ -115,6 +125,21 @@ class PostgresStore final : public Store {
     const auto places = places_of(keys);
     for (const KeyChange& row : found) take(places.at(row.key), row.values);
     return {};
+  }
+
+  Result<std::optional<std::int64_t>> time_of(std::string_view key, std::stop_token stop) override {
+    const auto connection = TRY(connections_.borrow(stop));
+    const auto table = TRY(postgres::describe(*connection, layout().name, stop));
+    const auto* column = table ? table->find(layout().time_column) : nullptr;
+    if (column == nullptr || !column->type_name.starts_with("timestamp")) return std::nullopt;
+    Parameters parameters;
+    const std::string found = search_.rows({&key, 1}, parameters);
+    const auto row = TRY(connection->execute(
+        fmt::format("SELECT floor(extract(epoch FROM min(t.{})))::text FROM ({}) f JOIN {} ON {}",
+                    postgres::quote_name(layout().time_column), found, layout().from(),
+                    layout().has_exactly("f.stored")),
+        parameters, stop));
+    return parse_int64(row.text(0, 0));
   }
 
   Result<SomeKeys> keys_if_at_most(std::size_t most, std::stop_token stop) override {

@@ -9,6 +9,7 @@
 
 #include "base/text/text.h"
 #include "config/secrets.h"
+#include "sinks/postgres/preview.h"
 #include "sinks/postgres/rewind_other.h"
 #include "sinks/postgres/setup/shards.h"
 #include "sinks/postgres/setup/sink_setup.h"
@@ -86,6 +87,16 @@ class PostgresSink final : public connector::Sink {
             .way_to_order = table.rule.updates
                                 ? "`update_where: {{{}: '>='}}`"
                                 : "`update_where: {{{}: '<'}}` in place of `on_conflict: nothing`"};
+  }
+
+  Result<std::shared_ptr<arrow::RecordBatch>> preview(const Batch& rows) const override {
+    return request_.aggregate ? pg::preview_totals(*request_.aggregate, rows)
+                              : pg::preview_rows(destination_.table, rows);
+  }
+
+  Result<connector::Arrival> look_for(const Batch& rows, std::stop_token stop) override {
+    if (request_.aggregate) return connector::Arrival::kUnknown;
+    return pg::look_for_rows(request_, destination_.target, rows, stop);
   }
 
   bool needs_one_writer() const override {

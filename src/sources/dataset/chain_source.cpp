@@ -12,6 +12,7 @@
 #include "evm/chain/headers.h"
 #include "evm/datasets/trace_dataset.h"
 #include "sources/dataset/table_search.h"
+#include "sources/dataset/transaction_search.h"
 
 namespace penstock::sources {
 namespace {
@@ -146,6 +147,12 @@ class ChainSource final : public connector::Source {
     TRY(chain_->with_node(stop,
                           [&](evm::RpcClient& node) { return chain_->read_fresh_tips(node); }));
     return *newest_unit_seen({});
+  }
+
+  Result<std::optional<connector::MinedTransaction>> find_transaction(
+      const std::string& hash, std::stop_token stop) override {
+    return chain_->with_node(stop,
+                             [&](evm::RpcClient& node) { return search_transaction(node, hash); });
   }
 
   std::vector<std::string> explain(const sql::Condition& wanted) const override {

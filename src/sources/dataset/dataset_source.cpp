@@ -149,7 +149,7 @@ std::unique_ptr<connector::Source> make_source(const connector::NodeContext& con
       options, pool, context.log,
       evm::ContractReader::TokenFile{
           config::state_folder(context.environment, context.pipeline).transform(token_file),
-          context.clear_state});
+          context.clear_state, context.read_only});
   dataset->shape.range = range.bounds;
   dataset->shape.is_always_final =
       options.finality_depth && *options.finality_depth <= options.confirmations;

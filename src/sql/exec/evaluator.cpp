@@ -7,6 +7,7 @@
 #include <arrow/array/concatenate.h>
 #include <fmt/format.h>
 
+#include "sql/exec/watcher.h"
 #include "sql/optimize/prefix_filter.h"
 
 namespace penstock::sql {
@@ -78,8 +79,11 @@ Result<Vector> Evaluator::call(const Expr& expr, const Selection& rows) {
   for (std::size_t i = 0; i < expr.kernel_arguments; ++i) {
     arguments.push_back(TRY(evaluate(*expr.arguments[i], rows)));
   }
-  return during(expr.kernel({arguments, expr.type, batch_, rows, context_}),
-                [&] { return fmt::format("evaluating {}", expr.text); });
+  const Invocation invocation{arguments, expr.type, batch_, rows, context_};
+  Watcher* watcher = expr.is_remote ? watcher_of(context_) : nullptr;
+  return during(
+      watcher != nullptr ? watcher->call_remote(expr, invocation) : expr.kernel(invocation),
+      [&] { return fmt::format("evaluating {}", expr.text); });
 }
 
 Result<Vector> Evaluator::connective(const Expr& expr, const Selection& rows) {

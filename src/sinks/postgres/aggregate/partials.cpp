@@ -14,8 +14,10 @@
 #include "connector/operation.h"
 #include "connector/routing.h"
 #include "sinks/postgres/rows/rejection.h"
+#include "sql/nested/gather.h"
 #include "sql/nested/order.h"
 #include "sql/numbers/columns.h"
+#include "sql/numbers/rules.h"
 
 namespace penstock::sinks::pg::aggregate {
 namespace {
@@ -137,7 +139,41 @@ class Folder {
     return partials;
   }
 
+  // A value for each slot. The changes are of one batch.
+  Result<sql::ArrayPtr> column(const Output& output, bool is_group) const {
+    if (!is_group && output.function == Function::kCount)
+      return sql::nested::bigint_array(counts(output));
+    if (!is_group && output.function == Function::kSum) return as_numbers(TRY(sums(output)));
+    const auto is_nearer_the_end = [&](const Change& next, const Change& held) {
+      return (next.position() < held.position()) == (output.function == Function::kFirst);
+    };
+    sql::nested::Slots rows;
+    for (const Change& each : output.is_extreme() ? extremes(output) : pick(is_nearer_the_end))
+      rows.push_back(each.row);
+    return sql::nested::gather(changes_.front().batch->rows->column(output.input->input_index),
+                               rows);
+  }
+
  private:
+  static Result<sql::ArrayPtr> as_numbers(const std::vector<std::string>& texts) {
+    const std::vector values(std::from_range,
+                             texts | std::views::transform(numbers::WrittenDecimal::parse));
+    int scale = 0;
+    for (const auto& value : values)
+      scale = std::max(scale, value ? static_cast<int>(value->places()) : 0);
+    numbers::NumberWriter writer(numbers::decimal_type({kMaxWideDecimalDigits, scale}),
+                                 std::ssize(values));
+    for (const auto& value : values) {
+      if (!value) {
+        writer.append_null();
+      } else if (const auto exact = value->at_scale(scale);
+                 !exact || !writer.append_exact(*exact)) {
+        return fail(fmt::format("a sum has over {} digits", kMaxWideDecimalDigits));
+      }
+    }
+    return TRY(writer.finish()).array();
+  }
+
   std::vector<Change> pick(auto replaces) const {
     std::vector<Change> held(count_);
     for (const auto& [change, slot] : std::views::zip(changes_, slots_)) {
@@ -256,6 +292,27 @@ Result<Partials> partial_for_each(const Spec& spec, Changes changes) {
   std::vector<std::size_t> slots(changes.size());
   std::ranges::iota(slots, 0);
   return Folder(spec, changes, slots, slots.size()).fold();
+}
+
+Result<std::shared_ptr<arrow::RecordBatch>> totals_of(const Spec& spec, Changes changes) {
+  const KeyGroups groups = group_by_key(changes, spec.group_key);
+  std::vector<std::size_t> slots(changes.size());
+  for (const auto& [slot, members] : std::views::enumerate(groups)) {
+    for (const std::size_t member : members) slots[member] = static_cast<std::size_t>(slot);
+  }
+  const Folder folder(spec, changes, slots, groups.size());
+  arrow::FieldVector fields;
+  arrow::ArrayVector columns;
+  for (const bool is_group : {true, false}) {
+    for (const Output& output : is_group ? spec.groups : spec.measures) {
+      if (output.name.empty() || (is_group && !output.input)) continue;
+      columns.push_back(changes.empty() ? std::make_shared<arrow::NullArray>(0)
+                                        : TRY(folder.column(output, is_group)));
+      fields.push_back(arrow::field(output.name, columns.back()->type()));
+    }
+  }
+  return arrow::RecordBatch::Make(arrow::schema(std::move(fields)), std::ssize(groups),
+                                  std::move(columns));
 }
 
 }  // namespace penstock::sinks::pg::aggregate

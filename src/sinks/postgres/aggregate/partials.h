@@ -32,4 +32,7 @@ Result<Partials> partials_by_block(const Spec& spec, Changes changes,
                                    const connector::Checkpoint& floor);
 Result<Partials> partial_for_each(const Spec& spec, Changes changes);
 
+// The aggregate table of these rows alone, which are of one batch, before its types round any.
+Result<std::shared_ptr<arrow::RecordBatch>> totals_of(const Spec& spec, Changes changes);
+
 }  // namespace penstock::sinks::pg::aggregate
