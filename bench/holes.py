@@ -47,6 +47,7 @@ def share_noticed(transfers: int, size: int, trials: int) -> float:
         for _ in range(trials):
             first = chance.randint(1, BLOCKS - RECENT_BLOCKS - size)
             chain.set_habits(f"log-hole={first}-{first + size - 1}")
+            penstock("cache", "clear")
             noticed += notices(penstock.start("run", file, "--clear-state"))
     return noticed / trials
 

@@ -14,7 +14,7 @@ from devtools.penstock import ROOT
 from devtools.process import Process
 
 # Each is a module with `measure(options) -> Outcome`.
-SUITES = ["sink", "totals", "kernels", "peers", "latency", "backfill", "scale", "soak"]
+SUITES = ["sink", "totals", "kernels", "peers", "latency", "backfill", "cache", "scale", "soak"]
 RESULTS = ROOT / "build" / "bench"
 
 

@@ -67,13 +67,16 @@ class Rig:
         return file
 
     def reset(self, *statements: str) -> None:
-        """Each run starts alike: no state, an empty schema, these statements, a checkpoint."""
-        shutil.rmtree(self.penstock.home / "state", ignore_errors=True)
+        """Each run starts alike: no state or cache, an empty schema, these statements."""
+        for folder in ("state", "cache"):
+            shutil.rmtree(self.penstock.home / folder, ignore_errors=True)
         fresh = ("DROP SCHEMA IF EXISTS timed CASCADE", "CREATE SCHEMA timed")
         for statement in (*fresh, *statements, "CHECKPOINT"):
             self.database.execute(statement)
 
     def run(self, file: Path) -> Usage:
+        """From an empty chain cache."""
+        shutil.rmtree(self.penstock.home / "cache", ignore_errors=True)
         return run_to_end(lambda: self.penstock.start("run", file))
 
     def watch(self, wallets: list[str]) -> None:

@@ -36,6 +36,7 @@ Verb add_devnet(CLI::App& app);
 Verb add_secret(CLI::App& app);
 Verb add_chain(CLI::App& app);
 Verb add_db(CLI::App& app);
+Verb add_cache(CLI::App& app);
 
 // Writes all of `text` to standard output, or reports that it could not.
 Exit print_result(std::string_view text);

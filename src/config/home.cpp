@@ -42,6 +42,11 @@ Result<path> data_folder(const Environment& environment) {
   return find(environment, {"the local database", "data", "XDG_DATA_HOME", ".local/share"});
 }
 
+Result<path> cache_folder(const Environment& environment) {
+  return TRY(find(environment, {"the chain cache", "cache", "XDG_CACHE_HOME", ".cache"})) /
+         "chains";
+}
+
 Result<path> background_folder(const Environment& environment) {
   if (const auto home = environment.get("PENSTOCK_HOME")) return path(*home) / "pipelines";
   // No pipeline's name holds a '+'.

@@ -21,6 +21,9 @@ Result<std::filesystem::path> config_folder(const Environment& environment);
 // The local database.
 Result<std::filesystem::path> data_folder(const Environment& environment);
 
+// The chain cache.
+Result<std::filesystem::path> cache_folder(const Environment& environment);
+
 // The definitions and logs of background pipelines. No pipeline's state folder lies in it.
 Result<std::filesystem::path> background_folder(const Environment& environment);
 

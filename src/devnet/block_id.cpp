@@ -27,11 +27,9 @@ Word hash_of(std::uint64_t seed, BlockId id) {
       {number_key, fork_key, masked(id.number, number_key), masked(id.fork, fork_key)});
 }
 
-std::optional<BlockId> id_of(std::uint64_t seed, const Word& hash) {
-  const BlockId id{.number = std::bit_cast<std::int64_t>(masked(limb(hash, 2), limb(hash, 0))),
-                   .fork = std::bit_cast<std::int64_t>(masked(limb(hash, 3), limb(hash, 1)))};
-  if (id.number < 0 || id.fork < 0 || hash_of(seed, id) != hash) return std::nullopt;
-  return id;
+BlockId id_in(const Word& hash) {
+  return {.number = std::bit_cast<std::int64_t>(masked(limb(hash, 2), limb(hash, 0))),
+          .fork = std::bit_cast<std::int64_t>(masked(limb(hash, 3), limb(hash, 1)))};
 }
 
 Word transaction_hash(const Word& random, BlockId block) {

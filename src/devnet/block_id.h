@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 
 #include "devnet/bytes.h"
 
@@ -15,7 +14,8 @@ struct BlockId {
 
 // Looks random but can be read back, so finding a block by its hash needs no index.
 Word hash_of(std::uint64_t seed, BlockId id);
-std::optional<BlockId> id_of(std::uint64_t seed, const Word& hash);
+// Gives an id for any word, so its hash must still be compared.
+BlockId id_in(const Word& hash);
 
 // Likewise a transaction's hash, made of a random word, tells its block.
 Word transaction_hash(const Word& random, BlockId block);

@@ -19,8 +19,6 @@
 namespace penstock::devnet {
 namespace {
 
-constexpr std::uint64_t kGapSeed = 0;
-
 // Keeps the recorded JSON, so that a client meets the original node's fields and their order.
 class RecordedBlock final : public Block {
  public:
@@ -159,6 +157,7 @@ struct Recording {
   std::map<std::int64_t, Word> hashes;
   std::map<Word, std::int64_t> numbers;
   std::map<Word, std::int64_t> transaction_blocks;
+  std::uint64_t gap_seed = 0;  // So that the empty blocks of two recordings differ in their hashes.
 
   Result<> add(std::int64_t number, std::shared_ptr<const RecordedBlock> block) {
     const Header& header = block->header();
@@ -166,6 +165,7 @@ struct Recording {
     TRY(fix_hash(number, header.hash));
     if (number > 0) TRY(fix_hash(number - 1, header.parent_hash));
     for (const Word& hash : block->transactions()) transaction_blocks.emplace(hash, number);
+    gap_seed += limb(header.hash, 0);
     blocks.emplace(number, std::move(block));
     return {};
   }
@@ -203,9 +203,8 @@ class RecordedChain final : public Chain {
   std::shared_ptr<const Block> find_block(const Word& hash) const override {
     const auto known = recording_->numbers.find(hash);
     if (known != recording_->numbers.end()) return block_at(known->second);
-    const auto id = id_of(kGapSeed, hash);
-    return id && id->number <= head_ && hash_at(id->number) == hash ? block_at(id->number)
-                                                                    : nullptr;
+    const std::int64_t number = id_in(hash).number;
+    return number >= 0 && number <= head_ && hash_at(number) == hash ? block_at(number) : nullptr;
   }
 
   std::shared_ptr<const Block> find_block_of(const Word& transaction) const override {
@@ -234,7 +233,7 @@ class RecordedChain final : public Chain {
   Word hash_at(std::int64_t number) const {
     const auto known = recording_->hashes.find(number);
     return known != recording_->hashes.end() ? known->second
-                                             : hash_of(kGapSeed, {.number = number});
+                                             : hash_of(recording_->gap_seed, {.number = number});
   }
 
   std::shared_ptr<const Recording> recording_;

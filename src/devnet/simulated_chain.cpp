@@ -9,6 +9,7 @@
 
 #include "devnet/block_id.h"
 #include "devnet/economy.h"
+#include "devnet/random.h"
 #include "devnet/simulated_block.h"
 
 namespace penstock::devnet {
@@ -17,12 +18,28 @@ namespace {
 constexpr std::int64_t kGenesisTimestamp = 1'700'000'000;
 constexpr std::int64_t kSecondsPerBlock = 2;
 
+// As on a real chain, a hash stands for all that its block holds and follows: caches go by that.
+// Plain blocks of two transfers add nothing to the seed, as tests hold stored positions on those.
+std::uint64_t seed_of_hashes(const Simulation& simulation) {
+  const Shape& shape = simulation.shape;
+  std::uint64_t seed = simulation.seed;
+  std::uint64_t place = 0;
+  for (const std::int64_t setting : std::initializer_list<std::int64_t>{
+           simulation.transfers_per_block - 2, simulation.erc1155, shape.skip_every,
+           shape.system_logs, shape.lists_system_transactions, shape.null_topics,
+           shape.full_blooms}) {
+    ++place;
+    if (setting != 0) seed = Random(seed, Stream::kHash, setting, place).next();
+  }
+  return seed;
+}
+
 class SimulatedChain final : public Chain {
  public:
   SimulatedChain(const Simulation& simulation, Economy economy)
       : simulation_(simulation),
         economy_(std::make_shared<const Economy>(std::move(economy))),
-        forks_{{.last = unskipped_from(simulation.blocks)}} {}
+        forks_{{.last = unskipped_from(simulation.blocks), .seed = seed_of_hashes(simulation)}} {}
 
   bool is_simulated() const override { return true; }
   std::int64_t head() const override { return forks_.back().last; }
@@ -33,8 +50,8 @@ class SimulatedChain final : public Chain {
   }
 
   std::shared_ptr<const Block> find_block(const Word& hash) const override {
-    const auto id = id_of(simulation_.seed, hash);
-    return id && exists(*id) ? make_block(*id) : nullptr;
+    const BlockId id = id_in(hash);
+    return exists(id) && block_hash(id) == hash ? make_block(id) : nullptr;
   }
 
   std::shared_ptr<const Block> find_block_of(const Word& transaction) const override {
@@ -78,7 +95,10 @@ class SimulatedChain final : public Chain {
     std::int64_t first = 0;
     std::int64_t last = 0;
     std::int64_t parent = 0;  // The fork of the block before `first`.
+    std::uint64_t seed = 0;   // Of its hashes.
   };
+
+  Word block_hash(BlockId id) const { return hash_of(forks_[id.fork].seed, id); }
 
   std::int64_t unskipped_from(std::int64_t number) const {
     return skips(number) ? number + 1 : number;
@@ -104,7 +124,11 @@ class SimulatedChain final : public Chain {
   void start_fork(std::int64_t depth) {
     const std::int64_t first = head() - depth + 1;
     while (forks_[canonical_.back()].first >= first) canonical_.pop_back();
-    forks_.push_back({.first = first, .last = head(), .parent = canonical_.back()});
+    const std::int64_t parent = canonical_.back();
+    forks_.push_back({.first = first,
+                      .last = head(),
+                      .parent = parent,
+                      .seed = Random(forks_[parent].seed, Stream::kHash, first, parent).next()});
     canonical_.push_back(std::ssize(forks_) - 1);
   }
 
@@ -117,7 +141,7 @@ class SimulatedChain final : public Chain {
     if (id.number == 0) return {};
     BlockId parent{.number = block_before(id.number), .fork = id.fork};
     while (forks_[parent.fork].first > parent.number) parent.fork = forks_[parent.fork].parent;
-    return hash_of(simulation_.seed, parent);
+    return block_hash(parent);
   }
 
   std::shared_ptr<const Block> make_block(BlockId id) const {
@@ -128,7 +152,7 @@ class SimulatedChain final : public Chain {
                             .system_transfer = shape.system_logs};
     const Header header{.number = id.number,
                         .timestamp = kGenesisTimestamp + (kSecondsPerBlock * id.number),
-                        .hash = hash_of(simulation_.seed, id),
+                        .hash = block_hash(id),
                         .parent_hash = parent_hash(id)};
     return std::make_shared<const SimulatedBlock>(header, economy_->activity(id, contents),
                                                   economy_, simulation_.log_timestamps, shape);

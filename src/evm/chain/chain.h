@@ -24,11 +24,14 @@
 
 namespace penstock::evm {
 
+class ChainCache;
+
 struct ChainOptions {
   Load load;
   std::chrono::milliseconds poll_interval{250};
   std::optional<std::int64_t> finality_depth;  // Outranks what the node says.
   std::int64_t confirmations = 0;
+  std::shared_ptr<ChainCache> cache;  // May be null.
 };
 
 // One source's way to a chain, shared by its readers. Safe to call from several threads.
@@ -38,7 +41,7 @@ class Chain {
   using PoolSource = std::function<std::shared_ptr<EndpointPool>()>;
 
   Chain(ChainOptions options, PoolSource pool, Log log)
-      : options_(options), pool_source_(std::move(pool)), log_(std::move(log)) {}
+      : options_(std::move(options)), pool_source_(std::move(pool)), log_(std::move(log)) {}
 
   const ChainOptions& options() const { return options_; }
   std::int64_t last_head_seen() const { return last_head_seen_; }  // -1 before the first.

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -23,6 +24,7 @@ struct BlockBatch {
   // Headers of that fork, ascending and never empty. They need not be consecutive, and the last may
   // lie beyond `through`.
   std::vector<BlockHeader> headers;
+  std::span<const EventLog> logs;  // If the rows are made of logs. Valid until the next read.
 };
 
 // Turns blocks into one table's rows for the follower, which decides which blocks, and whether they
@@ -41,6 +43,11 @@ class DatasetFetcher {
   // For blocks near `head`. Every block's header is given, with the links between them checked.
   virtual Result<std::optional<BlockBatch>> read_recent(std::int64_t first, std::int64_t last,
                                                         const BlockHeader& head) = 0;
+
+  // The last batch continues the follower's chain, and has been passed on.
+  virtual void confirm() {}
+  // The follower is about to wait for a new block.
+  virtual void rest() {}
 };
 
 }  // namespace penstock::evm

@@ -3,12 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "evm/cache/cached_fetcher.h"
 #include "evm/chain/fork.h"
 #include "evm/chain/headers.h"
-#include "evm/datasets/balance_dataset.h"
-#include "evm/datasets/block_dataset.h"
-#include "evm/datasets/log_dataset.h"
-#include "evm/datasets/trace_dataset.h"
 
 namespace penstock::evm {
 namespace {
@@ -49,6 +46,7 @@ class Follower {
       if (step != Step::kNotYet) waits = 0;
       if (step == Step::kCaughtUp && is_finished()) return {};
       if (step == Step::kMoved) continue;
+      fetcher_.rest();
       TRY(chain_.wait_for_next_poll(node_, tips_, next_block(), needs_link()));
     }
   }
@@ -161,7 +159,7 @@ class Follower {
       const BlockHeader& end = batch->headers.back();
       if (end.number == tips_.tagged_block && end.hash != tips_.tagged_hash) return Step::kNotYet;
       if (!is_due(*batch)) return Step::kNotYet;
-      TRY(deliver(*std::move(batch)));
+      TRY(deliver_read(*std::move(batch)));
     }
     return step_after_reading();
   }
@@ -172,7 +170,7 @@ class Follower {
     if (breaks_link(*batch)) return after_broken_link();
     for (const auto& header : batch->headers) chain_.ancestry().remember(header);
     if (!is_due(*batch)) return Step::kNotYet;
-    TRY(deliver(*std::move(batch)));
+    TRY(deliver_read(*std::move(batch)));
     return step_after_reading();
   }
 
@@ -201,6 +199,12 @@ class Follower {
       if (header) trail.add(final_block, header->hash);
     }
     return trail;
+  }
+
+  Result<> deliver_read(BlockBatch batch) {
+    Result<> delivered = deliver(std::move(batch));
+    fetcher_.confirm();  // Also if the reader is stopped, since the next may want these blocks.
+    return delivered;
   }
 
   Result<> deliver(BlockBatch batch) {
@@ -240,8 +244,7 @@ class Follower {
 Result<> follow(Chain& chain, const FollowPlan& plan, const EventHandler& handle,
                 std::stop_token stop) {
   const auto read = [&](RpcClient& node) -> Result<> {
-    const auto fetcher =
-        TRY(std::visit([&](const auto& table) { return make_fetcher(node, table); }, plan.table));
+    const auto fetcher = TRY(make_cached_fetcher(node, plan.table, chain.options().cache.get()));
     return Follower(chain, node, *fetcher, plan, handle).run();
   };
   return chain.with_node(std::move(stop), read, plan.priority);

@@ -4,7 +4,7 @@
 
 #include <fmt/format.h>
 
-#include "evm/datasets/log_dataset.h"
+#include "evm/cache/cached_calls.h"
 
 namespace penstock::evm {
 namespace {
@@ -16,8 +16,9 @@ constexpr std::size_t kHoldingsPerPiece = 4000;
 // Finds in the logs whose balances may have changed, and asks their contracts.
 class BalanceDataset final : public DatasetFetcher {
  public:
-  BalanceDataset(RpcClient& node, const BalanceTable& table, std::unique_ptr<DatasetFetcher> logs)
-      : node_(node), table_(table), logs_(std::move(logs)) {}
+  BalanceDataset(RpcClient& node, const BalanceTable& table, std::unique_ptr<DatasetFetcher> logs,
+                 ChainCache* cache)
+      : node_(node), table_(table), logs_(std::move(logs)), cache_(cache) {}
 
   Result<std::optional<BlockBatch>> read_final(std::int64_t first, std::int64_t last,
                                                bool with_first_header) override {
@@ -32,6 +33,9 @@ class BalanceDataset final : public DatasetFetcher {
     if (!take(TRY(logs_->read_recent(first, last, head)))) return std::nullopt;
     return next_piece(rest_.size());
   }
+
+  void confirm() override { logs_->confirm(); }
+  void rest() override { logs_->rest(); }
 
  private:
   bool take(std::optional<BlockBatch> logs) {
@@ -49,7 +53,7 @@ class BalanceDataset final : public DatasetFetcher {
     rest_.erase(rest_.begin(), end);
 
     const std::vector calls(std::from_range, piece | std::views::transform(&Holding::question));
-    auto answers = call_contracts(node_, calls);
+    auto answers = call_contracts_once(node_, cache_, calls);
     if (!answers && answers.error().kind == Error::Kind::kNoBlock)
       return node_.not_yet(
           fmt::format("has the logs of block {} but not its state", calls.back().block));
@@ -77,6 +81,7 @@ class BalanceDataset final : public DatasetFetcher {
   RpcClient& node_;
   const BalanceTable& table_;
   std::unique_ptr<DatasetFetcher> logs_;
+  ChainCache* cache_;
   BlockBatch whole_;                        // Without rows.
   std::vector<Holding> rest_;               // Of `whole_`, not yet given out.
   std::optional<std::int64_t> rest_first_;  // The block with which they begin, while they are good.
@@ -84,8 +89,10 @@ class BalanceDataset final : public DatasetFetcher {
 
 }  // namespace
 
-Result<std::unique_ptr<DatasetFetcher>> make_fetcher(RpcClient& node, const BalanceTable& table) {
-  return std::make_unique<BalanceDataset>(node, table, TRY(make_fetcher(node, table.logs)));
+Result<std::unique_ptr<DatasetFetcher>> make_fetcher(RpcClient& node, const BalanceTable& table,
+                                                     std::unique_ptr<DatasetFetcher> logs,
+                                                     ChainCache* cache) {
+  return std::make_unique<BalanceDataset>(node, table, std::move(logs), cache);
 }
 
 }  // namespace penstock::evm

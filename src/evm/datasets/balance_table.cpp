@@ -137,6 +137,7 @@ void Holding::take_answer(const Returned& answer) {
 
 BalanceTable balances_table() {
   BalanceTable table{.logs = raw_logs_table()};
+  table.logs.name = "balances";
   table.logs.has_row = touches_balance;
   auto& topics = table.logs.filters.front().topics.emplace_back();
   for (const BalanceEvent& event : kBalanceEvents) topics.emplace_back(event.topic);

@@ -37,9 +37,11 @@ class LogDataset final : public DatasetFetcher {
                                                 const BlockHeader& head) override {
     auto headers = TRY(next_headers(first, last, head));
     if (!headers) return std::nullopt;
-    const auto fetched = TRY(fetcher_.by_hash(*std::move(headers), last, head.number));
+    auto fetched = TRY(fetcher_.by_hash(*std::move(headers), last, head.number));
     if (!fetched) return std::nullopt;
-    return stretch_of(fetched->logs, *fetched);
+    rest_first_.reset();
+    range_ = *std::move(fetched);
+    return stretch_of(range_.logs, range_);
   }
 
  private:
@@ -64,9 +66,7 @@ class LogDataset final : public DatasetFetcher {
     rest_ = rest_.subspan(count);
     if (!TRY(add_timestamps(piece, undated))) return std::nullopt;
     BlockBatch stretch = TRY(stretch_of(piece, range_));
-    if (rest_.empty()) {
-      range_ = {};
-    } else {
+    if (!rest_.empty()) {
       stretch.through = stretch.blocks_with_rows.back();
       rest_first_ = stretch.through.block + 1;
     }
@@ -97,20 +97,9 @@ class LogDataset final : public DatasetFetcher {
   }
 
   Result<BlockBatch> stretch_of(std::span<const EventLog> logs, const FetchedLogs& fetched) const {
-    BlockBatch stretch{.through = fetched.through, .headers = fetched.headers};
-    if (logs.empty()) return stretch;
-    auto& positions = stretch.positions;
-    positions.reserve(logs.size());
-    for (const auto& log : logs) {
-      const std::int64_t block = log.block_number;
-      if (positions.empty() || positions.back().unit != block) {
-        stretch.blocks_with_rows.push_back({.block = block, .hash = std::string(log.block_hash)});
-      }
-      positions.insert(positions.end(), table_.count_rows(log), {block, log.log_index});
-    }
-    auto columns = TRY(table_.build_columns(logs));
-    stretch.rows =
-        arrow::RecordBatch::Make(table_.schema, std::ssize(positions), std::move(columns));
+    BlockBatch stretch = TRY(batch_of_logs(table_, logs));
+    stretch.through = fetched.through;
+    stretch.headers = fetched.headers;
     return stretch;
   }
 
@@ -124,6 +113,23 @@ class LogDataset final : public DatasetFetcher {
 };
 
 }  // namespace
+
+Result<BlockBatch> batch_of_logs(const LogTable& table, std::span<const EventLog> logs) {
+  BlockBatch batch{.logs = logs};
+  if (logs.empty()) return batch;
+  auto& positions = batch.positions;
+  positions.reserve(logs.size());
+  for (const auto& log : logs) {
+    const std::int64_t block = log.block_number;
+    if (positions.empty() || positions.back().unit != block) {
+      batch.blocks_with_rows.push_back({.block = block, .hash = std::string(log.block_hash)});
+    }
+    positions.insert(positions.end(), table.count_rows(log), {block, log.log_index});
+  }
+  auto columns = TRY(table.build_columns(logs));
+  batch.rows = arrow::RecordBatch::Make(table.schema, std::ssize(positions), std::move(columns));
+  return batch;
+}
 
 Result<std::unique_ptr<DatasetFetcher>> make_fetcher(RpcClient& node, const LogTable& table) {
   const Keccak keccak = TRY(Keccak::create());

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 
 #include "evm/chain/fetcher.h"
 #include "evm/datasets/log_table.h"
@@ -10,5 +11,9 @@ namespace penstock::evm {
 
 // Both arguments must outlive the fetcher.
 Result<std::unique_ptr<DatasetFetcher>> make_fetcher(RpcClient& node, const LogTable& table);
+
+// The rows of logs that are in order and dated, and that all have some. It lacks `through` and
+// `headers`.
+Result<BlockBatch> batch_of_logs(const LogTable& table, std::span<const EventLog> logs);
 
 }  // namespace penstock::evm

@@ -149,7 +149,8 @@ std::shared_ptr<arrow::Schema> transfer_schema(std::initializer_list<const char*
 }  // namespace
 
 LogTable raw_logs_table() {
-  return {.schema = arrow::schema({id_field(), integer_field("block_number"),
+  return {.name = "raw_logs",
+          .schema = arrow::schema({id_field(), integer_field("block_number"),
                                    text_field("block_hash"), text_field("transaction_hash"),
                                    integer_field("transaction_index"), integer_field("log_index"),
                                    text_field("address"), text_field("data"), text_field("topics"),
@@ -159,7 +160,8 @@ LogTable raw_logs_table() {
 }
 
 LogTable erc20_transfers_table() {
-  return {.schema = transfer_schema({"amount"}),
+  return {.name = "erc20_transfers",
+          .schema = transfer_schema({"amount"}),
           .filters = {LogFilter{.topics = {{std::string(kTransferTopic)}}}},
           .address_topics = {{"sender", 1}, {"recipient", 2}},
           .has_row = is_erc20_transfer,
@@ -167,7 +169,8 @@ LogTable erc20_transfers_table() {
 }
 
 LogTable erc721_transfers_table() {
-  return {.schema = transfer_schema({"token_id"}),
+  return {.name = "erc721_transfers",
+          .schema = transfer_schema({"token_id"}),
           .filters = {LogFilter{.topics = {{std::string(kTransferTopic)}}}},
           .address_topics = {{"sender", 1}, {"recipient", 2}},
           .has_row = is_erc721_transfer,
@@ -176,7 +179,8 @@ LogTable erc721_transfers_table() {
 
 LogTable erc1155_transfers_table() {
   const std::vector events{std::string(kTransferBatchTopic), std::string(kTransferSingleTopic)};
-  return {.schema = transfer_schema({"token_id", "amount"}),
+  return {.name = "erc1155_transfers",
+          .schema = transfer_schema({"token_id", "amount"}),
           .filters = {LogFilter{.topics = {events}}},
           .address_topics = {{"sender", 2}, {"recipient", 3}},
           .has_row = [](const EventLog& log) { return erc1155_amounts(log).size() > 0; },

@@ -4,6 +4,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include <arrow/type_fwd.h>
@@ -23,6 +24,7 @@ struct AddressTopic {
 
 // A table with rows for each log of some kind.
 struct LogTable {
+  std::string_view name;  // In the chain cache. It stands for `has_row`.
   std::shared_ptr<arrow::Schema> schema;
   // The node is asked for the logs that pass any of these. With none, it is asked for no logs.
   std::vector<LogFilter> filters{LogFilter{}};

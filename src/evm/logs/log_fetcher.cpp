@@ -184,7 +184,9 @@ LogFetcher::Fetched LogFetcher::from_receipts(std::vector<BlockHeader> headers) 
   std::vector<BlockHeader> blocks = fetched.headers;
   std::erase_if(blocks, [](const BlockHeader& block) { return block.is_skipped; });
   const Rigour rigour = table_->from_receipts ? Rigour::kReceipts : Rigour::kOnlySource;
-  auto whole = make_whole(std::move(fetched), blocks, rigour, /*is_answer=*/false);
+  const bool is_answer = table_->from_receipts && !node_->endpoint().facts().logs.distrusted.holds(
+                                                      fetched.headers.front().number);
+  auto whole = make_whole(std::move(fetched), blocks, rigour, is_answer);
   if (!table_->from_receipts && (!whole || !*whole)) {
     // The node may have the logs by the next try, and never the receipts.
     node_->endpoint().learn([](Endpoint::Facts& facts) { facts.logs.distrusted = {}; });

@@ -18,13 +18,13 @@ bool looks_like_a_cap(std::size_t logs) {
 }
 
 void TrackRecord::earn(Cost of_reading) {
-  const Cost earned = of_reading * (is_watched_ ? kShareWhenWatched : kShare);
+  const Cost earned = of_reading * (is_watched() ? kShareWhenWatched : kShare);
   allowance_ = {std::min(allowance_.calls + earned.calls, kGrantAfterHole.calls),
                 std::min(allowance_.bytes + earned.bytes, kGrantAfterHole.bytes)};
 }
 
 void TrackRecord::caught(bool is_hole) {
-  is_watched_ = true;
+  ++times_caught_;
   widest_range = 1;
   most_logs_ = 0;
   const Cost least = is_hole ? kGrantAfterHole : kGrant;
@@ -33,7 +33,8 @@ void TrackRecord::caught(bool is_hole) {
 
 bool TrackRecord::may_be_cut(std::size_t logs) const {
   if (logs != most_logs_) return logs > most_logs_;
-  return is_watched_ || times_at_most_ <= kTiesAlwaysSuspect || std::has_single_bit(times_at_most_);
+  return is_watched() || times_at_most_ <= kTiesAlwaysSuspect ||
+         std::has_single_bit(times_at_most_);
 }
 
 void TrackRecord::answered(std::size_t logs) {

@@ -38,7 +38,8 @@ class TrackRecord {
   void earn(Cost of_reading);
   void spend(Cost cost) { allowance_ -= cost; }
 
-  bool is_watched() const { return is_watched_; }
+  int times_caught() const { return times_caught_; }
+  bool is_watched() const { return times_caught_ > 0; }
   // It gave too few logs, so its limits may have changed and must be tested anew. If that is a hole
   // in what it has, sampling gets a large new grant.
   void caught(bool is_hole);
@@ -58,7 +59,7 @@ class TrackRecord {
 
  private:
   Cost allowance_ = kGrant;
-  bool is_watched_ = false;
+  int times_caught_ = 0;
   std::size_t most_logs_ = 0;
   unsigned times_at_most_ = 0;
 };

@@ -7,6 +7,7 @@
 #include "base/text/text.h"
 #include "config/chain_store.h"
 #include "config/secrets.h"
+#include "sources/dataset/cache_settings.h"
 
 namespace penstock::sources {
 namespace {
@@ -168,6 +169,13 @@ evm::ChainOptions read_tuning(const config::NodeContext& context) {
   }
   if (const auto calls = settings.integer("fetch_batch_size")) {
     options.load.batch_calls = static_cast<std::size_t>(*calls);
+  }
+  auto cache = read_cache_options(context.environment);
+  if (!cache) {
+    context.diagnostics.error(settings.span("dataset_name"), cache.error().message,
+                              cache.error().hint);
+  } else if (!cache->folder.empty()) {
+    options.cache = std::make_shared<evm::ChainCache>(*std::move(cache), context.log);
   }
   return options;
 }
