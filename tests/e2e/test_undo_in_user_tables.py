@@ -4,7 +4,7 @@ import psycopg
 import pytest
 from pipelines import dataset, sql, table
 
-FINAL_ROWS = "set 'confirmations' and 'finality_depth'"
+FINAL_ROWS = "give the sink `emit: finalized`"
 
 
 def trigger(body, when="BEFORE INSERT OR UPDATE", on="{t}"):
@@ -227,7 +227,9 @@ def test_what_cannot_be_undone_is_refused_at_start(pipeline, database, definitio
     if cause != "a foreign table":
         final = {"chain": dataset(confirmations=5, finality_depth=5)}
         sink = table("t", "rows", **{"primary_key": key} if key else {})
-        pipeline.run_job({"t": sink}, {"rows": sql(f"SELECT {REPEATS} FROM chain", "k")}, final)
+        rows = {"rows": sql(f"SELECT {REPEATS} FROM chain", "k")}
+        pipeline.run_job({"t": sink}, rows, final)
+        pipeline.run_job({"t": sink | {"emit": "finalized"}}, rows)
 
 
 @pytest.mark.parametrize(
