@@ -57,12 +57,13 @@ penstock_layer(sql USES base LIBRARIES ArrowCompute::arrow_compute_shared re2::r
                absl::flat_hash_set OpenSSL::Crypto simdjson::simdjson ${GMP_LIBRARY}
                ${UTF8PROC_LIBRARY} ${XXHASH_LIBRARY} TEST_LIBRARIES penstock_evm)
 penstock_layer(evm USES http sql LIBRARIES simdjson::simdjson OpenSSL::Crypto)
-penstock_layer(lookup USES config postgres sql LIBRARIES absl::flat_hash_map)
+penstock_layer(state USES config postgres LIBRARIES re2::re2 ${XXHASH_LIBRARY})
+penstock_layer(lookup USES config postgres sql state LIBRARIES absl::flat_hash_map)
 penstock_layer(connector USES config sql)
 penstock_layer(sources USES connector evm kafka lookup LIBRARIES Parquet::parquet_shared
                TEST_LIBRARIES penstock_engine)
 penstock_layer(transforms USES connector)
-penstock_layer(sinks USES connector http kafka postgres LIBRARIES absl::flat_hash_map
+penstock_layer(sinks USES connector http kafka postgres state LIBRARIES absl::flat_hash_map
                TEST_LIBRARIES penstock_engine penstock_transforms)
 penstock_layer(engine USES connector evm lookup TEST_LIBRARIES penstock_transforms)
 penstock_layer(devnet USES evm)

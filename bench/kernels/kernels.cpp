@@ -188,7 +188,7 @@ Result<> serve_parsing(const Path& folder) {
 Result<std::shared_ptr<lookup::DynamicTable>> make_pools(const Path& folder,
                                                          std::span<const std::string> keys,
                                                          const lookup::Columns& columns = {}) {
-  auto store = lookup::local::make_store(folder / "tables.sqlite", "pools", columns);
+  auto store = lookup::local::make_store(state::Home(folder), "bench", "pools", columns);
   TRY(store->open({}));
   const std::vector names(std::from_range, columns | std::views::transform(&lookup::Column::name));
   std::vector<std::string> values(columns.empty() ? 0 : keys.size());

@@ -1,6 +1,7 @@
 #include "base/sqlite.h"
 
 #include <utility>
+#include <vector>
 
 #include <fmt/format.h>
 #include <sqlite3.h>
@@ -17,28 +18,27 @@ void bind_value(sqlite3_stmt* statement, int number, const Sqlite::Value& value)
     sqlite3_bind_text64(statement, number, start(*text), text->size(), SQLITE_STATIC, SQLITE_UTF8);
   } else if (const auto* blob = std::get_if<Sqlite::Blob>(&value)) {
     sqlite3_bind_blob64(statement, number, start(blob->bytes), blob->bytes.size(), SQLITE_STATIC);
+  } else if (const auto* integer = std::get_if<std::int64_t>(&value)) {
+    sqlite3_bind_int64(statement, number, *integer);
   } else {
-    sqlite3_bind_int64(statement, number, std::get<std::int64_t>(value));
+    sqlite3_bind_null(statement, number);
   }
+}
+
+Sqlite::Value column_value(sqlite3_stmt* statement, int column) {
+  const int type = sqlite3_column_type(statement, column);
+  if (type == SQLITE_NULL) return {};
+  if (type == SQLITE_INTEGER) return std::int64_t{sqlite3_column_int64(statement, column)};
+  const auto* start = static_cast<const char*>(sqlite3_column_blob(statement, column));
+  const std::string_view bytes(start, sqlite3_column_bytes(statement, column));
+  if (type == SQLITE_BLOB) return Sqlite::Blob{bytes};
+  return bytes;
 }
 
 }  // namespace
 
-bool Sqlite::Row::is_null(int column) const {
-  return sqlite3_column_type(statement_, column) == SQLITE_NULL;
-}
-
-std::int64_t Sqlite::Row::integer(int column) const {
-  return sqlite3_column_int64(statement_, column);
-}
-
-std::string_view Sqlite::Row::text(int column) const {
-  const auto* bytes = static_cast<const char*>(sqlite3_column_blob(statement_, column));
-  return {bytes, static_cast<std::size_t>(sqlite3_column_bytes(statement_, column))};
-}
-
-Sqlite::Sqlite(std::filesystem::path file, std::string_view if_damaged, sqlite3* handle)
-    : file_(std::move(file)), if_damaged_(if_damaged), handle_(handle, sqlite3_close_v2) {}
+Sqlite::Sqlite(const std::filesystem::path& file, std::string_view if_damaged, sqlite3* handle)
+    : Database(fmt::format("'{}'", file.string()), if_damaged), handle_(handle, sqlite3_close_v2) {}
 
 Result<Sqlite> Sqlite::open(const std::filesystem::path& file, std::string_view if_damaged) {
   std::error_code problem;
@@ -71,63 +71,63 @@ Result<sqlite3_stmt*> Sqlite::compiled(std::string_view sql) {
   if (const auto known = statements_.find(sql); known != statements_.end()) {
     return known->second.get();
   }
+  std::string plain(sql);
+  std::erase(plain, '@');
   sqlite3_stmt* fresh = nullptr;
-  if (sqlite3_prepare_v2(handle_.get(), sql.data(), static_cast<int>(sql.size()), &fresh,
-                         nullptr) != SQLITE_OK) {
+  if (sqlite3_prepare_v2(handle_.get(), plain.c_str(), -1, &fresh, nullptr) != SQLITE_OK) {
     return failure();
   }
   statements_.emplace(sql, Statement(fresh, sqlite3_finalize));
   return fresh;
 }
 
-Result<std::int64_t> Sqlite::execute(std::string_view sql, std::initializer_list<Value> parameters,
-                                     const std::function<void(const Row&)>& visit) {
-  const std::int64_t rows = TRY(read_while(sql, parameters, [&](const Row& row) {
-    if (visit) visit(row);
-    return true;
-  }));
-  return sqlite3_column_count(TRY(compiled(sql))) > 0 ? rows : sqlite3_changes64(handle_.get());
-}
-
-Result<std::int64_t> Sqlite::read_while(std::string_view sql,
-                                        std::initializer_list<Value> parameters,
-                                        const std::function<bool(const Row&)>& visit) {
+Result<std::int64_t> Sqlite::run(std::string_view sql, Values parameters, const VisitWhile& visit) {
   const Statement running(TRY(compiled(sql)), sqlite3_reset);
   for (int number = 1; const Value& value : parameters) bind_value(running.get(), number++, value);
+  std::vector<Value> values;
   std::int64_t rows = 0;
   for (int status = 0; (status = sqlite3_step(running.get())) != SQLITE_DONE;) {
     if (status != SQLITE_ROW) return failure();
     ++rows;
-    if (!visit(Row(running.get()))) break;
+    values.resize(sqlite3_column_count(running.get()));
+    for (int column = 0; Value& value : values) value = column_value(running.get(), column++);
+    if (!visit(Row{values})) break;
   }
-  return rows;
+  return sqlite3_column_count(running.get()) > 0 ? rows : sqlite3_changes64(handle_.get());
 }
 
-Result<std::int64_t> Sqlite::integer(std::string_view sql,
-                                     std::initializer_list<Value> parameters) {
-  std::int64_t value = 0;
-  TRY(execute(sql, parameters, [&](const Row& row) { value = row.integer(0); }));
-  return value;
+Result<> Sqlite::queue(std::string_view sql, Values parameters) {
+  TRY(run(sql, parameters, [](const Row& /*row*/) { return true; }));
+  return {};
 }
 
-Result<> Sqlite::check_version(std::int64_t stored, std::int64_t known) const {
-  if (stored == known) return {};
-  return fail(fmt::format("'{}' has version {}, and this Penstock reads only {}", file_.string(),
-                          stored, known),
-              "upgrade Penstock");
+Result<bool> Sqlite::has_table(std::string_view name) {
+  return TRY(execute("SELECT 1 FROM sqlite_schema WHERE type = 'table' AND name = ?", {name})) > 0;
 }
 
-std::unexpected<Error> Sqlite::damaged() const {
-  return fail(fmt::format("'{}' is damaged", file_.string()), if_damaged_);
+Result<std::int64_t> Sqlite::user_version() { return integer("PRAGMA user_version"); }
+
+Result<> Sqlite::set_user_version(std::int64_t version) {
+  return write(fmt::format("PRAGMA user_version = {}", version));
+}
+
+Result<> Sqlite::within(Access access, const std::function<Result<>()>& body) {
+  TRY(write(access == Access::kWrite ? "BEGIN IMMEDIATE" : "BEGIN"));
+  auto done = body().and_then([&] { return write("COMMIT"); });
+  // It fails only if the error has rolled back already.
+  if (!done) (void)write("ROLLBACK");
+  return done;
 }
 
 std::unexpected<Error> Sqlite::failure() const {
-  std::string message = fmt::format("'{}': {}", file_.string(), sqlite3_errmsg(handle_.get()));
+  std::string message = fmt::format("{}: {}", place(), sqlite3_errmsg(handle_.get()));
+  // Only a file whose rows are moving to Postgres has triggers.
+  if (sqlite3_extended_errcode(handle_.get()) == SQLITE_CONSTRAINT_TRIGGER) return taken_over();
   const int code = sqlite3_errcode(handle_.get());
   if (code == SQLITE_BUSY || code == SQLITE_FULL) return fail_for_now(std::move(message));
   const bool is_damaged = code == SQLITE_CORRUPT || code == SQLITE_NOTADB;
   return fail(std::move(message),
-              is_damaged ? if_damaged_ : "set PENSTOCK_HOME to a folder that you may write to");
+              is_damaged ? if_damaged() : "set PENSTOCK_HOME to a folder that you may write to");
 }
 
 }  // namespace penstock

@@ -25,6 +25,8 @@ constexpr std::array kPipelineKeys{
     Key{"description", Kind::kAny, Use::kOptional, "a note for readers of the file"},
     Key{"job", Kind::kBoolean, Use::kOptional,
         "whether the run ends when its sources end; false by default"},
+    Key{kStateSecretKey, Kind::kText, Use::kOptional,
+        "the secret of a Postgres database that keeps what is otherwise local state"},
     Key{"use_dedicated_ip", Kind::kBoolean, Use::kOptional,
         "whether validate prints the address that each database sees, to allowlist; false by "
         "default"},
@@ -175,7 +177,8 @@ PipelineFile parse_pipeline_file(std::string_view text, const Environment& envir
           .transforms = read_nodes(settings, "transform", taken, diagnostics),
           .sinks = read_nodes(settings, "sink", taken, diagnostics),
           .variables = std::move(variables),
-          .name_has_variable = written_name.text.value.contains("${")};
+          .name_has_variable = written_name.text.value.contains("${"),
+          .top = settings};
 }
 
 }  // namespace penstock::config

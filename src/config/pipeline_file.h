@@ -15,6 +15,7 @@
 namespace penstock::config {
 
 inline constexpr std::size_t kMaxNodes = 1000;
+inline constexpr std::string_view kStateSecretKey = "state_secret_name";
 
 // An entry of `sources`, `transforms` or `sinks`. Its keys are for the node's type to read.
 struct Node {
@@ -34,6 +35,7 @@ struct PipelineFile {
   std::vector<Node> sinks;
   Environment::Variables variables;  // Those that its values were expanded with.
   bool name_has_variable = false;
+  Settings top;  // The keys at the top of the file.
 };
 
 // The keys at the top of the file.

@@ -6,7 +6,6 @@
 #include <fmt/format.h>
 
 #include "base/text/text.h"
-#include "config/home.h"
 #include "config/secrets.h"
 #include "lookup/backfill/backfill.h"
 #include "lookup/local/local_store.h"
@@ -191,12 +190,7 @@ std::unique_ptr<Store> make_local_store(const NodeContext& node, const Feeders& 
                            "nothing could check an InMemory table that several sources fill",
                            "give each source a table of its own");
   }
-  const auto folder = config::state_folder(node.environment, node.pipeline);
-  if (!folder && !node.offline) {
-    node.diagnostics.error(settings.span("backend_type"), folder.error().message,
-                           folder.error().hint);
-  }
-  return local::make_store(folder.value_or("") / "tables.sqlite", node.name, columns);
+  return local::make_store(state::home_of(node), node.pipeline, node.name, columns);
 }
 
 }  // namespace

@@ -115,6 +115,8 @@ Reply::Reply(pg_result* result) : result_(result, PQclear) {}
 
 int Reply::size() const { return PQntuples(result_.get()); }
 
+int Reply::columns() const { return PQnfields(result_.get()); }
+
 std::int64_t Reply::affected_rows() const {
   return parse_int64(PQcmdTuples(result_.get())).value_or(0);
 }

@@ -40,6 +40,7 @@ class Reply {
   explicit Reply(pg_result* result);
 
   int size() const;
+  int columns() const;
   std::int64_t affected_rows() const;
   std::string_view text(int row, int column) const;  // NULL reads as empty.
   bool is_null(int row, int column) const;

@@ -51,7 +51,8 @@ class Folder {
   explicit Folder(Format format) : format_(format) { std::filesystem::create_directory(path("")); }
 
   std::filesystem::path path(const std::string& name) const { return home_.path() / "in" / name; }
-  std::filesystem::path ledger() const { return home_.path() / "ledger.sqlite"; }
+  std::filesystem::path ledger() const { return home_.path() / address_.pipeline / address_.name; }
+  LedgerStore ledger_store() const { return {state::Home(home_.path()), address_}; }
 
   void write(const std::string& name, std::string_view bytes) const {
     std::ofstream(path(name), std::ios::binary) << bytes;
@@ -63,7 +64,8 @@ class Folder {
     declared.push_back(arrow::field("_gs_op", arrow::utf8()));
     Catalogue catalogue({.files = {.location = {path(""), format_}},
                          .declared = declared,
-                         .ledger_file = ledger()});
+                         .home = state::Home(home_.path()),
+                         .ledger = address_});
     TRY(catalogue.open());
     TRY(catalogue.adopt({after}, {}));
     const auto reader = make_row_stream(catalogue, "files", {.after = after}, parallelism);
@@ -86,6 +88,7 @@ class Folder {
  private:
   test::TemporaryFolder home_;
   Format format_;
+  state::Address address_{"pipeline", "ledger.sqlite"};
 };
 
 using JsonColumns = std::vector<std::tuple<std::string, sql::Type, std::string>>;
@@ -315,7 +318,7 @@ const std::string kReleasedCsv =
 TEST(FileSource, NumbersRowsAsTheFirstReleaseDid) {
   const auto pieces_of = [](const Folder& folder) {
     Strings pieces;
-    for (const Piece& each : must(LedgerStore(folder.ledger()).load()).pieces) {
+    for (const Piece& each : must(folder.ledger_store().load({})).pieces) {
       pieces.push_back(fmt::format("{} {} {} {}", each.start.offset, each.start.line, each.bytes,
                                    static_cast<std::int64_t>(each.to.digest)));
     }

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "base/batch.h"
-#include "base/sqlite.h"
+#include "base/database.h"
 #include "sinks/outbox/outbox.h"
 
 namespace penstock::sinks::outbox {
@@ -29,7 +29,7 @@ class Journal {
   using Send = std::function<Result<>(const StoredRow&, std::string_view)>;
 
   // With `orders_by_position`, a key's newest row is that of the latest block, not the last sent.
-  Journal(Sqlite& database, bool keys_recur, bool undoes_deletes, bool orders_by_position)
+  Journal(Database& database, bool keys_recur, bool undoes_deletes, bool orders_by_position)
       : database_(database),
         keys_recur_(keys_recur),
         undoes_deletes_(undoes_deletes),
@@ -56,7 +56,7 @@ class Journal {
   std::string if_newer() const;
   Result<> restore(std::string_view key, const Send& send);
 
-  Sqlite& database_;
+  Database& database_;
   bool keys_recur_;
   bool undoes_deletes_;
   bool orders_by_position_;

@@ -12,7 +12,7 @@
 namespace penstock::sinks::outbox {
 namespace {
 
-using Blob = Sqlite::Blob;
+using Blob = Database::Blob;
 
 std::string random_token() {
   std::random_device random;
@@ -38,32 +38,33 @@ std::string Stamp::chunk_id(std::int64_t first, std::int64_t count) const {
 }
 
 Result<> Outbox::create() {
-  TRY(database_.execute("CREATE TABLE shapes (id INTEGER PRIMARY KEY, schema BLOB UNIQUE)"));
-  TRY(database_.execute(
-      "CREATE TABLE outbox (number INTEGER PRIMARY KEY, route INTEGER, shape INTEGER, token TEXT,"
-      " time INTEGER, operation TEXT, row BLOB)"));
-  return {};
+  TRY(database_.write("CREATE TABLE @shapes (id INTEGER PRIMARY KEY, schema BLOB UNIQUE)"));
+  return database_.write(
+      "CREATE TABLE @outbox (number INTEGER PRIMARY KEY, route INTEGER, shape INTEGER, token TEXT,"
+      " time INTEGER, operation TEXT, row BLOB)");
 }
 
 Result<std::int64_t> Outbox::shape_of(const arrow::Schema& schema) {
   const std::string bytes = TRY(encode_schema(schema));
-  TRY(database_.execute("INSERT OR IGNORE INTO shapes (schema) VALUES (?)", {Blob{bytes}}));
-  return database_.integer("SELECT id FROM shapes WHERE schema = ?", {Blob{bytes}});
+  TRY(database_.write(
+      "INSERT INTO @shapes SELECT (SELECT coalesce(max(id), 0) + 1 FROM @shapes), ?1"
+      " WHERE NOT EXISTS (SELECT 1 FROM @shapes WHERE schema = ?1)",
+      {Blob{bytes}}));
+  return database_.integer("SELECT id FROM @shapes WHERE schema = ?", {Blob{bytes}});
 }
 
 Result<std::shared_ptr<arrow::Schema>> Outbox::schema_of(std::int64_t shape) {
   std::string bytes;
-  TRY(database_.execute("SELECT schema FROM shapes WHERE id = ?", {shape},
-                        [&](const Sqlite::Row& row) { bytes = row.text(0); }));
+  TRY(database_.execute("SELECT schema FROM @shapes WHERE id = ?", {shape},
+                        [&](const Database::Row& row) { bytes = row.text(0); }));
   return decode_schema(bytes);
 }
 
 Result<> Outbox::add(std::int64_t number, const StoredRow& row, const Stamp& stamp,
                      std::string_view operation) {
-  TRY(database_.execute("INSERT INTO outbox VALUES (?, ?, ?, ?, ?, ?, ?)",
-                        {number, row.route, row.shape, stamp.token,
-                         stamp.time.time_since_epoch().count(), operation, Blob{row.bytes}}));
-  return {};
+  return database_.write("INSERT INTO @outbox VALUES (?, ?, ?, ?, ?, ?, ?)",
+                         {number, row.route, row.shape, stamp.token,
+                          stamp.time.time_since_epoch().count(), operation, Blob{row.bytes}});
 }
 
 Result<std::optional<Outbox::Waiting>> Outbox::next(Share share, std::int64_t after,
@@ -75,7 +76,7 @@ Result<std::optional<Outbox::Waiting>> Outbox::next(Share share, std::int64_t af
   std::int64_t first = 0;
   std::int64_t last = 0;
   std::size_t bytes = 0;
-  const auto gather = [&](const Sqlite::Row& row) {
+  const auto gather = [&](const Database::Row& row) {
     bytes += row.text(5).size();
     if (rows.empty()) {
       first = row.integer(0);
@@ -88,12 +89,12 @@ Result<std::optional<Outbox::Waiting>> Outbox::next(Share share, std::int64_t af
     last = row.integer(0);
     operations.emplace_back(row.text(4));
     rows.emplace_back(row.text(5));
-    return std::ssize(rows) < limits.rows;
+    return true;
   };
   TRY(
-      database_.read_while("SELECT number, shape, token, time, operation, row FROM outbox"
-                           " WHERE number > ? AND route % ? = ? ORDER BY number",
-                           {after, share.count, share.index}, gather));
+      database_.read_while("SELECT number, shape, token, time, operation, row FROM @outbox"
+                           " WHERE number > ? AND route % ? = ? ORDER BY number LIMIT ?",
+                           {after, share.count, share.index, limits.rows}, gather));
   if (rows.empty()) return std::nullopt;
 
   Chunk chunk{TRY(decode_rows(TRY(schema_of(shape)), rows)),
@@ -103,28 +104,25 @@ Result<std::optional<Outbox::Waiting>> Outbox::next(Share share, std::int64_t af
 }
 
 Result<> Outbox::remove_through(Share share, std::int64_t number) {
-  TRY(database_.execute("DELETE FROM outbox WHERE number <= ? AND route % ? = ?",
-                        {number, share.count, share.index}));
-  return {};
+  return database_.write("DELETE FROM @outbox WHERE number <= ? AND route % ? = ?",
+                         {number, share.count, share.index});
 }
 
 // Half of each token stays, so that the rows of two commits are still told apart.
 Result<> Outbox::relabel() {
-  TRY(database_.execute("UPDATE outbox SET token = substr(token, 1, 16) || substr(?, 17)",
-                        {random_token()}));
-  return {};
+  return database_.write("UPDATE @outbox SET token = substr(token, 1, 16) || substr(?, 17)",
+                         {random_token()});
 }
 
 Result<bool> Outbox::holds_an_undo(Share share) {
   return TRY(database_.execute(
-             "SELECT 1 FROM outbox WHERE operation <> '' AND route % ? = ? LIMIT 1",
+             "SELECT 1 FROM @outbox WHERE operation <> '' AND route % ? = ? LIMIT 1",
              {share.count, share.index})) > 0;
 }
 
 Result<> Outbox::remove_writes(Share share) {
-  TRY(database_.execute("DELETE FROM outbox WHERE operation = '' AND route % ? = ?",
-                        {share.count, share.index}));
-  return {};
+  return database_.write("DELETE FROM @outbox WHERE operation = '' AND route % ? = ?",
+                         {share.count, share.index});
 }
 
 }  // namespace penstock::sinks::outbox

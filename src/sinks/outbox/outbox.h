@@ -7,7 +7,7 @@
 #include <optional>
 #include <string>
 
-#include "base/sqlite.h"
+#include "base/database.h"
 #include "sinks/outbox/receiver.h"
 
 namespace penstock::sinks::outbox {
@@ -54,7 +54,7 @@ class Outbox {
     std::int64_t last_number = 0;
   };
 
-  explicit Outbox(Sqlite& database) : database_(database) {}
+  explicit Outbox(Database& database) : database_(database) {}
 
   Result<> create();
   Result<std::int64_t> shape_of(const arrow::Schema& schema);
@@ -75,7 +75,7 @@ class Outbox {
  private:
   Result<std::shared_ptr<arrow::Schema>> schema_of(std::int64_t shape);
 
-  Sqlite& database_;
+  Database& database_;
 };
 
 }  // namespace penstock::sinks::outbox

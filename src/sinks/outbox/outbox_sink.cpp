@@ -1,13 +1,12 @@
 #include "sinks/outbox/outbox_sink.h"
 
 #include <algorithm>
-#include <filesystem>
 #include <mutex>
 #include <utility>
 
 #include <fmt/format.h>
 
-#include "base/private_file.h"
+#include "base/sqlite.h"
 #include "config/home.h"
 #include "connector/digest.h"
 #include "connector/streams.h"
@@ -21,15 +20,13 @@
 namespace penstock::sinks::outbox {
 namespace {
 
-namespace fs = std::filesystem;
-
 class OutboxSink final : public Sink {
  public:
-  OutboxSink(fs::path file, StateStore::Owner owner, Options options,
-             std::shared_ptr<Receiver> receiver, std::string shard = {})
-      : undivided_file_(std::move(file)),
-        shard_(std::move(shard)),
-        file_(file_of_shard(undivided_file_, shard_)),
+  // Without a home, nothing outlives the run.
+  OutboxSink(std::optional<state::Home> home, state::Address address, StateStore::Owner owner,
+             Options options, std::shared_ptr<Receiver> receiver)
+      : home_(std::move(home)),
+        address_(std::move(address)),
         owner_(std::move(owner)),
         options_(std::move(options)),
         receiver_(std::move(receiver)) {}
@@ -38,80 +35,81 @@ class OutboxSink final : public Sink {
     Options options = options_;
     options.keeps_position &= !shard.moves;
     options.check_is_held = shard.check_is_held;
-    // Every row of a slice is owed, also after its local state was lost.
+    // Every row of a slice is owed, also after its state was lost.
     options.backfills |= !shard.moves;
-    return std::make_unique<OutboxSink>(undivided_file_, owner_, std::move(options), receiver_,
-                                        shard.name);
+    return std::make_unique<OutboxSink>(home_, address_.of_shard(shard.name), owner_,
+                                        std::move(options), receiver_);
   }
 
   Result<> reach(std::stop_token stop) override { return receiver_->check(stop); }
 
-  Result<std::optional<SinkState>> check(bool clear_state, std::stop_token /*stop*/) override {
+  Result<std::optional<SinkState>> check(bool clear_state, std::stop_token stop) override {
     if (!options_.keeps_position) return std::nullopt;
-    const auto stored = TRY(state_in(file_));
+    const auto stored = TRY(state_in(*home_, address_, stop));
     return (stored && !clear_state ? *stored : OutboxState()).as_state();
   }
 
-  Result<Survey> survey(std::stop_token /*stop*/) override {
+  Result<Survey> survey(std::stop_token stop) override {
     if (!options_.keeps_position) return Survey();
-    const bool has_rows = options_.is_table && TRY(state_in(file_));
+    const bool has_rows = options_.is_table && TRY(state_in(*home_, address_, stop));
     return Survey{.destination = owner_.destination,
                   .table = options_.is_table ? options_.target : "",
                   .way_to_empty = has_rows ? "drop it, and start without --clear-state." : "",
-                  .sinks = TRY(sinks_beside(undivided_file_, owner_))};
+                  .sinks = TRY(sinks_beside(*home_, address_, owner_, stop))};
   }
 
-  Result<> adopt(const Adoption& adoption, std::stop_token /*stop*/) override {
-    if (state_store_) TRY(state_store_->check_is_not_taken_over());
-    return adopt_state_store(file_, owner_, adoption);
+  Result<> adopt(const Adoption& adoption, std::stop_token stop) override {
+    if (state_store_) TRY(state_store_->check_is_not_taken_over(stop));
+    return adopt_state_store(*home_, address_, owner_, adoption, stop);
   }
 
-  Result<OverlappingShards> overlapping(std::stop_token /*stop*/) override {
+  Result<OverlappingShards> overlapping(std::stop_token stop) override {
     if (!options_.keeps_position) return OverlappingShards();
-    return OverlappingShards{
-        .positions = TRY(overlapping_of(undivided_file_, shard_)),
-        .are_local = true,
-        .way_to_start_over = "delete " + undivided_file_.parent_path().string()};
+    return OverlappingShards{.positions = TRY(overlapping_of(*home_, address_, stop)),
+                             .are_local = home_->is_local(),
+                             .way_to_start_over = home_->way_to_remove(
+                                 {address_.pipeline, std::string(config::kSinksFolder)})};
   }
 
   // Shards send only final rows, so there is nothing to undo.
-  Result<> merge_shards(const ShardMerge& merge, std::stop_token /*stop*/) override {
-    StateStore state_store(TRY(open_state_file(file_)), owner_);
-    if (has_begun(TRY(state_store.open({})).writers.front())) return {};
-    TRY(state_store.meet(merge.shards.front().incarnation));
+  Result<> merge_shards(const ShardMerge& merge, std::stop_token stop) override {
+    StateStore state_store(TRY(open_state(*home_, address_, stop)), owner_);
+    if (has_begun(TRY(state_store.open({}, stop)).writers.front())) return {};
+    TRY(state_store.meet(merge.shards.front().incarnation, stop));
     SinkState state = merge.state;
     state.routing.key = owner_.key;
-    TRY(state_store.store(state));
+    TRY(state_store.store(state, stop));
     for (const ShardPosition& each : merge.shards) {
-      TRY(remove_file(file_of_shard(file_, each.shard)));
+      TRY(home_->remove(address_.of_shard(each.shard), stop));
     }
     return {};
   }
 
   Result<std::optional<SinkState>> open(const std::optional<Clearing>& clearing,
-                                        std::stop_token /*stop*/) override {
+                                        std::stop_token stop) override {
     is_prepared_ = false;
     has_started_over_ = false;
     if (!options_.keeps_position) {
-      state_store_ = std::make_unique<StateStore>(TRY(Sqlite::temporary()), owner_);
-      TRY(state_store_->open({}));
+      state_store_ =
+          std::make_unique<StateStore>(std::make_unique<Sqlite>(TRY(Sqlite::temporary())), owner_);
+      TRY(state_store_->open({}, stop));
       return std::nullopt;
     }
     // Opening it again must not take it back from a newer copy.
-    if (state_store_) TRY(state_store_->check_is_not_taken_over());
+    if (state_store_) TRY(state_store_->check_is_not_taken_over(stop));
     predecessors_.clear();
-    if (!options_.backfills && !clearing && !TRY(state_in(file_))) {
-      predecessors_ = TRY(furthest_in(file_.parent_path()));
+    if (!options_.backfills && !clearing && !TRY(state_in(*home_, address_, stop))) {
+      predecessors_ = TRY(furthest_beside(*home_, address_, stop));
     }
-    auto state_store = std::make_unique<StateStore>(TRY(open_state_file(file_)), owner_);
-    if (!shard_.empty()) TRY(note_name_of_shard(undivided_file_, shard_));
-    SinkState state = TRY(state_store->open(clearing));
+    auto state_store =
+        std::make_unique<StateStore>(TRY(open_state(*home_, address_, stop)), owner_);
+    SinkState state = TRY(state_store->open(clearing, stop));
     state_store_ = std::move(state_store);
     return state;
   }
 
-  Result<> store(const SinkState& state, std::stop_token /*stop*/) override {
-    return state_store_->store(state);
+  Result<> store(const SinkState& state, std::stop_token stop) override {
+    return state_store_->store(state, stop);
   }
 
   std::vector<std::string> key() const override { return owner_.key; }
@@ -138,7 +136,7 @@ class OutboxSink final : public Sink {
   Result<> prepare(std::stop_token stop) {
     const std::scoped_lock lock(preparing_);
     if (!is_prepared_) {
-      has_started_over_ = TRY(state_store_->meet(TRY(receiver_->prepare(stop))));
+      has_started_over_ = TRY(state_store_->meet(TRY(receiver_->prepare(stop)), stop));
       is_prepared_ = true;
     }
     if (!has_started_over_) return {};
@@ -148,9 +146,8 @@ class OutboxSink final : public Sink {
               .retry = Retry::kResume});
   }
 
-  fs::path undivided_file_;
-  std::string shard_;
-  fs::path file_;
+  std::optional<state::Home> home_;
+  state::Address address_;
   StateStore::Owner owner_;
   Options options_;
   std::shared_ptr<Receiver> receiver_;
@@ -181,15 +178,9 @@ std::unique_ptr<Sink> make_sink(const NodeContext& node, const SinkInput& input,
                                        field->name(), sql::type_name(field->type())),
                            "convert it with CAST, or leave it out");
   }
-  fs::path file;
-  if (options.keeps_position && !node.offline) {
-    const auto folder = config::state_folder(node.environment, node.pipeline);
-    if (!folder) {
-      node.diagnostics.error(node.settings.where(), folder.error().message, folder.error().hint);
-      return nullptr;
-    }
-    file = file_of_sink(*folder, node.name, options.target);
-  }
+  auto home = options.keeps_position ? state::home_of(node) : std::nullopt;
+  if (options.keeps_position && !home && !node.offline) return nullptr;
+  state::Address address = address_of_sink(node.pipeline, node.name, options.target);
   StateStore::Owner owner{
       node.name,
       options.target,
@@ -203,8 +194,8 @@ std::unique_ptr<Sink> make_sink(const NodeContext& node, const SinkInput& input,
   // A row that is read again would not replace the one that had arrived.
   options.keeps_every_chunk |= std::ranges::any_of(
       owner.key, [&](const std::string& name) { return input.volatile_columns.contains(name); });
-  return std::make_unique<OutboxSink>(std::move(file), std::move(owner), std::move(options),
-                                      shared_among_shards(std::move(receiver)));
+  return std::make_unique<OutboxSink>(std::move(home), std::move(address), std::move(owner),
+                                      std::move(options), shared_among_shards(std::move(receiver)));
 }
 
 }  // namespace penstock::sinks::outbox

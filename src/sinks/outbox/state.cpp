@@ -8,11 +8,11 @@
 namespace penstock::sinks::outbox {
 namespace {
 
-using Row = Sqlite::Row;
+using Row = Database::Row;
 
 constexpr const char* kDestination = "destination";  // A note of the state store's own.
 
-Result<std::vector<WriterState>> read_writers(Sqlite& database) {
+Result<std::vector<WriterState>> read_writers(Database& database) {
   struct Stored {
     std::string confirmed;
     std::string staged;
@@ -21,7 +21,7 @@ Result<std::vector<WriterState>> read_writers(Sqlite& database) {
   };
   std::vector<Stored> stored;
   TRY(database.execute(
-      "SELECT confirmed, staged, tried_through, is_refused FROM writers ORDER BY writer", {},
+      "SELECT confirmed, staged, tried_through, is_refused FROM @writers ORDER BY writer", {},
       [&](const Row& row) {
         stored.push_back({std::string(row.text(0)), std::string(row.text(1)), row.integer(2),
                           row.integer(3) != 0});
@@ -45,17 +45,17 @@ SinkState OutboxState::as_state() const {
   return state;
 }
 
-Result<std::optional<OutboxState>> read_state(Sqlite& database) {
-  if (TRY(database.integer("SELECT count(*) FROM sqlite_schema")) == 0) return std::nullopt;
-  TRY(database.check_version(TRY(database.integer("SELECT version FROM sink")),
+Result<std::optional<OutboxState>> read_state(Database& database) {
+  if (!TRY(database.has_table("sink"))) return std::nullopt;
+  TRY(database.check_version(TRY(database.integer("SELECT version FROM @sink")),
                              OutboxState::kVersion));
-  TRY(database.check_version(TRY(database.integer("SELECT routing_version FROM sink")),
+  TRY(database.check_version(TRY(database.integer("SELECT routing_version FROM @sink")),
                              Routing::kVersion));
   OutboxState saved{.writers = TRY(read_writers(database))};
   std::string origin;
   TRY(database.execute(
       "SELECT epoch, next_number, clock, incarnation, origin, parcel_rows, parcel_bytes, name, "
-      "target FROM sink",
+      "target FROM @sink",
       {}, [&](const Row& row) {
         saved.epoch = row.integer(0);
         saved.next_number = row.integer(1);
@@ -67,9 +67,9 @@ Result<std::optional<OutboxState>> read_state(Sqlite& database) {
         saved.target = row.text(8);
       }));
   saved.origin = TRY(checkpoint_from_json(origin));
-  TRY(database.execute("SELECT name FROM routing_key ORDER BY rowid", {},
+  TRY(database.execute("SELECT name FROM @routing_key ORDER BY rowid", {},
                        [&](const Row& row) { saved.routing_key.emplace_back(row.text(0)); }));
-  TRY(database.execute("SELECT node, digest FROM definitions", {}, [&](const Row& row) {
+  TRY(database.execute("SELECT node, digest FROM @definitions", {}, [&](const Row& row) {
     saved.definitions.emplace(row.text(0), row.text(1));
   }));
   saved.notes = take_notes(saved.definitions);
@@ -77,45 +77,44 @@ Result<std::optional<OutboxState>> read_state(Sqlite& database) {
   return saved;
 }
 
-Result<> create_state_tables(Sqlite& database) {
+Result<> create_state_tables(Database& database) {
   for (const std::string_view statement :
-       {"CREATE TABLE sink (version INTEGER, routing_version INTEGER, name TEXT, target TEXT,"
+       {"CREATE TABLE @sink (version INTEGER, routing_version INTEGER, name TEXT, target TEXT,"
         " epoch INTEGER, next_number INTEGER, clock INTEGER, incarnation TEXT, origin TEXT,"
         " parcel_rows INTEGER, parcel_bytes INTEGER)",
-        "CREATE TABLE writers (writer INTEGER PRIMARY KEY, confirmed TEXT, staged TEXT,"
+        "CREATE TABLE @writers (writer INTEGER PRIMARY KEY, confirmed TEXT, staged TEXT,"
         " tried_through INTEGER, is_refused INTEGER)",
-        "CREATE TABLE routing_key (name TEXT)",
-        "CREATE TABLE definitions (node TEXT, digest TEXT)"}) {
-    TRY(database.execute(statement));
+        "CREATE TABLE @routing_key (name TEXT)",
+        "CREATE TABLE @definitions (node TEXT, digest TEXT)"}) {
+    TRY(database.write(statement));
   }
-  TRY(database.execute("INSERT INTO sink (version, routing_version) VALUES (?, ?)",
-                       {OutboxState::kVersion, Routing::kVersion}));
-  return {};
+  return database.write("INSERT INTO @sink (version, routing_version) VALUES (?, ?)",
+                        {OutboxState::kVersion, Routing::kVersion});
 }
 
-Result<> write_state(Sqlite& database, const OutboxState& saved) {
-  TRY(database.execute(
-      "UPDATE sink SET epoch = ?, next_number = ?, clock = ?, incarnation = ?, origin = ?, "
+Result<> write_state(Database& database, const OutboxState& saved) {
+  TRY(database.write(
+      "UPDATE @sink SET epoch = ?, next_number = ?, clock = ?, incarnation = ?, origin = ?, "
       "parcel_rows = ?, parcel_bytes = ?, name = ?, target = ?",
       {saved.epoch, saved.next_number, saved.clock.time_since_epoch().count(), saved.incarnation,
        to_json(saved.origin), saved.limits.rows, static_cast<std::int64_t>(saved.limits.bytes),
        saved.sink, saved.target}));
   for (const std::string_view table : {"writers", "routing_key", "definitions"}) {
-    TRY(database.execute(fmt::format("DELETE FROM {}", table)));
+    TRY(database.write(fmt::format("DELETE FROM @{}", table)));
   }
   for (std::int64_t index = 0;
        const auto& [confirmed, staged, tried_through, is_refused] : saved.writers) {
-    TRY(database.execute("INSERT INTO writers VALUES (?, ?, ?, ?, ?)",
-                         {index++, to_json(confirmed), staged ? to_json(*staged) : "",
-                          tried_through, std::int64_t{is_refused ? 1 : 0}}));
+    TRY(database.write("INSERT INTO @writers VALUES (?, ?, ?, ?, ?)",
+                       {index++, to_json(confirmed), staged ? to_json(*staged) : "", tried_through,
+                        std::int64_t{is_refused ? 1 : 0}}));
   }
   for (const std::string& name : saved.routing_key) {
-    TRY(database.execute("INSERT INTO routing_key VALUES (?)", {name}));
+    TRY(database.write("INSERT INTO @routing_key VALUES (?)", {name}));
   }
   Notes notes = saved.notes;
   if (!saved.destination.empty()) notes[kDestination] = saved.destination;
   for (const auto& [node, digest] : with_notes(saved.definitions, notes)) {
-    TRY(database.execute("INSERT INTO definitions VALUES (?, ?)", {node, digest}));
+    TRY(database.write("INSERT INTO @definitions VALUES (?, ?)", {node, digest}));
   }
   return {};
 }

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "base/sqlite.h"
+#include "base/database.h"
 #include "connector/sink.h"
 #include "sinks/outbox/outbox.h"
 
@@ -47,8 +47,8 @@ struct OutboxState {
 };
 
 // Empty in a new file.
-Result<std::optional<OutboxState>> read_state(Sqlite& database);
-Result<> create_state_tables(Sqlite& database);
-Result<> write_state(Sqlite& database, const OutboxState& saved);
+Result<std::optional<OutboxState>> read_state(Database& database);
+Result<> create_state_tables(Database& database);
+Result<> write_state(Database& database, const OutboxState& saved);
 
 }  // namespace penstock::sinks::outbox

@@ -75,22 +75,23 @@ void drop_final_cleared_streams(OutboxState& saved) {
 
 }  // namespace
 
-StateStore::StateStore(Sqlite database, Owner owner)
+StateStore::StateStore(std::shared_ptr<Database> database, Owner owner)
     : database_(std::move(database)),
       owner_(std::move(owner)),
-      outbox_(database_),
-      journal_(database_, owner_.keys_recur, owner_.undoes_deletes, owner_.orders_by_position) {}
+      outbox_(*database_),
+      journal_(*database_, owner_.keys_recur, owner_.undoes_deletes, owner_.orders_by_position) {}
 
-Result<SinkState> StateStore::open(const std::optional<Clearing>& clearing) {
+Result<SinkState> StateStore::open(const std::optional<Clearing>& clearing, std::stop_token stop) {
   const std::scoped_lock lock(mutex_);
-  TRY(database_.transaction([&]() -> Result<> {
-    if (auto stored = TRY(read_state(database_))) {
+  database_->heed(stop);
+  TRY(database_->transaction([&]() -> Result<> {
+    if (auto stored = TRY(read_state(*database_))) {
       saved_ = *std::move(stored);
       // The last run may have given a chunk the present time without recording it.
       saved_.clock = std::max(saved_.clock, now());
       needs_later_time_ = true;
     } else {
-      TRY(create_state_tables(database_));
+      TRY(create_state_tables(*database_));
       TRY(outbox_.create());
       TRY(journal_.create());
     }
@@ -109,13 +110,13 @@ Result<SinkState> StateStore::open(const std::optional<Clearing>& clearing) {
     for (std::size_t writer = 0; writer < saved_.writers.size(); ++writer) {
       if (saved_.definitions != owner_.definitions) TRY(withdraw_staged(saved_, writer));
     }
-    return write_state(database_, saved_);
+    return write_state(*database_, saved_);
   }));
   return saved_.as_state();
 }
 
-Result<> StateStore::store(const SinkState& state) {
-  return update([&](OutboxState& saved) -> Result<> {
+Result<> StateStore::store(const SinkState& state, std::stop_token stop) {
+  return update(stop, [&](OutboxState& saved) -> Result<> {
     if (state.routing != saved.as_state().routing) {
       saved.writers = std::vector<WriterState>(state.writers.size());
       TRY(outbox_.relabel());
@@ -132,8 +133,9 @@ Result<> StateStore::store(const SinkState& state) {
   });
 }
 
-Result<> StateStore::rename_streams(const std::map<std::string, std::string>& names) {
-  return update([&](OutboxState& saved) -> Result<> {
+Result<> StateStore::rename_streams(const std::map<std::string, std::string>& names,
+                                    std::stop_token stop) {
+  return update(stop, [&](OutboxState& saved) -> Result<> {
     for (const auto& [before, now] : names) TRY(journal_.rename_stream(before, now));
     connector::rename_streams(saved.origin, names);
     connector::rename_streams(saved.definitions, names);
@@ -145,14 +147,15 @@ Result<> StateStore::rename_streams(const std::map<std::string, std::string>& na
   });
 }
 
-Result<> StateStore::check_is_not_taken_over() {
+Result<> StateStore::check_is_not_taken_over(std::stop_token stop) {
   const std::scoped_lock lock(mutex_);
+  database_->heed(stop);
   return check_epoch();
 }
 
-Result<bool> StateStore::meet(const Incarnation& incarnation) {
+Result<bool> StateStore::meet(const Incarnation& incarnation, std::stop_token stop) {
   bool is_another = false;
-  TRY(update([&](OutboxState& saved) {
+  TRY(update(stop, [&](OutboxState& saved) {
     const Incarnation before = std::exchange(saved.incarnation, incarnation);
     is_another = !before.empty() && before != incarnation;
     // It may be a copy of the old one, with that one's rows that are not final.
@@ -166,8 +169,8 @@ WriterState StateStore::state_of(std::size_t writer) {
   return saved_.writers[writer];
 }
 
-Result<> StateStore::stage_undo(std::size_t writer, const Rewind& rewind) {
-  return update([&](OutboxState& saved) -> Result<> {
+Result<> StateStore::stage_undo(std::size_t writer, const Rewind& rewind, std::stop_token stop) {
+  return update(stop, [&](OutboxState& saved) -> Result<> {
     Checkpoint checkpoint = saved.writers[writer].furthest();
     Cursor& cursor = checkpoint[rewind.stream];
     if (cursor.through <= rewind.cursor.through) return {};
@@ -183,8 +186,8 @@ Result<> StateStore::stage_undo(std::size_t writer, const Rewind& rewind) {
   });
 }
 
-Result<> StateStore::stage(std::size_t writer, const Commit& commit) {
-  return update([&](OutboxState& saved) -> Result<> {
+Result<> StateStore::stage(std::size_t writer, const Commit& commit, std::stop_token stop) {
+  return update(stop, [&](OutboxState& saved) -> Result<> {
     saved.writers[writer].staged = commit.checkpoint;
     const Stamp shared = stamp(saved, /*undoes=*/false);
     for (const Batch& batch : commit.batches) {
@@ -195,22 +198,25 @@ Result<> StateStore::stage(std::size_t writer, const Commit& commit) {
 }
 
 Result<std::optional<Outbox::Waiting>> StateStore::next_chunk(std::size_t writer,
-                                                              std::int64_t after) {
+                                                              std::int64_t after,
+                                                              std::stop_token stop) {
   const std::scoped_lock lock(mutex_);
+  database_->heed(stop);
   TRY(check_epoch());
   return outbox_.next(share_of(writer), after, owner_.limits);
 }
 
-Result<> StateStore::note_progress(std::size_t writer, const SendProgress& progress) {
-  return update([&](OutboxState& saved) {
+Result<> StateStore::note_progress(std::size_t writer, const SendProgress& progress,
+                                   std::stop_token stop) {
+  return update(stop, [&](OutboxState& saved) {
     saved.writers[writer].tried_through = progress.tried_through;
     saved.writers[writer].is_refused = progress.is_refused;
     return outbox_.remove_through(share_of(writer), progress.arrived_through);
   });
 }
 
-Result<> StateStore::confirm(std::size_t writer, std::int64_t last_number) {
-  return update([&](OutboxState& saved) -> Result<> {
+Result<> StateStore::confirm(std::size_t writer, std::int64_t last_number, std::stop_token stop) {
+  return update(stop, [&](OutboxState& saved) -> Result<> {
     TRY(outbox_.remove_through(share_of(writer), last_number));
     return advance(saved, writer, saved.writers[writer].furthest());
   });
@@ -221,8 +227,8 @@ Stamp StateStore::new_stamp() {
   return stamp(saved_, /*undoes=*/false);
 }
 
-Result<> StateStore::record_sent(std::size_t writer, const Commit& commit) {
-  return update([&](OutboxState& saved) -> Result<> {
+Result<> StateStore::record_sent(std::size_t writer, const Commit& commit, std::stop_token stop) {
+  return update(stop, [&](OutboxState& saved) -> Result<> {
     for (const Batch& batch : commit.batches) {
       if (owner_.keys_recur) TRY(remember_final_rows(saved, batch));
     }
@@ -235,13 +241,15 @@ void StateStore::note_failure() {
   needs_later_time_ = true;
 }
 
-Result<> StateStore::update(const std::function<Result<>(OutboxState&)>& change) {
+Result<> StateStore::update(std::stop_token stop,
+                            const std::function<Result<>(OutboxState&)>& change) {
   const std::scoped_lock lock(mutex_);
+  database_->heed(stop);
   OutboxState changed = saved_;
-  auto done = database_.transaction([&]() -> Result<> {
+  auto done = database_->transaction([&]() -> Result<> {
     TRY(check_epoch());
     TRY(change(changed));
-    return write_state(database_, changed);
+    return write_state(*database_, changed);
   });
   if (done) saved_ = std::move(changed);
   needs_later_time_ |= !done;
@@ -249,7 +257,8 @@ Result<> StateStore::update(const std::function<Result<>(OutboxState&)>& change)
 }
 
 Result<> StateStore::check_epoch() {
-  if (TRY(database_.integer("SELECT epoch FROM sink")) == saved_.epoch) return {};
+  // A lower one was lost in a failover, which the next transaction reports.
+  if (TRY(database_->integer("SELECT epoch FROM @sink")) <= saved_.epoch) return {};
   return taken_over();
 }
 

@@ -2,10 +2,11 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <filesystem>
 #include <functional>
+#include <memory>
 #include <mutex>
 #include <optional>
+#include <stop_token>
 #include <string>
 #include <vector>
 
@@ -16,8 +17,8 @@
 
 namespace penstock::sinks::outbox {
 
-// The local state of one sink: where its writers stand, their outbox and their journal. Each call
-// takes effect wholly or not at all, and fails once another copy has opened the file. Safe to call
+// The state of one sink: where its writers stand, their outbox and their journal. Each call
+// takes effect wholly or not at all, and fails once another copy has opened it. Safe to call
 // from several threads.
 class StateStore {
  public:
@@ -40,37 +41,38 @@ class StateStore {
     bool is_refused = false;
   };
 
-  StateStore(Sqlite database, Owner owner);
+  StateStore(std::shared_ptr<Database> database, Owner owner);
 
   // Takes over from any other copy.
-  Result<SinkState> open(const std::optional<Clearing>& clearing);
-  Result<> store(const SinkState& state);
+  Result<SinkState> open(const std::optional<Clearing>& clearing, std::stop_token stop);
+  Result<> store(const SinkState& state, std::stop_token stop);
   // After `open`. `names` has the new name of each stream that has one.
-  Result<> rename_streams(const std::map<std::string, std::string>& names);
-  Result<> check_is_not_taken_over();
+  Result<> rename_streams(const std::map<std::string, std::string>& names, std::stop_token stop);
+  Result<> check_is_not_taken_over(std::stop_token stop);
   // True if the rows went to an earlier incarnation, and have been forgotten.
-  Result<bool> meet(const Incarnation& incarnation);
+  Result<bool> meet(const Incarnation& incarnation, std::stop_token stop);
 
   WriterState state_of(std::size_t writer);
   // These put rows into the outbox and the journal. The position follows with `confirm`.
-  Result<> stage_undo(std::size_t writer, const Rewind& rewind);
-  Result<> stage(std::size_t writer, const Commit& commit);
+  Result<> stage_undo(std::size_t writer, const Rewind& rewind, std::stop_token stop);
+  Result<> stage(std::size_t writer, const Commit& commit, std::stop_token stop);
 
-  Result<std::optional<Outbox::Waiting>> next_chunk(std::size_t writer, std::int64_t after);
-  Result<> note_progress(std::size_t writer, const SendProgress& progress);
+  Result<std::optional<Outbox::Waiting>> next_chunk(std::size_t writer, std::int64_t after,
+                                                    std::stop_token stop);
+  Result<> note_progress(std::size_t writer, const SendProgress& progress, std::stop_token stop);
   // The outbox's rows, of which the last has this number, have all arrived.
-  Result<> confirm(std::size_t writer, std::int64_t last_number);
+  Result<> confirm(std::size_t writer, std::int64_t last_number, std::stop_token stop);
 
   // Final rows may bypass the outbox: they are sent under this stamp, and then recorded.
   Stamp new_stamp();
-  Result<> record_sent(std::size_t writer, const Commit& commit);
+  Result<> record_sent(std::size_t writer, const Commit& commit, std::stop_token stop);
 
   // A chunk that failed may yet arrive, so what follows it needs a later time.
   void note_failure();
 
  private:
   // `change` edits a copy of the state, which is kept if the transaction commits.
-  Result<> update(const std::function<Result<>(OutboxState&)>& change);
+  Result<> update(std::stop_token stop, const std::function<Result<>(OutboxState&)>& change);
   Result<> check_epoch();
   Share share_of(std::size_t writer) const;
   Stamp stamp(OutboxState& saved, bool undoes);
@@ -84,7 +86,7 @@ class StateStore {
   Result<> start_over(OutboxState& saved, const Clearing& clearing);
 
   std::mutex mutex_;
-  Sqlite database_;
+  std::shared_ptr<Database> database_;
   Owner owner_;
   Outbox outbox_;
   Journal journal_;

@@ -97,13 +97,13 @@ Result<> Writer::begin(std::stop_token stop) {
 Result<> Writer::commit(const Commit& commit, std::stop_token stop) {
   if (commit.revision) return this->commit(TRY(as_plain_rows(commit, !key_.empty())), stop);
   if (commit.rewind) {
-    TRY(state_store_.stage_undo(index_, *commit.rewind));
+    TRY(state_store_.stage_undo(index_, *commit.rewind, stop));
     tried_through_ = 0;
     TRY(send_outbox(stop));
   }
-  if (commit.batches.empty()) return state_store_.record_sent(index_, commit);
+  if (commit.batches.empty()) return state_store_.record_sent(index_, commit, stop);
   if (!options_.keeps_every_chunk && is_all_final(commit)) return send_final_rows(commit, stop);
-  TRY(state_store_.stage(index_, commit));
+  TRY(state_store_.stage(index_, commit, stop));
   tried_through_ = 0;
   return send_outbox(stop);
 }
@@ -115,13 +115,12 @@ Result<bool> Writer::recover(const Commit& commit, std::stop_token stop) {
 
 Result<> Writer::send_outbox(std::stop_token stop) {
   if (!tried_through_) return {};
-  std::int64_t arrived = 0;
   // A record of what has not been tried must go before anything more is.
   const bool has_failed = state_store_.state_of(index_).tried_through != kAnyRow;
   auto next_note = has_failed ? Clock::now() : Clock::now() + kNoteInterval;
-  while (auto waiting = TRY(state_store_.next_chunk(index_, arrived))) {
+  while (auto waiting = TRY(state_store_.next_chunk(index_, arrived_through_, stop))) {
     if (Clock::now() >= next_note) {
-      TRY(state_store_.note_progress(index_, {arrived}));
+      TRY(state_store_.note_progress(index_, {arrived_through_}, stop));
       next_note = Clock::now() + kNoteInterval;
     }
     waiting->chunk.is_repeat = waiting->last_number <= *tried_through_;
@@ -131,13 +130,14 @@ Result<> Writer::send_outbox(std::stop_token stop) {
       tried_through_ = std::max(*tried_through_, waiting->last_number);
     }
     if (!sent) {
-      TRY(state_store_.note_progress(index_, {arrived, *tried_through_, is_refused}));
+      TRY(state_store_.note_progress(index_, {arrived_through_, *tried_through_, is_refused},
+                                     stop));
       return waiting->chunk.undoes ? during(std::move(sent), [] { return "taking rows back"; })
                                    : sent;
     }
-    arrived = waiting->last_number;
+    arrived_through_ = waiting->last_number;
   }
-  TRY(state_store_.confirm(index_, arrived));
+  TRY(state_store_.confirm(index_, arrived_through_, stop));
   tried_through_.reset();
   return {};
 }
@@ -145,9 +145,10 @@ Result<> Writer::send_outbox(std::stop_token stop) {
 Result<> Writer::send_final_rows(const Commit& commit, std::stop_token stop) {
   if (!unsent_) unsent_ = TRY(chunks_of(commit, state_store_.new_stamp(), options_));
   for (auto& chunks = *unsent_; !chunks.empty(); chunks.pop_front()) {
+    TRY(state_store_.check_is_not_taken_over(stop));
     TRY(send(chunks.front(), stop));
   }
-  TRY(state_store_.record_sent(index_, commit));
+  TRY(state_store_.record_sent(index_, commit, stop));
   unsent_.reset();
   return {};
 }

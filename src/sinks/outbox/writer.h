@@ -39,6 +39,7 @@ class Writer final : public SinkWriter {
   std::function<Result<>(std::stop_token)> prepare_;
   // While the outbox may have rows: those with a higher number have surely not arrived.
   std::optional<std::int64_t> tried_through_;
+  std::int64_t arrived_through_ = 0;         // Of the outbox's rows; their numbers only rise.
   std::optional<std::deque<Chunk>> unsent_;  // Of a commit that bypasses the outbox.
 };
 

@@ -9,7 +9,6 @@
 #include <fmt/format.h>
 
 #include "base/text/text.h"
-#include "config/home.h"
 #include "connector/source.h"
 #include "sources/file/row_stream.h"
 #include "sources/file/scan/catalogue.h"
@@ -195,12 +194,10 @@ std::unique_ptr<connector::Source> make_source(const NodeContext& context) {
   options.declared = *declared;
   options.declared.push_back(arrow::field(std::string(kOperationColumn), arrow::utf8()));
   const Span span = context.settings.span("path");
-  if (const auto folder = config::state_folder(context.environment, context.pipeline)) {
-    options.ledger_file =
-        *folder / fmt::format("files-{}.sqlite", arrow::util::UriEscape(context.name));
-  } else if (!context.offline) {
-    report(context, span, folder.error());
-  }
+  options.home = state::home_of(context);
+  if (!options.home && !context.offline) return nullptr;
+  options.ledger = {context.pipeline,
+                    fmt::format("files-{}.sqlite", arrow::util::UriEscape(context.name))};
 
   auto catalogue = std::make_unique<Catalogue>(std::move(options));
   if (const auto opened = catalogue->open(); !opened) {

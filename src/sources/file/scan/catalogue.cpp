@@ -17,10 +17,12 @@ constexpr std::string_view kStartOver =
 }  // namespace
 
 Catalogue::Catalogue(Options options)
-    : options_(std::move(options)), scanner_(options_.files), store_(options_.ledger_file) {}
+    : options_(std::move(options)),
+      scanner_(options_.files),
+      store_(options_.home, options_.ledger) {}
 
 Result<> Catalogue::open() {
-  if (!options_.starts_over && !options_.ledger_file.empty()) ledger_ = TRY(store_.load());
+  if (!options_.starts_over) ledger_ = TRY(store_.load({}));
   was_lost_ = ledger_.columns.empty();
   if (!was_lost_) {
     inferred_ = TRY(decode_columns(ledger_.columns));
@@ -66,9 +68,9 @@ std::int64_t Catalogue::rows() {
 Result<> Catalogue::adopt(const std::vector<connector::Cursor>& stored, std::stop_token stop) {
   const std::scoped_lock lock(mutex_);
   if (!stored.empty() && !is_stored_) {
-    if (TRY(store_.take_over()) && !options_.starts_over) {
+    if (TRY(store_.take_over(stop)) && !options_.starts_over) {
       // Another copy has numbered more rows meanwhile.
-      Ledger newer = TRY(store_.load());
+      Ledger newer = TRY(store_.load(stop));
       if (!newer.columns.empty()) {
         ledger_ = std::move(newer);
         scanner_.forget();
@@ -83,7 +85,7 @@ Result<> Catalogue::adopt(const std::vector<connector::Cursor>& stored, std::sto
     foremost = std::max(foremost, cursor.through.unit);
   }
   TRY(drop_removed_after(foremost, stop));
-  return is_stored_ ? store_.save(ledger_) : Result<>();
+  return is_stored_ ? store_.save(ledger_, stop) : Result<>();
 }
 
 Result<> Catalogue::check_cursor(const connector::Cursor& cursor) {
@@ -106,10 +108,9 @@ Result<> Catalogue::check_cursor(const connector::Cursor& cursor) {
                 fmt::format("restore it; or rename it, to have all its rows read as new ones; {}",
                             kStartOver));
   }
-  return fail(fmt::format("the files do not begin with the {} rows that were delivered, and '{}', "
+  return fail(fmt::format("the files do not begin with the {} rows that were delivered, and {}, "
                           "which records their order, {}",
-                          row, options_.ledger_file.string(),
-                          was_lost_ ? "was lost" : "is from another run"),
+                          row, store_.describe(), was_lost_ ? "was lost" : "is from another run"),
               fmt::format("restore it, or the files as they were; {}", kStartOver));
 }
 
@@ -149,7 +150,7 @@ Result<> Catalogue::poll(std::stop_token stop) {
   }
   next_poll_ = Clock::now() + options_.poll_interval;
   polled_.notify_all();
-  return is_stored_ ? store_.save(ledger_) : Result<>();
+  return is_stored_ ? store_.save(ledger_, stop) : Result<>();
 }
 
 Result<> Catalogue::wait_for_more(std::int64_t rows, std::stop_token stop) {
@@ -166,7 +167,7 @@ Result<Catalogue::Loaded> Catalogue::load(std::int64_t row, Bookmark& bookmark,
   for (int attempt = 1;; ++attempt) {
     std::unique_lock lock(mutex_);
     if (attempt == 3) TRY(poll(stop));
-    if (is_stored_) TRY(store_.save(ledger_));
+    if (is_stored_) TRY(store_.save(ledger_, stop));
     const Piece piece = ledger_.pieces.at(ledger_.find(row));
     const std::string name = ledger_.holder_of(piece).name;
     if (attempt == 4) return unreadable(piece);

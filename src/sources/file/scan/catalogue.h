@@ -26,7 +26,8 @@ class Catalogue {
     FileScanner::Options files;
     std::chrono::milliseconds poll_interval{};
     arrow::FieldVector declared;
-    std::filesystem::path ledger_file;  // Empty: nothing is stored.
+    std::optional<state::Home> home;  // Without one, nothing is stored.
+    state::Address ledger;
     bool starts_over = false;
   };
 
