@@ -20,6 +20,7 @@ class Gate:
         self.is_open = True
         self.has_withheld = threading.Event()
         self._request: re.Pattern[bytes] | None = None
+        self._matches_to_pass = 0
         self._lock = threading.Lock()
         self._sockets: list[socket.socket] = []
 
@@ -32,9 +33,10 @@ class Gate:
         self._listener.shutdown(socket.SHUT_RDWR)
         self._listener.close()
 
-    def withhold_reply_to(self, request: bytes) -> None:
-        """The next request that matches this pattern is served, and its client left waiting."""
+    def withhold_reply_to(self, request: bytes, after: int = 0) -> None:
+        """The next match of this pattern, past `after` others, is served and not answered."""
         self.has_withheld.clear()
+        self._matches_to_pass = after
         self._request = re.compile(request, re.DOTALL)
 
     def cut(self) -> None:
@@ -72,8 +74,10 @@ class Gate:
             while data := client.recv(1 << 16):
                 with self._lock:
                     if self._request and self._request.search(data):
-                        self._request = None
-                        is_mute.set()
+                        self._matches_to_pass -= 1
+                        if self._matches_to_pass < 0:
+                            self._request = None
+                            is_mute.set()
                 server.sendall(data)
         _end(client, server)
 

@@ -5,7 +5,7 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
-# Keys of existing Kubernetes Secrets, by the pipeline's `secret_name`:
+# Keys of existing Kubernetes Secrets, by the pipeline's `secret_name` or `state_secret_name`:
 #   DATABASE: {name: my-secret, key: database-url}
 secrets: {}
 # Likewise the endpoints, by the dataset's prefix:
@@ -20,6 +20,8 @@ files: {}
 ingest:
   pipeline: ""
   storage:
+    # Turn it off for a pipeline with `state_secret_name`, once any local state has moved.
+    enabled: true
     size: 10Gi
     className: ""
   resources: &resources

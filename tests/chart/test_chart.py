@@ -12,6 +12,7 @@ import pytest
 
 from devtools.gate import Gate
 from devtools.penstock import ROOT
+from devtools.receiver import Receiver
 
 VALUES = Path(__file__).with_name("values.yaml")
 WORKLOADS = ("StatefulSet", "Deployment", "Job")
@@ -51,14 +52,14 @@ class Kubelet:
     def __init__(self, penstock, folder, credentials):
         self.penstock, self.folder, self.credentials = penstock, folder, credentials
 
-    def start(self, kind, index=None):
+    def start(self, kind, index=None, settings=()):
         """Returns the process, and a function that gives the HTTP status of one of its probes."""
         with socket.create_server(("127.0.0.1", 0)) as probe:
             port = probe.getsockname()[1]
-        objects = render(f"--set=status.port={port}")
+        objects = render(f"--set=status.port={port}", *settings)
         pod = pod_of(objects[kind])
         [container] = pod["containers"]
-        root = self.folder / f"{kind}-{index}"
+        root = self.folder / f"{kind}-{index}-{port}"
         mounts = {mount["name"]: mount["mountPath"] for mount in container["volumeMounts"]}
         for path in mounts.values():
             (root / path[1:]).mkdir(parents=True)
@@ -113,6 +114,29 @@ def test_the_stream_passes_its_probes_and_stays_alive_through_an_outage(kubelet,
     database.wait_for_block(20, run, "live", "chain")
     assert database.transfers("live") == node.transfers(0, 20)
     assert run.terminate() == 0
+
+
+def test_a_stream_with_its_state_in_postgres_needs_no_volume(kubelet, node, tmp_path):
+    hook = kubelet.penstock.enter(Receiver())
+    (file := tmp_path / "stream.yaml").write_text(f"""
+        name: live
+        state_secret_name: my-db
+        sources:
+          chain: {{type: dataset, dataset_name: matic.erc20_transfers, version: 1.2.0}}
+        sinks:
+          hook: {{type: webhook, from: chain, url: "{hook.url}"}}""")
+    settings = (f"--set-file=ingest.pipeline={file}", "--set=ingest.storage.enabled=false")
+    stream = render(*settings)["StatefulSet"]
+    assert "volumeClaimTemplates" not in stream["spec"]
+    assert {"name": "state", "emptyDir": {}} in pod_of(stream)["volumes"]
+
+    for _ in range(2):
+        node.mine()
+        expected = [each.id for each in node.transfers(0, node.head())]
+        run, _ = kubelet.start("StatefulSet", settings=settings)
+        run.wait_until(lambda expected=expected: len(hook.rows) >= len(expected), "the rows")
+        assert run.terminate() == 0
+        assert [row["id"] for row in hook.rows] == expected
 
 
 def test_the_jobs_pods_fill_the_table(kubelet, database, node):
@@ -200,6 +224,7 @@ def test_placement_and_further_variables_reach_the_pods():
     [
         ("ingest.pipeline=name: history", "install the backfill alone"),
         ("ingest.pipeline=job: true", "remove `job: true`"),
+        ("ingest.storage.enabled=false", "give it `state_secret_name`"),
         ("ingest.replicas=2", "replicas"),
         ("secrets.DB=postgres://inline", "secrets/DB"),
     ],

@@ -77,6 +77,18 @@ def test_its_positions_follow_renamed_sinks(old, penstock, hooks):
     assert_all_is_right(old, hooks, orphans, penstock.start_pipeline(old.file).wait_until)
 
 
+def test_its_local_state_moves_to_postgres(old, penstock, hooks):
+    shutil.rmtree(penstock.home / "pipelines")
+    old.file.write_text(json.dumps(json.loads(old.file.read_text()) | {"state_secret_name": "DB"}))
+    run = penstock.start_pipeline(old.file)
+    assert run.stderr.count("to Postgres\n") == 3 and run.terminate() == 0
+    assert not list(penstock.home.rglob("*.sqlite"))
+
+    shutil.rmtree(penstock.home / "state")
+    orphans = fork_and_append(old)
+    assert_all_is_right(old, hooks, orphans, penstock.start_pipeline(old.file).wait_until)
+
+
 def test_secrets_and_chains_are_read(old, penstock):
     assert "SPARE" in penstock("secret", "list").stdout
     assert "spare" in penstock("chain", "list").stdout

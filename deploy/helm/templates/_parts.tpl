@@ -16,6 +16,11 @@ app.kubernetes.io/component: {{ last . }}
 {{ merge (dict "pipeline.yaml" (get $values (last .)).pipeline) $values.files | toYaml }}
 {{- end }}
 
+{{/* Takes ROOT. Values that were kept from an earlier release lack the setting. */}}
+{{- define "penstock.hasVolume" -}}
+{{- if ne (toString .Values.ingest.storage.enabled) "false" }}true{{ end -}}
+{{- end }}
+
 {{- define "penstock.pod" -}}
 {{- $values := (first .).Values -}}
 {{- $part := last . -}}
@@ -92,7 +97,7 @@ spec:
     - name: files
       configMap: {name: {{ include "penstock.name" . }}}
     - {name: tmp, emptyDir: {}}
-    {{- if ne $part "ingest" }}
+    {{- if or (ne $part "ingest") (not (include "penstock.hasVolume" (first .))) }}
     - {name: state, emptyDir: {}}
     {{- end }}
 {{- end }}

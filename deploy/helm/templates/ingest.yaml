@@ -1,5 +1,8 @@
 {{- if .Values.ingest.pipeline }}
 {{- $part := list . "ingest" }}
+{{- if not (or (include "penstock.hasVolume" .) (fromYaml .Values.ingest.pipeline).state_secret_name) }}
+{{- fail "without a volume, ingest.pipeline would lose its state with each pod; give it `state_secret_name`, or set ingest.storage.enabled" }}
+{{- end }}
 # A StatefulSet starts a pod's replacement only once that pod is gone.
 apiVersion: apps/v1
 kind: StatefulSet
@@ -14,6 +17,7 @@ spec:
   selector:
     matchLabels: {{- include "penstock.labels" $part | nindent 6 }}
   template: {{- include "penstock.pod" $part | nindent 4 }}
+  {{- if include "penstock.hasVolume" . }}
   volumeClaimTemplates:
     - metadata: {name: state}
       spec:
@@ -23,6 +27,7 @@ spec:
         {{- end }}
         resources:
           requests: {storage: {{ quote .Values.ingest.storage.size }}}
+  {{- end }}
 ---
 apiVersion: v1
 kind: Service
