@@ -56,6 +56,7 @@ Built load(const std::string& path, const Environment& environment, const Log& l
                               path == "-" ? "" : absolute_path(path),
                               is_applied};
   options.read_only = how.read_only;
+  options.is_patient = how.is_patient;
   Diagnostics diagnostics;
   Built built = build(*text, options, diagnostics);
   const std::string name = path == "-" ? "<stdin>" : path;

@@ -26,7 +26,8 @@ struct LoadOptions {
   std::optional<std::string> text;
   // For ${NAME}, if not this process's variables.
   std::optional<Environment> variables;
-  bool read_only = false;  // See config::NodeContext.
+  bool read_only = false;   // See config::NodeContext.
+  bool is_patient = false;  // Likewise.
 };
 
 // Reads and plans a pipeline file, printing its mistakes and warnings. Empty if it has mistakes.

@@ -25,6 +25,8 @@ struct NodeContext {
   bool clear_state = false;  // The run starts over, so stored state is to be ignored.
   Resources resources;
   bool read_only = false;  // Rows are only tried out: no state or cache may be made or changed.
+  const Settings* top = nullptr;  // The keys at the top of the file.
+  bool is_patient = false;        // A run follows, so state that building needs is waited for.
 };
 
 }  // namespace penstock::config

@@ -19,6 +19,7 @@ inline constexpr std::string_view kKey = "key";  // A digest of how the key is c
 inline constexpr std::string_view kKeyOfFork = "key names fork";
 inline constexpr std::string_view kNotFinal = "not final";  // Its rows can be orphaned.
 inline constexpr std::string_view kEmptied = "emptied";     // Its table was dropped or truncated.
+inline constexpr std::string_view kStateInPostgres = "state in postgres";
 // These are followed by the name of a table, a source or a key column.
 inline constexpr std::string_view kList = "list ";
 inline constexpr std::string_view kStart = "start ";  // `latest`, or the first block.

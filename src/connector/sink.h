@@ -170,6 +170,7 @@ struct ShardPosition {
 struct OverlappingShards {
   std::vector<ShardPosition> positions;
   bool are_local = false;  // Those of other machines are not seen.
+  bool can_undo = true;    // The sink that takes their place can undo their rows.
   std::string way_to_start_over;
 };
 

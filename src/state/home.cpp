@@ -188,12 +188,11 @@ std::optional<Home> home_of(const config::NodeContext& node) {
   if (node.clear_state) places->cleared = node.pipeline;
   const auto folder = config::state_folder(node.environment, node.pipeline);
   if (folder) places->folder.emplace(folder->parent_path());
-  const config::Settings* top = nullptr;
-  if (top != nullptr && top->text(config::kStateSecretKey) != nullptr) {
+  if (node.top != nullptr && node.top->text(config::kStateSecretKey) != nullptr) {
     // Several nodes may ask, and the mistake is the same.
     Diagnostics mistakes;
     places->target = config::read_secret<postgres::Target>({.offline = node.offline,
-                                                            .settings = *top,
+                                                            .settings = *node.top,
                                                             .environment = node.environment,
                                                             .diagnostics = mistakes},
                                                            config::kStateSecretKey);

@@ -209,7 +209,9 @@ def test_a_failover_that_loses_commits_is_noticed(pipeline, state, hooks):
     expect_the_chain(pipeline, hooks, run)
 
 
-@pytest.mark.parametrize("step", [rb"INSERT INTO \S+_stores", rb"CREATE TABLE \S+_journal", rb"was_moved = "])
+@pytest.mark.parametrize(
+    "step", [rb"INSERT INTO \S+_stores", rb"CREATE TABLE \S+_journal", rb"was_moved = "]
+)
 def test_a_kill_during_the_move(pipeline, penstock, gate, hooks, step):
     nodes = {"hook": hooks.sink("hook"), "first": table("firsts", "firsts")}, first_sightings()
     run_locally(pipeline, *nodes)

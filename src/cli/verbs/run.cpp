@@ -86,6 +86,7 @@ Exit run(RunArguments arguments, const Environment& environment) {
                       : Log::to_standard_error(is_json ? Log::Format::kJson : Log::Format::kPlain);
 
   arguments.load.logs_mistakes = is_json;
+  arguments.load.is_patient = true;
   const auto fails = [&](const Error& error, Exit code) {
     if (!is_json) return report(error, code);
     log.write(Log::Level::kError, error.describe());

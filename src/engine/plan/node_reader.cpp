@@ -37,10 +37,11 @@ config::Settings NodeReader::settings(const config::Node& node, std::string_view
 }
 
 NodeContext NodeReader::context(const config::Node& node, const config::Settings& settings) const {
-  return {file.name,           node.name.value, file.job,
-          options.offline,     settings,        options.environment,
-          options.log,         diagnostics,     options.folder.string(),
-          options.clear_state, file.resources,  options.read_only};
+  return {file.name,           node.name.value,   file.job,
+          options.offline,     settings,          options.environment,
+          options.log,         diagnostics,       options.folder.string(),
+          options.clear_state, file.resources,    options.read_only,
+          &file.top,           options.is_patient};
 }
 
 std::vector<std::string> NodeReader::key(const config::Settings& settings,

@@ -111,6 +111,7 @@ struct Plan {
   bool is_applied = false;
   bool name_may_vary = false;  // With a variable. One file may then stand for several pipelines.
   bool job = false;
+  bool has_state_secret = false;
   config::Resources resources;
   std::shared_ptr<RunStats> run_stats;
   std::map<std::string, Edges> edges;  // By node.

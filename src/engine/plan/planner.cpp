@@ -369,6 +369,7 @@ class Planner {
              .is_applied = options_.is_applied,
              .name_may_vary = file_.name_has_variable,
              .job = file_.job,
+             .has_state_secret = file_.top.text(config::kStateSecretKey) != nullptr,
              .resources = file_.resources,
              .run_stats = std::make_shared<RunStats>()};
   sql::FunctionRegistry functions_;

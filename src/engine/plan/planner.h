@@ -28,6 +28,7 @@ struct PlanOptions {
   bool is_applied = false;
   std::function<decltype(lookup::make_table)> make_table = lookup::make_table;
   bool read_only = false;  // See NodeContext. Its transforms can then be run even if it is offline.
+  bool is_patient = false;  // See NodeContext.
 };
 
 // Checks a pipeline file and builds its nodes. Reports every mistake; empty if there was any.

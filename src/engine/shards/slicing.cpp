@@ -94,8 +94,8 @@ Result<> check_finality(const Plan& plan, const Slice& slice, const SinkNode& si
   if (job.last <= final_block) return {};
   const std::string end_earlier =
       fmt::format("end the job at block {} or before, and leave the rest to a stream", final_block);
-  if (overlapping.are_local) {
-    return fail(fmt::format("block {} of source '{}' is not final, and a stream on another machine "
+  if (!overlapping.can_undo) {
+    return fail(fmt::format("block {} of source '{}' is not final, and a stream "
                             "could not take back what a shard sends of it",
                             job.last, source),
                 end_earlier);

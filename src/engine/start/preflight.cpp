@@ -115,6 +115,24 @@ Result<> check_range_is_not_passed(const Plan& plan, const CheckedSink& sink) {
   return {};
 }
 
+// On a new disk, only the positions in the sinks' own databases tell that the key was there.
+Result<> check_state_is_not_left_behind(const Plan& plan, std::span<const CheckedSink> sinks,
+                                        std::stop_token stop) {
+  const auto had_the_key = [&](const CheckedSink& sink) {
+    return std::ranges::any_of(sink.own_positions(plan), [](const StoredSink* own) {
+      return find_note(own->state.notes, note::kStateInPostgres).has_value();
+    });
+  };
+  if (plan.has_state_secret || std::ranges::none_of(sinks, had_the_key)) return {};
+  bool needs_state = std::ranges::any_of(plan.tables, &TableNode::is_local);
+  for (const SinkNode& node : plan.sinks)
+    needs_state |= TRY(node.sink->overlapping(stop)).are_local;
+  if (!needs_state) return {};
+  return fail(fmt::format("pipeline '{}' last ran with `state_secret_name`, and the file has none",
+                          plan.name),
+              "put the key back; to start over with local state, use --clear-state");
+}
+
 // Whether the position was reached with this table as it is now declared.
 bool has_checked(const SinkState& state, const SinkNode& sink, const std::string& table) {
   if (const auto place = find_note(state.notes, note::kList, table))
@@ -175,6 +193,7 @@ Result<> check_sinks_together(const Plan& plan, const BoundsBySource& all_bounds
                               std::span<CheckedSink> sinks, std::stop_token stop) {
   if (!clear_state) TRY(check_name_is_its_own(plan, sinks));
   TRY(plan_adoptions(plan, all_bounds, clear_state, sinks, stop));
+  if (!clear_state) TRY(check_state_is_not_left_behind(plan, sinks, stop));
   for (const CheckedSink& sink : sinks) {
     const auto check = [&]() -> Result<> {
       TRY(check_nothing_doubles(plan, all_bounds, clear_state, sink));

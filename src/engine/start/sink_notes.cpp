@@ -25,6 +25,7 @@ Notes notes_of(const Plan& plan, const SinkNode& sink, const BoundsBySource& all
     if (!value.empty()) notes[fmt::format("{}{}", name, about)] = std::move(value);
   };
   add(note::kFile, {}, plan.file);
+  if (plan.has_state_secret) add(note::kStateInPostgres, {}, "true");
   add(note::kLineage, {}, sink.lineage);
   for (const auto& [table, place] : sink.lists) add(note::kList, table, place);
   for (const SourceNode& source : plan.sources) {

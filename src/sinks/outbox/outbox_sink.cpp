@@ -67,6 +67,7 @@ class OutboxSink final : public Sink {
     if (!options_.keeps_position) return OverlappingShards();
     return OverlappingShards{.positions = TRY(overlapping_of(*home_, address_, stop)),
                              .are_local = home_->is_local(),
+                             .can_undo = false,
                              .way_to_start_over = home_->way_to_remove(
                                  {address_.pipeline, std::string(config::kSinksFolder)})};
   }

@@ -8,6 +8,7 @@
 #include <arrow/util/uri.h>
 #include <fmt/format.h>
 
+#include "base/retry.h"
 #include "base/text/text.h"
 #include "connector/source.h"
 #include "sources/file/row_stream.h"
@@ -200,7 +201,10 @@ std::unique_ptr<connector::Source> make_source(const NodeContext& context) {
                     fmt::format("files-{}.sqlite", arrow::util::UriEscape(context.name))};
 
   auto catalogue = std::make_unique<Catalogue>(std::move(options));
-  if (const auto opened = catalogue->open(); !opened) {
+  const auto open = [&] { return catalogue->open(); };
+  if (const auto opened =
+          context.is_patient ? retry(context.settings.owner(), context.log, {}, open) : open();
+      !opened) {
     report(context, span, opened.error());
     return nullptr;
   }
