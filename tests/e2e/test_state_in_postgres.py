@@ -200,13 +200,24 @@ def test_commits_whose_answers_are_lost(pipeline, gate, hooks):
     assert len(labels) == len(set(labels))
 
 
-def test_a_failover_that_loses_commits_is_noticed(pipeline, state, hooks):
-    run = pipeline.start({"hook": hooks.sink("hook")}, sources=QUICK)
+def test_after_a_failover_the_lost_commits_are_made_again(pipeline, state, hooks):
+    sinks = {"hook": hooks.sink("hook"), "first": table("firsts", "firsts")}
+    pipeline.run_job(sinks, first_sightings())
+    run = pipeline.start(sinks, first_sightings(), QUICK)
+    names = [name for name in state.everything() if not name.endswith("_format")]
+    lock = f"SELECT FROM {STORES} FOR UPDATE;"
+    state.execute(lock + "".join(f"CREATE TABLE t{i} AS TABLE {n};" for i, n in enumerate(names)))
+    pipeline.node.mine(2)
     expect_the_chain(pipeline, hooks, run)
-    state.execute(f"UPDATE {STORES} SET revision = 0")
-    pipeline.fork(2)
-    run.wait_for_log("has lost commits")
-    expect_the_chain(pipeline, hooks, run)
+    pipeline.catch_up(run)
+
+    put_back = "DELETE FROM {1}; INSERT INTO {1} OVERRIDING SYSTEM VALUE TABLE t{0};"
+    state.execute(lock + "".join(put_back.format(*each) for each in enumerate(names)))
+    pipeline.node.mine()
+    again = ids_of(pipeline.node.transfers(31, 33))
+    run.wait_until(lambda: hooks.ids("hook")[320:] == again, "the rows since the failover")
+    pipeline.catch_up(run)
+    expect_first_sightings(pipeline)
 
 
 @pytest.mark.parametrize(

@@ -24,6 +24,7 @@ app.kubernetes.io/component: {{ last . }}
 {{- define "penstock.pod" -}}
 {{- $values := (first .).Values -}}
 {{- $part := last . -}}
+{{- $hasVolume := and (eq $part "ingest") (include "penstock.hasVolume" (first .)) -}}
 metadata:
   labels: {{- include "penstock.labels" . | nindent 4 }}
   annotations:
@@ -61,6 +62,10 @@ spec:
         {{- end }}
       env:
         - {name: PENSTOCK_HOME, value: /var/lib/penstock}
+        {{- if not $hasVolume }}
+        # The chain cache is then on the node's own disk. `env` may set another size.
+        - {name: PENSTOCK_CACHE_SIZE, value: 1GiB}
+        {{- end }}
         {{- range $kind, $references := dict "SECRET" $values.secrets "RPC" $values.rpc }}
         {{- range $name, $from := $references }}
         - name: PENSTOCK_{{ $kind }}_{{ regexReplaceAll "[^A-Z0-9]" (upper $name) "_" }}
@@ -97,7 +102,7 @@ spec:
     - name: files
       configMap: {name: {{ include "penstock.name" . }}}
     - {name: tmp, emptyDir: {}}
-    {{- if or (ne $part "ingest") (not (include "penstock.hasVolume" (first .))) }}
+    {{- if not $hasVolume }}
     - {name: state, emptyDir: {}}
     {{- end }}
 {{- end }}
