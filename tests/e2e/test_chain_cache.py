@@ -63,8 +63,8 @@ class Reader:
         return ids_of(self.node.transfers(first, last))
 
     def has_paid(self):
-        """For more than the head and the hashes that vouch for the entries."""
-        calls = self.proxy.calls
+        """For more than the head, a trial of its traces, and the hashes that vouch for entries."""
+        calls = self.proxy.calls - Counter(["debug_traceBlockByHash"])
         return bool(calls.keys() - ASKING_WHERE_THE_CHAIN_IS) or calls.total() > 20
 
     def blocks_read(self):
@@ -195,7 +195,7 @@ def test_blocks_that_were_followed_through_forks_serve_once_they_are_final(reade
     run = pipeline.start({"out": table()}, sources={"chain": dataset(poll_interval="20ms")})
     for depth in (1, 3, 2):
         pipeline.catch_up(run)
-        reader.node.mine(5)
+        reader.node.mine(depth)
         pipeline.catch_up(run)
         pipeline.fork(depth)
     pipeline.catch_up(run)

@@ -79,7 +79,7 @@ Result<std::optional<CacheHit>> EntryFinder::open(const CacheKey& key, BlockSpan
     if (is_other_chain && key.endpoint == cache_digest(node_.endpoint().url())) cache_.remove(key);
   } else {
     // Its end was orphaned, or the node has not come that far.
-    useful_through_[key.path()] = pieces[(pieces.size() / 2) - 1].last_block;
+    useful_through_[key.path()] = pieces[(3 * pieces.size() / 4) - 1].last_block;
   }
   return std::nullopt;
 }

@@ -7,6 +7,7 @@
 #include <arrow/record_batch.h>
 #include <fmt/format.h>
 
+#include "evm/cache/cached_calls.h"
 #include "evm/chain/headers.h"
 
 namespace penstock::evm {
@@ -81,7 +82,10 @@ Result<std::vector<Returned>> ContractReader::read(std::span<const ContractCall>
   std::size_t bytes = 0;
   for (const auto round : fresh | std::views::chunk(kCallsPerRound)) {
     auto results = TRY(chain_.with_node(
-        stop, [&](RpcClient& node) { return call_contracts(node, round, per_multicall); },
+        stop,
+        [&](RpcClient& node) {
+          return call_contracts_once(node, chain_.options().cache.get(), round, per_multicall);
+        },
         priority));
     for (auto&& [call, result] : std::views::zip(round, results)) {
       TRY(count_bytes(result, bytes));

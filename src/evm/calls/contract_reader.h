@@ -33,7 +33,8 @@ class ContractReader {
 
   // It has its own Chain, since a node may serve a source's blocks and yet lack their state.
   ContractReader(ChainOptions options, Chain::PoolSource pool, Log log, TokenFile tokens)
-      : chain_(options, std::move(pool), std::move(log)), token_file_(std::move(tokens)) {}
+      : chain_(std::move(options), std::move(pool), std::move(log)),
+        token_file_(std::move(tokens)) {}
 
   bool has_endpoint(const http::Url& url) { return chain_.has_endpoint(url); }
   Result<std::int64_t> chain_id(std::stop_token stop);

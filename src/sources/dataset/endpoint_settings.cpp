@@ -175,6 +175,7 @@ evm::ChainOptions read_tuning(const config::NodeContext& context) {
     context.diagnostics.error(settings.span("dataset_name"), cache.error().message,
                               cache.error().hint);
   } else if (!cache->folder.empty()) {
+    cache->is_read_only = context.read_only;
     options.cache = std::make_shared<evm::ChainCache>(*std::move(cache), context.log);
   }
   return options;
