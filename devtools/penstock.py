@@ -20,6 +20,7 @@ class Penstock:
         self._program = program
         self.secrets: dict[str, str] = {}  # By the name that a pipeline uses.
         self.endpoints: dict[str, str] = {}  # By dataset prefix.
+        self.has_chain_cache = True  # Its own, which begins empty.
         self._cleanup = ExitStack()
         self.home = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory()))
 
@@ -55,6 +56,7 @@ class Penstock:
             **{key: value for key, value in os.environ.items() if not key.startswith("PENSTOCK_")},
             **{f"PENSTOCK_SECRET_{name.upper()}": url for name, url in self.secrets.items()},
             **{f"PENSTOCK_RPC_{prefix.upper()}": url for prefix, url in self.endpoints.items()},
+            **({} if self.has_chain_cache else {"PENSTOCK_CACHE_SIZE": "0"}),
             "PENSTOCK_HOME": str(self.home),
             "no_proxy": "127.0.0.1",
         }

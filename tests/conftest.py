@@ -90,6 +90,12 @@ def penstock():
 
 
 @pytest.fixture
+def no_chain_cache(penstock):
+    """For a test in which each run must ask the node."""
+    penstock.has_chain_cache = False
+
+
+@pytest.fixture
 def devnet(penstock):
     """devnet(*flags) starts a simulated node."""
     return functools.partial(Devnet, penstock)

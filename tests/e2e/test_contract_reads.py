@@ -98,6 +98,7 @@ def refuse_overrides(call, answer):
 
 
 @pytest.mark.parametrize("has_overrides", [True, False])
+@pytest.mark.usefixtures("no_chain_cache")
 def test_ten_thousand_calls_at_one_block_take_few_requests(chain, has_overrides):
     chain.pay(chain.alice, 1)
     requests = []
@@ -183,6 +184,7 @@ def test_a_result_that_is_too_large_is_null(chain):
     assert [(row["n"], row["d"]) for row in printed(chain, query)] == [(None, None)]
 
 
+@pytest.mark.usefixtures("no_chain_cache")
 def test_pruned_state_stops_calls_but_not_token_functions(pipeline):
     pipeline.node.set_habits("pruned-state=1")
     query = f"SELECT id, eth_call(address, {BALANCE_OF}, sender) AS balance FROM chain"
@@ -326,6 +328,7 @@ def test_balances_are_the_contracts_own_through_reorgs_and_history(chain):
     assert chain.balance(chain.bob) == 905
 
 
+@pytest.mark.usefixtures("no_chain_cache")
 def test_balances_of_every_standard_do_not_depend_on_pushdown(penstock, database, devnet):
     node = devnet("--blocks=150", "--transfers-per-block=20", "--erc1155")
     pipeline = Pipeline(penstock, database, node)

@@ -48,6 +48,7 @@ def is_narrow(asked):
 
 
 @pytest.mark.parametrize("name", ["raw_logs", "erc20_transfers"])
+@pytest.mark.usefixtures("no_chain_cache")
 def test_random_jobs_give_the_same_rows_with_pushdown_on_and_off(billed, name):
     pipeline, provider = billed("--blocks=120", "--transfers-per-block=4", "--finality-depth=40")
     filters = Filters(Random(SEED), pipeline.node, name == "raw_logs")
@@ -134,6 +135,7 @@ def test_edits_and_reorgs_give_the_same_rows_with_pushdown_on_and_off(pipeline, 
         ("e IS NOT NULL OR log_index = 0", False),
     ],
 )
+@pytest.mark.usefixtures("no_chain_cache")
 def test_decoding_gives_the_same_rows_from_fewer_logs(billed, condition, is_pushed):
     pipeline, provider = billed("--blocks=300", "--transfers-per-block=10")
     transforms = {
@@ -182,6 +184,7 @@ def watch(pipeline, keys):
     pipeline.database.execute("INSERT INTO streamling.watched SELECT unnest(%s::text[])", keys)
 
 
+@pytest.mark.usefixtures("no_chain_cache")
 def test_one_token_of_200_takes_a_fraction_of_the_bytes(billed):
     pipeline, provider = billed("--blocks=300", "--transfers-per-block=100")
     everything = pipeline.all_transfers()
