@@ -8,6 +8,9 @@ from pipelines import Pipeline, dataset, sql, table, watchlist
 
 from devtools.provider import Provider
 
+# They compare the rows of one run with those of another.
+pytestmark = pytest.mark.usefixtures("no_chain_cache")
+
 MOVES = ["forward", "revertHalfway", "payAndRevert", "overdraw", "delegate", "create", "burn"]
 TRACE_METHODS = ["debug_traceBlockByHash", "trace_block", "trace_filter"]
 BUSY_WALLET = "0x6652f19148eae637153ffbc8a42b0b591b0347b2"
@@ -167,7 +170,6 @@ def test_both_shapes_give_the_same_rows_on_anvil(anvil, compiled, penstock, data
     assert len(found["trace_"][0]) > 30
 
 
-@pytest.mark.usefixtures("no_chain_cache")
 def test_a_failover_to_the_other_shape_changes_no_row(pipeline):
     expected = load(pipeline, "expected", traces())
 
@@ -244,7 +246,6 @@ def test_a_node_without_traces_is_refused_if_they_are_needed(pipeline):
         ("kind <> 'fee'", True, False),
     ],
 )
-@pytest.mark.usefixtures("no_chain_cache")
 def test_only_what_the_kinds_need_is_fetched(pipeline, where, needs_traces, needs_receipts):
     load(pipeline, "everything", coins())
     proxy = through(pipeline)
@@ -256,7 +257,6 @@ def test_only_what_the_kinds_need_is_fetched(pipeline, where, needs_traces, need
 
 
 @pytest.mark.parametrize("habit", ["", "cut-logs=10", "silent-range=100", "no-parity-traces"])
-@pytest.mark.usefixtures("no_chain_cache")
 def test_trace_filter_finds_the_blocks(penstock, database, devnet, habit):
     node = devnet("--blocks=3000", "--transfers-per-block=2")
     pipeline = Pipeline(penstock, database, node)
