@@ -2,6 +2,7 @@
 
 import random
 import shutil
+import subprocess
 import threading
 
 import pytest
@@ -336,6 +337,41 @@ def test_a_stream_takes_over_from_shards_of_other_machines(sparse, penstock, pos
     assert [each.wait() for each in [shard(0), shard(1)]] == [0, 0]
     sparse.run_job(sinks)
     assert sorted(hooks.ids("hook")) == sorted(ids_of(sparse.all_transfers()))
+
+
+def test_a_dump_of_the_schema_carries_the_state_to_another_server(
+    pipeline, penstock, state, hooks, postgres
+):
+    sinks = {"hook": hooks.sink("hook")}
+    pipeline.run_job(sinks)
+    dump = subprocess.check_output(["pg_dump", "--schema=penstock_state", state.url])
+    penstock.secrets["STATE"] = other = postgres.create_database()
+    subprocess.run(["psql", "--quiet", other], input=dump, capture_output=True, check=True)
+    pipeline.fork(3)
+    pipeline.run_job(sinks)
+    assert live_ids(hooks) == ids_of(pipeline.all_transfers())
+
+
+def test_a_role_needs_only_the_schema(pipeline, penstock, state, hooks):
+    state.execute("CREATE ROLE keeper LOGIN PASSWORD 'word' CONNECTION LIMIT 2")
+    penstock.secrets["STATE"] = "postgres://keeper:word@" + state.url.partition("@")[2]
+    sinks = {"hook": hooks.sink("hook", parallelism=3), "first": table("firsts", "firsts")}
+    assert "GRANT CREATE" in pipeline.run_job(sinks, first_sightings(), expect=1).stderr
+    state.execute("CREATE SCHEMA penstock_state; GRANT ALL ON SCHEMA penstock_state TO keeper")
+    pipeline.run_job(sinks, first_sightings())
+    assert sorted(live_ids(hooks)) == sorted(ids_of(pipeline.all_transfers()))
+
+
+def test_a_stop_does_not_wait_for_a_silent_database(pipeline, gate, hooks):
+    run = pipeline.start({"hook": hooks.sink("hook")}, sources=QUICK)
+    expect_the_chain(pipeline, hooks, run)
+    gate.withhold_reply_to(rb"COMMIT\x00")
+    pipeline.node.mine()
+    assert gate.has_withheld.wait(PATIENCE_SECONDS), run.stderr
+    run.terminate()
+    assert "was silent" not in run.stderr
+    gate.cut()
+    expect_the_chain(pipeline, hooks, pipeline.start({"hook": hooks.sink("hook")}, sources=QUICK))
 
 
 def test_a_newer_format_is_refused(pipeline, state, hooks):
