@@ -41,7 +41,9 @@ def compare(rig: Rig, work: str, file: Path, has_table: bool, runs: int) -> list
     if len(digests) != 1:
         raise RuntimeError("the tables differ")
 
-    def figure(name: str, what: str, beside: str, least: float | None, most: float | None) -> Figure:
+    def figure(
+        name: str, what: str, beside: str, least: float | None, most: float | None
+    ) -> Figure:
         basis = f"{name}: {found[name]:.2f} s; {beside}: {found[beside]:.2f} s"
         other = "the cache off" if beside == "off" else "that run"
         value = found[name] / found[beside]

@@ -7,6 +7,8 @@ from devtools.node import TRANSFER_TOPIC, Devnet
 
 POOL_CREATED_TOPIC = "0x783cca1c0412dd0d695e784568c96da2e9c22ff989357a2e8b1d9b2b4e6b7118"
 BLOCKS_PER_CALL = 200
+# Penstock calls no newer block final, and the rig's nodes call at least the older ones so.
+FINALITY = 48
 
 
 class Event(NamedTuple):
@@ -46,12 +48,19 @@ class Chain:
         self.forks.append(len(self.blocks))
         self._read_through(self._node.reorg(depth))
 
+    def due(self, emit: int | str) -> list[Block]:
+        """The blocks that a sink with this `emit` must have."""
+        depth = FINALITY if emit == "finalized" else int(emit)
+        return self.blocks[: len(self.blocks) - depth]
+
+    def hash_at(self, number: int) -> str:
+        return str(self._node.call("eth_getBlockByNumber", hex(number), False)["hash"])
+
     def has_block(self, block_hash: str) -> bool:
         number = self._node.call("eth_getBlockByHash", block_hash, False)["number"]
         return bool(self._node.call("eth_getBlockByNumber", number, False)["hash"] == block_hash)
 
     def _read_through(self, head: int) -> None:
-        self.head_hash: str = self._node.call("eth_getBlockByNumber", hex(head), False)["hash"]
         starts = range(len(self.blocks), head + 1, BLOCKS_PER_CALL)
         self.blocks += [Block() for _ in range(len(self.blocks), head + 1)]
         for first in starts:

@@ -9,6 +9,7 @@ from devtools.faults.habits import HIDING, name_of, passing_habits
 from devtools.faults.rig import Rig
 from devtools.postgres import LocalPostgres
 from devtools.proxy import Link, Message, Proxy
+from devtools.receiver import Answer, Request
 from devtools.waiting import wait_until
 
 # Any change of the chain makes every sink commit, so this many commits are sure to come.
@@ -41,6 +42,7 @@ class Injector:
             (2, "TRUNCATE while it runs", self._truncate),
             (2, "--clear-state", self._start_over),
             (2, "a job over another range", self._run_another_range),
+            (2, "kill -9 during a webhook's request", self._kill_during_request),
         ]
         [(_, kind, fault)] = self._chance.choices(faults, [weight for weight, *_ in faults])
         # Otherwise most faults would meet a pipeline that is still starting after the last one.
@@ -49,6 +51,7 @@ class Injector:
         elif readiness < 0.8:
             self._rig.run.wait_for_log("is running")
         self._sometimes(0.3, "watchlist edit", self._rig.edit_watchlist)
+        self._sometimes(0.2, "webhooks fail", lambda: self._rig.hooks.misbehave(self._chance))
         for _ in range(self._chance.choice([0, 0, 1, 2])):
             self._edit_wallets()
         fault()
@@ -62,6 +65,21 @@ class Injector:
         link = self._hold()
         self._rig.run.kill()
         self._finish(link)
+        self._restart()
+
+    def _kill_during_request(self) -> None:
+        hooks, run = self._rig.hooks, self._rig.run
+        answer = self._chance.choice([Answer(), Answer(503)])
+
+        def kill(_: Request) -> Answer:
+            run.kill()
+            return answer
+
+        run.wait_for_log("is running")
+        usual, hooks.answer = hooks.answer, kill
+        self._mine()
+        run.wait_until(lambda: run.returncode is not None, "a request")
+        hooks.answer = usual
         self._restart()
 
     def _terminate(self) -> None:
@@ -172,6 +190,9 @@ class Injector:
         self._restart()
 
     def _restart(self) -> None:
+        self._sometimes(
+            0.4 if self._rig.has_state_in_postgres else 0.08, "disk wiped", self._rig.wipe_disk
+        )
         self._sometimes(0.5, "parallelism change", self._rig.change_parallelism)
         self._sometimes(0.4, "reorg while stopped", self._reorg)
         self._sometimes(0.1, "sink added", self._rig.add_sink)

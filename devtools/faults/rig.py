@@ -3,8 +3,10 @@
 import functools
 import json
 import random
+import shutil
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -12,9 +14,10 @@ import psycopg
 
 from devtools.database import Database
 from devtools.faults import tables
-from devtools.faults.chain import Chain
+from devtools.faults.chain import FINALITY, Chain
 from devtools.faults.habits import SHAPING, lasting_habits, name_of
 from devtools.faults.history import await_done, compare_history
+from devtools.faults.hooks import Emit, Hooks
 from devtools.faults.verdict import WatchedRows, differences
 from devtools.faults.wallets import Wallets, draw_backfilling
 from devtools.node import Devnet
@@ -55,6 +58,17 @@ class Rig:
         self.tables |= dict(chance.sample(list(tables.AGGREGATED.items()), 3))
         self.tables |= self._tracked | dict([chance.choice(list(tables.OVERWRITTEN.items()))])
         self._tuning = {name: self._tune() for name in self.tables}
+        # The tables of watchlists stay at the head, since their models go by the time of an edit.
+        is_stuck = "stuck-finality" in map(name_of, self._lasting_habits)
+        delays: list[Emit] = [chance.choice([1, 3, 20]), *([] if is_stuck else ["finalized"])]
+        fixed = [
+            name for name, table in self.tables.items() if table.model and not table.gets_history
+        ]
+        self._emits = {
+            name: chance.choice(delays) for name in chance.sample(fixed, chance.choice([0, 2, 4]))
+        }
+        self.hooks = penstock.enter(Hooks({"hook": 0, "delayed_hook": delays[-1]}))
+        self.has_state_in_postgres = chance.random() < 0.4
         self._caching = chance.choice([False, True]), chance.choice(["triggers", "poll"])
         self._keys = set(chance.sample(tables.WATCHLIST_KEYS, 8))
         self._flag = False
@@ -80,10 +94,17 @@ class Rig:
 
     def start(self, *flags: str, blocks: Mapping[str, int] | None = None) -> None:
         """Does not wait for it, so the next fault may strike while it starts."""
-        sinks = {name: (table, self._tuning[name]) for name, table in self.tables.items()}
+        sinks = {
+            name: (table, self._tuning[name] | {"emit": self._emits.get(name, 0)})
+            for name, table in self.tables.items()
+        }
         document = tables.pipeline_file(
             sinks, self._names, blocks or {}, self._backfilling, *self._caching
         )
+        hooks = self.hooks.sinks(self._names["transfers"])
+        document["sinks"] |= {self._names[name]: sink for name, sink in hooks.items()}
+        if self.has_state_in_postgres:
+            document["state_secret_name"] = "DB"
         file = self._penstock.home / f"{self._chance.randrange(2**64)}.yaml"
         file.write_text(json.dumps(document))
         self.run: Process = self._penstock.start("run", file, *flags)
@@ -95,6 +116,17 @@ class Rig:
             self.run.wait_for_log("is running")
             self._execute("CHECKPOINT")
             self._first_start_is_secure = True
+
+    def wipe_disk(self) -> None:
+        """Local state must first have moved to the database, which a start does."""
+        if not self.has_state_in_postgres:
+            self.has_state_in_postgres = True
+            self.start()
+            self.run.wait_for_log("is running")
+            self.run.kill()
+        for folder in self._penstock.home.iterdir():
+            if folder.is_dir():
+                shutil.rmtree(folder)
 
     def times_logged(self, text: str) -> int:
         return sum(run.stderr.count(text) for run in self._runs)
@@ -127,7 +159,7 @@ class Rig:
         self._rename(self._chance.choice(list(tables.SOURCES)))
 
     def rename_sinks(self) -> None:
-        for name in self._chance.sample(list(self.tables), 3):
+        for name in self._chance.sample([*self.tables, *self.hooks.emits], 3):
             self._rename(name)
 
     def truncate_table(self) -> None:
@@ -157,6 +189,9 @@ class Rig:
         }
         self._backfilling = self._backfilling.for_a_job()
         self.start(*flags, blocks={"start_at": first, "end_block": last})
+        self.run.wait_for_log("is running")
+        if last >= len(self.chain.due("finalized")):
+            self.chain.mine(FINALITY)  # The job waits until its delayed sinks may have that block.
         if self.run.wait():
             raise RuntimeError(f"the job failed:\n{self.run.stderr}")
         for name, rows in before.items():
@@ -212,7 +247,10 @@ class Rig:
             for name, table in self.tables.items():
                 if table.model and not table.gets_history:
                     found = read(table.query.format(name=name))
-                    problems[name] = differences(found, table.model(blocks))
+                    due = self.chain.due(self._emits.get(name, 0))
+                    problems[name] = differences(found, table.model(due))
+            for name in self.hooks.emits:
+                problems[name] = self._problem_of_hook(name)
             # New blocks can hide a wrong undo, so those tables came first.
             self._await_cache()
             for name, rows in self._watched.items():
@@ -227,7 +265,12 @@ class Rig:
             self.chain.mine(1)
         query = """SELECT sink, checkpoint FROM _penstock_positions
                    WHERE pipeline = %s AND sink = ANY (%s)"""
-        sinks = ["witness", "pool_witness", *(self._names[name] for name in self.tables)]
+        emits: dict[str, Emit] = {"witness": 0, "pool_witness": 0}
+        emits |= {self._names[name]: self._emits.get(name, 0) for name in self.tables}
+        sinks = list(emits)
+        hashes = {
+            emit: self.chain.hash_at(len(self.chain.due(emit)) - 1) for emit in set(emits.values())
+        }
         behind: dict[str, object] = {}
         with psycopg.connect(self._url, autocommit=True) as connection:
 
@@ -235,7 +278,9 @@ class Rig:
                 found = connection.execute(query, [self._names[tables.PIPELINE], sinks]).fetchall()
                 behind.clear()
                 behind.update(dict.fromkeys(set(sinks) - {sink for sink, _ in found}))
-                behind.update({sink: at for sink, at in found if not self._is_at_head(at)})
+                behind.update(
+                    {sink: at for sink, at in found if not self._is_at(at, hashes[emits[sink]])}
+                )
                 return not behind
 
             try:
@@ -247,6 +292,14 @@ class Rig:
         """As a user would: until the sinks are at the head, and each listed wallet is done."""
         self.catch_up()
         await_done(self.run, self._url, self._names[tables.PIPELINE], self._wallets.first_blocks())
+
+    def _problem_of_hook(self, name: str) -> str:
+        """Only the requests show how far a webhook has come."""
+        due = self.chain.due(self.hooks.emits[name])
+        with suppress(TimeoutError):
+            self.run.wait_until(lambda: not self.hooks.problem(name, due))
+        self.compared.update(rows=sum(len(block.transfers) for block in due), tables=1)
+        return self.hooks.problem(name, due)
 
     def _may_be_done_early(self) -> bool:
         """Keys stay done for a moment after a table loses rows from before the source's start."""
@@ -261,11 +314,11 @@ class Rig:
             self._watched[name].table_was_emptied()
         self._has_emptied_history |= name in self.tables and self.tables[name].gets_history
 
-    def _is_at_head(self, checkpoint: Mapping[str, Mapping[str, Any]]) -> bool:
+    def _is_at(self, checkpoint: Mapping[str, Mapping[str, Any]], block_hash: str) -> bool:
         """The blocks from before a clearing only have to be on the chain."""
         cleared = [cursor for stream, cursor in checkpoint.items() if "(before clearing" in stream]
         current = [cursor for stream, cursor in checkpoint.items() if "(" not in stream]
-        return {cursor.get("anchor") for cursor in current} == {self.chain.head_hash} and all(
+        return {cursor.get("anchor") for cursor in current} == {block_hash} and all(
             self.chain.has_block(cursor["anchor"]) for cursor in cleared if cursor.get("anchor")
         )
 
@@ -306,7 +359,7 @@ class Rig:
                     SET LOCAL lock_timeout = '{PATIENCE_SECONDS}s'; {statements}"""
             )
 
-    def _tune(self) -> dict[str, int]:
+    def _tune(self) -> dict[str, object]:
         batch_size = 20_000 if len(self.chain.blocks) > 1000 else self._chance.choice([15, 20_000])
         return {"parallelism": self._chance.choice([1, 1, 2, 3]), "batch_size": batch_size}
 

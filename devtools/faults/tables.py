@@ -375,7 +375,7 @@ class Names(dict[str, str]):
 
 
 def pipeline_file(
-    sinks: Mapping[str, tuple[Table, Mapping[str, int]]],
+    sinks: Mapping[str, tuple[Table, Mapping[str, object]]],
     names: Names,
     blocks: Mapping[str, int],
     backfilling: Backfilling,

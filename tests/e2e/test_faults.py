@@ -1,13 +1,17 @@
 """About a minute of the fault test. `./dev faults` runs more."""
 
+import json
 import os
 import random
 
 import pytest
 
+from devtools.faults.chain import Block, Event
+from devtools.faults.hooks import Hooks
 from devtools.faults.rig import Rig
 from devtools.faults.rounds import FAULTS_PER_ROUND, Figures, run_round
 from devtools.faults.tables import MODELLED
+from devtools.receiver import Answer, Request
 
 FIRST_SEED = int(os.environ.get("PENSTOCK_TEST_SEED", 1))
 
@@ -20,6 +24,20 @@ def test_every_table_equals_the_model(seed):
 @pytest.mark.all_only
 def test_the_same_through_a_pooler():
     run_round(FIRST_SEED, FAULTS_PER_ROUND, Figures(), pooled=True)
+
+
+def test_the_receiver_notices_a_lost_row_an_orphan_and_a_retraction_of_a_final_row():
+    def problem(emit, *operations):
+        receiver = Hooks({"hook": emit})
+        rows = [{"id": id, "_gs_op": operation} for operation, id in operations]
+        receiver.requests = [Request("POST", "/hook", {}, json.dumps(rows), answer=Answer())]
+        with receiver:
+            return receiver.problem("hook", [Block(transfers=[Event("a", "")])])
+
+    assert problem(0, "ia", "ib", "db", "ia") == ""
+    assert "missing" in problem(0, "ia", "da")
+    assert "stray" in problem(0, "ia", "ib")
+    assert "retraction" in problem("finalized", "ia", "ib", "db")
 
 
 def test_the_comparison_notices_a_lost_doubled_changed_or_orphaned_row(penstock, database):
