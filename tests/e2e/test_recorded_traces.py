@@ -62,7 +62,7 @@ def with_block(name):
 
 
 @pytest.fixture
-def read(penstock, devnet, tmp_path_factory):
+def read(penstock, no_chain_cache, devnet, tmp_path_factory):
     def run(recording, name, shape, chain_id=999, edit=lambda call, answer: None, expect=0):
         folder, number = tmp_path_factory.mktemp("blocks"), recording["number"]
         other = "parity" if shape == "callTracer" else "callTracer"
