@@ -28,6 +28,7 @@ Verb add_schema(CLI::App& app);
 Verb add_completion(CLI::App& app);
 Verb add_help(CLI::App& app);
 Verb add_run(CLI::App& app);
+Verb add_rebuild(CLI::App& app);
 Verb add_validate(CLI::App& app);
 Verb add_sql(CLI::App& app);
 Verb add_table(CLI::App& app);

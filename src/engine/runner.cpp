@@ -11,6 +11,7 @@
 
 #include "base/retry.h"
 #include "connector/partitions.h"
+#include "connector/rebuild.h"
 #include "connector/streams.h"
 #include "engine/flow.h"
 #include "engine/group/worker.h"
@@ -57,6 +58,7 @@ class Run {
 
  private:
   bool is_part() const { return is_partition(*plan_.sources.front().source); }
+  bool is_whole() const { return !is_part() && !is_shadow_pipeline(plan_.name); }
 
   Result<> resume_and_flow(Backoff& backoff) {
     // Nothing is created, cleared or taken over until everything is known to be in order.
@@ -89,7 +91,7 @@ class Run {
     has_run_ = true;
     backoff.resolve();
     plan_.run_stats->set_phase(State::kRunning);
-    if (!is_part()) log_running(plan_, log_);
+    if (is_whole()) log_running(plan_, log_);
     const auto began = std::chrono::steady_clock::now();
     auto flowed = flow(plan_, ranges_, Goal::kReadOn, sinks_, fillers_for(nullptr),
                        Neighbours(plan_, all_bounds_, checked_, log_), log_, stop_);
@@ -97,7 +99,7 @@ class Run {
     // A stop that nobody asked for is that of a sink which has had enough, and completes the run.
     if (!flowed && (flowed.error().retry != Retry::kStopped || stop_.stop_requested()))
       return flowed;
-    if (!is_part()) log_complete(plan_, log_);
+    if (is_whole()) log_complete(plan_, log_);
     return {};
   }
 
@@ -292,7 +294,7 @@ class Run {
       keep_earliest(start, {{source.name, bounds.start}});
       start.at(source.name).identity = bounds.start.identity;
       for (const TableNode& node : plan_.tables) {
-        if (!node.upstream.contains(source.name)) continue;
+        if (!node.upstream.contains(source.name) || node.table->is_followed()) continue;
         fillers_.push_back(TRY(attempt(node, [&] {
           return TableFiller::resume(node, source, start.at(source.name), bounds.starts_now, log_,
                                      stop_);

@@ -34,7 +34,7 @@ struct RunOptions {
 // for all but a shard.
 Result<> run(const Plan& plan, RunOptions options, const Log& log, std::stop_token stop);
 
-// Runs the plan of one partition. A stop gives `stopped`.
+// Runs the plan of one partition, or of a rebuild's round. A stop gives `stopped`.
 Result<> run_part(const Plan& part, const Log& log, std::stop_token stop);
 
 }  // namespace penstock::engine

@@ -34,6 +34,18 @@ Result<> DynamicTable::adopt(const std::string& pipeline, std::stop_token stop) 
   return backfill_ ? backfill_->adopt(pipeline, stop) : Result<>();
 }
 
+void DynamicTable::fill_for_rebuild() {
+  is_filled_for_rebuild_ = true;
+  has_passed_ = nullptr;
+}
+
+void DynamicTable::follow(std::function<Result<>(Position)> has_passed) {
+  has_passed_ = std::move(has_passed);
+  // Only the store knows where the other process has found each key.
+  cache_.reset();
+  options_.refresh_interval.reset();
+}
+
 Result<> DynamicTable::load(std::stop_token stop) {
   return cache_ ? cache_->load(stop) : Result<>();
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <stop_token>
@@ -47,6 +48,16 @@ class DynamicTable {
   Result<> check(std::stop_token stop);
   Result<> adopt(const std::string& pipeline, std::stop_token stop);
 
+  // These are for a rebuild. It fills a table only if the live pipeline does not, and follows that
+  // otherwise. Rows may then be checked only once `has_passed` has succeeded for their position.
+  void fill_for_rebuild();
+  void follow(std::function<Result<>(Position)> has_passed);
+  bool is_filled_for_rebuild() const { return is_filled_for_rebuild_; }
+  bool is_followed() const { return has_passed_ != nullptr; }
+  Result<> check_has_passed(Position row) const {
+    return is_followed() ? has_passed_(row) : Result<>();
+  }
+
   // Call once the store is open and taken over, and before any of the following.
   Result<> load(std::stop_token stop);
   Result<std::unique_ptr<ValuedSnapshot>> view(Moment as_of, std::stop_token stop);
@@ -64,6 +75,8 @@ class DynamicTable {
   Options options_;
   std::shared_ptr<Backfill> backfill_;
   std::unique_ptr<Cache> cache_;
+  bool is_filled_for_rebuild_ = false;
+  std::function<Result<>(Position)> has_passed_;
 };
 
 }  // namespace penstock::lookup

@@ -133,6 +133,11 @@ class Store {
 
   // Takes over from any other running copy. A renamed source inherits its progress.
   virtual Result<Takeover> take_over(const std::string& source, std::stop_token stop) = 0;
+  // In its place, while another copy fills the table: lookups then tell where that one found each
+  // key. Returns its progress, which is empty if it has none. It changes nothing.
+  virtual Result<std::string> follow(const std::string& /*source*/, std::stop_token /*stop*/) {
+    return fail("its keys cannot be read while another copy fills it");
+  }
   // Forgets the pipeline's progress and removes its own keys. Returns how many.
   virtual Result<std::int64_t> clear(std::stop_token stop) = 0;
   // Returns what became of each key that it touched. After a failure it may or may not have

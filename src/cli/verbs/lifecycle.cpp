@@ -17,6 +17,7 @@
 #include "base/text/text.h"
 #include "cli/load.h"
 #include "config/pipeline_file.h"
+#include "engine/rebuild/rebuild.h"
 #include "engine/runner.h"
 #include "http/server.h"
 #include "ops/lifecycle/control.h"
@@ -102,6 +103,17 @@ CheckDefinition secrets_check(const PipelineFolder& place, const Environment& en
       };
 }
 
+IsSwappedIn swap_check(const PipelineFolder& place, const Environment& environment) {
+  return [&place, &environment](const Definition& definition) {
+    const auto plan = load_pipeline(place.name(), environment, Log(),
+                                    {.folder = definition.folder,
+                                     .logs_mistakes = true,
+                                     .text = definition.source(),
+                                     .variables = definition.values()});
+    return plan && engine::awaits_its_run(*plan, {}).value_or(false);
+  };
+}
+
 bool remark(std::string_view line) {
   fmt::print(stderr, "{}\n", line);
   return true;
@@ -171,8 +183,8 @@ Exit apply(const LifecycleArguments& arguments, const Environment& environment) 
     const PipelineFolder place = TRY(PipelineFolder::of(environment, file.name));
     // With -i, standard output is for the rows.
     const auto tell = arguments.inspects ? remark : print;
-    Definition definition{*text, TRY(folder_of(path)), arguments.listen, file.job};
-    if (text->contains("${")) definition.variables = file.variables;
+    const Definition definition =
+        TRY(definition_to_apply(path, *text, arguments.listen, environment));
     TRY(TRY(Control::take(place, environment, tell))
             .apply(definition, arguments.replaces_job, validate));
     if (TRY(await(place, arguments, tell)) == State::kCompleted || !arguments.inspects) return {};
@@ -362,7 +374,8 @@ class Declarations {
                         if (!place) return refuse(place.error());
                         const auto done =
                             supervise(*place, environment,
-                                      secrets_check(*place, environment, /*connects=*/true));
+                                      secrets_check(*place, environment, /*connects=*/true),
+                                      swap_check(*place, environment));
                         return done ? Exit::kSuccess : report(done.error());
                       }});
   }
@@ -375,6 +388,23 @@ class Declarations {
 }  // namespace
 
 std::vector<Verb> add_lifecycle(CLI::App& app) { return Declarations(app).verbs(); }
+
+Result<Definition> definition_to_apply(const std::string& path, const std::string& text,
+                                       const std::string& listen, const Environment& environment) {
+  Diagnostics ignored;
+  const auto file = config::parse_pipeline_file(text, environment, ignored);
+  Definition definition{text, TRY(folder_of(path)), listen, file.job};
+  if (text.contains("${")) definition.variables = file.variables;
+  return definition;
+}
+
+Result<> go_on_in_background(const PipelineFolder& place, const Definition& definition,
+                             const Environment& environment) {
+  const LifecycleArguments defaults;
+  TRY(TRY(Control::take(place, environment, print)).replace(definition));
+  TRY(await(place, defaults, print));
+  return {};
+}
 
 std::optional<std::string> verb_meant_by(std::string_view word) {
   constexpr auto kMeanings = std::to_array<std::pair<std::string_view, std::string_view>>({

@@ -17,21 +17,15 @@ namespace {
 constexpr std::chrono::seconds kSaveInterval{1};
 constexpr std::chrono::seconds kSaveIntervalInOutage{60};
 
-struct Stored {
-  Cursor origin;
-  Cursor cursor;
-  std::string definition;
-  std::optional<Cursor> earlier_pass;
-};
-
 // Each cursor has its version.
-std::string progress_json(const Stored& stored) {
+std::string progress_json(const FillingProgress& stored) {
   Checkpoint cursors{{"origin", stored.origin}, {"newest", stored.cursor}};
   if (stored.earlier_pass) cursors["earlier_pass"] = *stored.earlier_pass;
-  return fmt::format(R"({{"definition":"{}","cursors":{}}})", stored.definition, to_json(cursors));
+  return fmt::format(R"({{"definition":"{}","cursors":{}{}}})", stored.definition, to_json(cursors),
+                     stored.is_for_rebuild ? R"(,"rebuild":true)" : "");
 }
 
-Result<Stored> parse_progress(const std::string& json) {
+Result<FillingProgress> parse_progress(const std::string& json) {
   const auto damaged = [] {
     return fail("its stored position is damaged", "start over with --clear-state");
   };
@@ -45,8 +39,9 @@ Result<Stored> parse_progress(const std::string& json) {
   }
   const Checkpoint all = TRY(checkpoint_from_json(simdjson::minify(cursors)));
   if (!all.contains("origin") || !all.contains("newest")) return damaged();
-  Stored stored{all.at("origin"), all.at("newest"), std::string(definition)};
+  FillingProgress stored{all.at("origin"), all.at("newest"), std::string(definition)};
   if (all.contains("earlier_pass")) stored.earlier_pass = all.at("earlier_pass");
+  stored.is_for_rebuild = document["rebuild"].error() == simdjson::SUCCESS;
   return stored;
 }
 
@@ -59,7 +54,7 @@ Result<TableFiller> TableFiller::resume(const TableNode& node, const SourceNode&
   filler.origin_ = start;
   const auto [progress, is_new_table] = TRY(node.table->store().take_over(source.name, stop));
   if (!progress.empty()) {
-    const Stored stored = TRY(parse_progress(progress));
+    const FillingProgress stored = TRY(parse_progress(progress));
     TRY(check_same_stream(source.name, stored.origin, start));
     filler.earlier_pass_ = stored.earlier_pass;
     std::string_view reason;
@@ -72,6 +67,7 @@ Result<TableFiller> TableFiller::resume(const TableNode& node, const SourceNode&
     } else {
       filler.origin_ = stored.origin;
       filler.cursor_ = stored.cursor;
+      if (stored.is_for_rebuild) TRY(filler.commit({}, filler.cursor_, stop));
       return filler;
     }
     if (starts_now && stored.origin.through < start.through) filler.origin_ = stored.origin;
@@ -88,6 +84,14 @@ Result<TableFiller> TableFiller::resume(const TableNode& node, const SourceNode&
   filler.cursor_ = filler.origin_;
   TRY(filler.commit({.starts_pass = true}, filler.origin_, stop));
   return filler;
+}
+
+Result<std::optional<FillingProgress>> TableFiller::follow(const TableNode& node,
+                                                           const std::string& source,
+                                                           std::stop_token stop) {
+  const std::string progress = TRY(node.table->store().follow(source, stop));
+  if (progress.empty()) return std::nullopt;
+  return TRY(parse_progress(progress));
 }
 
 Cursor TableFiller::position() const {
@@ -149,7 +153,8 @@ Result<> TableFiller::save_at(const Cursor& cursor, std::stop_token stop) {
 Result<> TableFiller::commit(lookup::TableCommit filling, const Cursor& to, std::stop_token stop) {
   filling.source = stream();
   filling.settled = std::min(cursor_.final_through, to.final_through);
-  filling.progress = progress_json({origin_, to, node_->definition, earlier_pass_});
+  filling.progress = progress_json(
+      {origin_, to, node_->definition, earlier_pass_, node_->table->is_filled_for_rebuild()});
   // If this fails it may still have happened, and saving the old cursor would then hide its keys
   // from a later rewind.
   if (filling.undo_after || !filling.keys.empty()) is_saved_ = true;

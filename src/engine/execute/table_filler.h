@@ -13,6 +13,15 @@
 
 namespace penstock::engine {
 
+// What is stored of a table's filling from one source.
+struct FillingProgress {
+  Cursor origin;
+  Cursor cursor;
+  std::string definition;
+  std::optional<Cursor> earlier_pass;
+  bool is_for_rebuild = false;  // The live pipeline does not fill the table.
+};
+
 // The filling of one dynamic table from one source. Like a sink it has a cursor, stored with its
 // keys, and is given each row once; unlike one it commits before the rows go any further. For one
 // thread at a time.
@@ -23,6 +32,11 @@ class TableFiller {
   static Result<TableFiller> resume(const TableNode& node, const SourceNode& source,
                                     const Cursor& start, bool starts_now, const Log& log,
                                     std::stop_token stop);
+
+  // In place of `resume`, to check rows against what another run finds. Empty if none has begun.
+  static Result<std::optional<FillingProgress>> follow(const TableNode& node,
+                                                       const std::string& source,
+                                                       std::stop_token stop);
 
   const TableNode& node() const { return *node_; }
   const std::string& stream() const { return source_->name; }

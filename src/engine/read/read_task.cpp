@@ -169,6 +169,9 @@ Result<bool> ReadTask::take(const Progress& progress) {
   const Cursor& to = progress.cursor;
   has_outrun_tables_ = !TRY(have_tables_passed(to));
   if (has_outrun_tables_) return false;
+  for (const TableNode& node : context_.plan.tables) {
+    if (node.upstream.contains(context_.source.name)) TRY(node.table->check_has_passed(to.through));
+  }
   executor_.as_of = existed_by(progress);
   const PushedFilter::Fit fit = TRY(fit_of(to));
   if (fit == PushedFilter::Fit::kOutgrown) {

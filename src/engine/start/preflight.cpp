@@ -7,6 +7,7 @@
 #include <fmt/ranges.h>
 
 #include "base/text/text.h"
+#include "connector/rebuild.h"
 #include "connector/streams.h"
 #include "engine/history/opening.h"
 #include "engine/plan/column_facts.h"
@@ -95,7 +96,7 @@ Result<> check_rows_find_their_writers(const Plan& plan, const BoundsBySource& a
 
 // A stored position outranks the file, so such a job would end at once, as if it had done its work.
 Result<> check_range_is_not_passed(const Plan& plan, const CheckedSink& sink) {
-  if (!plan.job || plan.slice || !sink.state) return {};
+  if (!plan.job || plan.slice || is_shadow_pipeline(plan.name) || !sink.state) return {};
   for (const SourceNode& source : plan.sources) {
     const auto origin = sink.state->origin.find(source.name);
     const auto last = source.range.last_unit;
@@ -176,6 +177,8 @@ bool CheckedSink::may_undo_for_others(const Plan& plan) const {
 Result<CheckedSink> check_sink(const Plan& plan, const SinkNode& node,
                                const BoundsBySource& all_bounds, bool clear_state, const Log& log,
                                std::stop_token stop) {
+  if (Rebuildable* table = as_rebuildable(*node.sink))
+    table->identify(node.lineage, node.definitions);
   if (!may_get_orphans(plan, node, all_bounds)) node.sink->expect_only_final_rows();
   CheckedSink checked{&node, TRY(node.sink->check(clear_state, stop))};
   checked.survey = TRY(node.sink->survey(stop));

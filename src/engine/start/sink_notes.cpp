@@ -7,6 +7,7 @@
 
 #include "base/text/text.h"
 #include "connector/digest.h"
+#include "connector/rebuild.h"
 
 namespace penstock::engine {
 namespace {
@@ -27,6 +28,8 @@ Notes notes_of(const Plan& plan, const SinkNode& sink, const BoundsBySource& all
   add(note::kFile, {}, plan.file);
   if (plan.has_state_secret) add(note::kStateInPostgres, {}, "true");
   add(note::kLineage, {}, sink.lineage);
+  if (const Rebuildable* table = as_rebuildable(*sink.sink))
+    add(note::kColumns, {}, table->columns_note());
   for (const auto& [table, place] : sink.lists) add(note::kList, table, place);
   for (const SourceNode& source : plan.sources) {
     if (!sink.upstream.contains(source.name)) continue;

@@ -86,6 +86,7 @@ Result<> Backfill::open(const std::map<std::string, CheckedSource>& sources, boo
 
   TRY(writer_.transaction(stop, [&]() -> Result<> {
     TRY(search_.inspect(writer_, stop));
+    if (!rebuilt_through_.empty()) return open_for_rebuild(defaults, stop);
     const StatusTable status{writer_, records_, stop};
     return TRY(records_.take_over(writer_, defaults, clear, stop)) ? status.retry_all()
                                                                    : status.retry_failed();
@@ -94,6 +95,22 @@ Result<> Backfill::open(const std::map<std::string, CheckedSource>& sources, boo
   has_swept_ = false;
   watch_ = {};
   return settings_.refresh_interval ? load_covered_keys(stop) : Result<>();
+}
+
+Result<> Backfill::open_for_rebuild(const std::string& defaults, std::stop_token stop) {
+  is_following_ = TRY(records_.follow_or_take_over(writer_, defaults, stop));
+  for (const auto& [source, last] : rebuilt_through_) {
+    if (chain_of_.contains(source))
+      TRY(records_.reserve(writer_, chain_of_.at(source), last, stop));
+  }
+  return is_following_ ? Result<>() : StatusTable{writer_, records_, stop}.retry_failed();
+}
+
+Result<pg::RegionsByChain> Backfill::given_to_any(std::stop_token stop) {
+  pg::RegionsByChain reserved = TRY(records_.reserved(writer_, stop));
+  pg::RegionsByChain all = given_;
+  for (auto& [chain, region] : all) region = region | reserved[chain];
+  return all;
 }
 
 Result<> Backfill::load_covered_keys(std::stop_token stop) {
@@ -173,12 +190,13 @@ Result<> Backfill::apply(std::span<const Edit> found, Cause cause, std::stop_tok
     if (found.empty()) return serial;
     const std::vector<Edit> edits = TRY(with_values_stored(found, stop));
     pg::RangesByKey ranges = TRY(pg::find_ranges(writer_, records_, keys_of(edits), stop));
+    const pg::RegionsByChain all_given = TRY(given_to_any(stop));
     std::vector<KeyRange> changed;
     std::vector<StatusTable::Entry> entries;
     for (const Edit& edit : edits) {
       const std::size_t changed_before = changed.size();
       Interval blocks{Interval::kEndless, -1};
-      for (const auto& [chain, given] : given_) {
+      for (const auto& [chain, given] : all_given) {
         const Interval wanted = wanted_by(edit, chain);
         fit_ranges(ranges[edit.key], {serial + 1, chain, edit.key, wanted}, given, changed);
         blocks = {std::min(blocks.first, wanted.first),
@@ -197,6 +215,7 @@ Result<> Backfill::apply(std::span<const Edit> found, Cause cause, std::stop_tok
 }
 
 Result<> Backfill::admit(Keys keys, std::stop_token stop) {
+  if (is_following_) return {};
   auto connection = connect();
   for (const Keys some : keys | std::views::chunk(kEditsAtOnce)) {
     std::vector<Edit> edits = TRY(pg::look_up_edits(connection, records_, search_, some, stop));
@@ -217,6 +236,7 @@ Result<> Backfill::admit(Keys keys, std::stop_token stop) {
 
 Result<std::chrono::milliseconds> Backfill::sweep(std::stop_token stop) {
   using Clock = std::chrono::steady_clock;
+  if (is_following_) return std::chrono::milliseconds();
   // A change whose reply was lost leaves no edit to find.
   if (is_in_doubt_) TRY(apply({}, Cause::kCheck, stop));
   auto connection = connect();
@@ -277,12 +297,13 @@ Result<std::chrono::milliseconds> Backfill::sweep(std::stop_token stop) {
 
 Result<bool> Backfill::give_up(const std::string& source, const Region& cause, const Region& unread,
                                const std::string& error, std::stop_token stop) {
+  if (is_following_) return fail("the new table would lack rows of a key, since " + error);
   const std::scoped_lock lock(mutex_, giving_);
   const std::string& chain = chain_of_.at(source);
   bool are_all_cut = true;
   const auto body = [&](std::int64_t serial) -> Result<std::int64_t> {
     auto ranges = TRY(pg::ranges_in(writer_, records_, {{chain, cause}}, kEditsPerSweep, stop));
-    const Region spare = unread - given_.at(chain);
+    const Region spare = unread - TRY(given_to_any(stop)).at(chain);
     for (KeyRange& range : ranges) {
       range.blocks = range.blocks - spare.blocks_of(range.serial);
       are_all_cut &= (range.blocks & cause.blocks_of(range.serial)).empty();
@@ -323,6 +344,7 @@ pg::RegionsByChain Backfill::by_chain(const RegionsBySource& regions) const {
 }
 
 Result<Interval> Backfill::reopen(const RegionsBySource& owed, std::stop_token stop) const {
+  if (is_following_) return Interval{0, -1};
   auto connection = connect();
   return connection.transaction(stop, [&]() -> Result<Interval> {
     TRY(records_.lock(connection, stop));
@@ -332,6 +354,7 @@ Result<Interval> Backfill::reopen(const RegionsBySource& owed, std::stop_token s
 
 Result<> Backfill::report(const Intervals& serials, const Report& report,
                           std::stop_token stop) const {
+  if (is_following_) return {};
   auto connection = connect();
   const pg::RegionsByChain owed = by_chain(report.owed);
   for (Intervals rest = serials; !rest.empty();) {
@@ -347,6 +370,7 @@ Result<> Backfill::report(const Intervals& serials, const Report& report,
 }
 
 Result<Backlog> Backfill::backlog(std::stop_token stop) const {
+  if (is_following_) return Backlog();
   auto connection = connect();
   return StatusTable{connection, records_, stop}.backlog();
 }

@@ -49,6 +49,12 @@ class Backfill {
   Result<> open(const std::map<std::string, CheckedSource>& sources, bool clear,
                 std::stop_token stop);
 
+  // Before each `open` in a rebuild, which reads each source through this block. If the live
+  // pipeline has the list, it is then read as it stands at `open`, and never edited.
+  void serve_rebuild(std::map<std::string, std::int64_t> last_blocks) {
+    rebuilt_through_ = std::move(last_blocks);
+  }
+
   // These follow `open`. Serials under another id mean nothing here.
   std::int64_t id() const { return records_.id(); }
   std::int64_t newest() const { return records_.newest(); }
@@ -102,6 +108,9 @@ class Backfill {
   // Within `change`. A key that has gone before its values are stored counts as absent.
   Result<std::vector<pg::Edit>> with_values_stored(std::span<const pg::Edit> edits,
                                                    std::stop_token stop);
+  // Within `change`: what the sinks of this run, or of a rebuild, have been given.
+  Result<pg::RegionsByChain> given_to_any(std::stop_token stop);
+  Result<> open_for_rebuild(const std::string& defaults, std::stop_token stop);
   Interval wanted_by(const pg::Edit& edit, const std::string& chain) const;
   std::int64_t next_block_of(const std::string& chain) const;
   Result<> load_covered_keys(std::stop_token stop);
@@ -112,6 +121,9 @@ class Backfill {
   pg::KeySearch search_{settings_.layout};
   std::map<std::string, std::string> chain_of_;  // By source.
   std::map<std::string, CheckedSource> chains_;  // Over each chain's sources.
+
+  std::map<std::string, std::int64_t> rebuilt_through_;  // By source. Empty outside a rebuild.
+  bool is_following_ = false;
 
   pg::EditWatch watch_;
   std::atomic<bool> has_swept_ = false;

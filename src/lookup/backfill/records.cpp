@@ -1,5 +1,6 @@
 #include "lookup/backfill/records.h"
 
+#include <algorithm>
 #include <array>
 #include <utility>
 
@@ -19,6 +20,9 @@ using postgres::quote_literal;
 using postgres::Reply;
 
 constexpr std::int64_t kBackfillVersion = 1;
+
+// Ends the `defaults` of a list that a rebuild has made.
+constexpr std::string_view kRebuildMark = " rebuild";
 
 struct OwnTable {
   std::string_view suffix;
@@ -138,7 +142,7 @@ Result<bool> Records::take_over(Connection& connection, const std::string& defau
   id_ = before.integer(0, 0);
   if (clear || id_ == 0) {
     TRY(execute(connection, R"(
-        DELETE FROM {ranges} WHERE list = {list};
+        DELETE FROM {ranges} WHERE list IN ({list}, -{list});
         DELETE FROM {status} WHERE {mine};
         DELETE FROM {lists} WHERE {mine})",
                 {}, stop));
@@ -154,7 +158,52 @@ Result<bool> Records::take_over(Connection& connection, const std::string& defau
                          epoch_.load(), defaults},
                         stop))
                 .integer(0, 0);
-  return before.text(0, 2) != defaults;
+  return before.text(0, 2) != defaults && before.text(0, 2) != defaults + std::string(kRebuildMark);
+}
+
+Result<bool> Records::follow_or_take_over(Connection& connection, const std::string& defaults,
+                                          std::stop_token stop) {
+  TRY(postgres::lock_schema(connection, settings_.layout.name.schema, stop));
+  if (TRY(exist(connection, stop))) {
+    const Reply live = TRY(execute(
+        connection, "SELECT id, newest, defaults, {part} FROM {lists} WHERE {mine} FOR UPDATE", {},
+        stop, kCommitDurably));
+    if (live.size() > 0 && !live.text(0, 2).ends_with(kRebuildMark)) {
+      id_ = live.integer(0, 0);
+      newest_ = live.integer(0, 1);
+      return true;
+    }
+  }
+  TRY(take_over(connection, defaults + std::string(kRebuildMark), /*clear=*/false, stop));
+  return false;
+}
+
+// It is stored as a range of the negative list. Once the tables are swapped their sinks have all
+// of it, so it may stay.
+Result<> Records::reserve(Connection& connection, const std::string& chain, std::int64_t last_block,
+                          std::stop_token stop) const {
+  const Reply before = TRY(
+      execute(connection,
+              "DELETE FROM {ranges} WHERE list = -{list} AND chain = $1 RETURNING upper(blocks)",
+              {chain}, stop));
+  const std::int64_t end = std::max(last_block + 1, before.size() > 0 ? before.integer(0, 0) : 0);
+  TRY(execute(connection, R"(
+      INSERT INTO {ranges} (list, serial, chain, key, blocks)
+      VALUES (-{list}, {newest}, $1, '', int8multirange(int8range(0, $2))))",
+              {chain, end}, stop));
+  return {};
+}
+
+Result<RegionsByChain> Records::reserved(Connection& connection, std::stop_token stop) const {
+  const Reply rows = TRY(
+      execute(connection, "SELECT chain, serial, upper(blocks) FROM {ranges} WHERE list = -{list}",
+              {}, stop));
+  RegionsByChain regions;
+  for (int row = 0; row < rows.size(); ++row) {
+    regions[std::string(rows.text(row, 0))] =
+        Region(Interval{1, rows.integer(row, 1)}, Interval{0, rows.integer(row, 2) - 1});
+  }
+  return regions;
 }
 
 Result<std::int64_t> Records::lock(Connection& connection, std::stop_token stop) const {

@@ -39,6 +39,14 @@ class Records {
   // Creates what is missing. True if the last run had other `defaults`.
   Result<bool> take_over(postgres::Connection& connection, const std::string& defaults, bool clear,
                          std::stop_token stop);
+  // For a rebuild. It follows the records of the live pipeline if that has any, and is then true.
+  // Otherwise it takes over, and they stay its own until a run does.
+  Result<bool> follow_or_take_over(postgres::Connection& connection, const std::string& defaults,
+                                   std::stop_token stop);
+  // In the same transaction: no edit may take these blocks from the serials so far any more.
+  Result<> reserve(postgres::Connection& connection, const std::string& chain,
+                   std::int64_t last_block, std::stop_token stop) const;
+  Result<RegionsByChain> reserved(postgres::Connection& connection, std::stop_token stop) const;
   // Holds off other writers, and returns the last serial. Fails if another copy has taken over, or
   // the database has lost serials.
   Result<std::int64_t> lock(postgres::Connection& connection, std::stop_token stop) const;

@@ -177,6 +177,16 @@ class LocalStore final : public Store {
     });
   }
 
+  Result<std::string> follow(const std::string& /*source*/, std::stop_token stop) override {
+    std::string progress;
+    TRY(reading(stop, [&](Database& database) -> Result<> {
+      TRY(database.execute("SELECT progress FROM @tables WHERE name = ?", {name_},
+                           [&](const Row& row) { progress = row.text(0); }));
+      return {};
+    }));
+    return progress;
+  }
+
   Result<std::int64_t> clear(std::stop_token stop) override {
     return writing(stop, [&](Database& database) -> Result<std::int64_t> {
       TRY(database.write(

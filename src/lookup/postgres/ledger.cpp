@@ -171,6 +171,23 @@ Result<Takeover> Ledger::take_over(Connection& connection, const std::string& so
   return Takeover{std::string(row.text(0, 3)), row.boolean(0, 4)};
 }
 
+// It finds the row that `take_over` would, also under a source's old name.
+Result<std::string> Ledger::follow(Connection& connection, const std::string& source,
+                                   std::stop_token stop) {
+  if (!TRY(postgres::exists(connection, progress_, stop))) return "";
+  const std::vector<std::string_view> others(settings_.other_sources.begin(),
+                                             settings_.other_sources.end());
+  const Reply row =
+      TRY(execute(connection, R"(
+      SELECT id, progress FROM {populations}
+      WHERE id = ANY ({siblings}) AND pipeline = $1 AND source <> ALL ($3)
+      ORDER BY source = $2 DESC, updated_at DESC LIMIT 1)",
+                  {settings_.pipeline, source, ArrayParameter::of_texts(others)}, stop));
+  if (row.size() == 0) return "";
+  populations_.at(source).id = row.integer(0, 0);
+  return std::string(row.text(0, 1));
+}
+
 Result<> Ledger::adopt(Connection& connection, const std::string& pipeline,
                        std::stop_token stop) const {
   if (!TRY(postgres::exists(connection, progress_, stop))) return {};

@@ -28,6 +28,8 @@ class Ledger {
   Result<> attach(postgres::Connection& connection, std::stop_token stop);
   Result<Takeover> take_over(postgres::Connection& connection, const std::string& source,
                              std::stop_token stop);
+  Result<std::string> follow(postgres::Connection& connection, const std::string& source,
+                             std::stop_token stop);
   Result<> adopt(postgres::Connection& connection, const std::string& pipeline,
                  std::stop_token stop) const;
   Result<std::int64_t> clear(postgres::Connection& connection, std::stop_token stop);

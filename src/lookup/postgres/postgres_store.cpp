@@ -201,6 +201,10 @@ class PostgresStore final : public Store {
                        [&](Connection& each) { return ledger_.take_over(each, source, stop); });
   }
 
+  Result<std::string> follow(const std::string& source, std::stop_token stop) override {
+    return transaction(stop, [&](Connection& each) { return ledger_.follow(each, source, stop); });
+  }
+
   Result<std::int64_t> clear(std::stop_token stop) override {
     return transaction(stop, [&](Connection& each) { return ledger_.clear(each, stop); });
   }

@@ -5,7 +5,7 @@
 #include <thread>
 #include <vector>
 
-#include <fmt/chrono.h>
+#include <fmt/format.h>
 
 #include "config/home.h"
 #include "config/pipeline_file.h"
@@ -90,12 +90,8 @@ Result<> Control::apply(const Definition& definition, bool replaces_job,
   TRY(check_address(definition.listen));
 
   // A new supervisor takes this process's variables, and this version of the program.
-  DesiredState order;
-  if (old) order.number = TRY(give(Wish::kEnd)).number + 1;
+  const std::int64_t number = old ? TRY(give(Wish::kEnd)).number + 1 : 1;
   if (deletes) TRY(remove());
-  order.definition = definition;
-  order.applied_at =
-      fmt::format("{:%FT%TZ}", std::chrono::floor<seconds>(std::chrono::system_clock::now()));
   TRY(make_private_folder(place_.folder()));
   TRY(place_.set(Mark::kClearState, clears));
   // Until a worker has started over, each new definition is judged again.
@@ -107,7 +103,15 @@ Result<> Control::apply(const Definition& definition, bool replaces_job,
     tell_("any positions of the deleted pipeline are kept: " +
           why_positions_stay(*keyless, place_.name()));
   }
-  return launch(order);
+  return launch(DesiredState::to_run(definition, number));
+}
+
+Result<> Control::replace(const Definition& definition) {
+  const std::int64_t number = TRY(give(Wish::kEnd)).number + 1;
+  TRY(place_.set(Mark::kClearState, false));
+  TRY(place_.set(Mark::kDeleted, false));
+  TRY(launch(DesiredState::to_run(definition, number)));
+  return place_.set_successor(std::nullopt);
 }
 
 Result<> Control::pause() {

@@ -28,6 +28,8 @@ class Control {
 
   // `check` validates the definition, before anything is changed.
   Result<> apply(const Definition& definition, bool replaces_job, const CheckDefinition& check);
+  // After a rebuild's swap: the pipeline goes on from its positions, even if it is a job.
+  Result<> replace(const Definition& definition);
   Result<> pause();
   // `check` is used only if a supervisor has to be started from this process.
   Result<> resume(const CheckDefinition& check);

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include <fcntl.h>
+#include <fmt/chrono.h>
 #include <fmt/format.h>
 #include <sys/file.h>
 #include <unistd.h>
@@ -101,9 +102,49 @@ std::vector<std::string> applied_names(const path& root) {
   return names;
 }
 
+Result<DesiredState> read_desired_state(const path& file) {
+  simdjson::dom::parser parser;
+  const Json record = TRY(read_record(file, parser));
+  return DesiredState{.number = number_of(record, "number"),
+                      .wish = TRY(choice<Wish>(kWishes, text_of(record, "wish"), file)),
+                      .clear_state = member<bool>(record, "clear_state").value_or(false),
+                      .definition = {.text = text_of(record, "definition"),
+                                     .folder = text_of(record, "folder"),
+                                     .listen = text_of(record, "listen"),
+                                     .job = member<bool>(record, "job").value_or(false),
+                                     .variables = variables_of(record)},
+                      .applied_at = text_of(record, "applied_at")};
+}
+
+Result<> write_desired_state(const path& file, const DesiredState& order) {
+  const Definition& definition = order.definition;
+  JsonObject record = new_record(definition.variables ? kVersion : 1);
+  record.add("number", order.number)
+      .add("wish", kWishes.at(std::to_underlying(order.wish)))
+      .add("clear_state", order.clear_state)
+      .add("applied_at", order.applied_at)
+      .add("folder", definition.folder)
+      .add("listen", definition.listen)
+      .add("job", definition.job)
+      .add("definition", definition.text);
+  if (definition.variables) {
+    JsonObject variables;
+    for (const auto& [name, value] : *definition.variables) variables.add(name, value);
+    record.add("variables", variables);
+  }
+  return write_private_file(file, record.text());
+}
+
 }  // namespace
 
 std::string Definition::source() const { return variables ? text : config::escape_variables(text); }
+
+DesiredState DesiredState::to_run(Definition definition, std::int64_t number) {
+  const auto now = std::chrono::floor<std::chrono::seconds>(std::chrono::system_clock::now());
+  return {.number = number,
+          .definition = std::move(definition),
+          .applied_at = fmt::format("{:%FT%TZ}", now)};
+}
 
 std::string_view name_of(State state) { return kStates.at(std::to_underlying(state)); }
 
@@ -142,17 +183,7 @@ Result<DesiredState> PipelineFolder::order() const {
     return fail(fmt::format("there is no pipeline '{}'", name_),
                 hint.empty() ? "start one with `penstock apply FILE`" : hint);
   }
-  simdjson::dom::parser parser;
-  const Json record = TRY(read_record(order_file(), parser));
-  return DesiredState{.number = number_of(record, "number"),
-                      .wish = TRY(choice<Wish>(kWishes, text_of(record, "wish"), order_file())),
-                      .clear_state = member<bool>(record, "clear_state").value_or(false),
-                      .definition = {.text = text_of(record, "definition"),
-                                     .folder = text_of(record, "folder"),
-                                     .listen = text_of(record, "listen"),
-                                     .job = member<bool>(record, "job").value_or(false),
-                                     .variables = variables_of(record)},
-                      .applied_at = text_of(record, "applied_at")};
+  return read_desired_state(order_file());
 }
 
 Result<Report> PipelineFolder::report() const {
@@ -168,22 +199,7 @@ Result<Report> PipelineFolder::report() const {
 }
 
 Result<> PipelineFolder::store(const DesiredState& order) const {
-  const Definition& definition = order.definition;
-  JsonObject record = new_record(definition.variables ? kVersion : 1);
-  record.add("number", order.number)
-      .add("wish", kWishes.at(std::to_underlying(order.wish)))
-      .add("clear_state", order.clear_state)
-      .add("applied_at", order.applied_at)
-      .add("folder", definition.folder)
-      .add("listen", definition.listen)
-      .add("job", definition.job)
-      .add("definition", definition.text);
-  if (definition.variables) {
-    JsonObject variables;
-    for (const auto& [name, value] : *definition.variables) variables.add(name, value);
-    record.add("variables", variables);
-  }
-  return write_private_file(order_file(), record.text());
+  return write_desired_state(order_file(), order);
 }
 
 Result<> PipelineFolder::store(const Report& report) const {
@@ -195,6 +211,17 @@ Result<> PipelineFolder::store(const Report& report) const {
                                                .add("crashes", report.crashes)
                                                .add("page", report.page)
                                                .text());
+}
+
+std::optional<Definition> PipelineFolder::successor() const {
+  auto order = read_desired_state(successor_file());
+  return order ? std::optional(std::move(order->definition)) : std::nullopt;
+}
+
+Result<> PipelineFolder::set_successor(const std::optional<Definition>& definition) const {
+  if (definition) return write_desired_state(successor_file(), {.definition = *definition});
+  TRY(remove_file(successor_file()));
+  return {};
 }
 
 path PipelineFolder::file_of(Mark mark) const {

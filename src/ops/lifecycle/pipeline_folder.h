@@ -35,6 +35,9 @@ struct DesiredState {
   bool clear_state = false;
   Definition definition;
   std::string applied_at;
+
+  // As applied now.
+  static DesiredState to_run(Definition definition, std::int64_t number);
 };
 
 enum class State : std::uint8_t {
@@ -92,6 +95,10 @@ class PipelineFolder {
   Result<> store(const DesiredState& order) const;
   Result<> store(const Report& report) const;
 
+  // The definition that a rebuild is filling tables for.
+  std::optional<Definition> successor() const;
+  Result<> set_successor(const std::optional<Definition>& definition) const;
+
   bool has(Mark mark) const;
   Result<> set(Mark mark, bool is_set) const;
 
@@ -102,6 +109,7 @@ class PipelineFolder {
       : name_(name), folder_(root / name) {}
 
   std::filesystem::path order_file() const { return folder_ / "order.json"; }
+  std::filesystem::path successor_file() const { return folder_ / "successor.json"; }
   std::filesystem::path report_file() const { return folder_ / "report.json"; }
   std::filesystem::path file_of(Mark mark) const;
 

@@ -94,10 +94,12 @@ struct Worker {
 class Supervisor {
  public:
   Supervisor(const PipelineFolder& place, const Environment& environment,
-             const CheckDefinition& check, std::filesystem::path program, TakeLine append)
+             const CheckDefinition& check, const IsSwappedIn& is_swapped_in,
+             std::filesystem::path program, TakeLine append)
       : place_(place),
         environment_(environment),
         check_(check),
+        is_swapped_in_(is_swapped_in),
         program_(std::move(program)),
         append_(std::move(append)),
         log_(Log::Format::kJson, [this](Log::Level /*level*/, std::string_view line) {
@@ -135,6 +137,7 @@ class Supervisor {
 
   // With no worker: does what is due.
   void proceed() {
+    if (may_be_replaced_) warn_unless(turn_to_successor());
     if (std::exchange(is_order_new_, false)) {
       failure_page_.reset();
       report_.page.clear();
@@ -150,6 +153,21 @@ class Supervisor {
     if (!start_at_ || Clock::now() < *start_at_) return;
     start_at_.reset();
     if (const auto started = start_worker(); !started) fail_with(started.error().describe());
+  }
+
+  // A swap ends the worker, and the rebuild may be killed before it has given its order.
+  Result<> turn_to_successor() {
+    may_be_replaced_ = false;
+    const auto successor = place_.successor();
+    if (!successor || is_order_new_) return {};
+    const auto turn = TRY(FileLock::try_acquire(place_.verb_lock()));
+    may_be_replaced_ = !turn;
+    if (!turn || TRY(place_.order()).number != order_.number || !is_swapped_in_(*successor))
+      return {};
+    log_.info("pipeline '{}' goes on under the file with which it was rebuilt", place_.name());
+    TRY(place_.store(DesiredState::to_run(*successor, order_.number + 1)));
+    TRY(read_order());
+    return place_.set_successor(std::nullopt);
   }
 
   Result<> start_worker() {
@@ -234,6 +252,7 @@ class Supervisor {
       return enter(State::kCompleted);
     }
     if (code == 0) return enter(State::kStopped, "another program told its worker to stop");
+    may_be_replaced_ = code == 1;
     if (code == 1 || code == 2) return enter_error(worker.last_error, page);
     if (code == kCannotExecute) return fail_with(fmt::format("cannot run {}", program_.string()));
 
@@ -283,6 +302,7 @@ class Supervisor {
   const PipelineFolder& place_;
   const Environment& environment_;
   const CheckDefinition& check_;
+  const IsSwappedIn& is_swapped_in_;
   std::filesystem::path program_;
   TakeLine append_;
   Log log_;
@@ -292,6 +312,7 @@ class Supervisor {
   Report report_;
   bool is_order_new_ = false;
   bool is_ending_ = false;
+  bool may_be_replaced_ = false;  // Its worker has failed, perhaps because of a swap.
   std::optional<Worker> worker_;
   std::unique_ptr<http::Server> failure_page_;
   std::optional<Clock::time_point> start_at_;
@@ -325,12 +346,14 @@ void wake_supervisor(const PipelineFolder& place) {
 }
 
 Result<> supervise(const PipelineFolder& place, const Environment& environment,
-                   const CheckDefinition& check) {
+                   const CheckDefinition& check, const IsSwappedIn& is_swapped_in) {
   if (!holds_lock_of(place)) {
     return fail("this verb is for Penstock's own use", "use `penstock apply FILE`");
   }
   const auto ran = [&]() -> Result<> {
-    return Supervisor(place, environment, check, TRY(own_program()), TRY(open_log(place))).run();
+    return Supervisor(place, environment, check, is_swapped_in, TRY(own_program()),
+                      TRY(open_log(place)))
+        .run();
   }();
   if (ran) return {};
   // It has no standard error.

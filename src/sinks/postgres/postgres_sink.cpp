@@ -9,7 +9,10 @@
 
 #include "base/text/text.h"
 #include "config/secrets.h"
+#include "connector/digest.h"
 #include "sinks/postgres/preview.h"
+#include "sinks/postgres/rebuild/rebuild.h"
+#include "sinks/postgres/rebuild/shadow_table.h"
 #include "sinks/postgres/rewind_other.h"
 #include "sinks/postgres/setup/shards.h"
 #include "sinks/postgres/setup/sink_setup.h"
@@ -19,7 +22,7 @@
 namespace penstock::sinks {
 namespace {
 
-class PostgresSink final : public connector::Sink {
+class PostgresSink final : public connector::Sink, public connector::Rebuildable {
  public:
   PostgresSink(pg::Request request, pg::Destination destination)
       : request_(std::move(request)), destination_(std::move(destination)) {}
@@ -106,6 +109,33 @@ class PostgresSink final : public connector::Sink {
 
   std::unique_ptr<connector::SinkWriter> writer(std::size_t index) override {
     return std::make_unique<pg::Writer>(destination_, index);
+  }
+
+  void identify(const std::string& lineage, const connector::Definitions& definitions) override {
+    request_.identities = {lineage, connector::digest(pg::definitions_json(definitions))};
+  }
+
+  std::string columns_note() const override { return pg::columns_note(request_.table); }
+
+  Result<Stage> stage(std::stop_token stop) const override {
+    return pg::stage_of({request_, destination_}, stop);
+  }
+
+  Result<bool> cancel_rebuild(std::stop_token stop) const override {
+    return pg::cancel_rebuild({request_, destination_}, stop);
+  }
+
+  Result<std::unique_ptr<connector::Rebuild>> rebuild(
+      std::span<Rebuildable* const> sinks) const override {
+    std::vector<pg::RebuiltSink> all;
+    for (const Rebuildable* each : sinks) {
+      const auto* sink = dynamic_cast<const PostgresSink*>(each);
+      if (sink == nullptr) return fail("one rebuild cannot swap tables of several kinds");
+      all.push_back({sink->request_, sink->destination_});
+    }
+    return pg::make_rebuild(std::move(all), [](pg::Request request, pg::Destination destination) {
+      return std::make_unique<PostgresSink>(std::move(request), std::move(destination));
+    });
   }
 
  private:

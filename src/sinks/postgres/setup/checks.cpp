@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "sinks/postgres/aggregate/setup.h"
+#include "sinks/postgres/rebuild/record.h"
 #include "sinks/postgres/rows/limit.h"
 #include "sinks/postgres/rows/statements.h"
 #include "sinks/postgres/setup/sink_setup.h"
@@ -171,6 +172,7 @@ Result<connector::SinkState> check_sink(const Request& request, Destination& des
                                         bool clear_state, std::stop_token stop) {
   Connection connection(destination.target, {}, request.table.name.quoted());
   const TableName& name = request.table.name;
+  TRY(check_may_write(connection, request, stop));
   const auto existing = TRY(postgres::describe(connection, name, stop));
   if (request.aggregate) {
     TRY(aggregate::check_can_hold(connection, destination, request.table,

@@ -9,6 +9,7 @@
 #include "base/text/json_object.h"
 #include "connector/streams.h"
 #include "sinks/postgres/aggregate/setup.h"
+#include "sinks/postgres/rebuild/record.h"
 #include "sinks/postgres/rows/limit.h"
 #include "sinks/postgres/setup/adoption.h"
 #include "sinks/postgres/setup/shards.h"
@@ -104,6 +105,8 @@ class SinkSetup {
     created_ = TRY(postgres::ensure_table(connection_, wanted.name,
                                           totals ? totals->columns_sql : wanted.definition(),
                                           "sink", stop_));
+    // A swap may have come since the check, but cannot come while the schema is locked.
+    TRY(check_may_write(connection_, request_, stop_));
     // Or a publication of all tables would forbid the undo's deletes.
     if (created_ && (wanted.key.empty() || totals)) {
       TRY(connection_.execute(fmt::format("ALTER TABLE {} REPLICA IDENTITY FULL", name_), {},

@@ -19,6 +19,8 @@ struct Request {
   bool gets_orphans = false;  // And it may get them before they are final.
   bool gets_revisions = false;
   std::optional<aggregate::Spec> aggregate;
+  std::vector<std::string> identities;  // Digests by which a position may name what feeds it.
+  bool is_shadow = false;               // The table is a rebuild's.
 };
 
 // Finds what would make opening, a write or an undo fail. It changes nothing in the

@@ -1,0 +1,427 @@
+#include "sinks/postgres/rebuild/rebuild.h"
+
+#include <algorithm>
+#include <chrono>
+#include <ranges>
+#include <utility>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "base/duration.h"
+#include "base/text/json_object.h"
+#include "base/text/text.h"
+#include "connector/digest.h"
+#include "connector/notes.h"
+#include "sinks/postgres/rebuild/record.h"
+#include "sinks/postgres/rebuild/shadow_table.h"
+#include "sinks/postgres/undo/journal.h"
+
+namespace penstock::sinks::pg {
+namespace {
+
+using connector::SinkState;
+
+// Readers queue behind a swap that waits for one of them. So it soon gives way, also before
+// Postgres would end either for a deadlock. Only where they never leave a gap does it insist.
+constexpr std::chrono::milliseconds kBriefLockWait{250};
+constexpr std::chrono::milliseconds kLongLockWait{5000};
+constexpr int kBriefAttempts = 8;
+constexpr std::chrono::milliseconds kBetweenLooksAtReaders{50};
+constexpr int kLooksBeforeTelling = 100;
+constexpr int kLooksDuringSwap = 10;
+
+// One sink's rows in `_penstock_positions`.
+struct StoredPosition {
+  SinkState state;
+  std::int64_t sink_id = 0;
+  std::int64_t copy_id = 0;
+  std::string rule;
+};
+
+Result<std::optional<StoredPosition>> find_position(Connection& connection, const Destination& to,
+                                                    bool locks, std::stop_token stop) {
+  const Reply rows = TRY(to.positions.execute(
+      connection,
+      fmt::format("SELECT checkpoint, origin, definitions, routing_key, sink_id, copy_id, "
+                  "conflict_rule FROM {{table}} WHERE {{mine}} AND target_oid = to_regclass($4) "
+                  "ORDER BY writer {}",
+                  locks ? "FOR UPDATE" : ""),
+      {to.table.name.quoted()}, stop));
+  if (rows.size() == 0) return std::nullopt;
+  SinkState state = TRY(state_in(rows, 0, rows.size()));
+  return StoredPosition{std::move(state), rows.integer(0, 4), rows.integer(0, 5),
+                        std::string(rows.text(0, 6))};
+}
+
+RebuiltSink shadow_sink(RebuiltSink sink) {
+  Destination& to = sink.to;
+  const TableName name = shadow_of(sink.request.table.name);
+  const std::string pipeline = connector::shadow_pipeline(to.positions.pipeline());
+  const std::string sink_name = to.positions.sink();
+  sink.request.table.name = to.table.name = name;
+  sink.request.is_shadow = true;
+  to.positions = Positions(pipeline, to.positions.copy_id(), sink_name, name);
+  to.dead_letters = DeadLetters(pipeline, sink_name, name);
+  return sink;
+}
+
+// The tables in which an aggregate with this rule keeps its totals. A `postgres` sink has none.
+std::vector<std::string> tables_of_rule(const std::string& schema, std::string_view rule) {
+  const auto words = split(rule, ' ');
+  if (words.size() < 3 || words[0] != "aggregate") return {};
+  const auto own = [&](std::string_view kind) {
+    return TableName{schema, fmt::format("{}{}_{}", postgres::kOwnTablePrefix, kind, words[2])}
+        .quoted();
+  };
+  return {own("totals"), own("partials")};
+}
+
+// Removes all that Penstock keeps beside the table of `to`.
+Result<> forget_table(Connection& connection, const Destination& to, std::stop_token stop) {
+  const TableName& name = to.table.name;
+  const Reply gone = TRY(connection.execute(
+      fmt::format("DELETE FROM {} WHERE target = $1 RETURNING sink_id, conflict_rule",
+                  to.positions.table().quoted()),
+      {name.table}, stop));
+  for (int row = 0; row < gone.size(); ++row) {
+    const std::string its = of_sinks({gone.integer(row, 0)});
+    TRY(connection.execute(
+        fmt::format("DELETE FROM {} WHERE {}", Journal::table_in(name.schema).quoted(), its), {},
+        stop));
+    TRY(to.dead_letters.remove(connection, its, stop));
+    for (const std::string& own : tables_of_rule(name.schema, gone.text(row, 1)))
+      TRY(connection.execute("DROP TABLE IF EXISTS " + own, {}, stop));
+  }
+  return {};
+}
+
+Result<> discard_shadow(Connection& connection, const RebuiltSink& sink, std::stop_token stop) {
+  const Destination to = shadow_sink(sink).to;
+  TRY(forget_table(connection, to, stop));
+  TRY(connection.execute("DROP TABLE IF EXISTS " + to.table.name.quoted(), {}, stop));
+  return {};
+}
+
+// The position of the table's only sink.
+Result<StoredPosition> live_position(Connection& connection, const Destination& to, bool locks,
+                                     std::stop_token stop) {
+  const std::string name = to.table.name.quoted();
+  TRY(to.positions.check_version(connection, stop));
+  const Reply others = TRY(to.positions.execute(
+      connection,
+      "SELECT pipeline, sink, shard, sink_id FROM {table} WHERE target_oid = to_regclass($4) AND "
+      "NOT ({mine})",
+      {name}, stop));
+  auto position = TRY(find_position(connection, to, locks, stop));
+  // A lock that had to wait finds no row if a start has replaced them meanwhile.
+  if (!position && locks) position = TRY(find_position(connection, to, locks, stop));
+  if (others.size() > 0 && !others.text(0, 2).empty()) {
+    return fail(fmt::format("{} was written by shards, so it cannot be rebuilt yet", name),
+                "run the old file once without --shard, which takes over from them");
+  }
+  if (others.size() > 0) {
+    return fail(
+        fmt::format("a rebuild of {} would lose the rows of sink '{}' of pipeline '{}'", name,
+                    others.text(0, 1), others.text(0, 0)),
+        position
+            ? fmt::format("if that sink has ended and its rows may go, run DELETE FROM {} "
+                          "WHERE sink_id = {};",
+                          to.positions.table().quoted(), others.integer(0, 3))
+            : "if that is this sink under its old names, rename and rebuild in separate steps");
+  }
+  if (position) return *std::move(position);
+  return fail(fmt::format("{} is no longer the table that the sink wrote", name),
+              "start the pipeline, and then rebuild it");
+}
+
+// What an older definition is known by. A position from before there were notes has no lineage.
+std::string identity_of(const SinkState& state) {
+  return connector::find_note(state.notes, connector::note::kLineage)
+      .value_or(connector::digest(definitions_json(state.definitions)));
+}
+
+// Without the suffix of an aggregate's own tables, or what it keeps in them.
+std::string_view essence_of(std::string_view rule) {
+  const auto words = split(rule, ' ');
+  constexpr std::size_t kDefinitionAt = 5;
+  if (words.size() <= kDefinitionAt || words[0] != "aggregate") return rule;
+  return {words[kDefinitionAt].begin(), rule.end()};
+}
+
+class PostgresRebuild final : public connector::Rebuild {
+ public:
+  PostgresRebuild(std::vector<RebuiltSink> sinks, MakeSink make_sink)
+      : sinks_(std::move(sinks)),
+        make_sink_(std::move(make_sink)),
+        log_(sinks_.front().to.log),
+        connection_(sinks_.front().to.target, log_) {}
+
+  Result<std::vector<SinkState>> live_states(std::stop_token stop) override {
+    return states(/*locks=*/false, stop);
+  }
+
+  Result<> prepare(std::span<const std::string> starts, std::stop_token stop) override {
+    starts_.assign(starts.begin(), starts.end());
+    std::vector<std::string> news;
+    TRY(connection_.transaction(stop, [&]() -> Result<> {
+      TRY(for_each_table(stop, [&](std::size_t i, const ShadowTable& table) {
+        return table.check_nothing_is_lost().and_then(
+            [&] { return create_or_keep(i, table, news, stop); });
+      }));
+      // Only trying it shows that every view, grant and policy will fit.
+      TRY(connection_.execute("SAVEPOINT trial", {}, stop));
+      TRY(for_each_table(stop, [&](std::size_t /*i*/, const ShadowTable& table) -> Result<> {
+        TRY(table.lock());
+        TRY(limit_lock_waits(stop));
+        TRY(table.exchange());
+        TRY(connection_.execute("ROLLBACK TO trial", {}, stop));
+        return {};
+      }));
+      return {};
+    }));
+    lock_attempts_ = 0;
+    for (const std::string& line : news) log_.info("{}", line);
+    return {};
+  }
+
+  std::unique_ptr<connector::Sink> shadow(std::size_t sink) const override {
+    auto [request, to] = shadow_sink(sinks_[sink]);
+    return make_sink_(std::move(request), std::move(to));
+  }
+
+  Result<> settle(std::stop_token stop) override {
+    TRY(connection_.transaction(stop, [&] {
+      return for_each_table(stop, [&](std::size_t i, const ShadowTable& table) -> Result<> {
+        TRY(check_is_as_begun(i, table, stop));
+        TRY(table.follow_indexes());
+        TRY(connection_.execute("ANALYZE " + shadow_of(sinks_[i].to.table.name).quoted(), {},
+                                stop));
+        return {};
+      });
+    }));
+    return await_readers(INT32_MAX, stop);
+  }
+
+  Result<bool> swap(const CatchUp& catch_up, std::stop_token stop) override {
+    return connection_.transaction(stop, [&]() -> Result<bool> {
+      const std::vector<SinkState> live = TRY(states(/*locks=*/true, stop));
+      // The reply to the last attempt's COMMIT may have been lost.
+      const Destination& first = sinks_.front().to;
+      const auto record = TRY(read_record(connection_, first.table.name, stop));
+      if (record && record->copy_id == first.positions.copy_id()) return true;
+      if (!TRY(catch_up(live))) return false;
+      TRY(await_readers(kLooksDuringSwap, stop));
+      std::vector<ShadowTable> tables;
+      std::vector<RebuildRecord> records;
+      TRY(for_each_table(stop, [&](std::size_t i, const ShadowTable& table) -> Result<> {
+        TRY(table.lock());
+        const ShadowTable& locked = tables.emplace_back(TRY(design(i, stop)));
+        TRY(check_is_as_begun(i, locked, stop));
+        TRY(locked.check_nothing_is_lost());
+        TRY(locked.follow_indexes());
+        records.push_back(TRY(move_position(i, stop)));
+        return {};
+      }));
+      TRY(limit_lock_waits(stop));
+      for (const auto& [sink, table, kept] : std::views::zip(sinks_, tables, records)) {
+        TRY(table.exchange());
+        TRY(store_record(connection_, sink.to.table.name, kept, stop));
+      }
+      return true;
+    });
+  }
+
+ private:
+  using Visit = std::function<Result<>(std::size_t, const ShadowTable&)>;
+
+  std::string label(std::size_t i) const {
+    return fmt::format("sink '{}'", sinks_[i].to.positions.sink());
+  }
+
+  Result<std::vector<SinkState>> states(bool locks, std::stop_token stop) {
+    std::vector<SinkState> all;
+    for (std::size_t i = 0; i < sinks_.size(); ++i) {
+      auto position = live_position(connection_, sinks_[i].to, locks, stop);
+      all.push_back(TRY(during(std::move(position), [&] { return label(i); })).state);
+    }
+    return all;
+  }
+
+  Result<ShadowTable> design(std::size_t i, std::stop_token stop) {
+    const auto live = TRY(live_position(connection_, sinks_[i].to, /*locks=*/false, stop));
+    return ShadowTable::design(connection_, sinks_[i].request, live.state, stop);
+  }
+
+  // Within a transaction, which keeps any run from starting until it ends.
+  Result<> for_each_table(std::stop_token stop, const Visit& visit) {
+    for (const RebuiltSink& sink : sinks_)
+      TRY(postgres::lock_schema(connection_, sink.to.table.name.schema, stop));
+    for (std::size_t i = 0; i < sinks_.size(); ++i) {
+      TRY(during(
+          design(i, stop).and_then([&](const ShadowTable& table) { return visit(i, table); }),
+          [&] { return label(i); }));
+    }
+    return {};
+  }
+
+  RebuildRecord record_for(std::size_t i, const ShadowTable& table) const {
+    const std::string definition = definition_of(sinks_[i].request);
+    return {connector::digest(fmt::format("{} {} {}", definition, starts_[i], table.shape())),
+            definition};
+  }
+
+  Result<> create_or_keep(std::size_t i, const ShadowTable& table, std::vector<std::string>& news,
+                          std::stop_token stop) {
+    const TableName& live = sinks_[i].to.table.name;
+    const RebuildRecord wanted = record_for(i, table);
+    const auto found = TRY(read_record(connection_, shadow_of(live), stop));
+    const bool goes_on = found && found->recipe == wanted.recipe;
+    if (!goes_on) {
+      TRY(discard_shadow(connection_, sinks_[i], stop));
+      TRY(table.create());
+      TRY(store_record(connection_, shadow_of(live), wanted, stop));
+    }
+    news.push_back(fmt::format("{} {} {} to take the place of {}", label(i),
+                               goes_on ? "goes on filling" : "fills", shadow_of(live).quoted(),
+                               live.quoted()));
+    for (const std::string& difference : table.differences())
+      news.push_back(fmt::format("the new {} {}", live.quoted(), difference));
+    return table.follow_indexes();
+  }
+
+  Result<> check_is_as_begun(std::size_t i, const ShadowTable& table, std::stop_token stop) {
+    const Destination to = shadow_sink(sinks_[i]).to;
+    const auto position = TRY(find_position(connection_, to, /*locks=*/true, stop));
+    if (!position || position->copy_id != to.positions.copy_id()) return rebuild_was_ended();
+    const auto found = TRY(read_record(connection_, to.table.name, stop));
+    if (found && found->recipe == record_for(i, table).recipe) return {};
+    return fail(fmt::format("the columns or constraints of {} have changed during the rebuild",
+                            sinks_[i].to.table.name.quoted()),
+                "run it again, which starts it over");
+  }
+
+  Result<> limit_lock_waits(std::stop_token stop) {
+    const bool insists = ++lock_attempts_ > kBriefAttempts * std::ssize(sinks_);
+    TRY(connection_.execute(fmt::format("SET LOCAL lock_timeout = {}",
+                                        (insists ? kLongLockWait : kBriefLockWait).count()),
+                            {}, stop));
+    return {};
+  }
+
+  // A transaction keeps its snapshot across the swap, and would see the new table as it then was.
+  // Those that wait for this one are the live pipeline's.
+  Result<> await_readers(int most_looks, std::stop_token stop) {
+    const std::string readers(TRY(connection_.execute(R"(
+        SELECT ARRAY(SELECT virtualxid FROM pg_catalog.pg_locks JOIN pg_catalog.pg_stat_activity USING (pid)
+                     WHERE locktype = 'virtualxid' AND granted AND datname = current_database()
+                       AND backend_xmin IS NOT NULL AND usesysid IS NOT NULL AND pid <> pg_backend_pid()))",
+                                                      {}, stop))
+                                  .text(0, 0));
+    for (int look = 0; look < most_looks; ++look) {
+      const Reply left = TRY(connection_.execute(
+          "SELECT pid FROM pg_catalog.pg_locks WHERE locktype = 'virtualxid' AND granted AND "
+          "virtualxid = ANY ($1::text[]) AND pg_backend_pid() <> ALL (pg_blocking_pids(pid))",
+          {readers}, stop));
+      if (left.size() == 0) break;
+      if (look == kLooksBeforeTelling) {
+        log_.warn(
+            "the swap waits for the transaction of server process {}, which would see only a part "
+            "of the new table",
+            left.text(0, 0));
+      }
+      if (!sleep_for(kBetweenLooksAtReaders, stop)) return stopped();
+    }
+    return {};
+  }
+
+  // Gives the shadow table's position the live names. Returns the record that the table is to have.
+  Result<RebuildRecord> move_position(std::size_t i, std::stop_token stop) {
+    const Destination& to = sinks_[i].to;
+    const Destination shadow = shadow_sink(sinks_[i]).to;
+    const StoredPosition before = TRY(live_position(connection_, to, /*locks=*/true, stop));
+    const StoredPosition now = *TRY(find_position(connection_, shadow, /*locks=*/true, stop));
+
+    RebuildRecord record =
+        TRY(read_record(connection_, to.table.name, stop)).value_or(RebuildRecord());
+    const std::vector<std::string>& own = sinks_[i].request.identities;
+    std::erase_if(record.retired, [&](const auto& one) { return std::ranges::contains(own, one); });
+    if (!std::ranges::contains(own, identity_of(before.state)) ||
+        before.state.routing.key != now.state.routing.key ||
+        essence_of(before.rule) != essence_of(now.rule)) {
+      record.retired.push_back(identity_of(before.state));
+    }
+    record.definition = definition_of(sinks_[i].request);
+    record.copy_id = now.copy_id;
+
+    // The higher epoch ends the run that wrote the old table.
+    TRY(shadow.positions.execute(
+        connection_, "UPDATE {table} SET epoch = (SELECT max(epoch) + 1 FROM {table}) WHERE {mine}",
+        {}, stop));
+    TRY(forget_table(connection_, to, stop));
+    TRY(shadow.positions.execute(connection_,
+                                 "UPDATE {table} SET pipeline = $4, target = $5 WHERE {mine}",
+                                 {to.positions.pipeline(), to.table.name.table}, stop));
+    for (const std::string& table : tables_of_rule(to.table.name.schema, now.rule)) {
+      TRY(connection_.execute(fmt::format("COMMENT ON TABLE {} IS {}", table,
+                                          quote_literal("Belongs to " + to.table.name.quoted())),
+                              {}, stop));
+    }
+    if (!TRY(to.dead_letters.is_usable(connection_, stop))) return record;
+    TRY(connection_.execute(fmt::format("UPDATE {} SET pipeline = $1, target = $2 WHERE {}",
+                                        to.dead_letters.table().quoted(), of_sinks({now.sink_id})),
+                            {to.positions.pipeline(), to.table.name.table}, stop));
+    return record;
+  }
+
+  std::vector<RebuiltSink> sinks_;
+  MakeSink make_sink_;
+  Log log_;
+  Connection connection_;
+  std::vector<std::string> starts_;
+  std::int64_t lock_attempts_ = 0;
+};
+
+}  // namespace
+
+Result<connector::Rebuildable::Stage> stage_of(const RebuiltSink& sink, std::stop_token stop) {
+  using enum connector::Rebuildable::Stage;
+  const Destination& to = sink.to;
+  Connection connection(to.target, to.log);
+  if (!TRY(postgres::exists(connection, to.positions.table(), stop))) return kNew;
+  const Reply any = TRY(
+      connection.execute(fmt::format("SELECT copy_id FROM {} WHERE target_oid = to_regclass($1)",
+                                     to.positions.table().quoted()),
+                         {to.table.name.quoted()}, stop));
+  if (any.size() == 0) return kNew;
+  const auto record = TRY(read_record(connection, to.table.name, stop));
+  const bool is_swapped = record && record->copy_id == any.integer(0, 0) &&
+                          record->definition == definition_of(sink.request);
+  return is_swapped ? kSwapped : kLive;
+}
+
+Result<bool> cancel_rebuild(const RebuiltSink& sink, std::stop_token stop) {
+  const TableName shadow = shadow_of(sink.to.table.name);
+  Connection connection(sink.to.target, sink.to.log);
+  return connection.transaction(stop, [&]() -> Result<bool> {
+    TRY(postgres::lock_schema(connection, shadow.schema, stop));
+    if (!TRY(postgres::exists(connection, shadow, stop))) return false;
+    TRY(discard_shadow(connection, sink, stop));
+    return true;
+  });
+}
+
+Result<std::unique_ptr<connector::Rebuild>> make_rebuild(std::vector<RebuiltSink> sinks,
+                                                         MakeSink make_sink) {
+  const Destination& first = sinks.front().to;
+  for (const RebuiltSink& other : sinks) {
+    if (other.to.target.parameters == first.target.parameters) continue;
+    return fail(fmt::format("sinks '{}' and '{}' have different databases or roles, so one "
+                            "transaction cannot swap both tables",
+                            first.positions.sink(), other.to.positions.sink()),
+                "name the sinks of one, and rebuild the others afterwards");
+  }
+  return std::make_unique<PostgresRebuild>(std::move(sinks), std::move(make_sink));
+}
+
+}  // namespace penstock::sinks::pg
