@@ -50,8 +50,9 @@ Exit run_program(int argc, const char* const* argv) {
   std::vector verbs{add_init(app), add_validate(app), add_run(app)};
   verbs.append_range(add_lifecycle(app));
   verbs.push_back(add_rebuild(app));
-  for (const auto add : {add_secret, add_chain, add_db, add_cache, add_table, add_dataset, add_sql,
-                         add_devnet, add_schema, add_completion, add_help}) {
+  for (const auto add :
+       {add_dead_letters, add_replay, add_secret, add_chain, add_db, add_cache, add_table,
+        add_dataset, add_sql, add_devnet, add_schema, add_completion, add_help}) {
     verbs.push_back(add(app));
   }
   // Set last, or the verbs would inherit it.

@@ -30,6 +30,8 @@ Verb add_help(CLI::App& app);
 Verb add_run(CLI::App& app);
 Verb add_rebuild(CLI::App& app);
 Verb add_validate(CLI::App& app);
+Verb add_dead_letters(CLI::App& app);
+Verb add_replay(CLI::App& app);
 Verb add_sql(CLI::App& app);
 Verb add_table(CLI::App& app);
 Verb add_dataset(CLI::App& app);

@@ -188,6 +188,8 @@ enum class Arrival : std::uint8_t {
   kQueued,   // The destination has not confirmed them yet.
 };
 
+class DeadLetterStore;
+
 // The engine repeats any call that fails with Retry::kBackoff.
 class Sink {
  public:
@@ -241,6 +243,12 @@ class Sink {
   // After `check`, for rows of one position. It changes nothing.
   virtual Result<Arrival> look_for(const Batch& /*rows*/, std::stop_token /*stop*/) {
     return Arrival::kUnknown;
+  }
+
+  // At any time: one store for the sink, and one for each of its shards. It changes nothing.
+  virtual Result<std::vector<std::shared_ptr<DeadLetterStore>>> dead_letters(
+      std::stop_token /*stop*/) {
+    return {};
   }
 
   // After `open`: whether the destination takes different keys for one, which no routing can

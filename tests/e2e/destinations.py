@@ -1,7 +1,8 @@
 """Each kind of sink that stores or sends rows, behind one interface for the conformance suite.
 
 `sink` gives a node, and `contents` the (id, amount) of the rows that a reader would end up with.
-`write` matches the request whose reply confirms rows.
+`write` matches the request whose reply confirms rows. `refuse_notes` has the destination reject the
+rows whose `note` is long, and gives any keys that the sink needs for that; `take_notes` mends it.
 """
 
 import json
@@ -10,7 +11,7 @@ from urllib.parse import urlsplit
 from devtools.gate import Gate
 from devtools.kafka import MockKafka
 from devtools.kafka_front import Front
-from devtools.receiver import Receiver
+from devtools.receiver import Answer, Receiver
 
 
 class Postgres:
@@ -26,6 +27,16 @@ class Postgres:
 
     def contents(self, name, key):
         return sorted(self._database.rows(f"SELECT id, amount FROM {name}"))
+
+    def refuse_notes(self, name, key):
+        self._database.execute(
+            f"""CREATE TABLE {name} (id text, address text, amount numeric, PRIMARY KEY ({key}),
+                                     note text CONSTRAINT short CHECK (note = ''))"""
+        )
+        return {}
+
+    def take_notes(self, name):
+        self._database.execute(f"ALTER TABLE {name} DROP CONSTRAINT short")
 
 
 class ClickHouse:
@@ -44,6 +55,12 @@ class ClickHouse:
             return []
         return sorted(self._database.rows(f"SELECT id, amount FROM {name} FINAL"))
 
+    def refuse_notes(self, name, key):
+        return {"schema_override": {"note": "FixedString(1)"}}
+
+    def take_notes(self, name):
+        self._database.execute(f"ALTER TABLE {name} MODIFY COLUMN note String")
+
 
 class Webhook:
     """Its reader drops a request whose idempotency key it has seen, and is then strict."""
@@ -57,9 +74,21 @@ class Webhook:
     def sink(self, name):
         return {"type": "webhook", "url": f"{self.gate.url}/{name}"}
 
+    def refuse_notes(self, name, key):
+        def answer(request):
+            return Answer(422 if any(row["note"] for row in request.rows) else 200)
+
+        self._receiver.answer = answer
+        return {}
+
+    def take_notes(self, name):
+        self._receiver.answer = lambda _: Answer()
+
     def contents(self, name, key):
         bodies, table, live = {}, {}, {}
         for request in list(self._receiver.requests):
+            if request.answer is None or request.answer.status != 200:
+                continue
             label = request.headers["Idempotency-Key"]
             if request.path != f"/{name}" or label in bodies:
                 assert bodies.get(label, request.body) == request.body
@@ -74,6 +103,14 @@ class Webhook:
                 assert row["id"] not in live or is_restored, "doubled"
                 live[row["id"]] = table[row[key]] = row
         return sorted((row["id"], int(row["amount"])) for row in table.values())
+
+
+class WebhookWithoutDisk(Webhook):
+    """Its state is in Postgres, and each start has an empty disk."""
+
+    def __init__(self, request, penstock):
+        super().__init__(request, penstock)
+        request.getfixturevalue("pipeline").top_keys["state_secret_name"] = "DB"
 
 
 class Kafka:
@@ -94,6 +131,12 @@ class Kafka:
         # Enough partitions for the mock to keep every message, and plain text for `write` to match.
         keys = {"topic": name, "topic_partitions": 16, "compression": "none"}
         return {"type": "kafka", "secret_name": "OUT", **keys}
+
+    def refuse_notes(self, name, key):
+        return {"message_max_bytes": 2000}
+
+    def take_notes(self, name):
+        """The sink's limit is all that refused them."""
 
     def contents(self, name, key):
         table, partitions = {}, {}

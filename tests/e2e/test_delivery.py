@@ -76,7 +76,7 @@ def test_state_that_is_newer_or_damaged_is_refused(pipeline, hooks, penstock):
     [file] = penstock.home.glob("**/sinks/*.sqlite")
     assert file.parent.stat().st_mode & 0o077 == 0
     with closing(sqlite3.connect(file, autocommit=True)) as state:
-        state.execute("UPDATE sink SET version = 2")
+        state.execute("UPDATE sink SET version = 3")
     assert "upgrade Penstock" in pipeline.run_job(sinks, expect=1).stderr
 
     file.write_text("not a database " * 100)

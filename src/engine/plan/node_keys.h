@@ -45,6 +45,8 @@ inline constexpr std::array kSink{
     Key{"emit", Kind::kText, Use::kOptional,
         "when it gets a block's rows: latest, finalized, or after a number of confirmations; "
         "latest by default"},
+    Key{"on_error", Kind::kChoice, Use::kOptional,
+        "what happens to a row that the destination rejects; stop by default", "stop dead_letter"},
 };
 
 }  // namespace penstock::engine::keys

@@ -8,6 +8,7 @@
 
 #include "base/text/text.h"
 #include "config/secrets.h"
+#include "connector/dead_letters.h"
 #include "sinks/clickhouse/receiver.h"
 #include "sinks/clickhouse/syntax.h"
 #include "sinks/clickhouse/table.h"
@@ -124,7 +125,8 @@ std::unique_ptr<connector::Sink> make_sink(const NodeContext& node,
   // inserts, which is right only if each key has one row.
   const bool deduplicates =
       design.mode == Mode::kMutating ||
-      (design.mode == Mode::kByTime && settings.boolean("deduplicate").value_or(true));
+      (design.mode == Mode::kByTime &&
+       settings.boolean("deduplicate").value_or(!keeps_dead_letters(settings)));
   outbox::Options options{.target = design.shown_name(),
                           .address = account.address,
                           .is_table = true,
@@ -155,7 +157,8 @@ connector::SinkType clickhouse_sink() {
                 "for each column, its ClickHouse type in a table that is created"},
                {"schema_overrides", Kind::kMap, Use::kOptional, "another name for schema_override"},
                {"deduplicate", Kind::kBoolean, Use::kOptional,
-                "whether only the last of a key's rows in a batch is sent; true by default"},
+                "whether only the last of a key's rows in a batch is sent; true (false with "
+                "dead_letter) by default"},
                {"compression", Kind::kChoice, Use::kOptional,
                 "how inserts are compressed; zstd by default", "zstd gzip lz4 none"},
                {"compression_level", Kind::kInteger, Use::kOptional,

@@ -27,6 +27,12 @@ bool has_too_many_partitions(const Result<>& written) {
          written.error().message.contains("Too many partitions");
 }
 
+// A constraint, or a value that the server cannot read. A materialized view fails only once the
+// table has the rows.
+bool is_about_values(const Error& error) {
+  return (error.code == "469" || error.code == "117") && !error.message.contains("pushing to view");
+}
+
 struct Destination {
   Client client;
   Design design;
@@ -58,6 +64,7 @@ class TableSender final : public outbox::Sender {
     if (!written && has_written_ && written.error().code == kReadOnly) {
       written.error().retry = Retry::kBackoff;
     }
+    if (!written && is_about_values(written.error())) written = outbox::blame_a_row(written);
     if (written) {
       has_written_ = true;
       accepted_.clear();

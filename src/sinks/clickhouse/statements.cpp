@@ -27,10 +27,11 @@ struct InputColumn {
   bool identifies = false;  // Even a delete needs its value.
 
   Result<> append(std::string& out, std::int64_t row) const {
-    return during(is_key && values->IsNull(row)
-                      ? fail("a key cannot be NULL", "filter such rows out, or use coalesce in SQL")
-                      : append_value(out, *values, row, column->type),
-                  [&] { return fmt::format("column '{}'", column->name); });
+    return outbox::blame_a_row(
+        during(is_key && values->IsNull(row)
+                   ? fail("a key cannot be NULL", "filter such rows out, or use coalesce in SQL")
+                   : append_value(out, *values, row, column->type),
+               [&] { return fmt::format("column '{}'", column->name); }));
   }
 };
 

@@ -8,6 +8,7 @@
 #include <fmt/format.h>
 
 #include "config/secrets.h"
+#include "connector/dead_letters.h"
 #include "kafka/client.h"
 #include "sinks/kafka/producer.h"
 #include "sinks/outbox/outbox_sink.h"
@@ -57,7 +58,7 @@ std::unique_ptr<connector::Sink> make(const std::shared_ptr<Routes>& routes,
       .address = topic.cluster.brokers,
       .chunk_rows = std::min(settings.integer("batch_size").value_or(kMostRows), kMostRows),
       .chunk_bytes = kMostBytes,
-      .deduplicates = settings.boolean("deduplicate").value_or(true),
+      .deduplicates = settings.boolean("deduplicate").value_or(!keeps_dead_letters(settings)),
       .backfills = settings.boolean(outbox::kBackfillKey.name).value_or(false)};
   return outbox::make_sink(node, input, std::move(options),
                            kafka::receiver_for(std::move(topic), node.log));
@@ -78,7 +79,8 @@ connector::SinkType kafka_sink(std::shared_ptr<Routes> routes) {
                     "the partitions of a topic that is created; the broker's number by default", "",
                     1, 100'000},
                    {"deduplicate", Kind::kBoolean, Use::kOptional,
-                    "whether only the last of a key's rows in a batch is sent; true by default"},
+                    "whether only the last of a key's rows in a batch is sent; true (false with "
+                    "dead_letter) by default"},
                    {"compression", Kind::kChoice, Use::kOptional,
                     "how messages are compressed; lz4 by default", "lz4 gzip snappy zstd none"},
                    {"message_max_bytes", Kind::kInteger, Use::kOptional,

@@ -85,7 +85,7 @@ class Producer final : public outbox::Sender {
   Result<> send(const Chunk& chunk, std::stop_token stop) override {
     if (chunk.id != chunk_id_) {
       if (wave_.size > 0) TRY(settle(stop));
-      messages_ = TRY(messages_of(*chunk.rows, topic_));
+      messages_ = TRY(outbox::blame_a_row(messages_of(*chunk.rows, topic_)));
       chunk_id_ = chunk.id;
       confirmed_ = 0;
       is_taken_in_part_ = false;
@@ -143,8 +143,10 @@ class Producer final : public outbox::Sender {
       failure.error().hint = fmt::format(
           "raise the topic's max.message.bytes to {}, or lower 'message_max_bytes' to match it",
           topic_.max_message_bytes);
+    } else if (wave.failure != RD_KAFKA_RESP_ERR_INVALID_RECORD) {
+      return failure;
     }
-    return failure;
+    return outbox::blame_a_row<void>(std::move(failure));
   }
 
   Result<> await_reports(std::stop_token stop) {

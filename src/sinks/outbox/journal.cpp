@@ -3,6 +3,7 @@
 #include <optional>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 namespace penstock::sinks::outbox {
 namespace {
@@ -39,6 +40,10 @@ StoredRow stored_row(const Database::Row& row) {
 
 }  // namespace
 
+std::string Journal::key_prefix(const std::vector<std::string>& columns) {
+  return fmt::format("{}:", fmt::join(columns, ","));
+}
+
 Result<> Journal::create() {
   TRY(database_.write(
       fmt::format("CREATE TABLE @journal (number INTEGER PRIMARY KEY, key BLOB, {})", kColumns)));
@@ -59,14 +64,22 @@ Result<> Journal::add_final(const Entry& entry) {
       entry);
 }
 
+Result<> Journal::remove(std::int64_t number) {
+  return database_.write("DELETE FROM @journal WHERE number = ?", {number});
+}
+
 Result<> Journal::settle(Share share, std::string_view stream, Position position) {
   const auto run = [&](const std::string& statement) {
     return database_.write(statement,
                            {stream, position.unit, position.index, share.count, share.index});
   };
   if (keys_recur_) {
-    TRY(run(fmt::format("INSERT INTO @final_rows SELECT * FROM @journal WHERE {} {}", kThrough,
-                        if_newer())));
+    // Postgres lets a statement write a key only once, so it takes each key's newest.
+    TRY(run(fmt::format(
+        "INSERT INTO @final_rows SELECT number, key, deletes, route, shape, stream, unit,"
+        " unit_index, row FROM (SELECT *, row_number() OVER (PARTITION BY key ORDER BY {}number"
+        " DESC) AS age FROM @journal WHERE {}) AS settled WHERE age = 1 {}",
+        orders_by_position_ ? "unit DESC, unit_index DESC, " : "", kThrough, if_newer())));
   }
   TRY(run(fmt::format("DELETE FROM @journal WHERE {}", kThrough)));
   return {};

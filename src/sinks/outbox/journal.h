@@ -35,9 +35,13 @@ class Journal {
         undoes_deletes_(undoes_deletes),
         orders_by_position_(orders_by_position) {}
 
+  // What the keys of these columns begin with, which keeps them apart from those of others.
+  static std::string key_prefix(const std::vector<std::string>& columns);
+
   Result<> create();
   Result<> add(const Entry& entry);
   Result<> add_final(const Entry& entry);
+  Result<> remove(std::int64_t number);
   // The rows through `position` have become final.
   Result<> settle(Share share, std::string_view stream, Position position);
   // Removes the rows after `position`, and gives those that take them back.

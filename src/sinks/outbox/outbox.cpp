@@ -44,6 +44,16 @@ Result<> Outbox::create() {
       " time INTEGER, operation TEXT, row BLOB)");
 }
 
+Result<> Outbox::add_places() {
+  for (const std::string_view column : {"stream TEXT", "unit INTEGER", "unit_index INTEGER"}) {
+    TRY(database_.write(fmt::format("ALTER TABLE @outbox ADD {}", column)));
+  }
+  TRY(database_.write("UPDATE @outbox SET stream = '', unit = -1, unit_index = 0"));
+  return database_.write(
+      "UPDATE @outbox SET (stream, unit, unit_index) = (SELECT stream, unit, unit_index FROM"
+      " @journal WHERE number = @outbox.number) WHERE number IN (SELECT number FROM @journal)");
+}
+
 Result<std::int64_t> Outbox::shape_of(const arrow::Schema& schema) {
   const std::string bytes = TRY(encode_schema(schema));
   TRY(database_.write(
@@ -61,10 +71,11 @@ Result<std::shared_ptr<arrow::Schema>> Outbox::schema_of(std::int64_t shape) {
 }
 
 Result<> Outbox::add(std::int64_t number, const StoredRow& row, const Stamp& stamp,
-                     std::string_view operation) {
-  return database_.write("INSERT INTO @outbox VALUES (?, ?, ?, ?, ?, ?, ?)",
-                         {number, row.route, row.shape, stamp.token,
-                          stamp.time.time_since_epoch().count(), operation, Blob{row.bytes}});
+                     const Place& place, std::string_view operation) {
+  return database_.write(
+      "INSERT INTO @outbox VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+      {number, row.route, row.shape, stamp.token, stamp.time.time_since_epoch().count(), operation,
+       Blob{row.bytes}, place.stream, place.position.unit, place.position.index});
 }
 
 Result<std::optional<Outbox::Waiting>> Outbox::next(Share share, std::int64_t after,
@@ -100,12 +111,46 @@ Result<std::optional<Outbox::Waiting>> Outbox::next(Share share, std::int64_t af
   Chunk chunk{TRY(decode_rows(TRY(schema_of(shape)), rows)),
               stamp.chunk_id(first, std::ssize(rows)), stamp.time, !operations.front().empty()};
   if (chunk.undoes) chunk.rows = TRY(with_operations(*chunk.rows, operations));
-  return Waiting{std::move(chunk), last};
+  return Waiting{std::move(chunk), first, last};
 }
 
 Result<> Outbox::remove_through(Share share, std::int64_t number) {
   return database_.write("DELETE FROM @outbox WHERE number <= ? AND route % ? = ?",
                          {number, share.count, share.index});
+}
+
+Result<> Outbox::halve(Share share, const Waiting& waiting) {
+  const std::int64_t middle = TRY(database_.integer(
+      "SELECT number FROM @outbox WHERE number >= ? AND route % ? = ? ORDER BY number"
+      " LIMIT 1 OFFSET ?",
+      {waiting.first_number, share.count, share.index, waiting.chunk.rows->num_rows() / 2}));
+  for (const auto& [first, last] :
+       {std::pair(waiting.first_number, middle - 1), std::pair(middle, waiting.last_number)}) {
+    TRY(database_.write(
+        "UPDATE @outbox SET token = ? WHERE number >= ? AND number <= ? AND route % ? = ?",
+        {random_token(), first, last, share.count, share.index}));
+  }
+  return {};
+}
+
+Result<std::pair<StoredRow, Outbox::Place>> Outbox::take_out(std::int64_t number) {
+  std::pair<StoredRow, Place> taken;
+  TRY(database_.execute(
+      "SELECT route, shape, row, stream, unit, unit_index FROM @outbox WHERE number = ?", {number},
+      [&](const Database::Row& row) {
+        taken.first = {row.integer(0), row.integer(1), std::string(row.text(2))};
+        taken.second = {std::string(row.text(3)), {row.integer(4), row.integer(5)}};
+      }));
+  TRY(database_.write("DELETE FROM @outbox WHERE number = ?", {number}));
+  return taken;
+}
+
+Result<std::shared_ptr<arrow::RecordBatch>> Outbox::decode(const StoredRow& row) {
+  return decode_rows(TRY(schema_of(row.shape)), {&row.bytes, 1});
+}
+
+Result<bool> Outbox::has_route(std::int64_t route) {
+  return TRY(database_.execute("SELECT 1 FROM @outbox WHERE route = ? LIMIT 1", {route})) > 0;
 }
 
 // Half of each token stays, so that the rows of two commits are still told apart.

@@ -6,7 +6,9 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 
+#include "base/batch.h"
 #include "base/database.h"
 #include "sinks/outbox/receiver.h"
 
@@ -51,19 +53,34 @@ class Outbox {
  public:
   struct Waiting {
     Chunk chunk;
+    std::int64_t first_number = 0;
     std::int64_t last_number = 0;
+  };
+
+  // Where a row is from. That of an undo does not say, nor a final one of version 1.
+  struct Place {
+    std::string stream;
+    Position position;
   };
 
   explicit Outbox(Database& database) : database_(database) {}
 
   Result<> create();
+  // Brings it from version 1, as `create` makes it, to version 2.
+  Result<> add_places();
   Result<std::int64_t> shape_of(const arrow::Schema& schema);
   // Numbers must rise. The rows of an undo are sent as `operation`; others have none.
-  Result<> add(std::int64_t number, const StoredRow& row, const Stamp& stamp,
+  Result<> add(std::int64_t number, const StoredRow& row, const Stamp& stamp, const Place& place,
                std::string_view operation = {});
   // The chunk that follows the row numbered `after`. The same rows and limits give the same one.
   Result<std::optional<Waiting>> next(Share share, std::int64_t after, ChunkLimits limits);
   Result<> remove_through(Share share, std::int64_t number);
+
+  // Cuts a chunk of several rows in two, with ids of their own. Other chunks stay as they are.
+  Result<> halve(Share share, const Waiting& waiting);
+  Result<std::pair<StoredRow, Place>> take_out(std::int64_t number);
+  Result<std::shared_ptr<arrow::RecordBatch>> decode(const StoredRow& row);
+  Result<bool> has_route(std::int64_t route);
 
   // Gives every chunk another id.
   Result<> relabel();

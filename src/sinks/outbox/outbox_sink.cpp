@@ -1,6 +1,7 @@
 #include "sinks/outbox/outbox_sink.h"
 
 #include <algorithm>
+#include <functional>
 #include <mutex>
 #include <utility>
 
@@ -10,6 +11,7 @@
 #include "config/home.h"
 #include "connector/digest.h"
 #include "connector/streams.h"
+#include "sinks/outbox/replayer.h"
 #include "sinks/outbox/row_codec.h"
 #include "sinks/outbox/shared_receiver.h"
 #include "sinks/outbox/state_files.h"
@@ -77,6 +79,11 @@ class OutboxSink final : public Sink {
     StateStore state_store(TRY(open_state(*home_, address_, stop)), owner_);
     if (has_begun(TRY(state_store.open({}, stop)).writers.front())) return {};
     TRY(state_store.meet(merge.shards.front().incarnation, stop));
+    std::vector<std::unique_ptr<Database>> shards;
+    for (const ShardPosition& each : merge.shards) {
+      shards.push_back(TRY(open_state(*home_, address_.of_shard(each.shard), stop)));
+    }
+    TRY(state_store.inherit_letters(std::exchange(shards, {}), stop));
     SinkState state = merge.state;
     state.routing.key = owner_.key;
     TRY(state_store.store(state, stop));
@@ -90,6 +97,10 @@ class OutboxSink final : public Sink {
                                         std::stop_token stop) override {
     is_prepared_ = false;
     has_started_over_ = false;
+    if (keeps_only_letters()) {
+      TRY(open_for_letters(clearing, stop));
+      return std::nullopt;
+    }
     if (!options_.keeps_position) {
       state_store_ =
           std::make_unique<StateStore>(std::make_unique<Sqlite>(TRY(Sqlite::temporary())), owner_);
@@ -128,11 +139,58 @@ class OutboxSink final : public Sink {
   }
 
   std::unique_ptr<SinkWriter> writer(std::size_t index) override {
-    return std::make_unique<Writer>(*state_store_, index, options_, owner_.key, receiver_->sender(),
-                                    [this](std::stop_token stop) { return prepare(stop); });
+    return std::make_unique<Writer>(
+        *state_store_, index, options_, owner_.key, receiver_->sender(),
+        Writer::Services{std::bind_front(&OutboxSink::prepare, this),
+                         std::bind_front(&OutboxSink::finish_offer, this), owner_.sink});
+  }
+
+  Result<std::vector<std::shared_ptr<DeadLetterStore>>> dead_letters(
+      std::stop_token stop) override {
+    std::vector<std::shared_ptr<DeadLetterStore>> stores;
+    if (!home_) return stores;
+    for (const state::Address& own : {address_, address_of_letters()}) {
+      const std::string folder = own.name.substr(0, own.name.find('/'));
+      for (const state::Address& each : TRY(home_->list(folder, stop))) {
+        if (each.of_shard(own.shard) != own) continue;
+        auto database = TRY(home_->find(each, "restore the file", stop));
+        if (database) stores.push_back(std::make_shared<Replayer>(std::move(database), receiver_));
+      }
+    }
+    return stores;
   }
 
  private:
+  // A shard that moves has no position of its own, but its letters have to outlast the run.
+  bool keeps_only_letters() const {
+    return home_ && !options_.keeps_position && options_.keeps_dead_letters;
+  }
+  state::Address address_of_letters() const {
+    return {address_.pipeline, "letters" + address_.name.substr(address_.name.find('/')),
+            address_.shard};
+  }
+
+  Result<> open_for_letters(const std::optional<Clearing>& clearing, std::stop_token stop) {
+    if (home_->is_local()) {
+      return fail(
+          "its rows pass from worker to worker, so its dead letters cannot stay on one machine",
+          "give the pipeline a 'state_secret_name', or take 'on_error' out of this sink");
+    }
+    if (state_store_) TRY(state_store_->check_is_not_taken_over(stop));
+    StateStore::Owner owner = owner_;
+    owner.keeps_only_letters = true;
+    auto state_store = std::make_unique<StateStore>(
+        TRY(open_state(*home_, address_of_letters(), stop)), std::move(owner));
+    TRY(state_store->open(clearing, stop));
+    state_store_ = std::move(state_store);
+    return {};
+  }
+
+  Result<> finish_offer(std::int64_t letter, std::stop_token stop) {
+    const state::Address address = keeps_only_letters() ? address_of_letters() : address_;
+    return Replayer(TRY(open_state(*home_, address, stop)), receiver_).finish_offer(letter, stop);
+  }
+
   // Left to the writers, so that a destination that is away does not hold up the start.
   Result<> prepare(std::stop_token stop) {
     const std::scoped_lock lock(preparing_);
@@ -192,6 +250,8 @@ std::unique_ptr<Sink> make_sink(const NodeContext& node, const SinkInput& input,
       options.undoes_deletes,
       digest(options.address + '\0' + options.target),
       input.gets_history && options.backfills && !options.version_column.empty()};
+  options.keeps_dead_letters = keeps_dead_letters(node.settings);
+  options.log = node.log;
   // A row that is read again would not replace the one that had arrived.
   options.keeps_every_chunk |= std::ranges::any_of(
       owner.key, [&](const std::string& name) { return input.volatile_columns.contains(name); });

@@ -6,6 +6,7 @@
 #include <memory>
 #include <string>
 
+#include "base/log.h"
 #include "config/settings.h"
 #include "connector/node_types.h"
 #include "sinks/outbox/receiver.h"
@@ -40,6 +41,9 @@ struct Options {
   bool backfills = true;
   // If false, nothing outlives the run.
   bool keeps_position = true;
+  // Set by `make_sink`.
+  bool keeps_dead_letters = false;
+  Log log;
   // Set by the engine; see Shard.
   std::function<Result<>()> check_is_held;
 };

@@ -7,6 +7,7 @@
 #include <stop_token>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include <arrow/record_batch.h>
 
@@ -30,6 +31,17 @@ struct Chunk {
   // An earlier attempt, of this run or another, may have arrived. Only a chunk that is kept knows.
   bool is_repeat = false;
 };
+
+// For a lasting failure that lies in some row's values, so that the others could pass without it.
+inline constexpr std::string_view kBadRowCode = "bad row";
+template <class T>
+Result<T> blame_a_row(Result<T> result) {
+  if (!result) result.error().code = kBadRowCode;
+  return result;
+}
+inline bool is_bad_row(const Error& error) {
+  return error.retry == Retry::kNever && error.code == kBadRowCode;
+}
 
 // Carries the chunks of one writer, one at a time.
 class Sender {

@@ -47,8 +47,8 @@ SinkState OutboxState::as_state() const {
 
 Result<std::optional<OutboxState>> read_state(Database& database) {
   if (!TRY(database.has_table("sink"))) return std::nullopt;
-  TRY(database.check_version(TRY(database.integer("SELECT version FROM @sink")),
-                             OutboxState::kVersion));
+  const std::int64_t version = TRY(database.integer("SELECT version FROM @sink"));
+  if (version != 1) TRY(database.check_version(version, OutboxState::kVersion));
   TRY(database.check_version(TRY(database.integer("SELECT routing_version FROM @sink")),
                              Routing::kVersion));
   OutboxState saved{.writers = TRY(read_writers(database))};

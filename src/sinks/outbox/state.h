@@ -27,7 +27,7 @@ struct WriterState {
 
 // All of a state store but its rows.
 struct OutboxState {
-  static constexpr std::int64_t kVersion = 1;
+  static constexpr std::int64_t kVersion = 2;  // Version 1 had no dead letters.
 
   std::string sink;
   std::string target;

@@ -6,7 +6,6 @@
 
 #include <absl/container/flat_hash_set.h>
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include "connector/operation.h"
 #include "connector/streams.h"
@@ -32,7 +31,7 @@ class Entries {
         shape_(shape),
         first_number_(std::exchange(saved.next_number, saved.next_number + batch.size())),
         has_key_(!saved.routing_key.empty()),
-        prefix_(fmt::format("{}:", fmt::join(saved.routing_key, ","))),
+        prefix_(Journal::key_prefix(saved.routing_key)),
         keys_(*batch.rows, saved.routing_key),
         operations_(*batch.rows) {}
 
@@ -55,11 +54,32 @@ class Entries {
   std::int64_t shape_;
   std::int64_t first_number_;
   bool has_key_;
-  std::string prefix_;  // Keeps these keys apart from those of other columns.
+  std::string prefix_;
   KeyReader keys_;
   OperationReader operations_;
   std::string key_;
 };
+
+// The routes of a commit's keys. None without a key.
+absl::flat_hash_set<std::int64_t> key_routes(const Commit& commit, const OutboxState& saved) {
+  absl::flat_hash_set<std::int64_t> routes;
+  if (saved.routing_key.empty()) return routes;
+  for (const Batch& batch : commit.batches) {
+    KeyReader keys(*batch.rows, saved.routing_key);
+    for (std::int64_t row = 0; row < batch.size(); ++row)
+      routes.insert(route_of_key(keys.key(row)));
+  }
+  return routes;
+}
+
+// Empty for a row that was kept from before a change of the key.
+std::string journal_key(const arrow::RecordBatch& row, const std::vector<std::string>& key) {
+  const auto is_column = [&](const std::string& name) {
+    return row.GetColumnByName(name) != nullptr;
+  };
+  if (key.empty() || !std::ranges::all_of(key, is_column)) return {};
+  return Journal::key_prefix(key).append(KeyReader(row, key).key(0));
+}
 
 void drop_final_cleared_streams(OutboxState& saved) {
   const Checkpoint streams = saved.writers.front().confirmed;
@@ -95,6 +115,11 @@ Result<SinkState> StateStore::open(const std::optional<Clearing>& clearing, std:
       TRY(outbox_.create());
       TRY(journal_.create());
     }
+    TRY(letters_.create_if_missing());
+    if (owner_.keeps_only_letters) {
+      TRY(outbox_.remove_through(kAllRows, kAnyRow));
+      saved_.writers = std::vector<WriterState>(1);
+    }
     ++saved_.epoch;
     saved_.sink = owner_.sink;
     saved_.target = owner_.target;
@@ -110,6 +135,8 @@ Result<SinkState> StateStore::open(const std::optional<Clearing>& clearing, std:
     for (std::size_t writer = 0; writer < saved_.writers.size(); ++writer) {
       if (saved_.definitions != owner_.definitions) TRY(withdraw_staged(saved_, writer));
     }
+    letter_count_ = TRY(letters_.count());
+    for (const std::int64_t route : TRY(letters_.routes())) letter_routes_.insert(route);
     return write_state(*database_, saved_);
   }));
   return saved_.as_state();
@@ -125,6 +152,14 @@ Result<> StateStore::store(const SinkState& state, std::stop_token stop) {
       (writer.staged ? *writer.staged : writer.confirmed) = checkpoint;
       writer.confirmed.insert(checkpoint.begin(), checkpoint.end());
     }
+    // The rows after the position come again.
+    for (std::size_t writer = 0; owner_.keeps_only_letters && writer < state.writers.size();
+         ++writer) {
+      const Share share{static_cast<std::int64_t>(writer), std::ssize(state.writers)};
+      for (const auto& [stream, cursor] : state.writers[writer]) {
+        TRY(letters_.undo(share, stream, cursor.through));
+      }
+    }
     saved.origin = state.origin;
     saved.routing_key = state.routing.key;
     saved.definitions = state.definitions;
@@ -136,7 +171,10 @@ Result<> StateStore::store(const SinkState& state, std::stop_token stop) {
 Result<> StateStore::rename_streams(const std::map<std::string, std::string>& names,
                                     std::stop_token stop) {
   return update(stop, [&](OutboxState& saved) -> Result<> {
-    for (const auto& [before, now] : names) TRY(journal_.rename_stream(before, now));
+    for (const auto& [before, now] : names) {
+      TRY(journal_.rename_stream(before, now));
+      TRY(letters_.rename_stream(before, now));
+    }
     connector::rename_streams(saved.origin, names);
     connector::rename_streams(saved.definitions, names);
     for (WriterState& writer : saved.writers) {
@@ -169,8 +207,10 @@ WriterState StateStore::state_of(std::size_t writer) {
   return saved_.writers[writer];
 }
 
-Result<> StateStore::stage_undo(std::size_t writer, const Rewind& rewind, std::stop_token stop) {
-  return update(stop, [&](OutboxState& saved) -> Result<> {
+Result<StateStore::InTheWay> StateStore::stage_undo(std::size_t writer, const Rewind& rewind,
+                                                    std::stop_token stop) {
+  InTheWay letter;
+  TRY(update(stop, [&](OutboxState& saved) -> Result<> {
     Checkpoint checkpoint = saved.writers[writer].furthest();
     Cursor& cursor = checkpoint[rewind.stream];
     if (cursor.through <= rewind.cursor.through) return {};
@@ -180,21 +220,36 @@ Result<> StateStore::stage_undo(std::size_t writer, const Rewind& rewind, std::s
                               rewind.stream, rewind.cursor.through.unit, cursor.final_through.unit),
                   "check the endpoint; to start over, empty the destination and use --clear-state");
     }
+    for (const auto& [number, route] : TRY(letters_.offered(share_of(writer)))) {
+      if (TRY(letters_.is_touched_by_undo(number, rewind.stream, rewind.cursor.through)))
+        letter = number;
+    }
+    if (letter) return {};
     cursor = rewind.cursor;
     saved.writers[writer].staged = std::move(checkpoint);
     return undo(saved, share_of(writer), rewind.stream, rewind.cursor.through);
-  });
+  }));
+  return letter;
 }
 
-Result<> StateStore::stage(std::size_t writer, const Commit& commit, std::stop_token stop) {
-  return update(stop, [&](OutboxState& saved) -> Result<> {
+Result<StateStore::InTheWay> StateStore::stage(std::size_t writer, const Commit& commit,
+                                               std::stop_token stop) {
+  InTheWay letter;
+  TRY(update(stop, [&](OutboxState& saved) -> Result<> {
+    if (!letter_routes_.empty()) {
+      for (const auto& [number, route] : TRY(letters_.offered(share_of(writer)))) {
+        if (key_routes(commit, saved).contains(route)) letter = number;
+      }
+    }
+    if (letter) return {};
     saved.writers[writer].staged = commit.checkpoint;
     const Stamp shared = stamp(saved, /*undoes=*/false);
     for (const Batch& batch : commit.batches) {
       TRY(stage_rows(saved, batch, commit.checkpoint.at(batch.stream), shared));
     }
     return {};
-  });
+  }));
+  return letter;
 }
 
 Result<std::optional<Outbox::Waiting>> StateStore::next_chunk(std::size_t writer,
@@ -211,15 +266,75 @@ Result<> StateStore::note_progress(std::size_t writer, const SendProgress& progr
   return update(stop, [&](OutboxState& saved) {
     saved.writers[writer].tried_through = progress.tried_through;
     saved.writers[writer].is_refused = progress.is_refused;
-    return outbox_.remove_through(share_of(writer), progress.arrived_through);
+    return remove_arrived(writer, progress.arrived_through);
   });
 }
 
 Result<> StateStore::confirm(std::size_t writer, std::int64_t last_number, std::stop_token stop) {
   return update(stop, [&](OutboxState& saved) -> Result<> {
-    TRY(outbox_.remove_through(share_of(writer), last_number));
+    TRY(remove_arrived(writer, last_number));
     return advance(saved, writer, saved.writers[writer].furthest());
   });
+}
+
+Result<> StateStore::isolate(std::size_t writer, const Outbox::Waiting& rejected,
+                             const Error& reason, std::stop_token stop) {
+  return update(stop, [&](OutboxState& saved) -> Result<> {
+    const arrow::RecordBatch& rows = *rejected.chunk.rows;
+    if (rows.num_rows() > 1) return outbox_.halve(share_of(writer), rejected);
+    if (letter_count_ >= Letters::kMost) letter_count_ = TRY(letters_.count());
+    if (letter_count_ >= Letters::kMost) {
+      return fail(fmt::format("it has {} dead letters, which is the limit, and another row is "
+                              "rejected: {}",
+                              Letters::kMost, reason_of(reason)),
+                  "replay them, or discard some with `penstock dead-letters`");
+    }
+    auto [row, place] = TRY(outbox_.take_out(rejected.first_number));
+    TRY(journal_.remove(rejected.first_number));
+    const Letters::Letter letter{.listed = {.stream = place.stream,
+                                            .position = place.position,
+                                            .number = rejected.first_number,
+                                            .reason = reason_of(reason),
+                                            .rejected_at = now()},
+                                 .key = journal_key(rows, saved.routing_key),
+                                 .row = std::move(row),
+                                 .deletes = OperationReader(rows).deletes(0)};
+    ++letter_count_;
+    if (!letter.key.empty()) letter_routes_.insert(letter.row.route);
+    return letters_.add(letter);
+  });
+}
+
+Result<> StateStore::inherit_letters(const std::vector<std::unique_ptr<Database>>& shards,
+                                     std::stop_token stop) {
+  TRY(update(stop, [&](OutboxState& /*saved*/) { return letters_.clear(); }));
+  for (const auto& shard : shards) {
+    if (!TRY(shard->has_table("letters"))) continue;
+    for (std::int64_t first = 0;;) {
+      auto page = TRY(Letters(*shard).read(first, DeadLetterStore::kPageSize));
+      if (page.empty()) break;
+      first = page.back().listed.number + 1;
+      arrow::RecordBatchVector rows;
+      for (const Letters::Letter& letter : page)
+        rows.push_back(TRY(Outbox(*shard).decode(letter.row)));
+      TRY(update(stop, [&](OutboxState& saved) -> Result<> {
+        for (auto [letter, row] : std::views::zip(page, rows)) {
+          letter.listed.number = saved.next_number++;
+          letter.row.shape = TRY(outbox_.shape_of(*row->schema()));
+          TRY(letters_.add(letter));
+        }
+        return {};
+      }));
+    }
+  }
+  return {};
+}
+
+bool StateStore::may_overtake_a_letter(const Commit& commit) {
+  const std::scoped_lock lock(mutex_);
+  return !letter_routes_.empty() &&
+         std::ranges::any_of(key_routes(commit, saved_),
+                             [&](std::int64_t route) { return letter_routes_.contains(route); });
 }
 
 Stamp StateStore::new_stamp() {
@@ -248,6 +363,13 @@ Result<> StateStore::update(std::stop_token stop,
   OutboxState changed = saved_;
   auto done = database_->transaction([&]() -> Result<> {
     TRY(check_epoch());
+    if (letter_count_ > 0) {
+      // A replay moves the clock too.
+      const std::chrono::sys_seconds stored(
+          seconds(TRY(database_->integer("SELECT clock FROM @sink"))));
+      needs_later_time_ |= stored > changed.clock;
+      changed.clock = std::max(changed.clock, stored);
+    }
     TRY(change(changed));
     return write_state(*database_, changed);
   });
@@ -285,10 +407,15 @@ Result<> StateStore::stage_rows(OutboxState& saved, const Batch& batch, const Cu
     const Journal::Entry entry = entries.entry(row);
     // Or a reorg would take the row back twice, and send it again in between.
     for (const std::string_view stream : cleared) TRY(journal_.supersede(entry, stream));
-    TRY(outbox_.add(entry.number, entry.row, stamp));
+    TRY(outbox_.add(entry.number, entry.row, stamp, {batch.stream, entry.position}));
     if (owner_.keys_recur || through.final_through < entry.position) TRY(journal_.add(entry));
   }
   return {};
+}
+
+Result<> StateStore::remove_arrived(std::size_t writer, std::int64_t last_number) {
+  if (!letter_routes_.empty()) TRY(letters_.note_overtakers(share_of(writer), last_number));
+  return outbox_.remove_through(share_of(writer), last_number);
 }
 
 Result<> StateStore::remember_final_rows(OutboxState& saved, const Batch& batch) {
@@ -302,10 +429,11 @@ Result<> StateStore::remember_final_rows(OutboxState& saved, const Batch& batch)
 
 Result<> StateStore::undo(OutboxState& saved, Share share, const std::string& stream,
                           Position after) {
+  TRY(letters_.undo(share, stream, after));
   std::optional<Stamp> shared;
   return journal_.undo(share, stream, after, [&](const StoredRow& row, std::string_view operation) {
     if (!shared) shared = stamp(saved, /*undoes=*/true);
-    return outbox_.add(saved.next_number++, row, *shared, operation);
+    return outbox_.add(saved.next_number++, row, *shared, {}, operation);
   });
 }
 
@@ -334,6 +462,7 @@ Result<> StateStore::withdraw_staged(OutboxState& saved, std::size_t writer) {
 }
 
 Result<> StateStore::start_over(OutboxState& saved, const Clearing& clearing) {
+  TRY(letters_.clear());
   for (std::size_t writer = 0; writer < saved.writers.size(); ++writer) {
     const WriterState& was = saved.writers[writer];
     const Share share = share_of(writer);

@@ -10,8 +10,11 @@
 #include <string>
 #include <vector>
 
+#include <absl/container/flat_hash_set.h>
+
 #include "connector/sink.h"
 #include "sinks/outbox/journal.h"
+#include "sinks/outbox/letters.h"
 #include "sinks/outbox/outbox.h"
 #include "sinks/outbox/state.h"
 
@@ -32,6 +35,7 @@ class StateStore {
     bool undoes_deletes = false;
     std::string destination;
     bool orders_by_position = false;  // See Journal.
+    bool keeps_only_letters = false;  // From one run to the next. The engine gives the position.
   };
 
   // By the numbers of the outbox's rows.
@@ -53,9 +57,11 @@ class StateStore {
   Result<bool> meet(const Incarnation& incarnation, std::stop_token stop);
 
   WriterState state_of(std::size_t writer);
-  // These put rows into the outbox and the journal. The position follows with `confirm`.
-  Result<> stage_undo(std::size_t writer, const Rewind& rewind, std::stop_token stop);
-  Result<> stage(std::size_t writer, const Commit& commit, std::stop_token stop);
+  // These put rows into the outbox and the journal. The position follows with `confirm`. If the
+  // offer of a dead letter has to be finished first, they do nothing but give its number.
+  using InTheWay = std::optional<std::int64_t>;
+  Result<InTheWay> stage_undo(std::size_t writer, const Rewind& rewind, std::stop_token stop);
+  Result<InTheWay> stage(std::size_t writer, const Commit& commit, std::stop_token stop);
 
   Result<std::optional<Outbox::Waiting>> next_chunk(std::size_t writer, std::int64_t after,
                                                     std::stop_token stop);
@@ -63,7 +69,16 @@ class StateStore {
   // The outbox's rows, of which the last has this number, have all arrived.
   Result<> confirm(std::size_t writer, std::int64_t last_number, std::stop_token stop);
 
-  // Final rows may bypass the outbox: they are sent under this stamp, and then recorded.
+  // The outbox's first chunk has a bad row. It is halved or, if that is all it has, made a letter.
+  Result<> isolate(std::size_t writer, const Outbox::Waiting& rejected, const Error& reason,
+                   std::stop_token stop);
+  // Replaces its letters with those of these stores.
+  Result<> inherit_letters(const std::vector<std::unique_ptr<Database>>& shards,
+                           std::stop_token stop);
+
+  // Final rows may bypass the outbox, unless a letter has their key: they are sent under this
+  // stamp, and then recorded.
+  bool may_overtake_a_letter(const Commit& commit);
   Stamp new_stamp();
   Result<> record_sent(std::size_t writer, const Commit& commit, std::stop_token stop);
 
@@ -79,6 +94,7 @@ class StateStore {
 
   Result<> stage_rows(OutboxState& saved, const Batch& batch, const Cursor& through,
                       const Stamp& stamp);
+  Result<> remove_arrived(std::size_t writer, std::int64_t last_number);
   Result<> remember_final_rows(OutboxState& saved, const Batch& batch);
   Result<> undo(OutboxState& saved, Share share, const std::string& stream, Position after);
   Result<> advance(OutboxState& saved, std::size_t writer, Checkpoint checkpoint);
@@ -90,6 +106,10 @@ class StateStore {
   Owner owner_;
   Outbox outbox_;
   Journal journal_;
+  Letters letters_{*database_};
+  // Neither forgets what a replay has removed meanwhile, and only this copy adds letters.
+  std::int64_t letter_count_ = 0;
+  absl::flat_hash_set<std::int64_t> letter_routes_;
   OutboxState saved_;
   bool needs_later_time_ = false;
 };

@@ -7,6 +7,7 @@
 #include <absl/container/flat_hash_set.h>
 #include <arrow/table.h>
 
+#include "connector/dead_letters.h"
 #include "connector/operation.h"
 
 namespace penstock::sinks::outbox {
@@ -60,6 +61,11 @@ Result<std::shared_ptr<arrow::RecordBatch>> last_of_each_key(
   return TRY(Batch{{}, rows, std::vector<Position>(rows->num_rows())}.take(chosen)).rows;
 }
 
+std::unexpected<Error> with_way_past(Error bad_row) {
+  (bad_row.hint += bad_row.hint.empty() ? "" : "; or ") += kDeadLetterHint;
+  return std::unexpected(std::move(bad_row));
+}
+
 // A revision travels as deletes, and then updates.
 Result<Commit> as_plain_rows(Commit commit, bool has_key) {
   auto [before, after, columns, unsure_through] = *std::exchange(commit.revision, std::nullopt);
@@ -79,17 +85,16 @@ Result<Commit> as_plain_rows(Commit commit, bool has_key) {
 }  // namespace
 
 Writer::Writer(StateStore& state_store, std::size_t index, Options options,
-               std::vector<std::string> key, std::unique_ptr<Sender> sender,
-               std::function<Result<>(std::stop_token)> prepare)
+               std::vector<std::string> key, std::unique_ptr<Sender> sender, Services services)
     : state_store_(state_store),
       index_(index),
       options_(std::move(options)),
       key_(std::move(key)),
       sender_(std::move(sender)),
-      prepare_(std::move(prepare)) {}
+      services_(std::move(services)) {}
 
 Result<> Writer::begin(std::stop_token stop) {
-  TRY(prepare_(stop));
+  TRY(services_.prepare(stop));
   tried_through_ = state_store_.state_of(index_).tried_through;
   return send_outbox(stop);
 }
@@ -97,13 +102,24 @@ Result<> Writer::begin(std::stop_token stop) {
 Result<> Writer::commit(const Commit& commit, std::stop_token stop) {
   if (commit.revision) return this->commit(TRY(as_plain_rows(commit, !key_.empty())), stop);
   if (commit.rewind) {
-    TRY(state_store_.stage_undo(index_, *commit.rewind, stop));
-    tried_through_ = 0;
-    TRY(send_outbox(stop));
+    TRY(stage_and_send([&] { return state_store_.stage_undo(index_, *commit.rewind, stop); },
+                       stop));
   }
   if (commit.batches.empty()) return state_store_.record_sent(index_, commit, stop);
-  if (!options_.keeps_every_chunk && is_all_final(commit)) return send_final_rows(commit, stop);
-  TRY(state_store_.stage(index_, commit, stop));
+  if (!options_.keeps_every_chunk && is_all_final(commit) &&
+      !state_store_.may_overtake_a_letter(commit)) {
+    auto sent = send_final_rows(commit, stop);
+    if (sent || !is_bad_row(sent.error())) return sent;
+    // Only rows of the outbox can be put aside.
+    if (!options_.keeps_dead_letters) return with_way_past(std::move(sent).error());
+    unsent_.reset();
+  }
+  return stage_and_send([&] { return state_store_.stage(index_, commit, stop); }, stop);
+}
+
+Result<> Writer::stage_and_send(const std::function<Result<StateStore::InTheWay>()>& stage,
+                                std::stop_token stop) {
+  while (const auto letter = TRY(stage())) TRY(services_.finish_offer(*letter, stop));
   tried_through_ = 0;
   return send_outbox(stop);
 }
@@ -118,6 +134,7 @@ Result<> Writer::send_outbox(std::stop_token stop) {
   // A record of what has not been tried must go before anything more is.
   const bool has_failed = state_store_.state_of(index_).tried_through != kAnyRow;
   auto next_note = has_failed ? Clock::now() : Clock::now() + kNoteInterval;
+  std::int64_t put_aside = 0;
   while (auto waiting = TRY(state_store_.next_chunk(index_, arrived_through_, stop))) {
     if (Clock::now() >= next_note) {
       TRY(state_store_.note_progress(index_, {arrived_through_}, stop));
@@ -132,8 +149,17 @@ Result<> Writer::send_outbox(std::stop_token stop) {
     if (!sent) {
       TRY(state_store_.note_progress(index_, {arrived_through_, *tried_through_, is_refused},
                                      stop));
-      return waiting->chunk.undoes ? during(std::move(sent), [] { return "taking rows back"; })
-                                   : sent;
+      if (waiting->chunk.undoes) return during(std::move(sent), [] { return "taking rows back"; });
+      if (!is_bad_row(sent.error())) return sent;
+      if (!options_.keeps_dead_letters) return with_way_past(std::move(sent).error());
+      TRY(state_store_.isolate(index_, *waiting, sent.error(), stop));
+      if (waiting->chunk.rows->num_rows() == 1 && put_aside++ == 0) {
+        options_.log.warn(
+            "sink '{}' puts rows aside, which `penstock dead-letters` lists; the first: {}",
+            services_.sink, reason_of(sent.error()));
+      }
+      next_note = Clock::now();
+      continue;
     }
     arrived_through_ = waiting->last_number;
   }
@@ -158,7 +184,8 @@ Result<> Writer::send(Chunk chunk, std::stop_token stop) {
   if (options_.deduplicates) chunk.rows = TRY(last_of_each_key(chunk.rows, key_));
   if (options_.check_is_held) TRY(options_.check_is_held());
   auto sent = sender_->send(chunk, stop);
-  if (!sent) state_store_.note_failure();
+  // Nothing more can come of a chunk that was rejected.
+  if (!sent && !is_bad_row(sent.error())) state_store_.note_failure();
   return sent;
 }
 

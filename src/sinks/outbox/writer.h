@@ -18,15 +18,24 @@ namespace penstock::sinks::outbox {
 // goes on at the chunk that failed.
 class Writer final : public SinkWriter {
  public:
-  // `prepare` makes the destination ready, and may be called again.
+  // What it needs of its sink.
+  struct Services {
+    // Makes the destination ready, and may be called again.
+    std::function<Result<>(std::stop_token)> prepare;
+    std::function<Result<>(std::int64_t letter, std::stop_token)> finish_offer;
+    std::string sink;
+  };
+
   Writer(StateStore& state_store, std::size_t index, Options options, std::vector<std::string> key,
-         std::unique_ptr<Sender> sender, std::function<Result<>(std::stop_token)> prepare);
+         std::unique_ptr<Sender> sender, Services services);
 
   Result<> begin(std::stop_token stop) override;
   Result<> commit(const Commit& commit, std::stop_token stop) override;
   Result<bool> recover(const Commit& commit, std::stop_token stop) override;
 
  private:
+  Result<> stage_and_send(const std::function<Result<StateStore::InTheWay>()>& stage,
+                          std::stop_token stop);
   Result<> send_outbox(std::stop_token stop);
   Result<> send_final_rows(const Commit& commit, std::stop_token stop);
   Result<> send(Chunk chunk, std::stop_token stop);
@@ -36,7 +45,7 @@ class Writer final : public SinkWriter {
   Options options_;
   std::vector<std::string> key_;
   std::unique_ptr<Sender> sender_;
-  std::function<Result<>(std::stop_token)> prepare_;
+  Services services_;
   // While the outbox may have rows: those with a higher number have surely not arrived.
   std::optional<std::int64_t> tried_through_;
   std::int64_t arrived_through_ = 0;         // Of the outbox's rows; their numbers only rise.

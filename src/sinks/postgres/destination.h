@@ -5,6 +5,7 @@
 #include <stop_token>
 #include <string_view>
 
+#include "connector/node_types.h"
 #include "sinks/postgres/aggregate/appliers.h"
 #include "sinks/postgres/positions.h"
 #include "sinks/postgres/row_applier.h"
@@ -22,6 +23,7 @@ struct Destination {
   bool keeps_dead_letters = false;
   Storage storage;                           // As checking or opening the sink last found it.
   std::optional<aggregate::Spec> aggregate;  // If the table has totals of the rows.
+  connector::SinkInput input;
 
   std::unique_ptr<Applier> applier(WriterScope scope) const {
     if (!aggregate) return make_row_applier(table, scope, log);
@@ -48,7 +50,7 @@ struct Destination {
   Result<> take_back(Connection& connection, WriterScope scope, std::string_view stream,
                      Position surviving, std::stop_token stop) const {
     TRY(applier(scope)->undo(connection, stream, surviving, stop));
-    return dead_letters.remove(connection, scope.after(stream, surviving), stop);
+    return dead_letters.undo(connection, scope, stream, surviving, stop);
   }
 };
 

@@ -10,6 +10,7 @@
 #include "base/text/text.h"
 #include "config/secrets.h"
 #include "connector/digest.h"
+#include "sinks/postgres/letters/letter_store.h"
 #include "sinks/postgres/preview.h"
 #include "sinks/postgres/rebuild/rebuild.h"
 #include "sinks/postgres/rebuild/shadow_table.h"
@@ -102,6 +103,11 @@ class PostgresSink final : public connector::Sink, public connector::Rebuildable
     return pg::look_for_rows(request_, destination_.target, rows, stop);
   }
 
+  Result<std::vector<std::shared_ptr<connector::DeadLetterStore>>> dead_letters(
+      std::stop_token stop) override {
+    return pg::dead_letter_stores(request_, destination_, stop);
+  }
+
   bool needs_one_writer() const override {
     const auto& totals = destination_.aggregate;
     return totals ? totals->merges_groups || key().empty() : destination_.table.merges_keys();
@@ -190,11 +196,8 @@ pg::Table named_table(const connector::NodeContext& node, std::string_view key) 
   return table;
 }
 
-bool keeps_dead_letters(const config::Settings& settings) {
-  return settings.text_or("on_error", "") == "dead_letter";
-}
-
-std::unique_ptr<connector::Sink> sink_for(const connector::NodeContext& node, pg::Request request,
+std::unique_ptr<connector::Sink> sink_for(const connector::NodeContext& node,
+                                          const connector::SinkInput& input, pg::Request request,
                                           std::int64_t copy_id) {
   const pg::Table& table = request.table;
   pg::Destination destination{
@@ -204,7 +207,8 @@ std::unique_ptr<connector::Sink> sink_for(const connector::NodeContext& node, pg
       .positions = pg::Positions(node.pipeline, copy_id, node.name, table.name),
       .dead_letters = pg::DeadLetters(node.pipeline, node.name, table.name),
       .keeps_dead_letters = keeps_dead_letters(node.settings),
-      .aggregate = request.aggregate};
+      .aggregate = request.aggregate,
+      .input = input};
   return std::make_unique<PostgresSink>(std::move(request), std::move(destination));
 }
 
@@ -251,9 +255,6 @@ constexpr Key kSchemaKey{"schema", Kind::kText, Use::kRequired,
                          "the table's schema, such as public"};
 constexpr Key kSecretKey{"secret_name", Kind::kText, Use::kRequired,
                          "the secret that names the database"};
-constexpr Key kOnErrorKey{"on_error", Kind::kChoice, Use::kOptional,
-                          "what happens to a row that the table rejects; stop by default",
-                          "stop dead_letter"};
 
 connector::SinkType aggregate_type(std::int64_t copy_id) {
   return {
@@ -266,13 +267,12 @@ connector::SinkType aggregate_type(std::int64_t copy_id) {
                 "for each column of the key, its `from` and `type`; one row for all by default"},
                {"aggregate", Kind::kMap, Use::kRequired,
                 "for each column of totals, its `fn`, `from` and `type`"},
-               kOnErrorKey,
                {"landing_table", Kind::kText, Use::kOptional,
                 "Turbo's table of rows, which Penstock neither creates nor touches"},
                {"deduplicate", Kind::kAny, Use::kStray, "no row is ever counted twice"}},
       .make =
           [copy_id](const auto& node, const auto& input) {
-            return sink_for(node, totals_request(node, input), copy_id);
+            return sink_for(node, input, totals_request(node, input), copy_id);
           },
       // The more rows a commit has, the more of them share a group.
       .batching = {.max_rows = 250'000,
@@ -294,12 +294,12 @@ connector::SinkType rows_type(std::int64_t copy_id) {
                {"deduplicate", Kind::kBoolean, Use::kOptional,
                 "whether only the outcome of a key's rows in a batch is sent; true (false with "
                 "dead_letter) by default"},
-               kOnErrorKey,
                {"on_schema_change", Kind::kChoice, Use::kOptional,
                 "what happens if the table lacks columns; stop by default", "stop add_columns"}},
-      .make = [copy_id](
-                  const auto& node,
-                  const auto& input) { return sink_for(node, rows_request(node, input), copy_id); },
+      .make =
+          [copy_id](const auto& node, const auto& input) {
+            return sink_for(node, input, rows_request(node, input), copy_id);
+          },
       // The server idles while each commit is flushed, so a backlog is written in larger ones.
       .batching = {
           .max_rows = 50'000, .enough_rows = 20'000, .queue_bytes = std::size_t{16} << 20U}};

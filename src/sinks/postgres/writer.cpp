@@ -4,6 +4,8 @@
 
 #include <fmt/format.h>
 
+#include "connector/dead_letters.h"
+#include "sinks/postgres/letters/row_keys.h"
 #include "sinks/postgres/rows/cleaning.h"
 #include "sinks/postgres/rows/rejection.h"
 #include "sinks/postgres/undo/image.h"
@@ -52,7 +54,7 @@ Result<> Writer::commit(const connector::Commit& given, std::stop_token stop) {
                  cleaned, texts_cleaned_ += cleaned);
   }
   if (!attempt.rejected.empty()) {
-    const auto& [change, reason] = attempt.rejected.front();
+    const auto& [change, reason, row_key] = attempt.rejected.front();
     to_.log.warn("{} rejected {} rows, which are now in {}; the first, at {}: {}", table,
                  attempt.rejected.size(), to_.dead_letters.table().quoted(), place_of(change),
                  reason.message);
@@ -84,7 +86,11 @@ Result<bool> Writer::recover(const connector::Commit& /*commit*/, std::stop_toke
     in_doubt_.reset();
     return true;
   }
-  if (sequence_ && stored.sequence != *sequence_) return went_back_in_time();
+  if (sequence_ && stored.sequence < *sequence_) return went_back_in_time();
+  if (in_doubt_ && stored.sequence > in_doubt_->sequence &&
+      stored.checkpoint == in_doubt_->checkpoint) {
+    return resume_because("dead letters were replayed while a commit was in doubt");
+  }
   // The commit did not happen, even if the stored checkpoint is the very one that it would store.
   return false;
 }
@@ -94,8 +100,7 @@ Result<> Writer::transact(const connector::Commit& commit, Attempt& attempt, std
   TRY(connection_.execute(fmt::format("{}; SET LOCAL jit = off", kImageSettings), {}, stop));
   WriterState& progress = attempt.progress;
   progress = TRY(to_.positions.lock(connection_, scope_.writer, stop));
-  if (progress.checkpoint != commit.previous ||
-      progress.sequence != sequence_.value_or(progress.sequence)) {
+  if (progress.checkpoint != commit.previous || progress.sequence < sequence_.value_or(0)) {
     return went_back_in_time();
   }
   sequence_ = progress.sequence;
@@ -118,28 +123,28 @@ Result<> Writer::transact(const connector::Commit& commit, Attempt& attempt, std
   }
   TRY(applier_->prune(connection_, progress.floor, stop));
 
-  std::vector<Change> changes = changes_of(commit.batches);
-  if (commit.revision) {
-    auto rest = during(applier_->revise(connection_, *commit.revision, progress, stop),
-                       [&] { return "correcting rows of " + to_.table.name.quoted(); });
-    if (!rest && is_rejection(rest.error()) && attempt.careful)
-      rest.error().kind = Error::Kind::kRowRejected;
-    TRY(rest.transform([&](const auto& inserts) { changes.append_range(inserts); }));
+  if (!may_have_letters_) {
+    const bool has_any = TRY(to_.dead_letters.has_any(connection_, scope_, stop));
+    if (has_any) TRY(RowKeys(to_, scope_).forget_others(connection_, stop));
+    may_have_letters_ = has_any;
   }
+
+  std::vector<Change> changes = changes_of(commit.batches);
+  attempt.revision = commit.revision;
+  if (attempt.revision) changes.append_range(TRY(revise(*attempt.revision, attempt, stop)));
   if (attempt.careful && !changes.empty()) {
     // A row must not be rejected for a column that has since been widened.
     TRY(applier_->check_table(connection_, stop));
     // A deferred constraint would otherwise fail at COMMIT, too late to tell for which row.
     TRY(connection_.execute("SET CONSTRAINTS ALL IMMEDIATE", {}, stop));
     TRY(write_by_halves(changes, attempt, stop));
-    TRY(to_.dead_letters.add(connection_, attempt.rejected, scope_.sink_id, progress.sequence,
-                             to_.positions.routing().key, stop));
   } else if (!changes.empty()) {
     TRY(during(applier_->apply(connection_, changes, progress, /*careful=*/false, stop), [&] {
       return fmt::format("writing the rows from {} to {} into {}", place_of(changes.front()),
                          place_of(changes.back()), to_.table.name.quoted());
     }));
   }
+  TRY(keep_letters(changes, attempt, stop));
   // Only now does this transaction's lock on the table keep an ALTER TABLE out.
   if (!changes.empty()) TRY(applier_->check_table(connection_, stop));
 
@@ -149,6 +154,32 @@ Result<> Writer::transact(const connector::Commit& commit, Attempt& attempt, std
   TRY(to_.positions.update(connection_, scope_.writer, progress, stop));
   in_doubt_ = progress;
   return {};
+}
+
+Result<std::vector<Change>> Writer::revise(connector::Revision& revision, Attempt& attempt,
+                                           std::stop_token stop) {
+  // Without a key, nothing would overtake the letter of a row that is revised.
+  if (*may_have_letters_ && RowKeys(to_, scope_).columns().empty() && revision.before.size() > 0) {
+    revision.before = TRY(to_.dead_letters.withdraw(connection_, scope_, revision.before, stop));
+  }
+  auto rest = during(applier_->revise(connection_, revision, attempt.progress, stop),
+                     [&] { return "correcting rows of " + to_.table.name.quoted(); });
+  if (!rest && is_rejection(rest.error()) && attempt.careful)
+    rest.error().kind = Error::Kind::kRowRejected;
+  return rest;
+}
+
+Result<> Writer::keep_letters(Changes changes, Attempt& attempt, std::stop_token stop) {
+  if (!attempt.rejected.empty()) may_have_letters_ = true;
+  if (!*may_have_letters_) return {};
+  const RowKeys keys(to_, scope_);
+  for (Rejected& each : attempt.rejected) {
+    each.row_key = TRY(keys.of_rejected(connection_, each.change, stop));
+  }
+  const std::int64_t step = attempt.progress.sequence;
+  TRY(to_.dead_letters.add(connection_, attempt.rejected, scope_.sink_id, step,
+                           to_.positions.routing().key, stop));
+  return keys.overtake(connection_, changes, attempt.rejected, step, stop);
 }
 
 Result<> Writer::write_by_halves(Changes changes, Attempt& attempt, std::stop_token stop) {
@@ -170,7 +201,7 @@ Result<> Writer::write_by_halves(Changes changes, Attempt& attempt, std::stop_to
   }
   reason.kind = Error::Kind::kRowRejected;
   reason.hint += reason.hint.empty() ? "" : "; or ";
-  reason.hint += "set 'on_error: dead_letter' to put such rows aside";
+  reason.hint += connector::kDeadLetterHint;
   return std::unexpected(std::move(reason).during(fmt::format(
       "{} rejected the row at {}", to_.table.name.quoted(), place_of(changes.front()))));
 }

@@ -26,10 +26,14 @@ class Writer final : public connector::SinkWriter {
   struct Attempt {
     bool careful = false;  // After a rejection: look for the rows to blame.
     WriterState progress;
-    std::vector<DeadLetter> rejected;
+    std::optional<connector::Revision> revision;  // What is left of the commit's.
+    std::vector<Rejected> rejected;
   };
 
   Result<> transact(const connector::Commit& commit, Attempt& attempt, std::stop_token stop);
+  Result<std::vector<Change>> revise(connector::Revision& revision, Attempt& attempt,
+                                     std::stop_token stop);
+  Result<> keep_letters(Changes changes, Attempt& attempt, std::stop_token stop);
   Result<> write_by_halves(Changes changes, Attempt& attempt, std::stop_token stop);
 
   void report_stalled_finality(const WriterState& progress);
@@ -39,9 +43,11 @@ class Writer final : public connector::SinkWriter {
   Connection connection_;
   std::unique_ptr<Applier> applier_;
   // The stored sequence, from the first time that it is read. Unlike a checkpoint, it never recurs.
+  // A replay of dead letters raises it too.
   std::optional<std::int64_t> sequence_;
   // What a commit whose outcome is unknown would have stored.
   std::optional<WriterState> in_doubt_;
+  std::optional<bool> may_have_letters_;  // Only this writer adds any.
   std::int64_t texts_cleaned_ = 0;
   std::map<std::string, std::int64_t> stall_reported_at_;  // A block, by stream.
 };

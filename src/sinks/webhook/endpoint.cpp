@@ -132,8 +132,11 @@ class Poster final : public outbox::Sender {
                       message);
       return {};
     }
-    return may_pass ? fail_for_now(std::move(message))
-                    : fail(std::move(message), remedy_for(status));
+    if (may_pass) return fail_for_now(std::move(message));
+    const Result<> refusal = fail(std::move(message), remedy_for(status));
+    // Any other status is about the address, the credentials or the request as such.
+    const bool is_about_body = status == 400 || status == 413 || status == 422;
+    return is_about_body ? outbox::blame_a_row(refusal) : refusal;
   }
 
   Route& route_;

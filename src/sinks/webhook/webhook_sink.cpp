@@ -7,6 +7,7 @@
 
 #include "base/text/text.h"
 #include "config/secrets.h"
+#include "connector/dead_letters.h"
 #include "sinks/outbox/outbox_sink.h"
 #include "sinks/webhook/endpoint.h"
 
@@ -103,6 +104,11 @@ std::unique_ptr<connector::Sink> make(const NodeContext& node, const connector::
       .sends_bare_rows = settings.boolean("one_row_per_request").value_or(false),
       .wraps_rows = settings.integer("payload_version") == 1,
       .skips_on_error = settings.boolean("skip_on_error").value_or(false)};
+  if (endpoint.skips_on_error && keeps_dead_letters(settings)) {
+    node.diagnostics.error(settings.span("skip_on_error"),
+                           "'skip_on_error' would drop the rows that 'on_error' is to keep",
+                           "remove one of the two");
+  }
   for (const Header& header : headers.all()) endpoint.url.also_redact(header.value);
   if (!headers.has("Content-Type"))
     endpoint.headers.push_back({"Content-Type", "application/json"});

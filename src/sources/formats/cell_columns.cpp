@@ -2,19 +2,26 @@
 
 #include <algorithm>
 #include <charconv>
+#include <deque>
 #include <optional>
 
 #include <arrow/array/array_nested.h>
+#include <arrow/array/util.h>
+#include <arrow/builder.h>
+#include <arrow/scalar.h>
 #include <arrow/util/value_parsing.h>
 #include <fmt/format.h>
 
+#include "base/text/hex.h"
 #include "base/text/text.h"
+#include "base/text/time.h"
 #include "sources/formats/cells.h"
 #include "sources/formats/column_types.h"
 #include "sources/formats/numbers.h"
 #include "sql/exec/writer.h"
 #include "sql/numbers/columns.h"
 #include "sql/numbers/rules.h"
+#include "sql/temporal/parse_text.h"
 
 namespace penstock::sources {
 namespace {
@@ -55,6 +62,28 @@ std::optional<std::int64_t> read_timestamp(std::string_view text, const sql::Typ
   return ticks;
 }
 
+// These are the forms that `append_json_value` writes. Null if the text is none.
+std::shared_ptr<arrow::Scalar> read_other(std::string_view text, const sql::Type& type) {
+  if (sql::is_binary(type) || type->id() == arrow::Type::FIXED_SIZE_BINARY) {
+    std::vector<std::uint8_t> bytes(text.size() / 2);
+    if (!decode_hex(text, bytes)) return nullptr;
+    return arrow::MakeScalar(type, arrow::Buffer::FromVector(std::move(bytes))).ValueOr(nullptr);
+  }
+  const bool is_duration = type->id() == arrow::Type::DURATION;
+  if (!is_duration && type->id() != arrow::Type::INTERVAL_MONTH_DAY_NANO) {
+    return arrow::Scalar::Parse(type, text).ValueOr(nullptr);
+  }
+  const auto length = sql::temporal::interval_from_text(text).value_or(std::nullopt);
+  if (!length || (is_duration && length->months != 0)) return nullptr;
+  if (!is_duration) {
+    return std::make_shared<arrow::MonthDayNanoIntervalScalar>(
+        arrow::MonthDayNanoIntervalType::MonthDayNanos{length->months, length->days,
+                                                       length->nanos});
+  }
+  const Nanos nanos = (Nanos{length->days} * kNanosPerDay) + length->nanos;
+  return std::make_shared<arrow::DurationScalar>(floor_div(nanos, nanos_per_tick(*type)), type);
+}
+
 class ColumnMaker {
  public:
   ColumnMaker(Cells cells, sql::Type type, bool is_declared)
@@ -92,8 +121,10 @@ class ColumnMaker {
         return lists();
       case arrow::Type::STRUCT:
         return structs();
+      case arrow::Type::MAP:
+        return maps();
       default:
-        if (!sql::is_number(type_)) return std::unexpected(Misfit{0, "text cannot give its type"});
+        if (!sql::is_number(type_)) return others();
         if (!sql::is_wide(type_)) return exact_numbers();
         return integers<sql::WideInteger>(
             [is_signed = is_int256(*type_)](auto text) { return read_wide(text, is_signed); });
@@ -156,6 +187,19 @@ class ColumnMaker {
     return finish(writer);
   }
 
+  Column others() const {
+    const auto builder = arrow::MakeBuilder(type_).ValueOr(nullptr);
+    if (!builder) return std::unexpected(Misfit{0, "text cannot give its type"});
+    for (const Cell* cell : cells_) {
+      const auto value =
+          is_null(cell) ? arrow::MakeNullScalar(type_) : read_other(cell->text, type_);
+      if (!value || !builder->AppendScalar(*value).ok()) return misfit(*cell, type_);
+    }
+    const auto column = builder->Finish();
+    if (!column.ok()) return std::unexpected(Misfit{0, column.status().message()});
+    return *column;
+  }
+
   // Checks that every cell is NULL or of this kind.
   Fitted<std::shared_ptr<arrow::Buffer>> validity(Cell::Kind kind) const {
     sql::Writer<bool> valid(arrow::boolean(), std::ssize(cells_));
@@ -181,6 +225,30 @@ class ColumnMaker {
     if (!values) return values;
     return std::make_shared<arrow::ListArray>(
         type_, cells_.size(), arrow::Buffer::FromVector(std::move(offsets)), *values, *valid);
+  }
+
+  Column maps() const {
+    const auto valid = validity(kObject);
+    if (!valid) return std::unexpected(valid.error());
+    std::deque<Cell> names;
+    std::vector<const Cell*> keys;
+    std::vector<const Cell*> items;
+    std::vector<std::int32_t> offsets{0};
+    for (const Cell* cell : cells_) {
+      for (const Cell& item : cell == nullptr ? std::span<const Cell>() : cell->members) {
+        keys.push_back(&names.emplace_back(kText, item.row, item.name));
+        items.push_back(&item);
+      }
+      offsets.push_back(static_cast<std::int32_t>(items.size()));
+    }
+    const auto& type = static_cast<const arrow::MapType&>(*type_);
+    Column key_column = make_column(keys, type.key_type(), /*is_declared=*/true);
+    if (!key_column) return key_column;
+    Column item_column = make_column(items, type.item_type(), is_declared_);
+    if (!item_column) return item_column;
+    return std::make_shared<arrow::MapArray>(type_, cells_.size(),
+                                             arrow::Buffer::FromVector(std::move(offsets)),
+                                             *key_column, *item_column, *valid);
   }
 
   Column structs() const {

@@ -368,9 +368,10 @@ class PostgresRebuild final : public connector::Rebuild {
                               {}, stop));
     }
     if (!TRY(to.dead_letters.is_usable(connection_, stop))) return record;
-    TRY(connection_.execute(fmt::format("UPDATE {} SET pipeline = $1, target = $2 WHERE {}",
-                                        to.dead_letters.table().quoted(), of_sinks({now.sink_id})),
-                            {to.positions.pipeline(), to.table.name.table}, stop));
+    TRY(to.dead_letters.amend(
+        connection_, of_sinks({now.sink_id}),
+        JsonObject().add("pipeline", to.positions.pipeline()).add("target", to.table.name.table),
+        stop));
     return record;
   }
 

@@ -61,9 +61,11 @@ class Journal {
   Result<> prune(Connection& connection, const connector::Checkpoint& floor,
                  std::stop_token stop) const;
 
- private:
+  // With a key: equal for the changes that the table takes for those of one row.
   Result<std::vector<std::int64_t>> routes(Connection& connection, Changes changes,
                                            std::stop_token stop) const;
+
+ private:
   std::vector<Change> without_superseded(Changes changes, const connector::Checkpoint& floor,
                                          const TableTraits& traits) const;
 

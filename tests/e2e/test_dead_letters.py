@@ -1,0 +1,311 @@
+"""`dead-letters` and `replay`. What every sink must do is in the conformance suite."""
+
+import json
+import random
+import sqlite3
+from contextlib import closing
+
+import pytest
+from pipelines import Pipeline, dataset, ids_of, sql, table
+from released_state import CHAIN_FLAGS, restore
+from workers import Workers
+
+from devtools.receiver import Answer
+
+FEW = {"few": sql("SELECT id, log_index, block_number FROM chain WHERE block_number > 20")}
+LIVE = {"chain": dataset(poll_interval="20ms")}
+PICKY = "CREATE TABLE transfers (id text, log_index int8 CONSTRAINT odd CHECK (log_index <> 2),"
+
+
+def command(pipeline, verb, *arguments, expect=0):
+    result = pipeline.penstock(verb, pipeline.file, *arguments)
+    assert result.returncode == expect, result.stdout + result.stderr
+    return result.stdout + result.stderr
+
+
+def letters(pipeline, *sink):
+    result = pipeline.penstock("dead-letters", pipeline.file, *sink, "--json")
+    assert result.returncode == 0, result.stderr
+    return [json.loads(line) for line in result.stdout.splitlines()]
+
+
+def few(pipeline):
+    return [each for each in pipeline.all_transfers() if each.block_number > 20]
+
+
+def refuse_index_2(request):
+    is_bad = any(row["log_index"] == 2 for row in request.rows)
+    return Answer(422, b"no \x1b[31mtwos") if is_bad else Answer()
+
+
+def changes(pipeline, rows):
+    """A file of (key, value, operation), as a source."""
+    file = pipeline.penstock.home / "changes.csv"
+    file.write_text("k,v,op\n" + "".join(f"{k},{v},{op}\n" for k, v, op in rows))
+    sources = {
+        "rows": {"type": "file", "path": str(file), "format": "csv", "mode": {"type": "bounded"}}
+    }
+    return {"ops": sql("SELECT k, v, op AS _gs_op FROM rows", "k")}, sources
+
+
+def test_they_are_listed_with_their_reasons_and_can_be_discarded(pipeline, database, hooks):
+    database.execute(PICKY + "block_number int8)")
+    hooks.answer = refuse_index_2
+    sinks = {
+        "out": table(source="few", on_error="dead_letter"),
+        "hook": hooks.sink("hook", on_error="dead_letter", **{"from": "few"}),
+        "none": {"type": "blackhole", "from": "few", "on_error": "dead_letter"},
+    }
+    pipeline.run_job(sinks, FEW)
+    bad = [each for each in few(pipeline) if each.log_index == 2]
+    text = command(pipeline, "dead-letters")
+
+    assert f"sink 'hook', at {bad[0].block_number}:2 of 'chain', 20" in text
+    assert 'violates check constraint "odd"' in text
+    assert "answered HTTP 422: no  [31mtwos" in text
+    assert text.endswith(f"{2 * len(bad)} dead letters\n")
+    assert "did you mean 'hook'" in command(pipeline, "replay", "hok", expect=2)
+    for sink in ("out", "hook"):
+        found = [(each["unit"], each["row"]["id"]) for each in letters(pipeline, sink)]
+        assert found == [(each.block_number, each.id) for each in bad]
+        command(pipeline, "dead-letters", sink, "--discard", "1:1", expect=2)
+        command(pipeline, "dead-letters", sink, "--discard", f"{bad[0].block_number}:2")
+        assert len(letters(pipeline, sink)) == len(bad) - 1
+        command(pipeline, "dead-letters", sink, "--discard", "all")
+    assert command(pipeline, "replay") == "no dead letters\n"
+
+
+@pytest.mark.parametrize("batch_size", [1, 7, 1000])
+def test_an_old_row_never_overwrites_a_newer_one_or_a_delete(pipeline, database, hooks, batch_size):
+    dice = random.Random(batch_size)
+    rows = [(dice.randrange(25), v, dice.choice("iiud")) for v in range(90)]
+    expected = {}
+    for key, value, operation in rows:
+        expected[key] = value
+        if operation == "d":
+            del expected[key]
+    database.execute(
+        """CREATE TABLE kv (k int8 PRIMARY KEY, v int8 CONSTRAINT odd CHECK (v % 2 = 1));
+           CREATE TABLE sums (k int8 PRIMARY KEY, v numeric CONSTRAINT odd CHECK (v % 2 = 1))"""
+    )
+    hooks.answer = lambda request: Answer(200 if all(r["v"] % 2 for r in request.rows) else 400)
+    keys = {"from": "ops", "on_error": "dead_letter", "batch_size": batch_size, "primary_key": "k"}
+    totals = {"group_by": {"k": {}}, "aggregate": {"v": {"fn": "sum"}}, "agg_table": "sums"}
+    sinks = {
+        "kv": table("kv", parallelism=2) | keys,
+        "hook": hooks.sink("hook", parallelism=2) | keys,
+        "sums": {"type": "postgres_aggregate", "schema": "public", "secret_name": "DB"}
+        | totals
+        | keys,
+    }
+    pipeline.run_job(sinks, *changes(pipeline, rows))
+    database.execute("ALTER TABLE kv DROP CONSTRAINT odd; ALTER TABLE sums DROP CONSTRAINT odd")
+    hooks.answer = lambda _: Answer()
+
+    assert "superseded: its key has a newer row" in command(pipeline, "replay")
+    received = {}
+    for row in hooks.rows:
+        assert row["v"] > received.get(row["k"], {"v": -1})["v"]
+        received[row["k"]] = row
+    assert {k: row["v"] for k, row in received.items() if row["_gs_op"] != "d"} == expected
+    assert dict(database.rows("SELECT k, v FROM kv")) == expected
+    assert dict(database.rows("SELECT k, v FROM sums")) == expected
+    assert letters(pipeline) == []
+
+
+def test_keys_that_the_table_takes_for_one_overtake_each_other(pipeline, database):
+    key = "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11"
+    database.execute("CREATE TABLE kv (k uuid PRIMARY KEY, v int8 CONSTRAINT odd CHECK (v <> 2))")
+    rows = [(key, 2, "i"), ("no uuid", 1, "i"), (key.upper(), 3, "i")]
+    sink = table("kv", "ops", on_error="dead_letter", primary_key="k")
+    pipeline.run_job({"kv": sink}, *changes(pipeline, rows))
+    database.execute("ALTER TABLE kv DROP CONSTRAINT odd")
+
+    assert "1 superseded, 1 rejected again" in command(pipeline, "replay", expect=1)
+    assert database.rows("SELECT v FROM kv") == [(3,)]
+
+
+def test_an_orphan_is_not_replayed_before_the_pipeline_has_seen_the_fork(pipeline, database, hooks):
+    database.execute(PICKY + "block_number int8)")
+    hooks.answer = refuse_index_2
+    sinks = {
+        "out": table(source="few", on_error="dead_letter"),
+        "hook": hooks.sink("hook", on_error="dead_letter", **{"from": "few"}),
+    }
+    pipeline.run_job(sinks, FEW)
+    database.execute("ALTER TABLE transfers DROP CONSTRAINT odd")
+    hooks.answer = lambda _: Answer()
+    before = set(ids_of(few(pipeline)))
+    pipeline.fork(5)
+
+    assert "the chain has forked below it" in command(pipeline, "replay")
+    surviving = [each.id for each in few(pipeline) if each.log_index == 2 and each.id in before]
+    assert [
+        id for (id,) in database.rows("SELECT id FROM transfers WHERE log_index = 2")
+    ] == surviving
+    assert [row["id"] for row in hooks.rows if row["log_index"] == 2] == surviving
+    pipeline.run_job(sinks, FEW)
+    assert letters(pipeline) == []
+    assert sorted(database.rows("SELECT id FROM transfers")) == sorted(
+        (id,) for id in ids_of(few(pipeline))
+    )
+
+
+def test_replays_are_killed_beside_a_pipeline_that_keeps_totals(pipeline, database, penstock):
+    database.execute(
+        PICKY
+        + """block_number int8); CREATE TABLE counts (
+             log_index int8 PRIMARY KEY CONSTRAINT odd CHECK (log_index <> 2), n int8)"""
+    )
+    totals = {"group_by": {"log_index": {}}, "aggregate": {"n": {"fn": "count"}}}
+    sinks = {
+        "out": table(source="few", on_error="dead_letter", parallelism=2),
+        "counts": {"type": "postgres_aggregate", "schema": "public", "secret_name": "DB"}
+        | {"from": "few", "agg_table": "counts", "on_error": "dead_letter", **totals},
+    }
+    pipeline.node.mine(60)
+    run = pipeline.start(sinks, FEW, LIVE)
+    pipeline.catch_up(run)
+    database.execute("ALTER TABLE transfers DROP CONSTRAINT odd")
+    database.execute("ALTER TABLE counts DROP CONSTRAINT odd")
+
+    def left():
+        return database.value("SELECT count(*) FROM _penstock_dead_letters")
+
+    for _ in range(4):
+        before = left()
+        replays = [penstock.start("replay", pipeline.file) for _ in range(2)]
+        pipeline.node.mine(2)
+        run.wait_until(lambda before=before: left() < max(before, 1))
+        for replay in replays:
+            replay.kill()
+    command(pipeline, "replay")
+    pipeline.fork(14)
+    pipeline.catch_up(run)
+
+    assert left() == 0
+    assert sorted(database.rows("SELECT id FROM transfers")) == sorted(
+        (id,) for id in ids_of(few(pipeline))
+    )
+    assert sorted(database.rows("SELECT log_index, n FROM counts")) == sorted(
+        database.rows("SELECT log_index, count(*) FROM transfers GROUP BY 1")
+    )
+    assert "failed over" not in run.stderr
+
+
+def test_values_of_every_type_are_replayed_as_they_were(pipeline, database):
+    query = """SELECT id, amount, 0.1e0 * log_index AS d, CAST('NaN' AS DOUBLE) AS nan,
+        CAST(log_index AS FLOAT) / 3 AS f, CAST(log_index AS DECIMAL(30, 4)) / 8 AS n,
+        log_index > 1 AS b, decode('00ff', 'hex') AS bytes, DATE '2024-02-29' AS day,
+        TIME '03:04:05.12' AS t, to_timestamp_micros(1700000000123456) AS at,
+        INTERVAL '14 months -3 days 6.5 seconds' AS span,
+        to_timestamp_micros(1700000000123456) - to_timestamp_micros(1) AS long,
+        [amount, NULL] AS list, named_struct('a', 'é"', 'b', [1]) AS s,
+        CAST(NULL AS TEXT) AS nothing, '' AS empty FROM chain WHERE block_number = 5"""
+    transforms = {"all": sql(query)}
+    pipeline.run_job({"want": table("want", "all")}, transforms)
+    database.execute("CREATE TABLE got (LIKE want, CONSTRAINT never CHECK (false))")
+    pipeline.run_job({"got": table("got", "all", on_error="dead_letter")}, transforms)
+    database.execute("ALTER TABLE got DROP CONSTRAINT never")
+
+    command(pipeline, "replay")
+    texts = "SELECT each::text FROM {} AS each ORDER BY 1"
+    assert database.rows(texts.format("got")) == database.rows(texts.format("want")) != []
+
+
+@pytest.mark.parametrize("status", [401, 403, 404])
+def test_a_refusal_that_is_not_about_the_row_holds_the_sink(pipeline, hooks, status):
+    hooks.answer = lambda _: Answer(status)
+    sinks = {"hook": hooks.sink("hook", on_error="dead_letter")}
+    assert f"HTTP {status}" in pipeline.run_job(sinks, expect=1).stderr
+    assert letters(pipeline) == []
+
+
+@pytest.mark.parametrize("is_released_format", [False, True])
+def test_a_held_webhook_gets_past_its_row(pipeline, penstock, hooks, is_released_format):
+    hooks.answer = refuse_index_2
+    sink = hooks.sink("hook", batch_size=8, **{"from": "few"})
+    assert "on_error: dead_letter" in pipeline.run_job({"hook": sink}, FEW, expect=1).stderr
+    if is_released_format:
+        (file,) = penstock.home.rglob("sinks/*.sqlite")
+        with closing(sqlite3.connect(file)) as state:
+            state.executescript(
+                """DROP TABLE letters; DROP TABLE overtakers; UPDATE sink SET version = 1;
+                   ALTER TABLE outbox DROP stream; ALTER TABLE outbox DROP unit;
+                   ALTER TABLE outbox DROP unit_index"""
+            )
+        assert letters(pipeline) == []
+    pipeline.run_job({"hook": sink | {"on_error": "dead_letter"}}, FEW)
+    assert hooks.ids("hook") == [each.id for each in few(pipeline) if each.log_index != 2]
+
+    hooks.answer = lambda _: Answer(401)
+    assert "HTTP 401" in command(pipeline, "replay", expect=1)
+    hooks.answer = lambda _: Answer()
+    hooks.script.append(Answer(is_lost=True))
+    sent = len(hooks.requests)
+    command(pipeline, "replay")
+    lost, repeat = hooks.requests[sent : sent + 2]
+    assert lost.headers["Idempotency-Key"] == repeat.headers["Idempotency-Key"]
+    assert sorted(hooks.ids("hook")) == sorted([*ids_of(few(pipeline)), lost.rows[0]["id"]])
+
+
+def test_those_of_a_webhook_pass_from_its_shards_to_the_stream(pipeline, hooks):
+    hooks.answer = refuse_index_2
+    sinks = {"hook": hooks.sink("hook", on_error="dead_letter")}
+    sources = {"chain": dataset(end_block=4, finality_depth=12)}
+    for shard in ("0/2", "1/2"):
+        pipeline.run_job(sinks, sources=sources, flags=["--shard", shard])
+    transfers = pipeline.node.transfers(0, 4)
+    assert len(letters(pipeline)) == sum(each.log_index == 2 for each in transfers) > 1
+    pipeline.run_job(sinks, sources=sources)
+
+    hooks.answer = lambda _: Answer()
+    command(pipeline, "replay")
+    assert sorted(hooks.ids("hook")) == sorted(ids_of(transfers))
+
+
+def test_behind_a_topic_they_are_kept_in_postgres(penstock, database, kafka, hooks):
+    group = Workers(penstock, database, kafka, partitions=2)
+    hooks.answer = lambda request: Answer(200 if all(r["id"] % 3 for r in request.rows) else 422)
+    group.write({"hook": hooks.sink("hook", on_error="dead_letter", **{"from": "events"})})
+    ids = group.send(8)
+    assert "state_secret_name" in penstock("run", group.file).stderr
+    group.file.write_text(
+        json.dumps(json.loads(group.file.read_text()) | {"state_secret_name": "DB"})
+    )
+    for _ in range(2):
+        ids += group.send(4)
+        worker = group.start()
+        group.wait_for_group(worker)
+        assert worker.terminate() == 0
+
+    assert sorted(each["row"]["id"] for each in letters(group)) == ids[::3]
+    hooks.answer = lambda _: Answer()
+    command(group, "replay")
+    assert sorted(hooks.ids("hook")) == ids
+
+
+def test_skip_on_error_and_dead_letters_exclude_each_other(pipeline, hooks):
+    sink = hooks.sink("hook", on_error="dead_letter", skip_on_error=True)
+    assert "remove one of the two" in pipeline.run_job({"hook": sink}, expect=2).stderr
+
+
+def test_those_of_the_released_program_are_listed_and_replayed(penstock, database, devnet, hooks):
+    pipeline = Pipeline(penstock, database, devnet(*CHAIN_FLAGS))
+    restore(pipeline, hooks)
+    even = [each.id for each in pipeline.all_transfers() if each.block_number % 2 == 0]
+    listed = letters(pipeline)
+    assert [each["row"]["id"] for each in listed] == even
+    assert {each["reason"] for each in listed} == {"the key column 'odd' is NULL"}
+    assert "6 rejected again" in command(pipeline, "replay", expect=1)
+
+    # The user gives each a key, and the last one that of a stored row.
+    taken, its_id = database.rows("SELECT odd, id FROM picky")[0]
+    database.execute(
+        f"""UPDATE _penstock_dead_letters SET data = data || jsonb_build_object('odd',
+                CASE data ->> 'id' WHEN '{even[-1]}' THEN '{taken}' ELSE data ->> 'id' END)"""
+    )
+    assert "5 delivered, 1 undecided" in command(pipeline, "replay", "picky", expect=1)
+    stored = dict(database.rows("SELECT odd, id FROM picky"))
+    assert stored[taken] == its_id
+    assert [stored[id] for id in even[:-1]] == even[:-1]
