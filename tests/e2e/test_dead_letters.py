@@ -114,9 +114,10 @@ def test_an_old_row_never_overwrites_a_newer_one_or_a_delete(pipeline, database,
 
 
 def test_keys_that_the_table_takes_for_one_overtake_each_other(pipeline, database):
-    key = "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11"
-    database.execute("CREATE TABLE kv (k uuid PRIMARY KEY, v int8 CONSTRAINT odd CHECK (v <> 2))")
-    rows = [(key, 2, "i"), ("no uuid", 1, "i"), (key.upper(), 3, "i")]
+    database.execute(
+        "CREATE TABLE kv (k numeric PRIMARY KEY, v int8 CONSTRAINT odd CHECK (v <> 2))"
+    )
+    rows = [("1.0", 2, "i"), ("no number", 1, "i"), ("1", 3, "i")]
     sink = table("kv", "ops", on_error="dead_letter", primary_key="k")
     pipeline.run_job({"kv": sink}, *changes(pipeline, rows))
     database.execute("ALTER TABLE kv DROP CONSTRAINT odd")
