@@ -45,6 +45,7 @@ find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
 find_library(XXHASH_LIBRARY xxhash REQUIRED)
 
 include(cmake/layers.cmake)
+include(cmake/page_libraries.cmake)
 enable_testing()
 
 # Each folder may include only the folders that it USES, and what those use.
@@ -69,6 +70,8 @@ penstock_layer(engine USES connector evm lookup TEST_LIBRARIES penstock_transfor
 penstock_layer(devnet USES evm)
 penstock_layer(ops USES engine LIBRARIES prometheus-cpp::core spdlog::spdlog)
 penstock_layer(cli USES sources transforms sinks devnet ops LIBRARIES CLI11::CLI11)
+
+target_compile_options(penstock_ops PRIVATE "--embed-dir=${PENSTOCK_DAGRE_FOLDER}")
 
 add_executable(penstock src/main.cpp)
 target_link_libraries(penstock PRIVATE penstock_cli)

@@ -1,13 +1,10 @@
 """A throwaway PgBouncer in transaction mode, in front of a LocalPostgres."""
 
-import os
 import shutil
-import subprocess
-import tempfile
 from contextlib import ExitStack
-from pathlib import Path
 from typing import Self
 
+from devtools import apt
 from devtools.postgres import USER, LocalPostgres
 from devtools.server import ServerFolder, free_port, with_port
 
@@ -68,25 +65,6 @@ def _find_pgbouncer() -> tuple[str, dict[str, str]]:
     """The program, and the variables that it needs. conda-forge does not have it."""
     if installed := shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin"):
         return installed, {}
-    folder = Path(os.environ["PENSTOCK_ENV"]).parent / "pgbouncer"
-    if not folder.exists():
-        try:
-            _unpack_from_apt(folder)
-        except (OSError, subprocess.CalledProcessError) as error:
-            raise RuntimeError(
-                "could not download PgBouncer with apt-get; run `apt-get update`, or install "
-                "your system's pgbouncer package"
-            ) from error
+    folder = apt.unpacked("pgbouncer", LIBRARY_PREFIXES)
     libraries = {str(file.parent) for file in folder.rglob("lib*.so*")}
     return str(folder / "usr/sbin/pgbouncer"), {"LD_LIBRARY_PATH": ":".join(libraries)}
-
-
-def _unpack_from_apt(destination: Path) -> None:
-    """Unpacks the package without installing it, which needs no root."""
-    needs = subprocess.check_output(["apt-cache", "depends", "pgbouncer"], text=True).split()
-    libraries = [name for name in needs if name.startswith(LIBRARY_PREFIXES)]
-    with tempfile.TemporaryDirectory(dir=destination.parent) as downloads:
-        subprocess.run(["apt-get", "download", "pgbouncer", *libraries], cwd=downloads, check=True)
-        for package in Path(downloads).glob("*.deb"):
-            subprocess.run(["dpkg", "-x", package, "files"], cwd=downloads, check=True, umask=0o22)
-        Path(downloads, "files").rename(destination)

@@ -3,7 +3,7 @@
 import re
 import time
 
-from devtools.browser import render
+from devtools.browser import Browser
 from devtools.node import Devnet
 from devtools.penstock import ROOT, Penstock
 from devtools.postgres import LocalPostgres
@@ -20,7 +20,11 @@ def main() -> None:
         run = penstock.start_pipeline(ROOT / "examples" / "factory-pools.yaml", "--listen=0")
         [url] = re.findall(r"status page at (\S+)", run.stderr)
         time.sleep(SECONDS_OF_HISTORY)
-        render(url, screenshot=ROOT / "docs" / "status-page.png")
+        with Browser() as browser:
+            browser.set_screen(1160)
+            browser.open(url)
+            browser.wait_for_text("title", "running")
+            browser.save_picture(ROOT / "docs" / "status-page.png")
 
 
 if __name__ == "__main__":

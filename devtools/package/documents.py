@@ -13,6 +13,7 @@ PLACES = {
     "CHANGELOG.md": "CHANGELOG.md",
     "docs": "docs",
     "examples": "examples",
+    "deploy/prometheus": "prometheus",
     "deploy/systemd": "systemd",
 }
 LINK = re.compile(r"\[(?P<label>[^\[\]]+)\]\((?P<path>[^)\s#]+)(?P<anchor>#[^)\s]*)?\)")

@@ -1,5 +1,6 @@
 """What is shipped, and where in the tree it goes."""
 
+import json
 import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -19,6 +20,8 @@ POSTGRES_PACKAGES = ("postgresql", "libpq")
 POSTGRES_PROGRAMS = ("initdb", "pg_ctl", "postgres", "psql", "pg_dump", "pg_restore")
 # Linked statically or all in headers, so no loaded library leads to their licences.
 COMPILED_IN = ("cli11", "cpp-httplib", "prometheus-cpp")
+# In the build folder. The status page's library, from npm, has the second one bundled in it.
+EMBEDDED = ("page/node_modules/@dagrejs/dagre", "page/node_modules/@dagrejs/graphlib")
 
 
 def assemble(program: Path, environment: Environment, tree: Path) -> str:
@@ -46,11 +49,22 @@ def assemble(program: Path, environment: Environment, tree: Path) -> str:
     bundled = environment.owners(binaries.values())
     bundled |= {environment.packages[name] for name in COMPILED_IN}
     environment.write_licences(bundled, tree / DOCUMENTS / "licenses")
+    for folder in EMBEDDED:
+        _add_npm_licence(program.parent / folder, tree / DOCUMENTS / "licenses")
 
     # Whatever the umask: under root, the server runs as another user.
     for path in [tree, *tree.rglob("*")]:
         path.chmod(0o755 if path.is_dir() or path in binaries else 0o644)
     return elf.oldest_glibc(binaries, environment)
+
+
+def _add_npm_licence(package: Path, licences: Path) -> None:
+    about = json.loads((package / "package.json").read_bytes())
+    (licences / package.name).mkdir()
+    shutil.copyfile(package / "LICENSE", licences / package.name / "LICENSE")
+    cells = [package.name, about["version"], about["license"], about["repository"]["url"]]
+    with (licences / "README.md").open("a") as index:
+        index.write(f"| {' | '.join(cells)} |\n")
 
 
 def _postgres_files(environment: Environment) -> tuple[list[Path], list[Path]]:

@@ -5,6 +5,15 @@
 #include <utility>
 
 namespace penstock {
+namespace {
+
+// What was expected is a failure once it is overdue, though nobody has reported it.
+void keep_newer(std::optional<ActiveError>& last, const ActiveError& other) {
+  if (other.since <= std::chrono::system_clock::now() && (!last || other.since > last->since))
+    last = other;
+}
+
+}  // namespace
 
 void ActiveErrors::report(const void* owner, std::string cause) {
   const std::scoped_lock lock(mutex_);
@@ -19,7 +28,7 @@ void ActiveErrors::expect(const void* owner, ActiveError trouble) {
 
 void ActiveErrors::resolve(const void* owner) {
   const std::scoped_lock lock(mutex_);
-  current_.erase(owner);
+  if (const auto resolved = current_.extract(owner)) keep_newer(last_, resolved.mapped());
 }
 
 std::vector<ActiveError> ActiveErrors::current() const {
@@ -34,7 +43,9 @@ std::vector<ActiveError> ActiveErrors::current() const {
 
 std::optional<ActiveError> ActiveErrors::last() const {
   const std::scoped_lock lock(mutex_);
-  return last_;
+  std::optional<ActiveError> newest = last_;
+  for (const ActiveError& each : current_ | std::views::values) keep_newer(newest, each);
+  return newest;
 }
 
 }  // namespace penstock

@@ -27,6 +27,9 @@ constexpr std::array kPipelineKeys{
         "whether the run ends when its sources end; false by default"},
     Key{kStateSecretKey, Kind::kText, Use::kOptional,
         "the secret of a Postgres database that keeps what is otherwise local state"},
+    Key{"max_lag", Kind::kDuration, Use::kOptional,
+        "how far a sink, or a node's head, may be behind before /readyz fails; no limit by "
+        "default"},
     Key{"use_dedicated_ip", Kind::kBoolean, Use::kOptional,
         "whether validate prints the address that each database sees, to allowlist; false by "
         "default"},
@@ -41,6 +44,16 @@ constexpr std::array kPipelineKeys{
 Resources resources_of(std::string_view size) {
   const auto sizes = split(kSizes, ' ');
   return {std::size_t{1} << static_cast<unsigned>(std::ranges::find(sizes, size) - sizes.begin())};
+}
+
+std::optional<std::chrono::milliseconds> read_max_lag(const Settings& settings,
+                                                      Diagnostics& diagnostics) {
+  const auto lag = settings.duration("max_lag");
+  if (lag && *lag < std::chrono::seconds(1)) {
+    diagnostics.error(settings.span("max_lag"), "max_lag must be at least 1s",
+                      "allow for several of the chain's blocks, as in `max_lag: 2m`");
+  }
+  return lag;
 }
 
 void check_pipeline_name(const Text& name, Diagnostics& diagnostics) {
@@ -173,6 +186,7 @@ PipelineFile parse_pipeline_file(std::string_view text, const Environment& envir
           .job = settings.boolean("job").value_or(false),
           .use_dedicated_ip = settings.boolean("use_dedicated_ip").value_or(false),
           .resources = resources_of(settings.text_or("resource_size", "s")),
+          .max_lag = read_max_lag(settings, diagnostics),
           .sources = read_nodes(settings, "source", taken, diagnostics),
           .transforms = read_nodes(settings, "transform", taken, diagnostics),
           .sinks = read_nodes(settings, "sink", taken, diagnostics),

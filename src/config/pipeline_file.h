@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <optional>
 #include <span>
 #include <string>
@@ -30,6 +31,7 @@ struct PipelineFile {
   bool job = false;
   bool use_dedicated_ip = false;
   Resources resources;
+  std::optional<std::chrono::milliseconds> max_lag;
   std::vector<Node> sources;
   std::vector<Node> transforms;
   std::vector<Node> sinks;

@@ -22,13 +22,6 @@ constexpr std::int64_t kMostLagWhenLive = 3;
 
 std::string grouped(std::int64_t number) { return fmt::to_string(fmt::group_digits(number)); }
 
-std::string roughly(std::chrono::seconds time) {
-  const auto seconds = time.count();
-  if (seconds < 60) return fmt::format("{}s", seconds);
-  if (seconds < 3600) return fmt::format("{}m {:02}s", seconds / 60, seconds % 60);
-  return fmt::format("{}h {:02}m", seconds / 3600, seconds / 60 % 60);
-}
-
 std::size_t terminal_width() {
   winsize size{};
   return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
@@ -40,7 +33,8 @@ std::string backfill_line(const engine::BackfillProgress& progress) {
   const lookup::Backlog& backlog = progress.backlog;
   std::string line = fmt::format("{} key{} waiting, {} blocks left", grouped(backlog.waiting),
                                  backlog.waiting == 1 ? "" : "s", grouped(backlog.blocks_left));
-  if (const auto left = progress.time_left()) line += fmt::format(", {} left", roughly(*left));
+  if (const auto left = progress.time_left())
+    line += fmt::format(", {} left", engine::roughly(*left));
   if (backlog.failed > 0) line += fmt::format(", {} failed", grouped(backlog.failed));
   return line;
 }
@@ -49,19 +43,23 @@ std::string progress_line(const engine::Status& status) {
   std::vector<std::string> parts{std::string(name_of(status.state))};
   const engine::SourceProgress* hindmost = nullptr;
   for (const engine::NodeStatus& node : status.nodes) {
-    if (node.progress && (hindmost == nullptr || node.progress->lag() > hindmost->lag())) {
+    if (node.progress && (hindmost == nullptr || node.progress->lag.units > hindmost->lag.units)) {
       hindmost = &*node.progress;
     }
   }
   if (hindmost == nullptr) return parts.front();
-  const bool is_live = !status.job && hindmost->lag() <= kMostLagWhenLive;
+  const bool is_live = !status.job && hindmost->lag.units <= kMostLagWhenLive;
   parts.push_back(fmt::format("{} {}", hindmost->unit_name,
                               grouped(std::max<std::int64_t>(hindmost->committed, 0))));
-  parts.push_back(is_live ? "live" : fmt::format("{:.1f}%", hindmost->percent()));
+  const auto awaited = hindmost->waiting_for();
+  const bool is_known = hindmost->lag.time.has_value();
+  parts.push_back(is_live && is_known && !awaited ? "live"
+                                                  : fmt::format("{:.1f}%", hindmost->percent()));
   parts.push_back(grouped(std::llround(status.rows_written_per_second())) + " rows/s");
-  parts.push_back("lag " + grouped(hindmost->lag()));
+  parts.push_back("lag " + (is_known ? grouped(hindmost->lag.units) : "unknown"));
+  if (awaited) parts.push_back("waiting for " + *awaited);
   if (const auto left = hindmost->time_left(); left && !is_live) {
-    parts.push_back(roughly(*left) + " left");
+    parts.push_back(engine::roughly(*left) + " left");
   }
   for (const engine::NodeStatus& node : status.nodes) {
     if (node.backfill && (node.backfill->backlog.waiting > 0 || node.backfill->backlog.failed > 0))

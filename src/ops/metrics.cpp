@@ -53,7 +53,26 @@ void add_node(Families& all, const engine::NodeStatus& node) {
     all.add("source_committed", "The last block that every sink has committed.", own,
             progress->committed);
     all.add("source_newest", "The newest block seen.", own, progress->newest);
-    all.add("source_lag", "Blocks seen but not yet committed.", own, progress->lag());
+    all.add("source_lag", "Blocks that are due to a sink and not committed.", own,
+            progress->lag.units);
+    if (progress->lag.time) {
+      all.add("source_lag_seconds", "The longest lag of a source's sinks.", own,
+              in_seconds(*progress->lag.time));
+    }
+    if (progress->finalized)
+      all.add("source_finalized", "The newest final block.", own, *progress->finalized);
+    if (progress->head_age) {
+      all.add("source_head_age_seconds", "The age of the newest block, when last asked for.", own,
+              in_seconds(*progress->head_age));
+    }
+  }
+  if (node.role == Role::kSource) {
+    all.add("source_failing", "1 while a source's node fails, hangs or is older than max_lag.", own,
+            node.trouble.has_value());
+  }
+  if (node.lag && node.lag->time) {
+    all.add("sink_lag_seconds", "How long a sink's oldest missing block has been due.", own,
+            in_seconds(*node.lag->time));
   }
   if (node.keys) all.add("dynamic_table_keys", "Keys in a dynamic table.", own, *node.keys);
   if (node.age) {
@@ -76,11 +95,18 @@ void add_node(Families& all, const engine::NodeStatus& node) {
   }
 }
 
-void add_state(Families& all, std::string_view current) {
-  for (const std::string_view state :
-       {name_of(State::kStarting), name_of(State::kRunning), name_of(State::kDegraded),
-        name_of(State::kCompleted), Failure::kState}) {
-    all.add("state", "1 for the pipeline's state.", {{"state", std::string(state)}},
+void add_calls(Families& all, const CallTally& tally) {
+  const Labels own{{"chain", tally.chain}, {"endpoint", tally.endpoint}, {"method", tally.method}};
+  all.add("rpc_calls_total", "JSON-RPC calls sent.", own, tally.calls);
+  all.add("rpc_errors_total", "Calls that were refused or got no answer.", own, tally.errors);
+  all.add("rpc_received_bytes_total", "Bytes of answers, once decompressed.", own, tally.bytes);
+}
+
+void add_state(Families& all, State current) {
+  using enum engine::State;
+  for (const State state :
+       {kStarting, kRunning, kLagging, kDegraded, kCompleted, kStopped, kError}) {
+    all.add("state", "1 for the pipeline's state.", {{"state", std::string(name_of(state))}},
             state == current);
   }
 }
@@ -94,20 +120,23 @@ void add_last_error(Families& all, std::chrono::system_clock::time_point time) {
 
 std::string metrics_text(const engine::Status& status) {
   Families all(status.pipeline);
-  add_state(all, name_of(status.state));
+  add_state(all, status.state);
   all.add("start_time_seconds", "When the process began.", {},
           in_seconds(status.started_at.time_since_epoch()));
   if (status.last_error) add_last_error(all, status.last_error->since);
   all.add("memory_bytes", "Resident memory.", {}, status.memory_bytes);
   all.add("memory_budget_bytes", "The memory that resource_size grants.", {},
           status.memory_budget_bytes);
+  if (status.max_lag)
+    all.add("max_lag_seconds", "The pipeline's max_lag.", {}, in_seconds(*status.max_lag));
   for (const engine::NodeStatus& node : status.nodes) add_node(all, node);
+  for (const CallTally& tally : status.calls) add_calls(all, tally);
   return all.text();
 }
 
 std::string metrics_text(const Failure& failure) {
   Families all(failure.pipeline);
-  add_state(all, Failure::kState);
+  add_state(all, State::kError);
   add_last_error(all, failure.time);
   return all.text();
 }

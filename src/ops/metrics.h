@@ -9,8 +9,6 @@ namespace penstock::ops {
 
 // A pipeline in the state `error`, which has no run to report on.
 struct Failure {
-  static constexpr std::string_view kState = "error";
-
   std::string pipeline;
   bool job = false;
   std::string cause;

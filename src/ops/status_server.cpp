@@ -1,9 +1,9 @@
 #include "ops/status_server.h"
 
 #include <functional>
+#include <thread>
 #include <utility>
 
-#include <fmt/chrono.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -23,10 +23,28 @@ constexpr unsigned char kHtml[] = {
 constexpr unsigned char kCss[] = {
 #embed "page/page.css"
 };
+constexpr unsigned char kGraphScript[] = {
+#embed "page/graph.js"
+};
+constexpr unsigned char kPartsScript[] = {
+#embed "page/parts.js"
+};
 constexpr unsigned char kScript[] = {
 #embed "page/page.js"
 };
+constexpr unsigned char kLayoutLibrary[] = {
+#embed "dagre.esm.js.LEGAL.txt"
+    ,
+#embed "dagre.esm.js"
+};
 // NOLINTEND(modernize-avoid-c-arrays)
+
+// A page's request waits this long for the run to end. Browsers slow the timers of a hidden tab,
+// but not its requests.
+constexpr std::chrono::milliseconds kPagePace{1000};
+constexpr std::chrono::milliseconds kLastCall{1500};
+constexpr int kServerThreads = 16;
+constexpr int kMostPagesWaiting = kServerThreads / 2;
 
 constexpr const char* kPolicy =
     "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; "
@@ -44,11 +62,17 @@ Answer plain(int status, std::string text) {
 std::string history_json(const engine::Monitor& monitor) {
   std::vector<double> rates;
   std::vector<std::int64_t> lags;
+  std::vector<std::optional<double>> times;
   for (const auto& [rate, lag] : monitor.history()) {
     rates.push_back(rate);
-    lags.push_back(lag);
+    lags.push_back(lag.units);
+    times.push_back(lag.time.transform([](engine::Seconds time) { return time.count(); }));
   }
-  return JsonObject().add("rows_per_second", rates).add("lag", lags).text();
+  return JsonObject()
+      .add("rows_per_second", rates)
+      .add("lag", lags)
+      .add("lag_seconds", times)
+      .text();
 }
 
 Answer readiness(const engine::Status& status) {
@@ -67,6 +91,9 @@ Answer fixed_answer(std::string_view path) {
   if (path == "/") return file("text/html", kHtml);
   if (path == "/page.css") return file("text/css", kCss);
   if (path == "/page.js") return file("text/javascript", kScript);
+  if (path == "/graph.js") return file("text/javascript", kGraphScript);
+  if (path == "/parts.js") return file("text/javascript", kPartsScript);
+  if (path == "/dagre.js") return file("text/javascript", kLayoutLibrary);
   return plain(404, "the routes are /, /status, /history, /metrics, /healthz and /readyz");
 }
 
@@ -79,28 +106,21 @@ Answer public_answer(engine::Monitor& monitor, std::string_view path) {
   return fixed_answer(path);
 }
 
-// With the members of a run's status.
 std::string failure_json(const Failure& failure) {
-  const std::string time =
-      fmt::format("{:%FT%TZ}", std::chrono::floor<std::chrono::seconds>(failure.time));
-  return JsonObject()
-      .add("name", failure.pipeline)
-      .add("job", failure.job)
-      .add("state", Failure::kState)
-      .add("cause", failure.cause)
-      .add("started_at", time)
-      .add("last_error", JsonObject().add("time", time).add("message", failure.cause))
-      .add("memory_bytes", 0)
-      .add("memory_budget_bytes", 0)
-      .add("nodes", std::vector<JsonObject>())
-      .text();
+  return to_json(engine::Status{.pipeline = failure.pipeline,
+                                .job = failure.job,
+                                .state = engine::State::kError,
+                                .started_at = failure.time,
+                                .cause = failure.cause,
+                                .last_error = ActiveError{failure.time, failure.cause}});
 }
 
-Answer failure_answer(const Failure& failure, std::string_view path) {
+Answer failure_answer(const Failure& failure, const Question& question) {
+  const std::string_view path = question.path;
   if (path == "/status") return json(failure_json(failure));
-  if (path == "/history") return json(R"({"rows_per_second":[],"lag":[]})");
+  if (path == "/history") return json(R"({"rows_per_second":[],"lag":[],"lag_seconds":[]})");
   if (path == "/healthz" || path == "/readyz") {
-    return plain(503, fmt::format("{}: {}", Failure::kState, failure.cause));
+    return plain(503, fmt::format("{}: {}", name_of(engine::State::kError), failure.cause));
   }
   if (path == "/metrics") return metrics(metrics_text(failure));
   return fixed_answer(path);
@@ -125,7 +145,7 @@ Answer sampled_rows(const engine::Monitor& monitor, const Question& question) {
       fmt::format(R"({{"rows":[{}],"next":{}}})", fmt::join(sample->rows, ","), sample->next));
 }
 
-Result<std::unique_ptr<http::Server>> serve(std::function<Answer(std::string_view path)> route,
+Result<std::unique_ptr<http::Server>> serve(std::function<Answer(const Question&)> route,
                                             const http::Address& address) {
   const auto answer = [route = std::move(route),
                        is_private = address.is_loopback()](const Question& question) {
@@ -133,22 +153,38 @@ Result<std::unique_ptr<http::Server>> serve(std::function<Answer(std::string_vie
       return plain(403, "this server listens on loopback; call it localhost or 127.0.0.1");
     }
     if (question.method == "POST") return plain(405, "this server only reads");
-    Answer given = route(question.path);
+    Answer given = route(question);
     given.headers = {{"Content-Security-Policy", kPolicy},
                      {"X-Content-Type-Options", "nosniff"},
                      {"Cache-Control", "no-store"}};
     return given;
   };
-  auto server = http::Server::listen(address, {.answer = answer, .threads = 8});
+  auto server = http::Server::listen(address, {.answer = answer, .threads = kServerThreads});
   if (!server) server.error().hint = "give --listen another port, or 0 for a free one";
   return server;
 }
 
 }  // namespace
 
-Result<std::unique_ptr<http::Server>> serve_status(engine::Monitor& monitor,
-                                                   const http::Address& address) {
-  return serve(std::bind_front(public_answer, std::ref(monitor)), address);
+Result<std::unique_ptr<StatusServer>> StatusServer::listen(engine::Monitor& monitor,
+                                                           const http::Address& address) {
+  std::unique_ptr<StatusServer> made(new StatusServer(monitor));
+  made->server_ = TRY(serve(std::bind_front(&StatusServer::answer, made.get()), address));
+  return made;
+}
+
+StatusServer::~StatusServer() {
+  if (Clock::now() < watched_until_.load()) std::this_thread::sleep_for(kLastCall);
+}
+
+Answer StatusServer::answer(const Question& question) {
+  if (const auto page = question.parameters.find("page"); page != question.parameters.end()) {
+    watched_until_ = Clock::now() + (5 * kPagePace);
+    if (++pages_waiting_ <= kMostPagesWaiting && page->second == "next")
+      monitor_.wait_for_end(kPagePace);
+    --pages_waiting_;
+  }
+  return public_answer(monitor_, question.path);
 }
 
 Result<std::unique_ptr<http::Server>> serve_failure(Failure failure, const http::Address& address) {

@@ -5,6 +5,8 @@ import re
 import urllib.error
 import urllib.request
 
+HOSTILE = '<img src=x onerror="document.title=1">\\"\n'  # As a node's name.
+
 
 class Site:
     def __init__(self, pipeline, *nodes, flags=()):
@@ -23,6 +25,11 @@ class Site:
 
     def status(self):
         return json.loads(self.get("/status")[1])
+
+    def metrics(self):
+        """Each value, by its name with its labels."""
+        lines = [line for line in self.get("/metrics")[1].splitlines() if line[0] != "#"]
+        return {name: float(value) for name, value in (line.rsplit(" ", 1) for line in lines)}
 
     def nodes(self):
         return {node["name"]: node for node in self.status()["nodes"]}

@@ -4,25 +4,19 @@ import json
 import os
 import pty
 import re
-import shutil
 import signal
 import socket
 import subprocess
-import time
-import zlib
 from contextlib import suppress
 
 import psycopg
 import pytest
 from pipelines import Pipeline, dataset, sql, table, watchlist
-from sites import Site
+from sites import HOSTILE, Site
 
-from devtools.browser import render
 from devtools.database import Database
 from devtools.penstock import PROGRAM
 from devtools.postgres import LocalPostgres
-
-HOSTILE = '<img src=x onerror="document.title=1">\\"\n'
 
 
 def with_two_lists(sink="out"):
@@ -111,7 +105,7 @@ def test_the_server_only_reads_and_only_for_its_own_name(pipeline):
     assert site.get("/status", method="POST", data=b"")[0] == 405
     assert site.get("/status", headers={"Host": "rebound.test:80"})[0] == 403
     assert site.get("/status", headers={"Host": "localhost:1234"})[0] == 200
-    assert not re.search(r"""(src|href)="(?!data:|page\.|status)""", site.get("/")[1])
+    assert not re.search(r"""(src|href)="(?!data:|page\.|dagre\.js|status)""", site.get("/")[1])
 
     taken = pipeline.penstock("run", pipeline.file, "--listen", site.url.removeprefix("http://"))
     assert taken.returncode == 1 and "cannot listen on 127.0.0.1" in taken.stderr
@@ -158,49 +152,6 @@ def test_a_terminal_shows_progress(penstock, database, devnet, variables):
     line = rb"running  block \d+  \d+\.\d%  [1-9][\d,]* rows/s  lag \d+  \d+s left"
     assert bool(re.search(line, shown)) == ("TERM" not in variables), shown
     assert bool(re.search(rb"\x1b\[\d*m", shown)) == (not variables)
-
-
-@pytest.mark.all_only
-def test_the_page_in_a_browser(pipeline, tmp_path):
-    assert shutil.which("chromium"), "install chromium, or run ./dev test --all as root"
-    site = Site(pipeline, *with_two_lists(HOSTILE))
-    site.wait_for_block(30)
-    site.run.wait_until(lambda: site.nodes()["tokens"]["keys"] == tokens_in(pipeline))
-    # Only a connection that is in use gives an error when it is cut.
-    cut = """SELECT count(pg_terminate_backend(pid)) FROM pg_stat_activity
-             WHERE datname = current_database() AND wait_event_type = 'Lock'"""
-    with psycopg.connect(pipeline.database.url) as blocker:
-        blocker.execute("LOCK TABLE _penstock_positions")
-        pipeline.node.mine()
-        site.run.wait_until(lambda: pipeline.database.value(cut) > 0)
-    site.wait_for_block(31)
-    cut_at = time.monotonic()
-    site.run.wait_until(
-        lambda: site.nodes()["tokens"]["age_ms"] < 1000 * (time.monotonic() - cut_at) - 100
-    )
-
-    page = render(site.url)
-
-    text = re.sub(r"<[^<>]+>", "|", page)
-    assert "<title>test: running</title>" in page
-    assert page.count('<rect class="box') == 5 and page.count('class="edge') == 5
-    assert page.count("<polyline") == 2 and "NaN" not in page
-    assert "|block 31 of 31|" in text and "|310 rows|" in text
-    assert re.search(r"\|list\|+0\|+not cached\|", text)
-    assert "<img" not in page and "&lt;img src=x" in page
-    assert re.search(r'id="last-error">.*class="message">\w', page, re.DOTALL)
-
-    pictures = [tmp_path / "light.png", tmp_path / "dark.png"]
-    for picture in pictures:
-        render(site.url, screenshot=picture, dark=picture.stem == "dark")
-    light, dark = map(first_pixel, pictures)
-    assert min(light) > 200 and max(dark) < 50
-
-
-def first_pixel(picture):
-    data = picture.read_bytes()
-    start = data.index(b"IDAT") + 4
-    return list(zlib.decompressobj().decompress(data[start : start + 2000], 4)[1:4])
 
 
 @pytest.mark.all_only

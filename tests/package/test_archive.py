@@ -73,7 +73,7 @@ def test_psql_knows_the_hosts_terminals(unpacked, postgres):
 def test_carries_the_licences(unpacked):
     folder = unpacked / "share/doc/penstock/licenses"
     listed = set(re.findall(r"^\| ([a-z]\S*) \|", (folder / "README.md").read_text(), re.M))
-    assert {"cli11", "gmp", "libarrow", "libstdcxx", "postgresql", "readline"} <= listed
+    assert {"cli11", "dagre", "gmp", "libarrow", "libstdcxx", "postgresql", "readline"} <= listed
     # SQLite is in the public domain.
     assert {name for name in listed if not any((folder / name).glob("*"))} <= {"libsqlite"}
 

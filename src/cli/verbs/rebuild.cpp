@@ -50,11 +50,11 @@ Result<> drop_shadow_tables(const engine::Plan& plan, const RebuildArguments& ar
 Result<> go_on_in_foreground(const engine::Plan& plan, const std::optional<http::Address>& address,
                              const Log& log, std::stop_token stop) {
   engine::Monitor monitor(plan, log);
-  std::unique_ptr<http::Server> page;
+  std::unique_ptr<ops::StatusServer> page;
   const std::jthread listener([&](std::stop_token finished) {
     if (!address) return;
     auto served = retry({}, log.labelled("the status page"), finished, [&] {
-      auto tried = ops::serve_status(monitor, *address);
+      auto tried = ops::StatusServer::listen(monitor, *address);
       if (!tried) tried.error().retry = Retry::kBackoff;
       return tried;
     });
@@ -62,7 +62,9 @@ Result<> go_on_in_foreground(const engine::Plan& plan, const std::optional<http:
     page = *std::move(served);
     log.info("status page at {}", page->url());
   });
-  return engine::run(plan, {}, log, std::move(stop));
+  auto ran = engine::run(plan, {}, log, std::move(stop));
+  monitor.end(ran);
+  return ran;
 }
 
 Exit rebuild_and_go_on(const RebuildArguments& arguments, const Environment& environment) {

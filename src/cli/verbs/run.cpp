@@ -57,17 +57,19 @@ Result<> watch_and_run(const engine::Plan& plan, const RunArguments& arguments,
                        const std::optional<ops::Console>& console, const Log& log) {
   const StopSignals signals;
   engine::Monitor monitor(plan, log);
-  std::unique_ptr<http::Server> page;
   std::unique_ptr<http::Server> control;
+  std::unique_ptr<ops::StatusServer> page;  // Goes first, which may take a moment.
   if (address) {
-    page = TRY(ops::serve_status(monitor, *address));
+    page = TRY(ops::StatusServer::listen(monitor, *address));
     const std::string url = page->url();
     log.write(Log::Level::kInfo, "status page at " + url, {Log::Event::kListening, url});
   }
   if (arguments.control_socket)
     control = TRY(ops::serve_control(monitor, *arguments.control_socket));
   const std::jthread progress = console ? console->show_progress(monitor) : std::jthread();
-  return engine::run(plan, {.clear_state = arguments.load.clear_state}, log, signals.token());
+  auto ran = engine::run(plan, {.clear_state = arguments.load.clear_state}, log, signals.token());
+  monitor.end(ran);
+  return ran;
 }
 
 Exit run(RunArguments arguments, const Environment& environment) {

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "base/duration.h"
-#include "connector/partitions.h"
+#include "config/variable_mask.h"
 #include "engine/monitor/run_stats.h"
 
 namespace penstock::engine {
@@ -28,42 +28,18 @@ std::int64_t resident_bytes() {
   return pages * sysconf(_SC_PAGESIZE);
 }
 
-std::optional<SourceProgress> progress_of(const SourceNode& source, const Plan& plan,
-                                          const RunStats::Facts& facts) {
-  const auto found = facts.sources.find(source.name);
-  if (found == facts.sources.end()) return std::nullopt;
-  const auto& [range, newest_at_start] = found->second;
-  std::optional<std::int64_t> committed;
-  for (const SinkNode& sink : plan.sinks) {
-    if (!sink.upstream.contains(source.name) || !facts.sinks.contains(sink.name)) continue;
-    for (const WriterStats& writer : facts.sinks.at(sink.name)) {
-      const std::int64_t unit = writer.checkpoint.at(source.name).through.unit;
-      committed = std::min(unit, committed.value_or(unit));
-    }
-  }
-  if (!committed) return std::nullopt;
-  return SourceProgress{
-      .unit_name = source.source->shape().unit_name,
-      .first = range.first_unit.value_or(0),
-      .committed = *committed,
-      .newest = std::max(source.source->newest_unit_seen({}).value_or(newest_at_start), *committed),
-      .last = range.last_unit};
+bool has_lasted(const ActiveError& error) {
+  return std::chrono::system_clock::now() - error.since >= kTroubleCountsAfter;
 }
 
-// As if the partitions that this process holds were laid end to end, so that their lags add up.
-std::optional<SourceProgress> progress_of_partitions(const SourceNode& source, const Plan& plan,
-                                                     const RunStats::Facts& facts) {
-  if (facts.phase == State::kStarting) return std::nullopt;
-  SourceProgress sum{
-      .unit_name = source.source->shape().unit_name, .first = 1, .committed = 0, .newest = 0};
-  for (const RunStats::Facts& part : facts.parts) {
-    const auto progress = progress_of(source, plan, part);
-    if (!progress) continue;
-    sum.first += progress->first;
-    sum.committed += progress->committed + 1;
-    sum.newest += progress->newest + 1;
-  }
-  return sum;
+// Whether its next units are still wanted, so that a head which stands still matters.
+bool follows_head(const SourceProgress& progress) {
+  return !progress.is_complete && (!progress.last || *progress.last > progress.newest);
+}
+
+void add_calls(std::vector<CallTally>& all, const std::vector<CallTally>& more) {
+  if (!more.empty() && !std::ranges::contains(all, more.front().chain, &CallTally::chain))
+    all.append_range(more);
 }
 
 void add_writers(NodeStatus& sink, const RunStats::Facts& facts) {
@@ -79,23 +55,80 @@ void add_writers(NodeStatus& sink, const RunStats::Facts& facts) {
   }
 }
 
-std::optional<std::string> cause_of(const Status& status, const Plan& plan, const Log& log) {
+std::optional<std::string> trouble_of(const Status& status, Role role) {
   for (const NodeStatus& node : status.nodes) {
-    if (node.trouble) return fmt::format("sink '{}': {}", node.name, *node.trouble);
-  }
-  const auto active_errors =
-      log.active_errors() != nullptr ? log.active_errors()->current() : std::vector<ActiveError>();
-  if (!active_errors.empty() &&
-      (status.state == State::kStarting ||
-       std::chrono::system_clock::now() - active_errors.front().since >= kTroubleCountsAfter)) {
-    return active_errors.front().cause;
-  }
-  for (const TableNode& node : plan.tables) {
-    if (const auto age = node.table->staleness(); age && status.state == State::kRunning) {
-      return fmt::format("{}: its cached keys are {} s old", node.table->label(), age->count());
-    }
+    if (node.role == role && node.trouble)
+      return fmt::format("{} '{}': {}", name_of(role), node.name, *node.trouble);
   }
   return std::nullopt;
+}
+
+std::optional<std::string> stale_table_in(const Plan& plan) {
+  for (const TableNode& node : plan.tables) {
+    if (const auto age = node.table->staleness())
+      return fmt::format("{}: its cached keys are {} s old", node.table->label(), age->count());
+  }
+  return std::nullopt;
+}
+
+std::optional<std::string> excess_lag_in(const Status& status) {
+  for (const NodeStatus& node : status.nodes) {
+    if (!status.max_lag || !node.lag || node.lag->time <= Seconds(*status.max_lag)) continue;
+    return fmt::format("sink '{}' is {} behind, and max_lag is {}", node.name,
+                       roughly(*node.lag->time), roughly(*status.max_lag));
+  }
+  return std::nullopt;
+}
+
+// With no news of a source, nobody knows how far behind its sinks are.
+void forget_lag(Status& status, const Plan& plan, const std::string& source) {
+  for (NodeStatus& node : status.nodes) {
+    if (node.name == source && node.progress) node.progress->lag.time.reset();
+    if (node.lag &&
+        std::ranges::find(plan.sinks, node.name, &SinkNode::name)->upstream.contains(source))
+      node.lag->time.reset();
+  }
+}
+
+// Sets the state, the cause and the last error of a run that goes on.
+void judge(Status& status, const Plan& plan, const ActiveErrors* errors) {
+  const auto active = errors != nullptr ? errors->current() : std::vector<ActiveError>();
+  const bool is_running = status.state == State::kRunning;
+  const bool is_failing = !active.empty() && (!is_running || has_lasted(active.front()));
+  const auto sink_trouble = trouble_of(status, Role::kSink);
+  status.cause = sink_trouble;
+  if (!status.cause && is_failing) status.cause = active.front().cause;
+  if (!status.cause) status.cause = trouble_of(status, Role::kSource);
+  if (!status.cause && is_running) status.cause = stale_table_in(plan);
+  if (status.cause && is_running) status.state = State::kDegraded;
+
+  if (errors != nullptr) status.last_error = errors->last();
+  status.has_last_error_passed =
+      status.last_error &&
+      !std::ranges::contains(active, status.last_error->cause, &ActiveError::cause);
+  if (status.cause && (!status.last_error || status.has_last_error_passed)) {
+    status.last_error = {std::chrono::system_clock::now(), *status.cause};
+    status.has_last_error_passed = false;
+  }
+
+  for (const auto& [source, node] : std::views::zip(plan.sources, status.nodes)) {
+    // One that tells nothing of itself may be what is failing.
+    const bool is_suspect = is_failing && !sink_trouble &&
+                            dynamic_cast<const ObservedSource*>(source.source.get()) == nullptr;
+    if (node.trouble || is_suspect || status.state == State::kStarting)
+      forget_lag(status, plan, source.name);
+  }
+  if (status.state != State::kRunning) return;
+  status.cause = excess_lag_in(status);
+  if (status.cause) status.state = State::kLagging;
+}
+
+void hide_variables(Status& status, const config::VariableMask& mask) {
+  if (status.cause) status.cause = mask(*status.cause);
+  if (status.last_error) status.last_error->cause = mask(status.last_error->cause);
+  for (NodeStatus& node : status.nodes) {
+    if (node.trouble) node.trouble = mask(*node.trouble);
+  }
 }
 
 void add_rates(Status& now, const Status& before, std::chrono::duration<double> between) {
@@ -108,7 +141,7 @@ void add_rates(Status& now, const Status& before, std::chrono::duration<double> 
     }
     if (!node.progress || !old.progress) continue;
     node.progress->lag_closed_per_second =
-        static_cast<double>(old.progress->lag() - node.progress->lag()) / between.count();
+        static_cast<double>(old.progress->lag.units - node.progress->lag.units) / between.count();
   }
 }
 
@@ -118,29 +151,36 @@ Monitor::Monitor(const Plan& plan, Log log)
     : plan_(plan),
       log_(std::move(log)),
       key_counter_(plan.tables),
+      meter_(plan),
       thread_([this](std::stop_token stop) {
         do {
           tick();
         } while (sleep_for(seconds(1), stop));
       }) {}
 
-Status Monitor::read() const {
-  const RunStats::Facts facts = plan_.run_stats->facts();
-  Status status{.pipeline = plan_.name,
-                .job = plan_.job,
-                .state = facts.phase,
-                .started_at = started_at_,
-                .memory_bytes = resident_bytes(),
-                .memory_budget_bytes = plan_.resources.memory_bytes()};
+std::vector<NodeStatus> Monitor::read_nodes(const RunStats::Facts& facts,
+                                            std::vector<CallTally>& calls) const {
+  std::vector<NodeStatus> nodes;
   const auto add = [&](const std::string& name, Role role) -> NodeStatus& {
     const Edges& edges = plan_.edges.at(name);
-    return status.nodes.emplace_back(name, role, edges.inputs, edges.checks,
-                                     plan_.run_stats->row_counter(name).rows());
+    return nodes.emplace_back(name, role, edges.inputs, edges.checks,
+                              plan_.run_stats->row_counter(name).rows());
   };
+  std::map<std::string, Lag> lags;  // By sink.
   for (const SourceNode& node : plan_.sources) {
-    add(node.name, Role::kSource).progress = is_partitioned(*node.source)
-                                                 ? progress_of_partitions(node, plan_, facts)
-                                                 : progress_of(node, plan_, facts);
+    const auto* observed = dynamic_cast<const ObservedSource*>(node.source.get());
+    const SourceNews news = observed != nullptr ? observed->news() : SourceNews();
+    add_calls(calls, news.calls);
+    auto [progress, sinks] = meter_.measure(node, news, facts);
+    for (const auto& [sink, lag] : sinks) lags[sink].widen_to(lag);
+    NodeStatus& source = add(node.name, Role::kSource);
+    if (news.trouble && has_lasted(*news.trouble)) source.trouble = news.trouble->cause;
+    if (progress && follows_head(*progress) && !source.trouble) progress->head_age = news.head_age;
+    if (progress && plan_.max_lag && progress->head_age > Seconds(*plan_.max_lag)) {
+      source.trouble = fmt::format("its node's newest block is {} old, and max_lag is {}",
+                                   roughly(*progress->head_age), roughly(*plan_.max_lag));
+    }
+    source.progress = std::move(progress);
   }
   for (const TableNode& node : plan_.tables) {
     NodeStatus& table = add(node.name, Role::kTable);
@@ -154,18 +194,47 @@ Status Monitor::read() const {
       add(node.name, Role::kTransform);
     }
   }
-  for (const SinkNode& node : plan_.sinks) add_writers(add(node.name, Role::kSink), facts);
+  for (const SinkNode& node : plan_.sinks) {
+    NodeStatus& sink = add(node.name, Role::kSink);
+    add_writers(sink, facts);
+    sink.emit = node.emit;
+    if (lags.contains(node.name)) sink.lag = lags.at(node.name);
+  }
+  return nodes;
+}
 
-  if (log_.active_errors() != nullptr) status.last_error = log_.active_errors()->last();
-  status.cause = cause_of(status, plan_, log_);
-  if (status.cause && status.state == State::kRunning) status.state = State::kDegraded;
+Status Monitor::read() const {
+  std::unique_lock lock(mutex_);
+  const bool has_ended = has_ended_;
+  const std::optional<ActiveError> fatal_error = fatal_error_;
+  lock.unlock();
+  const RunStats::Facts facts = plan_.run_stats->facts();
+  Status status{.pipeline = plan_.name,
+                .job = plan_.job,
+                .state = facts.phase,
+                .started_at = started_at_,
+                .max_lag = plan_.max_lag,
+                .memory_bytes = resident_bytes(),
+                .memory_budget_bytes = plan_.resources.memory_bytes()};
+  status.nodes = read_nodes(facts, status.calls);
+  judge(status, plan_, log_.active_errors());
+  if (fatal_error) {
+    status.state = State::kError;
+    status.cause = fatal_error->cause;
+    status.last_error = fatal_error;
+    status.has_last_error_passed = false;
+  } else if (has_ended && status.state != State::kCompleted) {
+    status.state = State::kStopped;
+    status.cause.reset();
+  }
+  if (plan_.variable_mask) hide_variables(status, *plan_.variable_mask);
   return status;
 }
 
 Status Monitor::status() const {
   Status now = read();
   const std::scoped_lock lock(mutex_);
-  if (!readings_.empty())
+  if (!readings_.empty() && !has_ended_)
     add_rates(now, readings_.front().status, Clock::now() - readings_.front().at);
   return now;
 }
@@ -191,6 +260,18 @@ std::optional<RowCounter::Sample> Monitor::sample(const std::string& node,
   return plan_.run_stats->row_counter(node).sample(from);
 }
 
+void Monitor::end(const Result<>& outcome) {
+  const std::scoped_lock lock(mutex_);
+  has_ended_ = true;
+  if (!outcome) fatal_error_ = {std::chrono::system_clock::now(), outcome.error().describe()};
+  ended_.notify_all();
+}
+
+bool Monitor::wait_for_end(std::chrono::milliseconds patience) const {
+  std::unique_lock lock(mutex_);
+  return ended_.wait_for(lock, patience, [&] { return has_ended_; });
+}
+
 void Monitor::tick() {
   Reading now{Clock::now(), read()};
   const Status& status = now.status;
@@ -206,7 +287,7 @@ void Monitor::tick() {
     add_rates(now.status, readings_.back().status, now.at - readings_.back().at);
   Moment moment{status.rows_written_per_second()};
   for (const NodeStatus& node : status.nodes) {
-    if (node.progress) moment.lag = std::max(moment.lag, node.progress->lag());
+    if (node.progress) moment.lag.widen_to(node.progress->lag);
   }
   if (history_.size() == kMomentsKept) history_.pop_front();
   history_.push_back(moment);

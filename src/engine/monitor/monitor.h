@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <condition_variable>
 #include <cstdint>
 #include <deque>
 #include <map>
@@ -12,6 +13,7 @@
 
 #include "base/log.h"
 #include "engine/monitor/key_counter.h"
+#include "engine/monitor/progress.h"
 #include "engine/monitor/row_counter.h"
 #include "engine/monitor/status.h"
 #include "engine/plan/plan.h"
@@ -25,7 +27,7 @@ class Monitor {
   // One second of the past.
   struct Moment {
     double rows_per_second = 0;  // Committed by all sinks.
-    std::int64_t lag = 0;        // Of the source that is furthest behind.
+    Lag lag;                     // The largest.
   };
   static constexpr std::size_t kMomentsKept = 300;
 
@@ -39,6 +41,11 @@ class Monitor {
   // Empty if there is no such node.
   std::optional<RowCounter::Sample> sample(const std::string& node, std::uint64_t from) const;
 
+  // Takes the run's outcome, which its status then shows.
+  void end(const Result<>& outcome);
+  // False if the run has not ended within that time.
+  bool wait_for_end(std::chrono::milliseconds patience) const;
+
  private:
   using Clock = std::chrono::steady_clock;
 
@@ -48,13 +55,19 @@ class Monitor {
   };
 
   Status read() const;
+  std::vector<NodeStatus> read_nodes(const RunStats::Facts& facts,
+                                     std::vector<CallTally>& calls) const;
   void tick();
 
   const Plan& plan_;
   Log log_;
   std::chrono::system_clock::time_point started_at_ = std::chrono::system_clock::now();
   KeyCounter key_counter_;
+  mutable ProgressMeter meter_;
   mutable std::mutex mutex_;
+  mutable std::condition_variable ended_;
+  bool has_ended_ = false;
+  std::optional<ActiveError> fatal_error_;
   std::deque<Reading> readings_;  // The last few seconds', from which rates come.
   std::deque<Moment> history_;
   bool is_over_budget_ = false;

@@ -5,6 +5,7 @@ namespace penstock::engine {
 RunStats::RunStats(RunStats& whole) : whole_(&whole) {
   const std::scoped_lock lock(whole.mutex_);
   whole.parts_.push_back(this);
+  facts_.run = ++whole.parts_made_;
 }
 
 RunStats::~RunStats() {

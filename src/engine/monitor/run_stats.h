@@ -24,6 +24,7 @@ class RunStats {
   };
 
   struct Facts {
+    std::int64_t run = 0;  // Differs for each part that a whole has ever had.
     State phase = State::kStarting;
     std::map<std::string, Stretch> sources;
     std::map<std::string, std::vector<WriterStats>> sinks;  // One for each writer.
@@ -59,6 +60,7 @@ class RunStats {
   RunStats* whole_ = nullptr;
   std::mutex mutex_;  // A whole's is taken before a part's.
   std::vector<RunStats*> parts_;
+  std::int64_t parts_made_ = 0;
   std::map<std::string, RowCounter> row_counters_;
   std::map<std::string, const std::deque<WriterQueue>*> queues_;
   Facts facts_;

@@ -17,6 +17,25 @@ std::string time_text(std::chrono::system_clock::time_point moment) {
   return fmt::format("{:%FT%TZ}", std::chrono::floor<std::chrono::seconds>(moment));
 }
 
+std::optional<double> tenths(std::optional<Seconds> time) {
+  return time.transform([](Seconds known) { return std::round(10 * known.count()) / 10; });
+}
+
+std::string emit_text(Emit emit) {
+  if (emit.is_finalized) return "finalized";
+  return emit.is_delayed() ? fmt::to_string(emit.confirmations) : "latest";
+}
+
+JsonObject as_json(const CallTally& tally) {
+  return JsonObject()
+      .add("chain", tally.chain)
+      .add("endpoint", tally.endpoint)
+      .add("method", tally.method)
+      .add("calls", tally.calls)
+      .add("errors", tally.errors)
+      .add("bytes", tally.bytes);
+}
+
 JsonObject as_json(const SourceProgress& progress) {
   const auto left = progress.time_left();
   return JsonObject()
@@ -25,7 +44,11 @@ JsonObject as_json(const SourceProgress& progress) {
       .add("committed", progress.committed)
       .add("newest", progress.newest)
       .add("last", progress.last)
-      .add("lag", progress.lag())
+      .add("finalized", progress.finalized)
+      .add("head_age_seconds", tenths(progress.head_age))
+      .add("lag", progress.lag.units)
+      .add("lag_seconds", tenths(progress.lag.time))
+      .add("waiting_for", progress.waiting_for())
       .add("percent", progress.percent())
       .add("seconds_left", left ? std::optional(left->count()) : std::nullopt);
 }
@@ -58,28 +81,59 @@ JsonObject as_json(const NodeStatus& node) {
         .add("age_ms", node.age ? std::optional(node.age->count()) : std::nullopt);
   }
   if (node.backfill) json.add("backfill", as_json(*node.backfill));
+  if (node.role == NodeStatus::Role::kSource) json.add("trouble", node.trouble);
   if (node.role == NodeStatus::Role::kSink) {
-    json.add("commits", node.commits).add("trouble", node.trouble);
+    json.add("commits", node.commits)
+        .add("trouble", node.trouble)
+        .add("emit", emit_text(node.emit))
+        .add("lag", node.lag.transform([](const Lag& lag) { return lag.units; }))
+        .add("lag_seconds", node.lag ? tenths(node.lag->time) : std::nullopt);
   }
   return json;
 }
 
 }  // namespace
 
-std::int64_t SourceProgress::target() const { return last.value_or(newest); }
+void Lag::add(const Lag& other) { widen_to({units + other.units, other.time}); }
 
-std::int64_t SourceProgress::lag() const {
-  return std::max<std::int64_t>(std::min(newest, target()) - std::max(committed, first - 1), 0);
+void Lag::widen_to(const Lag& other) {
+  units = std::max(units, other.units);
+  time = time && other.time ? std::max(time, other.time) : std::nullopt;
 }
 
 double SourceProgress::percent() const {
-  if (target() < first || committed >= target()) return 100;
-  const auto done = static_cast<double>(std::max<std::int64_t>(committed - first + 1, 0));
-  return std::floor(1000 * done / (static_cast<double>(target() - first) + 1)) / 10;
+  if (is_complete) return 100;
+  const std::int64_t reached = std::max(committed, first - 1);
+  const std::int64_t target = waits_for_last && last ? *last : reached + lag.units;
+  if (reached >= target) return waiting_for() ? 0 : 100;
+  const auto done = static_cast<double>(reached - first + 1);
+  return std::floor(1000 * done / (static_cast<double>(target - first) + 1)) / 10;
+}
+
+std::optional<std::string> SourceProgress::waiting_for() const {
+  if (lag.units > 0 || is_complete) return std::nullopt;
+  const bool is_short = waits_for_last && last && committed < *last;
+  if (newest < first - 1 || (is_short && newest < *last)) return fmt::format("new {}s", unit_name);
+  if (!is_short) return std::nullopt;
+  return emit.is_finalized ? "finality" : "confirmations";
 }
 
 std::optional<std::chrono::seconds> SourceProgress::time_left() const {
-  return time_for(static_cast<double>(lag()), lag_closed_per_second);
+  constexpr Seconds kOverdueAfter{3};
+  const auto at_this_pace = [&](std::int64_t units) {
+    return Seconds(lag_closed_per_second > 0 ? static_cast<double>(units) / lag_closed_per_second
+                                             : 0);
+  };
+  const std::int64_t cheap_units = lag.units - costly_units;
+  if (!lag.time || (cheap_units > 0 && lag_closed_per_second <= 0)) return std::nullopt;
+  Seconds left = at_this_pace(cheap_units) +
+                 std::max(at_this_pace(costly_units),
+                          static_cast<double>(costly_units) * time_per_costly_unit);
+  // The costly ones arrive together, so the time that they have taken so far comes off.
+  if (cheap_units == 0) left -= standstill;
+  if (left <= Seconds() || (cheap_units > 0 && standstill > left + kOverdueAfter))
+    return std::nullopt;
+  return time_for(std::ceil(left.count()), 1);
 }
 
 std::optional<std::chrono::seconds> BackfillProgress::time_left() const {
@@ -94,8 +148,16 @@ double Status::rows_written_per_second() const {
   return total;
 }
 
+std::string roughly(Seconds time) {
+  const auto whole = std::chrono::floor<std::chrono::seconds>(time).count();
+  if (whole < 60) return fmt::format("{}s", whole);
+  if (whole < 3600) return fmt::format("{}m {:02}s", whole / 60, whole % 60);
+  return fmt::format("{}h {:02}m", whole / 3600, whole / 60 % 60);
+}
+
 std::string_view name_of(State state) {
-  return std::array{"starting", "running", "degraded", "completed"}.at(std::to_underlying(state));
+  return std::array{"starting", "running", "lagging", "degraded", "completed", "stopped", "error"}
+      .at(std::to_underlying(state));
 }
 
 std::string_view name_of(NodeStatus::Role role) {
@@ -103,22 +165,31 @@ std::string_view name_of(NodeStatus::Role role) {
 }
 
 std::string to_json(const Status& status) {
-  const auto error = status.last_error.transform([](const ActiveError& last) {
-    return JsonObject().add("time", time_text(last.since)).add("message", last.cause);
+  const auto error = status.last_error.transform([&](const ActiveError& last) {
+    return JsonObject()
+        .add("time", time_text(last.since))
+        .add("message", last.cause)
+        .add("has_passed", status.has_last_error_passed);
   });
   std::vector<JsonObject> nodes;
   nodes.reserve(status.nodes.size());
   for (const NodeStatus& node : status.nodes) nodes.push_back(as_json(node));
+  std::vector<JsonObject> calls;
+  calls.reserve(status.calls.size());
+  for (const CallTally& tally : status.calls) calls.push_back(as_json(tally));
   return JsonObject()
       .add("name", status.pipeline)
       .add("job", status.job)
       .add("state", name_of(status.state))
       .add("cause", status.cause)
+      .add("time", time_text(std::chrono::system_clock::now()))
       .add("started_at", time_text(status.started_at))
       .add("last_error", error)
+      .add("max_lag_seconds", tenths(status.max_lag))
       .add("memory_bytes", status.memory_bytes)
       .add("memory_budget_bytes", status.memory_budget_bytes)
       .add("nodes", nodes)
+      .add("rpc", calls)
       .text();
 }
 

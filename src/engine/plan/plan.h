@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <map>
@@ -10,6 +11,7 @@
 #include <vector>
 
 #include "config/resources.h"
+#include "config/variable_mask.h"
 #include "connector/sink.h"
 #include "connector/slice.h"
 #include "connector/source.h"
@@ -122,6 +124,8 @@ struct Plan {
   std::vector<std::unique_ptr<Sink>> undivided_sinks;
   std::vector<SinkNode> sinks;
   std::shared_ptr<evm::DecodeTally> decode_tally;
+  std::optional<std::chrono::milliseconds> max_lag;
+  std::optional<config::VariableMask> variable_mask;  // For the messages that are served.
 };
 
 }  // namespace penstock::engine

@@ -394,6 +394,8 @@ std::optional<Plan> make_plan(std::string_view text, const PlanOptions& options,
       text, options.variables.value_or(options.environment), diagnostics);
   Plan plan = Planner(file, options, diagnostics).build();
   if (diagnostics.has_errors()) return std::nullopt;
+  plan.max_lag = file.max_lag;
+  plan.variable_mask.emplace(text, options.variables.value_or(options.environment));
   return plan;
 }
 

@@ -26,6 +26,11 @@ constexpr std::int64_t kInvalidParameters = -32602;
 constexpr int kRefusalsToStop = 6;
 constexpr std::chrono::seconds kRefusalsForgottenAfter{20};
 
+ActiveError head_overdue_at(const RpcClient& node) {
+  return {std::chrono::system_clock::now() + kHeadOverdueAfter,
+          node.endpoint().url().origin() + " does not answer when asked for its head"};
+}
+
 }  // namespace
 
 EndpointPool& Chain::pool() {
@@ -46,6 +51,33 @@ bool Chain::has_endpoint(const http::Url& url) {
   });
 }
 
+std::optional<ActiveError> Chain::trouble() const {
+  const std::vector<ActiveError> all = troubles_.current();
+  return all.empty() ? std::nullopt : std::optional(all.front());
+}
+
+std::optional<std::chrono::milliseconds> Chain::head_age() const {
+  using std::chrono::milliseconds;
+  const Endpoint* endpoint = last_polled_;
+  const auto poll = endpoint != nullptr ? endpoint->upstream().heads.newest() : std::nullopt;
+  if (!poll) return std::nullopt;
+  const auto still = std::chrono::floor<milliseconds>(poll->answered_at - poll->moved_at);
+  // Its clock is made up.
+  if (is_development_chain(endpoint->facts().chain_id.value_or(0))) return still;
+  // The timestamp also shows a node that was stuck before the start, or is still syncing.
+  const auto polled = std::chrono::floor<std::chrono::seconds>(
+      std::chrono::system_clock::now().time_since_epoch() - (Clock::now() - poll->answered_at));
+  const std::chrono::seconds made(
+      std::clamp<std::int64_t>(poll->head.timestamp, 0, polled.count()));
+  return std::max<milliseconds>(still, polled - made);
+}
+
+std::chrono::seconds Chain::time_between(std::int64_t first, std::int64_t second) const {
+  const Endpoint* endpoint = last_polled_;
+  if (endpoint == nullptr) return {};
+  return endpoint->upstream().block_times.between(first, second);
+}
+
 std::size_t Chain::choose_endpoint(Priority priority) {
   const std::scoped_lock lock(mutex_);
   const std::vector<Cooldown>& rests = refusals_.at(priority).rests;
@@ -58,6 +90,8 @@ std::size_t Chain::choose_endpoint(Priority priority) {
 }
 
 Error Chain::judge(std::size_t index, Priority priority, Error error) {
+  if (priority == Priority::kLive && error.retry != Retry::kStopped)
+    troubles_.report(this, error.describe());
   if (error.retry == Retry::kBackoff && error.kind != Error::Kind::kOtherEndpoint)
     pool().set_aside(index);
   if (error.retry != Retry::kNever) return error;
@@ -121,11 +155,16 @@ Result<Tips> Chain::tips_from(RpcClient& node, const HeadWatch::Suits& suits, bo
   // Live readers may wait for this very poll.
   const Priority own = node.priority();
   node.set_priority(Priority::kLive);
+  troubles_.expect(&node, head_overdue_at(node));
   auto polled = node.endpoint().upstream().heads.get(suits, ask, node.stop());
+  troubles_.resolve(&node);
   node.set_priority(own);
   Tips tips = tips_of(TRY(std::move(polled)), options_.finality_depth);
   last_head_seen_ = tips.head.number;
   last_final_seen_ = tips.final_block;
+  blocks_read_singly_ = std::max(tips.head.number - tips.settled_block, kNearHeadBlocks);
+  last_polled_ = &node.endpoint();
+  troubles_.resolve(this);
   return tips;
 }
 
@@ -140,11 +179,7 @@ Result<HeadPoll> Chain::ask_for_head(RpcClient& node, HeadPoll poll, bool is_fir
   calls.push_back(header_by_tag("latest"));
   poll.asked_at = Clock::now();
   ActiveErrors* active_errors = log_.active_errors();
-  if (active_errors != nullptr) {
-    active_errors->expect(
-        &poll, {std::chrono::system_clock::now() + kHeadOverdueAfter,
-                node.endpoint().url().origin() + " does not answer when asked for its head"});
-  }
+  if (active_errors != nullptr) active_errors->expect(&poll, head_overdue_at(node));
   auto answered = node.call(std::move(calls));
   if (active_errors != nullptr) active_errors->resolve(&poll);
   const Reply reply = TRY(std::move(answered));

@@ -15,6 +15,7 @@
 #include <type_traits>
 #include <vector>
 
+#include "base/active_errors.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "evm/chain/ancestry.h"
@@ -50,6 +51,14 @@ class Chain {
   std::size_t endpoint_count() { return pool().size(); }
   bool has_endpoint(const http::Url& url);
 
+  // These are for those who watch the run, and ask the node nothing.
+  EndpointPool& endpoints() { return pool(); }
+  std::optional<ActiveError> trouble() const;  // Why there is no news of the head.
+  // As of the newest poll.
+  std::optional<std::chrono::milliseconds> head_age() const;
+  std::int64_t blocks_read_singly() const { return blocks_read_singly_; }
+  std::chrono::seconds time_between(std::int64_t first, std::int64_t second) const;
+
   // Runs `work` against the best endpoint, whose chain id has been checked, so that it never mixes
   // two providers' answers. A failure is permanent only once every endpoint has failed for good.
   template <class Work>
@@ -61,6 +70,7 @@ class Chain {
     auto result = check_chain_id(node).and_then([&] { return work(node); });
     if (!result) return std::unexpected(judge(index, priority, std::move(result).error()));
     node.endpoint().made_progress();
+    if (priority == Priority::kLive) troubles_.resolve(this);
     return result;
   }
 
@@ -105,6 +115,9 @@ class Chain {
   std::deque<Endpoint> endpoints_;
   std::atomic<std::int64_t> last_head_seen_ = -1;
   std::atomic<std::int64_t> last_final_seen_ = -1;
+  std::atomic<std::int64_t> blocks_read_singly_ = 0;
+  std::atomic<const Endpoint*> last_polled_ = nullptr;
+  ActiveErrors troubles_;
   std::mutex mutex_;
   // Not shared, since a node may lack only the blocks or the method that this source needs, or
   // that its history does.

@@ -15,6 +15,9 @@ namespace penstock::evm {
 
 inline constexpr std::int64_t kFewestUndoableBlocks = 48;
 inline constexpr std::int64_t kDepthWithoutTag = 256;
+// Blocks this near the head are read by hash even when final: behind a balancer, the node that
+// serves the logs may not have them yet.
+inline constexpr std::int64_t kNearHeadBlocks = 16;
 
 // How far a chain has come.
 struct Tips {

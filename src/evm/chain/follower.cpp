@@ -10,9 +10,6 @@
 namespace penstock::evm {
 namespace {
 
-// Blocks this near the head are read by hash even when final: behind a balancer, the node that
-// serves the logs may not have them yet.
-constexpr std::int64_t kNearHeadBlocks = 16;
 // After this many polls of "not yet", the wait is reported and another endpoint gets its turn.
 constexpr int kPatiencePolls = 8;
 // A batch may have thousands of places to resume from, so each gets a shorter trail.

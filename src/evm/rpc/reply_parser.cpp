@@ -271,8 +271,11 @@ std::expected<std::vector<Envelope>, std::string> ReplyParser::parse(std::string
     BodyReader reader(body, results);
     std::vector<Envelope> envelopes;
     if (document.type() == json::json_type::array) {
+      const char* start = body.data();
       for (json::object object : document.get_array()) {
         envelopes.push_back(reader.read_envelope(object));
+        const char* const end = document.current_location();
+        envelopes.back().bytes = static_cast<std::size_t>(end - std::exchange(start, end));
       }
     } else {
       reader.expect_logs(body.size() / kShortLogBytes);

@@ -62,6 +62,7 @@ enum class Results : std::uint8_t {
 struct Envelope {
   std::optional<std::int64_t> id;
   Answer answer;
+  std::size_t bytes = 0;  // Its part of a batch.
 };
 
 // Reads JSON-RPC replies in one pass, reusing its buffers. For one thread.

@@ -68,7 +68,7 @@ std::vector<bool> worth_repeating(std::span<const Answer> answers, bool belong_t
 std::vector<Answer> match_by_id(std::vector<Envelope> envelopes, std::size_t count,
                                 Fault otherwise) {
   std::vector<std::optional<Answer>> matched(count);
-  for (auto& [id, answer] : envelopes) {
+  for (auto& [id, answer, bytes] : envelopes) {
     if (id && *id >= 1 && std::cmp_less_equal(*id, count)) {
       auto& slot = matched[static_cast<std::size_t>(*id - 1)];
       slot =
@@ -161,6 +161,8 @@ Result<> RpcClient::send_more(Exchange& exchange) {
     request.body = encode(exchange.calls_, chosen);
     request.max_reply_bytes = exchange.max_reply_bytes_;
     request.permit = TRY(wait_for_permit(chosen.size()));
+    for (const std::size_t call : chosen)
+      upstream.traffic.add(exchange.calls_[call].method, {.calls = 1});
     exchange.parts_.push_back(
         {std::move(chosen), Throttle::Clock::now(), transport_->send(std::move(request))});
   }
@@ -199,7 +201,7 @@ std::unexpected<Error> RpcClient::error_for_certificate(std::string_view cause) 
   return error;
 }
 
-Result<std::vector<Answer>> RpcClient::receive(const Exchange::Part& part, Results results,
+Result<std::vector<Answer>> RpcClient::receive(const Exchange& exchange, const Exchange::Part& part,
                                                Reply& reply) {
   const std::string& origin = endpoint_->url().origin();
   const std::size_t count = part.calls.size();
@@ -227,7 +229,20 @@ Result<std::vector<Answer>> RpcClient::receive(const Exchange::Part& part, Resul
   }
 
   reply.bytes += response->body.size();
-  auto envelopes = parser_.parse(reply.bodies.emplace_back(std::move(response->body)), results);
+  std::string& body = reply.bodies.emplace_back(std::move(response->body));
+  auto envelopes = parser_.parse(body, exchange.results_);
+  std::size_t uncounted = body.size();
+  const auto count_bytes = [&](std::size_t call, std::size_t bytes) {
+    uncounted -= bytes;
+    endpoint_->upstream().traffic.add(exchange.calls_[call].method,
+                                      {.bytes = static_cast<std::int64_t>(bytes)});
+  };
+  for (const Envelope& each : envelopes ? std::span(*envelopes) : std::span<Envelope>()) {
+    if (each.id >= 1 && std::cmp_less_equal(*each.id, count))
+      count_bytes(part.calls[static_cast<std::size_t>(*each.id - 1)], each.bytes);
+  }
+  count_bytes(part.calls.back(), uncounted);
+
   Fault otherwise{.kind = Kind::kUnanswered, .message = "the reply leaves this call unanswered"};
   if (!envelopes) otherwise = {.message = "the reply is malformed: " + envelopes.error()};
   if (response->status != 200) {
@@ -239,6 +254,19 @@ Result<std::vector<Answer>> RpcClient::receive(const Exchange::Part& part, Resul
     if (auto* fault = std::get_if<Fault>(&answer)) apply_status(*response, *fault);
   }
   return answers;
+}
+
+void RpcClient::note_answers(const Exchange& exchange, const Exchange::Part& part,
+                             const Result<std::vector<Answer>>& answers) const {
+  if (!answers && answers.error().retry == Retry::kStopped) return;
+  Upstream& upstream = endpoint_->upstream();
+  for (std::size_t i = 0; i < part.calls.size(); ++i) {
+    if (!answers || !is_served((*answers)[i])) {
+      upstream.traffic.add(exchange.calls_[part.calls[i]].method, {.errors = 1});
+    } else if (const auto* header = std::get_if<BlockHeader>(&(*answers)[i])) {
+      upstream.block_times.note(*header);
+    }
+  }
 }
 
 bool RpcClient::may_refuse_batch(const Exchange::Part& part,
@@ -303,7 +331,8 @@ Result<Reply> RpcClient::finish(Exchange exchange) {
     const Exchange::Part part = std::move(exchange.parts_.front());
     exchange.parts_.pop_front();
     Reply received;
-    auto outcome = receive(part, exchange.results_, received);
+    auto outcome = receive(exchange, part, received);
+    note_answers(exchange, part, outcome);
     if (may_refuse_batch(part, outcome)) {
       endpoint_->lighten_batches(
           std::max<std::size_t>(part.calls.size() / 2, endpoint_->upstream().largest_batch_served));

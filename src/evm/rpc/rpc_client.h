@@ -102,7 +102,10 @@ class RpcClient {
   Throttle& throttle() const;
   Result<std::shared_ptr<void>> wait_for_permit(std::size_t calls);
   // The answers to one request; a failure of the whole request is repeated for each of its calls.
-  Result<std::vector<Answer>> receive(const Exchange::Part& part, Results results, Reply& reply);
+  Result<std::vector<Answer>> receive(const Exchange& exchange, const Exchange::Part& part,
+                                      Reply& reply);
+  void note_answers(const Exchange& exchange, const Exchange::Part& part,
+                    const Result<std::vector<Answer>>& answers) const;
   // Whether the node may have refused the request for being a batch of that size, in any words.
   bool may_refuse_batch(const Exchange::Part& part, const Result<std::vector<Answer>>& answers);
   // Adapts the load to how a request fared. Fails if the endpoint denies access.

@@ -3,10 +3,12 @@
 #include <atomic>
 #include <memory>
 
+#include "evm/chain/block_times.h"
 #include "evm/chain/head_watch.h"
 #include "evm/rpc/request_budget.h"
 #include "evm/rpc/spare_rate.h"
 #include "evm/rpc/throttle.h"
+#include "evm/rpc/traffic.h"
 #include "http/transport.h"
 
 namespace penstock::evm {
@@ -28,6 +30,8 @@ struct Upstream {
   Throttle background_throttle;  // So that its refusals never pause live requests.
   SpareRate spare_rate;
   HeadWatch heads;
+  BlockTimes block_times;
+  Traffic traffic;
   std::atomic<std::size_t> largest_batch_served = 1;
   std::atomic<int> batches_failed = 0;    // As a whole, in a row.
   std::atomic<unsigned> detours = 0;      // How often receipts had to stand in for eth_getLogs.

@@ -10,19 +10,50 @@
 #include "base/text/json_object.h"
 #include "base/text/text.h"
 #include "config/variable_mask.h"
+#include "engine/monitor/status.h"
 #include "http/server.h"
 #include "ops/lifecycle/json_fields.h"
 
 namespace penstock::ops::lifecycle {
 namespace {
 
+std::optional<std::string> time_in(Json holder, std::string_view key) {
+  return member<double>(holder, key).transform([](double count) {
+    return engine::roughly(engine::Seconds(count));
+  });
+}
+
 std::string progress_text(Json progress) {
+  constexpr double kRemarkableHeadAge = 60;
   const std::int64_t lag = number_of(progress, "lag");
+  const std::int64_t committed = number_of(progress, "committed");
+  const std::string unit = text_of(progress, "unit");
+  const std::string awaited = text_of(progress, "waiting_for");
+  const double percent = member<double>(progress, "percent").value_or(0);
   const std::string reached =
-      fmt::format("{} {}", text_of(progress, "unit"), number_of(progress, "committed"));
-  if (lag == 0) return reached + ", caught up";
-  return fmt::format("{}, {}%, {} behind", reached, member<double>(progress, "percent").value_or(0),
-                     lag);
+      committed < 0 ? fmt::format("no {} yet", unit) : fmt::format("{} {}", unit, committed);
+  const auto lag_time = time_in(progress, "lag_seconds");
+  if (!lag_time) return reached + ", lag unknown";
+  if (lag > 0) return fmt::format("{}, {}%, {} behind, lag {}", reached, percent, lag, *lag_time);
+  if (!awaited.empty()) return fmt::format("{}, {}%, waiting for {}", reached, percent, awaited);
+  if (member<double>(progress, "head_age_seconds") < kRemarkableHeadAge)
+    return reached + ", caught up";
+  return fmt::format("{}, caught up with a head that is {} old", reached,
+                     *time_in(progress, "head_age_seconds"));
+}
+
+std::string node_text(Json node) {
+  if (const auto progress = member<Json>(node, "progress")) return progress_text(*progress);
+  if (text_of(node, "role") == "sink") {
+    return fmt::format("commits: {}, lag: {}", number_of(node, "commits"),
+                       time_in(node, "lag_seconds").value_or("unknown"));
+  }
+  const auto keys = member<std::int64_t>(node, "keys");
+  const auto backfill = member<Json>(node, "backfill");
+  if (!keys) return "";
+  if (!backfill) return fmt::format("keys: {}", *keys);
+  return fmt::format("keys: {}, waiting for history: {}, failed: {}", *keys,
+                     number_of(*backfill, "keys_waiting"), number_of(*backfill, "keys_failed"));
 }
 
 void ask_worker(const PipelineFolder& place, const config::VariableMask& mask,
@@ -36,10 +67,11 @@ void ask_worker(const PipelineFolder& place, const config::VariableMask& mask,
     status.cause = "its worker does not answer";
     return;
   }
-  // It counts as running, and later as completed, only once the supervisor has stored that.
+  // It counts as running, and later as ended, only once the supervisor has stored that. One that
+  // lags is running too, with a cause: `apply` must not wait for a backfill.
   const std::string state = text_of(reply, "state");
   if (state == "starting") status.state = State::kStarting;
-  if (state == "degraded") status.state = State::kDegraded;
+  if (state == "degraded" || state == "error") status.state = State::kDegraded;
   status.cause = mask(text_of(reply, "cause"));
   status.status_json = trim(answer->body);
   const auto hide = [&](Json holder, std::string_view key) {
@@ -55,16 +87,13 @@ void ask_worker(const PipelineFolder& place, const config::VariableMask& mask,
   if (const auto error = member<Json>(reply, "last_error")) hide(*error, "message");
   for (const Json node : items_of(reply, "nodes")) {
     hide(node, "trouble");
-    const auto keys = member<std::int64_t>(node, "keys").transform([&](std::int64_t count) {
-      const auto backfill = member<Json>(node, "backfill");
-      if (!backfill) return fmt::format("keys: {}", count);
-      return fmt::format("keys: {}, waiting for history: {}, failed: {}", count,
-                         number_of(*backfill, "keys_waiting"), number_of(*backfill, "keys_failed"));
-    });
-    status.nodes.push_back(
-        {text_of(node, "name"), text_of(node, "role"), number_of(node, "rows"),
-         number_of(node, "commits"),
-         member<Json>(node, "progress").transform(progress_text).value_or(keys.value_or(""))});
+    status.nodes.push_back({text_of(node, "name"), text_of(node, "role"), number_of(node, "rows"),
+                            number_of(node, "commits"), node_text(node)});
+  }
+  for (const Json each : items_of(reply, "rpc")) {
+    status.calls.push_back({text_of(each, "chain"), text_of(each, "endpoint"),
+                            text_of(each, "method"), number_of(each, "calls"),
+                            number_of(each, "errors"), number_of(each, "bytes")});
   }
 }
 
@@ -194,9 +223,16 @@ std::string details_text(const PipelineStatus& status, bool as_json) {
   if (!status.nodes.empty()) {
     std::vector<std::vector<std::string>> rows{{"NODE", "ROLE", "ROWS", "PROGRESS"}};
     for (const NodeStatus& node : status.nodes) {
-      rows.push_back(
-          {node.name, node.role, fmt::to_string(node.rows),
-           node.role == "sink" ? fmt::format("commits: {}", node.commits) : node.progress});
+      rows.push_back({node.name, node.role, fmt::to_string(node.rows), node.progress});
+    }
+    text += fmt::format("\n{}\n", aligned(rows));
+  }
+  if (!status.calls.empty()) {
+    std::vector<std::vector<std::string>> rows{
+        {"CHAIN", "ENDPOINT", "METHOD", "CALLS", "ERRORS", "BYTES"}};
+    for (const auto& [chain, endpoint, method, calls, errors, bytes] : status.calls) {
+      rows.push_back({chain, endpoint, method, fmt::to_string(calls), fmt::to_string(errors),
+                      fmt::to_string(bytes)});
     }
     text += fmt::format("\n{}\n", aligned(rows));
   }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "connector/observed_source.h"
 #include "ops/lifecycle/pipeline_folder.h"
 
 namespace penstock::ops::lifecycle {
@@ -14,7 +15,7 @@ struct NodeStatus {
   std::string role;
   std::int64_t rows = 0;
   std::int64_t commits = 0;
-  std::string progress;  // A source's, or a table's size, in words.
+  std::string progress;  // In words.
 };
 
 // How a background pipeline stands, by its files, its lock and its worker's own word.
@@ -27,6 +28,7 @@ struct PipelineStatus {
   bool clears_state = false;  // It has yet to start over.
   std::string status_json;    // The worker's; empty, like `nodes`, if none answers.
   std::vector<NodeStatus> nodes;
+  std::vector<CallTally> calls;
 
   bool is_active() const {
     return state == State::kStarting || state == State::kRunning || state == State::kDegraded;

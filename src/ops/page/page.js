@@ -1,148 +1,50 @@
-// Draws /status and /history. Whatever comes from the pipeline is set as text, never as markup.
+// Draws /status and /history.
+
+import { drawGraph } from "./graph.js";
+import { byId, counted, duration, html, perSecond, remark, short, show, svg, whole } from "./parts.js";
 
 /**
- * @typedef {{unit: string, first: number, committed: number, newest: number, last: ?number,
- *   lag: number, percent: number, seconds_left: ?number}} Progress
- * @typedef {{keys_waiting: number, keys_failed: number, blocks_left: number,
- *   seconds_left: ?number}} Backfill
- * @typedef {{name: string, role: string, inputs: string[], checks: string[], rows: number,
- *   rows_per_second: number, progress?: Progress, keys?: ?number, age_ms?: ?number,
- *   backfill?: Backfill, trouble?: ?string}} PipelineNode
- * @typedef {{name: string, job: boolean, state: string, cause: ?string, started_at: string,
- *   last_error: ?{time: string, message: string}, memory_bytes: number,
- *   memory_budget_bytes: number, nodes: PipelineNode[]}} Status
- * @typedef {{rows_per_second: number[], lag: number[]}} Past
- * @typedef {Record<string, string | number>} Attributes
+ * @import {Backfill, PipelineNode, Progress} from "./parts.js"
+ * @typedef {{chain: string, endpoint: string, method: string, calls: number, errors: number,
+ *   bytes: number}} Calls
+ * @typedef {{name: string, job: boolean, state: string, cause: ?string, time: string,
+ *   started_at: string, last_error: ?{time: string, message: string, has_passed: boolean},
+ *   max_lag_seconds: ?number, memory_bytes: number, memory_budget_bytes: number,
+ *   nodes: PipelineNode[], rpc: Calls[]}} Status
+ * @typedef {{rows_per_second: number[], lag_seconds: (?number)[]}} Past
  */
 
-const BOX = { width: 188, height: 66, across: 52, down: 18, letters: 20 };
-const CHART = { width: 520, height: 130, left: 46, top: 8, bottom: 20 };
-const whole = new Intl.NumberFormat("en", { maximumFractionDigits: 0 }).format;
-const short = new Intl.NumberFormat("en", { notation: "compact" }).format;
+const CHART = { height: 130, left: 58, top: 8, bottom: 20 };
+const ENDED = ["completed", "stopped", "error"];
+const PACE_MS = 1000;
+const PATIENCE_MS = 5000;
+const REMARKABLE_HEAD_AGE = 60;
+const ZOOM = { step: 1.5, most: 1.5 };
 
-/** @type {(element: Element, attributes: Attributes, children: (Node | string)[]) => Element} */
-function filled(element, attributes, children) {
-  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, `${value}`);
-  element.append(...children);
-  return element;
-}
-
-/** @type {(tag: string, attributes: Attributes, ...children: (Node | string)[]) => Element} */
-const html = (tag, attributes, ...children) =>
-  filled(document.createElement(tag), attributes, children);
-
-/** @type {typeof html} */
-const svg = (tag, attributes, ...children) =>
-  filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
-
-/**
- * Leaves what has not changed alone, so that text in it can be selected.
- * @type {(id: string, ...children: (Node | string)[]) => HTMLElement}
- */
-function show(id, ...children) {
-  const element = /** @type {HTMLElement} */ (document.getElementById(id));
-  const next = filled(/** @type {Element} */ (element.cloneNode()), {}, children);
-  if (!next.isEqualNode(element)) element.replaceChildren(...next.childNodes);
-  return element;
-}
-
-/** @type {(text: string) => Element} */
-const remark = (text) => html("p", { class: "quiet" }, text);
+/** @type {{status: Status, receivedAt: number} | undefined} */
+let latest;
+/** @type {Past} */
+let past = { rows_per_second: [], lag_seconds: [] };
+let isReachable = true;
+/** @type {{chosen: ?number, fitted: number}} */
+const scale = { chosen: null, fitted: 1 };
 
 /** @type {(seconds: number) => string} */
-function duration(seconds) {
-  if (seconds < 60) return `${Math.round(seconds)} s`;
-  const minutes = Math.floor(seconds / 60);
-  return minutes < 60 ? `${minutes} min` : `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
-}
-
-/** @type {(rate: number) => string} */
-const perSecond = (rate) => (rate > 0 && rate < 10 ? rate.toFixed(1) : whole(rate));
-
-/**
- * Puts each node to the right of all that it reads or checks.
- * @type {(nodes: PipelineNode[]) => Map<string, {x: number, y: number}>}
- */
-function layOut(nodes) {
-  const byName = new Map(nodes.map((node) => [node.name, node]));
-  /** @type {Map<string, number>} */
-  const columns = new Map();
-  /** @type {(name: string) => number} */
-  const columnOf = (name) => {
-    const { inputs, checks } = /** @type {PipelineNode} */ (byName.get(name));
-    const column = columns.get(name) ?? Math.max(-1, ...[...inputs, ...checks].map(columnOf)) + 1;
-    columns.set(name, column);
-    return column;
-  };
-  /** @type {number[]} */
-  const used = [];
-  const places = new Map();
-  for (const { name, role } of nodes) {
-    const column = columnOf(name);
-    // A filled table stands aside, so that its source's other edges pass it by.
-    const row = Math.max(used[column] ?? 0, role === "dynamic_table" ? 1 : 0);
-    used[column] = row + 1;
-    places.set(name, {
-      x: 1 + column * (BOX.width + BOX.across),
-      y: 1 + row * (BOX.height + BOX.down),
-    });
-  }
-  return places;
-}
-
-/** @type {(from: {x: number, y: number}, to: {x: number, y: number}, kind: string) => Element[]} */
-function edge(from, to, kind) {
-  const [x1, y1] = [from.x + BOX.width, from.y + BOX.height / 2];
-  const [x2, y2] = [to.x - 7, to.y + BOX.height * (kind === "check" ? 0.75 : 0.5)];
-  const [turn, middle] = [to.x - BOX.across, to.x - BOX.across / 2];
-  const curve = `M${x1},${y1} H${turn} C${middle},${y1} ${middle},${y2} ${x2},${y2}`;
-  return [
-    svg("path", { class: `edge ${kind}`, d: curve }),
-    svg("path", { class: `tip ${kind}`, d: `M${x2},${y2 - 4} l7,4 l-7,4 z` }),
-  ];
-}
-
-/** @type {(node: PipelineNode, place: {x: number, y: number}) => Element} */
-function box(node, { x, y }) {
-  const letters = [...node.name];
-  const name = letters.length > BOX.letters ? `${letters.slice(0, BOX.letters - 1).join("")}…` : node.name;
-  const keys = node.keys == null ? "" : `${whole(node.keys)} keys`;
-  const figure = node.role === "dynamic_table" ? keys : `${perSecond(node.rows_per_second)} rows/s`;
-  const total = node.role === "dynamic_table" ? "" : `${short(node.rows)} rows`;
-  const look = `box ${node.role} ${node.trouble ? "failing" : ""}`;
-  return svg(
-    "g",
-    { transform: `translate(${x},${y})` },
-    svg("title", {}, node.trouble ? `${node.name}: ${node.trouble}` : node.name),
-    svg("rect", { class: look, width: BOX.width, height: BOX.height, rx: 6 }),
-    svg("text", { class: "quiet", x: 12, y: 18 }, node.role.replace("_", " ")),
-    svg("text", { class: "quiet", x: BOX.width - 12, y: 18, "text-anchor": "end" }, total),
-    svg("text", { class: "name", x: 12, y: 36 }, name),
-    svg("text", { x: 12, y: 55 }, node.trouble ? "not writing" : figure),
-  );
-}
-
-/** @type {(nodes: PipelineNode[]) => Element} */
-function graph(nodes) {
-  const places = layOut(nodes);
-  /** @type {(name: string) => {x: number, y: number}} */
-  const at = (name) => places.get(name) ?? { x: 0, y: 0 };
-  const edges = nodes.flatMap(({ name, inputs, checks }) => [
-    ...inputs.flatMap((input) => edge(at(input), at(name), "rows")),
-    ...checks.flatMap((table) => edge(at(table), at(name), "check")),
-  ]);
-  const width = Math.max(...nodes.map(({ name }) => at(name).x)) + BOX.width + 1;
-  const height = Math.max(...nodes.map(({ name }) => at(name).y)) + BOX.height + 1;
-  return svg("svg", { width, height }, ...edges, ...nodes.map((node) => box(node, at(node.name))));
+function briefDuration(seconds) {
+  if (seconds < 600) return `${whole(seconds)} s`;
+  if (seconds < 36_000) return `${whole(seconds / 60)} min`;
+  return seconds < 864_000 ? `${whole(seconds / 3600)} h` : `${short(seconds / 86_400)} d`;
 }
 
 /**
- * One value for each second, the newest last.
- * @type {(values: number[], label: string) => Element}
+ * One value for each second, the newest last. One that is unknown leaves a gap.
+ * @type {(id: string, values: (?number)[], label: string, format: (value: number) => string,
+ *   end: string) => void}
  */
-function chart(values, label) {
-  const { width, height, left, top, bottom } = CHART;
-  const most = Math.max(2, ...values);
+function showChart(id, values, label, format, end) {
+  const { height, left, top, bottom } = CHART;
+  const width = Math.max(byId(id).clientWidth, 2 * left);
+  const most = Math.max(2, ...values.map((value) => value ?? 0));
   const step = 10 ** Math.floor(Math.log10(most / 2));
   const ceiling = Math.ceil(most / 2 / step) * step * 2;
   const seconds = Math.max(30, Math.ceil(values.length / 30) * 30);
@@ -150,32 +52,79 @@ function chart(values, label) {
   const x = (index) => width - ((values.length - 1 - index) / seconds) * (width - left);
   /** @type {(value: number) => number} */
   const y = (value) => top + (1 - value / ceiling) * (height - top - bottom);
-  const points = values.map((value, index) => `${x(index)},${y(value)}`).join(" ");
-  return svg(
+  let [curve, area] = ["", ""];
+  for (const [index, value] of values.entries()) {
+    if (value == null) continue;
+    const [begins, ends] = [values[index - 1] == null, values[index + 1] == null];
+    const [point, foot] = [`${x(index)},${y(value)}`, `${x(index)},${y(0)}`];
+    curve += `${begins ? "M" : "L"}${point}`;
+    area += `${begins ? `M${foot}` : ""}L${point}${ends ? `L${foot}` : ""}`;
+  }
+  const picture = svg(
     "svg",
-    { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": label },
+    { width, height, role: "img", "aria-label": label },
     ...[0, ceiling / 2, ceiling].flatMap((value) => [
       svg("line", { class: "rule", x1: left, x2: width, y1: y(value), y2: y(value) }),
-      svg("text", { class: "quiet", x: left - 6, y: y(value) + 4, "text-anchor": "end" }, short(value)),
+      svg("text", { class: "quiet", x: left - 6, y: y(value) + 4, "text-anchor": "end" }, format(value)),
     ]),
-    svg("polygon", { class: "area", points: `${x(0)},${y(0)} ${points} ${width},${y(0)}` }),
-    svg("polyline", { class: "curve", points }),
-    svg("text", { class: "quiet", x: left, y: height - 3 }, `${seconds} s ago`),
-    svg("text", { class: "quiet", x: width, y: height - 3, "text-anchor": "end" }, "now"),
+    svg("path", { class: "area", d: area }),
+    svg("path", { class: "curve", d: curve }),
+    svg("text", { class: "quiet", x: left, y: height - 3 }, `${seconds} s earlier`),
+    svg("text", { class: "quiet", x: width, y: height - 3, "text-anchor": "end" }, end),
   );
+  show(id, picture);
 }
 
-/** @type {(name: string, progress: Progress) => Element} */
-function progressBar(name, { unit, committed, newest, last, lag, percent, seconds_left }) {
-  const place = `${unit} ${whole(Math.max(committed, 0))} of ${whole(last ?? newest)}`;
-  const left = seconds_left == null ? `${whole(lag)} behind` : `${duration(seconds_left)} left`;
+/** @type {(progress: Progress) => string} */
+function placeText({ unit, first, committed, newest, last, lag, lag_seconds, waiting_for }) {
+  const end = last ?? newest;
+  const reached = Math.min(end, newest) - lag;
+  // What `emit` holds back is no lag, so near the head it needs words of its own.
+  if (!waiting_for && reached - Math.max(committed, first - 1) > lag) {
+    const place = committed < first ? "have none yet" : `are at ${whole(committed)}`;
+    return `${unit} ${whole(reached)}; sinks that wait ${place}`;
+  }
+  if (committed < first && end >= first) return `0 of ${counted(end - first + 1, unit)}`;
+  if (committed < 0 || newest < committed) return `starts at ${unit} ${whole(first)}`;
+  const isEndKnown = last != null || lag_seconds != null;
+  return `${unit} ${whole(committed)}${isEndKnown ? ` of ${whole(end)}` : ""}`;
+}
+
+/** @type {(progress: Progress, state: string) => string} */
+function outlookText({ lag, lag_seconds, waiting_for, seconds_left, head_age_seconds }, state) {
+  if (ENDED.includes(state)) return state === "completed" ? "done" : "not running";
+  if (lag_seconds == null) return "head and lag unknown";
+  if (lag > 0) {
+    return `${whole(lag)} behind${seconds_left == null ? "" : `, about ${duration(seconds_left)} left`}`;
+  }
+  const age = head_age_seconds ?? 0;
+  const head = age < REMARKABLE_HEAD_AGE ? "" : `, but the head is ${duration(age)} old`;
+  return (waiting_for ? `waiting for ${waiting_for}` : "caught up") + head;
+}
+
+/** @type {(name: string, progress: Progress, state: string) => Element} */
+function progressBar(name, progress, state) {
+  const { percent, last, lag_seconds } = progress;
+  const isKnown = last != null || (lag_seconds != null && state !== "stopped" && state !== "error");
+  /** @type {(text: string) => Element} */
+  const span = (text) => html("span", {}, text);
   return html(
     "div",
     { class: "source" },
-    html("div", { class: "spread" }, html("b", {}, name), html("span", {}, `${percent}%`)),
-    html("progress", { max: 100, value: percent, "aria-label": name }),
-    html("div", { class: "spread quiet" }, html("span", {}, place), lag === 0 ? "caught up" : left),
+    html("div", { class: "spread" }, html("b", {}, name), span(isKnown ? `${percent}%` : "")),
+    html("progress", { max: 100, value: isKnown ? percent : 0, "aria-label": name }),
+    html("div", { class: "spread quiet" }, span(placeText(progress)), span(outlookText(progress, state))),
   );
+}
+
+/** @type {(sources: Progress[], maxLag: ?number) => string} */
+function lagText(sources, maxLag) {
+  if (sources.length === 0 || sources.some(({ lag_seconds }) => lag_seconds == null)) return "unknown";
+  const [{ lag, lag_seconds, unit }] = [...sources].sort(
+    (a, b) => (b.lag_seconds ?? 0) - (a.lag_seconds ?? 0) || b.lag - a.lag,
+  );
+  const limit = maxLag == null ? "" : ` (max_lag ${duration(maxLag)})`;
+  return `${duration(lag_seconds ?? 0)}, ${counted(lag, unit)}${limit}`;
 }
 
 /** @type {(backfill?: Backfill) => string} */
@@ -184,69 +133,147 @@ function backfillText(backfill) {
   const { keys_waiting, keys_failed, blocks_left, seconds_left } = backfill;
   const parts = [];
   if (keys_waiting > 0) {
-    parts.push(`${whole(keys_waiting)} waiting`, `${whole(blocks_left)} blocks left`);
+    parts.push(`${whole(keys_waiting)} waiting`, `${counted(blocks_left, "block")} left`);
     if (seconds_left != null) parts.push(`${duration(seconds_left)} left`);
   }
   if (keys_failed > 0) parts.push(`${whole(keys_failed)} failed`);
   return parts.join(", ") || "done";
 }
 
+/** @type {(tag: string, looks: string[], texts: string[]) => Element} */
+const row = (tag, looks, texts) =>
+  html("tr", {}, ...texts.map((text, index) => html(tag, { class: looks[index] }, text)));
+
 /** @type {(tables: PipelineNode[]) => Element} */
 function tableList(tables) {
   if (tables.length === 0) return remark("None");
-  /** @type {(tag: string, texts: string[]) => Element} */
-  const row = (tag, texts) => html("tr", {}, ...texts.map((text) => html(tag, {}, text)));
+  const looks = ["name", "figure", "figure", "words"];
   const rows = tables.map(({ name, keys, age_ms, backfill }) =>
-    row("td", [
+    row("td", looks, [
       name,
       keys == null ? "unknown" : whole(keys),
       age_ms == null ? "not cached" : `${(age_ms / 1000).toFixed(1)} s`,
       backfillText(backfill),
     ]),
   );
-  return html("table", {}, row("th", ["Table", "Keys", "Age", "Backfill"]), ...rows);
+  return html("table", {}, row("th", looks, ["Table", "Keys", "Age", "Backfill"]), ...rows);
+}
+
+/** @type {(bytes: number) => string} */
+function size(bytes) {
+  const power = Math.min(4, Math.floor(Math.log10(Math.max(bytes, 1)) / 3));
+  return `${(bytes / 1000 ** power).toFixed(power === 0 ? 0 : 1)} ${["B", "kB", "MB", "GB", "TB"][power]}`;
+}
+
+/** @type {(all: Calls[]) => Element} */
+function callList(all) {
+  if (all.length === 0) return remark("None");
+  const looks = ["name", "figure", "figure", "figure"];
+  const rows = all.flatMap(({ chain, endpoint, method, calls, errors, bytes }, index) => {
+    const isFirst = all[index - 1]?.endpoint !== endpoint || all[index - 1].chain !== chain;
+    const title = html("td", { class: "name", colspan: 4 }, html("b", {}, `${chain}: ${endpoint}`));
+    const figures = row("td", looks, [method, whole(calls), whole(errors), size(bytes)]);
+    return isFirst ? [html("tr", {}, title), figures] : [figures];
+  });
+  return html("table", {}, row("th", looks, ["Method", "Calls", "Errors", "Received"]), ...rows);
 }
 
 /** @type {(state: string, cause: ?string) => void} */
 function showState(state, cause) {
+  document.title = `${latest?.status.name ?? "Penstock"}: ${state}`;
   show("state", state).className = state;
-  show("cause", cause ?? "").hidden = cause == null;
+  const banner = show("cause", cause ?? "");
+  banner.hidden = cause == null;
+  banner.className = state;
 }
 
-/** @type {(status: Status, past: Past) => void} */
-function draw(status, past) {
-  const { nodes, last_error: error } = status;
-  document.title = `${status.name}: ${status.state}`;
+/** @type {(nodes: PipelineNode[]) => void} */
+function showGraph(nodes) {
+  const view = byId("graph");
+  byId("zoom").hidden = nodes.length === 0;
+  if (nodes.length === 0) {
+    show("graph", remark("Not running"));
+    return;
+  }
+  const { picture, fitted } = drawGraph(nodes, view.clientWidth, scale.chosen);
+  scale.fitted = fitted;
+  show("graph", picture);
+}
+
+function draw() {
+  const silence = "The pipeline does not answer.";
+  if (!latest) return showState("unreachable", silence);
+  const { status, receivedAt } = latest;
+  const { state, nodes, last_error: error } = status;
+  // Times are the server's, whatever this machine's clock says.
+  const figuresAge = Math.max(0, Date.now() - receivedAt) / 1000;
+  /** @type {(time: string) => number} */
+  const ageThen = (time) => Math.max(0, Date.parse(status.time) - Date.parse(time)) / 1000;
+  const hasEnded = ENDED.includes(state);
+  const isCurrent = isReachable && !hasEnded;
+  const clock = new Date(receivedAt).toLocaleTimeString();
+
   show("name", status.name);
-  showState(status.state, status.cause);
-  const age = duration(Math.max(0, Date.now() - Date.parse(status.started_at)) / 1000);
+  if (isReachable || hasEnded) showState(state, status.cause);
+  else showState("unreachable", `${silence} These are its last figures.`);
+  document.body.classList.toggle("old", !isCurrent && state !== "completed");
   const [used, budget] = [status.memory_bytes, status.memory_budget_bytes].map((n) => whole(n / 2 ** 20));
-  show("about", status.state === "error" ? `failed ${age} ago` : `up ${age} · ${used} of ${budget} MiB`);
-  show("graph", nodes.length > 0 ? graph(nodes) : remark("Not running"));
+  if (isCurrent) show("about", `up ${duration(ageThen(status.started_at))} · ${used} of ${budget} MiB`);
+  else if (state === "error" && error) show("about", `failed ${duration(ageThen(error.time) + figuresAge)} ago`);
+  else show("about", `as of ${clock}, ${duration(figuresAge)} ago`);
+  showGraph(nodes);
 
   const sinks = nodes.filter(({ role }) => role === "sink");
   const sources = nodes.flatMap(({ name, progress }) => (progress ? [{ name, progress }] : []));
-  const [hindmost] = sources.map(({ progress }) => progress).sort((a, b) => b.lag - a.lag);
-  show("rate-now", perSecond(sinks.reduce((sum, sink) => sum + sink.rows_per_second, 0)));
-  show("lag-now", hindmost ? `${whole(hindmost.lag)} ${hindmost.unit}${hindmost.lag === 1 ? "" : "s"}` : "");
-  show("rate-chart", chart(past.rows_per_second, "Rows written a second"));
-  show("lag-chart", chart(past.lag, "Lag"));
-  const bars = sources.map(({ name, progress }) => progressBar(name, progress));
-  show("progress", ...(bars.length > 0 ? bars : [remark("Not started")]));
+  const lag = lagText(sources.map(({ progress }) => progress), status.max_lag_seconds);
+  show("rate-now", isCurrent ? perSecond(sinks.reduce((sum, sink) => sum + sink.rows_per_second, 0)) : "");
+  show("lag-now", isCurrent ? lag : "");
+  const end = isCurrent ? "now" : clock;
+  showChart("rate-chart", past.rows_per_second, "Rows written a second", short, end);
+  showChart("lag-chart", past.lag_seconds, "Lag", briefDuration, end);
+  const bars = sources.map(({ name, progress }) => progressBar(name, progress, state));
+  show("progress", ...(bars.length > 0 ? bars : [remark(hasEnded ? "Not running" : "Not started")]));
   show("tables", tableList(nodes.filter(({ role }) => role === "dynamic_table")));
-  show(
-    "last-error",
-    ...(error ? [remark(error.time), html("p", { class: "message" }, error.message)] : [remark("None")]),
-  );
+  show("calls", callList(status.rpc));
+
+  const ago = error && `${duration(ageThen(error.time) + figuresAge)} ago`;
+  const verdict = error?.has_passed ? "Passed" : isCurrent ? "Still failing" : "Not resolved";
+  show("error-time", error ? `${state === "error" ? "It ended the run" : verdict}, ${ago}` : "");
+  show("last-error", error ? html("p", { class: "message" }, error.message) : remark("None"));
+  byId("last-error").className = error?.has_passed ? "quiet" : "";
 }
 
-async function refresh() {
-  /** @type {(route: string) => Promise<any>} */
-  const load = async (route) => (await fetch(route, { signal: AbortSignal.timeout(5000) })).json();
-  const loaded = await Promise.all([load("status"), load("history")]).catch(() => null);
-  setTimeout(refresh, 1000);
-  if (loaded) draw(...loaded);
-  else showState("unreachable", "The pipeline does not answer. These are its last figures.");
+/** @type {(factor: ?number) => void} */
+function zoom(factor) {
+  const view = byId("graph");
+  const middle = (view.scrollLeft + view.clientWidth / 2) / view.scrollWidth;
+  const wanted = Math.min((scale.chosen ?? scale.fitted) * (factor ?? 0), ZOOM.most);
+  scale.chosen = wanted > scale.fitted ? wanted : null;
+  draw();
+  view.scrollLeft = middle * view.scrollWidth - view.clientWidth / 2;
 }
 
-await refresh();
+/** @type {(route: string) => Promise<any>} */
+const load = (route) =>
+  fetch(route, { signal: AbortSignal.timeout(PATIENCE_MS) })
+    .then((reply) => (reply.ok ? reply.json() : null))
+    .catch(() => null);
+
+byId("zoom-in").onclick = () => zoom(ZOOM.step);
+byId("zoom-out").onclick = () => zoom(1 / ZOOM.step);
+byId("zoom-fit").onclick = () => zoom(null);
+window.onresize = () => latest && draw();
+
+// The server holds each later request for a second, and answers at once when the run ends.
+for (let turn = "first"; ; turn = "next") {
+  const began = performance.now();
+  const status = await load(`status?page=${turn}`);
+  isReachable = status != null;
+  if (status) {
+    latest = { status, receivedAt: Date.now() };
+    past = (await load("history")) ?? past;
+  }
+  draw();
+  const early = began + PACE_MS - performance.now();
+  if (early > 0 && !(status && turn === "first")) await new Promise((wake) => setTimeout(wake, early));
+}

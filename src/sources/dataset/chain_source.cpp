@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <atomic>
+#include <set>
 #include <thread>
 
 #include <fmt/format.h>
 
 #include "base/bounded_queue.h"
+#include "connector/observed_source.h"
 #include "evm/chain/follower.h"
 #include "evm/chain/fork.h"
 #include "evm/chain/headers.h"
@@ -21,6 +23,24 @@ namespace {
 constexpr std::size_t kQueueBytes = std::size_t{4} << 20U;
 // What a message without rows counts as, which bounds their number too.
 constexpr std::size_t kMessageBytes = std::size_t{64} << 10U;
+
+// A recent block's header, its logs, and the receipts that prove them.
+constexpr double kCallsPerRecentBlock = 3;
+
+std::vector<connector::CallTally> tallies_of(evm::EndpointPool& pool) {
+  std::vector<connector::CallTally> tallies;
+  std::set<std::string> origins;
+  for (std::size_t i = 0; i < pool.size(); ++i) {
+    // Two endpoints may differ only in their keys.
+    std::string name = pool.upstream(i).request.url.origin();
+    if (!origins.insert(name).second) name += fmt::format(" #{}", i + 1);
+    for (const auto& [method, tally] : pool.upstream(i).traffic.by_method()) {
+      tallies.push_back(
+          {pool.options().prefix, name, method, tally.calls, tally.errors, tally.bytes});
+    }
+  }
+  return tallies;
+}
 
 connector::Cursor to_engine(evm::ChainCursor cursor) {
   return {.through = Position::end_of(cursor.block),
@@ -94,7 +114,7 @@ class ChainReader final : public connector::Reader {
   std::jthread thread_;  // Last, so that it ends before the rest goes.
 };
 
-class ChainSource final : public connector::Source {
+class ChainSource final : public connector::ObservedSource, public connector::Source {
  public:
   ChainSource(ChainDataset dataset, std::shared_ptr<evm::Chain> chain)
       : dataset_(std::move(dataset)), chain_(std::move(chain)) {}
@@ -141,6 +161,22 @@ class ChainSource final : public connector::Source {
     const std::int64_t depth = std::max(chain_->options().confirmations, emit.confirmations);
     const std::int64_t deep_enough = std::max<std::int64_t>(chain_->last_head_seen() - depth, -1);
     return emit.is_finalized ? std::min(deep_enough, chain_->last_final_seen()) : deep_enough;
+  }
+
+  connector::SourceNews news() const override {
+    connector::SourceNews news{.trouble = chain_->trouble(),
+                               .head_age = chain_->head_age(),
+                               .costly_units = chain_->blocks_read_singly(),
+                               .calls = tallies_of(chain_->endpoints())};
+    if (const auto rate = chain_->endpoints().options().calls_per_second) {
+      news.time_per_costly_unit =
+          kCallsPerRecentBlock * evm::RateWindow::kSpan / static_cast<double>(*rate);
+    }
+    return news;
+  }
+
+  std::chrono::seconds time_between(std::int64_t first, std::int64_t second) const override {
+    return chain_->time_between(first, second);
   }
 
   Result<std::int64_t> newest_unit(std::stop_token stop) override {
