@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import signal
+from itertools import pairwise
 
 import psycopg
 import pytest
@@ -107,6 +108,33 @@ def contains(outer, inner):
     return all(outer[i] <= inner[i] + 1 and inner[i + 2] <= outer[i + 2] + 1 for i in (0, 1))
 
 
+def check_graph(page, names, edges):
+    """Every name is whole and in view, and nothing runs into a box."""
+    shown = page.evaluate(GEOMETRY)
+    boxes = shown["boxes"]
+    assert sorted(box["name"] for box in boxes) == sorted(names)
+    assert len(shown["edges"]) == edges
+    for box in boxes:
+        assert contains(shown["view"], box["frame"])
+        assert all(contains(box["frame"], text) for text in box["texts"])
+        assert sum(overlap(box["frame"], other["frame"]) for other in boxes) == 1
+        assert not [p for edge in shown["edges"] for p in edge if overlap(box["frame"], p * 2)]
+
+
+def test_a_deep_pipeline_runs_downwards_at_full_size(page, pipeline, tmp_path):
+    names = ["chain", *(f"step_{n}" for n in range(9))]
+    query = "SELECT * FROM {} WHERE NOT dynamic_table_check('list', id)"
+    transforms = {name: sql(query.format(before)) for before, name in pairwise(names)}
+    sinks = {"W" * 60: VOID | {"from": names[-1]}, "early": VOID}
+    site = Site(pipeline, sinks, transforms | {"list": watchlist()})
+    watch(page, site)
+    site.run.kill()
+    page.wait_for_text("title", "unreachable")
+    page.save_picture(tmp_path / "deep.png")
+    check_graph(page, [*names, *sinks, "list"], edges=20)
+    assert box_width(page) == pytest.approx(200, abs=1)
+
+
 def test_a_large_pipeline_is_readable_on_a_laptop_and_a_phone(page, pipeline, tmp_path):
     sinks, transforms, sources = large_pipeline()
     site = Site(pipeline, sinks, transforms, sources)
@@ -121,15 +149,7 @@ def test_a_large_pipeline_is_readable_on_a_laptop_and_a_phone(page, pipeline, tm
         page.set_screen(width)
         wait_until(lambda: page.evaluate("graph.scrollWidth == graph.clientWidth"), "it to fit")
         page.save_picture(tmp_path / f"{width}.png")
-        shown = page.evaluate(GEOMETRY)
-        boxes = shown["boxes"]
-        assert sorted(box["name"] for box in boxes) == sorted([*sinks, *transforms, *sources])
-        assert len(boxes) == 15 and len(shown["edges"]) == 16
-        for box in boxes:
-            assert contains(shown["view"], box["frame"])
-            assert all(contains(box["frame"], text) for text in box["texts"])
-            assert sum(overlap(box["frame"], other["frame"]) for other in boxes) == 1
-            assert not [p for edge in shown["edges"] for p in edge if overlap(box["frame"], p * 2)]
+        check_graph(page, [*sinks, *transforms, *sources], edges=16)
         assert set(page.evaluate(LINES_OF_FIGURES)) == {1}
         assert page.evaluate("document.documentElement.scrollWidth") == width
         label = "document.querySelector('#lag-chart text').getBoundingClientRect().height"
