@@ -9,6 +9,7 @@
 
 #include "base/retry.h"
 #include "base/text/hex.h"
+#include "postgres/durability.h"
 #include "state/dialect.h"
 
 namespace penstock::state {
@@ -134,6 +135,8 @@ Result<> PostgresDatabase::within(Access access, const std::function<Result<>()>
     if (stored.revision <= confirmed_.revision && stored != confirmed_)
       return lose_track("has lost commits that it had confirmed");
     attempt = {stored.revision + 1, random_id()};
+    // A request is sent, or a file deleted, on the strength of this commit.
+    TRY(write(fmt::format("SELECT {}", postgres::kCommitDurably)));
     TRY(body());
     TRY(execute(fmt::format("UPDATE {} SET revision = ?, commit_id = ? WHERE id = ?", kStores),
                 {attempt.revision, attempt.commit_id, id_}));

@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include "postgres/catalog.h"
+#include "postgres/durability.h"
 
 namespace penstock::state {
 namespace {
@@ -50,6 +51,8 @@ Result<std::string> Server::set_up() {
   if (auto known = TRY(id())) return *std::move(known);
   TRY(check_can_set_up());
   return connection_.transaction(stop_, [&]() -> Result<std::string> {
+    // The mark on the disk is about to name it.
+    TRY(connection_.execute(fmt::format("SELECT {}", postgres::kCommitDurably), {}, stop_));
     TRY(postgres::ensure_table(connection_, format_table(), kFormatColumns, "state", stop_));
     TRY(postgres::ensure_table(connection_, {std::string(kSchema), "_penstock_stores"},
                                kStoreColumns, "state", stop_));

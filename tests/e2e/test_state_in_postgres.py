@@ -10,6 +10,7 @@ from pipelines import dataset, ids_of, sql, table
 
 from devtools.database import Database
 from devtools.gate import Gate
+from devtools.postgres import LocalPostgres
 from devtools.receiver import Answer
 from devtools.waiting import PATIENCE_SECONDS
 
@@ -199,6 +200,23 @@ def test_commits_whose_answers_are_lost(pipeline, gate, hooks):
     expect_first_sightings(pipeline)
     labels = [each.headers["Idempotency-Key"] for each in hooks.requests]
     assert len(labels) == len(set(labels))
+
+
+def test_a_crash_of_a_server_that_commits_lazily_loses_nothing(pipeline, penstock, hooks):
+    server = penstock.enter(LocalPostgres(fsync=False))
+    lazy = Database(server.create_database())
+    for setting in ("synchronous_commit = off", "wal_writer_delay = '10s'"):
+        lazy.execute(f"ALTER SYSTEM SET {setting}")
+    server.stop()
+    server.start()
+    penstock.secrets["STATE"] = lazy.url
+    pipeline.top_keys[KEY] = "STATE"
+    for _ in range(3):
+        pipeline.run_job({"hook": hooks.sink("hook")})
+        assert live_ids(hooks) == ids_of(pipeline.all_transfers())
+        server.stop(immediate=True)
+        server.start()
+        pipeline.fork(2)
 
 
 def test_after_a_failover_the_lost_commits_are_made_again(pipeline, state, hooks):

@@ -9,6 +9,7 @@
 #include "lookup/store.h"
 #include "postgres/binary_format.h"
 #include "postgres/catalog.h"
+#include "postgres/durability.h"
 #include "postgres/errors.h"
 
 namespace penstock::lookup::pg {
@@ -76,9 +77,7 @@ std::vector<OwnTable> own_tables(const Layout& layout) {
 }
 
 // A writer may commit a receipt for a serial even after a crash, which must not have taken it back.
-constexpr std::string_view kCommitDurably =
-    "CASE WHEN current_setting('synchronous_commit') = 'off' "
-    "THEN set_config('synchronous_commit', 'local', true) END";
+using postgres::kCommitDurably;
 
 }  // namespace
 
