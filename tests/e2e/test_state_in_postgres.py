@@ -380,6 +380,7 @@ def test_a_role_needs_only_the_schema(pipeline, penstock, state, hooks):
     assert sorted(live_ids(hooks)) == sorted(ids_of(pipeline.all_transfers()))
 
 
+@pytest.mark.all_only
 def test_a_stop_does_not_wait_for_a_silent_database(pipeline, gate, hooks):
     run = pipeline.start({"hook": hooks.sink("hook")}, sources=QUICK)
     expect_the_chain(pipeline, hooks, run)
