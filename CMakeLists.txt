@@ -67,9 +67,10 @@ penstock_layer(transforms USES connector)
 penstock_layer(sinks USES connector http kafka postgres state LIBRARIES absl::flat_hash_map
                TEST_LIBRARIES penstock_engine penstock_transforms)
 penstock_layer(engine USES connector evm lookup TEST_LIBRARIES penstock_transforms)
+penstock_layer(trial USES engine sources TEST_LIBRARIES penstock_sinks penstock_transforms)
 penstock_layer(devnet USES evm)
 penstock_layer(ops USES engine LIBRARIES prometheus-cpp::core spdlog::spdlog)
-penstock_layer(cli USES sources transforms sinks devnet ops LIBRARIES CLI11::CLI11)
+penstock_layer(cli USES sources transforms sinks trial devnet ops LIBRARIES CLI11::CLI11)
 
 target_compile_options(penstock_ops PRIVATE "--embed-dir=${PENSTOCK_DAGRE_FOLDER}")
 

@@ -47,11 +47,11 @@ Exit run_program(int argc, const char* const* argv) {
   });
   app.get_formatter()->enable_footer_formatting(false);  // Examples keep their lines.
   // In the order of the help.
-  std::vector verbs{add_init(app), add_validate(app), add_run(app)};
+  std::vector verbs{add_init(app), add_validate(app), add_test(app), add_run(app)};
   verbs.append_range(add_lifecycle(app));
   verbs.push_back(add_rebuild(app));
   for (const auto add :
-       {add_dead_letters, add_replay, add_secret, add_chain, add_db, add_cache, add_table,
+       {add_why, add_dead_letters, add_replay, add_secret, add_chain, add_db, add_cache, add_table,
         add_dataset, add_sql, add_devnet, add_schema, add_completion, add_help}) {
     verbs.push_back(add(app));
   }

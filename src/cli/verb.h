@@ -32,6 +32,8 @@ Verb add_rebuild(CLI::App& app);
 Verb add_validate(CLI::App& app);
 Verb add_dead_letters(CLI::App& app);
 Verb add_replay(CLI::App& app);
+Verb add_test(CLI::App& app);
+Verb add_why(CLI::App& app);
 Verb add_sql(CLI::App& app);
 Verb add_table(CLI::App& app);
 Verb add_dataset(CLI::App& app);

@@ -35,6 +35,11 @@ def init(penstock):
     def write(*arguments):
         result = penstock("init", *arguments)
         assert result.returncode == 0, result.stderr
+        for command in re.findall(
+            r"penstock test .*", result.stdout if "-" not in arguments else ""
+        ):
+            tested = penstock(*shlex.split(command, comments=True)[1:])
+            assert tested.returncode == 0, tested.stdout + tested.stderr
         return result
 
     return write
@@ -319,7 +324,11 @@ def test_a_file_is_replaced_only_by_force(init, penstock, folder):
     assert "--force" in refused.stderr
     init("wallet", "--force")
     assert (folder / "wallet.yaml").read_text() == init("wallet", "-").stdout
-    assert [path.name for path in folder.iterdir()] == ["wallet.yaml"]
+    assert sorted(path.name for path in folder.iterdir()) == ["wallet.test.yaml", "wallet.yaml"]
+
+    (folder / "wallet.yaml").unlink()
+    assert "wallet.test.yaml exists" in penstock("init", "wallet").stderr
+    assert [path.name for path in folder.iterdir()] == ["wallet.test.yaml"]
 
     failed = penstock("init", "wallet", "missing/wallet.yaml")
     assert failed.returncode == 1

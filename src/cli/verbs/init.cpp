@@ -17,6 +17,7 @@
 #include "evm/abi/parse.h"
 #include "ops/scaffold/sql_names.h"
 #include "sources/dataset/catalogue.h"
+#include "trial/test_file.h"
 
 namespace penstock::cli {
 namespace {
@@ -81,7 +82,9 @@ void print_next_steps(const InitArguments& arguments, const ops::Draft& pipeline
   const auto step = [](const std::string& command, std::string_view remark) {
     fmt::print("  {:52}  # {}\n", command, remark);
   };
-  fmt::print("wrote {}, which fills {}\n\nNext:\n", file, fmt::join(pipeline.tables, ", "));
+  fmt::print("wrote {}, which fills {}\nwrote {}\n\nNext:\n", file,
+             fmt::join(pipeline.tables, ", "), as_argument(trial::test_file_of(arguments.file)));
+  step("penstock test " + file, "after each change; it needs no node or database");
   step(fmt::format("penstock chain add {}", pipeline.chain), "your node's address, once");
   if (secret == ops::Choices().secret) {
     step("penstock db start", "or, for your own Postgres: penstock secret create " + secret);
@@ -117,7 +120,12 @@ Exit init(ops::Template kind, const std::string& usual_name, InitArguments argum
   }
   for (const std::string& note : pipeline->notes) fmt::print(stderr, "note: {}\n", note);
   if (arguments.file == "-") return print_result(pipeline->yaml);
-  const Exit saved = save(arguments.file, pipeline->yaml, arguments.force);
+  Exit saved = save(arguments.file, pipeline->yaml, arguments.force);
+  if (saved != Exit::kSuccess) return saved;
+  // A device or a pipe has no folder of the user's around it.
+  if (std::error_code ignored; std::filesystem::is_regular_file(arguments.file, ignored))
+    saved = save(trial::test_file_of(arguments.file), pipeline->tests, arguments.force);
+  if (saved != Exit::kSuccess && !arguments.force) std::remove(arguments.file.c_str());
   if (saved == Exit::kSuccess) print_next_steps(arguments, *pipeline);
   return saved;
 }

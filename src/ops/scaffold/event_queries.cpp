@@ -201,14 +201,14 @@ Result<EventTables> event_tables(std::string_view abi, std::span<const std::stri
     if (name.empty()) name = "event";
     if (const int count = ++overloads[name]; count > 1) name += fmt::format("_{}", count);
     const bool shares_topic = std::ranges::count(events, event.signature(), &Event::signature) > 1;
-    result.tables.push_back({std::move(name), query_of(event, condition, shares_topic, joined)});
+    result.tables.push_back({std::move(name), query_of(event, condition, shares_topic, joined),
+                             event, columns_of(event)});
   }
   return result;
 }
 
-Result<std::string> children_query(std::string_view declaration, std::string_view parameter,
-                                   std::string_view condition,
-                                   std::span<const std::string> columns) {
+Result<Children> children_query(std::string_view declaration, std::string_view parameter,
+                                std::string_view condition, std::span<const std::string> columns) {
   const std::vector<Event> events = TRY(evm::abi::parse_events(declaration));
   if (events.size() != 1 || events.front().anonymous) {
     return fail("it must declare one event, which is not anonymous",
@@ -221,7 +221,7 @@ Result<std::string> children_query(std::string_view declaration, std::string_vie
       decoding(event, {std::string(condition)}) + "SELECT event.params." + columns_of(event)[child];
   for (const std::string& column : columns)
     query += fmt::format(",\n  event.params.{0} AS {0}", column);
-  return query + "\nFROM decoded WHERE event IS NOT NULL";
+  return Children{query + "\nFROM decoded WHERE event IS NOT NULL", event, child};
 }
 
 }  // namespace penstock::ops

@@ -20,6 +20,8 @@ inline constexpr std::size_t kMaxEventTables = 64;
 struct EventTable {
   std::string name;   // The event's in snake case; overloads are numbered.
   std::string query;  // Over the source `logs`.
+  evm::abi::Event event;
+  std::vector<std::string> columns;  // For each of its parameters.
 };
 
 struct EventTables {
@@ -38,10 +40,15 @@ struct ContractColumns {
 Result<EventTables> event_tables(std::string_view abi, std::span<const std::string> only,
                                  std::string_view condition, const ContractColumns& joined = {});
 
+struct Children {
+  std::string query;
+  evm::abi::Event event;
+  std::size_t child = 0;  // The parameter that has the address.
+};
+
 // A query for the addresses that a factory announces in the one event of `declaration`. `parameter`
 // holds them, and may be empty where that is plain. The parameters named in `columns` follow.
-Result<std::string> children_query(std::string_view declaration, std::string_view parameter,
-                                   std::string_view condition,
-                                   std::span<const std::string> columns);
+Result<Children> children_query(std::string_view declaration, std::string_view parameter,
+                                std::string_view condition, std::span<const std::string> columns);
 
 }  // namespace penstock::ops

@@ -10,9 +10,11 @@
 
 #include "base/text/address.h"
 #include "base/text/text.h"
+#include "evm/abi/parse.h"
 #include "evm/chain/networks.h"
 #include "ops/scaffold/event_queries.h"
 #include "ops/scaffold/sql_names.h"
+#include "ops/scaffold/template_cases.h"
 
 namespace penstock::ops {
 namespace {
@@ -115,14 +117,18 @@ class Writer {
     add_sink(name, query, "postgres_aggregate", "agg_table", keys);
   }
 
-  Result<> add_events(std::string_view abi, std::string_view condition,
+  Result<> add_events(std::string_view abi, std::string_view condition, const Emitter& emitter,
                       const ContractColumns& joined = {}) {
     EventTables events = TRY(during(event_tables(abi, choices_.events, condition, joined),
                                     [] { return "the ABI cannot be used"; }));
-    for (const auto& [name, query] : events.tables) add_table(name, query);
+    for (const EventTable& table : events.tables) add_table(table.name, table.query);
+    add_cases(event_cases(sink_names_, events.tables, emitter));
     draft_.notes.append_range(events.notes);
     return {};
   }
+
+  const std::string& last_sink() const { return sink_names_.back(); }
+  void add_cases(const SampleCases& cases) { draft_.tests = test_file_with(cases); }
 
   void note(std::string text) { draft_.notes.push_back(std::move(text)); }
 
@@ -165,6 +171,7 @@ class Writer {
                     "    {3}: {0}\n{4}",
                     table, type, yaml_word(choices_.secret), table_key, more_keys));
     draft_.tables.push_back(table);
+    sink_names_.push_back(table + "_table");
   }
 
   const Choices& choices_;
@@ -173,6 +180,7 @@ class Writer {
   std::vector<std::string> sources_;
   std::vector<std::string> transforms_;
   std::vector<std::string> sinks_;
+  std::vector<std::string> sink_names_;
   Draft draft_;
 };
 
@@ -196,6 +204,7 @@ Draft wallet(const Choices& choices) {
                                             is_watched("sender", choices, "         "),
                                             is_watched("sender", choices, "   "),
                                             is_watched("recipient", choices, "   ")));
+  writer.add_cases(wallet_cases(writer.last_sink()));
   Draft draft = std::move(writer).finish("Keeps every ERC-20 transfer to or from a watched wallet.",
                                          "transfers", "erc20_transfers");
   if (choices.start_at != "earliest") draft.lack_history = choices.addresses;
@@ -207,6 +216,7 @@ Draft token(const Choices& choices) {
   writer.add_watchlist();
   writer.add_table("transfers",
                    "SELECT * FROM transfers\nWHERE " + is_watched("address", choices, "   "));
+  writer.add_cases(token_cases(writer.last_sink()));
   return std::move(writer).finish("Keeps every transfer of the watched ERC-20 tokens.", "transfers",
                                   "erc20_transfers");
 }
@@ -233,6 +243,7 @@ Draft balances(const Choices& choices) {
                     "    aggregate:\n"
                     "      balance: {fn: sum, from: change}\n"
                     "      last_block: {fn: max, from: block_number}\n");
+  writer.add_cases(balance_cases(writer.last_sink(), choices.addresses));
   if (is_for_tokens && choices.start_at != "earliest")
     writer.note("balances are right only if the tokens had no transfer before --start-at");
   return std::move(writer).finish(
@@ -293,10 +304,12 @@ Draft deposits(const Choices& choices) {
           coin_of(choices.chain), tokens.empty() ? "" : "\n    AND " + tokens));
   if (choices.addresses.empty())
     writer.note("any contract can call itself USDC, so credit by `token` and never by `symbol`");
+  writer.add_cases(deposit_cases(writer.last_sink(), choices.addresses, coin_of(choices.chain)));
   writer.add_source("coins", "native_transfers");
   Draft draft = std::move(writer).finish(
       "Keeps every deposit of the native coin or an ERC-20 token to a customer's address.\n"
-      "# A reorg deletes rows, and may bring them back under new ids. Credit only from a sink with\n"
+      "# A reorg deletes rows, and may bring them back under new ids. Credit only from a sink "
+      "with\n"
       "# `emit: finalized`.",
       "tokens", "erc20_transfers");
   draft.watchlist_columns = " customer_id=1";
@@ -304,8 +317,10 @@ Draft deposits(const Choices& choices) {
 }
 
 // A dynamic table of the contracts that the factory creates, with these of its event's addresses.
-Result<> add_children(Writer& writer, const Choices& choices, const ContractColumns& children) {
-  const std::string query =
+// Returns one for the test cases.
+Result<Emitter> add_children(Writer& writer, const Choices& choices,
+                             const ContractColumns& children) {
+  const auto [query, event, child] =
       TRY(during(children_query(choices.created, choices.child,
                                 is_among("address", choices.addresses), children.columns),
                  [] { return "the factory's event cannot be used"; }));
@@ -317,12 +332,20 @@ Result<> add_children(Writer& writer, const Choices& choices, const ContractColu
   if (choices.start_at != "earliest") {
     writer.note("contracts that the factory created before --start-at will not be known");
   }
-  return {};
+  const auto creation = sample_log(event);
+  if (!creation) return Emitter{.address = sample_address(0), .key_of = children.table};
+  const std::string& quoted = creation->values[child];
+  Emitter emitter{quoted.substr(1, kAddressLength), creation->row(choices.addresses.front())};
+  // They are the event's first parameters.
+  for (std::size_t i = 0; i < children.columns.size(); ++i)
+    emitter.joined += fmt::format(", {}: {}", children.columns[i], creation->values[i]);
+  return emitter;
 }
 
 Result<Draft> candles(const Choices& choices) {
   Writer writer(choices);
   const bool has_factory = choices.addresses.empty();
+  Emitter pool = emitter_among(choices.addresses);
   if (has_factory) {
     if (choices.factory.empty() && choices.chain != kUniswapChain) {
       return fail("the pools are not known",
@@ -334,7 +357,7 @@ Result<Draft> candles(const Choices& choices) {
         .addresses = {choices.factory.empty() ? std::string(kUniswapFactory) : choices.factory},
         .created = std::string(kPoolCreated),
         .child = "pool"};
-    TRY(add_children(writer, uniswap, {"pools", {"token0", "token1"}}));
+    pool = TRY(add_children(writer, uniswap, {"pools", {"token0", "token1"}}));
   }
   const std::string query = fmt::format(
       "WITH swaps AS (\n"
@@ -371,6 +394,8 @@ Result<Draft> candles(const Choices& choices) {
                   "      volume1: {{fn: sum}}\n"
                   "      swaps: {{fn: count}}\n",
                   has_factory ? "      token0: {fn: first}\n      token1: {fn: first}\n" : ""));
+  writer.add_cases(
+      candle_cases(writer.last_sink(), TRY(evm::abi::parse_events(kSwap)).front(), pool));
   if (!has_factory && choices.start_at != "earliest")
     writer.note("the first minute's candle lacks the swaps before the start");
   return std::move(writer).finish("Keeps a candle for each minute of each Uniswap V3 pool.", "logs",
@@ -396,12 +421,13 @@ Result<Draft> factory(Choices choices) {
   }
 
   Writer writer(choices);
-  TRY(add_children(writer, choices, children));
+  const Emitter child = TRY(add_children(writer, choices, children));
   const std::string is_child = "dynamic_table_check('children', address)";
   if (choices.abi) {
-    TRY(writer.add_events(*choices.abi, is_child, children));
+    TRY(writer.add_events(*choices.abi, is_child, child, children));
   } else if (choices.events.empty()) {
     writer.add_table("logs", "SELECT * FROM logs WHERE " + is_child);
+    writer.add_cases(event_cases({&writer.last_sink(), 1}, {}, child));
   } else {
     return fail("--event chooses among the events of an ABI", "give the contracts' with --abi");
   }
@@ -412,7 +438,8 @@ Result<Draft> factory(Choices choices) {
 
 Result<Draft> events(const Choices& choices) {
   Writer writer(choices);
-  TRY(writer.add_events(choices.abi.value_or(""), is_among("address", choices.addresses)));
+  TRY(writer.add_events(choices.abi.value_or(""), is_among("address", choices.addresses),
+                        emitter_among(choices.addresses)));
   if (choices.addresses.empty()) {
     writer.note("without --address, the events of every contract are kept, and any can emit them");
   }

@@ -35,6 +35,7 @@ struct Choices {
 
 struct Draft {
   std::string yaml;
+  std::string tests;  // Its NAME.test.yaml.
   std::string chain;
   std::vector<std::string> tables;        // That its sinks write, in the schema public.
   bool has_watchlist = false;             // The dynamic table `watchlist`, for the user to fill.

@@ -51,6 +51,25 @@ class OutboxSink final : public Sink {
     return (stored && !clear_state ? *stored : OutboxState()).as_state();
   }
 
+  Result<Arrival> look_for(const Batch& rows, std::stop_token stop) override {
+    if (!options_.keeps_position) return Arrival::kUnknown;
+    const auto stored = TRY(state_in(*home_, address_, stop));
+    if (!stored) return Arrival::kUnknown;
+    // Under another key, any writer may have them.
+    std::vector<Batch> shares(stored->writers.size(), rows);
+    if (stored->routing_key == owner_.key) shares = TRY(stored->as_state().routing.split(rows));
+    for (std::size_t i = 0; i < shares.size(); ++i) {
+      const WriterState& each = stored->writers[i];
+      const auto confirmed = each.confirmed.find(rows.stream);
+      if (shares[i].size() > 0 && each.staged &&
+          (confirmed == each.confirmed.end() ||
+           confirmed->second.through < rows.positions.front())) {
+        return Arrival::kQueued;
+      }
+    }
+    return Arrival::kUnknown;
+  }
+
   Result<Survey> survey(std::stop_token stop) override {
     if (!options_.keeps_position) return Survey();
     const bool has_rows = options_.is_table && TRY(state_in(*home_, address_, stop));
