@@ -3,9 +3,11 @@
 import json
 import os
 import random
+import signal
 from collections import Counter
 
 import pytest
+from contracts import Editor, refuse
 from histories import Tracker
 from pipelines import Pipeline, dataset, ids_of, sql, table
 from watchlists import factory
@@ -181,6 +183,38 @@ def test_contract_reads_are_paid_for_once(reader):
     assert not reader.has_paid()
 
 
+@pytest.mark.parametrize(
+    ("failure", "is_a_limit"),
+    [
+        ("out of gas", True),
+        ("call returned result on length 200000 exceeding --rpc.returndata.limit 100000", True),
+        ("execution reverted", False),
+        (None, False),
+    ],
+)
+def test_a_call_that_one_node_could_not_answer_is_asked_of_a_better_one(
+    reader, penstock, failure, is_a_limit
+):
+    def fail(call, answer):
+        if call["method"] == "eth_call" and failure:
+            refuse(answer, failure)
+        elif call["method"] == "eth_call":
+            answer["result"] = "0x"
+
+    def balances():
+        select = "id, eth_call(address, 'balanceOf(address)(uint256)', recipient) AS balance"
+        return [row["balance"] for row in reader.rows(select=select, end_block=5)]
+
+    poor = penstock.enter(Editor(reader.node, fail))
+    penstock.endpoints["matic"] = poor.url
+    assert set(balances()) == {None}
+    poor.calls.clear()
+    balances()
+    assert ("eth_call" in poor.calls) == is_a_limit
+    penstock.endpoints["matic"] = reader.proxy.url
+    assert None not in balances()
+
+
 def test_what_was_only_sampled_does_not_serve_a_source_that_verifies(reader):
     reader.rows(end_block=60)
     reader.rows(end_block=100, verify="receipts")
@@ -207,6 +241,29 @@ def test_blocks_that_were_followed_through_forks_serve_once_they_are_final(reade
     assert run.terminate() == 0
     assert reader.ids(end_block=head) == reader.true_ids(0, head)
     assert not reader.has_paid()
+
+
+def test_a_fork_whose_blocks_come_from_the_cache_leaves_no_orphans_in_it(
+    penstock, database, devnet
+):
+    node = devnet("--blocks=70", "--transfers-per-block=2", "--finality-depth=0")
+    reader, pipeline = Reader(penstock, node), Pipeline(penstock, database, node)
+    # It begins near the head, so it first looks into the cache after the fork.
+    source = dataset(start_at=60, poll_interval="20ms")
+    run = pipeline.start({"out": table()}, sources={"chain": source})
+    for blocks in (14, 16):
+        pipeline.catch_up(run)
+        node.mine(blocks)
+    pipeline.catch_up(run)
+    # Another pipeline meets the fork first, and stores the part of it that is history.
+    os.kill(run.pid, signal.SIGSTOP)
+    node.reorg(30)
+    assert reader.ids(start_at=71, end_block=84) == reader.true_ids(71, 84)
+    os.kill(run.pid, signal.SIGCONT)
+    run.wait_until(lambda: database.transfers("transfers") == node.transfers(60, 100), "the fork")
+    assert run.terminate() == 0
+    node.mine(100)
+    assert reader.ids(start_at=60, end_block=100) == reader.true_ids(60, 100)
 
 
 def test_blocks_that_were_orphaned_after_they_were_stored_are_fetched_again(reader):
@@ -425,6 +482,21 @@ def test_the_verb_shows_and_clears_it(reader, penstock):
     assert reader.shown()["contents"] == []
     assert reader.ids() == reader.true_ids()
     assert reader.has_paid()
+
+
+def test_clearing_a_linked_folder_leaves_other_files_in_it(reader, penstock, tmp_path):
+    reader.folder.parent.mkdir()
+    reader.folder.symlink_to(tmp_path)
+    others = [tmp_path / name / "report.csv" for name in ("2026", "31337")]
+    for file in others:
+        file.parent.mkdir()
+        file.write_text("mine")
+    for chain in ([], ["31337"]):
+        reader.rows(end_block=20)
+        assert reader.entries()
+        assert penstock("cache", "clear", *chain).returncode == 0
+        assert reader.entries() == []
+        assert all(file.exists() for file in others)
 
 
 def test_pipelines_share_it_while_it_evicts_and_is_cleared_and_they_are_killed(reader, penstock):

@@ -1,7 +1,6 @@
 #include "evm/cache/cached_calls.h"
 
 #include <algorithm>
-#include <ranges>
 #include <set>
 #include <unordered_map>
 
@@ -46,12 +45,15 @@ class CallCache {
   // Of the call at that place. Empty while it is unknown.
   const std::optional<Returned>& result(std::size_t place) const { return slots_[place]->second; }
 
-  void add(std::size_t place, std::int64_t block, Returned result) {
+  void set(std::size_t place, Returned result) { slots_[place]->second.emplace(std::move(result)); }
+
+  // Adds a result that has been set to the entry.
+  void keep(std::size_t place, std::int64_t block) {
+    const Returned& returned = *result(place);
     blocks_ = {body_.empty() ? block : std::min(blocks_.first, block),
                std::max(blocks_.last, block)};
     pack_text(body_, slots_[place]->first);
-    pack_hex(body_, result ? "0x" + *result : "");
-    slots_[place]->second.emplace(std::move(result));
+    pack_hex(body_, returned ? "0x" + *returned : "");
   }
 
   void save() const {
@@ -71,10 +73,13 @@ class CallCache {
       const auto block = blocks.lower_bound(key.blocks.first);
       if (block == blocks.end() || *block > key.blocks.last) continue;
       const std::string body = cache_.read(key, ChainCache::Part::kBody).value_or("");
+      const bool is_own = key.endpoint == cache_digest(endpoint_.url());
       for (Unpacker in(body); in.has_more();) {
         const auto slot = results_.find(std::string(in.text()));
         const std::string result = in.hex();
         if (slot == results_.end() || in.is_broken()) continue;
+        // Another node may have had less gas for an inner call, or lacked the contract's state.
+        if (!is_own && (result.empty() || result == "0x")) continue;
         slot->second.emplace(result.starts_with("0x") ? Returned(result.substr(2)) : std::nullopt);
       }
     }
@@ -103,9 +108,12 @@ Result<std::vector<Returned>> call_contracts_once(RpcClient& node, ChainCache* c
     places.push_back(place);
     missing.push_back(calls[place]);
   }
-  auto answers = TRY(call_contracts(node, missing, per_multicall));
-  for (auto&& [place, answer] : std::views::zip(places, answers))
-    known.add(place, calls[place].block, std::move(answer));
+  std::set<std::size_t> limited;
+  auto answers = TRY(call_contracts(node, missing, per_multicall, &limited));
+  for (std::size_t i = 0; i < places.size(); ++i) {
+    known.set(places[i], std::move(answers[i]));
+    if (!limited.contains(i)) known.keep(places[i], missing[i].block);  // A limit can be raised.
+  }
   known.save();
 
   std::vector<Returned> results;

@@ -77,7 +77,7 @@ class CachedFetcher final : public DatasetFetcher {
 
   Result<std::optional<BlockBatch>> read_final(std::int64_t first, std::int64_t last,
                                                bool with_first_header) override {
-    unconfirmed_.reset();
+    begin_read(first);
     if (with_first_header || first != next_block_ || (hit_ && hit_->headers.back().number > last))
       hit_.reset();
     while (finder_) {
@@ -97,7 +97,7 @@ class CachedFetcher final : public DatasetFetcher {
   // These blocks are always the node's to prove, since most entries were only sampled.
   Result<std::optional<BlockBatch>> read_recent(std::int64_t first, std::int64_t last,
                                                 const BlockHeader& head) override {
-    unconfirmed_.reset();
+    begin_read(first);
     hit_.reset();
     return noted(first, fetcher_->read_recent(first, last, head), /*is_history=*/false);
   }
@@ -120,6 +120,11 @@ class CachedFetcher final : public DatasetFetcher {
     std::string content;
     bool is_history = false;
   };
+
+  void begin_read(std::int64_t first) {
+    unconfirmed_.reset();
+    if (recorder_) recorder_->go_back_to(first);
+  }
 
   Result<std::optional<BlockBatch>> noted(std::int64_t first,
                                           Result<std::optional<BlockBatch>> outcome,

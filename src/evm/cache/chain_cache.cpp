@@ -317,20 +317,21 @@ Result<std::int64_t> ChainCache::clear(std::optional<std::int64_t> chain_id) {
   if (chain_id) TRY(check_format());
   const FileLock lock = TRY(FileLock::acquire(folder / "lock"));
   TRY(remove_file(folder / "size"));
-  const std::int64_t before = used_bytes();
-  // Only what Penstock may have put there, in case the folder is a link to one with other files.
-  const RE2 doomed(chain_id ? std::to_string(*chain_id) : R"(\d+|format|partial)");
-  std::vector<fs::path> paths;
-  for (fs::directory_iterator file(folder, error), end; !error && file != end;
-       file.increment(error)) {
-    if (RE2::FullMatch(file->path().filename().string(), doomed)) paths.push_back(file->path());
+  // Only entries go, since the folder may be a link to one with other files.
+  std::int64_t freed = 0;
+  for (const Stored& entry : list_all()) {
+    const fs::path& section = entry.key.section;
+    if (chain_id && (section.empty() || *section.begin() != std::to_string(*chain_id))) continue;
+    const fs::path file = folder / entry.key.path();
+    if (!remove_quietly(file) && errno != ENOENT) return file_failure("remove", file);
+    freed += entry.bytes;
+    for (fs::path emptied = section; !emptied.empty() && ::rmdir((folder / emptied).c_str()) == 0;)
+      emptied = emptied.parent_path();
   }
-  for (const fs::path& path : paths) {
-    if (!error) fs::remove_all(path, error);
-  }
-  if (!error) return before - used_bytes();
-  errno = error.value();
-  return file_failure("clear", folder);
+  if (chain_id) return freed;
+  TRY(remove_file(folder / "partial"));
+  TRY(remove_file(folder / "format"));
+  return freed;
 }
 
 }  // namespace penstock::evm

@@ -20,9 +20,12 @@ constexpr std::int64_t kBlocksWorthLongScope = 256;
 
 Recorder::~Recorder() { save(/*is_complete=*/true); }
 
-void Recorder::add(std::int64_t first_block, const Piece& piece, bool is_history) {
+void Recorder::go_back_to(std::int64_t first_block) {
   for (; !ends_.empty() && ends_.back().block >= first_block; has_changed_ = true) ends_.pop_back();
   body_.resize(ends_.empty() ? 0 : ends_.back().offset);
+}
+
+void Recorder::add(std::int64_t first_block, const Piece& piece, bool is_history) {
   if (ends_.empty() || ends_.back().block + 1 != first_block) {
     save(/*is_complete=*/true);
     key_.blocks.first = first_block;

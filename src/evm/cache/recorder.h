@@ -24,7 +24,9 @@ class Recorder {
   Recorder& operator=(const Recorder&) = delete;
   ~Recorder();
 
-  // A piece that begins at a block that it has had replaces the fork that it has had.
+  // To be called before each read. What it has from `first_block` on may be of a fork that has
+  // lost, and must not be continued even if those blocks now come from elsewhere.
+  void go_back_to(std::int64_t first_block);
   void add(std::int64_t first_block, const Piece& piece, bool is_history);
   // The reader has caught up.
   void rest();

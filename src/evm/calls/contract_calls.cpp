@@ -59,10 +59,16 @@ bool is_too_large(const Answer& answer) {
          RE2::PartialMatch(std::get<Fault>(answer).message, wording);
 }
 
+bool has_met_limit(const Answer& failure) {
+  static const RE2 wording("(?i)out ?of ?gas");
+  return is_too_large(failure) || RE2::PartialMatch(std::get<Fault>(failure).message, wording);
+}
+
 class ContractCaller {
  public:
-  ContractCaller(RpcClient& node, std::span<const ContractCall> calls)
-      : node_(node), calls_(calls), results_(calls.size()) {
+  ContractCaller(RpcClient& node, std::span<const ContractCall> calls,
+                 std::set<std::size_t>* limited)
+      : node_(node), calls_(calls), limited_(limited), results_(calls.size()) {
     for (const ContractCall& call : calls) open_.push_back(&call);
   }
 
@@ -187,6 +193,8 @@ class ContractCaller {
         TRY(call_singly({&call, 1}));
       } else if (!is_fault(answer, Fault::Kind::kReverted) && !is_too_large(answer)) {
         return error_for(answer, *call);
+      } else if (limited_ != nullptr && has_met_limit(answer)) {
+        limited_->insert(static_cast<std::size_t>(call - calls_.data()));
       }
     }
     return {};
@@ -211,6 +219,7 @@ class ContractCaller {
 
   RpcClient& node_;
   std::span<const ContractCall> calls_;
+  std::set<std::size_t>* limited_;
   std::vector<Returned> results_;
   Calls open_;
   Calls singles_;
@@ -229,8 +238,9 @@ Result<> count_bytes(const Returned& result, std::size_t& total) {
 }
 
 Result<std::vector<Returned>> call_contracts(RpcClient& node, std::span<const ContractCall> calls,
-                                             std::size_t per_multicall) {
-  return ContractCaller(node, calls).run(per_multicall);
+                                             std::size_t per_multicall,
+                                             std::set<std::size_t>* limited) {
+  return ContractCaller(node, calls, limited).run(per_multicall);
 }
 
 }  // namespace penstock::evm

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -33,7 +34,9 @@ Result<> count_bytes(const Returned& result, std::size_t& total);
 
 // One result for each call. Whatever is the node's failure and not the contract's is an error, of
 // the kind kNoBlock if it lacks a block. With `per_multicall` below 2, each call goes on its own.
+// `limited` gets the places of those that failed at the node's limit on gas or on a reply's size.
 Result<std::vector<Returned>> call_contracts(RpcClient& node, std::span<const ContractCall> calls,
-                                             std::size_t per_multicall = kCallsPerMulticall);
+                                             std::size_t per_multicall = kCallsPerMulticall,
+                                             std::set<std::size_t>* limited = nullptr);
 
 }  // namespace penstock::evm
