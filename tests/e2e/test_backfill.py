@@ -815,6 +815,24 @@ def test_a_correction_that_is_rejected_fails_only_its_key(tracker, database):
     tracker.catch_up(run)
 
 
+@pytest.mark.parametrize(
+    "key", [{}, {"primary_key": "id"}, {"primary_key": "id, direction"}], ids=str
+)
+def test_a_dead_letter_is_corrected_too(tracker, database, penstock, key):
+    tracker.sinks["out"] |= key | {"on_error": "dead_letter"}
+    sender, recipient = tracker.partners()
+    tracker.catch_up(tracker.follow())
+    database.execute(f"ALTER TABLE transfers ADD CONSTRAINT odd CHECK (sender <> '{sender}')")
+    for wallet in (recipient, sender):
+        tracker.add(wallet)
+        tracker.wait_for(wallet)
+    database.execute("ALTER TABLE transfers DROP CONSTRAINT odd")
+
+    replayed = penstock("replay", tracker.file)
+    assert (replayed.returncode, "delivered" in replayed.stdout) == (0, True), replayed.stdout
+    tracker.check({sender, recipient})
+
+
 def test_a_writer_that_fails_on_history_is_held_and_the_others_go_on(tracker, database):
     wallet, other = tracker.busiest(2)
     tracker.add(wallet)

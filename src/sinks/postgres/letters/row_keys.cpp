@@ -12,19 +12,20 @@ namespace penstock::sinks::pg {
 
 std::string RowKeys::prefix() const { return stored_key(columns()) + '='; }
 
+// Totals keep each stream's keys apart.
+std::string RowKeys::named(std::int64_t hash, const Change& change) const {
+  return fmt::format("{}{:x}{}", prefix(), hash,
+                     to_.aggregate ? " in " + change.batch->stream : "");
+}
+
 Result<std::vector<std::string>> RowKeys::of(Connection& connection, Changes changes,
                                              std::stop_token stop) const {
   const std::vector<std::int64_t> hashes =
       to_.aggregate ? routes_of(changes, columns())
                     : TRY(Journal(to_.table, {}).routes(connection, changes, stop));
-  const std::string start = prefix();
   std::vector<std::string> keys;
   keys.reserve(hashes.size());
-  for (std::size_t i = 0; i < hashes.size(); ++i) {
-    // Totals keep each stream's keys apart.
-    keys.push_back(fmt::format("{}{:x}{}", start, hashes[i],
-                               to_.aggregate ? " in " + changes[i].batch->stream : ""));
-  }
+  for (std::size_t i = 0; i < hashes.size(); ++i) keys.push_back(named(hashes[i], changes[i]));
   return keys;
 }
 
@@ -32,13 +33,13 @@ Result<std::optional<std::string>> RowKeys::of_rejected(Connection& connection,
                                                         const Change& change,
                                                         std::stop_token stop) const {
   if (columns().empty()) return std::nullopt;
-  if (to_.aggregate || !to_.table.merges_keys())
-    return TRY(of(connection, {&change, 1}, stop)).front();
+  const std::string as_given = named(routes_of({&change, 1}, columns()).front(), change);
+  if (to_.aggregate || !to_.table.merges_keys()) return as_given;
   TRY(connection.execute("SAVEPOINT row_key", {}, stop));
   auto keys = of(connection, {&change, 1}, stop);
   if (!keys && !is_rejection(keys.error())) return std::unexpected(std::move(keys).error());
   TRY(connection.execute("ROLLBACK TO row_key; RELEASE row_key", {}, stop));
-  return keys ? std::optional(keys->front()) : std::nullopt;
+  return keys ? keys->front() : as_given;
 }
 
 Result<> RowKeys::overtake(Connection& connection, Changes changes,

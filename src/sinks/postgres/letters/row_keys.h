@@ -21,7 +21,7 @@ class RowKeys {
   const std::vector<std::string>& columns() const {
     return to_.aggregate ? to_.aggregate->row_key : to_.table.key;
   }
-  // Empty without a key, and for one that the table cannot hold.
+  // Empty without a key. One that the table cannot hold stands for itself.
   Result<std::optional<std::string>> of_rejected(Connection& connection, const Change& change,
                                                  std::stop_token stop) const;
   // The table has taken all the changes but the rejected, which are the letters after `step`.
@@ -32,6 +32,7 @@ class RowKeys {
 
  private:
   std::string prefix() const;
+  std::string named(std::int64_t hash, const Change& change) const;
   Result<std::vector<std::string>> of(Connection& connection, Changes changes,
                                       std::stop_token stop) const;
 
