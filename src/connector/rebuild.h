@@ -25,6 +25,13 @@ inline bool is_shadow_pipeline(const std::string& name) {
 // Lists are in the order of its sinks. The engine repeats any call that fails with Retry::kBackoff.
 class Rebuild {
  public:
+  // Where a shadow table begins.
+  struct Start {
+    std::string text;  // Equal for equal starts.
+    // If no row can be from before `first_block`: the columns that hold a row's block.
+    std::vector<std::string> block_columns;
+    std::int64_t first_block = 0;
+  };
   using CatchUp = std::function<Result<bool>(std::span<const SinkState>)>;
 
   virtual ~Rebuild() = default;
@@ -32,8 +39,8 @@ class Rebuild {
   // Where the tables that are to be replaced stand.
   virtual Result<std::vector<SinkState>> live_states(std::stop_token stop) = 0;
   // Fails, changing nothing, if the swap would lose something. A shadow table that is there already
-  // is kept if it was begun under the same definition and the same text in `starts`.
-  virtual Result<> prepare(std::span<const std::string> starts, std::stop_token stop) = 0;
+  // is kept if it was begun under the same definition and from the same start.
+  virtual Result<> prepare(std::span<const Start> starts, std::stop_token stop) = 0;
   // Writes a shadow table. It is not yet open.
   virtual std::unique_ptr<Sink> shadow(std::size_t sink) const = 0;
   // Once the shadow tables have the history: does what is slow and has to precede the swap.

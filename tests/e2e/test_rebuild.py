@@ -347,7 +347,7 @@ TRIGGER = """CREATE FUNCTION credit() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN
              CREATE TRIGGER credit AFTER INSERT ON transfers EXECUTE FUNCTION credit()"""
 LOSSES = [
     (
-        "ALTER TABLE transfers ADD paid boolean; UPDATE transfers SET paid = true WHERE block_number = 3",
+        "ALTER TABLE transfers ADD paid boolean; UPDATE transfers SET paid = block_number = 3",
         "ALTER TABLE transfers DROP paid",
         'the values in the column "paid"',
     ),
@@ -443,6 +443,17 @@ def test_a_source_that_started_at_latest_is_read_from_there(pipeline, database, 
     assert stored(database) == model(pipeline, 2, first)
 
 
+def test_rows_from_before_the_sink_began_are_not_lost(pipeline, database):
+    pipeline.run_job(OUT, rows(1))
+    late = {"chain": dataset(start_at=20)}
+    rebuild_job(pipeline, OUT, rows(2), late)
+    assert stored(database) == model(pipeline, 2)
+    pipeline.run_job(OUT, rows(2), late, flags=["--clear-state"])
+    assert "would lose its rows from before block 20" in refusal(pipeline, OUT, rows(3), late)
+    rebuild_job(pipeline, OUT, rows(3), {"chain": dataset(start_at=0)})
+    assert stored(database) == model(pipeline, 3)
+
+
 def test_sinks_that_differ_in_emit_are_swapped_together(sparse, database):
     sinks = OUT | {"late": table("late", "rows", emit=10, parallelism=2)}
     sparse.run_job(sinks, rows(1))
@@ -482,6 +493,13 @@ def test_keys_that_the_pipeline_finds_count_by_position(pipeline, database, back
     pipeline.catch_up(run)
     assert database.transfers("transfers") == first_transfers(pipeline.all_transfers())
     assert stored(database, "DISTINCT version") == [(2,)]
+
+
+def test_a_file_that_has_lost_its_state_secret_is_refused(pipeline):
+    pipeline.top_keys = {"state_secret_name": "DB"}
+    pipeline.run_job(OUT, rows(1))
+    pipeline.top_keys = {}
+    assert "last ran with `state_secret_name`" in refusal(pipeline, OUT, rows(2))
 
 
 def test_a_changed_filling_needs_a_table_of_its_own(pipeline, database):

@@ -15,6 +15,7 @@
 #include "connector/notes.h"
 #include "connector/rebuild.h"
 #include "connector/streams.h"
+#include "engine/history/rules.h"
 #include "engine/rebuild/narrowing.h"
 #include "engine/rebuild/round.h"
 #include "engine/runner.h"
@@ -60,6 +61,32 @@ Result<> check_state_stays(const Plan& plan, const SinkState& live) {
   return fail(fmt::format("pipeline '{}' last ran {} `state_secret_name`, unlike this file",
                           plan.name, had_secret ? "with" : "without"),
               "change that key and rebuild in separate steps");
+}
+
+// Those that hold the row's block, if the sink has one source and no history from before its start.
+std::vector<std::string> columns_bounded_by_start(const Plan& plan, const SinkNode& sink) {
+  auto sources = plan.sources | std::views::filter([&](const SourceNode& source) {
+                   return sink.upstream.contains(source.name);
+                 });
+  std::vector<std::string> names;
+  if (std::ranges::distance(sources) != 1 || !history_tables(plan, sink).empty() ||
+      sink.sink->overwriting().adds_up)
+    return names;
+  for (const auto& [name, column] : sink.columns) {
+    if (column.formula == sources.front().source->shape().unit_column) names.push_back(name);
+  }
+  return names;
+}
+
+// Nothing records when the keys of such a table came and went.
+void warn_of_lists_without_history(const Plan& plan, const Log& log) {
+  for (const TableNode& node : plan.tables) {
+    if (!node.upstream.empty() || node.table->backfill() != nullptr) continue;
+    log.warn(
+        "{} counts as it is now for all blocks, so the new table gets no rows for keys that were "
+        "removed from it",
+        node.table->label());
+  }
 }
 
 class Rebuilder {
@@ -161,7 +188,7 @@ class Rebuilder {
     for (const SinkState& state : live) TRY(check_state_stays(plan_, state));
 
     std::vector<Checkpoint> starts(names_.size());
-    std::vector<std::string> texts(names_.size());
+    std::vector<Rebuild::Start> described(names_.size());
     Checkpoint earliest;
     for (const SourceNode& source : plan_.sources) {
       const SourceBounds bounds =
@@ -170,13 +197,17 @@ class Rebuilder {
         if (!sink_named(names_[i]).upstream.contains(source.name)) continue;
         const auto start = TRY(start_in(source.name, bounds, live[i]));
         starts[i][source.name] = start.value_or(bounds.start);
-        texts[i] += fmt::format("{} {} {};", source.name, bounds.start.identity,
-                                start ? std::to_string(start->through.unit) : "latest");
+        described[i].text += fmt::format("{} {} {};", source.name, bounds.start.identity,
+                                         start ? std::to_string(start->through.unit) : "latest");
+        described[i].first_block = starts[i].at(source.name).through.unit + 1;
+        if (described[i].first_block > 0)
+          described[i].block_columns = columns_bounded_by_start(plan_, sink_named(names_[i]));
         keep_earliest(earliest, starts[i]);
       }
     }
     TRY(attempt({}, [&] { return check_tables_can_serve(plan_, earliest, stop_); }));
-    TRY(attempt({}, [&] { return rebuild_->prepare(texts, stop_); }));
+    TRY(attempt({}, [&] { return rebuild_->prepare(described, stop_); }));
+    warn_of_lists_without_history(plan_, log_);
 
     plan_.name = shadow_pipeline(plan_.name);
     plan_.job = true;

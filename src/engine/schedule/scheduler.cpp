@@ -7,6 +7,7 @@
 
 #include <fmt/format.h>
 
+#include "connector/rebuild.h"
 #include "engine/plan/pushdown.h"
 
 namespace penstock::engine {
@@ -262,7 +263,8 @@ Result<> Scheduler::close() {
     if (each.has_ended && (last == nullptr || each.cursor.through < last->through))
       last = &each.cursor;
   }
-  if (last != nullptr && !last->is_final() && !context_.stop.stop_requested()) {
+  if (last != nullptr && !last->is_final() && !context_.stop.stop_requested() &&
+      !is_shadow_pipeline(context_.plan.name)) {
     context_.log.info(
         "{}: {}s {} to {} are not final; running the job again undoes any that are orphaned",
         context_.source.label(), context_.source.source->shape().unit_name,

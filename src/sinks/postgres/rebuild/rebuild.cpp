@@ -161,13 +161,15 @@ class PostgresRebuild final : public connector::Rebuild {
     return states(/*locks=*/false, stop);
   }
 
-  Result<> prepare(std::span<const std::string> starts, std::stop_token stop) override {
+  Result<> prepare(std::span<const Start> starts, std::stop_token stop) override {
     starts_.assign(starts.begin(), starts.end());
     std::vector<std::string> news;
     TRY(connection_.transaction(stop, [&]() -> Result<> {
-      TRY(for_each_table(stop, [&](std::size_t i, const ShadowTable& table) {
-        return table.check_nothing_is_lost().and_then(
-            [&] { return create_or_keep(i, table, news, stop); });
+      TRY(for_each_table(stop, [&](std::size_t i, const ShadowTable& table) -> Result<> {
+        TRY(table.check_nothing_is_lost());
+        for (const std::string& column : starts[i].block_columns)
+          TRY(table.check_has_no_row_before(column, starts[i].first_block));
+        return create_or_keep(i, table, news, stop);
       }));
       // Only trying it shows that every view, grant and policy will fit.
       TRY(connection_.execute("SAVEPOINT trial", {}, stop));
@@ -267,7 +269,7 @@ class PostgresRebuild final : public connector::Rebuild {
 
   RebuildRecord record_for(std::size_t i, const ShadowTable& table) const {
     const std::string definition = definition_of(sinks_[i].request);
-    return {connector::digest(fmt::format("{} {} {}", definition, starts_[i], table.shape())),
+    return {connector::digest(fmt::format("{} {} {}", definition, starts_[i].text, table.shape())),
             definition};
   }
 
@@ -379,7 +381,7 @@ class PostgresRebuild final : public connector::Rebuild {
   MakeSink make_sink_;
   Log log_;
   Connection connection_;
-  std::vector<std::string> starts_;
+  std::vector<Start> starts_;
   std::int64_t lock_attempts_ = 0;
 };
 

@@ -1,6 +1,7 @@
 #include "sinks/postgres/rebuild/shadow_table.h"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include <fmt/format.h>
@@ -10,6 +11,7 @@
 #include "connector/digest.h"
 #include "connector/notes.h"
 #include "connector/rebuild.h"
+#include "postgres/type_oids.h"
 #include "sinks/postgres/rebuild/catalog_queries.h"
 
 namespace penstock::sinks::pg {
@@ -65,6 +67,7 @@ Result<ShadowTable> ShadowTable::design(Connection& connection, const Request& r
 Result<> ShadowTable::design_columns(const connector::SinkState& live) {
   const Table& wanted = request_->table;
   const auto note = connector::find_note(live.notes, connector::note::kColumns);
+  knows_columns_ = note.has_value();
   const bool is_users = TRY(postgres::created_for(*connection_, wanted.name, stop_)).empty();
   const Reply found = TRY(ask(queries::kColumns));
   std::vector<std::string> seen;
@@ -166,10 +169,30 @@ Result<> ShadowTable::check_nothing_is_lost() const {
         fmt::format("a rebuild of {} would lose the values in the column {}, which the sink is "
                     "not known to have written",
                     live_, quote_name(name)),
-        fmt::format("copy them to a table of your own, and run ALTER TABLE {} DROP COLUMN {};",
-                    live_, quote_name(name)));
+        fmt::format(
+            "copy them to a table of your own, and run ALTER TABLE {} DROP COLUMN {};{}", live_,
+            quote_name(name),
+            knows_columns_ ? "" : " if the old file writes it, first run that with this version"));
   }
   return {};
+}
+
+Result<> ShadowTable::check_has_no_row_before(const std::string& column, std::int64_t block) const {
+  const auto columns = TRY(postgres::describe_columns(*connection_, oid_, stop_));
+  const auto found = std::ranges::find(columns, column, &StoredColumn::name);
+  constexpr std::array kNumbers{postgres::oid::kInt4, postgres::oid::kInt8,
+                                postgres::oid::kNumeric};
+  if (found == columns.end() || !std::ranges::contains(kNumbers, found->base_type)) return {};
+  const std::string earlier =
+      fmt::format("FROM {} WHERE {} < {}", live_, quote_name(column), block);
+  const Reply least = TRY(connection_->execute(
+      fmt::format("SELECT min({}) {}", quote_name(column), earlier), {}, stop_));
+  if (least.is_null(0, 0)) return {};
+  return fail(
+      fmt::format("a rebuild of {} would lose its rows from before block {}, where the sink began",
+                  live_, block),
+      fmt::format("set `start_at: {}` to have them made anew, or run DELETE {};", least.text(0, 0),
+                  earlier));
 }
 
 Result<> ShadowTable::create() const {

@@ -29,6 +29,8 @@ class ShadowTable {
 
   // Fails if the live table has something that the swap would lose.
   Result<> check_nothing_is_lost() const;
+  // Such rows are from before the sink's position began, as when Turbo has written them.
+  Result<> check_has_no_row_before(const std::string& column, std::int64_t block) const;
   Result<> create() const;
   // Gives it the indexes that the live table has now.
   Result<> follow_indexes() const;
@@ -69,6 +71,7 @@ class ShadowTable {
   std::string shadow_;
   std::int64_t oid_ = 0;
   std::vector<std::string> former_key_;  // Sorted. Empty unless the key has changed.
+  bool knows_columns_ = false;           // Which of them the sink has written.
   bool needs_key_ = false;               // No index of the live table will do for it.
   std::vector<std::string> columns_;
   std::vector<Step> constraints_;
