@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include <arrow/array/array_base.h>
 #include <arrow/record_batch.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -28,6 +29,7 @@ class CaseWriter {
         lines_.push_back(fmt::format("    {}:", spelled_name(source)));
       add_rows(*trace.input.rows, trace.input.rows->ColumnNames());
     }
+    const std::string given = fmt::format("{}", fmt::join(lines_, "\n"));
     add_keys();
     if (!recording_.reads.empty()) lines_.emplace_back("  reads:");
     for (const std::string& read : recording_.reads) lines_.push_back("    - " + read);
@@ -39,14 +41,26 @@ class CaseWriter {
       lines_.push_back(
           fmt::format("    {}:{}", spelled_name(sink.name), rows->num_rows() == 0 ? " []" : ""));
       std::vector<std::string> columns = rows->ColumnNames();
-      std::erase_if(columns,
-                    [&](const std::string& column) { return is_fleeting(plan_, sink, column); });
+      std::erase_if(columns, [&](const std::string& column) {
+        return is_fleeting(plan_, sink, column) ||
+               shows_variable(*rows->GetColumnByName(column), given);
+      });
       add_rows(*rows, columns);
     }
     return std::move(lines_);
   }
 
  private:
+  // A variable may hold a secret, unless the chain's own rows, which are `given`, have it too.
+  bool shows_variable(const arrow::Array& column, std::string_view given) const {
+    if (!plan_.variable_mask) return false;
+    return std::ranges::any_of(
+        std::views::iota(std::int64_t{0}, column.length()), [&](std::int64_t row) {
+          const std::string value = spelled(column, row);
+          return (*plan_.variable_mask)(value) != value && !given.contains(value);
+        });
+  }
+
   void add_rows(const arrow::RecordBatch& rows, const std::vector<std::string>& columns) {
     for (std::int64_t row = 0; row < rows.num_rows(); ++row) {
       if (columns.empty()) lines_.emplace_back("      - {}");

@@ -63,7 +63,7 @@ class Judge {
                          rows_.size() > 1 ? "some of its rows" : "it",
                          on_one_line(rejection->second));
     }
-    if (rows_.size() == 0) return "gets no row" + note_of_change();
+    if (rows_.size() == 0) return absence();
 
     if (!history_.empty()) {
       const Trace paid = TRY(verdict_.retrace(TRY(engine::Receipt::of(stored)).paid));
@@ -141,19 +141,62 @@ class Judge {
         key, [&](const auto& name) { return is_fleeting(verdict_.plan, sink_, name); });
   }
 
+  Result<Arrival> look_for(const Batch& rows) const {
+    if (has_random_key()) return Arrival::kUnknown;
+    return sink_.sink->look_for(rows, verdict_.stop);
+  }
+
+  // Under such a key as an address, the stored row may be that of another log.
+  bool may_share_key() const {
+    const std::vector<std::string> key = sink_.sink->key();
+    return !key.empty() && std::ranges::none_of(key, [&](const std::string& name) {
+      const auto facts = sink_.columns.find(name);
+      return name == "log_index" || (facts != sink_.columns.end() && facts->second.names_fork);
+    });
+  }
+
+  // For rows that are dropped with today's keys.
+  Result<std::string> absence() const {
+    std::string doubts = note_of_change();
+    if (sink_.checked.empty()) return "gets no row" + doubts;
+    for (const OtherPast& past : verdict_.other_pasts()) {
+      const Batch rows = TRY(past.trace.rows_for(sink_));
+      if (!sink_.checked.contains(past.table->name) || rows.size() == 0) continue;
+      const Arrival found = TRY(look_for(rows));
+      if (found == Arrival::kMissing) continue;
+      const std::string then =
+          fmt::format("{} was {}in {} when the block was read", abridged(spelled_text(past.key)),
+                      past.is_listed ? "not " : "", past.table->table->label());
+      const std::string count = count_of(rows.size(), "row");
+      if (found == Arrival::kStored && !may_share_key()) {
+        return fmt::format("has it, though it is dropped now: {} in its table\nmost likely, {}",
+                           count, then);
+      }
+      doubts += fmt::format("\nit got {} if {}", count, then);
+    }
+    return doubts.empty() ? "gets no row" : "gets no row now" + doubts;
+  }
+
   Result<std::string> arrival() const {
-    const Arrival found =
-        has_random_key() ? Arrival::kUnknown : TRY(sink_.sink->look_for(rows_, verdict_.stop));
-    if (found == Arrival::kStored) return fmt::format("has {}: {} in its table", it(), what());
+    const Arrival found = TRY(look_for(rows_));
+    if (found == Arrival::kStored && !may_share_key())
+      return fmt::format("has {}: {} in its table", it(), what());
     const std::string doubts = note_of_change() + TRY(notes_of_late_keys());
+    if (found == Arrival::kStored) {
+      return fmt::format("has a row with its key, {}\nthat may be another row with the same key{}",
+                         spelled_row(*rows_.rows, 0, sink_.sink->key()), doubts);
+    }
     if (found == Arrival::kMissing) {
       return fmt::format("has passed block {}, but its table lacks {}{}", block_, it(),
                          doubts.empty() ? "\na later row or a user may have deleted it" : doubts);
     }
     if (found == Arrival::kQueued)
       return fmt::format("holds {} that its destination has not confirmed yet{}", what(), doubts);
-    return doubts.empty() ? fmt::format("has {}: it has passed block {}, which gives it {}", it(),
-                                        block_, what())
+    return doubts.empty() ? fmt::format(
+                                "should have {}: it has passed block {}, which gives it {}\n"
+                                "that does not show whether a row was skipped or "
+                                "discarded, or read under earlier SQL",
+                                it(), block_, what())
                           : fmt::format("has passed block {}, which now gives it {}{}", block_,
                                         what(), doubts);
   }

@@ -88,8 +88,15 @@ class Inquiry {
                                            : "has " + count_of(std::ssize(mined.logs), "log")));
   }
 
+  // It gets each key of the tables that keep no record of when their keys came and went.
+  using SeeKey = std::function<void(const engine::TableNode&, const std::string&, KeyEntry&)>;
+
+  static Result<sql::Vector> ask(const sql::Expr& call, const sql::Invocation& rows) {
+    return call.kernel(rows);
+  }
+
   Trial trial_for(const TransactionRows& transaction, Trial::Remote remote,
-                  const std::optional<engine::Regions>& paid) const {
+                  const std::optional<engine::Regions>& paid, const SeeKey& see = {}) const {
     const std::string& source = transaction.source->name;
     Trial trial(plan_, std::move(remote), stop_);
     for (const engine::TableNode& node : plan_.tables) {
@@ -98,9 +105,36 @@ class Inquiry {
           stop_};
       if (node.history_sources.contains(source))
         keys.history = extent_of(standings_, source, bounds_.at(source));
-      trial.keys_of(node.name).fetch_with(std::move(keys));
+      trial.keys_of(node.name).fetch_with([keys, see](lookup::Keys wanted) -> Result<KeyEntries> {
+        KeyEntries entries = TRY(keys(wanted));
+        if (!see || keys.history || !keys.node.upstream.empty()) return entries;
+        for (auto& [key, entry] : entries) see(keys.node, key, entry);
+        return entries;
+      });
     }
     return trial;
+  }
+
+  std::vector<OtherPast> other_pasts(const TransactionRows& transaction, const Batch& rows) const {
+    constexpr std::size_t kMostKeys = 16;
+    const auto trace_with = [&](const SeeKey& see) -> Trace {
+      return trial_for(transaction, ask, std::nullopt, see)
+          .trace(*transaction.source, rows)
+          .front();
+    };
+    std::vector<OtherPast> pasts;
+    trace_with([&](const engine::TableNode& table, const std::string& key, KeyEntry& entry) {
+      if (pasts.size() < kMostKeys) pasts.emplace_back(&table, key, entry.presence.is_present());
+    });
+    for (OtherPast& past : pasts) {
+      past.trace =
+          trace_with([&](const engine::TableNode& table, const std::string& key, KeyEntry& entry) {
+            if (&table != past.table || key != past.key) return;
+            entry.presence.since =
+                past.is_listed ? lookup::Presence::kNever : lookup::Presence::kAlways;
+          });
+    }
+    return pasts;
   }
 
   void explain(const TransactionRows& transaction) {
@@ -120,8 +154,10 @@ class Inquiry {
                               : call.kernel(rows);
         },
         std::nullopt);
-    if (const auto filled = trial.fill(source, transaction.block); !filled)
+    if (const auto filled = trial.fill(source, transaction.block); !filled) {
       say("", "the keys of this block cannot all be found: " + filled.error().describe());
+      result_.is_complete &= filled.error().retry == Retry::kNever;
+    }
     is_recording = true;
     const std::vector<Trace> traces = trial.trace(source, transaction.own);
 
@@ -165,9 +201,6 @@ class Inquiry {
       result_.is_complete &= !stage.failure || stage.failure->retry == Retry::kNever;
 
     const auto retrace = [&](const engine::Regions& paid) -> Result<Trace> {
-      const auto ask = [](const sql::Expr& call, const sql::Invocation& rows) {
-        return call.kernel(rows);
-      };
       Trace again = trial_for(transaction, ask, paid).trace(source, trace.input).front();
       for (const Stage& stage : again.stages) {
         if (stage.failure && stage.failure->retry != Retry::kNever)
@@ -175,9 +208,15 @@ class Inquiry {
       }
       return again;
     };
+    std::optional<std::vector<OtherPast>> found;
+    const auto pasts = [&]() -> const std::vector<OtherPast>& {
+      if (!found) found = other_pasts(transaction, trace.input);
+      return *found;
+    };
     for (const Standing& standing : standings_) {
       if (!standing.node->upstream.contains(source.name)) continue;
-      const auto verdict = Verdict{plan_, transaction, standing, trace, retrace, stop_}.find();
+      const auto verdict =
+          Verdict{plan_, transaction, standing, trace, retrace, pasts, stop_}.find();
       result_.is_complete &= verdict.has_value();
       say("  ", fmt::format("{} {}", standing.node->label(),
                             verdict ? *verdict : "cannot be asked: " + verdict.error().describe()));

@@ -313,6 +313,7 @@ def test_any_names_give_a_valid_pipeline(init, penstock, folder):
     for _ in range(5):
         abi = [event(name() or "E", *inputs(2)) for _ in range(40)]
         (folder / "abi.json").write_text(json.dumps(abi))
+        (folder / "events.test.yaml").unlink(missing_ok=True)
         init("events", "--abi=abi.json", "--force")
         assert all("topic" in each for each in requests(penstock, "events.yaml"))
 
@@ -326,9 +327,13 @@ def test_a_file_is_replaced_only_by_force(init, penstock, folder):
     assert (folder / "wallet.yaml").read_text() == init("wallet", "-").stdout
     assert sorted(path.name for path in folder.iterdir()) == ["wallet.test.yaml", "wallet.yaml"]
 
+    tests = folder / "wallet.test.yaml"
+    mine = tests.read_text() + "  - {name: mine, rows: {}, expect: {transfers: []}}\n"
+    tests.write_text(mine)
+    assert "wallet.test.yaml is kept" in init("wallet", "--force").stderr
     (folder / "wallet.yaml").unlink()
-    assert "wallet.test.yaml exists" in penstock("init", "wallet").stderr
-    assert [path.name for path in folder.iterdir()] == ["wallet.test.yaml"]
+    assert "wallet.test.yaml is kept" in init("wallet").stderr
+    assert tests.read_text() == mine
 
     failed = penstock("init", "wallet", "missing/wallet.yaml")
     assert failed.returncode == 1

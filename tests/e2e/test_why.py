@@ -75,6 +75,78 @@ def test_names_the_condition_or_key_that_drops_a_log_and_the_sink_that_has_it(pi
     assert "counted only if it was in dynamic table 'list' when the block was read" in late
 
 
+@pytest.mark.parametrize("is_blocklist", [False, True])
+def test_a_row_that_only_todays_keys_drop_is_not_said_to_be_missing(pipeline, hooks, is_blocklist):
+    transfer = pipeline.node.transfers(30, 30)[0]
+    query = RECEIVED.replace("WHERE", "WHERE NOT") if is_blocklist else RECEIVED
+    transforms = {"list": watchlist(), "kept": sql(query)}
+    sinks = {"out": table(source="kept"), "hook": hooks.sink("hook") | {"from": "kept"}}
+    pipeline.write(sinks, transforms)
+    add_key(pipeline, FACTORY if is_blocklist else transfer.recipient)
+    pipeline.run_job(sinks, transforms)
+    verb = "add" if is_blocklist else "remove"
+    assert (
+        pipeline.penstock("table", verb, pipeline.file, "list", transfer.recipient).returncode == 0
+    )
+
+    was = "was not" if is_blocklist else "was"
+    then = f"\"{transfer.recipient}\" {was} in dynamic table 'list' when the block was read"
+    text = why(pipeline, transfer)
+    assert "sink 'out' has it, though it is dropped now: 1 row in its table" in text
+    assert f"sink 'hook' gets no row now\n    it got 1 row if {then}" in text
+    pipeline.database.execute("DELETE FROM transfers")
+    assert "  sink 'out' gets no row" in why(pipeline, transfer).splitlines()
+
+
+def test_has_it_is_said_only_of_a_row_that_was_found(pipeline, hooks):
+    hooks.answer = lambda _: Answer(400)
+    sinks = {
+        "latest": table("latest", primary_key="address"),
+        "logs": table("logs", primary_key="transaction_hash,log_index"),
+        "hook": hooks.sink("hook", skip_on_error=True),
+    }
+    pipeline.run_job(sinks, sources={"chain": dataset(start_at=29)})
+    transfer = pipeline.node.transfers(29, 29)[0]
+    text = why(pipeline, transfer)
+    assert f"sink 'latest' has a row with its key, {{address: \"{transfer.address}\"}}" in text
+    assert "sink 'logs' has it: 1 row in its table" in text
+    assert "sink 'hook' should have it" in text
+    assert "whether a row was skipped" in text
+
+
+def test_a_saved_case_leaves_out_what_a_variable_holds(pipeline):
+    transfer = pipeline.node.transfers(30, 30)[0]
+    query = "SELECT id, address, 'Bearer ${KEY}' AS auth FROM chain WHERE address = '${TOKEN}'"
+    file = pipeline.write({"out": table(source="kept")}, {"kept": sql(query)})
+    env = {"KEY": "s3cr3t-of-ours", "TOKEN": transfer.address}
+    result = pipeline.penstock("why", file, "--tx", transfer.transaction_hash, "--save", env=env)
+    assert result.returncode == 0, result.stderr
+    saved = file.with_suffix(".test.yaml").read_text()
+    assert "s3cr3t" not in saved
+    assert transfer.address in saved.split("expect:")[1]
+
+
+@pytest.mark.parametrize("state", [{}, {"state_secret_name": "DB"}], ids=["local", "postgres"])
+def test_a_run_with_tables_and_an_outbox_is_not_fenced(pipeline, hooks, state):
+    pipeline.top_keys = state
+    found = {"sql": "SELECT recipient FROM chain"}
+    transforms = {
+        "list": {"type": "dynamic_table", "backend_type": "InMemory", "backend_entity_name": "a"}
+        | found,
+        "seen": watchlist(**found),
+        "kept": sql(RECEIVED + " AND dynamic_table_check('seen', recipient)"),
+    }
+    sinks = {"out": table(source="kept"), "hook": hooks.sink("hook") | {"from": "kept"}}
+    run = pipeline.start(sinks, transforms, {"chain": dataset(**FAST)})
+    for _ in range(2):
+        pipeline.node.mine()
+        newest = pipeline.all_transfers()[-1]
+        run.wait_until(lambda row=newest: row.id in hooks.ids("hook"), "the newest row")
+        pipeline.catch_up(run)
+        assert "sink 'out' has it" in why(pipeline, newest)
+    assert run.returncode is None
+
+
 def test_before_the_start_not_reached_and_after_the_end(pipeline):
     def first_of(block):
         return why(pipeline, pipeline.node.transfers(block, block)[0])
@@ -109,7 +181,7 @@ def test_sinks_that_wait_for_emit_beside_a_run_that_goes_on(sparse, hooks):
     }
     run = sparse.start(sinks, sources={"chain": dataset(**FAST)})
     old, new = sparse.node.transfers(5, 30)[0], sparse.node.transfers(95, 100)[0]
-    run.wait_until(lambda: why(sparse, old).count(" has it: ") == 3, "the old row everywhere")
+    run.wait_until(lambda: why(sparse, old).count(" it: ") == 3, "the old row everywhere")
     run.wait_until(lambda: "sink 'now' has it" in why(sparse, new), "the new row")
     text = why(sparse, new)
     assert f"it waits for {new.block_number + 12 - 100} more blocks (emit: 12)" in text
@@ -168,7 +240,7 @@ def test_writes_nothing(pipeline, hooks, has_run, state):
     text = why(pipeline, transfer)
     assert (pipeline.database.everything(), files_of(pipeline), len(hooks.requests)) == before
     assert "transform 'named' gives 1 row" in text
-    assert text.count("has it" if has_run else "it has not run") == 2
+    assert text.count(" it: " if has_run else "it has not run") == 2
 
 
 def test_a_keys_history_counts_only_once_the_sink_has_had_it(pipeline):
@@ -228,7 +300,9 @@ def test_every_kind_of_dataset_is_followed_and_recorded(pipeline, name):
     source = dataset(f"matic.{name}", start_at=30)
     pipeline.run_job({"out": table(primary_key="id")}, sources={"chain": source})
     text = ask(pipeline, pipeline.node.transfers(30, 30)[0].transaction_hash, "--save").stdout
-    assert 1 <= text.count("sink 'out' has it") == text.count("sink 'out'") < 10
+    # Each balance of one owner and token has the same id.
+    found = "has a row with its key" if name == "balances" else "has it"
+    assert 1 <= text.count(f"sink 'out' {found}") == text.count("sink 'out'") < 10
     passes_offline(pipeline)
 
 

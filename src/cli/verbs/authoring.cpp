@@ -95,7 +95,7 @@ CLI::App* add_template(CLI::App& init, const char* name, const char* help, const
                    "earliest, latest or a block number. Default: latest");
   verb->add_option("--secret", choices.secret, "The name of the database's secret")
       ->capture_default_str();
-  verb->add_flag("--force", arguments.force, "Replace the file if it exists");
+  verb->add_flag("--force", arguments.force, "Replace the pipeline file; its test file is kept");
   return verb;
 }
 

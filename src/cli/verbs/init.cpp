@@ -68,6 +68,22 @@ Exit save(const std::string& path, const std::string& text, bool force) {
   return report({fmt::format("cannot write {}: {}", path, cause)});
 }
 
+// A test file is never replaced, since no template can bring back the user's cases.
+Exit save_tests(const std::string& pipeline_file, const std::string& tests) {
+  std::error_code ignored;
+  // A device or a pipe has no folder of the user's around it.
+  if (!std::filesystem::is_regular_file(pipeline_file, ignored)) return Exit::kSuccess;
+  const std::string file = trial::test_file_of(pipeline_file);
+  if (!std::filesystem::exists(file, ignored)) return save(file, tests, /*force=*/false);
+  if (read_text_file(file, config::kMaxFileBytes).value_or("") != tests) {
+    fmt::print(stderr,
+               "note: {} is kept; for the template's cases, remove it and run this again "
+               "with --force\n",
+               file);
+  }
+  return Exit::kSuccess;
+}
+
 std::string as_argument(const std::string& path) {
   std::string word = path.starts_with('-') ? "./" : "";
   for (const char c : path) word += c == '\'' ? std::string(R"('\'')") : std::string(1, c);
@@ -82,7 +98,7 @@ void print_next_steps(const InitArguments& arguments, const ops::Draft& pipeline
   const auto step = [](const std::string& command, std::string_view remark) {
     fmt::print("  {:52}  # {}\n", command, remark);
   };
-  fmt::print("wrote {}, which fills {}\nwrote {}\n\nNext:\n", file,
+  fmt::print("wrote {}, which fills {}\nits cases are in {}\n\nNext:\n", file,
              fmt::join(pipeline.tables, ", "), as_argument(trial::test_file_of(arguments.file)));
   step("penstock test " + file, "after each change; it needs no node or database");
   step(fmt::format("penstock chain add {}", pipeline.chain), "your node's address, once");
@@ -122,9 +138,7 @@ Exit init(ops::Template kind, const std::string& usual_name, InitArguments argum
   if (arguments.file == "-") return print_result(pipeline->yaml);
   Exit saved = save(arguments.file, pipeline->yaml, arguments.force);
   if (saved != Exit::kSuccess) return saved;
-  // A device or a pipe has no folder of the user's around it.
-  if (std::error_code ignored; std::filesystem::is_regular_file(arguments.file, ignored))
-    saved = save(trial::test_file_of(arguments.file), pipeline->tests, arguments.force);
+  saved = save_tests(arguments.file, pipeline->tests);
   if (saved != Exit::kSuccess && !arguments.force) std::remove(arguments.file.c_str());
   if (saved == Exit::kSuccess) print_next_steps(arguments, *pipeline);
   return saved;
