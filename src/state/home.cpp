@@ -152,9 +152,11 @@ Result<> Home::rename(const Address& from, const Address& to, const Edit& edit,
   if (!is_local()) {
     return places_->on_server(std::move(stop), [&](Server& server) -> Result<> {
       TRY(places_->move_in(to.pipeline, server));
+      // In this order, or it would remove what another copy has just renamed.
+      const bool is_in_the_way = TRY(server.find(to)).has_value();
       const auto entry = TRY(server.find(from));
       if (!entry) return {};
-      TRY(server.remove(to));
+      if (is_in_the_way) TRY(server.remove(to));
       const std::shared_ptr database = server.open(to, *entry);
       return database->transaction(
           [&] { return edit(database).and_then([&] { return database->readdress(to, false); }); });

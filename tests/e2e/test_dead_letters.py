@@ -2,6 +2,7 @@
 
 import json
 import random
+import shutil
 import sqlite3
 from contextlib import closing
 
@@ -310,3 +311,111 @@ def test_those_of_the_released_program_are_listed_and_replayed(penstock, databas
     stored = dict(database.rows("SELECT odd, id FROM picky"))
     assert stored[taken] == its_id
     assert [stored[id] for id in even[:-1]] == even[:-1]
+
+
+def test_a_letter_is_undecided_once_the_key_has_been_another(pipeline, hooks):
+    hooks.answer = lambda request: Answer(422 if request.rows[0]["v"] == 1 else 200)
+    rows = []
+    for key, row in [("k", (7, 1, "i")), ("v", (7, 2, "i")), ("k", (8, 3, "i"))]:
+        rows.append(row)
+        sink = hooks.sink("hook", on_error="dead_letter", primary_key=key, **{"from": "ops"})
+        pipeline.run_job({"hook": sink}, *changes(pipeline, rows))
+    hooks.answer = lambda _: Answer()
+
+    assert "1 undecided" in command(pipeline, "replay", expect=1)
+    assert [row["v"] for row in hooks.rows] == [2, 3]
+
+
+def test_in_postgres_too_if_the_other_keys_first_commit_had_a_bad_row(pipeline, database):
+    database.execute("CREATE TABLE kv (k int8 PRIMARY KEY, v int8 CONSTRAINT odd CHECK (v > 1))")
+    rows = []
+    for key, more in [("k", [(7, 1)]), ("k, v", [(7, 2), (9, 0)]), ("k", [(8, 3)])]:
+        rows += [(*each, "i") for each in more]
+        database.execute(f"ALTER TABLE kv DROP CONSTRAINT kv_pkey, ADD PRIMARY KEY ({key})")
+        sink = table("kv", "ops", on_error="dead_letter", primary_key=key.replace(" ", ""))
+        pipeline.run_job({"kv": sink}, *changes(pipeline, rows))
+    database.execute("ALTER TABLE kv DROP CONSTRAINT odd")
+
+    assert "2 undecided" in command(pipeline, "replay", expect=1)
+    assert database.rows("SELECT v FROM kv WHERE k = 7") == [(2,)]
+
+
+def test_skip_on_error_does_not_drop_a_letter(pipeline, hooks):
+    hooks.answer = refuse_index_2
+    sink = hooks.sink("hook", **{"from": "few"})
+    pipeline.run_job({"hook": sink | {"on_error": "dead_letter"}}, FEW)
+    before = len(letters(pipeline))
+    pipeline.write({"hook": sink | {"skip_on_error": True}}, FEW)
+
+    assert f"{before} rejected again" in command(pipeline, "replay", expect=1)
+    assert len(letters(pipeline)) == before > 0
+
+
+def test_shards_that_outlast_the_takeover_double_no_letter(pipeline, penstock, hooks, tmp_path):
+    hooks.answer = refuse_index_2
+    sinks = {"hook": hooks.sink("hook", on_error="dead_letter")}
+    sources = {"chain": dataset(end_block=4, finality_depth=12)}
+    for shard in ("0/2", "1/2"):
+        pipeline.run_job(sinks, sources=sources, flags=["--shard", shard])
+    (folder,) = penstock.home.rglob("sinks")
+    shutil.copytree(folder, tmp_path / "shards")
+    pipeline.run_job(sinks, sources=sources)
+    # As after a kill just before they are removed.
+    shutil.copytree(tmp_path / "shards", folder, dirs_exist_ok=True)
+
+    hooks.answer = lambda _: Answer()
+    command(pipeline, "replay")
+    assert sorted(hooks.ids("hook")) == sorted(ids_of(pipeline.node.transfers(0, 4)))
+
+
+def test_new_sql_takes_back_no_final_letter_that_a_replay_may_have_sent(pipeline, penstock, hooks):
+    def nodes(columns):
+        sink = hooks.sink("hook", on_error="dead_letter", emit="finalized", batch_size=1)
+        query = sql(f"SELECT {columns} FROM chain WHERE block_number = 2")
+        return {"hook": sink | {"from": "few"}}, {"few": query}, sources
+
+    sources = {"chain": dataset(end_block=4, finality_depth=12)}
+    hooks.script += [Answer(422), Answer(401)]
+    pipeline.run_job(*nodes("id"), expect=1)
+    hooks.answer = lambda _: Answer(is_lost=True)
+    replay = penstock.start("replay", pipeline.file)
+    replay.wait_until(lambda: len(hooks.requests) > 2, "its request")
+    replay.kill()
+
+    hooks.answer = lambda _: Answer()
+    pipeline.run_job(*nodes("id, amount"))
+    assert hooks.ids("hook", "d") == []
+    assert set(hooks.ids("hook")) == set(ids_of(pipeline.node.transfers(2, 2)))
+
+
+def test_behind_a_topic_newer_rows_count_after_on_error_is_gone(penstock, database, kafka, hooks):
+    group = Workers(penstock, database, kafka, partitions=1)
+    hooks.answer = lambda request: Answer(200 if request.rows[0]["id"] else 422)
+    for keys in ({"on_error": "dead_letter"}, {}):
+        sink = hooks.sink("hook", primary_key="k", **{"from": "keyed"}, **keys)
+        group.write({"hook": sink}, {"keyed": sql("SELECT id, 1 AS k FROM events")})
+        group.file.write_text(
+            json.dumps(json.loads(group.file.read_text()) | {"state_secret_name": "DB"})
+        )
+        group.send(1)
+        worker = group.start()
+        group.wait_for_group(worker)
+        assert worker.terminate() == 0
+
+    hooks.answer = lambda _: Answer()
+    assert "1 superseded" in command(group, "replay")
+    assert hooks.ids("hook") == [1]
+
+
+@pytest.mark.parametrize("is_in_postgres", [False, True])
+def test_a_long_outbox_is_halved_around_its_bad_rows(pipeline, hooks, is_in_postgres):
+    if is_in_postgres:
+        pipeline.top_keys["state_secret_name"] = "DB"
+    bad = {0, 256, 1999, 2304}
+    hooks.answer = lambda request: Answer(422 if bad & {r["v"] for r in request.rows} else 200)
+    sink = hooks.sink("hook", on_error="dead_letter", batch_size=2000, **{"from": "ops"})
+    pipeline.run_job({"hook": sink}, *changes(pipeline, [(v, v, "i") for v in range(2500)]))
+
+    assert len(hooks.requests[0].rows) == 2000
+    assert [row["v"] for row in hooks.rows] == [v for v in range(2500) if v not in bad]
+    assert [each["row"]["v"] for each in letters(pipeline)] == sorted(bad)

@@ -114,6 +114,11 @@ Result<> Letters::note_overtakers(Share share, std::int64_t arrived_through) {
       {arrived_through, share.count, share.index});
 }
 
+Result<> Letters::forget_other_keys(std::string_view prefix) {
+  return database_.write("UPDATE @letters SET key = ?1 WHERE substr(key, 1, length(?2)) <> ?2",
+                         {Database::Blob{}, Database::Blob{prefix}});
+}
+
 Result<> Letters::set_offer(std::int64_t number, const std::optional<Offer>& offer) {
   if (!offer) {
     return database_.write("UPDATE @letters SET token = NULL, held_until = 0 WHERE number = ?",

@@ -54,6 +54,9 @@ class Letters {
   // Before the outbox's rows through this number, which have arrived, are removed.
   Result<> note_overtakers(Share share, std::int64_t arrived_through);
 
+  // Nothing notes the overtakers of letters whose key begins otherwise, even if it comes back.
+  Result<> forget_other_keys(std::string_view prefix);
+
   Result<> set_offer(std::int64_t number, const std::optional<Offer>& offer);
   Result<> set_reason(std::int64_t number, std::string_view reason);
   // The letter has arrived: it moves to the journal, and overtakes older ones.

@@ -1,5 +1,6 @@
 #include "sinks/outbox/outbox.h"
 
+#include <algorithm>
 #include <random>
 #include <vector>
 
@@ -13,6 +14,8 @@ namespace penstock::sinks::outbox {
 namespace {
 
 using Blob = Database::Blob;
+
+constexpr std::int64_t kFirstPageRows = 256;
 
 std::string random_token() {
   std::random_device random;
@@ -85,8 +88,9 @@ Result<std::optional<Outbox::Waiting>> Outbox::next(Share share, std::int64_t af
   Stamp stamp;
   std::int64_t shape = 0;
   std::int64_t first = 0;
-  std::int64_t last = 0;
+  std::int64_t last = after;
   std::size_t bytes = 0;
+  bool is_whole = false;
   const auto gather = [&](const Database::Row& row) {
     bytes += row.text(5).size();
     if (rows.empty()) {
@@ -95,6 +99,7 @@ Result<std::optional<Outbox::Waiting>> Outbox::next(Share share, std::int64_t af
       stamp = {std::string(row.text(2)),
                std::chrono::sys_seconds(std::chrono::seconds(row.integer(3)))};
     } else if (row.integer(1) != shape || row.text(2) != stamp.token || bytes > limits.bytes) {
+      is_whole = true;
       return false;
     }
     last = row.integer(0);
@@ -102,10 +107,15 @@ Result<std::optional<Outbox::Waiting>> Outbox::next(Share share, std::int64_t af
     rows.emplace_back(row.text(5));
     return true;
   };
-  TRY(
-      database_.read_while("SELECT number, shape, token, time, operation, row FROM @outbox"
-                           " WHERE number > ? AND route % ? = ? ORDER BY number LIMIT ?",
-                           {after, share.count, share.index, limits.rows}, gather));
+  // A server sends all that is asked for, and a chunk that was halved has few of the outbox's rows.
+  for (std::int64_t page = kFirstPageRows; !is_whole && std::ssize(rows) < limits.rows; page *= 8) {
+    const std::int64_t most = std::min(page, limits.rows - std::ssize(rows));
+    const std::int64_t read =
+        TRY(database_.read_while("SELECT number, shape, token, time, operation, row FROM @outbox"
+                                 " WHERE number > ? AND route % ? = ? ORDER BY number LIMIT ?",
+                                 {last, share.count, share.index, most}, gather));
+    is_whole |= read < most;
+  }
   if (rows.empty()) return std::nullopt;
 
   Chunk chunk{TRY(decode_rows(TRY(schema_of(shape)), rows)),

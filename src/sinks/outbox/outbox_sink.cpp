@@ -116,7 +116,8 @@ class OutboxSink final : public Sink {
                                         std::stop_token stop) override {
     is_prepared_ = false;
     has_started_over_ = false;
-    if (keeps_only_letters()) {
+    keeps_only_letters_ = TRY(needs_store_for_letters(stop));
+    if (keeps_only_letters_) {
       TRY(open_for_letters(clearing, stop));
       return std::nullopt;
     }
@@ -168,10 +169,14 @@ class OutboxSink final : public Sink {
       std::stop_token stop) override {
     std::vector<std::shared_ptr<DeadLetterStore>> stores;
     if (!home_) return stores;
+    // A kill amid `merge_shards` leaves each letter in two places. The position tells which counts.
+    const auto undivided = TRY(state_in(*home_, address_, stop));
+    const bool is_undivided = undivided && has_begun(undivided->writers.front().furthest());
     for (const state::Address& own : {address_, address_of_letters()}) {
       const std::string folder = own.name.substr(0, own.name.find('/'));
       for (const state::Address& each : TRY(home_->list(folder, stop))) {
         if (each.of_shard(own.shard) != own) continue;
+        if (own == address_ && (each == own) != is_undivided) continue;
         auto database = TRY(home_->find(each, "restore the file", stop));
         if (database) stores.push_back(std::make_shared<Replayer>(std::move(database), receiver_));
       }
@@ -181,8 +186,11 @@ class OutboxSink final : public Sink {
 
  private:
   // A shard that moves has no position of its own, but its letters have to outlast the run.
-  bool keeps_only_letters() const {
-    return home_ && !options_.keeps_position && options_.keeps_dead_letters;
+  // Those that it has must learn of newer rows also once `on_error` is gone.
+  Result<bool> needs_store_for_letters(std::stop_token stop) const {
+    if (!home_ || options_.keeps_position) return false;
+    if (options_.keeps_dead_letters) return true;
+    return !home_->is_local() && TRY(state_in(*home_, address_of_letters(), stop)).has_value();
   }
   state::Address address_of_letters() const {
     return {address_.pipeline, "letters" + address_.name.substr(address_.name.find('/')),
@@ -206,7 +214,7 @@ class OutboxSink final : public Sink {
   }
 
   Result<> finish_offer(std::int64_t letter, std::stop_token stop) {
-    const state::Address address = keeps_only_letters() ? address_of_letters() : address_;
+    const state::Address address = keeps_only_letters_ ? address_of_letters() : address_;
     return Replayer(TRY(open_state(*home_, address, stop)), receiver_).finish_offer(letter, stop);
   }
 
@@ -232,6 +240,7 @@ class OutboxSink final : public Sink {
   std::unique_ptr<StateStore> state_store_;
   Checkpoint predecessors_;
   std::mutex preparing_;
+  bool keeps_only_letters_ = false;
   bool is_prepared_ = false;
   bool has_started_over_ = false;
 };

@@ -30,6 +30,7 @@ struct Chunk {
   bool undoes = false;
   // An earlier attempt, of this run or another, may have arrived. Only a chunk that is kept knows.
   bool is_repeat = false;
+  bool is_dead_letter = false;  // It is to stay one unless it is delivered.
 };
 
 // For a lasting failure that lies in some row's values, so that the others could pass without it.

@@ -136,7 +136,8 @@ Result<Replayer::Turn> Replayer::take_turn(std::int64_t number, bool begins_offe
   Chunk chunk{.rows = TRY(outbox_.decode(letter->row)),
               .id = stamp.chunk_id(number, 1),
               .time = stamp.time,
-              .is_repeat = is_repeat};
+              .is_repeat = is_repeat,
+              .is_dead_letter = true};
   return Turn{.to_send = std::move(letter), .chunk = std::move(chunk)};
 }
 

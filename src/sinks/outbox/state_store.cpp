@@ -147,6 +147,8 @@ Result<> StateStore::store(const SinkState& state, std::stop_token stop) {
     if (state.routing != saved.as_state().routing) {
       saved.writers = std::vector<WriterState>(state.writers.size());
       TRY(outbox_.relabel());
+      if (state.routing.key == owner_.key)
+        TRY(letters_.forget_other_keys(Journal::key_prefix(owner_.key)));
     }
     for (const auto& [writer, checkpoint] : std::views::zip(saved.writers, state.writers)) {
       (writer.staged ? *writer.staged : writer.confirmed) = checkpoint;
@@ -454,6 +456,8 @@ Result<> StateStore::withdraw_staged(OutboxState& saved, std::size_t writer) {
   TRY(journal_.forget_untried(share, was.tried_through));
   TRY(outbox_.remove_writes(share));
   for (const auto& [stream, cursor] : *was.staged) {
+    // First, so that a letter that may have arrived is not taken back if it is final.
+    TRY(letters_.undo(share, stream, was.confirmed[stream].through));
     TRY(journal_.settle(share, stream, cursor.final_through));
     TRY(undo(saved, share, stream, was.confirmed[stream].through));
   }

@@ -42,6 +42,7 @@ Result<> Writer::commit(const connector::Commit& given, std::stop_token stop) {
   for (;;) {
     auto done = connection_.transaction(stop, [&] { return transact(commit, attempt, stop); });
     if (done) break;
+    may_have_letters_.reset();  // What went with finding that out was rolled back.
     if (attempt.careful || !is_rejection(done.error())) return done;
     attempt = {.careful = !applier_->recover_from(done.error())};
   }

@@ -86,7 +86,7 @@ class Poster final : public outbox::Sender {
     if (std::exchange(last_id_, chunk.id) != chunk.id) conflicts_ = 0;
     const http::Outcome outcome = route_.transport->send(std::move(request))->wait(stop);
     if (!outcome) return error_for(outcome.error(), endpoint_.url);
-    return judge(*outcome, chunk.rows->num_rows(), chunk.is_repeat);
+    return judge(*outcome, chunk);
   }
 
  private:
@@ -107,7 +107,7 @@ class Poster final : public outbox::Sender {
     return request;
   }
 
-  Result<> judge(const http::Response& response, std::int64_t rows, bool is_repeat) {
+  Result<> judge(const http::Response& response, const Chunk& chunk) {
     const int status = response.status;
     if (status / 100 == 2) return {};
     if (status / 100 == 3) {
@@ -118,7 +118,7 @@ class Poster final : public outbox::Sender {
     std::string message = describe(response, endpoint_.url);
     // A receiver that honours Idempotency-Key says so while it still handles an earlier attempt.
     const bool is_conflict_with_earlier =
-        status == 409 && is_repeat && ++conflicts_ <= kMostConflicts;
+        status == 409 && chunk.is_repeat && ++conflicts_ <= kMostConflicts;
     const bool may_pass =
         status == 408 || is_conflict_with_earlier || status == 429 || status / 100 == 5;
     if (may_pass && response.retry_after.count() > 0) {
@@ -126,7 +126,8 @@ class Poster final : public outbox::Sender {
       not_before_ = Clock::now() + pause;
       message += fmt::format("; its Retry-After holds the next request for {} s", pause.count());
     }
-    if (endpoint_.skips_on_error) {
+    if (endpoint_.skips_on_error && !chunk.is_dead_letter) {
+      const std::int64_t rows = chunk.rows->num_rows();
       route_.log.warn("sink '{}' dropped {} row{} ({} in this run) under skip_on_error: {}",
                       endpoint_.sink, rows, rows == 1 ? "" : "s", route_.dropped_rows += rows,
                       message);
