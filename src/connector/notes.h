@@ -17,6 +17,7 @@ inline constexpr std::string_view kFile = "file";
 inline constexpr std::string_view kLineage = "lineage";
 inline constexpr std::string_view kKey = "key";          // A digest of how the key is computed.
 inline constexpr std::string_view kColumns = "columns";  // See Rebuildable.
+inline constexpr std::string_view kEmit = "emit";        // See emit_note.
 inline constexpr std::string_view kKeyOfFork = "key names fork";
 inline constexpr std::string_view kNotFinal = "not final";  // Its rows can be orphaned.
 inline constexpr std::string_view kEmptied = "emptied";     // Its table was dropped or truncated.

@@ -12,6 +12,7 @@
 #include <string>
 #include <vector>
 
+#include "connector/emit.h"
 #include "connector/sink.h"
 
 namespace penstock::inline connector {
@@ -22,12 +23,18 @@ inline bool is_shadow_pipeline(const std::string& name) {
   return name.ends_with(shadow_pipeline(""));
 }
 
+// Empty for `latest`.
+inline std::string emit_note(Emit emit) {
+  if (emit.is_finalized) return "finalized";
+  return emit.is_delayed() ? std::to_string(emit.confirmations) : "";
+}
+
 // Lists are in the order of its sinks. The engine repeats any call that fails with Retry::kBackoff.
 class Rebuild {
  public:
   // Where a shadow table begins.
   struct Start {
-    std::string text;  // Equal for equal starts.
+    std::string text;  // Equal only if the same blocks are read.
     // If no row can be from before `first_block`: the columns that hold a row's block.
     std::vector<std::string> block_columns;
     std::int64_t first_block = 0;
@@ -62,7 +69,7 @@ class Rebuildable {
   virtual ~Rebuildable() = default;
 
   // Before all else. The sink refuses a table that was rebuilt to be rid of this definition.
-  virtual void identify(const std::string& lineage, const Definitions& definitions) = 0;
+  virtual void identify(const std::string& lineage, const Definitions& definitions, Emit emit) = 0;
   // Stored as a note, by which a rebuild tells the sink's columns from its user's.
   virtual std::string columns_note() const = 0;
 

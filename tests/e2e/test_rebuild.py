@@ -205,6 +205,17 @@ def test_the_old_file_never_writes_again_unless_it_is_rebuilt(pipeline, database
     pipeline.run_job(OUT, rows(4))
 
 
+def test_nor_does_one_that_differs_only_in_emit(sparse, database):
+    final = {"out": OUT["out"] | {"emit": "finalized"}}
+    sparse.run_job(OUT, rows(1))
+    rebuild_job(sparse, final, rows(1))
+    assert 0 < len(stored(database)) < len(model(sparse, 1))
+    assert "was rebuilt" in sparse.refusal(OUT, rows(1))
+    rebuild_job(sparse, OUT, rows(1))
+    assert stored(database) == model(sparse, 1)
+    assert "was rebuilt" in sparse.refusal(final, rows(1))
+
+
 def test_a_background_pipeline_goes_on_under_the_new_file(op, pipeline, database, hooks):  # noqa: F811
     sinks = OUT | {"hook": hooks.sink("hook"), "plain": table("plain")}
     op.apply(sinks, transforms=rows(1))
@@ -269,13 +280,45 @@ def test_a_stopped_rebuild_goes_on_or_is_cancelled(pipeline, database):
     assert stored(database) == model(pipeline, 3)
 
 
+@pytest.mark.parametrize(
+    ("first", "second", "blocks"),
+    [
+        ({"filter": "block_number >= 20"}, {}, (0, 100)),
+        ({}, {"end_block": 50}, (0, 50)),
+        ({}, {"emit": 10}, (0, 90)),
+    ],
+)
+def test_a_stopped_rebuild_starts_over_for_other_blocks(sparse, database, first, second, blocks):
+    sparse.run_job(OUT, rows(1))
+    with held_before_the_swap(sparse, OUT, rows(2), {"chain": dataset(**first)}) as run:
+        run.kill()
+    if "emit" in second:
+        rebuild_job(sparse, {"out": OUT["out"] | second}, rows(2))
+    else:
+        rebuild_job(sparse, OUT, rows(2), {"chain": dataset(**second)})
+    assert stored(database) == sorted((t.id, 2) for t in sparse.node.transfers(*blocks))
+
+
+def test_starting_over_ends_a_rebuild(pipeline, database):
+    sinks, transforms = deduplicated()
+    sinks["out"]["primary_key"] = "id"
+    pipeline.run_job(sinks, transforms)
+    with held_before_the_swap(pipeline, sinks, transforms) as run:
+        cleared = pipeline.run_job(sinks, transforms, flags=["--clear-state"])
+        assert "dropped the unfinished rebuild" in cleared.stderr
+    assert run.wait() == 1
+    assert "has cancelled this rebuild" in run.stderr
+    assert database.rows(SHADOWS) == []
+
+
 OBJECTS = """
     CREATE INDEX by_sender ON transfers (lower(sender), block_number DESC) WHERE amount > 5;
     CREATE UNIQUE INDEX "Odd ""name" ON transfers (id, block_number);
     ALTER TABLE transfers ADD CONSTRAINT sane CHECK (block_number >= 0), SET (fillfactor = 80),
         ADD COLUMN seen boolean NOT NULL DEFAULT false, ALTER sender TYPE varchar(42),
         ADD COLUMN twice numeric GENERATED ALWAYS AS (2 * amount) STORED, ENABLE ROW LEVEL SECURITY,
-        ALTER sender SET STATISTICS 500, CLUSTER ON transfers_pkey;
+        ALTER sender SET STATISTICS 500, CLUSTER ON transfers_pkey,
+        ALTER id SET STORAGE MAIN, ALTER id SET COMPRESSION pglz, ALTER id SET (n_distinct = -1);
     CREATE POLICY own ON transfers FOR SELECT TO PUBLIC USING (sender = current_user);
     COMMENT ON TABLE transfers IS 'It''s ours'; COMMENT ON COLUMN transfers.amount IS 'wei';
     GRANT SELECT ON transfers TO pg_monitor WITH GRANT OPTION;
@@ -295,7 +338,8 @@ CATALOG = [
     """SELECT relname, relacl::text, reloptions, relrowsecurity, obj_description(oid, 'pg_class')
        FROM pg_class WHERE relname IN ('transfers', 'large', 'counted')""",
     """SELECT attname, format_type(atttypid, atttypmod), attcollation, attnotnull, attacl::text,
-              attstattarget, col_description(attrelid, attnum), pg_get_expr(adbin, adrelid)
+              attstattarget, col_description(attrelid, attnum), pg_get_expr(adbin, adrelid),
+              attstorage, attcompression, attoptions
        FROM pg_attribute LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
        WHERE attrelid = 'transfers'::regclass AND attname <> 'recipient'""",
 ]
@@ -343,6 +387,17 @@ def test_an_aggregate_gets_other_groups_and_totals(sparse, database):
     assert dict(stored(database, "*", "totals")) == dict(expected)
 
 
+def test_an_aggregate_keeps_an_index_that_is_older_than_its_key(sparse, database):
+    sinks = {"out": totals({"n": {"fn": "count"}}, ["sender"])}
+    sparse.run_job(sinks, rows(1))
+    key = database.value("SELECT indexname FROM pg_indexes WHERE tablename = 'totals'")
+    database.execute("CREATE UNIQUE INDEX mine ON totals (n, sender)")
+    database.execute(f"REINDEX INDEX CONCURRENTLY {key}")
+    rebuild_job(sparse, sinks, rows(2))
+    indexes = database.rows("SELECT indexname FROM pg_indexes WHERE tablename = 'totals'")
+    assert sorted(indexes) == sorted([(key,), ("mine",)])
+
+
 TRIGGER = """CREATE FUNCTION credit() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
              CREATE TRIGGER credit AFTER INSERT ON transfers EXECUTE FUNCTION credit()"""
 LOSSES = [
@@ -371,6 +426,13 @@ LOSSES = [
         "CREATE MATERIALIZED VIEW kept AS TABLE transfers",
         "DROP MATERIALIZED VIEW kept",
         "materialized view kept",
+    ),
+    (
+        # SECURITY LABEL needs an extension.
+        """INSERT INTO pg_seclabel
+           VALUES ('transfers'::regclass, 'pg_class'::regclass, 3, 'anon', 'MASKED')""",
+        "DELETE FROM pg_seclabel",
+        "its security labels",
     ),
     ("CREATE PUBLICATION feed FOR ALL TABLES", "DROP PUBLICATION feed", "publication feed"),
     (

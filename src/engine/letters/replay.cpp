@@ -85,7 +85,7 @@ Result<> replay_dead_letters(
     std::stop_token stop) {
   // So that a file which a rebuild has retired cannot write to the new table.
   if (Rebuildable* table = as_rebuildable(*sink.sink))
-    table->identify(sink.lineage, sink.definitions);
+    table->identify(sink.lineage, sink.definitions, sink.emit);
   OrphanCheck check(plan);
   const auto replay = [&](DeadLetterStore& store, const DeadLetter& letter,
                           const Checkpoint& furthest) -> Result<> {

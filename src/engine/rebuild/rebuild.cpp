@@ -32,7 +32,7 @@ constexpr std::chrono::milliseconds kBetweenHeldRounds{100};
 // Null if it is not of such a kind.
 Rebuildable* identified(const SinkNode& sink) {
   Rebuildable* table = as_rebuildable(*sink.sink);
-  if (table != nullptr) table->identify(sink.lineage, sink.definitions);
+  if (table != nullptr) table->identify(sink.lineage, sink.definitions, sink.emit);
   return table;
 }
 
@@ -197,8 +197,11 @@ class Rebuilder {
         if (!sink_named(names_[i]).upstream.contains(source.name)) continue;
         const auto start = TRY(start_in(source.name, bounds, live[i]));
         starts[i][source.name] = start.value_or(bounds.start);
-        described[i].text += fmt::format("{} {} {};", source.name, bounds.start.identity,
-                                         start ? std::to_string(start->through.unit) : "latest");
+        // A lineage leaves out `end_block`, and what a filter says of blocks.
+        described[i].text += fmt::format("{} {} {} {} {};", source.name, bounds.start.identity,
+                                         start ? std::to_string(start->through.unit) : "latest",
+                                         source.range.first_unit.value_or(0),
+                                         source.range.last_unit.value_or(INT64_MAX));
         described[i].first_block = starts[i].at(source.name).through.unit + 1;
         if (described[i].first_block > 0)
           described[i].block_columns = columns_bounded_by_start(plan_, sink_named(names_[i]));

@@ -178,7 +178,7 @@ Result<CheckedSink> check_sink(const Plan& plan, const SinkNode& node,
                                const BoundsBySource& all_bounds, bool clear_state, const Log& log,
                                std::stop_token stop) {
   if (Rebuildable* table = as_rebuildable(*node.sink))
-    table->identify(node.lineage, node.definitions);
+    table->identify(node.lineage, node.definitions, node.emit);
   if (!may_get_orphans(plan, node, all_bounds)) node.sink->expect_only_final_rows();
   CheckedSink checked{&node, TRY(node.sink->check(clear_state, stop))};
   checked.survey = TRY(node.sink->survey(stop));

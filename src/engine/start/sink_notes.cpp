@@ -28,8 +28,10 @@ Notes notes_of(const Plan& plan, const SinkNode& sink, const BoundsBySource& all
   add(note::kFile, {}, plan.file);
   if (plan.has_state_secret) add(note::kStateInPostgres, {}, "true");
   add(note::kLineage, {}, sink.lineage);
-  if (const Rebuildable* table = as_rebuildable(*sink.sink))
+  if (const Rebuildable* table = as_rebuildable(*sink.sink)) {
     add(note::kColumns, {}, table->columns_note());
+    add(note::kEmit, {}, emit_note(sink.emit));
+  }
   for (const auto& [table, place] : sink.lists) add(note::kList, table, place);
   for (const SourceNode& source : plan.sources) {
     if (!sink.upstream.contains(source.name)) continue;

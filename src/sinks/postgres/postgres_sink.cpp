@@ -60,6 +60,9 @@ class PostgresSink final : public connector::Sink, public connector::Rebuildable
 
   Result<std::optional<connector::SinkState>> open(
       const std::optional<connector::Clearing>& clearing, std::stop_token stop) override {
+    // Starting over empties the dynamic tables, by whose keys a rebuild would go on judging rows.
+    if (clearing && TRY(cancel_rebuild(stop)))
+      destination_.log.warn("dropped the unfinished rebuild of {}", request_.table.name.quoted());
     return pg::open_sink(request_, destination_, clearing, stop);
   }
 
@@ -117,7 +120,9 @@ class PostgresSink final : public connector::Sink, public connector::Rebuildable
     return std::make_unique<pg::Writer>(destination_, index);
   }
 
-  void identify(const std::string& lineage, const connector::Definitions& definitions) override {
+  void identify(const std::string& lineage, const connector::Definitions& definitions,
+                connector::Emit emit) override {
+    request_.emit = connector::emit_note(emit);
     request_.identities = {lineage, connector::digest(pg::definitions_json(definitions))};
   }
 

@@ -35,6 +35,7 @@ inline constexpr std::string_view kWouldBeLost = R"(
         ELSE false END
     UNION SELECT 'its partitioning' FROM pg_class WHERE oid = {old} AND relkind = 'p'
     UNION SELECT 'its place under ' || inhparent::regclass FROM pg_inherits WHERE inhrelid = {old}
+    UNION SELECT 'its security labels' FROM pg_seclabel WHERE classoid = 'pg_class'::regclass AND objoid = {old}
     UNION SELECT format('its place in publication %I', pubname) FROM pg_publication_tables
           WHERE (schemaname, tablename) = (SELECT nspname, relname FROM pg_class c
                 JOIN pg_namespace n ON n.oid = relnamespace WHERE c.oid = {old})
@@ -53,7 +54,17 @@ inline constexpr std::string_view kStorageSteps = R"(
     FROM pg_catalog.pg_class c, pg_options_to_table(reloptions)
     WHERE c.oid IN ({old}, (SELECT reltoastrelid FROM pg_class WHERE oid = {old}))
     UNION ALL SELECT 'the tablespace', format('ALTER TABLE %s SET TABLESPACE %I', {shadow}, spcname)
-    FROM pg_class c JOIN pg_tablespace t ON t.oid = reltablespace WHERE c.oid = {old})";
+    FROM pg_class c JOIN pg_tablespace t ON t.oid = reltablespace WHERE c.oid = {old}
+    UNION ALL SELECT format('the settings of the column %I', attname),
+           format('ALTER TABLE %s ALTER %I SET %s', {shadow}, attname, setting)
+    FROM pg_attribute a JOIN pg_attribute b USING (attname, atttypid), LATERAL (
+      SELECT 'STORAGE ' || (ARRAY['PLAIN', 'EXTERNAL', 'MAIN', 'EXTENDED'])[strpos('pemx', a.attstorage::text)]
+      WHERE a.attstorage <> b.attstorage
+      UNION ALL SELECT 'COMPRESSION ' || CASE a.attcompression WHEN 'l' THEN 'lz4' ELSE 'pglz' END
+      WHERE a.attcompression <> b.attcompression
+      UNION ALL SELECT format('(%I = %L)', option_name, option_value) FROM pg_options_to_table(a.attoptions)
+    ) AS settings (setting)
+    WHERE a.attrelid = {old} AND b.attrelid = {shadow}::regclass)";
 
 // Default privileges must not open the new table to those who may not read the live one.
 inline constexpr std::string_view kRevokeSteps = R"(

@@ -98,7 +98,8 @@ Result<> forget_table(Connection& connection, const Destination& to, std::stop_t
 
 Result<> discard_shadow(Connection& connection, const RebuiltSink& sink, std::stop_token stop) {
   const Destination to = shadow_sink(sink).to;
-  TRY(forget_table(connection, to, stop));
+  if (TRY(postgres::exists(connection, to.positions.table(), stop)))
+    TRY(forget_table(connection, to, stop));
   TRY(connection.execute("DROP TABLE IF EXISTS " + to.table.name.quoted(), {}, stop));
   return {};
 }
@@ -269,7 +270,8 @@ class PostgresRebuild final : public connector::Rebuild {
 
   RebuildRecord record_for(std::size_t i, const ShadowTable& table) const {
     const std::string definition = definition_of(sinks_[i].request);
-    return {connector::digest(fmt::format("{} {} {}", definition, starts_[i].text, table.shape())),
+    return {connector::digest(fmt::format("{} {} {} {}", definition, sinks_[i].request.emit,
+                                          starts_[i].text, table.shape())),
             definition};
   }
 
@@ -346,14 +348,19 @@ class PostgresRebuild final : public connector::Rebuild {
 
     RebuildRecord record =
         TRY(read_record(connection_, to.table.name, stop)).value_or(RebuildRecord());
-    const std::vector<std::string>& own = sinks_[i].request.identities;
+    const Request& request = sinks_[i].request;
+    const std::vector<std::string>& own = request.identities;
+    const std::string emit_before =
+        connector::find_note(before.state.notes, connector::note::kEmit).value_or("");
+    if (emit_before != request.emit) record.retired.push_back(identity_under(request, emit_before));
+    std::erase(record.retired, identity_under(request, request.emit));
     std::erase_if(record.retired, [&](const auto& one) { return std::ranges::contains(own, one); });
     if (!std::ranges::contains(own, identity_of(before.state)) ||
         before.state.routing.key != now.state.routing.key ||
         essence_of(before.rule) != essence_of(now.rule)) {
       record.retired.push_back(identity_of(before.state));
     }
-    record.definition = definition_of(sinks_[i].request);
+    record.definition = definition_of(request);
     record.copy_id = now.copy_id;
 
     // The higher epoch ends the run that wrote the old table.

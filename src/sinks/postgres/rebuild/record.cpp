@@ -34,6 +34,10 @@ std::string definition_of(const Request& request) {
       request.aggregate ? request.aggregate->definition() : request.table.rule.text()));
 }
 
+std::string identity_under(const Request& request, std::string_view emit) {
+  return fmt::format("{}@{}", request.identities.empty() ? "" : request.identities.front(), emit);
+}
+
 Result<std::optional<RebuildRecord>> read_record(Connection& connection, const TableName& table,
                                                  std::stop_token stop) {
   const TableName records = records_beside(table);
@@ -83,10 +87,13 @@ std::unexpected<Error> rebuild_was_ended() {
 
 Result<> check_may_write(Connection& connection, const Request& request, std::stop_token stop) {
   const auto record = TRY(read_record(connection, request.table.name, stop));
-  if (record && record->definition == definition_of(request)) return {};
-  if (request.is_shadow) return rebuild_was_ended();
-  if (!record ||
-      std::ranges::find_first_of(request.identities, record->retired) == request.identities.end()) {
+  const bool is_current = record && record->definition == definition_of(request);
+  if (request.is_shadow) return is_current ? Result<>() : rebuild_was_ended();
+  const auto is_retired = [&](const std::string& identity) {
+    return record && std::ranges::contains(record->retired, identity);
+  };
+  if (!is_retired(identity_under(request, request.emit)) &&
+      (is_current || std::ranges::none_of(request.identities, is_retired))) {
     return {};
   }
   return fail(fmt::format("{} was rebuilt under a newer definition than this one",

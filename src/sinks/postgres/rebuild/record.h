@@ -7,6 +7,7 @@
 #include <optional>
 #include <stop_token>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "sinks/postgres/setup/sink_setup.h"
@@ -22,6 +23,9 @@ struct RebuildRecord {
 
 // A digest of what feeds the sink, and of the settings that decide which of those rows stay.
 std::string definition_of(const Request& request);
+
+// Among the retired, it stands for the request's lineage under that `emit` only.
+std::string identity_under(const Request& request, std::string_view emit);
 
 Result<std::optional<RebuildRecord>> read_record(Connection& connection, const TableName& table,
                                                  std::stop_token stop);

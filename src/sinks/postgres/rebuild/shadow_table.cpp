@@ -54,8 +54,9 @@ Result<ShadowTable> ShadowTable::design(Connection& connection, const Request& r
 
   // The position of an aggregate has the names of its inputs, and not those of its key.
   std::vector<std::string> before = in_order(live.routing.key);
-  if (request.aggregate && !existing->unique_keys.empty()) before = existing->unique_keys.front();
   const std::vector<std::string>& key = request.table.key;
+  if (request.aggregate && !existing->unique_keys.empty())
+    before = existing->has_unique_key(key) ? in_order(key) : existing->unique_keys.front();
   if (before != in_order(key.empty() ? request.upstream_key : key)) shadow.former_key_ = before;
   shadow.needs_key_ = !key.empty() && !existing->has_unique_key(key);
 
