@@ -1,5 +1,6 @@
 #include "base/sqlite.h"
 
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -115,7 +116,7 @@ Result<> Sqlite::within(Access access, const std::function<Result<>()>& body) {
   TRY(write(access == Access::kWrite ? "BEGIN IMMEDIATE" : "BEGIN"));
   auto done = body().and_then([&] { return write("COMMIT"); });
   // It fails only if the error has rolled back already.
-  if (!done) (void)write("ROLLBACK");
+  if (!done) std::ignore = write("ROLLBACK");
   return done;
 }
 

@@ -99,9 +99,9 @@ class OutboxSink final : public Sink {
     if (has_begun(TRY(state_store.open({}, stop)).writers.front())) return {};
     TRY(state_store.meet(merge.shards.front().incarnation, stop));
     std::vector<std::unique_ptr<Database>> shards;
-    for (const ShardPosition& each : merge.shards) {
+    shards.reserve(merge.shards.size());
+    for (const ShardPosition& each : merge.shards)
       shards.push_back(TRY(open_state(*home_, address_.of_shard(each.shard), stop)));
-    }
     TRY(state_store.inherit_letters(std::exchange(shards, {}), stop));
     SinkState state = merge.state;
     state.routing.key = owner_.key;

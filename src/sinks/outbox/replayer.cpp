@@ -99,7 +99,7 @@ Result<ReplayOutcome> Replayer::carry_out(std::int64_t number, bool begins_offer
     if (turn.outcome) return *turn.outcome;
     if (turn.to_send) {
       const Result<> sent = send_holding(*turn.to_send, turn.chunk, stop);
-      const auto settled =
+      auto settled =
           TRY(database_->transaction([&] { return settle(*turn.to_send, turn.chunk, sent); }));
       if (!sent && !is_bad_row(sent.error())) return std::unexpected(sent.error());
       return settled;
