@@ -42,6 +42,7 @@ Verb add_secret(CLI::App& app);
 Verb add_chain(CLI::App& app);
 Verb add_db(CLI::App& app);
 Verb add_cache(CLI::App& app);
+Verb add_estimate(CLI::App& app);
 
 // Writes all of `text` to standard output, or reports that it could not.
 Exit print_result(std::string_view text);

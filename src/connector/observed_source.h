@@ -18,6 +18,7 @@ struct CallTally {
   std::int64_t calls = 0;
   std::int64_t errors = 0;
   std::int64_t bytes = 0;  // Of the answers.
+  std::int64_t ended = 0;  // Calls that are neither under way nor cancelled.
 };
 
 struct SourceNews {

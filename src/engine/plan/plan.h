@@ -95,6 +95,7 @@ struct SinkNode {
   // which it is not recorded when they came and went.
   bool is_always_unsure = false;
   std::optional<LostChanges> lost_changes;
+  std::string type;
 
   std::string label() const { return "sink '" + name + "'"; }
 };

@@ -285,7 +285,8 @@ class Planner {
     const auto* type = reader_.find_type(node, options_.connectors.sinks, "sink");
     if (type == nullptr) return graph_.mark_incomplete();
     const Settings settings = reader_.settings(node, "sink", type->keys, keys::kSink);
-    SinkNode sink{.name = node.name.value, .batching = type->batching};
+    SinkNode sink{
+        .name = node.name.value, .batching = type->batching, .type = std::string(type->name)};
     if (const config::Text* from = settings.text("from")) {
       sink.from = graph_.add_input(sink.name, {from->value, from->span}).value_or("");
     } else {

@@ -261,6 +261,7 @@ void RpcClient::note_answers(const Exchange& exchange, const Exchange::Part& par
   if (!answers && answers.error().retry == Retry::kStopped) return;
   Upstream& upstream = endpoint_->upstream();
   for (std::size_t i = 0; i < part.calls.size(); ++i) {
+    upstream.traffic.add(exchange.calls_[part.calls[i]].method, {.ended = 1});
     if (!answers || !is_served((*answers)[i])) {
       upstream.traffic.add(exchange.calls_[part.calls[i]].method, {.errors = 1});
     } else if (const auto* header = std::get_if<BlockHeader>(&(*answers)[i])) {

@@ -16,6 +16,7 @@ class Traffic {
     std::int64_t calls = 0;
     std::int64_t errors = 0;
     std::int64_t bytes = 0;  // Of the answers, once decompressed.
+    std::int64_t ended = 0;  // Calls that were waited for, whatever came of them.
   };
   using ByMethod = std::map<std::string, Tally, std::less<>>;
 
@@ -26,6 +27,7 @@ class Traffic {
     found->second.calls += more.calls;
     found->second.errors += more.errors;
     found->second.bytes += more.bytes;
+    found->second.ended += more.ended;
   }
 
   ByMethod by_method() const {

@@ -230,7 +230,7 @@ std::string details_text(const PipelineStatus& status, bool as_json) {
   if (!status.calls.empty()) {
     std::vector<std::vector<std::string>> rows{
         {"CHAIN", "ENDPOINT", "METHOD", "CALLS", "ERRORS", "BYTES"}};
-    for (const auto& [chain, endpoint, method, calls, errors, bytes] : status.calls) {
+    for (const auto& [chain, endpoint, method, calls, errors, bytes, ended] : status.calls) {
       rows.push_back({chain, endpoint, method, fmt::to_string(calls), fmt::to_string(errors),
                       fmt::to_string(bytes)});
     }

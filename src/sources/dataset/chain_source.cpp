@@ -35,8 +35,8 @@ std::vector<connector::CallTally> tallies_of(evm::EndpointPool& pool) {
     std::string name = pool.upstream(i).request.url.origin();
     if (!origins.insert(name).second) name += fmt::format(" #{}", i + 1);
     for (const auto& [method, tally] : pool.upstream(i).traffic.by_method()) {
-      tallies.push_back(
-          {pool.options().prefix, name, method, tally.calls, tally.errors, tally.bytes});
+      tallies.push_back({pool.options().prefix, name, method, tally.calls, tally.errors,
+                         tally.bytes, tally.ended});
     }
   }
   return tallies;

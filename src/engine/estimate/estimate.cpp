@@ -1,0 +1,195 @@
+#include "engine/estimate/estimate.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include <fmt/format.h>
+
+#include "engine/estimate/sampler.h"
+#include "engine/plan/pushdown.h"
+
+namespace penstock::engine {
+namespace {
+
+using enum Amounts::Kind;
+
+// Sampling takes five stretches, so a range of no more is read whole.
+constexpr double kStretchesReadWhole = 5;
+// A key that is missed takes all its later rows with it, so a factory is worth more.
+constexpr double kStretchesForKeys = 20;
+constexpr std::int64_t kBlocksForLatest = 1000;
+// Of rows in memory. A nearby Postgres takes about 250,000 transfers a second with one writer.
+constexpr double kAssumedBytesPerSecond = 100e6;
+
+class Estimator {
+ public:
+  Estimator(const Plan& plan, DryRun& run, Log log, std::stop_token stop)
+      : plan_(plan), run_(run), log_(std::move(log)), stop_(std::move(stop)) {}
+
+  Result<Estimate> estimate() && {
+    for (const SourceNode& source : plan_.sources) {
+      if (const auto* observed = dynamic_cast<const ObservedSource*>(source.source.get())) {
+        TRY(during(add_source(source, *observed), [&] { return source.label(); }));
+      } else {
+        note(fmt::format("{} reads no chain, and is left out", source.label()));
+      }
+    }
+    for (const TableNode& node : plan_.tables) {
+      if (node.table->backfill() != nullptr && starts_now_)
+        note(
+            fmt::format("the history of the keys of {} is left out; to estimate it, set "
+                        "start_at to where it begins",
+                        node.table->label()));
+    }
+    add_writing();
+    return std::move(estimate_);
+  }
+
+ private:
+  // The newest blocks are read one by one, at other rates.
+  struct Blocks {
+    std::int64_t first = 0;
+    std::int64_t last_final = -1;
+    std::int64_t last = -1;
+
+    double count() const {
+      return static_cast<double>(std::max<std::int64_t>(last - first + 1, 0));
+    }
+  };
+
+  struct Reading {
+    Amounts expected;
+    double sampled_blocks = 0;
+  };
+
+  void note(std::string text) { estimate_.notes.push_back(std::move(text)); }
+
+  Result<Blocks> blocks_of(const SourceNode& source) {
+    const SourceBounds bounds = TRY(source.source->locate(source.range, stop_));
+    TRY(source.source->check(all_required_rows(plan_, source), log_, stop_));
+    Blocks blocks{
+        .first = bounds.start.through.unit + 1,
+        .last = std::min(bounds.last_unit, source.range.last_unit.value_or(bounds.last_unit))};
+    if (bounds.starts_now) {
+      starts_now_ = true;
+      blocks.first = std::max<std::int64_t>(blocks.last - kBlocksForLatest + 1, 0);
+      note(fmt::format("{} starts at latest, so its figures are those of the newest {} blocks",
+                       source.label(), blocks.count()));
+    } else if (source.range.last_unit > bounds.last_unit || blocks.first > bounds.last_unit + 1) {
+      note(fmt::format("the chain of {} is only at block {}, and later blocks are left out",
+                       source.label(), bounds.last_unit));
+    }
+    blocks.last_final = std::min(std::max(bounds.final_unit, blocks.first - 1), blocks.last);
+    return blocks;
+  }
+
+  // `takers` are the nodes whose rows are wanted, and `nodes` all that are run and counted.
+  Result<Reading> read(const SourceNode& source, const ObservedSource& observed,
+                       const std::set<std::string>& takers, std::set<std::string> nodes,
+                       const Blocks& blocks, double most_stretches) {
+    Sampler sampler(run_, source, observed, std::move(nodes), TRY(run_.wanted_by(source, takers)),
+                    log_, stop_);
+    Amounts expected = TRY(sampler.estimate(blocks.first, blocks.last_final, most_stretches));
+    expected.add(TRY(sampler.estimate(std::max(blocks.first, blocks.last_final + 1), blocks.last,
+                                      kStretchesReadWhole)));
+    estimate_.sampled.add(sampler.sampled());
+    return Reading{std::move(expected), sampler.sampled().total(kBlocks)};
+  }
+
+  // A table whose keys narrow what the node is asked for is filled first, as it is in a run.
+  Result<Amounts> fill_ahead(const SourceNode& source, const ObservedSource& observed,
+                             const Blocks& blocks, std::set<std::string>& filled) {
+    const auto pushed = all_required_rows(plan_, source).tables();
+    Amounts expected;
+    for (const TransformNode& query : plan_.transforms) {
+      const auto table = std::ranges::find(plan_.tables, query.name, &TableNode::name);
+      if (table == plan_.tables.end() || !table->upstream.contains(source.name) ||
+          !pushed.contains(table->name)) {
+        continue;
+      }
+      std::set<std::string> nodes = table->upstream;
+      nodes.insert(table->name);
+      const Reading reading =
+          TRY(read(source, observed, {table->name}, std::move(nodes), blocks, kStretchesForKeys));
+      expected.add(reading.expected);
+      filled.insert(table->name);
+      if (reading.sampled_blocks < blocks.count()) note_missed_keys(*table);
+    }
+    return expected;
+  }
+
+  void note_missed_keys(const TableNode& table) {
+    note(
+        fmt::format("{} has only the keys of the sampled blocks, so the rows that depend on it "
+                    "may be far off",
+                    table.table->label()));
+  }
+
+  Result<> add_source(const SourceNode& source, const ObservedSource& observed) {
+    const Blocks blocks = TRY(blocks_of(source));
+    std::set<std::string> filled;
+    Amounts expected = TRY(fill_ahead(source, observed, blocks, filled));
+    // Sinks that differ in `emit` have readers of their own. Tables are filled at the head.
+    std::map<Emit, std::pair<std::set<std::string>, std::set<std::string>>> readers;
+    const auto add_taker = [&](Emit emit, const auto& node, const std::string& input) {
+      if (!node.upstream.contains(source.name)) return;
+      auto& [takers, nodes] = readers[emit];
+      takers.insert(input);
+      nodes.insert(node.name);
+      nodes.insert_range(node.upstream);
+    };
+    for (const SinkNode& sink : plan_.sinks) add_taker(sink.emit, sink, sink.from);
+    for (const TableNode& table : plan_.tables) {
+      if (!filled.contains(table.name)) add_taker({}, table, table.name);
+    }
+    double sampled_blocks = blocks.count();
+    for (const auto& [emit, names] : readers) {
+      Blocks due = blocks;
+      if (!plan_.job || !source.range.last_unit)
+        due.last = std::min(due.last, source.source->newest_unit_seen(emit).value_or(due.last));
+      due.last_final = std::min(due.last_final, due.last);
+      const Reading reading =
+          TRY(read(source, observed, names.first, names.second, due, kStretchesReadWhole));
+      expected.add(reading.expected);
+      if (reading.sampled_blocks >= due.count()) continue;
+      sampled_blocks = std::min(sampled_blocks, reading.sampled_blocks);
+      for (const TableNode& table : plan_.tables) {
+        if (names.first.contains(table.name)) note_missed_keys(table);
+      }
+    }
+    estimate_.ranges.emplace_back(source.name, blocks.first, blocks.last,
+                                  std::llround(sampled_blocks));
+    estimate_.expected.add(expected);
+    // Sources are read side by side.
+    estimate_.reading_seconds = std::max(estimate_.reading_seconds, expected.total(kSeconds));
+    return {};
+  }
+
+  void add_writing() {
+    for (const SinkNode& sink : plan_.sinks) {
+      if (sink.type == "blackhole") continue;
+      estimate_.writing_seconds += estimate_.expected.of(kRowBytes, sink.name) /
+                                   kAssumedBytesPerSecond /
+                                   std::sqrt(static_cast<double>(sink.writers));
+    }
+    // They overlap, but share the processor.
+    estimate_.seconds = std::hypot(estimate_.reading_seconds, estimate_.writing_seconds);
+  }
+
+  const Plan& plan_;
+  DryRun& run_;
+  Log log_;
+  std::stop_token stop_;
+  Estimate estimate_;
+  bool starts_now_ = false;
+};
+
+}  // namespace
+
+Result<Estimate> estimate_run(const Plan& plan, const Log& log, std::stop_token stop) {
+  DryRun run = TRY(DryRun::open(plan, stop));
+  return Estimator(plan, run, log, std::move(stop)).estimate();
+}
+
+}  // namespace penstock::engine
