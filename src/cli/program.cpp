@@ -47,7 +47,8 @@ Exit run_program(int argc, const char* const* argv) {
   });
   app.get_formatter()->enable_footer_formatting(false);  // Examples keep their lines.
   // In the order of the help.
-  std::vector verbs{add_init(app), add_validate(app), add_test(app), add_estimate(app), add_run(app)};
+  std::vector verbs{add_init(app), add_validate(app), add_test(app), add_estimate(app),
+                    add_run(app)};
   verbs.append_range(add_lifecycle(app));
   verbs.push_back(add_rebuild(app));
   for (const auto add :

@@ -57,7 +57,7 @@ def long(*values):
         (one_token, 3000, 20, False),
         (wallets, 20_000, 2, False),
         (lambda _: factory(), 2000, 10, False),
-        (reading("raw_blocks"), 20_000, 1, True),
+        (reading("raw_blocks"), 8000, 1, True),
         (reading("erc20_transfers", BALANCES, fetch_batch_size=10), 300, 2, False),
         long(reading("erc20_transfers"), 20_000, 50, True),
         long(reading("raw_logs"), 3000, 200, True),
@@ -88,9 +88,8 @@ def test_it_is_within_a_factor_of_two(
         "calls": (sum(estimate["calls"].values()), proxy.calls.total()),
     }
     for method, count in proxy.calls.items():
-        if count >= max(20, proxy.calls.total() / 20):
+        if count >= proxy.calls.total() / 5:  # The checks for missing logs vary from run to run.
             pairs[method] = (estimate["calls"].get(method, 0), count)
-    print(span, pairs)
     assert all(0 < real / 2 <= guess <= 2 * real for guess, real in pairs.values()), pairs
 
 

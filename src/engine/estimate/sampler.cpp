@@ -17,6 +17,7 @@ constexpr double kStretchBytes = 24e6;
 constexpr double kStretchRows = 100'000;
 constexpr double kStretchSeconds = 10;
 constexpr int kStretchBatches = 4;
+constexpr double kStretchesWorthFewerBatches = 4;
 // A reader begins with small requests and many checks, so this share does not count for its rates.
 constexpr double kWarmUp = 0.3;
 
@@ -108,7 +109,8 @@ Result<Sampler::Stretch> Sampler::read_stretch(std::int64_t first, std::int64_t 
       warm_up_batches = batches;
     }
     if (stretch.unread > 0) {
-      if (warm_up_batches == 0 || batches < warm_up_batches + kStretchBatches ||
+      const int least = effort < kStretchesWorthFewerBatches ? kStretchBatches : 1;
+      if (warm_up_batches == 0 || batches < warm_up_batches + least ||
           effort < effort_of(warm_up, source_.name) + (1 - kWarmUp)) {
         continue;
       }
