@@ -24,6 +24,7 @@ Yaml scalar(std::string text, Span span) {
 // A dataset has its hex in lower case, and its topics in one text.
 Yaml as_chain_data(const Yaml& value) {
   std::vector<std::string> pieces;
+  pieces.reserve(value.items.size());
   for (const Yaml& item : value.items) pieces.emplace_back(trim(item.text.value));
   if (value.kind == Yaml::Kind::kScalar) {
     if (!ascii_lower(trim(value.text.value)).starts_with("0x")) return value;

@@ -15,8 +15,9 @@ std::string any_hex_text() {
 }
 
 std::vector<std::string> any_small_list() {
-  const auto values = *rc::gen::resize(
-      2, rc::gen::container<std::set<std::string>>(rc::gen::element<std::string>("0xaa", "0xbb", "0xcc")));
+  const auto values =
+      *rc::gen::resize(2, rc::gen::container<std::set<std::string>>(
+                              rc::gen::element<std::string>("0xaa", "0xbb", "0xcc")));
   return {values.begin(), values.end()};
 }
 
@@ -83,9 +84,9 @@ TEST(CacheScope, ContainsAnotherOnlyIfItHasEachOfItsLogs) {
         if (!scope.contains(Scope::of(wanted), blocks)) return;
         ++contained;
         const std::array<std::string_view, 4> values{"0xaa", "0xbb", "0xcc", "0xdd"};
-        for (const auto [block, address, first, second, count] : std::views::cartesian_product(
-                 std::views::iota(blocks.first, blocks.last + 1), values, values, values,
-                 std::views::iota(0UZ, 3UZ))) {
+        for (const auto [block, address, first, second, count] :
+             std::views::cartesian_product(std::views::iota(blocks.first, blocks.last + 1), values,
+                                           values, values, std::views::iota(0UZ, 3UZ))) {
           const EventLog log{.block_number = block,
                              .address = address,
                              .topics = {first, second},

@@ -135,6 +135,7 @@ Exit replay_letters(const LetterArguments& arguments, const Environment& environ
     auto done = engine::replay_dead_letters(plan, sink, sources::row_from_json, note,
                                             Log::to_standard_error(), stop);
     std::vector<std::string> totals;
+    totals.reserve(counts.size());
     for (const auto& [kind, count] : counts)
       totals.push_back(fmt::format("{} {}", count, words.at(kind)));
     if (!totals.empty())
