@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <stop_token>
 #include <string>
@@ -38,6 +39,9 @@ class Rebuild {
     // If no row can be from before `first_block`: the columns that hold a row's block.
     std::vector<std::string> block_columns;
     std::int64_t first_block = 0;
+    // If the new table gets only the rows of the keys that are listed now: those, one on each line.
+    std::optional<std::string> listed_keys;
+    std::vector<std::string> constant_columns;  // They get one value in all rows.
   };
   using CatchUp = std::function<Result<bool>(std::span<const SinkState>)>;
 

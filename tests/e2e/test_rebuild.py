@@ -516,6 +516,43 @@ def test_rows_from_before_the_sink_began_are_not_lost(pipeline, database):
     assert stored(database) == model(pipeline, 3)
 
 
+@pytest.mark.parametrize("backend", ["uncached", "memory"])
+def test_the_rows_of_a_removed_key_go_only_if_allowed(pipeline, database, backend):
+    def nodes(version, recipient="upper(recipient) AS recipient"):
+        query = f"""SELECT id, {recipient}, {version} AS version FROM chain
+                    WHERE dynamic_table_check('list', recipient)"""
+        return OUT, {"list": watchlist(**BACKENDS[backend]), "rows": sql(query)}
+
+    def edit(verb, *keys):
+        assert pipeline.penstock("table", verb, pipeline.file, "list", *keys).returncode == 0
+
+    def expected(version, *keys):
+        return sorted((t.id, version) for t in pipeline.all_transfers() if t.recipient in keys)
+
+    kept, removed = list(dict.fromkeys(t.recipient for t in pipeline.all_transfers()))[:2]
+    pipeline.write(*nodes(1))
+    edit("add", kept, removed)
+    pipeline.run_job(*nodes(1))
+    rebuild_job(pipeline, *nodes(2))
+    assert stored(database) == expected(2, kept, removed)
+
+    edit("remove", removed)
+    lost, rows = len(expected(2, removed)), len(stored(database))
+    assert f"{lost} of its {rows} rows show no key" in refusal(pipeline, *nodes(3))
+    rebuild_job(pipeline, *nodes(3, "amount"), names=["--allow-loss"])
+    assert stored(database) == expected(3, kept)
+    # Now the rows do not tell whose they are.
+    assert "--allow-loss" in refusal(pipeline, *nodes(4, "amount"))
+
+
+def test_edits_to_a_constant_column_go_only_if_allowed(pipeline, database):
+    pipeline.run_job(OUT, rows(1))
+    database.execute("UPDATE transfers SET version = 7 WHERE block_number = 5")
+    assert 'several values in the column "version"' in refusal(pipeline, OUT, rows(2))
+    rebuild_job(pipeline, OUT, rows(2), names=["--allow-loss"])
+    assert stored(database) == model(pipeline, 2)
+
+
 def test_sinks_that_differ_in_emit_are_swapped_together(sparse, database):
     sinks = OUT | {"late": table("late", "rows", emit=10, parallelism=2)}
     sparse.run_job(sinks, rows(1))

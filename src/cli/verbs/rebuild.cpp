@@ -29,6 +29,7 @@ struct RebuildArguments {
   std::vector<std::string> sinks;
   std::optional<std::string> listen;
   bool cancels = false;
+  bool allows_loss = false;
 };
 
 Log log_of_warnings() {
@@ -99,7 +100,8 @@ Exit rebuild_and_go_on(const RebuildArguments& arguments, const Environment& env
     if (arguments.cancels) return drop_shadow_tables(*plan, arguments, place ? &*place : nullptr);
     // If this process is killed just after the swap, the supervisor goes on by itself.
     if (is_in_background()) TRY(place->set_successor(TRY(successor())));
-    TRY(engine::rebuild(*std::move(plan), {arguments.sinks, log, log_of_warnings()},
+    TRY(engine::rebuild(*std::move(plan),
+                        {arguments.sinks, log, log_of_warnings(), arguments.allows_loss},
                         signals->token()));
     if (is_in_background()) return go_on_in_background(*place, TRY(successor()), environment);
     const auto next =
@@ -129,6 +131,8 @@ Verb add_rebuild(CLI::App& app) {
           ->add_option("--listen", arguments->listen,
                        "After the swap, serve a status page and /metrics at PORT or HOST:PORT")
           ->type_name("ADDRESS");
+  command->add_flag("--allow-loss", arguments->allows_loss,
+                    "Let the rows of removed keys go, and edits to a constant column");
   command->add_flag("--cancel", arguments->cancels, "Drop the tables of an unfinished rebuild")
       ->excludes(listen);
   command->footer(examples(

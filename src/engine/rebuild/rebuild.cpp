@@ -28,6 +28,7 @@ namespace {
 constexpr std::chrono::seconds kFirstHold{5};
 constexpr std::chrono::seconds kLongestHold{40};
 constexpr std::chrono::milliseconds kBetweenHeldRounds{100};
+constexpr std::size_t kMostListedKeys = 1'000'000;
 
 // Null if it is not of such a kind.
 Rebuildable* identified(const SinkNode& sink) {
@@ -78,15 +79,35 @@ std::vector<std::string> columns_bounded_by_start(const Plan& plan, const SinkNo
   return names;
 }
 
-// Nothing records when the keys of such a table came and went.
-void warn_of_lists_without_history(const Plan& plan, const Log& log) {
+// Those of the sink's tables of which nothing records when a key came and went. A list that the old
+// file did not check narrows the sink on purpose. With too many keys it gives none, so no row
+// passes.
+Result<std::optional<std::string>> listed_keys(const Plan& plan, const SinkNode& sink,
+                                               const SinkState& live, std::stop_token stop) {
+  const bool has_notes = find_note(live.notes, note::kLineage).has_value();
+  const bool had_lists = std::ranges::any_of(
+      std::views::keys(live.notes), [](const auto& name) { return name.starts_with(note::kList); });
+  if (has_notes && !had_lists) return std::nullopt;
+  std::optional<std::string> lines;
   for (const TableNode& node : plan.tables) {
-    if (!node.upstream.empty() || node.table->backfill() != nullptr) continue;
-    log.warn(
-        "{} counts as it is now for all blocks, so the new table gets no rows for keys that were "
-        "removed from it",
-        node.table->label());
+    if (!sink.checked.contains(node.name) || !node.upstream.empty() ||
+        node.table->backfill() != nullptr)
+      continue;
+    const lookup::SomeKeys keys = TRY(node.table->store().keys_if_at_most(kMostListedKeys, stop));
+    if (!keys) return std::string();
+    std::string& text = lines ? *lines : lines.emplace();
+    for (const std::string& key : *keys) (text += key) += '\n';
   }
+  return lines;
+}
+
+std::vector<std::string> constant_columns(const SinkNode& sink) {
+  std::vector<std::string> names;
+  if (sink.sink->overwriting().adds_up) return names;
+  for (const auto& [name, column] : sink.columns) {
+    if (column.is_constant) names.push_back(name);
+  }
+  return names;
 }
 
 class Rebuilder {
@@ -209,8 +230,13 @@ class Rebuilder {
       }
     }
     TRY(attempt({}, [&] { return check_tables_can_serve(plan_, earliest, stop_); }));
+    for (std::size_t i = 0; i < names_.size() && !options_.allows_loss; ++i) {
+      const SinkNode& sink = sink_named(names_[i]);
+      described[i].listed_keys =
+          TRY(attempt(sink.label(), [&] { return listed_keys(plan_, sink, live[i], stop_); }));
+      described[i].constant_columns = constant_columns(sink);
+    }
     TRY(attempt({}, [&] { return rebuild_->prepare(described, stop_); }));
-    warn_of_lists_without_history(plan_, log_);
 
     plan_.name = shadow_pipeline(plan_.name);
     plan_.job = true;

@@ -170,6 +170,8 @@ class PostgresRebuild final : public connector::Rebuild {
         TRY(table.check_nothing_is_lost());
         for (const std::string& column : starts[i].block_columns)
           TRY(table.check_has_no_row_before(column, starts[i].first_block));
+        if (const auto& keys = starts[i].listed_keys) TRY(table.check_rows_have_a_key_of(*keys));
+        TRY(table.check_are_constant(starts[i].constant_columns));
         return create_or_keep(i, table, news, stop);
       }));
       // Only trying it shows that every view, grant and policy will fit.
@@ -222,6 +224,7 @@ class PostgresRebuild final : public connector::Rebuild {
         const ShadowTable& locked = tables.emplace_back(TRY(design(i, stop)));
         TRY(check_is_as_begun(i, locked, stop));
         TRY(locked.check_nothing_is_lost());
+        TRY(locked.check_are_constant(starts_[i].constant_columns));
         TRY(locked.follow_indexes());
         records.push_back(TRY(move_position(i, stop)));
         return {};

@@ -196,6 +196,44 @@ Result<> ShadowTable::check_has_no_row_before(const std::string& column, std::in
                   earlier));
 }
 
+Result<> ShadowTable::check_rows_have_a_key_of(const std::string& keys) const {
+  std::string is_listed = "false";
+  const auto columns = TRY(postgres::describe_columns(*connection_, oid_, stop_));
+  for (const StoredColumn& column : columns) {
+    if (column.collate.empty()) continue;
+    is_listed += fmt::format(R"( OR lower(btrim(t.{}::text COLLATE "C")) IN (TABLE listed))",
+                             quote_name(column.name));
+  }
+  const Reply found =
+      TRY(connection_->execute(fmt::format(R"(WITH listed AS (SELECT lower(k COLLATE "C")
+                                     FROM string_to_table($1, chr(10)) AS k WHERE k <> '')
+                     SELECT count(*) FILTER (WHERE ({}) IS NOT TRUE), count(*) FROM {} AS t)",
+                                           is_listed, live_),
+                               {keys}, stop_));
+  if (found.integer(0, 0) == 0) return {};
+  return fail(fmt::format("a rebuild of {} would lose the rows of keys that were removed from its "
+                          "watchlists, and {} of its {} rows show no key that is listed now",
+                          live_, found.integer(0, 0), found.integer(0, 1)),
+              "add the keys again; if none was removed, or their rows may go, use --allow-loss");
+}
+
+Result<> ShadowTable::check_are_constant(const std::vector<std::string>& names) const {
+  const auto columns = TRY(postgres::describe_columns(*connection_, oid_, stop_));
+  for (const std::string& name : names) {
+    if (!std::ranges::contains(columns, name, &StoredColumn::name)) continue;
+    const std::string search = fmt::format(
+        "SELECT FROM {0} WHERE {1}::text IS DISTINCT FROM (SELECT {1}::text FROM {0} LIMIT 1) "
+        "LIMIT 1",
+        live_, quote_name(name));
+    if (TRY(connection_->execute(search, {}, stop_)).size() == 0) continue;
+    return fail(fmt::format("a rebuild of {} would lose the several values in the column {}, for "
+                            "which the SQL gives a constant",
+                            live_, quote_name(name)),
+                "if you have edited them, copy them to a table of your own; then use --allow-loss");
+  }
+  return {};
+}
+
 Result<> ShadowTable::create() const {
   TRY(postgres::check_can_create(*connection_, request_->table.name, stop_));
   std::string creation = fmt::format("CREATE TABLE {} ({})", shadow_, fmt::join(columns_, ", "));

@@ -31,6 +31,10 @@ class ShadowTable {
   Result<> check_nothing_is_lost() const;
   // Such rows are from before the sink's position began, as when Turbo has written them.
   Result<> check_has_no_row_before(const std::string& column, std::int64_t block) const;
+  // A row that shows none of these keys, of which each line has one, may be that of a removed key.
+  Result<> check_rows_have_a_key_of(const std::string& keys) const;
+  // Several values in such a column may be the user's edits, as in `false AS credited`.
+  Result<> check_are_constant(const std::vector<std::string>& names) const;
   Result<> create() const;
   // Gives it the indexes that the live table has now.
   Result<> follow_indexes() const;
