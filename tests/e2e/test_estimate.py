@@ -136,6 +136,14 @@ def test_it_prints_its_figures_and_what_it_leaves_out(pipeline, penstock):
     assert "no source of type dataset" in result.stderr
 
 
+@pytest.mark.parametrize("first", [5, 20])
+def test_it_says_so_if_it_leaves_history_out(pipeline, first):
+    transforms = {"list": watchlist(backfill=True, backfill_from=first), "kept": sql(WATCHED)}
+    nodes = ({"out": table(source="kept")}, transforms, {"chain": dataset(start_at=20)})
+    notes = estimate_of(pipeline, nodes)["notes"]
+    assert any("the history of the keys" in note for note in notes) == (first < 20)
+
+
 def test_a_start_after_the_head_has_no_blocks(pipeline):
     estimate = estimate_of(pipeline, reading("erc20_transfers", start_at=1000)(pipeline))
     assert estimate["rows"] == {"chain": 0, "out": 0}

@@ -8,6 +8,7 @@
 
 #include "engine/estimate/sampler.h"
 #include "engine/plan/pushdown.h"
+#include "lookup/backfill/backfill.h"
 
 namespace penstock::engine {
 namespace {
@@ -36,7 +37,13 @@ class Estimator {
       }
     }
     for (const TableNode& node : plan_.tables) {
-      if (node.table->backfill() != nullptr && starts_now_)
+      const lookup::Backfill* backfill = node.table->backfill();
+      const auto begins_later = [&](const Estimate::Range& range) {
+        return node.history_sources.contains(range.source) &&
+               backfill->settings().from.value_or(range.first_block) < range.first_block;
+      };
+      if (backfill != nullptr &&
+          (starts_now_ || std::ranges::any_of(estimate_.ranges, begins_later)))
         note(
             fmt::format("the history of the keys of {} is left out; to estimate it, set "
                         "start_at to where it begins",
