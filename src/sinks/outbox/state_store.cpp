@@ -293,11 +293,12 @@ Result<> StateStore::isolate(std::size_t writer, const Outbox::Waiting& rejected
     }
     auto [row, place] = TRY(outbox_.take_out(rejected.first_number));
     TRY(journal_.remove(rejected.first_number));
-    const Letters::Letter letter{.listed = {.stream = place.stream,
-                                            .position = place.position,
-                                            .number = rejected.first_number,
-                                            .reason = reason_of(reason),
-                                            .rejected_at = now()},
+    DeadLetter listed{.stream = place.stream,
+                      .position = place.position,
+                      .number = rejected.first_number,
+                      .reason = reason_of(reason),
+                      .rejected_at = now()};
+    const Letters::Letter letter{.listed = std::move(listed),
                                  .key = journal_key(rows, saved.routing_key),
                                  .row = std::move(row),
                                  .deletes = OperationReader(rows).deletes(0)};
