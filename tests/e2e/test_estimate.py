@@ -137,11 +137,15 @@ def test_it_prints_its_figures_and_what_it_leaves_out(pipeline, penstock):
 
 
 @pytest.mark.parametrize("first", [5, 20])
-def test_it_says_so_if_it_leaves_history_out(pipeline, first):
-    transforms = {"list": watchlist(backfill=True, backfill_from=first), "kept": sql(WATCHED)}
-    nodes = ({"out": table(source="kept")}, transforms, {"chain": dataset(start_at=20)})
-    notes = estimate_of(pipeline, nodes)["notes"]
-    assert any("the history of the keys" in note for note in notes) == (first < 20)
+def test_it_counts_the_history_of_the_listed_keys(penstock, database, devnet, first):
+    pipeline = counted(penstock, database, devnet("--blocks=100", "--transfers-per-block=10"))
+    sinks, transforms, _ = wallets(pipeline)
+    transforms["list"] = watchlist(backfill=True, backfill_from=first)
+    nodes = (sinks, transforms, {"chain": dataset(start_at=20)})
+    estimate = estimate_of(pipeline, nodes)
+    assert any("include the history" in note for note in estimate["notes"]) == (first < 20)
+    pipeline.run_job(*nodes)
+    assert estimate["rows"]["out"] == database.value("SELECT count(*) FROM transfers")
 
 
 def test_a_start_after_the_head_has_no_blocks(pipeline):

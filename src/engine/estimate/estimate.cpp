@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 
 #include "engine/estimate/sampler.h"
+#include "engine/history/rules.h"
 #include "engine/plan/pushdown.h"
 #include "lookup/backfill/backfill.h"
 
@@ -35,19 +36,6 @@ class Estimator {
       } else {
         note(fmt::format("{} reads no chain, and is left out", source.label()));
       }
-    }
-    for (const TableNode& node : plan_.tables) {
-      const lookup::Backfill* backfill = node.table->backfill();
-      const auto begins_later = [&](const Estimate::Range& range) {
-        return node.history_sources.contains(range.source) &&
-               backfill->settings().from.value_or(range.first_block) < range.first_block;
-      };
-      if (backfill != nullptr &&
-          (starts_now_ || std::ranges::any_of(estimate_.ranges, begins_later)))
-        note(
-            fmt::format("the history of the keys of {} is left out; to estimate it, set "
-                        "start_at to where it begins",
-                        node.table->label()));
     }
     add_writing();
     return std::move(estimate_);
@@ -79,7 +67,6 @@ class Estimator {
         .first = bounds.start.through.unit + 1,
         .last = std::min(bounds.last_unit, source.range.last_unit.value_or(bounds.last_unit))};
     if (bounds.starts_now) {
-      starts_now_ = true;
       blocks.first = std::max<std::int64_t>(blocks.last - kBlocksForLatest + 1, 0);
       note(fmt::format("{} starts at latest, so its figures are those of the newest {} blocks",
                        source.label(), blocks.count()));
@@ -133,6 +120,30 @@ class Estimator {
                     table.table->label()));
   }
 
+  // Of the keys that are listed now, before `blocks`.
+  Result<Amounts> history(const SourceNode& source, const ObservedSource& observed,
+                          const Blocks& blocks) {
+    const std::int64_t last = std::min(blocks.first - 1, blocks.last);
+    Blocks past{.first = last + 1, .last_final = last, .last = last};
+    std::set<std::string> takers;
+    std::set<std::string> nodes;
+    for (const SinkNode& sink : plan_.sinks) {
+      for (const TableNode* node : history_tables(plan_, sink, &source)) {
+        const std::int64_t first = node->table->backfill()->settings().from.value_or(last + 1);
+        if (first > last) continue;
+        past.first = std::min(past.first, first);
+        takers.insert(sink.from);
+        nodes.insert(sink.name);
+        nodes.insert_range(sink.upstream);
+      }
+    }
+    if (takers.empty()) return Amounts();
+    note(fmt::format("the figures of {} include the history of the listed keys from block {} on",
+                     source.label(), past.first));
+    return TRY(read(source, observed, takers, std::move(nodes), past, kStretchesReadWhole))
+        .expected;
+  }
+
   Result<> add_source(const SourceNode& source, const ObservedSource& observed) {
     const Blocks blocks = TRY(blocks_of(source));
     std::set<std::string> filled;
@@ -165,6 +176,7 @@ class Estimator {
         if (names.first.contains(table.name)) note_missed_keys(table);
       }
     }
+    expected.add(TRY(history(source, observed, blocks)));
     estimate_.ranges.emplace_back(source.name, blocks.first, blocks.last,
                                   std::llround(sampled_blocks));
     estimate_.expected.add(expected);
@@ -189,7 +201,6 @@ class Estimator {
   Log log_;
   std::stop_token stop_;
   Estimate estimate_;
-  bool starts_now_ = false;
 };
 
 }  // namespace
