@@ -26,7 +26,8 @@ inline constexpr std::string_view kStateInPostgres = "state in postgres";
 inline constexpr std::string_view kList = "list ";
 inline constexpr std::string_view kStart = "start ";  // `latest`, or the first block.
 inline constexpr std::string_view kLast = "last ";
-inline constexpr std::string_view kValues = "values ";  // Digests, with commas between.
+inline constexpr std::string_view kValues = "values ";      // Digests, with commas between.
+inline constexpr std::string_view kConstant = "constant ";  // Of any column: its digest.
 
 }  // namespace note
 

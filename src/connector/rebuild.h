@@ -42,6 +42,8 @@ class Rebuild {
     // If the new table gets only the rows of the keys that are listed now: those, one on each line.
     std::optional<std::string> listed_keys;
     std::vector<std::string> constant_columns;  // They get one value in all rows.
+    std::vector<std::string> same_constants;    // Those of them that got the same one before.
+    bool may_reject = false;  // Rows that the old table has taken may become dead letters.
   };
   using CatchUp = std::function<Result<bool>(std::span<const SinkState>)>;
 

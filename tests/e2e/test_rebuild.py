@@ -548,7 +548,11 @@ def test_the_rows_of_a_removed_key_go_only_if_allowed(pipeline, database, backen
 def test_edits_to_a_constant_column_go_only_if_allowed(pipeline, database):
     pipeline.run_job(OUT, rows(1))
     database.execute("UPDATE transfers SET version = 7 WHERE block_number = 5")
-    assert 'several values in the column "version"' in refusal(pipeline, OUT, rows(2))
+    assert 'lose values in the column "version"' in refusal(pipeline, OUT, rows(2))
+    database.execute("UPDATE transfers SET version = 7")
+    wider = rows(1, "id, block_number, sender, recipient, amount")
+    assert 'lose values in the column "version"' in rebuild_job(pipeline, OUT, wider, expect=1)
+    assert stored(database) == model(pipeline, 7)
     rebuild_job(pipeline, OUT, rows(2), names=["--allow-loss"])
     assert stored(database) == model(pipeline, 2)
 
@@ -566,7 +570,11 @@ def test_dead_letters_are_those_of_the_new_table(pipeline, database):
     pipeline.run_job(sinks, rows(1), {"chain": dataset(end_block=10)})
     database.execute("ALTER TABLE transfers ADD CHECK (block_number <> 10 + version)")
     pipeline.run_job(sinks, rows(1))
-    rebuild_job(pipeline, sinks, rows(2))
+    rebuild_job(pipeline, sinks, rows(1, "id, block_number, sender, recipient, amount"))
+    before, rejected = stored(database), len(pipeline.node.transfers(12, 12))
+    assert f"would lose {rejected} rows" in rebuild_job(pipeline, sinks, rows(2), expect=1)
+    assert stored(database) == before
+    rebuild_job(pipeline, sinks, rows(2), names=["--allow-loss"])
     letters = database.rows("SELECT pipeline, target, data ->> 'id' FROM _penstock_dead_letters")
     assert sorted(letters) == sorted(
         ("test", "transfers", t.id) for t in pipeline.node.transfers(12, 12)

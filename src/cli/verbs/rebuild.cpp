@@ -132,7 +132,7 @@ Verb add_rebuild(CLI::App& app) {
                        "After the swap, serve a status page and /metrics at PORT or HOST:PORT")
           ->type_name("ADDRESS");
   command->add_flag("--allow-loss", arguments->allows_loss,
-                    "Let the rows of removed keys go, and edits to a constant column");
+                    "Let rejected rows, those of removed keys, and edits to a constant go");
   command->add_flag("--cancel", arguments->cancels, "Drop the tables of an unfinished rebuild")
       ->excludes(listen);
   command->footer(examples(

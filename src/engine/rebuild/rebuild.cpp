@@ -101,13 +101,14 @@ Result<std::optional<std::string>> listed_keys(const Plan& plan, const SinkNode&
   return lines;
 }
 
-std::vector<std::string> constant_columns(const SinkNode& sink) {
-  std::vector<std::string> names;
-  if (sink.sink->overwriting().adds_up) return names;
+void list_constants(const SinkNode& sink, const SinkState& live, Rebuild::Start& start) {
+  if (sink.sink->overwriting().adds_up) return;
   for (const auto& [name, column] : sink.columns) {
-    if (column.is_constant) names.push_back(name);
+    if (!column.is_constant) continue;
+    start.constant_columns.push_back(name);
+    if (find_note(live.notes, note::kConstant, name) == column.formula)
+      start.same_constants.push_back(name);
   }
-  return names;
 }
 
 class Rebuilder {
@@ -230,11 +231,13 @@ class Rebuilder {
       }
     }
     TRY(attempt({}, [&] { return check_tables_can_serve(plan_, earliest, stop_); }));
-    for (std::size_t i = 0; i < names_.size() && !options_.allows_loss; ++i) {
+    for (std::size_t i = 0; i < names_.size(); ++i) {
+      described[i].may_reject = options_.allows_loss;
+      if (options_.allows_loss) continue;
       const SinkNode& sink = sink_named(names_[i]);
       described[i].listed_keys =
           TRY(attempt(sink.label(), [&] { return listed_keys(plan_, sink, live[i], stop_); }));
-      described[i].constant_columns = constant_columns(sink);
+      list_constants(sink, live[i], described[i]);
     }
     TRY(attempt({}, [&] { return rebuild_->prepare(described, stop_); }));
 

@@ -13,7 +13,7 @@ struct RebuildOptions {
   std::vector<std::string> sinks;  // Empty for all that have a table which can be rebuilt.
   Log log;
   Log warnings;              // For the steps that are repeated.
-  bool allows_loss = false;  // Of the rows of removed keys, and of edits to a constant column.
+  bool allows_loss = false;  // Of removed keys' rows, rejected rows, and edits to a constant.
 };
 
 // Fails if a name is not that of a sink which can be rebuilt. It connects to nothing.

@@ -43,7 +43,8 @@ void report_changes(const Plan& plan, const SinkNode& node, const SinkState& sto
   log.warn(
       "{}: '{}' changed since it last ran. The change applies{} on: rows already written stay as "
       "they are, and earlier rows that would now pass are not added. To have it all written "
-      "afresh, empty its table with TRUNCATE or, if it has none, use --clear-state",
+      "afresh, use `penstock rebuild` for a Postgres table, or --clear-state, which gives every "
+      "sink all its rows again",
       node.label(), fmt::join(changed, "', '"),
       places.empty() ? " from now" : fmt::to_string(fmt::join(places, " and")));
 }

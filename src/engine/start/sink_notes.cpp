@@ -31,6 +31,9 @@ Notes notes_of(const Plan& plan, const SinkNode& sink, const BoundsBySource& all
   if (const Rebuildable* table = as_rebuildable(*sink.sink)) {
     add(note::kColumns, {}, table->columns_note());
     add(note::kEmit, {}, emit_note(sink.emit));
+    for (const auto& [name, column] : sink.columns) {
+      if (column.is_constant) add(note::kConstant, name, column.formula);
+    }
   }
   for (const auto& [table, place] : sink.lists) add(note::kList, table, place);
   for (const SourceNode& source : plan.sources) {

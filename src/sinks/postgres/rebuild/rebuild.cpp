@@ -225,6 +225,8 @@ class PostgresRebuild final : public connector::Rebuild {
         TRY(check_is_as_begun(i, locked, stop));
         TRY(locked.check_nothing_is_lost());
         TRY(locked.check_are_constant(starts_[i].constant_columns));
+        TRY(locked.check_constants_stay(starts_[i].same_constants));
+        if (!starts_[i].may_reject) TRY(check_rejects_no_more(i, stop));
         TRY(locked.follow_indexes());
         records.push_back(TRY(move_position(i, stop)));
         return {};
@@ -306,6 +308,26 @@ class PostgresRebuild final : public connector::Rebuild {
     return fail(fmt::format("the columns or constraints of {} have changed during the rebuild",
                             sinks_[i].to.table.name.quoted()),
                 "run it again, which starts it over");
+  }
+
+  Result<> check_rejects_no_more(std::size_t i, std::stop_token stop) {
+    const Destination& to = sinks_[i].to;
+    if (!TRY(to.dead_letters.is_usable(connection_, stop))) return {};
+    const StoredPosition old = TRY(live_position(connection_, to, /*locks=*/true, stop));
+    const auto now =
+        TRY(find_position(connection_, shadow_sink(sinks_[i]).to, /*locks=*/true, stop));
+    if (!now) return rebuild_was_ended();
+    const Reply more = TRY(connection_.execute(fmt::format(R"(
+        SELECT count(*), min(reason) FROM {0} AS letter WHERE sink_id = $1 AND NOT EXISTS (
+          SELECT FROM {0} WHERE sink_id = $2
+            AND (source, unit, unit_index) = (letter.source, letter.unit, letter.unit_index)))",
+                                                           to.dead_letters.table().quoted()),
+                                               {now->sink_id, old.sink_id}, stop));
+    if (more.integer(0, 0) == 0) return {};
+    return fail(
+        fmt::format("a rebuild of {} would lose {} rows, which only the new table rejects: {}",
+                    to.table.name.quoted(), more.integer(0, 0), more.text(0, 1)),
+        "mend the SQL or the table; to keep them as dead letters, use --allow-loss");
   }
 
   Result<> limit_lock_waits(std::stop_token stop) {

@@ -218,16 +218,25 @@ Result<> ShadowTable::check_rows_have_a_key_of(const std::string& keys) const {
 }
 
 Result<> ShadowTable::check_are_constant(const std::vector<std::string>& names) const {
+  return check_equal_to_a_row_of(live_, names);
+}
+
+Result<> ShadowTable::check_constants_stay(const std::vector<std::string>& names) const {
+  return check_equal_to_a_row_of(shadow_, names);
+}
+
+Result<> ShadowTable::check_equal_to_a_row_of(const std::string& table,
+                                              const std::vector<std::string>& names) const {
   const auto columns = TRY(postgres::describe_columns(*connection_, oid_, stop_));
   for (const std::string& name : names) {
     if (!std::ranges::contains(columns, name, &StoredColumn::name)) continue;
     const std::string search = fmt::format(
-        "SELECT FROM {0} WHERE {1}::text IS DISTINCT FROM (SELECT {1}::text FROM {0} LIMIT 1) "
-        "LIMIT 1",
-        live_, quote_name(name));
+        "SELECT FROM {0} AS live, (SELECT {2} FROM {1} LIMIT 1) AS one "
+        "WHERE live.{2}::text IS DISTINCT FROM one.{2}::text LIMIT 1",
+        live_, table, quote_name(name));
     if (TRY(connection_->execute(search, {}, stop_)).size() == 0) continue;
-    return fail(fmt::format("a rebuild of {} would lose the several values in the column {}, for "
-                            "which the SQL gives a constant",
+    return fail(fmt::format("a rebuild of {} would lose values in the column {} that are not the "
+                            "SQL's constant",
                             live_, quote_name(name)),
                 "if you have edited them, copy them to a table of your own; then use --allow-loss");
   }

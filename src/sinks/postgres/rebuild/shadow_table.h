@@ -35,6 +35,8 @@ class ShadowTable {
   Result<> check_rows_have_a_key_of(const std::string& keys) const;
   // Several values in such a column may be the user's edits, as in `false AS credited`.
   Result<> check_are_constant(const std::vector<std::string>& names) const;
+  // Once it is filled: so may one value that is not the SQL's.
+  Result<> check_constants_stay(const std::vector<std::string>& names) const;
   Result<> create() const;
   // Gives it the indexes that the live table has now.
   Result<> follow_indexes() const;
@@ -61,6 +63,8 @@ class ShadowTable {
         shadow_(shadow_of(request.table.name).quoted()) {}
 
   Result<> design_columns(const connector::SinkState& live);
+  Result<> check_equal_to_a_row_of(const std::string& table,
+                                   const std::vector<std::string>& names) const;
   std::string new_column(const Table::Column& column) const;
   // Runs `sql` with the live table's oid as {old}, and the two names as texts {live} and {shadow}.
   Result<Reply> ask(std::string_view sql) const;
