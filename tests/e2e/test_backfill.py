@@ -893,7 +893,8 @@ def test_a_key_whose_entry_was_committed_without_a_reply_is_done_on_an_idle_chai
     tracker.add(first)
     run = tracker.follow()
     tracker.wait_for(first)
-    run.wait_for_log("no key waits")
+    if "fetching the history" in run.stderr:  # It may be over before the first report.
+        run.wait_for_log("no key waits")
     trap = proxy.trap(lambda message: message.is_commit())
     tracker.add(second)
     link = run.wait_until(lambda: trap.link, "the commit")
