@@ -10,6 +10,7 @@
 #include <arrow/record_batch.h>
 
 #include "connector/sink.h"
+#include "engine/plan/node_keys.h"
 #include "sinks/postgres/postgres_sink.h"
 #include "support/postgres.h"
 
@@ -67,7 +68,9 @@ class WithSink : public WithPostgres {
     Diagnostics diagnostics;
     const auto map =
         config::parse_yaml("schema: sinks\ntable: t\nsecret_name: DB\n" + yaml, diagnostics);
-    const auto settings = config::Settings::read(*map, type.keys, "sink", {}, diagnostics);
+    std::vector<config::Key> keys = type.keys;
+    keys.append_range(engine::keys::kSink);
+    const auto settings = config::Settings::read(*map, keys, "sink", {}, diagnostics);
     const Environment environment(Environment::Variables{
         {"PENSTOCK_SECRET_DB", *Environment::of_process().get("PENSTOCK_TEST_POSTGRES")}});
     auto sink = type.make({"test", "out", false, false, settings, environment, {}, diagnostics},

@@ -33,7 +33,7 @@ Result<std::optional<std::string>> RowKeys::of_rejected(Connection& connection,
                                                         const Change& change,
                                                         std::stop_token stop) const {
   if (columns().empty()) return std::nullopt;
-  const std::string as_given = named(routes_of({&change, 1}, columns()).front(), change);
+  std::string as_given = named(routes_of({&change, 1}, columns()).front(), change);
   if (to_.aggregate || !to_.table.merges_keys()) return as_given;
   TRY(connection.execute("SAVEPOINT row_key", {}, stop));
   auto keys = of(connection, {&change, 1}, stop);
