@@ -66,8 +66,8 @@ class WithSink : public WithPostgres {
   std::unique_ptr<connector::Sink> make(const std::string& yaml, std::vector<std::string> key) {
     const connector::SinkType type = sinks::postgres_sinks().rows;
     Diagnostics diagnostics;
-    const auto map =
-        config::parse_yaml("schema: sinks\ntable: t\nsecret_name: DB\n" + yaml, diagnostics);
+    const auto map = config::parse_yaml(
+        "from: rows\nschema: sinks\ntable: t\nsecret_name: DB\n" + yaml, diagnostics);
     std::vector<config::Key> keys = type.keys;
     keys.append_range(engine::keys::kSink);
     const auto settings = config::Settings::read(*map, keys, "sink", {}, diagnostics);
