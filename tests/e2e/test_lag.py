@@ -2,6 +2,7 @@
 
 import json
 import re
+import threading
 from collections import Counter
 
 import psycopg
@@ -122,17 +123,20 @@ class Meter(Provider):
     def __init__(self, upstream):
         super().__init__(upstream)
         self.sizes, self.refused = Counter(), Counter()
+        self._counting = threading.Lock()  # Each connection has its own thread.
 
     def answer(self, body):
         calls = json.loads(body)
         methods = {c["id"]: c["method"] for c in (calls if isinstance(calls, list) else [calls])}
-        if not self.refused:
-            self.refused.update(methods.values())
-            return Reply(status=503)
+        with self._counting:
+            if not self.refused:
+                self.refused.update(methods.values())
+                return Reply(status=503)
         reply = super().answer(body)
         answers = json.loads(reply.body)
-        for each in answers if isinstance(answers, list) else [answers]:
-            self.sizes[methods[each["id"]]] += len(json.dumps(each, separators=(",", ":")))
+        with self._counting:
+            for each in answers if isinstance(answers, list) else [answers]:
+                self.sizes[methods[each["id"]]] += len(json.dumps(each, separators=(",", ":")))
         return reply
 
 
