@@ -9,7 +9,7 @@ from pathlib import Path
 from bench.measure import RESULTS, SUITES, Figure, Options, Outcome, say
 from devtools.signals import exit_on_stop_signals
 
-# It takes half an hour.
+# That one takes half an hour.
 USUAL_SUITES = [suite for suite in SUITES if suite != "soak"]
 
 

@@ -10,7 +10,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from bench.latency import block_delays, p99_of
+from bench.block_delays import block_delays
+from bench.latency.commits import p99_of
 from bench.measure import Figure, Options, Outcome, medians, memory_of, say
 from bench.rig import CHAIN, WATCHED, WATCHLIST, Rig, sink
 from devtools.node import TRANSFER_TOPIC, Devnet
@@ -159,7 +160,7 @@ def requests(server: LocalPostgres, options: Options) -> list[Figure]:
 def latency(server: LocalPostgres, options: Options, limit: str) -> Figure:
     def side(has_history: bool) -> list[float]:
         source = {"requests_per_second": CALLS_PER_SECOND} if "set" in limit else {}
-        with streaming(server, 20_000_000, 10, **source) as stream:
+        with streaming(server, 20_000_000, 10, poll_interval="250ms", **source) as stream:
             stream.provider.blocks = BLOCKS_PER_RANGE
             stream.provider.rate = CALLS_PER_SECOND if "calls/s" in limit else None
             wallets = stream.wallets(20)

@@ -14,7 +14,8 @@ from devtools.penstock import ROOT
 from devtools.process import Process
 
 # Each is a module with `measure(options) -> Outcome`.
-SUITES = ["sink", "totals", "kernels", "peers", "latency", "backfill", "cache", "scale", "soak"]
+HEADLINE_SUITES = ["peers", "sink", "decoding", "latency"]
+SUITES = [*HEADLINE_SUITES, "kernels", "totals", "backfill", "cache", "scale", "soak"]
 RESULTS = ROOT / "build" / "bench"
 
 
@@ -75,13 +76,15 @@ def say(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
 
-def interleave[T](sides: Mapping[str, Callable[[], T]], runs: int) -> dict[str, list[T]]:
+def interleave[T](
+    sides: Mapping[str, Callable[[], T]], runs: int, show: Callable[[T], str] = str
+) -> dict[str, list[T]]:
     """Calls each side in turn, `runs` times over. Each side checks its own output."""
     results: dict[str, list[T]] = {name: [] for name in sides}
     for number in range(1, runs + 1):
         for name, side in sides.items():
             results[name].append(side())
-            say(f"  run {number}, {name}: {results[name][-1]}")
+            say(f"  run {number}, {name}: {show(results[name][-1])}")
     return results
 
 

@@ -1,16 +1,18 @@
-"""Puts the last results of every suite into docs/benchmarks.md and its chart."""
+"""Puts the last results of the suites into their pages of the manual, and draws the chart."""
 
 import json
 import math
 import os
 import re
 from html import escape
+from itertools import groupby
 from pathlib import Path
 
-from bench.measure import RESULTS, SUITES, Figure
+from bench.measure import HEADLINE_SUITES, RESULTS, SUITES, Figure
 from devtools.penstock import ROOT
 
 PAGE = ROOT / "docs" / "benchmarks.md"
+FURTHER_PAGE = PAGE.with_name("measurements.md")
 CHART = PAGE.with_suffix(".svg")
 WIDTH, ROW_HEIGHT, LEFT = 900, 34, 420
 TICKS = (0.5, 1, 2, 5, 10, 20, 50, 100, 200)
@@ -38,6 +40,22 @@ def table(figures: list[Figure]) -> str:
         cells = [work, each.beside, each.result(), target, "; ".join(medians)]
         lines.append("| " + " | ".join(cell.replace("\\", "\\\\") for cell in cells) + " |")
     return "\n".join(lines)
+
+
+def short_table(figures: list[Figure]) -> str:
+    """One row for each work."""
+    lines = ["| Work | Result, and its target | Medians |", "|---|---|---|"]
+    for work, group in groupby(figures, lambda each: each.work):
+        own = list(group)
+        medians = dict.fromkeys(part for each in own for part in each.basis.split("; "))
+        cells = [work, "<br>".join(map(verdict, own)), "<br>".join(medians)]
+        lines.append("| " + " | ".join(cell.replace("\\", "\\\\") for cell in cells) + " |")
+    return "\n".join(lines)
+
+
+def verdict(figure: Figure) -> str:
+    target = figure.target() + ("" if figure.is_met() else ": **missed**")
+    return " ".join(filter(None, [figure.result(), figure.beside, target and f"({target})"]))
 
 
 def chart(figures: list[Figure]) -> str:
@@ -78,25 +96,29 @@ def machine() -> str:
     return f"{os.cpu_count()} cores ({model[1] if model else 'unknown'}), {gigabytes:.0f} GiB"
 
 
+def fill(page: Path, name: str, text: str) -> None:
+    place = re.compile(rf"(<!-- {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
+    filled, places = place.subn(lambda found: f"{found[1]}\n{text}\n\n", page.read_text())
+    if places != 1:
+        raise SystemExit(f"{page} has no place for '{name}'")
+    page.write_text(filled)
+
+
 def main() -> None:
-    page, everything = PAGE.read_text(), []
-    versions: dict[str, str] = {}
-
-    def fill(name: str, text: str) -> str:
-        place = re.compile(rf"(<!-- {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
-        filled, places = place.subn(lambda found: f"{found[1]}\n{text}\n\n", page)
-        if places != 1:
-            raise SystemExit(f"{PAGE} has no place for '{name}'")
-        return filled
-
-    for suite in SUITES:
-        figures, peers = load(suite)
-        page = fill(suite, table(figures))
-        everything += figures
-        versions |= peers
+    measured = [suite for suite in SUITES if (RESULTS / f"{suite}.json").exists()]
+    for suite in measured:
+        if suite not in HEADLINE_SUITES:
+            fill(FURTHER_PAGE, suite, table(load(suite)[0]))
+    if not set(measured) & set(HEADLINE_SUITES):
+        return
+    # Their table is of one machine, so it needs them all.
+    results = [load(suite) for suite in HEADLINE_SUITES]
+    figures = [figure for own, _ in results for figure in own]
+    versions = {name: version for _, own in results for name, version in own.items()}
     programs = ", ".join(f"{name} {version}" for name, version in versions.items())
-    PAGE.write_text(fill("machine", f"Measured on {machine()}, with {programs}."))
-    CHART.write_text(chart(everything))
+    fill(PAGE, "figures", short_table(figures))
+    fill(PAGE, "machine", f"Measured on {machine()}, with {programs}.")
+    CHART.write_text(chart(figures))
 
 
 if __name__ == "__main__":

@@ -47,6 +47,8 @@ class Workload:
             raise RuntimeError("the table differs from the chain's transfers")
 
         self._binary = self.export("binary")
+
+    def encode_upserts(self) -> None:
         lines = self.export("text").splitlines()
         self._parameters = [
             list(chain.from_iterable(line.split(b"\t") for line in batch))
@@ -110,7 +112,7 @@ def compare(work: str, rates: dict[str, float], targets: dict[str, float]) -> li
             other,
             ours / rates[other],
             at_least=target,
-            basis=f"Penstock {ours:,.0f} rows/s; the other {rates[other]:,.0f} rows/s",
+            basis=f"Penstock {ours:,.0f} rows/s; {other} {rates[other]:,.0f} rows/s",
         )
         for other, target in targets.items()
     ]
@@ -119,13 +121,25 @@ def compare(work: str, rates: dict[str, float], targets: dict[str, float]) -> li
 def new_rows(load: Workload, runs: int) -> list[Figure]:
     file = load.rig.write(KEYED, CHAIN)
     sides = {
-        "Penstock": load.side(lambda: load.rig.run(file)),
+        "Penstock": load.side(lambda: load.rig.run(file), SAME_TABLE),
         "bare binary COPY": load.side(load.copy, SAME_TABLE),
         "Turbo's upsert, en_US key": load.side(load.upsert, TURBOS_TABLE),
         "Turbo's upsert, equal collation": load.side(load.upsert, SAME_TABLE),
     }
-    targets = dict(zip(list(sides)[1:], [0.85, 5, 2], strict=True))
+    targets = dict(zip(list(sides)[1:], [0.95, 5, 2], strict=True))
     return compare(f"Keyed sink, {load.rows:,} transfers", medians(sides, runs), targets)
+
+
+def first_fill(load: Workload, runs: int) -> list[Figure]:
+    file = load.rig.write(KEYED, CHAIN)
+
+    def fill() -> None:
+        load.rig.run(file)
+        load.rig.database.value("SELECT 'timed.transfers_pkey'::regclass")
+
+    sides = {"Penstock": load.side(fill), "bare binary COPY": load.side(load.copy, SAME_TABLE)}
+    work = f"First fill of a table that Penstock creates, {load.rows:,} transfers"
+    return compare(work, medians(sides, runs), {"bare binary COPY": 1.3})
 
 
 def changed_rows(load: Workload, runs: int) -> list[Figure]:
@@ -138,7 +152,7 @@ def changed_rows(load: Workload, runs: int) -> list[Figure]:
         "Turbo's upsert, equal collation": load.side(load.upsert, *setup),
     }
     work = f"{load.rows:,} rows that all conflict and change"
-    return compare(work, medians(sides, runs), {"Turbo's upsert, equal collation": 1})
+    return compare(work, medians(sides, runs), {"Turbo's upsert, equal collation": 1.3})
 
 
 def csv_file(load: Workload, runs: int) -> list[Figure]:
@@ -159,7 +173,7 @@ def csv_file(load: Workload, runs: int) -> list[Figure]:
         ),
     }
     work = f"CSV file of {load.rows:,} rows to a keyed table"
-    return compare(work, medians(sides, runs), {"psql's \\copy": 0.75})
+    return compare(work, medians(sides, runs), {"psql's \\copy": 0.95})
 
 
 def create_english_database(server: LocalPostgres) -> str:
@@ -177,9 +191,13 @@ def measure(options: Options) -> Outcome:
     with LocalPostgres() as server, Penstock() as penstock:
         rig = Rig(penstock, create_english_database(server))
         say("  preparing the rows")
-        figures = new_rows(
-            Workload(rig, options.scaled(1_000_000, TRANSFERS_PER_BLOCK)), options.runs
-        )
-        smaller = Workload(rig, options.scaled(400_000, TRANSFERS_PER_BLOCK))
-        figures += csv_file(smaller, options.runs) + changed_rows(smaller, options.runs)
+        load = Workload(rig, options.scaled(1_000_000, TRANSFERS_PER_BLOCK))
+        load.encode_upserts()
+        figures = [
+            figure
+            for part in (new_rows, csv_file, changed_rows)
+            for figure in part(load, options.runs)
+        ]
+        load = Workload(rig, options.scaled(5_000_000, TRANSFERS_PER_BLOCK))
+        figures += first_fill(load, options.runs)
         return Outcome(figures, {"PostgreSQL": rig.database.value("SHOW server_version")})

@@ -123,18 +123,14 @@ def measure_parsing(options: Options, folder: Path) -> Outcome:
         "raw_logs": digest_of(log.as_raw_row() for log in logs),
         "erc20_transfers": digest_of(log.as_transfer_row() for log in logs),
     }
-    walks = {
-        "a simdjson walk that reads strings": "walk",
-        "a simdjson walk of raw tokens": "raw walk",
-    }
+    walk = "a simdjson walk that reads strings"
     with start_worker(PROGRAM, "parse", folder) as worker:
         sides = {table: worker.side(table, digest) for table, digest in tables.items()}
-        sides |= {name: worker.side(walk, digest_of([[scalars]])) for name, walk in walks.items()}
+        sides[walk] = worker.side("walk", digest_of([[scalars]]))
         seconds = medians(sides, options.runs)
     figures = [
-        speedup(f"eth_getLogs JSON to {table}", count, seconds, table, walk, 0.6)
+        speedup(f"eth_getLogs JSON to {table}", count, seconds, table, walk, 0.75)
         for table in tables
-        for walk in walks
     ]
     return Outcome(figures, worker.facts)
 
@@ -189,17 +185,22 @@ def measure_decoding(options: Options, folder: Path) -> Outcome:
         }
         seconds = medians(sides | {"viem": viem.side("decode", digest)}, options.runs)
     figures = [
-        speedup(f"Swap decoding to {form}", count, seconds, form, "viem", 30) for form in forms
+        speedup(f"Swap decoding to {form}", count, seconds, form, "viem", target)
+        for form, target in zip(forms, (30, 35), strict=True)
     ]
     return Outcome(figures, viem.facts)
 
 
-def measure(options: Options) -> Outcome:
+def measure_parts(options: Options, *parts: Callable[[Options, Path], Outcome]) -> Outcome:
     build_program()
     outcome = Outcome([])
-    for part in (measure_filter, measure_parsing, measure_traces, measure_lookup, measure_decoding):
+    for part in parts:
         with tempfile.TemporaryDirectory(prefix="penstock-kernels-") as folder:
             measured = part(options, Path(folder))
         outcome.figures += measured.figures
         outcome.versions |= measured.versions
     return outcome
+
+
+def measure(options: Options) -> Outcome:
+    return measure_parts(options, measure_filter, measure_traces, measure_lookup)

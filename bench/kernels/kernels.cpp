@@ -107,7 +107,7 @@ Result<Batch> read_reply(evm::ReplyParser& parser, std::string& body, const evm:
   if (!envelopes) return fail(envelopes.error());
   auto& logs = std::get<evm::LogList>(envelopes->front().answer).logs;
   evm::put_in_order(logs);
-  std::erase_if(logs, [&](const evm::EventLog& log) { return !table.has_row(log); });
+  table.drop_logs_without_rows(logs);
   auto columns = TRY(table.build_columns(logs));
   Batch batch{"logs", arrow::RecordBatch::Make(table.schema, std::ssize(logs), std::move(columns))};
   batch.positions.reserve(logs.size());
@@ -132,19 +132,19 @@ Result<Batch> read_traces(evm::ReplyParser& parser, std::string& body, evm::Resu
 }
 
 // Reads every key and value, keeps none, and counts the scalars.
-std::int64_t walk(json::value value, bool unescapes) {
+std::int64_t walk(json::value value) {
   std::int64_t scalars = 0;
   switch (value.type()) {
     case json::json_type::object:
       for (json::field field : value.get_object()) {
-        if (!field.escaped_key().empty()) scalars += walk(field.value(), unescapes);
+        if (!field.escaped_key().empty()) scalars += walk(field.value());
       }
       return scalars;
     case json::json_type::array:
-      for (json::value element : value.get_array()) scalars += walk(element, unescapes);
+      for (json::value element : value.get_array()) scalars += walk(element);
       return scalars;
     case json::json_type::string:
-      return (unescapes ? value.get_string().value() : value.raw_json_token()).empty() ? 0 : 1;
+      return value.get_string().value().empty() ? 0 : 1;
     case json::json_type::boolean:
       value.get_bool().value();
       return 1;
@@ -166,10 +166,10 @@ Result<> serve_parsing(const Path& folder) {
     for (const std::string& reply : replies) {
       body.reserve(reply.size() + http::kBodyPadding);
       body = reply;
-      if (request.ends_with("walk")) {
+      if (request == "walk") {
         scalars += run.time([&] {
           json::document document = bare.iterate(body.data(), body.size(), body.capacity());
-          return walk(document, request == "walk");
+          return walk(document);
         });
       } else if (request == "callTracer" || request == "trace_block") {
         const auto shape =
@@ -179,7 +179,7 @@ Result<> serve_parsing(const Path& folder) {
         run.put(*TRY(run.time([&] { return read_reply(parser, body, table); })).rows);
       }
     }
-    if (request.ends_with("walk")) run.put(scalars);
+    if (request == "walk") run.put(scalars);
     return {};
   });
 }

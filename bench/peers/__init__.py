@@ -1,4 +1,4 @@
-"""Backfills from a node to Postgres, beside Ponder and Subsquid."""
+"""The open indexer benchmark's workloads, beside Envio, Subsquid and Ponder."""
 
 import json
 import sys

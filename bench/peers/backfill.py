@@ -1,100 +1,125 @@
-"""One timed backfill into a fresh database, checked against the expected rows."""
+"""One timed backfill into a fresh database, checked against the model."""
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
 from typing import Any
 
 import psycopg
 from psycopg import sql
 
-from bench.peers import process_tree
-from bench.peers.indexers import Indexer, Job
+from bench.peers import model, process_tree
+from bench.peers.indexers import INDEXERS, OURS, Job
+from bench.peers.slow_calls import slow_calls
 from bench.peers.workloads import Workload
-from devtools.node import Devnet, Node
+from devtools.node import Devnet
 from devtools.postgres import LocalPostgres
 from devtools.process import Process
-from devtools.provider import Provider, Reply
 
-PATIENCE_SECONDS = 600
+PATIENCE_SECONDS = 300
 
 type Connection = psycopg.Connection[tuple[Any, ...]]
 
 
 @dataclass(frozen=True)
 class Run:
-    seconds: float  # From the start of the process until every row is visible.
+    work: int  # In the workload's unit.
+    seconds: float
     peak_bytes: int
-    indexer_cpu: float  # In seconds, as are the next three.
-    node_cpu: float
-    database_cpu: float
-    harness_cpu: float  # This script: the proxy, if there is one, and the polling.
-    # Known only behind the proxy.
-    startup_seconds: float = 0  # Until the first eth_getLogs.
-    requests: int = 0
-    calls: int = 0
-    reply_bytes: int = 0
+    node_cpu_seconds: float
 
-    def share_of_cpu(self, part: float) -> float:
-        return part / (self.indexer_cpu + self.node_cpu + self.database_cpu + self.harness_cpu)
-
-
-class DistantNode(Provider):
-    def __init__(self, upstream: Node, delay: float) -> None:
-        super().__init__(upstream)
-        self.delay = delay
-        self.first_asked_for_logs = 0.0
-
-    def answer(self, body: bytes) -> Reply:
-        if self.log_filters and not self.first_asked_for_logs:
-            self.first_asked_for_logs = time.perf_counter()
-        return super().answer(body)
-
-
-@dataclass(frozen=True)
-class Testbed:
-    node: Devnet
-    postgres: LocalPostgres
-
-    def backfill(self, indexer: Indexer, workload: Workload, delay: float) -> Run:
-        """Without a delay, nothing stands between the indexer and the node."""
-        if not delay:
-            return self._time(indexer, workload, self.node)[1]
-        with DistantNode(self.node, delay) as proxy:
-            began, run = self._time(indexer, workload, proxy)
-        return replace(
-            run,
-            startup_seconds=round(proxy.first_asked_for_logs - began, 3),
-            requests=proxy.requests,
-            calls=proxy.calls.total(),
-            reply_bytes=proxy.reply_bytes,
+    def __str__(self) -> str:
+        return (
+            f"{self.work:,} in {self.seconds:.2f} s, {self.work / self.seconds:,.0f} a second,"
+            f" {self.peak_bytes / 1e6:.0f} MB, {self.node_cpu_seconds:.1f} s of the node's CPU"
         )
 
-    def _time(self, indexer: Indexer, workload: Workload, node: Node) -> tuple[float, Run]:
-        with (
-            self._fresh_database() as url,
-            psycopg.connect(url, autocommit=True) as connection,
-            indexer(Job(workload, node.url, url)) as start,
-        ):
-            before, began = self._cpu_seconds(), time.perf_counter()
-            with start() as process:
-                ended, peak_bytes, indexer_cpu = _watch(process, connection, workload)
-                used = [round(b - a, 2) for a, b in zip(before, self._cpu_seconds(), strict=True)]
-            _check(connection, workload)
-        node_cpu, database_cpu, harness_cpu = used
-        seconds = round(ended - began, 3)
-        return began, Run(seconds, peak_bytes, indexer_cpu, node_cpu, database_cpu, harness_cpu)
 
-    def _cpu_seconds(self) -> list[float]:
-        pid_file = self.postgres.folder.path / "data" / "postmaster.pid"
-        servers = self.node.process.pid, int(pid_file.read_text().split()[0])
-        return [*map(process_tree.cpu_seconds, servers), time.process_time()]
+class Backfill:
+    """Of blocks 0 to `last_block`. It runs the model once, and the indexer at each call."""
+
+    def __init__(
+        self,
+        indexer: str,
+        workload: Workload,
+        last_block: int,
+        node: Devnet,
+        postgres: LocalPostgres,
+    ) -> None:
+        self._indexer, self._workload, self._last_block = indexer, workload, last_block
+        self._node, self._postgres = node, postgres
+        tables = model.Tables()
+        self._work = workload.model(node, last_block, tables)
+        if not tables.last[1]:
+            raise SystemExit(f"bench: {workload.name} has no rows at this --scale; raise it")
+        self._digests = {table: tables.digest(table) for table in workload.tables}
+        self._last_table, self._last_row = tables.last
+
+    def __call__(self) -> Run:
+        url, held = self._node.url, self._workload.call_seconds
+        with (
+            slow_calls(url, held) if held else nullcontext(url) as node_url,
+            self._fresh_database() as database_url,
+            psycopg.connect(database_url, autocommit=True) as connection,
+        ):
+            job = Job(self._workload, self._last_block, node_url, database_url)
+            with INDEXERS[self._indexer](job) as start:
+                run = self._time(start, connection)
+            self._check(connection)
+        return run
+
+    def _time(self, start: Callable[[], Process], connection: Connection) -> Run:
+        """Penstock's clock covers its whole process. A peer's has neither its start nor its end."""
+        queries = self._node.call("devnet_logQueries")
+        node_cpu = process_tree.cpu_seconds(self._node.process.pid)
+        began = time.perf_counter()
+        with start() as process:
+            if self._indexer == OURS:
+                peak_bytes = _watch(process, lambda: process.returncode == 0)
+            else:
+                _watch(process, lambda: self._node.call("devnet_logQueries") != queries)
+                began = time.perf_counter()
+                peak_bytes = _watch(process, lambda: self._has_last_row(connection))
+            seconds = time.perf_counter() - began
+        node_cpu = process_tree.cpu_seconds(self._node.process.pid) - node_cpu
+        return Run(self._work, seconds, peak_bytes, node_cpu)
+
+    def _has_last_row(self, connection: Connection) -> bool:
+        if not (source := self._rows_of(connection, self._last_table)):
+            return False
+        query = sql.SQL("SELECT text FROM ({}) rows WHERE id = %s").format(source)
+        found = connection.execute(query, self._last_row[:1], prepare=False).fetchone()
+        return found == ("|".join(map(str, self._last_row)),)
+
+    def _check(self, connection: Connection) -> None:
+        query = sql.SQL(
+            "SELECT count(*), coalesce(sum(('x' || left(md5(text), 15))::bit(60)::bigint), 0)"
+            " FROM ({}) rows"
+        )
+        for table, expected in self._digests.items():
+            source = self._rows_of(connection, table)
+            found = connection.execute(query.format(source)).fetchone() if source else None
+            if found != expected:
+                raise RuntimeError(f"{self._indexer}'s {table} has {found}, not {expected}")
+
+    def _rows_of(self, connection: Connection, table: str) -> sql.Composed | None:
+        """A query of each row's id and text, if the table exists. Envio capitalises its name."""
+        found = connection.execute(
+            "SELECT relname FROM pg_class"
+            " WHERE relname IN (%s, %s) AND relnamespace = to_regnamespace('public')",
+            [table, table.capitalize()],
+        ).fetchone()
+        if not found:
+            return None
+        columns = sql.SQL(", ").join(map(sql.Identifier, self._workload.tables[table]))
+        query = sql.SQL("SELECT id, concat_ws('|', id, {}) AS text FROM {}")
+        return query.format(columns, sql.Identifier(found[0]))
 
     @contextmanager
     def _fresh_database(self) -> Iterator[str]:
-        url = self.postgres.create_database()
-        with psycopg.connect(self.postgres.url, autocommit=True) as server:
+        url = self._postgres.create_database()
+        with psycopg.connect(self._postgres.url, autocommit=True) as server:
             # No run may pay for the writes or the vacuuming of another.
             server.execute("CHECKPOINT")
             yield url
@@ -102,55 +127,16 @@ class Testbed:
             server.execute(sql.SQL("DROP DATABASE {} WITH (FORCE)").format(name))
 
 
-def _watch(
-    process: Process, connection: Connection, workload: Workload
-) -> tuple[float, int, float]:
-    """Waits for the last row. Returns when it was seen, the peak memory and the CPU time."""
-    began = time.perf_counter()
-    peak_bytes, cpu_seconds = 0, 0.0
+def _watch(process: Process, is_done: Callable[[], bool]) -> int:
+    """Waits for the condition, and returns the peak memory until then."""
+    began, peak_bytes = time.perf_counter(), 0
     while True:
         peak_bytes = max(peak_bytes, process_tree.peak_bytes(process.pid))
-        cpu_seconds = max(cpu_seconds, process_tree.cpu_seconds(process.pid))
-        status, now = process.returncode, time.perf_counter()
-        if _has_all_rows(connection, workload):
-            return now, peak_bytes, cpu_seconds
-        if status is not None or now - began > PATIENCE_SECONDS:
+        status, seconds = process.returncode, time.perf_counter() - began
+        if is_done():
+            return peak_bytes
+        if status is not None or seconds > PATIENCE_SECONDS:
             log = process.stdout + process.stderr
-            raise RuntimeError(f"rows are missing (exit status {status}):\n{log}")
+            raise RuntimeError(f"the indexer did not finish (exit status {status}):\n{log}")
         # Polling takes CPU from the indexer, so it is only as fine as the result needs.
-        time.sleep(max(0.01, (now - began) / 100))
-
-
-def _has_all_rows(connection: Connection, workload: Workload) -> bool:
-    # The count runs only once the key's index has the last row.
-    query = sql.SQL("SELECT (SELECT count(*) FROM {0}) FROM {0} WHERE id = %s")
-    try:
-        found = connection.execute(
-            query.format(sql.Identifier(workload.table)), [workload.rows[-1][0]], prepare=False
-        ).fetchone()
-    except psycopg.errors.UndefinedTable:
-        return False
-    return found is not None and found[0] >= len(workload.rows)
-
-
-def _check(connection: Connection, workload: Workload) -> None:
-    columns = connection.execute(
-        "SELECT attname, format_type(atttypid, atttypmod) FROM pg_attribute"
-        " WHERE attrelid = %s::regclass AND attnum > 0 ORDER BY attnum",
-        [workload.table],
-    ).fetchall()
-    if columns != list(workload.columns.items()):
-        raise RuntimeError(f"{workload.table} has other columns than expected: {columns}")
-    indexes = connection.execute(
-        "SELECT indisunique, indkey::text FROM pg_index WHERE indrelid = %s::regclass",
-        [workload.table],
-    ).fetchall()
-    if indexes != [(True, "1")]:
-        raise RuntimeError(f"{workload.table} must have one index, a unique one on id: {indexes}")
-    rows = connection.execute(sql.SQL("TABLE {}").format(sql.Identifier(workload.table))).fetchall()
-    expected = {row[0]: row for row in workload.rows}
-    for row in rows:
-        if row != (wanted := expected.pop(row[0], None)):
-            raise RuntimeError(f"{workload.table} has {row} where {wanted} is expected")
-    if expected:
-        raise RuntimeError(f"{workload.table} lacks {len(expected)} rows")
+        time.sleep(max(0.02, seconds / 200))

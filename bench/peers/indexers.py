@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import partial
-from string import Template
+from urllib.parse import urlsplit
 
 import psycopg
 
-from bench.peers.installation import PONDER, PROJECTS, SOURCES
+from bench.peers import schemas
+from bench.peers.installation import ENVIO, PONDER, PROJECTS, SOURCES
 from bench.peers.workloads import Workload
 from devtools.penstock import Penstock
 from devtools.process import Process
@@ -19,54 +20,86 @@ from devtools.process import Process
 @dataclass(frozen=True)
 class Job:
     workload: Workload
+    last_block: int
     node_url: str
     database_url: str
 
 
 type Start = Callable[[], Process]
-# Entering does what is not timed, and gives the call that starts the program.
+# Entering and leaving do what is not timed. Entering gives the call that starts the program.
 type Indexer = Callable[[Job], AbstractContextManager[Start]]
 
 
 @contextmanager
 def penstock(job: Job) -> Iterator[Start]:
-    template = Template((SOURCES / "penstock" / f"{job.workload.name}.yaml").read_text())
+    file = SOURCES / "penstock" / f"{job.workload.name}.yaml"
     with Penstock() as program:
         program.endpoints["ethereum"] = job.node_url
         program.secrets["DATABASE"] = job.database_url
-        file = program.home / "pipeline.yaml"
-        file.write_text(template.substitute(vars(job.workload)))
-        yield partial(program.start, "run", file)
+        yield partial(program.start, "run", file, env={"BENCH_LAST_BLOCK": str(job.last_block)})
+    if (view := file.with_suffix(".sql")).exists():
+        _execute(job, view.read_text())
 
 
 @contextmanager
-def ponder(job: Job) -> Iterator[Start]:
-    project = PROJECTS / "ponder" / job.workload.name
-    variables = {"DATABASE_URL": job.database_url, "PONDER_TELEMETRY_DISABLED": "true"}
-    # `start` is the production mode: `dev` watches files and draws a terminal interface.
-    command = ["env", "-C", project, PONDER, "start", "--schema=public", "--hostname=127.0.0.1"]
-    shutil.rmtree(project / ".ponder", ignore_errors=True)
-    yield partial(Process, command, _peer_variables(job) | variables)
+def envio(job: Job) -> Iterator[Start]:
+    database = urlsplit(job.database_url)
+    yield _peer(
+        job,
+        f"envio/{job.workload.name}",
+        [ENVIO, "start"],
+        ENVIO_PG_HOST=database.hostname,
+        ENVIO_PG_PORT=database.port,
+        ENVIO_PG_USER=database.username,
+        ENVIO_PG_PASSWORD=database.password,
+        ENVIO_PG_DATABASE=database.path.removeprefix("/"),
+        # No GraphQL server and no terminal interface.
+        ENVIO_HASURA="false",
+        ENVIO_TUI="false",
+        NODE_ENV="",  # In production, it requires that server's settings even so.
+    )
 
 
 @contextmanager
 def subsquid(job: Job) -> Iterator[Start]:
-    with psycopg.connect(job.database_url) as connection:
-        connection.execute((SOURCES / "subsquid" / "schema.sql").read_bytes())
-    project = PROJECTS / "subsquid" / "compiled" / "subsquid"
-    command = ["env", "-C", project, "node", f"lib/{job.workload.name}.js"]
-    yield partial(Process, command, _peer_variables(job) | {"DB_URL": job.database_url})
+    _execute(job, schemas.migration(job.workload))
+    project = f"subsquid/compiled/subsquid/{job.workload.name}"
+    yield _peer(job, project, ["node", "lib/main.js"], DB_URL=job.database_url)
 
 
-def _peer_variables(job: Job) -> dict[str, str]:
-    return {
+@contextmanager
+def ponder(job: Job) -> Iterator[Start]:
+    project = f"ponder/{job.workload.name}"
+    shutil.rmtree(PROJECTS / project / ".ponder", ignore_errors=True)
+    # `start` is the production mode: `dev` watches files and draws a terminal interface.
+    command = [PONDER, "start", "--schema=public", "--hostname=127.0.0.1"]
+    yield _peer(
+        job, project, command, DATABASE_URL=job.database_url, PONDER_TELEMETRY_DISABLED="true"
+    )
+
+
+def _peer(job: Job, project: str, command: list[object], **own: object) -> Start:
+    variables = {
         "PATH": os.environ["PATH"],
-        "HOME": str(PROJECTS),
+        "HOME": PROJECTS,
         "NODE_ENV": "production",
+        "DO_NOT_TRACK": 1,
         "BENCH_NODE_URL": job.node_url,
-        "BENCH_CONTRACT": job.workload.contract,
-        "BENCH_LAST_BLOCK": str(job.workload.last_block),
+        "BENCH_LAST_BLOCK": job.last_block,
     }
+    texts = {name: str(value) for name, value in (variables | own).items()}
+    return partial(Process, ["env", "-C", PROJECTS / project, *command], texts)
 
 
-INDEXERS: dict[str, Indexer] = {"Penstock": penstock, "Ponder": ponder, "Subsquid": subsquid}
+def _execute(job: Job, statements: str) -> None:
+    with psycopg.connect(job.database_url) as connection:
+        connection.execute(statements.encode())
+
+
+OURS = "Penstock"
+INDEXERS: dict[str, Indexer] = {
+    OURS: penstock,
+    "Envio": envio,
+    "Subsquid": subsquid,
+    "Ponder": ponder,
+}

@@ -2,50 +2,64 @@
 
 import json
 import sys
+from collections.abc import Iterator
 from dataclasses import asdict
-from functools import partial
 from pathlib import Path
+from statistics import median
 
 from bench.measure import Figure, Options, interleave, say
-from bench.peers import isolation, workloads
-from bench.peers.backfill import Testbed
-from bench.peers.figures import Comparison, figures_of
-from bench.peers.indexers import INDEXERS
+from bench.peers import isolation
+from bench.peers.backfill import Backfill, Run
+from bench.peers.indexers import OURS
+from bench.peers.workloads import WORKLOADS, Workload
 from devtools.node import Devnet
 from devtools.penstock import Penstock
 from devtools.postgres import LocalPostgres
 from devtools.signals import exit_on_stop_signals
 
-# Dense blocks suit Ponder, which pays for each block with events. Ten of them, which Subsquid asks
-# for at once, still fit in the node's limit of 10,000 logs.
-TRANSFERS_PER_BLOCK = 500
-BLOCKS = {workloads.token: 700, workloads.factory: 800}
-# Every indexer takes the whole range as final, so none does the work of following the head.
-BLOCKS_AFTER_THE_RANGE = 100
-DELAY_SECONDS = 0.05
+SPEED_TARGETS = {"Envio": 5, "Subsquid": 20, "Ponder": 50}
+MEMORY_TARGET = 0.25
+# Every indexer takes its whole range as final, so none does the work of following the head.
+BLOCKS_AFTER_THE_RANGE = 1_000
+# The devnet has no index, and makes every block of a range anew. So it has little other traffic.
+CHAIN = ["--transfers-per-block=2", "--seconds-per-block=12"]
 
 
-def compare(testbed: Testbed, workload: workloads.Workload, delay: float, runs: int) -> Comparison:
-    say(f"  {workload.name}, {len(workload.rows):,} rows, {delay * 1000:g} ms added:")
-    sides = {
-        name: partial(testbed.backfill, indexer, workload, delay)
-        for name, indexer in INDEXERS.items()
-    }
-    return Comparison(workload, delay, interleave(sides, runs))
+def run_sides(
+    workload: Workload, options: Options, postgres: LocalPostgres
+) -> dict[str, list[Run]]:
+    say(f"  {workload.title}, in {workload.unit}:")
+    blocks = {name: options.scaled(count) for name, count in workload.blocks.items()}
+    head = max(blocks.values()) + BLOCKS_AFTER_THE_RANGE
+    with Penstock() as penstock:
+        node = Devnet(penstock, f"--blocks={head}", *CHAIN, *workload.traffic)
+        sides = {name: Backfill(name, workload, n, node, postgres) for name, n in blocks.items()}
+        return interleave(sides, options.runs)
+
+
+def speeds(workload: Workload, runs: dict[str, list[Run]]) -> Iterator[Figure]:
+    rates, bases = {}, {}
+    for name, its in runs.items():
+        seconds = median(run.seconds for run in its)
+        rates[name] = its[0].work / seconds
+        bases[name] = f"{name} {rates[name]:,.0f} {workload.unit}/s for {seconds:.1f} s"
+    for peer, target in SPEED_TARGETS.items():
+        basis = f"{bases[OURS]}; {bases[peer]}"
+        yield Figure(workload.title, peer, rates[OURS] / rates[peer], at_least=target, basis=basis)
+
+
+def memory(runs: dict[str, list[Run]]) -> Figure:
+    peaks = {name: median(run.peak_bytes for run in its) for name, its in runs.items()}
+    basis = "; ".join(f"{name} {peak / 1e6:,.0f} MB" for name, peak in peaks.items())
+    ratio = peaks[OURS] / peaks["Subsquid"]
+    return Figure("Peak memory, transfers", "Subsquid", ratio, at_most=MEMORY_TARGET, basis=basis)
 
 
 def measure_here(options: Options) -> list[Figure]:
-    head = options.scaled(max(BLOCKS.values())) + BLOCKS_AFTER_THE_RANGE
-    figures: list[Figure] = []
-    with Penstock() as penstock, LocalPostgres() as postgres:
-        node = Devnet(penstock, f"--blocks={head}", f"--transfers-per-block={TRANSFERS_PER_BLOCK}")
-        testbed = Testbed(node, postgres)
-        for model, blocks in BLOCKS.items():
-            workload = model(node, options.scaled(blocks))
-            near = compare(testbed, workload, 0, options.runs)
-            far = compare(testbed, workload, DELAY_SECONDS, options.runs)
-            figures += figures_of(near, far)
-    return figures
+    with LocalPostgres() as postgres:
+        runs = {each.name: run_sides(each, options, postgres) for each in WORKLOADS}
+    figures = [figure for each in WORKLOADS for figure in speeds(each, runs[each.name])]
+    return [*figures, memory(runs["transfers"])]
 
 
 def main() -> None:

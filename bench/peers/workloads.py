@@ -1,81 +1,95 @@
-"""The two backfills, and their expected rows, decoded here without any indexer's code."""
+"""The five workloads of the open indexer benchmark, with its densities of events."""
 
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
-from devtools.node import TRANSFER_TOPIC, Node
+from bench.peers import model
+from devtools.node import Node
 
-FACTORY = "0x33128a8fc17869897dce68ed026d694621f6fdfd"
-POOL_CREATED_TOPIC = "0x783cca1c0412dd0d695e784568c96da2e9c22ff989357a2e8b1d9b2b4e6b7118"
-SWAP_TOPIC = "0xc42079f94a6350d7e6235f29174924f928cc2ac818eb64fed8004e115fbcca67"
-BLOCKS_PER_CALL = 50
-WORD = "numeric(78,0)"
+type Columns = dict[str, str]  # Each is a text, an integer or a word of 256 bits.
 
-type Row = tuple[str | int, ...]
+TIME: Columns = {"block_timestamp": "integer"}
+TRANSFERS: Columns = {"sender": "text", "recipient": "text", "amount": "word"} | TIME
+PARTIES: Columns = {"owner": "text", "spender": "text"}
+TOKEN: Columns = {"token": "text"}
 
 
 @dataclass(frozen=True)
 class Workload:
-    name: str  # Also that of each indexer's project.
-    contract: str
-    last_block: int
-    table: str  # Keyed by `id`, the first column.
-    columns: dict[str, str]  # With their types.
-    rows: list[Row]  # In chain order.
+    title: str
+    model: Callable[[Node, int, model.Tables], int]
+    traffic: list[str]  # The devnet's flags.
+    tables: dict[str, Columns]  # Each also begins with its key, the text `id`.
+    blocks: dict[str, int]  # By indexer, so that each works for several seconds.
+    unit: str = "events"
+    call_seconds: float = 0  # How long the node holds an eth_call.
+
+    @property
+    def name(self) -> str:
+        """Also that of each indexer's project."""
+        return self.model.__name__
 
 
-def token(node: Node, last_block: int) -> Workload:
-    """The transfers of the busiest token."""
-    sample = Counter(transfer.address for transfer in node.transfers(1, 5))
-    [(contract, _)] = sample.most_common(1)
-    columns = {"id": "text", "block_number": "bigint", "block_timestamp": "bigint"}
-    columns |= {"transaction_hash": "text", "sender": "text", "recipient": "text", "amount": WORD}
-    rows: list[Row] = [
-        (
-            *_place(log),
-            int(log["blockTimestamp"], 16),
-            log["transactionHash"],
-            *_parties(log),
-            *_words(log, signed=False),
-        )
-        for log in _logs(node, last_block, address=contract, topics=[TRANSFER_TOPIC])
-    ]
-    return Workload("token", contract, last_block, "transfers", columns, rows)
+def _columns_of(event: model.Event) -> Columns:
+    columns: Columns = {"safe": "text"}
+    for name, kind in event.types.items():
+        columns[name] = "word" if kind == "uint256" else "text"
+    return columns | TIME
 
 
-def factory(node: Node, last_block: int) -> Workload:
-    """The swaps in the factory's pools."""
-    columns = {"id": "text", "block_number": "bigint"}
-    columns |= dict.fromkeys(["pool", "sender", "recipient"], "text")
-    columns |= dict.fromkeys(["amount0", "amount1", "price", "liquidity"], WORD)
-    columns |= {"tick": "bigint"}
-    pools: set[str] = set()
-    rows: list[Row] = []
-    for log in _logs(node, last_block, topics=[[POOL_CREATED_TOPIC, SWAP_TOPIC]]):
-        if log["address"] == FACTORY:
-            pools.add("0x" + log["data"][-40:])
-        elif log["address"] in pools:
-            rows.append((*_place(log), log["address"], *_parties(log), *_words(log, signed=True)))
-    return Workload("factory", FACTORY, last_block, "swaps", columns, rows)
+def _blocks(penstock: int, envio: int, subsquid: int, ponder: int) -> dict[str, int]:
+    return {"Penstock": penstock, "Envio": envio, "Subsquid": subsquid, "Ponder": ponder}
 
 
-def _logs(node: Node, last_block: int, **conditions: object) -> Iterator[Any]:
-    for first in range(0, last_block + 1, BLOCKS_PER_CALL):
-        last = min(first + BLOCKS_PER_CALL - 1, last_block)
-        bounds = {"fromBlock": hex(first), "toBlock": hex(last)}
-        yield from node.call("eth_getLogs", bounds | conditions)
-
-
-def _place(log: Any) -> tuple[str, int]:
-    return f"log_{log['blockHash']}_{int(log['logIndex'], 16)}", int(log["blockNumber"], 16)
-
-
-def _parties(log: Any) -> list[str]:
-    return ["0x" + topic[-40:] for topic in log["topics"][1:]]
-
-
-def _words(log: Any, *, signed: bool) -> list[int]:
-    data = bytes.fromhex(log["data"][2:])
-    return [int.from_bytes(data[at : at + 32], signed=signed) for at in range(0, len(data), 32)]
+WORKLOADS = [
+    Workload(
+        "Transfers",
+        model.transfers,
+        ["--extra-transfers=8"],
+        {"transfers": TRANSFERS},
+        _blocks(260_000, 25_000, 9_000, 2_500),
+    ),
+    Workload(
+        "Balances",
+        model.balances,
+        # An eighth of the approvals are of the token.
+        ["--extra-transfers=0.05", "--extra-approvals=0.2"],
+        {
+            "transfers": TRANSFERS,
+            "approvals": PARTIES | {"amount": "word"} | TIME,
+            "accounts": {"balance": "word"},
+            "allowances": PARTIES | {"amount": "word"},
+        },
+        _blocks(7_000_000, 700_000, 17_000, 40_000),
+    ),
+    Workload(
+        "Allowance calls",
+        model.allowances,
+        ["--extra-approvals=16", "--habit=no-multicall"],
+        {
+            "approvals": TOKEN | PARTIES | {"amount": "word", "allowance": "word"} | TIME,
+            "allowances": TOKEN | PARTIES | {"allowance": "word"},
+        },
+        _blocks(12_000, 5_500, 450, 230),
+        call_seconds=0.2,
+    ),
+    Workload(
+        "Safe factory",
+        model.factory,
+        ["--extra-safes=2.75"],
+        {"proxies": {"singleton": "text"} | TIME}
+        | {table: _columns_of(event) for table, event in model.SAFE_EVENTS.items()},
+        _blocks(80_000, 35_000, 12_000, 2_500),
+    ),
+    Workload(
+        "Hourly snapshots",
+        model.snapshots,
+        ["--extra-swaps=0.065"],
+        {
+            "swaps": {"amount0": "word", "amount1": "word"} | TIME,
+            "snapshots": {"block_number": "integer", "price": "word", "tick": "integer"},
+        },
+        _blocks(500_000, 180_000, 17_000, 4_000),
+        unit="blocks",
+    ),
+]

@@ -10,18 +10,12 @@
 namespace penstock::devnet {
 namespace {
 
-constexpr auto kTransfer =
-    bytes_from<32>("ddf252ad1be2c89b69c2b068fc378daa952ba7f163c4a11628f55a4df523b3ef");
 constexpr auto kTransferSingle =
     bytes_from<32>("c3d58168c5ae7397731d063d5bbf3d657854427343f4c083240f7aacaa2d0f62");
 constexpr auto kTransferBatch =
     bytes_from<32>("4a39dc06d4c0dbc64b70af90fd698a233a518aa5d07e595d983b8c0526c8f7fb");
-constexpr auto kApproval =
-    bytes_from<32>("8c5be1e5ebec7d5bd14f71427d1e84f3dd0314c0f7b2291e5b200ac8c7c3b925");
 constexpr auto kPoolCreated =
     bytes_from<32>("783cca1c0412dd0d695e784568c96da2e9c22ff989357a2e8b1d9b2b4e6b7118");
-constexpr auto kSwap =
-    bytes_from<32>("c42079f94a6350d7e6235f29174924f928cc2ac818eb64fed8004e115fbcca67");
 // Uniswap V3's factory on Base, so that pipelines written for it find pools here.
 constexpr auto kFactory = bytes_from<20>("33128a8fc17869897dce68ed026d694621f6fdfd");
 
@@ -66,6 +60,7 @@ class Economy::Composer {
       transfers -= 2;
     }
     while (transfers > 0) transfers -= add_transaction(transfers);
+    economy_.traffic_.add_to(activity_, block_);
     if (contents.erc1155) send_multi_tokens();
     if (contents.topicless_log) log_anonymously();
     if (contents.system_transfer) send_tokens();
@@ -94,24 +89,24 @@ class Economy::Composer {
   }
 
   void send_tokens() {
-    const Address& token = pick(economy_.tokens_);
+    const Address& token = pick_token();
     const Word sender = begin_transaction(token);
     const Word recipient = word_of(pick(economy_.wallets_));
-    emit(token, {kTransfer, sender, recipient}, {amount()});
+    emit(token, {kTransferTopic, sender, recipient}, {amount()});
   }
 
   void approve() {
-    const Address& token = pick(economy_.tokens_);
+    const Address& token = pick_token();
     const Word owner = begin_transaction(token);
     const Word unlimited = word_of(-1);
-    emit(token, {kApproval, owner, word_of(economy_.router_)}, {unlimited});
+    emit(token, {kApprovalTopic, owner, word_of(economy_.router_)}, {unlimited});
   }
 
   void send_collectible() {
     const Address& collection = pick(economy_.collections_);
     const Word sender = begin_transaction(collection);
     const Word recipient = word_of(pick(economy_.wallets_));
-    emit(collection, {kTransfer, sender, recipient, word_of(random_.below(10'000))}, {});
+    emit(collection, {kTransferTopic, sender, recipient, word_of(random_.below(10'000))}, {});
   }
 
   void send_multi_tokens() {
@@ -145,15 +140,15 @@ class Economy::Composer {
     const bool sells_token0 = random_.below(2) == 0;
     const std::int64_t paid = 1 + small_amount();
     const std::int64_t received = 1 + small_amount();
-    emit(sells_token0 ? pool.token1 : pool.token0, {kTransfer, word_of(pool.address), trader},
+    emit(sells_token0 ? pool.token1 : pool.token0, {kTransferTopic, word_of(pool.address), trader},
          {word_of(received)});
-    emit(sells_token0 ? pool.token0 : pool.token1, {kTransfer, trader, word_of(pool.address)},
+    emit(sells_token0 ? pool.token0 : pool.token1, {kTransferTopic, trader, word_of(pool.address)},
          {word_of(paid)});
     const Word sqrt_price = word_from_limbs({0, 0, random_.next() >> 30U, random_.next()});
     const Word wide = amount();
     const Word liquidity = word_from_limbs({0, 0, limb(wide, 2), limb(wide, 3)});  // A uint128.
     const Word tick = word_of(random_.below(400'000) - 200'000);
-    emit(pool.address, {kSwap, word_of(economy_.router_), trader},
+    emit(pool.address, {kSwapTopic, word_of(economy_.router_), trader},
          {word_of(sells_token0 ? paid : -received), word_of(sells_token0 ? -received : paid),
           sqrt_price, liquidity, tick});
   }
@@ -164,6 +159,8 @@ class Economy::Composer {
     return economy_.pool(random_.skewed_below(from_factory ? newest_pool_ + 1 : kForeignPools),
                          from_factory);
   }
+
+  const Address& pick_token() { return economy_.tokens_[random_.skewed_below(kTokens)]; }
 
   const Address& pick(const std::vector<Address>& addresses) {
     return addresses[random_.skewed_below(std::ssize(addresses))];
@@ -186,22 +183,15 @@ class Economy::Composer {
 
   // Returns the sender as a topic.
   Word begin_transaction(const Address& to) {
-    activity_.transactions.push_back({.hash = transaction_hash(random_.word(), block_),
-                                      .from = pick(economy_.wallets_),
-                                      .to = to,
-                                      .first_event = std::ssize(activity_.events)});
-    return word_of(activity_.transactions.back().from);
+    const Word hash = transaction_hash(random_.word(), block_);
+    const Address& sender = pick(economy_.wallets_);
+    activity_.begin_transaction(hash, sender, to);
+    return word_of(sender);
   }
 
   void emit(const Address& address, std::initializer_list<Word> topics,
             std::initializer_list<Word> data) {
-    Event& event = activity_.events.emplace_back();
-    event.address = address;
-    event.topic_count = static_cast<std::uint8_t>(topics.size());
-    event.data_word_count = static_cast<std::uint8_t>(data.size());
-    std::ranges::copy(topics, event.topic_slots.begin());
-    std::ranges::copy(data, event.data_slots.begin());
-    ++activity_.transactions.back().event_count;
+    activity_.emit(address, topics, data);
   }
 
   const Economy& economy_;
@@ -212,19 +202,22 @@ class Economy::Composer {
   Activity activity_;
 };
 
-Result<Economy> Economy::create(std::uint64_t seed) {
+Result<Economy> Economy::create(std::uint64_t seed, const Rates& rates) {
   BloomHasher hasher = TRY(BloomHasher::create());
-  return Economy(seed, std::move(hasher));
+  Traffic traffic = TRY(Traffic::create(seed, rates));
+  return Economy(seed, std::move(hasher), std::move(traffic));
 }
 
-Economy::Economy(std::uint64_t seed, BloomHasher hasher)
+Economy::Economy(std::uint64_t seed, BloomHasher hasher, Traffic traffic)
     : seed_(seed),
       hasher_(std::move(hasher)),
+      traffic_(std::move(traffic)),
       tokens_(make_addresses({seed, Stream::kToken, 0}, kTokens)),
       wallets_(make_addresses({seed, Stream::kWallet, 0}, kWallets)),
       collections_(make_addresses({seed, Stream::kContract, 0}, kCollections)),
       router_(Random(seed, Stream::kContract, 1).address()) {
-  for (const Word& topic : {kTransfer, kApproval, kSwap}) hasher_.remember(topic);
+  std::ranges::copy(traffic_.tokens(), std::back_inserter(tokens_));
+  for (const Word& topic : {kTransferTopic, kApprovalTopic, kSwapTopic}) hasher_.remember(topic);
   for (const auto* group : {&tokens_, &wallets_, &collections_}) {
     for (const Address& address : *group) hasher_.remember(address);
   }

@@ -115,6 +115,7 @@ class Call {
     if (method == "devnet_mine") return write_quantity(node_.mine(TRY(block_count())));
     if (method == "devnet_reorg") return write_quantity(TRY(node_.reorg(TRY(block_count()))));
     if (method == "devnet_revert") return write_quantity(TRY(node_.revert(TRY(block_count()))));
+    if (method == "devnet_logQueries") return write_quantity(node_.log_queries());
     if (method == "devnet_habits") return replace_habits();
     return refuse(Code::kMethodNotFound, fmt::format("the method {} does not exist", method));
   }
@@ -220,6 +221,7 @@ class Call {
   }
 
   Result<> write_logs(const Json& query) {
+    node_.count_log_query();
     const LogFilter filter = TRY(read_filter(query));
     out_.reserve(kLogReplyBytes);
     const std::size_t start = out_.size();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <cstdint>
 #include <memory>
@@ -49,6 +50,9 @@ class Node {
   // Uses up one of the answers of lagging-logs; false if none is left.
   bool take_lagging_answer();
 
+  void count_log_query() { ++log_queries_; }
+  std::int64_t log_queries() const { return log_queries_; }
+
  private:
   using Clock = std::chrono::steady_clock;
 
@@ -62,6 +66,7 @@ class Node {
   bool is_late(const Arrival& arrival) const;
 
   NodeSettings settings_;
+  std::atomic<std::int64_t> log_queries_ = 0;
   mutable std::mutex mutex_;
   std::shared_ptr<const Chain> chain_;
   Habits habits_;

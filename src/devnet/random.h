@@ -19,6 +19,7 @@ enum class Stream : std::uint8_t {
   kBloom,
   kCoins,
   kState,
+  kTraffic,
 };
 
 // SplitMix64. Unlike the standard distributions, it gives the same numbers with every compiler.

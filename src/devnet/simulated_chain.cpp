@@ -1,6 +1,7 @@
 #include "devnet/simulated_chain.h"
 
 #include <algorithm>
+#include <bit>
 #include <iterator>
 #include <utility>
 #include <vector>
@@ -16,18 +17,20 @@ namespace penstock::devnet {
 namespace {
 
 constexpr std::int64_t kGenesisTimestamp = 1'700'000'000;
-constexpr std::int64_t kSecondsPerBlock = 2;
 
 // As on a real chain, a hash stands for all that its block holds and follows: caches go by that.
 // Plain blocks of two transfers add nothing to the seed, as tests hold stored positions on those.
 std::uint64_t seed_of_hashes(const Simulation& simulation) {
   const Shape& shape = simulation.shape;
+  const Rates& traffic = simulation.traffic;
+  const auto bits = [](double rate) { return std::bit_cast<std::int64_t>(rate); };
   std::uint64_t seed = simulation.seed;
   std::uint64_t place = 0;
   for (const std::int64_t setting : std::initializer_list<std::int64_t>{
            simulation.transfers_per_block - 2, simulation.erc1155, shape.skip_every,
-           shape.system_logs, shape.lists_system_transactions, shape.null_topics,
-           shape.full_blooms}) {
+           shape.system_logs, shape.lists_system_transactions, shape.null_topics, shape.full_blooms,
+           simulation.seconds_per_block - 2, bits(traffic.transfers), bits(traffic.approvals),
+           bits(traffic.swaps), bits(traffic.safes)}) {
     ++place;
     if (setting != 0) seed = Random(seed, Stream::kHash, setting, place).next();
   }
@@ -150,10 +153,11 @@ class SimulatedChain final : public Chain {
                             .erc1155 = simulation_.erc1155,
                             .topicless_log = shape.null_topics,
                             .system_transfer = shape.system_logs};
-    const Header header{.number = id.number,
-                        .timestamp = kGenesisTimestamp + (kSecondsPerBlock * id.number),
-                        .hash = block_hash(id),
-                        .parent_hash = parent_hash(id)};
+    const Header header{
+        .number = id.number,
+        .timestamp = kGenesisTimestamp + (simulation_.seconds_per_block * id.number),
+        .hash = block_hash(id),
+        .parent_hash = parent_hash(id)};
     return std::make_shared<const SimulatedBlock>(header, economy_->activity(id, contents),
                                                   economy_, simulation_.log_timestamps, shape);
   }
@@ -167,7 +171,7 @@ class SimulatedChain final : public Chain {
 }  // namespace
 
 Result<std::shared_ptr<const Chain>> simulate_chain(const Simulation& simulation) {
-  Economy economy = TRY(Economy::create(simulation.seed));
+  Economy economy = TRY(Economy::create(simulation.seed, simulation.traffic));
   return std::make_shared<const SimulatedChain>(simulation, std::move(economy));
 }
 

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "devnet/chain.h"
+#include "devnet/traffic.h"
 
 namespace penstock::devnet {
 
@@ -12,6 +13,8 @@ struct Simulation {
   std::uint64_t seed = 1;
   std::int64_t blocks = 1'000;  // The head at the start, unless it is skipped. Block 0 is empty.
   std::int64_t transfers_per_block = 50;
+  std::int64_t seconds_per_block = 2;  // From one timestamp to the next.
+  Rates traffic;
   // Before mining on top of a multiple of `reorg_every`, replace `reorg_depth` blocks. 0: never.
   std::int64_t reorg_every = 0;
   std::int64_t reorg_depth = 2;

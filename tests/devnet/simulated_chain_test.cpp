@@ -91,6 +91,12 @@ TEST(SimulatedChain, CanLeaveTimestampsOutOfLogs) {
   EXPECT_THAT(simdjson::minify(client.logs("").at(0)), Not(HasSubstr("blockTimestamp")));
 }
 
+TEST(SimulatedChain, SpacesTimestampsAsAsked) {
+  Client client(Simulation{.blocks = 3, .seconds_per_block = 12});
+  EXPECT_EQ(number(client.block(3)["timestamp"]) - number(client.block(1)["timestamp"]), 24);
+  EXPECT_NE(client.hash(3), Client(Simulation{.blocks = 3}).hash(3));
+}
+
 TEST(SimulatedChain, NestedReorgsKeepTheChainLinkedAndOrphansReadable) {
   Client client(Simulation{.blocks = 10, .transfers_per_block = 2});
   for (const std::int64_t depth : {3, 1, 6, 6, 2}) {
@@ -204,6 +210,15 @@ TEST(Rpc, RefusesOneLogMoreThanItsLimit) {
   EXPECT_EQ(
       Client(simulation, {.max_logs = count - 1}).error("eth_getLogs", R"({"fromBlock":"0x0"})"),
       fmt::format("-32005: query returned more than {} results", count - 1));
+}
+
+TEST(Rpc, CountsLogQueries) {
+  Client client(Simulation{.blocks = 3});
+  client.block(1);
+  EXPECT_EQ(number(client.call("devnet_logQueries")), 0);
+  client.logs("");
+  client.logs(kEverything);
+  EXPECT_EQ(number(client.call("devnet_logQueries")), 2);
 }
 
 TEST(Rpc, RefusesBadParameters) {

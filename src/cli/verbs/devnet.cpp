@@ -94,6 +94,15 @@ Verb add_devnet(CLI::App& app) {
         ->capture_default_str();
   };
 
+  const auto add_rate = [&](const char* name, double& rate, const char* help) {
+    const auto check = [](const std::string& text) {
+      double value = 0;
+      const bool fits = CLI::detail::lexical_cast(text, value) && value >= 0 && value <= 100'000;
+      return fits ? "" : "give a mean for each block, from 0 to 100000, such as 0.05";
+    };
+    return command->add_option(name, rate, help)->type_name("RATE")->check(check);
+  };
+
   devnet::NodeSettings& node = options->node;
   add_number("--port", options->port, 0, 65'535, "0 picks a free one; the URL is printed");
   add_number("--chain-id", node.chain_id, 1, kLarge, "The answer to eth_chainId");
@@ -114,6 +123,16 @@ Verb add_devnet(CLI::App& app) {
            add_number("--blocks", simulation.blocks, 0, kLarge, "Blocks of history at the start"),
            add_number("--transfers-per-block", simulation.transfers_per_block, 0, 100'000,
                       "ERC-20 transfers in each block"),
+           add_number("--seconds-per-block", simulation.seconds_per_block, 1, 86'400,
+                      "From one block's timestamp to the next"),
+           add_rate("--extra-transfers", simulation.traffic.transfers,
+                    "Mean transfers in a block of the token 0x11...11"),
+           add_rate("--extra-approvals", simulation.traffic.approvals,
+                    "Mean approvals in a block of the tokens 0x11...11 to 0x88...88"),
+           add_rate("--extra-swaps", simulation.traffic.swaps,
+                    "Mean swaps in a block of the pool 0x99...99"),
+           add_rate("--extra-safes", simulation.traffic.safes,
+                    "Mean Safes created in a block by 0xaa...aa to 0xdd...dd"),
            add_number("--reorg-every", simulation.reorg_every, 0, kLarge,
                       "Blocks from one reorg to the next; 0 for none"),
            add_number("--reorg-depth", simulation.reorg_depth, 1, kLarge,

@@ -1,26 +1,24 @@
 import { createConfig, factory } from "ponder";
-import { parseAbi, parseAbiItem } from "viem";
-import { contract, lastBlock } from "../../settings";
-import { chains } from "../chains";
+import { parseAbi } from "viem";
+import events from "../../safe-events.json";
+import { newCreation, newFactories, oldCreation, oldFactories } from "../../settings";
+import { chains, range } from "../shared";
+
+const OldFactory = { ...range, abi: parseAbi([oldCreation]), address: oldFactories };
+const NewFactory = { ...range, abi: parseAbi([newCreation]), address: newFactories };
+
+const safesOf = ({ abi, address }: typeof OldFactory | typeof NewFactory, layout: number) => ({
+  ...range,
+  abi: parseAbi(Object.values(events).map((layouts) => `event ${layouts.at(layout)}`)),
+  address: factory({ address, event: abi[0], parameter: "proxy" }),
+});
 
 export default createConfig({
   chains,
   contracts: {
-    Pool: {
-      chain: "devnet",
-      abi: parseAbi([
-        "event Swap(address indexed sender, address indexed recipient, int256 amount0, int256 amount1, uint160 sqrtPriceX96, uint128 liquidity, int24 tick)",
-      ]),
-      // Ponder stores the pools itself, so PoolCreated needs no handler.
-      address: factory({
-        address: contract,
-        event: parseAbiItem(
-          "event PoolCreated(address indexed token0, address indexed token1, uint24 indexed fee, int24 tickSpacing, address pool)",
-        ),
-        parameter: "pool",
-      }),
-      startBlock: 0,
-      endBlock: lastBlock,
-    },
+    OldFactory,
+    NewFactory,
+    OldSafe: safesOf(OldFactory, 0),
+    NewSafe: safesOf(NewFactory, -1),
   },
 });

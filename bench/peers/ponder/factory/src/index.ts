@@ -1,17 +1,23 @@
 import { ponder } from "ponder:registry";
-import { swaps } from "ponder:schema";
+import * as schema from "ponder:schema";
+import events from "../../../safe-events.json";
+import { columnsOf } from "../../../settings";
+import { placeOf } from "../../shared";
 
-ponder.on("Pool:Swap", async ({ event, context }) => {
-  await context.db.insert(swaps).values({
-    id: `log_${event.block.hash}_${event.log.logIndex}`,
-    block_number: event.block.number,
-    pool: event.log.address,
-    sender: event.args.sender,
-    recipient: event.args.recipient,
-    amount0: event.args.amount0,
-    amount1: event.args.amount1,
-    price: event.args.sqrtPriceX96,
-    liquidity: event.args.liquidity,
-    tick: event.args.tick,
+const tables = { ...schema };
+
+for (const age of ["Old", "New"] as const) {
+  ponder.on(`${age}Factory:ProxyCreation`, async ({ event: { args, block }, context }) => {
+    const row = { id: args.proxy, singleton: args.singleton };
+    await context.db
+      .insert(tables.proxies)
+      .values({ ...row, block_timestamp: Number(block.timestamp) });
   });
-});
+
+  for (const [table, [declaration]] of Object.entries(events)) {
+    ponder.on(`${age}Safe:${declaration.split("(")[0]}`, async ({ event, context }) => {
+      const row = { ...placeOf(event), safe: event.log.address, ...columnsOf(event.args) };
+      await context.db.insert(tables[table]).values(row);
+    });
+  }
+}
