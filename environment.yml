@@ -25,7 +25,7 @@ dependencies:
   - libutf8proc >=2.9,<3
   - libsqlite >=3.45,<4
   - cli11 >=2.4,<3
-  - cpp-httplib
+  - cpp-httplib >=0.43
   - openssl >=3.2,<4
   - prometheus-cpp >=1.3,<2
   - re2
@@ -43,6 +43,7 @@ dependencies:
   - psycopg >=3.2,<4
   - python-confluent-kafka >=2.10,<3
   - jsonschema >=4,<5
+  - websockets >=15
   - nodejs >=22,<23
   # Linters
   - clang-tools >=22,<23

@@ -63,7 +63,7 @@ class Provider(Node):
 
     def _handle(self, http: BaseHTTPRequestHandler) -> None:
         self.request_headers = dict(http.headers)
-        reply = self._serve(http.rfile.read(int(http.headers["Content-Length"])))
+        reply = self.serve(http.rfile.read(int(http.headers["Content-Length"])))
         http.send_response(reply.status)
         for name, value in {"Content-Length": len(reply.body), **reply.headers}.items():
             http.send_header(name, str(value))
@@ -71,7 +71,8 @@ class Provider(Node):
         http.wfile.write(reply.body[: len(reply.body) // 2] if reply.is_cut else reply.body)
         http.close_connection |= reply.is_cut
 
-    def _serve(self, body: bytes) -> Reply:
+    def serve(self, body: bytes) -> Reply:
+        """Counts a request, and answers it."""
         request = json.loads(body)
         with self._lock:
             self.requests += 1

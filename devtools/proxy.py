@@ -29,7 +29,11 @@ class Message:
         return self.data.startswith(b"d")
 
     def is_statement(self) -> bool:
-        return self.data.startswith((b"Q", b"P"))
+        return self.data.startswith((b"Q", b"P")) or self.prepared_name() != b""
+
+    def prepared_name(self) -> bytes:
+        """Of the statement that a Bind message runs, which follows the portal's name."""
+        return self.data[5:].split(b"\0", 2)[1] if self.data.startswith(b"B") else b""
 
 
 class Link:
@@ -77,6 +81,7 @@ class Link:
     def _messages(self) -> Iterator[Message]:
         with self._client.makefile("rb") as stream:
             header_size, wrote = 4, False  # Only the opening messages have no type byte.
+            parsed: dict[bytes, bytes] = {}  # By the statement's name.
             while len(header := stream.read(header_size)) == header_size:
                 data = header + stream.read(int.from_bytes(header[-4:]) - 4)
                 if header_size == 4 and len(data) == ENCRYPTION_REQUEST_BYTES:
@@ -85,8 +90,11 @@ class Link:
                 header_size = 5
                 message = Message(data, wrote)
                 yield message
+                if data.startswith(b"P"):
+                    parsed[data[5:].partition(b"\0")[0]] = data
                 if message.is_statement():
-                    wrote = not data.startswith(b"BEGIN", 5) and (wrote or bool(WRITE.search(data)))
+                    text = parsed.get(name, b"") if (name := message.prepared_name()) else data
+                    wrote = not text.startswith(b"BEGIN", 5) and (wrote or bool(WRITE.search(text)))
 
     def _relay_replies(self) -> None:
         with suppress(OSError):

@@ -1,4 +1,7 @@
 #include <cstdlib>
+#include <thread>
+
+#include <malloc.h>
 
 #include "cli/program.h"
 
@@ -6,5 +9,12 @@ int main(int argc, char** argv) {
   // Arrow's own allocator holds on to a quarter more memory and is no faster here. Arrow takes this
   // choice only from the environment, and no other thread exists yet.
   setenv("ARROW_DEFAULT_MEMORY_POOL", "system", /*replace=*/0);  // NOLINT(concurrency-mt-unsafe)
+  // Batches come and go in megabytes. By default the heap would give each back to the system, and
+  // take a page fault for every 4 KiB of the next. With few arenas, what is kept is soon used
+  // again.
+  mallopt(M_MMAP_THRESHOLD, 16 << 20);  // NOLINT(concurrency-mt-unsafe)
+  mallopt(M_TRIM_THRESHOLD, 32 << 20);  // NOLINT(concurrency-mt-unsafe)
+  const auto cores = static_cast<int>(std::thread::hardware_concurrency());
+  mallopt(M_ARENA_MAX, cores);  // NOLINT(concurrency-mt-unsafe)
   return static_cast<int>(penstock::cli::run_program(argc, argv));
 }

@@ -86,6 +86,14 @@ groups:
           summary: "{{ $labels.endpoint }} fails {{ $value | humanizePercentage }} of its calls"
           description: "Check the provider's status and your plan's limits."
 
+      - alert: PenstockDeadLetters
+        expr: penstock_sink_dead_letters > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "Sink {{ $labels.node }} of {{ $labels.pipeline }} has put {{ $value }} rows aside"
+          description: "penstock dead-letters gives the reasons, and penstock replay offers them again."
+
       - alert: PenstockHistoryFailed
         expr: penstock_backfill_keys_failed > 0
         for: 5m

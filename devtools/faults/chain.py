@@ -54,7 +54,9 @@ class Chain:
         return self.blocks[: len(self.blocks) - depth]
 
     def hash_at(self, number: int) -> str:
-        return str(self._node.call("eth_getBlockByNumber", hex(number), False)["hash"])
+        """A height without a block has that of the block before."""
+        header = self._node.call("eth_getBlockByNumber", hex(number), False)
+        return str(header["hash"]) if header else self.hash_at(number - 1)
 
     def has_block(self, block_hash: str) -> bool:
         number = self._node.call("eth_getBlockByHash", block_hash, False)["number"]

@@ -23,6 +23,8 @@ from devtools.faults.wallets import Wallets, draw_backfilling
 from devtools.node import Devnet
 from devtools.penstock import Penstock
 from devtools.process import Process
+from devtools.provider import Provider
+from devtools.socket_front import SocketFront, erratic
 from devtools.waiting import PATIENCE_SECONDS
 
 TRANSFERS_PER_BLOCK = 6
@@ -51,6 +53,11 @@ class Rig:
             *(f"--habit={habit}" for habit in self._lasting_habits),
         )
         penstock.endpoints["base"] = self._node.url
+        if chance.random() < 0.3:
+            self.habits.append("WebSocket")
+            front = penstock.enter(SocketFront(penstock.enter(Provider(self._node))))
+            front.tell = erratic(random.Random(chance.random()))
+            penstock.endpoints["base"] = front.url
         self.chain = Chain(self._node)
 
         self._tracked = tables.TRACKED | (tables.JOINED if chance.random() < 0.6 else {})

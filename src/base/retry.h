@@ -44,4 +44,18 @@ std::invoke_result_t<Attempt&> retry(std::string_view what, const Log& log, std:
   }
 }
 
+// The same for a command that somebody waits for, so it outlasts only a hiccup.
+template <class Attempt>
+std::invoke_result_t<Attempt&> retry_briefly(std::string_view what, const Log& log,
+                                             std::stop_token stop, Attempt attempt) {
+  constexpr int kMostAttempts = 5;
+  int attempts = 0;
+  return retry(what, log, std::move(stop), [&] {
+    auto result = attempt();
+    if (!result && result.error().retry == Retry::kBackoff && ++attempts == kMostAttempts)
+      result.error().retry = Retry::kNever;
+    return result;
+  });
+}
+
 }  // namespace penstock

@@ -75,6 +75,7 @@ class DeadLetterStore {
 
   virtual ~DeadLetterStore() = default;
 
+  virtual Result<std::int64_t> count(std::stop_token stop) = 0;
   virtual Result<Page> read(const std::optional<DeadLetter>& after, std::stop_token stop) = 0;
   // Judges the letter as it is stored now, and has it delivered like any row: so that a reorg
   // undoes it. After a failure or a kill, a repeat delivers it no more often than a commit's would.

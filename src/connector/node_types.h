@@ -27,8 +27,11 @@ struct SinkInput {
   std::vector<std::string> upstream_key;
   bool has_blocks = false;                 // Some of them come from a chain, and can be orphaned.
   std::set<std::string> block_columns;     // No value of these occurs in two blocks.
+  std::set<std::string> unique_columns;    // Nor, of these, in two final rows.
   std::set<std::string> volatile_columns;  // The same row, read again, may have other values.
   Definitions definitions;
+  std::string lineage;  // A digest of all that decides them, whatever the nodes are called,
+  std::string extent;   // but for `emit` and bounds on blocks. This has those, if there are any.
   bool gets_history = false;      // They depend on a table with `backfill: true`.
   bool gets_corrections = false;  // That history may change rows, or repeat some that were given.
   bool may_retract = false;       // Some may update or delete earlier ones, by `_gs_op`.

@@ -17,11 +17,12 @@ inline constexpr std::string_view kFile = "file";
 inline constexpr std::string_view kLineage = "lineage";
 inline constexpr std::string_view kKey = "key";          // A digest of how the key is computed.
 inline constexpr std::string_view kColumns = "columns";  // See Rebuildable.
-inline constexpr std::string_view kEmit = "emit";        // See emit_note.
+inline constexpr std::string_view kExtent = "extent";    // See SinkInput.
 inline constexpr std::string_view kKeyOfFork = "key names fork";
 inline constexpr std::string_view kNotFinal = "not final";  // Its rows can be orphaned.
 inline constexpr std::string_view kEmptied = "emptied";     // Its table was dropped or truncated.
 inline constexpr std::string_view kStateInPostgres = "state in postgres";
+inline constexpr std::string_view kStateId = "state id";  // See Sink::state_id.
 // These are followed by the name of a table, a source or a key column.
 inline constexpr std::string_view kList = "list ";
 inline constexpr std::string_view kStart = "start ";  // `latest`, or the first block.

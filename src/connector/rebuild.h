@@ -13,22 +13,12 @@
 #include <string>
 #include <vector>
 
-#include "connector/emit.h"
 #include "connector/sink.h"
 
 namespace penstock::inline connector {
 
 // The name under which the shadow tables' positions are stored. No pipeline can have it.
 inline std::string shadow_pipeline(const std::string& pipeline) { return pipeline + " (rebuild)"; }
-inline bool is_shadow_pipeline(const std::string& name) {
-  return name.ends_with(shadow_pipeline(""));
-}
-
-// Empty for `latest`.
-inline std::string emit_note(Emit emit) {
-  if (emit.is_finalized) return "finalized";
-  return emit.is_delayed() ? std::to_string(emit.confirmations) : "";
-}
 
 // Lists are in the order of its sinks. The engine repeats any call that fails with Retry::kBackoff.
 class Rebuild {
@@ -63,7 +53,8 @@ class Rebuild {
   virtual Result<bool> swap(const CatchUp& catch_up, std::stop_token stop) = 0;
 };
 
-// What a Sink also implements if its table can be rebuilt.
+// What a Sink also implements if its table can be rebuilt. It refuses a table that was rebuilt to
+// be rid of its definition.
 class Rebuildable {
  public:
   enum class Stage : std::uint8_t {
@@ -74,8 +65,6 @@ class Rebuildable {
 
   virtual ~Rebuildable() = default;
 
-  // Before all else. The sink refuses a table that was rebuilt to be rid of this definition.
-  virtual void identify(const std::string& lineage, const Definitions& definitions, Emit emit) = 0;
   // Stored as a note, by which a rebuild tells the sink's columns from its user's.
   virtual std::string columns_note() const = 0;
 

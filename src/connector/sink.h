@@ -53,8 +53,13 @@ class SinkWriter {
  public:
   virtual ~SinkWriter() = default;
 
+  // Before `begin`: how far its rows have arrived, in each stream where that is short of its
+  // position.
+  virtual Checkpoint arrived() { return {}; }
   // Before the first commit: finishes whatever an earlier run left half done.
   virtual Result<> begin(std::stop_token /*stop*/) { return {}; }
+  // After its last commit, or when no other has followed one for a while: finishes what it put off.
+  virtual Result<> rest(std::stop_token /*stop*/) { return {}; }
   // Success: the commit survives a crash. Failure: it may or may not have happened.
   // A sink whose stored position is not `commit.previous` fails with Retry::kResume.
   virtual Result<> commit(const Commit& commit, std::stop_token stop) = 0;
@@ -210,6 +215,11 @@ class Sink {
   virtual Result<Survey> survey(std::stop_token /*stop*/) { return Survey(); }
   virtual Result<OverlappingShards> overlapping(std::stop_token /*stop*/) {
     return OverlappingShards();
+  }
+  // At any time, for a sink with its state in Postgres: what tells that state from any other. It is
+  // blank if there is none yet.
+  virtual Result<std::optional<std::string>> state_id(std::stop_token /*stop*/) const {
+    return std::nullopt;
   }
   // Before `open`. A repeat does no harm.
   virtual Result<> adopt(const Adoption& /*adoption*/, std::stop_token /*stop*/) { return {}; }

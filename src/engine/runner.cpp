@@ -11,7 +11,6 @@
 
 #include "base/retry.h"
 #include "connector/partitions.h"
-#include "connector/rebuild.h"
 #include "connector/streams.h"
 #include "engine/flow.h"
 #include "engine/group/worker.h"
@@ -21,6 +20,7 @@
 #include "engine/start/adoption.h"
 #include "engine/start/clearing.h"
 #include "engine/start/preflight.h"
+#include "engine/start/rerouting.h"
 #include "engine/start/resume.h"
 #include "engine/start/shared_keys.h"
 
@@ -58,7 +58,7 @@ class Run {
 
  private:
   bool is_part() const { return is_partition(*plan_.sources.front().source); }
-  bool is_whole() const { return !is_part() && !is_shadow_pipeline(plan_.name); }
+  bool is_whole() const { return !is_part() && !plan_.is_rebuild; }
 
   Result<> resume_and_flow(Backoff& backoff) {
     // Nothing is created, cleared or taken over until everything is known to be in order.
@@ -84,7 +84,7 @@ class Run {
           source.name, {ranges_.at(source.name), all_bounds_.at(source.name).last_unit});
     }
     for (ActiveSink& sink : sinks_) {
-      if (!sink.failure) TRY(reroute(sink));
+      if (!sink.failure) TRY(reroute(sink, [&] { return level_writers(sink); }, log_, stop_));
     }
     if (!is_part()) warn_of_empty_lists(plan_, log_, stop_);
 
@@ -240,12 +240,15 @@ class Run {
     }
     sinks_ = TRY(resume(plan_, all_bounds_, stored, log_));
     log_resumption(plan_, sinks_, stored, log_);
+    if (!has_run_)
+      state_id_ = TRY(retry({}, log_, stop_, [&] { return state_id_of(plan_, stop_); }));
 
     Checkpoint origin;
     stored_writers_.clear();
     for (std::size_t i = 0; i < sinks_.size(); ++i) {
       const SinkNode& node = plan_.sinks[i];
-      const SinkState& state = sinks_[i].state;
+      SinkState& state = sinks_[i].state;
+      if (state_id_ && !state_id_->empty()) state.notes[std::string(note::kStateId)] = *state_id_;
       sinks_[i].failure = failures_[i];
       if (stored[i]) stored_writers_.append_range(state.writers);
       if (state != stored[i] && !failures_[i])
@@ -328,64 +331,12 @@ class Run {
     return chosen;
   }
 
-  // Writers that stand at different places are brought level under the old routing first, since
-  // under the new one no cursor would say which rows are written.
-  Result<> reroute(ActiveSink& sink) {
-    const SinkNode& node = *sink.node;
-    Routing wanted{node.writers, node.sink->key()};
-    // After a kill, a row that is computed again could go to another writer than before.
-    if (const auto call = volatile_call_in_key(node);
-        call && std::exchange(wanted.writers, 1) > 1) {
-      log_.warn("{} has one writer whatever `parallelism` says, since its key is made by {}()",
-                label(node), *call);
-    }
-    if (node.sink->needs_one_writer() && std::exchange(wanted.writers, 1) > 1) {
-      log_.info("{} has one writer, since its rows cannot be divided by their key", label(node));
-    }
-    if (sink.state.routing == wanted) return {};
-    const auto& writers = sink.state.writers;
-    const auto are_apart = [&] {
-      return std::ranges::any_of(writers.front(), [&](const auto& entry) {
-        return node.upstream.contains(entry.first) &&
-               !std::ranges::all_of(writers, [&](const Checkpoint& writer) {
-                 return writer.contains(entry.first) &&
-                        same_place(writer.at(entry.first), entry.second);
-               });
-      });
-    };
-    // A reorg while their history is levelled may part them again.
-    constexpr int kMostRounds = 5;
-    bool differ = std::ranges::adjacent_find(writers, std::ranges::not_equal_to{}) != writers.end();
-    for (int round = 0; differ && round < kMostRounds; ++round, differ = are_apart()) {
-      log_.info("{}: bringing its {} writers to the same block", label(node), writers.size());
-      Ranges whole = ranges_;
-      for (const SourceNode& source : plan_.sources) {
-        whole[source.name].last_unit = source.range.last_unit;
-      }
-      TRY(flow(plan_, whole, Goal::kLevelWriters, {&sink, 1}, fillers_for(&node), {}, log_, stop_));
-    }
-    // They can still differ in a stream that the pipeline no longer reads.
-    Checkpoint level = writers.front();
-    for (auto& entry : level) {
-      const std::string& stream = entry.first;
-      const auto stands_there = [&](const Checkpoint& writer) {
-        const auto found = writer.find(stream);
-        return found != writer.end() && found->second.through == entry.second.through;
-      };
-      if (!std::ranges::all_of(writers, stands_there)) {
-        return fail(fmt::format("{}: its writers stopped at different places in source '{}', which "
-                                "no longer feeds it",
-                                label(node), stream),
-                    "change `parallelism` and the sources in two separate runs");
-      }
-      for (const Checkpoint& writer : writers) {
-        entry.second.final_through =
-            std::max(entry.second.final_through, writer.at(stream).final_through);
-      }
-    }
-    sink.state.routing = wanted;
-    sink.state.writers = std::vector(wanted.writers, level);
-    return attempt(node, [&] { return node.sink->store(sink.state, stop_); });
+  Result<> level_writers(ActiveSink& sink) {
+    Ranges whole = ranges_;
+    for (const SourceNode& source : plan_.sources)
+      whole[source.name].last_unit = source.range.last_unit;
+    return flow(plan_, whole, Goal::kLevelWriters, {&sink, 1}, fillers_for(sink.node), {}, log_,
+                stop_);
   }
 
   const Plan& plan_;
@@ -395,6 +346,7 @@ class Run {
   Ranges ranges_;
   bool clears_state_ = false;
   bool has_run_ = false;
+  std::optional<std::string> state_id_;
   // These three are in the order of the plan's sinks.
   std::vector<CheckedSink> checked_;
   std::vector<std::optional<Error>> failures_;

@@ -6,6 +6,7 @@
 #include <optional>
 #include <thread>
 
+#include "http/socket_client.h"
 #include "http/transfer.h"
 
 namespace penstock::http {
@@ -103,6 +104,8 @@ class Client final : public Transport, public std::enable_shared_from_this<Clien
   std::mutex mutex_;
   std::condition_variable_any finished_;
   Jobs submitted_;
+  std::once_flag has_sockets_;
+  std::shared_ptr<Transport> sockets_;
   std::jthread thread_;  // Last, so that it ends before the rest goes.
 };
 
@@ -122,6 +125,10 @@ class PendingJob final : public Pending {
 };
 
 std::unique_ptr<Pending> Client::send(Request request) {
+  if (request.url.is_web_socket()) {
+    std::call_once(has_sockets_, [&] { sockets_ = make_socket_client(); });
+    return sockets_->send(std::move(request));
+  }
   auto job = std::make_shared<Job>(std::move(request));
   if (auto prepared = job->transfer.prepare(); !prepared) {
     job->transfer.close();

@@ -17,6 +17,7 @@ const Trust& trust() {
 }
 
 constexpr long kConnectTimeoutMs = 10'000;
+constexpr long kUntilUpgraded = 2;
 constexpr long kReceiveBufferBytes = 512L << 10U;
 // Where the status suffices, the body is awaited only for its words and to keep the connection.
 constexpr std::chrono::milliseconds kBodyPatience{500};
@@ -61,7 +62,12 @@ std::expected<void, Failure> Transfer::prepare() {
     if (code == CURLE_OK) code = curl_easy_setopt(handle(), option, value);
   };
   set(CURLOPT_URL, request_.url.with_secrets().c_str());
-  set(CURLOPT_PROTOCOLS_STR, "http,https");
+  set(CURLOPT_PROTOCOLS_STR, request_.url.is_web_socket() ? "ws,wss" : "http,https");
+  if (request_.url.is_web_socket()) {
+    set(CURLOPT_CONNECT_ONLY, kUntilUpgraded);
+    // libcurl's own pong would wait for the next message, which a subscription never sends.
+    set(CURLOPT_WS_OPTIONS, CURLWS_NOAUTOPONG);
+  }
   if (request_.method == Method::kPost) {
     set(CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(request_.body.size()));
     set(CURLOPT_POSTFIELDS, request_.body.data());
@@ -163,7 +169,8 @@ Failure Transfer::failure_for(CURLcode code) const {
 }
 
 Outcome Transfer::conclude(CURLcode code) {
-  const bool is_answered = code == CURLE_OK || (request_.status_suffices && has_status());
+  const bool is_answered = code == CURLE_OK || (request_.status_suffices && has_status()) ||
+                           (request_.url.is_web_socket() && has_status());
   if (!is_answered) return std::unexpected(failure_for(code));
   body_.reserve(body_.size() + kBodyPadding);  // Has an effect only on an empty body.
   return Response{

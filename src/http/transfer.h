@@ -19,6 +19,7 @@ class Transfer {
   Transfer& operator=(const Transfer&) = delete;
 
   std::expected<void, Failure> prepare();
+  const Request& request() const { return request_; }
   CURL* handle() const { return handle_.get(); }
   void close() {
     handle_.reset();

@@ -4,9 +4,12 @@
 #include <cstddef>
 #include <cstdint>
 #include <expected>
+#include <functional>
 #include <memory>
+#include <optional>
 #include <stop_token>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "http/headers.h"
@@ -30,6 +33,10 @@ struct Request {
   std::shared_ptr<void> permit;
   // A body that is too large, lags behind its status or breaks off is cut short, and is no failure.
   bool status_suffices = false;
+  // On a WebSocket, the body is sent as a message, and the next message is the reply. With a
+  // listener the socket stays this request's, and the listener gets each message and then, if the
+  // socket ends, nothing. It runs on the transport's thread, and must not use the transport.
+  std::function<void(std::optional<std::string_view>)> listener;
 };
 
 // Any status counts as a response: error bodies often say more than their status.

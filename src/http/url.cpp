@@ -15,6 +15,12 @@ namespace {
 // Shorter pieces of a path or query ("v2", "eth") are no keys, and hiding them garbles messages.
 constexpr std::size_t kShortestKey = 4;
 
+// That one, or its secure form.
+bool has_scheme(std::string_view text, const std::string& scheme) {
+  const std::string lowered = ascii_lower(trim(text));
+  return lowered.starts_with(scheme + "://") || lowered.starts_with(scheme + "s://");
+}
+
 std::string part_of(const CURLU* url, CURLUPart part, unsigned flags = 0) {
   char* text = nullptr;
   if (curl_url_get(url, part, &text, flags) != CURLUE_OK) return {};
@@ -44,12 +50,15 @@ std::vector<std::string> secrets_of(const CURLU* url) {
 }  // namespace
 
 Result<Url> Url::parse(std::string_view text) {
+  if (!has_scheme(text, "http")) return fail("the address does not begin with http:// or https://");
+  return parse_with_sockets(text);
+}
+
+Result<Url> Url::parse_with_sockets(std::string_view text) {
+  if (!has_scheme(text, "http") && !has_scheme(text, "ws"))
+    return fail("the address does not begin with http://, https://, ws:// or wss://");
   Url url;
   url.whole_ = trim(text);
-  const std::string lowered = ascii_lower(url.whole_);
-  if (!lowered.starts_with("http://") && !lowered.starts_with("https://")) {
-    return fail("the address does not begin with http:// or https://");
-  }
   const std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> parts(curl_url(), curl_url_cleanup);
   const CURLUcode code = url.whole_.contains('\0')
                              ? CURLUE_MALFORMED_INPUT

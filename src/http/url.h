@@ -8,12 +8,14 @@
 
 namespace penstock::http {
 
-// An http or https address. Its host, path, query and user may hold an API key, so it has no
-// formatter: messages use origin().
+// An http or https address, or a WebSocket's. Its host, path, query and user may hold an API key,
+// so it has no formatter: messages use origin().
 class Url {
  public:
   // The error does not quote `text`.
   static Result<Url> parse(std::string_view text);
+  // This also takes ws and wss.
+  static Result<Url> parse_with_sockets(std::string_view text);
 
   // scheme://host[:port], without the parts of the host that look like keys. Safe to show.
   const std::string& origin() const { return origin_; }
@@ -21,6 +23,7 @@ class Url {
   const std::string& origin_with_secrets() const { return true_origin_; }
   const std::string& with_secrets() const { return whole_; }
   bool is_loopback() const { return loopback_; }
+  bool is_web_socket() const { return true_origin_.starts_with("ws"); }
 
   // `text` without anything that may be this address's key. For text that a server wrote.
   std::string redact(std::string_view text) const;

@@ -89,6 +89,8 @@ void add_node(Families& all, const engine::NodeStatus& node) {
     if (const auto left = backfill->time_left())
       all.add("backfill_seconds_left", "The time until no key waits.", own, in_seconds(*left));
   }
+  if (node.dead_letters)
+    all.add("sink_dead_letters", "Rejected rows that a sink keeps.", own, *node.dead_letters);
   if (node.role == Role::kSink) {
     all.add("sink_commits_total", "Commits of a sink.", own, node.commits);
     all.add("sink_failing", "1 while a sink's writes fail or hang.", own, node.trouble.has_value());

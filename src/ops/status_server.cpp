@@ -98,11 +98,11 @@ Answer fixed_answer(std::string_view path) {
 }
 
 Answer public_answer(engine::Monitor& monitor, std::string_view path) {
-  if (path == "/status") return json(to_json(monitor.status_with_keys()));
+  if (path == "/status") return json(to_json(monitor.status_with_counts()));
   if (path == "/history") return json(history_json(monitor));
   if (path == "/healthz") return plain(200, "alive");
   if (path == "/readyz") return readiness(monitor.status());
-  if (path == "/metrics") return metrics(metrics_text(monitor.status_with_keys()));
+  if (path == "/metrics") return metrics(metrics_text(monitor.status_with_counts()));
   return fixed_answer(path);
 }
 

@@ -157,6 +157,10 @@ Result<std::optional<TableDescription>> describe(Connection& connection, const T
   for (int row = 0; row < indexed.size(); ++row) {
     keys[indexed.integer(row, 0)].emplace_back(indexed.text(row, 1));
   }
+  if (const auto owed = TRY(owed_key(connection, name, stop))) {
+    table.key_is_pending = true;
+    keys[0] = {owed->column};
+  }
   for (auto& [index, key] : keys) {
     std::ranges::sort(key);
     table.unique_keys.push_back(std::move(key));
@@ -164,10 +168,28 @@ Result<std::optional<TableDescription>> describe(Connection& connection, const T
   return table;
 }
 
+Result<std::optional<OwedKey>> owed_key(Connection& connection, const TableName& name,
+                                        std::stop_token stop) {
+  const Reply found =
+      TRY(connection.execute(fmt::format(R"(
+      SELECT attname,
+             (SELECT min(relname) FROM pg_catalog.pg_index JOIN pg_catalog.pg_class i ON i.oid = indexrelid
+              WHERE indrelid = t.oid AND indisunique AND indisvalid AND indimmediate
+                AND indpred IS NULL AND indnatts = 1 AND indkey[0] = attnum),
+             EXISTS (SELECT FROM pg_catalog.pg_index WHERE indrelid = t.oid AND indisprimary)
+      FROM ({}) t JOIN pg_catalog.pg_constraint ON conrelid = t.oid AND conname = $3
+      JOIN pg_catalog.pg_attribute ON attrelid = t.oid AND attnum = conkey[1])",
+                                         kTableOid),
+                             {name.schema, name.table, std::string(kPendingKey)}, stop));
+  if (found.size() == 0) return std::nullopt;
+  return OwedKey{std::string(found.text(0, 0)), std::string(found.text(0, 1)), found.boolean(0, 2)};
+}
+
 Result<std::vector<TableDescription::Column>> describe_columns(Connection& connection,
                                                                std::int64_t table_oid,
                                                                std::stop_token stop) {
-  const Reply found = TRY(connection.execute(R"(
+  // With the table as a parameter, Postgres would choose to plan this anew each time.
+  const Reply found = TRY(connection.execute_recurring(fmt::format(R"(
       SELECT attname, atttypid, pg_catalog.format_type(atttypid, atttypmod),
              pg_catalog.format_type(atttypid,
                                     CASE WHEN typcategory IN ('S', 'V') THEN -1 ELSE atttypmod END),
@@ -176,8 +198,9 @@ Result<std::vector<TableDescription::Column>> describe_columns(Connection& conne
              NOT EXISTS (SELECT FROM pg_catalog.pg_collation c
                          WHERE c.oid = attcollation AND NOT collisdeterministic)
       FROM pg_catalog.pg_attribute JOIN pg_catalog.pg_type t ON t.oid = atttypid
-      WHERE attrelid = $1 AND attnum > 0 AND NOT attisdropped ORDER BY attnum)",
-                                             {table_oid}, stop));
+      WHERE attrelid = {}::oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum)",
+                                                                   table_oid),
+                                                       {}, stop));
   std::vector<TableDescription::Column> columns;
   columns.reserve(found.size());
   for (int row = 0; row < found.size(); ++row) {

@@ -15,6 +15,8 @@ namespace penstock::postgres {
 // Postgres silently cuts longer names, which could merge two tables or columns.
 inline constexpr std::size_t kMaxNameBytes = 63;
 inline constexpr std::string_view kOwnTablePrefix = "_penstock_";
+// A CHECK constraint that stands in for a primary key on its column, until that is built.
+inline constexpr std::string_view kPendingKey = "_penstock_pending_key";
 
 std::string quote_name(std::string_view name);
 std::string quote_names(const std::vector<std::string>& names);  // Joined by commas.
@@ -48,7 +50,8 @@ struct TableDescription {
   bool accepts_copy = true;  // A view, a rule or row-level security does not.
   bool is_table = true;      // Not a view or a foreign table.
   std::vector<Column> columns;
-  std::vector<std::vector<std::string>> unique_keys;  // Those that ON CONFLICT can use.
+  std::vector<std::vector<std::string>> unique_keys;  // Those that ON CONFLICT can use,
+  bool key_is_pending = false;                        // one of them only once it is built.
   // At any level, or as a hypertable of TimescaleDB. An expression has an empty name.
   std::vector<std::string> partitioned_by;
 
@@ -60,6 +63,15 @@ Result<bool> exists(Connection& connection, const TableName& name, std::stop_tok
 // Empty if there is no such table or view.
 Result<std::optional<TableDescription>> describe(Connection& connection, const TableName& name,
                                                  std::stop_token stop);
+
+// What a table's kPendingKey stands in for.
+struct OwedKey {
+  std::string column;
+  std::string index;  // A unique one on that column, if there is one by now.
+  bool has_primary_key = false;
+};
+Result<std::optional<OwedKey>> owed_key(Connection& connection, const TableName& name,
+                                        std::stop_token stop);
 
 Result<std::vector<TableDescription::Column>> describe_columns(Connection& connection,
                                                                std::int64_t table_oid,

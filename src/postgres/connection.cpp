@@ -21,6 +21,7 @@ constexpr auto kStopCheck = 100ms;
 constexpr auto kSilenceWarning = 15s;
 constexpr int kOldestServer = 14;
 constexpr int kMostCancellations = 5;
+constexpr std::size_t kMostPrepared = 200;  // For a session; a sink has five.
 
 // These make the server release our locks if we vanish, and keep us from waiting unseen for
 // others'.
@@ -75,6 +76,25 @@ PGconn* start_connecting(const Target& target) {
   values.push_back(nullptr);
   return PQconnectStartParams(names.data(), values.data(), /*expand_dbname=*/0);
 }
+
+// Parameters as libpq takes them.
+struct Arguments {
+  explicit Arguments(const std::vector<Parameter>& parameters)
+      : count(static_cast<int>(parameters.size())) {
+    for (const Parameter& parameter : parameters) {
+      types.push_back(parameter.binary_type);
+      values.push_back(parameter.bytes.c_str());
+      lengths.push_back(static_cast<int>(parameter.bytes.size()));
+      formats.push_back(parameter.binary_type != 0 ? 1 : 0);
+    }
+  }
+
+  int count;
+  std::vector<TypeOid> types;
+  std::vector<const char*> values;
+  std::vector<int> lengths;
+  std::vector<int> formats;
+};
 
 std::string first_line(const char* message) { return std::string(split(message, '\n').front()); }
 
@@ -138,15 +158,14 @@ Connection::Connection(Target target, Log log, std::string party)
     : target_(with_defaults(std::move(target))),
       log_(std::move(log)),
       borrower_(std::make_unique<Borrower>(target_, std::move(party))),
-      handle_(nullptr, PQfinish),
       patience_(target_.socket_timeout) {}
 
 Connection::Connection(Connection&& other) noexcept = default;
 Connection::~Connection() = default;
 
 Result<> Connection::borrow(std::stop_token stop) {
-  handle_ = TRY(borrower_->borrow(log_, stop));
-  if (!handle_) TRY(connect(stop));
+  session_ = TRY(borrower_->borrow(log_, stop));
+  if (!session_) TRY(connect(stop));
   TRY(end_abandoned_transaction(stop));
   return survey(stop);
 }
@@ -156,21 +175,21 @@ Result<> Connection::survey(std::stop_token stop) {
   if (!own) return {};
   auto room = send(std::string(kRoom), {own->server, own->login}, stop);
   // A role may be denied this, and can still work.
-  if (!room && !handle_) return std::unexpected(std::move(room).error());
+  if (!room && !session_) return std::unexpected(std::move(room).error());
   borrower_->set_room(room ? Borrower::Counts{room->integer(0, 0), room->integer(0, 1)}
                            : Borrower::Counts{kRoomIfUnknown, kRoomIfUnknown});
   return {};
 }
 
 void Connection::give_back_if_idle() {
-  if (handle_ && (in_transaction_ || PQtransactionStatus(handle_.get()) != PQTRANS_IDLE)) return;
-  borrower_->give_back(std::move(handle_));
+  if (session_ && (in_transaction_ || PQtransactionStatus(session_.get()) != PQTRANS_IDLE)) return;
+  borrower_->give_back(std::move(session_));
 }
 
 Result<> Connection::connect(std::stop_token stop) {
   for (Target remaining = target_; !TRY(try_hosts(remaining, stop));) {
-    const std::string host = PQhost(handle_.get());
-    const std::string port = PQport(handle_.get());
+    const std::string host = PQhost(session_.get());
+    const std::string port = PQport(session_.get());
     const std::string silence = fmt::format("Postgres at {}:{} did not answer in time", host, port);
     if (!remaining.drop_host(host, port)) {
       return close_with(
@@ -180,38 +199,38 @@ Result<> Connection::connect(std::stop_token stop) {
     }
     log_.warn("{}; trying the other hosts", silence);
   }
-  if (const int version = PQserverVersion(handle_.get()) / 10'000; version < kOldestServer) {
-    return close_with(fail(fmt::format("the server at {}:{} is Postgres {}", PQhost(handle_.get()),
-                                       PQport(handle_.get()), version),
+  if (const int version = PQserverVersion(session_.get()) / 10'000; version < kOldestServer) {
+    return close_with(fail(fmt::format("the server at {}:{} is Postgres {}", PQhost(session_.get()),
+                                       PQport(session_.get()), version),
                            fmt::format("upgrade it to Postgres {} or later", kOldestServer))
                           .error());
   }
-  if (PQsetnonblocking(handle_.get(), 1) != 0) return lost();
+  if (PQsetnonblocking(session_.get(), 1) != 0) return lost();
   return {};
 }
 
 // False if a host stayed silent. libpq leaves connect_timeout to callers that poll.
 Result<bool> Connection::try_hosts(const Target& target, std::stop_token stop) {
-  handle_.reset(start_connecting(target));
-  if (!handle_) return close_with(fail("out of memory while connecting to Postgres").error());
+  session_ = Session(start_connecting(target));
+  if (!session_) return close_with(fail("out of memory while connecting to Postgres").error());
   // Only the verbose form of a refusal includes its SQLSTATE.
-  PQsetErrorVerbosity(handle_.get(), PQERRORS_VERBOSE);
-  PQsetNoticeProcessor(handle_.get(), [](void* /*state*/, const char* /*notice*/) {}, nullptr);
+  PQsetErrorVerbosity(session_.get(), PQERRORS_VERBOSE);
+  PQsetNoticeProcessor(session_.get(), [](void* /*state*/, const char* /*notice*/) {}, nullptr);
 
   const std::chrono::seconds limit(std::clamp<std::int64_t>(
       parse_int64(target.parameters.at("connect_timeout")).value_or(0), 0, 3600));
   auto state =
-      PQstatus(handle_.get()) == CONNECTION_BAD ? PGRES_POLLING_FAILED : PGRES_POLLING_WRITING;
+      PQstatus(session_.get()) == CONNECTION_BAD ? PGRES_POLLING_FAILED : PGRES_POLLING_WRITING;
   while (state != PGRES_POLLING_OK) {
     if (state == PGRES_POLLING_FAILED) {
-      return close_with(classify_connection_failure(PQerrorMessage(handle_.get())));
+      return close_with(classify_connection_failure(PQerrorMessage(session_.get())));
     }
     const bool answered =
         TRY(becomes_ready(state == PGRES_POLLING_READING ? POLLIN : POLLOUT, limit, stop));
-    if (!answered && PQstatus(handle_.get()) != CONNECTION_STARTED) return false;
+    if (!answered && PQstatus(session_.get()) != CONNECTION_STARTED) return false;
     // Failing the TCP handshake moves libpq to the name's next address, as from IPv6 to IPv4.
-    if (!answered) shutdown(PQsocket(handle_.get()), SHUT_RDWR);
-    state = PQconnectPoll(handle_.get());
+    if (!answered) shutdown(PQsocket(session_.get()), SHUT_RDWR);
+    state = PQconnectPoll(session_.get());
     if (!answered && state == PGRES_POLLING_FAILED) return false;
   }
   return true;
@@ -227,7 +246,7 @@ Result<> Connection::end_abandoned_transaction(std::stop_token stop) {
         AND wait_event IS DISTINCT FROM 'SyncRep')",
                     unfinished_, stop);
   // A role may be denied this, and can still work.
-  if (!ended && !handle_) return std::unexpected(std::move(ended).error());
+  if (!ended && !session_) return std::unexpected(std::move(ended).error());
   unfinished_.clear();
   return {};
 }
@@ -235,15 +254,15 @@ Result<> Connection::end_abandoned_transaction(std::stop_token stop) {
 // A limit of zero means none.
 Result<bool> Connection::becomes_ready(short events, std::chrono::seconds limit,
                                        std::stop_token stop) {
-  pollfd socket{.fd = PQsocket(handle_.get()), .events = events};
+  pollfd socket{.fd = PQsocket(session_.get()), .events = events};
   if (socket.fd < 0) return lost();
   for (auto waited = 0ms; !stop.stop_requested();) {
     if (poll(&socket, 1, kStopCheck.count()) > 0) return true;
     waited += kStopCheck;
     if (waited == limit) return false;
-    if (waited % kSilenceWarning == 0ms && PQstatus(handle_.get()) == CONNECTION_OK) {
+    if (waited % kSilenceWarning == 0ms && PQstatus(session_.get()) == CONNECTION_OK) {
       log_.warn("Postgres has not answered for {} s; pg_blocking_pids({}) shows what holds it up",
-                waited / 1s, PQbackendPID(handle_.get()));
+                waited / 1s, PQbackendPID(session_.get()));
     }
   }
   return close_with(stopped().error());
@@ -257,17 +276,17 @@ Result<> Connection::wait_for_socket(short events, std::stop_token stop) {
   patience_ *= 2;
   patience_lapses_ = Clock::now() + 1h;
   return close_with(
-      fail_for_now(fmt::format("Postgres at {}:{} was silent for {} s", PQhost(handle_.get()),
-                               PQport(handle_.get()), waited.count()),
+      fail_for_now(fmt::format("Postgres at {}:{} was silent for {} s", PQhost(session_.get()),
+                               PQport(session_.get()), waited.count()),
                    "if statements take this long, raise 'socket_timeout' in the secret's URL")
           .error());
 }
 
 Result<> Connection::flush(std::stop_token stop) {
-  for (int pending = 0; (pending = PQflush(handle_.get())) != 0;) {
+  for (int pending = 0; (pending = PQflush(session_.get())) != 0;) {
     if (pending < 0) return lost();
     TRY(wait_for_socket(POLLIN | POLLOUT, stop));
-    if (PQconsumeInput(handle_.get()) == 0) return lost();
+    if (PQconsumeInput(session_.get()) == 0) return lost();
   }
   return {};
 }
@@ -277,11 +296,11 @@ Result<Reply> Connection::collect(std::stop_token stop) {
   Reply last(nullptr);
   std::optional<Error> error;
   for (;;) {
-    while (PQisBusy(handle_.get()) != 0) {
+    while (PQisBusy(session_.get()) != 0) {
       TRY(wait_for_socket(POLLIN, stop));
-      if (PQconsumeInput(handle_.get()) == 0) return error ? close_with(*error) : lost();
+      if (PQconsumeInput(session_.get()) == 0) return error ? close_with(*error) : lost();
     }
-    PGresult* result = PQgetResult(handle_.get());
+    PGresult* result = PQgetResult(session_.get());
     if (result == nullptr) break;
     last = Reply(result);
     const ExecStatusType status = PQresultStatus(result);
@@ -310,43 +329,59 @@ Error Connection::count_cancellation(Error error) {
 Result<Reply> Connection::execute(const std::string& sql, const std::vector<Parameter>& parameters,
                                   std::stop_token stop) {
   // On a new connection the statement would commit by itself.
-  if (!handle_ && in_transaction_) return fail_for_now("lost the connection to Postgres");
-  if (!handle_) TRY(borrow(stop));
+  if (!session_ && in_transaction_) return fail_for_now("lost the connection to Postgres");
+  if (!session_) TRY(borrow(stop));
   auto reply = send(sql, parameters, stop);
   give_back_if_idle();
   return reply;
 }
 
+Result<Reply> Connection::execute_recurring(const std::string& sql,
+                                            const std::vector<Parameter>& parameters,
+                                            std::stop_token stop) {
+  auto& prepared = session_.prepared;
+  if (!session_ || !in_transaction_ || !may_prepare_ ||
+      (prepared.size() >= kMostPrepared && !prepared.contains(sql))) {
+    return execute(sql, parameters, stop);
+  }
+  statement_ = sql;
+  const Arguments given(parameters);
+  if (!prepared.contains(sql)) {
+    const std::string name = fmt::format("penstock_{}", prepared.size());
+    if (PQsendPrepare(session_.get(), name.c_str(), sql.c_str(), given.count, given.types.data()) ==
+        0)
+      return lost();
+    TRY(collect(stop));
+    prepared.emplace(sql, name);
+  }
+  const int sent = PQsendQueryPrepared(session_.get(), prepared.at(sql).c_str(), given.count,
+                                       given.values.data(), given.lengths.data(),
+                                       given.formats.data(), /*resultFormat=*/0);
+  if (sent == 0) return lost();
+  return collect(stop);
+}
+
 Result<Reply> Connection::send(const std::string& sql, const std::vector<Parameter>& parameters,
                                std::stop_token stop) {
   statement_ = sql;
-  std::vector<TypeOid> types;
-  std::vector<const char*> values;
-  std::vector<int> lengths;
-  std::vector<int> formats;
-  for (const Parameter& parameter : parameters) {
-    types.push_back(parameter.binary_type);
-    values.push_back(parameter.bytes.c_str());
-    lengths.push_back(static_cast<int>(parameter.bytes.size()));
-    formats.push_back(parameter.binary_type != 0 ? 1 : 0);
-  }
+  const Arguments given(parameters);
   const int sent =
       parameters.empty()
-          ? PQsendQuery(handle_.get(), sql.c_str())
-          : PQsendQueryParams(handle_.get(), sql.c_str(), static_cast<int>(types.size()),
-                              types.data(), values.data(), lengths.data(), formats.data(),
+          ? PQsendQuery(session_.get(), sql.c_str())
+          : PQsendQueryParams(session_.get(), sql.c_str(), given.count, given.types.data(),
+                              given.values.data(), given.lengths.data(), given.formats.data(),
                               /*resultFormat=*/0);
   if (sent == 0) return lost();
   return collect(stop);
 }
 
 Result<> Connection::send_copy_data(std::string_view data, std::stop_token stop) {
-  if (PQputCopyData(handle_.get(), data.data(), static_cast<int>(data.size())) != 1) return lost();
+  if (PQputCopyData(session_.get(), data.data(), static_cast<int>(data.size())) != 1) return lost();
   return flush(stop);
 }
 
 Result<> Connection::finish_copy(std::stop_token stop) {
-  if (PQputCopyEnd(handle_.get(), nullptr) != 1) return lost();
+  if (PQputCopyEnd(session_.get(), nullptr) != 1) return lost();
   const auto finished = collect(stop);
   give_back_if_idle();
   return finished ? Result<>() : std::unexpected(finished.error());
@@ -359,7 +394,7 @@ Result<> Connection::copy_out(const std::string& sql,
   constexpr int kDone = -1;
   for (;;) {
     char* bytes = nullptr;
-    const int size = PQgetCopyData(handle_.get(), &bytes, /*async=*/1);
+    const int size = PQgetCopyData(session_.get(), &bytes, /*async=*/1);
     const std::unique_ptr<char, void (*)(void*)> owner(bytes, PQfreemem);
     if (size == kDone) break;
     if (size < 0) return lost();
@@ -368,34 +403,36 @@ Result<> Connection::copy_out(const std::string& sql,
       continue;
     }
     TRY(wait_for_socket(POLLIN, stop));
-    if (PQconsumeInput(handle_.get()) == 0) return lost();
+    if (PQconsumeInput(session_.get()) == 0) return lost();
   }
   const auto finished = collect(stop);
   give_back_if_idle();
   return finished ? Result<>() : std::unexpected(finished.error());
 }
 
-Result<> Connection::begin(Access access, std::stop_token stop) {
+Result<> Connection::begin(Access access, std::string_view settings, std::stop_token stop) {
   const bool writes = access == Access::kWrite;
-  auto begun = execute(fmt::format("BEGIN ISOLATION LEVEL {}; {}; {}",
+  auto begun = execute(fmt::format("BEGIN ISOLATION LEVEL {}; {}; {}; {}",
                                    writes ? "READ COMMITTED" : "REPEATABLE READ READ ONLY",
-                                   kTransactionSettings, writes ? kIntroduceWrite : ""),
+                                   kTransactionSettings, settings, writes ? kIntroduceWrite : ""),
                        {}, stop);
   if (!begun) return close_with(std::move(begun).error());
   in_transaction_ = true;
   if (writes) unfinished_ = {std::string(begun->text(0, 0)), std::string(begun->text(0, 1))};
+  // A pooler makes up the process id that it gives its clients.
+  may_prepare_ = writes && begun->integer(0, 0) == PQbackendPID(session_.get());
   return {};
 }
 
 Result<> Connection::commit(std::stop_token stop) {
   // Postgres would answer this COMMIT with a rollback, and no error.
-  if (handle_ && PQtransactionStatus(handle_.get()) == PQTRANS_INERROR) {
+  if (session_ && PQtransactionStatus(session_.get()) == PQTRANS_INERROR) {
     roll_back(stop);
     return fail("a statement failed, so its transaction was rolled back");
   }
   auto committed = execute("COMMIT", {}, stop);
   in_transaction_ = false;
-  if (handle_) unfinished_.clear();
+  if (session_) unfinished_.clear();
   give_back_if_idle();
   TRY(std::move(committed));
   return {};
@@ -403,11 +440,11 @@ Result<> Connection::commit(std::stop_token stop) {
 
 void Connection::roll_back(std::stop_token stop) {
   // Closing rolls back too, and is the only way out of an unfinished COPY.
-  if (handle_ && PQtransactionStatus(handle_.get()) != PQTRANS_ACTIVE &&
+  if (session_ && PQtransactionStatus(session_.get()) != PQTRANS_ACTIVE &&
       execute("ROLLBACK", {}, stop)) {
     unfinished_.clear();
   } else {
-    handle_.reset();
+    session_.close();
   }
   in_transaction_ = false;
   give_back_if_idle();
@@ -415,12 +452,12 @@ void Connection::roll_back(std::stop_token stop) {
 
 std::unexpected<Error> Connection::lost() {
   return close_with(
-      fail_for_now("lost the connection to Postgres: " + first_line(PQerrorMessage(handle_.get())))
+      fail_for_now("lost the connection to Postgres: " + first_line(PQerrorMessage(session_.get())))
           .error());
 }
 
 std::unexpected<Error> Connection::close_with(Error error) {
-  handle_.reset();
+  session_.close();
   give_back_if_idle();
   return std::unexpected(std::move(error));
 }

@@ -13,9 +13,9 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "postgres/session.h"
 #include "postgres/target.h"
 
-struct pg_conn;
 struct pg_result;
 
 namespace penstock::postgres {
@@ -52,7 +52,7 @@ class Reply {
 };
 
 // Runs each transaction, or statement outside one, on a session from the process's pool, and closes
-// that after any passing fault. It keeps no state between transactions, which also suits poolers.
+// that after any passing fault. It needs no state between transactions, which also suits poolers.
 // The pool may have a single session, so use no other Connection within a transaction.
 // Every wait ends when `stop` is requested, or the server stays silent for the target's
 // `socket_timeout`. For one thread at a time.
@@ -68,6 +68,11 @@ class Connection {
   Result<Reply> execute(const std::string& sql, const std::vector<Parameter>& parameters,
                         std::stop_token stop);
 
+  // For a single statement that many writing transactions run, and whose plan need not change as
+  // tables grow. Unless a pooler is in between, each session plans it only once.
+  Result<Reply> execute_recurring(const std::string& sql, const std::vector<Parameter>& parameters,
+                                  std::stop_token stop);
+
   // COPY ... FROM STDIN: `execute` the statement, send its data in pieces, then finish.
   Result<> send_copy_data(std::string_view data, std::stop_token stop);
   Result<> finish_copy(std::stop_token stop);
@@ -79,12 +84,18 @@ class Connection {
   // Runs `body` in a transaction: commits if it succeeds and rolls back if not.
   template <class Body>
   auto transaction(std::stop_token stop, Body body) -> decltype(body()) {
-    return within(Access::kWrite, std::move(stop), std::move(body));
+    return within(Access::kWrite, {}, std::move(stop), std::move(body));
+  }
+  // The same, with some SET LOCAL statements that go in the round trip of the BEGIN. They cannot
+  // set `lock_timeout`.
+  template <class Body>
+  auto transaction(std::string_view settings, std::stop_token stop, Body body) -> decltype(body()) {
+    return within(Access::kWrite, settings, std::move(stop), std::move(body));
   }
   // The same, for a body that only reads, and sees the database as it is at its first query.
   template <class Body>
   auto snapshot(std::stop_token stop, Body body) -> decltype(body()) {
-    return within(Access::kSnapshot, std::move(stop), std::move(body));
+    return within(Access::kSnapshot, {}, std::move(stop), std::move(body));
   }
 
  private:
@@ -93,8 +104,9 @@ class Connection {
   enum class Access : std::uint8_t { kWrite, kSnapshot };
 
   template <class Body>
-  auto within(Access access, std::stop_token stop, Body body) -> decltype(body()) {
-    TRY(begin(access, stop));
+  auto within(Access access, std::string_view settings, std::stop_token stop, Body body)
+      -> decltype(body()) {
+    TRY(begin(access, settings, stop));
     auto result = body();
     if (!result) {
       roll_back(stop);
@@ -104,7 +116,7 @@ class Connection {
     return result;
   }
 
-  Result<> begin(Access access, std::stop_token stop);
+  Result<> begin(Access access, std::string_view settings, std::stop_token stop);
   Result<> commit(std::stop_token stop);
   void roll_back(std::stop_token stop);
 
@@ -129,9 +141,10 @@ class Connection {
   Target target_;
   Log log_;
   std::unique_ptr<Borrower> borrower_;
-  std::unique_ptr<pg_conn, void (*)(pg_conn*)> handle_;
+  Session session_;
 
   bool in_transaction_ = false;
+  bool may_prepare_ = false;  // In this transaction.
   // The server process and start time of a writing transaction whose end has not been seen.
   std::vector<Parameter> unfinished_;
 

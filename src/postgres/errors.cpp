@@ -33,7 +33,8 @@ constexpr std::array kStateRules{
     Rule{"25006", Retry::kBackoff, kAwaitPrimary},
     Rule{"25P03", Retry::kBackoff, ""},  // Idle in a transaction for too long.
     Rule{"25P04", Retry::kBackoff, "lower 'batch_size', or raise the role's transaction_timeout"},
-    Rule{"40", Retry::kBackoff, ""},  // Deadlock or serialisation failure.
+    Rule{"26000", Retry::kBackoff, ""},  // The session has lost a prepared statement.
+    Rule{"40", Retry::kBackoff, ""},     // Deadlock or serialisation failure.
     Rule{"53100", Retry::kBackoff, "free some space on the database's disk"},
     Rule{"53400", Retry::kNever, ""},  // A configured limit, which the server's own hint names.
     Rule{"53", Retry::kBackoff, ""},   // Out of memory or connections.

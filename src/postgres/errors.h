@@ -7,6 +7,7 @@
 namespace penstock::postgres {
 
 inline constexpr std::string_view kUndefinedTable = "42P01";
+inline constexpr std::string_view kLacksRights = "42501";
 inline constexpr std::string_view kUniqueViolation = "23505";
 inline constexpr std::string_view kExclusionViolation = "23P01";
 inline constexpr std::string_view kInternalError = "XX000";

@@ -80,6 +80,8 @@ bool has_ended(const Session& session) {
 
 }  // namespace
 
+void Session::Finish::operator()(pg_conn* handle) const { PQfinish(handle); }
+
 // One server's sessions. They close with its last borrower.
 class Pool {
  public:
@@ -137,7 +139,7 @@ class Pool {
     } else if (login.held + idle_of(who) < login.limit) {
       idle_.push_front({who.login_, std::move(session)});
     }
-    session.reset();
+    session = {};
     hand_out();
   }
 
@@ -166,7 +168,7 @@ class Pool {
 
   struct Waiter {
     Borrower* who;
-    Session session{nullptr, PQfinish};
+    Session session;
     std::condition_variable_any served;
   };
 
@@ -200,7 +202,7 @@ class Pool {
   Session take_idle(const std::string& login) {
     for (;;) {
       const auto found = std::ranges::find(idle_, login, &Idle::login);
-      if (found == idle_.end()) return {nullptr, PQfinish};
+      if (found == idle_.end()) return {};
       Session session = std::move(found->session);
       idle_.erase(found);
       if (!has_ended(session)) return session;
@@ -223,7 +225,7 @@ Borrower::Borrower(const Target& target, std::string party)
 }
 
 Borrower::~Borrower() {
-  give_back({nullptr, PQfinish});
+  give_back({});
   pool_->leave(*this);
 }
 

@@ -8,13 +8,10 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "postgres/session.h"
 #include "postgres/target.h"
 
-struct pg_conn;
-
 namespace penstock::postgres {
-
-using Session = std::unique_ptr<pg_conn, void (*)(pg_conn*)>;
 
 class Pool;
 

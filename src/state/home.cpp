@@ -88,6 +88,10 @@ Home::Home(const std::filesystem::path& root)
 
 bool Home::is_local() const { return !places_->target; }
 
+Result<std::string> Home::id(std::stop_token stop) const {
+  return TRY(places_->on_server(std::move(stop), std::mem_fn(&Server::id))).value_or("");
+}
+
 Result<std::unique_ptr<Database>> Home::find(const Address& address, std::string_view if_damaged,
                                              std::stop_token stop) const {
   using Found = Result<std::unique_ptr<Database>>;

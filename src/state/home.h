@@ -27,6 +27,8 @@ class Home {
   explicit Home(const std::filesystem::path& root);
 
   bool is_local() const;
+  // Unless it is local: what tells this state from any other. Blank until something is opened.
+  Result<std::string> id(std::stop_token stop) const;
 
   // Null if there is none. It changes nothing, so it may give a file that has yet to move: only
   // read it.

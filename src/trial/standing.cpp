@@ -7,6 +7,7 @@
 
 #include "connector/streams.h"
 #include "engine/letters/replay.h"
+#include "engine/start/preflight.h"
 #include "engine/start/resume.h"
 
 namespace penstock::trial {
@@ -60,6 +61,7 @@ Result<std::vector<Standing>> find_standings(const engine::Plan& plan,
                                              const engine::BoundsBySource& all_bounds,
                                              const std::set<std::int64_t>& blocks,
                                              std::stop_token stop) {
+  TRY(engine::check_state_is_its_own(plan, stop));
   std::vector<Standing> standings;
   std::vector<std::optional<SinkState>> stored;
   for (const engine::SinkNode& node : plan.sinks) {

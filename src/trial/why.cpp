@@ -8,6 +8,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "base/retry.h"
 #include "base/text/text.h"
 #include "trial/reads.h"
 #include "trial/stored_keys.h"
@@ -32,8 +33,8 @@ class Inquiry {
   Result<Explanation> run(const std::string& hash) && {
     std::vector<TransactionRows> found;
     for (const engine::SourceNode& source : plan_.sources) {
-      auto rows = TRY(during(with_some_patience(stop_, [&] { return read(source, hash); }),
-                             [&] { return source.label(); }));
+      auto rows =
+          TRY(retry_briefly(source.label(), Log(), stop_, [&] { return read(source, hash); }));
       if (rows) found.push_back(*std::move(rows));
     }
     if (found.empty()) {

@@ -1,4 +1,3 @@
-import re
 import ssl
 import subprocess
 from contextlib import ExitStack
@@ -8,8 +7,7 @@ import pytest
 from contracts import NODE_MODULES
 from pipelines import Hooks, Pipeline
 
-from devtools.node import Node
-from devtools.process import Process
+from devtools.anvil import Anvil
 
 
 @pytest.fixture
@@ -31,18 +29,8 @@ def hooks(penstock):
 
 @pytest.fixture
 def start_anvil():
-    # The program itself, not npm's launcher, so that ending the process ends the node.
-    programs = list(NODE_MODULES.glob("@foundry-rs/anvil-linux-*/bin/anvil"))
-    assert programs, "anvil is not installed; ./dev test installs it"
-
-    def start(*flags):
-        command = [programs[0], "--host=127.0.0.1", "--port=0", *flags]
-        process = stack.enter_context(Process(command))
-        listening = process.wait_until(lambda: re.search(r"Listening on (\S+)\n", process.stdout))
-        return Node(f"http://{listening[1]}")
-
     with ExitStack() as stack:
-        yield start
+        yield lambda *flags: stack.enter_context(Anvil(*flags))
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ from decimal import Decimal
 import pytest
 from histories import TRACKED, Tracker
 from pipelines import dataset, sql, table
+from workers import Workers
 
 ROWS = """
     SELECT id, block_number, block_number * 1000 + log_index AS place, sender,
@@ -364,6 +365,16 @@ def test_a_change_that_the_sql_drops_takes_its_row_out(
     sources = from_lines(pipeline, CHANGED, batch_size=batch_size)
     pipeline.run_job({"out": totals({"amount": {"fn": "sum"}}, source="kept")}, kept, sources)
     assert database.rows("TABLE totals") == [(1, total)]
+
+
+def test_so_does_one_from_a_topic(penstock, database, kafka):
+    group = Workers(penstock, database, kafka, partitions=1)
+    kept = {"kept": sql("SELECT id, amount FROM events WHERE status = 'ok'")}
+    schema = {"id": "int64", "amount": "int64", "status": "string"}
+    sinks = {"out": totals({"amount": {"fn": "sum"}}, source="kept")}
+    group.write(sinks, kept, schema=schema, starting_offsets="earliest")
+    kafka.produce(group.topic, map(json.dumps, CHANGED), partition=0)
+    group.start().wait_until(lambda: database.rows("TABLE totals") == [(1, 2001)])
 
 
 def test_a_change_that_may_not_find_its_row_is_refused(pipeline):

@@ -60,11 +60,13 @@ def site(pipeline):
     mine = sql("SELECT * FROM chain WHERE dynamic_table_check('wallets', sender)")
     wallets = watchlist(backend_entity_name="wallets", backfill=True, backfill_from="earliest")
     transforms = {"list": watchlist(), "kept": kept, "wallets": wallets, "mine": mine}
-    sinks = {"out": table(source="kept"), "own": table("own", "mine", primary_key="id")}
+    own = table("own", "mine", primary_key="id", on_error="dead_letter")
+    sinks = {"out": table(source="kept"), "own": own}
     pipeline.node.mine(100)
     site = Site(pipeline, sinks, transforms)
     site.wait_for_block(130)
     site.run.wait_until(lambda: site.nodes()["chain"]["progress"]["finalized"] == 130 - 64)
+    site.run.wait_until(lambda: site.nodes()["own"]["dead_letters"] == 0)
     return site
 
 
@@ -101,6 +103,7 @@ def test_a_healthy_pipeline_is_quiet_and_each_fault_has_its_alert(site, pipeline
         ("Lagging", "sink_lag_seconds", 601),
         ("FallingBehind", "source_lag_seconds", 301),
         ("HeadStuck", "source_head_age_seconds", 301),
+        ("DeadLetters", "sink_dead_letters", 1),
         ("HistoryFailed", "backfill_keys_failed", 1),
         ("OverMemoryBudget", "memory_bytes", 2**31),
     ]:

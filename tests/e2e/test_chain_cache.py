@@ -410,12 +410,12 @@ def test_an_entry_under_another_name_counts_as_damaged(reader):
 
 
 def test_it_keeps_to_its_size_and_drops_what_was_used_longest_ago(reader):
-    env = {"PENSTOCK_CACHE_SIZE": "150 kib"}
+    env = {"PENSTOCK_CACHE_SIZE": "100 kib"}
     for first in range(0, 200, 20):
         assert reader.ids(start_at=first, end_block=first + 19, env=env)
         assert reader.ids(end_block=19, env=env) == reader.true_ids(0, 19)
         assert not reader.has_paid()
-        assert 0 < sum(entry.stat().st_size for entry in reader.entries()) <= 150 * 1024
+        assert 0 < sum(entry.stat().st_size for entry in reader.entries()) <= 100 * 1024
     reader.rows(start_at=180, end_block=199, env=env)
     assert not reader.has_paid()
     assert reader.ids(end_block=199, env=env) == reader.true_ids(0, 199)
@@ -454,13 +454,13 @@ def test_a_folder_that_cannot_be_made_costs_one_warning(reader, penstock):
 
 def test_a_newer_format_is_left_alone(reader, penstock):
     reader.rows(end_block=100)
-    (reader.folder / "format").write_text("penstock chain cache 2\n")
+    (reader.folder / "format").write_text("penstock chain cache 3\n")
     before = reader.entries()
     assert reader.ids() == reader.true_ids()
-    assert "has format 2" in reader.log
+    assert "has format 3" in reader.log
     assert reader.blocks_read() == set(range(LAST + 1))
     assert reader.entries() == before
-    assert "has format 2" in penstock("cache").stderr
+    assert "has format 3" in penstock("cache").stderr
     assert penstock("cache", "clear").returncode == 0
     reader.rows()
     assert reader.entries()

@@ -239,6 +239,17 @@ def test_only_rows_that_pass_are_called_for(pipeline, query):
     assert proxy.calls["eth_call"] <= len(passing) + 8
 
 
+def test_bundles_that_the_node_refuses_leave_its_batches_large(penstock, database, devnet):
+    pipeline = Pipeline(penstock, database, devnet("--blocks=300", "--transfers-per-block=10"))
+    pipeline.node.set_habits("no-multicall")
+    proxy = counted(pipeline)
+    query = f"SELECT id, eth_call(address, {BALANCE_OF}, sender) AS balance FROM chain"
+    pipeline.run_job({"out": table("rows", "rows")}, {"rows": sql(query)})
+    assert database.value("SELECT count(balance) FROM rows") == 3000
+    assert proxy.calls["eth_call"] > 2000
+    assert proxy.requests < 150
+
+
 def test_a_token_is_asked_once_also_across_restarts(penstock, database, devnet):
     pipeline = Pipeline(penstock, database, devnet("--blocks=200", "--transfers-per-block=500"))
     pipeline.node.set_habits("no-multicall")

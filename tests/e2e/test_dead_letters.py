@@ -9,6 +9,7 @@ from contextlib import closing
 import pytest
 from pipelines import Pipeline, dataset, ids_of, sql, table
 from released_state import CHAIN_FLAGS, restore
+from sites import Site
 from workers import Workers
 
 from devtools.receiver import Answer
@@ -47,6 +48,46 @@ def changes(pipeline, rows):
         "rows": {"type": "file", "path": str(file), "format": "csv", "mode": {"type": "bounded"}}
     }
     return {"ops": sql("SELECT k, v, op AS _gs_op FROM rows", "k")}, sources
+
+
+def test_they_are_counted_across_a_restart_until_they_are_replayed(pipeline, database, hooks):
+    database.execute(PICKY + "block_number int8)")
+    hooks.answer = refuse_index_2
+    sinks = {
+        "out": table(source="few", on_error="dead_letter"),
+        "hook": hooks.sink("hook", on_error="dead_letter", **{"from": "few"}),
+    }
+    pipeline.run_job(sinks, FEW)
+    del sinks["hook"]["on_error"]
+    site = Site(pipeline, sinks, FEW)
+
+    def counts():
+        return {name: each for name, each in site.metrics().items() if "dead_letters" in name}
+
+    series = 'penstock_sink_dead_letters{{pipeline="test",node="{}"}}'.format
+    bad = sum(each.log_index == 2 for each in few(pipeline))
+    site.run.wait_until(lambda: counts() == {series("out"): bad, series("hook"): bad})
+    hooks.answer = lambda _: Answer()
+    command(pipeline, "replay", "hook")
+    site.run.wait_until(lambda: counts() == {series("out"): bad, series("hook"): 0})
+    site.run.terminate()
+    database.execute("DROP TABLE transfers")
+    sinks["hook"]["on_error"], hooks.answer = "dead_letter", refuse_index_2
+    pipeline.run_job(sinks, FEW, flags=["--clear-state"])
+    again = pipeline.run_job({"hook": sinks["hook"]}, FEW, flags=["--clear-state"])
+    assert f"sink 'hook' starts over, which drops its dead letters: {bad}" in again.stderr
+
+
+def test_rows_that_wait_in_the_outbox_count_as_lag(pipeline, hooks):
+    hooks.answer = lambda _: Answer(422)
+    sinks = {"out": table(), "hook": hooks.sink("hook")}
+    pipeline.run_job(sinks, expect=1)
+    site = Site(pipeline, sinks)
+    site.run.wait_for_log("is held")
+    assert site.nodes()["hook"]["lag"] == 31
+    hooks.answer = lambda _: Answer()
+    site.wait_for_block(30)
+    assert hooks.ids("hook") == ids_of(pipeline.all_transfers())
 
 
 def test_they_are_listed_with_their_reasons_and_can_be_discarded(pipeline, database, hooks):

@@ -1,5 +1,7 @@
 """A sink with `emit` gets a block's rows only after confirmations, or once the block is final."""
 
+import json
+
 import pytest
 from pipelines import Pipeline, dataset, ids_of, sql, table, watchlist
 
@@ -161,6 +163,18 @@ def test_a_finalized_webhook_that_is_added_gets_the_rows_that_are_pending(pipeli
     node.mine(60)
     pipeline.run_job({"pending": table(), "credit": hooks.sink("credit", emit="finalized")})
     assert hooks.ids("credit") == ids_of(node.transfers(101 - FINALITY, 160 - FINALITY))
+
+
+@pytest.mark.parametrize(("emit", "depth"), [("finalized", FINALITY), (12, 12)])
+@pytest.mark.parametrize("is_alone", [True, False])
+def test_a_sink_without_a_position_skips_no_pending_row(pipeline, emit, depth, is_alone):
+    shown = {"type": "print", "from": "chain", "emit": emit}
+    sinks = {"stored": table(emit="latest" if is_alone else emit), "shown": shown}
+    printed = pipeline.run_job(sinks).stdout
+    pipeline.node.mine(60)
+    printed += pipeline.run_job(sinks).stdout
+    ids = [json.loads(line)["id"] for line in printed.splitlines()]
+    assert ids == ids_of(pipeline.node.transfers(0, 160 - depth))
 
 
 def test_a_view_takes_final_rows(pipeline):

@@ -5,6 +5,7 @@ from collections import Counter
 
 import pytest
 from pipelines import Pipeline, dataset, sql, table, watchlist
+from sites import Site
 from watchlists import factory
 
 from devtools.provider import Provider
@@ -40,8 +41,8 @@ def wallets(pipeline):
     return {"out": table(source="kept")}, {"list": watchlist(), "kept": sql(WATCHED)}, None
 
 
-def estimate_of(pipeline, nodes):
-    result = pipeline.penstock("estimate", pipeline.write(*nodes, job=True), "--json")
+def estimate_of(pipeline, nodes, job=True):
+    result = pipeline.penstock("estimate", pipeline.write(*nodes, job=job), "--json")
     assert result.returncode == 0, result.stderr
     return json.loads(result.stdout)
 
@@ -91,6 +92,22 @@ def test_it_is_within_a_factor_of_two(
         if count >= proxy.calls.total() / 5:  # The checks for missing logs vary from run to run.
             pairs[method] = (estimate["calls"].get(method, 0), count)
     assert all(0 < real / 2 <= guess <= 2 * real for guess, real in pairs.values()), pairs
+
+
+@pytest.mark.parametrize("blocks", [300, 700])
+@pytest.mark.parametrize("emit", ["finalized", 12])
+def test_so_it_is_for_a_deposit_job_that_follows_the_head(penstock, database, devnet, blocks, emit):
+    pipeline = counted(penstock, database, devnet(f"--blocks={blocks}", "--transfers-per-block=20"))
+    sinks, transforms, _ = wallets(pipeline)
+    sinks["late"] = table("late", "kept", emit=emit)
+    estimate = estimate_of(pipeline, (sinks, transforms), job=False)
+    pipeline.node.calls.clear()
+    site = Site(pipeline, sinks, transforms)
+    site.wait_for_block(blocks - (64 if emit == "finalized" else emit))
+    site.run.wait_until(lambda: site.nodes()["out"]["rows"] == estimate["rows"]["out"])
+    calls = pipeline.node.calls.total()
+    assert calls / 2 <= sum(estimate["calls"].values()) <= 2 * calls, pipeline.node.calls
+    assert estimate["rows"]["late"] == site.nodes()["late"]["rows"]
 
 
 def test_it_writes_nothing(pipeline, penstock, database):

@@ -195,6 +195,14 @@ def test_names_stay_text_and_figures_are_true(page, pipeline):
     assert (light, page.evaluate(background)) == ("rgb(245, 246, 248)", "rgb(16, 20, 24)")
 
 
+def test_a_sink_shows_its_dead_letters(page, pipeline):
+    pipeline.database.execute("CREATE TABLE transfers (log_index int8 CHECK (log_index <> 2))")
+    sinks = {"out": table(source="kept", on_error="dead_letter")}
+    watch(page, Site(pipeline, sinks, {"kept": sql("SELECT log_index FROM chain", "log_index")}))
+    bad = sum(each.log_index == 2 for each in pipeline.all_transfers())
+    page.wait_for_text("#graph", f"{bad} dead letters")
+
+
 @pytest.mark.parametrize(("end", "state"), [("kill", "unreachable"), ("terminate", "stopped")])
 def test_the_figures_of_a_process_that_is_gone_are_dimmed_and_dated(page, pipeline, end, state):
     site = Site(pipeline, {"out": table()})

@@ -216,6 +216,17 @@ def test_nor_does_one_that_differs_only_in_emit(sparse, database):
     assert "was rebuilt" in sparse.refusal(final, rows(1))
 
 
+def test_nor_does_one_that_differs_only_in_its_blocks(sparse, database):
+    later = {"chain": dataset(filter="block_number >= 20")}
+    sparse.run_job(OUT, rows(1))
+    rebuild_job(sparse, OUT, rows(1), later)
+    assert "was rebuilt" in sparse.refusal(OUT, rows(1), flags=["--clear-state"])
+    assert "warning" not in sparse.run_job(OUT, rows(1), later).stderr
+    # Under other SQL, the old bounds are no longer the old file.
+    rebuild_job(sparse, OUT, rows(2), {"chain": dataset(end_block=50)})
+    sparse.run_job(OUT, rows(2), later)
+
+
 def test_a_background_pipeline_goes_on_under_the_new_file(op, pipeline, database, hooks):  # noqa: F811
     sinks = OUT | {"hook": hooks.sink("hook"), "plain": table("plain")}
     op.apply(sinks, transforms=rows(1))

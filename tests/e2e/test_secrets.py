@@ -141,7 +141,7 @@ def test_concurrent_writers_lose_nothing(run):
 def test_chains_show_only_origins(run):
     run("chain", "add", "Base", given="https://a.example/s3cret\nX-Key: s3cret\n")
     run("chain", "add", "base", "https://joe:s3cret@b.example:8443,https://a.example/s3cret")
-    run("chain", "add", "base", "wss://a.example/s3cret", expect=2)
+    run("chain", "add", "base", "ftp://a.example/s3cret", expect=2)
     run("chain", "add", "https://a.example/s3cret", expect=2)
     run("chain", "add", "base", expect=2)
     run("chain", "add", "base", *(f"https://{n}.example" for n in range(15)), expect=1)

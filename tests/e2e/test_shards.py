@@ -69,7 +69,8 @@ def test_four_shards_with_one_killed_equal_one_job_and_a_stream_follows(job, pen
     job.cut({name: sink | {"batch_size": 5} for name, sink in BOTH.items()})
 
     gate = penstock.enter(Gate(database.url))
-    gate.withhold_reply_to(rb"checkpoint = \$5.*\"unit\":15,")
+    # The prepared statement that stores the position.
+    gate.withhold_reply_to(rb"penstock_\d+\x00.*\"unit\":15,")
     doomed = penstock.start("run", job.file, "--shard=1/4", env={"PENSTOCK_SECRET_DB": gate.url})
     job.at_once(4, [0, 2, 3])
     doomed.wait_until(gate.has_withheld.is_set, "the middle of its slice")

@@ -291,11 +291,20 @@ def test_a_file_that_lost_the_key_or_names_another_database_is_refused(
     assert len(hooks.rows) == 600
 
 
-def test_a_postgres_sink_remembers_the_key_for_an_empty_disk(pipeline, penstock, state, hooks):
+def test_a_postgres_sink_remembers_the_state_for_an_empty_disk(
+    pipeline, penstock, state, hooks, postgres
+):
     sinks = {"hook": hooks.sink("hook"), "out": table()}
     pipeline.run_job(sinks)
     wipe(penstock)
     assert "put the key back" in run_locally(pipeline, sinks, expect=1).stderr
+    penstock.secrets["STATE"] = postgres.create_database()
+    assert "point the secret at" in pipeline.run_job(sinks, expect=1).stderr
+    mined = pipeline.all_transfers()[0].transaction_hash
+    for verb, *flags in (["dead-letters"], ["replay"], ["why", "--tx", mined]):
+        result = penstock(verb, pipeline.file, *flags)
+        assert result.returncode == 1 and "point the secret at" in result.stderr
+    assert len(hooks.rows) == 300
     run_locally(pipeline, {"out": table()})
 
 

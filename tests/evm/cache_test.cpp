@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include "evm/cache/packed_logs.h"
 #include "evm/cache/pieces.h"
 #include "evm/cache/scope.h"
 #include "support/check.h"
@@ -10,6 +11,7 @@ namespace {
 // Mostly hex, but also of an odd length or not hex at all.
 std::string any_hex_text() {
   return *rc::gen::element<std::string>("0x", "0x", "0x", "") +
+         std::string(*rc::gen::element(0, 0, 7, 8, 24, 64, 72), '0') +
          *rc::gen::container<std::string>(rc::gen::weightedElement<char>(
              {{20, '0'}, {20, '9'}, {20, 'a'}, {20, 'f'}, {1, 'z'}}));
 }
@@ -36,7 +38,10 @@ LogTable any_filtered_table() {
 TEST(CachePieces, LogsComeBackAsTheyWere) {
   test::for_all([] {
     std::deque<std::string> texts;
-    const auto text = [&] { return std::string_view(texts.emplace_back(any_hex_text())); };
+    const auto text = [&]() -> std::string_view {
+      const bool repeats = !texts.empty() && *rc::gen::arbitrary<bool>();
+      return texts.emplace_back(repeats ? *rc::gen::elementOf(texts) : any_hex_text());
+    };
     std::vector<EventLog> logs;
     EventLog log;
     for (int left = *rc::gen::inRange(0, 8); left > 0; --left) {
@@ -55,17 +60,23 @@ TEST(CachePieces, LogsComeBackAsTheyWere) {
       for (std::size_t i = 0; i < log.topic_count; ++i) log.topics[i] = text();
       logs.push_back(log);
     }
-    std::string store;
-    const bool are_equal = test::must(unpack_logs(pack_logs(logs), store)) == logs;
+    std::string packed;
+    std::string rest;
+    const std::size_t first = *rc::gen::inRange(0UZ, logs.size() + 1);
+    pack_logs(std::span(logs).first(first), packed);
+    pack_logs(std::span(logs).subspan(first), rest);
+    packed += rest;
+    std::pmr::monotonic_buffer_resource store;
+    const bool are_equal = test::must(unpack_logs(packed, store)) == logs;
     RC_ASSERT(are_equal);
   });
 }
 
 TEST(CachePieces, AnyBytesAreReadWithinTheirBounds) {
   test::for_all([](const std::string& bytes) {
-    std::string store;
-    std::ignore = unpack_logs(bytes, store);
-    RC_ASSERT(store.size() <= 2 * bytes.size());
+    std::pmr::monotonic_buffer_resource store;
+    for (const EventLog& log : unpack_logs(bytes, store).value_or(std::vector<EventLog>()))
+      RC_ASSERT(log.data.size() <= kWordChars + (2 * bytes.size()));
     for (const Piece& piece : unpack_pieces(bytes).value_or(std::vector<Piece>()))
       RC_ASSERT(piece.content.size() < bytes.size());
     if (const auto scope = Scope::unpack(bytes)) RC_ASSERT(3 * scope->terms.size() <= bytes.size());

@@ -114,6 +114,24 @@ TEST_F(PostgresConnection, ReconnectsAfterLosingTheServer) {
   EXPECT_EQ(sql("SELECT 7").integer(0, 0), 7);
 }
 
+TEST_F(PostgresConnection, PreparesARecurringStatementOnceAndAgainIfThatIsLost) {
+  const auto doubled = [&](std::int64_t number) {
+    return connection->transaction(
+        {}, [&] { return connection->execute_recurring("SELECT 2 * $1::int", {number}, {}); });
+  };
+  for (const std::int64_t number : {1, 2, 3})
+    EXPECT_EQ(must(doubled(number)).integer(0, 0), 2 * number);
+  const Reply prepared = sql("SELECT generic_plans + custom_plans FROM pg_prepared_statements");
+  ASSERT_EQ(prepared.size(), 1);
+  EXPECT_EQ(prepared.integer(0, 0), 3);
+
+  sql("DEALLOCATE ALL");
+  const auto lost = doubled(4);
+  ASSERT_FALSE(lost);
+  EXPECT_EQ(lost.error().retry, Retry::kBackoff);
+  EXPECT_EQ(must(doubled(4)).integer(0, 0), 8);
+}
+
 TEST_F(PostgresConnection, RollsBackAFailedTransaction) {
   sql("CREATE TEMP TABLE t (v int)");
   const auto outcome = connection->transaction({}, [&] {

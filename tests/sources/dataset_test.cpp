@@ -35,7 +35,7 @@ TEST(DatasetKeys, MistakesArePositionedAndExplained) {
   EXPECT_THAT(mistakes(logs + "start_at: latest", {.job = true}), HasSubstr("p.yaml:2:11"));
   EXPECT_THAT(mistakes(logs + "start_at: 9\nend_block: 8"), HasSubstr("before start_at"));
   EXPECT_THAT(mistakes(logs + "block_ranges: [[1, 2]]"), HasSubstr("Solana"));
-  EXPECT_THAT(mistakes(logs, {.endpoints = "wss://node.test/s3cret"}),
+  EXPECT_THAT(mistakes(logs, {.endpoints = "ftp://node.test/s3cret"}),
               AllOf(HasSubstr("endpoint 1"), Not(HasSubstr("s3cret"))));
 }
 

@@ -46,20 +46,22 @@ constexpr std::size_t kAvx2Width = sizeof(__m256i);
 
 }  // namespace
 
-void append_hex(std::string& out, std::span<const std::uint8_t> bytes) {
+void encode_hex(std::span<const std::uint8_t> bytes, char* out) {
   constexpr std::string_view kDigits = "0123456789abcdef";
+  if (2 * bytes.size() >= lanes::kWidth) {
+    return lanes::for_each_run(
+        2 * bytes.size(), [&](std::size_t at) { lanes::encode_hex(&bytes[at / 2], out + at); });
+  }
+  for (const std::uint8_t byte : bytes) {
+    *out++ = kDigits[byte >> 4U];
+    *out++ = kDigits[byte & 0xfU];
+  }
+}
+
+void append_hex(std::string& out, std::span<const std::uint8_t> bytes) {
   const std::size_t start = out.size();
   out.resize_and_overwrite(start + (2 * bytes.size()), [&](char* text, std::size_t size) {
-    char* next = text + start;
-    if (2 * bytes.size() >= lanes::kWidth) {
-      lanes::for_each_run(2 * bytes.size(),
-                          [&](std::size_t at) { lanes::encode_hex(&bytes[at / 2], next + at); });
-      return size;
-    }
-    for (const std::uint8_t byte : bytes) {
-      *next++ = kDigits[byte >> 4U];
-      *next++ = kDigits[byte & 0xfU];
-    }
+    encode_hex(bytes, text + start);
     return size;
   });
 }

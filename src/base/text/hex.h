@@ -27,7 +27,8 @@ inline constexpr auto kHexDigitValues = [] {
   return values;
 }();
 
-// Appends two lower-case digits for each byte, with no prefix.
+// Two lower-case digits for each byte, with no prefix.
+void encode_hex(std::span<const std::uint8_t> bytes, char* out);
 void append_hex(std::string& out, std::span<const std::uint8_t> bytes);
 std::string to_hex(std::span<const std::uint8_t> bytes);
 

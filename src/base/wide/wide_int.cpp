@@ -59,13 +59,6 @@ const WideType* as_wide(const arrow::DataType& type) {
 
 }  // namespace
 
-Uint256 Uint256::from_big_endian(std::span<const std::uint8_t, kBytes> bytes) {
-  std::array<std::uint64_t, 4> words{};
-  std::memcpy(words.data(), bytes.data(), kBytes);
-  return {{std::byteswap(words[3]), std::byteswap(words[2]), std::byteswap(words[1]),
-           std::byteswap(words[0])}};
-}
-
 std::optional<Uint256> Uint256::from_decimal(std::string_view digits) {
   if (digits.empty()) return std::nullopt;
   Uint256 value;
@@ -115,12 +108,6 @@ Uint256 Uint256::operator+(const Uint256& other) const {
     carry = part < limbs[i] || sum.limbs[i] < part ? 1 : 0;
   }
   return sum;
-}
-
-Uint256 Uint256::negated() const {
-  Uint256 result{{~limbs[0], ~limbs[1], ~limbs[2], ~limbs[3]}};
-  result.multiply_add(1, 1);
-  return result;
 }
 
 std::uint64_t Uint256::divide_by(std::uint64_t divisor) {

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <compare>
 #include <cstdint>
+#include <cstring>
 #include <memory>
 #include <optional>
 #include <span>
@@ -19,7 +21,12 @@ struct Uint256 {
 
   std::array<std::uint64_t, 4> limbs{};  // Least significant first.
 
-  static Uint256 from_big_endian(std::span<const std::uint8_t, kBytes> bytes);
+  static Uint256 from_big_endian(std::span<const std::uint8_t, kBytes> bytes) {
+    std::array<std::uint64_t, 4> words{};
+    std::memcpy(words.data(), bytes.data(), kBytes);
+    return {{std::byteswap(words[3]), std::byteswap(words[2]), std::byteswap(words[1]),
+             std::byteswap(words[0])}};
+  }
   // Empty unless `digits` is only decimal digits and fits.
   static std::optional<Uint256> from_decimal(std::string_view digits);
   // The same for hex digits, without a prefix.
@@ -32,7 +39,13 @@ struct Uint256 {
 
   bool is_zero() const { return *this == Uint256{}; }
   bool sign_bit() const { return (limbs[3] >> 63U) != 0; }
-  Uint256 negated() const;
+  Uint256 negated() const {
+    Uint256 result;
+    bool carry = true;
+    for (std::size_t i = 0; i < limbs.size(); ++i)
+      carry = __builtin_add_overflow(~limbs[i], std::uint64_t{carry}, &result.limbs[i]);
+    return result;
+  }
   // Divides in place and returns the remainder.
   std::uint64_t divide_by(std::uint64_t divisor);
   // Sets this to this * factor + addend. False on overflow.

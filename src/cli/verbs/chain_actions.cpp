@@ -18,7 +18,8 @@ using config::StoredEndpoint;
 
 constexpr std::size_t kMaxInputBytes = std::size_t{64} << 10U;
 constexpr auto kForm =
-    "give http or https addresses, each on a line, and below each its headers as `Name: value`";
+    "give http, https, ws or wss addresses, each on a line, and below each its headers as `Name: "
+    "value`";
 
 Result<std::string> checked_prefix(const StoreArguments& arguments) {
   const std::string prefix = arguments.name.value_or("");
@@ -47,7 +48,7 @@ Result<std::vector<StoredEndpoint>> parse_endpoints(std::string_view text) {
     for (const std::string_view address : split(line, ',')) {
       if (trim(address).empty()) continue;
       endpoints.push_back({.url = std::string(trim(address))});
-      if (const auto url = http::Url::parse(endpoints.back().url); !url) {
+      if (const auto url = http::Url::parse_with_sockets(endpoints.back().url); !url) {
         return fail(fmt::format("endpoint {}: {}", endpoints.size(), url.error().message), kForm);
       }
     }
@@ -66,7 +67,8 @@ Result<std::vector<StoredEndpoint>> read_endpoints(const StoreArguments& argumen
 Result<std::vector<std::string>> origins_of(const ChainStore& store, const std::string& prefix) {
   std::vector<std::string> origins;
   for (const StoredEndpoint& endpoint : TRY(store.find(prefix))) {
-    const auto url = during(http::Url::parse(endpoint.url), [&] { return "chain " + prefix; });
+    const auto url =
+        during(http::Url::parse_with_sockets(endpoint.url), [&] { return "chain " + prefix; });
     origins.push_back(TRY(url).origin());
   }
   return origins;

@@ -16,6 +16,7 @@
 #include "cli/stop_signals.h"
 #include "cli/verb.h"
 #include "engine/letters/replay.h"
+#include "engine/start/preflight.h"
 #include "sources/formats/json_row.h"
 
 namespace penstock::cli {
@@ -47,6 +48,8 @@ Exit with_chosen_sinks(const LetterArguments& arguments, const Environment& envi
     return refuse({fmt::format("{} has no sink '{}'", arguments.file, *arguments.sink),
                    suggest(*arguments.sink, names)});
   }
+  if (const auto own = engine::check_state_is_its_own(*plan, signals.token()); !own)
+    return report(own.error());
   Exit exit = Exit::kSuccess;
   for (const engine::SinkNode& sink : plan->sinks) {
     if (arguments.sink.value_or(sink.name) != sink.name) continue;

@@ -20,10 +20,7 @@ namespace {
 using Amount = engine::Amounts::Kind;
 
 std::string in_thousands(double amount) {
-  std::string digits = std::to_string(std::llround(amount));
-  for (auto place = std::ssize(digits) - 3; place > 0; place -= 3)
-    digits.insert(static_cast<std::size_t>(place), ",");
-  return digits;
+  return fmt::to_string(fmt::group_digits(std::llround(amount)));
 }
 
 std::string rough_time(double seconds) {

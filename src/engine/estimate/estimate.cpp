@@ -47,6 +47,7 @@ class Estimator {
     std::int64_t first = 0;
     std::int64_t last_final = -1;
     std::int64_t last = -1;
+    Emit emit;  // A reader that trails the head proves its newest blocks one by one too.
 
     double count() const {
       return static_cast<double>(std::max<std::int64_t>(last - first + 1, 0));
@@ -83,7 +84,7 @@ class Estimator {
                        const std::set<std::string>& takers, std::set<std::string> nodes,
                        const Blocks& blocks, double most_stretches) {
     Sampler sampler(run_, source, observed, std::move(nodes), TRY(run_.wanted_by(source, takers)),
-                    log_, stop_);
+                    blocks.emit, log_, stop_);
     Amounts expected = TRY(sampler.estimate(blocks.first, blocks.last_final, most_stretches));
     expected.add(TRY(sampler.estimate(std::max(blocks.first, blocks.last_final + 1), blocks.last,
                                       kStretchesReadWhole)));
@@ -164,8 +165,9 @@ class Estimator {
     double sampled_blocks = blocks.count();
     for (const auto& [emit, names] : readers) {
       Blocks due = blocks;
-      if (!plan_.job || !source.range.last_unit)
-        due.last = std::min(due.last, source.source->newest_unit_seen(emit).value_or(due.last));
+      const std::int64_t newest_due = source.source->newest_unit_seen(emit).value_or(due.last);
+      if (!plan_.job || !source.range.last_unit) due.last = std::min(due.last, newest_due);
+      if (due.last <= newest_due) due.emit = emit;
       due.last_final = std::min(due.last_final, due.last);
       const Reading reading =
           TRY(read(source, observed, names.first, names.second, due, kStretchesReadWhole));

@@ -72,8 +72,11 @@ Result<Sampler::Stretch> Sampler::read_stretch(std::int64_t first, std::int64_t 
   // Takes one message. True if that has completed some blocks.
   const auto advance = [&]() -> Result<bool> {
     if (!reader) {
-      reader = source_.source->read(
-          {.after = cursor, .filter = {first, last}, .ends = true, .wanted = wanted_});
+      reader = source_.source->read({.after = cursor,
+                                     .filter = {first, last},
+                                     .ends = true,
+                                     .wanted = wanted_,
+                                     .emit = emit_});
     }
     auto message = TRY(reader->next(stop_));
     if (!message) return fail(source_.label() + " has ended early");

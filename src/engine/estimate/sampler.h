@@ -16,14 +16,17 @@ namespace penstock::engine {
 // A stretch ends once it has cost enough to show its rates, so a range that is cheap is read whole.
 class Sampler {
  public:
-  // `nodes` are the transforms, tables and sinks to count. It reads the `wanted` rows.
+  // `nodes` are the transforms, tables and sinks to count. It reads the `wanted` rows, as for a
+  // sink with this `emit`.
   Sampler(DryRun& run, const SourceNode& source, const ObservedSource& observed,
-          std::set<std::string> nodes, sql::Condition wanted, Log log, std::stop_token stop)
+          std::set<std::string> nodes, sql::Condition wanted, Emit emit, Log log,
+          std::stop_token stop)
       : run_(run),
         source_(source),
         observed_(observed),
         nodes_(std::move(nodes)),
         wanted_(std::move(wanted)),
+        emit_(emit),
         log_(std::move(log)),
         stop_(std::move(stop)) {}
 
@@ -48,6 +51,7 @@ class Sampler {
   const ObservedSource& observed_;
   std::set<std::string> nodes_;
   sql::Condition wanted_;
+  Emit emit_;
   Log log_;
   std::stop_token stop_;
   Amounts sampled_;

@@ -100,7 +100,7 @@ Result<std::optional<sql::Inputs>> run_transforms(Executor& executor, Subscriber
       lookup::DynamicTable& table = *needs.replayed.at(name);
       TRY(during(replay(table), [&] { return table.label(); }));
     } else if (rows && needs.transforms.contains(name)) {
-      Batch output = TRY(during(node.transform->run(outputs, context),
+      Batch output = TRY(during(executor.spreaders[name].run(node, outputs, context),
                                 [&] { return fmt::format("transform '{}'", name); }));
       if (output.size() > 0) outputs.emplace(name, std::move(output));
     }

@@ -1,12 +1,14 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <stop_token>
 #include <string>
 
 #include "base/log.h"
 #include "engine/execute/pushed_filter.h"
+#include "engine/execute/spreader.h"
 #include "engine/execute/subscriber.h"
 #include "engine/plan/plan.h"
 
@@ -34,9 +36,10 @@ struct Step {
 struct Executor {
   const ReadContext& context;
   Patience patience;
-  Step step;             // Kept up to date.
-  lookup::Moment as_of;  // The rows existed by then.
-  Replays replays;       // Of the members.
+  Step step;                                  // Kept up to date.
+  lookup::Moment as_of;                       // The rows existed by then.
+  Replays replays;                            // Of the members.
+  std::map<std::string, Spreader> spreaders;  // By transform.
 
   // Which rows can matter to `members`, which stand at `from`.
   sql::Condition required_by(Subscribers members, const Cursor& from) const;

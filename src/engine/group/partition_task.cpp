@@ -72,6 +72,7 @@ Plan PartitionTask::part_from(std::int64_t offset) const {
   Plan part{.name = plan_.name,
             .file = plan_.file,
             .is_applied = plan_.is_applied,
+            .has_state_secret = plan_.has_state_secret,
             .resources = plan_.resources,
             .run_stats = run_stats_,
             .transforms = plan_.transforms};
@@ -85,9 +86,7 @@ Plan PartitionTask::part_from(std::int64_t offset) const {
   };
   for (const SinkNode& node : plan_.sinks) {
     if (!node.upstream.contains(source_.name)) continue;
-    part.sinks.push_back({node.name, node.from, node.upstream, node.checked, node.definitions,
-                          node.sink->for_shard(shard), node.batching, node.writers, node.emit,
-                          node.lineage, node.lists, node.columns});
+    part.sinks.emplace_back(node).sink = node.sink->for_shard(shard);
   }
   return part;
 }

@@ -9,25 +9,9 @@
 #include <fmt/format.h>
 
 #include "base/retry.h"
-#include "connector/rebuild.h"
 
 namespace penstock::engine {
 namespace {
-
-// Somebody waits for this command, so it outlasts only a hiccup.
-template <class Attempt>
-std::invoke_result_t<Attempt&> with_few_retries(const std::string& what, const Log& log,
-                                                std::stop_token stop, Attempt attempt) {
-  constexpr int kMostAttempts = 5;
-  int attempts = 0;
-  return retry(what, log, stop, [&] {
-    auto result = attempt();
-    if (!result && result.error().retry == Retry::kBackoff && ++attempts == kMostAttempts) {
-      result.error().retry = Retry::kNever;
-    }
-    return result;
-  });
-}
 
 // A pipeline that is stopped, or held, has not seen the latest reorgs. So the source is asked.
 class OrphanCheck {
@@ -79,13 +63,16 @@ Result<> for_each_dead_letter(const SinkNode& sink, const LetterVisitor& visit,
   return {};
 }
 
+Result<std::int64_t> count_dead_letters(Sink& sink, std::stop_token stop) {
+  std::int64_t count = 0;
+  for (const auto& store : TRY(sink.dead_letters(stop))) count += TRY(store->count(stop));
+  return count;
+}
+
 Result<> replay_dead_letters(
     const Plan& plan, const SinkNode& sink, const RowParser& parse,
     const std::function<void(const DeadLetter&, const ReplayOutcome&)>& report, const Log& log,
     std::stop_token stop) {
-  // So that a file which a rebuild has retired cannot write to the new table.
-  if (Rebuildable* table = as_rebuildable(*sink.sink))
-    table->identify(sink.lineage, sink.definitions, sink.emit);
   OrphanCheck check(plan);
   const auto replay = [&](DeadLetterStore& store, const DeadLetter& letter,
                           const Checkpoint& furthest) -> Result<> {
@@ -96,7 +83,7 @@ Result<> replay_dead_letters(
     };
     const std::string what = fmt::format("replaying the row at {}:{} of '{}'", letter.position.unit,
                                          letter.position.index, letter.stream);
-    report(letter, TRY(with_few_retries(what, log, stop, attempt)));
+    report(letter, TRY(retry_briefly(what, log, stop, attempt)));
     return {};
   };
   return for_each_dead_letter(sink, replay, stop);

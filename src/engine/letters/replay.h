@@ -14,6 +14,8 @@ using LetterVisitor =
 Result<> for_each_dead_letter(const SinkNode& sink, const LetterVisitor& visit,
                               std::stop_token stop);
 
+Result<std::int64_t> count_dead_letters(Sink& sink, std::stop_token stop);
+
 // Offers each again, unless its block is orphaned. It ends at the first fault that is no row's own.
 Result<> replay_dead_letters(
     const Plan& plan, const SinkNode& sink, const RowParser& parse,

@@ -150,7 +150,7 @@ void add_rates(Status& now, const Status& before, std::chrono::duration<double> 
 Monitor::Monitor(const Plan& plan, Log log)
     : plan_(plan),
       log_(std::move(log)),
-      key_counter_(plan.tables),
+      stored_counts_(plan),
       meter_(plan),
       thread_([this](std::stop_token stop) {
         do {
@@ -239,12 +239,13 @@ Status Monitor::status() const {
   return now;
 }
 
-Status Monitor::status_with_keys() {
+Status Monitor::status_with_counts() {
   Status now = status();
   if (now.state == State::kStarting) return now;
-  const auto counts = key_counter_.counts();
+  const auto counts = stored_counts_.counts();
   for (NodeStatus& node : now.nodes) {
-    if (counts.contains(node.name)) node.keys = counts.at(node.name);
+    if (counts.contains(node.name))
+      (node.role == Role::kSink ? node.dead_letters : node.keys) = counts.at(node.name);
   }
   return now;
 }

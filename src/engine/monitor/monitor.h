@@ -12,10 +12,10 @@
 #include <vector>
 
 #include "base/log.h"
-#include "engine/monitor/key_counter.h"
 #include "engine/monitor/progress.h"
 #include "engine/monitor/row_counter.h"
 #include "engine/monitor/status.h"
+#include "engine/monitor/stored_counts.h"
 #include "engine/plan/plan.h"
 
 namespace penstock::engine {
@@ -34,8 +34,8 @@ class Monitor {
   // `log` is the run's. The plan must outlive it.
   Monitor(const Plan& plan, Log log);
 
-  // Counting an uncached table's keys takes queries, so it is done only while this is being called.
-  Status status_with_keys();
+  // Counting keys and dead letters takes queries, so it is done only while this is being called.
+  Status status_with_counts();
   Status status() const;
   std::vector<Moment> history() const;
   // Empty if there is no such node.
@@ -62,7 +62,7 @@ class Monitor {
   const Plan& plan_;
   Log log_;
   std::chrono::system_clock::time_point started_at_ = std::chrono::system_clock::now();
-  KeyCounter key_counter_;
+  StoredCounts stored_counts_;
   mutable ProgressMeter meter_;
   mutable std::mutex mutex_;
   mutable std::condition_variable ended_;

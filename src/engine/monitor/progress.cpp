@@ -13,7 +13,7 @@ std::optional<std::int64_t> committed_by(const SinkNode& sink, const SourceNode&
   if (!sink.upstream.contains(source.name) || !facts.sinks.contains(sink.name)) return std::nullopt;
   std::optional<std::int64_t> least;
   for (const WriterStats& writer : facts.sinks.at(sink.name)) {
-    const std::int64_t unit = writer.checkpoint.at(source.name).through.unit;
+    const std::int64_t unit = writer.delivered_through(source.name);
     least = std::min(unit, least.value_or(unit));
   }
   return least;

@@ -21,11 +21,6 @@ std::optional<double> tenths(std::optional<Seconds> time) {
   return time.transform([](Seconds known) { return std::round(10 * known.count()) / 10; });
 }
 
-std::string emit_text(Emit emit) {
-  if (emit.is_finalized) return "finalized";
-  return emit.is_delayed() ? fmt::to_string(emit.confirmations) : "latest";
-}
-
 JsonObject as_json(const CallTally& tally) {
   return JsonObject()
       .add("chain", tally.chain)
@@ -85,7 +80,8 @@ JsonObject as_json(const NodeStatus& node) {
   if (node.role == NodeStatus::Role::kSink) {
     json.add("commits", node.commits)
         .add("trouble", node.trouble)
-        .add("emit", emit_text(node.emit))
+        .add("emit", node.emit.text())
+        .add("dead_letters", node.dead_letters)
         .add("lag", node.lag.transform([](const Lag& lag) { return lag.units; }))
         .add("lag_seconds", node.lag ? tenths(node.lag->time) : std::nullopt);
   }

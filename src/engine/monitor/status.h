@@ -94,6 +94,7 @@ struct NodeStatus {
   std::int64_t commits = 0;
   Emit emit;
   std::optional<Lag> lag;
+  std::optional<std::int64_t> dead_letters;
 };
 
 struct Status {

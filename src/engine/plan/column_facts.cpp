@@ -317,6 +317,24 @@ std::string retractions_in(const ColumnFacts& operation) {
   return found;
 }
 
+std::set<std::string> unique_columns_of(const Plan& plan, const SinkNode& sink) {
+  const auto multiplies = [](const sql::Step& step) {
+    const auto* project = std::get_if<sql::Project>(&step.action);
+    return std::holds_alternative<sql::Union>(step.action) ||
+           (project != nullptr && !project->unnested.empty());
+  };
+  const auto may_repeat_rows = [&](const TransformNode& node) {
+    return sink.upstream.contains(node.name) &&
+           (node.query() == nullptr || std::ranges::any_of(node.query()->plan().steps, multiplies));
+  };
+  std::set<std::string> found;
+  if (std::ranges::any_of(plan.transforms, may_repeat_rows)) return found;
+  // Some chains have one transaction's hash in several blocks.
+  found = block_columns_of(plan, sink.from, Among::kAllForks);
+  std::erase_if(found, [&](const auto& name) { return sink.columns.at(name).formula != "id"; });
+  return found;
+}
+
 bool may_drop_rows(const Plan& plan, const std::set<std::string>& nodes) {
   const auto drops = [](const sql::Step& step) {
     const auto* project = std::get_if<sql::Project>(&step.action);

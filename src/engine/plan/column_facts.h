@@ -20,6 +20,8 @@ std::set<std::string> block_columns_of(const Plan& plan, const std::string& node
 std::map<std::string, ColumnFacts> column_facts_of(const Plan& plan, const std::string& node);
 // Of the column `_gs_op`: which of 'u' and 'd' it may be.
 std::string retractions_in(const ColumnFacts& operation);
+// Those of a sink's columns that are a dataset's `id`, if each row of that gives it one at most.
+std::set<std::string> unique_columns_of(const Plan& plan, const SinkNode& sink);
 // Whether these nodes may give no row for one that they read.
 bool may_drop_rows(const Plan& plan, const std::set<std::string>& nodes);
 

@@ -40,6 +40,7 @@ struct TransformNode {
   std::shared_ptr<const Transform> transform;
   std::vector<std::string> inputs;
   std::shared_ptr<arrow::Schema> schema;
+  std::size_t threads = 1;  // That may share a batch. With more, it needs nothing of its context.
 
   // Null if the engine cannot look into it.
   const sql::Query* query() const {
@@ -84,11 +85,12 @@ struct SinkNode {
   std::set<std::string> upstream;  // Every source and transform that feeds it, `from` included.
   std::set<std::string> checked;   // The tables on which its rows depend.
   Definitions definitions;
-  std::unique_ptr<Sink> sink;
+  std::shared_ptr<Sink> sink;
   Batching batching;
   std::size_t writers = 1;
   Emit emit;
-  std::string lineage;  // A digest of all that decides its rows, whatever the nodes are called.
+  std::string lineage;  // These two are as in SinkInput.
+  std::string extent;
   std::map<std::string, std::string> lists;    // For each checked table, a digest of its place.
   std::map<std::string, ColumnFacts> columns;  // By name.
   // History cannot tell which rows it was given, as they also depend on keys or joined values of
@@ -96,6 +98,7 @@ struct SinkNode {
   bool is_always_unsure = false;
   std::optional<LostChanges> lost_changes;
   std::string type;
+  bool keeps_dead_letters = false;
 
   std::string label() const { return "sink '" + name + "'"; }
 };
@@ -114,6 +117,7 @@ struct Plan {
   bool is_applied = false;
   bool name_may_vary = false;  // With a variable. One file may then stand for several pipelines.
   bool job = false;
+  bool is_rebuild = false;  // Its sinks are those of the shadow tables.
   bool has_state_secret = false;
   config::Resources resources;
   std::shared_ptr<RunStats> run_stats;
@@ -122,7 +126,7 @@ struct Plan {
   std::vector<TableNode> tables;
   std::vector<TransformNode> transforms;  // Each after those that it reads or checks.
   std::optional<Slice> slice;  // If it is narrowed to one shard, whose sinks need the undivided.
-  std::vector<std::unique_ptr<Sink>> undivided_sinks;
+  std::vector<std::shared_ptr<Sink>> undivided_sinks;
   std::vector<SinkNode> sinks;
   std::shared_ptr<evm::DecodeTally> decode_tally;
   std::optional<std::chrono::milliseconds> max_lag;

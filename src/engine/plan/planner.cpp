@@ -10,6 +10,7 @@
 
 #include "base/text/text.h"
 #include "config/pipeline_file.h"
+#include "connector/dead_letters.h"
 #include "connector/digest.h"
 #include "engine/group/worker.h"
 #include "engine/history/rules.h"
@@ -232,7 +233,11 @@ class Planner {
       catalog_.tables[name] = *output;
       keys_[name] = reader_.key(settings_.at(name), output->schema.get());
     }
-    plan_.transforms.push_back({name, transform, inputs, output->schema});
+    TransformNode& node = plan_.transforms.emplace_back(name, transform, inputs, output->schema);
+    if (const sql::Query* query = node.query(); query != nullptr &&
+                                                sql::volatile_calls(*query).empty() &&
+                                                sql::remote_calls(*query).empty())
+      node.threads = file_.resources.cores();
   }
 
   void finish_tables() {
@@ -285,8 +290,10 @@ class Planner {
     const auto* type = reader_.find_type(node, options_.connectors.sinks, "sink");
     if (type == nullptr) return graph_.mark_incomplete();
     const Settings settings = reader_.settings(node, "sink", type->keys, keys::kSink);
-    SinkNode sink{
-        .name = node.name.value, .batching = type->batching, .type = std::string(type->name)};
+    SinkNode sink{.name = node.name.value,
+                  .batching = type->batching,
+                  .type = std::string(type->name),
+                  .keeps_dead_letters = keeps_dead_letters(settings)};
     if (const config::Text* from = settings.text("from")) {
       sink.from = graph_.add_input(sink.name, {from->value, from->span}).value_or("");
     } else {
@@ -317,11 +324,15 @@ class Planner {
       if (sink.checked.contains(table.name)) sink.lists[table.name] = digest(table.place);
     }
     judge_history_of(plan_, checks_, sink, input);
+    if (input.schema && !input.gets_history && !input.may_retract)
+      input.unique_columns = unique_columns_of(plan_, sink);
     input.has_blocks = std::ranges::any_of(plan_.sources, [&](const SourceNode& source) {
       return sink.upstream.contains(source.name) && source.source->shape().has_blocks;
     });
     sink.emit = reader_.emit(settings);
     if (sink.emit.is_delayed() && input.schema) check_emit(sink, input, settings.span("emit"));
+    input.lineage = sink.lineage;
+    input.extent = sink.extent = extent_of(sink);
     input.primary_key = reader_.key(settings, input.schema.get());
     if (const auto sound = check_key_deletes(plan_, sink.from, input.own_or_upstream_key());
         !sound) {
@@ -342,6 +353,17 @@ class Planner {
       sink.batching.flush_when_caught_up = false;
     }
     plan_.sinks.push_back(std::move(sink));
+  }
+
+  std::string extent_of(const SinkNode& sink) const {
+    std::multiset<std::string> parts;
+    if (sink.emit.is_delayed()) parts.insert(sink.emit.text());
+    for (const SourceNode& source : plan_.sources) {
+      const auto& [first, last] = source.range;
+      if (sink.upstream.contains(source.name) && (first > 0 || last))
+        parts.insert(fmt::format("{}-{}", first.value_or(0), last ? fmt::to_string(*last) : ""));
+    }
+    return fmt::to_string(fmt::join(parts, ","));
   }
 
   // A topic may carry another pipeline's retractions, and nothing tells when those are over.

@@ -30,13 +30,6 @@ constexpr std::chrono::seconds kLongestHold{40};
 constexpr std::chrono::milliseconds kBetweenHeldRounds{100};
 constexpr std::size_t kMostListedKeys = 1'000'000;
 
-// Null if it is not of such a kind.
-Rebuildable* identified(const SinkNode& sink) {
-  Rebuildable* table = as_rebuildable(*sink.sink);
-  if (table != nullptr) table->identify(sink.lineage, sink.definitions, sink.emit);
-  return table;
-}
-
 Result<> check_sink_can_be_rebuilt(const Plan& plan, const SinkNode& sink) {
   if (as_rebuildable(*sink.sink) == nullptr) {
     return fail(fmt::format("{} cannot be rebuilt: only postgres and postgres_aggregate sinks can",
@@ -146,7 +139,7 @@ class Rebuilder {
     const std::vector<std::string>& named = options_.sinks;
     bool has_swapped = false;
     for (const SinkNode& sink : plan_.sinks) {
-      const Rebuildable* table = identified(sink);
+      const Rebuildable* table = as_rebuildable(*sink.sink);
       if (table == nullptr || (!named.empty() && !std::ranges::contains(named, sink.name)))
         continue;
       const auto stage = TRY(attempt(sink.label(), [&] { return table->stage(stop_); }));
@@ -203,7 +196,7 @@ class Rebuilder {
   Result<> prepare() {
     std::vector<Rebuildable*> tables;
     tables.reserve(names_.size());
-    for (const std::string& name : names_) tables.push_back(identified(sink_named(name)));
+    for (const std::string& name : names_) tables.push_back(as_rebuildable(*sink_named(name).sink));
     rebuild_ = TRY(tables.front()->rebuild(tables));
     const auto live = TRY(attempt({}, [&] { return rebuild_->live_states(stop_); }));
 
@@ -242,7 +235,7 @@ class Rebuilder {
     TRY(attempt({}, [&] { return rebuild_->prepare(described, stop_); }));
 
     plan_.name = shadow_pipeline(plan_.name);
-    plan_.job = true;
+    plan_.job = plan_.is_rebuild = true;
     for (std::size_t i = 0; i < names_.size(); ++i) {
       SinkNode& node = sink_named(names_[i]);
       node.sink = rebuild_->shadow(i);
@@ -341,7 +334,7 @@ Result<std::vector<std::string>> cancel_rebuild(const Plan& plan,
                                                 std::stop_token stop) {
   std::vector<std::string> cancelled;
   for (const SinkNode& sink : plan.sinks) {
-    const Rebuildable* table = identified(sink);
+    const Rebuildable* table = as_rebuildable(*sink.sink);
     if (table == nullptr || (!sinks.empty() && !std::ranges::contains(sinks, sink.name))) continue;
     if (TRY(during(table->cancel_rebuild(stop), [&] { return sink.label(); })))
       cancelled.push_back(sink.name);
@@ -351,7 +344,7 @@ Result<std::vector<std::string>> cancel_rebuild(const Plan& plan,
 
 Result<bool> awaits_its_run(const Plan& plan, std::stop_token stop) {
   for (const SinkNode& sink : plan.sinks) {
-    const Rebuildable* table = identified(sink);
+    const Rebuildable* table = as_rebuildable(*sink.sink);
     if (table != nullptr && TRY(table->stage(stop)) == Rebuildable::Stage::kSwapped) return true;
   }
   return false;

@@ -51,9 +51,8 @@ Result<std::int64_t> goal_in(const Plan& plan, const SourceNode& source, const L
     reached = std::max(
         reached, cursor ? TRY(source.source->surviving(*cursor, stop)).through.unit : INT64_MAX);
   }
-  const std::int64_t due = emit.is_finalized
-                               ? TRY(source.source->locate({}, stop)).final_unit
-                               : TRY(source.source->newest_unit(stop)) - emit.confirmations;
+  const std::int64_t newest = TRY(source.source->newest_unit(stop));
+  const std::int64_t due = emit.newest_due(newest, TRY(source.source->locate({}, stop)).final_unit);
   return std::min({reached, std::max(due, final), source.range.last_unit.value_or(INT64_MAX)});
 }
 

@@ -7,7 +7,6 @@
 
 #include <fmt/format.h>
 
-#include "connector/rebuild.h"
 #include "engine/plan/pushdown.h"
 
 namespace penstock::engine {
@@ -264,7 +263,7 @@ Result<> Scheduler::close() {
       last = &each.cursor;
   }
   if (last != nullptr && !last->is_final() && !context_.stop.stop_requested() &&
-      !is_shadow_pipeline(context_.plan.name)) {
+      !context_.plan.is_rebuild) {
     context_.log.info(
         "{}: {}s {} to {} are not final; running the job again undoes any that are orphaned",
         context_.source.label(), context_.source.source->shape().unit_name,

@@ -7,9 +7,9 @@
 #include <fmt/ranges.h>
 
 #include "base/text/text.h"
-#include "connector/rebuild.h"
 #include "connector/streams.h"
 #include "engine/history/opening.h"
+#include "engine/letters/replay.h"
 #include "engine/plan/column_facts.h"
 #include "engine/shards/shard_merge.h"
 #include "engine/shards/slicing.h"
@@ -96,7 +96,7 @@ Result<> check_rows_find_their_writers(const Plan& plan, const BoundsBySource& a
 
 // A stored position outranks the file, so such a job would end at once, as if it had done its work.
 Result<> check_range_is_not_passed(const Plan& plan, const CheckedSink& sink) {
-  if (!plan.job || plan.slice || is_shadow_pipeline(plan.name) || !sink.state) return {};
+  if (!plan.job || plan.slice || plan.is_rebuild || !sink.state) return {};
   for (const SourceNode& source : plan.sources) {
     const auto origin = sink.state->origin.find(source.name);
     const auto last = source.range.last_unit;
@@ -132,6 +132,17 @@ Result<> check_state_is_not_left_behind(const Plan& plan, std::span<const Checke
   return fail(fmt::format("pipeline '{}' last ran with `state_secret_name`, and the file has none",
                           plan.name),
               "put the key back; to start over with local state, use --clear-state");
+}
+
+// Likewise they tell which database the secret named.
+Result<> check_state_id(const Plan& plan, const std::optional<std::string>& id,
+                        const SinkState& stored) {
+  if (!id || find_note(stored.notes, note::kStateId).value_or(*id) == *id) return {};
+  return fail(fmt::format("the database of `state_secret_name` does not have the state that "
+                          "pipeline '{}' last ran with",
+                          plan.name),
+              "point the secret at the database that has it, or copy the schema penstock_state "
+              "from there; to start over, use --clear-state");
 }
 
 // Whether the position was reached with this table as it is now declared.
@@ -177,13 +188,13 @@ bool CheckedSink::may_undo_for_others(const Plan& plan) const {
 Result<CheckedSink> check_sink(const Plan& plan, const SinkNode& node,
                                const BoundsBySource& all_bounds, bool clear_state, const Log& log,
                                std::stop_token stop) {
-  if (Rebuildable* table = as_rebuildable(*node.sink))
-    table->identify(node.lineage, node.definitions, node.emit);
   if (!may_get_orphans(plan, node, all_bounds)) node.sink->expect_only_final_rows();
   CheckedSink checked{&node, TRY(node.sink->check(clear_state, stop))};
   checked.survey = TRY(node.sink->survey(stop));
   TRY(check_slice(plan, node, all_bounds, stop));
   if (clear_state) {
+    if (const auto letters = count_dead_letters(*node.sink, stop).value_or(0); letters > 0)
+      log.warn("{} starts over, which drops its dead letters: {}", node.label(), letters);
     checked.shard_clearings = TRY(plan_clearing_of_shards(plan, node, all_bounds, stop));
     return checked;
   }
@@ -196,7 +207,14 @@ Result<> check_sinks_together(const Plan& plan, const BoundsBySource& all_bounds
                               std::span<CheckedSink> sinks, std::stop_token stop) {
   if (!clear_state) TRY(check_name_is_its_own(plan, sinks));
   TRY(plan_adoptions(plan, all_bounds, clear_state, sinks, stop));
-  if (!clear_state) TRY(check_state_is_not_left_behind(plan, sinks, stop));
+  if (!clear_state) {
+    TRY(check_state_is_not_left_behind(plan, sinks, stop));
+    const auto id = TRY(state_id_of(plan, stop));
+    for (const CheckedSink& sink : sinks) {
+      for (const StoredSink* own : sink.own_positions(plan))
+        TRY(check_state_id(plan, id, own->state));
+    }
+  }
   for (const CheckedSink& sink : sinks) {
     const auto check = [&]() -> Result<> {
       TRY(check_nothing_doubles(plan, all_bounds, clear_state, sink));
@@ -208,6 +226,16 @@ Result<> check_sinks_together(const Plan& plan, const BoundsBySource& all_bounds
       return check_lists_remain(plan, sink, stop);
     };
     TRY(during(check(), [&] { return sink.node->label(); }));
+  }
+  return {};
+}
+
+Result<> check_state_is_its_own(const Plan& plan, std::stop_token stop) {
+  const auto id = state_id_of(plan, stop).value_or(std::nullopt);
+  if (!id) return {};
+  for (const SinkNode& node : plan.sinks) {
+    if (const auto stored = node.sink->check(/*clear_state=*/false, stop); stored && *stored)
+      TRY(check_state_id(plan, id, **stored));
   }
   return {};
 }

@@ -39,6 +39,10 @@ Result<CheckedSink> check_sink(const Plan& plan, const SinkNode& node,
 Result<> check_sinks_together(const Plan& plan, const BoundsBySource& all_bounds, bool clear_state,
                               std::span<CheckedSink> sinks, std::stop_token stop);
 
+// For a command that only looks at the state: fails if that is known to be the wrong one. A sink
+// that cannot be reached is left for the command to report.
+Result<> check_state_is_its_own(const Plan& plan, std::stop_token stop);
+
 // Fails if a table that the user keeps, and that has judged this sink's rows, is missing.
 Result<> check_lists_remain(const Plan& plan, const CheckedSink& sink, std::stop_token stop);
 

@@ -61,8 +61,8 @@ void report_changed_start(const SinkNode& node, const SourceNode& source, const 
   if (source.range.first_unit > next) {
     log.warn("sink '{}' will not get {}s {} to {}: the filter of source '{}' now starts later",
              node.name, unit, next, *source.range.first_unit - 1, source.name);
-  } else if (!bounds.starts_now && stated != began && !follows_shards &&
-             !is_partition(*source.source)) {
+  } else if (!bounds.starts_now && stated != std::max(began, source.range.first_unit.value_or(0)) &&
+             !follows_shards && !is_partition(*source.source)) {
     log.warn(
         "source '{}' now starts at {} {}, but sink '{}' began at {} and keeps its position; "
         "--clear-state starts over",
@@ -72,11 +72,12 @@ void report_changed_start(const SinkNode& node, const SourceNode& source, const 
 
 class Resumption {
  public:
-  Resumption(const BoundsBySource& all_bounds, const std::vector<std::optional<SinkState>>& stored,
-             Log log)
+  Resumption(const Plan& plan, const BoundsBySource& all_bounds,
+             const std::vector<std::optional<SinkState>>& stored, Log log)
       : all_bounds_(all_bounds), log_(std::move(log)) {
-    for (const auto& state : stored) {
+    for (const auto& [node, state] : std::views::zip(plan.sinks, stored)) {
       if (!state) continue;
+      for (const std::string& name : node.upstream) stored_emits_.emplace(name, node.emit);
       keep_earliest(origin_, state->origin);
       keep_furthest(foremost_, *state);
       for (const Checkpoint& writer : state->writers) keep_earliest(hindmost_, writer);
@@ -107,7 +108,7 @@ class Resumption {
             node.name, first.through.unit + 1);
       }
     } else if (!stored && hindmost_.contains(stream)) {
-      first = hindmost_.at(stream);
+      first = place_without_position(node, stream);
     } else if (const auto present = place_to_join(node, stream)) {
       first = *present;
       TRY(check_same_stream(stream, first, bounds.start));
@@ -127,18 +128,29 @@ class Resumption {
   }
 
  private:
+  // If no other sink waits as it does, it may repeat rows, but skips none.
+  Cursor place_without_position(const SinkNode& node, const std::string& stream) const {
+    const Cursor& hindmost = hindmost_.at(stream);
+    Cursor due = due_at(foremost_.at(stream), node, stream);
+    if (stored_emits_.contains({stream, node.emit}) || hindmost.through <= due.through)
+      return hindmost;
+    due.history = hindmost.history;
+    return due;
+  }
+
   std::optional<Cursor> place_to_join(const SinkNode& node, const std::string& stream) const {
     const auto former = node.sink->joins_after();
     if (!former) return std::nullopt;
     const Checkpoint& present = foremost_.contains(stream) ? foremost_ : *former;
     if (!present.contains(stream)) return std::nullopt;
-    const Cursor& reached = present.at(stream);
+    return due_at(present.at(stream), node, stream);
+  }
+
+  // The rows that the others have, and that it would still be waiting for, are new to it.
+  Cursor due_at(const Cursor& reached, const SinkNode& node, const std::string& stream) const {
     if (!node.emit.is_delayed()) return reached;
-    // The rows that the others have, and that it would still be waiting for, are new to it.
-    const Position due = node.emit.is_finalized
-                             ? reached.final_through
-                             : Position::end_of(std::max<std::int64_t>(
-                                   reached.through.unit - node.emit.confirmations, -1));
+    const Position due =
+        Position::end_of(node.emit.newest_due(reached.through.unit, reached.final_through.unit));
     if (origin_.contains(stream) && due <= origin_.at(stream).through) return origin_.at(stream);
     return Cursor{.through = due, .final_through = std::min(due, reached.final_through)};
   }
@@ -148,6 +160,7 @@ class Resumption {
   Checkpoint origin_;
   Checkpoint hindmost_;
   Checkpoint foremost_;
+  std::set<std::pair<std::string, Emit>> stored_emits_;
 };
 
 }  // namespace
@@ -171,7 +184,7 @@ Result<Cursor> surviving_now(Source& source, const Cursor& cursor, std::stop_tok
 Result<std::vector<ActiveSink>> resume(const Plan& plan, const BoundsBySource& all_bounds,
                                        const std::vector<std::optional<SinkState>>& stored,
                                        const Log& log) {
-  const Resumption resumption(all_bounds, stored, log);
+  const Resumption resumption(plan, all_bounds, stored, log);
   std::vector<ActiveSink> sinks;
   for (std::size_t i = 0; i < stored.size(); ++i) {
     const SinkNode& node = plan.sinks[i];

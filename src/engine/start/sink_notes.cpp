@@ -30,7 +30,7 @@ Notes notes_of(const Plan& plan, const SinkNode& sink, const BoundsBySource& all
   add(note::kLineage, {}, sink.lineage);
   if (const Rebuildable* table = as_rebuildable(*sink.sink)) {
     add(note::kColumns, {}, table->columns_note());
-    add(note::kEmit, {}, emit_note(sink.emit));
+    add(note::kExtent, {}, sink.extent);
     for (const auto& [name, column] : sink.columns) {
       if (column.is_constant) add(note::kConstant, name, column.formula);
     }
@@ -57,6 +57,13 @@ Notes notes_of(const Plan& plan, const SinkNode& sink, const BoundsBySource& all
   }
   add(note::kKey, {}, digest(formulas));
   return notes;
+}
+
+Result<std::optional<std::string>> state_id_of(const Plan& plan, std::stop_token stop) {
+  for (const SinkNode& node : plan.sinks) {
+    if (auto id = TRY(node.sink->state_id(stop))) return id;
+  }
+  return std::nullopt;
 }
 
 std::optional<std::int64_t> last_unit_in(const Notes& notes, const std::string& source) {

@@ -161,6 +161,7 @@ void RunningSink::report() {
     const WriterStats stats = queue.stats();
     rows += stats.rows;
     keep_earliest(hindmost, stats.checkpoint);
+    keep_earliest(hindmost, stats.arrived);
     if (const auto cause = stats.trouble(); cause && trouble.empty())
       trouble =
           fmt::format("degraded for {} s: {}", seconds_since(*stats.committing_since), *cause);

@@ -16,6 +16,7 @@ using Clock = std::chrono::steady_clock;
 constexpr std::chrono::milliseconds kGiveUpCheckInterval{200};
 // Items without rows weigh something too, or a stuck writer would collect them without end.
 constexpr std::size_t kLeastWeight = 4096;
+constexpr std::chrono::seconds kRestAfter{2};
 constexpr std::chrono::seconds kReportedAfter{15};  // A large commit takes a while.
 
 }  // namespace
@@ -35,7 +36,7 @@ WriterQueue::WriterQueue(std::string name, std::unique_ptr<SinkWriter> writer, B
       row_counter_(row_counter),
       log_(std::move(log)),
       queue_(batching.queue_bytes),
-      stats_{.checkpoint = std::move(committed)} {}
+      stats_{.checkpoint = std::move(committed), .arrived = writer_->arrived()} {}
 
 Result<> WriterQueue::send(WriterItem item, const Patience& patience) {
   std::size_t weight = kLeastWeight;
@@ -118,13 +119,19 @@ Result<> WriterQueue::run(std::stop_token abort) {
   {
     const std::scoped_lock lock(mutex_);
     stats_.has_begun = true;
+    stats_.arrived.clear();
   }
   Batcher batcher(batching_, stats().checkpoint);
   std::optional<Clock::time_point> deadline;
+  const auto rest = [&] {
+    rest_at_.reset();
+    return persist(abort, [&](bool /*has_failed*/) { return writer_->rest(abort); });
+  };
 
   while (!queue_.drained()) {
-    const auto item = queue_.pop(abort, deadline);
+    const auto item = queue_.pop(abort, deadline ? deadline : rest_at_);
     if (abort.stop_requested()) return stopped();
+    if (!item && !deadline && rest_at_) TRY(rest());
     std::vector<Commit> due;
     if (item && std::holds_alternative<Amendment>(*item)) {
       TRY(carry_out(std::get<Amendment>(*item), batcher, abort));
@@ -145,7 +152,7 @@ Result<> WriterQueue::run(std::stop_token abort) {
     if (batcher.has_work() && !deadline) deadline = Clock::now() + batching_.max_delay;
   }
   if (batcher.has_work()) TRY(commit(batcher.flush(), abort));
-  return {};
+  return rest_at_ ? rest() : Result<>();
 }
 
 WriterStats WriterQueue::stats() const {
@@ -158,6 +165,7 @@ Result<> WriterQueue::commit(const Commit& commit, std::stop_token abort) {
     if (in_doubt && TRY(writer_->recover(commit, abort))) return {};
     return writer_->commit(commit, abort);
   }));
+  rest_at_ = Clock::now() + kRestAfter;
   for (const Batch& batch : commit.batches) row_counter_.count(batch);
   if (commit.revision) row_counter_.count(commit.revision->after);
   const std::scoped_lock lock(mutex_);

@@ -33,7 +33,12 @@ struct WriterStats {
   std::optional<std::chrono::steady_clock::time_point> committing_since;
   std::optional<std::string> failure;
   bool has_worked = false;  // It has committed, or has been told that nothing is due.
+  Checkpoint arrived;       // Until it has begun; see SinkWriter::arrived.
 
+  // For those who watch: the last unit whose rows the destination has.
+  std::int64_t delivered_through(const std::string& stream) const {
+    return (arrived.contains(stream) ? arrived : checkpoint).at(stream).through.unit;
+  }
   // Why the commit that is under way does not end, if it has failed or taken very long.
   std::optional<std::string> trouble() const;
 };
@@ -100,6 +105,7 @@ class WriterQueue {
   RowCounter& row_counter_;
   Log log_;
   BoundedQueue<Item> queue_;
+  std::optional<std::chrono::steady_clock::time_point> rest_at_;  // Of its own thread.
   mutable std::mutex mutex_;
   WriterStats stats_;
   std::int64_t rewinds_sent_ = 0;

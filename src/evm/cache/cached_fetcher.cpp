@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 
 #include "evm/cache/entry_finder.h"
+#include "evm/cache/packed_logs.h"
 #include "evm/cache/recorder.h"
 #include "evm/datasets/balance_dataset.h"
 #include "evm/datasets/block_dataset.h"
@@ -19,6 +20,7 @@ namespace {
 // Pieces of so few blocks were read at the head, and are given out together up to this size.
 constexpr std::int64_t kBlocksOfShortPiece = 4;
 constexpr std::size_t kMostJoinedBytes = std::size_t{1} << 20U;
+constexpr std::size_t kTextPerPackedByte = 3;  // Usually.
 
 // How a table is kept.
 struct Keeping {
@@ -102,10 +104,14 @@ class CachedFetcher final : public DatasetFetcher {
     return noted(first, fetcher_->read_recent(first, last, head), /*is_history=*/false);
   }
 
+  Result<> expect(std::span<const BlockHeader> announced) override {
+    return fetcher_->expect(announced);
+  }
+
   void confirm() override {
     const auto read = std::exchange(unconfirmed_, std::nullopt);
     if (!read) return;
-    recorder_->add(read->first, {read->through.block, read->through.hash, read->content},
+    recorder_->add(read->first, {read->through.block, read->through.hash, content_},
                    read->is_history);
   }
 
@@ -117,7 +123,6 @@ class CachedFetcher final : public DatasetFetcher {
   struct Read {
     std::int64_t first = 0;
     ChainCursor through;
-    std::string content;
     bool is_history = false;
   };
 
@@ -134,14 +139,16 @@ class CachedFetcher final : public DatasetFetcher {
       cache_.forget(node_.endpoint().url());
     if (!recorder_ || times_caught > 0 || !outcome || !*outcome) return outcome;
     const BlockBatch& batch = **outcome;
-    auto content = logs_ != nullptr ? Result<std::string>(pack_logs(batch.logs)) : pack_rows(batch);
-    if (content) unconfirmed_ = {first, batch.through, *std::move(content), is_history};
+    if (logs_ != nullptr) pack_logs(batch.logs, content_);
+    if (logs_ != nullptr || pack_rows(batch, content_))
+      unconfirmed_ = {first, batch.through, is_history};
     return outcome;
   }
 
   Result<BlockBatch> rows_in(std::string_view content, BlockSpan blocks) {
     if (logs_ == nullptr) return unpack_rows(content, schema_, blocks);
-    std::vector<EventLog> logs = TRY(unpack_logs(content, text_of_logs_));
+    std::pmr::monotonic_buffer_resource text(kTextPerPackedByte * content.size() + 1);
+    std::vector<EventLog> logs = TRY(unpack_logs(content, text));
     std::erase_if(logs, [&](const EventLog& log) {
       const auto allows = [&](const LogFilter& filter) { return filter.allows(log); };
       return !blocks.holds(log.block_number) || std::ranges::none_of(logs_->filters, allows) ||
@@ -193,8 +200,8 @@ class CachedFetcher final : public DatasetFetcher {
   std::optional<CacheHit> hit_;  // While it has more to give,
   std::int64_t next_block_ = 0;  // from here.
   std::size_t next_piece_ = 0;
-  std::string text_of_logs_;
   std::optional<Read> unconfirmed_;
+  std::string content_;  // Of that read.
   std::optional<Recorder> recorder_;
 };
 

@@ -24,6 +24,8 @@ constexpr std::string_view kFormatWords = "penstock chain cache ";
 constexpr std::int64_t kDiskBlock = 4096;
 constexpr std::int64_t kLeastKeptFree = std::int64_t{1} << 30U;
 constexpr std::int64_t kMostKeptFree = std::int64_t{10} << 30U;
+constexpr std::size_t kLargeEntryBytes = std::size_t{1} << 20U;
+constexpr std::size_t kEntriesInMemory = 4;
 constexpr int kLockAttempts = 200;
 constexpr std::chrono::milliseconds kLockPause{5};
 
@@ -247,6 +249,19 @@ Result<bool> ChainCache::make_room(std::int64_t bytes) {
   return fits;
 }
 
+// Gigabytes that are seldom read again would push a database's pages out of memory, and the kernel
+// fills a page that it has just had back faster than a fresh one. The first advice starts a file's
+// way to the disk, and a later one drops its pages. Neither waits.
+void ChainCache::release_memory_after(const fs::path& written) {
+  const std::scoped_lock lock(mutex_);
+  last_written_.push_back(written);
+  for (const fs::path& file : last_written_) {
+    if (const Descriptor opened(::open(file.c_str(), O_RDONLY | O_CLOEXEC)); opened)
+      ::posix_fadvise(opened.get(), 0, 0, POSIX_FADV_DONTNEED);
+  }
+  if (last_written_.size() == kEntriesInMemory) last_written_.pop_front();
+}
+
 Result<> ChainCache::store(const CacheKey& key, std::string_view head, std::string_view body) {
   const fs::path& folder = options_.folder;
   const Preamble preamble{{head.size(), body.size()},
@@ -270,6 +285,7 @@ Result<> ChainCache::store(const CacheKey& key, std::string_view head, std::stri
   if (written && ::rename(partial.c_str(), file.c_str()) != 0) written = file_failure("make", file);
   if (!written) remove_quietly(partial);
   if (was_caught_since(key.endpoint, opened_at_)) remove_quietly(file);
+  if (body.size() >= kLargeEntryBytes) release_memory_after(file);
   return written;
 }
 

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <deque>
 #include <filesystem>
 #include <mutex>
 #include <optional>
@@ -43,7 +44,7 @@ inline std::uint64_t cache_digest(const http::Url& url) { return cache_digest(ur
 class ChainCache {
  public:
   // Also to be raised when a dataset's rows change, so that old ones are not mixed with new.
-  static constexpr std::int64_t kVersion = 1;
+  static constexpr std::int64_t kVersion = 2;
 
   // Each has a checksum of its own, so that the head can be read alone.
   enum class Part : std::uint8_t { kHead, kBody };
@@ -84,6 +85,7 @@ class ChainCache {
   std::filesystem::path caught_file(std::uint64_t endpoint) const;
   bool was_caught_since(std::uint64_t endpoint, Time time) const;
   Result<> store(const CacheKey& key, std::string_view head, std::string_view body);
+  void release_memory_after(const std::filesystem::path& written);
   // These need the lock.
   std::int64_t used_bytes() const;
   Result<> set_used_bytes(std::int64_t bytes) const;
@@ -95,6 +97,8 @@ class ChainCache {
   std::once_flag has_checked_format_;
   bool has_known_format_ = false;
   std::atomic<bool> has_told_of_trouble_ = false;
+  std::mutex mutex_;
+  std::deque<std::filesystem::path> last_written_;
 };
 
 }  // namespace penstock::evm

@@ -1,19 +1,31 @@
 #pragma once
 
 #include <cstdint>
+#include <iterator>
 #include <string>
 #include <string_view>
 
+#include "base/error.h"
 #include "base/text/hex.h"
 
 // The values that cache entries are made of.
 namespace penstock::evm {
 
+inline std::unexpected<Error> damaged_entry() {
+  return fail("an entry of the chain cache is damaged");
+}
+
 // Seven bits to a byte, the lowest first.
-inline void pack_number(std::string& out, std::int64_t number) {
+template <std::output_iterator<char> Out>
+Out write_number(Out out, std::int64_t number) {
   auto rest = static_cast<std::uint64_t>(number);
-  for (; rest >= 0x80U; rest >>= 7U) out += static_cast<char>(rest | 0x80U);
-  out += static_cast<char>(rest);
+  for (; rest >= 0x80U; rest >>= 7U) *out++ = static_cast<char>(rest | 0x80U);
+  *out++ = static_cast<char>(rest);
+  return out;
+}
+
+inline void pack_number(std::string& out, std::int64_t number) {
+  write_number(std::back_inserter(out), number);
 }
 
 inline void pack_text(std::string& out, std::string_view text) {
@@ -58,21 +70,10 @@ class Unpacker {
 
   std::string_view text() { return take(static_cast<std::size_t>(number())); }
 
-  // Appends it to `store`, by at most twice as many bytes as are read, and returns that part.
-  std::string_view hex(std::string& store) {
+  std::string hex() {
     const auto header = static_cast<std::size_t>(number());
     const std::string_view bytes = take(header / 2);
-    if (is_broken_) return {};
-    const std::size_t start = store.size();
-    store += header % 2 == 0 ? "0x" : bytes;
-    if (header % 2 == 0) append_hex(store, bytes_of(bytes));
-    return std::string_view(store).substr(start);
-  }
-
-  std::string hex() {
-    std::string text;
-    hex(text);
-    return text;
+    return header % 2 == 0 ? "0x" + to_hex(bytes_of(bytes)) : std::string(bytes);
   }
 
  private:

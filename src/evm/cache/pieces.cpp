@@ -12,13 +12,6 @@
 #include "evm/cache/packing.h"
 
 namespace penstock::evm {
-namespace {
-
-constexpr std::size_t kUsualLogBytes = 200;
-
-std::unexpected<Error> damaged_entry() { return fail("an entry of the chain cache is damaged"); }
-
-}  // namespace
 
 void pack_piece(std::string& body, const Piece& piece) {
   pack_number(body, piece.last_block);
@@ -34,62 +27,10 @@ Result<std::vector<Piece>> unpack_pieces(std::string_view body) {
   return pieces;
 }
 
-// A log begins with twice the number of its topics, plus one if its block's fields follow.
-std::string pack_logs(std::span<const EventLog> logs) {
-  std::string out;
-  out.reserve(logs.size() * kUsualLogBytes);
-  const EventLog* before = nullptr;
-  for (const EventLog& log : logs) {
-    const bool has_block = before == nullptr || before->block_number != log.block_number ||
-                           before->block_timestamp != log.block_timestamp;
-    pack_number(out, static_cast<std::int64_t>(2 * log.topic_count) + (has_block ? 1 : 0));
-    if (has_block) {
-      pack_number(out, log.block_number);
-      pack_number(out, log.block_timestamp);
-      pack_hex(out, log.block_hash);
-    }
-    pack_number(out, log.log_index);
-    pack_number(out, log.transaction_index);
-    pack_hex(out, log.transaction_hash);
-    pack_hex(out, log.address);
-    pack_hex(out, log.data);
-    for (std::size_t i = 0; i < log.topic_count; ++i) pack_hex(out, log.topics[i]);
-    before = &log;
-  }
-  return out;
-}
-
-Result<std::vector<EventLog>> unpack_logs(std::string_view content, std::string& store) {
-  store.clear();
-  store.reserve(2 * content.size());  // So it never moves.
-  std::vector<EventLog> logs;
-  logs.reserve(content.size() / kUsualLogBytes);
-  Unpacker in(content);
-  for (EventLog log; in.has_more(); logs.push_back(log)) {
-    const auto start = static_cast<std::size_t>(in.number());
-    log.topic_count = start / 2;
-    if (log.topic_count > kMaxTopics) return damaged_entry();
-    if (start % 2 == 1) {
-      log.block_number = in.number();
-      log.block_timestamp = in.number();
-      log.block_hash = in.hex(store);
-    }
-    log.log_index = in.number();
-    log.transaction_index = in.number();
-    log.transaction_hash = in.hex(store);
-    log.address = in.hex(store);
-    log.data = in.hex(store);
-    log.topics = {};
-    for (std::size_t i = 0; i < log.topic_count; ++i) log.topics[i] = in.hex(store);
-  }
-  if (in.is_broken()) return damaged_entry();
-  return logs;
-}
-
 // The columns as one Arrow message; then each block with its hash and the indexes of its rows.
-Result<std::string> pack_rows(const BlockBatch& batch) {
-  std::string out;
-  if (!batch.rows) return out;
+Result<> pack_rows(const BlockBatch& batch, std::string& out) {
+  out.clear();
+  if (!batch.rows) return {};
   auto options = arrow::ipc::IpcWriteOptions::Defaults();
   options.use_threads = false;
   const auto columns = TRY(arrow::ipc::SerializeRecordBatch(*batch.rows, options));
@@ -101,7 +42,7 @@ Result<std::string> pack_rows(const BlockBatch& batch) {
     pack_number(out, std::ssize(own));
     for (const Position& position : own) pack_number(out, position.index);
   }
-  return out;
+  return {};
 }
 
 Result<BlockBatch> unpack_rows(std::string_view content,

@@ -24,12 +24,8 @@ struct Piece {
 void pack_piece(std::string& body, const Piece& piece);
 Result<std::vector<Piece>> unpack_pieces(std::string_view body);
 
-// Tables of logs keep the logs. They are smaller than rows, and serve other filters and tables too.
-std::string pack_logs(std::span<const EventLog> logs);
-// The logs point into `store`, which is overwritten.
-Result<std::vector<EventLog>> unpack_logs(std::string_view content, std::string& store);
-
-Result<std::string> pack_rows(const BlockBatch& batch);
+// Overwrites `out`.
+Result<> pack_rows(const BlockBatch& batch, std::string& out);
 // Only those of `blocks`, and without `through` and `headers`.
 Result<BlockBatch> unpack_rows(std::string_view content,
                                const std::shared_ptr<arrow::Schema>& schema, BlockSpan blocks);

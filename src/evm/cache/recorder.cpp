@@ -67,8 +67,9 @@ void Recorder::drop_if_cleared() {
 
 void Recorder::save(bool is_complete) {
   is_complete |= std::ssize(body_) >= cache_.options().most_bytes / kFewestEntries;
+  std::string buffer;
   if (has_changed_) {
-    if (writing_.valid()) writing_.get();
+    if (writing_.valid()) buffer = writing_.get();
     drop_if_cleared();
   }
   if (!ends_.empty()) key_.blocks.last = ends_.back().block;
@@ -76,12 +77,18 @@ void Recorder::save(bool is_complete) {
                            key_.blocks.size() >= kBlocksWorthLongScope ||
                            body_.size() > scope_.size();
   if (has_changed_ && !ends_.empty() && is_worth_it) {
-    writing_ = std::async(std::launch::async,
-                          [this, key = key_, earlier = std::exchange(saved_, key_),
-                           body = is_complete ? std::exchange(body_, {}) : body_]() mutable {
-                            cache_.write(key, scope_, std::exchange(body, {}));
-                            if (earlier && earlier->path() != key.path()) cache_.remove(*earlier);
-                          });
+    if (is_complete) {
+      std::swap(buffer, body_);
+    } else {
+      buffer = body_;
+    }
+    writing_ =
+        std::async(std::launch::async, [this, key = key_, earlier = std::exchange(saved_, key_),
+                                        body = std::move(buffer)]() mutable {
+          cache_.write(key, scope_, body);
+          if (earlier && earlier->path() != key.path()) cache_.remove(*earlier);
+          return std::move(body);
+        });
     has_changed_ = false;
     saved_at_ = Clock::now();
   }

@@ -52,7 +52,9 @@ class Recorder {
   bool has_changed_ = false;
   std::optional<CacheKey> saved_;  // An earlier form of this entry.
   Clock::time_point saved_at_ = Clock::now();
-  std::future<void> writing_;  // Last, so that it is waited for before the rest goes.
+  // It hands its buffer back, since fresh memory costs more than filling it. Last, so that it is
+  // waited for before the rest goes.
+  std::future<std::string> writing_;
 };
 
 }  // namespace penstock::evm

@@ -77,9 +77,14 @@ class ContractCaller {
       if (per_multicall > 1) TRY(call_in_bundles(bundling, per_multicall));
     }
     singles_.append_range(open_);
-    const Load load = node_.endpoint().load();
-    for (const auto some : singles_ | std::views::chunk(load.batch_calls * load.requests * 4))
+    for (std::span<const ContractCall* const> rest = singles_; !rest.empty();) {
+      const Load load = node_.endpoint().load();
+      const auto some = rest.first(std::min(rest.size(), load.batch_calls * load.requests * 4));
       TRY(call_singly(some));
+      rest = rest.subspan(some.size());
+      // Bundles that failed together may have been taken for too large a batch.
+      if (!rest.empty()) node_.endpoint().made_progress();
+    }
     node_.endpoint().learn([&](Endpoint::Facts& facts) { learn(facts); });
     return std::move(results_);
   }
@@ -105,6 +110,7 @@ class ContractCaller {
   void learn(Endpoint::Facts& facts) const {
     for (const auto& [trial, multicall] : std::views::zip(trials_, facts.multicalls)) {
       if (trial.has_worked) multicall.failures = 0;
+      multicall.has_worked |= trial.has_worked;
       if (trial.failed_at < 0) continue;
       if (trial.is_refused || (!trial.has_worked && ++multicall.failures >= kFailuresToGiveUp)) {
         multicall.useless_through =
@@ -136,7 +142,21 @@ class ContractCaller {
   }
 
   Result<> call_in_bundles(Bundling bundling, std::size_t per_multicall) {
-    const std::vector<Calls> bundles = take_bundles(bundling, per_multicall);
+    std::vector<Calls> bundles = take_bundles(bundling, per_multicall);
+    const auto way = std::to_underlying(bundling);
+    if (bundles.size() > 1 && !node_.endpoint().facts().multicalls[way].has_worked) {
+      // One goes first: of the newest block, which is the likeliest to have Multicall3.
+      const auto block_of = [](const Calls& bundle) { return bundle.front()->block; };
+      std::swap(*std::ranges::max_element(bundles, {}, block_of), bundles.back());
+      TRY(send_bundles(bundling, {&bundles.back(), 1}));
+      bundles.pop_back();
+    }
+    if (!trials_[way].is_refused) return send_bundles(bundling, bundles);
+    open_.append_range(bundles | std::views::join);
+    return {};
+  }
+
+  Result<> send_bundles(Bundling bundling, std::span<const Calls> bundles) {
     const std::string with_code =
         fmt::format(R"(,{{"{}":{{"code":"{}"}}}})", kStaticCaller, kStaticCallerCode);
     std::vector<Call> requests;

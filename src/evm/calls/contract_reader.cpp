@@ -13,8 +13,8 @@
 namespace penstock::evm {
 namespace {
 
-// What a failure can lose.
-constexpr std::ptrdiff_t kCallsPerRound = 10'000;
+// What a failure can lose. A call for each log of a full batch fits.
+constexpr std::ptrdiff_t kCallsPerRound = 20'000;
 constexpr std::size_t kBytesPerEntry = 128;
 
 std::string key_of(const ContractCall& call) {

@@ -10,6 +10,13 @@
 #include "evm/chain/networks.h"
 
 namespace penstock::evm {
+
+struct SentPoll {
+  HeadPoll::Clock::time_point asked_at;
+  bool has_finality = false;
+  Exchange exchange;
+};
+
 namespace {
 
 // A head that stands for this many health check intervals is reported.
@@ -25,10 +32,31 @@ constexpr std::int64_t kInvalidParameters = -32602;
 // A node that has served stops the pipeline with this many refusals, each soon after the last.
 constexpr int kRefusalsToStop = 6;
 constexpr std::chrono::seconds kRefusalsForgottenAfter{20};
+constexpr std::chrono::milliseconds kPollAheadLasts{1000};
+// Behind a balancer, the node that announces a block may be ahead of the one that is asked.
+constexpr std::chrono::milliseconds kPauseForAnnounced{50};
+constexpr std::chrono::milliseconds kPatienceForAnnounced{500};
 
 ActiveError head_overdue_at(const RpcClient& node) {
   return {std::chrono::system_clock::now() + kHeadOverdueAfter,
           node.endpoint().url().origin() + " does not answer when asked for its head"};
+}
+
+Result<std::shared_ptr<SentPoll>> send_poll(RpcClient& node, const HeadPoll& last, bool is_first) {
+  const auto now = HeadPoll::Clock::now();
+  auto ahead = node.endpoint().upstream().heads.take_ahead();
+  if (ahead && !is_first && now - ahead->asked_at < kPollAheadLasts) return ahead;
+  ahead.reset();
+  // Finality moves only with the head. Asking in the next poll costs new rows no time.
+  const bool with_finality =
+      is_first || (last.finality_head != last.head.hash &&
+                   (last.finalized || last.finality_refusals < kFinalityAttempts));
+  // Finality comes first, so that the head descends from it.
+  std::vector<Call> calls;
+  if (with_finality) calls.push_back(as_witness(header_by_tag("finalized")));
+  calls.push_back(header_by_tag("latest"));
+  auto exchange = TRY(node.start(std::move(calls)));
+  return std::make_shared<SentPoll>(now, with_finality, std::move(exchange));
 }
 
 }  // namespace
@@ -168,19 +196,24 @@ Result<Tips> Chain::tips_from(RpcClient& node, const HeadWatch::Suits& suits, bo
   return tips;
 }
 
+Result<> Chain::poll_ahead(RpcClient& node) {
+  const auto due = [&](const HeadPoll& poll, const Announcement* announced) {
+    const auto round_trip = poll.answered_at - poll.asked_at;
+    // After an announcement, the poll goes with the calls for that block.
+    if (announced != nullptr || !options_.follows_rhythm || 2 * round_trip > kPollAheadLasts)
+      return Clock::time_point::max();
+    return next_poll_after(poll, nullptr) - round_trip;  // The read takes that long at least.
+  };
+  return node.endpoint().upstream().heads.ask_ahead(
+      due, [&](const HeadPoll& last) { return send_poll(node, last, /*is_first=*/false); });
+}
+
 Result<HeadPoll> Chain::ask_for_head(RpcClient& node, HeadPoll poll, bool is_first) {
-  // Finality moves only with the head. Asking in the next poll costs new rows no time.
-  const bool with_finality =
-      is_first || (poll.finality_head != poll.head.hash &&
-                   (poll.finalized || poll.finality_refusals < kFinalityAttempts));
-  // Finality comes first, so that the head descends from it.
-  std::vector<Call> calls;
-  if (with_finality) calls.push_back(as_witness(header_by_tag("finalized")));
-  calls.push_back(header_by_tag("latest"));
-  poll.asked_at = Clock::now();
   ActiveErrors* active_errors = log_.active_errors();
   if (active_errors != nullptr) active_errors->expect(&poll, head_overdue_at(node));
-  auto answered = node.call(std::move(calls));
+  auto sent = send_poll(node, poll, is_first);
+  auto answered =
+      sent.and_then([&](const auto& one) { return node.finish(std::move(one->exchange)); });
   if (active_errors != nullptr) active_errors->resolve(&poll);
   const Reply reply = TRY(std::move(answered));
   const auto* head = std::get_if<BlockHeader>(&reply.answers.back());
@@ -192,10 +225,13 @@ Result<HeadPoll> Chain::ask_for_head(RpcClient& node, HeadPoll poll, bool is_fir
   }
 
   ancestry().remember(*head);
+  if (poll.head.number >= 0 && head->number > poll.head.number)
+    poll.rhythm.note(head->number - poll.head.number, poll.asked_at, (*sent)->asked_at);
+  poll.asked_at = (*sent)->asked_at;
   poll.answered_at = Clock::now();
   if (head->hash != poll.head.hash) poll.moved_at = poll.answered_at;
   poll.head = *head;
-  if (!with_finality) return poll;
+  if (!(*sent)->has_finality) return poll;
   if (const auto* finalized = std::get_if<BlockHeader>(&reply.answers.front())) {
     poll.finalized = *finalized;
     poll.finality_head = head->hash;
@@ -216,11 +252,39 @@ bool Chain::is_known_to_stand(RpcClient& node, const ChainCursor& cursor) {
          ancestry().all_lead_to(poll->head, poll->asked_at);
 }
 
-Result<> Chain::wait_for_next_poll(RpcClient& node, const Tips& tips, std::int64_t wanted_block,
-                                   bool has_begun) {
-  report_lag(node, wanted_block, has_begun);
-  const auto left = tips.polled_at + options_.poll_interval - Clock::now();
-  if (!sleep_for(std::chrono::ceil<std::chrono::milliseconds>(left), node.stop())) return stopped();
+Chain::Clock::time_point Chain::next_poll_after(const HeadPoll& poll,
+                                                const Announcement* announced) const {
+  const bool is_head = announced != nullptr && announced->header.hash == poll.head.hash;
+  const bool is_news =
+      announced != nullptr && !is_head && announced->header.number >= poll.head.number;
+  if (is_news && announced->heard_at > poll.asked_at) return announced->heard_at;
+  if (!options_.follows_rhythm) return poll.answered_at + options_.poll_interval;
+  if (is_news && poll.asked_at - announced->heard_at < kPatienceForAnnounced)
+    return poll.answered_at + kPauseForAnnounced;
+  return is_head ? poll.rhythm.next_check(poll.asked_at)
+                 : poll.rhythm.next_poll(poll.asked_at, options_.poll_interval);
+}
+
+Result<> Chain::wait_for_next_poll(RpcClient& node, const Tips& tips, Wait wait) {
+  report_lag(node, wait.wanted_block, wait.has_begun);
+  Upstream& upstream = node.endpoint().upstream();
+  const auto due = [&](const HeadPoll& newest, const Announcement* announced) {
+    const auto usual = tips.polled_at + options_.poll_interval;
+    if (!wait.is_caught_up)
+      return announced != nullptr ? std::min(usual, tips.polled_at + kUsualPollInterval) : usual;
+    if (newest.answered_at == tips.polled_at) return next_poll_after(newest, announced);
+    // Another reader has polled since.
+    return options_.follows_rhythm || newest.head.hash != tips.head.hash ? tips.polled_at : usual;
+  };
+  const bool subscribes = node.priority() == Priority::kLive;
+  const auto wakes = [&](const HeadPoll& newest, const Announcement* announced) {
+    const auto time = due(newest, announced);
+    return subscribes ? std::min(time, upstream.subscription.next_attempt()) : time;
+  };
+  do {
+    if (subscribes) upstream.subscription.keep_up(pool().transport(), upstream.request);
+    if (!upstream.heads.wait_until(wakes, node.stop())) return stopped();
+  } while (!upstream.heads.is_due(due));
 
   const Endpoint& best = endpoints_[choose_endpoint(node.priority())];
   if (&best == &node.endpoint()) return {};

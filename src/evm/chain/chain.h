@@ -27,9 +27,12 @@ namespace penstock::evm {
 
 class ChainCache;
 
+inline constexpr std::chrono::milliseconds kUsualPollInterval{250};
+
 struct ChainOptions {
   Load load;
-  std::chrono::milliseconds poll_interval{250};
+  std::chrono::milliseconds poll_interval = kUsualPollInterval;
+  bool follows_rhythm = false;                 // It keeps that interval only while a block is due.
   std::optional<std::int64_t> finality_depth;  // Outranks what the node says.
   std::int64_t confirmations = 0;
   std::shared_ptr<ChainCache> cache;  // May be null.
@@ -81,11 +84,17 @@ class Chain {
   Result<Tips> read_fresh_tips(RpcClient& node);
   // Whether the tips known prove that the block stands, and nothing read since contradicts them.
   bool is_known_to_stand(RpcClient& node, const ChainCursor& cursor);
-  // Waits until `tips` are as old as the poll interval, so readers that saw one poll share the
-  // next. Fails, for now, if another endpoint has become the better one.
-  // `has_begun` says that the block before the wanted one has been read, and so exists.
-  Result<> wait_for_next_poll(RpcClient& node, const Tips& tips, std::int64_t wanted_block,
-                              bool has_begun);
+
+  struct Wait {
+    std::int64_t wanted_block = 0;
+    bool has_begun = false;     // The block before that has been read, and so exists.
+    bool is_caught_up = false;  // Otherwise the node has to catch up, and gets a whole interval.
+  };
+  // Waits for the poll after `tips`, which readers that saw those share. Fails, for now, if another
+  // endpoint has become the better one.
+  Result<> wait_for_next_poll(RpcClient& node, const Tips& tips, Wait wait);
+  // Before a read near the head: sends the next poll if that would come due meanwhile.
+  Result<> poll_ahead(RpcClient& node);
 
  private:
   using Clock = HeadPoll::Clock;
@@ -104,6 +113,7 @@ class Chain {
   Result<> check_chain_id(RpcClient& node);
   bool is_recent(const HeadPoll& poll) const;
   Result<Tips> tips_from(RpcClient& node, const HeadWatch::Suits& suits, bool is_first);
+  Clock::time_point next_poll_after(const HeadPoll& poll, const Announcement* announced) const;
   Result<HeadPoll> ask_for_head(RpcClient& node, HeadPoll poll, bool is_first);
   void report_lag(RpcClient& node, std::int64_t wanted_block, bool has_begun);
 

@@ -44,6 +44,9 @@ class DatasetFetcher {
   virtual Result<std::optional<BlockBatch>> read_recent(std::int64_t first, std::int64_t last,
                                                         const BlockHeader& head) = 0;
 
+  // Before each poll. These blocks have been announced, and will likely be read next; so their
+  // calls can go with the poll. Nothing in their headers is to be believed.
+  virtual Result<> expect(std::span<const BlockHeader> /*announced*/) { return {}; }
   // The last batch continues the follower's chain, and has been passed on.
   virtual void confirm() {}
   // The follower is about to wait for a new block.

@@ -34,6 +34,7 @@ class Follower {
 
   Result<> run() {
     for (int waits = 0;;) {
+      TRY(fetcher_.expect(announced_blocks()));
       tips_ = TRY(chain_.read_tips(node_, tips_));
       node_.take_cause_of_wait();
       const Step step = TRY(advance());
@@ -44,7 +45,8 @@ class Follower {
       if (step == Step::kCaughtUp && is_finished()) return {};
       if (step == Step::kMoved) continue;
       fetcher_.rest();
-      TRY(chain_.wait_for_next_poll(node_, tips_, next_block(), needs_link()));
+      TRY(chain_.wait_for_next_poll(node_, tips_,
+                                    {next_block(), needs_link(), step == Step::kCaughtUp}));
     }
   }
 
@@ -58,6 +60,16 @@ class Follower {
   }
 
   std::int64_t target() const { return std::min(newest_due(), plan_.last_block); }
+
+  // Each only once, since the node may take many polls to show them, or never do.
+  std::vector<BlockHeader> announced_blocks() {
+    if (!needs_link() || newest_due() != tips_.head.number) return {};
+    auto blocks = node_.endpoint().upstream().heads.announced_after(cursor_);
+    std::erase_if(blocks, [&](const BlockHeader& one) { return one.number > plan_.last_block; });
+    if (blocks.empty() || blocks.back().hash == last_expected_) return {};
+    last_expected_ = blocks.back().hash;
+    return blocks;
+  }
 
   // Up to here blocks are read in ranges, which are only sampled.
   std::int64_t last_of_history() {
@@ -162,6 +174,7 @@ class Follower {
   }
 
   Result<Step> read_recent() {
+    if (!plan_.ends && plan_.priority == Priority::kLive) TRY(chain_.poll_ahead(node_));
     auto batch = TRY(fetcher_.read_recent(next_block(), target(), tips_.head));
     if (!batch) return Step::kNotYet;
     if (breaks_link(*batch)) return after_broken_link();
@@ -232,6 +245,7 @@ class Follower {
   ChainCursor cursor_;
   Tips tips_;
   std::string checked_head_;  // The head under which the cursor was last reported as caught up.
+  std::string last_expected_;
   bool has_asked_for_final_ = false;
   bool has_set_first_proven_ = false;
 };

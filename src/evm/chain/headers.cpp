@@ -42,11 +42,17 @@ Result<std::optional<BlockHeader>> skipped_height(RpcClient& node, std::int64_t 
                      .is_skipped = true};
 }
 
-Result<std::optional<std::vector<BlockHeader>>> fetch_headers(
-    RpcClient& node, std::span<const std::int64_t> numbers) {
+Result<Exchange> ask_for_headers(RpcClient& node, std::span<const std::int64_t> numbers) {
   std::vector<Call> calls;
   std::ranges::transform(numbers, std::back_inserter(calls), header_by_number);
-  const Reply reply = TRY(node.call(std::move(calls)));
+  return node.start(std::move(calls));
+}
+
+Result<std::optional<std::vector<BlockHeader>>> fetch_headers(RpcClient& node,
+                                                              std::span<const std::int64_t> numbers,
+                                                              std::optional<Exchange> asked) {
+  if (!asked) asked = TRY(ask_for_headers(node, numbers));
+  const Reply reply = TRY(node.finish(*std::move(asked)));
   std::vector<BlockHeader> found;
   for (std::size_t i = 0; i < numbers.size(); ++i) {
     auto header = TRY(node.header_in(reply.answers[i], numbers[i]));

@@ -13,9 +13,11 @@
 // that stands in for it: see BlockHeader::is_skipped.
 namespace penstock::evm {
 
-// One for each number. Empty if the node lacks any of the blocks.
-Result<std::optional<std::vector<BlockHeader>>> fetch_headers(
-    RpcClient& node, std::span<const std::int64_t> numbers);
+Result<Exchange> ask_for_headers(RpcClient& node, std::span<const std::int64_t> numbers);
+// One for each number. Empty if the node lacks any of the blocks. `asked` is for the same numbers.
+Result<std::optional<std::vector<BlockHeader>>> fetch_headers(RpcClient& node,
+                                                              std::span<const std::int64_t> numbers,
+                                                              std::optional<Exchange> asked = {});
 Result<std::optional<BlockHeader>> fetch_header(RpcClient& node, std::int64_t number);
 
 // Whether each is the child of the one before.

@@ -34,6 +34,9 @@ class BalanceDataset final : public DatasetFetcher {
     return next_piece(rest_.size());
   }
 
+  Result<> expect(std::span<const BlockHeader> announced) override {
+    return logs_->expect(announced);
+  }
   void confirm() override { logs_->confirm(); }
   void rest() override { logs_->rest(); }
 

@@ -1,7 +1,7 @@
 #include "evm/datasets/log_dataset.h"
 
 #include <algorithm>
-#include <numeric>
+#include <ranges>
 #include <utility>
 
 #include <arrow/record_batch.h>
@@ -44,7 +44,24 @@ class LogDataset final : public DatasetFetcher {
     return stretch_of(range_.logs, range_);
   }
 
+  Result<> expect(std::span<const BlockHeader> announced) override {
+    announced = announced.first(std::min(std::ssize(announced), fetcher_.blocks_at_once()));
+    expected_ = {};
+    expected_headers_.reset();
+    TRY(fetcher_.expect(announced));
+    if (announced.empty()) return {};
+    expected_ = {announced.front().number, announced.back().number};
+    // The poll brings the head's header, but may find a later head if this reader is behind.
+    if (announced.size() > 1 || was_overtaken_)
+      expected_headers_ = TRY(ask_for_headers(node_, numbers_of(expected_)));
+    return {};
+  }
+
  private:
+  static std::vector<std::int64_t> numbers_of(BlockSpan blocks) {
+    return {std::from_range, std::views::iota(blocks.first, blocks.last + 1)};
+  }
+
   // A range is given out in pieces that each need one round of headers at most, so that a rate
   // limit cannot undo all of it. Nothing if the node lacks a header or contradicts its logs.
   Result<std::optional<BlockBatch>> next_piece() {
@@ -84,15 +101,21 @@ class LogDataset final : public DatasetFetcher {
   Result<std::optional<std::vector<BlockHeader>>> next_headers(std::int64_t first,
                                                                std::int64_t last,
                                                                const BlockHeader& head) {
+    const BlockSpan expected = std::exchange(expected_, {});
+    auto asked = std::exchange(expected_headers_, std::nullopt);
     last = std::min(last, first + fetcher_.blocks_at_once() - 1);
-    const bool reaches_head = last == head.number;
-    std::vector<std::int64_t> numbers(static_cast<std::size_t>(last - first + 1));
-    std::ranges::iota(numbers, first);
-    if (reaches_head) numbers.pop_back();
-    auto headers = TRY(fetch_headers(node_, numbers));
+    const bool is_expected =
+        expected.first == first && expected.size() > 0 && expected.last <= last;
+    was_overtaken_ = is_expected && expected.last < last;
+    if (is_expected) last = expected.last;
+    if (!is_expected) asked.reset();
+    const bool reaches_head = last == head.number && !asked;
+    auto headers = TRY(fetch_headers(node_, numbers_of({first, reaches_head ? last - 1 : last}),
+                                     std::move(asked)));
     if (!headers) return std::nullopt;
     if (reaches_head) headers->push_back(head);
-    if (!are_linked(*headers)) return std::nullopt;
+    if (!are_linked(*headers) || (last == head.number && headers->back().hash != head.hash))
+      return std::nullopt;
     return headers;
   }
 
@@ -106,6 +129,9 @@ class LogDataset final : public DatasetFetcher {
   RpcClient& node_;
   const LogTable& table_;
   LogFetcher fetcher_;
+  BlockSpan expected_;
+  std::optional<Exchange> expected_headers_;
+  bool was_overtaken_ = false;  // The last poll went beyond the expected blocks.
   FetchedLogs range_;
   std::span<EventLog> rest_;  // Of `range_`, not yet given out.
   std::optional<std::int64_t>

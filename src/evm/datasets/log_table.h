@@ -34,6 +34,8 @@ struct LogTable {
   // Both are given only logs that have a row. The rows of one log share its position.
   std::size_t (*count_rows)(const EventLog&) = [](const EventLog&) { return std::size_t{1}; };
   Result<arrow::ArrayVector> (*build_columns)(std::span<const EventLog>) = nullptr;
+
+  void drop_logs_without_rows(std::vector<EventLog>& logs) const;
 };
 
 LogTable raw_logs_table();

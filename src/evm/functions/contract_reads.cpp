@@ -295,7 +295,7 @@ std::optional<sql::Binding> bind_text_call(sql::Call& call, ReadersByUrl& reader
     return call.error(call.span(3), "the arguments must be a list", "write ARRAY[...]");
   const auto address = call.constant_text(0);
   if (!address) return std::nullopt;
-  auto url = http::Url::parse(*address);
+  auto url = http::Url::parse_with_sockets(*address);
   if (!url) {
     return call.error(call.span(0), "the node's address cannot be used: " + url.error().message,
                       "to read the source's own chain, use eth_call");

@@ -61,6 +61,13 @@ Result<CompiledAbi> compile(std::string_view text, bool named_params) {
 // The field event_params for one batch. Its texts are written in place.
 class TextLists {
  public:
+  // Growing by steps would copy the texts over and over.
+  void expect(std::size_t lists, std::size_t items, std::size_t characters) {
+    list_ends_.reserve(lists + 1);
+    item_ends_.reserve(items + 1);
+    characters_.reserve(characters);
+  }
+
   // False once it holds more text than a column can.
   bool add_item(const abi::Parameter& parameter, std::span<const abi::Value> values) {
     abi::append_text_form(characters_, parameter, values);
@@ -119,6 +126,11 @@ class DecodedLogs {
     return false;
   }
 
+  // A word of hex seldom gives as long a text.
+  void expect(std::int64_t logs, std::size_t digits) {
+    if (texts_ == Texts::kWanted) lists_.expect(logs, digits / (2 * abi::kWordBytes), digits / 2);
+  }
+
   Result<> append_null() {
     names_.append_null();
     lists_.end_list();
@@ -159,6 +171,11 @@ Result<sql::Vector> decode_logs(const CompiledAbi& compiled, DecodeTally& tally,
   const sql::Reader<std::string_view> topics(call.arguments[1]);
   const sql::Reader<std::string_view> data(call.arguments[2]);
   std::map<std::size_t, DecodeTally::Counts> counts;  // By the topic's first event.
+  std::size_t digits = 0;
+  for (std::int64_t row = 0; row < call.size(); ++row) {
+    if (!topics.is_null(row) && !data.is_null(row)) digits += topics[row].size() + data[row].size();
+  }
+  results.expect(call.size(), digits);
 
   for (std::int64_t row = 0; row < call.size(); ++row) {
     const auto* candidates =

@@ -116,9 +116,7 @@ LogFetcher::Fetched LogFetcher::renumbered(FetchedLogs fetched,
 }
 
 LogFetcher::Fetched LogFetcher::with_rows(Fetched fetched) const {
-  if (fetched && *fetched) {
-    std::erase_if((*fetched)->logs, [&](const EventLog& log) { return !table_->has_row(log); });
-  }
+  if (fetched && *fetched) table_->drop_logs_without_rows((*fetched)->logs);
   return fetched;
 }
 
@@ -245,6 +243,11 @@ std::int64_t LogFetcher::blocks_at_once() const {
   const std::size_t calls = std::max(sizer_.query().most_calls_for_a_block(), 1UZ);
   const auto fitting = static_cast<std::int64_t>(node_->endpoint().load().batch_calls / calls);
   return std::clamp<std::int64_t>(fitting, 1, sizer_.blocks());
+}
+
+Result<> LogFetcher::expect(std::span<const BlockHeader> announced) {
+  if (!announced.empty() && needs_receipts(announced.front().number)) announced = {};
+  return recent_.expect(announced);
 }
 
 LogFetcher::Fetched LogFetcher::by_hash(std::vector<BlockHeader> headers, std::int64_t last,

@@ -35,6 +35,8 @@ class LogFetcher {
 
   // How many blocks to pass to by_hash.
   std::int64_t blocks_at_once() const;
+  // See DatasetFetcher::expect.
+  Result<> expect(std::span<const BlockHeader> announced);
   // For consecutive blocks on the way to `last`, near `head`. May read only the first few.
   Result<std::optional<FetchedLogs>> by_hash(std::vector<BlockHeader> headers, std::int64_t last,
                                              std::int64_t head);

@@ -148,6 +148,36 @@ Result<std::vector<BlockHeader>> RecentReader::choose_unproven(Batch& batch,
   return std::vector(std::from_range, fetched.headers | std::views::filter(is_chosen));
 }
 
+std::vector<Call> RecentReader::plan_calls(Batch& batch) const {
+  batch.by = way_to_ask(batch.headers.front().number);
+  batch.starts = {0};
+  std::vector<Call> calls;
+  for (const auto& header : batch.headers) {
+    calls.append_range(sizer_->query().calls_for(header, batch.by));
+    batch.starts.push_back(calls.size());
+  }
+  return calls;
+}
+
+Result<Exchange> RecentReader::send(const Batch& batch, std::vector<Call> calls, bool with_proof) {
+  const BlockSpan blocks{batch.headers.front().number, batch.headers.back().number};
+  auto exchange = TRY(node_->start(std::move(calls), reply_limit(blocks)));
+  // So that a new block waits for one round trip, not two.
+  if (with_proof) TRY(whole_->request_ahead(always_proven(batch, batch.headers)));
+  return exchange;
+}
+
+Result<> RecentReader::expect(std::span<const BlockHeader> announced) {
+  expected_.reset();
+  // An answer for a number says nothing of its fork, so it has to follow the header.
+  if (announced.empty() || way_to_ask(announced.front().number) != AskBy::kHash) return {};
+  Batch batch{.headers = {announced.begin(), announced.end()}};
+  std::vector<Call> calls = plan_calls(batch);
+  auto exchange = TRY(send(batch, calls, /*with_proof=*/true));
+  expected_ = {std::move(calls), std::move(exchange)};
+  return {};
+}
+
 Result<std::optional<RecentReader::Answered>> RecentReader::read(std::vector<BlockHeader> headers,
                                                                  std::int64_t last,
                                                                  std::int64_t head) {
@@ -158,18 +188,14 @@ Result<std::optional<RecentReader::Answered>> RecentReader::read(std::vector<Blo
   });
   for (;;) {
     const BlockSpan blocks{batch.headers.front().number, batch.headers.back().number};
-    batch.by = way_to_ask(blocks.first);
-    batch.starts = {0};
-    std::vector<Call> calls;
-    for (const auto& header : batch.headers) {
-      calls.append_range(sizer_->query().calls_for(header, batch.by));
-      batch.starts.push_back(calls.size());
-    }
-    auto exchange = TRY(node_->start(std::move(calls), reply_limit(blocks)));
-    // So that a new block waits for one round trip, not two.
-    if (blocks.first >= batch.first_new)
-      TRY(whole_->request_ahead(always_proven(batch, batch.headers)));
-    Reply reply = TRY(node_->finish(std::move(exchange)));
+    std::vector<Call> calls = plan_calls(batch);
+    auto expected = std::exchange(expected_, std::nullopt);
+    if (expected && expected->calls != calls) expected.reset();
+    auto exchange = expected ? Result<Exchange>(std::move(expected->exchange))
+                             : send(batch, std::move(calls), blocks.first >= batch.first_new);
+    Reply reply = TRY(node_->finish(TRY(std::move(exchange))));
+    // It was asked before the node had shown the block, so a failure proves nothing.
+    if (expected && first_failure(reply.answers) != nullptr) continue;
     batch.had_null = take_null_as_empty(*node_, reply.answers, blocks.first);
 
     const Answer* failure = first_failure(std::span(reply.answers).first(batch.starts[1]));

@@ -34,6 +34,8 @@ class RecentReader {
   RecentReader(RpcClient& node, LogSizer& sizer, LogSampler& sampler, WholeBlockFetcher& whole)
       : node_(&node), sizer_(&sizer), sampler_(&sampler), whole_(&whole) {}
 
+  // Sends the requests of a read of these blocks, which may follow.
+  Result<> expect(std::span<const BlockHeader> announced);
   // As LogFetcher::by_hash. Also gives nothing if the first block has become distrusted.
   Result<std::optional<Answered>> read(std::vector<BlockHeader> headers, std::int64_t last,
                                        std::int64_t head);
@@ -50,6 +52,13 @@ class RecentReader {
     std::vector<std::size_t> fullest;  // For each block answered, the most logs in one call.
   };
 
+  struct Expected {
+    std::vector<Call> calls;
+    Exchange exchange;
+  };
+
+  std::vector<Call> plan_calls(Batch& batch) const;
+  Result<Exchange> send(const Batch& batch, std::vector<Call> calls, bool with_proof);
   AskBy way_to_ask(std::int64_t block) const;
   // The blocks that need proof whatever the answer.
   std::vector<BlockHeader> always_proven(const Batch& batch, std::span<const BlockHeader> headers);
@@ -62,6 +71,7 @@ class RecentReader {
   LogSizer* sizer_;
   LogSampler* sampler_;
   WholeBlockFetcher* whole_;
+  std::optional<Expected> expected_;
 };
 
 }  // namespace penstock::evm

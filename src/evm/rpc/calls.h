@@ -14,6 +14,8 @@ struct Call {
   // This header shows that the node has what the other calls ask for. Behind a balancer each
   // request may reach another node, so it is sent with every one of them.
   bool is_witness = false;
+
+  bool operator==(const Call&) const = default;
 };
 
 enum class AskBy : std::uint8_t { kHash, kNumber };

@@ -30,6 +30,7 @@ class Endpoint {
     std::optional<TraceMethod> trace_method;  // The last that has worked.
     bool lacks_trace_filter = false;
     struct Multicall {
+      bool has_worked = false;
       int failures = 0;  // In a row.
       std::int64_t useless_through = -1;
     };

@@ -15,19 +15,21 @@ namespace {
 using Kind = Fault::Kind;
 
 constexpr std::size_t kMaxQuotedBytes = 300;
+constexpr std::int64_t kMostIds = 1'000'000'000;  // Some nodes keep an id in 32 bits.
 constexpr std::int64_t kInvalidRequest = -32600;
 // Splitting a batch this small only adds requests, unless the node counts each call.
 constexpr std::size_t kSmallBatch = 4;
 constexpr int kRepeatsBeforeSplitting = 3;
 constexpr int kFailuresBeforeSingleCall = 3;
 
-std::string encode(std::span<const Call> calls, std::span<const std::size_t> chosen) {
+std::string encode(std::span<const Call> calls, std::span<const std::size_t> chosen,
+                   std::int64_t last_id) {
   std::string body = chosen.size() > 1 ? "[" : "";
   for (std::size_t i = 0; i < chosen.size(); ++i) {
     const Call& call = calls[chosen[i]];
     fmt::format_to(std::back_inserter(body),
                    R"({}{{"jsonrpc":"2.0","id":{},"method":"{}","params":{}}})", i > 0 ? "," : "",
-                   i + 1, call.method, call.params);
+                   ++last_id, call.method, call.params);
   }
   return chosen.size() > 1 ? body + "]" : body;
 }
@@ -158,13 +160,16 @@ Result<> RpcClient::send_more(Exchange& exchange) {
     std::vector<std::size_t> chosen = exchange.take_calls(most);
 
     http::Request request = upstream.request;
-    request.body = encode(exchange.calls_, chosen);
+    // On a socket, a stray answer to an earlier request must match no call.
+    const std::int64_t last_id =
+        request.url.is_web_socket() ? upstream.last_id.fetch_add(std::ssize(chosen)) % kMostIds : 0;
+    request.body = encode(exchange.calls_, chosen, last_id);
     request.max_reply_bytes = exchange.max_reply_bytes_;
     request.permit = TRY(wait_for_permit(chosen.size()));
     for (const std::size_t call : chosen)
       upstream.traffic.add(exchange.calls_[call].method, {.calls = 1});
     exchange.parts_.push_back(
-        {std::move(chosen), Throttle::Clock::now(), transport_->send(std::move(request))});
+        {std::move(chosen), last_id, Throttle::Clock::now(), transport_->send(std::move(request))});
   }
   return {};
 }
@@ -237,7 +242,8 @@ Result<std::vector<Answer>> RpcClient::receive(const Exchange& exchange, const E
     endpoint_->upstream().traffic.add(exchange.calls_[call].method,
                                       {.bytes = static_cast<std::int64_t>(bytes)});
   };
-  for (const Envelope& each : envelopes ? std::span(*envelopes) : std::span<Envelope>()) {
+  for (Envelope& each : envelopes ? std::span(*envelopes) : std::span<Envelope>()) {
+    if (each.id) each.id = std::max(*each.id, part.last_id_before) - part.last_id_before;
     if (each.id >= 1 && std::cmp_less_equal(*each.id, count))
       count_bytes(part.calls[static_cast<std::size_t>(*each.id - 1)], each.bytes);
   }

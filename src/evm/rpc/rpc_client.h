@@ -40,6 +40,7 @@ class Exchange {
 
   struct Part {
     std::vector<std::size_t> calls;  // Indexes into `calls_`.
+    std::int64_t last_id_before = 0;
     Throttle::Clock::time_point sent_at;
     std::unique_ptr<http::Pending> pending;
   };

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "evm/chain/block_times.h"
+#include "evm/chain/head_subscription.h"
 #include "evm/chain/head_watch.h"
 #include "evm/rpc/request_budget.h"
 #include "evm/rpc/spare_rate.h"
@@ -29,9 +30,11 @@ struct Upstream {
   Throttle throttle;
   Throttle background_throttle;  // So that its refusals never pause live requests.
   SpareRate spare_rate;
-  HeadWatch heads;
-  BlockTimes block_times;
   Traffic traffic;
+  HeadWatch heads;
+  HeadSubscription subscription{heads, traffic, log};
+  BlockTimes block_times;
+  std::atomic<std::int64_t> last_id = 0;
   std::atomic<std::size_t> largest_batch_served = 1;
   std::atomic<int> batches_failed = 0;    // As a whole, in a row.
   std::atomic<unsigned> detours = 0;      // How often receipts had to stand in for eth_getLogs.

@@ -45,8 +45,10 @@ std::string progress_text(Json progress) {
 std::string node_text(Json node) {
   if (const auto progress = member<Json>(node, "progress")) return progress_text(*progress);
   if (text_of(node, "role") == "sink") {
-    return fmt::format("commits: {}, lag: {}", number_of(node, "commits"),
-                       time_in(node, "lag_seconds").value_or("unknown"));
+    const auto letters = member<std::int64_t>(node, "dead_letters");
+    return fmt::format("commits: {}, lag: {}{}", number_of(node, "commits"),
+                       time_in(node, "lag_seconds").value_or("unknown"),
+                       letters > 0 ? fmt::format(", dead letters: {}", *letters) : "");
   }
   const auto keys = member<std::int64_t>(node, "keys");
   const auto backfill = member<Json>(node, "backfill");

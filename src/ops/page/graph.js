@@ -105,10 +105,11 @@ function arrange(nodes, lines, isDownwards) {
 }
 
 /** @type {(node: PipelineNode) => [string, string]} */
-function figuresOf({ role, trouble, keys, rows_per_second, lag_seconds }) {
+function figuresOf({ role, trouble, keys, rows_per_second, lag_seconds, dead_letters }) {
   if (role === "dynamic_table") return [keys == null ? "" : counted(keys, "key"), ""];
   if (trouble) return [role === "source" ? "no news" : "not writing", ""];
   const lag = lag_seconds != null && lag_seconds >= 1 ? `lag ${duration(lag_seconds)}` : "";
+  if (dead_letters) return [counted(dead_letters, "dead letter", short), lag];
   return [`${rows_per_second < 1000 ? perSecond(rows_per_second) : short(rows_per_second)} rows/s`, lag];
 }
 
@@ -123,6 +124,7 @@ function box(node, lines, { x, y }, height) {
   const [figure, lag] = figuresOf(node);
   const total = node.role === "dynamic_table" ? "" : counted(node.rows, "row", short);
   const look = `box ${node.role} ${node.trouble ? "failing" : ""}`;
+  const isMarked = node.trouble || node.dead_letters;
   const left = { x: BOX.padding };
   const right = { class: "quiet", x: BOX.width - BOX.padding, "text-anchor": "end" };
   return svg(
@@ -133,7 +135,7 @@ function box(node, lines, { x, y }, height) {
     svg("text", { ...left, class: "quiet", y: 17 }, kindOf(node)),
     svg("text", { ...right, y: 17 }, total),
     ...lines.map((line, index) => svg("text", { ...left, class: "name", y: 35 + index * BOX.line }, line)),
-    svg("text", { ...left, class: node.trouble ? "failing" : "", y: height - 10 }, figure),
+    svg("text", { ...left, class: isMarked ? "failing" : "", y: height - 10 }, figure),
     svg("text", { ...right, y: height - 10 }, lag),
   );
 }

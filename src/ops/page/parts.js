@@ -8,7 +8,8 @@
  *   seconds_left: ?number}} Backfill
  * @typedef {{name: string, role: string, inputs: string[], checks: string[], rows: number,
  *   rows_per_second: number, progress?: Progress, keys?: ?number, age_ms?: ?number,
- *   backfill?: Backfill, trouble?: ?string, emit?: string, lag_seconds?: ?number}} PipelineNode
+ *   backfill?: Backfill, trouble?: ?string, emit?: string, lag_seconds?: ?number,
+ *   dead_letters?: ?number}} PipelineNode
  * @typedef {Record<string, string | number>} Attributes
  */
 

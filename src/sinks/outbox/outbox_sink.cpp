@@ -70,6 +70,11 @@ class OutboxSink final : public Sink {
     return Arrival::kUnknown;
   }
 
+  Result<std::optional<std::string>> state_id(std::stop_token stop) const override {
+    if (!options_.keeps_position || home_->is_local()) return std::nullopt;
+    return home_->id(stop);
+  }
+
   Result<Survey> survey(std::stop_token stop) override {
     if (!options_.keeps_position) return Survey();
     const bool has_rows = options_.is_table && TRY(state_in(*home_, address_, stop));

@@ -31,9 +31,14 @@ const Checkpoint& checkpoint_for(const DeadLetter& letter, const OutboxState& sa
 }  // namespace
 
 Replayer::Replayer(std::unique_ptr<Database> database, std::shared_ptr<Receiver> receiver)
-    : database_(std::move(database)),
-      receiver_(std::move(receiver)),
-      sender_(receiver_->sender()) {}
+    : database_(std::move(database)), receiver_(std::move(receiver)) {}
+
+Result<std::int64_t> Replayer::count(std::stop_token stop) {
+  database_->heed(std::move(stop));
+  return database_->snapshot([&]() -> Result<std::int64_t> {
+    return TRY(database_->has_table("letters")) ? letters_.count() : 0;
+  });
+}
 
 Result<DeadLetterStore::Page> Replayer::read(const std::optional<DeadLetter>& after,
                                              std::stop_token stop) {
@@ -181,6 +186,7 @@ Result<> Replayer::send_holding(const Letters::Letter& letter, const Chunk& chun
       if (!renewed) return (void)give_up.request_stop();
     }
   });
+  if (!sender_) sender_ = receiver_->sender();
   auto sent = sender_->send(chunk, give_up.get_token());
   if (!sent && sent.error().retry == Retry::kStopped && !stop.stop_requested()) {
     return fail_for_now("the letter could not be kept on offer while it was sent");

@@ -22,6 +22,7 @@ class Replayer final : public DeadLetterStore {
  public:
   Replayer(std::unique_ptr<Database> database, std::shared_ptr<Receiver> receiver);
 
+  Result<std::int64_t> count(std::stop_token stop) override;
   Result<Page> read(const std::optional<DeadLetter>& after, std::stop_token stop) override;
   Result<ReplayOutcome> replay(const DeadLetter& letter, const RowParser& parse,
                                std::stop_token stop) override;
@@ -49,7 +50,7 @@ class Replayer final : public DeadLetterStore {
 
   std::unique_ptr<Database> database_;
   std::shared_ptr<Receiver> receiver_;
-  std::unique_ptr<Sender> sender_;
+  std::unique_ptr<Sender> sender_;  // Made for the first letter that is sent.
   Outbox outbox_{*database_};
   Letters letters_{*database_};
   bool is_prepared_ = false;

@@ -93,6 +93,12 @@ Writer::Writer(StateStore& state_store, std::size_t index, Options options,
       sender_(std::move(sender)),
       services_(std::move(services)) {}
 
+Checkpoint Writer::arrived() {
+  if (!options_.keeps_position) return {};
+  WriterState state = state_store_.state_of(index_);
+  return state.staged ? std::move(state.confirmed) : Checkpoint();
+}
+
 Result<> Writer::begin(std::stop_token stop) {
   TRY(services_.prepare(stop));
   tried_through_ = state_store_.state_of(index_).tried_through;

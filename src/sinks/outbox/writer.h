@@ -29,6 +29,7 @@ class Writer final : public SinkWriter {
   Writer(StateStore& state_store, std::size_t index, Options options, std::vector<std::string> key,
          std::unique_ptr<Sender> sender, Services services);
 
+  Checkpoint arrived() override;
   Result<> begin(std::stop_token stop) override;
   Result<> commit(const Commit& commit, std::stop_token stop) override;
   Result<bool> recover(const Commit& commit, std::stop_token stop) override;

@@ -24,6 +24,7 @@ struct Destination {
   Storage storage;                           // As checking or opening the sink last found it.
   std::optional<aggregate::Spec> aggregate;  // If the table has totals of the rows.
   connector::SinkInput input;
+  bool table_is_new = false;  // The last opening created it.
 
   std::unique_ptr<Applier> applier(WriterScope scope) const {
     if (!aggregate) return make_row_applier(table, scope, log);

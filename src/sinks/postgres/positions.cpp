@@ -281,7 +281,7 @@ Result<> Positions::store(Connection& connection, const connector::SinkState& st
 
 Result<WriterState> Positions::lock(Connection& connection, std::size_t writer,
                                     std::stop_token stop) const {
-  auto found = execute(
+  auto found = execute_recurring(
       connection, R"(
       SELECT checkpoint, undo_floor, sequence, wrote_rows FROM {table}
       WHERE {mine} AND epoch = $4 AND writer = $5 AND writer_count = $6 AND routing_key = $7
@@ -299,7 +299,7 @@ Result<WriterState> Positions::lock(Connection& connection, std::size_t writer,
 Result<> Positions::update(Connection& connection, std::size_t writer, const WriterState& progress,
                            std::stop_token stop) const {
   // The table is looked up again, since only now do this transaction's writes keep it in place.
-  const Reply moved = TRY(execute(
+  const Reply moved = TRY(execute_recurring(
       connection, R"(
       UPDATE {table} SET checkpoint = $5, undo_floor = $6, sequence = $7, wrote_rows = $8,
                          updated_at = now()
@@ -331,12 +331,21 @@ Result<Reply> Positions::execute(Connection& connection, std::string_view sql,
                                  std::vector<postgres::Parameter> parameters,
                                  std::stop_token stop) const {
   parameters.insert(parameters.begin(), {pipeline_, sink_, target_.table});
+  return connection.execute(filled_in(sql), parameters, stop);
+}
+
+Result<Reply> Positions::execute_recurring(Connection& connection, std::string_view sql,
+                                           std::vector<postgres::Parameter> parameters,
+                                           std::stop_token stop) const {
+  parameters.insert(parameters.begin(), {pipeline_, sink_, target_.table});
+  return connection.execute_recurring(filled_in(sql), parameters, stop);
+}
+
+std::string Positions::filled_in(std::string_view sql) const {
   const std::string shard = quote_literal(shard_);
-  return connection.execute(
-      fmt::format(
-          fmt::runtime(sql), fmt::arg("table", table_.quoted()), fmt::arg("shard", shard),
-          fmt::arg("mine", "pipeline = $1 AND sink = $2 AND target = $3 AND shard = " + shard)),
-      parameters, stop);
+  return fmt::format(
+      fmt::runtime(sql), fmt::arg("table", table_.quoted()), fmt::arg("shard", shard),
+      fmt::arg("mine", "pipeline = $1 AND sink = $2 AND target = $3 AND shard = " + shard));
 }
 
 Result<> Positions::replace(Connection& connection, const connector::SinkState& state,

@@ -94,6 +94,10 @@ class Positions {
   std::unexpected<Error> fork_is_too_deep(const connector::Rewind& rewind, Position floor) const;
 
  private:
+  Result<Reply> execute_recurring(Connection& connection, std::string_view sql,
+                                  std::vector<postgres::Parameter> parameters,
+                                  std::stop_token stop) const;
+  std::string filled_in(std::string_view sql) const;
   Result<> choose_epoch(Connection& connection, std::stop_token stop);
   Result<> replace(Connection& connection, const connector::SinkState& state,
                    const std::vector<WriterState>& writer_states, std::stop_token stop) const;

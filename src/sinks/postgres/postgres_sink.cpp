@@ -120,12 +120,6 @@ class PostgresSink final : public connector::Sink, public connector::Rebuildable
     return std::make_unique<pg::Writer>(destination_, index);
   }
 
-  void identify(const std::string& lineage, const connector::Definitions& definitions,
-                connector::Emit emit) override {
-    request_.emit = connector::emit_note(emit);
-    request_.identities = {lineage, connector::digest(pg::definitions_json(definitions))};
-  }
-
   std::string columns_note() const override { return pg::columns_note(request_.table); }
 
   Result<Stage> stage(std::stop_token stop) const override {
@@ -204,6 +198,8 @@ pg::Table named_table(const connector::NodeContext& node, std::string_view key) 
 std::unique_ptr<connector::Sink> sink_for(const connector::NodeContext& node,
                                           const connector::SinkInput& input, pg::Request request,
                                           std::int64_t copy_id) {
+  request.identities = {input.lineage, connector::digest(pg::definitions_json(input.definitions))};
+  request.extent = input.extent;
   const pg::Table& table = request.table;
   pg::Destination destination{
       .target = config::read_secret<postgres::Target>(node).value_or(postgres::Target{}),

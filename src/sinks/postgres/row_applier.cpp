@@ -1,6 +1,8 @@
 #include "sinks/postgres/row_applier.h"
 
 #include <algorithm>
+#include <future>
+#include <ranges>
 #include <utility>
 
 #include <fmt/format.h>
@@ -19,6 +21,8 @@ namespace {
 
 // Small enough for the server to work on one piece while the next is encoded.
 constexpr std::size_t kCopyPieceBytes = std::size_t{128} << 10U;
+// The arrays of a larger statement outgrow the processor's cache, in libpq and in the server.
+constexpr std::ptrdiff_t kRowsOfStatement = 2000;
 // A failed COPY leaves dead rows and a line in the server's log, so it is not retried at once.
 constexpr int kCleanUpsertsBeforeCopy = 3;
 
@@ -109,8 +113,10 @@ class RowApplier final : public Applier {
       return copy(connection, changes, stop);
     }
     if (table_.key.empty()) {
-      const Incoming rows(table_.columns, changes);
-      TRY(connection.execute(insert_statement(table_, rows), rows.parameters(), stop));
+      for (const Changes piece : changes | std::views::chunk(kRowsOfStatement)) {
+        const Incoming rows(table_.columns, piece);
+        TRY(connection.execute(insert_statement(table_, rows), rows.parameters(), stop));
+      }
       return {};
     }
     const bool conflicted = TRY(upsert(connection, changes, way, stop));
@@ -178,15 +184,25 @@ class RowApplier final : public Applier {
       const Incoming keys(table_.key_columns(), pick(changes, round.deletes));
       TRY(connection.execute(delete_statement(table_, keys), keys.parameters(), stop));
     }
-    if (round.writes.empty()) return false;
-    const Incoming rows(table_.columns, pick(changes, round.writes));
-    const Reply reply = TRY(connection.execute(
-        upsert_statement(table_, rule, rows, way == Way::kWatchingKeys), rows.parameters(), stop));
-    if (reply.boolean(0, 1)) {
-      return cannot_undo(table_, "a trigger changes a row's key",
-                         "compute the key in the pipeline's SQL instead");
+    bool conflicted = false;
+    const auto pieces = round.writes | std::views::chunk(kRowsOfStatement);
+    const auto encode = [&](std::ptrdiff_t piece) {
+      return Incoming(table_.columns, pick(changes, pieces[piece]));
+    };
+    std::future<Incoming> next;  // Encoded while the server writes the piece before it.
+    for (std::ptrdiff_t piece = 0; piece < std::ssize(pieces); ++piece) {
+      const Incoming rows = piece == 0 ? encode(0) : next.get();
+      if (piece + 1 < std::ssize(pieces)) next = std::async(std::launch::async, encode, piece + 1);
+      const Reply reply =
+          TRY(connection.execute(upsert_statement(table_, rule, rows, way == Way::kWatchingKeys),
+                                 rows.parameters(), stop));
+      if (reply.boolean(0, 1)) {
+        return cannot_undo(table_, "a trigger changes a row's key",
+                           "compute the key in the pipeline's SQL instead");
+      }
+      conflicted |= reply.boolean(0, 0);
     }
-    return reply.boolean(0, 0);
+    return conflicted;
   }
 
   Result<KeyGroups> group_by_stored_key(Connection& connection, Changes changes,

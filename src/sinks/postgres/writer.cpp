@@ -38,16 +38,23 @@ Result<> Writer::commit(const connector::Commit& given, std::stop_token stop) {
     TRY(clean_texts(commit.revision->after));
   }
 
+  TRY(pending_key_.prepare_for(commit, stop));
+  // Compiling these statements would take longer than running them.
+  const std::string settings = fmt::format("{}; SET LOCAL jit = off", kImageSettings);
   Attempt attempt;
   for (;;) {
-    auto done = connection_.transaction(stop, [&] { return transact(commit, attempt, stop); });
+    auto done =
+        connection_.transaction(settings, stop, [&] { return transact(commit, attempt, stop); });
     if (done) break;
     may_have_letters_.reset();  // What went with finding that out was rolled back.
     if (attempt.careful || !is_rejection(done.error())) return done;
+    TRY(pending_key_.build(stop));
     attempt = {.careful = !applier_->recover_from(done.error())};
   }
   sequence_ = attempt.progress.sequence;
+  pruned_through_ = attempt.progress.floor;
   in_doubt_.reset();
+  pending_key_.note_commit();
 
   const std::string table = to_.table.name.quoted();
   if (cleaned > 0) {
@@ -97,14 +104,13 @@ Result<bool> Writer::recover(const connector::Commit& /*commit*/, std::stop_toke
 }
 
 Result<> Writer::transact(const connector::Commit& commit, Attempt& attempt, std::stop_token stop) {
-  // Compiling these statements would take longer than running them.
-  TRY(connection_.execute(fmt::format("{}; SET LOCAL jit = off", kImageSettings), {}, stop));
   WriterState& progress = attempt.progress;
   progress = TRY(to_.positions.lock(connection_, scope_.writer, stop));
   if (progress.checkpoint != commit.previous || progress.sequence < sequence_.value_or(0)) {
     return went_back_in_time();
   }
   sequence_ = progress.sequence;
+  TRY(pending_key_.check_in_commit(stop));
   if (const auto& rewind = commit.rewind) {
     const Position surviving = rewind->cursor.through;
     const auto floor = progress.floor.find(rewind->stream);
@@ -122,7 +128,9 @@ Result<> Writer::transact(const connector::Commit& commit, Attempt& attempt, std
       raise_floor(progress.floor, batch.stream, batch.positions.back());
     }
   }
-  TRY(applier_->prune(connection_, progress.floor, stop));
+  // An aggregate also takes its lock here.
+  if (to_.aggregate || commit.rewind || commit.revision || progress.floor != pruned_through_)
+    TRY(applier_->prune(connection_, progress.floor, stop));
 
   if (!may_have_letters_) {
     const bool has_any = TRY(to_.dead_letters.has_any(connection_, scope_, stop));

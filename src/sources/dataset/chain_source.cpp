@@ -158,9 +158,10 @@ class ChainSource final : public connector::ObservedSource, public connector::So
   }
 
   std::optional<std::int64_t> newest_unit_seen(connector::Emit emit) const override {
-    const std::int64_t depth = std::max(chain_->options().confirmations, emit.confirmations);
-    const std::int64_t deep_enough = std::max<std::int64_t>(chain_->last_head_seen() - depth, -1);
-    return emit.is_finalized ? std::min(deep_enough, chain_->last_final_seen()) : deep_enough;
+    const auto due = [&](connector::Emit rule) {
+      return rule.newest_due(chain_->last_head_seen(), chain_->last_final_seen());
+    };
+    return std::min(due(emit), due({.confirmations = chain_->options().confirmations}));
   }
 
   connector::SourceNews news() const override {

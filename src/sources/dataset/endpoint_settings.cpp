@@ -70,7 +70,7 @@ Addresses read_endpoints(const config::NodeContext& context, std::string_view pr
   }
   Addresses addresses;
   for (std::size_t i = 0; i < entries.size(); ++i) {
-    if (auto url = http::Url::parse(entries[i].url)) {
+    if (auto url = http::Url::parse_with_sockets(entries[i].url)) {
       addresses.push_back({*std::move(url), read_headers(context, prefix, i, entries[i].headers)});
     } else {
       report(fmt::format("endpoint {} in {}: {}", i + 1, is_set ? variable : "the stored list",
@@ -125,7 +125,7 @@ std::vector<config::Key> endpoint_keys() {
        .max = 1'000'000},
       {.name = "poll_interval",
        .kind = Kind::kDuration,
-       .help = "how long to wait before asking for a new block; 250ms by default"},
+       .help = "a fixed time between polls for a new block; learnt from the chain by default"},
       {.name = "fetch_parallelism",
        .kind = Kind::kInteger,
        .help = "how many requests each reader keeps in flight; set by resource_size by default",
@@ -162,7 +162,9 @@ evm::ChainOptions read_tuning(const config::NodeContext& context) {
   evm::ChainOptions options;
   options.confirmations = settings.integer("confirmations").value_or(options.confirmations);
   options.finality_depth = settings.integer("finality_depth");
-  options.poll_interval = read_wait(context, "poll_interval").value_or(options.poll_interval);
+  const auto poll_interval = read_wait(context, "poll_interval");
+  options.poll_interval = poll_interval.value_or(options.poll_interval);
+  options.follows_rhythm = !poll_interval;
   options.load.requests = context.resources.requests();
   if (const auto requests = settings.integer("fetch_parallelism")) {
     options.load.requests = static_cast<std::size_t>(*requests);

@@ -59,7 +59,8 @@ connector::TransformType sql_transform() {
       .keys = {{"sql", Kind::kText, Use::kRequired, "a SELECT over sources and other transforms"},
                {"primary_key", Kind::kText, Use::kRequired,
                 "the columns that identify a row, such as id"},
-               {"parallelism", Kind::kAny, Use::kStray, "SQL runs on its source's thread"},
+               {"parallelism", Kind::kAny, Use::kStray,
+                "`resource_size` sets the threads that run SQL"},
                {"from", Kind::kAny, Use::kStray, "the FROM clause of the SQL names the input"}},
       .make = make_transform};
 }

@@ -269,7 +269,8 @@ Result<Spec> fit_spec(Connection& connection, Spec wanted, const Destination& to
   }
   if (!stored.has_totals) return spec;
   if (const std::string why = why_totals_differ(spec, stored); !why.empty())
-    return fail(fmt::format("the totals in {} were made {}", name, why), refill);
+    return fail(fmt::format("the totals in {} were made {}", name, why),
+                "rebuild this sink with `penstock rebuild`; or, " + refill);
   spec.keeps = static_cast<Keeps>(stored.keeps);
   spec.merges_groups |= stored.merges_groups != 0;
   const Layout layout(spec, to.table);

@@ -59,6 +59,11 @@ class TableLetters final : public DeadLetterStore {
         sink_id_(sink_id),
         connection_(to_.target, to_.log) {}
 
+  Result<std::int64_t> count(std::stop_token stop) override {
+    const std::string query = fmt::format("SELECT count(*) FROM {} WHERE sink_id = $1", letters_);
+    return TRY(connection_.execute(query, {sink_id_}, stop)).integer(0, 0);
+  }
+
   Result<Page> read(const std::optional<DeadLetter>& after, std::stop_token stop) override {
     // The first comparison is for the index.
     const std::string later =

@@ -9,13 +9,11 @@
 #include <fmt/ranges.h>
 
 #include "base/duration.h"
-#include "base/text/json_object.h"
-#include "base/text/text.h"
 #include "connector/digest.h"
-#include "connector/notes.h"
+#include "sinks/postgres/pending_key.h"
 #include "sinks/postgres/rebuild/record.h"
 #include "sinks/postgres/rebuild/shadow_table.h"
-#include "sinks/postgres/undo/journal.h"
+#include "sinks/postgres/rebuild/stored_position.h"
 
 namespace penstock::sinks::pg {
 namespace {
@@ -31,125 +29,6 @@ constexpr std::chrono::milliseconds kBetweenLooksAtReaders{50};
 constexpr int kLooksBeforeTelling = 100;
 constexpr int kLooksDuringSwap = 10;
 
-// One sink's rows in `_penstock_positions`.
-struct StoredPosition {
-  SinkState state;
-  std::int64_t sink_id = 0;
-  std::int64_t copy_id = 0;
-  std::string rule;
-};
-
-Result<std::optional<StoredPosition>> find_position(Connection& connection, const Destination& to,
-                                                    bool locks, std::stop_token stop) {
-  const Reply rows = TRY(to.positions.execute(
-      connection,
-      fmt::format("SELECT checkpoint, origin, definitions, routing_key, sink_id, copy_id, "
-                  "conflict_rule FROM {{table}} WHERE {{mine}} AND target_oid = to_regclass($4) "
-                  "ORDER BY writer {}",
-                  locks ? "FOR UPDATE" : ""),
-      {to.table.name.quoted()}, stop));
-  if (rows.size() == 0) return std::nullopt;
-  SinkState state = TRY(state_in(rows, 0, rows.size()));
-  return StoredPosition{std::move(state), rows.integer(0, 4), rows.integer(0, 5),
-                        std::string(rows.text(0, 6))};
-}
-
-RebuiltSink shadow_sink(RebuiltSink sink) {
-  Destination& to = sink.to;
-  const TableName name = shadow_of(sink.request.table.name);
-  const std::string pipeline = connector::shadow_pipeline(to.positions.pipeline());
-  const std::string sink_name = to.positions.sink();
-  sink.request.table.name = to.table.name = name;
-  sink.request.is_shadow = true;
-  to.positions = Positions(pipeline, to.positions.copy_id(), sink_name, name);
-  to.dead_letters = DeadLetters(pipeline, sink_name, name);
-  return sink;
-}
-
-// The tables in which an aggregate with this rule keeps its totals. A `postgres` sink has none.
-std::vector<std::string> tables_of_rule(const std::string& schema, std::string_view rule) {
-  const auto words = split(rule, ' ');
-  if (words.size() < 3 || words[0] != "aggregate") return {};
-  const auto own = [&](std::string_view kind) {
-    return TableName{schema, fmt::format("{}{}_{}", postgres::kOwnTablePrefix, kind, words[2])}
-        .quoted();
-  };
-  return {own("totals"), own("partials")};
-}
-
-// Removes all that Penstock keeps beside the table of `to`.
-Result<> forget_table(Connection& connection, const Destination& to, std::stop_token stop) {
-  const TableName& name = to.table.name;
-  const Reply gone = TRY(connection.execute(
-      fmt::format("DELETE FROM {} WHERE target = $1 RETURNING sink_id, conflict_rule",
-                  to.positions.table().quoted()),
-      {name.table}, stop));
-  for (int row = 0; row < gone.size(); ++row) {
-    const std::string its = of_sinks({gone.integer(row, 0)});
-    TRY(connection.execute(
-        fmt::format("DELETE FROM {} WHERE {}", Journal::table_in(name.schema).quoted(), its), {},
-        stop));
-    TRY(to.dead_letters.remove(connection, its, stop));
-    for (const std::string& own : tables_of_rule(name.schema, gone.text(row, 1)))
-      TRY(connection.execute("DROP TABLE IF EXISTS " + own, {}, stop));
-  }
-  return {};
-}
-
-Result<> discard_shadow(Connection& connection, const RebuiltSink& sink, std::stop_token stop) {
-  const Destination to = shadow_sink(sink).to;
-  if (TRY(postgres::exists(connection, to.positions.table(), stop)))
-    TRY(forget_table(connection, to, stop));
-  TRY(connection.execute("DROP TABLE IF EXISTS " + to.table.name.quoted(), {}, stop));
-  return {};
-}
-
-// The position of the table's only sink.
-Result<StoredPosition> live_position(Connection& connection, const Destination& to, bool locks,
-                                     std::stop_token stop) {
-  const std::string name = to.table.name.quoted();
-  TRY(to.positions.check_version(connection, stop));
-  const Reply others = TRY(to.positions.execute(
-      connection,
-      "SELECT pipeline, sink, shard, sink_id FROM {table} WHERE target_oid = to_regclass($4) AND "
-      "NOT ({mine})",
-      {name}, stop));
-  auto position = TRY(find_position(connection, to, locks, stop));
-  // A lock that had to wait finds no row if a start has replaced them meanwhile.
-  if (!position && locks) position = TRY(find_position(connection, to, locks, stop));
-  if (others.size() > 0 && !others.text(0, 2).empty()) {
-    return fail(fmt::format("{} was written by shards, so it cannot be rebuilt yet", name),
-                "run the old file once without --shard, which takes over from them");
-  }
-  if (others.size() > 0) {
-    return fail(
-        fmt::format("a rebuild of {} would lose the rows of sink '{}' of pipeline '{}'", name,
-                    others.text(0, 1), others.text(0, 0)),
-        position
-            ? fmt::format("if that sink has ended and its rows may go, run DELETE FROM {} "
-                          "WHERE sink_id = {};",
-                          to.positions.table().quoted(), others.integer(0, 3))
-            : "if that is this sink under its old names, rename and rebuild in separate steps");
-  }
-  if (position) return *std::move(position);
-  return fail(fmt::format("{} is no longer the table that the sink wrote", name),
-              "start the pipeline, and then rebuild it");
-}
-
-// What an older definition is known by. A position from before there were notes has no lineage.
-std::string identity_of(const SinkState& state) {
-  return connector::find_note(state.notes, connector::note::kLineage)
-      .value_or(connector::digest(definitions_json(state.definitions)));
-}
-
-// Without the suffix of an aggregate's own tables, or what it keeps in them.
-std::string_view essence_of(std::string_view rule) {
-  const auto words = split(rule, ' ');
-  constexpr std::size_t kDefinitionAt = 5;
-  if (words.size() <= kDefinitionAt || words[0] != "aggregate") return rule;
-  return {words[kDefinitionAt].begin(), rule.end()};
-}
-
 class PostgresRebuild final : public connector::Rebuild {
  public:
   PostgresRebuild(std::vector<RebuiltSink> sinks, MakeSink make_sink)
@@ -164,6 +43,10 @@ class PostgresRebuild final : public connector::Rebuild {
 
   Result<> prepare(std::span<const Start> starts, std::stop_token stop) override {
     starts_.assign(starts.begin(), starts.end());
+    for (const RebuiltSink& sink : sinks_) {
+      const auto owed = TRY(postgres::owed_key(connection_, sink.to.table.name, stop));
+      TRY(PendingKey(sink.to, connection_, owed.has_value()).build(stop));
+    }
     std::vector<std::string> news;
     TRY(connection_.transaction(stop, [&]() -> Result<> {
       TRY(for_each_table(stop, [&](std::size_t i, const ShadowTable& table) -> Result<> {
@@ -176,10 +59,15 @@ class PostgresRebuild final : public connector::Rebuild {
       }));
       // Only trying it shows that every view, grant and policy will fit.
       TRY(connection_.execute("SAVEPOINT trial", {}, stop));
-      TRY(for_each_table(stop, [&](std::size_t /*i*/, const ShadowTable& table) -> Result<> {
+      TRY(for_each_table(stop, [&](std::size_t i, const ShadowTable& table) -> Result<> {
+        // In the order in which the live sink locks.
+        TRY(live_position(connection_, sinks_[i].to, /*locks=*/true, stop));
         TRY(table.lock());
         TRY(limit_lock_waits(stop));
-        TRY(table.exchange());
+        TRY(during(table.exchange(), [&] {
+          return fmt::format("trying the swap, for which no query may read {}",
+                             sinks_[i].to.table.name.quoted());
+        }));
         TRY(connection_.execute("ROLLBACK TO trial", {}, stop));
         return {};
       }));
@@ -228,7 +116,7 @@ class PostgresRebuild final : public connector::Rebuild {
         TRY(locked.check_constants_stay(starts_[i].same_constants));
         if (!starts_[i].may_reject) TRY(check_rejects_no_more(i, stop));
         TRY(locked.follow_indexes());
-        records.push_back(TRY(move_position(i, stop)));
+        records.push_back(TRY(move_position(connection_, sinks_[i], stop)));
         return {};
       }));
       TRY(limit_lock_waits(stop));
@@ -275,7 +163,7 @@ class PostgresRebuild final : public connector::Rebuild {
 
   RebuildRecord record_for(std::size_t i, const ShadowTable& table) const {
     const std::string definition = definition_of(sinks_[i].request);
-    return {connector::digest(fmt::format("{} {} {} {}", definition, sinks_[i].request.emit,
+    return {connector::digest(fmt::format("{} {} {} {}", definition, sinks_[i].request.extent,
                                           starts_[i].text, table.shape())),
             definition};
   }
@@ -362,51 +250,6 @@ class PostgresRebuild final : public connector::Rebuild {
       if (!sleep_for(kBetweenLooksAtReaders, stop)) return stopped();
     }
     return {};
-  }
-
-  // Gives the shadow table's position the live names. Returns the record that the table is to have.
-  Result<RebuildRecord> move_position(std::size_t i, std::stop_token stop) {
-    const Destination& to = sinks_[i].to;
-    const Destination shadow = shadow_sink(sinks_[i]).to;
-    const StoredPosition before = TRY(live_position(connection_, to, /*locks=*/true, stop));
-    const StoredPosition now = *TRY(find_position(connection_, shadow, /*locks=*/true, stop));
-
-    RebuildRecord record =
-        TRY(read_record(connection_, to.table.name, stop)).value_or(RebuildRecord());
-    const Request& request = sinks_[i].request;
-    const std::vector<std::string>& own = request.identities;
-    const std::string emit_before =
-        connector::find_note(before.state.notes, connector::note::kEmit).value_or("");
-    if (emit_before != request.emit) record.retired.push_back(identity_under(request, emit_before));
-    std::erase(record.retired, identity_under(request, request.emit));
-    std::erase_if(record.retired, [&](const auto& one) { return std::ranges::contains(own, one); });
-    if (!std::ranges::contains(own, identity_of(before.state)) ||
-        before.state.routing.key != now.state.routing.key ||
-        essence_of(before.rule) != essence_of(now.rule)) {
-      record.retired.push_back(identity_of(before.state));
-    }
-    record.definition = definition_of(request);
-    record.copy_id = now.copy_id;
-
-    // The higher epoch ends the run that wrote the old table.
-    TRY(shadow.positions.execute(
-        connection_, "UPDATE {table} SET epoch = (SELECT max(epoch) + 1 FROM {table}) WHERE {mine}",
-        {}, stop));
-    TRY(forget_table(connection_, to, stop));
-    TRY(shadow.positions.execute(connection_,
-                                 "UPDATE {table} SET pipeline = $4, target = $5 WHERE {mine}",
-                                 {to.positions.pipeline(), to.table.name.table}, stop));
-    for (const std::string& table : tables_of_rule(to.table.name.schema, now.rule)) {
-      TRY(connection_.execute(fmt::format("COMMENT ON TABLE {} IS {}", table,
-                                          quote_literal("Belongs to " + to.table.name.quoted())),
-                              {}, stop));
-    }
-    if (!TRY(to.dead_letters.is_usable(connection_, stop))) return record;
-    TRY(to.dead_letters.amend(
-        connection_, of_sinks({now.sink_id}),
-        JsonObject().add("pipeline", to.positions.pipeline()).add("target", to.table.name.table),
-        stop));
-    return record;
   }
 
   std::vector<RebuiltSink> sinks_;

@@ -34,8 +34,8 @@ std::string definition_of(const Request& request) {
       request.aggregate ? request.aggregate->definition() : request.table.rule.text()));
 }
 
-std::string identity_under(const Request& request, std::string_view emit) {
-  return fmt::format("{}@{}", request.identities.empty() ? "" : request.identities.front(), emit);
+std::string identity_under(const Request& request, std::string_view extent) {
+  return fmt::format("{}@{}", request.identities.empty() ? "" : request.identities.front(), extent);
 }
 
 Result<std::optional<RebuildRecord>> read_record(Connection& connection, const TableName& table,
@@ -92,7 +92,7 @@ Result<> check_may_write(Connection& connection, const Request& request, std::st
   const auto is_retired = [&](const std::string& identity) {
     return record && std::ranges::contains(record->retired, identity);
   };
-  if (!is_retired(identity_under(request, request.emit)) &&
+  if (!is_retired(identity_under(request, request.extent)) &&
       (is_current || std::ranges::none_of(request.identities, is_retired))) {
     return {};
   }

@@ -24,8 +24,8 @@ struct RebuildRecord {
 // A digest of what feeds the sink, and of the settings that decide which of those rows stay.
 std::string definition_of(const Request& request);
 
-// Among the retired, it stands for the request's lineage under that `emit` only.
-std::string identity_under(const Request& request, std::string_view emit);
+// Among the retired, it stands for the request's lineage with that extent only.
+std::string identity_under(const Request& request, std::string_view extent);
 
 Result<std::optional<RebuildRecord>> read_record(Connection& connection, const TableName& table,
                                                  std::stop_token stop);

@@ -11,6 +11,7 @@
 #include "connector/digest.h"
 #include "connector/notes.h"
 #include "connector/rebuild.h"
+#include "postgres/errors.h"
 #include "postgres/type_oids.h"
 #include "sinks/postgres/rebuild/catalog_queries.h"
 
@@ -49,6 +50,10 @@ Result<ShadowTable> ShadowTable::design(Connection& connection, const Request& r
   if (!existing || !existing->is_table) {
     return fail(fmt::format("{} is not a table, so it cannot be rebuilt", shadow.live_),
                 "have the sink write to the table itself");
+  }
+  if (existing->key_is_pending) {
+    return fail(fmt::format("{} does not have its primary key yet", shadow.live_),
+                "try again once no long query reads it");
   }
   shadow.oid_ = existing->oid;
 
@@ -312,7 +317,6 @@ Result<std::vector<ShadowTable::Step>> ShadowTable::steps(std::string_view sql) 
 }
 
 Result<> ShadowTable::take(const std::vector<Step>& steps) const {
-  constexpr std::string_view kLacksRights = "42501";
   for (const auto& [subject, statement] : steps) {
     auto taken = connection_->execute(statement, {}, stop_);
     if (taken) continue;
@@ -320,7 +324,7 @@ Result<> ShadowTable::take(const std::vector<Step>& steps) const {
     if (error.retry != Retry::kNever) return std::unexpected(std::move(error));
     return fail(
         fmt::format("a rebuild of {} cannot carry over {}: {}", live_, subject, error.message),
-        error.code == kLacksRights
+        error.code == postgres::kLacksRights
             ? "make the sink's role a member of the role that owns it"
             : "keep the columns that it needs, with their types; or remove it first, and "
               "add it again afterwards");

@@ -193,10 +193,11 @@ Result<> check_limits(Changes changes, const Table& table) {
 }
 
 Result<> check_types_unchanged(Connection& connection, const Table& table, std::stop_token stop) {
-  const Reply types = TRY(connection.execute(
-      "SELECT attname, pg_catalog.format_type(atttypid, atttypmod) FROM pg_catalog.pg_attribute "
-      "WHERE attrelid = $1 AND attnum > 0",
-      {table.oid}, stop));
+  const Reply types = TRY(connection.execute_recurring(
+      fmt::format("SELECT attname, pg_catalog.format_type(atttypid, atttypmod) "
+                  "FROM pg_catalog.pg_attribute WHERE attrelid = {}::oid AND attnum > 0",
+                  table.oid),
+      {}, stop));
   for (int row = 0; row < types.size(); ++row) {
     const Table::Column* column = table.find(types.text(row, 0));
     if (column == nullptr || column->stored.type_name == types.text(row, 1)) continue;

@@ -164,6 +164,7 @@ Result<Table> fit_to_existing(Table wanted, const std::vector<std::string>& upst
 
   wanted.oid = existing.oid;
   wanted.accepts_copy = existing.accepts_copy;
+  wanted.key_is_pending = existing.key_is_pending;
   wanted.can_undo = existing.is_table;
   wanted.partitioned_by = existing.partitioned_by;
   if (wanted.key.empty() || wanted.other_columns().empty()) wanted.rule = {.updates = false};

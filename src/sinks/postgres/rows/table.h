@@ -65,6 +65,7 @@ struct Table {
   // False for a table that its user gave other types. Rows then go through INSERT, which converts.
   bool same_types = true;
   bool accepts_copy = true;
+  bool key_is_pending = false;
   bool can_undo = true;  // A view has neither a key nor row addresses.
   std::vector<std::string> partitioned_by;
   // In a table for revisions, which also has their `rule`: the columns that they overwrite.

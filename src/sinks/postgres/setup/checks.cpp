@@ -92,8 +92,9 @@ Result<> check_replica_identity(Connection& connection, const Table& table, std:
 // Planning a statement shows whether Postgres can convert and compare each column.
 Result<> plan_write(Connection& connection, const Table& table, std::stop_token stop) {
   const Incoming none(table.columns, {});
-  const std::string statement =
-      table.key.empty() ? insert_statement(table, none) : upsert_statement(table, table.rule, none);
+  const std::string statement = table.key.empty() || table.key_is_pending
+                                    ? insert_statement(table, none)
+                                    : upsert_statement(table, table.rule, none);
   TRY(connection.execute("EXPLAIN " + statement, none.parameters(), stop));
   return {};
 }
@@ -129,7 +130,7 @@ Result<Table> check_table(Connection& connection, const Request& request,
   if (table.rule.updates || request.gets_revisions) privileges.emplace_back("UPDATE");
   TRY(postgres::check_table_privileges(connection, table.name, privileges, stop));
   TRY(check_sequences(connection, table, stop));
-  if (table.can_undo && (request.has_blocks || !takes_rows))
+  if (table.can_undo && !table.key_is_pending && (request.has_blocks || !takes_rows))
     TRY(check_replica_identity(connection, table, stop));
   TRY(find_limits(connection, table, stop));
   if (takes_rows && !grows) TRY(check_conversions(connection, table, stop));

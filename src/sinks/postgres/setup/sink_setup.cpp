@@ -105,6 +105,7 @@ class SinkSetup {
     created_ = TRY(postgres::ensure_table(connection_, wanted.name,
                                           totals ? totals->columns_sql : wanted.definition(),
                                           "sink", stop_));
+    to_.table_is_new = created_;
     // A swap may have come since the check, but cannot come while the schema is locked.
     TRY(check_may_write(connection_, request_, stop_));
     // Or a publication of all tables would forbid the undo's deletes.

@@ -20,7 +20,7 @@ struct Request {
   bool gets_revisions = false;
   std::optional<aggregate::Spec> aggregate;
   std::vector<std::string> identities;  // Digests by which a position may name what feeds it.
-  std::string emit;                     // As its note has it.
+  std::string extent;                   // As in SinkInput.
   bool is_shadow = false;               // The table is a rebuild's.
 };
 

@@ -23,25 +23,25 @@ bool TableTraits::edits_rows() const { return std::ranges::any_of(before, &Trigg
 
 Result<TableTraits> traits_of(Connection& connection, const Table& table, std::stop_token stop) {
   // In ev_type, 2 is UPDATE, 3 is INSERT and 4 is DELETE.
-  const Reply found = TRY(connection.execute(fmt::format(R"({}
+  const Reply found = TRY(connection.execute_recurring(fmt::format(R"({}
       SELECT EXISTS (SELECT FROM active),
              EXISTS (SELECT FROM pg_catalog.pg_index JOIN part ON indrelid = part.oid
                      WHERE indisunique OR indisexclusion GROUP BY indrelid HAVING count(*) > 1),
              (SELECT min(rulename) FROM pg_catalog.pg_rewrite
               WHERE ev_class = $1::oid AND ev_enabled IN ('O', 'A') AND ev_type IN ('3', '4')))",
-                                                         kParts),
-                                             {table.oid}, stop));
+                                                                   kParts),
+                                                       {table.oid}, stop));
   TableTraits traits{.has_triggers = found.boolean(0, 0),
                      .second_index = found.boolean(0, 1),
                      .rule = std::string(found.text(0, 2))};
   if (!traits.has_triggers) return traits;
   // One with a WHEN may well let the pipeline delete, so it is not judged for deletes (8).
-  const Reply triggers = TRY(connection.execute(fmt::format(R"({}
+  const Reply triggers = TRY(connection.execute_recurring(fmt::format(R"({}
       SELECT DISTINCT tgname, CASE WHEN has_condition THEN tgtype & ~8 ELSE tgtype END, lanname, prosrc, split_part(encode(tgargs, 'escape'), E'\\000', 1)
       FROM active JOIN pg_catalog.pg_proc p ON p.oid = tgfoid
       JOIN pg_catalog.pg_language l ON l.oid = prolang WHERE is_before ORDER BY 1)",
-                                                            kParts),
-                                                {table.oid}, stop));
+                                                                      kParts),
+                                                          {table.oid}, stop));
   for (int row = 0; row < triggers.size(); ++row) {
     traits.before.push_back(Trigger::read(
         std::string(triggers.text(row, 0)), triggers.integer(row, 1), triggers.text(row, 2),

@@ -9,18 +9,20 @@
 #include <span>
 #include <string>
 #include <thread>
+#include <vector>
 
 #include "engine/plan/plan.h"
 
 namespace penstock::engine {
 
-// Counts dynamic tables' keys on a thread of its own, since a database may be slow or away. Safe to
-// call from several threads.
-class KeyCounter {
+// Counts dynamic tables' keys and sinks' dead letters on a thread of its own, since a database may
+// be slow or away. Safe to call from several threads.
+class StoredCounts {
  public:
-  using Counts = std::map<std::string, std::int64_t>;
+  using Counts = std::map<std::string, std::int64_t>;  // By node.
 
-  explicit KeyCounter(std::span<const TableNode> tables);
+  // Before the plan runs.
+  explicit StoredCounts(const Plan& plan);
 
   // Counts that are at most two seconds old, or after a short wait the last ones known.
   Counts counts();
@@ -31,6 +33,7 @@ class KeyCounter {
   void count_when_asked(std::stop_token stop);
 
   std::span<const TableNode> tables_;
+  std::vector<SinkNode> sinks_;  // Copies, which the run does not touch.
   std::mutex mutex_;
   std::condition_variable_any changed_;
   Counts counts_;

@@ -1,4 +1,6 @@
-#include "engine/monitor/key_counter.h"
+#include "engine/monitor/stored_counts.h"
+
+#include "engine/letters/replay.h"
 
 namespace penstock::engine {
 namespace {
@@ -8,10 +10,12 @@ constexpr std::chrono::milliseconds kLongestWait{200};
 
 }  // namespace
 
-KeyCounter::KeyCounter(std::span<const TableNode> tables)
-    : tables_(tables), thread_([this](std::stop_token stop) { count_when_asked(stop); }) {}
+StoredCounts::StoredCounts(const Plan& plan) : tables_(plan.tables) {
+  for (const SinkNode& node : plan.sinks) sinks_.emplace_back(node).sink = node.sink->for_shard({});
+  thread_ = std::jthread([this](std::stop_token stop) { count_when_asked(stop); });
+}
 
-KeyCounter::Counts KeyCounter::counts() {
+StoredCounts::Counts StoredCounts::counts() {
   std::unique_lock lock(mutex_);
   if (!is_asked_ && (!counted_at_ || Clock::now() - *counted_at_ > kFreshFor)) {
     is_asked_ = true;
@@ -21,7 +25,8 @@ KeyCounter::Counts KeyCounter::counts() {
   return counts_;
 }
 
-void KeyCounter::count_when_asked(std::stop_token stop) {
+void StoredCounts::count_when_asked(std::stop_token stop) {
+  Counts letters;  // They outlast an outage, so that their alert does.
   std::unique_lock lock(mutex_);
   while (changed_.wait(lock, stop, [&] { return is_asked_; })) {
     lock.unlock();
@@ -30,6 +35,13 @@ void KeyCounter::count_when_asked(std::stop_token stop) {
       // Whoever needs the table reports its failures.
       if (const auto count = node.table->count(stop)) counts[node.name] = *count;
     }
+    std::erase_if(sinks_, [&](const SinkNode& node) {
+      const auto count = count_dead_letters(*node.sink, stop);
+      if (count) letters[node.name] = *count;
+      // One without `on_error` may have some left, but gets no more.
+      return count == 0 && !node.keeps_dead_letters;
+    });
+    counts.insert_range(letters);
     lock.lock();
     counts_ = std::move(counts);
     counted_at_ = Clock::now();
