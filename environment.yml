@@ -28,6 +28,7 @@ dependencies:
   - cpp-httplib >=0.43
   - openssl >=3.2,<4
   - prometheus-cpp >=1.3,<2
+  - quickjs >=2025.09
   - re2
   - simdjson >=4,<5
   - spdlog >=1.14,<2
@@ -44,6 +45,9 @@ dependencies:
   - python-confluent-kafka >=2.10,<3
   - jsonschema >=4,<5
   - websockets >=15
+  - fastavro >=1.12
+  - python-duckdb >=1.4
+  - minio-server
   - nodejs >=22,<23
   # Linters
   - clang-tools >=22,<23
