@@ -39,20 +39,20 @@ find_package(spdlog REQUIRED)
 find_package(yaml-cpp REQUIRED)
 find_library(GMP_LIBRARY gmp REQUIRED)
 find_library(ICU_LIBRARY icuuc REQUIRED)
+find_library(QUICKJS_LIBRARY quickjs PATH_SUFFIXES quickjs REQUIRED)
 find_library(RDKAFKA_LIBRARY rdkafka REQUIRED)
 find_library(SQLITE_LIBRARY sqlite3 REQUIRED)
 find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
 find_library(XXHASH_LIBRARY xxhash REQUIRED)
 
 include(cmake/layers.cmake)
-include(cmake/page_libraries.cmake)
+include(cmake/npm_libraries.cmake)
 enable_testing()
 
 # Each folder may include only the folders that it USES, and what those use.
 penstock_layer(base LIBRARIES ${ICU_LIBRARY} ${SQLITE_LIBRARY})
 penstock_layer(config USES base LIBRARIES yaml-cpp::yaml-cpp)
 penstock_layer(http USES base LIBRARIES CURL::libcurl httplib::httplib simdjson::simdjson)
-penstock_layer(kafka USES config LIBRARIES ${RDKAFKA_LIBRARY} simdjson::simdjson)
 penstock_layer(postgres USES base LIBRARIES PostgreSQL::PostgreSQL simdjson::simdjson)
 penstock_layer(sql USES base LIBRARIES ArrowCompute::arrow_compute_shared re2::re2
                absl::flat_hash_set OpenSSL::Crypto simdjson::simdjson ${GMP_LIBRARY}
@@ -61,10 +61,16 @@ penstock_layer(evm USES http sql LIBRARIES simdjson::simdjson OpenSSL::Crypto)
 penstock_layer(state USES config postgres LIBRARIES re2::re2 ${XXHASH_LIBRARY})
 penstock_layer(lookup USES config postgres sql state LIBRARIES absl::flat_hash_map)
 penstock_layer(connector USES config sql)
-penstock_layer(sources USES connector evm kafka lookup LIBRARIES Parquet::parquet_shared
-               TEST_LIBRARIES penstock_engine)
-penstock_layer(transforms USES connector)
-penstock_layer(sinks USES connector http kafka postgres state LIBRARIES absl::flat_hash_map
+penstock_layer(formats USES config sql)
+penstock_layer(avro USES formats http)
+penstock_layer(kafka USES avro config LIBRARIES ${RDKAFKA_LIBRARY} simdjson::simdjson)
+penstock_layer(s3 USES config http)
+penstock_layer(webhook USES connector http)
+penstock_layer(sources USES avro connector evm formats kafka lookup s3
+               LIBRARIES Parquet::parquet_shared TEST_LIBRARIES penstock_engine)
+penstock_layer(transforms USES connector formats webhook LIBRARIES ${QUICKJS_LIBRARY})
+penstock_layer(sinks USES avro connector kafka postgres s3 state webhook
+               LIBRARIES absl::flat_hash_map Parquet::parquet_shared
                TEST_LIBRARIES penstock_engine penstock_transforms)
 penstock_layer(engine USES connector evm lookup TEST_LIBRARIES penstock_transforms)
 penstock_layer(trial USES engine sources TEST_LIBRARIES penstock_sinks penstock_transforms)
@@ -73,6 +79,8 @@ penstock_layer(ops USES engine LIBRARIES prometheus-cpp::core spdlog::spdlog)
 penstock_layer(cli USES sources transforms sinks trial devnet ops LIBRARIES CLI11::CLI11)
 
 target_compile_options(penstock_ops PRIVATE "--embed-dir=${PENSTOCK_DAGRE_FOLDER}")
+target_compile_options(penstock_transforms PRIVATE "--embed-dir=${PENSTOCK_SUCRASE_FOLDER}")
+target_link_options(penstock_transforms INTERFACE LINKER:--wrap=localtime_r)
 
 add_executable(penstock src/main.cpp)
 target_link_libraries(penstock PRIVATE penstock_cli)

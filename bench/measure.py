@@ -15,7 +15,7 @@ from devtools.process import Process
 
 # Each is a module with `measure(options) -> Outcome`.
 HEADLINE_SUITES = ["peers", "sink", "decoding", "latency"]
-SUITES = [*HEADLINE_SUITES, "kernels", "totals", "backfill", "cache", "scale", "soak"]
+SUITES = [*HEADLINE_SUITES, "kernels", "totals", "backfill", "cache", "scripts", "scale", "soak"]
 RESULTS = ROOT / "build" / "bench"
 
 

@@ -53,7 +53,11 @@ class Penstock:
 
     def variables(self) -> dict[str, str]:
         return {
-            **{key: value for key, value in os.environ.items() if not key.startswith("PENSTOCK_")},
+            **{
+                key: value
+                for key, value in os.environ.items()
+                if not key.startswith(("PENSTOCK_", "AWS_"))
+            },
             **{f"PENSTOCK_SECRET_{name.upper()}": url for name, url in self.secrets.items()},
             **{f"PENSTOCK_RPC_{prefix.upper()}": url for prefix, url in self.endpoints.items()},
             **({} if self.has_chain_cache else {"PENSTOCK_CACHE_SIZE": "0"}),

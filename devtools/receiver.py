@@ -20,6 +20,10 @@ class Answer:
     headers: dict[str, str] = field(default_factory=dict)
     is_lost: bool = False  # The connection closes instead, after the request has been recorded.
 
+    @classmethod
+    def of_json(cls, value: object) -> Self:
+        return cls(body=json.dumps(value).encode())
+
 
 @dataclass
 class Request:

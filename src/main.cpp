@@ -9,6 +9,8 @@ int main(int argc, char** argv) {
   // Arrow's own allocator holds on to a quarter more memory and is no faster here. Arrow takes this
   // choice only from the environment, and no other thread exists yet.
   setenv("ARROW_DEFAULT_MEMORY_POOL", "system", /*replace=*/0);  // NOLINT(concurrency-mt-unsafe)
+  // Likewise, this keeps Amazon's library from asking the machine's metadata service.
+  setenv("AWS_EC2_METADATA_DISABLED", "true", /*replace=*/1);  // NOLINT(concurrency-mt-unsafe)
   // Batches come and go in megabytes. By default the heap would give each back to the system, and
   // take a page fault for every 4 KiB of the next. With few arenas, what is kept is soon used
   // again.

@@ -13,6 +13,7 @@ from devtools.node import Devnet
 from devtools.penstock import ROOT, Penstock
 from devtools.pooler import LocalPooler
 from devtools.postgres import LocalPostgres
+from devtools.s3 import LocalS3
 
 
 def pytest_addoption(parser):
@@ -60,6 +61,19 @@ def clickhouse(clickhouse_server):
     created = clickhouse_server.create_database()
     yield created
     clickhouse_server.drop_database(created)
+
+
+@pytest.fixture(scope="session")
+def s3_server():
+    with LocalS3() as server:
+        yield server
+
+
+@pytest.fixture
+def bucket(s3_server, penstock):
+    """An empty bucket, whose keys are the secret S3."""
+    penstock.secrets["S3"] = s3_server.secret
+    return s3_server.create_bucket()
 
 
 @pytest.fixture

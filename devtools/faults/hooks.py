@@ -1,21 +1,32 @@
 """Webhook sinks of every transfer, and what their receiver must make of the requests."""
 
 import random
+import secrets
 from collections.abc import Mapping, Sequence
 
 from devtools.faults.chain import Block
 from devtools.faults.verdict import differences
-from devtools.receiver import Answer, Receiver
+from devtools.receiver import Answer, Receiver, Request
 
 type Emit = int | str
 
 
 class Hooks(Receiver):
-    """`emits` has the key `emit` of each sink. Its name is also its address."""
+    """`emits` has the key `emit` of each sink. Its name is also its address.
+
+    It is the handler's service too, which gives each row a ticket.
+    """
 
     def __init__(self, emits: Mapping[str, Emit]) -> None:
         super().__init__()
         self.emits = emits
+        self.handler_url = f"{self.url}/handler"
+        self.answer = self._answer
+
+    def _answer(self, request: Request) -> Answer:
+        if request.path != "/handler":
+            return Answer()
+        return Answer.of_json([row | {"ticket": secrets.token_hex()} for row in request.rows])
 
     def sinks(self, source: str) -> dict[str, dict[str, object]]:
         shared = {"type": "webhook", "from": source, "primary_key": "id", "backfill": True}

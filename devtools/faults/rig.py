@@ -63,7 +63,9 @@ class Rig:
         self._tracked = tables.TRACKED | (tables.JOINED if chance.random() < 0.6 else {})
         self.tables = {name: tables.MODELLED[name] for name in modelled} | tables.WATCHED
         self.tables |= dict(chance.sample(list(tables.AGGREGATED.items()), 3))
-        self.tables |= self._tracked | dict([chance.choice(list(tables.OVERWRITTEN.items()))])
+        self.tables |= self._tracked
+        for kinds in (tables.OVERWRITTEN, tables.SCRIPTED, tables.HANDLED):
+            self.tables |= dict([chance.choice(list(kinds.items()))])
         self._tuning = {name: self._tune() for name in self.tables}
         # The tables of watchlists stay at the head, since their models go by the time of an edit.
         is_stuck = "stuck-finality" in map(name_of, self._lasting_habits)
@@ -106,7 +108,12 @@ class Rig:
             for name, table in self.tables.items()
         }
         document = tables.pipeline_file(
-            sinks, self._names, blocks or {}, self._backfilling, *self._caching
+            sinks,
+            self._names,
+            blocks or {},
+            self._backfilling,
+            *self._caching,
+            self.hooks.handler_url,
         )
         hooks = self.hooks.sinks(self._names["transfers"])
         document["sinks"] |= {self._names[name]: sink for name, sink in hooks.items()}
@@ -182,7 +189,12 @@ class Rig:
             raise RuntimeError(f"--clear-state was not refused cleanly:\n{self.run.stderr}")
         for name in ["pool_witness", *self.tables]:
             table = self.tables.get(name)
-            if not table or table.adds_up or "primary_key" not in table.keys:
+            if (
+                not table
+                or table.adds_up
+                or table.is_made_by_code
+                or "primary_key" not in table.keys
+            ):
                 self._truncate(name)
 
     def run_job(self, *flags: str, first: int, last: int) -> None:

@@ -147,7 +147,12 @@ class Table:
 
     @property
     def gets_history(self) -> bool:
-        return self.source in ("tracked", "changes")
+        return self.source in ("tracked", "changes", "tracked_slowly")
+
+    @property
+    def is_made_by_code(self) -> bool:
+        """Penstock cannot know that such rows would get the same keys again."""
+        return self.source in ("scripted", "handled")
 
     @property
     def adds_up(self) -> bool:
@@ -231,6 +236,36 @@ AGGREGATED = {
         {"group_by": {"digit": {}}, "aggregate": COUNT},
     ),
 }
+# Both answer differently each time, in `ticket`. The script gives no, one or two rows for each.
+SCRIPT = """({id, amount, recipient}) => Array.from({length: Number(BigInt(amount) % 3n)}, () =>
+    ({id, amount, slot: recipient.slice(-2), ticket: `${Math.random()}${Math.random()}`}))"""
+SCRIPT_SCHEMA = {"id": "string", "amount": "uint256", "slot": "string", "ticket": "string"}
+BY_TICKET = {"primary_key": "ticket"}
+
+
+def _scripted(blocks: Sequence[Block]) -> list[Event]:
+    return [each for each in _transfers(blocks) for _ in range(each.amount % 3)]
+
+
+def _last_scripted(blocks: Sequence[Block]) -> list[Row]:
+    last = {each.recipient[-2:]: each for each in _scripted(blocks)}
+    return [(slot, each.id, each.amount) for slot, each in last.items()]
+
+
+# A round has one of each.
+SCRIPTED = {
+    "scripted_tickets": Table(
+        "scripted",
+        AMOUNTS,
+        lambda blocks: [(each.id, each.amount) for each in _scripted(blocks)],
+        BY_TICKET,
+    ),
+    "scripted_slots": Table("scripted", SLOTS, _last_scripted, BY_SLOT),
+}
+HANDLED = {
+    "handled_keyless": Table("handled", AMOUNTS, _every_transfer),
+    "handled_tickets": Table("handled", AMOUNTS, _every_transfer, BY_TICKET),
+}
 WATCHED = {
     "watched_uncached": Table("uncached_rows", IDS, None),
     "watched_cached": Table("cached_rows", IDS, None),
@@ -241,6 +276,7 @@ TOKENS = "SELECT slot, id, direction FROM {name}"
 TRACKED = {
     "tracked_keyless": Table("tracked", DIRECTIONS, _directions),
     "tracked_keyed": Table("tracked", DIRECTIONS, _directions, {"primary_key": "id"}),
+    "tracked_throttled": Table("tracked_slowly", DIRECTIONS, _directions),
     "tracked_ends": Table(
         "tracked",
         ENDS,
@@ -322,6 +358,7 @@ QUERIES = {
                   FROM of_wallets WHERE dynamic_table_check('wallets', sender)
                                      OR dynamic_table_check('wallets', recipient)""",
 }
+QUERIES["tracked_slowly"] = QUERIES["tracked"].replace("FROM of_wallets", "FROM throttled")
 POPULATIONS: dict[str, dict[str, Any]] = {
     "pools": {
         "sql": f"""SELECT concat('0x', right(data, 40)) FROM narrow
@@ -381,6 +418,7 @@ def pipeline_file(
     backfilling: Backfilling,
     caches_filled: bool,
     cache_sync: str,
+    handler_url: str,
 ) -> dict[str, Any]:
     """`sinks` holds each table with the keys that may change between runs, and `blocks` a range."""
 
@@ -410,6 +448,7 @@ def pipeline_file(
             **backfilling.source,
             **({} if backfilling.starts_late else blocks),
         }
+    after_transfers = {"from": names["transfers"], "primary_key": "id", "parallelism": 2}
     return {
         "name": names[PIPELINE],
         "job": "end_block" in blocks,
@@ -430,6 +469,26 @@ def pipeline_file(
                 name: {"type": "sql", "primary_key": "id", "sql": renamed(query)}
                 for name, query in QUERIES.items()
                 if name in read
+            },
+            "scripted": {
+                "type": "script",
+                "language": "javascript",
+                "script": SCRIPT,
+                "schema": SCRIPT_SCHEMA,
+            }
+            | after_transfers,
+            "handled": {
+                "type": "handler",
+                "url": handler_url,
+                "schema_override": {"ticket": "Utf8"},
+                "batch_size": 100,
+            }
+            | after_transfers,
+            "throttled": {
+                "type": "throttle",
+                "from": names["of_wallets" if "of_wallets" in sources else "transfers"],
+                "max_batch_size": 40,
+                "min_batch_interval": "2ms",
             },
         },
         "sinks": {

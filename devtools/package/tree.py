@@ -19,9 +19,12 @@ DOCUMENTS = Path("share/doc/penstock")
 POSTGRES_PACKAGES = ("postgresql", "libpq")
 POSTGRES_PROGRAMS = ("initdb", "pg_ctl", "postgres", "psql", "pg_dump", "pg_restore")
 # Linked statically or all in headers, so no loaded library leads to their licences.
-COMPILED_IN = ("cli11", "cpp-httplib", "prometheus-cpp")
-# In the build folder. The status page's library, from npm, has the second one bundled in it.
-EMBEDDED = ("page/node_modules/@dagrejs/dagre", "page/node_modules/@dagrejs/graphlib")
+COMPILED_IN = ("cli11", "cpp-httplib", "prometheus-cpp", "quickjs")
+# From npm: the status page's library and the TypeScript compiler, each with what it bundles.
+NPM_FOLDER = "embedded/node_modules"
+EMBEDDED = """@dagrejs/dagre @dagrejs/graphlib sucrase @jridgewell/gen-mapping
+    @jridgewell/resolve-uri @jridgewell/sourcemap-codec @jridgewell/trace-mapping
+    lines-and-columns ts-interface-checker"""
 
 
 def assemble(program: Path, environment: Environment, tree: Path) -> str:
@@ -49,8 +52,8 @@ def assemble(program: Path, environment: Environment, tree: Path) -> str:
     bundled = environment.owners(binaries.values())
     bundled |= {environment.packages[name] for name in COMPILED_IN}
     environment.write_licences(bundled, tree / DOCUMENTS / "licenses")
-    for folder in EMBEDDED:
-        _add_npm_licence(program.parent / folder, tree / DOCUMENTS / "licenses")
+    for name in EMBEDDED.split():
+        _add_npm_licence(program.parent / NPM_FOLDER / name, tree / DOCUMENTS / "licenses")
 
     # Whatever the umask: under root, the server runs as another user.
     for path in [tree, *tree.rglob("*")]:
@@ -62,7 +65,9 @@ def _add_npm_licence(package: Path, licences: Path) -> None:
     about = json.loads((package / "package.json").read_bytes())
     (licences / package.name).mkdir()
     shutil.copyfile(package / "LICENSE", licences / package.name / "LICENSE")
-    cells = [package.name, about["version"], about["license"], about["repository"]["url"]]
+    source = about["repository"]
+    cells = [package.name, about["version"], about["license"]]
+    cells.append(source if isinstance(source, str) else source["url"])
     with (licences / "README.md").open("a") as index:
         index.write(f"| {' | '.join(cells)} |\n")
 

@@ -11,11 +11,15 @@
 #include "sinks/kafka/kafka_sink.h"
 #include "sinks/postgres/postgres_sink.h"
 #include "sinks/print/print_sink.h"
+#include "sinks/s3/s3_sink.h"
 #include "sinks/webhook/webhook_sink.h"
 #include "sources/dataset/dataset_source.h"
 #include "sources/file/file_source.h"
 #include "sources/kafka/kafka_source.h"
+#include "transforms/handler/handler_transform.h"
+#include "transforms/script/script_transform.h"
 #include "transforms/sql/sql_transform.h"
+#include "transforms/throttle/throttle_transform.h"
 
 namespace penstock::cli {
 namespace {
@@ -78,9 +82,11 @@ connector::Connectors all_connectors() {
   const auto [rows, totals] = sinks::postgres_sinks();
   return {
       .sources = {sources::dataset_source(), sources::file_source(), sources::kafka_source(routes)},
-      .transforms = {transforms::sql_transform()},
+      .transforms = {transforms::sql_transform(), transforms::script_transform(),
+                     transforms::handler_transform(), transforms::throttle_transform()},
       .sinks = {rows, totals, sinks::clickhouse_sink(), sinks::webhook_sink(),
-                sinks::kafka_sink(routes), sinks::print_sink(), sinks::blackhole_sink()}};
+                sinks::kafka_sink(routes), sinks::s3_sink(), sinks::print_sink(),
+                sinks::blackhole_sink()}};
 }
 
 std::optional<engine::Plan> load_pipeline(const std::string& path, const Environment& environment,

@@ -11,6 +11,7 @@
 
 #include "config/node_context.h"
 #include "config/settings.h"
+#include "connector/emit.h"
 #include "connector/sink.h"
 
 namespace penstock::inline connector {
@@ -53,7 +54,7 @@ struct SourceType {
 };
 
 // A value of `type:` under `transforms:`. The engine adds `type`, `description` and `telemetry` to
-// the keys, and reads `primary_key` if they have it.
+// the keys, and reads `primary_key`. Without that key, its rows have the key of its input.
 struct TransformType {
   std::string_view name;
   std::vector<config::Key> keys;
@@ -68,7 +69,9 @@ struct SinkType {
   std::vector<config::Key> keys;
   // May return null after reporting a mistake.
   std::function<std::unique_ptr<Sink>(const NodeContext&, const SinkInput&)> make;
-  Batching batching;  // Where the file says nothing.
+  // Where the file says nothing. `emit` is for rows of a chain.
+  Batching batching;
+  Emit emit;
 };
 
 struct Connectors {

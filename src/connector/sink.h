@@ -143,6 +143,7 @@ struct Survey {
   bool can_undo_for_others = false;  // See `Sink::rewind_other`.
   std::string way_to_empty;          // Empty unless the table may have rows.
   bool has_stray_rows = false;       // Penstock wrote them, but no position says which they are.
+  bool only_appends = false;         // A row never replaces another, whatever its key.
   std::vector<StoredSink> sinks;     // Those that write here, and those of the pipeline's name.
 };
 

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <string>
@@ -30,6 +33,21 @@ struct SqlText {
   std::optional<sql::Query> query;  // Once it is bound.
 };
 
+// For a transform of one input whose rows have to wait. The sinks behind it then have a reader of
+// their own, and get what it has given so far while the rest of a batch waits.
+struct Pace {
+  std::int64_t rows = 1;                  // It gets at most so many at a time, or else one block,
+  std::chrono::milliseconds interval{0};  // and at most so many in this time.
+};
+
+struct TransformTraits {
+  // How many threads may share a batch, which then get no context. Empty leaves it to the engine.
+  std::optional<std::size_t> threads;
+  std::optional<Pace> pace;
+  // It asks a service, which gives one row for each. So a test or an estimate does not run it.
+  bool is_remote = false;
+};
+
 // Makes rows from the rows of other nodes. Once bound it does not change, and several threads run
 // it at once. Rows are computed again after a restart, so it must keep no state between batches.
 class Transform {
@@ -46,8 +64,10 @@ class Transform {
   // Each row keeps the position of the one that it was made from, and they stay in that order.
   virtual Result<Batch> run(const sql::Inputs& inputs, sql::EvalContext& context) const = 0;
 
+  virtual TransformTraits traits() const { return {}; }
   // Without this, the engine assumes the worst: every row of its inputs matters, any column may
-  // differ when a row is computed again, and none identifies a block.
+  // differ when a row is computed again, and none identifies a block. Only `_gs_op` is known: each
+  // row must keep that of the one that it was made from.
   virtual const SqlText* sql() const { return nullptr; }
 };
 

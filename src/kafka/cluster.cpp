@@ -31,6 +31,9 @@ struct Fields {
   std::string authority_file;
   std::string certificate_file;
   std::string key_file;
+  std::string registry_url;
+  std::string registry_user;
+  std::string registry_password;
 };
 
 struct Field {
@@ -39,7 +42,7 @@ struct Field {
   std::string Fields::* member;
 };
 
-constexpr std::array<Field, 8> kFields{{
+constexpr std::array<Field, 11> kFields{{
     {"bootstrapServers", "", &Fields::brokers},
     {"securityProtocol", "", &Fields::protocol},
     {"saslMechanism", "mechanism", &Fields::mechanism},
@@ -48,6 +51,9 @@ constexpr std::array<Field, 8> kFields{{
     {"sslCaLocation", "ca", &Fields::authority_file},
     {"sslCertificateLocation", "cert", &Fields::certificate_file},
     {"sslKeyLocation", "key", &Fields::key_file},
+    {"schemaRegistryUrl", "registry", &Fields::registry_url},
+    {"schemaRegistryUsername", "", &Fields::registry_user},
+    {"schemaRegistryPassword", "", &Fields::registry_password},
 }};
 
 Result<Fields> from_json(std::string_view text) {
@@ -79,7 +85,7 @@ Result<> read_options(std::string_view query, Fields& fields) {
     const auto equals = option.find('=');
     const auto field = std::ranges::find(kFields, option.substr(0, equals), &Field::url_option);
     if (equals == 0 || equals == std::string_view::npos || field == kFields.end()) {
-      return fail("the address has an option other than mechanism=, ca=, cert= and key=",
+      return fail("the address has an option other than mechanism=, ca=, cert=, key= and registry=",
                   kEncodeIt);
     }
     fields.*field->member = arrow::util::UriUnescape(option.substr(equals + 1));
@@ -189,7 +195,9 @@ Result<Cluster> Cluster::parse(std::string_view text, const Environment& environ
     return fail("its \"securityProtocol\" is not known",
                 "use PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL");
   }
-  Cluster cluster;
+  Cluster cluster{.registry_url = fields.registry_url,
+                  .registry_user = fields.registry_user,
+                  .registry_password = fields.registry_password};
   cluster.brokers = TRY(read_brokers(fields.brokers, protocol));
   cluster.properties = {{"bootstrap.servers", cluster.brokers}, {"security.protocol", protocol}};
   if (protocol.starts_with("SASL")) TRY(add_login(fields, cluster.properties));

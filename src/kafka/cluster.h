@@ -23,6 +23,10 @@ struct Cluster {
 
   std::string brokers;    // Safe to show.
   Properties properties;  // They may hold a password.
+  // Its schema registry, if it names one. Any of these may hold a key.
+  std::string registry_url;
+  std::string registry_user;
+  std::string registry_password;
 };
 
 }  // namespace penstock::kafka

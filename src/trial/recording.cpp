@@ -33,6 +33,7 @@ class CaseWriter {
     add_keys();
     if (!recording_.reads.empty()) lines_.emplace_back("  reads:");
     for (const std::string& read : recording_.reads) lines_.push_back("    - " + read);
+    add_replies();
 
     lines_.emplace_back("  expect:");
     for (const engine::SinkNode& sink : plan_.sinks) {
@@ -42,8 +43,7 @@ class CaseWriter {
           fmt::format("    {}:{}", spelled_name(sink.name), rows->num_rows() == 0 ? " []" : ""));
       std::vector<std::string> columns = rows->ColumnNames();
       std::erase_if(columns, [&](const std::string& column) {
-        return is_fleeting(plan_, sink, column) ||
-               shows_variable(*rows->GetColumnByName(column), given);
+        return is_fleeting(sink, column) || shows_variable(*rows->GetColumnByName(column), given);
       });
       add_rows(*rows, columns);
     }
@@ -107,6 +107,23 @@ class CaseWriter {
           item = fmt::format("{{{}: {}}}", spelled_name(options.key_column), item);
         lines_.push_back("      - " + item);
       }
+    }
+  }
+
+  void add_replies() {
+    bool is_first = true;
+    for (const engine::TransformNode& node : plan_.transforms) {
+      std::vector<std::string> replies;
+      for (const Trace& trace : recording_.traces) {
+        const Stage* stage = trace.stage_of(node.name);
+        if (stage == nullptr || !node.transform->traits().is_remote) continue;
+        replies.append_range(
+            spelled_replies(node, trace.stage_of(node.inputs.front())->rows, stage->rows));
+      }
+      if (replies.empty()) continue;
+      if (std::exchange(is_first, false)) lines_.emplace_back("  replies:");
+      lines_.push_back(fmt::format("    {}:", spelled_name(node.name)));
+      for (const std::string& reply : replies) lines_.push_back("      - " + reply);
     }
   }
 

@@ -30,7 +30,8 @@ class CaseRun {
       : plan_(plan), test_(test), text_(text) {}
 
   Result<std::string> failures() {
-    Trial trial(plan_, std::bind_front(replay_read, std::span(test_.reads)), {});
+    Trial trial(plan_, std::bind_front(replay_read, std::span(test_.reads)), {},
+                std::bind_front(replay_replies, std::cref(test_.replies)));
     for (const auto& [table, keys] : test_.keys) trial.keys_of(table).give(keys);
     for (const Input& input : test_.inputs) TRY(trial.fill(*input.source, input.rows));
     for (const Input& input : test_.inputs)

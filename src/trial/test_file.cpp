@@ -34,6 +34,7 @@ constexpr std::array kCaseKeys{
     Key{"rows", Kind::kMap, Use::kRequired, "for each source, a list of its rows"},
     Key{"keys", Kind::kMap, Use::kOptional, "for each dynamic table, a list of its keys"},
     Key{"reads", Kind::kAny, Use::kOptional, "a list of what contracts return"},
+    Key{"replies", Kind::kMap, Use::kOptional, "for each handler, a list of what it answers"},
     Key{"expect", Kind::kMap, Use::kRequired, "for each sink or transform, a list of its rows"}};
 constexpr std::array kReadKeys{
     Key{"function", Kind::kText, Use::kRequired, "its name, such as balanceOf or erc20_symbol"},
@@ -41,6 +42,9 @@ constexpr std::array kReadKeys{
     Key{"arguments", Kind::kAny, Use::kOptional, "a list of the function's arguments"},
     Key{"block", Kind::kInteger, Use::kOptional, "the only block for which it holds"},
     Key{"returns", Kind::kAny, Use::kRequired, "the value as SQL gets it, or null for a revert"}};
+constexpr std::array kReplyKeys{
+    Key{"row", Kind::kMap, Use::kOptional, "columns of the rows that get this reply"},
+    Key{"returns", Kind::kMap, Use::kRequired, "the columns that the service sets"}};
 
 template <class Nodes>
 std::vector<std::string> names_in(const Nodes& nodes) {
@@ -142,6 +146,14 @@ class CaseReader {
     if (const Yaml* reads = settings.yaml("reads")) {
       for (const Yaml& each : maps_in(*reads, "reads")) made.reads.push_back(read_answer(each));
     }
+    std::vector<engine::TransformNode> handlers = plan_.transforms;
+    std::erase_if(handlers, [](const auto& node) { return !node.transform->traits().is_remote; });
+    for (const auto& [place, entry] :
+         by_node(settings.yaml("replies"), names_in(handlers), "handler")) {
+      const engine::TransformNode& node = handlers[place];
+      for (const Yaml& each : maps_in(entry->value, node.name))
+        made.replies[node.name].push_back(read_reply(node, each));
+    }
 
     std::vector<std::string> nodes = names_in(plan_.sinks);
     nodes.append_range(names_in(plan_.transforms));
@@ -214,6 +226,25 @@ class CaseReader {
     return made;
   }
 
+  RecordedReply read_reply(const engine::TransformNode& node, const Yaml& written) {
+    const Settings settings =
+        Settings::read(written, kReplyKeys, "this reply", written.text.span, diagnostics_);
+    RecordedReply made;
+    if (const Yaml* row = settings.yaml("row")) made.row = *row;
+    if (const Yaml* returns = settings.yaml("returns")) made.returns = *returns;
+    check_columns(made.row, node.inputs.front(), *schema_of(plan_, node.inputs.front()));
+    check_columns(made.returns, node.name, *node.schema);
+    return made;
+  }
+
+  void check_columns(const Yaml& row, const std::string& node, const arrow::Schema& schema) {
+    for (const auto& [column, value] : row.entries) {
+      if (schema.GetFieldIndex(column.value) >= 0) continue;
+      diagnostics_.error(column.span, fmt::format("'{}' has no column '{}'", node, column.value),
+                         suggest(column.value, schema.field_names()));
+    }
+  }
+
   Expectation read_expectation(const std::string& node, const engine::SinkNode* sink,
                                const config::YamlEntry& entry) {
     Expectation made{node, entry.key.span};
@@ -225,13 +256,7 @@ class CaseReader {
       if (!empty) return made;
       schema = (*empty)->schema();
     }
-    for (const Yaml& row : made.rows) {
-      for (const auto& [column, value] : row.entries) {
-        if (schema->GetFieldIndex(column.value) >= 0) continue;
-        diagnostics_.error(column.span, fmt::format("'{}' has no column '{}'", node, column.value),
-                           suggest(column.value, schema->field_names()));
-      }
-    }
+    for (const Yaml& row : made.rows) check_columns(row, node, *schema);
     return made;
   }
 

@@ -12,6 +12,7 @@
 #include "engine/plan/plan.h"
 #include "trial/keys.h"
 #include "trial/reads.h"
+#include "trial/replies.h"
 
 namespace penstock::trial {
 
@@ -36,6 +37,7 @@ struct Case {
   std::vector<Input> inputs;
   std::map<std::string, KeyEntries> keys;  // By table.
   std::vector<RecordedRead> reads;
+  Replies replies;
   std::vector<Expectation> expectations;
 };
 

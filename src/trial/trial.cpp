@@ -59,8 +59,11 @@ class Trial::Onlooker final : public sql::Watcher {
   std::vector<Drop> drops_;
 };
 
-Trial::Trial(const engine::Plan& plan, Remote remote, std::stop_token stop)
-    : plan_(plan), remote_(std::move(remote)), stop_(std::move(stop)) {
+Trial::Trial(const engine::Plan& plan, Remote remote, std::stop_token stop, Service service)
+    : plan_(plan),
+      remote_(std::move(remote)),
+      service_(std::move(service)),
+      stop_(std::move(stop)) {
   for (const engine::TableNode& node : plan.tables) keys_.emplace(node.name, *node.table);
 }
 
@@ -100,11 +103,13 @@ Trace Trial::pass(const engine::SourceNode& source, const Batch& rows, Purpose p
         (purpose == Purpose::kFilling && !leads_to_table(plan_, node.name))) {
       continue;
     }
-    auto made = node.transform->run(outputs, context);
+    auto made = service_ && node.transform->traits().is_remote
+                    ? service_(node, outputs)
+                    : node.transform->run(outputs, context);
     if (const engine::TableNode* table = table_named(plan_, node.name)) {
       note(node.name, table->table->label(), made ? find_keys(*table, *made) : made);
     } else {
-      note(node.name, fmt::format("transform '{}'", node.name), std::move(made));
+      note(node.name, node.label(), std::move(made));
     }
   }
   return trace;
@@ -190,14 +195,12 @@ std::shared_ptr<arrow::Schema> schema_of(const engine::Plan& plan, std::string_v
   return arrow::schema(std::move(fields));
 }
 
-// A column of a transform that is not SQL has that transform's name as its volatile call.
-bool is_fleeting(const engine::Plan& plan, const engine::SinkNode& sink,
-                 const std::string& column) {
+bool is_fleeting(const engine::SinkNode& sink, const std::string& column) {
   const auto facts = sink.columns.find(column);
   if (facts == sink.columns.end()) return false;
   const std::string& call = facts->second.volatile_call;
-  return !call.empty() && call != "dynamic_table_check" && call != sql::kJoinedValue &&
-         !std::ranges::contains(plan.transforms, call, &engine::TransformNode::name);
+  return call.ends_with("()") && call != "dynamic_table_check()" &&
+         call != fmt::format("{}()", sql::kJoinedValue);
 }
 
 Result<std::shared_ptr<arrow::RecordBatch>> contents_of(const engine::Plan& plan,

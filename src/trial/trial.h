@@ -45,7 +45,7 @@ std::string describe(const Trace& trace, std::string_view margin);
 std::shared_ptr<arrow::Schema> schema_of(const engine::Plan& plan, std::string_view node);
 
 // Whether a sink's column has another value each time, as one that calls now() has.
-bool is_fleeting(const engine::Plan& plan, const engine::SinkNode& sink, const std::string& column);
+bool is_fleeting(const engine::SinkNode& sink, const std::string& column);
 
 // What a sink that was new would hold after these traces.
 Result<std::shared_ptr<arrow::RecordBatch>> contents_of(const engine::Plan& plan,
@@ -57,9 +57,10 @@ Result<std::shared_ptr<arrow::RecordBatch>> contents_of(const engine::Plan& plan
 class Trial {
  public:
   using Remote = std::function<Result<sql::Vector>(const sql::Expr&, const sql::Invocation&)>;
+  using Service = std::function<Result<Batch>(const engine::TransformNode&, const sql::Inputs&)>;
 
-  // The plan must be read-only.
-  Trial(const engine::Plan& plan, Remote remote, std::stop_token stop);
+  // The plan must be read-only. `service` answers in place of each remote transform, if it is set.
+  Trial(const engine::Plan& plan, Remote remote, std::stop_token stop, Service service = {});
 
   TrialKeys& keys_of(const std::string& table) { return keys_.at(table); }
 
@@ -77,6 +78,7 @@ class Trial {
 
   const engine::Plan& plan_;
   Remote remote_;
+  Service service_;
   std::stop_token stop_;
   KeysByTable keys_;
 };

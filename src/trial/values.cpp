@@ -22,8 +22,6 @@
 namespace penstock::trial {
 namespace {
 
-using sources::Cell;
-
 // Floating numbers may differ by this share, as their last digits do between machines.
 constexpr double kTolerance = 1e-12;
 
@@ -120,8 +118,7 @@ std::string spelled_name(std::string_view name) {
 std::string spelled(const Yaml& value) {
   const std::string& text = value.text.value;
   if (value.kind == Yaml::Kind::kNull) return "null";
-  if (value.kind == Yaml::Kind::kScalar)
-    return sources::is_plain_number(text) ? text : spelled_text(text);
+  if (value.kind == Yaml::Kind::kScalar) return is_plain_number(text) ? text : spelled_text(text);
   std::vector<std::string> parts;
   parts.reserve(value.items.size() + value.entries.size());
   for (const Yaml& item : value.items) parts.push_back(spelled(item));
@@ -179,8 +176,7 @@ bool matches(const Yaml& written, const arrow::Array& column, std::int64_t row) 
   return other && spelled(*other) == spelled(written);
 }
 
-sources::Fitted<sql::ArrayPtr> column_of(std::span<const Yaml* const> values,
-                                         const sql::Type& type) {
+Fitted<sql::ArrayPtr> column_of(std::span<const Yaml* const> values, const sql::Type& type) {
   CellMaker maker;
   std::deque<Cell> cells;
   std::vector<const Cell*> pointers;
@@ -189,10 +185,10 @@ sources::Fitted<sql::ArrayPtr> column_of(std::span<const Yaml* const> values,
     const bool is_null = value == nullptr || value->kind == Yaml::Kind::kNull;
     pointers.push_back(is_null ? nullptr : &cells.emplace_back(maker.cell_of(*value, row)));
   }
-  if (!cells.empty()) return sources::make_column(pointers, type, /*is_declared=*/true);
+  if (!cells.empty()) return make_column(pointers, type, /*is_declared=*/true);
   // Also of a type that no text can give.
   auto nulls = arrow::MakeArrayOfNull(type, std::ssize(values));
-  if (!nulls.ok()) return std::unexpected(sources::Misfit{0, nulls.status().message()});
+  if (!nulls.ok()) return std::unexpected(Misfit{0, nulls.status().message()});
   return *std::move(nulls);
 }
 

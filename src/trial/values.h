@@ -11,7 +11,7 @@
 
 #include "base/batch.h"
 #include "config/yaml.h"
-#include "sources/formats/cells.h"
+#include "formats/cells.h"
 #include "sql/exec/vector.h"
 
 namespace penstock::trial {
@@ -36,8 +36,7 @@ std::string count_of(std::int64_t count, std::string_view noun);
 bool matches(const Yaml& written, const arrow::Array& column, std::int64_t row);
 
 // A null pointer is NULL. The misfit's row is the value's place.
-sources::Fitted<sql::ArrayPtr> column_of(std::span<const Yaml* const> values,
-                                         const sql::Type& type);
+Fitted<sql::ArrayPtr> column_of(std::span<const Yaml* const> values, const sql::Type& type);
 
 // The batches' rows, one after the other. They may be of several streams.
 Result<Batch> joined(const std::shared_ptr<arrow::Schema>& schema, std::span<const Batch> batches);

@@ -137,8 +137,7 @@ class Judge {
 
   bool has_random_key() const {
     const std::vector<std::string> key = sink_.sink->key();
-    return std::ranges::any_of(
-        key, [&](const auto& name) { return is_fleeting(verdict_.plan, sink_, name); });
+    return std::ranges::any_of(key, [&](const auto& name) { return is_fleeting(sink_, name); });
   }
 
   Result<Arrival> look_for(const Batch& rows) const {

@@ -10,6 +10,7 @@
 
 #include "base/retry.h"
 #include "base/text/text.h"
+#include "engine/execute/unanswered.h"
 #include "trial/reads.h"
 #include "trial/stored_keys.h"
 #include "trial/values.h"
@@ -96,10 +97,20 @@ class Inquiry {
     return call.kernel(rows);
   }
 
-  Trial trial_for(const TransactionRows& transaction, Trial::Remote remote,
+  // For trying a row again under other keys, which must not show a service rows that are not due.
+  static Trial::Service as_answered_in(const Trace& trace) {
+    return [&trace](const engine::TransformNode& node, const sql::Inputs& inputs) -> Result<Batch> {
+      const Stage* stage = trace.stage_of(node.name);
+      if (stage != nullptr && stage->rows.size() == inputs.at(node.inputs.front()).size())
+        return stage->rows;
+      return engine::unanswered(node, inputs);
+    };
+  }
+
+  Trial trial_for(const TransactionRows& transaction, Trial::Remote remote, Trial::Service service,
                   const std::optional<engine::Regions>& paid, const SeeKey& see = {}) const {
     const std::string& source = transaction.source->name;
-    Trial trial(plan_, std::move(remote), stop_);
+    Trial trial(plan_, std::move(remote), stop_, std::move(service));
     for (const engine::TableNode& node : plan_.tables) {
       StoredKeys keys{
           node, existing_tables_.contains(node.name), transaction.mined.block, std::nullopt, paid,
@@ -116,11 +127,11 @@ class Inquiry {
     return trial;
   }
 
-  std::vector<OtherPast> other_pasts(const TransactionRows& transaction, const Batch& rows) const {
+  std::vector<OtherPast> other_pasts(const TransactionRows& transaction, const Trace& trace) const {
     constexpr std::size_t kMostKeys = 16;
     const auto trace_with = [&](const SeeKey& see) -> Trace {
-      return trial_for(transaction, ask, std::nullopt, see)
-          .trace(*transaction.source, rows)
+      return trial_for(transaction, ask, as_answered_in(trace), std::nullopt, see)
+          .trace(*transaction.source, trace.input)
           .front();
     };
     std::vector<OtherPast> pasts;
@@ -154,7 +165,7 @@ class Inquiry {
           return is_recording ? record_read(result_.recording.reads, call, rows)
                               : call.kernel(rows);
         },
-        std::nullopt);
+        /*service=*/{}, std::nullopt);
     if (const auto filled = trial.fill(source, transaction.block); !filled) {
       say("", "the keys of this block cannot all be found: " + filled.error().describe());
       result_.is_complete &= filled.error().retry == Retry::kNever;
@@ -202,7 +213,9 @@ class Inquiry {
       result_.is_complete &= !stage.failure || stage.failure->retry == Retry::kNever;
 
     const auto retrace = [&](const engine::Regions& paid) -> Result<Trace> {
-      Trace again = trial_for(transaction, ask, paid).trace(source, trace.input).front();
+      Trace again = trial_for(transaction, ask, as_answered_in(trace), paid)
+                        .trace(source, trace.input)
+                        .front();
       for (const Stage& stage : again.stages) {
         if (stage.failure && stage.failure->retry != Retry::kNever)
           return std::unexpected(*stage.failure);
@@ -211,7 +224,7 @@ class Inquiry {
     };
     std::optional<std::vector<OtherPast>> found;
     const auto pasts = [&]() -> const std::vector<OtherPast>& {
-      if (!found) found = other_pasts(transaction, trace.input);
+      if (!found) found = other_pasts(transaction, trace);
       return *found;
     };
     for (const Standing& standing : standings_) {

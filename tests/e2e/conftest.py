@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from contracts import NODE_MODULES
-from pipelines import Hooks, Pipeline
+from pipelines import Hooks, Lone, Pipeline
 
 from devtools.anvil import Anvil
 
@@ -20,6 +20,11 @@ def pipeline(penstock, database, devnet):
 def sparse(penstock, database, devnet):
     """The same on 100 blocks of one transfer each, of which 37 to 100 are not final."""
     return Pipeline(penstock, database, devnet("--blocks=100", "--transfers-per-block=1"))
+
+
+@pytest.fixture
+def alone(penstock):
+    return Lone(penstock)
 
 
 @pytest.fixture

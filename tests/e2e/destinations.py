@@ -3,15 +3,22 @@
 `sink` gives a node, and `contents` the (id, amount) of the rows that a reader would end up with.
 `write` matches the request whose reply confirms rows. `refuse_notes` has the destination reject the
 rows whose `note` is long, and gives any keys that the sink needs for that; `take_notes` mends it.
+With `transform`, the rows pass through that node first.
 """
 
 import json
+import random
 from urllib.parse import urlsplit
+
+import duckdb
+import pytest
+from pipelines import handler, s3_sink, script, throttle
 
 from devtools.gate import Gate
 from devtools.kafka import MockKafka
 from devtools.kafka_front import Front
 from devtools.receiver import Answer, Receiver
+from devtools.registry import Registry
 
 
 class Postgres:
@@ -37,6 +44,39 @@ class Postgres:
 
     def take_notes(self, name):
         self._database.execute(f"ALTER TABLE {name} DROP CONSTRAINT short")
+
+
+class BehindScript(Postgres):
+    """Each time, it answers differently in a column that the table stores."""
+
+    def transform(self, source):
+        code = "(data) => ({...data, roll: Math.random()})"
+        schema = {"id": "string", "address": "string", "amount": "uint256", "note": "string"}
+        return script(code, source, schema=schema | {"roll": "float64"}, parallelism=2)
+
+    def refuse_notes(self, name, key):
+        super().refuse_notes(name, key)
+        self._database.execute(f"ALTER TABLE {name} ADD roll float8")
+        return {}
+
+
+class BehindHandler(BehindScript):
+    def __init__(self, request, penstock):
+        super().__init__(request, penstock)
+        self._service = penstock.enter(Receiver())
+        self._service.answer = lambda request: Answer.of_json(
+            [row | {"roll": random.random()} for row in request.rows]
+        )
+
+    def transform(self, source):
+        return handler(
+            self._service.url, source, schema_override={"roll": "Float64"}, parallelism=3
+        )
+
+
+class BehindThrottle(Postgres):
+    def transform(self, source):
+        return throttle(200, "2ms", source)
 
 
 class ClickHouse:
@@ -117,6 +157,7 @@ class Kafka:
     """Its reader keeps each key's last message, as compaction does."""
 
     write = rb"dbz\.op"
+    decode = staticmethod(json.loads)
 
     def __init__(self, request, penstock):
         self._kafka = MockKafka(1)
@@ -141,7 +182,7 @@ class Kafka:
     def contents(self, name, key):
         table, partitions = {}, {}
         for message in self._kafka.messages(name):
-            row = json.loads(message.value)
+            row = self.decode(message.value)
             assert message.key.decode() == row[key]
             assert partitions.setdefault(message.key, message.partition) == message.partition
             if message.headers["dbz.op"] == b"d":
@@ -149,3 +190,47 @@ class Kafka:
             else:
                 table[message.key] = row
         return sorted((row["id"], int(row["amount"])) for row in table.values())
+
+
+class KafkaWithAvro(Kafka):
+    def __init__(self, request, penstock):
+        super().__init__(request, penstock)
+        registry = penstock.enter(Registry())
+        self.decode = registry.decode
+        penstock.secrets["OUT"] += f"?registry={registry.url}"
+
+
+class S3:
+    """It gets rows that are not final too. DuckDB reads them in order, and is strict."""
+
+    write = rb"PUT /"
+
+    def __init__(self, request, penstock):
+        self._bucket = request.getfixturevalue("bucket")
+        self._copies = request.getfixturevalue("tmp_path")
+        self.gate = penstock.enter(Gate(self._bucket.server.url))
+
+    def sink(self, name):
+        keys = {"emit": "latest", "batch_flush_interval": "50ms"}
+        return s3_sink(self._bucket, prefix=name, endpoint=self.gate.url, **keys)
+
+    def refuse_notes(self, name, key):
+        pytest.skip("a bucket rejects no row that it would take later")
+
+    def contents(self, name, key):
+        files = [str(file) for file in self._bucket.copy_to(self._copies, f"{name}/")]
+        query = f"""SELECT {key}, id, amount, _gs_op
+                    FROM read_parquet(?, filename = true, file_row_number = true)
+                    ORDER BY filename, file_row_number"""
+        table, live = {}, set()
+        for value, id, amount, operation in (
+            duckdb.execute(query, [files]).fetchall() if files else ()
+        ):
+            if operation == "d":
+                live.remove(id)
+                table.pop(value, None)
+                continue
+            assert id not in live or (value not in table and key != "id"), "doubled"
+            live.add(id)
+            table[value] = (id, int(amount))
+        return sorted(table.values())

@@ -15,6 +15,25 @@ def sql(query, primary_key="id"):
     return {"type": "sql", "primary_key": primary_key, "sql": query}
 
 
+def script(code, source="chain", **keys):
+    usual = {"type": "script", "from": source, "primary_key": "id", "language": "javascript"}
+    return usual | {"script": code, **keys}
+
+
+def handler(url, source="chain", **keys):
+    return {"type": "handler", "from": source, "primary_key": "id", "url": url, **keys}
+
+
+def throttle(rows, interval, source="chain"):
+    pace = {"max_batch_size": rows, "min_batch_interval": interval}
+    return {"type": "throttle", "from": source, **pace}
+
+
+def s3_sink(bucket, source="chain", **keys):
+    usual = {"type": "s3_sink", "from": source, "secret_name": "S3"}
+    return usual | {"bucket": bucket.name, "endpoint": bucket.server.url, **keys}
+
+
 def table(name="transfers", source="chain", **keys):
     return {
         "type": "postgres",
@@ -99,6 +118,35 @@ class Pipeline:
 
     def all_transfers(self):
         return self.node.transfers(0, self.node.head())
+
+
+class Lone:
+    """A job that prints what one transform makes of some rows, which come from a file."""
+
+    def __init__(self, penstock):
+        self.penstock, self.file = penstock, penstock.home / "pipeline.yaml"
+
+    def run(self, transform, rows=({"id": 1},), schema=None, expect=0, verb="run", env=None):
+        data = self.penstock.home / "rows.jsonl"
+        data.write_text("".join(json.dumps(row) + "\n" for row in rows))
+        source = {"type": "file", "path": str(data), "format": "json", "mode": {"type": "bounded"}}
+        document = {
+            "name": "test",
+            "job": True,
+            "sources": {"chain": source | {"schema": schema}},
+            "transforms": {"step": transform},
+            "sinks": {"out": {"type": "print", "from": "step"}},
+        }
+        self.file.write_text(json.dumps(document, indent=2))
+        result = self.penstock(verb, self.file, env=env)
+        assert result.returncode == expect, result.stderr
+        return result
+
+    def rows(self, *arguments, **keys):
+        """Without `_gs_op`, where that is an insert."""
+        lines = self.run(*arguments, **keys).stdout.split("\n")[:-1]
+        rows = [json.loads(line) for line in lines]
+        return [{k: v for k, v in row.items() if (k, v) != ("_gs_op", "i")} for row in rows]
 
 
 class EveryDataset(Pipeline):

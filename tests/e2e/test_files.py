@@ -330,9 +330,7 @@ def test_a_last_line_without_an_end_is_taken_but_cannot_grow_unnoticed(files):
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
-        ({"path": "s3://bucket/x"}, "`s3://` paths are not supported"),
-        ({"path": "gs://bucket/x"}, "`gs://` paths are not supported"),
-        ({"format": "avro"}, "`avro` files are not supported"),
+        ({"path": "ftp://host/x"}, "`ftp://` paths are not supported"),
         ({"job": True, "mode": FOLLOW}, "a job must end, and source 'files' is continuous"),
         ({"schema": {"n": "strng"}}, "did you mean 'string'?"),
         ({"path": "missing"}, "missing' does not exist"),

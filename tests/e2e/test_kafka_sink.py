@@ -362,9 +362,7 @@ def test_a_secret_is_checked_on_entry(penstock, value, problem):
 @pytest.mark.parametrize(
     ("keys", "problem"),
     [
-        ({"data_format": "avro"}, "`avro` is not supported"),
         ({"topic": "a b"}, "cannot be the name of a topic"),
-        ({"schema_registry_url": "http://127.0.0.1"}, "JSON needs no registry"),
         ({"from": "input"}, "needs a primary_key"),
         ({}, "the secret 'KAFKA' is not set, and sink 'out' has no 'secret_name'"),
     ],

@@ -1,4 +1,4 @@
-"""What every sink that stores or sends rows must survive."""
+"""What every sink that stores or sends rows must survive, and every transform before it."""
 
 import json
 import random
@@ -32,6 +32,9 @@ class Trial:
         self.run = self.pipeline.penstock.start_pipeline(self.write(others, **keys))
 
     def write(self, others=None, **keys):
+        if hasattr(self.destination, "transform"):
+            self.transforms["through"] = self.destination.transform(keys.get("from", "chain"))
+            keys["from"] = "through"
         sinks = {
             name: self.destination.sink(name) | {"from": "chain", "primary_key": key, **keys}
             for name, key in KEYS.items()
@@ -120,6 +123,11 @@ class Picky:
         destinations.Webhook,
         destinations.WebhookWithoutDisk,
         destinations.Kafka,
+        pytest.param(destinations.KafkaWithAvro, marks=pytest.mark.all_only),
+        destinations.S3,
+        destinations.BehindScript,
+        destinations.BehindHandler,
+        pytest.param(destinations.BehindThrottle, marks=pytest.mark.all_only),
     ]
 )
 def trial(request, pipeline, penstock, devnet):

@@ -114,7 +114,7 @@ def test_json_lines_keep_their_lists_and_structs(query):
         ("a.csv", "a,b\n1,2\n".encode("utf-16-le"), "UTF-16 without a byte order mark"),
         ("a.jsonl", '{"a": 1}\n'.encode("utf-16-be"), "UTF-16 without a byte order mark"),
         ("a.csv", "n\n1e2000\n", "the numbers in column 'n' need over 1000 digits"),
-        ("a.avro", "", "is not supported"),
+        ("a.orc", "", "is not supported"),
     ],
 )
 def test_a_bad_file_is_named_with_the_cause(query, name, content, cause):

@@ -4,7 +4,7 @@ import json
 import re
 
 import pytest
-from pipelines import dataset, sql, table, watchlist
+from pipelines import dataset, handler, script, sql, table, throttle, watchlist
 from workers import topic_source
 
 from devtools.penstock import ROOT
@@ -67,6 +67,20 @@ NODES = {
             max_connections=10,
             primary_key="value",
         ),
+        script("(data) => data", schema={"id": "string"}, batch_size=10, parallelism=2),
+        handler(
+            "http://127.0.0.1/enrich",
+            headers={"X-Origin": "test"},
+            secret_name="AUTH",
+            one_row_per_request=True,
+            payload_version=1,
+            schema_override={"score": "Int64", "address": "Utf8", "amount": None},
+            batch_size=10,
+            batch_flush_interval="1s",
+            parallelism=2,
+            timeout_ms=5000,
+        ),
+        throttle(100, "10s"),
     ],
     "sinks": [
         table(on_conflict="update", update_where={"block_number": ">="}, deduplicate=False),
@@ -118,13 +132,30 @@ NODES = {
             "aggregate": {"amount": {"fn": "sum"}},
             "deduplicate": False,
         },
+        {
+            "type": "s3_sink",
+            "bucket": "lake",
+            "access_key_id": "id",
+            "secret_access_key": "secret",
+            "session_token": "token",
+            "region": "auto",
+            "endpoint": "http://127.0.0.1:9000",
+            "prefix": "a/",
+            "allow_http": True,
+            "partition_columns": "address",
+            "max_concurrent_partition_uploads": 4,
+        },
         {"type": "print", "sample_every": 10, "num_records_before_stop": 100},
         {"type": "blackhole"},
     ],
 }
 # It can share a file neither with the sources above nor with `job`.
 TOPIC = topic_source(
-    data_format="json",
+    data_format="avro",
+    validate_writer_schema_ordering=False,
+    schema_id_overrides=[{"from": 1, "to": 2}],
+    skip_schema_resolution=True,
+    skip_schema_resolution_for_reader_schema_ids=[1],
     starting_offsets="latest",
     include_metadata=True,
     filter="id > 0",
@@ -136,12 +167,9 @@ TOPIC = topic_source(
 # By the rows of the page's table.
 REFUSED = {
     "Sources": "clickhouse hybrid",
-    "Transforms": "handler script throttle",
-    "Sinks": "s3_sink mysql sqs_sink pubsub s2_sink",
+    "Sinks": "mysql sqs_sink pubsub s2_sink",
     "Datasets": "usdc_transfers decoded_logs",
     "Chains": "solana bitcoin near starknet stellar stellar_mainnet stellar_testnet sui",
-    "File formats": "avro",
-    "File locations": "s3:// s3a:// gs://",
     "Functions": """_gs_decode_instruction_data _gs_decode_log_message
         gs_solana_get_accounts gs_solana_get_balance_changes
         gs_solana_decode_token_program_instruction gs_solana_decode_system_program_instruction
@@ -233,12 +261,9 @@ def test_the_page_lists_what_is_refused():
 
 def use_of(kind, name):
     """The section and a node that uses the name."""
-    csv = NODES["sources"][1]
     return {
         "Datasets": ("sources", dataset(f"base.{name}")),
         "Chains": ("sources", dataset(f"{name}.blocks", start_block=1)),
-        "File formats": ("sources", csv | {"format": name}),
-        "File locations": ("sources", csv | {"path": f"{name}bucket/rows"}),
         "Functions": ("transforms", sql(f"SELECT id, {name}(id) AS x FROM chain")),
     }.get(kind, (kind.lower(), {"type": name, "from": "chain", "a_key_of_its_own": 1}))
 

@@ -86,7 +86,7 @@ def test_one_run_reports_every_mistake_where_it_is(validate):
         ("    primary_key: id\n", "", "13:3", "needs the key 'primary_key'"),
         ("  out:", "  Chain:", "21:3", "already in use"),
         ("name: demo", "name: My Demo", "1:7", "not a valid pipeline name"),
-        ("type: sql", "type: script", "14:11", "`script` transforms are not supported"),
+        ("type: sql", "type: scrpit", "14:11", "unknown transform type"),
         ("type: postgres", "type: mysql", "22:11", "`mysql` sinks are not supported"),
         ("type: postgres", "type: postgress", "22:11", "unknown sink type"),
         ("type: dataset", "type: hybrid", "4:11", "`hybrid` sources are not supported"),

@@ -57,7 +57,7 @@ TEST(Transform, AnotherTypeRunsBetweenSourcesAndSql) {
 TEST(Transform, NothingIsAssumedOfItsColumns) {
   World world{.transform_types = {copy_type()}};
   const ColumnFacts id = world.plan_of(kFile).sinks.front().columns.at("id");
-  EXPECT_EQ(id.volatile_call, "copied");
+  EXPECT_EQ(id.volatile_call, "transform 'copied'");
   EXPECT_FALSE(id.names_block);
 }
 

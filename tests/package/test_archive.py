@@ -1,15 +1,18 @@
 """The archive works away from the checkout and the tools that built it."""
 
 import contextlib
+import json
 import os
 import re
 import ssl
 import subprocess
 from pathlib import Path
 
+import duckdb
 import pytest
 from installed import ENVIRONMENT, track_a_wallet
 
+from devtools.node import Devnet
 from devtools.package import elf
 from devtools.package.conda import Environment
 from devtools.penstock import ROOT
@@ -33,6 +36,22 @@ def binaries(unpacked):
 
 def test_runs_the_wallet_tracker_on_its_own_database(penstock):
     track_a_wallet(penstock)
+
+
+def test_runs_typescript_into_a_bucket(penstock, bucket, tmp_path):
+    penstock.endpoints["ethereum"] = Devnet(penstock, "--blocks=70").url
+    example = (ROOT / "examples" / "classify-transfers.yaml").read_text()
+    sink = {"type": "s3_sink", "from": "classified", "secret_name": "S3", "bucket": bucket.name}
+    sinks = json.dumps({"out": sink | {"endpoint": bucket.server.url}})
+    file = penstock.home / "pipeline.yaml"
+    file.write_text(
+        example.replace("latest", "earliest").split("sinks:")[0] + f"job: true\nsinks: {sinks}"
+    )
+    result = penstock("run", file)
+    assert result.returncode == 0, result.stderr
+    [parquet] = bucket.copy_to(tmp_path)
+    rows = duckdb.sql(f"SELECT amount, fee FROM '{parquet}'").fetchall()
+    assert [int(fee) for _, fee in rows] == [int(amount) * 3 // 1000 for amount, _ in rows] != []
 
 
 def test_holds_exactly_the_libraries_that_are_loaded(unpacked, binaries):
@@ -74,6 +93,7 @@ def test_carries_the_licences(unpacked):
     folder = unpacked / "share/doc/penstock/licenses"
     listed = set(re.findall(r"^\| ([a-z]\S*) \|", (folder / "README.md").read_text(), re.M))
     assert {"cli11", "dagre", "gmp", "libarrow", "libstdcxx", "postgresql", "readline"} <= listed
+    assert {"quickjs", "sucrase"} <= listed
     # SQLite is in the public domain.
     assert {name for name in listed if not any((folder / name).glob("*"))} <= {"libsqlite"}
 

@@ -1,6 +1,7 @@
 #include "base/text/header_masking.h"
 
 #include <algorithm>
+#include <array>
 #include <set>
 #include <vector>
 
@@ -9,7 +10,9 @@
 namespace penstock {
 namespace {
 
-constexpr std::string_view kKey = "header";  // The singular is an easy slip.
+// The first is an easy slip.
+constexpr std::array<std::string_view, 5> kKeys{"header", "headers", "access_key_id",
+                                                "secret_access_key", "session_token"};
 constexpr std::string_view kNameCharacters =
     "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.";
 
@@ -70,8 +73,7 @@ class Masker {
   static std::size_t headers_on(std::string_view line) {
     for (std::size_t at = 0; at < line.size();) {
       const Entry entry = entry_at(line, at);
-      const std::string key = ascii_lower(entry.key);
-      if (key == kKey || key == std::string(kKey) + 's') return entry.value;
+      if (std::ranges::contains(kKeys, ascii_lower(entry.key))) return entry.value;
       at = std::min(line.find_first_of("{,", at), line.size()) + 1;
     }
     return 0;

@@ -17,7 +17,7 @@
 #include "cli/verb.h"
 #include "engine/letters/replay.h"
 #include "engine/start/preflight.h"
-#include "sources/formats/json_row.h"
+#include "formats/json_row.h"
 
 namespace penstock::cli {
 namespace {
@@ -135,7 +135,7 @@ Exit replay_letters(const LetterArguments& arguments, const Environment& environ
           words.at(outcome.kind), on_one_line(outcome.reason),
           outcome.kind == kSuperseded ? fmt::format("  row: {}\n", on_one_line(letter.row)) : ""));
     };
-    auto done = engine::replay_dead_letters(plan, sink, sources::row_from_json, note,
+    auto done = engine::replay_dead_letters(plan, sink, row_from_json, note,
                                             Log::to_standard_error(), stop);
     std::vector<std::string> totals;
     totals.reserve(counts.size());

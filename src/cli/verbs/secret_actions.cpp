@@ -14,8 +14,9 @@
 #include "http/url.h"
 #include "kafka/cluster.h"
 #include "postgres/target.h"
+#include "s3/access.h"
 #include "sinks/clickhouse/account.h"
-#include "sinks/webhook/signing_key.h"
+#include "webhook/signing_key.h"
 
 namespace penstock::cli {
 namespace {
@@ -41,6 +42,7 @@ Result<std::string> type_of_json(const std::string& value) {
   std::string_view type;
   if (object["type"].get(type) != simdjson::SUCCESS) {
     type = object["secretKey"].error() == simdjson::SUCCESS ? "httpauth" : "jdbc";
+    if (object["accessKeyId"].error() == simdjson::SUCCESS) type = "s3";
   }
   const auto known = std::ranges::find_if(
       kTurboTypes, [&](std::string_view each) { return equals_ignoring_case(each, type); });
@@ -55,6 +57,7 @@ Result<std::string> type_of_json(const std::string& value) {
   if (*known == "httpauth") TRY(http::AuthSecret::parse(value));
   if (*known == "clickHouse") TRY(sinks::clickhouse::Account::parse(value));
   if (*known == "kafka") TRY(kafka::Cluster::parse(value));
+  if (*known == "s3") TRY(s3::Credentials::parse(value));
   return std::string(*known);
 }
 
@@ -72,8 +75,8 @@ Result<std::string> type_of(const std::string& value) {
     TRY(postgres::Target::parse(value));
     return "jdbc";
   }
-  if (value.starts_with(sinks::webhook::SigningKey::kPrefix)) {
-    TRY(sinks::webhook::SigningKey::parse(value));
+  if (value.starts_with(webhook::SigningKey::kPrefix)) {
+    TRY(webhook::SigningKey::parse(value));
     return "signing";
   }
   if (value.starts_with("kafka://") || value.starts_with("kafkas://")) {
@@ -86,6 +89,11 @@ Result<std::string> type_of(const std::string& value) {
   if (!value.contains(':') || value.substr(0, value.find(' ')).contains("://")) {
     return fail("it has none of the forms of a secret", kForms);
   }
+  // An access key's id is in capitals, and seldom has a hyphen as a header's name does.
+  const std::string id = value.substr(0, value.find(':'));
+  if (!value.contains(' ') && !id.contains('-') && ascii_upper(id) == id &&
+      s3::Credentials::parse(value))
+    return "s3";
   TRY(http::AuthSecret::parse(value));
   return "httpauth";
 }

@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "engine/execute/pushed_filter.h"
+#include "engine/execute/unanswered.h"
 #include "engine/plan/pushdown.h"
 #include "lookup/check_function.h"
 #include "lookup/found_keys.h"
@@ -99,9 +100,12 @@ Result<> DryRun::pass(const SourceNode& source, const std::set<std::string>& nod
   }
   for (const TransformNode& node : plan_->transforms) {
     if (!nodes.contains(node.name)) continue;
-    Batch output = TRY(during(node.transform->run(outputs, context),
-                              [&] { return fmt::format("transform '{}'", node.name); }));
+    const bool is_remote = node.transform->traits().is_remote;
+    Batch output =
+        TRY(during(is_remote ? unanswered(node, outputs) : node.transform->run(outputs, context),
+                   [&] { return node.label(); }));
     if (output.size() == 0) continue;
+    if (node.pacer) counts.add(kRows, node.name, static_cast<double>(output.size()));
     if (!tables_.contains(node.name)) {
       outputs.emplace(node.name, std::move(output));
       continue;

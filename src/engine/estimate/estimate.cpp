@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 
 #include "engine/estimate/sampler.h"
+#include "engine/execute/pacer.h"
 #include "engine/history/rules.h"
 #include "engine/plan/pushdown.h"
 #include "lookup/backfill/backfill.h"
@@ -38,6 +39,7 @@ class Estimator {
       }
     }
     add_writing();
+    add_waiting();
     return std::move(estimate_);
   }
 
@@ -149,11 +151,12 @@ class Estimator {
     const Blocks blocks = TRY(blocks_of(source));
     std::set<std::string> filled;
     Amounts expected = TRY(fill_ahead(source, observed, blocks, filled));
-    // Sinks that differ in `emit` have readers of their own. Tables are filled at the head.
-    std::map<Emit, std::pair<std::set<std::string>, std::set<std::string>>> readers;
+    // Sinks that differ in `emit` or pace have readers of their own. Tables are filled at the head.
+    using Names = std::set<std::string>;
+    std::map<std::pair<Emit, Names>, std::pair<Names, Names>> readers;
     const auto add_taker = [&](Emit emit, const auto& node, const std::string& input) {
       if (!node.upstream.contains(source.name)) return;
-      auto& [takers, nodes] = readers[emit];
+      auto& [takers, nodes] = readers[{emit, node.paced_by}];
       takers.insert(input);
       nodes.insert(node.name);
       nodes.insert_range(node.upstream);
@@ -163,7 +166,8 @@ class Estimator {
       if (!filled.contains(table.name)) add_taker({}, table, table.name);
     }
     double sampled_blocks = blocks.count();
-    for (const auto& [emit, names] : readers) {
+    for (const auto& [kind, names] : readers) {
+      const Emit emit = kind.first;
       Blocks due = blocks;
       const std::int64_t newest_due = source.source->newest_unit_seen(emit).value_or(due.last);
       if (!plan_.job || !source.range.last_unit) due.last = std::min(due.last, newest_due);
@@ -196,6 +200,23 @@ class Estimator {
     }
     // They overlap, but share the processor.
     estimate_.seconds = std::hypot(estimate_.reading_seconds, estimate_.writing_seconds);
+  }
+
+  void add_waiting() {
+    for (const TransformNode& node : plan_.transforms) {
+      if (!node.pacer) continue;
+      const double rows = estimate_.expected.of(kRows, node.name);
+      const auto [most_rows, interval] = node.pacer->pace();
+      const double seconds =
+          rows / static_cast<double>(most_rows) * std::chrono::duration<double>(interval).count();
+      if (seconds > estimate_.seconds) note(node.label() + " sets the time");
+      estimate_.seconds = std::max(estimate_.seconds, seconds);
+      if (!node.transform->traits().is_remote) continue;
+      note(
+          fmt::format("{} would send about {:.0f} rows; it is not asked here, so its time is left "
+                      "out, and the columns that it adds count as NULL",
+                      node.label(), rows));
+    }
   }
 
   const Plan& plan_;

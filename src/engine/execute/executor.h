@@ -40,11 +40,16 @@ struct Executor {
   lookup::Moment as_of;                       // The rows existed by then.
   Replays replays;                            // Of the members.
   std::map<std::string, Spreader> spreaders;  // By transform.
+  std::stop_token interrupt;                  // Ends a wait for a transform's pace.
+  // Asked after such a wait, and after the transform: may rows through that cursor still go on?
+  std::function<Result<bool>(const Cursor&)> is_still_valid;
 
   // Which rows can matter to `members`, which stand at `from`.
   sql::Condition required_by(Subscribers members, const Cursor& from) const;
-  // False unless all of them have moved on: a table gained a key that the rows do not cover, or a
-  // sink was left behind.
+  // Whether rows for them would now have to wait for a transform's pace.
+  bool would_wait(Subscribers members) const;
+  // False unless all of them have moved on: a table gained a key that the rows do not cover, a sink
+  // was left behind, or the rows are no longer valid.
   Result<bool> deliver(Subscribers members, const Cursor& from, const std::optional<Rows>& rows,
                        const Progress& progress, const PushedFilter& pushed);
   // Takes back those that stand at `from`. False if a sink was left behind.

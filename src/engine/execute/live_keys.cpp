@@ -13,8 +13,12 @@ Result<> LiveKeys::lock(const std::set<std::string_view>& checked, const PushedF
     failed = node.name;
     auto coverage = TRY(during(lookup::Coverage::of(*node.table, source_.name, stop),
                                [&] { return node.table->label(); }));
+    const lookup::Backfill& backfill = *node.table->backfill();
+    const auto given = given_.find(backfill.id());
     locked_.push_back({&node, std::move(coverage),
-                       pushed.serial_of(node.name).value_or(node.table->backfill()->newest())});
+                       given != given_.end()
+                           ? given->second
+                           : pushed.serial_of(node.name).value_or(backfill.newest())});
   }
   return {};
 }
@@ -49,14 +53,13 @@ Result<bool> LiveKeys::admit_strays(std::stop_token stop) {
 }
 
 Serials LiveKeys::give(lookup::Interval blocks) {
-  Serials serials;
   for (const auto& [node, coverage, serial] : locked_) {
     lookup::Backfill& backfill = *node->table->backfill();
     backfill.give(source_.name, lookup::Region(lookup::Interval{1, serial}, blocks));
-    serials[backfill.id()] = serial;
+    given_[backfill.id()] = serial;
   }
   locked_.clear();
-  return serials;
+  return given_;
 }
 
 }  // namespace penstock::engine

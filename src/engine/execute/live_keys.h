@@ -26,7 +26,7 @@ class LiveKeys {
   // Each ends the attempt. The first is for one that failed: if a check has met a key that was
   // edited unnoticed, this takes the edit in and is true: the batch must then be judged again.
   Result<bool> admit_strays(std::stop_token stop);
-  // The rows of these blocks will be sent.
+  // The rows of these blocks will be sent. Later attempts go by the same serials.
   Serials give(lookup::Interval blocks);
 
  private:
@@ -39,6 +39,7 @@ class LiveKeys {
   const Plan& plan_;
   const SourceNode& source_;
   std::vector<Locked> locked_;
+  Serials given_;
   // A cache may lag, and go on disagreeing about a key that has been looked up.
   std::map<const TableNode*, lookup::Listing> admitted_;
 };

@@ -9,6 +9,7 @@
 #include <fmt/format.h>
 
 #include "connector/operation.h"
+#include "engine/write/batcher.h"
 
 namespace penstock::engine {
 namespace {
@@ -55,8 +56,7 @@ Result<Batch> with_lost_changes(const LostChanges& lost, const Batch& source,
   if (dropped.empty()) return std::move(rows).value_or(Batch{source.stream});
   Batch all = TRY(as_deletes(lost, TRY(source.take(dropped))));
   if (!rows || rows->size() == 0) return all;
-  all.rows = TRY(arrow::ConcatenateRecordBatches({all.rows, rows->rows}));
-  all.positions.append_range(rows->positions);
+  all = TRY(joined({std::move(all), *std::move(rows)}));
   std::vector<std::int32_t> order(all.size());
   std::ranges::iota(order, 0);
   std::ranges::stable_sort(order, {}, [&](std::int32_t row) { return all.positions[row]; });

@@ -5,6 +5,8 @@
 #include <ranges>
 #include <utility>
 
+#include "engine/write/batcher.h"
+
 namespace penstock::engine {
 namespace {
 
@@ -16,18 +18,17 @@ const Batch& largest_of(const sql::Inputs& inputs) {
   return *std::ranges::max_element(inputs | std::views::values, {}, &Batch::size);
 }
 
-Result<Batch> concatenate(std::vector<Batch> parts) {
-  Batch whole{parts.front().stream};
-  arrow::RecordBatchVector rows;
-  for (Batch& part : parts) {
-    rows.push_back(std::move(part.rows));
-    whole.positions.append_range(part.positions);
-  }
-  whole.rows = TRY(arrow::ConcatenateRecordBatches(rows));
-  return whole;
-}
-
 }  // namespace
+
+sql::Inputs rows_between(const sql::Inputs& inputs, Position after, Position through) {
+  sql::Inputs part;
+  for (const auto& [name, batch] : inputs) {
+    const std::int64_t first = batch.count_through(after);
+    const std::int64_t count = batch.count_through(through) - first;
+    if (count > 0) part.emplace(name, count == batch.size() ? batch : batch.slice(first, count));
+  }
+  return part;
+}
 
 std::vector<sql::Inputs> cut_inputs(const sql::Inputs& inputs, std::int64_t parts) {
   const Batch& largest = largest_of(inputs);
@@ -36,12 +37,7 @@ std::vector<sql::Inputs> cut_inputs(const sql::Inputs& inputs, std::int64_t part
   for (std::int64_t part = 1; part <= parts; ++part) {
     const Position through = part == parts ? Position::end_of(INT64_MAX)
                                            : largest.positions[part * largest.size() / parts];
-    sql::Inputs piece;
-    for (const auto& [name, batch] : inputs) {
-      const std::int64_t first = batch.count_through(after);
-      const std::int64_t count = batch.count_through(through) - first;
-      if (count > 0) piece.emplace(name, batch.slice(first, count));
-    }
+    sql::Inputs piece = rows_between(inputs, after, through);
     if (!piece.empty()) pieces.push_back(std::move(piece));
     after = through;
   }
@@ -75,7 +71,7 @@ Result<Batch> Spreader::run(const TransformNode& node, const sql::Inputs& inputs
   std::vector<Batch> outputs{TRY(node.transform->run(pieces.front(), context))};
   cost_of_row_ = (std::chrono::steady_clock::now() - began) / largest_of(pieces.front()).size();
   for (auto& other : others) outputs.push_back(TRY(other.get()));
-  return others.empty() ? std::move(outputs.front()) : concatenate(std::move(outputs));
+  return joined(std::move(outputs));
 }
 
 }  // namespace penstock::engine

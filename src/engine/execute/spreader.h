@@ -17,6 +17,8 @@ class Spreader {
   std::chrono::nanoseconds cost_of_row_{0};  // In the last batch.
 };
 
+// Without the inputs that have no row there.
+sql::Inputs rows_between(const sql::Inputs& inputs, Position after, Position through);
 // At most `parts` runs of consecutive positions, of about equal size.
 std::vector<sql::Inputs> cut_inputs(const sql::Inputs& inputs, std::int64_t parts);
 

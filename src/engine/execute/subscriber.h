@@ -37,6 +37,9 @@ struct Subscriber {
   const std::set<std::string>& checked() const {
     return table != nullptr ? table->node().checked : sink->node().checked;
   }
+  const std::set<std::string>& paced_by() const {
+    return table != nullptr ? table->node().paced_by : sink->node().paced_by;
+  }
 };
 
 // The writers of one sink are next to each other, after the tables.

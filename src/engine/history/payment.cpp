@@ -75,8 +75,8 @@ class Judge {
     }
     for (const TransformNode& node : track_.plan.transforms) {
       if (!sink.upstream.contains(node.name)) continue;
-      Batch output = TRY(during(node.transform->run(outputs, context),
-                                [&] { return fmt::format("transform '{}'", node.name); }));
+      Batch output =
+          TRY(during(node.transform->run(outputs, context), [&] { return node.label(); }));
       if (output.size() > 0 || node.name == sink.from)
         outputs.emplace(node.name, std::move(output));
     }

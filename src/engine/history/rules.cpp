@@ -165,6 +165,13 @@ void judge_sink(const Plan& plan, const SinkNode& sink, const HistoryUses& uses,
         cannot(fmt::format("{}() is volatile, so a row that is computed again differs", function)),
         "use the row's own values, such as id or block_timestamp, or a default in the table");
   }
+  for (const TransformNode& node : plan.transforms) {
+    if (!sink.upstream.contains(node.name) || node.query() != nullptr) continue;
+    return diagnostics.error(
+        uses.places.at(sink.name),
+        cannot(node.label() + " is not SQL, so nothing tells which stored row an old one replaces"),
+        "do that step in SQL, or let this sink check a table without `backfill`");
+  }
   for (const TableNode& table : plan.tables) {
     if (!sink.checked.contains(table.name) || !checks_backfill(plan, table.checked)) continue;
     return diagnostics.error(

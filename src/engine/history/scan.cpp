@@ -120,7 +120,7 @@ class Scanning {
       auto message = TRY(std::move(read));
       if (!message || std::holds_alternative<Rewind>(*message)) return {};
       if (auto* more = std::get_if<Rows>(&*message)) {
-        rows = rows ? TRY(joined(*std::move(rows), more->batch)) : std::move(more->batch);
+        rows = rows ? TRY(joined({*std::move(rows), more->batch})) : std::move(more->batch);
         continue;
       }
       const auto& [stream, cursor, caught_up] = std::get<Progress>(*message);

@@ -70,13 +70,15 @@ struct Value {
       made.varies |= argument.varies;
       if (made.volatile_call.empty()) made.volatile_call = argument.volatile_call;
     }
-    if (made.volatile_call.empty() && expr.is_volatile) made.volatile_call = expr.name;
+    if (made.volatile_call.empty() && expr.is_volatile) made.volatile_call = expr.name + "()";
     made.formula = digest(formula);
     return {std::move(made)};
   }
 
   static Value unknown(const TransformNode& node) {
-    return {{.volatile_call = node.name, .formula = digest(node.transform->definition())}};
+    return {{.varies = true,
+             .volatile_call = node.label(),
+             .formula = digest(node.transform->definition())}};
   }
 
   void merge(const Value& branch) {
@@ -232,24 +234,34 @@ auto facts_of(const Plan& plan, const std::string& node, OfSource of_source,
               VisitFilter visit_filter = {}) {
   using Fact = std::invoke_result_t<OfSource&, const SourceShape&, const std::string&>;
   Facts<Fact> nodes;
-  std::vector<std::string> names;
+  std::map<std::string, const arrow::Schema*> schemas;
+  const auto operation_of = [&](const std::string& name) {
+    return schemas.contains(name) ? schemas[name]->GetFieldIndex(std::string(kOperationColumn))
+                                  : -1;
+  };
   for (const SourceNode& source : plan.sources) {
     const SourceShape& shape = source.source->shape();
+    schemas[source.name] = shape.schema.get();
     for (const std::string& name : shape.schema->field_names()) {
       nodes[source.name].push_back(of_source(shape, name));
     }
     if (source.filter)
       nodes[source.name] =
           through(*source.filter, nodes, std::bind_front(visit_filter, source.name));
-    if (source.name == node) names = shape.schema->field_names();
   }
   for (const TransformNode& each : plan.transforms) {
     const sql::Query* query = each.query();
+    schemas[each.name] = each.schema.get();
     nodes[each.name] = query != nullptr
                            ? through(*query, nodes, std::bind_front(visit_filter, each.name))
                            : std::vector(each.schema->num_fields(), Fact::unknown(each));
-    if (each.name == node) names = each.schema->field_names();
+    if (query != nullptr || each.inputs.size() != 1) continue;
+    const int own = operation_of(each.name);
+    const int given = operation_of(each.inputs.front());
+    if (own >= 0 && given >= 0) nodes[each.name][own] = nodes[each.inputs.front()][given];
   }
+  std::vector<std::string> names;
+  if (schemas.contains(node)) names = schemas.at(node)->field_names();
   return std::map<std::string, Fact>(std::from_range, std::views::zip(names, nodes[node]));
 }
 

@@ -36,15 +36,16 @@ inline constexpr std::array kSink{
     Key{"primary_key", Kind::kText, Use::kOptional,
         "the columns that identify a row, separated by commas; they make writes upserts"},
     Key{"batch_size", Kind::kInteger, Use::kOptional,
-        "the most rows in one commit; 20000 (postgres up to 50000, clickhouse 100000) by default",
+        "the most rows in one commit; 20000 (postgres up to 50000, clickhouse 100000, s3_sink "
+        "1000000) by default",
         "", 1, kMaxBatchRows},
     Key{"batch_flush_interval", Kind::kDuration, Use::kOptional,
-        "how long rows wait for a commit; 1s (0 once caught up) by default"},
+        "how long rows wait for a commit; 1s (0 once caught up; s3_sink always 5m) by default"},
     Key{"parallelism", Kind::kInteger, Use::kOptional, "the number of writers; 1 by default", "", 1,
         kMaxWriters},
     Key{"emit", Kind::kText, Use::kOptional,
         "when it gets a block's rows: latest, finalized, or after a number of confirmations; "
-        "latest by default"},
+        "latest (s3_sink finalized) by default"},
     Key{"on_error", Kind::kChoice, Use::kOptional,
         "what happens to a row that the destination rejects; stop by default", "stop dead_letter"},
 };

@@ -12,12 +12,10 @@
 namespace penstock::engine {
 namespace {
 
-// One of these that no connector provides is refused by name, not as a misspelling.
+// These are refused by name, not as a misspelling.
 std::string_view turbo_types(std::string_view role) {
-  if (role == "source") return "dataset kafka file clickhouse hybrid";
-  if (role == "transform") return "handler script throttle";
-  return "postgres postgres_aggregate clickhouse kafka webhook s3_sink mysql sqs_sink pubsub "
-         "s2_sink";
+  if (role == "source") return "clickhouse hybrid";
+  return role == "sink" ? "mysql sqs_sink pubsub s2_sink" : "";
 }
 
 }  // namespace
@@ -82,7 +80,7 @@ void NodeReader::refuse_type(const config::Node& node, std::string_view role,
   if (!node.type) return;
   if (role == "transform") ours.emplace_back("dynamic_table");
   const std::string& type = node.type->value;
-  if (std::ranges::contains(split(turbo_types(role), ' '), type)) {
+  if (!type.empty() && std::ranges::contains(split(turbo_types(role), ' '), type)) {
     diagnostics.error(node.type->span, fmt::format("`{}` {}s are not supported", type, role),
                       fmt::format("the {} types are: {}", role, fmt::join(ours, ", ")));
   } else {

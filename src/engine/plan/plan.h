@@ -22,6 +22,7 @@
 
 namespace penstock::engine {
 
+class Pacer;
 class RunStats;
 
 struct SourceNode {
@@ -41,7 +42,10 @@ struct TransformNode {
   std::vector<std::string> inputs;
   std::shared_ptr<arrow::Schema> schema;
   std::size_t threads = 1;  // That may share a batch. With more, it needs nothing of its context.
+  std::shared_ptr<Pacer> pacer;  // If it has a pace.
+  std::vector<std::string> key;
 
+  std::string label() const { return "transform '" + name + "'"; }
   // Null if the engine cannot look into it.
   const sql::Query* query() const {
     const SqlText* text = transform->sql();
@@ -54,6 +58,7 @@ struct TableNode {
   std::shared_ptr<lookup::DynamicTable> table;
   std::set<std::string> upstream;  // Every source and transform that fills it.
   std::set<std::string> checked;   // The tables on which its keys depend.
+  std::set<std::string> paced_by;  // The transforms with a pace on which they depend.
   std::string definition;          // A digest of all that decides which keys it finds.
   bool is_local = false;           // Its keys are in the pipeline's local state.
   std::set<std::string>
@@ -67,7 +72,7 @@ struct ColumnFacts {
   bool names_fork = false;   // It is, or holds, a dataset's `id` or a block's hash.
   bool is_constant = false;
   bool varies = false;           // Among the rows that a union or an unnest makes from one.
-  std::string volatile_call;     // A function for which the same row may give another value.
+  std::string volatile_call;     // What may give a row another value, such as "now()".
   std::set<std::string> values;  // Digests of all that it can have; empty if not known.
   std::string formula;           // A digest of how it is computed.
 };
@@ -84,6 +89,7 @@ struct SinkNode {
   std::string from;
   std::set<std::string> upstream;  // Every source and transform that feeds it, `from` included.
   std::set<std::string> checked;   // The tables on which its rows depend.
+  std::set<std::string> paced_by;  // The transforms with a pace on which they depend.
   Definitions definitions;
   std::shared_ptr<Sink> sink;
   Batching batching;

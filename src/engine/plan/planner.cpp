@@ -12,6 +12,7 @@
 #include "config/pipeline_file.h"
 #include "connector/dead_letters.h"
 #include "connector/digest.h"
+#include "engine/execute/pacer.h"
 #include "engine/group/worker.h"
 #include "engine/history/rules.h"
 #include "engine/monitor/run_stats.h"
@@ -231,19 +232,35 @@ class Planner {
       check_filling(*tables_.at(name), *transform->sql(), diagnostics_);
     } else {
       catalog_.tables[name] = *output;
-      keys_[name] = reader_.key(settings_.at(name), output->schema.get());
+      const Settings& settings = settings_.at(name);
+      keys_[name] = settings.text("primary_key") != nullptr || inputs.empty()
+                        ? reader_.key(settings, output->schema.get())
+                        : keys_[inputs.front()];
     }
     TransformNode& node = plan_.transforms.emplace_back(name, transform, inputs, output->schema);
-    if (const sql::Query* query = node.query(); query != nullptr &&
-                                                sql::volatile_calls(*query).empty() &&
-                                                sql::remote_calls(*query).empty())
-      node.threads = file_.resources.cores();
+    node.key = keys_[name];
+    const TransformTraits traits = transform->traits();
+    const sql::Query* query = node.query();
+    const bool needs_no_context = query != nullptr && sql::volatile_calls(*query).empty() &&
+                                  sql::remote_calls(*query).empty();
+    node.threads = traits.threads.value_or(needs_no_context ? file_.resources.cores() : 1);
+    if (traits.pace) node.pacer = std::make_shared<Pacer>(*traits.pace);
+  }
+
+  std::set<std::string> pacers_of(const std::string& name) const {
+    const std::set<std::string> needed = graph_.prerequisites_of(name);
+    std::set<std::string> found;
+    for (const TransformNode& node : plan_.transforms) {
+      if (node.pacer && needed.contains(node.name)) found.insert(node.name);
+    }
+    return found;
   }
 
   void finish_tables() {
     enforce_table_rules(graph_, tables_, declared_, checks_, diagnostics_);
     for (TableNode& node : plan_.tables) {
       node.checked = graph_.tables_needed_by(node.name);
+      node.paced_by = pacers_of(node.name);
       if (definitions_[node.name].query) node.definition = definitions_.digest_of(node);
     }
     // Whatever a node needs has fewer prerequisites than it has.
@@ -303,6 +320,7 @@ class Planner {
         settings.span(settings.text("primary_key") != nullptr ? "primary_key" : "from");
     sink.upstream = graph_.upstream_of(sink.name);
     sink.checked = graph_.tables_needed_by(sink.name);
+    sink.paced_by = pacers_of(sink.name);
     sink.definitions = definitions_.digests_of(sink.upstream);
 
     SinkInput input;
@@ -329,7 +347,8 @@ class Planner {
     input.has_blocks = std::ranges::any_of(plan_.sources, [&](const SourceNode& source) {
       return sink.upstream.contains(source.name) && source.source->shape().has_blocks;
     });
-    sink.emit = reader_.emit(settings);
+    const bool takes_usual_emit = input.has_blocks && settings.text("emit") == nullptr;
+    sink.emit = takes_usual_emit ? type->emit : reader_.emit(settings);
     if (sink.emit.is_delayed() && input.schema) check_emit(sink, input, settings.span("emit"));
     input.lineage = sink.lineage;
     input.extent = sink.extent = extent_of(sink);
@@ -377,7 +396,7 @@ class Planner {
           span,
           fmt::format("{} cannot wait for the rows of {}, which has no blocks", sink.label(),
                       source.label()),
-          "take `emit` out, and give it to the sink that writes those rows");
+          "give it `emit: latest`, and let the sink that writes those rows wait");
     }
   }
 

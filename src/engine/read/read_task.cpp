@@ -16,9 +16,10 @@ namespace {
 // Tables run ahead for this many of a reader's steps at a time, so that rows soon follow.
 constexpr int kStepsAhead = 32;
 constexpr std::chrono::seconds kSizeCheckInterval{2};
+constexpr std::size_t kMostBytesGathered = std::size_t{32} << 20U;
 
 Result<Rows> joined_rows(Rows first, const Rows& second) {
-  first.batch = TRY(joined(first.batch, second.batch));
+  first.batch = TRY(joined({first.batch, second.batch}));
   auto points = std::make_shared<std::vector<Cursor>>();
   if (first.resume_points) points->append_range(*first.resume_points);
   if (second.resume_points) points->append_range(*second.resume_points);
@@ -72,6 +73,11 @@ ReadTask::ReadTask(const ReadContext& context, Read read, std::vector<Subscriber
                         [this, is_shared = have_several_sinks(both_of(members_, waiting_))] {
                           return is_shared || interrupt_.stop_requested();
                         }};
+  executor_.interrupt = interrupt_.get_token();
+  executor_.is_still_valid = [this](const Cursor& to) -> Result<bool> {
+    has_outrun_tables_ = !TRY(have_tables_passed(to));
+    return !has_outrun_tables_ && TRY(are_waiting_still_canonical(to));
+  };
   for (Subscriber* each : members_) executor_.replays.merge(std::exchange(each->replays, {}));
 }
 
@@ -98,6 +104,7 @@ Result<bool> ReadTask::step() {
   if (goes_on && *goes_on) return true;
   reader_.reset();
   uncovered_.reset();
+  put_off_.reset();
   if (goes_on || goes_on.error().retry != Retry::kStopped) return goes_on;
   if (interrupt_.stop_requested() || context_.stop.stop_requested()) return false;
   return fail_for_now(fmt::format("'{}' stopped unasked", executor_.step.node));
@@ -151,13 +158,25 @@ Result<bool> ReadTask::open() {
 Result<bool> ReadTask::next() {
   auto message =
       TRY(during(reader_->next(interrupt_.get_token()), [&] { return context_.source.label(); }));
+  if (!message && put_off_ && !TRY(take(*put_off_))) return false;
   has_reached_its_end_ = !message;
   if (!message) return false;
   if (auto* rows = std::get_if<Rows>(&*message)) {
     uncovered_ = uncovered_ ? TRY(joined_rows(*std::move(uncovered_), *rows)) : std::move(*rows);
     return true;
   }
-  if (const auto* progress = std::get_if<Progress>(&*message)) return take(*progress);
+  if (const auto* progress = std::get_if<Progress>(&*message)) {
+    // While a throttle is shut, more rows are read, so that its next batch is a full one.
+    put_off_.reset();
+    if (progress->caught_up || !uncovered_ || !executor_.would_wait(members_) ||
+        uncovered_->batch.bytes() > kMostBytesGathered) {
+      return take(*progress);
+    }
+    put_off_ = *progress;
+    return true;
+  }
+  // The members may stand before the fork, which the next task finds out.
+  if (put_off_) return false;
   const Cursor& kept = std::get<Rewind>(*message).cursor;
   uncovered_.reset();
   const bool goes_on = TRY(executor_.rewind(members_, at_, kept));

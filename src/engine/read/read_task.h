@@ -76,7 +76,8 @@ class ReadTask {
   Cursor at_;
   PushedFilter pushed_;
   std::unique_ptr<Reader> reader_;
-  std::optional<Rows> uncovered_;  // No progress has come for these yet.
+  std::optional<Rows> uncovered_;  // No progress has been taken for these yet.
+  std::optional<Progress> put_off_;
   int steps_ = 0;
   bool has_reached_its_end_ = false;
   bool has_caught_up_ = false;

@@ -28,10 +28,13 @@ struct Group {
   const Read* running = nullptr;  // If it has just these.
 };
 
+// Subscriptions of one kind are scheduled together.
+using Kind = std::pair<Emit, std::set<std::string>>;
+
 class Round {
  public:
-  Round(std::span<const Subscription> all, const SourceState& source, Emit emit)
-      : all_(all), source_(source), emit_(emit) {
+  Round(std::span<const Subscription> all, const SourceState& source, const Kind& kind)
+      : all_(all), source_(source), emit_(kind.first), paced_by_(kind.second) {
     if (source.goal != Goal::kLevelWriters) return;
     for (SubscriptionId id = 0; id < all.size(); ++id) {
       if (all[id].is_table || !is_active(id)) continue;
@@ -79,7 +82,8 @@ class Round {
   }
 
   bool is_of_round(SubscriptionId id) const {
-    return source_.goal == Goal::kLevelWriters || all_[id].emit == emit_;
+    return source_.goal == Goal::kLevelWriters ||
+           (all_[id].emit == emit_ && all_[id].paced_by == paced_by_);
   }
 
   // Where the tables stand that they check, and that are filled in another round.
@@ -247,6 +251,7 @@ class Round {
   std::span<const Subscription> all_;
   const SourceState& source_;
   Emit emit_;
+  const std::set<std::string>& paced_by_;
   // These two are for levelling.
   const Cursor* foremost_writer_ = nullptr;
   bool are_level_ = true;
@@ -262,11 +267,12 @@ std::vector<SubscriptionId> Read::all() const {
 
 std::vector<Read> schedule(std::span<const Subscription> all, std::span<const Read> previous,
                            const SourceState& source) {
-  std::set<Emit> emits(std::from_range, all | std::views::transform(&Subscription::emit));
+  std::set<Kind> kinds;
+  for (const Subscription& each : all) kinds.emplace(each.emit, each.paced_by);
   // Levelling is for one sink, whose tables then go at its pace.
-  if (source.goal == Goal::kLevelWriters && emits.size() > 1) emits.erase(emits.begin());
+  while (source.goal == Goal::kLevelWriters && kinds.size() > 1) kinds.erase(kinds.begin());
   std::vector<Read> reads;
-  for (const Emit emit : emits) reads.append_range(Round(all, source, emit).reads(previous));
+  for (const Kind& kind : kinds) reads.append_range(Round(all, source, kind).reads(previous));
   return reads;
 }
 

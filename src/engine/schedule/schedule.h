@@ -5,7 +5,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "connector/source.h"
@@ -26,6 +28,7 @@ struct Subscription {
   // It never passes these: the tables that it checks, and the other writers of its sink.
   std::vector<SubscriptionId> follows;
   Emit emit;
+  std::set<std::string> paced_by;  // The transforms that make its rows wait.
   bool is_table = false;
   bool is_pushed = false;  // A table whose keys narrow what the source is asked for.
   bool is_paused = false;  // It is stuck or has failed. Those that follow it pause too.
@@ -75,8 +78,8 @@ struct SourceState {
 //    keys that they need, where the table would have outgrown nearly every batch.
 // 6. Rows that were dropped are read again on their own, so that new keys cannot starve them.
 // 7. A running read is kept for as long as it breaks none of these rules.
-// 8. Those with another `emit` never share a read or wait for each other, except while writers are
-//    levelled. Tables are filled at once, so a delayed sink reads up to where its tables stand.
+// 8. Those with another `emit` or pace never share a read or wait for each other, except while
+//    writers are levelled. One that checks tables of another kind reads up to where those stand.
 std::vector<Read> schedule(std::span<const Subscription> all, std::span<const Read> previous,
                            const SourceState& source);
 

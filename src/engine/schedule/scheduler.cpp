@@ -61,7 +61,8 @@ void Scheduler::subscribe(SubscriptionId first, std::size_t count) {
 
 Subscription Scheduler::subscription_of(SubscriptionId id) const {
   const Subscriber& own = subscribers_[id];
-  Subscription subscription{.cursor = own.cursor(), .is_table = own.table != nullptr};
+  Subscription subscription{
+      .cursor = own.cursor(), .paced_by = own.paced_by(), .is_table = own.table != nullptr};
   if (own.sink) subscription.emit = own.sink->node().emit;
   if (context_.plan.job && source_.goal == Goal::kReadOn)
     subscription.last_unit = source_.range.last_unit;
@@ -147,7 +148,8 @@ bool Scheduler::is_pushed(SubscriptionId table) const {
   if (source_.goal != Goal::kReadOn || !is_ready(table)) return false;
   std::set<std::string> inputs;
   for (SubscriptionId id = 0; id < subscriptions_.size(); ++id) {
-    if (is_ready(id) && !subscriptions_[id].emit.is_delayed())
+    const Subscription& each = subscriptions_[id];
+    if (is_ready(id) && !each.emit.is_delayed() && each.paced_by == subscriptions_[table].paced_by)
       inputs.insert(subscribers_[id].input());
   }
   const TableNode& node = subscribers_[table].table->node();
@@ -173,7 +175,8 @@ ReadTask& Scheduler::start(Read read) {
 
 std::set<SubscriptionId> Scheduler::tables_ahead_of(const Read& read) const {
   std::set<SubscriptionId> tables;
-  if (!read.emit.is_delayed()) return tables;
+  if (!read.emit.is_delayed() && subscriptions_[read.members.back()].paced_by.empty())
+    return tables;
   for (const SubscriptionId id : read.members) tables.insert_range(subscriptions_[id].follows);
   for (const SubscriptionId id : read.all()) tables.erase(id);
   return tables;

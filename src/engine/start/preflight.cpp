@@ -57,11 +57,13 @@ Result<> check_nothing_doubles(const Plan& plan, const BoundsBySource& all_bound
     return {};
   }
   const auto call = volatile_call_in_key(*sink.node);
-  const std::string_view key = key_has_changed ? "a key that is now computed otherwise" : "no key";
-  return fail(fmt::format("{} has rows and {}, so {} would write them twice", survey.table,
-                          call ? fmt::format("a key made by {}()", *call) : key,
-                          clear_state ? "starting over" : "a sink without a position"),
-              "to empty it first, " + survey.way_to_empty);
+  std::string_view key = key_has_changed ? "a key that is now computed otherwise" : "no key";
+  if (survey.only_appends) key = "never replaces one";
+  return fail(
+      fmt::format("{} has rows and {}, so {} would write them twice", survey.table,
+                  call && !survey.only_appends ? "a key made by " + *call : std::string(key),
+                  clear_state ? "starting over" : "a sink without a position"),
+      "to empty it first, " + survey.way_to_empty);
 }
 
 // After a kill, rows are computed again for the writers that were behind, and must go to the same.
@@ -85,7 +87,7 @@ Result<> check_rows_find_their_writers(const Plan& plan, const BoundsBySource& a
           fmt::format("its writers stopped at {} and at {} in source '{}', and its key {}, so rows "
                       "between those would be lost or written twice",
                       behind, ahead, stream,
-                      call ? fmt::format("is made by {}()", *call) : "is now computed otherwise"),
+                      call ? "is made by " + *call : "is now computed otherwise"),
           fmt::format("{}to start over, {}",
                       call ? "" : "run it once with the key as it was and `parallelism: 1`; or ",
                       start_over));
@@ -172,7 +174,7 @@ std::vector<const StoredSink*> CheckedSink::own_positions(const Plan& plan) cons
 }
 
 bool CheckedSink::doubles_rows() const {
-  return node->sink->key().empty() || node->sink->overwriting().adds_up ||
+  return node->sink->key().empty() || survey.only_appends || node->sink->overwriting().adds_up ||
          volatile_call_in_key(*node).has_value();
 }
 

@@ -18,7 +18,7 @@ Routing wanted_routing(const SinkNode& node, const Log& log) {
   Routing wanted{node.writers, node.sink->key()};
   // After a kill, a row that is computed again could go to another writer than before.
   if (const auto call = volatile_call_in_key(node); call && std::exchange(wanted.writers, 1) > 1) {
-    log.warn("{} has one writer whatever `parallelism` says, since its key is made by {}()",
+    log.warn("{} has one writer whatever `parallelism` says, since its key is made by {}",
              node.label(), *call);
   }
   if (node.sink->needs_one_writer() && std::exchange(wanted.writers, 1) > 1)

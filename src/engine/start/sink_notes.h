@@ -24,7 +24,7 @@ std::int64_t end_of_stream(const SinkState& state, const std::string& stream, co
 
 // Whether the run can give the sink a row that is not final.
 bool may_get_orphans(const Plan& plan, const SinkNode& sink, const BoundsBySource& all_bounds);
-// After the sink's `check`: a volatile function in its key, if there is one.
+// After the sink's `check`: a volatile function or transform in its key, if there is one.
 std::optional<std::string> volatile_call_in_key(const SinkNode& sink);
 
 }  // namespace penstock::engine

@@ -23,10 +23,16 @@ Cursor with_history(Cursor cursor, std::string history) {
 
 }  // namespace
 
-Result<Batch> joined(Batch first, const Batch& second) {
-  first.rows = TRY(arrow::ConcatenateRecordBatches({first.rows, second.rows}));
-  first.positions.append_range(second.positions);
-  return first;
+Result<Batch> joined(std::vector<Batch> parts) {
+  if (parts.size() == 1) return std::move(parts.front());
+  Batch whole{parts.front().stream};
+  arrow::RecordBatchVector rows;
+  for (Batch& part : parts) {
+    rows.push_back(std::move(part.rows));
+    whole.positions.append_range(part.positions);
+  }
+  whole.rows = TRY(arrow::ConcatenateRecordBatches(rows));
+  return whole;
 }
 
 std::vector<Commit> Batcher::add(const std::optional<Rows>& rows, const Progress& progress,

@@ -11,8 +11,8 @@
 
 namespace penstock::engine {
 
-// The rows of one, and then those of the other.
-Result<Batch> joined(Batch first, const Batch& second);
+// The rows of each in turn. There is at least one, and all are of one stream.
+Result<Batch> joined(std::vector<Batch> parts);
 
 // Gathers one writer's rows into commits, each of which ends at a cursor.
 class Batcher {

@@ -92,11 +92,6 @@ Column text_or_null_column(const Rows& rows, Field field) {
 // The field may be optional.
 template <class Rows, class Field>
 Column integer_column(const Rows& rows, Field field) {
-  if constexpr (std::integral<std::decay_t<decltype(std::invoke(field, rows[0]))>>) {
-    std::vector<std::int64_t> values(std::from_range, rows | std::views::transform(field));
-    return std::make_shared<arrow::Int64Array>(std::ssize(rows),
-                                               arrow::Buffer::FromVector(std::move(values)));
-  }
   arrow::Int64Builder builder;
   TRY(builder.Reserve(std::ssize(rows)));
   for (const auto& row : rows) {

@@ -149,12 +149,7 @@ std::shared_ptr<arrow::Schema> transfer_schema(std::initializer_list<const char*
 }  // namespace
 
 void LogTable::drop_logs_without_rows(std::vector<EventLog>& logs) const {
-  std::erase_if(logs, [&](const EventLog& log) {
-    // The topics lie far apart in the reply.
-    const EventLog& ahead = *(&log + std::min(kRowsAhead, &logs.back() - &log));
-    for (const AddressTopic& topic : address_topics) prefetch(ahead.topics[topic.place]);
-    return !has_row(log);
-  });
+  std::erase_if(logs, [&](const EventLog& log) { return !has_row(log); });
 }
 
 LogTable raw_logs_table() {

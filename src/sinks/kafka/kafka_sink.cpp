@@ -7,9 +7,11 @@
 
 #include <fmt/format.h>
 
+#include "avro/encoder.h"
 #include "config/secrets.h"
 #include "connector/dead_letters.h"
 #include "kafka/client.h"
+#include "kafka/registry_setting.h"
 #include "sinks/kafka/producer.h"
 #include "sinks/outbox/outbox_sink.h"
 
@@ -45,9 +47,11 @@ std::unique_ptr<connector::Sink> make(const std::shared_ptr<Routes>& routes,
         fmt::format("use up to {} letters, digits, dots, underscores and hyphens",
                     penstock::kafka::kLongestTopicName));
   }
-  if (settings.text_or("data_format", "json") == "avro") {
-    node.diagnostics.error(settings.span("data_format"), "the format `avro` is not supported",
-                           "use `data_format: json`");
+  const bool has_registry = penstock::kafka::names_registry(node, topic.cluster);
+  if (settings.text_or("data_format", has_registry ? "avro" : "json") == "avro") {
+    topic.registry = penstock::kafka::read_registry(node, topic.cluster);
+    if (const auto schema = input.schema ? avro::schema_for(*input.schema) : ""; !schema)
+      node.diagnostics.error(settings.span("from"), schema.error().message, schema.error().hint);
   }
   if (input.schema && topic.key.empty()) {
     node.diagnostics.error(settings.where(), settings.owner() + " needs a primary_key",
@@ -69,26 +73,28 @@ std::unique_ptr<connector::Sink> make(const std::shared_ptr<Routes>& routes,
 connector::SinkType kafka_sink(std::shared_ptr<Routes> routes) {
   using config::Kind;
   using config::Use;
-  return {.name = "kafka",
-          .keys = {{"topic", Kind::kText, Use::kRequired, "the topic, which is created if missing"},
-                   {"secret_name", Kind::kText, Use::kOptional,
-                    "the secret that names the brokers; KAFKA by default"},
-                   {"data_format", Kind::kChoice, Use::kOptional,
-                    "json, the default; avro is not supported", "json avro"},
-                   {"topic_partitions", Kind::kInteger, Use::kOptional,
-                    "the partitions of a topic that is created; the broker's number by default", "",
-                    1, 100'000},
-                   {"deduplicate", Kind::kBoolean, Use::kOptional,
-                    "whether only the last of a key's rows in a batch is sent; true (false with "
-                    "dead_letter) by default"},
-                   {"compression", Kind::kChoice, Use::kOptional,
-                    "how messages are compressed; lz4 by default", "lz4 gzip snappy zstd none"},
-                   {"message_max_bytes", Kind::kInteger, Use::kOptional,
-                    "the largest message, before compression; 1000000 by default", "", 1000,
-                    1'000'000'000},
-                   {"schema_registry_url", Kind::kAny, Use::kStray, "JSON needs no registry"},
-                   outbox::kBackfillKey},
-          .make = std::bind_front(make, std::move(routes))};
+  return {
+      .name = "kafka",
+      .keys = {{"topic", Kind::kText, Use::kRequired, "the topic, which is created if missing"},
+               {"secret_name", Kind::kText, Use::kOptional,
+                "the secret that names the brokers; KAFKA by default"},
+               {"data_format", Kind::kChoice, Use::kOptional,
+                "how messages are written; avro (json if no schema registry is named) by default",
+                "json avro"},
+               {"topic_partitions", Kind::kInteger, Use::kOptional,
+                "the partitions of a topic that is created; the broker's number by default", "", 1,
+                100'000},
+               {"deduplicate", Kind::kBoolean, Use::kOptional,
+                "whether only the last of a key's rows in a batch is sent; true (false with "
+                "dead_letter) by default"},
+               {"compression", Kind::kChoice, Use::kOptional,
+                "how messages are compressed; lz4 by default", "lz4 gzip snappy zstd none"},
+               {"message_max_bytes", Kind::kInteger, Use::kOptional,
+                "the largest message, before compression; 1000000 by default", "", 1000,
+                1'000'000'000},
+               penstock::kafka::kRegistryKey,
+               outbox::kBackfillKey},
+      .make = std::bind_front(make, std::move(routes))};
 }
 
 }  // namespace penstock::sinks

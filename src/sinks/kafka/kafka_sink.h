@@ -7,7 +7,7 @@
 
 namespace penstock::sinks {
 
-// Writes rows to a topic as JSON, each at least once.
+// Writes rows to a topic as JSON or Avro, each at least once.
 connector::SinkType kafka_sink(std::shared_ptr<penstock::kafka::Routes> routes);
 
 }  // namespace penstock::sinks

@@ -6,6 +6,7 @@
 #include <arrow/record_batch.h>
 #include <fmt/format.h>
 
+#include "avro/encoder.h"
 #include "base/text/json.h"
 #include "connector/operation.h"
 
@@ -41,7 +42,8 @@ std::unexpected<Error> too_large(const Message& message, const Topic& topic) {
 
 std::int64_t Message::bytes() const { return std::ssize(key) + std::ssize(value) + kFramingBytes; }
 
-Result<std::vector<Message>> messages_of(const arrow::RecordBatch& rows, const Topic& topic) {
+Result<std::vector<Message>> messages_of(const arrow::RecordBatch& rows, const Topic& topic,
+                                         std::optional<std::int32_t> schema_id) {
   const connector::OperationReader operations(rows);
   arrow::ArrayVector key_columns;
   for (const std::string& name : topic.key) key_columns.push_back(rows.GetColumnByName(name));
@@ -54,7 +56,12 @@ Result<std::vector<Message>> messages_of(const arrow::RecordBatch& rows, const T
       // A row that was kept from before a change of the SQL may lack the column.
       if (key_columns[part]) append_key_part(message.key, *key_columns[part], row);
     }
-    append_json_row(message.value, rows, row);
+    if (schema_id) {
+      avro::append_frame(message.value, *schema_id);
+      avro::append_row(message.value, rows, row);
+    } else {
+      append_json_row(message.value, rows, row);
+    }
     if (const char operation = operations.at(row); operation != 'i') message.operation = operation;
     if (message.bytes() > topic.max_message_bytes) return too_large(message, topic);
     messages.push_back(std::move(message));

@@ -20,7 +20,9 @@ struct Message {
   std::int64_t bytes() const;
 };
 
-// One for each row, in order. Fails if any is too large for the topic.
-Result<std::vector<Message>> messages_of(const arrow::RecordBatch& rows, const Topic& topic);
+// One for each row, in order. Fails if any is too large for the topic. With the id of their
+// schema they are Avro.
+Result<std::vector<Message>> messages_of(const arrow::RecordBatch& rows, const Topic& topic,
+                                         std::optional<std::int32_t> schema_id);
 
 }  // namespace penstock::sinks::kafka

@@ -9,6 +9,7 @@
 
 #include <fmt/format.h>
 
+#include "avro/encoder.h"
 #include "kafka/client.h"
 #include "kafka/handles.h"
 #include "sinks/kafka/messages.h"
@@ -85,7 +86,8 @@ class Producer final : public outbox::Sender {
   Result<> send(const Chunk& chunk, std::stop_token stop) override {
     if (chunk.id != chunk_id_) {
       if (wave_.size > 0) TRY(settle(stop));
-      messages_ = TRY(outbox::blame_a_row(messages_of(*chunk.rows, topic_)));
+      const auto schema_id = TRY(schema_id_of(chunk.rows->schema(), stop));
+      messages_ = TRY(outbox::blame_a_row(messages_of(*chunk.rows, topic_, schema_id)));
       chunk_id_ = chunk.id;
       confirmed_ = 0;
       is_taken_in_part_ = false;
@@ -101,6 +103,17 @@ class Producer final : public outbox::Sender {
   }
 
  private:
+  // Rows that were kept from before a change of the SQL have a schema of their own.
+  Result<std::optional<std::int32_t>> schema_id_of(const std::shared_ptr<arrow::Schema>& columns,
+                                                   std::stop_token stop) {
+    if (!topic_.registry) return std::nullopt;
+    if (!registered_ || !registered_->Equals(*columns)) {
+      schema_id_ = TRY(topic_.registry->add(topic_.name, TRY(avro::schema_for(*columns)), stop));
+      registered_ = columns;
+    }
+    return schema_id_;
+  }
+
   Result<> send_rest(std::stop_token stop) {
     if (!connection_) connection_ = TRY(connect(topic_, stop));
     while (confirmed_ < messages_.size()) {
@@ -174,6 +187,8 @@ class Producer final : public outbox::Sender {
   }
 
   const Topic& topic_;
+  std::shared_ptr<arrow::Schema> registered_;
+  std::int32_t schema_id_ = 0;
   std::string chunk_id_;
   std::vector<Message> messages_;
   std::size_t confirmed_ = 0;

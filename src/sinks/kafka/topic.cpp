@@ -152,6 +152,7 @@ Result<> check_is_not_upstream(const Client& client, const Topic& topic, std::st
 Result<> check_access(const Topic& topic, std::stop_token stop) {
   const Client client = TRY(Client::open(RD_KAFKA_PRODUCER, topic.cluster, {}));
   TRY(client.partitions(topic.name, stop));
+  if (topic.registry) TRY(topic.registry->reach(topic.name, stop));
   return check_is_not_upstream(client, topic, stop);
 }
 

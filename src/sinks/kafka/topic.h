@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "avro/registry.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "kafka/cluster.h"
@@ -25,6 +26,7 @@ struct Topic {
   std::int64_t max_message_bytes = kUsualMessageBytes;
   // Where a topic of this name feeds the sink. They may be its own cluster under other addresses.
   std::vector<penstock::kafka::Cluster> upstream_clusters;
+  std::shared_ptr<avro::Registry> registry;  // For Avro. Without one, values are JSON.
 };
 
 // Succeeds if the topic is missing, and leaves it so.

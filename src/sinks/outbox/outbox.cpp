@@ -120,6 +120,7 @@ Result<std::optional<Outbox::Waiting>> Outbox::next(Share share, std::int64_t af
 
   Chunk chunk{TRY(decode_rows(TRY(schema_of(shape)), rows)),
               stamp.chunk_id(first, std::ssize(rows)), stamp.time, !operations.front().empty()};
+  chunk.number = first;
   if (chunk.undoes) chunk.rows = TRY(with_operations(*chunk.rows, operations));
   return Waiting{std::move(chunk), first, last};
 }

@@ -36,6 +36,7 @@ class OutboxSink final : public Sink {
   std::unique_ptr<Sink> for_shard(const Shard& shard) const override {
     Options options = options_;
     options.keeps_position &= !shard.moves;
+    options.shard = shard.name;
     options.check_is_held = shard.check_is_held;
     // Every row of a slice is owed, also after its state was lost.
     options.backfills |= !shard.moves;
@@ -47,6 +48,7 @@ class OutboxSink final : public Sink {
 
   Result<std::optional<SinkState>> check(bool clear_state, std::stop_token stop) override {
     if (!options_.keeps_position) return std::nullopt;
+    starts_over_ = clear_state;
     const auto stored = TRY(state_in(*home_, address_, stop));
     return (stored && !clear_state ? *stored : OutboxState()).as_state();
   }
@@ -78,10 +80,25 @@ class OutboxSink final : public Sink {
   Result<Survey> survey(std::stop_token stop) override {
     if (!options_.keeps_position) return Survey();
     const bool has_rows = options_.is_table && TRY(state_in(*home_, address_, stop));
-    return Survey{.destination = owner_.destination,
-                  .table = options_.is_table ? options_.target : "",
-                  .way_to_empty = has_rows ? "drop it, and start without --clear-state." : "",
-                  .sinks = TRY(sinks_beside(*home_, address_, owner_, stop))};
+    Survey found{.destination = owner_.destination,
+                 .table = options_.is_table ? options_.target : "",
+                 .way_to_empty = has_rows ? "drop it, and start without --clear-state." : "",
+                 .only_appends = options_.only_appends,
+                 .sinks = TRY(sinks_beside(*home_, address_, owner_, stop))};
+    if (!options_.only_appends) return found;
+    const bool has_position = std::ranges::any_of(found.sinks, [&](const StoredSink& each) {
+      return each.writes == StoredSink::Writes::kHere &&
+             (options_.shard.empty() || each.shard == options_.shard);
+    });
+    if ((has_position && !starts_over_) || !TRY(receiver_->has_rows(options_.shard, stop)))
+      return found;
+    found.table = options_.target;
+    found.has_stray_rows = !has_position;
+    found.way_to_empty =
+        has_position
+            ? "delete its files. Or write to another place."
+            : "delete its files. Or restore the pipeline's state, or write to another place.";
+    return found;
   }
 
   Result<> adopt(const Adoption& adoption, std::stop_token stop) override {
@@ -150,6 +167,7 @@ class OutboxSink final : public Sink {
   }
 
   std::vector<std::string> key() const override { return owner_.key; }
+  bool needs_one_writer() const override { return options_.only_appends; }
 
   Overwriting overwriting() const override {
     Overwriting rule{.takes_history = options_.backfills,
@@ -245,6 +263,7 @@ class OutboxSink final : public Sink {
   std::unique_ptr<StateStore> state_store_;
   Checkpoint predecessors_;
   std::mutex preparing_;
+  bool starts_over_ = false;
   bool keeps_only_letters_ = false;
   bool is_prepared_ = false;
   bool has_started_over_ = false;
@@ -283,6 +302,8 @@ std::unique_ptr<Sink> make_sink(const NodeContext& node, const SinkInput& input,
       options.undoes_deletes,
       digest(options.address + '\0' + options.target),
       input.gets_history && options.backfills && !options.version_column.empty()};
+  owner.only_appends = options.only_appends;
+  options.keeps_every_chunk |= options.only_appends;
   options.keeps_dead_letters = keeps_dead_letters(node.settings);
   options.log = node.log;
   // A row that is read again would not replace the one that had arrived.

@@ -37,6 +37,9 @@ struct Options {
   bool undoes_deletes = false;
   // Final rows are kept until they are confirmed too, so that no restart changes a chunk's id.
   bool keeps_every_chunk = false;
+  // Only a chunk with the same id replaces another. So it has one writer, a chunk that is kept is
+  // always sent as it is, and no row is read again while the destination has it.
+  bool only_appends = false;
   // Added to a pipeline that has run, it starts where the pipeline did, not where that is now.
   bool backfills = true;
   // If false, nothing outlives the run.
@@ -45,6 +48,7 @@ struct Options {
   bool keeps_dead_letters = false;
   Log log;
   // Set by the engine; see Shard.
+  std::string shard;
   std::function<Result<>()> check_is_held;
 };
 

@@ -31,6 +31,8 @@ struct Chunk {
   // An earlier attempt, of this run or another, may have arrived. Only a chunk that is kept knows.
   bool is_repeat = false;
   bool is_dead_letter = false;  // It is to stay one unless it is delivered.
+  std::int64_t number = 0;      // Of a chunk that is kept: above that of any earlier one.
+  std::string shard;            // Empty for a pipeline that is not divided.
 };
 
 // For a lasting failure that lies in some row's values, so that the others could pass without it.
@@ -68,6 +70,11 @@ class Receiver {
   virtual Result<> check(std::stop_token stop) = 0;
   // Creates what is missing. It has succeeded before any sender sends, and none sends meanwhile.
   virtual Result<Incarnation> prepare(std::stop_token stop) = 0;
+  // For one that only appends: whether it has rows that Penstock wrote for this shard. Those of any
+  // shard count if it is empty.
+  virtual Result<bool> has_rows(const std::string& /*shard*/, std::stop_token /*stop*/) {
+    return false;
+  }
   // Makes no connection yet, and may be called during `prepare`. Each sender has a thread of its
   // own.
   virtual std::unique_ptr<Sender> sender() = 0;

@@ -57,6 +57,9 @@ class SharedReceiver final : public Receiver {
   Result<Incarnation> prepare(std::stop_token stop) override {
     return turns_.take(/*is_alone=*/true, stop, [&] { return receiver_->prepare(stop); });
   }
+  Result<bool> has_rows(const std::string& shard, std::stop_token stop) override {
+    return turns_.take(/*is_alone=*/false, stop, [&] { return receiver_->has_rows(shard, stop); });
+  }
   std::unique_ptr<Sender> sender() override {
     const std::scoped_lock lock(making_);
     return std::make_unique<SharedSender>(receiver_->sender(), turns_);

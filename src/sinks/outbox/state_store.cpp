@@ -133,7 +133,8 @@ Result<SinkState> StateStore::open(const std::optional<Clearing>& clearing, std:
       saved_.origin.clear();
     }
     for (std::size_t writer = 0; writer < saved_.writers.size(); ++writer) {
-      if (saved_.definitions != owner_.definitions) TRY(withdraw_staged(saved_, writer));
+      if (saved_.definitions != owner_.definitions && !owner_.only_appends)
+        TRY(withdraw_staged(saved_, writer));
     }
     letter_count_ = TRY(letters_.count());
     for (const std::int64_t route : TRY(letters_.routes())) letter_routes_.insert(route);
@@ -145,8 +146,10 @@ Result<SinkState> StateStore::open(const std::optional<Clearing>& clearing, std:
 Result<> StateStore::store(const SinkState& state, std::stop_token stop) {
   return update(stop, [&](OutboxState& saved) -> Result<> {
     if (state.routing != saved.as_state().routing) {
-      saved.writers = std::vector<WriterState>(state.writers.size());
-      TRY(outbox_.relabel());
+      if (!owner_.only_appends) {
+        saved.writers = std::vector<WriterState>(state.writers.size());
+        TRY(outbox_.relabel());
+      }
       if (state.routing.key == owner_.key)
         TRY(letters_.forget_other_keys(Journal::key_prefix(owner_.key)));
     }

@@ -36,6 +36,7 @@ class StateStore {
     std::string destination;
     bool orders_by_position = false;  // See Journal.
     bool keeps_only_letters = false;  // From one run to the next. The engine gives the position.
+    bool only_appends = false;        // See Options.
   };
 
   // By the numbers of the outbox's rows.

@@ -189,6 +189,7 @@ Result<> Writer::send(Chunk chunk, std::stop_token stop) {
   if (stop.stop_requested()) return stopped();
   if (options_.deduplicates) chunk.rows = TRY(last_of_each_key(chunk.rows, key_));
   if (options_.check_is_held) TRY(options_.check_is_held());
+  chunk.shard = options_.shard;
   auto sent = sender_->send(chunk, stop);
   // Nothing more can come of a chunk that was rejected.
   if (!sent && !is_bad_row(sent.error())) state_store_.note_failure();

@@ -1,150 +1,103 @@
 #include "sinks/webhook/webhook_sink.h"
 
-#include <algorithm>
+#include <atomic>
 #include <utility>
 
-#include <fmt/format.h>
-
-#include "base/text/text.h"
-#include "config/secrets.h"
 #include "connector/dead_letters.h"
+#include "http/client.h"
 #include "sinks/outbox/outbox_sink.h"
-#include "sinks/webhook/endpoint.h"
+#include "webhook/exchange.h"
 
 namespace penstock::sinks {
 namespace {
 
 using connector::NodeContext;
-using http::Header;
 
-constexpr std::int64_t kMostRows = 2000;
-constexpr std::size_t kMostBytes = std::size_t{2} << 20U;
-constexpr std::size_t kMostHeaderBytes = std::size_t{64} << 10U;
-// These say how the body is to be read, or differ from one request to the next.
-constexpr std::string_view kReservedHeaders =
-    "content-length transfer-encoding content-encoding expect te trailer upgrade "
-    "idempotency-key webhook-id webhook-timestamp webhook-signature";
-
-// A sink's headers, each name once.
-class HeaderList {
- public:
-  Result<> add(Header header) {
-    const std::string name = ascii_lower(header.name);
-    if (std::ranges::contains(split(kReservedHeaders, ' '), name)) {
-      return fail(fmt::format("the header '{}' is Penstock's to set", name), "leave it out");
-    }
-    if (has(name)) {
-      return fail(fmt::format("the header '{}' is set twice", name), "remove one from 'headers'");
-    }
-    bytes_ += name.size() + header.value.size();
-    if (bytes_ > kMostHeaderBytes) {
-      return fail(fmt::format("the headers are over the limit of {} KiB", kMostHeaderBytes >> 10U));
-    }
-    headers_.push_back(std::move(header));
-    return {};
-  }
-
-  bool has(std::string_view name) const {
-    return std::ranges::any_of(
-        headers_, [&](const Header& each) { return equals_ignoring_case(each.name, name); });
-  }
-  const std::vector<Header>& all() const { return headers_; }
-
- private:
-  std::vector<Header> headers_;
-  std::size_t bytes_ = 0;
+// What the senders of one sink have in common.
+struct Route {
+  std::string sink;
+  webhook::Endpoint endpoint;
+  bool skips_on_error = false;
+  Log log;
+  std::shared_ptr<http::Transport> transport = http::make_client();
+  std::atomic<std::int64_t> dropped_rows = 0;
 };
 
-HeaderList read_headers(const NodeContext& node) {
-  HeaderList headers;
-  if (const config::Yaml* written = node.settings.yaml("headers")) {
-    for (const auto& [name, value] : written->entries) {
-      auto added = http::make_header(name.value, value.text.value).and_then([&](Header header) {
-        return headers.add(std::move(header));
-      });
-      if (added) continue;
-      const Error& error = added.error();
-      node.diagnostics.error(
-          name.span, fmt::format("in {}, {}", node.settings.owner(), error.message),
-          error.hint.empty() ? "write each header as `Name: value`, on one line" : error.hint);
-    }
-  }
-  if (auto secret = config::read_secret<http::AuthSecret>(node)) {
-    const auto added = headers.add(std::move(secret->header));
-    if (!added) config::report_unusable_secret(node, added.error());
-  }
-  return headers;
-}
+// Posts each chunk as one request.
+class Poster final : public outbox::Sender {
+ public:
+  explicit Poster(Route& route) : route_(route), rules_(route.endpoint) {}
 
-std::optional<http::Url> read_url(const NodeContext& node) {
-  const config::Text* text = node.settings.text("url");
-  if (text == nullptr) return std::nullopt;
-  auto url = http::Url::parse(text->value);
-  if (url) return *std::move(url);
-  // At the sink's name: what is not an address cannot be masked when its line is quoted.
-  node.diagnostics.error(
-      node.settings.where(),
-      fmt::format("'url' in {} cannot be used: {}", node.settings.owner(), url.error().message),
-      "write one such as https://example.com/hook");
-  return std::nullopt;
-}
+  Result<> send(const outbox::Chunk& chunk, std::stop_token stop) override {
+    TRY(rules_.wait(stop));
+    http::Request request = TRY(webhook::request_for(route_.endpoint, *chunk.rows, chunk.id));
+    auto response = rules_.judge(route_.transport->send(std::move(request))->wait(stop), chunk.id,
+                                 chunk.is_repeat);
+    if (response) return {};
+    Error error = std::move(response).error();
+    const std::string status = std::exchange(error.code, {});
+    if (!status.empty() && route_.skips_on_error && !chunk.is_dead_letter) {
+      const std::int64_t rows = chunk.rows->num_rows();
+      route_.log.warn("sink '{}' dropped {} row{} ({} in this run) under skip_on_error: {}",
+                      route_.sink, rows, rows == 1 ? "" : "s", route_.dropped_rows += rows,
+                      error.message);
+      return {};
+    }
+    if (!status.empty() && error.retry == Retry::kNever && error.hint.empty())
+      error.hint =
+          "mend the receiver and run again, or set 'skip_on_error: true' to drop such rows";
+    // Any other status is about the address, the credentials or the request as such.
+    if (status == "400" || status == "413" || status == "422") error.code = outbox::kBadRowCode;
+    return std::unexpected(std::move(error));
+  }
+
+ private:
+  Route& route_;
+  webhook::RetryRules rules_;
+};
+
+class Hook final : public outbox::Receiver {
+ public:
+  Hook(const NodeContext& node, webhook::Endpoint endpoint, bool skips_on_error)
+      : route_{node.name, std::move(endpoint), skips_on_error, node.log} {}
+
+  // Any request might set something off at the other end, so none is made without rows.
+  Result<> check(std::stop_token /*stop*/) override { return {}; }
+  Result<outbox::Incarnation> prepare(std::stop_token /*stop*/) override { return {}; }
+  std::unique_ptr<outbox::Sender> sender() override { return std::make_unique<Poster>(route_); }
+
+ private:
+  Route route_;
+};
 
 std::unique_ptr<connector::Sink> make(const NodeContext& node, const connector::SinkInput& input) {
   const config::Settings& settings = node.settings;
-  auto url = read_url(node);
-  const HeaderList headers = read_headers(node);
-  auto signing_key = config::read_secret<webhook::SigningKey>(node, "signing_secret_name");
-  if (!url) return nullptr;
-
-  webhook::Endpoint endpoint{
-      .sink = node.name,
-      .url = *std::move(url),
-      .headers = headers.all(),
-      .signing_key = std::move(signing_key),
-      .sends_bare_rows = settings.boolean("one_row_per_request").value_or(false),
-      .wraps_rows = settings.integer("payload_version") == 1,
-      .skips_on_error = settings.boolean("skip_on_error").value_or(false)};
-  if (endpoint.skips_on_error && keeps_dead_letters(settings)) {
+  auto endpoint = webhook::read_endpoint(node, webhook::OnClash::kRefuse);
+  if (!endpoint) return nullptr;
+  const bool skips_on_error = settings.boolean("skip_on_error").value_or(false);
+  if (skips_on_error && keeps_dead_letters(settings)) {
     node.diagnostics.error(settings.span("skip_on_error"),
                            "'skip_on_error' would drop the rows that 'on_error' is to keep",
                            "remove one of the two");
   }
-  for (const Header& header : headers.all()) endpoint.url.also_redact(header.value);
-  if (!headers.has("Content-Type"))
-    endpoint.headers.push_back({"Content-Type", "application/json"});
-
-  const std::int64_t rows = std::min(settings.integer("batch_size").value_or(kMostRows), kMostRows);
   // With no target, the position survives a change of the address.
-  outbox::Options options{.address = endpoint.url.with_secrets(),
-                          .chunk_rows = endpoint.sends_bare_rows ? 1 : rows,
-                          .chunk_bytes = kMostBytes,
+  outbox::Options options{.address = endpoint->url.with_secrets(),
+                          .chunk_rows = endpoint->most_rows,
+                          .chunk_bytes = webhook::kMostBytes,
                           .keeps_every_chunk = true,
                           .backfills = settings.boolean(outbox::kBackfillKey.name).value_or(false)};
   return outbox::make_sink(node, input, std::move(options),
-                           webhook::receiver_at(std::move(endpoint), node.log));
+                           std::make_unique<Hook>(node, *std::move(endpoint), skips_on_error));
 }
 
 }  // namespace
 
 connector::SinkType webhook_sink() {
-  using config::Kind;
-  using config::Use;
-  return {
-      .name = "webhook",
-      .keys = {{"url", Kind::kText, Use::kRequired, "the http or https address to post to"},
-               {"headers", Kind::kMap, Use::kOptional, "headers for every request, by name"},
-               {"secret_name", Kind::kText, Use::kOptional,
-                "an httpauth secret, which holds one more header"},
-               {"signing_secret_name", Kind::kText, Use::kOptional,
-                "a secret with the whsec_ key that signs each request"},
-               {"one_row_per_request", Kind::kBoolean, Use::kOptional,
-                "whether a body is one row instead of an array; false by default"},
-               {"payload_version", Kind::kInteger, Use::kOptional,
-                "0 (the default) sends plain rows; 1 wraps each in metadata and data", "", 0, 1},
-               {"skip_on_error", Kind::kBoolean, Use::kOptional,
-                "whether rows that get an error status are dropped; false by default"},
-               outbox::kBackfillKey},
-      .make = make};
+  std::vector<config::Key> keys(std::from_range, webhook::kEndpointKeys);
+  keys.push_back({"skip_on_error", config::Kind::kBoolean, config::Use::kOptional,
+                  "whether rows that get an error status are dropped; false by default"});
+  keys.push_back(outbox::kBackfillKey);
+  return {.name = "webhook", .keys = std::move(keys), .make = make};
 }
 
 }  // namespace penstock::sinks

@@ -11,10 +11,11 @@
 #include "base/retry.h"
 #include "base/text/text.h"
 #include "connector/source.h"
+#include "formats/column_types.h"
+#include "formats/declared_schema.h"
 #include "sources/file/row_stream.h"
+#include "sources/file/scan/bucket.h"
 #include "sources/file/scan/catalogue.h"
-#include "sources/formats/column_types.h"
-#include "sources/formats/declared_schema.h"
 
 namespace penstock::sources {
 namespace {
@@ -29,8 +30,9 @@ constexpr std::chrono::seconds kUsualPollInterval{5};
 constexpr std::int64_t kMaxParallelism = 64;
 
 constexpr std::array kKeys{
-    Key{"path", Kind::kText, Use::kRequired, "a file, or a folder of files"},
-    Key{"format", Kind::kChoice, Use::kRequired, "how the files are written; avro is refused",
+    Key{"path", Kind::kText, Use::kRequired,
+        "a file or a folder of files, here or at s3://, s3a:// or gs://"},
+    Key{"format", Kind::kChoice, Use::kRequired, "how the files are written",
         "csv json ndjson jsonl parquet avro"},
     Key{"mode", Kind::kMap, Use::kOptional,
         "{type: bounded} or {type: continuous}; continuous by default"},
@@ -104,31 +106,43 @@ void report(const NodeContext& context, Span span, Error error) {
 
 std::optional<file::Format> read_format(const NodeContext& context) {
   const std::string format = context.settings.text_or("format", "");
-  if (format == "avro") {
-    context.diagnostics.error(context.settings.span("format"), "`avro` files are not supported",
-                              "the formats are csv, json and parquet");
-  }
-  if (format.empty() || format == "avro") return std::nullopt;
+  if (format.empty()) return std::nullopt;
+  if (format == "avro") return file::Format::kAvro;
   if (format == "parquet") return file::Format::kParquet;
   return format == "csv" ? file::Format::kCsv : file::Format::kJson;
 }
 
-std::optional<std::filesystem::path> read_path(const NodeContext& context) {
+std::optional<file::Location> read_location(const NodeContext& context) {
   const config::Text* text = context.settings.text("path");
   if (text == nullptr) return std::nullopt;
   std::string_view path = text->value;
-  if (path.starts_with("file://")) path.remove_prefix(7);
+  std::string_view scheme = "file";
   if (const std::size_t end = path.find("://"); end != std::string_view::npos) {
-    context.diagnostics.error(text->span,
-                              fmt::format("`{}://` paths are not supported", path.substr(0, end)),
-                              "copy the files to this machine, and give their folder");
+    scheme = path.substr(0, end);
+    path.remove_prefix(end + 3);
+  }
+  if (scheme != "file" && scheme != "s3" && scheme != "s3a" && scheme != "gs") {
+    context.diagnostics.error(text->span, fmt::format("`{}://` paths are not supported", scheme),
+                              "give a folder of this machine, or an s3:// or gs:// address");
     return std::nullopt;
   }
+  while (scheme != "file" && path.ends_with('/')) path.remove_suffix(1);
   if (path.empty()) {
     context.diagnostics.error(text->span, "the path is empty", "give a file or a folder");
     return std::nullopt;
   }
-  return (std::filesystem::path(context.folder) / path).lexically_normal();
+  if (scheme == "file")
+    return file::Location{(std::filesystem::path(context.folder) / path).lexically_normal()};
+  if (path.contains('*')) {
+    context.diagnostics.error(text->span, "patterns are not supported", "give the folder");
+    return std::nullopt;
+  }
+  // Google's store has S3's API too.
+  auto access = s3::read_access(context, scheme == "gs" ? "https://storage.googleapis.com" : "");
+  if (!access) return std::nullopt;
+  return file::Location{
+      .root = fmt::format("{}://{}", scheme, path),
+      .bucket = std::make_shared<file::Bucket>(*std::move(access), std::string(path))};
 }
 
 void read_mode(const NodeContext& context, Catalogue::Options& options) {
@@ -164,10 +178,15 @@ void warn_of_unseen_columns(const NodeContext& context, const arrow::FieldVector
 }
 
 // False unless the files can be looked for. A pipeline may be checked where its data is not.
-bool check_exists(const NodeContext& context, const std::filesystem::path& root, bool has_schema) {
-  if (std::error_code error; std::filesystem::exists(root, error) || error) return true;
+bool check_exists(const NodeContext& context, file::Location& location, bool has_schema) {
+  const std::filesystem::path& root = location.root;
+  std::error_code error;
+  if (location.bucket ? !context.offline : std::filesystem::exists(root, error) || error)
+    return true;
   const Span span = context.settings.span("path");
-  const std::string problem = fmt::format("'{}' does not exist", root.string());
+  const std::string problem = fmt::format(
+      "'{}' {}", root.string(), location.bucket ? "is not read offline" : "does not exist");
+  location.bucket.reset();
   if (!context.offline) {
     context.diagnostics.error(span, problem,
                               root.string().contains('*')
@@ -186,12 +205,14 @@ std::unique_ptr<connector::Source> make_source(const NodeContext& context) {
                              .starts_over = context.clear_state};
   read_mode(context, options);
   const auto format = read_format(context);
-  const auto root = read_path(context);
+  auto location = read_location(context);
   const auto declared = read_schema(context);
-  if (!format || !root || !declared || !check_exists(context, *root, !declared->empty())) {
+  if (!format || !location || !declared || !check_exists(context, *location, !declared->empty())) {
     return nullptr;
   }
-  options.files.location = {*root, *format};
+  location->format = *format;
+  options.files.location = *location;
+  const std::filesystem::path& root = location->root;
   options.declared = *declared;
   options.declared.push_back(arrow::field(std::string(kOperationColumn), arrow::utf8()));
   const Span span = context.settings.span("path");
@@ -210,14 +231,14 @@ std::unique_ptr<connector::Source> make_source(const NodeContext& context) {
   }
   if (catalogue->columns().schema->num_fields() == 1) {
     context.diagnostics.error(
-        span, fmt::format("'{}' has no rows yet, so its columns are unknown", root->string()),
+        span, fmt::format("'{}' has no rows yet, so its columns are unknown", root.string()),
         "add a file, or list the columns and their types under `schema`");
     return nullptr;
   }
   warn_of_unseen_columns(context, catalogue->inferred());
   const auto parallelism =
       context.settings.integer("parallelism").value_or(context.resources.cores());
-  return std::make_unique<FileSource>(std::move(catalogue), *root, context.name, parallelism);
+  return std::make_unique<FileSource>(std::move(catalogue), root, context.name, parallelism);
 }
 
 }  // namespace
@@ -225,7 +246,9 @@ std::unique_ptr<connector::Source> make_source(const NodeContext& context) {
 std::span<const config::Key> file_mode_keys() { return kModeKeys; }
 
 connector::SourceType file_source() {
-  return {.name = "file", .keys = {kKeys.begin(), kKeys.end()}, .make = make_source};
+  std::vector<Key> keys(std::from_range, kKeys);
+  keys.append_range(s3::kAccessKeys);
+  return {.name = "file", .keys = std::move(keys), .make = make_source};
 }
 
 }  // namespace penstock::sources

@@ -56,7 +56,7 @@ Result<Batch> read_table(const std::string& path, std::string stream, const Log&
   const std::optional<Format> format = format_of(path);
   if (!format) {
     return fail(fmt::format("the format of '{}' is not supported", path),
-                "give a .csv, .tsv, .jsonl, .ndjson, .json or .parquet file");
+                "give a .csv, .tsv, .jsonl, .ndjson, .json, .parquet or .avro file");
   }
   Batch batch{std::move(stream)};
   batch.rows = TRY(during(read_rows(path, *format, log), [&] { return path; }));

@@ -1,6 +1,7 @@
 #include "sources/kafka/decoder.h"
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 #include <vector>
 
@@ -9,7 +10,7 @@
 
 #include "base/text/json.h"
 #include "base/text/text.h"
-#include "sources/formats/json_cells.h"
+#include "formats/json_cells.h"
 #include "sql/exec/writer.h"
 
 namespace penstock::sources::consumer {
@@ -70,17 +71,20 @@ std::string object_of_key(std::string_view key, const std::vector<std::string>& 
 
 class Decoding {
  public:
-  Decoding(const SourceOptions& options, std::span<const Envelope> messages)
+  Decoding(const SourceOptions& options, std::span<const Envelope> messages,
+           std::map<std::size_t, std::string> problems)
       : options_(options),
         fields_(options.payload),
         messages_(messages),
         documents_(joined()),
         cells_(messages.size() * fields_.size()),
-        operations_(messages.size()) {}
+        operations_(messages.size()),
+        problems_(std::move(problems)) {}
 
   Result<Decoded> run(std::int32_t partition) && {
     for (std::size_t i = 0; i < messages_.size(); ++i) {
-      if (auto parsed = parse(i); !parsed) problems_[i] = std::move(parsed).error().message;
+      if (auto parsed = parse(i); !parsed)
+        problems_.try_emplace(i, std::move(parsed).error().message);
     }
     auto columns = payload_columns();
     if (!columns) {
@@ -240,8 +244,23 @@ std::shared_ptr<arrow::Schema> schema_of(const SourceOptions& options) {
 }
 
 Result<Decoded> decode(const SourceOptions& options, std::int32_t partition,
-                       std::span<const Envelope> messages) {
-  return Decoding(options, messages).run(partition);
+                       std::span<const Envelope> messages, std::stop_token stop) {
+  if (!options.avro) return Decoding(options, messages, {}).run(partition);
+  AvroMessages avro(*options.avro, std::move(stop));
+  std::vector<Envelope> as_json(std::from_range, messages);
+  std::vector<std::string> texts(messages.size());
+  std::map<std::size_t, std::string> problems;
+  for (auto&& [i, message, text] : std::views::zip(std::views::iota(0UZ), as_json, texts)) {
+    const bool needs_key =
+        options.on_tombstone == OnTombstone::kDelete && message.key.starts_with('\0');
+    if (!message.payload && !needs_key) continue;
+    auto json =
+        TRY(message.payload ? avro.value_as_json(*message.payload) : avro.key_as_json(message.key));
+    if (!json) problems[i] = json.error().message;
+    text = std::move(json).value_or("");
+    (message.payload ? *message.payload : message.key) = text;
+  }
+  return Decoding(options, as_json, std::move(problems)).run(partition);
 }
 
 }  // namespace penstock::sources::consumer

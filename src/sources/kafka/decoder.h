@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <stop_token>
 #include <string>
 #include <string_view>
 
@@ -33,6 +34,6 @@ struct Decoded {
 std::shared_ptr<arrow::Schema> schema_of(const SourceOptions& options);
 
 Result<Decoded> decode(const SourceOptions& options, std::int32_t partition,
-                       std::span<const Envelope> messages);
+                       std::span<const Envelope> messages, std::stop_token stop);
 
 }  // namespace penstock::sources::consumer

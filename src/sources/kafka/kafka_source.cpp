@@ -9,9 +9,10 @@
 #include <fmt/format.h>
 
 #include "config/secrets.h"
+#include "formats/column_types.h"
+#include "formats/declared_schema.h"
 #include "kafka/client.h"
-#include "sources/formats/column_types.h"
-#include "sources/formats/declared_schema.h"
+#include "kafka/registry_setting.h"
 #include "sources/kafka/decoder.h"
 #include "sources/kafka/group.h"
 #include "sources/kafka/partition_reader.h"
@@ -30,14 +31,15 @@ using std::chrono::seconds;
 constexpr seconds kUsualSessionTimeout{20};
 constexpr seconds kLongestSessionTimeout{300};
 constexpr std::size_t kBufferBytes = std::size_t{2} << 20U;
-constexpr std::string_view kNoAvro = "it is for Avro; use `data_format: json` with a `schema`";
+constexpr std::string_view kAlwaysResolved = "Avro fields are always matched by their names";
 
 constexpr std::array kKeys{
     Key{"topic", Kind::kText, Use::kRequired, "the topic to read"},
     Key{"secret_name", Kind::kText, Use::kRequired, "the secret that names the brokers"},
     Key{"data_format", Kind::kChoice, Use::kOptional,
-        "how messages are written; json by default, and avro is refused", "json avro"},
-    Key{"schema", Kind::kMap, Use::kOptional, "the columns and their types; json needs it"},
+        "how messages are written; avro (json with a `schema`) by default", "json avro"},
+    Key{"schema", Kind::kMap, Use::kOptional,
+        "the columns and their types, which json needs and avro takes from its registry"},
     Key{"starting_offsets", Kind::kChoice, Use::kOptional,
         "where a new group starts; earliest by default", "earliest latest"},
     Key{"include_metadata", Kind::kBoolean, Use::kOptional,
@@ -55,10 +57,14 @@ constexpr std::array kKeys{
     Key{"batch_flush_interval", Kind::kDuration, Use::kOptional,
         "how long messages wait for a fuller batch; 0 by default"},
     Key{"parallelism", Kind::kAny, Use::kStray, "each partition has a thread of its own"},
-    Key{"validate_writer_schema_ordering", Kind::kAny, Use::kUnsupported, kNoAvro},
-    Key{"schema_id_overrides", Kind::kAny, Use::kUnsupported, kNoAvro},
-    Key{"skip_schema_resolution", Kind::kAny, Use::kUnsupported, kNoAvro},
-    Key{"skip_schema_resolution_for_reader_schema_ids", Kind::kAny, Use::kUnsupported, kNoAvro},
+    kafka::kRegistryKey,
+    Key{"validate_writer_schema_ordering", Kind::kBoolean, Use::kOptional,
+        "whether an Avro message with a field that is newer than the start stops it; true by "
+        "default"},
+    Key{"schema_id_overrides", Kind::kAny, Use::kOptional,
+        "a list of {from, to}: Avro messages with the one schema id are read with the other"},
+    Key{"skip_schema_resolution", Kind::kAny, Use::kStray, kAlwaysResolved},
+    Key{"skip_schema_resolution_for_reader_schema_ids", Kind::kAny, Use::kStray, kAlwaysResolved},
 };
 
 class TopicPartition final : public connector::Partition {
@@ -172,28 +178,24 @@ std::string read_topic(const NodeContext& context, std::string_view key) {
   return topic;
 }
 
-// Empty after a mistake.
-std::optional<arrow::FieldVector> read_payload(const NodeContext& context) {
+// False if its columns are not known.
+bool read_payload(const NodeContext& context, SourceOptions& options) {
   const config::Settings& settings = context.settings;
-  const std::string format = settings.text_or("data_format", "");
-  const bool has_schema = settings.yaml("schema") != nullptr;
-  if (format == "avro" || (format.empty() && !has_schema)) {
-    context.diagnostics.error(
-        settings.span("data_format"),
-        format.empty() ? "`avro` messages, which a source without `schema` reads, are not supported"
-                       : "`avro` messages are not supported",
-        "use `data_format: json`, and list the columns and their types under `schema`");
-    return std::nullopt;
-  }
   auto columns = read_schema(context);
-  if (!columns) return std::nullopt;
-  std::erase_if(*columns, [](const auto& column) { return column->name() == kOperationColumn; });
-  if (columns->empty()) {
-    context.diagnostics.error(settings.span("schema"), "JSON messages need a `schema`",
-                              "list the columns and their types, such as `id: string`");
-    return std::nullopt;
+  if (!columns) return false;
+  if (settings.text_or("data_format", settings.yaml("schema") != nullptr ? "json" : "avro") ==
+      "avro") {
+    options.avro = consumer::read_avro_options(context, options.cluster, options.topic, *columns);
+    if (!options.avro) return false;
   }
-  return columns;
+  std::erase_if(*columns, [](const auto& column) { return column->name() == kOperationColumn; });
+  options.payload = *std::move(columns);
+  if (!options.payload.empty()) return true;
+  context.diagnostics.error(
+      settings.span("schema"),
+      options.avro ? "its messages have no columns" : "JSON messages need a `schema`",
+      "list the columns and their types, such as `id: string`");
+  return false;
 }
 
 // The groups of a file's sources.
@@ -282,9 +284,7 @@ std::unique_ptr<connector::Source> make_source(const NodeContext& context, Group
   if (auto cluster = config::read_secret<kafka::Cluster>(context)) {
     options.cluster = *std::move(cluster);
   }
-  auto payload = read_payload(context);
-  if (!payload) return nullptr;
-  options.payload = *std::move(payload);
+  if (!read_payload(context, options)) return nullptr;
   read_tombstones(context, options);
   if (!consumer::schema_of(options)->HasDistinctFieldNames()) {
     context.diagnostics.error(settings.span("include_metadata"),

@@ -11,6 +11,7 @@
 #include <arrow/type_fwd.h>
 
 #include "kafka/cluster.h"
+#include "sources/kafka/avro_messages.h"
 
 namespace penstock::sources::consumer {
 
@@ -24,7 +25,8 @@ struct SourceOptions {
   std::string group;
   std::chrono::milliseconds session_timeout{};
   bool starts_at_latest = false;
-  arrow::FieldVector payload;  // Without `_gs_op`.
+  arrow::FieldVector payload;       // Without `_gs_op`.
+  std::optional<AvroOptions> avro;  // Otherwise messages are JSON.
   bool includes_metadata = false;
   std::optional<std::string> dead_letter_topic;
   OnTombstone on_tombstone = OnTombstone::kStop;

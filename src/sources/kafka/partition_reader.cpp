@@ -135,7 +135,8 @@ class PartitionReader final : public connector::Reader {
     envelopes.reserve(polled.messages.size());
     for (const kafka::Fetched& message : polled.messages)
       envelopes.push_back(envelope_of(*message));
-    Decoded decoded = envelopes.empty() ? Decoded() : TRY(decode(options_, partition_, envelopes));
+    Decoded decoded =
+        envelopes.empty() ? Decoded() : TRY(decode(options_, partition_, envelopes, stop));
     Batch& batch = decoded.batch;
 
     std::vector<std::string> put_aside;

@@ -4,6 +4,7 @@
 
 #include "connector/transform.h"
 #include "sql/parse/canonical_text.h"
+#include "transforms/row_mapping.h"
 
 namespace penstock::transforms {
 namespace {
@@ -57,8 +58,7 @@ connector::TransformType sql_transform() {
   return {
       .name = "sql",
       .keys = {{"sql", Kind::kText, Use::kRequired, "a SELECT over sources and other transforms"},
-               {"primary_key", Kind::kText, Use::kRequired,
-                "the columns that identify a row, such as id"},
+               kPrimaryKeyKey,
                {"parallelism", Kind::kAny, Use::kStray,
                 "`resource_size` sets the threads that run SQL"},
                {"from", Kind::kAny, Use::kStray, "the FROM clause of the SQL names the input"}},

@@ -7,6 +7,7 @@
 #include "engine/simulation/fake_sink.h"
 #include "engine/simulation/fake_table.h"
 #include "engine/world.h"
+#include "transforms/throttle/throttle_transform.h"
 
 namespace penstock::engine::simulation {
 namespace {
@@ -40,24 +41,42 @@ const std::vector<Emits> kEmits{{"latest"},
                                 {"2", "finalized"},
                                 {"finalized", "2", "2", "latest"}};
 
-std::string pipeline_of(unsigned sink_mask, const Emits& emits, bool is_job,
+// Where rows pass a throttle, which has no interval here.
+enum class Paced : std::uint8_t { kNowhere, kBeforeSomeChecks, kAfterSomeChecks, kBeforeTables };
+
+std::string pipeline_of(unsigned sink_mask, const Emits& emits, Paced paced, bool is_job,
                         bool has_small_batches) {
+  const auto throttle = [](const std::string& name, const std::string& from) {
+    return fmt::format(
+        "  {}: {{type: throttle, from: {}, max_batch_size: 3, min_batch_interval: 0s}}\n", name,
+        from);
+  };
   std::set<std::string> tables;
   std::string transforms;
   std::string sinks;
   for (const auto& [i, sink] : std::views::enumerate(kSinks)) {
     if ((sink_mask >> i) % 2 == 0) continue;
     tables.insert_range(sink.tables);
+    const bool is_before = i % 2 == 0 && paced == Paced::kBeforeSomeChecks;
+    const bool is_after = i % 2 == 1 && paced != Paced::kNowhere;
+    if (is_before) transforms += throttle(sink.name + "_early", "a");
     transforms += fmt::format(
-        "  {}_rows: {{type: sql, primary_key: id, sql: \"SELECT * FROM a WHERE {}\"}}\n", sink.name,
-        sink.where);
-    sinks += fmt::format("  {0}: {{type: store, from: {0}_rows, emit: {1}}}\n", sink.name,
-                         emits[i % emits.size()]);
+        "  {}_rows: {{type: sql, primary_key: id, sql: \"SELECT * FROM {} WHERE {}\"}}\n",
+        sink.name, is_before ? sink.name + "_early" : "a", sink.where);
+    if (is_after) transforms += throttle(sink.name + "_late", sink.name + "_rows");
+    sinks += fmt::format("  {0}: {{type: store, from: {0}_{1}, emit: {2}}}\n", sink.name,
+                         is_after ? "late" : "rows", emits[i % emits.size()]);
   }
   for (const std::string& table : tables) {
+    std::string keys = kTables.at(table);
+    if (const auto from = keys.find("FROM a");
+        paced == Paced::kBeforeTables && from != std::string::npos) {
+      keys.replace(from + 5, 1, table + "_early");
+      transforms += throttle(table + "_early", "a");
+    }
     transforms += fmt::format(
         "  {0}: {{type: dynamic_table, backend_type: InMemory, backend_entity_name: {0}{1}}}\n",
-        table, kTables.at(table));
+        table, keys);
   }
   return fmt::format(
       "name: test\njob: {}\nsources: {{a: {{type: chain{}}}}}\ntransforms:\n{}sinks:\n{}", is_job,
@@ -131,11 +150,12 @@ class Process {
   // The chain may have moved on since, but all that work must end at one block.
   void finish_job() {
     settle();
-    std::optional<Cursor> end;
+    std::map<std::set<std::string>, std::optional<Cursor>> ends;
     for (const auto& sink : sinks_) {
       if (sink->has_failed()) continue;
       sink->drain();
       if (sink->node().emit.is_delayed()) continue;
+      std::optional<Cursor>& end = ends[sink->node().paced_by];
       for (const Checkpoint& writer : outside_.sinks.at(sink->node().name).state.writers) {
         if (!end) end = writer.at(kStream);
         require(end->through.unit == range_.last_unit && same_place(*end, writer.at(kStream)),
@@ -225,6 +245,7 @@ class Simulation {
     // Most have no sink that needs every row, or nothing would be pushed down.
     sink_mask_ = dice_.one_in(3) ? dice_.between(1, 31) : 2 * dice_.between(1, 7);
     emits_ = dice_.one_in(2) ? kEmits.front() : dice_.one_of(kEmits);
+    paced_ = dice_.one_in(3) ? static_cast<Paced>(dice_.between(1, 3)) : Paced::kNowhere;
     start();
   }
 
@@ -274,8 +295,8 @@ class Simulation {
   void start() {
     process_.reset();
     mend_tables();
-    plan_ = &plan_of(
-        pipeline_of(sink_mask_, emits_, chain_.is_calm || dice_.one_in(4), dice_.one_in(4)));
+    plan_ = &plan_of(pipeline_of(sink_mask_, emits_, paced_, chain_.is_calm || dice_.one_in(4),
+                                 dice_.one_in(4)));
     for (const SinkNode& sink : plan_->sinks) {
       if (dice_.one_in(3)) set_writers(sink, dice_.between(1, 3));
     }
@@ -299,7 +320,7 @@ class Simulation {
         .sources = {{"chain",
                      {},
                      [&](const NodeContext&) { return std::make_unique<FakeSource>(chain_); }}},
-        .transforms = {transforms::sql_transform()},
+        .transforms = {transforms::sql_transform(), transforms::throttle_transform()},
         .sinks = {{"store", {}, [&](const NodeContext&, const SinkInput& input) {
                      return std::make_unique<scripted::StoreSink>(unopened_, input.primary_key);
                    }}}};
@@ -374,6 +395,7 @@ class Simulation {
   std::map<std::string, Plan> plans_;  // By their text.
   unsigned sink_mask_ = 0;
   Emits emits_;
+  Paced paced_ = Paced::kNowhere;
   const Plan* plan_ = nullptr;
   std::optional<Process> process_;
 };

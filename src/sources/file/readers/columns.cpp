@@ -14,7 +14,7 @@
 #include "base/text/json.h"
 #include "base/wide/wide_decimal.h"
 #include "base/wide/wide_int.h"
-#include "sources/formats/column_types.h"
+#include "formats/column_types.h"
 #include "sql/exec/writer.h"
 #include "sql/numbers/rules.h"
 

@@ -11,7 +11,7 @@
 #include <fmt/format.h>
 
 #include "base/text/text.h"
-#include "sources/formats/cells.h"
+#include "formats/cells.h"
 
 namespace penstock::sources::file {
 namespace {

@@ -17,6 +17,7 @@ std::optional<Format> format_of(std::string_view name) {
   if (ending == ".csv" || ending == ".tsv") return Format::kCsv;
   if (ending == ".jsonl" || ending == ".ndjson" || ending == ".json") return Format::kJson;
   if (ending == ".parquet") return Format::kParquet;
+  if (ending == ".avro") return Format::kAvro;
   return std::nullopt;
 }
 
@@ -26,6 +27,7 @@ std::string Chunk::where(std::size_t row) const {
 
 Result<std::unique_ptr<FileReader>> open_file(const std::string& path, Format format) {
   if (format == Format::kParquet) return open_parquet(path);
+  if (format == Format::kAvro) return open_avro(path);
   return format == Format::kCsv ? open_csv(path) : open_json_lines(path);
 }
 

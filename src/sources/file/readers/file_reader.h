@@ -13,12 +13,12 @@
 #include <arrow/type_fwd.h>
 
 #include "base/error.h"
+#include "formats/cells.h"
 #include "sources/file/readers/text_lines.h"
-#include "sources/formats/cells.h"
 
 namespace penstock::sources::file {
 
-enum class Format : std::uint8_t { kCsv, kJson, kParquet };
+enum class Format : std::uint8_t { kCsv, kJson, kParquet, kAvro };
 
 // By the name's ending, which may be followed by that of a compression.
 std::optional<Format> format_of(std::string_view name);
@@ -26,7 +26,7 @@ std::optional<Format> format_of(std::string_view name);
 inline constexpr std::int64_t kChunkRows = 8192;
 inline constexpr std::int64_t kChunkBytes = std::int64_t{1} << 20U;
 
-// A column as its file has it: cells from text, or an array from Parquet.
+// A column as its file has it: cells from text, or an array from Parquet or Avro.
 struct RawColumn {
   std::string name;
   std::vector<const Cell*> cells;  // One for each row, or only for the rows that they name.
@@ -114,6 +114,7 @@ Result<std::unique_ptr<FileReader>> open_file(const std::string& path, Format fo
 Result<std::unique_ptr<FileReader>> open_csv(const std::string& path);
 Result<std::unique_ptr<FileReader>> open_json_lines(const std::string& path);
 Result<std::unique_ptr<FileReader>> open_parquet(const std::string& path);
+Result<std::unique_ptr<FileReader>> open_avro(const std::string& path);
 
 std::uint64_t hash_of(std::string_view bytes, std::uint64_t seed);
 std::uint64_t hash_of(std::uint64_t value, std::uint64_t seed);

@@ -9,7 +9,7 @@
 #include <fmt/ranges.h>
 
 #include "base/text/text.h"
-#include "sources/formats/json_cells.h"
+#include "formats/json_cells.h"
 
 namespace penstock::sources::file {
 namespace {

@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "base/error.h"
-#include "sources/formats/cells.h"
+#include "formats/cells.h"
 
 namespace penstock::sources::file {
 

@@ -4,8 +4,8 @@
 #include <fmt/format.h>
 
 #include "base/text/text.h"
+#include "formats/json_cells.h"
 #include "sources/file/readers/file_reader.h"
-#include "sources/formats/json_cells.h"
 
 namespace penstock::sources::file {
 namespace {

@@ -45,6 +45,7 @@ Result<> TextLines::choose_input() {
     return fail("it is a workbook or a zip archive, not text", "unpack it, or save it as CSV");
   }
   if (magic == "PAR1") return fail("it is Parquet, not text", "read it as parquet");
+  if (magic == "Obj\x01") return fail("it is Avro, not text", "read it as avro");
   const bool is_gzip = magic.starts_with("\x1f\x8b");
   if (is_gzip || magic == "\x28\xb5\x2f\xfd") {
     codec_ = TRY(

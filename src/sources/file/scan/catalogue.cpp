@@ -5,8 +5,9 @@
 
 #include <fmt/format.h>
 
+#include "formats/column_types.h"
+#include "s3/store.h"
 #include "sources/file/scan/partitioned_file.h"
-#include "sources/formats/column_types.h"
 
 namespace penstock::sources::file {
 namespace {
@@ -185,7 +186,10 @@ Result<std::optional<Catalogue::Loaded>> Catalogue::read(const Piece& piece,
   const auto read_chunk = [&]() -> Result<std::optional<Chunk>> {
     if (!bookmark.reader || bookmark.name != name) {
       auto opened = open_partitioned(location, name);
-      if (std::error_code ignored; !opened && !std::filesystem::exists(path, ignored)) return {};
+      std::error_code ignored;
+      if (!opened && (location.bucket ? opened.error().code == s3::kNoSuchObject
+                                      : !std::filesystem::exists(path, ignored)))
+        return {};
       bookmark = {name, TRY(std::move(opened))};
     }
     return piece.read(*bookmark.reader);

@@ -348,7 +348,7 @@ class FileScanner::Round {
     const auto read_next = [&]() -> Result<std::unique_ptr<Parsing>> {
       if (stop_.stop_requested()) return stopped();
       Chunk chunk = TRY(reader->next(kChunkRows, open_line()));
-      if (chunk.size() > 0 && remarks.ending == Ending::kOpenLine)
+      if (chunk.size() > 0 && remarks.ending == Ending::kOpenLine && !options_.location.bucket)
         TRY(check_is_at_rest(path, written));
       return std::make_unique<Parsing>(std::move(chunk));
     };

@@ -10,6 +10,9 @@
 #include <fmt/format.h>
 #include <sys/stat.h>
 
+#include "base/text/text.h"
+#include "sources/file/scan/bucket.h"
+
 namespace penstock::sources::file {
 namespace {
 
@@ -37,7 +40,7 @@ class Lister {
   explicit Lister(const Location& location) : location_(location) {}
 
   Result<Listing> list() && {
-    TRY(visit(""));
+    TRY(location_.bucket ? visit_bucket() : visit(""));
     return std::move(listing_);
   }
 
@@ -58,6 +61,19 @@ class Lister {
       return fail(fmt::format("'{}' is neither a file nor a folder", location_.path_of(name)),
                   "a pipe cannot be read again after a restart; write it to a file");
     }
+    return add(name, std::move(stamp));
+  }
+
+  Result<> visit_bucket() {
+    Result<> added;
+    TRY(location_.bucket->list([&](const std::string& name, std::string stamp) {
+      if (std::ranges::none_of(split(name, '/'), is_hidden)) added = add(name, std::move(stamp));
+      return added.has_value();
+    }));
+    return added;
+  }
+
+  Result<> add(const std::string& name, std::string stamp) {
     if (name.empty() || format_of(name) == location_.format) {
       listing_.stamps.emplace(name, std::move(stamp));
     } else {

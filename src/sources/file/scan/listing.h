@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <filesystem>
 #include <map>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -13,10 +14,13 @@ namespace penstock::sources::file {
 
 inline constexpr std::size_t kMaxFiles = 1'000'000;
 
+class Bucket;
+
 // What a source reads: one file, or a folder and those in it.
 struct Location {
   std::filesystem::path root;
   Format format = Format::kCsv;
+  std::shared_ptr<Bucket> bucket;  // If the root is such as s3://bucket/folder.
 
   // A file's name is its path from the root: empty if the root is the file.
   std::string path_of(const std::string& name) const {

@@ -7,6 +7,7 @@
 #include <arrow/util/uri.h>
 
 #include "base/text/text.h"
+#include "sources/file/scan/bucket.h"
 
 namespace penstock::sources::file {
 namespace {
@@ -42,13 +43,15 @@ void add_columns(RawTable& table, const Partition& partition, std::size_t rows) 
 
 class PartitionedFile final : public FileReader {
  public:
-  PartitionedFile(std::unique_ptr<FileReader> file, Partition partition)
-      : file_(std::move(file)), partition_(std::move(partition)) {
+  PartitionedFile(std::unique_ptr<FileReader> file, Partition partition,
+                  std::shared_ptr<const Descriptor> copy)
+      : copy_(std::move(copy)), file_(std::move(file)), partition_(std::move(partition)) {
     for (const auto& [key, value] : partition_) seed_ = hash_of(value, hash_of(key, seed_));
   }
 
   Result<Chunk> next(std::int64_t most_rows, OpenLine open_line) override {
     Chunk chunk = TRY(file_->next(most_rows, open_line));
+    if (partition_.empty()) return chunk;
     for (std::uint64_t& hash : chunk.hashes) hash = hash_of(hash, seed_);
     chunk.parse = [parse = chunk.parse,
                    partition = partition_](const Chunk& rows) -> Result<RawTable> {
@@ -63,6 +66,7 @@ class PartitionedFile final : public FileReader {
   const Remarks& remarks() const override { return file_->remarks(); }
 
  private:
+  std::shared_ptr<const Descriptor> copy_;  // Of an object.
   std::unique_ptr<FileReader> file_;
   Partition partition_;
   std::uint64_t seed_ = 0;
@@ -72,10 +76,12 @@ class PartitionedFile final : public FileReader {
 
 Result<std::unique_ptr<FileReader>> open_partitioned(const Location& location,
                                                      const std::string& name) {
-  auto file = TRY(open_file(location.path_of(name), location.format));
-  Partition partition = partition_of(name);
-  if (partition.empty()) return file;
-  return std::make_unique<PartitionedFile>(std::move(file), std::move(partition));
+  std::shared_ptr<const Descriptor> copy;
+  if (location.bucket) copy = TRY(location.bucket->copy_of(name));
+  const std::string path =
+      copy ? "/proc/self/fd/" + std::to_string(copy->get()) : location.path_of(name);
+  auto file = TRY(open_file(path, location.format));
+  return std::make_unique<PartitionedFile>(std::move(file), partition_of(name), std::move(copy));
 }
 
 }  // namespace penstock::sources::file
