@@ -4,6 +4,7 @@
 #include <malloc.h>
 
 #include "cli/program.h"
+#include "s3/store.h"
 
 int main(int argc, char** argv) {
   // Arrow's own allocator holds on to a quarter more memory and is no faster here. Arrow takes this
@@ -18,5 +19,6 @@ int main(int argc, char** argv) {
   mallopt(M_TRIM_THRESHOLD, 32 << 20);  // NOLINT(concurrency-mt-unsafe)
   const auto cores = static_cast<int>(std::thread::hardware_concurrency());
   mallopt(M_ARENA_MAX, cores);  // NOLINT(concurrency-mt-unsafe)
+  const penstock::s3::Library s3;
   return static_cast<int>(penstock::cli::run_program(argc, argv));
 }

@@ -24,16 +24,6 @@ constexpr double kConnectSeconds = 10;
 constexpr double kSilentSeconds = 30;
 constexpr std::int64_t kDownloadBytes = std::int64_t{16} << 20U;
 
-// Amazon's library is started only if a pipeline needs it, and must end before its own statics do.
-struct Library {
-  Library() = default;
-  Library(const Library&) = delete;
-  Library& operator=(const Library&) = delete;
-  ~Library() { std::ignore = arrow::fs::FinalizeS3(); }
-
-  arrow::Status status = arrow::fs::InitializeS3({.log_level = arrow::fs::S3LogLevel::Off});
-};
-
 // The engine does the waiting, and says so in the log.
 class NoRetries final : public arrow::fs::S3RetryStrategy {
  public:
@@ -52,9 +42,13 @@ Object object_of(const arrow::fs::FileInfo& info) {
 
 }  // namespace
 
+Library::~Library() {
+  if (arrow::fs::IsS3Initialized()) std::ignore = arrow::fs::FinalizeS3();
+}
+
 Result<std::shared_ptr<arrow::fs::FileSystem>> Store::files() {
-  static const Library library;
-  TRY(library.status);
+  static const auto started = arrow::fs::InitializeS3({.log_level = arrow::fs::S3LogLevel::Off});
+  TRY(started);
   const std::scoped_lock lock(mutex_);
   if (files_) return files_;
   const Credentials& keys = access_.credentials;

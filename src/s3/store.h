@@ -21,6 +21,15 @@ namespace penstock::s3 {
 // The code of the error for an object that is not there.
 inline constexpr std::string_view kNoSuchObject = "no such object";
 
+// Amazon's library starts when a store is first used. It must end before any of its statics does,
+// so a program keeps one of these in `main`.
+struct Library {
+  Library() = default;
+  Library(const Library&) = delete;
+  Library& operator=(const Library&) = delete;
+  ~Library();
+};
+
 struct Object {
   std::string path;
   std::int64_t size = 0;

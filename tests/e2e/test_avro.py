@@ -35,7 +35,7 @@ def record(name="Row", **fields):
     return {"type": "record", "name": name, "namespace": "test", "fields": listed}
 
 
-def logical(kind, name, **keys):
+def logical(kind, name, /, **keys):
     return {"type": kind, "logicalType": name, **keys}
 
 

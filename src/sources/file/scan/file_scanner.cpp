@@ -170,7 +170,10 @@ class FileScanner::Round {
     return std::ranges::subrange(first, end) | std::views::values | std::ranges::to<std::vector>();
   }
 
-  OpenLine open_line() const { return options_.is_continuous ? OpenLine::kLeave : OpenLine::kTake; }
+  // An object is never seen half written.
+  OpenLine open_line() const {
+    return options_.is_continuous && !options_.location.bucket ? OpenLine::kLeave : OpenLine::kTake;
+  }
 
   Result<Mark> digest_rows(FileReader& reader, std::int64_t most_rows) const {
     Mark end;
