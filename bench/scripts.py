@@ -69,7 +69,7 @@ def bare_quickjs(penstock: Penstock) -> Callable[[], float]:
         const rows = {json.dumps(rows)}, began = Date.now();
         for (let round = 0; round < {BARE_ROUNDS}; round++) for (const row of rows) invoke(row);
         const seconds = (Date.now() - began) / 1000;
-        const mapped = rows.map(invoke).map((row) => ({{...row, fee: `${{row.fee}}`, _gs_op: "i"}}));
+        const mapped = rows.map(invoke).map((it) => ({{...it, fee: `${{it.fee}}`, _gs_op: "i"}}));
         console.log(JSON.stringify([seconds, mapped]));""")
 
     def rate() -> float:

@@ -34,8 +34,8 @@ class Registry(Receiver):
         return b"\0" + id.to_bytes(4) + body.getvalue()
 
     def decode(self, message: bytes) -> Any:
-        body = io.BytesIO(message[5:])
-        datum = fastavro.schemaless_reader(body, self.schemas[int.from_bytes(message[1:5]) - 1])
+        body, schema = io.BytesIO(message[5:]), self.schemas[int.from_bytes(message[1:5]) - 1]
+        datum = fastavro.schemaless_reader(body, schema, schema)
         if message[0] != 0 or body.read():
             raise ValueError(f"this is not one framed datum: {message!r}")
         return datum

@@ -1,4 +1,5 @@
-# Writes each new transfer to a Kafka topic as JSON, keyed by its id.
+# Writes each new transfer to a Kafka topic, keyed by its id: as JSON, or as Avro if the secret
+# names a schema registry.
 # After a reorg, the orphaned transfers come again with the header dbz.op set to d.
 #
 #   export PENSTOCK_RPC_ETHEREUM=https://your-node.example

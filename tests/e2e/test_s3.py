@@ -29,7 +29,8 @@ def chain(penstock, database, devnet):
 def read(bucket, tmp_path):
     def query(columns="id, amount::BIGNUM::VARCHAR", rest=""):
         files = [str(file) for file in bucket.copy_to(tmp_path) if file.suffix == ".parquet"]
-        source = "read_parquet(?, hive_partitioning = true, hive_types_autocast = false, union_by_name = true)"
+        options = "hive_partitioning = true, hive_types_autocast = false, union_by_name = true"
+        source = f"read_parquet(?, {options})"
         return (
             duckdb.execute(f"SELECT {columns} FROM {source} {rest}", [files]).fetchall()
             if files
@@ -70,9 +71,11 @@ def test_rows_wait_for_a_file_of_useful_size_or_a_stop(chain, bucket, read):
 def test_every_type_is_read_back(chain, bucket, read):
     query = f"""SELECT id, to_u256('{2**256 - 1}') AS wide, [to_i256('-5'), NULL] AS list,
                        named_struct('n', amount - amount, 'b', true) AS nested,
-                       CAST('1.50' AS DECIMAL(38,2)) AS price, CAST('0.1' AS DECIMAL(50,20)) AS long,
-                       to_timestamp(5) AS at, CAST('2024-02-29' AS DATE) AS day, unhex('00ff') AS bytes,
-                       INTERVAL '1 day' AS span, NULL AS nothing, 'a/b =é%' AS odd, CAST(NULL AS TEXT) AS absent
+                       CAST('1.50' AS DECIMAL(38,2)) AS price,
+                       CAST('0.1' AS DECIMAL(50,20)) AS long, to_timestamp(5) AS at,
+                       CAST('2024-02-29' AS DATE) AS day, unhex('00ff') AS bytes,
+                       INTERVAL '1 day' AS span, NULL AS nothing, 'a/b =é%' AS odd,
+                       CAST(NULL AS TEXT) AS absent
                 FROM chain"""
     sinks = {"out": s3_sink(bucket, "typed", partition_columns="odd, absent")}
     chain.run_job(sinks, {"typed": sql(query)})
