@@ -25,6 +25,8 @@ using enum Schema::Kind;
 
 constexpr std::int64_t kMostWeight = 20'000;
 constexpr std::size_t kMostNamedTypes = 1000;
+// A default may hold others, and so grow far beyond the text of the schema.
+constexpr std::size_t kMostDefaultBytes = std::size_t{16} << 10U;
 // In the order of their kinds.
 constexpr auto kTypeNames =
     std::to_array<std::string_view>({"null", "boolean", "int", "long", "float", "double", "bytes",
@@ -84,8 +86,9 @@ std::string bytes_of_default(std::string_view text) {
   return bytes;
 }
 
-// False if it is no value of that type.
+// False if it is no value of that type, or too large.
 bool encode_default(const Schema& schema, const Cell& value, std::string& out) {
+  if (out.size() > kMostDefaultBytes) return false;
   switch (schema.kind) {
     case kNull:
       return value.kind == Cell::Kind::kNull;
@@ -120,7 +123,7 @@ bool encode_default(const Schema& schema, const Cell& value, std::string& out) {
                const Cell* member = member_named(value, field.name);
                if (member != nullptr) return encode_default(*field.schema, *member, out);
                out += field.fallback.value_or("");
-               return field.fallback.has_value();
+               return field.fallback && out.size() <= kMostDefaultBytes;
              });
     case kArray:
     case kMap:

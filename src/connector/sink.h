@@ -105,7 +105,8 @@ struct Overwriting {
   bool keeps_rows = false;  // Otherwise their order is of no consequence.
   bool reads_rows = false;  // It can tell whether it has one already.
   bool adds_up = false;     // It keeps totals, so its key only routes, and no row replaces another.
-  bool replaces = true;     // A key's stored row gives way, if the conditions hold.
+  bool only_appends = false;  // Each row is kept beside the others, whatever its key.
+  bool replaces = true;       // A key's stored row gives way, if the conditions hold.
   std::vector<Condition> conditions;
   // The setting by which the newest row stays, with {} for a column of block numbers. Empty if the
   // sink has none.
@@ -143,7 +144,6 @@ struct Survey {
   bool can_undo_for_others = false;  // See `Sink::rewind_other`.
   std::string way_to_empty;          // Empty unless the table may have rows.
   bool has_stray_rows = false;       // Penstock wrote them, but no position says which they are.
-  bool only_appends = false;         // A row never replaces another, whatever its key.
   std::vector<StoredSink> sinks;     // Those that write here, and those of the pipeline's name.
 };
 

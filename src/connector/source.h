@@ -47,6 +47,8 @@ class Reader {
   // Waits for the next message; empty at the end. After a Retry::kBackoff error the engine waits,
   // then opens a new reader after the last Progress or Rewind.
   virtual Result<std::optional<Message>> next(std::stop_token stop) = 0;
+  // Whether `next` would not wait. Only a reader that queues small messages need tell.
+  virtual bool has_next() const { return false; }
 };
 
 // What the engine tells a source's readers of the pipeline's conditions.

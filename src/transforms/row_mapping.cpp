@@ -1,6 +1,9 @@
 #include "transforms/row_mapping.h"
 
 #include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <ranges>
 #include <utility>
 
 #include <arrow/array/array_base.h>
@@ -17,7 +20,24 @@ namespace {
 constexpr std::size_t kRowBytesShown = 600;
 constexpr std::size_t kMostStraysNamed = 20;
 
+// Only a double is printed with an exponent, and from 2^53 on it stands for several integers.
+bool is_large_double(std::string_view text) {
+  double number = 0;
+  return text.find_first_of("eE") != std::string_view::npos &&
+         std::from_chars(text.begin(), text.end(), number).ptr == text.end() &&
+         std::abs(number) >= 0x1p53;
+}
+
 }  // namespace
+
+bool is_exact_number(const sql::Type& type) {
+  return sql::is_number(type) && !sql::is_floating(type);
+}
+
+Error rounded(std::string_view column, std::string_view value) {
+  return {fmt::format("column '{}': {:?} has been rounded by a double", column, value),
+          "keep such numbers as text or BigInt, and return their digits as text"};
+}
 
 std::unexpected<Error> fail_at(const Batch& input, std::int64_t row, Error error) {
   if (error.retry == Retry::kStopped) return stopped();
@@ -67,6 +87,14 @@ Result<Batch> RowMapping::rows_of(Cells objects, const Batch& input,
                    {rows.error().problem, fmt::format("correct the value, or give the column "
                                                       "another type under `{}`",
                                                       columns_key_)});
+  }
+  for (const auto& field : columns_->fields()) {
+    if (!is_exact_number(field->type())) continue;
+    for (const auto& [object, origin] : std::views::zip(objects, origins)) {
+      const Cell* cell = member_named(*object, field->name());
+      if (cell != nullptr && is_large_double(cell->text))
+        return fail_at(input, origin, rounded(field->name(), cell->text));
+    }
   }
   std::vector<int> kept;
   if (schema_->num_fields() > columns_->num_fields())

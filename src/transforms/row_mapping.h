@@ -22,6 +22,8 @@ inline constexpr config::Key kPrimaryKeyKey{"primary_key", config::Kind::kText,
                                             config::Use::kRequired,
                                             "the columns that identify a row, such as id"};
 
+bool is_exact_number(const sql::Type& type);
+Error rounded(std::string_view column, std::string_view value);
 // Adds the row's place and its start to a failure.
 std::unexpected<Error> fail_at(const Batch& input, std::int64_t row, Error error);
 

@@ -127,5 +127,18 @@ TEST(Avro, SmallInputsCannotGrowWithoutBound) {
   EXPECT_THAT(schema.error().message, testing::HasSubstr("over 20000 types"));
 }
 
+TEST(Avro, DefaultsThatHoldEachOtherStaySmall) {
+  std::string type =
+      R"({"type":"record","name":"r0","fields":[{"name":"a","type":"int","default":1}]})";
+  std::string many = "{}";
+  for (int i = 1; i < 300; ++i) many += ",{}";
+  for (int level = 1; level < 6; ++level) {
+    type = fmt::format(
+        R"({{"type":"record","name":"r{}","fields":[{{"name":"a","type":{{"type":"array","items":{}}},"default":[{}]}}]}})",
+        level, type, many);
+    EXPECT_EQ(must(parse_schema(type))->fields.front().fallback.has_value(), level == 1);
+  }
+}
+
 }  // namespace
 }  // namespace penstock::avro

@@ -202,6 +202,18 @@ def test_a_new_field_is_not_lost(group, database):
     assert rows == [(1, None), (0, None), (None, "kept"), (None, "")]
 
 
+def test_a_new_field_is_noticed_though_its_schema_has_an_older_id(group, registry):
+    newer = record(id="long", staged=("string", ""))
+    registry.register("staging-value", newer)
+    group.publish(record(id="long"), {"id": 1})
+    group.write(PRINTED, schema=None)
+    worker = group.start()
+    printed(worker, 1)
+    group.publish(newer, {"id": 2, "staged": "kept"})
+    assert worker.wait() == 1
+    assert "new field 'staged' would be lost" in worker.stderr
+
+
 def test_declared_columns_bad_messages_overrides_and_tombstones(group, registry):
     dead, schema = group.kafka.create_topic(), record(id="long", amount=WIDE, other="int")
     group.publish(schema, *({"id": 1, "amount": Decimal(n), "other": 0} for n in (2**256 - 1, -1)))

@@ -77,6 +77,13 @@ def test_rows_that_come_back_in_another_order_are_put_back(alone, service):
     assert alone.rows(handler(service.url), rows) == rows
 
 
+@pytest.mark.parametrize(("number", "status"), [(2**60 + 1, 0), (2**60, 1), (2**61, 0)])
+def test_a_number_that_comes_back_through_a_double_is_refused(alone, service, number, status):
+    service.answer = lambda _: Answer.of_json([{"id": 1, "n": number}])
+    result = alone.run(handler(service.url), [{"id": 1, "n": 2**60 + 1}], expect=status)
+    assert ("rounded by a double" in result.stderr) == bool(status)
+
+
 def test_only_a_request_that_failed_is_repeated(alone, service):
     first = Answer.of_json([scored(ROWS[0])])
     service.script += [first, Answer(503), Answer(is_lost=True), Answer(409), Answer(429)]
@@ -97,6 +104,8 @@ def test_only_a_request_that_failed_is_repeated(alone, service):
         (Answer.of_json([*ROWS[:2], {"score": 1}]), 3, "without the key 'id'"),
         (Answer.of_json([ROWS[0], {"id": 2, "score": "hunter2"}, ROWS[2]]), 2, "column 'score'"),
         (Answer.of_json([*ROWS[:2], {"id": 3, "score": 0.5}]), 3, '"0.5" does not fit int64'),
+        (Answer.of_json([ROWS[0], ROWS[0], ROWS[2]]), 2, "the key of another"),
+        (Answer.of_json([*ROWS[:2], {"id": 3, "score": 1e18}]), 3, "rounded by a double"),
         (Answer(422, b"no, hunter2"), 1, "HTTP 422: no, ***, for a request of 3 rows"),
         (Answer(302), 1, "a redirect"),
     ],

@@ -8,7 +8,7 @@ from decimal import Decimal
 
 import duckdb
 import pytest
-from pipelines import Pipeline, dataset, s3_sink, sql, table
+from pipelines import Pipeline, dataset, s3_sink, script, sql, table, watchlist
 
 from devtools.gate import Gate
 from devtools.s3 import KEY_ID, SECRET_KEY
@@ -150,11 +150,39 @@ def test_shards_share_a_folder_and_a_stream_goes_on(chain, bucket, read, penstoc
     shutil.move(penstock.home / "state", penstock.home / "kept")
     refused = chain.run_job(sinks, sources=sources, flags=["--shard=0/2"], expect=1)
     assert "would write them twice" in refused.stderr
+    refused = chain.run_job(sinks, sources=sources, flags=["--shard=1/4"], expect=1)
+    assert "would write them twice" in refused.stderr
     shutil.rmtree(penstock.home / "state", ignore_errors=True)
     shutil.move(penstock.home / "kept", penstock.home / "state")
     chain.run_job(sinks, sources=sources, flags=["--shard=1/2"])
     chain.run_job(sinks, sources={"chain": dataset(start_at=0)})
     assert sorted(read()) == final_rows(chain)
+
+
+def test_a_shard_refuses_the_folder_of_an_undivided_run(chain, bucket, penstock):
+    sinks, sources = {"out": s3_sink(bucket)}, {"chain": dataset(start_at=0, end_block=49)}
+    chain.run_job(sinks, sources=sources)
+    shutil.rmtree(penstock.home / "state")
+    refused = chain.run_job(sinks, sources=sources, flags=["--shard=1/2"], expect=1)
+    assert "would write them twice" in refused.stderr
+
+
+@pytest.mark.parametrize(("column", "status"), [("amount", 0), ("{check} AS is_out", 2)])
+def test_history_may_not_change_a_row_that_is_in_a_file(chain, bucket, penstock, column, status):
+    check = "dynamic_table_check('watched', sender)"
+    query = f"""SELECT id, {column.format(check=check)} FROM chain
+                WHERE {check} OR dynamic_table_check('watched', recipient)"""
+    transforms = {"watched": watchlist(backfill=True), "mine": sql(query)}
+    result = penstock("validate", chain.write({"out": s3_sink(bucket, "mine")}, transforms))
+    assert (result.returncode, "never takes one back" in result.stderr) == (status, status != 0)
+
+
+def test_a_partitions_value_keeps_a_nul(chain, bucket):
+    code = r"({id}) => ({id, tag: 'a\0b'})"
+    transforms = {"tagged": script(code, schema={"id": "string", "tag": "string"})}
+    chain.run_job({"out": s3_sink(bucket, "tagged", partition_columns="tag")}, transforms)
+    [key] = bucket.objects()
+    assert "tag=a%00b/" in key
 
 
 def test_a_value_too_long_for_a_folder_is_a_dead_letter(chain, bucket, read):

@@ -143,10 +143,15 @@ def test_dates_bytes_and_json_with_no_sign_of_the_machine(alone):
         ("const all = []; for (;;) all.push({})", "over 128 MiB of memory"),
         ("return invoke(data)", "stack overflow"),
         ("return {id: 2 ** 53 + 1}", "'id' is the Number 9007199254740992, which is too large"),
+        ("return {id: (1e18).toExponential()}", "has been rounded by a double"),
         ("return {id: 1.5}", "column 'id': \"1.5\" does not fit int64"),
         ("return {id: 2n ** 63n}", "does not fit int64"),
         ("return {get id() { throw new Error('late') }}", "Error: late"),
         ("return Promise.resolve(data)", "returned a Promise"),
+        ("return {id: (async () => 1)()}", "'id': TypeError: no column takes this Promise"),
+        ("return {id: {all: [new Map([[1, 2]])]}}", "no column takes this Map"),
+        ("return {id: new Date('never')}", "an invalid Date"),
+        ("(async () => { for (;;); })(); return data", "it ran for over 5 s"),
         ("return [data, 'text']", 'returned "text" as a row'),
         ("return new Array(2e6)", "over 1000000 elements"),
     ],
@@ -167,6 +172,7 @@ def test_a_failure_names_its_cause_and_its_row(alone, line, problem):
         ("typescript", "const a: = 1;", "13:18", "SyntaxError"),
         ("typescript", "let a: number; let a: string;", "13:9", "SyntaxError"),
         ("typescript", "} import x from 'y'; x(); {", "13:", "no import"),
+        ("typescript", "namespace Fees { export const a = 1 }", "13:9", "a namespace is not"),
         ("javascript", "} missing(); {", "13:", "'missing' is not defined"),
         ("javascript", "} invoke = 1; {", "11:7", "no function named invoke"),
     ],
@@ -178,6 +184,11 @@ def test_validate_shows_the_place_in_the_file(penstock, language, line, place, p
     assert result.returncode == 2
     assert f"pipeline.yaml:{place}" in result.stderr
     assert problem in result.stderr
+
+
+def test_a_lone_function_may_have_types_beside_it(alone):
+    code = "interface Row {id: number}\nfunction transform(row: Row) { return row };"
+    assert alone.rows(script(code, language="typescript"), [{"id": 1}]) == [{"id": 1}]
 
 
 def test_console_logs_and_a_column_that_is_left_out_is_named(alone):

@@ -1,7 +1,9 @@
 """A `throttle` spaces out the rows of the sinks behind it, and changes nothing else."""
 
+import time
 from itertools import groupby
 
+import pytest
 from pipelines import Pipeline, dataset, handler, ids_of, sql, table, throttle, watchlist
 
 from devtools.receiver import Answer
@@ -17,6 +19,24 @@ def test_batches_are_full_but_never_larger_nor_sooner(pipeline, hooks):
     assert len(sizes) <= sum(sizes) / 20
     # Only the first may have been held up on its way.
     assert hooks.requests[-1].time - hooks.requests[1].time >= 0.2 * (len(sizes) - 3)
+
+
+@pytest.mark.parametrize("kind", ["throttle", "handler"])
+def test_blocks_that_come_at_the_head_meanwhile_share_a_batch(pipeline, hooks, kind):
+    def answer(request):
+        time.sleep(3 if request.path == "/step" else 0)
+        return Answer.of_json(request.rows)
+
+    hooks.answer = answer
+    step = throttle(1000, "3s") if kind == "throttle" else handler(f"{hooks.url}/step")
+    sinks = {"slow": hooks.sink("slow") | {"from": "paced"}, "out": table()}
+    sources = {"chain": dataset(poll_interval="10ms")}
+    run = pipeline.start(sinks, {"paced": step}, sources)
+    for _ in range(30):  # One by one, they would outlast the test's patience.
+        pipeline.node.mine()
+        pipeline.catch_up(run)
+    run.wait_until(lambda: hooks.ids("slow") == ids_of(pipeline.all_transfers()))
+    assert sum(request.path != "/step" for request in hooks.requests) < 15
 
 
 def test_a_larger_block_passes_whole_and_uses_up_more_time(pipeline, hooks):

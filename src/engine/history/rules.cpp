@@ -134,12 +134,13 @@ void judge_table(const Plan& plan, const TableNode& table, Span span, Diagnostic
   }
 }
 
-// A sink that cannot change a stored row gets a delete, unless the row keeps its key.
+// A sink that cannot change a stored row needs a delete, unless the new one replaces it by key.
 bool corrects_by_deleting(const Plan& plan, const SinkNode& sink, const HistoryStyle& style) {
-  if (style.reads_rows || sink.sink->overwriting().adds_up) return false;
+  const Overwriting rule = sink.sink->overwriting();
+  if (style.reads_rows || rule.adds_up) return false;
   return std::ranges::any_of(place_facts_of(plan, sink.from), [&](const auto& column) {
-    return column.second.follows_keys &&
-           (style.key.empty() || std::ranges::contains(style.key, column.first));
+    return column.second.follows_keys && (style.key.empty() || rule.only_appends ||
+                                          std::ranges::contains(style.key, column.first));
   });
 }
 
@@ -188,7 +189,10 @@ void judge_sink(const Plan& plan, const SinkNode& sink, const HistoryUses& uses,
         span,
         cannot("a new key can change rows that it was sent, and `emit: finalized` never takes one "
                "back"),
-        "give it a `primary_key` that depends on no check, or take `backfill` out of the sink");
+        sink.sink->overwriting().only_appends
+            ? "select no column that depends on a check, or let it check a table without `backfill`"
+            : "give it a `primary_key` that depends on no check, or take `backfill` out of the "
+              "sink");
   }
   if (!style->needs_whole_blocks) return;
   diagnostics.warning(

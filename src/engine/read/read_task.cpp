@@ -166,12 +166,8 @@ Result<bool> ReadTask::next() {
     return true;
   }
   if (const auto* progress = std::get_if<Progress>(&*message)) {
-    // While a throttle is shut, more rows are read, so that its next batch is a full one.
     put_off_.reset();
-    if (progress->caught_up || !uncovered_ || !executor_.would_wait(members_) ||
-        uncovered_->batch.bytes() > kMostBytesGathered) {
-      return take(*progress);
-    }
+    if (!should_gather_after(*progress)) return take(*progress);
     put_off_ = *progress;
     return true;
   }
@@ -182,6 +178,16 @@ Result<bool> ReadTask::next() {
   const bool goes_on = TRY(executor_.rewind(members_, at_, kept));
   move_to(kept);
   return goes_on;
+}
+
+// Each turn of a handler or a throttle takes long, so it gets all the rows that are waiting. While
+// a throttle is shut, there is also time to read more.
+bool ReadTask::should_gather_after(const Progress& progress) const {
+  if (members_.back()->paced_by().empty() || !uncovered_ ||
+      uncovered_->batch.bytes() > kMostBytesGathered) {
+    return false;
+  }
+  return reader_->has_next() || (!progress.caught_up && executor_.would_wait(members_));
 }
 
 Result<bool> ReadTask::take(const Progress& progress) {

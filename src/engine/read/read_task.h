@@ -50,6 +50,7 @@ class ReadTask {
  private:
   Result<bool> open();
   Result<bool> next();
+  bool should_gather_after(const Progress& progress) const;
   Result<bool> take(const Progress& progress);
   Result<PushedFilter::Fit> fit_of(const Cursor& to);
   Result<bool> deliver(std::optional<Rows> rows, const Progress& progress);

@@ -58,12 +58,12 @@ Result<> check_nothing_doubles(const Plan& plan, const BoundsBySource& all_bound
   }
   const auto call = volatile_call_in_key(*sink.node);
   std::string_view key = key_has_changed ? "a key that is now computed otherwise" : "no key";
-  if (survey.only_appends) key = "never replaces one";
-  return fail(
-      fmt::format("{} has rows and {}, so {} would write them twice", survey.table,
-                  call && !survey.only_appends ? "a key made by " + *call : std::string(key),
-                  clear_state ? "starting over" : "a sink without a position"),
-      "to empty it first, " + survey.way_to_empty);
+  const bool only_appends = sink.node->sink->overwriting().only_appends;
+  if (only_appends) key = "never replaces one";
+  return fail(fmt::format("{} has rows and {}, so {} would write them twice", survey.table,
+                          call && !only_appends ? "a key made by " + *call : std::string(key),
+                          clear_state ? "starting over" : "a sink without a position"),
+              "to empty it first, " + survey.way_to_empty);
 }
 
 // After a kill, rows are computed again for the writers that were behind, and must go to the same.
@@ -174,7 +174,8 @@ std::vector<const StoredSink*> CheckedSink::own_positions(const Plan& plan) cons
 }
 
 bool CheckedSink::doubles_rows() const {
-  return node->sink->key().empty() || survey.only_appends || node->sink->overwriting().adds_up ||
+  const Overwriting rule = node->sink->overwriting();
+  return node->sink->key().empty() || rule.only_appends || rule.adds_up ||
          volatile_call_in_key(*node).has_value();
 }
 

@@ -83,7 +83,6 @@ class OutboxSink final : public Sink {
     Survey found{.destination = owner_.destination,
                  .table = options_.is_table ? options_.target : "",
                  .way_to_empty = has_rows ? "drop it, and start without --clear-state." : "",
-                 .only_appends = options_.only_appends,
                  .sinks = TRY(sinks_beside(*home_, address_, owner_, stop))};
     if (!options_.only_appends) return found;
     const bool has_position = std::ranges::any_of(found.sinks, [&](const StoredSink& each) {
@@ -172,6 +171,7 @@ class OutboxSink final : public Sink {
   Overwriting overwriting() const override {
     Overwriting rule{.takes_history = options_.backfills,
                      .keeps_rows = options_.keeps_position && !owner_.key.empty(),
+                     .only_appends = options_.only_appends,
                      .way_to_order = options_.way_to_order};
     if (!options_.version_column.empty()) rule.conditions = {{options_.version_column, ">="}};
     return rule;

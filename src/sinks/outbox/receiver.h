@@ -70,8 +70,8 @@ class Receiver {
   virtual Result<> check(std::stop_token stop) = 0;
   // Creates what is missing. It has succeeded before any sender sends, and none sends meanwhile.
   virtual Result<Incarnation> prepare(std::stop_token stop) = 0;
-  // For one that only appends: whether it has rows that Penstock wrote for this shard. Those of any
-  // shard count if it is empty.
+  // For one that only appends: whether it has rows that Penstock wrote, other than those of the
+  // other shards of this one's job.
   virtual Result<bool> has_rows(const std::string& /*shard*/, std::stop_token /*stop*/) {
     return false;
   }

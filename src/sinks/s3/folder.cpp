@@ -4,6 +4,7 @@
 #include <deque>
 #include <future>
 #include <map>
+#include <ranges>
 #include <set>
 #include <utility>
 
@@ -12,11 +13,13 @@
 #include <arrow/util/uri.h>
 #include <fmt/chrono.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "base/batch.h"
 #include "base/text/json.h"
 #include "base/text/text.h"
 #include "connector/digest.h"
+#include "connector/slice.h"
 #include "s3/store.h"
 #include "sinks/s3/parquet_file.h"
 
@@ -31,21 +34,41 @@ constexpr std::size_t kLongestFolderPath = 900;
 
 using Partitions = std::map<std::string, std::vector<std::int32_t>>;  // The rows of each folder.
 
-std::string ending_for(const std::string& shard) {
-  return shard.empty() ? ".parquet" : fmt::format("-{}.parquet", digest(shard));
-}
+// What ends the name of a shard's file.
+struct ShardMark {
+  static Result<ShardMark> of(const std::string& shard) {
+    auto slice = TRY(Slice::from_name(shard));
+    if (!slice) return ShardMark{.own = shard.empty() ? "" : fmt::format("-{}", digest(shard))};
+    const std::int64_t index = std::exchange(slice->index, 0);
+    return ShardMark{fmt::format("-{}-", digest(slice->name())), std::to_string(index)};
+  }
+
+  std::string ending() const { return job + own + ".parquet"; }
+  bool is_of_a_sibling(std::string_view name) const {
+    return !job.empty() && name.contains(job) && !name.ends_with(ending());
+  }
+
+  std::string job;  // The same for the shards of one job, whose blocks do not overlap.
+  std::string own;
+};
 
 // Names sort in the order of writing.
-std::string name_of(const outbox::Chunk& chunk) {
+Result<std::string> name_of(const outbox::Chunk& chunk) {
   return fmt::format("{}{:%Y%m%dT%H%M%S}Z-{:012}-{}{}", kNamePrefix, chunk.time, chunk.number,
-                     digest(chunk.id), ending_for(chunk.shard));
+                     digest(chunk.id), TRY(ShardMark::of(chunk.shard)).ending());
+}
+
+// Arrow's function stops at a NUL, which a token's symbol may have.
+std::string percent_encoded(std::string_view text) {
+  return fmt::to_string(
+      fmt::join(split(text, '\0') | std::views::transform(arrow::util::UriEscape), "%00"));
 }
 
 std::string partition_value(const arrow::Array* column, std::int64_t row) {
   // A row that was kept from before a change of the SQL may lack the column.
   if (column == nullptr || column->IsNull(row)) return std::string(kNullPartition);
   if (column->type_id() == arrow::Type::STRING)
-    return arrow::util::UriEscape(
+    return percent_encoded(
         repair_utf8(static_cast<const arrow::StringArray*>(column)->GetView(row)));
   std::string text;
   append_json_value(text, *column, row);
@@ -86,10 +109,10 @@ class Uploader final : public outbox::Sender {
     }
     const Batch all{
         {}, TRY(chunk.rows->SelectColumns(kept)), std::vector<Position>(chunk.rows->num_rows())};
+    const std::string name = TRY(name_of(chunk));
     const auto upload = [&](const Partitions::value_type& partition) -> Result<> {
       const auto rows = partitions.size() == 1 ? all.rows : TRY(all.take(partition.second)).rows;
-      return store_.put(partition.first + name_of(chunk),
-                        std::string_view(*TRY(parquet_file_of(*rows))));
+      return store_.put(partition.first + name, std::string_view(*TRY(parquet_file_of(*rows))));
     };
 
     Result<> outcome;
@@ -138,12 +161,14 @@ class FolderReceiver final : public outbox::Receiver {
 
   // Another sink's folder may lie within this one.
   Result<bool> has_rows(const std::string& shard, std::stop_token stop) override {
+    const ShardMark mark = TRY(ShardMark::of(shard));
     bool is_found = false;
     TRY(store_.list(folder_.path, [&](const s3::Object& object) {
       const std::string_view below = std::string_view(object.path).substr(folder_.path.size());
       const auto folders = below.substr(0, below.rfind('/'));
-      is_found = below.substr(folders.size()).starts_with(kNamePrefix) &&
-                 below.ends_with(ending_for(shard)) &&
+      const auto name = below.substr(folders.size());
+      is_found = name.starts_with(kNamePrefix) && name.ends_with(".parquet") &&
+                 !mark.is_of_a_sibling(name) &&
                  std::ranges::count(folders, '/') == std::ranges::count(folders, '=');
       return !is_found && !stop.stop_requested();
     }));

@@ -70,6 +70,7 @@ class ChainReader final : public connector::Reader {
     TRY(outcome_);
     return std::nullopt;
   }
+  bool has_next() const override { return !queue_.empty(); }
 
  private:
   void run(std::stop_token stop) {

@@ -35,8 +35,8 @@ std::map<std::int32_t, std::int32_t> read_id_overrides(const config::NodeContext
   return overrides;
 }
 
-Result<arrow::FieldVector> ask_for_columns(const config::NodeContext& node,
-                                           const std::string& topic, AvroOptions& options) {
+Result<arrow::FieldVector> ask_for_columns(const config::NodeContext& node, AvroOptions& options) {
+  const std::string& topic = options.topic;
   const auto ask = [&] { return options.registry->latest(topic, {}); };
   const auto latest =
       TRY(node.is_patient ? retry(node.settings.owner(), node.log, {}, ask) : ask());
@@ -60,6 +60,7 @@ std::optional<AvroOptions> read_avro_options(const config::NodeContext& node,
   const config::Settings& settings = node.settings;
   AvroOptions options{
       .registry = kafka::read_registry(node, cluster),
+      .topic = topic,
       .id_overrides = read_id_overrides(node),
       .stops_at_new_fields = settings.boolean("validate_writer_schema_ordering").value_or(true)};
   if (!payload.empty()) return options;
@@ -70,7 +71,7 @@ std::optional<AvroOptions> read_avro_options(const config::NodeContext& node,
         "offline and without a `schema`, what reads it is not checked");
   }
   if (!options.registry) return std::nullopt;
-  auto columns = ask_for_columns(node, topic, options);
+  auto columns = ask_for_columns(node, options);
   if (!columns) {
     std::string hint = std::exchange(columns.error().hint, {});
     node.diagnostics.error(settings.span("topic"), columns.error().describe(), std::move(hint));
@@ -88,6 +89,22 @@ Result<Result<std::string>> AvroMessages::key_as_json(std::string_view key) {
   return as_json(key, nullptr);
 }
 
+Result<> AvroMessages::check_loses_no_field(std::int32_t id, const avro::Schema& writer) {
+  const avro::Schema& reader = *options_.reader.schema;
+  const auto field = avro::unread_field(writer, reader);
+  if (!field) return {};
+  // The field may be one that has been dropped. But a newer version also has a lower id, if another
+  // subject had it first.
+  if (id < options_.reader.id) {
+    const auto latest = TRY(options_.registry->latest(options_.topic, stop_));
+    if (!latest || !avro::unread_field(*latest->schema, reader)) return {};
+  }
+  return fail(
+      fmt::format("messages now have schema {}, whose new field '{}' would be lost", id, *field),
+      "start the pipeline again, which takes the newest schema; to go on without new fields, set "
+      "`validate_writer_schema_ordering: false`");
+}
+
 Result<Result<std::string>> AvroMessages::as_json(std::string_view message,
                                                   const avro::Schema* reader) {
   const auto bad = [](std::string problem) {
@@ -100,16 +117,8 @@ Result<Result<std::string>> AvroMessages::as_json(std::string_view message,
   auto writer = writers_.find(*id);
   if (writer == writers_.end()) {
     writer = writers_.emplace(*id, TRY(options_.registry->find(*id, stop_))).first;
-    const bool is_newer = reader != nullptr && writer->second && *id > options_.reader.id;
-    const auto field = is_newer && options_.stops_at_new_fields
-                           ? avro::unread_field(**writer->second, *reader)
-                           : std::nullopt;
-    if (field) {
-      return fail(fmt::format("messages now have schema {}, whose new field '{}' would be lost",
-                              *id, *field),
-                  "start the pipeline again, which takes the newest schema; to go on without new "
-                  "fields, set `validate_writer_schema_ordering: false`");
-    }
+    if (reader != nullptr && writer->second && options_.stops_at_new_fields)
+      TRY(check_loses_no_field(*id, **writer->second));
   }
   if (!writer->second)
     return bad(fmt::format("it has schema {}, and {}", *id, writer->second.error().message));

@@ -17,6 +17,7 @@ namespace penstock::sources::consumer {
 // How a source reads Avro.
 struct AvroOptions {
   std::shared_ptr<avro::Registry> registry;
+  std::string topic;
   avro::Registry::Version reader;  // Has no schema if the source declares its columns.
   std::map<std::int32_t, std::int32_t> id_overrides;
   bool stops_at_new_fields = true;
@@ -39,6 +40,7 @@ class AvroMessages {
   Result<Result<std::string>> key_as_json(std::string_view key);
 
  private:
+  Result<> check_loses_no_field(std::int32_t id, const avro::Schema& writer);
   Result<Result<std::string>> as_json(std::string_view message, const avro::Schema* reader);
 
   const AvroOptions& options_;

@@ -180,8 +180,10 @@ class PartitionReader final : public connector::Reader {
              "skip` to keep that row";
     }
     if (options_.dead_letter_topic) return std::nullopt;
-    return "correct `schema` if the message is right; to put such messages aside, set `on_error: "
-           "dead_letter` and `dead_letter_topic`";
+    if (!options_.avro && message.payload && message.payload->starts_with('\0'))
+      return "it begins as Avro does; if it is, set `data_format: avro`";
+    return "if the message is right, give its columns fitting types under `schema`; to put such "
+           "messages aside, set `on_error: dead_letter` and `dead_letter_topic`";
   }
 
   std::string place(std::int64_t offset) const {

@@ -1,13 +1,18 @@
 #include "transforms/handler/handler_transform.h"
 
 #include <algorithm>
+#include <charconv>
+#include <cmath>
 #include <map>
 #include <numeric>
+#include <ranges>
+#include <set>
 #include <utility>
 
 #include <arrow/table.h>
 #include <fmt/format.h>
 
+#include "base/text/json.h"
 #include "base/text/text.h"
 #include "connector/routing.h"
 #include "formats/column_types.h"
@@ -29,26 +34,62 @@ constexpr std::int64_t kRoundsAtATime = 8;
 using Overrides = std::vector<std::pair<std::string, sql::Type>>;
 
 // For each row that was sent, the row of the reply that has its key, if they are the same keys.
-std::optional<std::vector<std::int32_t>> order_by_key(const arrow::RecordBatch& sent,
-                                                      const arrow::RecordBatch& answered,
-                                                      const std::vector<std::string>& key) {
+// A service may change keys, but may not merge them, as a row would then replace another.
+Result<std::optional<std::vector<std::int32_t>>> order_by_key(const Batch& sent,
+                                                              const arrow::RecordBatch& answered,
+                                                              const std::vector<std::string>& key) {
   const auto is_in_both = [&](const std::string& name) {
-    const auto before = sent.schema()->GetFieldByName(name);
+    const auto before = sent.rows->schema()->GetFieldByName(name);
     return before && before->type()->Equals(answered.schema()->GetFieldByName(name)->type());
   };
   if (!std::ranges::all_of(key, is_in_both)) return std::nullopt;
-  KeyReader sent_keys(sent, key);
+  KeyReader sent_keys(*sent.rows, key);
   KeyReader answered_keys(answered, key);
   std::multimap<std::string, std::int32_t, std::less<>> rows;
-  for (std::int32_t row = 0; row < answered.num_rows(); ++row)
+  std::set<std::string, std::less<>> asked;
+  std::vector<std::int32_t> repeats;  // Of the reply's rows, those whose key came before.
+  for (std::int32_t row = 0; row < answered.num_rows(); ++row) {
+    if (rows.contains(answered_keys.key(row))) repeats.push_back(row);
     rows.emplace(answered_keys.key(row), row);
+    asked.emplace(sent_keys.key(row));
+  }
+  if (rows.size() - repeats.size() < asked.size()) {
+    return fail_at(sent, repeats.front(),
+                   {"the reply gives this row the key of another",
+                    "have the service answer for each row; to merge keys, do so in SQL"});
+  }
   std::vector<std::int32_t> order;
-  for (std::int32_t row = 0; row < sent.num_rows(); ++row) {
+  for (std::int32_t row = 0; row < sent.size(); ++row) {
     const auto [first, end] = rows.equal_range(sent_keys.key(row));
     if (first == end) return std::nullopt;
     order.push_back(rows.extract(first).mapped());
   }
   return order;
+}
+
+// A service that reads JSON's numbers as doubles gives the large ones back a little changed.
+Result<> check_none_is_rounded(const Batch& sent, Cells objects, const arrow::Schema& wanted) {
+  const auto as_double = [](std::string_view text) {
+    double number = 0;
+    std::from_chars(text.begin(), text.end(), number);
+    return number;
+  };
+  for (const auto& field : wanted.fields()) {
+    const auto column = sent.rows->GetColumnByName(field->name());
+    if (!column || !is_exact_number(field->type())) continue;
+    for (const auto& [row, object] : std::views::enumerate(objects)) {
+      const Cell* cell = member_named(*object, field->name());
+      if (cell == nullptr || cell->kind != Cell::Kind::kNumber) continue;
+      const double number = as_double(cell->text);
+      if (std::abs(number) < 0x1p53) continue;
+      std::string before;
+      append_json_value(before, *column, row);
+      std::erase(before, '"');
+      if (before != cell->text && as_double(before) == number)
+        return fail_at(sent, row, rounded(field->name(), cell->text));
+    }
+  }
+  return {};
 }
 
 class Handler final : public RowMapping {
@@ -112,11 +153,14 @@ class Handler final : public RowMapping {
     };
     Batch answered = TRY(convert());
     // A row in another's place would count for the wrong block, and a reorg would undo it wrongly.
-    const auto order = order_by_key(*sent.rows, *answered.rows, key());
-    if (!order || *order == origins) return answered;
-    const std::vector<const Cell*> as_answered = objects;
-    std::ranges::transform(*order, objects.begin(), [&](auto row) { return as_answered[row]; });
-    return convert();
+    if (const auto order = TRY(order_by_key(sent, *answered.rows, key()));
+        order && *order != origins) {
+      const std::vector<const Cell*> as_answered = objects;
+      std::ranges::transform(*order, objects.begin(), [&](auto row) { return as_answered[row]; });
+      answered = TRY(convert());
+    }
+    TRY(check_none_is_rounded(sent, objects, *columns()));
+    return answered;
   }
 
   // One for each row that was sent.

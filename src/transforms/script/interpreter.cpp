@@ -225,7 +225,7 @@ Outcome<> Interpreter::write_value(const Value& value, const arrow::Field& field
     return {};
   }
   const bool is_array = JS_IsArray(context, value.get()) > 0;
-  if (!is_array && type->id() == arrow::Type::STRUCT)
+  if (type->id() == arrow::Type::STRUCT && JS_GetClassID(value.get()) == plain_class_)
     return write_object(value, type->fields(), out);
   if (is_array && arrow::is_list(type->id()) && type->id() != arrow::Type::MAP) {
     char separator = '[';
@@ -237,9 +237,11 @@ Outcome<> Interpreter::write_value(const Value& value, const arrow::Field& field
     return written;
   }
   // A Date, bytes, or JSON for a column of text.
-  const auto json =
-      sandbox_.check(JS_JSONStringify(context, value.get(), JS_UNDEFINED, JS_UNDEFINED));
-  if (!json) return std::unexpected(json.error());
+  auto json = sandbox_.to_json(value);
+  if (!json) {
+    json.error().message = fmt::format("'{}': {}", field.name(), json.error().message);
+    return std::unexpected(json.error());
+  }
   if (is_missing(*json))
     return std::unexpected(Fault{fmt::format("'{}' is a function", field.name())});
   if (!json->append_text(out)) return sandbox_.take_exception();

@@ -48,13 +48,32 @@ std::string_view line_of(std::string_view text, int number) {
   return lines[std::clamp<std::size_t>(number, 1, lines.size()) - 1];
 }
 
+std::string as_expression(std::string_view code) {
+  return fmt::format("({}\n)", trim(code).ends_with(';') ? code.substr(0, code.rfind(';')) : code);
+}
+
+// Stripping would take it out whole, with its values.
+std::optional<Fault> find_namespace(std::string_view source) {
+  for (int number = 1; const std::string_view line : split(source, '\n')) {
+    if (RE2::PartialMatch(line, R"(^\s*(export\s+)?(namespace|module)\s+[\w.$]+\s*\{)"))
+      return Fault{"a namespace is not supported", "use an object", number};
+    ++number;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 Outcome<Program> Program::compile(std::string source, bool is_typescript) {
   std::optional<Stripper> stripper;
-  if (is_typescript) stripper.emplace();
-  const auto try_as = [&](const std::string& text) -> Outcome<Program> {
-    const Outcome<std::string> code = stripper ? stripper->strip(text) : text;
+  if (is_typescript) {
+    if (const auto fault = find_namespace(source)) return std::unexpected(*fault);
+    stripper.emplace();
+  }
+  const auto strip = [&](const std::string& text) -> Outcome<std::string> {
+    return stripper ? stripper->strip(text) : text;
+  };
+  const auto try_as = [&](const Outcome<std::string>& code) -> Outcome<Program> {
     if (!code) return std::unexpected(code.error());
     Program program(source, *code);
     Sandbox sandbox;
@@ -67,11 +86,10 @@ Outcome<Program> Program::compile(std::string source, bool is_typescript) {
     return std::unexpected(std::move(fault));
   };
   // A script that is nothing but a function may give it any name, or none.
-  auto whole = try_as(source);
+  const Outcome<std::string> code = strip(source);
+  auto whole = try_as(code);
   if (whole || whole.error().message.starts_with("it ")) return whole;
-  const std::string_view body = trim(source);
-  auto bare = try_as(fmt::format(
-      "({}\n)", source.substr(0, body.ends_with(';') ? source.rfind(';') : source.size())));
+  auto bare = try_as(code ? as_expression(*code) : strip(as_expression(source)));
   return bare ? bare : whole;
 }
 

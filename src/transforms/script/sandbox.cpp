@@ -18,7 +18,8 @@ namespace {
 
 constexpr std::size_t kMessageBytesShown = 1000;
 
-// Defines `console`, and has JSON take what a row may hold.
+// Defines `console`, and has JSON take what a row may hold. It returns a replacer for
+// JSON.stringify, which refuses what that would turn into {} or null.
 constexpr std::string_view kPrelude = R"js((print) => {
   const hidden = (value) => ({value, writable: true, configurable: true});
   Object.defineProperty(BigInt.prototype, "toJSON", hidden(function () { return String(this); }));
@@ -29,6 +30,13 @@ constexpr std::string_view kPrelude = R"js((print) => {
     typeof each === "object" && !(each instanceof Error) ? JSON.stringify(each) : String(each);
   const log = (...all) => print(all.map(show).join(" "));
   globalThis.console = {log, info: log, warn: log, error: log, debug: log};
+  const kindOf = (value) => Object.prototype.toString.call(value).slice(8, -1);
+  return function (key, value) {
+    if (value === null && kindOf(this[key]) === "Date") throw new TypeError("an invalid Date");
+    if (value === null || typeof value !== "object") return value;
+    if (Array.isArray(value) || kindOf(value) === "Object") return value;
+    throw new TypeError(`no column takes this ${kindOf(value)}`);
+  };
 })js";
 
 std::chrono::nanoseconds time_busy() {
@@ -59,7 +67,8 @@ Sandbox::Sandbox(Print print) : print_(std::move(print)) {
   enter({});
   const std::string prelude(kPrelude);
   const Value set_up = own(JS_Eval(context(), prelude.c_str(), prelude.size(), "<prelude>", 0));
-  std::ignore = call(set_up, own(JS_NewCFunction(context(), &Sandbox::print, "print", 1)));
+  if (auto replacer = call(set_up, own(JS_NewCFunction(context(), &Sandbox::print, "print", 1))))
+    replacer_ = *std::move(replacer);
   JS_SetMemoryLimit(runtime_.get(), kMostMemory);
   JS_SetInterruptHandler(runtime_.get(), should_interrupt, this);
 }
@@ -87,7 +96,15 @@ Outcome<Value> Sandbox::run(Value compiled) {
 Outcome<Value> Sandbox::call(const Value& function, const Value& argument) {
   deadline_ = Clock::now() + kLongestCall;
   JSValue borrowed = argument.get();
-  return check(JS_Call(context(), function.get(), JS_UNDEFINED, 1, &borrowed));
+  auto result = check(JS_Call(context(), function.get(), JS_UNDEFINED, 1, &borrowed));
+  // A Promise swallows the interruption of its function.
+  if (result && (is_out_of_time_ || stop_.stop_requested()))
+    return check(JS_ThrowInternalError(context(), "interrupted"));
+  return result;
+}
+
+Outcome<Value> Sandbox::to_json(const Value& value) {
+  return check(JS_JSONStringify(context(), value.get(), replacer_.get(), JS_UNDEFINED));
 }
 
 Outcome<Value> Sandbox::evaluate(const std::string& code) {

@@ -77,6 +77,7 @@ class Sandbox {
   Outcome<Value> run(Value compiled);
   Outcome<Value> call(const Value& function, const Value& argument);
   Outcome<Value> evaluate(const std::string& code);
+  Outcome<Value> to_json(const Value& value);
 
   // The value, unless it stands for an exception.
   Outcome<Value> check(JSValue value);
@@ -91,6 +92,7 @@ class Sandbox {
   std::unique_ptr<JSRuntime, decltype(&JS_FreeRuntime)> runtime_{JS_NewRuntime(), JS_FreeRuntime};
   std::unique_ptr<JSContext, decltype(&JS_FreeContext)> context_{JS_NewContext(runtime_.get()),
                                                                  JS_FreeContext};
+  Value replacer_ = own(JS_UNDEFINED);
   Print print_;
   std::stop_token stop_;
   Clock::time_point deadline_;
