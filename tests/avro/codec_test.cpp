@@ -88,7 +88,8 @@ TEST(Avro, DamageGivesAnErrorOrWellFormedJson) {
         RC_ASSERT(!append_as_json(json, cut, *schema));
         bytes[place] = any<char>();
         std::string_view rest = bytes;
-        if (append_as_json(json = "", rest, *schema))
+        json.clear();
+        if (append_as_json(json, rest, *schema))
           RC_ASSERT(Documents(json).read(json.size()).has_value());
       },
       2000);
