@@ -68,8 +68,10 @@ class Rig:
             self.tables |= dict([chance.choice(list(kinds.items()))])
         self._tuning = {name: self._tune() for name in self.tables}
         # The tables of watchlists stay at the head, since their models go by the time of an edit.
-        is_stuck = "stuck-finality" in map(name_of, self._lasting_habits)
-        delays: list[Emit] = [chance.choice([1, 3, 20]), *([] if is_stuck else ["finalized"])]
+        self.is_finality_stuck = "stuck-finality" in map(name_of, self._lasting_habits)
+        delays: list[Emit] = [chance.choice([1, 3, 20])]
+        if not self.is_finality_stuck:
+            delays.append("finalized")
         fixed = [
             name for name, table in self.tables.items() if table.model and not table.gets_history
         ]

@@ -68,6 +68,8 @@ def _run_round(
     habits: list[str],
 ) -> None:
     settings: dict[str, object] = {"max_connections": 200, "shared_buffers": "32MB"}
+    # An ANALYZE just after a TRUNCATE can hide it, and the sink then waits for its user to decide.
+    settings["autovacuum"] = "off"
     if chance.random() < 0.5:
         # A crash then takes back confirmed commits, as a failover to a lagging standby does.
         settings |= {"synchronous_commit": "off", "wal_writer_delay": "10s"}
