@@ -169,7 +169,9 @@ class Rig:
         self._note_emptied(name)
 
     def rename_pipeline(self) -> None:
-        self._rename(tables.PIPELINE)
+        # A second rename amid the first can be refused; see changing-a-pipeline.md.
+        if "is running" in self.run.stderr:
+            self._rename(tables.PIPELINE)
 
     def rename_source(self) -> None:
         self._rename(self._chance.choice(list(tables.SOURCES)))
