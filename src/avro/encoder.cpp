@@ -91,16 +91,6 @@ const ArrayType& as(const arrow::Array& array) {
   return static_cast<const ArrayType&>(array);
 }
 
-// As in JSON, but text is not escaped and nothing is quoted.
-std::string plain_text(const arrow::Array& column, std::int64_t row) {
-  if (column.type_id() == Type::STRING)
-    return repair_utf8(as<arrow::StringArray>(column).GetView(row));
-  std::string text;
-  append_json_value(text, column, row);
-  std::erase(text, '"');
-  return text;
-}
-
 void append_value(std::string& out, const arrow::Array& column, std::int64_t row);
 
 // `keys` is null for an array.
@@ -108,7 +98,7 @@ void append_elements(std::string& out, const arrow::Array* keys, const arrow::Ar
                      std::int64_t first, std::int64_t count) {
   if (count > 0) write_long(out, count);
   for (std::int64_t i = first; i < first + count; ++i) {
-    if (keys != nullptr) write_bytes(out, plain_text(*keys, i));
+    if (keys != nullptr) write_bytes(out, unquoted_text(*keys, i));
     append_value(out, values, i);
   }
   write_long(out, 0);
@@ -162,7 +152,7 @@ void append_value(std::string& out, const arrow::Array& column, std::int64_t row
                              maps.value_length(row));
     }
     default:
-      std::string text = plain_text(column, row);
+      std::string text = unquoted_text(column, row);
       if (is_written_as_decimal(column.type())) {
         std::erase(text, '.');
         return write_bytes(out, decimal_bytes(text));

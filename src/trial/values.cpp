@@ -52,14 +52,11 @@ bool is_same_moment(std::string_view left, std::string_view right) {
 
 bool matches_scalar(std::string_view written, const arrow::Array& column, std::int64_t row) {
   const sql::Type& type = column.type();
+  const std::string text = unquoted_text(column, row);
   if (sql::is_text(type)) {
-    const std::string text =
-        repair_utf8(static_cast<const arrow::StringArray&>(column).GetView(row));
     return text == written ||
            (is_address(text) && equals_ignoring_case(text, address_in(written).value_or("")));
   }
-  std::string text = spelled(column, row);
-  std::erase(text, '"');
   written = trim(written);
   if (text == written) return true;
   if (sql::is_floating(type)) return is_same_real(written, text);

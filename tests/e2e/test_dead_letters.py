@@ -50,7 +50,7 @@ def changes(pipeline, rows):
     return {"ops": sql("SELECT k, v, op AS _gs_op FROM rows", "k")}, sources
 
 
-def test_they_are_counted_across_a_restart_until_they_are_replayed(pipeline, database, hooks):
+def leave_letters_in_two_sinks(pipeline, database, hooks):
     database.execute(PICKY + "block_number int8)")
     hooks.answer = refuse_index_2
     sinks = {
@@ -58,6 +58,11 @@ def test_they_are_counted_across_a_restart_until_they_are_replayed(pipeline, dat
         "hook": hooks.sink("hook", on_error="dead_letter", **{"from": "few"}),
     }
     pipeline.run_job(sinks, FEW)
+    return sinks
+
+
+def test_they_are_counted_across_a_restart_until_they_are_replayed(pipeline, database, hooks):
+    sinks = leave_letters_in_two_sinks(pipeline, database, hooks)
     del sinks["hook"]["on_error"]
     site = Site(pipeline, sinks, FEW)
 
@@ -169,13 +174,7 @@ def test_keys_that_the_table_takes_for_one_overtake_each_other(pipeline, databas
 
 
 def test_an_orphan_is_not_replayed_before_the_pipeline_has_seen_the_fork(pipeline, database, hooks):
-    database.execute(PICKY + "block_number int8)")
-    hooks.answer = refuse_index_2
-    sinks = {
-        "out": table(source="few", on_error="dead_letter"),
-        "hook": hooks.sink("hook", on_error="dead_letter", **{"from": "few"}),
-    }
-    pipeline.run_job(sinks, FEW)
+    sinks = leave_letters_in_two_sinks(pipeline, database, hooks)
     database.execute("ALTER TABLE transfers DROP CONSTRAINT odd")
     hooks.answer = lambda _: Answer()
     before = set(ids_of(few(pipeline)))

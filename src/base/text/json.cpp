@@ -166,6 +166,15 @@ void append_json_value(std::string& out, const arrow::Array& array, std::int64_t
   }
 }
 
+std::string unquoted_text(const arrow::Array& array, std::int64_t row) {
+  if (array.type_id() == arrow::Type::STRING && array.IsValid(row))
+    return repair_utf8(as<arrow::StringArray>(array).GetView(row));
+  std::string text;
+  append_json_value(text, array, row);
+  std::erase(text, '"');
+  return text;
+}
+
 void append_json_row(std::string& out, const arrow::RecordBatch& rows, std::int64_t row) {
   append_object(out, rows.schema()->fields(), rows.columns(), row, JsonNul::kEscape);
 }

@@ -25,6 +25,9 @@ void append_json_string(std::string& out, std::string_view text, JsonNul nul = J
 void append_json_value(std::string& out, const arrow::Array& array, std::int64_t row,
                        JsonNul nul = JsonNul::kEscape);
 
+// A scalar as in JSON, but without quotes or escapes. Ill-formed UTF-8 becomes U+FFFD.
+std::string unquoted_text(const arrow::Array& array, std::int64_t row);
+
 // Appends one row as an object.
 void append_json_row(std::string& out, const arrow::RecordBatch& rows, std::int64_t row);
 

@@ -70,8 +70,7 @@ std::optional<abi::Argument> argument_at(const arrow::Array& array, std::int64_t
       if (!add(*field, slot)) return std::nullopt;
     }
   } else {
-    append_json_value(argument.text, array, slot);
-    std::erase(argument.text, '"');
+    argument.text = unquoted_text(array, slot);
   }
   return argument;
 }

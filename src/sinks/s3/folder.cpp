@@ -67,13 +67,7 @@ std::string percent_encoded(std::string_view text) {
 std::string partition_value(const arrow::Array* column, std::int64_t row) {
   // A row that was kept from before a change of the SQL may lack the column.
   if (column == nullptr || column->IsNull(row)) return std::string(kNullPartition);
-  if (column->type_id() == arrow::Type::STRING)
-    return percent_encoded(
-        repair_utf8(static_cast<const arrow::StringArray*>(column)->GetView(row)));
-  std::string text;
-  append_json_value(text, *column, row);
-  std::erase(text, '"');
-  return arrow::util::UriEscape(text);
+  return percent_encoded(unquoted_text(*column, row));
 }
 
 Result<Partitions> partitions_of(const arrow::RecordBatch& rows, const BucketFolder& folder) {

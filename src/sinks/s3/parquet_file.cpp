@@ -10,7 +10,6 @@
 #include <parquet/properties.h>
 
 #include "base/text/json.h"
-#include "base/text/text.h"
 #include "sql/exec/writer.h"
 #include "sql/numbers/rules.h"
 
@@ -38,16 +37,11 @@ bool is_written_as_text(const arrow::Array& column) {
 
 Result<sql::ArrayPtr> as_text(const arrow::Array& column) {
   sql::Writer<std::string_view> texts(arrow::utf8(), column.length());
-  std::string json;
-  for (std::int64_t row = 0; row < column.length(); ++row, json.clear()) {
+  for (std::int64_t row = 0; row < column.length(); ++row) {
     if (column.IsNull(row)) {
       texts.append_null();
-    } else if (column.type_id() == Type::STRING) {
-      texts.append(repair_utf8(static_cast<const arrow::StringArray&>(column).GetView(row)));
     } else {
-      append_json_value(json, column, row);
-      std::erase(json, '"');
-      texts.append(json);
+      texts.append(unquoted_text(column, row));
     }
   }
   return TRY(texts.finish()).array();

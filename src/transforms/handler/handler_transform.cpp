@@ -1,8 +1,6 @@
 #include "transforms/handler/handler_transform.h"
 
 #include <algorithm>
-#include <charconv>
-#include <cmath>
 #include <map>
 #include <numeric>
 #include <ranges>
@@ -69,23 +67,16 @@ Result<std::optional<std::vector<std::int32_t>>> order_by_key(const Batch& sent,
 
 // A service that reads JSON's numbers as doubles gives the large ones back a little changed.
 Result<> check_none_is_rounded(const Batch& sent, Cells objects, const arrow::Schema& wanted) {
-  const auto as_double = [](std::string_view text) {
-    double number = 0;
-    std::from_chars(text.begin(), text.end(), number);
-    return number;
-  };
   for (const auto& field : wanted.fields()) {
     const auto column = sent.rows->GetColumnByName(field->name());
     if (!column || !is_exact_number(field->type())) continue;
     for (const auto& [row, object] : std::views::enumerate(objects)) {
       const Cell* cell = member_named(*object, field->name());
       if (cell == nullptr || cell->kind != Cell::Kind::kNumber) continue;
-      const double number = as_double(cell->text);
-      if (std::abs(number) < 0x1p53) continue;
-      std::string before;
-      append_json_value(before, *column, row);
-      std::erase(before, '"');
-      if (before != cell->text && as_double(before) == number)
+      const auto number = as_large_double(cell->text);
+      if (!number) continue;
+      const std::string before = unquoted_text(*column, row);
+      if (before != cell->text && as_large_double(before) == number)
         return fail_at(sent, row, rounded(field->name(), cell->text));
     }
   }

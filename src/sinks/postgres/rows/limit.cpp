@@ -110,10 +110,7 @@ double double_at(const arrow::Array& values, std::int64_t row) {
 std::string text_at(const arrow::Array& values, std::int64_t row) {
   if (values.type_id() == Type::STRING) return std::string(string_at(values, row));
   if (values.type_id() == Type::DOUBLE) return without_noise(double_at(values, row));
-  std::string text;
-  append_json_value(text, values, row);
-  std::erase(text, '"');
-  return text;
+  return unquoted_text(values, row);
 }
 
 bool holds_number(const Limit& limit, const arrow::Array& values, std::int64_t row) {
