@@ -39,6 +39,18 @@ TEST(SpareRate, LearnsALimitFromRefusalsAndTriesMoreInTime) {
   EXPECT_EQ(spare_calls_per_second(rate, kNoon + seconds(30)), 98);
 }
 
+TEST(SpareRate, SoonForgetsALimitThatWasAPassingOne) {
+  SpareRate rate(std::nullopt);
+  rate.sent(Priority::kBackground, 1, kNoon);
+  rate.limited(kNoon);
+  EXPECT_EQ(rate.fit(1000, kNoon + seconds(30)), 3);
+  EXPECT_EQ(rate.fit(1000, kNoon + seconds(50)), 1000);
+  const auto much_later = kNoon + std::chrono::days(1);
+  EXPECT_EQ(rate.fit(1000, much_later), 1000);
+  EXPECT_EQ(rate.book(1000, much_later), much_later);
+  EXPECT_EQ(rate.book(1000, much_later), much_later);
+}
+
 TEST(SpareRate, LearnsNothingFromALimitThatLiveRequestsMeetAlone) {
   SpareRate rate(std::nullopt);
   rate.sent(Priority::kLive, 100, kNoon);

@@ -14,8 +14,10 @@ constexpr double kUsableShare = 0.7;
 constexpr double kLeastLimit = 10;
 constexpr double kLeastSpareRate = 1;
 constexpr double kRequestsPerSecond = 4;
-// A limit that was learnt may have been a passing one.
+// A limit that was learnt may have been a passing one. Doubled, it lets through what was refused,
+// and if that now passes there is no cause to go slowly.
 constexpr Seconds kLearntLimitDoublesIn{30};
+constexpr Seconds kThenDoublesIn{2};
 
 }  // namespace
 
@@ -75,7 +77,10 @@ double SpareRate::calls_within(Clock::duration span, Clock::time_point now,
 
 std::optional<double> SpareRate::limit_at(Clock::time_point now) const {
   if (!learnt_) return set_;
-  const double grown = *learnt_ * std::exp2(Seconds(now - learnt_at_) / kLearntLimitDoublesIn);
+  const Seconds age = now - learnt_at_;
+  const double doublings =
+      std::max(age / kLearntLimitDoublesIn, 1 + ((age - kLearntLimitDoublesIn) / kThenDoublesIn));
+  const double grown = *learnt_ * std::exp2(doublings);
   return set_ ? std::min(grown, static_cast<double>(*set_)) : grown;
 }
 
