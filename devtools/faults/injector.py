@@ -135,9 +135,6 @@ class Injector:
 
     def _show_habits(self) -> None:
         habits = passing_habits(self._chance, len(self._rig.chain.blocks) - 1)
-        if self._rig.is_finality_stuck:
-            # History then costs calls for each block, and a limit that is learnt lasts for minutes.
-            habits = [habit for habit in habits if name_of(habit) != "rate-limit"]
         if hides_logs := bool(HIDING.intersection(map(name_of, habits))):
             self._rig.await_history()
         self._rig.set_passing_habits(habits)

@@ -68,10 +68,8 @@ class Rig:
             self.tables |= dict([chance.choice(list(kinds.items()))])
         self._tuning = {name: self._tune() for name in self.tables}
         # The tables of watchlists stay at the head, since their models go by the time of an edit.
-        self.is_finality_stuck = "stuck-finality" in map(name_of, self._lasting_habits)
-        delays: list[Emit] = [chance.choice([1, 3, 20])]
-        if not self.is_finality_stuck:
-            delays.append("finalized")
+        is_stuck = "stuck-finality" in map(name_of, self._lasting_habits)
+        delays: list[Emit] = [chance.choice([1, 3, 20]), *([] if is_stuck else ["finalized"])]
         fixed = [
             name for name, table in self.tables.items() if table.model and not table.gets_history
         ]
@@ -169,9 +167,7 @@ class Rig:
         self._note_emptied(name)
 
     def rename_pipeline(self) -> None:
-        # A second rename amid the first can be refused; see changing-a-pipeline.md.
-        if "is running" in self.run.stderr:
-            self._rename(tables.PIPELINE)
+        self._rename(tables.PIPELINE)
 
     def rename_source(self) -> None:
         self._rename(self._chance.choice(list(tables.SOURCES)))

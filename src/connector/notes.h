@@ -23,7 +23,8 @@ inline constexpr std::string_view kNotFinal = "not final";  // Its rows can be o
 inline constexpr std::string_view kEmptied = "emptied";     // Its table was dropped or truncated.
 inline constexpr std::string_view kStateInPostgres = "state in postgres";
 inline constexpr std::string_view kStateId = "state id";  // See Sink::state_id.
-// These are followed by the name of a table, a source or a key column.
+// These are followed by the name of a pipeline, a table, a source or a key column.
+inline constexpr std::string_view kWas = "was ";  // Its dynamic tables may still have this name.
 inline constexpr std::string_view kList = "list ";
 inline constexpr std::string_view kStart = "start ";  // `latest`, or the first block.
 inline constexpr std::string_view kLast = "last ";

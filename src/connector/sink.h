@@ -152,6 +152,7 @@ struct Adoption {
   std::string pipeline;
   std::string sink;
   std::map<std::string, std::string> streams;  // The new name of each that has one.
+  Notes notes;                                 // Added to the stored ones, in the same step.
 };
 
 // A part of a pipeline's rows that is written on its own, with its own positions and takeover.

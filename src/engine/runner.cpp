@@ -179,10 +179,10 @@ class Run {
     });
   }
 
-  // At a start the tables come first: once the sinks have their new names, nothing tells the old
-  // one. Later the sinks do, since they refuse if the other name is a copy's that has taken over.
+  // The sinks come before the tables, since they refuse if the other name is a copy's that has
+  // taken over. They note the old name, by which the tables are found after a kill.
   Result<> adopt_positions() {
-    if (!has_run_) TRY(adopt_tables());
+    if (!has_run_) TRY(copy_local_tables());
     for (const CheckedSink& sink : checked_) {
       for (const StoredSink* own : sink.own_positions(plan_)) {
         if (own->writes != StoredSink::Writes::kElsewhere || has_run_) continue;
@@ -195,13 +195,18 @@ class Run {
       TRY(attempt(*sink.node, [&] { return sink.node->sink->adopt(*sink.adoption, stop_); }));
       log_.info("{}", describe(*sink.adoption, plan_, *sink.node));
     }
-    return has_run_ ? adopt_tables() : Result<>();
+    for (const std::string& name : former_names(plan_, checked_)) {
+      for (const TableNode& node : plan_.tables)
+        TRY(attempt(node, [&] { return node.table->adopt(name, stop_); }));
+    }
+    return {};
   }
 
-  Result<> adopt_tables() {
+  // The old name keeps them, so they can go first, and no sink is ever without its lists.
+  Result<> copy_local_tables() {
     for (const CheckedSink& sink : checked_) {
       if (!sink.adoption || sink.adoption->pipeline == plan_.name) continue;
-      for (const TableNode& node : plan_.tables)
+      for (const TableNode& node : plan_.tables | std::views::filter(&TableNode::is_local))
         TRY(attempt(node, [&] { return node.table->adopt(sink.adoption->pipeline, stop_); }));
     }
     return {};

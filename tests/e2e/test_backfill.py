@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 from urllib.parse import urlsplit
 
 import psycopg
@@ -669,6 +670,67 @@ def test_a_rename_neither_doubles_nor_loses_history(tracker, database, renamed):
         transforms["kept"] = sql(tracker.query.replace("chain", "other"))
     tracker.add(sender)
     tracker.run = tracker.start(sinks, transforms, sources)
+    tracker.wait_for(sender, recipient)
+    tracker.check({sender, recipient})
+
+
+def test_a_node_that_serves_single_blocks_does_not_cost_a_commit_for_each(tracker, penstock):
+    limited = penstock.enter(FaultyProvider(tracker.node, limits=Limits(blocks=1), mishaps=()))
+    penstock.endpoints["matic"] = limited.url
+    wallets = tracker.busiest(30)
+    tracker.follow()
+    began = time.monotonic()
+    tracker.add(*wallets)
+    tracker.wait_for(*wallets)
+    seconds = time.monotonic() - began
+
+    tracker.check(set(wallets))
+    commits = "SELECT count(DISTINCT xmin::text) FROM transfers WHERE block_number < 500"
+    # Five a second for each of four scans, and more for full ones and ends.
+    assert tracker.database.value(commits) <= 20 * seconds + 10
+
+
+LISTS = "streamling._penstock_backfill_lists"
+
+
+def kill_amid_a_rename(tracker, held):
+    """Kills a start under the name 'second' as it waits for the rows of the table `held`."""
+    tracker.top_keys["name"] = "second"
+    with psycopg.connect(tracker.database.url) as holder:
+        holder.execute(f"SELECT FROM {held} FOR UPDATE")
+        run = tracker.penstock.start("run", tracker.write(*tracker.nodes()))
+        waiting = "SELECT FROM pg_stat_activity WHERE %s = ANY (pg_blocking_pids(pid))"
+        run.wait_until(lambda: tracker.database.rows(waiting, holder.info.backend_pid), "the lock")
+        run.kill()
+
+
+def test_a_rebuild_is_refused_until_a_rename_has_finished(tracker):
+    tracker.follow()
+    assert tracker.run.terminate() == 0
+    kill_amid_a_rename(tracker, LISTS)
+
+    result = tracker.penstock("rebuild", tracker.file)
+    assert result.returncode == 1
+    assert "has not finished its rename from 'test'" in result.stderr
+
+
+@pytest.mark.parametrize("last_name", ["test", "second", "third"])
+@pytest.mark.parametrize("held", ["_penstock_positions", LISTS])
+def test_history_is_kept_through_a_kill_amid_a_rename(tracker, database, held, last_name):
+    sender, recipient = tracker.partners()
+    tracker.add(recipient)
+    tracker.follow()
+    tracker.wait_for(recipient)
+    assert tracker.run.terminate() == 0
+    lists = f"SELECT id, pipeline FROM {LISTS}"
+    ((list_id, _),) = database.rows(lists)
+    kill_amid_a_rename(tracker, held)
+
+    tracker.top_keys["name"] = last_name
+    tracker.add(sender)
+    tracker.follow()
+    assert database.rows(lists) == [(list_id, last_name)]
+    assert not database.rows("SELECT FROM _penstock_positions WHERE definitions::text ~ '[(]was '")
     tracker.wait_for(sender, recipient)
     tracker.check({sender, recipient})
 

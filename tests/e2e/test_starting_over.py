@@ -288,10 +288,11 @@ def test_emptying_one_partition_is_a_delete_and_emptying_all_is_not(sparse, data
 def test_under_row_level_security_a_truncated_table_is_not_known_empty(sparse, penstock, database):
     sparse.run_job(KEYLESS)
     role = database.value("SELECT current_database()")
+    # GRANT comes after the table is locked, or it can deadlock with autovacuum.
     database.execute(
         f"""CREATE ROLE {role} LOGIN PASSWORD 'word';
-            GRANT ALL ON ALL TABLES IN SCHEMA public TO {role};
             ALTER TABLE transfers ENABLE ROW LEVEL SECURITY;
+            GRANT ALL ON ALL TABLES IN SCHEMA public TO {role};
             CREATE POLICY adds ON transfers USING (true); {TRUNCATE}; {ANALYZE}"""
     )
     address = urlsplit(database.url)

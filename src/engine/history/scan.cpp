@@ -20,6 +20,8 @@ using lookup::Region;
 
 // Live rows wait while a writer commits history.
 constexpr std::int64_t kRowsPerPayment = 2000;
+// A node that serves few blocks at a time must not cost a commit for each of its answers.
+constexpr std::chrono::milliseconds kBetweenSmallPayments{200};
 // Of blocks that are not final. Any older ones wait for the next scan.
 constexpr std::size_t kMostBytesHeld = std::size_t{32} << 20U;
 // Enough to find several keys among thousands. Beyond it, the fault is hardly a key's.
@@ -114,6 +116,7 @@ class Scanning {
     std::size_t bytes = 0;
     for (;;) {
       auto read = during(reader->next(scan_.stop), [&] { return source_.label(); });
+      if (!read || !*read || std::holds_alternative<Rewind>(**read)) TRY(hand_over_gathered());
       if (!read && read.error().retry == Retry::kBackoff && TRY(lacks_next_block()))
         return give_up_reading(std::move(read).error());
       if (!read && holds_sinks(read.error())) return give_up_reading(std::move(read).error());
@@ -127,9 +130,12 @@ class Scanning {
       const std::int64_t through = cursor.through.unit;
       Stretch stretch{{next_, through}, std::exchange(rows, std::nullopt)};
       next_ = through + 1;
+      const bool is_last = through >= last || caught_up;
       if (through <= head_.final_through.unit) {
-        TRY(hand_over(stretch, std::nullopt));
+        TRY(gather(std::move(stretch)));
+        if (is_last || is_payment_due()) TRY(hand_over_gathered());
       } else {
+        TRY(hand_over_gathered());
         bytes += stretch.rows ? stretch.rows->bytes() : 0;
         held.push_back(std::move(stretch));
       }
@@ -137,7 +143,7 @@ class Scanning {
         bytes -= held.front().rows ? held.front().rows->bytes() : 0;
 
       if (joins_head && same_place(cursor, head_)) break;
-      if (through >= last || caught_up || (held.empty() && TRY(is_outdated()))) return {};
+      if (is_last || (held.empty() && !gathered_ && TRY(is_outdated()))) return {};
     }
     for (const Stretch& stretch : held) TRY(hand_over(stretch, head_));
     return {};
@@ -151,6 +157,29 @@ class Scanning {
     next_look_ = Clock::now() + kBetweenLooksAtKeys;
     const lookup::SomeKeys keys = TRY(keys_in(rest()));
     return keys && (keys->empty() || keys->size() < key_count_);
+  }
+
+  Result<> gather(Stretch next) {
+    if (gathered_) {
+      next.blocks.first = gathered_->blocks.first;
+      if (auto& rows = gathered_->rows)
+        next.rows = next.rows ? TRY(joined({*std::move(rows), *next.rows})) : *std::move(rows);
+    }
+    gathered_ = std::move(next);
+    return {};
+  }
+
+  bool is_payment_due() const {
+    return Clock::now() >= next_payment_ ||
+           (gathered_ && gathered_->rows && gathered_->rows->size() >= kRowsPerPayment);
+  }
+
+  Result<> hand_over_gathered() {
+    auto stretch = std::exchange(gathered_, std::nullopt);
+    if (!stretch) return {};
+    TRY(hand_over(*std::move(stretch), std::nullopt));
+    next_payment_ = Clock::now() + kBetweenSmallPayments;
+    return {};
   }
 
   Result<> hand_over(Stretch stretch, const std::optional<Cursor>& fork) {
@@ -262,6 +291,8 @@ class Scanning {
   std::int64_t next_ = 0;
   std::optional<std::int64_t> newest_of_all_;  // See Payment.
   int splits_left_ = kMostSplits;
+  std::optional<Stretch> gathered_;  // Final blocks that are read, and not yet handed over.
+  Clock::time_point next_payment_;
 
   std::size_t key_count_ = 0;
   std::int64_t newest_ = track_.backfill().newest();

@@ -47,6 +47,12 @@ Result<> check_sink_can_be_rebuilt(const Plan& plan, const SinkNode& sink) {
 
 // Opening an InMemory table would move it from under the live pipeline.
 Result<> check_state_stays(const Plan& plan, const SinkState& live) {
+  for (const std::string& name : std::views::keys(live.notes)) {
+    if (!name.starts_with(note::kWas)) continue;
+    return fail(fmt::format("pipeline '{}' has not finished its rename from '{}'", plan.name,
+                            name.substr(note::kWas.size())),
+                "run it once under its new name, and then rebuild");
+  }
   const bool had_secret = find_note(live.notes, note::kStateInPostgres).has_value();
   if (had_secret == plan.has_state_secret ||
       (!had_secret && std::ranges::none_of(plan.tables, &TableNode::is_local))) {

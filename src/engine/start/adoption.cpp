@@ -45,6 +45,12 @@ SinkState renamed(SinkState state, const Adoption& adoption) {
   return state;
 }
 
+Notes notes_of_former_names(const Notes& notes) {
+  return {std::from_range, notes | std::views::filter([](const Notes::value_type& each) {
+                             return each.first.starts_with(note::kWas);
+                           })};
+}
+
 // Two pipelines with the same SQL over their own local lists give different rows.
 Result<bool> has_local_lists(const Plan& plan, const SinkNode& sink, std::stop_token stop) {
   for (const TableNode& table : plan.tables) {
@@ -246,6 +252,9 @@ class Adopter {
 
   void adopt(const StoredSink& stored, const std::vector<Pair>& pairs) {
     Adoption& adoption = sink_.adoption.emplace(stored.pipeline, stored.sink);
+    adoption.notes = notes_of_former_names(stored.state.notes);
+    if (stored.pipeline != plan_.name)
+      adoption.notes[std::string(note::kWas) + stored.pipeline] = "true";
     for (const Checkpoint* streams : {&stored.state.writers.front(), &stored.state.origin}) {
       for (const std::string& stream : std::views::keys(*streams)) {
         const auto pair = std::ranges::find(pairs, source_of(stream), &Pair::stream);
@@ -414,6 +423,23 @@ bool is_in_file(const StoredSink& stored, const CheckedSink& finder, const Plan&
     return has_its_names && (stored.writes == Writes::kUnknown || sink.survey.destination.empty() ||
                              sink.survey.destination == finder.survey.destination);
   });
+}
+
+std::set<std::string> former_names(const Plan& plan, std::span<const CheckedSink> sinks) {
+  std::set<std::string> names;
+  const auto add = [&](const Notes& notes) {
+    for (const auto& [name, value] : notes_of_former_names(notes))
+      names.insert(name.substr(note::kWas.size()));
+  };
+  for (const CheckedSink& sink : sinks) {
+    if (sink.adoption) add(sink.adoption->notes);
+    for (const StoredSink& stored : sink.survey.sinks) {
+      if (stored.pipeline != plan.name || stored.sink != sink.node->name) continue;
+      if (stored.writes != Writes::kElsewhere || stored.follows_name) add(stored.state.notes);
+    }
+  }
+  names.erase(plan.name);
+  return names;
 }
 
 std::string describe(const Adoption& adoption, const Plan& plan, const SinkNode& sink) {

@@ -3,8 +3,10 @@
 // A position belongs to its destination, not to the names in the file. A sink whose pipeline,
 // source or own name has changed adopts it, and where that is in doubt the start is refused.
 
+#include <set>
 #include <span>
 #include <stop_token>
+#include <string>
 
 #include "engine/start/preflight.h"
 
@@ -20,6 +22,9 @@ Result<> plan_adoptions(const Plan& plan, const BoundsBySource& all_bounds, bool
 // Whether one of `sinks` is the one that stored the position, which `finder` found.
 bool is_in_file(const StoredSink& stored, const CheckedSink& finder, const Plan& plan,
                 std::span<const CheckedSink> sinks);
+
+// The names that the pipeline has had since it last got as far as storing its sinks' state.
+std::set<std::string> former_names(const Plan& plan, std::span<const CheckedSink> sinks);
 
 // For the log.
 std::string describe(const Adoption& adoption, const Plan& plan, const SinkNode& sink);

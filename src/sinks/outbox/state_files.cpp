@@ -114,16 +114,16 @@ Result<> adopt_state_store(const Home& home, const Address& address, const State
   StateStore::Owner renamed = owner;
   // As they are stored, so that nothing is withdrawn as if the SQL had changed.
   renamed.definitions = stored->definitions;
-  const auto rename_streams = [&](std::shared_ptr<Database> database) -> Result<> {
+  const auto adopt = [&](std::shared_ptr<Database> database) -> Result<> {
     StateStore state_store(std::move(database), renamed);
     TRY(state_store.open({}, stop));
-    return state_store.rename_streams(adoption.streams, stop);
+    return state_store.adopt(adoption, stop);
   };
   auto database = TRY(open_state(home, old, stop));
-  if (old == address) return rename_streams(std::move(database));
+  if (old == address) return adopt(std::move(database));
   TRY(database->transaction([&] { return database->write("UPDATE @sink SET epoch = epoch + 1"); }));
   database.reset();
-  return home.rename(old, address, rename_streams, stop);
+  return home.rename(old, address, adopt, stop);
 }
 
 }  // namespace penstock::sinks::outbox

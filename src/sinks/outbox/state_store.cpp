@@ -173,9 +173,10 @@ Result<> StateStore::store(const SinkState& state, std::stop_token stop) {
   });
 }
 
-Result<> StateStore::rename_streams(const std::map<std::string, std::string>& names,
-                                    std::stop_token stop) {
+Result<> StateStore::adopt(const Adoption& adoption, std::stop_token stop) {
+  const auto& names = adoption.streams;
   return update(stop, [&](OutboxState& saved) -> Result<> {
+    saved.notes.insert(adoption.notes.begin(), adoption.notes.end());
     for (const auto& [before, now] : names) {
       TRY(journal_.rename_stream(before, now));
       TRY(letters_.rename_stream(before, now));

@@ -51,8 +51,8 @@ class StateStore {
   // Takes over from any other copy.
   Result<SinkState> open(const std::optional<Clearing>& clearing, std::stop_token stop);
   Result<> store(const SinkState& state, std::stop_token stop);
-  // After `open`. `names` has the new name of each stream that has one.
-  Result<> rename_streams(const std::map<std::string, std::string>& names, std::stop_token stop);
+  // After `open`: renames the streams and adds the notes.
+  Result<> adopt(const Adoption& adoption, std::stop_token stop);
   Result<> check_is_not_taken_over(std::stop_token stop);
   // True if the rows went to an earlier incarnation, and have been forgotten.
   Result<bool> meet(const Incarnation& incarnation, std::stop_token stop);

@@ -71,8 +71,9 @@ Result<std::optional<std::int64_t>> take_position(Connection& connection, const 
   TRY(positions.execute(
       connection,
       "UPDATE {table} SET pipeline = $1, sink = $2, target = $3, epoch = epoch + 1, "
-      "copy_id = $5 WHERE sink_id = $4",
-      {id, positions.copy_id()}, stop));
+      "copy_id = $5, definitions = definitions || $6 WHERE sink_id = $4",
+      {id, positions.copy_id(), definitions_json(connector::with_notes({}, adoption.notes))},
+      stop));
   const auto renaming = [](std::string_view column) {
     return fmt::format(
         "{0} = CASE WHEN {0} ? $2 THEN {0} - $2 || jsonb_build_object($3::text, {0} -> $2) ELSE "
