@@ -5,8 +5,10 @@ import json
 import os
 import re
 from collections.abc import Callable
+from itertools import batched
 
 from bench.kernels import SWAP, SWAP_FIELDS, measure_decoding, measure_parsing, measure_parts
+from bench.kernels.logs import SWAP_TOPIC
 from bench.measure import Figure, Options, Outcome, medians, run_to_end
 from devtools.node import Devnet
 from devtools.penstock import PROGRAM, Penstock
@@ -40,6 +42,14 @@ def start(penstock: Penstock, sink: str, last_block: int, size: str, cores: int)
     return penstock.enter(Process(command, penstock.variables()))
 
 
+def swaps_in(node: Devnet, last_block: int) -> int:
+    def count(blocks: tuple[int, ...]) -> int:
+        ends = {"fromBlock": hex(blocks[0]), "toBlock": hex(blocks[-1])}
+        return len(node.call("eth_getLogs", ends | {"topics": [SWAP_TOPIC]}))
+
+    return sum(map(count, batched(range(last_block + 1), 50)))
+
+
 def two_cores(options: Options) -> list[Figure]:
     blocks = options.scaled(7_000_000 // SWAPS_PER_BLOCK)
     ways = {"one core": ("s", 1), "two cores, size s": ("s", 2), "two cores, size m": ("m", 2)}
@@ -48,6 +58,8 @@ def two_cores(options: Options) -> list[Figure]:
         flags = "--transfers-per-block=1", f"--extra-swaps={SWAPS_PER_BLOCK}"
         node = Devnet(penstock, f"--blocks={blocks + UNFINAL_BLOCKS}", *flags)
         penstock.endpoints["ethereum"] = node.url
+        compared = min(blocks, COMPARED_BLOCKS)
+        swaps = swaps_in(node, compared)
 
         def side(size: str, cores: int) -> Callable[[], float]:
             def seconds() -> float:
@@ -64,12 +76,18 @@ def two_cores(options: Options) -> list[Figure]:
             return seconds
 
         def printed(size: str, cores: int) -> str:
-            run = start(penstock, "print", min(blocks, COMPARED_BLOCKS), size, cores)
+            run = start(penstock, "print", compared, size, cores)
             run_to_end(lambda: run)
+            if len(run.stdout.splitlines()) != swaps:
+                raise RuntimeError(f"it did not print the node's {swaps} swaps")
             return hashlib.sha256(run.stdout.encode()).hexdigest()
 
+        before = int(node.call("devnet_logQueries"), 16)
         side("m", 2)()  # It fills the cache.
+        filled = int(node.call("devnet_logQueries"), 16)
         found = medians({name: side(*way) for name, way in ways.items()}, options.runs)
+        if int(node.call("devnet_logQueries"), 16) - filled >= filled - before:
+            raise RuntimeError("the logs did not come from the cache")
         if len(counts) != 1 or len({printed(*way) for way in ways.values()}) != 1:
             raise RuntimeError("the rows or their order differ")
     work = f"Decoding {counts.pop():,} swaps from the chain cache to `blackhole`, on two cores"

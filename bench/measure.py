@@ -8,6 +8,7 @@ import sys
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from itertools import count
 from pathlib import Path
 
 from devtools.penstock import ROOT
@@ -42,7 +43,12 @@ class Figure:
     series: str = ""  # Set where figures of different work share medians.
 
     def result(self) -> str:
-        return self._with_unit(f"{self.value:.3g}" if self.value < 1000 else f"{self.value:,.0f}")
+        if self.value >= 1000:
+            return self._with_unit(f"{self.value:,.0f}")
+        # A near miss must not look like its target.
+        forms = (f"{self.value:.{digits}g}" for digits in count(3))
+        targets = () if self.is_met() else (self.at_least, self.at_most)
+        return self._with_unit(next(form for form in forms if float(form) not in targets))
 
     def target(self) -> str:
         bounds = [("at least", self.at_least), ("at most", self.at_most)]

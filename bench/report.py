@@ -15,7 +15,7 @@ PAGE = ROOT / "docs" / "benchmarks.md"
 FURTHER_PAGE = PAGE.with_name("measurements.md")
 CHART = PAGE.with_suffix(".svg")
 WIDTH, ROW_HEIGHT, LEFT = 900, 34, 420
-TICKS = (0.5, 1, 2, 5, 10, 20, 50, 100, 200)
+TICKS = (0.5, 1, 2, 5, 10, 20, 50, 100, 200, 500, 1000)
 
 
 def load(suite: str) -> tuple[list[Figure], dict[str, str]]:
@@ -69,7 +69,7 @@ def chart(figures: list[Figure]) -> str:
     bottom = 40 + ROW_HEIGHT * len(ratios)
     parts = [
         f'<rect width="{WIDTH}" height="{bottom + 30}" fill="#fff"/>',
-        f'<text x="{LEFT}" y="20">Speed against the other; the black mark is the target</text>',
+        f'<text x="{LEFT}" y="20">Throughput beside the other; a black mark is the target</text>',
     ]
     for tick in TICKS:
         shade = "#888" if tick == 1 else "#ddd"

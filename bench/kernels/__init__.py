@@ -49,8 +49,14 @@ def install_viem() -> Path:
     if not installed.exists() or installed.read_text() != wanted.read_text():
         folder.mkdir(exist_ok=True)
         shutil.copy(wanted, folder)
-        quietly = ["--no-package-lock", "--no-audit", "--no-fund", "--loglevel=error"]
-        subprocess.run(["npm", "install", *quietly], cwd=folder, stdout=sys.stderr, check=True)
+        flags = [
+            "--no-package-lock",
+            "--ignore-scripts",
+            "--no-audit",
+            "--no-fund",
+            "--loglevel=error",
+        ]
+        subprocess.run(["npm", "install", *flags], cwd=folder, stdout=sys.stderr, check=True)
         shutil.copy(wanted, installed)
     return Path(shutil.copy(HERE / "viem.cjs", folder))
 

@@ -39,10 +39,17 @@ using Path = std::filesystem::path;
 namespace json = simdjson::ondemand;
 
 constexpr std::size_t kBatchRows = 10'000;
+constexpr double kLeastSeconds = 5;
 
-// One timed run, and its output.
+// Timed passes over the same input, and the output of the first.
 class Run {
  public:
+  // Ends a pass. True if the run needs another.
+  bool goes_on() {
+    ++passes_;
+    return seconds_ < kLeastSeconds;
+  }
+
   template <class Work>
   auto time(Work work) {
     const double began = cpu_seconds();
@@ -51,15 +58,15 @@ class Run {
     return result;
   }
 
-  void put(std::int64_t count) { output_ += fmt::format("{}\n", count); }
+  void put(std::int64_t count) {
+    if (passes_ == 0) output_ += fmt::format("{}\n", count);
+  }
 
   void put(const arrow::RecordBatch& rows) {
-    std::string value;
+    if (passes_ > 0) return;
     for (std::int64_t row = 0; row < rows.num_rows(); ++row) {
       for (const auto& column : rows.columns()) {
-        value.clear();
-        append_json_value(value, *column, row);
-        output_ += value.starts_with('"') ? value.substr(1, value.size() - 2) : value;
+        output_ += unquoted_text(*column, row);
         output_ += '\t';
       }
       output_.back() = '\n';
@@ -69,7 +76,7 @@ class Run {
   std::string report() const {
     std::array<std::uint8_t, SHA256_DIGEST_LENGTH> digest{};
     SHA256(bytes_of(output_).data(), output_.size(), digest.data());
-    return fmt::format(R"({{"seconds":{},"digest":"{}"}})", seconds_, to_hex(digest));
+    return fmt::format(R"({{"seconds":{},"digest":"{}"}})", seconds_ / passes_, to_hex(digest));
   }
 
  private:
@@ -80,6 +87,7 @@ class Run {
   }
 
   double seconds_ = 0;
+  int passes_ = 0;
   std::string output_;
 };
 
@@ -88,7 +96,7 @@ Result<> serve(std::string_view facts,
   std::cout << facts << '\n' << std::flush;
   for (std::string request; std::getline(std::cin, request);) {
     Run run;
-    TRY(answer(request, run));
+    for (bool goes_on = true; goes_on; goes_on = run.goes_on()) TRY(answer(request, run));
     std::cout << run.report() << '\n' << std::flush;
   }
   return {};

@@ -1,8 +1,8 @@
 """A side of a benchmark, in a process that holds its input in memory.
 
 A worker prints a line of JSON about itself when it is ready. Then it answers each line that it
-reads with another: the CPU `seconds` that the work took, and a SHA-256 `digest` of the rows that it
-gave, as lines of tab-separated values.
+reads with another: the CPU `seconds` that one pass of the work took, and a SHA-256 `digest` of the
+rows that it gave, as lines of tab-separated values.
 """
 
 import hashlib

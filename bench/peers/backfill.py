@@ -18,6 +18,10 @@ from devtools.postgres import LocalPostgres
 from devtools.process import Process
 
 PATIENCE_SECONDS = 300
+KEYLESS = """
+    SELECT relname FROM pg_class c
+    WHERE relkind = 'r' AND relnamespace = to_regnamespace('public') AND relname = ANY (%s)
+      AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisunique)"""
 
 type Connection = psycopg.Connection[tuple[Any, ...]]
 
@@ -80,17 +84,23 @@ class Backfill:
             else:
                 _watch(process, lambda: self._node.call("devnet_logQueries") != queries)
                 began = time.perf_counter()
-                peak_bytes = _watch(process, lambda: self._has_last_row(connection))
+                peak_bytes = _watch(process, self._finder_of_last_row(connection))
             seconds = time.perf_counter() - began
         node_cpu = process_tree.cpu_seconds(self._node.process.pid) - node_cpu
         return Run(self._work, seconds, peak_bytes, node_cpu)
 
-    def _has_last_row(self, connection: Connection) -> bool:
-        if not (source := self._rows_of(connection, self._last_table)):
-            return False
-        query = sql.SQL("SELECT text FROM ({}) rows WHERE id = %s").format(source)
-        found = connection.execute(query, self._last_row[:1], prepare=False).fetchone()
-        return found == ("|".join(map(str, self._last_row)),)
+    def _finder_of_last_row(self, connection: Connection) -> Callable[[], bool]:
+        source = None
+
+        def has_last_row() -> bool:
+            nonlocal source
+            if not (source := source or self._rows_of(connection, self._last_table)):
+                return False
+            query = sql.SQL("SELECT text FROM ({}) rows WHERE id = %s").format(source)
+            found = connection.execute(query, self._last_row[:1], prepare=False).fetchone()
+            return found == ("|".join(map(str, self._last_row)),)
+
+        return has_last_row
 
     def _check(self, connection: Connection) -> None:
         query = sql.SQL(
@@ -102,6 +112,9 @@ class Backfill:
             found = connection.execute(query.format(source)).fetchone() if source else None
             if found != expected:
                 raise RuntimeError(f"{self._indexer}'s {table} has {found}, not {expected}")
+        # Penstock may put off building a key, but not past the end of its time.
+        if keyless := connection.execute(KEYLESS, [list(self._digests)]).fetchall():
+            raise RuntimeError(f"{self._indexer} has left {keyless} without a key")
 
     def _rows_of(self, connection: Connection, table: str) -> sql.Composed | None:
         """A query of each row's id and text, if the table exists. Envio capitalises its name."""

@@ -153,12 +153,19 @@ def _logs(node: Node, last_block: int, addresses: list[str], events: list[Event]
     while first <= last_block:
         bounds = {"fromBlock": hex(first), "toBlock": hex(min(first + width - 1, last_block))}
         try:
-            yield from node.call("eth_getLogs", bounds | conditions)
+            yield from _with_times(node, node.call("eth_getLogs", bounds | conditions))
             first += width
         except RpcError:
             if width == 1:
                 raise
             width //= 2
+
+
+def _with_times(node: Node, logs: list[Any]) -> list[Any]:
+    numbers = list({log["blockNumber"] for log in logs if "blockTimestamp" not in log})
+    headers = _batch(node, "eth_getBlockByNumber", [[number, False] for number in numbers])
+    times = {header["number"]: header["timestamp"] for header in headers}
+    return [{"blockTimestamp": times.get(log["blockNumber"])} | log for log in logs]
 
 
 def _batch(node: Node, method: str, parameters: Sequence[object]) -> Iterator[Any]:

@@ -11,7 +11,7 @@ from bench.measure import Figure, Options, interleave, say
 from bench.peers import isolation
 from bench.peers.backfill import Backfill, Run
 from bench.peers.indexers import OURS
-from bench.peers.workloads import WORKLOADS, Workload
+from bench.peers.workloads import WITHOUT_TIMESTAMPS, WORKLOADS, Workload
 from devtools.node import Devnet
 from devtools.penstock import Penstock
 from devtools.postgres import LocalPostgres
@@ -43,23 +43,28 @@ def speeds(workload: Workload, runs: dict[str, list[Run]]) -> Iterator[Figure]:
         seconds = median(run.seconds for run in its)
         rates[name] = its[0].work / seconds
         bases[name] = f"{name} {rates[name]:,.0f} {workload.unit}/s for {seconds:.1f} s"
-    for peer, target in SPEED_TARGETS.items():
+    for peer in [name for name in runs if name != OURS]:
+        target = SPEED_TARGETS[peer] if workload in WORKLOADS else None
         basis = f"{bases[OURS]}; {bases[peer]}"
         yield Figure(workload.title, peer, rates[OURS] / rates[peer], at_least=target, basis=basis)
 
 
 def memory(runs: dict[str, list[Run]]) -> Figure:
     peaks = {name: median(run.peak_bytes for run in its) for name, its in runs.items()}
-    basis = "; ".join(f"{name} {peak / 1e6:,.0f} MB" for name, peak in peaks.items())
+    basis = "; ".join(
+        f"{name} {peak / 1e6:,.0f} MB for {runs[name][0].work:,} events"
+        for name, peak in peaks.items()
+    )
     ratio = peaks[OURS] / peaks["Subsquid"]
     return Figure("Peak memory, transfers", "Subsquid", ratio, at_most=MEMORY_TARGET, basis=basis)
 
 
 def measure_here(options: Options) -> list[Figure]:
+    workloads = WORKLOADS + WITHOUT_TIMESTAMPS
     with LocalPostgres() as postgres:
-        runs = {each.name: run_sides(each, options, postgres) for each in WORKLOADS}
-    figures = [figure for each in WORKLOADS for figure in speeds(each, runs[each.name])]
-    return [*figures, memory(runs["transfers"])]
+        runs = {each.title: run_sides(each, options, postgres) for each in workloads}
+    figures = [figure for each in workloads for figure in speeds(each, runs[each.title])]
+    return [*figures, memory(runs["Transfers"])]
 
 
 def main() -> None:

@@ -1,7 +1,7 @@
 """The five workloads of the open indexer benchmark, with its densities of events."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from bench.peers import model
 from devtools.node import Node
@@ -92,4 +92,15 @@ WORKLOADS = [
         _blocks(500_000, 180_000, 17_000, 4_000),
         unit="blocks",
     ),
+]
+
+# Here Penstock too must fetch the block of each event. It has no target.
+WITHOUT_TIMESTAMPS = [
+    replace(
+        each,
+        title=f"{each.title}, from a node whose logs have no timestamps",
+        traffic=[*each.traffic, "--no-log-timestamps"],
+        blocks={"Penstock": blocks, "Envio": each.blocks["Envio"]},
+    )
+    for each, blocks in zip(WORKLOADS[:2], (80_000, 2_000_000), strict=True)
 ]

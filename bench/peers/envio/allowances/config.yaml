@@ -1,5 +1,7 @@
 name: allowances
 address_format: lowercase
+# As in the open benchmark: a batch waits for its calls once, however many it has.
+full_batch_size: 20000
 chains:
   - id: 31337
     start_block: 0
