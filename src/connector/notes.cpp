@@ -1,5 +1,7 @@
 #include "connector/notes.h"
 
+#include <ranges>
+
 #include <fmt/format.h>
 
 namespace penstock::inline connector {
@@ -8,6 +10,14 @@ std::optional<std::string> find_note(const Notes& notes, std::string_view name,
                                      std::string_view about) {
   const auto found = notes.find(fmt::format("{}{}", name, about));
   return found == notes.end() ? std::nullopt : std::optional(found->second);
+}
+
+std::vector<std::string> subjects_of(const Notes& notes, std::string_view name) {
+  std::vector<std::string> subjects;
+  for (const std::string& each : std::views::keys(notes)) {
+    if (each.starts_with(name)) subjects.push_back(each.substr(name.size()));
+  }
+  return subjects;
 }
 
 Definitions with_notes(Definitions definitions, const Notes& notes) {

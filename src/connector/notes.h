@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "connector/sink.h"
 
@@ -35,6 +36,8 @@ inline constexpr std::string_view kConstant = "constant ";  // Of any column: it
 
 std::optional<std::string> find_note(const Notes& notes, std::string_view name,
                                      std::string_view about = {});
+// What the notes of one name are about, such as the tables of kList.
+std::vector<std::string> subjects_of(const Notes& notes, std::string_view name);
 
 // Notes are stored among the definitions, with their names in brackets.
 Definitions with_notes(Definitions definitions, const Notes& notes);

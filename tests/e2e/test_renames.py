@@ -271,6 +271,19 @@ def test_a_rename_that_a_restore_takes_back_is_made_again(pipeline, database):
     assert database.transfers("transfers") == pipeline.all_transfers()
 
 
+def test_a_position_without_notes_never_gets_only_some_amid_a_rename(pipeline, database):
+    pipeline.run_job(*named(pipeline, (), table()))
+    database.execute(
+        """UPDATE _penstock_positions
+           SET definitions = jsonb_build_object('chain', definitions -> 'chain');
+           ALTER TABLE _penstock_positions
+           ADD CHECK (definitions ? '(lineage)' OR NOT definitions ? '(was test)')"""
+    )
+
+    assert "adopts" in pipeline.run_job(*named(pipeline, {"pipeline"}, table())).stderr
+    assert database.transfers("transfers") == pipeline.all_transfers()
+
+
 def test_a_copy_under_the_old_names_exits(pipeline, database, hooks):
     def nodes(renamed):
         return named(pipeline, renamed, table())[0] | {"hook": hooks.sink("hook")}

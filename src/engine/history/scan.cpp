@@ -37,6 +37,11 @@ struct Stretch {
   std::optional<Batch> rows;
 };
 
+Result<> append(std::optional<Batch>& rows, Batch more) {
+  rows = rows ? TRY(joined({*std::move(rows), std::move(more)})) : std::move(more);
+  return {};
+}
+
 class Scanning {
  public:
   explicit Scanning(Scan& scan) : scan_(scan), track_(scan.track), source_(track_.source) {}
@@ -123,7 +128,7 @@ class Scanning {
       auto message = TRY(std::move(read));
       if (!message || std::holds_alternative<Rewind>(*message)) return {};
       if (auto* more = std::get_if<Rows>(&*message)) {
-        rows = rows ? TRY(joined({*std::move(rows), more->batch})) : std::move(more->batch);
+        TRY(append(rows, std::move(more->batch)));
         continue;
       }
       const auto& [stream, cursor, caught_up] = std::get<Progress>(*message);
@@ -160,13 +165,9 @@ class Scanning {
   }
 
   Result<> gather(Stretch next) {
-    if (gathered_) {
-      next.blocks.first = gathered_->blocks.first;
-      if (auto& rows = gathered_->rows)
-        next.rows = next.rows ? TRY(joined({*std::move(rows), *next.rows})) : *std::move(rows);
-    }
-    gathered_ = std::move(next);
-    return {};
+    Stretch& all = gathered_ ? *gathered_ : gathered_.emplace(next.blocks);
+    all.blocks.last = next.blocks.last;
+    return next.rows ? append(all.rows, *std::move(next.rows)) : Result<>();
   }
 
   bool is_payment_due() const {

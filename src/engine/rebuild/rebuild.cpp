@@ -45,12 +45,11 @@ Result<> check_sink_can_be_rebuilt(const Plan& plan, const SinkNode& sink) {
   return {};
 }
 
-// Opening an InMemory table would move it from under the live pipeline.
+// Opening a dynamic table would move it, or its record of history, from under the live pipeline.
 Result<> check_state_stays(const Plan& plan, const SinkState& live) {
-  for (const std::string& name : std::views::keys(live.notes)) {
-    if (!name.starts_with(note::kWas)) continue;
+  if (const auto names = subjects_of(live.notes, note::kWas); !names.empty()) {
     return fail(fmt::format("pipeline '{}' has not finished its rename from '{}'", plan.name,
-                            name.substr(note::kWas.size())),
+                            names.front()),
                 "run it once under its new name, and then rebuild");
   }
   const bool had_secret = find_note(live.notes, note::kStateInPostgres).has_value();
@@ -84,9 +83,7 @@ std::vector<std::string> columns_bounded_by_start(const Plan& plan, const SinkNo
 Result<std::optional<std::string>> listed_keys(const Plan& plan, const SinkNode& sink,
                                                const SinkState& live, std::stop_token stop) {
   const bool has_notes = find_note(live.notes, note::kLineage).has_value();
-  const bool had_lists = std::ranges::any_of(
-      std::views::keys(live.notes), [](const auto& name) { return name.starts_with(note::kList); });
-  if (has_notes && !had_lists) return std::nullopt;
+  if (has_notes && subjects_of(live.notes, note::kList).empty()) return std::nullopt;
   std::optional<std::string> lines;
   for (const TableNode& node : plan.tables) {
     if (!sink.checked.contains(node.name) || !node.upstream.empty() ||

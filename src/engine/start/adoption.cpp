@@ -45,12 +45,6 @@ SinkState renamed(SinkState state, const Adoption& adoption) {
   return state;
 }
 
-Notes notes_of_former_names(const Notes& notes) {
-  return {std::from_range, notes | std::views::filter([](const Notes::value_type& each) {
-                             return each.first.starts_with(note::kWas);
-                           })};
-}
-
 // Two pipelines with the same SQL over their own local lists give different rows.
 Result<bool> has_local_lists(const Plan& plan, const SinkNode& sink, std::stop_token stop) {
   for (const TableNode& table : plan.tables) {
@@ -252,9 +246,11 @@ class Adopter {
 
   void adopt(const StoredSink& stored, const std::vector<Pair>& pairs) {
     Adoption& adoption = sink_.adoption.emplace(stored.pipeline, stored.sink);
-    adoption.notes = notes_of_former_names(stored.state.notes);
-    if (stored.pipeline != plan_.name)
-      adoption.notes[std::string(note::kWas) + stored.pipeline] = "true";
+    std::vector<std::string> names = subjects_of(stored.state.notes, note::kWas);
+    // A position without notes is judged with more caution, which a single one would end.
+    if (stored.pipeline != plan_.name && !stored.state.notes.empty())
+      names.push_back(stored.pipeline);
+    for (const std::string& name : names) adoption.notes[std::string(note::kWas) + name] = "true";
     for (const Checkpoint* streams : {&stored.state.writers.front(), &stored.state.origin}) {
       for (const std::string& stream : std::views::keys(*streams)) {
         const auto pair = std::ranges::find(pairs, source_of(stream), &Pair::stream);
@@ -427,12 +423,12 @@ bool is_in_file(const StoredSink& stored, const CheckedSink& finder, const Plan&
 
 std::set<std::string> former_names(const Plan& plan, std::span<const CheckedSink> sinks) {
   std::set<std::string> names;
-  const auto add = [&](const Notes& notes) {
-    for (const auto& [name, value] : notes_of_former_names(notes))
-      names.insert(name.substr(note::kWas.size()));
-  };
+  const auto add = [&](const Notes& notes) { names.insert_range(subjects_of(notes, note::kWas)); };
   for (const CheckedSink& sink : sinks) {
-    if (sink.adoption) add(sink.adoption->notes);
+    if (sink.adoption) {
+      names.insert(sink.adoption->pipeline);
+      add(sink.adoption->notes);
+    }
     for (const StoredSink& stored : sink.survey.sinks) {
       if (stored.pipeline != plan.name || stored.sink != sink.node->name) continue;
       if (stored.writes != Writes::kElsewhere || stored.follows_name) add(stored.state.notes);

@@ -151,11 +151,9 @@ Result<> check_state_id(const Plan& plan, const std::optional<std::string>& id,
 bool has_checked(const SinkState& state, const SinkNode& sink, const std::string& table) {
   if (const auto place = find_note(state.notes, note::kList, table))
     return place == sink.lists.at(table);
-  const auto is_gone_list = [&](const std::string& name) {
-    return name.starts_with(note::kList) && !sink.lists.contains(name.substr(note::kList.size()));
-  };
+  const auto is_gone = [&](const std::string& list) { return !sink.lists.contains(list); };
   return state.definitions == sink.definitions ||
-         std::ranges::any_of(std::views::keys(state.notes), is_gone_list);
+         std::ranges::any_of(subjects_of(state.notes, note::kList), is_gone);
 }
 
 }  // namespace
