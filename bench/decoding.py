@@ -73,7 +73,7 @@ def two_cores(options: Options) -> list[Figure]:
                 counts.add(int(re.findall(r"(\d+) rows written", started[0].stderr)[-1]))
                 return usage.seconds
 
-            return seconds
+            return lambda: options.mean_seconds(seconds)
 
         def printed(size: str, cores: int) -> str:
             run = start(penstock, "print", compared, size, cores)
@@ -82,12 +82,11 @@ def two_cores(options: Options) -> list[Figure]:
                 raise RuntimeError(f"it did not print the node's {swaps} swaps")
             return hashlib.sha256(run.stdout.encode()).hexdigest()
 
-        before = int(node.call("devnet_logQueries"), 16)
-        side("m", 2)()  # It fills the cache.
-        filled = int(node.call("devnet_logQueries"), 16)
+        run_to_end(lambda: start(penstock, "blackhole", blocks, "m", 2))  # It fills the cache.
+        queries = node.call("devnet_logQueries")
         found = medians({name: side(*way) for name, way in ways.items()}, options.runs)
-        if int(node.call("devnet_logQueries"), 16) - filled >= filled - before:
-            raise RuntimeError("the logs did not come from the cache")
+        if node.call("devnet_logQueries") != queries:
+            raise RuntimeError("not all logs came from the cache")
         if len(counts) != 1 or len({printed(*way) for way in ways.values()}) != 1:
             raise RuntimeError("the rows or their order differ")
     work = f"Decoding {counts.pop():,} swaps from the chain cache to `blackhole`, on two cores"

@@ -18,6 +18,7 @@ from devtools.process import Process
 HEADLINE_SUITES = ["peers", "sink", "decoding", "latency"]
 SUITES = [*HEADLINE_SUITES, "kernels", "totals", "backfill", "cache", "scripts", "scale", "soak"]
 RESULTS = ROOT / "build" / "bench"
+LEAST_SECONDS = 5  # Of a turn, so that a moment's noise does not decide it.
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,13 @@ class Options:
 
     def scaled(self, size: int, multiple: int = 1) -> int:
         return max(round(size * self.scale / multiple), 1) * multiple
+
+    def mean_seconds(self, timed: Callable[[], float]) -> float:
+        """Repeats the work until it has taken LEAST_SECONDS, on however fast a machine."""
+        seconds = [timed()]
+        while sum(seconds) < LEAST_SECONDS * self.scale:
+            seconds.append(timed())
+        return statistics.mean(seconds)
 
 
 @dataclass(frozen=True)

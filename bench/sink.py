@@ -27,8 +27,9 @@ KEYED = {"archive": sink(primary_key="id")}
 class Workload:
     """The transfers of a chain, which each side must put into `timed.transfers`."""
 
-    def __init__(self, rig: Rig, rows: int) -> None:
-        self.rig, self.rows = rig, rows
+    def __init__(self, rig: Rig, rows: int, options: Options) -> None:
+        rows = options.scaled(rows, TRANSFERS_PER_BLOCK)
+        self.rig, self.rows, self._options = rig, rows, options
         self.url = rig.database.url
         node = rig.start_chain(rows)
         # This run also warms the caches. Its table is what the other sides imitate.
@@ -71,9 +72,9 @@ class Workload:
             seconds = time.perf_counter() - start
             if self.rig.digest() != self._expected:
                 raise RuntimeError("the outputs differ")
-            return round(self.rows / seconds)
+            return seconds
 
-        return run
+        return lambda: round(self.rows / self._options.mean_seconds(run))
 
     def copy(self) -> None:
         """One COPY of rows that are encoded already."""
@@ -191,13 +192,13 @@ def measure(options: Options) -> Outcome:
     with LocalPostgres() as server, Penstock() as penstock:
         rig = Rig(penstock, create_english_database(server))
         say("  preparing the rows")
-        load = Workload(rig, options.scaled(1_000_000, TRANSFERS_PER_BLOCK))
+        load = Workload(rig, 1_000_000, options)
         load.encode_upserts()
         figures = [
             figure
             for part in (new_rows, csv_file, changed_rows)
             for figure in part(load, options.runs)
         ]
-        load = Workload(rig, options.scaled(5_000_000, TRANSFERS_PER_BLOCK))
+        load = Workload(rig, 5_000_000, options)
         figures += first_fill(load, options.runs)
         return Outcome(figures, {"PostgreSQL": rig.database.value("SHOW server_version")})

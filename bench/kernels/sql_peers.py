@@ -15,6 +15,7 @@ import duckdb
 import pyarrow
 
 from bench.kernels.worker import digest_of
+from bench.measure import LEAST_SECONDS
 
 
 def open_datafusion(logs: Any, pools: Any) -> Callable[[str], Any]:
@@ -44,12 +45,13 @@ def main() -> None:
     run = connect(logs, pools)
     print(json.dumps({name: module.__version__}), flush=True)
     for sql in sys.stdin:
-        began = time.process_time()
-        batches = run(sql)
-        seconds = time.process_time() - began
+        began, passes = time.process_time(), 0
+        while (spent := time.process_time() - began) < LEAST_SECONDS:
+            batches = run(sql)
+            passes += 1
         # A join need not keep the order.
         rows = sorted(row for one in batches for row in zip(*one.to_pydict().values(), strict=True))
-        print(json.dumps({"seconds": seconds, "digest": digest_of(rows)}), flush=True)
+        print(json.dumps({"seconds": spent / passes, "digest": digest_of(rows)}), flush=True)
 
 
 if __name__ == "__main__":

@@ -47,7 +47,7 @@ WORKLOADS = [
         model.transfers,
         ["--extra-transfers=8"],
         {"transfers": TRANSFERS},
-        _blocks(260_000, 25_000, 9_000, 2_500),
+        _blocks(400_000, 25_000, 9_000, 2_500),
     ),
     Workload(
         "Balances",
@@ -60,7 +60,7 @@ WORKLOADS = [
             "accounts": {"balance": "word"},
             "allowances": PARTIES | {"amount": "word"},
         },
-        _blocks(7_000_000, 700_000, 17_000, 40_000),
+        _blocks(11_000_000, 700_000, 17_000, 40_000),
     ),
     Workload(
         "Allowance calls",
@@ -79,7 +79,7 @@ WORKLOADS = [
         ["--extra-safes=2.75"],
         {"proxies": {"singleton": "text"} | TIME}
         | {table: _columns_of(event) for table, event in model.SAFE_EVENTS.items()},
-        _blocks(80_000, 35_000, 12_000, 2_500),
+        _blocks(110_000, 35_000, 12_000, 2_500),
     ),
     Workload(
         "Hourly snapshots",
@@ -89,7 +89,7 @@ WORKLOADS = [
             "swaps": {"amount0": "word", "amount1": "word"} | TIME,
             "snapshots": {"block_number": "integer", "price": "word", "tick": "integer"},
         },
-        _blocks(500_000, 180_000, 17_000, 4_000),
+        _blocks(600_000, 180_000, 17_000, 4_000),
         unit="blocks",
     ),
 ]
@@ -102,5 +102,5 @@ WITHOUT_TIMESTAMPS = [
         traffic=[*each.traffic, "--no-log-timestamps"],
         blocks={"Penstock": blocks, "Envio": each.blocks["Envio"]},
     )
-    for each, blocks in zip(WORKLOADS[:2], (80_000, 2_000_000), strict=True)
+    for each, blocks in zip(WORKLOADS[:2], (190_000, 4_500_000), strict=True)
 ]

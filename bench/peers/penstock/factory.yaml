@@ -32,7 +32,6 @@ transforms:
     backend_type: Postgres
     backend_entity_name: safes
     secret_name: DATABASE
-    cache: true
     sql: SELECT id FROM proxies
 
   events:
