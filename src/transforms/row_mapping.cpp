@@ -20,22 +20,19 @@ namespace {
 constexpr std::size_t kRowBytesShown = 600;
 constexpr std::size_t kMostStraysNamed = 20;
 
-// Only a double is printed with an exponent.
-bool is_large_double(std::string_view text) {
-  return text.find_first_of("eE") != std::string_view::npos && as_large_double(text);
-}
-
-}  // namespace
-
 bool is_exact_number(const sql::Type& type) {
   return sql::is_number(type) && !sql::is_floating(type);
 }
 
-std::optional<double> as_large_double(std::string_view text) {
+// Only a double is printed with an exponent, and from 2^53 on it stands for several integers.
+bool is_large_double(std::string_view text) {
   double number = 0;
-  if (std::from_chars(text.begin(), text.end(), number).ptr != text.end()) return std::nullopt;
-  return std::abs(number) >= 0x1p53 ? std::optional(number) : std::nullopt;
+  return text.find_first_of("eE") != std::string_view::npos &&
+         std::from_chars(text.begin(), text.end(), number).ptr == text.end() &&
+         std::abs(number) >= 0x1p53;
 }
+
+}  // namespace
 
 Error rounded(std::string_view column, std::string_view value) {
   return {fmt::format("column '{}': {:?} has been rounded by a double", column, value),

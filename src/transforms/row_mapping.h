@@ -23,9 +23,6 @@ inline constexpr config::Key kPrimaryKeyKey{"primary_key", config::Kind::kText,
                                             config::Use::kRequired,
                                             "the columns that identify a row, such as id"};
 
-bool is_exact_number(const sql::Type& type);
-// The nearest double, if the number is 2^53 or more, where one double stands for several integers.
-std::optional<double> as_large_double(std::string_view text);
 Error rounded(std::string_view column, std::string_view value);
 // Adds the row's place and its start to a failure.
 std::unexpected<Error> fail_at(const Batch& input, std::int64_t row, Error error);

@@ -77,10 +77,31 @@ def test_rows_that_come_back_in_another_order_are_put_back(alone, service):
     assert alone.rows(handler(service.url), rows) == rows
 
 
-@pytest.mark.parametrize(("number", "status"), [(2**60 + 1, 0), (2**60, 1), (2**61, 0)])
-def test_a_number_that_comes_back_through_a_double_is_refused(alone, service, number, status):
-    service.answer = lambda _: Answer.of_json([{"id": 1, "n": number}])
-    result = alone.run(handler(service.url), [{"id": 1, "n": 2**60 + 1}], expect=status)
+@pytest.mark.parametrize(
+    ("sent", "answered", "status"),
+    [
+        (2**60 + 1, 2**60 + 1, 0),
+        (2**60 + 1, 2**60, 1),
+        (2**60 + 1, 2**61, 0),
+        (2**60 + 1, 2**60 + 2, 0),
+        (47572930424908789, "47572930424908792", 1),
+        (47572930424908789, "47572930424908790", 1),
+        (str(10**24 + 1), str(10**24), 1),
+        (str(10**24 + 1), str(10**24 + 1 - 21000), 0),
+        ("1.123456789012345678", "1.1234567890123457", 1),
+        ("1.123456789012345678", f"{1.123456789012345678:.18f}", 1),
+        ("1.50", "1.5", 0),
+        (0.1, "0.10000000000000001", 0),
+        ([1, 2**60 + 1], [1, 2**60], 1),
+        ([2**60 + 1], [2**60 + 1, 2**60], 0),
+        ({"fee": [2**60 + 1]}, {"fee": [str(2**60)]}, 1),
+    ],
+)
+def test_a_number_that_comes_back_through_a_double_is_refused(
+    alone, service, sent, answered, status
+):
+    service.answer = lambda _: Answer.of_json([{"id": 1, "n": answered}])
+    result = alone.run(handler(service.url), [{"id": 1, "n": sent}], expect=status)
     assert ("rounded by a double" in result.stderr) == bool(status)
 
 
@@ -100,7 +121,7 @@ def test_only_a_request_that_failed_is_repeated(alone, service):
         (Answer.of_json({"error": "hunter2"}), 1, """no JSON array: `{"error": "***"}`"""),
         (Answer(204), 1, "no JSON array"),
         (Answer(body=b"[{]"), 1, "no JSON array"),
-        (Answer.of_json([ROWS[0], None, ROWS[2]]), 2, "no object for this row"),
+        (Answer.of_json([ROWS[0], None, ROWS[2]]), 2, "no object for this row: `null`"),
         (Answer.of_json([*ROWS[:2], {"score": 1}]), 3, "without the key 'id'"),
         (Answer.of_json([ROWS[0], {"id": 2, "score": "hunter2"}, ROWS[2]]), 2, "column 'score'"),
         (Answer.of_json([*ROWS[:2], {"id": 3, "score": 0.5}]), 3, '"0.5" does not fit int64'),

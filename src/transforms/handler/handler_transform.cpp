@@ -10,13 +10,13 @@
 #include <arrow/table.h>
 #include <fmt/format.h>
 
-#include "base/text/json.h"
 #include "base/text/text.h"
 #include "connector/routing.h"
 #include "formats/column_types.h"
 #include "formats/json_cells.h"
 #include "formats/json_row.h"
 #include "http/client.h"
+#include "transforms/handler/rounding.h"
 #include "transforms/handler/service.h"
 #include "transforms/row_mapping.h"
 #include "webhook/exchange.h"
@@ -65,19 +65,14 @@ Result<std::optional<std::vector<std::int32_t>>> order_by_key(const Batch& sent,
   return order;
 }
 
-// A service that reads JSON's numbers as doubles gives the large ones back a little changed.
 Result<> check_none_is_rounded(const Batch& sent, Cells objects, const arrow::Schema& wanted) {
   for (const auto& field : wanted.fields()) {
     const auto column = sent.rows->GetColumnByName(field->name());
-    if (!column || !is_exact_number(field->type())) continue;
+    if (!column || sql::is_floating(field->type())) continue;
     for (const auto& [row, object] : std::views::enumerate(objects)) {
       const Cell* cell = member_named(*object, field->name());
-      if (cell == nullptr || cell->kind != Cell::Kind::kNumber) continue;
-      const auto number = as_large_double(cell->text);
-      if (!number) continue;
-      const std::string before = unquoted_text(*column, row);
-      if (before != cell->text && as_large_double(before) == number)
-        return fail_at(sent, row, rounded(field->name(), cell->text));
+      const auto number = cell != nullptr ? find_rounded(*cell, *column, row) : std::nullopt;
+      if (number) return fail_at(sent, row, rounded(field->name(), *number));
     }
   }
   return {};
@@ -186,7 +181,8 @@ class Handler final : public RowMapping {
     for (const Cell& row : rows) {
       const Cell* object = endpoint.wraps_rows ? member_named(row, "data") : &row;
       if (object == nullptr || object->kind != Cell::Kind::kObject)
-        return refuse(std::ssize(objects), "answered with no object for this row", row.text);
+        return refuse(std::ssize(objects), "answered with no object for this row",
+                      row.kind == Cell::Kind::kNull ? "null" : row.text);
       for (const std::string& column : key()) {
         if (column == kOperationColumn || member_named(*object, column) != nullptr) continue;
         return refuse(std::ssize(objects), fmt::format("answered without the key '{}'", column),
