@@ -48,6 +48,7 @@ class Judge {
                          block_, source_.label(), *source_.range.last_unit);
     }
     if (!standing.has_run) return not_reached("it has not run");
+    if (stored.through.unit < 0) return not_reached("it has committed no block");
     if (stored.through.unit < block_)
       return not_reached(fmt::format("it stands at block {}", stored.through.unit));
     if (stored.final_through.unit < block_ &&
