@@ -372,8 +372,8 @@ void log_complete(const Plan& plan, const Log& log) {
             {Log::Event::kComplete});
 }
 
-std::vector<Error> check_connections(const Plan& plan, std::stop_token stop, bool clear_state,
-                                     const Log& log) {
+Findings check_connections(const Plan& plan, std::stop_token stop, bool clear_state,
+                           const Log& log) {
   std::vector<Error> failures;
   const auto passes = [&](const auto& node, const auto& result) {
     if (!result) failures.push_back(Error(result.error()).during(label(node)));
@@ -393,16 +393,16 @@ std::vector<Error> check_connections(const Plan& plan, std::stop_token stop, boo
     auto checked = check_sink(plan, node, all_bounds, clear_state, Log(), stop);
     if (passes(node, checked)) sinks.push_back(*std::move(checked));
   }
-  if (!failures.empty()) return failures;
+  if (!failures.empty()) return {.failures = std::move(failures)};
   const auto resumed =
       check_sinks_together(plan, all_bounds, clear_state, sinks, stop).and_then([&] {
         return resume(plan, all_bounds, states_of(sinks), log);
       });
-  if (!resumed) return {resumed.error()};
+  if (!resumed) return {.failures = {resumed.error()}};
   for (const CheckedSink& sink : sinks) {
     if (sink.adoption) log.info("{}", describe(*sink.adoption, plan, *sink.node));
   }
-  return {};
+  return {.former_names = former_names(plan, sinks)};
 }
 
 void tell_of_pushed_lists(const Plan& plan, const Log& log) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <stop_token>
 #include <string>
 #include <string_view>
@@ -15,10 +16,15 @@ namespace penstock::engine {
 void log_running(const Plan& plan, const Log& log);
 void log_complete(const Plan& plan, const Log& log);
 
+struct Findings {
+  std::vector<Error> failures;
+  std::set<std::string> former_names;  // Of the pipelines whose positions a start would adopt.
+};
+
 // Tries each source, dynamic table and sink once, and whether the sinks can resume, changing
-// nothing. Returns every failure; `log` gets what a start would warn of.
-std::vector<Error> check_connections(const Plan& plan, std::stop_token stop,
-                                     bool clear_state = false, const Log& log = {});
+// nothing. `log` gets what a start would warn of.
+Findings check_connections(const Plan& plan, std::stop_token stop, bool clear_state = false,
+                           const Log& log = {});
 
 // Names the dynamic tables that a source's provider gets to see.
 void tell_of_pushed_lists(const Plan& plan, const Log& log);

@@ -218,6 +218,30 @@ def test_delete_forgets_positions_only_where_no_row_can_double(
     assert database.transfers("transfers") == pipeline.all_transfers()[0 if after is KEYED else 1 :]
 
 
+def test_a_pipeline_that_is_renamed_back_to_a_deleted_name_goes_on(op, pipeline, database):
+    def apply_as(name):
+        op.name = pipeline.top_keys["name"] = name
+        output = op("apply", pipeline.write(KEYED, None, {"chain": dataset(start_at="latest")}))
+        pipeline.node.mine()
+        op.catch_up()
+        op("pause", name)
+        pipeline.node.mine(3)
+        return output
+
+    apply_as("test")
+    first = database.value("SELECT min(block_number) FROM transfers")
+    apply_as("other")
+    op("delete", "test")
+    assert "starts over" not in apply_as("test")
+    assert database.transfers("transfers") == pipeline.node.transfers(
+        first, pipeline.node.head() - 3
+    )
+
+    op("delete", "test")
+    op("delete", "other")
+    assert "starts over" in apply_as("other")
+
+
 def test_a_deletion_is_judged_again_until_a_worker_has_started_over(op):
     op.apply(KEYED)
     op.catch_up()

@@ -77,7 +77,8 @@ Result<> check_for_lasting_failure(const engine::Plan& plan, bool clear_state) {
   const std::jthread timer([&](std::stop_token finished) {
     if (sleep_for(kCheckPatience, finished)) patience.request_stop();
   });
-  for (Error& failure : engine::check_connections(plan, patience.get_token(), clear_state)) {
+  for (Error& failure :
+       engine::check_connections(plan, patience.get_token(), clear_state).failures) {
     if (failure.retry == Retry::kNever) return std::unexpected(std::move(failure));
   }
   return {};
@@ -165,7 +166,7 @@ Exit apply(const LifecycleArguments& arguments, const Environment& environment) 
   }
 
   Exit failure = Exit::kFailure;
-  const auto validate = [&](const Definition& definition, bool clear_state) -> Result<> {
+  const auto validate = [&](const Definition& definition, bool clear_state) -> Result<FormerNames> {
     const bool offline = arguments.skip_validation;
     const auto plan = load_pipeline(path, environment, Log::to_standard_error(),
                                     {.offline = offline,
@@ -173,10 +174,10 @@ Exit apply(const LifecycleArguments& arguments, const Environment& environment) 
                                      .folder = definition.folder,
                                      .text = *text});
     if (!plan) failure = Exit::kInvalidInput;
-    std::vector<Error> failures;
-    if (plan && !offline) failures = engine::check_connections(*plan, {}, clear_state);
-    for (const Error& each : failures) report(each);
-    if (plan && failures.empty()) return {};
+    engine::Findings found;
+    if (plan && !offline) found = engine::check_connections(*plan, {}, clear_state);
+    for (const Error& each : found.failures) report(each);
+    if (plan && found.failures.empty()) return found.former_names;
     return fail(fmt::format("pipeline '{}' was not applied, and nothing has changed", file.name));
   };
   const auto applied = [&]() -> Result<> {

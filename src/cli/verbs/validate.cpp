@@ -50,7 +50,7 @@ Verb add_validate(CLI::App& app) {
             engine::tell_of_pushed_lists(*plan, log);
             if (!arguments->offline) {
               const std::vector<Error> failures =
-                  engine::check_connections(*plan, {}, /*clear_state=*/false, log);
+                  engine::check_connections(*plan, {}, /*clear_state=*/false, log).failures;
               for (const Error& failure : failures) report(failure);
               if (!failures.empty()) return Exit::kFailure;
               engine::warn_of_empty_lists(*plan, log, {});

@@ -173,7 +173,7 @@ class Rebuilder {
     const Narrowing narrowed(plan_, others);
     // The sinks that are rebuilt show that the pipeline's name is this file's.
     plan_.is_applied = true;
-    for (Error& failure : check_connections(plan_, stop_)) {
+    for (Error& failure : check_connections(plan_, stop_).failures) {
       // A run would go on trying, and its other sinks would not wait.
       if (failure.retry != Retry::kBackoff) return std::unexpected(std::move(failure));
       log_.warn("{}", failure.describe());

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include <fmt/format.h>
@@ -72,8 +73,7 @@ Result<Control> Control::take(const PipelineFolder& place, const Environment& en
   return Control(place, environment, std::move(tell), *std::move(lock));
 }
 
-Result<> Control::apply(const Definition& definition, bool replaces_job,
-                        const CheckDefinition& check) {
+Result<> Control::apply(const Definition& definition, bool replaces_job, const Validate& validate) {
   std::optional<PipelineStatus> old;
   if (place_.exists()) old = TRY(status_of(place_));
   const bool is_job = old && old->order.definition.job;
@@ -82,11 +82,19 @@ Result<> Control::apply(const Definition& definition, bool replaces_job,
                 "delete it first, or add --reapply-on-job-conflict");
   }
   const bool deletes = is_job && replaces_job;
-  const bool is_afresh =
-      place_.has(Mark::kDeleted) || (deletes && !keyless_sink(old->order.definition));
+  bool is_afresh = place_.has(Mark::kDeleted) || (deletes && !keyless_sink(old->order.definition));
   const auto keyless = keyless_sink(definition);
-  const bool clears = is_afresh ? !keyless : place_.has(Mark::kClearState) && !deletes;
-  TRY(check(definition, clears));
+  bool clears = is_afresh ? !keyless : place_.has(Mark::kClearState) && !deletes;
+  const FormerNames names = TRY(validate(definition, clears));
+  // After a rename back, the positions are those of a pipeline that nobody has deleted.
+  const auto is_deleted = [&](const std::string& name) {
+    const auto other = PipelineFolder::of(*environment_, name);
+    return other && other->has(Mark::kDeleted);
+  };
+  if (is_afresh && !std::ranges::all_of(names, is_deleted)) {
+    is_afresh = false;
+    if (std::exchange(clears, false)) TRY(validate(definition, clears));
+  }
   TRY(check_address(definition.listen));
 
   // A new supervisor takes this process's variables, and this version of the program.

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstdint>
 #include <functional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -19,6 +20,10 @@ namespace penstock::ops::lifecycle {
 // Takes a line for the user.
 using Tell = std::function<void(std::string_view)>;
 
+// Checks a definition, and gives the pipelines whose positions its start would adopt.
+using FormerNames = std::set<std::string>;
+using Validate = std::function<Result<FormerNames>(const Definition&, bool clear_state)>;
+
 // The right to change one pipeline, which one process has at a time.
 class Control {
  public:
@@ -26,8 +31,8 @@ class Control {
   static Result<Control> take(const PipelineFolder& place, const Environment& environment,
                               Tell tell);
 
-  // `check` validates the definition, before anything is changed.
-  Result<> apply(const Definition& definition, bool replaces_job, const CheckDefinition& check);
+  // Validates the definition before anything is changed.
+  Result<> apply(const Definition& definition, bool replaces_job, const Validate& validate);
   // After a rebuild's swap: the pipeline goes on from its positions, even if it is a job.
   Result<> replace(const Definition& definition);
   Result<> pause();
