@@ -399,10 +399,13 @@ Findings check_connections(const Plan& plan, std::stop_token stop, bool clear_st
         return resume(plan, all_bounds, states_of(sinks), log);
       });
   if (!resumed) return {.failures = {resumed.error()}};
+  Findings found;
   for (const CheckedSink& sink : sinks) {
-    if (sink.adoption) log.info("{}", describe(*sink.adoption, plan, *sink.node));
+    if (!sink.adoption) continue;
+    log.info("{}", describe(*sink.adoption, plan, *sink.node));
+    if (sink.adoption->pipeline != plan.name) found.adopted.insert(sink.adoption->pipeline);
   }
-  return {.former_names = former_names(plan, sinks)};
+  return found;
 }
 
 void tell_of_pushed_lists(const Plan& plan, const Log& log) {

@@ -18,7 +18,7 @@ void log_complete(const Plan& plan, const Log& log);
 
 struct Findings {
   std::vector<Error> failures;
-  std::set<std::string> former_names;  // Of the pipelines whose positions a start would adopt.
+  std::set<std::string> adopted;  // The other pipelines whose positions a start would adopt.
 };
 
 // Tries each source, dynamic table and sink once, and whether the sinks can resume, changing

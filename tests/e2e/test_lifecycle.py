@@ -232,7 +232,7 @@ def test_a_pipeline_that_is_renamed_back_to_a_deleted_name_goes_on(op, pipeline,
     first = database.value("SELECT min(block_number) FROM transfers")
     apply_as("other")
     op("delete", "test")
-    assert "starts over" not in apply_as("test")
+    assert "goes on from the positions of 'other'" in apply_as("test")
     assert database.transfers("transfers") == pipeline.node.transfers(
         first, pipeline.node.head() - 3
     )

@@ -115,6 +115,25 @@ IsSwappedIn swap_check(const PipelineFolder& place, const Environment& environme
   };
 }
 
+FindAdopted adoption_check(const std::string& path, const Environment& environment, bool connects) {
+  return [&path, &environment,
+          connects](const Definition& definition) -> Result<std::set<std::string>> {
+    if (!connects) return {};
+    const auto plan = load_pipeline(path, environment, Log(),
+                                    {.folder = definition.folder,
+                                     .logs_mistakes = true,
+                                     .text = definition.source(),
+                                     .variables = definition.values()});
+    if (!plan) return {};
+    engine::Findings found = engine::check_connections(*plan, {});
+    // A refusal may not apply to starting over, but an outage leaves the answer open.
+    for (Error& failure : found.failures) {
+      if (failure.retry == Retry::kBackoff) return std::unexpected(std::move(failure));
+    }
+    return std::move(found.adopted);
+  };
+}
+
 bool remark(std::string_view line) {
   fmt::print(stderr, "{}\n", line);
   return true;
@@ -166,7 +185,7 @@ Exit apply(const LifecycleArguments& arguments, const Environment& environment) 
   }
 
   Exit failure = Exit::kFailure;
-  const auto validate = [&](const Definition& definition, bool clear_state) -> Result<FormerNames> {
+  const auto validate = [&](const Definition& definition, bool clear_state) -> Result<> {
     const bool offline = arguments.skip_validation;
     const auto plan = load_pipeline(path, environment, Log::to_standard_error(),
                                     {.offline = offline,
@@ -174,10 +193,10 @@ Exit apply(const LifecycleArguments& arguments, const Environment& environment) 
                                      .folder = definition.folder,
                                      .text = *text});
     if (!plan) failure = Exit::kInvalidInput;
-    engine::Findings found;
-    if (plan && !offline) found = engine::check_connections(*plan, {}, clear_state);
-    for (const Error& each : found.failures) report(each);
-    if (plan && found.failures.empty()) return found.former_names;
+    std::vector<Error> failures;
+    if (plan && !offline) failures = engine::check_connections(*plan, {}, clear_state).failures;
+    for (const Error& each : failures) report(each);
+    if (plan && failures.empty()) return {};
     return fail(fmt::format("pipeline '{}' was not applied, and nothing has changed", file.name));
   };
   const auto applied = [&]() -> Result<> {
@@ -187,7 +206,8 @@ Exit apply(const LifecycleArguments& arguments, const Environment& environment) 
     const Definition definition =
         TRY(definition_to_apply(path, *text, arguments.listen, environment));
     TRY(TRY(Control::take(place, environment, tell))
-            .apply(definition, arguments.replaces_job, validate));
+            .apply(definition, arguments.replaces_job, validate,
+                   adoption_check(path, environment, !arguments.skip_validation)));
     if (TRY(await(place, arguments, tell)) == State::kCompleted || !arguments.inspects) return {};
     return inspect(place, arguments.inspection, print);
   }();

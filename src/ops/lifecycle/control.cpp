@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <optional>
 #include <thread>
-#include <utility>
 #include <vector>
 
 #include <fmt/format.h>
@@ -55,6 +54,15 @@ std::string why_positions_stay(const std::string& sink, const std::string& pipel
       sink, pipeline);
 }
 
+std::optional<std::string> first_not_deleted(const std::set<std::string>& pipelines,
+                                             const Environment& environment) {
+  for (const std::string& name : pipelines) {
+    const auto place = PipelineFolder::of(environment, name);
+    if (!place || !place->has(Mark::kDeleted)) return name;
+  }
+  return std::nullopt;
+}
+
 bool has_committed(const PipelineStatus& status) {
   return std::ranges::all_of(
       status.nodes, [](const NodeStatus& node) { return node.role != "sink" || node.commits > 0; });
@@ -73,7 +81,8 @@ Result<Control> Control::take(const PipelineFolder& place, const Environment& en
   return Control(place, environment, std::move(tell), *std::move(lock));
 }
 
-Result<> Control::apply(const Definition& definition, bool replaces_job, const Validate& validate) {
+Result<> Control::apply(const Definition& definition, bool replaces_job,
+                        const CheckDefinition& check, const FindAdopted& find_adopted) {
   std::optional<PipelineStatus> old;
   if (place_.exists()) old = TRY(status_of(place_));
   const bool is_job = old && old->order.definition.job;
@@ -82,19 +91,15 @@ Result<> Control::apply(const Definition& definition, bool replaces_job, const V
                 "delete it first, or add --reapply-on-job-conflict");
   }
   const bool deletes = is_job && replaces_job;
-  bool is_afresh = place_.has(Mark::kDeleted) || (deletes && !keyless_sink(old->order.definition));
+  // After a rename back, the positions are no longer the deleted pipeline's.
+  const auto heir = place_.has(Mark::kDeleted)
+                        ? first_not_deleted(TRY(find_adopted(definition)), *environment_)
+                        : std::nullopt;
+  const bool is_afresh =
+      (place_.has(Mark::kDeleted) && !heir) || (deletes && !keyless_sink(old->order.definition));
   const auto keyless = keyless_sink(definition);
-  bool clears = is_afresh ? !keyless : place_.has(Mark::kClearState) && !deletes;
-  const FormerNames names = TRY(validate(definition, clears));
-  // After a rename back, the positions are those of a pipeline that nobody has deleted.
-  const auto is_deleted = [&](const std::string& name) {
-    const auto other = PipelineFolder::of(*environment_, name);
-    return other && other->has(Mark::kDeleted);
-  };
-  if (is_afresh && !std::ranges::all_of(names, is_deleted)) {
-    is_afresh = false;
-    if (std::exchange(clears, false)) TRY(validate(definition, clears));
-  }
+  const bool clears = is_afresh ? !keyless : place_.has(Mark::kClearState) && !deletes && !heir;
+  TRY(check(definition, clears));
   TRY(check_address(definition.listen));
 
   // A new supervisor takes this process's variables, and this version of the program.
@@ -110,6 +115,11 @@ Result<> Control::apply(const Definition& definition, bool replaces_job, const V
   } else if (is_afresh) {
     tell_("any positions of the deleted pipeline are kept: " +
           why_positions_stay(*keyless, place_.name()));
+  } else if (heir) {
+    tell_(
+        fmt::format("pipeline '{0}' goes on from the positions of '{1}', which is not deleted\n"
+                    "  hint: to start over, run `penstock restart {0} --clear-state`",
+                    place_.name(), *heir));
   }
   return launch(DesiredState::to_run(definition, number));
 }

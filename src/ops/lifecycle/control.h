@@ -20,9 +20,8 @@ namespace penstock::ops::lifecycle {
 // Takes a line for the user.
 using Tell = std::function<void(std::string_view)>;
 
-// Checks a definition, and gives the pipelines whose positions its start would adopt.
-using FormerNames = std::set<std::string>;
-using Validate = std::function<Result<FormerNames>(const Definition&, bool clear_state)>;
+// The other pipelines whose positions a definition would adopt, unless it started over.
+using FindAdopted = std::function<Result<std::set<std::string>>(const Definition&)>;
 
 // The right to change one pipeline, which one process has at a time.
 class Control {
@@ -31,8 +30,9 @@ class Control {
   static Result<Control> take(const PipelineFolder& place, const Environment& environment,
                               Tell tell);
 
-  // Validates the definition before anything is changed.
-  Result<> apply(const Definition& definition, bool replaces_job, const Validate& validate);
+  // `check` validates the definition, before anything is changed.
+  Result<> apply(const Definition& definition, bool replaces_job, const CheckDefinition& check,
+                 const FindAdopted& find_adopted);
   // After a rebuild's swap: the pipeline goes on from its positions, even if it is a job.
   Result<> replace(const Definition& definition);
   Result<> pause();

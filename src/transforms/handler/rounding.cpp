@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <charconv>
-#include <limits>
 #include <ranges>
 #include <string>
 
@@ -17,30 +16,28 @@ namespace {
 
 std::optional<double> nearest_double(std::string_view text) {
   double number = 0;
-  const auto [end, error] =
-      std::from_chars(text.begin(), text.end(), number, std::chars_format::fixed);
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
   return error == std::errc() && end == text.end() ? std::optional(number) : std::nullopt;
 }
 
 std::string significant_digits(std::string_view text) {
-  std::string digits(text);
+  std::string digits(text.substr(0, text.find_first_of("eE")));
   std::erase_if(digits, [](char each) { return each < '0' || each > '9'; });
   digits.erase(digits.find_last_not_of('0') + 1);
   return digits.erase(0, digits.find_first_not_of('0'));
 }
 
-// A double is printed with just enough digits to tell it from others, or with its exact ones.
+// A double is printed with just enough digits to tell it from others, or to a set precision.
 // Any other small change, such as a fee taken from a large amount, is the service's own.
-bool is_rounded_from(std::string_view answered, std::string_view sent) {
-  if (answered == sent) return false;
+bool is_rounded_from(std::string_view answered, const arrow::Array& column, std::int64_t row) {
   const auto number = nearest_double(answered);
-  if (!number || number != nearest_double(sent)) return false;
+  if (!number) return false;
+  const std::string sent = unquoted_text(column, row);
+  if (answered == sent || number != nearest_double(sent)) return false;
   const std::string digits = significant_digits(answered);
   if (digits == significant_digits(sent)) return false;
-  const std::size_t point = answered.find('.');
-  const std::size_t decimals = point == std::string_view::npos ? 0 : answered.size() - point - 1;
-  return digits.size() <= std::numeric_limits<double>::max_digits10 ||
-         answered == fmt::format("{:.{}f}", *number, decimals);
+  return digits == significant_digits(fmt::format("{}", *number)) ||
+         digits == significant_digits(fmt::format("{:.{}e}", *number, digits.size() - 1));
 }
 
 }  // namespace
@@ -60,7 +57,7 @@ std::optional<std::string_view> find_rounded(const Cell& answered, const arrow::
          answered.members | std::views::take(elements->length()) | std::views::enumerate) {
       if (const auto found = find_rounded(element, *elements, index)) return found;
     }
-  } else if (is_rounded_from(answered.text, unquoted_text(sent, row))) {
+  } else if (is_rounded_from(answered.text, sent, row)) {
     return answered.text;
   }
   return std::nullopt;
