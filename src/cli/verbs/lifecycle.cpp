@@ -104,13 +104,18 @@ CheckDefinition secrets_check(const PipelineFolder& place, const Environment& en
       };
 }
 
+std::optional<engine::Plan> load_quietly(const std::string& path, const Definition& definition,
+                                         const Environment& environment) {
+  return load_pipeline(path, environment, Log(),
+                       {.folder = definition.folder,
+                        .logs_mistakes = true,
+                        .text = definition.source(),
+                        .variables = definition.values()});
+}
+
 IsSwappedIn swap_check(const PipelineFolder& place, const Environment& environment) {
   return [&place, &environment](const Definition& definition) {
-    const auto plan = load_pipeline(place.name(), environment, Log(),
-                                    {.folder = definition.folder,
-                                     .logs_mistakes = true,
-                                     .text = definition.source(),
-                                     .variables = definition.values()});
+    const auto plan = load_quietly(place.name(), definition, environment);
     return plan && engine::awaits_its_run(*plan, {}).value_or(false);
   };
 }
@@ -119,11 +124,7 @@ FindAdopted adoption_check(const std::string& path, const Environment& environme
   return [&path, &environment,
           connects](const Definition& definition) -> Result<std::set<std::string>> {
     if (!connects) return {};
-    const auto plan = load_pipeline(path, environment, Log(),
-                                    {.folder = definition.folder,
-                                     .logs_mistakes = true,
-                                     .text = definition.source(),
-                                     .variables = definition.values()});
+    const auto plan = load_quietly(path, definition, environment);
     if (!plan) return {};
     engine::Findings found = engine::check_connections(*plan, {});
     // A refusal may not apply to starting over, but an outage leaves the answer open.

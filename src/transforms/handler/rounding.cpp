@@ -1,6 +1,5 @@
 #include "transforms/handler/rounding.h"
 
-#include <algorithm>
 #include <charconv>
 #include <ranges>
 #include <string>
